@@ -1,0 +1,218 @@
+/* lonnx: an ONNX compiler and inference engine.
+ *
+ * Open a model once, give each calling thread a context, set the inputs and run:
+ *
+ *     lnx_model_open("net.onnx", NULL, &model, &error);
+ *     lnx_context_create(model, &context, &error);
+ *     lnx_tensor_wrap(LNX_FLOAT32, 2, dims, pixels, &input, &error);
+ *     lnx_context_set_input(context, "pixels", input, &error);
+ *     lnx_context_run(context, &error);
+ *     const float *scores = lnx_tensor_data(lnx_context_output(context, 0));
+ *
+ * A function that can fail returns a status and describes the failure in *error, which may be NULL.
+ * A failed function sets the handle that it would have made to NULL. Every function that destroys
+ * a handle accepts NULL. The library never prints, exits or aborts. */
+#ifndef LONNX_LONNX_H
+#define LONNX_LONNX_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define LNX_API __attribute__((visibility("default")))
+
+#define LNX_VERSION "0.1.0"
+
+/* The version of the library in use, which may be newer than LNX_VERSION. */
+LNX_API const char *lnx_version(void);
+
+/* ---- Errors ---- */
+
+typedef enum lnx_status {
+    LNX_OK = 0,
+    LNX_INVALID_ARGUMENT = 1, /* The caller broke a function's contract. */
+    LNX_INVALID_MODEL = 2,    /* The model is damaged, or breaks the ONNX specification. */
+    LNX_INVALID_INPUT = 3,    /* An input is missing or damaged, or does not suit the model. */
+    LNX_UNSUPPORTED = 4,      /* The model needs something that lonnx lacks. */
+    LNX_IO_ERROR = 5,
+    LNX_OUT_OF_MEMORY = 6,
+    LNX_INTERNAL_ERROR = 7 /* A fault in lonnx. */
+} lnx_status;
+
+/* Owned by the caller, with nothing to free. The message is one line that names the file, the node
+ * and the cause. Control characters from the model's names appear in it as escapes. */
+typedef struct lnx_error {
+    char message[4096];
+} lnx_error;
+
+/* ---- Tensors ---- */
+
+/* Numbered as in ONNX's TensorProto.DataType. The 4-bit and 2-bit types are packed, with the first
+ * element in a byte's lowest bits. */
+typedef enum lnx_dtype {
+    LNX_UNDEFINED = 0,
+    LNX_FLOAT32 = 1,
+    LNX_UINT8 = 2,
+    LNX_INT8 = 3,
+    LNX_UINT16 = 4,
+    LNX_INT16 = 5,
+    LNX_INT32 = 6,
+    LNX_INT64 = 7,
+    LNX_STRING = 8, /* Each element is a lnx_string. */
+    LNX_BOOL = 9,   /* One byte each. */
+    LNX_FLOAT16 = 10,
+    LNX_FLOAT64 = 11,
+    LNX_UINT32 = 12,
+    LNX_UINT64 = 13,
+    LNX_COMPLEX64 = 14,
+    LNX_COMPLEX128 = 15,
+    LNX_BFLOAT16 = 16,
+    LNX_FLOAT8_E4M3FN = 17,
+    LNX_FLOAT8_E4M3FNUZ = 18,
+    LNX_FLOAT8_E5M2 = 19,
+    LNX_FLOAT8_E5M2FNUZ = 20,
+    LNX_UINT4 = 21,
+    LNX_INT4 = 22,
+    LNX_FLOAT4_E2M1 = 23,
+    LNX_FLOAT8_E8M0 = 24,
+    LNX_UINT2 = 25,
+    LNX_INT2 = 26
+} lnx_dtype;
+
+/* Bytes with a length, and no terminating NUL. */
+typedef struct lnx_string {
+    const char *data;
+    size_t size;
+} lnx_string;
+
+/* A short name such as "float32", or "undefined" for a number that is no element type. */
+LNX_API const char *lnx_dtype_name(lnx_dtype dtype);
+
+/* A dense array in row-major order. */
+typedef struct lnx_tensor lnx_tensor;
+
+/* Describes the caller's memory as a tensor, without copying it. The data must be aligned for its
+ * element type, and must outlive every run that reads it. */
+LNX_API lnx_status lnx_tensor_wrap(lnx_dtype dtype, size_t rank, const int64_t *dims,
+                                   const void *data, lnx_tensor **out, lnx_error *error);
+
+/* Reads a NumPy .npy file or an ONNX TensorProto (.pb) file, told apart by their content. */
+LNX_API lnx_status lnx_tensor_load(const char *path, lnx_tensor **out, lnx_error *error);
+
+typedef enum lnx_file_format { LNX_FORMAT_NPY = 0, LNX_FORMAT_PB = 1 } lnx_file_format;
+
+/* Writes by rename, so a failure leaves an existing file whole. Types that NumPy lacks, and
+ * strings, need LNX_FORMAT_PB. */
+LNX_API lnx_status lnx_tensor_save(const lnx_tensor *tensor, const char *path,
+                                   lnx_file_format format, lnx_error *error);
+
+/* Only for tensors from lnx_tensor_wrap and lnx_tensor_load. */
+LNX_API void lnx_tensor_destroy(lnx_tensor *tensor);
+
+LNX_API lnx_dtype lnx_tensor_dtype(const lnx_tensor *tensor);
+LNX_API size_t lnx_tensor_rank(const lnx_tensor *tensor);
+LNX_API const int64_t *lnx_tensor_dims(const lnx_tensor *tensor);
+LNX_API const void *lnx_tensor_data(const lnx_tensor *tensor);
+LNX_API size_t lnx_tensor_count(const lnx_tensor *tensor); /* Elements. */
+LNX_API size_t lnx_tensor_bytes(const lnx_tensor *tensor);
+
+/* One element, by its row-major index, as a double. NaN for strings, complex numbers and an index
+ * out of range. */
+LNX_API double lnx_tensor_number(const lnx_tensor *tensor, size_t index);
+
+/* ---- Options ---- */
+
+typedef struct lnx_options lnx_options;
+
+LNX_API lnx_status lnx_options_create(lnx_options **out, lnx_error *error);
+LNX_API void lnx_options_destroy(lnx_options *options);
+
+/* The threads that work on one run, the caller's included. The default, 0, means the cores that
+ * the process may use, going by its affinity mask and its cgroup's CPU quota. */
+LNX_API void lnx_options_set_threads(lnx_options *options, size_t threads);
+
+/* Nonzero runs the model as it is written, on the plain reference evaluator, with no fusion and no
+ * vector kernel. That is slow, and meant for checking a result. */
+LNX_API void lnx_options_set_reference(lnx_options *options, int reference);
+
+/* ---- Models ---- */
+
+/* A compiled model. It never changes, so threads may share it. */
+typedef struct lnx_model lnx_model;
+
+/* Reads and compiles an ONNX file. options may be NULL. Neither the options nor the file are
+ * needed afterwards. The environment variable LONNX_ISA (portable, avx2 or avx512) caps the
+ * instruction set. */
+LNX_API lnx_status lnx_model_open(const char *path, const lnx_options *options, lnx_model **out,
+                                  lnx_error *error);
+
+/* The same for a model in memory, which cannot refer to external data. */
+LNX_API lnx_status lnx_model_open_memory(const void *bytes, size_t size, const lnx_options *options,
+                                         lnx_model **out, lnx_error *error);
+
+/* Destroy the model's contexts first. */
+LNX_API void lnx_model_close(lnx_model *model);
+
+/* The instruction set of the model's kernels, named as in LONNX_ISA. */
+LNX_API const char *lnx_model_isa(const lnx_model *model);
+LNX_API size_t lnx_model_threads(const lnx_model *model);
+
+/* A model's input or output. It lives as long as the model. */
+typedef struct lnx_port lnx_port;
+
+/* The inputs are the graph's inputs that have no initializer. An index out of range gives NULL. */
+LNX_API size_t lnx_model_input_count(const lnx_model *model);
+LNX_API const lnx_port *lnx_model_input(const lnx_model *model, size_t index);
+LNX_API size_t lnx_model_output_count(const lnx_model *model);
+LNX_API const lnx_port *lnx_model_output(const lnx_model *model, size_t index);
+
+LNX_API const char *lnx_port_name(const lnx_port *port);
+LNX_API lnx_dtype lnx_port_dtype(const lnx_port *port);
+/* -1 if the rank is not fixed. */
+LNX_API int lnx_port_rank(const lnx_port *port);
+/* -1 if the size is not fixed. */
+LNX_API int64_t lnx_port_dim(const lnx_port *port, size_t axis);
+/* The name of a size that is not fixed, such as "batch", or NULL. */
+LNX_API const char *lnx_port_dim_name(const lnx_port *port, size_t axis);
+
+/* The steps of a run, in order. The strings are for people and may change between releases: the
+ * kernel, such as "qconv.gemm" or "erf.reference", and the ONNX node that the step comes from.
+ * An index out of range gives NULL. */
+LNX_API size_t lnx_model_step_count(const lnx_model *model);
+LNX_API const char *lnx_model_step_kernel(const lnx_model *model, size_t index);
+LNX_API const char *lnx_model_step_source(const lnx_model *model, size_t index);
+
+/* ---- Running ---- */
+
+/* The inputs, working memory and outputs of one caller. Use it from one thread at a time. */
+typedef struct lnx_context lnx_context;
+
+LNX_API lnx_status lnx_context_create(const lnx_model *model, lnx_context **out, lnx_error *error);
+LNX_API void lnx_context_destroy(lnx_context *context);
+
+/* Checks the tensor's type and shape against the model's, and keeps it as that input for all later
+ * runs. The data is not copied, and must stay valid; the handle of a wrapped tensor need not. */
+LNX_API lnx_status lnx_context_set_input(lnx_context *context, const char *name,
+                                         const lnx_tensor *tensor, lnx_error *error);
+
+/* Computes every output. With the shapes of the run before, it allocates nothing. The context
+ * stays usable after a failure. */
+LNX_API lnx_status lnx_context_run(lnx_context *context, lnx_error *error);
+
+/* An output of the last run, or NULL if that failed or the index is out of range. The context owns
+ * it until its next run ends, so it may be set as an input of that run. */
+LNX_API const lnx_tensor *lnx_context_output(const lnx_context *context, size_t index);
+
+/* Nonzero makes later runs time each step, and restarts the totals. */
+LNX_API void lnx_context_set_profiling(lnx_context *context, int enabled);
+/* The total time of one step, over the runs since profiling was enabled. */
+LNX_API double lnx_context_step_seconds(const lnx_context *context, size_t index);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
