@@ -1,0 +1,175 @@
+/* lonnx bench: times a model. */
+#include "command.h"
+#include "print.h"
+#include "profile.h"
+#include "session.h"
+#include "synthetic.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <time.h>
+
+#define MAX_RUNS 1000000
+
+static const char help[] =
+    "Usage: lonnx bench MODEL [[NAME=]FILE...] [--shape NAME=DIMS]... [--threads N]\n"
+    "                   [--seconds S] [--profile]\n"
+    "\n"
+    "Times a model. Files are as for 'lonnx run'. Other inputs are made up: seeded values for\n"
+    "floats and zeros for integers, with size 1 in each free dimension.\n"
+    "\n"
+    "  --shape NAME=DIMS  the shape of a made-up input, such as pixels=1x3x224x224\n"
+    "  --threads N        threads to use (default: 0, the cores that the process may use)\n"
+    "  --seconds S        how long to repeat the run (default: 2), up to a million runs\n"
+    "  --profile          also list the mean time of each step, and the total for each kernel\n"
+    "  -h, --help         print this help\n"
+    "\n"
+    "Example:\n"
+    "  lonnx bench resnet50.onnx --shape pixels=8x3x224x224 --threads 2 --profile\n";
+
+typedef struct bench_request {
+    const char *model;
+    char **files;
+    size_t file_count;
+    cli_shape *shapes;
+    size_t shape_count;
+    size_t threads;
+    double seconds;
+    bool profile;
+} bench_request;
+
+static double now_ms(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return 1e3 * (double)time.tv_sec + 1e-6 * (double)time.tv_nsec;
+}
+
+static int ascending(const void *a, const void *b)
+{
+    double x = *(const double *)a, y = *(const double *)b;
+    return (x > y) - (x < y);
+}
+
+static bool time_run(cli_session *session, double *milliseconds)
+{
+    double start = now_ms();
+    bool ran = cli_session_run(session);
+    *milliseconds = now_ms() - start;
+    return ran;
+}
+
+static bool time_repeated_runs(cli_session *session, const bench_request *request)
+{
+    double *times = malloc(MAX_RUNS * sizeof *times);
+    if (!times)
+        return cli_refuse("out of memory");
+    lnx_context_set_profiling(session->context, request->profile);
+    double deadline = now_ms() + 1e3 * request->seconds;
+    size_t runs = 0;
+    bool ran;
+    do
+        ran = time_run(session, &times[runs++]);
+    while (ran && runs < MAX_RUNS && now_ms() < deadline);
+
+    if (ran) {
+        qsort(times, runs, sizeof *times, ascending);
+        printf("runs       %zu\n", runs);
+        printf("median     %.3f ms\n", (times[(runs - 1) / 2] + times[runs / 2]) / 2);
+        printf("min        %.3f ms\n", times[0]);
+    }
+    free(times);
+    return ran && (!request->profile || cli_print_profile(session, runs));
+}
+
+static void print_setup(const cli_session *session)
+{
+    for (size_t i = 0; i < session->input_count; i++) {
+        fputs("input      ", stdout);
+        cli_print_signature(lnx_model_input(session->model, i), session->inputs[i].tensor);
+        putchar('\n');
+    }
+    printf("isa        %s\n", lnx_model_isa(session->model));
+    printf("threads    %zu\n", lnx_model_threads(session->model));
+}
+
+static int bench(const bench_request *request)
+{
+    cli_session session;
+    double start = now_ms();
+    bool done = cli_session_open(&session, request->model, request->threads, false);
+    double load = now_ms() - start, first_run;
+    done = done && cli_session_load_inputs(&session, request->files, request->file_count) &&
+           cli_make_up_inputs(&session, request->shapes, request->shape_count) &&
+           time_run(&session, &first_run);
+    if (done) {
+        print_setup(&session);
+        printf("load       %.3f ms\n", load);
+        printf("first run  %.3f ms\n", first_run);
+        done = time_repeated_runs(&session, request);
+    }
+    cli_session_close(&session);
+    return done ? CLI_DONE : CLI_REFUSED;
+}
+
+static bool parse_seconds(const char *text, double *seconds)
+{
+    char *end;
+    *seconds = strtod(text, &end);
+    return end != text && !*end && isfinite(*seconds) && *seconds >= 0;
+}
+
+/* shapes has room for one from each argument. */
+static int parse_and_bench(int argc, char **argv, cli_shape *shapes)
+{
+    static const struct option options[] = {
+        {"shape", required_argument, NULL, 'd'},   {"threads", required_argument, NULL, 't'},
+        {"seconds", required_argument, NULL, 's'}, {"profile", no_argument, NULL, 'p'},
+        {"help", no_argument, NULL, 'h'},          {0},
+    };
+    bench_request request = {.shapes = shapes, .seconds = 2};
+    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+        switch (option) {
+        case 'd':
+            if (!cli_parse_shape(optarg, &shapes[request.shape_count++]))
+                return cli_wrong_usage(argv[0], "--shape needs NAME=1x2x3, not '%s'", optarg);
+            break;
+        case 't':
+            if (!cli_parse_threads(argv[0], optarg, &request.threads))
+                return CLI_WRONG_USAGE;
+            break;
+        case 's':
+            if (!parse_seconds(optarg, &request.seconds))
+                return cli_wrong_usage(argv[0], "--seconds needs 0 or more, not '%s'", optarg);
+            break;
+        case 'p':
+            request.profile = true;
+            break;
+        case 'h':
+            fputs(help, stdout);
+            return CLI_DONE;
+        default:
+            return cli_wrong_usage(argv[0], NULL);
+        }
+    }
+    if (optind == argc)
+        return cli_wrong_usage(argv[0], "no model given");
+    request.model = argv[optind];
+    request.files = argv + optind + 1;
+    request.file_count = (size_t)(argc - optind - 1);
+    return bench(&request);
+}
+
+static int bench_main(int argc, char **argv)
+{
+    cli_shape *shapes = calloc((size_t)argc, sizeof *shapes);
+    if (!shapes) {
+        cli_refuse("out of memory");
+        return CLI_REFUSED;
+    }
+    int status = parse_and_bench(argc, argv, shapes);
+    free(shapes);
+    return status;
+}
+
+const cli_command cli_bench_command = {"bench", "time a model, and each of its steps", bench_main};

@@ -1,0 +1,26 @@
+/* A subcommand is one file that defines a cli_command, and one row in main.c. */
+#ifndef LONNX_CLI_COMMAND_H
+#define LONNX_CLI_COMMAND_H
+
+#include <getopt.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { CLI_DONE = 0, CLI_REFUSED = 1, CLI_WRONG_USAGE = 2 };
+
+typedef struct cli_command {
+    const char *name;
+    const char *summary;
+    /* argv[0] is "lonnx NAME". Returns the exit status. */
+    int (*main)(int argc, char **argv);
+} cli_command;
+
+/* Prints the message and where to find help. Returns CLI_WRONG_USAGE. The format is NULL where
+ * getopt_long has said what is wrong. */
+int cli_wrong_usage(const char *program, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Reads a count of threads, or reports wrong usage and returns false. */
+bool cli_parse_threads(const char *program, const char *text, size_t *threads);
+
+#endif

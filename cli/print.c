@@ -1,0 +1,47 @@
+#include "print.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <string.h>
+
+void cli_print_escaped(FILE *stream, const char *text, size_t size)
+{
+    const unsigned char *bytes = (const unsigned char *)text;
+    for (size_t i = 0; i < size; i++) {
+        /* Terminals also obey U+0080 to U+009F. */
+        if (bytes[i] == 0xc2 && i + 1 < size && bytes[i + 1] >= 0x80 && bytes[i + 1] < 0xa0)
+            fprintf(stream, "\\u%04x", bytes[++i]);
+        else if (bytes[i] < 0x20 || bytes[i] == 0x7f)
+            fprintf(stream, "\\x%02x", bytes[i]);
+        else
+            fputc(bytes[i], stream);
+    }
+}
+
+void cli_print_signature(const lnx_port *port, const lnx_tensor *tensor)
+{
+    cli_print_escaped(stdout, lnx_port_name(port), strlen(lnx_port_name(port)));
+    printf(": %s[", lnx_dtype_name(lnx_tensor_dtype(tensor)));
+    for (size_t axis = 0; axis < lnx_tensor_rank(tensor); axis++)
+        printf("%s%" PRId64, axis ? ", " : "", lnx_tensor_dims(tensor)[axis]);
+    putchar(']');
+}
+
+bool cli_refuse(const char *format, ...)
+{
+    char message[2 * sizeof(lnx_error)];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+
+    fputs("lonnx: ", stderr);
+    cli_print_escaped(stderr, message, strlen(message));
+    fputc('\n', stderr);
+    return false;
+}
+
+bool cli_check(lnx_status status, const lnx_error *error)
+{
+    return status == LNX_OK || cli_refuse("%s", error->message);
+}

@@ -1,0 +1,21 @@
+/* Text for the terminal. */
+#ifndef LONNX_CLI_PRINT_H
+#define LONNX_CLI_PRINT_H
+
+#include <lonnx/lonnx.h>
+#include <stdbool.h>
+#include <stdio.h>
+
+/* Prints text from a model or a file, with its control characters as escapes. */
+void cli_print_escaped(FILE *stream, const char *text, size_t size);
+
+/* Prints a line's start such as: pixels: float32[1, 3, 224, 224] */
+void cli_print_signature(const lnx_port *port, const lnx_tensor *tensor);
+
+/* Prints one escaped line to standard error. Returns false. */
+bool cli_refuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Returns whether the status is LNX_OK, and prints the error if not. */
+bool cli_check(lnx_status status, const lnx_error *error);
+
+#endif

@@ -1,0 +1,61 @@
+#include "profile.h"
+
+#include "print.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct kernel_total {
+    const char *kernel;
+    size_t steps;
+    double milliseconds;
+} kernel_total;
+
+static int slowest_first(const void *a, const void *b)
+{
+    const kernel_total *x = a, *y = b;
+    return (x->milliseconds < y->milliseconds) - (x->milliseconds > y->milliseconds);
+}
+
+static void print_totals(kernel_total *totals, size_t count)
+{
+    double sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += totals[i].milliseconds;
+    qsort(totals, count, sizeof *totals, slowest_first);
+    printf("\n%5s %10s %6s  %s\n", "steps", "ms", "share", "kernel");
+    for (size_t i = 0; i < count; i++)
+        printf("%5zu %10.4f %5.1f%%  %s\n", totals[i].steps, totals[i].milliseconds,
+               sum > 0 ? 100 * totals[i].milliseconds / sum : 0, totals[i].kernel);
+}
+
+bool cli_print_profile(const cli_session *session, size_t runs)
+{
+    size_t step_count = lnx_model_step_count(session->model), kernel_count = 0;
+    if (!step_count)
+        return true;
+    kernel_total *totals = calloc(step_count, sizeof *totals);
+    if (!totals)
+        return cli_refuse("out of memory");
+
+    printf("\n%5s %10s  %-28s %s\n", "step", "ms", "kernel", "source");
+    for (size_t step = 0; step < step_count; step++) {
+        const char *kernel = lnx_model_step_kernel(session->model, step);
+        const char *source = lnx_model_step_source(session->model, step);
+        double milliseconds = 1e3 * lnx_context_step_seconds(session->context, step) / (double)runs;
+        printf("%5zu %10.4f  %-28s ", step, milliseconds, kernel);
+        cli_print_escaped(stdout, source, strlen(source));
+        putchar('\n');
+
+        size_t i = 0;
+        while (i < kernel_count && strcmp(totals[i].kernel, kernel) != 0)
+            i++;
+        if (i == kernel_count)
+            totals[kernel_count++].kernel = kernel;
+        totals[i].steps++;
+        totals[i].milliseconds += milliseconds;
+    }
+    print_totals(totals, kernel_count);
+    free(totals);
+    return true;
+}

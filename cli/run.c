@@ -1,0 +1,122 @@
+/* lonnx run: runs a model once, and writes or summarises its outputs. */
+#include "command.h"
+#include "print.h"
+#include "session.h"
+#include "summary.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static const char help[] =
+    "Usage: lonnx run MODEL [[NAME=]FILE...] [-o DIR] [--format npy|pb] [--threads N]\n"
+    "                 [--reference]\n"
+    "\n"
+    "Runs a model once. Each FILE is a NumPy .npy file or an ONNX TensorProto. Unnamed files\n"
+    "fill the model's other inputs in order. Write ./a=b.npy for a path that looks like a name.\n"
+    "\n"
+    "  -o, --output DIR  write output N to DIR/output_N.npy or .pb, and create DIR if need be\n"
+    "                    (default: print a summary of each output)\n"
+    "  --format npy|pb   the files' format (default: npy, which cannot hold every type)\n"
+    "  --threads N       threads to use (default: 0, the cores that the process may use)\n"
+    "  --reference       use the slow reference evaluator, to check a result\n"
+    "  -h, --help        print this help\n"
+    "\n"
+    "Example:\n"
+    "  lonnx run bert.onnx input_ids=ids.npy attention_mask=mask.npy -o results\n";
+
+/* Creates the path's missing directories, parents first. */
+static bool make_directories(const char *path)
+{
+    char *prefix = strdup(path);
+    if (!prefix)
+        return cli_refuse("out of memory");
+    bool made = true;
+    for (size_t end = 1; made && path[end - 1]; end++) {
+        if (path[end] != '/' && path[end] != '\0')
+            continue;
+        prefix[end] = '\0';
+        if (mkdir(prefix, 0777) != 0 && errno != EEXIST)
+            made = cli_refuse("cannot create %s: %s", prefix, strerror(errno));
+        prefix[end] = path[end];
+    }
+    free(prefix);
+    return made;
+}
+
+static bool save_outputs(const cli_session *session, const char *directory, const char *extension)
+{
+    lnx_file_format format = strcmp(extension, "pb") == 0 ? LNX_FORMAT_PB : LNX_FORMAT_NPY;
+    bool saved = make_directories(directory);
+    for (size_t i = 0; saved && i < lnx_model_output_count(session->model); i++) {
+        char *path;
+        if (asprintf(&path, "%s/output_%zu.%s", directory, i, extension) < 0)
+            return cli_refuse("out of memory");
+        lnx_error error;
+        const lnx_tensor *output = lnx_context_output(session->context, i);
+        saved = cli_check(lnx_tensor_save(output, path, format, &error), &error);
+        free(path);
+    }
+    return saved;
+}
+
+static void summarise_outputs(const cli_session *session)
+{
+    for (size_t i = 0; i < lnx_model_output_count(session->model); i++)
+        cli_print_summary(lnx_model_output(session->model, i),
+                          lnx_context_output(session->context, i));
+}
+
+static int run_main(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"output", required_argument, NULL, 'o'},  {"format", required_argument, NULL, 'f'},
+        {"threads", required_argument, NULL, 't'}, {"reference", no_argument, NULL, 'r'},
+        {"help", no_argument, NULL, 'h'},          {0},
+    };
+    const char *directory = NULL, *format = "npy";
+    size_t threads = 0;
+    bool reference = false;
+    for (int option; (option = getopt_long(argc, argv, "o:h", options, NULL)) != -1;) {
+        switch (option) {
+        case 'o':
+            directory = optarg;
+            if (!*directory)
+                return cli_wrong_usage(argv[0], "-o needs a directory");
+            break;
+        case 'f':
+            format = optarg;
+            if (strcmp(format, "npy") != 0 && strcmp(format, "pb") != 0)
+                return cli_wrong_usage(argv[0], "--format needs npy or pb, not '%s'", format);
+            break;
+        case 't':
+            if (!cli_parse_threads(argv[0], optarg, &threads))
+                return CLI_WRONG_USAGE;
+            break;
+        case 'r':
+            reference = true;
+            break;
+        case 'h':
+            fputs(help, stdout);
+            return CLI_DONE;
+        default:
+            return cli_wrong_usage(argv[0], NULL);
+        }
+    }
+    if (optind == argc)
+        return cli_wrong_usage(argv[0], "no model given");
+
+    cli_session session;
+    bool done = cli_session_open(&session, argv[optind], threads, reference) &&
+                cli_session_load_inputs(&session, argv + optind + 1, (size_t)(argc - optind - 1)) &&
+                cli_session_run(&session);
+    if (done && directory)
+        done = save_outputs(&session, directory, format);
+    else if (done)
+        summarise_outputs(&session);
+    cli_session_close(&session);
+    return done ? CLI_DONE : CLI_REFUSED;
+}
+
+const cli_command cli_run_command = {"run", "run a model once, on inputs from files", run_main};

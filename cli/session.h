@@ -1,0 +1,35 @@
+/* A model, a context and their inputs. A function that returns false has printed why. */
+#ifndef LONNX_CLI_SESSION_H
+#define LONNX_CLI_SESSION_H
+
+#include <lonnx/lonnx.h>
+#include <stdbool.h>
+
+typedef struct cli_input {
+    lnx_tensor *tensor; /* NULL until the input is given. */
+    void *data;         /* Freed with the tensor that wraps it. */
+} cli_input;
+
+typedef struct cli_session {
+    lnx_model *model;
+    lnx_context *context;
+    cli_input *inputs; /* In the model's order. */
+    size_t input_count;
+} cli_session;
+
+/* Close the session whether or not this succeeds. */
+bool cli_session_open(cli_session *session, const char *path, size_t threads, bool reference);
+void cli_session_close(cli_session *session);
+
+/* The index of the input with this name, or input_count. */
+size_t cli_session_find_input(const cli_session *session, const char *name, size_t length);
+
+/* Hands inputs[index] to the context. A refusal starts with the origin, such as a file's name. */
+bool cli_session_set_input(cli_session *session, size_t index, const char *origin);
+
+/* Loads arguments of the form [NAME=]FILE. Unnamed files fill the other inputs in order. */
+bool cli_session_load_inputs(cli_session *session, char *const *arguments, size_t count);
+
+bool cli_session_run(cli_session *session);
+
+#endif

@@ -1,0 +1,118 @@
+#include "synthetic.h"
+
+#include "print.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+bool cli_parse_shape(const char *text, cli_shape *shape)
+{
+    char *cursor = strrchr(text, '=');
+    if (!cursor)
+        return false;
+    *shape = (cli_shape){.name = text, .name_length = (size_t)(cursor - text)};
+    if (!cursor[1])
+        return true;
+    do {
+        if (!isdigit((unsigned char)cursor[1]) || shape->rank == CLI_MAX_RANK)
+            return false;
+        errno = 0;
+        shape->dims[shape->rank++] = strtoll(cursor + 1, &cursor, 10);
+    } while (!errno && *cursor == 'x');
+    return !errno && !*cursor;
+}
+
+static uint32_t float_bits(float value)
+{
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+/* Truncates a value in [-1, 1], and flushes what would be subnormal. */
+static uint16_t to_float16(float value)
+{
+    uint32_t sign = float_bits(value) >> 16 & 0x8000, magnitude = float_bits(value) & 0x7fffffff;
+    if (magnitude < float_bits(0x1p-14f))
+        return 0;
+    return (uint16_t)(sign | (magnitude - float_bits(0x1p-15f)) >> 13);
+}
+
+static void fill_floats(lnx_dtype dtype, void *data, size_t count, size_t seed)
+{
+    unsigned short state[3] = {0x330e, (unsigned short)seed, 1};
+    for (size_t i = 0; i < count; i++) {
+        float value = (float)(2 * erand48(state) - 1);
+        if (dtype == LNX_FLOAT32)
+            ((float *)data)[i] = value;
+        else if (dtype == LNX_FLOAT64)
+            ((double *)data)[i] = value;
+        else if (dtype == LNX_FLOAT16)
+            ((uint16_t *)data)[i] = to_float16(value);
+        else if (dtype == LNX_BFLOAT16)
+            ((uint16_t *)data)[i] = (uint16_t)(float_bits(value) >> 16);
+        else
+            return;
+    }
+}
+
+static bool make_up_input(cli_session *session, size_t index, const cli_shape *shape)
+{
+    const lnx_port *port = lnx_model_input(session->model, index);
+    lnx_dtype dtype = lnx_port_dtype(port);
+
+    /* A tensor that is never read gives the size in bytes, checked for overflow. */
+    static const max_align_t placeholder;
+    lnx_tensor *measured;
+    lnx_error error;
+    if (lnx_tensor_wrap(dtype, shape->rank, shape->dims, &placeholder, &measured, &error) != LNX_OK)
+        return cli_refuse("input \"%s\": %s", lnx_port_name(port), error.message);
+    size_t bytes = lnx_tensor_bytes(measured), count = lnx_tensor_count(measured);
+    lnx_tensor_destroy(measured);
+
+    cli_input *input = &session->inputs[index];
+    input->data = calloc(bytes ? bytes : 1, 1);
+    if (!input->data)
+        return cli_refuse("input \"%s\": no memory for %zu bytes", lnx_port_name(port), bytes);
+    fill_floats(dtype, input->data, count, index);
+    lnx_status status =
+        lnx_tensor_wrap(dtype, shape->rank, shape->dims, input->data, &input->tensor, &error);
+    return cli_check(status, &error) && cli_session_set_input(session, index, "--shape");
+}
+
+static bool smallest_shape(const lnx_port *port, cli_shape *shape)
+{
+    int rank = lnx_port_rank(port);
+    if (rank < 0 || rank > CLI_MAX_RANK)
+        return cli_refuse("input \"%s\" has no usable shape; give a file or --shape",
+                          lnx_port_name(port));
+    shape->rank = (size_t)rank;
+    for (size_t axis = 0; axis < shape->rank; axis++)
+        shape->dims[axis] = lnx_port_dim(port, axis) < 0 ? 1 : lnx_port_dim(port, axis);
+    return true;
+}
+
+bool cli_make_up_inputs(cli_session *session, const cli_shape *shapes, size_t shape_count)
+{
+    for (const cli_shape *shape = shapes; shape < shapes + shape_count; shape++) {
+        int length = (int)shape->name_length;
+        size_t index = cli_session_find_input(session, shape->name, shape->name_length);
+        if (index == session->input_count)
+            return cli_refuse("--shape: the model has no input \"%.*s\"", length, shape->name);
+        if (session->inputs[index].tensor)
+            return cli_refuse("--shape: input \"%.*s\" is given twice", length, shape->name);
+        if (!make_up_input(session, index, shape))
+            return false;
+    }
+    for (size_t i = 0; i < session->input_count; i++) {
+        if (session->inputs[i].tensor)
+            continue;
+        cli_shape shape;
+        if (!smallest_shape(lnx_model_input(session->model, i), &shape) ||
+            !make_up_input(session, i, &shape))
+            return false;
+    }
+    return true;
+}
