@@ -1,0 +1,11 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+
+add_library(lonnx_python MODULE src/arrays.c src/model.c src/module.c)
+target_compile_definitions(lonnx_python PRIVATE Py_LIMITED_API=0x030B0000)
+target_link_libraries(lonnx_python PRIVATE lonnx_static Python::Module)
+# Hides the library's symbols, so that another liblonnx in the process cannot replace them.
+target_link_options(lonnx_python PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(lonnx_python PROPERTIES
+    OUTPUT_NAME _core PREFIX "" SUFFIX .abi3.so C_VISIBILITY_PRESET hidden)
+
+install(TARGETS lonnx_python LIBRARY DESTINATION lonnx COMPONENT python)

@@ -1,0 +1,148 @@
+/* Moves elements between NumPy arrays and tensors. */
+#include "core.h"
+
+#include <string.h>
+
+#define MAX_RANK 64 /* NumPy's limit. */
+
+/* The elements in one byte of a tensor, or 0 if the type is not packed. In an array each of them
+ * has the low bits of a byte of its own. */
+static size_t elements_per_byte(lnx_dtype dtype)
+{
+    if (dtype == LNX_UINT4 || dtype == LNX_INT4 || dtype == LNX_FLOAT4_E2M1)
+        return 2;
+    return dtype == LNX_UINT2 || dtype == LNX_INT2 ? 4 : 0;
+}
+
+static void pack(const uint8_t *loose, size_t count, size_t per_byte, uint8_t *zeroed)
+{
+    size_t bits = 8 / per_byte;
+    for (size_t i = 0; i < count; i++)
+        zeroed[i / per_byte] |= (loose[i] & ((1u << bits) - 1)) << (i % per_byte * bits);
+}
+
+static void unpack(const uint8_t *packed, size_t count, size_t per_byte, uint8_t *loose)
+{
+    size_t bits = 8 / per_byte;
+    for (size_t i = 0; i < count; i++)
+        loose[i] = (packed[i / per_byte] >> (i % per_byte * bits)) & ((1u << bits) - 1);
+}
+
+static bool borrow_strings(core_input *input, PyObject *strings)
+{
+    Py_ssize_t count = PyTuple_Size(strings);
+    if (count < 0)
+        return false;
+    lnx_string *elements = input->converted = PyMem_Calloc(count, sizeof *elements);
+    if (!elements) {
+        PyErr_NoMemory();
+        return false;
+    }
+    for (Py_ssize_t i = 0; i < count; i++) {
+        char *data;
+        Py_ssize_t size;
+        if (PyBytes_AsStringAndSize(PyTuple_GetItem(strings, i), &data, &size) < 0)
+            return false;
+        elements[i] = (lnx_string){data, size};
+    }
+    return true;
+}
+
+static bool borrow_numbers(core_input *input, lnx_dtype dtype, PyObject *array)
+{
+    /* Asks for no format, since the types of ml_dtypes have none. */
+    if (PyObject_GetBuffer(array, &input->view, PyBUF_SIMPLE) < 0)
+        return false;
+    size_t per_byte = elements_per_byte(dtype);
+    if (!per_byte)
+        return true;
+    input->converted = PyMem_Calloc((input->view.len + per_byte - 1) / per_byte, 1);
+    if (!input->converted) {
+        PyErr_NoMemory();
+        return false;
+    }
+    pack(input->view.buf, input->view.len, per_byte, input->converted);
+    return true;
+}
+
+bool core_input_borrow(core_input *input, PyObject *description)
+{
+    int dtype;
+    PyObject *shape, *elements;
+    if (!PyArg_ParseTuple(description, "iO!O", &dtype, &PyTuple_Type, &shape, &elements))
+        return false;
+
+    int64_t dims[MAX_RANK];
+    Py_ssize_t rank = PyTuple_Size(shape);
+    if (rank > MAX_RANK) {
+        PyErr_SetString(PyExc_ValueError, "too many dimensions");
+        return false;
+    }
+    for (Py_ssize_t axis = 0; axis < rank; axis++) {
+        dims[axis] = PyLong_AsLongLong(PyTuple_GetItem(shape, axis));
+        if (PyErr_Occurred())
+            return false;
+    }
+
+    bool borrowed = dtype == LNX_STRING ? borrow_strings(input, elements)
+                                        : borrow_numbers(input, dtype, elements);
+    const void *data = input->converted ? input->converted : input->view.buf;
+    lnx_error error;
+    return borrowed &&
+           core_check(lnx_tensor_wrap(dtype, rank, dims, data, &input->tensor, &error), &error);
+}
+
+void core_input_release(core_input *input)
+{
+    lnx_tensor_destroy(input->tensor);
+    PyBuffer_Release(&input->view);
+    PyMem_Free(input->converted);
+}
+
+static bool copy_strings(const lnx_tensor *tensor, PyObject *array)
+{
+    const lnx_string *strings = lnx_tensor_data(tensor);
+    PyObject *flat = PyObject_CallMethod(array, "reshape", "i", -1);
+    bool copied = flat != NULL;
+    for (size_t i = 0; copied && i < lnx_tensor_count(tensor); i++) {
+        PyObject *text = core_text(strings[i].data, strings[i].size);
+        copied = text && PySequence_SetItem(flat, i, text) == 0;
+        Py_XDECREF(text);
+    }
+    Py_XDECREF(flat);
+    return copied;
+}
+
+static bool copy_numbers(const lnx_tensor *tensor, PyObject *array)
+{
+    Py_buffer view;
+    if (PyObject_GetBuffer(array, &view, PyBUF_WRITABLE) < 0)
+        return false;
+    size_t per_byte = elements_per_byte(lnx_tensor_dtype(tensor));
+    if (per_byte)
+        unpack(lnx_tensor_data(tensor), view.len, per_byte, view.buf);
+    else if (view.len)
+        memcpy(view.buf, lnx_tensor_data(tensor), view.len);
+    PyBuffer_Release(&view);
+    return true;
+}
+
+static PyObject *shape_of(const lnx_tensor *tensor)
+{
+    PyObject *shape = PyTuple_New(lnx_tensor_rank(tensor));
+    for (size_t axis = 0; shape && axis < lnx_tensor_rank(tensor); axis++) {
+        PyObject *size = PyLong_FromLongLong(lnx_tensor_dims(tensor)[axis]);
+        if (!size || PyTuple_SetItem(shape, axis, size) < 0)
+            Py_CLEAR(shape);
+    }
+    return shape;
+}
+
+PyObject *core_output_copy(const lnx_tensor *tensor, PyObject *allocate)
+{
+    lnx_dtype dtype = lnx_tensor_dtype(tensor);
+    PyObject *array = PyObject_CallFunction(allocate, "iN", (int)dtype, shape_of(tensor));
+    if (array && !(dtype == LNX_STRING ? copy_strings(tensor, array) : copy_numbers(tensor, array)))
+        Py_CLEAR(array);
+    return array;
+}

@@ -1,0 +1,35 @@
+/* What the files of the extension lonnx._core share. A function that fails sets a Python exception
+ * and returns NULL or false. */
+#ifndef LONNX_PYTHON_CORE_H
+#define LONNX_PYTHON_CORE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <lonnx/lonnx.h>
+#include <stdbool.h>
+
+/* Raises lonnx.Error unless the status is LNX_OK. */
+bool core_check(lnx_status status, const lnx_error *error);
+
+/* Decodes UTF-8. Other bytes become surrogates, so that they survive a round trip. */
+PyObject *core_text(const char *data, size_t size);
+
+extern PyType_Spec core_model_spec;
+
+/* A tensor over a Python object's elements. */
+typedef struct core_input {
+    lnx_tensor *tensor;
+    Py_buffer view;
+    void *converted; /* Packed elements or lnx_strings, where C's layout is not NumPy's. */
+} core_input;
+
+/* Fills a zeroed input from a tuple (element type, shape, elements), which must outlive it.
+ * Release it whether or not this succeeds. */
+bool core_input_borrow(core_input *input, PyObject *description);
+void core_input_release(core_input *input);
+
+/* Copies a tensor into the array that allocate(element type, shape) returns. */
+PyObject *core_output_copy(const lnx_tensor *tensor, PyObject *allocate);
+
+#endif

@@ -1,0 +1,262 @@
+/* The type lonnx._core.Model: a compiled model and its idle contexts. */
+#include "core.h"
+
+#include <string.h>
+
+typedef struct pooled_context {
+    lnx_context *context;
+    struct pooled_context *next;
+} pooled_context;
+
+typedef struct model_object {
+    PyObject_HEAD
+    lnx_model *model;
+    pooled_context *idle; /* Guarded by the GIL. */
+} model_object;
+
+static lnx_model *model_of(PyObject *self)
+{
+    return ((model_object *)self)->model;
+}
+
+/* ---- Opening and closing ---- */
+
+/* source is a path as a str, or a model's content as bytes. */
+static bool open_model(PyObject *source, const lnx_options *options, lnx_model **model)
+{
+    bool is_content = PyBytes_Check(source);
+    PyObject *bytes = is_content ? Py_NewRef(source) : NULL;
+    if (!is_content && !PyUnicode_FSConverter(source, &bytes))
+        return false;
+    const char *data = PyBytes_AsString(bytes);
+    size_t size = PyBytes_Size(bytes);
+
+    lnx_error error;
+    lnx_status status;
+    Py_BEGIN_ALLOW_THREADS
+    status = is_content ? lnx_model_open_memory(data, size, options, model, &error)
+                        : lnx_model_open(data, options, model, &error);
+    Py_END_ALLOW_THREADS
+    Py_DECREF(bytes);
+    return core_check(status, &error);
+}
+
+static PyObject *model_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
+{
+    PyObject *source;
+    Py_ssize_t threads;
+    int reference;
+    if (!PyArg_ParseTuple(args, "Onp", &source, &threads, &reference))
+        return NULL;
+
+    lnx_error error;
+    lnx_options *options;
+    if (!core_check(lnx_options_create(&options, &error), &error))
+        return NULL;
+    lnx_options_set_threads(options, threads);
+    lnx_options_set_reference(options, reference);
+
+    PyObject *self = PyType_GenericAlloc(type, 0);
+    if (self && !open_model(source, options, &((model_object *)self)->model))
+        Py_CLEAR(self);
+    lnx_options_destroy(options);
+    return self;
+}
+
+static void model_dealloc(PyObject *self)
+{
+    for (pooled_context *entry = ((model_object *)self)->idle, *next; entry; entry = next) {
+        next = entry->next;
+        lnx_context_destroy(entry->context);
+        PyMem_Free(entry);
+    }
+    lnx_model_close(model_of(self));
+    PyObject *type = (PyObject *)Py_TYPE(self);
+    PyObject_Free(self);
+    Py_DECREF(type);
+}
+
+/* ---- Describing ---- */
+
+static PyObject *text(const char *string)
+{
+    return core_text(string, strlen(string));
+}
+
+static PyObject *make_list(const void *owner, size_t count,
+                           PyObject *(*make_item)(const void *owner, size_t index))
+{
+    PyObject *list = PyList_New(count);
+    for (size_t i = 0; list && i < count; i++) {
+        PyObject *item = make_item(owner, i);
+        if (!item || PyList_SetItem(list, i, item) < 0)
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
+static PyObject *describe_dim(const void *port, size_t axis)
+{
+    if (lnx_port_dim(port, axis) >= 0)
+        return PyLong_FromLongLong(lnx_port_dim(port, axis));
+    const char *name = lnx_port_dim_name(port, axis);
+    return name ? text(name) : Py_NewRef(Py_None);
+}
+
+static PyObject *describe_port(const lnx_port *port)
+{
+    int rank = lnx_port_rank(port);
+    return Py_BuildValue("NiN", text(lnx_port_name(port)), (int)lnx_port_dtype(port),
+                         make_list(port, rank < 0 ? 0 : rank, describe_dim));
+}
+
+static PyObject *describe_input(const void *model, size_t index)
+{
+    return describe_port(lnx_model_input(model, index));
+}
+
+static PyObject *describe_output(const void *model, size_t index)
+{
+    return describe_port(lnx_model_output(model, index));
+}
+
+static PyObject *describe_step(const void *model, size_t index)
+{
+    return Py_BuildValue("NN", text(lnx_model_step_kernel(model, index)),
+                         text(lnx_model_step_source(model, index)));
+}
+
+static PyObject *model_inputs(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return make_list(model_of(self), lnx_model_input_count(model_of(self)), describe_input);
+}
+
+static PyObject *model_outputs(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return make_list(model_of(self), lnx_model_output_count(model_of(self)), describe_output);
+}
+
+static PyObject *model_steps(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return make_list(model_of(self), lnx_model_step_count(model_of(self)), describe_step);
+}
+
+static PyObject *model_isa(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return text(lnx_model_isa(model_of(self)));
+}
+
+/* ---- Running ---- */
+
+static pooled_context *take_context(model_object *self)
+{
+    pooled_context *entry = self->idle;
+    if (entry) {
+        self->idle = entry->next;
+        return entry;
+    }
+    entry = PyMem_Malloc(sizeof *entry);
+    if (!entry) {
+        PyErr_NoMemory();
+        return NULL;
+    }
+    lnx_error error;
+    if (core_check(lnx_context_create(self->model, &entry->context, &error), &error))
+        return entry;
+    PyMem_Free(entry);
+    return NULL;
+}
+
+static void return_context(model_object *self, pooled_context *entry)
+{
+    entry->next = self->idle;
+    self->idle = entry;
+}
+
+/* Sets every input, so that no pointer from the context's last run is read. */
+static bool set_inputs(const lnx_model *model, lnx_context *context, PyObject *descriptions,
+                       core_input *inputs)
+{
+    for (size_t i = 0; i < lnx_model_input_count(model); i++) {
+        const char *name = lnx_port_name(lnx_model_input(model, i));
+        PyObject *description = PyTuple_GetItem(descriptions, i);
+        lnx_error error;
+        if (!description || !core_input_borrow(&inputs[i], description) ||
+            !core_check(lnx_context_set_input(context, name, inputs[i].tensor, &error), &error))
+            return false;
+    }
+    return true;
+}
+
+static bool run_context(lnx_context *context)
+{
+    lnx_error error;
+    lnx_status status;
+    Py_BEGIN_ALLOW_THREADS
+    status = lnx_context_run(context, &error);
+    Py_END_ALLOW_THREADS
+    return core_check(status, &error);
+}
+
+typedef struct output_request {
+    const lnx_context *context;
+    PyObject *indices;
+    PyObject *allocate;
+} output_request;
+
+static PyObject *copy_output(const void *owner, size_t position)
+{
+    const output_request *request = owner;
+    size_t index = PyLong_AsSize_t(PyTuple_GetItem(request->indices, position));
+    const lnx_tensor *tensor = lnx_context_output(request->context, index);
+    return tensor ? core_output_copy(tensor, request->allocate)
+                  : PyErr_Format(PyExc_IndexError, "no output %zu", index);
+}
+
+static PyObject *model_run(PyObject *self, PyObject *args)
+{
+    PyObject *descriptions;
+    output_request request;
+    if (!PyArg_ParseTuple(args, "O!O!O", &PyTuple_Type, &descriptions, &PyTuple_Type,
+                          &request.indices, &request.allocate))
+        return NULL;
+
+    size_t input_count = lnx_model_input_count(model_of(self));
+    core_input *inputs = PyMem_Calloc(input_count, sizeof *inputs);
+    if (!inputs)
+        return PyErr_NoMemory();
+
+    PyObject *outputs = NULL;
+    pooled_context *entry = take_context((model_object *)self);
+    if (entry) {
+        request.context = entry->context;
+        if (set_inputs(model_of(self), entry->context, descriptions, inputs) &&
+            run_context(entry->context))
+            outputs = make_list(&request, PyTuple_Size(request.indices), copy_output);
+        return_context((model_object *)self, entry);
+    }
+    for (size_t i = 0; i < input_count; i++)
+        core_input_release(&inputs[i]);
+    PyMem_Free(inputs);
+    return outputs;
+}
+
+static PyMethodDef methods[] = {
+    {"inputs", model_inputs, METH_NOARGS, NULL}, {"outputs", model_outputs, METH_NOARGS, NULL},
+    {"steps", model_steps, METH_NOARGS, NULL},   {"isa", model_isa, METH_NOARGS, NULL},
+    {"run", model_run, METH_VARARGS, NULL},      {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, model_new},
+    {Py_tp_dealloc, model_dealloc},
+    {Py_tp_methods, methods},
+    {0},
+};
+
+PyType_Spec core_model_spec = {
+    .name = "lonnx._core.Model",
+    .basicsize = sizeof(model_object),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE,
+    .slots = slots,
+};

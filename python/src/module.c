@@ -1,0 +1,39 @@
+/* The module lonnx._core and its exception. */
+#include "core.h"
+
+#include <string.h>
+
+static PyObject *error_type;
+
+bool core_check(lnx_status status, const lnx_error *error)
+{
+    if (status == LNX_OK)
+        return true;
+    PyObject *message =
+        PyUnicode_DecodeUTF8(error->message, strlen(error->message), "backslashreplace");
+    if (message)
+        PyErr_SetObject(error_type, message);
+    Py_XDECREF(message);
+    return false;
+}
+
+PyObject *core_text(const char *data, size_t size)
+{
+    return PyUnicode_DecodeUTF8(size ? data : "", size, "surrogateescape");
+}
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "lonnx._core", .m_size = -1};
+
+PyMODINIT_FUNC PyInit__core(void)
+{
+    error_type =
+        PyErr_NewExceptionWithDoc("lonnx.Error", "A model or an input was refused.", NULL, NULL);
+    PyObject *model_type = error_type ? PyType_FromSpec(&core_model_spec) : NULL;
+    PyObject *module = model_type ? PyModule_Create(&definition) : NULL;
+    if (module && (PyModule_AddObjectRef(module, "Error", error_type) < 0 ||
+                   PyModule_AddObjectRef(module, "Model", model_type) < 0 ||
+                   PyModule_AddStringConstant(module, "__version__", lnx_version()) < 0))
+        Py_CLEAR(module);
+    Py_XDECREF(model_type);
+    return module;
+}
