@@ -1,0 +1,71 @@
+"""The three engines behind one calling convention.
+
+Each is imported on first use, so that a process that measures memory holds only one.
+"""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from bench.arrays import Array, Feed
+
+# Runs a model and returns its first output, which the next call may overwrite.
+Runner = Callable[[Feed], Array]
+
+
+def open_lonnx(path: Path, threads: int) -> Runner:
+    import lonnx
+
+    options = lonnx.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = lonnx.InferenceSession(path, options)
+    return lambda feed: session.run(None, feed)[0]
+
+
+def open_onnxruntime(
+    path: Path,
+    threads: int,
+    *,
+    optimized: bool = True,
+    widened: bool = False,
+    sizes: dict[str, int] | None = None,
+    disabled_fusions: Sequence[str] = (),
+) -> Runner:
+    """Open a session, with the named free dimensions fixed at `sizes`.
+
+    On x86 without VNNI the default u8s8 kernels saturate. `widened` selects ones that do not.
+    """
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    if not optimized:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if widened:
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    for name, size in (sizes or {}).items():
+        options.add_free_dimension_override_by_name(name, size)
+    session = onnxruntime.InferenceSession(
+        path,
+        options,
+        providers=["CPUExecutionProvider"],
+        disabled_optimizers=list(disabled_fusions),
+    )
+    return lambda feed: session.run(None, feed)[0]
+
+
+def open_openvino(path: Path, threads: int, example: Feed) -> Runner:
+    """Compile for the example's shapes alone."""
+    import openvino
+
+    core = openvino.Core()
+    model = core.read_model(path)
+    model.reshape({name: list(value.shape) for name, value in example.items()})
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_NUM_THREADS": threads,
+        "ENABLE_HYPER_THREADING": True,  # Or two threads become one where they share a core.
+    }
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    return lambda feed: request.infer(feed, share_inputs=True, share_outputs=True)[0]

@@ -1,0 +1,112 @@
+"""Fetch or build the benchmark models, and print where they are."""
+
+import argparse
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import onnx
+from huggingface_hub import hf_hub_download
+from safetensors.numpy import load_file
+
+from bench import convnets, minilm, photos, seeded
+from bench.arrays import Feed
+from bench.cache import cached
+from bench.quantize import SCHEMES, quantize
+
+IMAGE_SIZE = 224
+CALIBRATION_CROPS = 32
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    write: Callable[[Path], None]
+    feeds: Callable[[], list[Feed]]  # The first has batch size 1, and is the one that is timed.
+    quantized: bool
+    qdq_twin: str | None = None  # For a QOperator model, the QDQ one with the same scales.
+    write_tuned: Callable[[Path], None] | None = None  # A form that onnxruntime runs faster.
+
+    def path(self) -> Path:
+        return cached(f"{self.name}.onnx", self.write)
+
+    def tuned_path(self) -> Path | None:
+        return cached(f"{self.name}_tuned.onnx", self.write_tuned) if self.write_tuned else None
+
+
+def write_resnet50(target: Path) -> None:
+    trained = load_file(hf_hub_download("timm/resnet50.a1_in1k", "model.safetensors"))
+    onnx.save(convnets.resnet50(lambda name, _shape: trained[name], image_size=IMAGE_SIZE), target)
+
+
+def write_mobilenetv2(target: Path) -> None:
+    model = convnets.mobilenetv2(seeded.seeded_weights(0), image_size=IMAGE_SIZE)
+    crops = photos.crops(CALIBRATION_CROPS, IMAGE_SIZE, photos.CALIBRATION_SEED)
+    seeded.fit_batch_norms(model, {convnets.INPUT: crops})
+    onnx.save(model, target)
+
+
+def write_quantized(source: Model, scheme: str, target: Path) -> None:
+    crops = photos.crops(CALIBRATION_CROPS, IMAGE_SIZE, photos.CALIBRATION_SEED)
+    quantize(source.path(), target, scheme, ({convnets.INPUT: crop[None]} for crop in crops))
+
+
+def photo_feeds() -> list[Feed]:
+    crops = photos.crops(5, IMAGE_SIZE, photos.TEST_SEED)
+    return [{convnets.INPUT: batch} for batch in (crops[:1], crops[1:4], crops[4:])]
+
+
+def image_models(family: str, write: Callable[[Path], None]) -> list[Model]:
+    source = Model(f"{family}_fp32", write, photo_feeds, quantized=False)
+    return [source] + [
+        Model(
+            f"{family}_int8_{scheme}",
+            partial(write_quantized, source, scheme),
+            photo_feeds,
+            quantized=True,
+            qdq_twin=f"{family}_int8_u8" if scheme == "qop" else None,
+        )
+        for scheme in SCHEMES
+    ]
+
+
+def minilm_model(name: str, filename: str, *, quantized: bool) -> Model:
+    def write_tuned(target: Path) -> None:
+        minilm.write_tuned(MODELS["minilm_fp32"].path(), target, quantized=quantized)
+
+    download = partial(minilm.download, filename)
+    return Model(name, download, minilm.feeds, quantized, write_tuned=write_tuned)
+
+
+MODELS: dict[str, Model] = {
+    model.name: model
+    for model in [
+        *image_models("resnet50", write_resnet50),
+        *image_models("mobilenetv2", write_mobilenetv2),
+        minilm_model("minilm_fp32", "onnx/model.onnx", quantized=False),
+        minilm_model("minilm_int8", "onnx/model_quantized.onnx", quantized=True),
+    ]
+}
+
+
+def add_models_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--models",
+        nargs="+",
+        choices=MODELS,
+        default=[name for name, model in MODELS.items() if not model.qdq_twin],
+        metavar="NAME",
+        help="any of %(choices)s (default: all but the QOperator forms)",
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_models_argument(parser)
+    for name in parser.parse_args().models:
+        print(MODELS[name].path(), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,59 @@
+"""Decides whether an output is right, from onnxruntime's results."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bench.arrays import Array
+from bench.engines import open_onnxruntime
+from bench.models import MODELS, Model
+
+RTOL = 1e-3
+ATOL = 1e-4
+MIN_COSINE = 0.999
+
+
+@dataclass(frozen=True)
+class Verdict:
+    agrees: bool
+    detail: str
+
+
+def cosine(a: Array, b: Array) -> float:
+    x, y = a.ravel().astype(np.float64), b.ravel().astype(np.float64)
+    return float(x @ y / (np.linalg.norm(x) * np.linalg.norm(y)))
+
+
+class Oracle:
+    """onnxruntime's unoptimized and optimized outputs for each of a model's feeds.
+
+    An int8 output must reach MIN_COSINE against one of them. Where the two are further apart than
+    that on any feed, their own lowest cosine is the bar. Neither run may saturate, or the bar would
+    let anything through: so the optimized one uses the widened kernels, and a QOperator model,
+    which saturates even unoptimized, is judged by its QDQ twin.
+    """
+
+    def __init__(self, model: Model) -> None:
+        path = MODELS[model.qdq_twin or model.name].path()
+        self.quantized = model.quantized
+        self.feeds = model.feeds()
+        self.unoptimized = list(map(open_onnxruntime(path, 0, optimized=False), self.feeds))
+        self.optimized = list(map(open_onnxruntime(path, 0, widened=True), self.feeds))
+        self.min_cosine = min(MIN_COSINE, *map(cosine, self.unoptimized, self.optimized))
+
+    def judge(self, feed_index: int, output: Array) -> Verdict:
+        expected = self.unoptimized[feed_index]
+        if (output.dtype, output.shape) != (expected.dtype, expected.shape):
+            wanted = f"{expected.dtype}{list(expected.shape)}"
+            return Verdict(agrees=False, detail=f"{output.dtype}{list(output.shape)}, not {wanted}")
+        if not self.quantized:
+            error = np.abs(output - expected)
+            share = float(np.max(error / (ATOL + RTOL * np.abs(expected))))
+            return Verdict(share <= 1, f"largest error {error.max():.1e}, {share:.0%} of tolerance")
+        unoptimized = cosine(output, expected)
+        optimized = cosine(output, self.optimized[feed_index])
+        return Verdict(
+            max(unoptimized, optimized) >= self.min_cosine,
+            f"cosine {unoptimized:.5f} to unoptimized, {optimized:.5f} to optimized, "
+            f"needs {self.min_cosine:.5f}",
+        )
