@@ -90,6 +90,16 @@ MODELS: dict[str, Model] = {
 }
 
 
+def free_sizes(path: Path, feed: Feed) -> dict[str, int]:
+    """Return the size that the feed gives to each named dimension."""
+    return {
+        dim.dim_param: size
+        for value in onnx.load(path).graph.input
+        for dim, size in zip(value.type.tensor_type.shape.dim, feed[value.name].shape, strict=True)
+        if dim.dim_param
+    }
+
+
 def add_models_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--models",

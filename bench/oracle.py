@@ -6,7 +6,7 @@ import numpy as np
 
 from bench.arrays import Array
 from bench.engines import open_onnxruntime
-from bench.models import MODELS, Model
+from bench.models import MODELS, Model, free_sizes
 
 RTOL = 1e-3
 ATOL = 1e-4
@@ -40,6 +40,11 @@ class Oracle:
         self.unoptimized = list(map(open_onnxruntime(path, 0, optimized=False), self.feeds))
         self.optimized = list(map(open_onnxruntime(path, 0, widened=True), self.feeds))
         self.min_cosine = min(MIN_COSINE, *map(cosine, self.unoptimized, self.optimized))
+        if self.min_cosine < MIN_COSINE:
+            # The model amplifies rounding, and fixed shapes make onnxruntime fuse and round anew.
+            for feed, expected in zip(self.feeds, self.unoptimized, strict=True):
+                run = open_onnxruntime(path, 0, widened=True, sizes=free_sizes(path, feed))
+                self.min_cosine = min(self.min_cosine, cosine(expected, run(feed)))
 
     def judge(self, feed_index: int, output: Array) -> Verdict:
         expected = self.unoptimized[feed_index]

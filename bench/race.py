@@ -4,15 +4,11 @@ import argparse
 import sys
 from dataclasses import dataclass
 from importlib.metadata import version
-from pathlib import Path
-
-import onnx
 
 import lonnx
 from bench import memory
-from bench.arrays import Feed
 from bench.engines import Runner, open_lonnx, open_onnxruntime, open_openvino
-from bench.models import MODELS, Model, add_models_argument
+from bench.models import MODELS, Model, add_models_argument, free_sizes
 from bench.oracle import Oracle, Verdict
 from bench.timing import median_milliseconds
 
@@ -31,16 +27,6 @@ class Entrant:
     form: str  # Empty for an engine's default.
     run: Runner
     verdict: Verdict
-
-
-def free_sizes(path: Path, feed: Feed) -> dict[str, int]:
-    """Return the size that the feed gives to each named dimension."""
-    return {
-        dim.dim_param: size
-        for value in onnx.load(path).graph.input
-        for dim, size in zip(value.type.tensor_type.shape.dim, feed[value.name].shape, strict=True)
-        if dim.dim_param
-    }
 
 
 def enter(model: Model, oracle: Oracle, threads: int) -> list[Entrant]:
