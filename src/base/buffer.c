@@ -1,0 +1,69 @@
+#include "base/buffer.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/error.h"
+
+/* Large blocks are mapped, so that freeing one returns it to the system. malloc would keep the
+ * weights that compiling has replaced, and double the process's memory. AddressSanitizer only
+ * guards what comes from malloc. */
+#ifdef __SANITIZE_ADDRESS__
+#define MAPPED_FROM SIZE_MAX
+#else
+#define MAPPED_FROM ((size_t)64 << 10)
+#endif
+
+#define HUGE_PAGE ((size_t)2 << 20)
+
+static void *allocate(size_t bytes)
+{
+    if (bytes < MAPPED_FROM)
+        return aligned_alloc(LNX_CACHE_LINE, bytes);
+    void *data = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (data == MAP_FAILED)
+        return NULL;
+#ifdef MADV_HUGEPAGE
+    if (bytes >= HUGE_PAGE)
+        madvise(data, bytes, MADV_HUGEPAGE);
+#endif
+    return data;
+}
+
+static bool exceeds_machine(size_t bytes)
+{
+    return bytes > HUGE_PAGE &&
+           bytes / (size_t)sysconf(_SC_PAGESIZE) >= (size_t)sysconf(_SC_PHYS_PAGES);
+}
+
+lnx_status lnx_buffer_reserve(lnx_buffer *buffer, size_t bytes, lnx_error *error)
+{
+    if (buffer->data && bytes <= buffer->capacity)
+        return LNX_OK;
+    lnx_buffer_free(buffer);
+    size_t capacity = lnx_round_up(lnx_max(bytes, 1), LNX_CACHE_LINE);
+    buffer->data = exceeds_machine(bytes) ? NULL : allocate(capacity);
+    if (!buffer->data)
+        return lnx_fail(error, LNX_OUT_OF_MEMORY, "out of memory: cannot allocate %.1f MB",
+                        (double)bytes / 1e6);
+    buffer->capacity = capacity;
+    return LNX_OK;
+}
+
+void lnx_buffer_free(lnx_buffer *buffer)
+{
+    if (buffer->capacity < MAPPED_FROM)
+        free(buffer->data);
+    else
+        munmap(buffer->data, buffer->capacity);
+    *buffer = (lnx_buffer){0};
+}
+
+size_t lnx_buffer_part(size_t *total, size_t bytes)
+{
+    const size_t limit = SIZE_MAX / 4 + 1;
+    size_t offset = *total;
+    *total = lnx_min(offset + lnx_round_up(lnx_min(bytes, limit), LNX_CACHE_LINE), limit);
+    return offset;
+}

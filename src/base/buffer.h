@@ -1,0 +1,19 @@
+/* A block of memory for tensor data, aligned to a cache line. A zeroed buffer is empty. */
+#pragma once
+
+#include "base/common.h"
+
+typedef struct lnx_buffer {
+    char *data;
+    size_t capacity;
+} lnx_buffer;
+
+/* Makes data point to at least this many bytes. Growing loses the contents. Fails for more than
+ * the machine's memory, which the system would promise and then kill the process over. */
+lnx_status lnx_buffer_reserve(lnx_buffer *buffer, size_t bytes, lnx_error *error);
+
+void lnx_buffer_free(lnx_buffer *buffer);
+
+/* For dividing a buffer: returns the aligned offset of a new part and advances *total past it.
+ * On overflow *total sticks at a size that cannot be reserved. */
+size_t lnx_buffer_part(size_t *total, size_t bytes);

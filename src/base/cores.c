@@ -1,0 +1,80 @@
+#include "base/cores.h"
+
+#include <limits.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Reads up to two numbers from a control file. One that is missing, or "max", is left as 0. */
+static void read_numbers(const char *folder, const char *name, long long numbers[2])
+{
+    char path[PATH_MAX + 32], text[64] = "";
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "re");
+    if (file) {
+        if (!fgets(text, sizeof text, file))
+            text[0] = '\0';
+        fclose(file);
+    }
+    char *rest;
+    numbers[0] = strtoll(text, &rest, 10);
+    numbers[1] = strtoll(rest, NULL, 10);
+}
+
+static size_t folder_quota(const char *folder, bool unified)
+{
+    long long quota[2], period[2];
+    read_numbers(folder, unified ? "cpu.max" : "cpu.cfs_quota_us", quota);
+    if (!unified) {
+        read_numbers(folder, "cpu.cfs_period_us", period);
+        quota[1] = period[0];
+    }
+    if (quota[0] <= 0 || quota[1] <= 0)
+        return SIZE_MAX;
+    return lnx_divide_up((size_t)quota[0], (size_t)quota[1]);
+}
+
+static size_t hierarchy_quota(const char *root, const char *controllers, const char *group)
+{
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s/%s/%s", root, controllers, group);
+    size_t cores = SIZE_MAX;
+    for (char *end = folder + strlen(folder); end && end > folder + strlen(root);
+         end = strrchr(folder, '/')) {
+        *end = '\0';
+        cores = lnx_min(cores, folder_quota(folder, *controllers == '\0'));
+    }
+    return cores;
+}
+
+size_t lnx_cgroup_cores(const char *membership, const char *root)
+{
+    FILE *file = fopen(membership, "re");
+    if (!file)
+        return SIZE_MAX;
+    size_t cores = SIZE_MAX;
+    char line[PATH_MAX / 2];
+    while (fgets(line, sizeof line, file)) { /* ID:CONTROLLERS:PATH, with none for version 2. */
+        char *rest = line;
+        strsep(&rest, ":");
+        const char *controllers = strsep(&rest, ":"), *group = strsep(&rest, "\n");
+        if (group && (*controllers == '\0' || strstr(controllers, "cpu")))
+            cores = lnx_min(cores, hierarchy_quota(root, controllers, group));
+    }
+    fclose(file);
+    return cores;
+}
+
+size_t lnx_allowed_cores(void)
+{
+    long cores = sysconf(_SC_NPROCESSORS_ONLN);
+#ifdef __linux__
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+        cores = CPU_COUNT(&allowed);
+#endif
+    return lnx_min(cores > 0 ? (size_t)cores : 1,
+                   lnx_cgroup_cores("/proc/self/cgroup", "/sys/fs/cgroup"));
+}

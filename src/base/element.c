@@ -1,0 +1,144 @@
+#include "base/element.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/minifloat.h"
+
+uint64_t lnx_get_bits(const lnx_tensor *tensor, size_t index)
+{
+    const uint8_t *bytes = tensor->data;
+    size_t width = lnx_dtype_bits(tensor->dtype);
+    if (width <= 8)
+        return (bytes[index * width / 8] >> (index * width % 8)) & ((1U << width) - 1);
+    uint64_t bits = 0;
+    memcpy(&bits, bytes + index * (width / 8), width / 8);
+    return bits;
+}
+
+void lnx_set_bits(const lnx_tensor *tensor, size_t index, uint64_t bits)
+{
+    uint8_t *bytes = tensor->data;
+    size_t width = lnx_dtype_bits(tensor->dtype);
+    if (width >= 8) {
+        memcpy(bytes + index * (width / 8), &bits, width / 8);
+        return;
+    }
+    uint8_t *byte = &bytes[index * width / 8];
+    unsigned shift = index * width % 8, mask = ((1U << width) - 1) << shift;
+    /* The last element also clears the padding after it. */
+    unsigned kept = index + 1 == lnx_tensor_count(tensor) ? (1U << shift) - 1 : ~mask;
+    *byte = (uint8_t)((*byte & kept) | ((bits << shift) & mask));
+}
+
+/* C leaves the result undefined out of range, where this saturates. NaN gives 0. */
+static int64_t truncate_real(double value, bool is_uint64)
+{
+    if (is_uint64 && value >= 0x1p63)
+        return (int64_t)(value >= 0x1p64 ? UINT64_MAX : (uint64_t)value);
+    if (isnan(value))
+        return 0;
+    return value >= 0x1p63 ? INT64_MAX : value < -0x1p63 ? INT64_MIN : (int64_t)value;
+}
+
+double lnx_get_real(const lnx_tensor *tensor, size_t index)
+{
+    const char *bytes = tensor->data;
+    if (tensor->dtype == LNX_FLOAT32) {
+        float value;
+        memcpy(&value, bytes + index * sizeof value, sizeof value);
+        return value;
+    }
+    if (tensor->dtype == LNX_FLOAT64) {
+        double value;
+        memcpy(&value, bytes + index * sizeof value, sizeof value);
+        return value;
+    }
+    if (lnx_dtype_in(tensor->dtype, LNX_FLOATS))
+        return lnx_minifloat_decode(tensor->dtype, (uint32_t)lnx_get_bits(tensor, index));
+    if (tensor->dtype == LNX_UINT64)
+        return (double)lnx_get_bits(tensor, index);
+    return (double)lnx_get_int(tensor, index);
+}
+
+int64_t lnx_get_int(const lnx_tensor *tensor, size_t index)
+{
+    if (lnx_dtype_in(tensor->dtype, LNX_FLOATS))
+        return truncate_real(lnx_get_real(tensor, index), false);
+    uint64_t bits = lnx_get_bits(tensor, index);
+    if (tensor->dtype == LNX_BOOL)
+        return bits != 0;
+    if (!lnx_dtype_in(tensor->dtype, LNX_SIGNED))
+        return (int64_t)bits;
+    uint64_t sign = (uint64_t)lnx_dtype_highest(tensor->dtype) + 1;
+    return (int64_t)((bits ^ sign) - sign);
+}
+
+void lnx_set_real(const lnx_tensor *tensor, size_t index, double value)
+{
+    char *bytes = tensor->data;
+    if (tensor->dtype == LNX_FLOAT32) {
+        float narrow = (float)value;
+        memcpy(bytes + index * sizeof narrow, &narrow, sizeof narrow);
+    } else if (tensor->dtype == LNX_FLOAT64) {
+        memcpy(bytes + index * sizeof value, &value, sizeof value);
+    } else if (lnx_dtype_in(tensor->dtype, LNX_FLOATS)) {
+        lnx_set_bits(tensor, index, lnx_minifloat_encode(tensor->dtype, value, true));
+    } else if (tensor->dtype == LNX_BOOL) {
+        lnx_set_bits(tensor, index, value != 0);
+    } else {
+        lnx_set_bits(tensor, index, (uint64_t)truncate_real(value, tensor->dtype == LNX_UINT64));
+    }
+}
+
+void lnx_set_int(const lnx_tensor *tensor, size_t index, int64_t value)
+{
+    if (tensor->dtype == LNX_FLOAT32) /* Going through double could round twice. */
+        lnx_set_real(tensor, index, (float)value);
+    else if (lnx_dtype_in(tensor->dtype, LNX_FLOATS | LNX_BOOLS))
+        lnx_set_real(tensor, index, (double)value);
+    else
+        lnx_set_bits(tensor, index, (uint64_t)value);
+}
+
+double lnx_round_to(lnx_dtype dtype, double value)
+{
+    if (dtype == LNX_FLOAT32)
+        return (float)value;
+    if (dtype == LNX_FLOAT64)
+        return value;
+    return lnx_minifloat_decode(dtype, lnx_minifloat_encode(dtype, value, true));
+}
+
+void lnx_copy_elements(const lnx_tensor *to, size_t to_index, const lnx_tensor *from,
+                       size_t from_index, size_t count)
+{
+    size_t size = lnx_dtype_bits(to->dtype) / 8;
+    if (size == 0) {
+        for (size_t i = 0; i < count; i++)
+            lnx_set_bits(to, to_index + i, lnx_get_bits(from, from_index + i));
+    } else if (count) {
+        memcpy((char *)to->data + to_index * size, (const char *)from->data + from_index * size,
+               count * size);
+    }
+}
+
+bool lnx_element_less(const lnx_tensor *a, size_t a_index, const lnx_tensor *b, size_t b_index)
+{
+    if (lnx_dtype_in(a->dtype, LNX_FLOATS))
+        return lnx_get_real(a, a_index) < lnx_get_real(b, b_index);
+    if (a->dtype == LNX_UINT64)
+        return lnx_get_bits(a, a_index) < lnx_get_bits(b, b_index);
+    return lnx_get_int(a, a_index) < lnx_get_int(b, b_index);
+}
+
+bool lnx_element_equal(const lnx_tensor *a, size_t a_index, const lnx_tensor *b, size_t b_index)
+{
+    if (a->dtype == LNX_STRING) {
+        const lnx_string *x = (lnx_string *)a->data + a_index, *y = (lnx_string *)b->data + b_index;
+        return x->size == y->size && (x->size == 0 || memcmp(x->data, y->data, x->size) == 0);
+    }
+    if (lnx_dtype_in(a->dtype, LNX_FLOATS))
+        return lnx_get_real(a, a_index) == lnx_get_real(b, b_index);
+    return lnx_get_int(a, a_index) == lnx_get_int(b, b_index);
+}

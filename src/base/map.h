@@ -1,0 +1,28 @@
+/* A hash table from byte strings to pointers, living in an arena. Keys are not copied. */
+#pragma once
+
+#include <string.h>
+
+#include "base/arena.h"
+
+typedef struct lnx_map {
+    lnx_arena *arena;
+    struct lnx_map_entry *entries;
+    size_t capacity, count;
+} lnx_map;
+
+/* The key's value, or NULL. */
+void *lnx_map_get(const lnx_map *map, const void *key, size_t size);
+
+/* Sets the key's value. False when memory runs out. */
+bool lnx_map_put(lnx_map *map, const void *key, size_t size, const void *value);
+
+static inline void *lnx_map_get_name(const lnx_map *map, const char *name)
+{
+    return lnx_map_get(map, name, strlen(name));
+}
+
+static inline bool lnx_map_put_name(lnx_map *map, const char *name, const void *value)
+{
+    return lnx_map_put(map, name, strlen(name), value);
+}

@@ -1,0 +1,84 @@
+#include "base/minifloat.h"
+
+#include <math.h>
+
+/* Codes are without the sign bit, except for the NaN that takes the place of negative zero. */
+typedef struct layout {
+    int mantissa_bits, bias;
+    uint32_t sign, largest, infinity, nan; /* infinity is 0 where the type has none. */
+} layout;
+
+static const layout layouts[] = {
+    [LNX_FLOAT16] = {10, 15, 0x8000, 0x7BFF, 0x7C00, 0x7E00},
+    [LNX_BFLOAT16] = {7, 127, 0x8000, 0x7F7F, 0x7F80, 0x7FC0},
+    [LNX_FLOAT8_E4M3FN] = {3, 7, 0x80, 0x7E, 0, 0x7F},
+    [LNX_FLOAT8_E4M3FNUZ] = {3, 8, 0x80, 0x7F, 0, 0x80},
+    [LNX_FLOAT8_E5M2] = {2, 15, 0x80, 0x7B, 0x7C, 0x7E},
+    [LNX_FLOAT8_E5M2FNUZ] = {2, 16, 0x80, 0x7F, 0, 0x80},
+    [LNX_FLOAT4_E2M1] = {1, 1, 0x8, 0x7, 0, 0x8}, /* No NaN: it becomes negative zero. */
+};
+
+enum { E8M0_BIAS = 127, E8M0_NAN = 255 };
+
+static bool lacks_negative_zero(lnx_dtype dtype)
+{
+    return dtype == LNX_FLOAT8_E4M3FNUZ || dtype == LNX_FLOAT8_E5M2FNUZ;
+}
+
+double lnx_minifloat_decode(lnx_dtype dtype, uint32_t bits)
+{
+    if (dtype == LNX_FLOAT8_E8M0)
+        return bits == E8M0_NAN ? NAN : ldexp(1, (int)bits - E8M0_BIAS);
+    const layout *type = &layouts[dtype];
+    if (lacks_negative_zero(dtype) && bits == type->nan)
+        return NAN;
+    uint32_t code = bits & (type->sign - 1), one = 1U << type->mantissa_bits;
+    double magnitude;
+    if (code > type->largest)
+        magnitude = code == type->infinity ? INFINITY : NAN;
+    else if (code < one)
+        magnitude = ldexp(code, 1 - type->bias - type->mantissa_bits);
+    else
+        magnitude = ldexp(one + code % one, (int)(code / one) - type->bias - type->mantissa_bits);
+    return bits & type->sign ? -magnitude : magnitude;
+}
+
+static uint32_t encode_e8m0(double value, bool saturate)
+{
+    if (isnan(value))
+        return E8M0_NAN;
+    double code = ceil(log2(fabs(value))) + E8M0_BIAS;
+    if (code >= 0 && code < E8M0_NAN)
+        return (uint32_t)code;
+    return !saturate ? E8M0_NAN : code < 0 ? 0 : E8M0_NAN - 1;
+}
+
+/* The code of a magnitude if the exponent had no upper limit. */
+static uint32_t round_magnitude(const layout *type, double magnitude)
+{
+    if (isinf(magnitude))
+        return UINT32_MAX;
+    int lowest = 1 - type->bias;
+    int exponent = magnitude < ldexp(1, lowest) ? lowest : ilogb(magnitude);
+    double steps = nearbyint(ldexp(magnitude, type->mantissa_bits - exponent));
+    return ((uint32_t)(exponent - lowest) << type->mantissa_bits) + (uint32_t)steps;
+}
+
+uint32_t lnx_minifloat_encode(lnx_dtype dtype, double value, bool saturate)
+{
+    if (dtype == LNX_FLOAT8_E8M0)
+        return encode_e8m0(value, saturate);
+    const layout *type = &layouts[dtype];
+    uint32_t sign = signbit(value) ? type->sign : 0;
+    if (isnan(value))
+        return type->nan | sign;
+    uint32_t code = round_magnitude(type, fabs(value));
+    if (code > type->largest) {
+        bool is_float8 = type->sign == 0x80;
+        if (dtype == LNX_FLOAT4_E2M1 || (is_float8 && saturate))
+            code = type->largest;
+        else
+            code = type->infinity ? type->infinity : type->nan;
+    }
+    return code == 0 && lacks_negative_zero(dtype) ? 0 : code | sign;
+}

@@ -1,0 +1,40 @@
+/* Visits a shape in row-major order, a row at a time, following several strided operands.
+ *
+ *     for (lnx_walk_start(&walk); walk.rows_left; lnx_walk_next(&walk))
+ *         for (int64_t i = 0; i < walk.length; i++)
+ *             use(walk.at[0] + i * walk.step[0]);
+ */
+#pragma once
+
+#include "base/tensor.h"
+
+enum { LNX_WALK_OPERANDS = 4 };
+
+typedef struct lnx_walk {
+    int rank, operands;
+    int64_t dims[LNX_MAX_RANK], strides[LNX_WALK_OPERANDS][LNX_MAX_RANK];
+    int64_t origin[LNX_WALK_OPERANDS];
+    /* Set by lnx_walk_start: */
+    int64_t rows_left, length, step[LNX_WALK_OPERANDS];
+    int64_t at[LNX_WALK_OPERANDS], index[LNX_MAX_RANK];
+} lnx_walk;
+
+/* A walk over the tensor's shape, with the tensor itself as operand 0. */
+void lnx_walk_init(lnx_walk *walk, const lnx_tensor *shape);
+
+/* Adds an operand whose first element is at origin. */
+void lnx_walk_add(lnx_walk *walk, int64_t origin, const int64_t *strides);
+
+/* Adds a dense operand that broadcasts to the walk's shape. */
+void lnx_walk_add_broadcast(lnx_walk *walk, const lnx_tensor *operand);
+
+/* Merges axes to make rows as long as they can be. Afterwards, dims holds the outer axes only. */
+void lnx_walk_start(lnx_walk *walk);
+
+void lnx_walk_next(lnx_walk *walk);
+
+/* Limits a walk that has just been started to count rows, from the given one on. */
+void lnx_walk_seek(lnx_walk *walk, int64_t row, int64_t count);
+
+/* Copies the rows that are left of a started walk, from operand 1 to operand 0. */
+void lnx_walk_copy(lnx_walk *walk, const lnx_tensor *to, const lnx_tensor *from);

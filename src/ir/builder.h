@@ -1,0 +1,71 @@
+/* Makes nodes. Each is checked and typed as it is made, and folded if its operands are constant.
+ *
+ * The builder keeps its first error and ignores later calls, which return a harmless placeholder
+ * and never NULL. So a rule or a pass reads straight down, and its caller checks status once. */
+#pragma once
+
+#include "ir/graph.h"
+
+typedef struct lnx_builder {
+    lnx_module *module;
+    lnx_graph *graph;
+    lnx_node *before;       /* New nodes go in front of this one, or last if it is NULL. */
+    const char *origin;     /* For new nodes and for errors. */
+    bool folds_large;       /* Whether to fold results of more than a few kilobytes. */
+    const lnx_op *unfolded; /* An operator that is left alone even on constants. */
+    lnx_status status;
+    lnx_error *error;
+    lnx_value placeholder;
+} lnx_builder;
+
+void lnx_builder_init(lnx_builder *b, lnx_module *module, lnx_error *error);
+
+/* Records the first error, prefixed with the origin. Returns the placeholder. */
+LNX_PRINTF(3, 4) lnx_value *lnx_reject(lnx_builder *b, lnx_status status, const char *format, ...);
+
+/* Records a status whose message is in b->error already. Returns whether the builder is sound. */
+bool lnx_builder_accept(lnx_builder *b, lnx_status status);
+
+/* Zeroed memory that lives as long as the module. NULL, with the error recorded, on failure. */
+void *lnx_builder_alloc(lnx_builder *b, size_t count, size_t size);
+
+/* A value of the current graph that no node makes: an input. Unknown sizes get new symbols. */
+lnx_value *lnx_new_value(lnx_builder *b, const lnx_tensor *type);
+
+/* A copy of the tensor. Equal small constants are the same value. */
+lnx_value *lnx_constant(lnx_builder *b, const lnx_tensor *tensor);
+
+/* The same, but a large tensor's data is only pointed to, until lnx_own_constants. */
+lnx_value *lnx_borrowed_constant(lnx_builder *b, const lnx_tensor *tensor, bool mapped);
+
+/* A constant that takes over the buffer, which holds its data. */
+lnx_value *lnx_adopted_constant(lnx_builder *b, const lnx_tensor *type, lnx_buffer *data);
+
+/* A constant that shares another's data. */
+lnx_value *lnx_constant_view(lnx_builder *b, const lnx_tensor *type, lnx_value *source);
+
+/* Makes a node, and sets every entry of outputs. attrs may be NULL, and so may optional inputs. */
+void lnx_emit_all(lnx_builder *b, const lnx_op *op, const lnx_attrs *attrs,
+                  lnx_value *const *inputs, size_t input_count, lnx_value **outputs,
+                  size_t output_count);
+
+/* The same for an operator with one result. */
+lnx_value *lnx_emit(lnx_builder *b, const lnx_op *op, const lnx_attrs *attrs,
+                    lnx_value *const *inputs, size_t input_count);
+
+#define LNX_EMIT(b, op, attrs, ...)                      \
+    lnx_emit(b, op, attrs, (lnx_value *[]){__VA_ARGS__}, \
+             sizeof((lnx_value *[]){__VA_ARGS__}) / sizeof(lnx_value *))
+
+/* Sets outputs to the node's results as constants, if they can be computed now. */
+bool lnx_fold(lnx_builder *b, const lnx_node *node, lnx_value **outputs);
+
+/* Links a node with its operands counted as used, and results of the given types. For operators
+ * with regions, which have no shape function. NULL on failure. */
+lnx_node *lnx_append(lnx_builder *b, const lnx_op *op, const lnx_attrs *attrs,
+                     lnx_value *const *inputs, size_t input_count, const lnx_tensor *types,
+                     size_t output_count);
+
+/* Gives the node regions that were built reading outer values directly. Each such value becomes
+ * one more operand of the node, and one more input of every region. */
+void lnx_attach_regions(lnx_builder *b, lnx_node *node, lnx_graph *const *regions, size_t count);

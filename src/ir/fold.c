@@ -1,0 +1,115 @@
+/* Constant folding, with the reference evaluator.
+ *
+ * Operators that only move data are also evaluated on shapes that hold symbols. That carries sizes
+ * through the Shape, Gather and Concat chains that exporters write, with no algebra. */
+#include <stdlib.h>
+
+#include "ir/builder.h"
+
+/* While a model is imported, its names keep constants alive that the IR cannot count. So large
+ * results wait for the passes, which free each operand as soon as it has been folded. */
+#define SMALL_RESULT ((size_t)16 << 10)
+
+/* A result that dwarfs its operands, such as a huge fill, is cheaper to make at run time. */
+#define FREE_GROWTH ((size_t)64 << 20)
+#define GROWTH_FACTOR 8
+
+static bool is_worth_folding(const lnx_builder *b, const lnx_node *node)
+{
+    size_t operands = 0, results = 0;
+    for (size_t i = 0; i < node->input_count; i++) {
+        if (node->in[i] && !lnx_is_constant(node->in[i]))
+            return false;
+        operands += node->in[i] ? lnx_tensor_bytes(&node->in[i]->type) : 0;
+    }
+    for (size_t i = 0; i < node->output_count; i++) {
+        if (!lnx_shape_known(&node->out[i]->type))
+            return false;
+        results += lnx_tensor_bytes(&node->out[i]->type);
+    }
+    if (node->op->traits & LNX_VIEW || results <= SMALL_RESULT)
+        return true;
+    return b->folds_large && results <= lnx_max(FREE_GROWTH, GROWTH_FACTOR * operands);
+}
+
+static bool carries_symbols(const lnx_node *node)
+{
+    if (!node->out[0]->type.data)
+        return false;
+    if (node->op->traits & LNX_READS_SHAPE)
+        return true;
+    if (!(node->op->traits & LNX_MOVES))
+        return false;
+    for (size_t i = 0; i < node->input_count; i++) {
+        bool is_moved = i == 0 || node->op->traits & LNX_VARIADIC;
+        if (node->in[i] &&
+            !(is_moved ? node->in[i]->type.data != NULL : lnx_is_constant(node->in[i])))
+            return false;
+    }
+    return true;
+}
+
+/* Evaluates the node into the given results, whose data is set. */
+static bool evaluate(lnx_builder *b, const lnx_node *node, lnx_tensor *results)
+{
+    lnx_tensor **tensors = calloc(node->input_count + node->output_count, sizeof(lnx_tensor *));
+    if (!tensors)
+        return lnx_builder_accept(b, lnx_no_memory(b->error));
+    for (size_t i = 0; i < node->input_count; i++)
+        tensors[i] = node->in[i] ? &node->in[i]->type : NULL;
+    for (size_t i = 0; i < node->output_count; i++)
+        tensors[node->input_count + i] = &results[i];
+    lnx_buffer scratch = {0};
+    lnx_call call = lnx_node_call(node, tensors, b->error);
+    call.scratch = &scratch;
+    lnx_status status = lnx_results_empty(&call) ? LNX_OK : node->op->evaluate(&call);
+    lnx_buffer_free(&scratch);
+    free(tensors);
+    return lnx_builder_accept(b, status);
+}
+
+static bool fold_symbols(lnx_builder *b, const lnx_node *node, lnx_value **outputs)
+{
+    lnx_tensor *result = &node->out[0]->type;
+    if (!evaluate(b, node, result))
+        return false;
+    for (size_t i = 0; i < lnx_tensor_count(result); i++)
+        if (lnx_is_unknown(((const int64_t *)result->data)[i]))
+            return false;
+    outputs[0] = lnx_constant(b, result);
+    return true;
+}
+
+static void fold_constants(lnx_builder *b, const lnx_node *node, lnx_value **outputs)
+{
+    lnx_tensor *results = lnx_builder_alloc(b, node->output_count, sizeof *results);
+    lnx_buffer *buffers = lnx_builder_alloc(b, node->output_count, sizeof *buffers);
+    if (!results || !buffers)
+        return;
+    for (size_t i = 0; i < node->output_count && b->status == LNX_OK; i++) {
+        results[i] = node->out[i]->type;
+        lnx_builder_accept(
+            b, lnx_buffer_reserve(&buffers[i], lnx_tensor_bytes(&results[i]), b->error));
+        results[i].data = buffers[i].data;
+    }
+    if (b->status == LNX_OK)
+        evaluate(b, node, results);
+    for (size_t i = 0; i < node->output_count; i++) {
+        if (b->status == LNX_OK)
+            outputs[i] = lnx_adopted_constant(b, &results[i], &buffers[i]);
+        lnx_buffer_free(&buffers[i]);
+    }
+}
+
+bool lnx_fold(lnx_builder *b, const lnx_node *node, lnx_value **outputs)
+{
+    if (!node->op->evaluate || node->op == b->unfolded)
+        return false;
+    if (!is_worth_folding(b, node))
+        return carries_symbols(node) && fold_symbols(b, node, outputs) && b->status == LNX_OK;
+    if (node->op->traits & LNX_VIEW)
+        outputs[0] = lnx_constant_view(b, &node->out[0]->type, node->in[0]);
+    else
+        fold_constants(b, node, outputs);
+    return b->status == LNX_OK;
+}

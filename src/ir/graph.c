@@ -1,0 +1,148 @@
+#include "ir/graph.h"
+
+#include "base/file.h"
+
+void lnx_module_free(lnx_module *module)
+{
+    for (lnx_value *value = module->large_constants; value; value = value->next_large)
+        lnx_buffer_free(&value->storage);
+    lnx_arena_free(&module->arena);
+    *module = (lnx_module){0};
+}
+
+/* Frees a large constant's data. Its type stays, for shape functions to read. */
+static void drop_data(lnx_value *constant)
+{
+    if (!constant->storage.data && !constant->borrowed && !constant->owner)
+        return;
+    if (constant->mapped)
+        lnx_file_evict(constant->type.data, lnx_tensor_bytes(&constant->type));
+    lnx_buffer_free(&constant->storage);
+    lnx_value *owner = constant->owner;
+    constant->type.data = constant->owner = NULL;
+    constant->borrowed = constant->mapped = false;
+    if (owner)
+        lnx_release(owner);
+}
+
+static bool is_unused(const lnx_node *node)
+{
+    for (size_t i = 0; i < node->output_count; i++)
+        if (node->out[i]->uses)
+            return false;
+    return true;
+}
+
+static void add_if_dying(lnx_node *node, lnx_node **dying)
+{
+    if (node && !node->dead && is_unused(node)) {
+        node->dead = true;
+        node->next_dying = *dying;
+        *dying = node;
+    }
+}
+
+static void drop_use(lnx_value *value, lnx_node **dying)
+{
+    lnx_resolve(&value, 1);
+    if (!value || --value->uses)
+        return;
+    if (lnx_is_constant(value))
+        drop_data(value);
+    add_if_dying(value->producer, dying);
+}
+
+/* A list rather than recursion, since a chain of nodes can be as long as the graph. */
+static void bury(lnx_node *dying)
+{
+    while (dying) {
+        lnx_node *node = dying;
+        dying = node->next_dying;
+        for (size_t i = 0; i < node->input_count; i++)
+            drop_use(node->in[i], &dying);
+        for (size_t r = 0; r < node->region_count; r++) {
+            for (size_t i = 0; i < node->regions[r]->output_count; i++)
+                drop_use(node->regions[r]->outputs[i], &dying);
+            LNX_FOR_EACH_NODE (inner, node->regions[r])
+                add_if_dying(inner, &dying);
+        }
+    }
+}
+
+void lnx_release(lnx_value *value)
+{
+    lnx_node *dying = NULL;
+    drop_use(value, &dying);
+    bury(dying);
+}
+
+void lnx_kill_if_unused(lnx_node *node)
+{
+    lnx_node *dying = NULL;
+    add_if_dying(node, &dying);
+    bury(dying);
+}
+
+void lnx_replace(lnx_value *old, lnx_value *replacement)
+{
+    replacement->uses += old->uses;
+    old->uses = 0;
+    old->replacement = replacement;
+    lnx_kill_if_unused(old->producer);
+}
+
+void lnx_resolve(lnx_value **values, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        while (values[i] && values[i]->replacement)
+            values[i] = values[i]->replacement;
+}
+
+static void sweep_graph(lnx_graph *graph)
+{
+    for (lnx_node *node = graph->last; node; node = node->previous) {
+        lnx_kill_if_unused(node);
+        if (node->dead) {
+            *(node->previous ? &node->previous->next : &graph->first) = node->next;
+            *(node->next ? &node->next->previous : &graph->last) = node->previous;
+            continue;
+        }
+        for (size_t r = 0; r < node->region_count; r++)
+            sweep_graph(node->regions[r]);
+    }
+}
+
+void lnx_sweep(lnx_module *module)
+{
+    sweep_graph(&module->graph);
+    for (lnx_value *value = module->large_constants; value; value = value->next_large)
+        if (!value->uses)
+            drop_data(value);
+}
+
+/* Copies a piece at a time, so that the file's pages and the copy are never both in memory. */
+static lnx_status own_constant(lnx_value *value, lnx_error *error)
+{
+    const size_t piece = 1 << 20, bytes = lnx_tensor_bytes(&value->type);
+    const char *source = value->type.data;
+    LNX_TRY(lnx_buffer_reserve(&value->storage, bytes, error));
+    for (size_t at = 0; at < bytes; at += piece) {
+        memcpy(value->storage.data + at, source + at, lnx_min(piece, bytes - at));
+        if (value->mapped)
+            lnx_file_evict(source + at, lnx_min(piece, bytes - at));
+    }
+    value->type.data = value->storage.data;
+    value->borrowed = value->mapped = false;
+    return LNX_OK;
+}
+
+lnx_status lnx_own_constants(lnx_module *module, lnx_error *error)
+{
+    for (lnx_value *value = module->large_constants; value; value = value->next_large)
+        if (value->borrowed)
+            LNX_TRY(own_constant(value, error));
+    for (lnx_value *value = module->large_constants; value; value = value->next_large)
+        if (value->owner)
+            value->type.data = value->owner->type.data;
+    return LNX_OK;
+}

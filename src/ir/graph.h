@@ -1,0 +1,109 @@
+/* The core IR: typed SSA with regions.
+ *
+ * A region is closed: it reads only its own inputs and constants. The values that it needs from
+ * outside are operands of the node that holds it, so passes and lifetimes need no notion of scope.
+ */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/map.h"
+#include "ir/op.h"
+
+typedef struct lnx_value {
+    /* data holds a constant's contents. In another short int64 value it holds what is known of
+     * the contents, as numbers, symbols and LNX_UNKNOWN. */
+    lnx_tensor type;
+    struct lnx_graph *graph;   /* NULL for a constant, which every region may read. */
+    struct lnx_node *producer; /* NULL for a constant or a graph's input. */
+    struct lnx_value *replacement;
+    size_t uses;  /* As an operand or a graph's output. */
+    size_t index; /* Scratch space for whoever walks the graph; the runtime's slot in the end. */
+
+    /* Where a large constant's data lives. It is given up when the last use goes. */
+    lnx_buffer storage;
+    struct lnx_value *owner; /* The constant that this one is a view of. */
+    bool borrowed, mapped;   /* The data is the model file's; that file is mapped. */
+    struct lnx_value *next_large;
+} lnx_value;
+
+typedef struct lnx_node {
+    const lnx_op *op;
+    lnx_attrs attrs;
+    lnx_value **in, **out;
+    struct lnx_graph **regions;
+    size_t input_count, output_count, region_count;
+    const char *origin; /* The ONNX node that it comes from, as errors name it. */
+    struct lnx_node *previous, *next, *next_dying;
+    size_t serial; /* Rises in the order of creation. */
+    bool dead;     /* It no longer uses its operands, and the next sweep unlinks it. */
+} lnx_node;
+
+typedef struct lnx_graph {
+    lnx_node *first, *last;
+    lnx_value **inputs, **outputs;
+    size_t input_count, output_count;
+} lnx_graph;
+
+/* Owns a graph and all that is in it. A zeroed module is empty, and it must not move. */
+typedef struct lnx_module {
+    lnx_arena arena;
+    lnx_graph graph;
+    lnx_map small_constants;
+    lnx_value *large_constants;
+    size_t symbol_count, node_count;
+} lnx_module;
+
+#define LNX_FOR_EACH_NODE(node, graph)                                                            \
+    for (lnx_node *node = (graph)->first; node; node = node->next) /* NOLINT(*-macro-parentheses) \
+                                                                    */
+
+static inline bool lnx_is_constant(const lnx_value *value)
+{
+    return value && !value->graph;
+}
+
+/* The node that makes the value, if it is that operator. value may be NULL. */
+static inline lnx_node *lnx_made_by(const lnx_value *value, const lnx_op *op)
+{
+    return value && value->producer && value->producer->op == op ? value->producer : NULL;
+}
+
+/* A call of the node on tensors: one for each operand, and then one for each result. */
+static inline lnx_call lnx_node_call(const lnx_node *node, lnx_tensor *const *tensors,
+                                     lnx_error *error)
+{
+    return (lnx_call){.op = node->op,
+                      .attrs = &node->attrs,
+                      .in = (const lnx_tensor *const *)tensors,
+                      .out = tensors + node->input_count,
+                      .input_count = node->input_count,
+                      .output_count = node->output_count,
+                      .error = error};
+}
+
+void lnx_module_free(lnx_module *module);
+
+/* Drops one use. A node whose results have no use left dies, and so may its operands' nodes. */
+void lnx_release(lnx_value *value);
+
+/* Lets the node die if nothing uses it. */
+void lnx_kill_if_unused(lnx_node *node);
+
+/* Gives old's uses to its replacement. Later nodes see it once lnx_resolve has been applied to
+ * their operands, which the pass driver does as it walks. */
+void lnx_replace(lnx_value *old, lnx_value *replacement);
+void lnx_resolve(lnx_value **values, size_t count);
+
+/* Removes unused nodes, and frees the data of unused constants. */
+void lnx_sweep(lnx_module *module);
+
+/* Copies the constants that still borrow from the model file, so that it can be closed. Afterwards
+ * every constant is aligned. */
+lnx_status lnx_own_constants(lnx_module *module, lnx_error *error);
+
+/* Checks order, arity, use counts and types. A failure is a fault in a rule or a pass. */
+lnx_status lnx_verify(lnx_module *module, lnx_error *error);
+
+/* Writes the text form. */
+void lnx_print(lnx_module *module, FILE *stream);

@@ -1,0 +1,97 @@
+/* An ONNX model, decoded as it stands in the file. Tensor data points into the file where it can.
+ */
+#pragma once
+
+#include "base/file.h"
+#include "base/map.h"
+#include "base/tensor.h"
+
+enum { LNX_MAX_NESTING = 32 }; /* Of subgraphs. */
+
+typedef struct lnx_onnx_tensor {
+    const char *name;
+    lnx_tensor tensor; /* Its data may be misaligned. */
+    bool mapped;       /* The data is part of a mapped file. */
+} lnx_onnx_tensor;
+
+/* Numbered as in AttributeProto. */
+typedef enum lnx_attribute_type {
+    LNX_ATTRIBUTE_FLOAT = 1,
+    LNX_ATTRIBUTE_INT = 2,
+    LNX_ATTRIBUTE_STRING = 3,
+    LNX_ATTRIBUTE_TENSOR = 4,
+    LNX_ATTRIBUTE_GRAPH = 5,
+    LNX_ATTRIBUTE_FLOATS = 6,
+    LNX_ATTRIBUTE_INTS = 7,
+    LNX_ATTRIBUTE_STRINGS = 8,
+    LNX_ATTRIBUTE_SPARSE_TENSOR = 11 /* The reader makes it a dense tensor. */
+} lnx_attribute_type;
+
+/* A single number or string is a list of one. Strings have a NUL after their last byte. */
+typedef struct lnx_onnx_attribute {
+    const char *name;
+    lnx_attribute_type type;
+    size_t count;
+    const float *floats;
+    const int64_t *ints;
+    const lnx_string *strings;
+    const lnx_onnx_tensor *tensor;
+    const struct lnx_onnx_graph *graph;
+} lnx_onnx_attribute;
+
+/* Names are never NULL. An empty input or output name marks one that is left out. */
+typedef struct lnx_onnx_node {
+    const char *name, *op, *domain; /* The default domain is "". */
+    const char **inputs, **outputs;
+    lnx_onnx_attribute *attributes;
+    size_t input_count, output_count, attribute_count;
+} lnx_onnx_node;
+
+struct lnx_port {
+    const char *name;
+    lnx_tensor type; /* LNX_UNDEFINED unless it is declared as a tensor. */
+    const char *dim_names[LNX_MAX_RANK];
+};
+
+typedef struct lnx_onnx_graph {
+    lnx_onnx_node *nodes;
+    lnx_onnx_tensor *initializers;
+    lnx_port *inputs, *outputs;
+    size_t node_count, initializer_count, input_count, output_count;
+} lnx_onnx_graph;
+
+typedef struct lnx_onnx_opset {
+    const char *domain;
+    int64_t version;
+} lnx_onnx_opset;
+
+/* Where a file's bytes and its external data come from, and who owns what is decoded. */
+typedef struct lnx_onnx_source {
+    const char *path; /* NULL for bytes in memory. */
+    lnx_bytes bytes;
+    lnx_arena arena;
+    lnx_map external_files;
+    struct lnx_external_file *first_external;
+} lnx_onnx_source;
+
+typedef struct lnx_onnx_model {
+    lnx_onnx_source source;
+    lnx_onnx_graph graph;
+    lnx_onnx_opset *opsets;
+    size_t opset_count;
+} lnx_onnx_model;
+
+/* A zeroed source can be closed. It must not move once it is open. */
+lnx_status lnx_onnx_source_open(lnx_onnx_source *source, const char *path, lnx_error *error);
+void lnx_onnx_source_close(lnx_onnx_source *source);
+
+/* The whole of a file that a tensor names as its location, which must be in the model's folder. */
+lnx_status lnx_onnx_source_external(lnx_onnx_source *source, const char *location, lnx_bytes *out,
+                                    lnx_error *error);
+
+/* Copies a name out of the file, as a C string. */
+lnx_status lnx_onnx_source_name(lnx_onnx_source *source, lnx_bytes bytes, const char **out,
+                                lnx_error *error);
+
+/* Decodes model->source. */
+lnx_status lnx_onnx_read_model(lnx_onnx_model *model, lnx_error *error);

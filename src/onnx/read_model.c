@@ -1,0 +1,331 @@
+/* Decodes ModelProto and what it holds. value_info is skipped: it is often stale, and shapes are
+ * inferred anyway. */
+#include "base/error.h"
+#include "onnx/schema.h"
+#include "onnx/tensor_proto.h"
+
+typedef struct reader {
+    lnx_onnx_source *source;
+    lnx_error *error;
+    int depth;
+    bool too_deep;
+} reader;
+
+static lnx_status read_graph(reader *r, lnx_bytes message, lnx_onnx_graph *graph);
+
+static lnx_status finish(const reader *r, const lnx_wire *wire)
+{
+    return lnx_wire_check(wire, LNX_INVALID_MODEL, r->error);
+}
+
+static lnx_status read_name(const reader *r, const lnx_wire *wire, const char **out)
+{
+    return lnx_onnx_source_name(r->source, wire->bytes, out, r->error);
+}
+
+static lnx_status read_domain(const reader *r, const lnx_wire *wire, const char **out)
+{
+    LNX_TRY(read_name(r, wire, out));
+    if (strcmp(*out, "ai.onnx") == 0)
+        *out = "";
+    return LNX_OK;
+}
+
+/* Room for every occurrence of a field. */
+static void *allocate_for(const reader *r, lnx_bytes message, uint32_t field, size_t size)
+{
+    return lnx_arena_alloc(&r->source->arena, lnx_wire_count(message, field), size);
+}
+
+/* The last occurrence of a nested message. Its data is NULL if there is none. */
+static lnx_status find_message(const reader *r, lnx_bytes message, uint32_t field, lnx_bytes *out)
+{
+    *out = (lnx_bytes){0};
+    lnx_wire wire = {.rest = message};
+    while (lnx_wire_next(&wire))
+        if (wire.field == field && wire.type == LNX_WIRE_BYTES)
+            *out = wire.bytes;
+    return finish(r, &wire);
+}
+
+/* ---- Attributes ---- */
+
+/* A scalar that is left out is 0. */
+static lnx_status read_numbers(const reader *r, lnx_bytes message, uint32_t field,
+                               lnx_onnx_attribute *attribute)
+{
+    bool is_float = field == ATTRIBUTE_F || field == ATTRIBUTE_FLOATS;
+    size_t width = is_float ? sizeof(float) : sizeof(int64_t);
+    lnx_wire_list list =
+        lnx_wire_list_open(message, field, is_float ? LNX_WIRE_FIXED32 : LNX_WIRE_VARINT);
+    size_t count = lnx_wire_list_count(list);
+    void *numbers = lnx_arena_alloc(&r->source->arena, count + 1, width);
+    if (!numbers)
+        return lnx_no_memory(r->error);
+    uint64_t number;
+    for (size_t i = 0; lnx_wire_list_next(&list, &number); i++)
+        memcpy((char *)numbers + i * width, &number, width);
+    attribute->count = field == ATTRIBUTE_F || field == ATTRIBUTE_I ? 1 : count;
+    if (is_float)
+        attribute->floats = numbers;
+    else
+        attribute->ints = numbers;
+    return finish(r, &list.message);
+}
+
+static lnx_status read_strings(const reader *r, lnx_bytes message, uint32_t field,
+                               lnx_onnx_attribute *attribute)
+{
+    size_t count = lnx_wire_count(message, field);
+    lnx_string *strings = lnx_arena_alloc(&r->source->arena, count + 1, sizeof *strings);
+    if (!strings)
+        return lnx_no_memory(r->error);
+    attribute->strings = strings;
+    attribute->count = field == ATTRIBUTE_S ? 1 : count;
+    strings->data = "";
+    for (lnx_wire wire = {.rest = message}; lnx_wire_next(&wire);) {
+        if (wire.field != field)
+            continue;
+        const char *copy = lnx_arena_copy(&r->source->arena, wire.bytes.data, wire.bytes.size);
+        if (!copy)
+            return lnx_no_memory(r->error);
+        *strings++ = (lnx_string){copy, wire.bytes.size};
+    }
+    return LNX_OK;
+}
+
+static lnx_status read_tensor_attribute(const reader *r, lnx_bytes message, uint32_t field,
+                                        lnx_onnx_attribute *attribute)
+{
+    lnx_bytes nested;
+    LNX_TRY(find_message(r, message, field, &nested));
+    lnx_onnx_tensor *tensor = lnx_arena_alloc(&r->source->arena, 1, sizeof *tensor);
+    if (!tensor)
+        return lnx_no_memory(r->error);
+    attribute->type = LNX_ATTRIBUTE_TENSOR;
+    attribute->tensor = tensor;
+    return field == ATTRIBUTE_T ? lnx_onnx_read_tensor(r->source, nested, tensor, r->error)
+                                : lnx_onnx_read_sparse_tensor(r->source, nested, tensor, r->error);
+}
+
+static lnx_status read_graph_attribute(reader *r, lnx_bytes message, lnx_onnx_attribute *attribute)
+{
+    r->too_deep = r->depth == LNX_MAX_NESTING;
+    if (r->too_deep)
+        return lnx_fail(r->error, LNX_UNSUPPORTED, "subgraphs are nested more than %d deep",
+                        LNX_MAX_NESTING);
+    lnx_bytes nested;
+    LNX_TRY(find_message(r, message, ATTRIBUTE_G, &nested));
+    lnx_onnx_graph *graph = lnx_arena_alloc(&r->source->arena, 1, sizeof *graph);
+    if (!graph)
+        return lnx_no_memory(r->error);
+    attribute->graph = graph;
+    r->depth++;
+    lnx_status status = read_graph(r, nested, graph);
+    r->depth--;
+    return status;
+}
+
+static lnx_status read_attribute(reader *r, lnx_bytes message, lnx_onnx_attribute *attribute)
+{
+    attribute->name = "";
+    lnx_attribute_type implied = 0; /* The oldest files state no type. */
+    lnx_wire wire = {.rest = message};
+    while (lnx_wire_next(&wire)) {
+        if (wire.field == ATTRIBUTE_NAME)
+            LNX_TRY(read_name(r, &wire, &attribute->name));
+        else if (wire.field == ATTRIBUTE_TYPE)
+            attribute->type = (lnx_attribute_type)lnx_min(wire.number, UINT8_MAX);
+        else if (wire.field >= ATTRIBUTE_F && wire.field <= ATTRIBUTE_STRINGS)
+            implied = (lnx_attribute_type)(wire.field - ATTRIBUTE_F + LNX_ATTRIBUTE_FLOAT);
+    }
+    LNX_TRY(finish(r, &wire));
+    if (!attribute->type)
+        attribute->type = implied;
+    uint32_t field = attribute->type - LNX_ATTRIBUTE_FLOAT + ATTRIBUTE_F;
+    switch (attribute->type) {
+    case LNX_ATTRIBUTE_FLOAT:
+    case LNX_ATTRIBUTE_FLOATS:
+    case LNX_ATTRIBUTE_INT:
+    case LNX_ATTRIBUTE_INTS:
+        return read_numbers(r, message, field, attribute);
+    case LNX_ATTRIBUTE_STRING:
+    case LNX_ATTRIBUTE_STRINGS:
+        return read_strings(r, message, field, attribute);
+    case LNX_ATTRIBUTE_TENSOR:
+        return read_tensor_attribute(r, message, field, attribute);
+    case LNX_ATTRIBUTE_SPARSE_TENSOR:
+        return read_tensor_attribute(r, message, ATTRIBUTE_SPARSE_TENSOR, attribute);
+    case LNX_ATTRIBUTE_GRAPH:
+        return read_graph_attribute(r, message, attribute);
+    default:
+        return LNX_OK; /* No rule declares another type, so the importer refuses it by name. */
+    }
+}
+
+/* ---- Graphs ---- */
+
+static lnx_status read_node(reader *r, lnx_bytes message, lnx_onnx_node *node)
+{
+    node->name = node->op = node->domain = "";
+    node->inputs = allocate_for(r, message, NODE_INPUT, sizeof(char *));
+    node->outputs = allocate_for(r, message, NODE_OUTPUT, sizeof(char *));
+    node->attributes = allocate_for(r, message, NODE_ATTRIBUTE, sizeof *node->attributes);
+    if (!node->inputs || !node->outputs || !node->attributes)
+        return lnx_no_memory(r->error);
+    lnx_wire wire = {.rest = message};
+    while (lnx_wire_next(&wire)) {
+        if (wire.field == NODE_INPUT)
+            LNX_TRY(read_name(r, &wire, &node->inputs[node->input_count++]));
+        else if (wire.field == NODE_OUTPUT)
+            LNX_TRY(read_name(r, &wire, &node->outputs[node->output_count++]));
+        else if (wire.field == NODE_NAME)
+            LNX_TRY(read_name(r, &wire, &node->name));
+        else if (wire.field == NODE_OP_TYPE)
+            LNX_TRY(read_name(r, &wire, &node->op));
+        else if (wire.field == NODE_DOMAIN)
+            LNX_TRY(read_domain(r, &wire, &node->domain));
+        else if (wire.field == NODE_ATTRIBUTE)
+            LNX_TRY(read_attribute(r, wire.bytes, &node->attributes[node->attribute_count++]));
+    }
+    return finish(r, &wire);
+}
+
+/* A negative dim_value is a common way to write "any size". */
+static lnx_status read_dimension(const reader *r, lnx_bytes message, lnx_port *port)
+{
+    if (port->type.rank == LNX_MAX_RANK)
+        return lnx_fail(r->error, LNX_UNSUPPORTED,
+                        "the rank of \"%.200s\" is above the limit of %d", port->name,
+                        LNX_MAX_RANK);
+    int axis = port->type.rank++;
+    port->type.dims[axis] = LNX_UNKNOWN;
+    lnx_wire wire = {.rest = message};
+    while (lnx_wire_next(&wire)) {
+        if (wire.field == DIM_VALUE && (int64_t)wire.number >= 0)
+            port->type.dims[axis] = (int64_t)wire.number;
+        else if (wire.field == DIM_PARAM && wire.bytes.size)
+            LNX_TRY(read_name(r, &wire, &port->dim_names[axis]));
+    }
+    return finish(r, &wire);
+}
+
+static lnx_status read_tensor_type(const reader *r, lnx_bytes message, lnx_port *port)
+{
+    lnx_bytes shape;
+    LNX_TRY(find_message(r, message, TENSOR_TYPE_SHAPE, &shape));
+    lnx_wire wire = {.rest = message};
+    while (lnx_wire_next(&wire))
+        if (wire.field == TENSOR_TYPE_ELEM_TYPE && lnx_dtype_valid((int64_t)wire.number))
+            port->type.dtype = (lnx_dtype)wire.number;
+    port->type.rank = shape.data ? 0 : LNX_ANY_RANK;
+    for (wire.rest = shape; lnx_wire_next(&wire);)
+        if (wire.field == SHAPE_DIM)
+            LNX_TRY(read_dimension(r, wire.bytes, port));
+    return finish(r, &wire);
+}
+
+static lnx_status read_port(const reader *r, lnx_bytes message, lnx_port *port)
+{
+    port->name = "";
+    for (lnx_wire wire = {.rest = message}; lnx_wire_next(&wire);)
+        if (wire.field == VALUE_INFO_NAME)
+            LNX_TRY(read_name(r, &wire, &port->name));
+    lnx_bytes type, tensor_type;
+    LNX_TRY(find_message(r, message, VALUE_INFO_TYPE, &type));
+    LNX_TRY(find_message(r, type, TYPE_TENSOR, &tensor_type));
+    return read_tensor_type(r, tensor_type, port);
+}
+
+static lnx_status read_next_node(reader *r, lnx_bytes message, lnx_onnx_graph *graph)
+{
+    size_t index = graph->node_count++;
+    lnx_status status = read_node(r, message, &graph->nodes[index]);
+    if (status != LNX_OK && !r->too_deep)
+        lnx_error_prefix(r->error, "node %zu \"%.200s\"", index, graph->nodes[index].name);
+    return status;
+}
+
+static lnx_status read_graph(reader *r, lnx_bytes message, lnx_onnx_graph *graph)
+{
+    size_t initializers = lnx_wire_count(message, GRAPH_INITIALIZER) +
+                          lnx_wire_count(message, GRAPH_SPARSE_INITIALIZER);
+    graph->initializers = lnx_arena_alloc(&r->source->arena, initializers, sizeof(lnx_onnx_tensor));
+    graph->nodes = allocate_for(r, message, GRAPH_NODE, sizeof *graph->nodes);
+    graph->inputs = allocate_for(r, message, GRAPH_INPUT, sizeof *graph->inputs);
+    graph->outputs = allocate_for(r, message, GRAPH_OUTPUT, sizeof *graph->outputs);
+    if (!graph->initializers || !graph->nodes || !graph->inputs || !graph->outputs)
+        return lnx_no_memory(r->error);
+    lnx_wire wire = {.rest = message};
+    while (lnx_wire_next(&wire)) {
+        if (wire.field == GRAPH_NODE)
+            LNX_TRY(read_next_node(r, wire.bytes, graph));
+        else if (wire.field == GRAPH_INITIALIZER)
+            LNX_TRY(lnx_onnx_read_tensor(
+                r->source, wire.bytes, &graph->initializers[graph->initializer_count++], r->error));
+        else if (wire.field == GRAPH_SPARSE_INITIALIZER)
+            LNX_TRY(lnx_onnx_read_sparse_tensor(
+                r->source, wire.bytes, &graph->initializers[graph->initializer_count++], r->error));
+        else if (wire.field == GRAPH_INPUT)
+            LNX_TRY(read_port(r, wire.bytes, &graph->inputs[graph->input_count++]));
+        else if (wire.field == GRAPH_OUTPUT)
+            LNX_TRY(read_port(r, wire.bytes, &graph->outputs[graph->output_count++]));
+    }
+    return finish(r, &wire);
+}
+
+/* ---- The model ---- */
+
+static lnx_status read_opset(const reader *r, lnx_bytes message, lnx_onnx_opset *opset)
+{
+    opset->domain = "";
+    lnx_wire wire = {.rest = message};
+    while (lnx_wire_next(&wire)) {
+        if (wire.field == OPSET_DOMAIN)
+            LNX_TRY(read_domain(r, &wire, &opset->domain));
+        else if (wire.field == OPSET_VERSION)
+            opset->version = (int64_t)wire.number;
+    }
+    return finish(r, &wire);
+}
+
+/* Says what a file that failed to decode really is, going by the usual mix-ups. */
+static lnx_status refuse_file(lnx_bytes file, lnx_status decoded, lnx_error *error)
+{
+    static const struct {
+        const char *start, *verdict;
+    } kinds[] = {
+        {"version https://git-lfs", "a Git LFS pointer: run `git lfs pull` to fetch the model"},
+        {"<", "a web page: download the model again, from its raw file link"},
+        {"PK\3\4", "a zip archive, such as a PyTorch checkpoint: unpack it, or export it to ONNX"},
+    };
+    if (file.size == 0)
+        return lnx_fail(error, LNX_INVALID_MODEL, "not an ONNX model: the file is empty");
+    for (size_t i = 0; i < LNX_COUNT_OF(kinds); i++) {
+        size_t length = strlen(kinds[i].start);
+        if (file.size >= length && memcmp(file.data, kinds[i].start, length) == 0)
+            return lnx_fail(error, LNX_INVALID_MODEL, "not an ONNX model but %s", kinds[i].verdict);
+    }
+    if (decoded == LNX_OK)
+        return lnx_fail(error, LNX_INVALID_MODEL, "not an ONNX model: it has no graph");
+    return lnx_fail_within(error, decoded, "not a valid ONNX model");
+}
+
+lnx_status lnx_onnx_read_model(lnx_onnx_model *model, lnx_error *error)
+{
+    reader r = {.source = &model->source, .error = error};
+    lnx_bytes file = model->source.bytes, graph;
+    lnx_status status = find_message(&r, file, MODEL_GRAPH, &graph);
+    if (status != LNX_OK || !graph.data)
+        return refuse_file(file, status, error);
+    model->opsets = allocate_for(&r, file, MODEL_OPSET_IMPORT, sizeof *model->opsets);
+    if (!model->opsets)
+        return lnx_no_memory(error);
+    for (lnx_wire wire = {.rest = file}; lnx_wire_next(&wire);)
+        if (wire.field == MODEL_OPSET_IMPORT)
+            LNX_TRY(read_opset(&r, wire.bytes, &model->opsets[model->opset_count++]));
+    LNX_TRY(read_graph(&r, graph, &model->graph));
+    if (model->source.path) /* Decoding touched the pages around every tensor's header. */
+        lnx_file_evict(file.data, file.size);
+    return LNX_OK;
+}

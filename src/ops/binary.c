@@ -1,0 +1,167 @@
+/* binary, compare and select. */
+#include <math.h>
+
+#include "ops/infer.h"
+
+static lnx_status infer_binary(const lnx_call *call)
+{
+    const lnx_tensor *a = call->in[0], *b = call->in[1];
+    int kind = call->attrs->kind;
+    bool is_bitwise = kind == LNX_AND || kind == LNX_OR || kind == LNX_XOR;
+    LNX_TRY(lnx_check_family(call, a, is_bitwise ? LNX_INTEGERS | LNX_BOOLS : LNX_NUMBERS));
+    LNX_TRY(kind == LNX_POW ? lnx_check_family(call, b, LNX_NUMBERS)
+                            : lnx_check_dtype(call, b, a->dtype));
+    return lnx_infer_broadcast(call, a->dtype);
+}
+
+static double combine_reals(int kind, double a, double b)
+{
+    switch (kind) {
+    case LNX_ADD:
+        return a + b;
+    case LNX_SUB:
+        return a - b;
+    case LNX_MUL:
+        return a * b;
+    case LNX_DIV:
+        return a / b;
+    case LNX_MIN:
+        return a < b || isnan(a) ? a : b;
+    case LNX_MAX:
+        return a > b || isnan(a) ? a : b;
+    default:
+        return pow(a, b);
+    }
+}
+
+static uint64_t power(int64_t base, int64_t exponent)
+{
+    if (exponent < 0 && base != 1 && base != -1)
+        return 0;
+    uint64_t result = 1, square = (uint64_t)base;
+    for (uint64_t bits = (uint64_t)exponent; bits; bits >>= 1, square *= square)
+        if (bits & 1)
+            result *= square;
+    return result;
+}
+
+/* Works on unsigned bits, where overflow is defined. A divisor is not 0. */
+static uint64_t combine_ints(int kind, int64_t a, int64_t b, bool is_unsigned)
+{
+    uint64_t x = (uint64_t)a, y = (uint64_t)b;
+    switch (kind) {
+    case LNX_ADD:
+        return x + y;
+    case LNX_SUB:
+        return x - y;
+    case LNX_MUL:
+        return x * y;
+    case LNX_DIV:
+        return is_unsigned ? x / y : b == -1 ? 0 - x : (uint64_t)(a / b);
+    case LNX_MIN:
+        return (is_unsigned ? x < y : a < b) ? x : y;
+    case LNX_MAX:
+        return (is_unsigned ? x > y : a > b) ? x : y;
+    case LNX_AND:
+        return x & y;
+    case LNX_OR:
+        return x | y;
+    case LNX_XOR:
+        return x ^ y;
+    default:
+        return power(a, b);
+    }
+}
+
+static lnx_status evaluate_binary(const lnx_call *call)
+{
+    const lnx_tensor *a = call->in[0], *b = call->in[1], *y = call->out[0];
+    int kind = call->attrs->kind;
+    bool is_real = lnx_dtype_in(a->dtype, LNX_FLOATS) || lnx_dtype_in(b->dtype, LNX_FLOATS);
+    lnx_walk walk;
+    for (lnx_start_broadcast(&walk, call); walk.rows_left; lnx_walk_next(&walk)) {
+        for (int64_t i = 0; i < walk.length; i++) {
+            size_t to = lnx_walk_at(&walk, 0, i);
+            size_t left = lnx_walk_at(&walk, 1, i), right = lnx_walk_at(&walk, 2, i);
+            if (is_real) {
+                lnx_set_real(y, to,
+                             combine_reals(kind, lnx_get_real(a, left), lnx_get_real(b, right)));
+                continue;
+            }
+            int64_t second = lnx_get_int(b, right);
+            if (kind == LNX_DIV && second == 0)
+                return lnx_refuse(call, "an integer is divided by zero");
+            lnx_set_bits(y, to,
+                         combine_ints(kind, lnx_get_int(a, left), second, a->dtype == LNX_UINT64));
+        }
+    }
+    return LNX_OK;
+}
+
+static const char *const binary_names[] = {LNX_BINARY_KINDS(LNX_KIND_NAME)};
+
+const lnx_op lnx_op_binary = {.name = "binary",
+                              .kinds = binary_names,
+                              .required = 2,
+                              .traits = LNX_ELEMENTWISE,
+                              .infer = infer_binary,
+                              .evaluate = evaluate_binary};
+
+static lnx_status infer_compare(const lnx_call *call)
+{
+    if (call->attrs->kind != LNX_EQUAL || call->in[0]->dtype != LNX_STRING)
+        LNX_TRY(lnx_check_family(call, call->in[0], LNX_SCALARS));
+    LNX_TRY(lnx_check_dtype(call, call->in[1], call->in[0]->dtype));
+    return lnx_infer_broadcast(call, LNX_BOOL);
+}
+
+static lnx_status evaluate_compare(const lnx_call *call)
+{
+    const lnx_tensor *a = call->in[0], *b = call->in[1];
+    int kind = call->attrs->kind;
+    lnx_walk walk;
+    for (lnx_start_broadcast(&walk, call); walk.rows_left; lnx_walk_next(&walk)) {
+        for (int64_t i = 0; i < walk.length; i++) {
+            size_t left = lnx_walk_at(&walk, 1, i), right = lnx_walk_at(&walk, 2, i);
+            bool holds = (kind != LNX_EQUAL && lnx_element_less(a, left, b, right)) ||
+                         (kind != LNX_LESS && lnx_element_equal(a, left, b, right));
+            lnx_set_bits(call->out[0], lnx_walk_at(&walk, 0, i), holds);
+        }
+    }
+    return LNX_OK;
+}
+
+static const char *const compare_names[] = {LNX_COMPARE_KINDS(LNX_KIND_NAME)};
+
+const lnx_op lnx_op_compare = {.name = "compare",
+                               .kinds = compare_names,
+                               .required = 2,
+                               .traits = LNX_ELEMENTWISE,
+                               .infer = infer_compare,
+                               .evaluate = evaluate_compare};
+
+static lnx_status infer_select(const lnx_call *call)
+{
+    LNX_TRY(lnx_check_dtype(call, call->in[0], LNX_BOOL));
+    LNX_TRY(lnx_check_dtype(call, call->in[2], call->in[1]->dtype));
+    return lnx_infer_broadcast(call, call->in[1]->dtype);
+}
+
+static lnx_status evaluate_select(const lnx_call *call)
+{
+    lnx_walk walk;
+    for (lnx_start_broadcast(&walk, call); walk.rows_left; lnx_walk_next(&walk)) {
+        for (int64_t i = 0; i < walk.length; i++) {
+            int chosen = lnx_get_bits(call->in[0], lnx_walk_at(&walk, 1, i)) ? 1 : 2;
+            lnx_copy_elements(call->out[0], lnx_walk_at(&walk, 0, i), call->in[chosen],
+                              lnx_walk_at(&walk, chosen + 1, i), 1);
+        }
+    }
+    return LNX_OK;
+}
+
+const lnx_op lnx_op_select = {.name = "select",
+                              .required = 3,
+                              .traits = LNX_ELEMENTWISE,
+                              .infer = infer_select,
+                              .evaluate = evaluate_select};

@@ -1,0 +1,139 @@
+#include "ops/emit.h"
+
+#include "base/element.h"
+
+lnx_value *lnx_scalar(lnx_builder *b, lnx_dtype dtype, double number)
+{
+    if (!lnx_dtype_in(dtype, LNX_SCALARS))
+        return lnx_reject(b, LNX_INVALID_MODEL, "it cannot take an input of type %s",
+                          lnx_dtype_name(dtype));
+    uint64_t bits = 0;
+    lnx_tensor scalar = {.dtype = dtype, .data = &bits};
+    lnx_set_real(&scalar, 0, number);
+    return lnx_constant(b, &scalar);
+}
+
+lnx_value *lnx_scalar_like(lnx_builder *b, const lnx_value *like, double number)
+{
+    return lnx_scalar(b, like->type.dtype, number);
+}
+
+lnx_value *lnx_ints(lnx_builder *b, const int64_t *items, size_t count)
+{
+    return lnx_constant(b, &(lnx_tensor){LNX_INT64, 1, {(int64_t)count}, (void *)items});
+}
+
+lnx_value *lnx_unary(lnx_builder *b, lnx_unary_kind kind, lnx_value *x)
+{
+    const lnx_node *inner = lnx_made_by(x, &lnx_op_unary);
+    if (kind == LNX_FLIP_SIGN && inner && inner->attrs.kind == LNX_FLIP_SIGN)
+        return inner->in[0];
+    return LNX_EMIT(b, &lnx_op_unary, &(lnx_attrs){.kind = kind}, x);
+}
+
+lnx_value *lnx_binary(lnx_builder *b, lnx_binary_kind kind, lnx_value *x, lnx_value *y)
+{
+    return LNX_EMIT(b, &lnx_op_binary, &(lnx_attrs){.kind = kind}, x, y);
+}
+
+lnx_value *lnx_compare(lnx_builder *b, lnx_compare_kind kind, lnx_value *x, lnx_value *y)
+{
+    return LNX_EMIT(b, &lnx_op_compare, &(lnx_attrs){.kind = kind}, x, y);
+}
+
+lnx_value *lnx_select(lnx_builder *b, lnx_value *condition, lnx_value *x, lnx_value *y)
+{
+    return LNX_EMIT(b, &lnx_op_select, NULL, condition, x, y);
+}
+
+lnx_value *lnx_clamp_to(lnx_builder *b, lnx_value *x, lnx_value *low, lnx_value *high)
+{
+    return low || high ? LNX_EMIT(b, &lnx_op_clamp, NULL, x, low, high) : x;
+}
+
+lnx_value *lnx_cast(lnx_builder *b, lnx_value *x, lnx_dtype dtype)
+{
+    return x->type.dtype == dtype ? x : LNX_EMIT(b, &lnx_op_cast, &(lnx_attrs){.dtype = dtype}, x);
+}
+
+lnx_value *lnx_quantize(lnx_builder *b, lnx_value *x, lnx_value *scale, lnx_value *zero)
+{
+    lnx_attrs attrs = {.dtype = zero ? zero->type.dtype : LNX_UINT8, .precision = LNX_FLOAT32};
+    return LNX_EMIT(b, &lnx_op_quantize, &attrs, x, scale, zero);
+}
+
+lnx_value *lnx_dequantize(lnx_builder *b, lnx_value *x, lnx_value *scale, lnx_value *zero)
+{
+    return LNX_EMIT(b, &lnx_op_dequantize, &(lnx_attrs){.dtype = LNX_FLOAT32}, x, scale, zero);
+}
+
+lnx_value *lnx_shape(lnx_builder *b, lnx_value *x)
+{
+    return LNX_EMIT(b, &lnx_op_shape, NULL, x);
+}
+
+lnx_value *lnx_reshape(lnx_builder *b, lnx_reshape_kind kind, lnx_value *x, lnx_value *list)
+{
+    return LNX_EMIT(b, &lnx_op_reshape, &(lnx_attrs){.kind = kind}, x, list);
+}
+
+lnx_value *lnx_flatten(lnx_builder *b, lnx_value *x, int32_t axis)
+{
+    lnx_attrs attrs = {.kind = LNX_FLATTEN, .axis = axis};
+    return LNX_EMIT(b, &lnx_op_reshape, &attrs, x);
+}
+
+lnx_value *lnx_ravel(lnx_builder *b, lnx_value *x)
+{
+    return x->type.rank == 1 ? x : lnx_reshape(b, LNX_RESHAPE, x, LNX_INTS(b, -1));
+}
+
+lnx_value *lnx_sublist(lnx_builder *b, lnx_value *list, int64_t start, int64_t end)
+{
+    return LNX_EMIT(b, &lnx_op_slice, NULL, list, LNX_INTS(b, start), LNX_INTS(b, end));
+}
+
+lnx_value *lnx_axes_from(lnx_builder *b, lnx_value *x, int64_t first)
+{
+    lnx_value *rank = lnx_shape(b, lnx_shape(b, x));
+    lnx_value *axes = LNX_EMIT(b, &lnx_op_range, NULL, LNX_INTS(b, 0), rank, LNX_INTS(b, 1));
+    return lnx_sublist(b, axes, first, INT64_MAX);
+}
+
+lnx_value *lnx_reduce(lnx_builder *b, lnx_reduce_kind kind, lnx_value *x, lnx_value *axes,
+                      int flags)
+{
+    lnx_attrs attrs = {.kind = kind, .flags = flags};
+    return LNX_EMIT(b, &lnx_op_reduce, &attrs, x, axes);
+}
+
+lnx_value *lnx_transpose(lnx_builder *b, lnx_value *x, const int32_t *perm, int rank)
+{
+    const lnx_node *inner = lnx_made_by(x, &lnx_op_transpose);
+    bool composes = inner && rank && inner->attrs.axis == rank;
+    lnx_attrs attrs = {.axis = rank};
+    bool is_identity = true;
+    for (int axis = 0; axis < rank; axis++) {
+        attrs.perm[axis] = composes ? inner->attrs.perm[perm[axis]] : perm[axis];
+        is_identity &= attrs.perm[axis] == axis;
+    }
+    if (composes)
+        x = inner->in[0];
+    return is_identity && x->type.rank == rank ? x : LNX_EMIT(b, &lnx_op_transpose, &attrs, x);
+}
+
+lnx_value *lnx_to_channels_last(lnx_builder *b, lnx_value *x, int rank)
+{
+    int32_t perm[LNX_MAX_RANK] = {0};
+    for (int axis = 1; axis < rank; axis++)
+        perm[axis] = axis == rank - 1 ? 1 : axis + 1;
+    return lnx_transpose(b, x, perm, rank);
+}
+
+lnx_value *lnx_to_channels_first(lnx_builder *b, lnx_value *x, int rank)
+{
+    int32_t perm[LNX_MAX_RANK] = {0};
+    for (int axis = 1; axis < rank; axis++)
+        perm[axis] = axis == 1 ? rank - 1 : axis - 1;
+    return lnx_transpose(b, x, perm, rank);
+}

@@ -1,0 +1,17 @@
+/* What the four layer operators share. ops.h gives the arithmetic. */
+#pragma once
+
+#include "ops/infer.h"
+
+/* Checks the operands' types and sets the result's, once its shape is set. */
+lnx_status lnx_infer_epilogue(const lnx_call *call);
+
+/* Widens X and W to double in the call's scratch, each less its zero point. w_zero is W_ZERO,
+ * shaped to broadcast to W. Sums of 8-bit products are exact in double. */
+lnx_status lnx_widen_operands(const lnx_call *call, const lnx_tensor *w_zero, const double **x,
+                              const double **w);
+
+/* Applies the epilogue to one sum of products, and stores it. */
+void lnx_finish_element(const lnx_call *call, size_t index, double sum);
+
+uint8_t lnx_add_quantized(const lnx_qadd *add, uint8_t a, uint8_t b);

@@ -1,0 +1,66 @@
+/* What shape functions share. */
+#pragma once
+
+#include <inttypes.h>
+
+#include "base/element.h"
+#include "base/walk.h"
+#include "ops/ops.h"
+
+/* The contents of a short integer operand. Unknown items satisfy lnx_is_unknown. */
+typedef struct lnx_list {
+    int count;  /* -1 if that is unknown. */
+    bool known; /* The count and every item are numbers. */
+    int64_t items[LNX_MAX_RANK];
+} lnx_list;
+
+/* An operand that is left out gives an empty list. what names it in errors. */
+lnx_status lnx_read_list(const lnx_call *call, size_t operand, const char *what, lnx_list *out);
+
+/* Makes a negative axis count from the end, and refuses one out of range. */
+lnx_status lnx_check_axis(const lnx_call *call, int64_t axis, int rank, int *out);
+
+/* The same for a known list, giving a bit for each axis. Refuses a repeated axis. */
+lnx_status lnx_check_axes(const lnx_call *call, lnx_list *axes, int rank, uint32_t *bits);
+
+/* attrs.axis for a call that the shape function accepted. */
+static inline int lnx_call_axis(const lnx_call *call)
+{
+    return call->attrs->axis < 0 ? call->attrs->axis + call->in[0]->rank : call->attrs->axis;
+}
+
+/* These pass an operand that is left out. */
+lnx_status lnx_check_family(const lnx_call *call, const lnx_tensor *operand, unsigned families);
+lnx_status lnx_check_dtype(const lnx_call *call, const lnx_tensor *operand, lnx_dtype dtype);
+lnx_status lnx_check_single(const lnx_call *call, const lnx_tensor *operand, const char *what);
+/* Whether the operand broadcasts to the target without changing the target's shape. */
+lnx_status lnx_check_fits(const lnx_call *call, const lnx_tensor *operand, const lnx_tensor *target,
+                          const char *what);
+
+/* Gives the result the source's shape and the given type. */
+void lnx_set_type(lnx_tensor *result, lnx_dtype dtype, const lnx_tensor *source);
+
+/* Stretches the shape of *result and the operand to each other. */
+lnx_status lnx_broadcast_into(const lnx_call *call, lnx_tensor *result, const lnx_tensor *operand);
+
+/* Gives result 0 that type and the shape of all operands broadcast together. */
+lnx_status lnx_infer_broadcast(const lnx_call *call, lnx_dtype dtype);
+
+/* A started walk over result 0, with each operand following as walk operand 1, 2 and 3. */
+void lnx_start_broadcast(lnx_walk *walk, const lnx_call *call);
+
+/* The position of element i of the current row, in one of a walk's operands. */
+static inline size_t lnx_walk_at(const lnx_walk *walk, int operand, int64_t i)
+{
+    return (size_t)(walk->at[operand] + i * walk->step[operand]);
+}
+
+/* A tensor seen as [outer, length, inner], where length covers the axes from first up to end. */
+typedef struct lnx_span {
+    size_t outer, length, inner;
+} lnx_span;
+
+lnx_span lnx_span_of(const lnx_tensor *tensor, int first, int end);
+
+/* Sets the spatial dimensions of result 0 for a window over operand 0. */
+lnx_status lnx_infer_window(const lnx_call *call);

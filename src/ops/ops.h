@@ -1,0 +1,190 @@
+/* The core operators. Operands in [brackets] are optional, and attributes follow a semicolon.
+ * A negative axis counts from the end. Images are channels-last: [N, spatial..., C]. */
+#pragma once
+
+#include "ir/op.h"
+
+/* Values of attrs.flags. */
+enum {
+    LNX_KEEP_DIMS = 1,     /* reduce */
+    LNX_NO_AXES_NO_OP = 2, /* reduce: no axes means none, rather than all */
+    LNX_NO_SATURATE = 4,   /* cast and quantize, to float8 */
+    LNX_COUNT_PADDING = 8, /* average pool */
+    LNX_COLUMN_MAJOR = 16, /* argmax pool */
+    LNX_APPLIES_GELU = 32, /* layers */
+    LNX_APPLIES_CLAMP = 64 /* layers */
+};
+
+#define LNX_ENUMERATOR(constant, name) LNX_##constant,
+#define LNX_KIND_NAME(constant, name) name,
+
+/* ---- Making values ---- */
+
+extern const lnx_op lnx_op_shape; /* (x): its dimensions, as int64 */
+extern const lnx_op lnx_op_range; /* (start, limit, delta) */
+
+/* ---- Elementwise, with NumPy's broadcasting ---- */
+
+/* flip_sign maps between int8 and uint8 by adding or subtracting 128. */
+#define LNX_UNARY_KINDS(X)    \
+    X(ABS, "abs")             \
+    X(NEG, "neg")             \
+    X(SIGN, "sign")           \
+    X(NOT, "not")             \
+    X(FLIP_SIGN, "flip_sign") \
+    X(FLOOR, "floor")         \
+    X(CEIL, "ceil")           \
+    X(ROUND, "round")         \
+    X(SQRT, "sqrt")           \
+    X(EXP, "exp")             \
+    X(LOG, "log")             \
+    X(ERF, "erf")             \
+    X(TANH, "tanh")           \
+    X(SIGMOID, "sigmoid")     \
+    X(GELU, "gelu")
+typedef enum lnx_unary_kind { LNX_UNARY_KINDS(LNX_ENUMERATOR) LNX_UNARY_COUNT } lnx_unary_kind;
+extern const lnx_op lnx_op_unary; /* (x; kind) */
+
+/* Integers wrap around, and their division cuts toward zero. pow's exponent may be of any type. */
+#define LNX_BINARY_KINDS(X) \
+    X(ADD, "add")           \
+    X(SUB, "sub")           \
+    X(MUL, "mul")           \
+    X(DIV, "div")           \
+    X(MIN, "min")           \
+    X(MAX, "max")           \
+    X(POW, "pow")           \
+    X(AND, "and")           \
+    X(OR, "or")             \
+    X(XOR, "xor")
+typedef enum lnx_binary_kind { LNX_BINARY_KINDS(LNX_ENUMERATOR) LNX_BINARY_COUNT } lnx_binary_kind;
+extern const lnx_op lnx_op_binary; /* (a, b; kind) */
+
+#define LNX_COMPARE_KINDS(X) \
+    X(EQUAL, "equal")        \
+    X(LESS, "less")          \
+    X(LESS_EQUAL, "less_equal")
+typedef enum lnx_compare_kind { LNX_COMPARE_KINDS(LNX_ENUMERATOR) } lnx_compare_kind;
+extern const lnx_op lnx_op_compare; /* (a, b; kind) */
+
+extern const lnx_op lnx_op_select; /* (condition, a, b) */
+extern const lnx_op lnx_op_clamp;  /* (x, [low], [high]): bounds of one element; high wins */
+extern const lnx_op lnx_op_cast;   /* (x; dtype, flags) */
+
+/* ---- Quantization ---- */
+
+/* A scale of one element covers the tensor. A longer one runs along the axis, or, with a block
+ * size, has x's shape but for one entry per block along the axis. zero has the scale's size. */
+extern const lnx_op lnx_op_quantize; /* (x, scale, [zero]; dtype, precision, axis, block, flags) */
+extern const lnx_op lnx_op_dequantize;     /* (x, scale, [zero]; dtype, axis, block) */
+extern const lnx_op lnx_op_choose_qparams; /* (x): the scale and zero that fit x and 0 in uint8 */
+extern const lnx_op lnx_op_qadd;           /* (a, b; add) */
+extern const lnx_op lnx_op_lut;            /* (x, table): table[x], for uint8 and 256 entries */
+
+/* The rule of choose_qparams, for the least and the greatest of x's elements and 0. */
+void lnx_choose_qparams(float least, float greatest, float *scale, uint8_t *zero);
+
+/* ---- Moving data ---- */
+
+/* The second operand is: the shape, where -1 is inferred and 0 copies (or is 0, for exact); the
+ * axes to remove, or all of size 1 without it; the axes to insert; nothing, as attrs.axis divides
+ * rows from columns. */
+#define LNX_RESHAPE_KINDS(X)  \
+    X(RESHAPE, "to")          \
+    X(RESHAPE_EXACT, "exact") \
+    X(SQUEEZE, "squeeze")     \
+    X(UNSQUEEZE, "unsqueeze") \
+    X(FLATTEN, "flatten")
+typedef enum lnx_reshape_kind { LNX_RESHAPE_KINDS(LNX_ENUMERATOR) } lnx_reshape_kind;
+extern const lnx_op lnx_op_reshape; /* (x, [list]; kind, axis) */
+
+extern const lnx_op lnx_op_transpose; /* (x; perm, and the rank as axis): rank 0 reverses any */
+extern const lnx_op lnx_op_broadcast; /* (x, shape): both stretch, as in ONNX's Expand */
+extern const lnx_op lnx_op_slice;     /* (x, starts, ends, [axes], [steps]) */
+extern const lnx_op lnx_op_split;  /* (x, [sizes]; axis): equal parts, but the last, by default */
+extern const lnx_op lnx_op_concat; /* (x...; axis) */
+extern const lnx_op lnx_op_gather; /* (x, indices; axis) */
+
+/* ---- Reductions ---- */
+
+#define LNX_REDUCE_KINDS(X) \
+    X(REDUCE_SUM, "sum")    \
+    X(REDUCE_MEAN, "mean")  \
+    X(REDUCE_MAX, "max")    \
+    X(REDUCE_MIN, "min")    \
+    X(REDUCE_PRODUCT, "product")
+typedef enum lnx_reduce_kind { LNX_REDUCE_KINDS(LNX_ENUMERATOR) } lnx_reduce_kind;
+extern const lnx_op lnx_op_reduce; /* (x, [axes]; kind, flags) */
+
+/* The axes that a reduce call covers, as bits. For a call that the shape function accepted, with
+ * a known rank and known axes. */
+uint32_t lnx_reduced_axes(const lnx_call *call);
+
+#define LNX_SOFTMAX_KINDS(X) \
+    X(SOFTMAX, "plain")      \
+    X(LOG_SOFTMAX, "log")
+typedef enum lnx_softmax_kind { LNX_SOFTMAX_KINDS(LNX_ENUMERATOR) } lnx_softmax_kind;
+extern const lnx_op lnx_op_softmax; /* (x; kind, axis) */
+
+/* (x, [scale], [bias]; axis, epsilon): layer normalization over the axes from axis on. */
+extern const lnx_op lnx_op_norm;
+
+/* argmax gives positions in the input as it would lie channels-first. */
+#define LNX_POOL_KINDS(X)      \
+    X(POOL_MAX, "max")         \
+    X(POOL_AVERAGE, "average") \
+    X(POOL_ARGMAX, "argmax")
+typedef enum lnx_pool_kind { LNX_POOL_KINDS(LNX_ENUMERATOR) } lnx_pool_kind;
+extern const lnx_op lnx_op_pool; /* (x; kind, window, flags) */
+
+/* ---- Layers ----
+ *
+ * Four operators share their operands and an epilogue, which passes fill in. SUM_BIAS, SCALE and
+ * BIAS have one element, or one for each channel of the result, which is its last axis.
+ *
+ *     sum = products of (X - X_ZERO) and (W - W_ZERO) + SUM_BIAS        padding is X_ZERO
+ *     y   = sum * SCALE + BIAS                                          in float32 for integers
+ *
+ * attrs.dtype is the result's type:
+ *     X's own (conv, matmul), or int32 (qconv, qmatmul) with no SCALE or BIAS: sum
+ *     float32:  clamp(gelu(y + RESIDUAL), low, high), each part if it is there or flagged
+ *     uint8:    rint(clamp(y, low, high)) + zero, then attrs.add of that and RESIDUAL, if any
+ *
+ * Convolution weights are [M, C / group, kernel...]. matmul follows NumPy. A zero point has one
+ * element, or broadcasts to its operand; a convolution's W_ZERO may have one for each of M. */
+enum {
+    LNX_LAYER_X,
+    LNX_LAYER_W,
+    LNX_LAYER_X_ZERO,
+    LNX_LAYER_W_ZERO,
+    LNX_LAYER_SUM_BIAS,
+    LNX_LAYER_SCALE,
+    LNX_LAYER_BIAS,
+    LNX_LAYER_RESIDUAL,
+    LNX_LAYER_OPERANDS
+};
+extern const lnx_op lnx_op_conv, lnx_op_qconv; /* (...; window, group) */
+extern const lnx_op lnx_op_matmul, lnx_op_qmatmul;
+
+static inline bool lnx_is_integer_layer(const lnx_op *op)
+{
+    return op == &lnx_op_qconv || op == &lnx_op_qmatmul;
+}
+
+static inline bool lnx_is_convolution(const lnx_op *op)
+{
+    return op == &lnx_op_conv || op == &lnx_op_qconv;
+}
+
+static inline bool lnx_is_layer(const lnx_op *op)
+{
+    return lnx_is_convolution(op) || op == &lnx_op_matmul || op == &lnx_op_qmatmul;
+}
+
+/* The geometry of a convolution or pool call that the shape function accepted. */
+lnx_geometry lnx_call_geometry(const lnx_call *call);
+
+/* ---- Control ---- */
+
+/* (condition, captures...): runs region 0 if the condition holds, else region 1. */
+extern const lnx_op lnx_op_if;

@@ -1,0 +1,158 @@
+/* reshape, in its five kinds. */
+#include "ops/infer.h"
+
+static lnx_status cannot_reshape(const lnx_call *call, const lnx_list *shape)
+{
+    lnx_tensor wanted = {.dtype = call->in[0]->dtype, .rank = shape->count};
+    for (int i = 0; i < shape->count; i++)
+        wanted.dims[i] = shape->items[i];
+    return lnx_refuse(call, "%s cannot be reshaped to %s", LNX_TYPE(call->in[0]),
+                      LNX_TYPE(&wanted));
+}
+
+/* The size that the inferred axis needs, which holds 1 so far. Symbols on both sides cancel.
+ * Gives -1 if no size will do. */
+static int64_t missing_size(lnx_tensor x, lnx_tensor y)
+{
+    for (int i = 0; i < y.rank; i++)
+        for (int j = 0; j < x.rank && y.dims[i] < LNX_UNKNOWN; j++)
+            if (x.dims[j] == y.dims[i])
+                x.dims[j] = y.dims[i] = 1;
+    if (x.rank < 0 || !lnx_shape_known(&y))
+        return LNX_UNKNOWN;
+    int64_t divisor = (int64_t)lnx_tensor_count(&y), product = 1, symbol = 1;
+    for (int j = 0; j < x.rank; j++) {
+        if (x.dims[j] >= 0)
+            product *= x.dims[j];
+        else
+            symbol = symbol == 1 ? x.dims[j] : LNX_UNKNOWN;
+    }
+    if (symbol != 1)
+        return product == divisor ? symbol : LNX_UNKNOWN;
+    return divisor == 0 || product % divisor ? -1 : product / divisor;
+}
+
+static lnx_status infer_target(const lnx_call *call, const lnx_list *shape)
+{
+    const lnx_tensor *x = call->in[0];
+    lnx_tensor *y = call->out[0];
+    lnx_set_unknown_shape(y, shape->count);
+    int inferred = -1;
+    for (int i = 0; i < shape->count; i++) {
+        int64_t size = shape->items[i];
+        if (size == -1 && inferred < 0) {
+            inferred = i;
+            y->dims[i] = 1;
+        } else if (size == 0 && call->attrs->kind == LNX_RESHAPE) {
+            if (x->rank >= 0 && i >= x->rank)
+                return cannot_reshape(call, shape);
+            y->dims[i] = x->rank < 0 ? LNX_UNKNOWN : x->dims[i];
+        } else if (size >= 0 || lnx_is_unknown(size)) {
+            y->dims[i] = size;
+        } else {
+            return cannot_reshape(call, shape);
+        }
+    }
+    LNX_TRY(lnx_tensor_check_size(y, call->error));
+    if (inferred >= 0) {
+        y->dims[inferred] = missing_size(*x, *y);
+        return y->dims[inferred] == -1 ? cannot_reshape(call, shape) : LNX_OK;
+    }
+    if (lnx_shape_known(x) && lnx_shape_known(y) && lnx_tensor_count(x) != lnx_tensor_count(y))
+        return cannot_reshape(call, shape);
+    return LNX_OK;
+}
+
+static lnx_status infer_squeeze(const lnx_call *call, lnx_list *axes)
+{
+    const lnx_tensor *x = call->in[0];
+    lnx_tensor *y = call->out[0];
+    bool removes_all = axes->count == 0;
+    if (x->rank < 0 || axes->count < 0 || (removes_all && !lnx_shape_known(x)))
+        return LNX_OK;
+    if (axes->count > x->rank)
+        return lnx_refuse(call, "it cannot remove %d axes of %s", axes->count, LNX_TYPE(x));
+    lnx_set_unknown_shape(y, x->rank - axes->count);
+    if (!axes->known)
+        return LNX_OK;
+    uint32_t removed;
+    LNX_TRY(lnx_check_axes(call, axes, x->rank, &removed));
+    y->rank = 0;
+    for (int axis = 0; axis < x->rank; axis++) {
+        if (removes_all ? x->dims[axis] != 1 : !(removed & 1U << axis))
+            y->dims[y->rank++] = x->dims[axis];
+        else if (lnx_dims_conflict(x->dims[axis], 1))
+            return lnx_refuse(call, "axis %d of %s does not have size 1", axis, LNX_TYPE(x));
+    }
+    return LNX_OK;
+}
+
+static lnx_status infer_unsqueeze(const lnx_call *call, lnx_list *axes)
+{
+    const lnx_tensor *x = call->in[0];
+    lnx_tensor *y = call->out[0];
+    if (x->rank < 0 || axes->count < 0)
+        return LNX_OK;
+    if (x->rank + axes->count > LNX_MAX_RANK)
+        return lnx_fail(call->error, LNX_UNSUPPORTED, "rank %d is above the limit of %d",
+                        x->rank + axes->count, LNX_MAX_RANK);
+    lnx_set_unknown_shape(y, x->rank + axes->count);
+    if (!axes->known)
+        return LNX_OK;
+    uint32_t inserted;
+    LNX_TRY(lnx_check_axes(call, axes, y->rank, &inserted));
+    for (int axis = 0, from = 0; axis < y->rank; axis++)
+        y->dims[axis] = inserted & 1U << axis ? 1 : x->dims[from++];
+    return LNX_OK;
+}
+
+static lnx_status infer_flatten(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[0];
+    lnx_tensor *y = call->out[0];
+    lnx_set_unknown_shape(y, 2);
+    if (x->rank < 0)
+        return LNX_OK;
+    int axis = x->rank;
+    if (call->attrs->axis != x->rank)
+        LNX_TRY(lnx_check_axis(call, call->attrs->axis, x->rank, &axis));
+    y->dims[0] = lnx_dims_product(x, 0, axis);
+    y->dims[1] = lnx_dims_product(x, axis, x->rank);
+    return LNX_OK;
+}
+
+static lnx_status infer_reshape(const lnx_call *call)
+{
+    int kind = call->attrs->kind;
+    lnx_list list;
+    LNX_TRY(lnx_read_list(call, 1, kind <= LNX_RESHAPE_EXACT ? "the shape" : "axes", &list));
+    call->out[0]->dtype = call->in[0]->dtype;
+    call->out[0]->rank = LNX_ANY_RANK;
+    switch (kind) {
+    case LNX_SQUEEZE:
+        return infer_squeeze(call, &list);
+    case LNX_UNSQUEEZE:
+        return infer_unsqueeze(call, &list);
+    case LNX_FLATTEN:
+        return infer_flatten(call);
+    default:
+        return infer_target(call, &list);
+    }
+}
+
+static lnx_status evaluate_reshape(const lnx_call *call)
+{
+    lnx_copy_elements(call->out[0], 0, call->in[0], 0, lnx_tensor_count(call->in[0]));
+    return LNX_OK;
+}
+
+static const char *const reshape_names[] = {LNX_RESHAPE_KINDS(LNX_KIND_NAME)};
+
+const lnx_op lnx_op_reshape = {.name = "reshape",
+                               .kinds = reshape_names,
+                               .required = 1,
+                               .optional = 1,
+                               .traits = LNX_MOVES | LNX_VIEW,
+                               .shape_operands = 0x2,
+                               .infer = infer_reshape,
+                               .evaluate = evaluate_reshape};

@@ -1,0 +1,7 @@
+/* Rewrites of the core IR that keep its meaning and suit the kernels. */
+#pragma once
+
+#include "ir/graph.h"
+
+/* Runs every pass in order, and leaves the module swept. */
+lnx_status lnx_optimize(lnx_module *module, lnx_error *error);
