@@ -1,0 +1,53 @@
+/* Common subexpression elimination. */
+#include "passes/pass.h"
+
+/* All that decides a node's results. Zeroed first, since it is compared as bytes. */
+typedef struct identity {
+    const lnx_op *op;
+    size_t output_count;
+    lnx_attrs attrs;
+    const lnx_value *operands[];
+} identity;
+
+/* Merges the node with an earlier twin, or else records it. False when memory runs out. */
+static bool merge(lnx_map *seen, lnx_node *node)
+{
+    size_t size = sizeof(identity) + node->input_count * sizeof(lnx_value *);
+    identity *key = lnx_arena_alloc(seen->arena, 1, size);
+    if (!key)
+        return false;
+    key->op = node->op;
+    key->output_count = node->output_count;
+    key->attrs = node->attrs;
+    for (size_t i = 0; i < node->input_count; i++)
+        key->operands[i] = node->in[i];
+    const lnx_node *twin = lnx_map_get(seen, key, size);
+    if (!twin)
+        return lnx_map_put(seen, key, size, node);
+    for (size_t i = 0; i < node->output_count; i++)
+        lnx_replace(node->out[i], twin->out[i]);
+    return true;
+}
+
+static bool merge_within(lnx_graph *graph)
+{
+    lnx_arena arena = {0};
+    lnx_map seen = {.arena = &arena};
+    bool ok = true;
+    for (lnx_node *node = graph->first; node && ok; node = node->next) {
+        lnx_resolve(node->in, node->input_count);
+        for (size_t r = 0; r < node->region_count; r++)
+            ok &= merge_within(node->regions[r]);
+        if (node->op->evaluate) /* As for folding, that means its operands decide its results. */
+            ok &= merge(&seen, node);
+    }
+    lnx_resolve(graph->outputs, graph->output_count);
+    lnx_arena_free(&arena);
+    return ok;
+}
+
+void lnx_merge_duplicates(lnx_builder *b)
+{
+    if (!merge_within(b->graph))
+        lnx_reject(b, LNX_OUT_OF_MEMORY, "out of memory");
+}

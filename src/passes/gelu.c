@@ -1,0 +1,40 @@
+/* x * (1 + erf(x / sqrt(2))) / 2 becomes gelu, with the factors in any order. */
+#include "passes/pass.h"
+
+/* Exporters write the square root with as few as six digits. */
+static bool is_near(double number, double wanted)
+{
+    return fabs(number - wanted) <= 4e-6 * wanted;
+}
+
+/* The number c, if gate is c + c * erf(x / sqrt(2)). Otherwise NaN. */
+static double gate_weight(lnx_value *gate, const lnx_value *x)
+{
+    double weight;
+    lnx_value *term = lnx_beside_number(lnx_made_by_kind(gate, &lnx_op_binary, LNX_ADD), &weight);
+    if (!term)
+        return NAN;
+    lnx_factors outer = lnx_factorize(term);
+    const lnx_node *error_function = lnx_made_by_kind(outer.values[0], &lnx_op_unary, LNX_ERF);
+    if (!error_function || outer.count != 1 || outer.coefficient != weight)
+        return NAN;
+    lnx_factors inner = lnx_factorize(error_function->in[0]);
+    bool fits = inner.count == 1 && inner.values[0] == x && is_near(inner.coefficient, M_SQRT1_2);
+    return fits ? weight : NAN;
+}
+
+static lnx_value *fuse(lnx_builder *b, lnx_node *node)
+{
+    if (node->op != &lnx_op_binary)
+        return NULL;
+    lnx_factors f = lnx_factorize(node->out[0]);
+    for (int side = 0; f.count == 2 && side < 2; side++)
+        if (f.coefficient * gate_weight(f.values[!side], f.values[side]) == 0.5)
+            return lnx_unary(b, LNX_GELU, f.values[side]);
+    return NULL;
+}
+
+void lnx_fuse_gelu(lnx_builder *b)
+{
+    lnx_rewrite_all(b, fuse);
+}

@@ -1,0 +1,181 @@
+/* Each convolution and pool comes between a transpose to channels-last and one back. This moves
+ * the second down the graph, until it meets the next layer's first and they cancel. */
+#include "passes/pass.h"
+
+/* Whether the node is a transpose that moves the axis at from to the place to, and no other. */
+static bool moves_axis(const lnx_node *node, int from, int to)
+{
+    int rank = node->attrs.axis;
+    if (node->op != &lnx_op_transpose || rank < 3)
+        return false;
+    from = from < 0 ? from + rank : from;
+    to = to < 0 ? to + rank : to;
+    for (int axis = 0, next = 0; axis < rank; axis++) {
+        next += next == from;
+        if (node->attrs.perm[axis] != (axis == to ? from : next++))
+            return false;
+    }
+    return true;
+}
+
+static const lnx_node *made_channels_first(const lnx_value *value)
+{
+    return value && value->producer && moves_axis(value->producer, -1, 1) ? value->producer : NULL;
+}
+
+/* How many leading operands a transpose can pass through together. 0 if it cannot pass. */
+static size_t image_operands(const lnx_node *node)
+{
+    const lnx_op *op = node->op;
+    if (op->traits & LNX_ELEMENTWISE || op == &lnx_op_concat)
+        return node->input_count;
+    if (op == &lnx_op_quantize || op == &lnx_op_dequantize)
+        return !node->attrs.block && lnx_shape_known(&node->in[1]->type);
+    if (op == &lnx_op_slice)
+        return lnx_is_constant(node->in[3]);
+    if (op == &lnx_op_reduce)
+        return lnx_axes_reduced_by(node) != 0;
+    return op == &lnx_op_split || op == &lnx_op_softmax;
+}
+
+/* Sets each value's index to whether it leads to a transpose to channels-last. */
+static void mark_wanted(const lnx_graph *graph)
+{
+    LNX_FOR_EACH_NODE (node, graph)
+        for (size_t i = 0; i < node->output_count; i++)
+            node->out[i]->index = false;
+    for (const lnx_node *node = graph->last; node; node = node->previous) {
+        bool is_wanted = false;
+        for (size_t i = 0; i < node->output_count; i++)
+            is_wanted |= node->out[i]->index;
+        size_t count = moves_axis(node, 1, -1) ? 1 : is_wanted ? image_operands(node) : 0;
+        for (size_t i = 0; i < count; i++)
+            if (node->in[i])
+                node->in[i]->index = true;
+        for (size_t r = 0; r < node->region_count; r++)
+            mark_wanted(node->regions[r]);
+    }
+}
+
+static bool is_free_to_transpose(const lnx_value *value)
+{
+    const lnx_node *dequantize = lnx_made_by(value, &lnx_op_dequantize);
+    if (made_channels_first(value) || lnx_is_constant(dequantize ? dequantize->in[0] : value))
+        return true;
+    int long_axes = 0;
+    for (int axis = 1; axis < value->type.rank; axis++)
+        long_axes += value->type.dims[axis] != 1;
+    return long_axes <= 1;
+}
+
+/* The transpose to move below the node, or NULL. Transposing the node's other operands pays only
+ * if a layer follows: otherwise one convolution would upset a transformer's every residual. */
+static const lnx_node *transpose_to_sink(const lnx_node *node, size_t count)
+{
+    const lnx_node *transpose = NULL;
+    int rank = node->op == &lnx_op_reduce ? node->in[0]->type.rank : node->out[0]->type.rank;
+    for (size_t i = 0; i < count; i++) {
+        const lnx_value *x = node->in[i];
+        if (!x)
+            continue;
+        if (x->type.rank < 0 || x->type.rank > rank ||
+            !(node->out[0]->index || is_free_to_transpose(x)))
+            return NULL;
+        if (x->type.rank == rank && made_channels_first(x))
+            transpose = x->producer;
+    }
+    return transpose;
+}
+
+static lnx_value *to_channels_last(lnx_builder *b, lnx_value *x, int rank)
+{
+    if (!x || (x->type.rank < rank && lnx_is_single(&x->type)))
+        return x;
+    int64_t leading[LNX_MAX_RANK];
+    size_t missing = (size_t)(rank - x->type.rank);
+    for (size_t axis = 0; axis < missing; axis++)
+        leading[axis] = (int64_t)axis;
+    if (missing)
+        x = lnx_reshape(b, LNX_UNSQUEEZE, x, lnx_ints(b, leading, missing));
+    return lnx_to_channels_last(b, x, rank);
+}
+
+static lnx_value *permute_axes(lnx_builder *b, const lnx_value *axes, const lnx_node *transpose)
+{
+    int64_t items[LNX_MAX_RANK];
+    size_t count = lnx_tensor_count(&axes->type);
+    for (size_t i = 0; i < count; i++)
+        items[i] =
+            transpose->attrs.perm[lnx_axis_of(transpose->out[0], lnx_get_int(&axes->type, i))];
+    return lnx_ints(b, items, count);
+}
+
+/* The transpose that is left over has only the axes that the result has. */
+static lnx_value *sink_below_reduce(lnx_builder *b, const lnx_node *node, const lnx_node *transpose)
+{
+    const int32_t *perm = transpose->attrs.perm;
+    uint32_t reduced = lnx_axes_reduced_by(node), dropped = 0;
+    bool keeps = node->attrs.flags & LNX_KEEP_DIMS;
+    int64_t axes[LNX_MAX_RANK];
+    int32_t rest[LNX_MAX_RANK];
+    int count = 0, rank = 0;
+    for (int axis = 0; axis < transpose->attrs.axis; axis++) {
+        if (reduced & 1U << axis) {
+            axes[count++] = perm[axis];
+            dropped |= keeps ? 0 : 1U << perm[axis];
+        }
+    }
+    for (int axis = 0; axis < transpose->attrs.axis; axis++)
+        if (!(dropped & 1U << perm[axis]))
+            rest[rank++] = perm[axis] - __builtin_popcount(dropped & ((1U << perm[axis]) - 1));
+    lnx_value *y =
+        LNX_EMIT(b, node->op, &node->attrs, transpose->in[0], lnx_ints(b, axes, (size_t)count));
+    return lnx_transpose(b, y, rest, rank);
+}
+
+/* Reading a shape must not keep a transpose alive. */
+static lnx_value *permute_shape(lnx_builder *b, const lnx_node *transpose)
+{
+    int64_t perm[LNX_MAX_RANK];
+    for (int axis = 0; axis < transpose->attrs.axis; axis++)
+        perm[axis] = transpose->attrs.perm[axis];
+    return LNX_EMIT(b, &lnx_op_gather, NULL, lnx_shape(b, transpose->in[0]),
+                    lnx_ints(b, perm, (size_t)transpose->attrs.axis));
+}
+
+static bool has_axis(const lnx_node *node)
+{
+    const lnx_op *op = node->op;
+    if (op == &lnx_op_quantize || op == &lnx_op_dequantize)
+        return !lnx_is_single(&node->in[1]->type);
+    return op == &lnx_op_concat || op == &lnx_op_split || op == &lnx_op_softmax;
+}
+
+static lnx_value *sink(lnx_builder *b, lnx_node *node)
+{
+    if (node->op == &lnx_op_transpose && lnx_made_by(node->in[0], &lnx_op_transpose))
+        return lnx_transpose(b, node->in[0], node->attrs.perm, node->attrs.axis);
+    if (node->op == &lnx_op_shape && made_channels_first(node->in[0]))
+        return permute_shape(b, node->in[0]->producer);
+    size_t count = image_operands(node);
+    const lnx_node *transpose = transpose_to_sink(node, count);
+    if (transpose && node->op == &lnx_op_reduce)
+        return sink_below_reduce(b, node, transpose);
+    lnx_value **in = transpose ? lnx_copy_operands(b, node) : NULL;
+    if (!in)
+        return NULL;
+    for (size_t i = 0; i < count; i++)
+        in[i] = to_channels_last(b, in[i], transpose->attrs.axis);
+    if (node->op == &lnx_op_slice)
+        in[3] = permute_axes(b, in[3], transpose);
+    lnx_attrs attrs = node->attrs;
+    if (has_axis(node))
+        attrs.axis = transpose->attrs.perm[lnx_axis_of(transpose->out[0], attrs.axis)];
+    return lnx_remake(b, node, &attrs, in, transpose);
+}
+
+void lnx_sink_transposes(lnx_builder *b)
+{
+    mark_wanted(b->graph);
+    lnx_rewrite_all(b, sink);
+}

@@ -1,0 +1,79 @@
+/* Questions that passes ask about nodes and values. A value may be NULL, which never matches. */
+#pragma once
+
+#include <math.h>
+
+#include "base/element.h"
+#include "ops/emit.h"
+
+static inline bool lnx_node_is(const lnx_node *node, const lnx_op *op, int kind)
+{
+    return node && node->op == op && node->attrs.kind == kind;
+}
+
+static inline lnx_node *lnx_made_by_kind(const lnx_value *value, const lnx_op *op, int kind)
+{
+    return value && lnx_node_is(value->producer, op, kind) ? value->producer : NULL;
+}
+
+/* The value if it has one use, so that its producer dies with its consumer. Otherwise NULL. */
+static inline lnx_value *lnx_if_unshared(lnx_value *value)
+{
+    return value && value->uses == 1 ? value : NULL;
+}
+
+/* An axis that may count from the end, for a value of known rank. */
+static inline int lnx_axis_of(const lnx_value *value, int64_t axis)
+{
+    return (int)(axis < 0 ? axis + value->type.rank : axis);
+}
+
+/* The number in a constant of one element. Otherwise NaN, which fails every comparison. */
+double lnx_number(const lnx_value *value);
+
+/* The same for an operand of an elementwise node, but NaN if it could add axes to the result. */
+double lnx_number_beside(const lnx_value *value, const lnx_value *other);
+
+/* For a binary node with one such operand: returns the other, and sets *number. Only add, mul, min
+ * and max may have the number first. */
+lnx_value *lnx_beside_number(const lnx_node *binary, double *number);
+
+/* Whether the value is a constant with no infinity and no NaN. */
+bool lnx_is_finite(const lnx_value *value);
+
+/* Whether every result element is an element of operand 0, chosen by position alone. */
+bool lnx_only_moves(const lnx_node *node);
+
+/* Whether this is a max pool with no window that lies wholly in the padding. */
+bool lnx_is_plain_max_pool(const lnx_node *node);
+
+/* A bit for each axis that a reduce node covers. 0 if that is not known. */
+uint32_t lnx_axes_reduced_by(const lnx_node *reduce);
+
+/* The bounds of a clamp node, with low <= high. False unless they are constant numbers. */
+bool lnx_read_bounds(const lnx_node *clamp, float *low, float *high);
+
+/* A float32 product, taken apart through the mul nodes that nothing else uses. */
+enum { LNX_MOST_FACTORS = 3 };
+typedef struct lnx_factors {
+    double coefficient; /* All constant numbers that it is multiplied or divided by. */
+    size_t count;       /* May be above the limit, where values is cut short. */
+    lnx_value *values[LNX_MOST_FACTORS];
+} lnx_factors;
+
+lnx_factors lnx_factorize(lnx_value *product);
+
+/* How uint8 stands for float32: (q - zero) * scale, with a normal, positive scale. */
+typedef struct lnx_qparams {
+    float scale;
+    int32_t zero;
+} lnx_qparams;
+
+/* False unless the node, which may be NULL, is a quantize or dequantize with such constants. */
+bool lnx_read_qparams(const lnx_node *node, lnx_qparams *out);
+
+/* What quantizing makes of a bound, before the zero point is added. */
+static inline float lnx_quantize_bound(float bound, lnx_qparams q)
+{
+    return fminf(fmaxf(nearbyintf(bound / q.scale), (float)-q.zero), (float)(255 - q.zero));
+}

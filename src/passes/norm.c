@@ -1,0 +1,138 @@
+/* Layer normalization that is spelled out becomes norm, which then takes in its scale and bias. */
+#include "passes/pass.h"
+
+typedef struct moments {
+    lnx_value *x, *mean, *centered; /* centered is x - mean. */
+    lnx_attrs attrs;
+} moments;
+
+static const lnx_node *binary_behind(const lnx_value *value, lnx_binary_kind kind)
+{
+    return lnx_made_by_kind(value, &lnx_op_binary, kind);
+}
+
+/* What the value is the mean of, over the axes from *axis on, which it keeps. Or NULL. */
+static lnx_value *averaged(const lnx_value *mean, int32_t *axis)
+{
+    const lnx_node *node = lnx_made_by_kind(mean, &lnx_op_reduce, LNX_REDUCE_MEAN);
+    uint32_t axes = node && node->attrs.flags & LNX_KEEP_DIMS ? lnx_axes_reduced_by(node) : 0;
+    if (!axes)
+        return NULL;
+    *axis = __builtin_ctz(axes);
+    return axes + (1U << *axis) == 1U << node->in[0]->type.rank ? node->in[0] : NULL;
+}
+
+/* Matches mean((x - mean(x))^2) + epsilon. */
+static bool match_variance(const lnx_value *sum, moments *m)
+{
+    double epsilon = 0;
+    int32_t axis = 0;
+    const lnx_value *variance = lnx_beside_number(binary_behind(sum, LNX_ADD), &epsilon);
+    const lnx_node *square = binary_behind(averaged(variance, &axis), LNX_MUL);
+    const lnx_node *sub = square ? binary_behind(square->in[0], LNX_SUB) : NULL;
+    if (!sub || square->in[1] != square->in[0] || sum->type.dtype != LNX_FLOAT32)
+        return false;
+    *m = (moments){sub->in[0], sub->in[1], sub->out[0], {.epsilon = (float)epsilon}};
+    return averaged(m->mean, &m->attrs.axis) == m->x && m->attrs.axis == axis;
+}
+
+static bool match_deviation(const lnx_value *deviation, moments *m)
+{
+    const lnx_node *root = lnx_made_by_kind(deviation, &lnx_op_unary, LNX_SQRT);
+    double exponent = 0;
+    const lnx_value *base = lnx_beside_number(binary_behind(deviation, LNX_POW), &exponent);
+    return root ? match_variance(root->in[0], m) : exponent == 0.5 && match_variance(base, m);
+}
+
+static bool match_inverse_deviation(const lnx_value *inverse, moments *m)
+{
+    const lnx_node *div = binary_behind(inverse, LNX_DIV);
+    if (div)
+        return lnx_number_beside(div->in[0], div->in[1]) == 1 && match_deviation(div->in[1], m);
+    double exponent = 0;
+    const lnx_value *base = lnx_beside_number(binary_behind(inverse, LNX_POW), &exponent);
+    return exponent == -0.5 && match_variance(base, m);
+}
+
+/* Whether the parameter has one entry for each element of a row that is normalized. */
+static bool spans_row(const lnx_value *parameter, const lnx_value *x, int axis)
+{
+    const lnx_tensor *p = &parameter->type;
+    int rank = x->type.rank, missing = rank - p->rank;
+    if (p->rank < 0 || missing < 0 || missing > lnx_axis_of(x, axis))
+        return false;
+    for (int i = missing; i < rank; i++)
+        if (p->dims[i - missing] != (i < lnx_axis_of(x, axis) ? 1 : x->type.dims[i]))
+            return false;
+    return true;
+}
+
+/* Matches 1 / deviation, or its product with a scale. */
+static bool match_gain(const lnx_value *gain, moments *m, lnx_value **scale)
+{
+    const lnx_node *mul = binary_behind(gain, LNX_MUL);
+    for (int side = 0; mul && side < 2; side++) {
+        *scale = mul->in[!side];
+        if (match_inverse_deviation(mul->in[side], m) && spans_row(*scale, m->x, m->attrs.axis))
+            return true;
+    }
+    *scale = NULL;
+    return match_inverse_deviation(gain, m);
+}
+
+/* The operand of a mul that is not this one, or NULL. */
+static const lnx_value *cofactor(const lnx_node *mul, const lnx_value *factor)
+{
+    return !mul                   ? NULL
+           : mul->in[0] == factor ? mul->in[1]
+           : mul->in[1] == factor ? mul->in[0]
+                                  : NULL;
+}
+
+/* TensorFlow's spelling: x * gain + (bias - mean * gain). */
+static lnx_value *fuse_distributed(lnx_builder *b, const lnx_value *scaled, const lnx_value *shift)
+{
+    const lnx_node *mul = binary_behind(scaled, LNX_MUL), *sub = binary_behind(shift, LNX_SUB);
+    for (int side = 0; mul && sub && side < 2; side++) {
+        moments m;
+        lnx_value *scale, *gain = mul->in[side];
+        if (match_gain(gain, &m, &scale) && mul->in[!side] == m.x &&
+            cofactor(binary_behind(sub->in[1], LNX_MUL), gain) == m.mean &&
+            spans_row(sub->in[0], m.x, m.attrs.axis))
+            return LNX_EMIT(b, &lnx_op_norm, &m.attrs, m.x, scale, sub->in[0]);
+    }
+    return NULL;
+}
+
+static lnx_value *fuse_ordered(lnx_builder *b, int kind, lnx_value *left, lnx_value *right)
+{
+    moments m;
+    lnx_value *scale = NULL;
+    bool divides = kind == LNX_DIV ? match_deviation(right, &m)
+                                   : kind == LNX_MUL && match_gain(right, &m, &scale);
+    if (divides && left == m.centered)
+        return LNX_EMIT(b, &lnx_op_norm, &m.attrs, m.x, scale);
+
+    const lnx_node *norm = lnx_made_by(lnx_if_unshared(left), &lnx_op_norm);
+    if (!norm || norm->in[2] || !spans_row(right, left, norm->attrs.axis))
+        return kind == LNX_ADD ? fuse_distributed(b, left, right) : NULL;
+    if (kind == LNX_MUL && !norm->in[1])
+        return LNX_EMIT(b, &lnx_op_norm, &norm->attrs, norm->in[0], right);
+    if (kind == LNX_ADD)
+        return LNX_EMIT(b, &lnx_op_norm, &norm->attrs, norm->in[0], norm->in[1], right);
+    return NULL;
+}
+
+static lnx_value *fuse(lnx_builder *b, lnx_node *node)
+{
+    if (node->op != &lnx_op_binary)
+        return NULL;
+    int kind = node->attrs.kind;
+    lnx_value *fused = fuse_ordered(b, kind, node->in[0], node->in[1]);
+    return fused || kind == LNX_DIV ? fused : fuse_ordered(b, kind, node->in[1], node->in[0]);
+}
+
+void lnx_fuse_norm(lnx_builder *b)
+{
+    lnx_rewrite_all(b, fuse);
+}

@@ -1,0 +1,143 @@
+/* Replaces float arithmetic between a dequantize and a quantize by work on the bytes. */
+#include "passes/pass.h"
+
+/* How far a search goes up the graph, which keeps the pass linear. */
+enum { MOST_TABULATED = 48, DEEPEST_HOIST = 4 };
+
+/* Whether each element of the value depends only on the same element of its node's operands. */
+static bool is_pointwise(const lnx_value *value)
+{
+    const lnx_node *node = value->producer;
+    if (!node)
+        return false;
+    if (node->op == &lnx_op_dequantize)
+        return lnx_is_single(&node->in[1]->type);
+    if (node->op == &lnx_op_lut)
+        return value->uses == 1;
+    return node->op->traits & LNX_ELEMENTWISE && node->op->evaluate &&
+           lnx_dtype_in(value->type.dtype, LNX_FLOATS | LNX_BOOLS);
+}
+
+/* Whether the value is a pointwise function of single constants and of one tensor, *source. */
+static bool find_source(lnx_value *value, lnx_value **source, int *budget)
+{
+    if (!value || lnx_is_constant(value))
+        return !value || lnx_is_single(&value->type);
+    if (!is_pointwise(value)) {
+        *source = *source ? *source : value;
+        return *source == value && value->type.dtype == LNX_UINT8;
+    }
+    const lnx_node *node = value->producer;
+    for (size_t i = 0; i < (node->op == &lnx_op_lut ? 1 : node->input_count); i++)
+        if (--*budget < 0 || !find_source(node->in[i], source, budget))
+            return false;
+    return true;
+}
+
+/* The value as a constant, with these bytes in the source's place. */
+static lnx_value *tabulate(lnx_builder *b, lnx_value *value, lnx_value *bytes)
+{
+    if (!value || lnx_is_constant(value))
+        return value;
+    if (!is_pointwise(value))
+        return bytes;
+    const lnx_node *node = value->producer;
+    lnx_value **in = lnx_copy_operands(b, node);
+    for (size_t i = 0; in && i < node->input_count; i++)
+        in[i] = tabulate(b, in[i], bytes);
+    return lnx_emit(b, node->op, &node->attrs, in, node->input_count);
+}
+
+/* The reference evaluator fills the table, so every rounding on the way is kept. */
+static lnx_value *as_lookup(lnx_builder *b, const lnx_node *quantize, lnx_value *x)
+{
+    lnx_value *source = NULL;
+    int budget = MOST_TABULATED;
+    if (!find_source(x, &source, &budget) || !source || x->type.rank < 0 ||
+        x->type.rank != source->type.rank)
+        return NULL;
+    uint8_t all[256];
+    for (size_t i = 0; i < sizeof all; i++)
+        all[i] = (uint8_t)i;
+    lnx_value *bytes = lnx_constant(b, &(lnx_tensor){LNX_UINT8, 1, {sizeof all}, all});
+    b->unfolded = NULL;
+    lnx_value *table = lnx_ravel(b, lnx_reapply(b, quantize, tabulate(b, x, bytes)));
+    b->unfolded = &lnx_op_dequantize;
+    if (!lnx_is_constant(table))
+        return NULL;
+    bool is_identity = memcmp(table->type.data, all, sizeof all) == 0;
+    return is_identity ? source : LNX_EMIT(b, &lnx_op_lut, NULL, source, table);
+}
+
+/* The bytes behind an operand of a sum, or NULL. */
+static lnx_value *read_term(lnx_builder *b, const lnx_value *term, lnx_qparams *q)
+{
+    const lnx_node *node = lnx_made_by(term, &lnx_op_dequantize);
+    if (node && lnx_is_constant(node->in[0]) && node->in[0]->type.dtype == LNX_INT8 &&
+        lnx_is_single(&node->in[1]->type)) {
+        lnx_value *zero = node->in[2] ? node->in[2] : lnx_scalar(b, LNX_INT8, 0);
+        node = LNX_EMIT(b, node->op, &node->attrs, lnx_unary(b, LNX_FLIP_SIGN, node->in[0]),
+                        node->in[1], lnx_unary(b, LNX_FLIP_SIGN, zero))
+                   ->producer;
+    }
+    return lnx_read_qparams(node, q) ? node->in[0] : NULL;
+}
+
+static lnx_value *as_sum(lnx_builder *b, const lnx_node *quantize, lnx_value *x)
+{
+    float low = -INFINITY, high = INFINITY;
+    const lnx_node *clamp = lnx_made_by(lnx_if_unshared(x), &lnx_op_clamp);
+    if (clamp && !lnx_read_bounds(clamp, &low, &high))
+        return NULL;
+    const lnx_node *sum = lnx_made_by(lnx_if_unshared(clamp ? clamp->in[0] : x), &lnx_op_binary);
+    lnx_qparams q, left, right;
+    if (!sum || (sum->attrs.kind != LNX_ADD && sum->attrs.kind != LNX_SUB) ||
+        !lnx_read_qparams(quantize, &q))
+        return NULL;
+    lnx_value *in[] = {read_term(b, sum->in[0], &left), read_term(b, sum->in[1], &right)};
+    /* Beyond this ratio, float32's rounding of the terms would amount to whole steps. */
+    if (!in[0] || !in[1] || fmaxf(left.scale, right.scale) / q.scale > 0x1p12F)
+        return NULL;
+    lnx_qadd add = {.a_scale = left.scale / q.scale,
+                    .b_scale = (sum->attrs.kind == LNX_SUB ? -right.scale : right.scale) / q.scale,
+                    .low = lnx_quantize_bound(low, q),
+                    .high = lnx_quantize_bound(high, q),
+                    .a_zero = left.zero,
+                    .b_zero = right.zero,
+                    .zero = q.zero};
+    b->origin = sum->origin;
+    return lnx_emit(b, &lnx_op_qadd, &(lnx_attrs){.add = add}, in, LNX_COUNT_OF(in));
+}
+
+/* What the quantize would make of x, computed in a better way. NULL if there is none. */
+static lnx_value *improve(lnx_builder *b, const lnx_node *quantize, lnx_value *x, int depth)
+{
+    lnx_value *y = as_lookup(b, quantize, x);
+    y = y ? y : as_sum(b, quantize, x);
+    const lnx_node *mover = lnx_if_unshared(x) ? x->producer : NULL;
+    if (y || !mover || depth == DEEPEST_HOIST ||
+        (mover->op != &lnx_op_concat && mover->op != &lnx_op_reshape &&
+         mover->op != &lnx_op_transpose))
+        return y;
+    /* Quantize first and move after: each part may then meet its dequantize or its layer. */
+    lnx_value **in = lnx_copy_operands(b, mover);
+    for (size_t i = 0; in && i < (mover->op == &lnx_op_concat ? mover->input_count : 1); i++) {
+        y = improve(b, quantize, in[i], depth + 1);
+        in[i] = y ? y : lnx_reapply(b, quantize, in[i]);
+    }
+    b->origin = mover->origin;
+    return lnx_emit(b, mover->op, &mover->attrs, in, mover->input_count);
+}
+
+static lnx_value *rewrite(lnx_builder *b, lnx_node *node)
+{
+    bool fits = node->op == &lnx_op_quantize && node->attrs.dtype == LNX_UINT8 &&
+                lnx_is_constant(node->in[1]) && lnx_is_single(&node->in[1]->type) &&
+                (!node->in[2] || lnx_is_constant(node->in[2]));
+    return fits ? improve(b, node, node->in[0], 0) : NULL;
+}
+
+void lnx_requantize(lnx_builder *b)
+{
+    lnx_rewrite_all(b, rewrite);
+}

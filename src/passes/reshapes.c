@@ -1,0 +1,91 @@
+/* Gives reshapes constant targets, so that the nodes which computed the targets die, along with
+ * their uses of the values whose shapes they read. Joins reshapes that follow each other. */
+#include "passes/pass.h"
+
+/* x with the wanted shape, or NULL if no constant target says that. A symbol is written as 0 if x
+ * has it on the same axis, and else as -1. Beside a 0 that would fail for an empty tensor, so there
+ * it needs to be the axis that the model itself infers. */
+static lnx_value *reshape_to(lnx_builder *b, lnx_value *x, const lnx_tensor *wanted,
+                             int inferred_by_model)
+{
+    if (lnx_shapes_equal(&x->type, wanted))
+        return x;
+    if (lnx_shape_known(wanted))
+        return lnx_reshape(b, LNX_RESHAPE_EXACT, x,
+                           lnx_ints(b, wanted->dims, (size_t)wanted->rank));
+    int64_t target[LNX_MAX_RANK];
+    int inferred = -1;
+    bool copies = false;
+    for (int axis = 0; axis < wanted->rank; axis++) {
+        target[axis] = wanted->dims[axis];
+        if (target[axis] > 0)
+            continue;
+        if (axis < x->type.rank && x->type.dims[axis] == target[axis]) {
+            target[axis] = 0;
+            copies = true;
+        } else if (inferred < 0 && target[axis] < 0) {
+            target[axis] = -1;
+            inferred = axis;
+        } else {
+            return NULL;
+        }
+    }
+    if (wanted->rank < 0 || (copies && inferred >= 0 && inferred != inferred_by_model))
+        return NULL;
+    return lnx_reshape(b, LNX_RESHAPE, x, lnx_ints(b, target, (size_t)wanted->rank));
+}
+
+static int inferred_axis(const lnx_node *node)
+{
+    const lnx_value *target = lnx_node_is(node, &lnx_op_reshape, LNX_RESHAPE) ? node->in[1] : NULL;
+    for (size_t i = 0; target && target->type.data && i < lnx_tensor_count(&target->type); i++)
+        if (lnx_get_int(&target->type, i) == -1)
+            return (int)i;
+    return -1;
+}
+
+static lnx_value *simplify_reshape(lnx_builder *b, lnx_node *node)
+{
+    if (node->op != &lnx_op_reshape)
+        return NULL;
+    lnx_value *x = node->in[0];
+    const lnx_tensor *wanted = &node->out[0]->type;
+    const lnx_node *inner = lnx_made_by(x, &lnx_op_reshape);
+    lnx_value *joined = inner ? reshape_to(b, inner->in[0], wanted, inferred_axis(node)) : NULL;
+    if (joined)
+        return joined;
+    bool is_plain = !node->in[1] || lnx_is_constant(node->in[1]);
+    if (is_plain && !lnx_shapes_equal(&x->type, wanted))
+        return NULL;
+    return reshape_to(b, x, wanted, inferred_axis(node));
+}
+
+/* Whether only axes of size 1 change places. */
+static bool keeps_order(const lnx_node *transpose)
+{
+    const lnx_tensor *y = &transpose->out[0]->type;
+    for (int axis = 0, last = -1; axis < transpose->attrs.axis; axis++) {
+        if (y->dims[axis] == 1)
+            continue;
+        if (transpose->attrs.perm[axis] < last)
+            return false;
+        last = transpose->attrs.perm[axis];
+    }
+    return transpose->attrs.axis > 0;
+}
+
+static lnx_value *replace_transpose(lnx_builder *b, lnx_node *node)
+{
+    bool is_reshape = node->op == &lnx_op_transpose && keeps_order(node);
+    return is_reshape ? reshape_to(b, node->in[0], &node->out[0]->type, -1) : NULL;
+}
+
+void lnx_simplify_reshapes(lnx_builder *b)
+{
+    lnx_rewrite_all(b, simplify_reshape);
+}
+
+void lnx_reshape_for_transposes(lnx_builder *b)
+{
+    lnx_rewrite_all(b, replace_transpose);
+}

@@ -1,0 +1,62 @@
+/* Removes nodes that do nothing, and gives the others one spelling. No result changes. */
+#include "passes/pass.h"
+
+static lnx_value *simplify_binary(lnx_builder *b, const lnx_node *node)
+{
+    double number;
+    lnx_value *x = lnx_beside_number(node, &number);
+    if (!x)
+        return NULL;
+    lnx_value *constant = node->in[x == node->in[0]];
+    bool is_float = lnx_dtype_in(x->type.dtype, LNX_FLOATS);
+    switch (node->attrs.kind) {
+    case LNX_ADD: /* For floats, -0 + 0 is not -0. */
+        return number == 0 && !is_float ? x : NULL;
+    case LNX_SUB:
+        return number == 0 && !signbit(number) ? x : NULL;
+    case LNX_MUL:
+    case LNX_DIV:
+        return number == 1 ? x : NULL;
+    case LNX_POW:
+        return number == 2 && is_float ? lnx_binary(b, LNX_MUL, x, x) : NULL;
+    case LNX_MAX:
+        return lnx_clamp_to(b, x, constant, NULL);
+    case LNX_MIN:
+        return lnx_clamp_to(b, x, NULL, constant);
+    default:
+        return NULL;
+    }
+}
+
+static bool steps_forward(const lnx_value *steps)
+{
+    if (!lnx_is_constant(steps))
+        return !steps;
+    for (size_t i = 0; i < lnx_tensor_count(&steps->type); i++)
+        if (lnx_get_int(&steps->type, i) < 0)
+            return false;
+    return true;
+}
+
+static bool is_identity(const lnx_node *node)
+{
+    if (node->op == &lnx_op_concat)
+        return node->input_count == 1;
+    if (node->op == &lnx_op_broadcast || (node->op == &lnx_op_slice && steps_forward(node->in[4])))
+        return lnx_shapes_equal(&node->in[0]->type, &node->out[0]->type);
+    return false;
+}
+
+static lnx_value *simplify(lnx_builder *b, lnx_node *node)
+{
+    if (node->op == &lnx_op_binary)
+        return simplify_binary(b, node);
+    if (node->op == &lnx_op_transpose && lnx_made_by(node->in[0], &lnx_op_transpose))
+        return lnx_transpose(b, node->in[0], node->attrs.perm, node->attrs.axis);
+    return is_identity(node) ? node->in[0] : NULL;
+}
+
+void lnx_simplify(lnx_builder *b)
+{
+    lnx_rewrite_all(b, simplify);
+}
