@@ -184,6 +184,9 @@ static inline bool lnx_is_layer(const lnx_op *op)
 /* The geometry of a convolution or pool call that the shape function accepted. */
 lnx_geometry lnx_call_geometry(const lnx_call *call);
 
+/* The taps of a window that lie in the image or its padding, but not in ceil_mode's overhang. */
+double lnx_padded_taps(const lnx_geometry *g, const size_t out[LNX_MAX_SPATIAL]);
+
 /* ---- Control ---- */
 
 /* (condition, captures...): runs region 0 if the condition holds, else region 1. */

@@ -12,8 +12,7 @@ static lnx_status infer_pool(const lnx_call *call)
     return lnx_infer_window(call);
 }
 
-/* The taps that lie in the image or its padding, but not in ceil_mode's overhang. */
-static double padded_taps(const lnx_geometry *g, const size_t out[LNX_MAX_SPATIAL])
+double lnx_padded_taps(const lnx_geometry *g, const size_t out[LNX_MAX_SPATIAL])
 {
     double taps = 1;
     for (int axis = 0; axis < LNX_MAX_SPATIAL; axis++) {
@@ -53,7 +52,8 @@ static void pool_element(const lnx_call *call, const lnx_geometry *g, size_t ind
 
     if (call->attrs->kind == LNX_POOL_AVERAGE) {
         lnx_set_real(y, index,
-                     sum / (call->attrs->flags & LNX_COUNT_PADDING ? padded_taps(g, out) : taps));
+                     sum /
+                         (call->attrs->flags & LNX_COUNT_PADDING ? lnx_padded_taps(g, out) : taps));
     } else if (call->attrs->kind == LNX_POOL_MAX) {
         bool is_empty_integer = best == SIZE_MAX && !lnx_dtype_in(x->dtype, LNX_FLOATS);
         lnx_set_real(y, index, is_empty_integer ? (double)lnx_dtype_lowest(x->dtype) : greatest);

@@ -1,0 +1,18 @@
+#include "execute/choose.h"
+
+static lnx_matcher *const matchers[] = {lnx_match_elementwise, lnx_match_quantize, lnx_match_rows,
+                                        lnx_match_reduce,      lnx_match_pool,     lnx_match_copy};
+
+lnx_status lnx_choose_executor(lnx_step *step, const lnx_kernels *kernels, lnx_error *error)
+{
+    if (lnx_is_layer(step->node->op))
+        return lnx_choose_layer(step, kernels, error);
+    for (size_t i = 0; i < LNX_COUNT_OF(matchers); i++) {
+        const lnx_executor *executor = matchers[i](step->node, kernels);
+        if (executor) {
+            step->executor = executor;
+            break;
+        }
+    }
+    return LNX_OK;
+}

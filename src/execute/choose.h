@@ -1,0 +1,22 @@
+/* Executors: they cut a step's work into tasks, and run vector kernels on them. */
+#pragma once
+
+#include "kernels/kernels.h"
+#include "ops/ops.h"
+#include "runtime/plan.h"
+
+/* Gives the step the best executor for its node, or leaves it the reference one. An executor that
+ * packs a constant releases it. Shapes may not be known yet, so an executor that keeps its operands
+ * may still turn to the reference evaluator in a run. */
+typedef lnx_status lnx_chooser(lnx_step *step, const lnx_kernels *kernels, lnx_error *error);
+lnx_chooser lnx_choose_executor, lnx_choose_layer;
+
+/* For operators that need nothing prepared: the executor for the node, or NULL. */
+typedef const lnx_executor *lnx_matcher(const lnx_node *node, const lnx_kernels *kernels);
+lnx_matcher lnx_match_elementwise, lnx_match_quantize, lnx_match_rows, lnx_match_reduce,
+    lnx_match_pool, lnx_match_copy;
+
+static inline lnx_status lnx_fall_back(const lnx_job *job)
+{
+    return lnx_reference_executor.run(job);
+}

@@ -1,0 +1,216 @@
+/* Convolutions with one filter for each channel.
+ *
+ * Floats are read where they lie. Bytes are first interleaved, so that a lane holds the inputs
+ * under a bundle of the window's rows. A weight less its zero point may not fit in int8; it is then
+ * the sum of several pieces, each with taps of its own. */
+#include "execute/layer.h"
+#include "execute/parallel.h"
+
+enum { STRETCH_BYTES = 12 << 10 }; /* The lanes of one stretch of a row stay in the first cache. */
+
+/* Stands before the weights, which are followed by each channel's sum of them. */
+typedef struct header {
+    _Alignas(LNX_CACHE_LINE) size_t pieces;
+    size_t bundles, taps, sums_at;
+} header;
+
+static int centred_weight(const lnx_matrices *m, size_t channel, size_t tap)
+{
+    lnx_weights w = lnx_matrix_weights(m, channel);
+    return lnx_signed_weight(w.dtype, (uint8_t)w.data[tap]) - lnx_weight_zero(&w, 0);
+}
+
+static size_t count_pieces(const lnx_matrices *m)
+{
+    size_t pieces = 1;
+    for (size_t i = 0; m->first.dtype != LNX_FLOAT32 && i < m->count * m->taps; i++) {
+        int weight = centred_weight(m, i / m->taps, i % m->taps);
+        pieces = lnx_max(pieces, weight < 0 ? lnx_divide_up((size_t)-weight, 128)
+                                            : lnx_divide_up((size_t)weight, 127));
+    }
+    return pieces;
+}
+
+lnx_status lnx_pack_depthwise(const lnx_kernels *kernels, const lnx_matrices *m, size_t width,
+                              lnx_buffer *packed, lnx_error *error)
+{
+    bool is_float = m->first.dtype == LNX_FLOAT32;
+    size_t lanes = kernels->lanes, depth = is_float ? 1 : kernels->bytes.depth;
+    size_t lane_bytes = is_float ? sizeof(float) : depth, bytes = sizeof(header);
+    header h = {.pieces = count_pieces(m), .bundles = lnx_divide_up(m->taps / width, depth)};
+    h.taps = h.pieces * h.bundles * width;
+    lnx_buffer_part(&bytes, lnx_round_up(m->count, lanes) * h.taps * lane_bytes);
+    h.sums_at = lnx_buffer_part(&bytes, is_float ? 0 : m->count * sizeof(int32_t));
+    LNX_TRY(lnx_buffer_reserve(packed, bytes, error));
+    memset(packed->data, 0, bytes);
+    memcpy(packed->data, &h, sizeof h);
+    for (size_t i = 0; i < m->count * m->taps; i++) {
+        size_t channel = i / m->taps, row = i % m->taps / width,
+               tap = row / depth * width + i % width;
+        char *to = packed->data + sizeof h +
+                   ((channel / lanes * h.taps + tap) * lanes + channel % lanes) * lane_bytes;
+        if (is_float) {
+            memcpy(to, m->first.data + i * sizeof(float), sizeof(float));
+            continue;
+        }
+        int left = centred_weight(m, channel, i % m->taps);
+        ((uint32_t *)(packed->data + h.sums_at))[channel] += (uint32_t)left;
+        for (to += row % depth; left; to += h.bundles * width * lanes * lane_bytes) {
+            int piece = (int)lnx_clamp(left, INT8_MIN, INT8_MAX);
+            *to = (char)piece;
+            left -= piece;
+        }
+    }
+    return LNX_OK;
+}
+
+typedef struct depthwise {
+    const lnx_job *job;
+    const header *h;
+    lnx_geometry g;
+    lnx_epilogue epilogue;
+    size_t window_rows;
+    size_t stretches, length, span; /* A row's stretches; the outputs and inputs of one. */
+    const char *padding;            /* span pixels of it. */
+    char *workers;
+    size_t each, taps_at, lanes_at;
+} depthwise;
+
+/* Some outputs of one row, and the input rows under them, which are NULL for padding. */
+typedef struct stretch {
+    const char **rows, **taps;
+    size_t first, end, row_start;
+    char *lanes;
+} stretch;
+
+static void convolve(const depthwise *d, const stretch *s, size_t first, size_t end)
+{
+    lnx_patch patch = {.row = s->row_start + first, .rows = end - first, .channels = d->g.channels};
+    d->job->kernels->depthwise(&d->epilogue, patch, s->taps, d->h->taps,
+                               4 * d->g.stride[2] * d->g.channels, (const char *)(d->h + 1));
+}
+
+/* Outputs whose windows lie within the row go together, and the others one by one. */
+static void convolve_floats(const depthwise *d, const stretch *s)
+{
+    const lnx_geometry *g = &d->g;
+    const size_t reach = (g->kernel[2] - 1) * g->dilation[2];
+    for (size_t out = s->first, end; out < s->end; out = end) {
+        size_t left = out * g->stride[2] - g->pad_before[2];
+        bool is_inside = left < g->in[2] && left + reach < g->in[2];
+        end = is_inside ? lnx_min(s->end, out + 1 + (g->in[2] - 1 - left - reach) / g->stride[2])
+                        : out + 1;
+        const char **tap = s->taps;
+        for (size_t row = 0; row < d->window_rows; row++)
+            for (size_t t = 0, x = left; t < g->kernel[2]; t++, x += g->dilation[2])
+                *tap++ =
+                    s->rows[row] && x < g->in[2] ? s->rows[row] + 4 * x * g->channels : d->padding;
+        convolve(d, s, out, end);
+    }
+}
+
+/* Fills the lanes of some pixels, from that input pixel on, or with padding for SIZE_MAX. */
+static void interleave(const depthwise *d, const stretch *s, size_t at, size_t x, size_t pixels)
+{
+    const lnx_kernels *k = d->job->kernels;
+    const size_t channels = d->g.channels, depth = k->bytes.depth;
+    for (size_t bundle = 0; pixels && bundle < d->h->bundles; bundle++) {
+        const uint8_t *from[LNX_MAX_DEPTH];
+        size_t count = lnx_min(depth, d->window_rows - bundle * depth);
+        for (size_t i = 0; i < count; i++) {
+            const char *row = s->rows[bundle * depth + i];
+            from[i] = (const uint8_t *)(row && x != SIZE_MAX ? row + x * channels : d->padding);
+        }
+        k->interleave(s->lanes + 4 * (bundle * d->span + at) * channels, from, count,
+                      pixels * channels);
+    }
+}
+
+static void convolve_bytes(const depthwise *d, const stretch *s)
+{
+    const lnx_geometry *g = &d->g;
+    size_t start = s->first * g->stride[2], before = g->pad_before[2];
+    size_t span = (s->end - s->first - 1) * g->stride[2] + (g->kernel[2] - 1) * g->dilation[2] + 1;
+    size_t inside = lnx_min(start < before ? before - start : 0, span);
+    size_t after = lnx_min(start < before + g->in[2] ? before + g->in[2] - start : 0, span);
+    interleave(d, s, 0, SIZE_MAX, inside);
+    interleave(d, s, inside, start + inside - before, after - inside);
+    interleave(d, s, after, SIZE_MAX, span - after);
+    const char **tap = s->taps;
+    for (size_t piece = 0; piece < d->h->pieces; piece++)
+        for (size_t bundle = 0; bundle < d->h->bundles; bundle++)
+            for (size_t t = 0; t < g->kernel[2]; t++)
+                *tap++ = s->lanes + 4 * (bundle * d->span + t * g->dilation[2]) * g->channels;
+    convolve(d, s, s->first, s->end);
+}
+
+static void list_window_rows(const depthwise *d, size_t out_row, const char **rows)
+{
+    const lnx_geometry *g = &d->g;
+    const lnx_tensor *x = d->job->call.in[LNX_LAYER_X];
+    size_t row_bytes = g->in[2] * g->channels * (x->dtype == LNX_FLOAT32 ? sizeof(float) : 1);
+    size_t plane = out_row / g->out[1], image = plane / g->out[0];
+    size_t z = plane % g->out[0] * g->stride[0] - g->pad_before[0];
+    for (size_t i = 0; i < g->kernel[0]; i++, z += g->dilation[0]) {
+        size_t y = out_row % g->out[1] * g->stride[1] - g->pad_before[1];
+        for (size_t j = 0; j < g->kernel[1]; j++, y += g->dilation[1])
+            *rows++ =
+                z < g->in[0] && y < g->in[1]
+                    ? (const char *)x->data + ((image * g->in[0] + z) * g->in[1] + y) * row_bytes
+                    : NULL;
+    }
+}
+
+static void run_rows(const void *work, size_t first, size_t end, size_t worker)
+{
+    const depthwise *d = work;
+    char *scratch = d->workers + worker * d->each;
+    stretch s = {.rows = (const char **)scratch,
+                 .taps = (const char **)(scratch + d->taps_at),
+                 .lanes = scratch + d->lanes_at};
+    for (size_t i = first; i < end; i++) {
+        size_t row = i / d->stretches, part = i % d->stretches;
+        if (part == 0 || i == first)
+            list_window_rows(d, row, s.rows);
+        s.row_start = row * d->g.out[2];
+        s.first = part * d->length;
+        s.end = lnx_min(s.first + d->length, d->g.out[2]);
+        if (d->epilogue.finish == LNX_FLOAT_TO_FLOAT)
+            convolve_floats(d, &s);
+        else
+            convolve_bytes(d, &s);
+    }
+}
+
+static lnx_status run_depthwise(const lnx_job *job)
+{
+    depthwise d = {.job = job,
+                   .h = job->packed,
+                   .g = lnx_call_geometry(&job->call),
+                   .epilogue = lnx_call_epilogue(&job->call)};
+    const lnx_geometry *g = &d.g;
+    bool is_float = d.epilogue.finish == LNX_FLOAT_TO_FLOAT;
+    size_t pixel_bytes = 4 * g->channels;
+    d.epilogue.stride = g->channels;
+    d.epilogue.weight_sums = (lnx_per_channel){(const char *)job->packed + d.h->sums_at, true};
+    d.window_rows = g->kernel[0] * g->kernel[1];
+    d.length =
+        STRETCH_BYTES / (pixel_bytes * g->stride[2]) / LNX_DEPTHWISE_PIXELS * LNX_DEPTHWISE_PIXELS;
+    d.length = lnx_min(lnx_max(d.length, (size_t)2 * LNX_DEPTHWISE_PIXELS), g->out[2]);
+    d.stretches = lnx_divide_up(g->out[2], d.length);
+    d.span =
+        (d.length - 1) * g->stride[2] + (is_float ? 0 : (g->kernel[2] - 1) * g->dilation[2]) + 1;
+
+    size_t span_bytes = lnx_times(d.span, pixel_bytes),
+           padding_bytes = is_float ? span_bytes : span_bytes / 4;
+    lnx_buffer_part(&d.each, d.window_rows * sizeof(char *));
+    d.taps_at = lnx_buffer_part(&d.each, d.h->taps * sizeof(char *));
+    d.lanes_at = lnx_buffer_part(&d.each, is_float ? 0 : lnx_times(d.h->bundles, span_bytes));
+    LNX_TRY(lnx_reserve_scratch(job, padding_bytes, &d.each, &d.workers));
+    d.padding = memset(job->call.scratch->data, d.epilogue.x_zero, padding_bytes);
+    lnx_for_ranges(job, g->batch * g->out[0] * g->out[1] * d.stretches,
+                   d.length * g->channels * (d.h->taps + 8) / 8, run_rows, &d);
+    return LNX_OK;
+}
+
+const lnx_executor lnx_depthwise_executor = {"depthwise", 1U << LNX_LAYER_RESIDUAL, run_depthwise};

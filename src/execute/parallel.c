@@ -1,0 +1,97 @@
+#include "execute/parallel.h"
+
+enum {
+    LEAST_TASK_COST = 16384, /* A few microseconds, which is what moving work to a core costs. */
+    TASKS_PER_THREAD = 4,    /* So that a thread that runs late is helped. */
+    ROW_GRAIN = 64           /* Elements, so that threads do not share cache lines. */
+};
+
+size_t lnx_task_count(const lnx_job *job, size_t cost)
+{
+    size_t threads = lnx_threads_count(job->threads);
+    size_t tasks = lnx_min(cost / LEAST_TASK_COST, threads * TASKS_PER_THREAD);
+    if (threads == 1 || tasks < 2)
+        return 1;
+    return tasks > threads ? tasks / threads * threads : tasks;
+}
+
+typedef struct ranges {
+    lnx_range_fn *run;
+    const void *work;
+    size_t count, tasks;
+} ranges;
+
+static void run_range(const void *job, size_t task, size_t worker)
+{
+    const ranges *r = job;
+    r->run(r->work, lnx_share(r->count, r->tasks, task), lnx_share(r->count, r->tasks, task + 1),
+           worker);
+}
+
+void lnx_for_ranges(const lnx_job *job, size_t count, size_t item_cost, lnx_range_fn *run,
+                    const void *work)
+{
+    ranges r = {run, work, count, lnx_min(lnx_task_count(job, lnx_times(count, item_cost)), count)};
+    if (r.tasks == 1)
+        run(work, 0, count, 0);
+    else
+        lnx_threads_run(job->threads, run_range, &r, r.tasks);
+}
+
+typedef struct rows {
+    const lnx_job *job;
+    const lnx_walk *walk;
+    lnx_row_fn *run;
+    size_t count;
+} rows;
+
+static void run_rows(const void *work, size_t first, size_t end, size_t worker)
+{
+    (void)worker;
+    const rows *r = work;
+    lnx_walk walk = *r->walk;
+    size_t length = (size_t)walk.length, skipped = first * ROW_GRAIN % length;
+    lnx_walk_seek(&walk, (int64_t)(first * ROW_GRAIN / length), walk.rows_left);
+    for (size_t left = lnx_min(end * ROW_GRAIN, r->count) - first * ROW_GRAIN; left; skipped = 0) {
+        size_t count = lnx_min(length - skipped, left);
+        int64_t at[LNX_WALK_OPERANDS];
+        for (int k = 0; k < walk.operands; k++)
+            at[k] = walk.at[k] + (int64_t)skipped * walk.step[k];
+        r->run(r->job, at, walk.step, count);
+        left -= count;
+        lnx_walk_next(&walk);
+    }
+}
+
+void lnx_for_rows(const lnx_job *job, const lnx_walk *walk, size_t element_cost, lnx_row_fn *run)
+{
+    rows r = {job, walk, run, (size_t)(walk->rows_left * walk->length)};
+    if (walk->rows_left == 1 && r.count * element_cost < LEAST_TASK_COST) {
+        run(job, walk->at, walk->step, r.count);
+        return;
+    }
+    lnx_for_ranges(job, lnx_divide_up(r.count, ROW_GRAIN), ROW_GRAIN * element_cost, run_rows, &r);
+}
+
+void lnx_for_elements(const lnx_job *job, size_t element_cost, lnx_row_fn *run)
+{
+    lnx_walk walk; /* Without outer axes, most of it is never read. */
+    walk.rank = 0;
+    walk.operands = 1;
+    walk.rows_left = walk.step[0] = 1;
+    walk.at[0] = 0;
+    walk.length = (int64_t)lnx_tensor_count(job->call.out[0]);
+    lnx_for_rows(job, &walk, element_cost, run);
+}
+
+lnx_status lnx_reserve_scratch(const lnx_job *job, size_t shared, size_t *each, char **workers)
+{
+    size_t total = 0, rounded = 0;
+    lnx_buffer_part(&rounded, *each);
+    lnx_buffer_part(&total, shared);
+    size_t first = lnx_buffer_part(&total, lnx_times(rounded, lnx_threads_count(job->threads)));
+    LNX_TRY(lnx_buffer_reserve(job->call.scratch, total, job->call.error));
+    *each = rounded;
+    *workers = job->call.scratch->data + first;
+    return LNX_OK;
+}

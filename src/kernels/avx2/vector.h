@@ -1,0 +1,85 @@
+/* AVX2 with FMA. Bytes are widened for vpmaddwd, since vpmaddubsw saturates. */
+#pragma once
+
+#include <immintrin.h>
+
+#define LANES 8
+#define TILE_VECTORS 2
+#define BYTE_DEPTH 2
+
+#include "kernels/templates/types.h"
+
+INLINE floats fused(floats a, floats b, floats c)
+{
+    return _mm256_fmadd_ps(a, b, c);
+}
+
+INLINE floats least(floats a, floats b)
+{
+    return _mm256_min_ps(a, b);
+}
+
+INLINE floats most(floats a, floats b)
+{
+    return _mm256_max_ps(a, b);
+}
+
+INLINE floats root(floats x)
+{
+    return _mm256_sqrt_ps(x);
+}
+
+INLINE ints nearest(floats x)
+{
+    return (ints)_mm256_cvtps_epi32(x);
+}
+
+INLINE __m256i first_lanes(size_t count)
+{
+    return (__m256i)((ints){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count);
+}
+
+INLINE ints load_part(const void *at, size_t count)
+{
+    return (ints)_mm256_maskload_epi32(at, first_lanes(count));
+}
+
+INLINE void store_part(void *at, ints x, size_t count)
+{
+    _mm256_maskstore_epi32(at, first_lanes(count), (__m256i)x);
+}
+
+INLINE ints load_bytes(const uint8_t *at, size_t count)
+{
+    if (count >= LANES)
+        return (ints)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)at));
+    uint64_t packed = 0;
+    while (count--)
+        packed = packed << 8 | at[count];
+    return (ints)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128((int64_t)packed));
+}
+
+INLINE void store_bytes(uint8_t *at, ints x, size_t count)
+{
+    __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)x),
+                                     _mm256_extracti128_si256((__m256i)x, 1));
+    __m128i narrow = _mm_packus_epi16(shorts, shorts);
+    if (count >= LANES) {
+        _mm_storel_epi64((void *)at, narrow);
+        return;
+    }
+    for (uint64_t packed = (uint64_t)_mm_cvtsi128_si64(narrow); count--; packed >>= 8)
+        *at++ = (uint8_t)packed;
+}
+
+INLINE ints load_weights(const char *at)
+{
+    return (ints)_mm256_cvtepi8_epi16(_mm_loadu_si128((const void *)at));
+}
+
+INLINE ints dot(ints sums, ints inputs, ints weights)
+{
+    sums = (ints)((words)sums + (words)_mm256_madd_epi16((__m256i)inputs, (__m256i)weights));
+    __asm__("" : "+x"(sums)); /* Or gcc gathers the products first, and runs out of registers. */
+    return sums;
+}

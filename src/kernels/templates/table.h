@@ -1,0 +1,19 @@
+/* Every kernel, for the instruction set whose vector.h came before. */
+#pragma once
+
+#include "kernels/templates/depthwise.h"
+#include "kernels/templates/elementwise.h"
+#include "kernels/templates/reduce.h"
+#include "kernels/templates/transpose.h"
+
+#define KERNEL_TABLE                                                                            \
+    .lanes = LANES, .floats = {1, LNX_MAX_TILE_ROWS, TILE_VECTORS, {EACH_TILE(FLOAT_TILE)}},    \
+    .bytes = {BYTE_DEPTH, LNX_MAX_TILE_ROWS, TILE_VECTORS, {EACH_TILE(BYTE_TILE)}},             \
+    .finish = finish, .depthwise = depthwise, .widen = BYTE_DEPTH == 2 ? widen : NULL,          \
+    .interleave = interleave, .abs = abs_row, .neg = neg_row, .sqrt = sqrt_row, .exp = exp_row, \
+    .erf = erf_row, .tanh = tanh_row, .sigmoid = sigmoid_row, .gelu = gelu_row, .add = add_row, \
+    .sub = sub_row, .mul = mul_row, .div = div_row, .min = min_row, .max = max_row,             \
+    .clamp = clamp_row, .quantize = quantize_row, .dequantize = dequantize_row,                 \
+    .flip_sign = flip_sign_row, .qadd = qadd_row, .stretch = stretch, .sum = sum_row,           \
+    .softmax = softmax_row, .norm = norm_row, .max_bytes = max_bytes, .max_floats = max_floats, \
+    .sum_floats = sum_floats, .transpose = transpose

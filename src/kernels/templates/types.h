@@ -1,0 +1,31 @@
+/* The vector types, for a folder that has defined LANES. Its vector.h then defines:
+ *
+ *     TILE_VECTORS, BYTE_DEPTH      the width of a tile, and the bytes in one step of a product
+ *     fused(a, b, c)                a * b + c, rounded once or twice
+ *     least(a, b), most(a, b)       b if either is NaN
+ *     root(x), nearest(x)           the square root; the nearest int32, ties to even
+ *     load_part, store_part         the first count 32-bit lanes, of fewer than LANES
+ *     load_bytes, store_bytes       the same, each lane as one uint8, for any count from 1 up
+ *     load_weights(at)              LANES * BYTE_DEPTH int8 weights, as dot takes them
+ *     dot(sums, inputs, weights)    one step of an integer product, which never saturates */
+#pragma once
+
+#include <math.h>
+#include <string.h>
+
+#include "kernels/kernels.h"
+
+#define INLINE static inline __attribute__((always_inline, unused))
+#define UNROLL _Pragma("GCC unroll 16")
+
+/* With __m512i for sums, gcc 12 spills them around every vpdpbusd, at a cost of nearly 4x. */
+typedef int32_t ints __attribute__((vector_size(4 * LANES)));
+typedef uint32_t words __attribute__((vector_size(4 * LANES))); /* For arithmetic that wraps. */
+typedef float floats __attribute__((vector_size(4 * LANES)));
+typedef uint8_t bytes __attribute__((vector_size(4 * LANES)));
+
+/* Where the mask's lane is all ones, a, and else b. */
+INLINE floats pick(ints mask, floats a, floats b)
+{
+    return (floats)((mask & (ints)a) | (~mask & (ints)b));
+}
