@@ -9,3 +9,14 @@ set_target_properties(lonnx_python PROPERTIES
     OUTPUT_NAME _core PREFIX "" SUFFIX .abi3.so C_VISIBILITY_PRESET hidden)
 
 install(TARGETS lonnx_python LIBRARY DESTINATION lonnx COMPONENT python)
+
+# Makes the build tree's python folder importable.
+if(NOT SKBUILD)
+    set(package ${CMAKE_CURRENT_BINARY_DIR}/lonnx)
+    set_target_properties(lonnx_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+    file(MAKE_DIRECTORY ${package})
+    file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/lonnx lonnx/*.py)
+    foreach(module ${modules})
+        file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/lonnx/${module} ${package}/${module} SYMBOLIC)
+    endforeach()
+endif()

@@ -103,7 +103,7 @@ static void fold_constants(lnx_builder *b, const lnx_node *node, lnx_value **out
 
 bool lnx_fold(lnx_builder *b, const lnx_node *node, lnx_value **outputs)
 {
-    if (!node->op->evaluate || node->op == b->unfolded)
+    if (!node->op->evaluate || node->op->traits & LNX_RANDOM || node->op == b->unfolded)
         return false;
     if (!is_worth_folding(b, node))
         return carries_symbols(node) && fold_symbols(b, node, outputs) && b->status == LNX_OK;

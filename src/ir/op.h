@@ -44,7 +44,8 @@ typedef enum lnx_op_trait {
     LNX_VIEW = 4,         /* The result has the same bytes as operand 0. */
     LNX_ELEMENTWISE = 8,  /* The operands broadcast, and nothing depends on an axis. */
     LNX_READS_SHAPE = 16, /* Reads the shape of operand 0, and not its data. */
-    LNX_HAS_REGIONS = 32  /* Run by the runtime, which only then learns the results' shapes. */
+    LNX_HAS_REGIONS = 32, /* Run by the runtime, which only then learns the results' shapes. */
+    LNX_RANDOM = 64 /* Gives other results each time, so it is never folded, merged or skipped. */
 } lnx_op_trait;
 
 typedef struct lnx_op {

@@ -1,0 +1,52 @@
+# The project's commands. CMake does the building, in build/.
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+PYTHON ?= python3
+VENV ?= .venv
+VENV_PYTHON = $(VENV)/bin/python
+C_SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.c')
+C_HEADERS = $(shell git ls-files --cached --others --exclude-standard '*.h')
+export PYTHONPATH = $(CURDIR)/build/python
+export ORT_DISABLE_TELEMETRY = 1
+
+.PHONY: all demo python test lint format bench clean
+
+all: build/CMakeCache.txt
+	@cmake --build build -j $(JOBS) -- --no-print-directory
+
+build/CMakeCache.txt:
+	cmake -S . -B build
+
+demo: all
+	cd examples/digits && ../../build/classify digits_int8.onnx images.npy labels.npy
+
+$(VENV)/%.installed: requirements/%.txt requirements/test.txt
+	test -x $(VENV_PYTHON) || $(PYTHON) -m venv $(VENV)
+	$(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+# Adds the C tests, and the Python package in build/python.
+python: $(VENV)/test.installed
+	@cmake -S . -B build -DLONNX_DEVELOPER=ON -DPython_EXECUTABLE=$(abspath $(VENV_PYTHON)) >/dev/null
+	@$(MAKE) --no-print-directory all
+
+test: python
+	ctest --test-dir build --output-on-failure -j $(JOBS)
+	$(VENV_PYTHON) -m pytest -q
+
+lint: python
+	clang-format --dry-run --Werror $(C_SOURCES) $(C_HEADERS)
+	echo $(C_SOURCES) | xargs -n 4 -P $(JOBS) clang-tidy -p build --quiet
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+
+format: $(VENV)/test.installed
+	clang-format -i $(C_SOURCES) $(C_HEADERS)
+	$(VENV)/bin/ruff format
+
+bench: python $(VENV)/bench.installed
+	$(VENV_PYTHON) -m bench.accuracy
+	$(VENV_PYTHON) -m bench.race
+
+clean:
+	rm -rf build

@@ -1,0 +1,116 @@
+#include <stdlib.h>
+
+#include "api/handles.h"
+#include "runtime/frame.h"
+
+struct lnx_context {
+    const lnx_model *model;
+    lnx_arena arena;
+    lnx_workspace workspace;
+    lnx_frame frame;
+    double *seconds;
+    bool has_outputs;
+};
+
+lnx_status lnx_context_create(const lnx_model *model, lnx_context **out, lnx_error *error)
+{
+    lnx_context *context = *out = calloc(1, sizeof *context);
+    if (!context)
+        return lnx_no_memory(error);
+    context->model = model;
+    context->workspace = (lnx_workspace){.kernels = model->kernels, .threads = model->threads};
+    context->seconds = lnx_arena_alloc(&context->arena, model->plan.step_count, sizeof(double));
+    lnx_status status = context->seconds ? LNX_OK : lnx_no_memory(error);
+    if (status == LNX_OK)
+        status = lnx_frame_init(&context->frame, &model->plan, &context->workspace, &context->arena,
+                                error);
+    if (status != LNX_OK) {
+        lnx_context_destroy(context);
+        *out = NULL;
+    }
+    return status;
+}
+
+void lnx_context_destroy(lnx_context *context)
+{
+    if (!context)
+        return;
+    lnx_frame_free(&context->frame);
+    lnx_buffer_free(&context->workspace.scratch);
+    lnx_arena_free(&context->arena);
+    free(context);
+}
+
+static bool suits(const lnx_tensor *tensor, const lnx_tensor *wanted)
+{
+    if (tensor->dtype != wanted->dtype || lnx_dims_conflict(tensor->rank, wanted->rank))
+        return false;
+    for (int axis = 0; axis < wanted->rank; axis++)
+        if (lnx_dims_conflict(tensor->dims[axis], wanted->dims[axis]))
+            return false;
+    return true;
+}
+
+lnx_status lnx_context_set_input(lnx_context *context, const char *name, const lnx_tensor *tensor,
+                                 lnx_error *error)
+{
+    const lnx_model *model = context->model;
+    const lnx_port *port = lnx_map_get_name(&model->inputs_by_name, name);
+    if (!port) {
+        lnx_error_set(error, "%s: there is no input \"%.200s\"; the inputs are:", model->label,
+                      name);
+        for (size_t i = 0; i < model->input_count; i++)
+            lnx_error_append(error, "%s \"%.200s\"", i ? "," : "", model->inputs[i].name);
+        return LNX_INVALID_INPUT;
+    }
+    size_t index = (size_t)(port - model->inputs);
+    const lnx_tensor *wanted = &model->plan.graph->inputs[index]->type;
+    if (!suits(tensor, wanted))
+        return lnx_fail(error, LNX_INVALID_INPUT, "%s: input \"%.200s\" must be %s, but is %s",
+                        model->label, name, LNX_TYPE(wanted), LNX_TYPE(tensor));
+    lnx_frame_set_input(&context->frame, index, tensor);
+    return LNX_OK;
+}
+
+static lnx_status check_inputs_set(const lnx_context *context, lnx_error *error)
+{
+    lnx_status status = LNX_OK;
+    for (size_t i = 0; i < context->model->input_count; i++) {
+        if (context->frame.slots[i].dtype)
+            continue;
+        if (status == LNX_OK)
+            lnx_error_set(error, "missing input");
+        const lnx_port *port = &context->model->inputs[i];
+        lnx_error_append(error, "%s \"%.200s\" (%s)", status ? "," : "", port->name,
+                         LNX_TYPE(&port->type));
+        status = LNX_INVALID_INPUT;
+    }
+    return status;
+}
+
+lnx_status lnx_context_run(lnx_context *context, lnx_error *error)
+{
+    lnx_status status = check_inputs_set(context, error);
+    if (status == LNX_OK)
+        status = lnx_frame_run(&context->frame, error);
+    context->has_outputs = status == LNX_OK;
+    return status == LNX_OK ? LNX_OK : lnx_fail_within(error, status, "%s", context->model->label);
+}
+
+const lnx_tensor *lnx_context_output(const lnx_context *context, size_t index)
+{
+    bool exists = context->has_outputs && index < context->model->output_count;
+    return exists ? &context->frame.outputs[index] : NULL;
+}
+
+void lnx_context_set_profiling(lnx_context *context, int enabled)
+{
+    if (enabled)
+        memset(context->seconds, 0, context->model->plan.step_count * sizeof(double));
+    context->frame.seconds = enabled ? context->seconds : NULL;
+}
+
+double lnx_context_step_seconds(const lnx_context *context, size_t index)
+{
+    return index < context->model->plan.step_count ? context->seconds[index] : 0;
+}

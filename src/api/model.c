@@ -1,0 +1,109 @@
+/* Opening and closing a model. */
+#include <stdlib.h>
+
+#include "api/handles.h"
+#include "base/cores.h"
+#include "compile/compile.h"
+#include "import/import.h"
+#include "kernels/kernels.h"
+
+/* Copies a declaration out of the file, with the type that the graph really has. */
+static bool copy_port(lnx_arena *arena, lnx_port *port, const lnx_port *declared,
+                      const lnx_value *value)
+{
+    *port = (lnx_port){.name = lnx_arena_format(arena, "%s", declared->name), .type = value->type};
+    port->type.data = NULL;
+    if (port->type.rank < 0 && declared->type.dtype)
+        lnx_set_unknown_shape(&port->type, declared->type.rank);
+    for (int axis = 0; port->type.rank == declared->type.rank && axis < port->type.rank; axis++) {
+        if (port->type.dims[axis] >= 0 || !declared->dim_names[axis])
+            continue;
+        port->dim_names[axis] = lnx_arena_format(arena, "%s", declared->dim_names[axis]);
+        if (!port->dim_names[axis])
+            return false;
+    }
+    return port->name;
+}
+
+static bool copy_ports(lnx_model *model, const lnx_onnx_graph *declared)
+{
+    lnx_arena *arena = &model->module.arena;
+    const lnx_graph *graph = &model->module.graph;
+    lnx_map initialized = {.arena = arena};
+    model->inputs_by_name.arena = arena;
+    model->inputs = lnx_arena_alloc(arena, declared->input_count, sizeof(lnx_port));
+    model->outputs = lnx_arena_alloc(arena, declared->output_count, sizeof(lnx_port));
+    bool copied = model->inputs && model->outputs;
+    for (size_t i = 0; copied && i < declared->initializer_count; i++)
+        copied = lnx_map_put_name(&initialized, declared->initializers[i].name, declared);
+    for (size_t i = 0; copied && i < declared->input_count; i++) {
+        if (lnx_map_get_name(&initialized, declared->inputs[i].name))
+            continue;
+        lnx_port *port = &model->inputs[model->input_count];
+        copied =
+            copy_port(arena, port, &declared->inputs[i], graph->inputs[model->input_count++]) &&
+            lnx_map_put_name(&model->inputs_by_name, port->name, port);
+    }
+    for (size_t i = 0; copied && i < declared->output_count; i++)
+        copied = copy_port(arena, &model->outputs[model->output_count++], &declared->outputs[i],
+                           graph->outputs[i]);
+    return copied;
+}
+
+static lnx_status build(lnx_model *model, lnx_onnx_model *onnx, const lnx_options *options,
+                        lnx_error *error)
+{
+    if (!options->reference)
+        LNX_TRY(lnx_choose_kernels(getenv("LONNX_ISA"), &model->kernels, error));
+    LNX_TRY(lnx_onnx_read_model(onnx, error));
+    LNX_TRY(lnx_import(onnx, &model->module, error));
+    if (!copy_ports(model, &onnx->graph))
+        return lnx_no_memory(error);
+    LNX_TRY(lnx_compile(&model->module, model->kernels, &model->plan, error));
+    size_t threads = options->threads ? options->threads : lnx_allowed_cores();
+    return lnx_threads_create(threads, &model->threads, error);
+}
+
+/* Closes the source. status is that of opening it. */
+static lnx_status open_source(lnx_onnx_model *onnx, lnx_status status, const char *label,
+                              const lnx_options *options, lnx_model **out, lnx_error *error)
+{
+    lnx_model *model = status == LNX_OK ? calloc(1, sizeof *model) : NULL;
+    if (model)
+        model->label = lnx_arena_format(&model->module.arena, "%s", label);
+    if (model && model->label)
+        status = build(model, onnx, options ? options : &(lnx_options){0}, error);
+    else if (status == LNX_OK)
+        status = lnx_no_memory(error);
+    lnx_onnx_source_close(&onnx->source);
+    *out = status == LNX_OK ? model : NULL;
+    if (status == LNX_OK)
+        return LNX_OK;
+    lnx_model_close(model);
+    return lnx_fail_within(error, status, "%s", label);
+}
+
+lnx_status lnx_model_open(const char *path, const lnx_options *options, lnx_model **out,
+                          lnx_error *error)
+{
+    lnx_onnx_model onnx = {0};
+    lnx_status status = lnx_onnx_source_open(&onnx.source, path, error);
+    return open_source(&onnx, status, path, options, out, error);
+}
+
+lnx_status lnx_model_open_memory(const void *bytes, size_t size, const lnx_options *options,
+                                 lnx_model **out, lnx_error *error)
+{
+    lnx_onnx_model onnx = {.source.bytes = {bytes, size}};
+    return open_source(&onnx, LNX_OK, "the model in memory", options, out, error);
+}
+
+void lnx_model_close(lnx_model *model)
+{
+    if (!model)
+        return;
+    lnx_threads_destroy(model->threads);
+    lnx_plan_free(&model->plan);
+    lnx_module_free(&model->module);
+    free(model);
+}

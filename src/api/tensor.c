@@ -1,0 +1,123 @@
+/* Tensors that the caller owns, and their files. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/element.h"
+#include "base/error.h"
+#include "onnx/npy.h"
+#include "onnx/tensor_proto.h"
+
+typedef struct owned_tensor {
+    lnx_tensor tensor;
+    lnx_buffer storage;
+} owned_tensor;
+
+lnx_status lnx_tensor_wrap(lnx_dtype dtype, size_t rank, const int64_t *dims, const void *data,
+                           lnx_tensor **out, lnx_error *error)
+{
+    *out = NULL;
+    if (!lnx_dtype_valid(dtype))
+        return lnx_fail(error, LNX_INVALID_ARGUMENT, "%d is not an element type", (int)dtype);
+    lnx_tensor tensor = {.dtype = dtype, .data = (void *)data};
+    LNX_TRY(lnx_tensor_set_shape(&tensor, rank, dims, LNX_INVALID_ARGUMENT, error));
+    if (!data && lnx_tensor_count(&tensor))
+        return lnx_fail(error, LNX_INVALID_ARGUMENT, "the data of %s is NULL", LNX_TYPE(&tensor));
+    owned_tensor *owned = calloc(1, sizeof *owned);
+    if (!owned)
+        return lnx_no_memory(error);
+    owned->tensor = tensor;
+    *out = &owned->tensor;
+    return LNX_OK;
+}
+
+/* Copies the data out of its file. The bytes of strings follow their list. */
+static lnx_status own_data(owned_tensor *owned, const lnx_tensor *read, lnx_error *error)
+{
+    size_t count = read->dtype == LNX_STRING ? lnx_tensor_count(read) : 0;
+    size_t bytes = lnx_tensor_bytes(read), total = bytes;
+    for (size_t i = 0; i < count; i++)
+        total += ((const lnx_string *)read->data)[i].size;
+    LNX_TRY(lnx_buffer_reserve(&owned->storage, total, error));
+    owned->tensor = *read;
+    lnx_string *strings = owned->tensor.data = owned->storage.data;
+    if (bytes)
+        memcpy(owned->storage.data, read->data, bytes);
+    for (size_t i = 0; i < count; bytes += strings[i++].size)
+        strings[i].data = memcpy(owned->storage.data + bytes, strings[i].data, strings[i].size);
+    return LNX_OK;
+}
+
+static lnx_status read_tensor(lnx_onnx_source *source, owned_tensor *owned, lnx_error *error)
+{
+    if (lnx_npy_detect(source->bytes))
+        return lnx_npy_read(source->bytes, &owned->tensor, &owned->storage, error);
+    lnx_onnx_tensor read = {0};
+    lnx_status status = lnx_onnx_read_tensor(source, source->bytes, &read, error);
+    if (status == LNX_INVALID_MODEL)
+        return lnx_fail_within(error, LNX_INVALID_INPUT, "not a .npy file or a sound TensorProto");
+    return status == LNX_OK ? own_data(owned, &read.tensor, error) : status;
+}
+
+lnx_status lnx_tensor_load(const char *path, lnx_tensor **out, lnx_error *error)
+{
+    lnx_onnx_source source = {0};
+    owned_tensor *owned = calloc(1, sizeof *owned);
+    lnx_status status = owned ? lnx_onnx_source_open(&source, path, error) : lnx_no_memory(error);
+    if (status == LNX_OK)
+        status = read_tensor(&source, owned, error);
+    lnx_onnx_source_close(&source);
+    *out = status == LNX_OK ? &owned->tensor : NULL;
+    if (status == LNX_OK)
+        return LNX_OK;
+    lnx_tensor_destroy((lnx_tensor *)owned);
+    return lnx_fail_within(error, status, "%s", path);
+}
+
+static lnx_status write_pb(FILE *stream, const void *tensor, lnx_error *error)
+{
+    (void)error;
+    lnx_onnx_encode_tensor(&(lnx_wire_sink){.stream = stream},
+                           &(lnx_onnx_tensor){.tensor = *(const lnx_tensor *)tensor});
+    return LNX_OK;
+}
+
+lnx_status lnx_tensor_save(const lnx_tensor *tensor, const char *path, lnx_file_format format,
+                           lnx_error *error)
+{
+    lnx_file_writer *writer = format == LNX_FORMAT_PB ? write_pb : lnx_npy_write;
+    lnx_status status = lnx_file_write(path, writer, tensor, error);
+    return status == LNX_OK ? LNX_OK : lnx_fail_within(error, status, "%s", path);
+}
+
+void lnx_tensor_destroy(lnx_tensor *tensor)
+{
+    if (tensor)
+        lnx_buffer_free(&((owned_tensor *)tensor)->storage);
+    free(tensor);
+}
+
+lnx_dtype lnx_tensor_dtype(const lnx_tensor *tensor)
+{
+    return tensor->dtype;
+}
+
+size_t lnx_tensor_rank(const lnx_tensor *tensor)
+{
+    return (size_t)tensor->rank;
+}
+
+const int64_t *lnx_tensor_dims(const lnx_tensor *tensor)
+{
+    return tensor->dims;
+}
+
+const void *lnx_tensor_data(const lnx_tensor *tensor)
+{
+    return tensor->data;
+}
+
+double lnx_tensor_number(const lnx_tensor *tensor, size_t index)
+{
+    bool exists = lnx_dtype_in(tensor->dtype, LNX_SCALARS) && index < lnx_tensor_count(tensor);
+    return exists ? lnx_get_real(tensor, index) : NAN;
+}

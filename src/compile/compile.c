@@ -1,0 +1,60 @@
+#include "compile/compile.h"
+
+#include "execute/choose.h"
+#include "ops/ops.h"
+#include "passes/passes.h"
+
+static const char *operator_name(const lnx_node *node)
+{
+    bool kind_is_a_name = node->op->kinds && node->op->traits & LNX_ELEMENTWISE;
+    return kind_is_a_name ? node->op->kinds[node->attrs.kind] : node->op->name;
+}
+
+static const char *executor_name(const lnx_step *step)
+{
+    if (step->node->op->traits & LNX_VIEW)
+        return "view";
+    return step->follows_shapes ? "on_bind" : step->executor->name;
+}
+
+static lnx_status choose_executors(lnx_plan *plan, const struct lnx_kernels *kernels,
+                                   lnx_arena *arena, lnx_error *error)
+{
+    for (size_t s = 0; s < plan->step_count; s++) {
+        lnx_step *step = &plan->steps[s];
+        const lnx_node *node = step->node;
+        lnx_status status = LNX_OK;
+        if (node->op == &lnx_op_if)
+            step->executor = &lnx_if_executor;
+        else if (kernels && !step->follows_shapes)
+            status = lnx_choose_executor(step, kernels, error);
+        if (status != LNX_OK)
+            return lnx_fail_within(error, status, "%s",
+                                   node->origin ? node->origin : node->op->name);
+        step->kernel = lnx_arena_format(arena, "%s.%s", operator_name(node), executor_name(step));
+        if (!step->kernel)
+            return lnx_no_memory(error);
+        for (size_t r = 0; r < node->region_count; r++)
+            LNX_TRY(choose_executors(&step->regions[r], kernels, arena, error));
+    }
+    return LNX_OK;
+}
+
+lnx_status lnx_compile_as_is(lnx_module *module, const struct lnx_kernels *kernels, lnx_plan *plan,
+                             lnx_error *error)
+{
+    lnx_sweep(module);
+    LNX_TRY(lnx_verify(module, error));
+    LNX_TRY(lnx_plan_steps(plan, &module->graph, &module->arena, error));
+    LNX_TRY(choose_executors(plan, kernels, &module->arena, error));
+    LNX_TRY(lnx_plan_memory(plan, &module->arena, error));
+    return lnx_own_constants(module, error);
+}
+
+lnx_status lnx_compile(lnx_module *module, const struct lnx_kernels *kernels, lnx_plan *plan,
+                       lnx_error *error)
+{
+    if (kernels)
+        LNX_TRY(lnx_optimize(module, error));
+    return lnx_compile_as_is(module, kernels, plan, error);
+}

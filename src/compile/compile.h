@@ -1,0 +1,14 @@
+/* From imported IR to a plan. */
+#pragma once
+
+#include "runtime/plan.h"
+
+/* Optimizes the module, chooses each step's executor and packs its weights. Without kernels the
+ * module runs as it is written, on the reference evaluator. Afterwards no constant borrows from a
+ * file. The plan needs lnx_plan_free, also after a failure. */
+lnx_status lnx_compile(lnx_module *module, const struct lnx_kernels *kernels, lnx_plan *plan,
+                       lnx_error *error);
+
+/* The same for a module that needs no optimizing. */
+lnx_status lnx_compile_as_is(lnx_module *module, const struct lnx_kernels *kernels, lnx_plan *plan,
+                             lnx_error *error);

@@ -1,0 +1,182 @@
+#include "runtime/frame.h"
+
+#include "base/clock.h"
+
+static lnx_tensor *tensor_of(const lnx_frame *frame, lnx_value *value)
+{
+    if (!value)
+        return NULL;
+    return lnx_is_constant(value) ? &value->type : &frame->slots[value->index];
+}
+
+lnx_status lnx_frame_init(lnx_frame *frame, const lnx_plan *plan, lnx_workspace *workspace,
+                          lnx_arena *arena, lnx_error *error)
+{
+    size_t most_results = 0;
+    for (size_t s = 0; s < plan->step_count; s++)
+        most_results = lnx_max(most_results, plan->steps[s].node->output_count);
+    *frame = (lnx_frame){
+        .workspace = workspace,
+        .slots = lnx_arena_alloc(arena, plan->slot_count, sizeof(lnx_tensor)),
+        .tensors = lnx_arena_alloc(arena, plan->tensor_count, sizeof(lnx_tensor *)),
+        .outputs = lnx_arena_alloc(arena, plan->graph->output_count, sizeof(lnx_tensor)),
+        .former = lnx_arena_alloc(arena, most_results, sizeof(lnx_tensor)),
+        .blocks = lnx_arena_alloc(arena, plan->block_count, sizeof(lnx_buffer)),
+        .regions = lnx_arena_alloc(arena, plan->step_count, sizeof(lnx_frame *))};
+    if (!frame->slots || !frame->tensors || !frame->outputs || !frame->former || !frame->blocks ||
+        !frame->regions)
+        return lnx_no_memory(error);
+    frame->plan = plan;
+    lnx_tensor **next = frame->tensors;
+    for (size_t s = 0; s < plan->step_count; s++) {
+        const lnx_node *node = plan->steps[s].node;
+        for (size_t i = 0; i < node->input_count; i++)
+            *next++ = tensor_of(frame, node->in[i]);
+        for (size_t i = 0; i < node->output_count; i++)
+            *next++ = tensor_of(frame, node->out[i]);
+        frame->regions[s] = lnx_arena_alloc(arena, node->region_count, sizeof(lnx_frame));
+        if (!frame->regions[s])
+            return lnx_no_memory(error);
+        for (size_t r = 0; r < node->region_count; r++)
+            LNX_TRY(lnx_frame_init(&frame->regions[s][r], &plan->steps[s].regions[r], workspace,
+                                   arena, error));
+    }
+    return LNX_OK;
+}
+
+void lnx_frame_free(lnx_frame *frame)
+{
+    if (!frame->plan)
+        return;
+    for (size_t i = 0; i < frame->plan->block_count; i++)
+        lnx_buffer_free(&frame->blocks[i]);
+    for (size_t s = 0; s < frame->plan->step_count && frame->regions[s]; s++)
+        for (size_t r = 0; r < frame->plan->steps[s].node->region_count; r++)
+            lnx_frame_free(&frame->regions[s][r]);
+}
+
+void lnx_frame_set_input(lnx_frame *frame, size_t index, const lnx_tensor *tensor)
+{
+    frame->is_bound &= lnx_shapes_equal(&frame->slots[index], tensor);
+    frame->slots[index] = *tensor;
+}
+
+/* A block that has to grow again gets room to spare, since a cache of keys grows every run. */
+static lnx_status place(lnx_tensor *tensor, lnx_buffer *block, lnx_error *error)
+{
+    size_t bytes = lnx_tensor_bytes(tensor);
+    if (!block->data || bytes > block->capacity)
+        LNX_TRY(lnx_buffer_reserve(block, lnx_max(bytes, block->capacity / 4 * 5), error));
+    tensor->data = block->data;
+    return LNX_OK;
+}
+
+static lnx_status compute(lnx_frame *frame, const lnx_step *step, const lnx_job *job)
+{
+    const lnx_call *call = &job->call;
+    if (!frame->is_bound || step->decides_shapes)
+        LNX_TRY(lnx_infer(call));
+    if (call->op->traits & LNX_VIEW) {
+        call->out[0]->data = call->in[0]->data;
+        return LNX_OK;
+    }
+    for (size_t i = 0; i < call->output_count; i++) {
+        const lnx_slot *slot = &frame->plan->slots[step->node->out[i]->index];
+        size_t block = slot->block + (slot->is_output ? frame->turn : 0);
+        LNX_TRY(place(call->out[i], &frame->blocks[block], call->error));
+    }
+    return lnx_results_empty(call) ? LNX_OK : step->executor->run(job);
+}
+
+static lnx_status run_step(lnx_frame *frame, size_t index, lnx_error *error)
+{
+    const lnx_step *step = &frame->plan->steps[index];
+    const lnx_node *node = step->node;
+    lnx_job job = {.call = lnx_node_call(node, frame->tensors + step->first_tensor, error),
+                   .kernels = frame->workspace->kernels,
+                   .threads = frame->workspace->threads,
+                   .packed = step->packed.data,
+                   .regions = frame->regions[index]};
+    job.call.scratch = &frame->workspace->scratch;
+    size_t watched = frame->is_bound && step->decides_shapes ? node->output_count : 0;
+    for (size_t i = 0; i < watched; i++)
+        frame->former[i] = *job.call.out[i];
+    if (node->region_count) {
+        job.results = &frame->blocks[frame->plan->slots[node->out[0]->index].block];
+        LNX_TRY(step->executor->run(&job));
+    } else {
+        LNX_TRY(compute(frame, step, &job));
+    }
+    for (size_t i = 0; i < watched; i++)
+        frame->is_bound &= lnx_shapes_equal(&frame->former[i], job.call.out[i]);
+    return LNX_OK;
+}
+
+static lnx_status run_steps(lnx_frame *frame, lnx_error *error)
+{
+    double clock = frame->seconds ? lnx_now() : 0;
+    for (size_t s = 0; s < frame->plan->step_count; s++) {
+        const lnx_step *step = &frame->plan->steps[s];
+        if (step->follows_shapes && frame->is_bound)
+            continue;
+        lnx_status status = run_step(frame, s, error);
+        if (status != LNX_OK) /* The model passed these checks for the shapes that it fixes. */
+            return lnx_fail_within(error, status == LNX_INVALID_MODEL ? LNX_INVALID_INPUT : status,
+                                   "%s", step->node->origin ? step->node->origin : step->kernel);
+        if (frame->seconds) {
+            double started = clock;
+            clock = lnx_now();
+            frame->seconds[s] += clock - started;
+        }
+    }
+    return LNX_OK;
+}
+
+static lnx_status collect_outputs(lnx_frame *frame, lnx_error *error)
+{
+    const lnx_plan *plan = frame->plan;
+    for (size_t i = 0; i < plan->graph->output_count; i++) {
+        const lnx_tensor *made = tensor_of(frame, plan->graph->outputs[i]);
+        frame->outputs[i] = *made;
+        if (plan->output_copies[i] == LNX_NO_BLOCK)
+            continue;
+        LNX_TRY(
+            place(&frame->outputs[i], &frame->blocks[plan->output_copies[i] + frame->turn], error));
+        if (lnx_tensor_count(made))
+            memcpy(frame->outputs[i].data, made->data, lnx_tensor_bytes(made));
+    }
+    return LNX_OK;
+}
+
+/* Readies the other block of each output, so that the next run with these shapes allocates
+ * nothing. Its pages are not touched before then. */
+static lnx_status match_pair(lnx_frame *frame, size_t first, lnx_error *error)
+{
+    if (first == LNX_NO_BLOCK)
+        return LNX_OK;
+    return lnx_buffer_reserve(&frame->blocks[first + !frame->turn],
+                              frame->blocks[first + frame->turn].capacity, error);
+}
+
+static lnx_status match_pairs(lnx_frame *frame, lnx_error *error)
+{
+    const lnx_plan *plan = frame->plan;
+    for (size_t i = 0; i < plan->slot_count; i++)
+        if (plan->slots[i].is_output)
+            LNX_TRY(match_pair(frame, plan->slots[i].block, error));
+    for (size_t i = 0; i < plan->graph->output_count; i++)
+        LNX_TRY(match_pair(frame, plan->output_copies[i], error));
+    return LNX_OK;
+}
+
+lnx_status lnx_frame_run(lnx_frame *frame, lnx_error *error)
+{
+    lnx_status status = run_steps(frame, error);
+    if (status == LNX_OK)
+        status = collect_outputs(frame, error);
+    if (status == LNX_OK && !frame->is_bound)
+        status = match_pairs(frame, error);
+    frame->is_bound = status == LNX_OK;
+    frame->turn ^= status == LNX_OK;
+    return status;
+}

@@ -1,0 +1,91 @@
+/* The steps of a plan, and which of them depend on shapes alone. */
+#include "runtime/plan.h"
+
+enum { SHORT_BYTES = 256 };
+
+static lnx_status run_reference(const lnx_job *job)
+{
+    return job->call.op->evaluate(&job->call);
+}
+
+const lnx_executor lnx_reference_executor = {.name = "reference", .run = run_reference};
+
+/* fixed says, by slot, which values change only when some shape does. */
+static bool is_fixed(const lnx_value *value, const bool *fixed)
+{
+    return !value || lnx_is_constant(value) || fixed[value->index];
+}
+
+static bool follows_shapes(const lnx_node *node, const bool *fixed)
+{
+    if (node->op->traits & (LNX_HAS_REGIONS | LNX_RANDOM))
+        return false;
+    if (node->op->traits & LNX_READS_SHAPE)
+        return true;
+    for (size_t i = 0; i < node->input_count; i++)
+        if (!is_fixed(node->in[i], fixed))
+            return false;
+    for (size_t i = 0; i < node->output_count; i++) {
+        const lnx_tensor *type = &node->out[i]->type;
+        if (!lnx_shape_known(type) || lnx_tensor_bytes(type) > SHORT_BYTES)
+            return false;
+    }
+    return true;
+}
+
+static bool decides_shapes(const lnx_node *node, const bool *fixed)
+{
+    for (size_t i = 0; i < lnx_min(node->input_count, 32); i++)
+        if (node->op->shape_operands >> i & 1 && !is_fixed(node->in[i], fixed))
+            return true;
+    return node->op->traits & LNX_HAS_REGIONS;
+}
+
+static void number_values(lnx_plan *plan, lnx_value *const *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        values[i]->index = plan->slot_count++;
+}
+
+lnx_status lnx_plan_steps(lnx_plan *plan, lnx_graph *graph, lnx_arena *arena, lnx_error *error)
+{
+    *plan = (lnx_plan){.graph = graph};
+    size_t nodes = 0;
+    number_values(plan, graph->inputs, graph->input_count);
+    LNX_FOR_EACH_NODE (node, graph) {
+        number_values(plan, node->out, node->output_count);
+        nodes++;
+    }
+    plan->steps = lnx_arena_alloc(arena, nodes, sizeof *plan->steps);
+    bool *fixed = lnx_arena_alloc(arena, plan->slot_count, sizeof *fixed);
+    if (!plan->steps || !fixed)
+        return lnx_no_memory(error);
+    LNX_FOR_EACH_NODE (node, graph) {
+        lnx_plan *regions = lnx_arena_alloc(arena, node->region_count, sizeof *regions);
+        if (!regions)
+            return lnx_no_memory(error);
+        lnx_step *step = &plan->steps[plan->step_count++];
+        *step = (lnx_step){.node = node,
+                           .executor = &lnx_reference_executor,
+                           .regions = regions,
+                           .first_tensor = plan->tensor_count,
+                           .follows_shapes = follows_shapes(node, fixed),
+                           .decides_shapes = decides_shapes(node, fixed)};
+        plan->tensor_count += node->input_count + node->output_count;
+        for (size_t i = 0; i < node->output_count; i++)
+            fixed[node->out[i]->index] = step->follows_shapes;
+        for (size_t r = 0; r < node->region_count; r++)
+            LNX_TRY(lnx_plan_steps(&regions[r], node->regions[r], arena, error));
+    }
+    return LNX_OK;
+}
+
+void lnx_plan_free(lnx_plan *plan)
+{
+    for (size_t i = 0; i < plan->step_count; i++) {
+        lnx_step *step = &plan->steps[i];
+        lnx_buffer_free(&step->packed);
+        for (size_t r = 0; r < step->node->region_count; r++)
+            lnx_plan_free(&step->regions[r]);
+    }
+}

@@ -1,0 +1,11 @@
+# Each test_*.c is a program. The other files are what they share.
+file(GLOB tests CONFIGURE_DEPENDS test_*.c)
+file(GLOB shared CONFIGURE_DEPENDS *.c)
+list(FILTER shared EXCLUDE REGEX "/test_[^/]*$")
+foreach(source ${tests})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source} ${shared})
+    target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+    target_link_libraries(${name} PRIVATE lonnx_static)
+    add_test(NAME ${name} COMMAND ${name})
+endforeach()

@@ -1,0 +1,84 @@
+"""Builds small models, and runs them in lonnx and in onnxruntime."""
+
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from onnx import helper, numpy_helper
+
+import lonnx
+
+ROOT = Path(__file__).parents[2]
+COMMAND = ROOT / "build" / "lonnx"
+
+node = helper.make_node
+
+
+def declare(name, example):
+    """An input like an array, or like a (dtype, shape) pair whose sizes may be names or None."""
+    dtype, shape = example if isinstance(example, tuple) else (example.dtype, example.shape)
+    element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    return helper.make_tensor_value_info(name, element, shape)
+
+
+def make_model(nodes, inputs, outputs, constants=None, opset=21, domains=None):
+    """inputs and constants go by name, and outputs is a list of names."""
+    graph = helper.make_graph(
+        nodes,
+        "test",
+        [declare(name, example) for name, example in inputs.items()],
+        [helper.make_empty_tensor_value_info(name) for name in outputs],
+        [numpy_helper.from_array(np.asarray(v), name) for name, v in (constants or {}).items()],
+    )
+    opsets = [helper.make_opsetid(*pair) for pair in {"": opset, **(domains or {})}.items()]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=10)
+
+
+def open_lonnx(model, *, reference=False, threads=1):
+    options = lonnx.SessionOptions(intra_op_num_threads=threads)
+    if reference:
+        options.graph_optimization_level = lonnx.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return lonnx.InferenceSession(model.SerializeToString(), options)
+
+
+def run_lonnx(model, feeds, **options):
+    return open_lonnx(model, **options).run(None, feeds)
+
+
+def run_onnxruntime(model, feeds):
+    """Unoptimized, which is the model's literal meaning."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+
+
+def kernels(model):
+    """The kernel of each optimized step, such as "qconv.gemm"."""
+    return [step.kernel for step in open_lonnx(model).get_steps()]
+
+
+def assert_same(got, expected, rtol=1e-5, atol=1e-6):
+    """Compares lists of outputs. Integers must be equal, unless atol is 1 or more."""
+    for actual, wanted in zip(got, expected, strict=True):
+        assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape)
+        if wanted.dtype.kind in "bOSU" or (wanted.dtype.kind in "iu" and atol < 1):
+            np.testing.assert_array_equal(actual, wanted)
+        else:
+            np.testing.assert_allclose(actual.astype(float), wanted.astype(float), rtol, atol)
+
+
+def assert_matches_onnxruntime(model, feeds, **tolerance):
+    """Checks both the reference evaluator and the optimized run."""
+    expected = run_onnxruntime(model, feeds)
+    for reference in (True, False):
+        assert_same(run_lonnx(model, feeds, reference=reference), expected, **tolerance)
+
+
+def command(*arguments, **options):
+    """Runs the lonnx command."""
+    return subprocess.run(
+        [COMMAND, *map(str, arguments)], capture_output=True, text=True, check=False, **options
+    )
