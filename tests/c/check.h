@@ -1,0 +1,30 @@
+/* What every C test shares. A failed check ends the program. */
+#pragma once
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/common.h"
+
+#define CHECK(condition, ...)                                               \
+    do {                                                                    \
+        if (!(condition)) {                                                 \
+            fprintf(stderr, "%s:%d: %s: ", __FILE__, __LINE__, #condition); \
+            fprintf(stderr, __VA_ARGS__);                                   \
+            fputc('\n', stderr);                                            \
+            exit(1);                                                        \
+        }                                                                   \
+    } while (0)
+
+/* The same sequence in every run. Both bounds are included. */
+int64_t random_int(int64_t low, int64_t high);
+float random_real(float low, float high);
+
+static inline bool one_in(int64_t chances)
+{
+    return random_int(1, chances) == 1;
+}
+
+#define ONE_OF(...) \
+    ((int64_t[]){   \
+        __VA_ARGS__}[random_int(0, sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t) - 1)])

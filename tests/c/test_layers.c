@@ -1,0 +1,128 @@
+/* Convolutions and matrix products, with every kind of weights and epilogue. */
+#include <math.h>
+
+#include "trial.h"
+
+static lnx_tensor per_channel(lnx_dtype dtype, int64_t channels, double low, double high)
+{
+    if (one_in(4))
+        return (lnx_tensor){0};
+    return RANDOM(dtype, low, high, one_in(3) ? 1 : channels);
+}
+
+static void add_operands(trial *t, int x_rank, const int64_t *x_dims, int w_rank,
+                         const int64_t *w_dims, int64_t channels)
+{
+    bool is_integer = lnx_is_integer_layer(t->op), is_signed = one_in(2), is_extreme = one_in(8);
+    lnx_dtype weights = !is_integer ? LNX_FLOAT32 : is_signed ? LNX_INT8 : LNX_UINT8;
+    double low = !is_integer ? -1 : is_signed ? -128 : 0, high = is_integer ? low + 255 : 1;
+    t->in[LNX_LAYER_X] = is_integer
+                             ? random_tensor(LNX_UINT8, x_rank, x_dims, is_extreme ? 254 : 0, 255)
+                             : random_tensor(LNX_FLOAT32, x_rank, x_dims, -1, 1);
+    t->in[LNX_LAYER_W] =
+        random_tensor(weights, w_rank, w_dims, is_integer && is_extreme ? high - 1 : low, high);
+    if (is_integer && !one_in(4))
+        t->in[LNX_LAYER_X_ZERO] = random_tensor(LNX_UINT8, 0, NULL, 0, 255);
+    if (is_integer && one_in(2))
+        t->in[LNX_LAYER_W_ZERO] = per_channel(weights, channels, low, high);
+    t->attrs.dtype =
+        is_integer ? (lnx_dtype)ONE_OF(LNX_INT32, LNX_FLOAT32, LNX_UINT8) : LNX_FLOAT32;
+}
+
+static void add_epilogue(trial *t, const lnx_tensor *y, int64_t channels, double depth)
+{
+    bool is_integer = lnx_is_integer_layer(t->op);
+    double scale = !is_integer ? 1 : (y->dtype == LNX_UINT8 ? 1e-2 : 2e-4) / sqrt(depth);
+    t->relative = is_integer ? 0 : 1e-5;
+    t->absolute = is_integer ? 0 : 2e-7 * (depth + 8);
+    if (is_integer)
+        t->in[LNX_LAYER_SUM_BIAS] = per_channel(LNX_INT32, channels, -9999, 9999);
+    if (y->dtype == LNX_INT32)
+        return;
+    t->in[LNX_LAYER_SCALE] = per_channel(LNX_FLOAT32, channels, -scale, scale);
+    t->in[LNX_LAYER_BIAS] = per_channel(LNX_FLOAT32, channels, -2, 2);
+    if (one_in(3))
+        t->in[LNX_LAYER_RESIDUAL] =
+            random_tensor(y->dtype, y->rank, y->dims, 0, y->dtype == LNX_UINT8 ? 255 : 1);
+    if (y->dtype == LNX_UINT8) {
+        t->attrs.zero = (int32_t)random_int(0, 255);
+        t->attrs.low = one_in(2) ? 0 : (float)-t->attrs.zero;
+        t->attrs.high = (float)(255 - t->attrs.zero);
+        t->attrs.add = (lnx_qadd){0.5F, random_real(0.1F, 2), -100, 155, 31, 140, 100};
+        return;
+    }
+    t->attrs.flags = (one_in(4) ? LNX_APPLIES_GELU : 0) | (one_in(2) ? LNX_APPLIES_CLAMP : 0);
+    t->attrs.low = -0.5F;
+    t->attrs.high = one_in(2) ? INFINITY : 1.5F;
+    if (t->attrs.flags & LNX_APPLIES_GELU) {
+        t->absolute += 3e-7;
+        t->relative += 2e-7;
+    }
+}
+
+static void finish(trial *t, int64_t channels, double depth, bool is_depthwise)
+{
+    lnx_tensor y;
+    CHECK(infer_trial(t, &y), "the layer is refused");
+    add_epilogue(t, &y, channels, depth);
+    bool is_packed = !one_in(4);
+    t->constants = is_packed ? 1U << LNX_LAYER_W | 1U << LNX_LAYER_W_ZERO : 0;
+    t->executor = !is_packed ? "batched" : is_depthwise ? "depthwise" : "gemm";
+    run_trial(t);
+}
+
+static void try_convolution(int64_t groups, int64_t depth, int64_t filters, int64_t longest)
+{
+    int rank = (int)ONE_OF(1, 2, 2, 2, 3);
+    trial t = {.op = one_in(3) ? &lnx_op_conv : &lnx_op_qconv,
+               .attrs = {.group = (int32_t)groups, .window.rank = rank}};
+    lnx_window *window = &t.attrs.window;
+    int64_t x[5] = {ONE_OF(1, 1, 2)}, w[5] = {groups * filters, depth}, taps = 1;
+    bool is_pointwise = one_in(5);
+    for (int axis = 0; axis < rank; axis++) {
+        taps *= w[axis + 2] = is_pointwise ? 1
+                              : rank == 3  ? random_int(1, 3)
+                                           : ONE_OF(1, 2, 3, 3, 3, 5, 7);
+        window->stride[axis] = (int32_t)ONE_OF(1, 1, 1, 2, 3);
+        window->dilation[axis] = (int32_t)ONE_OF(1, 1, 1, 2, 9);
+        window->pad_before[axis] = is_pointwise ? 0 : (int32_t)ONE_OF(0, 1, 1, 4);
+        window->pad_after[axis] = is_pointwise ? 0 : (int32_t)ONE_OF(0, 1, 1, 4);
+        int64_t least = (w[axis + 2] - 1) * window->dilation[axis] + 1 - window->pad_before[axis] -
+                        window->pad_after[axis];
+        x[axis + 1] =
+            (least < 1 ? 1 : least) + random_int(0, axis == rank - 1 ? longest : 12 / rank);
+    }
+    x[rank + 1] = groups * depth;
+    add_operands(&t, rank + 2, x, rank + 2, w, w[0]);
+    finish(&t, w[0], (double)(taps * depth), groups > 1 && depth == 1 && filters == 1);
+}
+
+static void try_product(int64_t rows, int64_t depth, int64_t columns)
+{
+    trial t = {.op = one_in(3) ? &lnx_op_matmul : &lnx_op_qmatmul};
+    int x_rank = (int)ONE_OF(1, 2, 2, 3, 4), w_rank = (int)ONE_OF(1, 2, 2, 2, 3, 4);
+    int64_t x[4] = {ONE_OF(1, 2), ONE_OF(1, 3), rows, depth},
+            w[4] = {ONE_OF(1, 2), ONE_OF(1, 3), depth, columns};
+    if (w_rank == 1)
+        columns = 1;
+    add_operands(&t, x_rank, x + 4 - x_rank, w_rank, w_rank == 1 ? &depth : w + 4 - w_rank,
+                 columns);
+    finish(&t, columns, (double)depth, false);
+}
+
+int main(void)
+{
+    for (int i = 0; i < 250; i++) {
+        try_convolution(ONE_OF(1, 1, 2, 3), awkward_size(20), awkward_size(70), 10);
+        try_convolution(awkward_size(70) + 1, 1, 1, 20);
+        try_product(awkward_size(30), awkward_size(100), awkward_size(150));
+    }
+    for (int i = 0; i < 25; i++) { /* Several blocks of rows, chunks of weights and stretches. */
+        try_convolution(1, awkward_size(4), awkward_size(20), 300);
+        try_convolution(1, awkward_size(400), awkward_size(20), 4);
+        try_convolution(awkward_size(300) + 1, 1, 1, 40);
+        try_product(awkward_size(400), awkward_size(20), awkward_size(80));
+        try_product(awkward_size(30), awkward_size(2500), awkward_size(80));
+    }
+    return 0;
+}

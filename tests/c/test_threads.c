@@ -1,0 +1,88 @@
+/* The thread pool, and the count of cores that a cgroup allows. */
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/cores.h"
+#include "base/threads.h"
+#include "check.h"
+
+enum { THREADS = 4, MOST_TASKS = 40 };
+
+typedef struct tally {
+    atomic_int runs[MOST_TASKS], users[THREADS];
+} tally;
+
+static void count_task(const void *job, size_t task, size_t worker)
+{
+    tally *t = (tally *)job;
+    CHECK(worker < THREADS && t->users[worker]++ == 0, "worker %zu is used twice at once", worker);
+    t->runs[task]++;
+    t->users[worker]--;
+}
+
+static void *run_jobs(void *pool)
+{
+    for (size_t job = 0; job < 2000; job++) {
+        tally t = {0};
+        lnx_threads_run(pool, count_task, &t, job % MOST_TASKS);
+        for (size_t task = 0; task < MOST_TASKS; task++)
+            CHECK(t.runs[task] == (task < job % MOST_TASKS), "task %zu ran %d times", task,
+                  t.runs[task]);
+    }
+    return NULL;
+}
+
+static void test_pool(void)
+{
+    lnx_threads *pool;
+    CHECK(lnx_threads_create(THREADS, &pool, NULL) == LNX_OK, "no pool");
+    pthread_t rival;
+    CHECK(pthread_create(&rival, NULL, run_jobs, pool) == 0, "no thread");
+    run_jobs(pool);
+    pthread_join(rival, NULL);
+
+    pid_t child = fork();
+    run_jobs(pool);
+    lnx_threads_destroy(pool);
+    if (child == 0)
+        _exit(0);
+    int status = -1;
+    waitpid(child, &status, 0);
+    CHECK(status == 0, "the pool failed after a fork");
+}
+
+static void write_file(const char *path, const char *text)
+{
+    FILE *file = fopen(path, "w");
+    CHECK(file && fputs(text, file) >= 0 && fclose(file) == 0, "cannot write %s", path);
+}
+
+static void test_quota(void)
+{
+    mkdir("cgroups", 0777);
+    mkdir("cgroups/pod", 0777);
+    mkdir("cgroups/pod/app", 0777);
+    write_file("cgroups/membership", "0::/pod/app\n");
+    write_file("cgroups/pod/app/cpu.max", "max 100000\n");
+    write_file("cgroups/pod/cpu.max", "250000 100000\n");
+    CHECK(lnx_cgroup_cores("cgroups/membership", "cgroups") == 3, "an ancestor's quota counts");
+    write_file("cgroups/pod/cpu.max", "max 100000\n");
+    CHECK(lnx_cgroup_cores("cgroups/membership", "cgroups") == SIZE_MAX, "there is no quota");
+
+    mkdir("cgroups/cpu,cpuacct", 0777);
+    write_file("cgroups/membership", "4:cpu,cpuacct:/\n");
+    write_file("cgroups/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
+    write_file("cgroups/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+    CHECK(lnx_cgroup_cores("cgroups/membership", "cgroups") == 1, "version 1 counts too");
+}
+
+int main(void)
+{
+    test_pool();
+    test_quota();
+    return 0;
+}
