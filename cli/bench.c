@@ -4,6 +4,7 @@
 #include "profile.h"
 #include "session.h"
 #include "synthetic.h"
+#include "trace.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -13,7 +14,7 @@
 
 static const char help[] =
     "Usage: lonnx bench MODEL [[NAME=]FILE...] [--shape NAME=DIMS]... [--threads N]\n"
-    "                   [--seconds S] [--profile]\n"
+    "                   [--seconds S] [--profile] [--trace FILE]\n"
     "\n"
     "Times a model. Files are as for 'lonnx run'. Other inputs are made up: seeded values for\n"
     "floats and zeros for integers, with size 1 in each free dimension.\n"
@@ -21,14 +22,16 @@ static const char help[] =
     "  --shape NAME=DIMS  the shape of a made-up input, such as pixels=1x3x224x224\n"
     "  --threads N        threads to use (default: 0, the cores that the process may use)\n"
     "  --seconds S        how long to repeat the run (default: 2), up to a million runs\n"
-    "  --profile          also list the mean time of each step, and the total for each kernel\n"
+    "  --profile          also list each step's mean time and rate, and each kernel's total.\n"
+    "                     [!] marks a step that missed its fast kernel\n"
+    "  --trace FILE       write the steps of one more run as JSON, for ui.perfetto.dev\n"
     "  -h, --help         print this help\n"
     "\n"
     "Example:\n"
     "  lonnx bench resnet50.onnx --shape pixels=8x3x224x224 --threads 2 --profile\n";
 
 typedef struct bench_request {
-    const char *model;
+    const char *model, *trace;
     char **files;
     size_t file_count;
     cli_shape *shapes;
@@ -106,7 +109,8 @@ static int bench(const bench_request *request)
         print_setup(&session);
         printf("load       %.3f ms\n", load);
         printf("first run  %.3f ms\n", first_run);
-        done = time_repeated_runs(&session, request);
+        done = time_repeated_runs(&session, request) &&
+               (!request->trace || cli_trace_run(&session, request->trace));
     }
     cli_session_close(&session);
     return done ? CLI_DONE : CLI_REFUSED;
@@ -123,9 +127,13 @@ static bool parse_seconds(const char *text, double *seconds)
 static int parse_and_bench(int argc, char **argv, cli_shape *shapes)
 {
     static const struct option options[] = {
-        {"shape", required_argument, NULL, 'd'},   {"threads", required_argument, NULL, 't'},
-        {"seconds", required_argument, NULL, 's'}, {"profile", no_argument, NULL, 'p'},
-        {"help", no_argument, NULL, 'h'},          {0},
+        {"shape", required_argument, NULL, 'd'},
+        {"threads", required_argument, NULL, 't'},
+        {"seconds", required_argument, NULL, 's'},
+        {"profile", no_argument, NULL, 'p'},
+        {"trace", required_argument, NULL, 'r'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     bench_request request = {.shapes = shapes, .seconds = 2};
     for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
@@ -144,6 +152,9 @@ static int parse_and_bench(int argc, char **argv, cli_shape *shapes)
             break;
         case 'p':
             request.profile = true;
+            break;
+        case 'r':
+            request.trace = optarg;
             break;
         case 'h':
             fputs(help, stdout);

@@ -18,6 +18,18 @@ void cli_print_escaped(FILE *stream, const char *text, size_t size)
     }
 }
 
+void cli_print_json(FILE *stream, const char *text)
+{
+    fputc('"', stream);
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+        if (*at < 0x20 || *at == 0x7f || *at == '"' || *at == '\\')
+            fprintf(stream, "\\u%04x", *at);
+        else
+            fputc(*at, stream);
+    }
+    fputc('"', stream);
+}
+
 void cli_print_signature(const lnx_port *port, const lnx_tensor *tensor)
 {
     cli_print_escaped(stdout, lnx_port_name(port), strlen(lnx_port_name(port)));

@@ -9,6 +9,9 @@
 /* Prints text from a model or a file, with its control characters as escapes. */
 void cli_print_escaped(FILE *stream, const char *text, size_t size);
 
+/* Prints a JSON string, with its quotes. */
+void cli_print_json(FILE *stream, const char *text);
+
 /* Prints a line's start such as: pixels: float32[1, 3, 224, 224] */
 void cli_print_signature(const lnx_port *port, const lnx_tensor *tensor);
 

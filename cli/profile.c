@@ -29,6 +29,23 @@ static void print_totals(kernel_total *totals, size_t count)
                sum > 0 ? 100 * totals[i].milliseconds / sum : 0, totals[i].kernel);
 }
 
+static void print_step(const cli_session *session, size_t step, double milliseconds)
+{
+    const char *source = lnx_model_step_source(session->model, step);
+    const char *warning = lnx_context_step_warning(session->context, step);
+    double work = lnx_context_step_multiply_adds(session->context, step);
+    printf("%5zu %10.4f ", step, milliseconds);
+    if (work > 0 && milliseconds > 0)
+        printf("%8.1f", work / milliseconds / 1e6);
+    else
+        printf("%8s", "");
+    printf("  %-24s ", lnx_model_step_kernel(session->model, step));
+    cli_print_escaped(stdout, source, strlen(source));
+    if (warning)
+        printf("  [!] %s", warning);
+    putchar('\n');
+}
+
 bool cli_print_profile(const cli_session *session, size_t runs)
 {
     size_t step_count = lnx_model_step_count(session->model), kernel_count = 0;
@@ -38,14 +55,11 @@ bool cli_print_profile(const cli_session *session, size_t runs)
     if (!totals)
         return cli_refuse("out of memory");
 
-    printf("\n%5s %10s  %-28s %s\n", "step", "ms", "kernel", "source");
+    printf("\n%5s %10s %8s  %-24s %s\n", "step", "ms", "GMAC/s", "kernel", "source");
     for (size_t step = 0; step < step_count; step++) {
         const char *kernel = lnx_model_step_kernel(session->model, step);
-        const char *source = lnx_model_step_source(session->model, step);
         double milliseconds = 1e3 * lnx_context_step_seconds(session->context, step) / (double)runs;
-        printf("%5zu %10.4f  %-28s ", step, milliseconds, kernel);
-        cli_print_escaped(stdout, source, strlen(source));
-        putchar('\n');
+        print_step(session, step, milliseconds);
 
         size_t i = 0;
         while (i < kernel_count && strcmp(totals[i].kernel, kernel) != 0)

@@ -210,6 +210,10 @@ LNX_API const lnx_tensor *lnx_context_output(const lnx_context *context, size_t 
 LNX_API void lnx_context_set_profiling(lnx_context *context, int enabled);
 /* The total time of one step, over the runs since profiling was enabled. */
 LNX_API double lnx_context_step_seconds(const lnx_context *context, size_t index);
+/* The multiply-adds of a step's matrix products and convolutions in the last run, or 0. */
+LNX_API double lnx_context_step_multiply_adds(const lnx_context *context, size_t index);
+/* Why a step was slower in the last run than it might be, in words for people, or NULL. */
+LNX_API const char *lnx_context_step_warning(const lnx_context *context, size_t index);
 
 #ifdef __cplusplus
 }

@@ -1,16 +1,6 @@
 #include <stdlib.h>
 
 #include "api/handles.h"
-#include "runtime/frame.h"
-
-struct lnx_context {
-    const lnx_model *model;
-    lnx_arena arena;
-    lnx_workspace workspace;
-    lnx_frame frame;
-    double *seconds;
-    bool has_outputs;
-};
 
 lnx_status lnx_context_create(const lnx_model *model, lnx_context **out, lnx_error *error)
 {
@@ -101,16 +91,4 @@ const lnx_tensor *lnx_context_output(const lnx_context *context, size_t index)
 {
     bool exists = context->has_outputs && index < context->model->output_count;
     return exists ? &context->frame.outputs[index] : NULL;
-}
-
-void lnx_context_set_profiling(lnx_context *context, int enabled)
-{
-    if (enabled)
-        memset(context->seconds, 0, context->model->plan.step_count * sizeof(double));
-    context->frame.seconds = enabled ? context->seconds : NULL;
-}
-
-double lnx_context_step_seconds(const lnx_context *context, size_t index)
-{
-    return index < context->model->plan.step_count ? context->seconds[index] : 0;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "onnx/model.h"
-#include "runtime/plan.h"
+#include "runtime/frame.h"
 
 struct lnx_options {
     size_t threads;
@@ -18,4 +18,13 @@ struct lnx_model {
     lnx_map inputs_by_name;
     const struct lnx_kernels *kernels; /* NULL on the reference evaluator. */
     lnx_threads *threads;
+};
+
+struct lnx_context {
+    const lnx_model *model;
+    lnx_arena arena;
+    lnx_workspace workspace;
+    lnx_frame frame;
+    double *seconds;
+    bool has_outputs;
 };

@@ -22,9 +22,10 @@ lnx_status lnx_frame_init(lnx_frame *frame, const lnx_plan *plan, lnx_workspace 
         .outputs = lnx_arena_alloc(arena, plan->graph->output_count, sizeof(lnx_tensor)),
         .former = lnx_arena_alloc(arena, most_results, sizeof(lnx_tensor)),
         .blocks = lnx_arena_alloc(arena, plan->block_count, sizeof(lnx_buffer)),
+        .took_reference = lnx_arena_alloc(arena, plan->step_count, sizeof(bool)),
         .regions = lnx_arena_alloc(arena, plan->step_count, sizeof(lnx_frame *))};
     if (!frame->slots || !frame->tensors || !frame->outputs || !frame->former || !frame->blocks ||
-        !frame->regions)
+        !frame->took_reference || !frame->regions)
         return lnx_no_memory(error);
     frame->plan = plan;
     lnx_tensor **next = frame->tensors;
@@ -96,7 +97,9 @@ static lnx_status run_step(lnx_frame *frame, size_t index, lnx_error *error)
                    .kernels = frame->workspace->kernels,
                    .threads = frame->workspace->threads,
                    .packed = step->packed.data,
-                   .regions = frame->regions[index]};
+                   .regions = frame->regions[index],
+                   .took_reference = &frame->took_reference[index]};
+    *job.took_reference = false;
     job.call.scratch = &frame->workspace->scratch;
     size_t watched = frame->is_bound && step->decides_shapes ? node->output_count : 0;
     for (size_t i = 0; i < watched; i++)

@@ -15,6 +15,7 @@ typedef struct lnx_frame {
     lnx_tensor *former;   /* Room for the results of any one step. */
     lnx_buffer *blocks;
     struct lnx_frame **regions; /* By step. */
+    bool *took_reference;       /* By step, in the last run. */
     double *seconds;            /* By step, added to if it is set. */
     size_t turn;                /* Which of its two blocks each output uses. */
     bool is_bound;

@@ -5,6 +5,7 @@ enum { SHORT_BYTES = 256 };
 
 static lnx_status run_reference(const lnx_job *job)
 {
+    *job->took_reference = true;
     return job->call.op->evaluate(&job->call);
 }
 

@@ -23,6 +23,7 @@ typedef struct lnx_job {
     const void *packed;        /* What was prepared for the step while compiling. */
     struct lnx_frame *regions; /* One for each of the node's regions. */
     lnx_buffer *results;       /* For a node with regions: a buffer of its own for each result. */
+    bool *took_reference;      /* Set by the reference executor, also as another's fallback. */
 } lnx_job;
 
 typedef struct lnx_executor {
