@@ -1,0 +1,93 @@
+#include "import/attributes.h"
+#include "import/importer.h"
+
+void *lnx_site_alloc(const lnx_site *n, size_t count, size_t size)
+{
+    return lnx_importer_alloc(n->importer, count, size);
+}
+
+lnx_term *lnx_term_constant(lnx_site *n, const lnx_tensor *tensor)
+{
+    return lnx_new_term(n->importer, lnx_constant(n->b, tensor));
+}
+
+lnx_term *lnx_term_scalar(lnx_site *n, lnx_dtype dtype, double number)
+{
+    return lnx_new_term(n->importer, lnx_scalar(n->b, dtype, number));
+}
+
+lnx_term *lnx_term_ints(lnx_site *n, const int64_t *items, size_t count)
+{
+    return lnx_new_term(n->importer, lnx_ints(n->b, items, count));
+}
+
+/* Rules read a name only to learn whether it is left out. */
+static const char **stand_in_names(lnx_site *n, lnx_term *const *terms, size_t count)
+{
+    const char **names = lnx_site_alloc(n, count, sizeof(char *));
+    for (size_t i = 0; names && i < count; i++)
+        names[i] = !terms || terms[i] ? "?" : "";
+    return names;
+}
+
+static lnx_term **run_standard(lnx_site *n, const lnx_onnx_node *node, lnx_term *const *inputs)
+{
+    const lnx_registry *registry = n->importer->registry;
+    int first = lnx_registry_first_opset(registry, "", node->op);
+    int opset = first > n->applied_opset ? first : n->applied_opset;
+    const lnx_rule *rule = lnx_registry_find(registry, "", node->op, opset);
+    if (!rule || !rule->lower) {
+        lnx_unsupported(n->b, "it expands to %.200s of opset %d, which is not supported", node->op,
+                        opset);
+        return NULL;
+    }
+    return lnx_run_rule(n->importer, rule, node, opset, inputs);
+}
+
+void lnx_apply_all(lnx_site *n, const char *op, const lnx_onnx_attribute *attributes,
+                   lnx_term *const *inputs, size_t input_count, lnx_term **outputs,
+                   size_t output_count)
+{
+    while (input_count && !inputs[input_count - 1])
+        input_count--;
+    lnx_onnx_node node = {.name = "",
+                          .op = op,
+                          .domain = "",
+                          .inputs = stand_in_names(n, inputs, input_count),
+                          .outputs = stand_in_names(n, NULL, output_count),
+                          .attributes = (lnx_onnx_attribute *)attributes,
+                          .input_count = input_count,
+                          .output_count = output_count};
+    while (attributes && attributes[node.attribute_count].name)
+        node.attribute_count++;
+    lnx_term **results = n->b->status ? NULL : run_standard(n, &node, inputs);
+    for (size_t i = 0; i < output_count; i++)
+        outputs[i] = results ? results[i] : &n->importer->placeholder;
+}
+
+lnx_term *lnx_apply(lnx_site *n, const char *op, const lnx_onnx_attribute *attributes,
+                    lnx_term *const *inputs, size_t input_count)
+{
+    lnx_term *output;
+    lnx_apply_all(n, op, attributes, inputs, input_count, &output, 1);
+    return output;
+}
+
+lnx_onnx_attribute *lnx_own_attributes(const lnx_site *n, const char *except)
+{
+    lnx_onnx_attribute *kept = lnx_site_alloc(n, n->node->attribute_count + 1, sizeof *kept);
+    for (size_t i = 0, count = 0; kept && i < n->node->attribute_count; i++) {
+        const char *name = n->node->attributes[i].name;
+        if (!lnx_is_ignored_attribute(name) &&
+            lnx_find_word(except, (lnx_string){name, strlen(name)}) < 0)
+            kept[count++] = n->node->attributes[i];
+    }
+    return kept;
+}
+
+lnx_term *lnx_apply_cast(lnx_site *n, lnx_term *x, lnx_dtype dtype)
+{
+    if (lnx_term_type(x)->dtype == dtype)
+        return x;
+    return LNX_APPLY(n, "Cast", LNX_WITH(LNX_INT("to", dtype)), x);
+}

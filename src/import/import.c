@@ -1,0 +1,190 @@
+/* Walks a model's graphs, and keeps track of what each name means. */
+#include "import/import.h"
+
+#include "import/importer.h"
+
+static lnx_term *look_up(const lnx_scope *scope, const char *name)
+{
+    lnx_term *term = NULL;
+    for (; scope && !term; scope = scope->outer)
+        term = lnx_map_get_name(&scope->terms, name);
+    return term;
+}
+
+static void define(lnx_importer *importer, const char *name, lnx_value *value, const lnx_note *note)
+{
+    lnx_term *term = lnx_importer_alloc(importer, 1, sizeof *term);
+    if (!term)
+        return;
+    *term = (lnx_term){value, note, name};
+    lnx_importer_put(importer, &importer->scope->terms, name, strlen(name), term);
+}
+
+static void define_initializers(lnx_importer *importer, const lnx_onnx_graph *graph)
+{
+    for (size_t i = 0; i < graph->initializer_count; i++) {
+        const lnx_onnx_tensor *stored = &graph->initializers[i];
+        define(importer, stored->name,
+               lnx_borrowed_constant(&importer->b, &stored->tensor, stored->mapped), NULL);
+    }
+}
+
+static const lnx_rule *choose_rule(const lnx_importer *importer, const lnx_onnx_node *node,
+                                   int opset, lnx_term *const *arguments)
+{
+    const lnx_rule *rule = NULL;
+    for (size_t i = 0; i < node->input_count && !*node->domain && !rule; i++)
+        if (arguments[i] && arguments[i]->note)
+            rule = lnx_table_find(arguments[i]->note->claims, node->op, opset);
+    return rule ? rule : lnx_registry_find(importer->registry, node->domain, node->op, opset);
+}
+
+static void import_node(lnx_importer *importer, const lnx_onnx_node *node)
+{
+    lnx_term **arguments = lnx_importer_alloc(importer, node->input_count, sizeof(lnx_term *));
+    for (size_t i = 0; arguments && i < node->input_count; i++) {
+        const char *name = node->inputs[i];
+        arguments[i] = *name ? look_up(importer->scope, name) : NULL;
+        if (*name && !arguments[i])
+            lnx_invalid(&importer->b, "its input \"%.200s\" is not defined", name);
+    }
+    if (!arguments || importer->b.status)
+        return;
+    int opset = lnx_opset_of(importer, node->domain);
+    const lnx_rule *rule = choose_rule(importer, node, opset, arguments);
+    lnx_term **results = lnx_run_rule(importer, rule, node, opset, arguments);
+    for (size_t i = 0; results && i < node->output_count; i++)
+        if (*node->outputs[i])
+            define(importer, node->outputs[i], results[i]->value, results[i]->note);
+}
+
+/* For a graph whose inputs and initializers the current scope holds. */
+static void import_nodes(lnx_importer *importer, const lnx_onnx_graph *graph, lnx_value **outputs)
+{
+    lnx_builder *b = &importer->b;
+    const char *origin = b->origin, *attribute = importer->scope->attribute;
+    const lnx_order *order = lnx_order_of(importer, graph, attribute);
+    for (size_t i = 0; order && i < graph->node_count && !b->status; i++) {
+        b->origin = lnx_node_label(importer, graph, order->nodes[i], attribute);
+        import_node(importer, &graph->nodes[order->nodes[i]]);
+    }
+    b->origin = origin;
+    for (size_t i = 0; i < graph->output_count; i++) {
+        const char *name = graph->outputs[i].name;
+        const lnx_term *term = look_up(importer->scope, name);
+        outputs[i] =
+            term ? term->value : lnx_invalid(b, "the output \"%.200s\" is not defined", name);
+    }
+}
+
+void lnx_inline_subgraph(lnx_site *n, const char *name, lnx_value *const *inputs,
+                         size_t input_count, lnx_value **outputs, size_t output_count)
+{
+    lnx_importer *importer = n->importer;
+    const lnx_onnx_graph *graph = lnx_attr(n, name)->graph;
+    if (graph->input_count != input_count || graph->output_count != output_count) {
+        lnx_invalid(n->b, "%s has %zu inputs and %zu outputs, but needs %zu and %zu", name,
+                    graph->input_count, graph->output_count, input_count, output_count);
+        for (size_t i = 0; i < output_count; i++)
+            outputs[i] = &n->b->placeholder;
+        return;
+    }
+    lnx_scope scope = {{.arena = &importer->arena}, importer->scope, name};
+    importer->scope = &scope;
+    define_initializers(importer, graph);
+    for (size_t i = 0; i < input_count; i++)
+        define(importer, graph->inputs[i].name, inputs[i], NULL);
+    import_nodes(importer, graph, outputs);
+    importer->scope = scope.outer;
+}
+
+/* Makes room for the current graph's inputs and outputs. */
+static bool allocate_ports(lnx_builder *b, size_t input_count, size_t output_count)
+{
+    b->graph->inputs = lnx_builder_alloc(b, input_count, sizeof(lnx_value *));
+    b->graph->outputs = lnx_builder_alloc(b, output_count, sizeof(lnx_value *));
+    return b->graph->inputs && b->graph->outputs;
+}
+
+static void use_outputs(lnx_builder *b, size_t count)
+{
+    for (; b->graph->output_count < count && !b->status; b->graph->output_count++)
+        b->graph->outputs[b->graph->output_count]->uses++;
+}
+
+lnx_graph *lnx_import_region(lnx_site *n, const char *name, const lnx_tensor *types,
+                             size_t input_count, size_t output_count)
+{
+    lnx_builder *b = n->b;
+    lnx_graph *outer = b->graph, *region = lnx_builder_alloc(b, 1, sizeof *region);
+    if (!region)
+        return NULL;
+    b->graph = region;
+    if (allocate_ports(b, input_count, output_count)) {
+        for (; region->input_count < input_count; region->input_count++)
+            region->inputs[region->input_count] = lnx_new_value(b, &types[region->input_count]);
+        lnx_inline_subgraph(n, name, region->inputs, input_count, region->outputs, output_count);
+        use_outputs(b, output_count);
+    }
+    b->graph = outer;
+    return b->status ? NULL : region;
+}
+
+static void define_input(lnx_importer *importer, const lnx_port *port)
+{
+    lnx_builder *b = &importer->b;
+    if (port->type.dtype == LNX_UNDEFINED)
+        lnx_unsupported(b, "the input \"%.200s\" is not a tensor of a known type", port->name);
+    else if (lnx_tensor_check_size(&port->type, NULL) != LNX_OK)
+        lnx_invalid(b, "the input \"%.200s\" is too large: %s", port->name, LNX_TYPE(&port->type));
+    lnx_value *value = b->graph->inputs[b->graph->input_count++] = lnx_new_value(b, &port->type);
+    define(importer, port->name, value, NULL);
+}
+
+static void import_main_graph(lnx_importer *importer, const lnx_onnx_graph *graph)
+{
+    lnx_builder *b = &importer->b;
+    if (!allocate_ports(b, graph->input_count, graph->output_count))
+        return;
+    lnx_scope scope = {.terms.arena = &importer->arena};
+    importer->scope = &scope;
+    define_initializers(importer, graph);
+    for (size_t i = 0; i < graph->input_count; i++)
+        if (!look_up(&scope, graph->inputs[i].name))
+            define_input(importer, &graph->inputs[i]);
+    import_nodes(importer, graph, b->graph->outputs);
+    use_outputs(b, graph->output_count);
+    importer->scope = NULL;
+}
+
+static void read_opsets(lnx_importer *importer, const lnx_onnx_model *model)
+{
+    for (size_t i = 0; i < model->opset_count; i++) {
+        const lnx_onnx_opset *opset = &model->opsets[i];
+        lnx_importer_put(importer, &importer->opsets, opset->domain, strlen(opset->domain), opset);
+        if (!*opset->domain && opset->version > LNX_LATEST)
+            lnx_unsupported(&importer->b,
+                            "the model uses opset %" PRId64 ", and the newest that is known is %d",
+                            opset->version, LNX_LATEST);
+    }
+}
+
+lnx_status lnx_import(const lnx_onnx_model *model, lnx_module *module, lnx_error *error)
+{
+    lnx_registry registry = {0};
+    lnx_importer importer = {.registry = &registry,
+                             .opsets.arena = &importer.arena,
+                             .orders.arena = &importer.arena,
+                             .placeholder.value = &importer.b.placeholder};
+    lnx_builder_init(&importer.b, module, error);
+    importer.b.unfolded = &lnx_op_dequantize; /* The passes look for quantized weights. */
+    lnx_builder_accept(&importer.b, lnx_registry_init(&registry, error));
+    read_opsets(&importer, model);
+    lnx_refuse_missing(&importer, lnx_find_missing(&importer, &model->graph));
+    import_main_graph(&importer, &model->graph);
+    if (importer.b.status == LNX_OK)
+        lnx_sweep(module);
+    lnx_arena_free(&importer.arena);
+    lnx_registry_free(&registry);
+    return importer.b.status;
+}

@@ -1,0 +1,45 @@
+/* The importer's memory and names. */
+#include "import/importer.h"
+
+void *lnx_importer_alloc(lnx_importer *importer, size_t count, size_t size)
+{
+    void *memory = importer->b.status ? NULL : lnx_arena_alloc(&importer->arena, count, size);
+    if (!memory)
+        lnx_reject(&importer->b, LNX_OUT_OF_MEMORY, "out of memory");
+    return memory;
+}
+
+void lnx_importer_put(lnx_importer *importer, lnx_map *map, const void *key, size_t size,
+                      const void *value)
+{
+    if (!lnx_map_put(map, key, size, value))
+        lnx_reject(&importer->b, LNX_OUT_OF_MEMORY, "out of memory");
+}
+
+lnx_term *lnx_new_term(lnx_importer *importer, lnx_value *value)
+{
+    lnx_term *term = lnx_importer_alloc(importer, 1, sizeof *term);
+    if (!term)
+        return &importer->placeholder;
+    term->value = value;
+    return term;
+}
+
+int lnx_opset_of(const lnx_importer *importer, const char *domain)
+{
+    const lnx_onnx_opset *opset = lnx_map_get_name(&importer->opsets, domain);
+    return opset ? (int)lnx_clamp(opset->version, 1, INT_MAX) : 1;
+}
+
+const char *lnx_node_label(lnx_importer *importer, const lnx_onnx_graph *graph, size_t index,
+                           const char *attribute)
+{
+    const lnx_onnx_node *node = &graph->nodes[index];
+    const char *label = lnx_arena_format(
+        &importer->b.module->arena, "%.50s%snode %zu %s%.200s%s(%.200s, opset %d)",
+        attribute ? attribute : "", attribute ? " " : "", index, *node->name ? "\"" : "",
+        node->name, *node->name ? "\" " : "", node->op, lnx_opset_of(importer, node->domain));
+    if (!label)
+        lnx_reject(&importer->b, LNX_OUT_OF_MEMORY, "out of memory");
+    return label;
+}

@@ -1,0 +1,68 @@
+/* The importer's state, which its own files share. */
+#pragma once
+
+#include "import/expand.h"
+#include "import/registry.h"
+
+typedef struct lnx_scope {
+    lnx_map terms;
+    struct lnx_scope *outer;
+    const char *attribute; /* The one that holds the graph, or NULL for the model's own. */
+} lnx_scope;
+
+typedef struct lnx_importer {
+    lnx_builder b;
+    lnx_arena arena;
+    const lnx_registry *registry;
+    lnx_map opsets; /* From a domain to its lnx_onnx_opset. */
+    lnx_map orders; /* From a graph to its lnx_order. */
+    lnx_scope *scope;
+    lnx_term placeholder;
+} lnx_importer;
+
+/* Zeroed. NULL, with the error recorded, on failure or after an earlier error. */
+void *lnx_importer_alloc(lnx_importer *importer, size_t count, size_t size);
+
+/* lnx_map_put, which records running out of memory. */
+void lnx_importer_put(lnx_importer *importer, lnx_map *map, const void *key, size_t size,
+                      const void *value);
+
+lnx_term *lnx_new_term(lnx_importer *importer, lnx_value *value);
+
+/* A domain that the model does not import has opset 1. */
+int lnx_opset_of(const lnx_importer *importer, const char *domain);
+
+/* Names a node as errors do. attribute is the one that holds its graph, or NULL. */
+const char *lnx_node_label(lnx_importer *importer, const lnx_onnx_graph *graph, size_t index,
+                           const char *attribute);
+
+/* Checks the node against the rule and runs it. Gives a term for each of the node's outputs, or
+ * NULL on failure. */
+lnx_term **lnx_run_rule(lnx_importer *importer, const lnx_rule *rule, const lnx_onnx_node *node,
+                        int opset, lnx_term *const *arguments);
+
+/* A graph's nodes in an order in which each comes after those that it or its subgraphs read. */
+typedef struct lnx_order {
+    const lnx_onnx_graph *graph;
+    size_t *nodes;
+    struct lnx_free_name *free_names;
+} lnx_order;
+
+/* Refuses cycles, and names with two producers. NULL on failure. */
+const lnx_order *lnx_order_of(lnx_importer *importer, const lnx_onnx_graph *graph,
+                              const char *attribute);
+
+/* An operator that has no rule to run it, and how many nodes use it. */
+typedef struct lnx_missing {
+    const char *domain, *op;
+    const char *reason; /* Or NULL. */
+    int opset;
+    size_t count;
+    struct lnx_missing *next;
+} lnx_missing;
+
+/* In the order of their first use. It looks into subgraphs too. */
+lnx_missing *lnx_find_missing(lnx_importer *importer, const lnx_onnx_graph *graph);
+
+/* Records an error that names them all, if there are any. */
+void lnx_refuse_missing(lnx_importer *importer, const lnx_missing *missing);

@@ -1,0 +1,118 @@
+/* What a rule is, and what it may ask about its node.
+ *
+ * The importer checks a node's arity and attributes against the rule's row before it calls the
+ * rule. The builder keeps the first error, so a rule reads straight down and returns nothing. */
+#pragma once
+
+#include <inttypes.h>
+#include <limits.h>
+
+#include "onnx/model.h"
+#include "ops/emit.h"
+
+enum {
+    LNX_LATEST = 27,         /* The newest opset that the rules have been checked against. */
+    LNX_UNBOUNDED = INT_MAX, /* As a last opset, or as the most inputs or outputs. */
+};
+
+typedef struct lnx_site lnx_site;
+typedef struct lnx_term lnx_term;
+
+typedef struct lnx_arity {
+    int min, max;
+} lnx_arity;
+
+/* One operator over a range of opsets. A table of rules ends with an empty row. */
+typedef struct lnx_rule {
+    const char *op;
+    int first, last;
+    lnx_arity inputs, outputs;
+    /* Such as "axis:i=1 to:i! perm:I". The types are f, i and s for a float, an integer and a
+     * string, F, I and S for lists of them, t for a tensor and g for a graph. A required one ends
+     * in "!", and a default follows "=". A final "*" admits any other attribute. */
+    const char *attributes;
+
+    /* Emits core operators that read n->in, and sets n->out. */
+    void (*lower)(lnx_builder *b, lnx_site *n);
+    int variant; /* For a function that serves several rows. */
+    /* Or: applies standard operators to n->arguments, and sets n->results. See expand.h. */
+    void (*expand)(lnx_site *n);
+    /* Or: why an operator that is known by name cannot be run. */
+    const char *refusal;
+
+    uint32_t omissible; /* A bit for each input below inputs.min that may be left out. */
+} lnx_rule;
+
+#define LNX_RULE(name, ...)       \
+    {                             \
+        .op = (name), __VA_ARGS__ \
+    }
+
+/* One node, as its rule sees it. An input that is left out is NULL. Each array has as many places
+ * as the row allows, so a rule may read an input and set an output that the node does not list. */
+struct lnx_site {
+    lnx_builder *b;
+    const lnx_rule *rule;
+    const lnx_onnx_node *node;
+    int opset;
+    size_t input_count, output_count;
+    lnx_value **in, **out;
+    lnx_term **arguments, **results;
+    int applied_opset; /* See lnx_apply_all. */
+    struct lnx_importer *importer;
+};
+
+#define lnx_invalid(b, ...) lnx_reject(b, LNX_INVALID_MODEL, __VA_ARGS__)
+#define lnx_unsupported(b, ...) lnx_reject(b, LNX_UNSUPPORTED, __VA_ARGS__)
+
+/* Whether the node names that output. */
+static inline bool lnx_wants(const lnx_site *n, size_t output)
+{
+    return output < n->output_count && *n->node->outputs[output];
+}
+
+/* For a rule that cannot do without the rank. If it is unknown, records an error and gives 0. */
+static inline int lnx_rank(lnx_builder *b, const lnx_value *x)
+{
+    if (x->type.rank < 0)
+        lnx_unsupported(b, "the rank of its input must be known before the model runs");
+    return x->type.rank < 0 ? 0 : x->type.rank;
+}
+
+/* ---- Attributes ---- */
+
+/* NULL if the node does not have it. */
+const lnx_onnx_attribute *lnx_attr(const lnx_site *n, const char *name);
+
+/* The node's value, else the row's default, else 0 or "". */
+int64_t lnx_attr_int(const lnx_site *n, const char *name);
+float lnx_attr_float(const lnx_site *n, const char *name);
+lnx_string lnx_attr_string(const lnx_site *n, const char *name);
+
+/* These refuse a value out of range. A type may be 0, which is LNX_UNDEFINED. */
+int32_t lnx_attr_int32(const lnx_site *n, const char *name);
+lnx_dtype lnx_attr_dtype(const lnx_site *n, const char *name);
+
+/* The position of a string among the words of choices. Refuses any other, and then gives 0. */
+int lnx_attr_choice(const lnx_site *n, const char *name, const char *choices);
+
+/* An attribute of any type but a graph as a constant, or NULL if the node does not have it. */
+lnx_value *lnx_attr_value(const lnx_site *n, const char *name);
+
+/* For what began as an attribute and later became an input. */
+lnx_value *lnx_attr_or_input(const lnx_site *n, const char *name, size_t input);
+
+/* Sets count numbers from a list, each to absent if there is none. Refuses another length, and a
+ * number below least. */
+void lnx_attr_sizes(const lnx_site *n, const char *name, int count, int least, int absent,
+                    int32_t *out);
+
+/* ---- Subgraphs, named by their attribute. They read outer names as the node's graph does. ---- */
+
+/* Emits the subgraph in place, and sets output_count outputs. */
+void lnx_inline_subgraph(lnx_site *n, const char *name, lnx_value *const *inputs,
+                         size_t input_count, lnx_value **outputs, size_t output_count);
+
+/* The subgraph as a region with inputs of those types, for lnx_attach_regions. NULL on failure. */
+lnx_graph *lnx_import_region(lnx_site *n, const char *name, const lnx_tensor *types,
+                             size_t input_count, size_t output_count);

@@ -1,0 +1,24 @@
+/* What several families of standard rules share. */
+#pragma once
+
+#include "import/rule.h"
+
+/* The attributes that lnx_read_window reads, but for kernel_shape and ceil_mode. */
+#define LNX_WINDOW_ATTRIBUTES "auto_pad:s=NOTSET dilations:I pads:I strides:I "
+
+/* How Cast named types before opset 6, from LNX_FLOAT32 on. */
+#define LNX_OLD_TYPE_NAMES \
+    "FLOAT UINT8 INT8 UINT16 INT16 INT32 INT64 STRING BOOL FLOAT16 DOUBLE UINT32 UINT64"
+
+/* A window over that many spatial axes. After an error it is still safe to use. */
+lnx_window lnx_read_window(const lnx_site *n, int64_t rank);
+
+/* x in float32, if it is a narrower float. */
+lnx_value *lnx_at_least_float32(lnx_builder *b, lnx_value *x);
+
+/* A vector, shaped to broadcast along axis 1 of x. */
+lnx_value *lnx_along_channels(lnx_builder *b, lnx_value *vector, lnx_value *x);
+
+/* Takes a layer's int32 sums to its quantized result. The scales broadcast to the sums. */
+lnx_value *lnx_quantize_sums(lnx_builder *b, lnx_value *sums, lnx_value *x_scale,
+                             lnx_value *w_scale, lnx_value *y_scale, lnx_value *y_zero);

@@ -1,0 +1,77 @@
+/* Matrix products. */
+#include "rules/standard/common.h"
+
+static lnx_value *multiply(lnx_builder *b, lnx_value *x, lnx_value *w)
+{
+    return LNX_EMIT(b, &lnx_op_matmul, &(lnx_attrs){.dtype = x->type.dtype}, x, w);
+}
+
+static void lower_matmul(lnx_builder *b, lnx_site *n)
+{
+    n->out[0] = multiply(b, n->in[0], n->in[1]);
+}
+
+static lnx_value *as_matrix(lnx_builder *b, lnx_value *x, bool transposed)
+{
+    return lnx_transpose(b, x, (int32_t[]){transposed, !transposed}, 2);
+}
+
+static lnx_value *scaled(lnx_builder *b, lnx_value *x, float factor)
+{
+    if (factor == 1)
+        return x;
+    bool is_real = lnx_dtype_in(x->type.dtype, LNX_FLOATS);
+    lnx_value *real = is_real ? x : lnx_cast(b, x, LNX_FLOAT64);
+    return lnx_cast(b, lnx_binary(b, LNX_MUL, real, lnx_scalar_like(b, real, factor)),
+                    x->type.dtype);
+}
+
+static void lower_gemm(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *x = as_matrix(b, n->in[0], lnx_attr_int(n, "transA"));
+    lnx_value *w = as_matrix(b, n->in[1], lnx_attr_int(n, "transB"));
+    lnx_value *y = scaled(b, multiply(b, x, w), lnx_attr_float(n, "alpha")), *c = n->in[2];
+    float beta = lnx_attr_float(n, "beta");
+    if (c && c->type.rank > 2)
+        lnx_invalid(b, "C is %s, which does not broadcast to a matrix", LNX_TYPE(&c->type));
+    n->out[0] = c && beta != 0 ? lnx_binary(b, LNX_ADD, y, scaled(b, c, beta)) : y;
+}
+
+/* A vector of the left matrix's scales or zero points runs down its rows. */
+static lnx_value *per_row(lnx_builder *b, lnx_value *parameter)
+{
+    if (!parameter || parameter->type.rank != 1 || lnx_is_single(&parameter->type))
+        return parameter;
+    return lnx_reshape(b, LNX_UNSQUEEZE, parameter, LNX_INTS(b, 1));
+}
+
+static lnx_value *multiply_bytes(lnx_builder *b, lnx_value *x, lnx_value *w, lnx_value *x_zero,
+                                 lnx_value *w_zero)
+{
+    lnx_attrs attrs = {.dtype = LNX_INT32};
+    return LNX_EMIT(b, &lnx_op_qmatmul, &attrs, x, w, per_row(b, x_zero), w_zero);
+}
+
+static void lower_matmul_integer(lnx_builder *b, lnx_site *n)
+{
+    n->out[0] = multiply_bytes(b, n->in[0], n->in[1], n->in[2], n->in[3]);
+}
+
+static void lower_qlinear_matmul(lnx_builder *b, lnx_site *n)
+{
+    enum { X, X_SCALE, X_ZERO, W, W_SCALE, W_ZERO, Y_SCALE, Y_ZERO };
+    lnx_value **in = n->in, *sums = multiply_bytes(b, in[X], in[W], in[X_ZERO], in[W_ZERO]);
+    n->out[0] =
+        lnx_quantize_sums(b, sums, per_row(b, in[X_SCALE]), in[W_SCALE], in[Y_SCALE], in[Y_ZERO]);
+}
+
+#define GEMM_ATTRIBUTES "alpha:f=1 beta:f=1 transA:i=0 transB:i=0"
+
+const lnx_rule lnx_matmul_rules[] = {
+    LNX_RULE("Gemm", 1, 6, {3, 3}, {1, 1}, GEMM_ATTRIBUTES " broadcast:i=0", lower_gemm),
+    LNX_RULE("Gemm", 7, LNX_LATEST, {2, 3}, {1, 1}, GEMM_ATTRIBUTES, lower_gemm),
+    LNX_RULE("MatMul", 1, LNX_LATEST, {2, 2}, {1, 1}, "", lower_matmul),
+    LNX_RULE("MatMulInteger", 10, LNX_LATEST, {2, 4}, {1, 1}, "", lower_matmul_integer),
+    LNX_RULE("QLinearMatMul", 10, LNX_LATEST, {8, 8}, {1, 1}, "", lower_qlinear_matmul),
+    {0},
+};

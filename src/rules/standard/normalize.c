@@ -1,0 +1,116 @@
+/* Softmax and the normalizations. */
+#include "rules/standard/common.h"
+
+static void lower_softmax(lnx_builder *b, lnx_site *n)
+{
+    lnx_attrs attrs = {.kind = n->rule->variant, .axis = lnx_attr_int32(n, "axis")};
+    n->out[0] = LNX_EMIT(b, &lnx_op_softmax, &attrs, n->in[0]);
+}
+
+/* Before opset 13, it covers all axes from the given one on. */
+static void lower_flat_softmax(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *x = n->in[0];
+    int32_t axis = lnx_attr_int32(n, "axis");
+    if (axis == -1 || (x->type.rank >= 0 && axis >= x->type.rank - 1)) {
+        lower_softmax(b, n);
+        return;
+    }
+    lnx_attrs attrs = {.kind = n->rule->variant, .axis = 1};
+    lnx_value *rows = LNX_EMIT(b, &lnx_op_softmax, &attrs, lnx_flatten(b, x, axis));
+    n->out[0] = lnx_reshape(b, LNX_RESHAPE_EXACT, rows, lnx_shape(b, x));
+}
+
+typedef struct moments {
+    lnx_value *mean, *variance;
+} moments;
+
+static moments measure(lnx_builder *b, lnx_value *x, lnx_value *axes)
+{
+    lnx_value *mean = lnx_reduce(b, LNX_REDUCE_MEAN, x, axes, LNX_KEEP_DIMS);
+    lnx_value *centred = lnx_binary(b, LNX_SUB, x, mean);
+    lnx_value *squares = lnx_binary(b, LNX_MUL, centred, centred);
+    return (moments){mean, lnx_reduce(b, LNX_REDUCE_MEAN, squares, axes, LNX_KEEP_DIMS)};
+}
+
+static lnx_value *deviation(lnx_builder *b, lnx_site *n, lnx_value *variance)
+{
+    lnx_value *epsilon = lnx_scalar_like(b, variance, lnx_attr_float(n, "epsilon"));
+    return lnx_unary(b, LNX_SQRT, lnx_binary(b, LNX_ADD, variance, epsilon));
+}
+
+static void lower_layer_normalization(lnx_builder *b, lnx_site *n)
+{
+    lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis"), .epsilon = lnx_attr_float(n, "epsilon")};
+    n->out[0] = lnx_emit(b, &lnx_op_norm, &attrs, n->in, 3);
+    if (!lnx_wants(n, 1) && !lnx_wants(n, 2))
+        return;
+    lnx_value *x = lnx_cast(b, n->in[0], lnx_attr_dtype(n, "stash_type"));
+    moments row = measure(b, x, lnx_axes_from(b, x, attrs.axis));
+    n->out[1] = row.mean;
+    n->out[2] = lnx_binary(b, LNX_DIV, lnx_scalar_like(b, x, 1), deviation(b, n, row.variance));
+}
+
+static lnx_value *running_average(lnx_builder *b, lnx_site *n, lnx_value *old, lnx_value *current)
+{
+    float momentum = lnx_attr_float(n, "momentum");
+    lnx_value *kept = lnx_binary(b, LNX_MUL, lnx_cast(b, old, current->type.dtype),
+                                 lnx_scalar_like(b, current, momentum));
+    lnx_value *added = lnx_binary(b, LNX_MUL, current, lnx_scalar_like(b, current, 1 - momentum));
+    return lnx_cast(b, lnx_binary(b, LNX_ADD, kept, added), old->type.dtype);
+}
+
+/* The batch's own moments, which also give the outputs after the first. */
+static moments measure_batch(lnx_builder *b, lnx_site *n, lnx_value *x, bool is_spatial)
+{
+    lnx_value *axes = LNX_INTS(b, 0);
+    if (is_spatial)
+        axes = LNX_EMIT(b, &lnx_op_concat, NULL, axes, lnx_axes_from(b, x, 2));
+    moments batch = measure(b, x, axes);
+    batch.mean = lnx_reshape(b, LNX_SQUEEZE, batch.mean, axes);
+    batch.variance = lnx_reshape(b, LNX_SQUEEZE, batch.variance, axes);
+    n->out[1] = running_average(b, n, n->in[3], batch.mean);
+    n->out[2] = running_average(b, n, n->in[4], batch.variance);
+    if (n->opset < 14) {
+        n->out[3] = lnx_cast(b, batch.mean, n->in[0]->type.dtype);
+        n->out[4] = lnx_cast(b, batch.variance, n->in[0]->type.dtype);
+    }
+    return batch;
+}
+
+static void lower_batch_normalization(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *x = lnx_at_least_float32(b, n->in[0]);
+    lnx_dtype dtype = x->type.dtype;
+    bool is_spatial = !lnx_attr(n, "spatial") || lnx_attr_int(n, "spatial");
+    bool trains = n->opset < 14 ? lnx_wants(n, 1) : lnx_attr_int(n, "training_mode");
+    moments given = {lnx_cast(b, n->in[3], dtype), lnx_cast(b, n->in[4], dtype)};
+    moments used = trains ? measure_batch(b, n, x, is_spatial) : given;
+    lnx_value *scale =
+        lnx_binary(b, LNX_DIV, lnx_cast(b, n->in[1], dtype), deviation(b, n, used.variance));
+    lnx_value *shift = lnx_binary(b, LNX_SUB, lnx_cast(b, n->in[2], dtype),
+                                  lnx_binary(b, LNX_MUL, used.mean, scale));
+    if (is_spatial || scale->type.rank == 1) {
+        scale = lnx_along_channels(b, scale, x);
+        shift = lnx_along_channels(b, shift, x);
+    }
+    lnx_value *y = lnx_binary(b, LNX_ADD, lnx_binary(b, LNX_MUL, x, scale), shift);
+    n->out[0] = lnx_cast(b, y, n->in[0]->type.dtype);
+}
+
+#define BATCH_ATTRIBUTES "epsilon:f=1e-5 momentum:f=0.9"
+
+const lnx_rule lnx_normalize_rules[] = {
+    LNX_RULE("BatchNormalization", 1, 13, {5, 5}, {1, 5},
+             BATCH_ATTRIBUTES " is_test:i=0 spatial:i=1", lower_batch_normalization),
+    LNX_RULE("BatchNormalization", 14, LNX_LATEST, {5, 5}, {1, 3},
+             BATCH_ATTRIBUTES " training_mode:i=0", lower_batch_normalization),
+    LNX_RULE("LayerNormalization", 17, LNX_LATEST, {2, 3}, {1, 3},
+             "axis:i=-1 epsilon:f=1e-5 stash_type:i=1", lower_layer_normalization),
+    LNX_RULE("LogSoftmax", 1, 12, {1, 1}, {1, 1}, "axis:i=1", lower_flat_softmax, LNX_LOG_SOFTMAX),
+    LNX_RULE("LogSoftmax", 13, LNX_LATEST, {1, 1}, {1, 1}, "axis:i=-1", lower_softmax,
+             LNX_LOG_SOFTMAX),
+    LNX_RULE("Softmax", 1, 12, {1, 1}, {1, 1}, "axis:i=1", lower_flat_softmax, LNX_SOFTMAX),
+    LNX_RULE("Softmax", 13, LNX_LATEST, {1, 1}, {1, 1}, "axis:i=-1", lower_softmax, LNX_SOFTMAX),
+    {0},
+};

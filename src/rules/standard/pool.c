@@ -1,0 +1,47 @@
+/* Pooling. The core's images are channels-last. */
+#include "rules/standard/common.h"
+
+static lnx_value *pool(lnx_builder *b, lnx_site *n, lnx_pool_kind kind, int flags)
+{
+    lnx_window window = lnx_read_window(n, (int64_t)lnx_attr(n, "kernel_shape")->count);
+    lnx_attrs attrs = {.kind = kind, .flags = flags, .window = window};
+    lnx_value *x = lnx_to_channels_last(b, n->in[0], window.rank + 2);
+    return lnx_to_channels_first(b, LNX_EMIT(b, &lnx_op_pool, &attrs, x), window.rank + 2);
+}
+
+static void lower_max_pool(lnx_builder *b, lnx_site *n)
+{
+    n->out[0] = pool(b, n, LNX_POOL_MAX, 0);
+    if (lnx_wants(n, 1))
+        n->out[1] =
+            pool(b, n, LNX_POOL_ARGMAX, lnx_attr_int(n, "storage_order") ? LNX_COLUMN_MAJOR : 0);
+}
+
+static void lower_average_pool(lnx_builder *b, lnx_site *n)
+{
+    int flags = lnx_attr_int(n, "count_include_pad") ? LNX_COUNT_PADDING : 0;
+    n->out[0] = pool(b, n, LNX_POOL_AVERAGE, flags);
+}
+
+/* Reduces every axis after N and C, each kept with size 1. */
+static void lower_global_pool(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *x = n->in[0];
+    if (x->type.rank >= 0 && x->type.rank < 3)
+        lnx_invalid(b, "X needs rank 3 or more, but has rank %d", x->type.rank);
+    n->out[0] = lnx_reduce(b, n->rule->variant, x, lnx_axes_from(b, x, 2),
+                           LNX_KEEP_DIMS | LNX_NO_AXES_NO_OP);
+}
+
+#define POOL_ATTRIBUTES LNX_WINDOW_ATTRIBUTES "ceil_mode:i=0 kernel_shape:I! "
+
+const lnx_rule lnx_pool_rules[] = {
+    LNX_RULE("AveragePool", 1, LNX_LATEST, {1, 1}, {1, 1}, POOL_ATTRIBUTES "count_include_pad:i=0",
+             lower_average_pool),
+    LNX_RULE("GlobalAveragePool", 1, LNX_LATEST, {1, 1}, {1, 1}, "", lower_global_pool,
+             LNX_REDUCE_MEAN),
+    LNX_RULE("GlobalMaxPool", 1, LNX_LATEST, {1, 1}, {1, 1}, "", lower_global_pool, LNX_REDUCE_MAX),
+    LNX_RULE("MaxPool", 1, LNX_LATEST, {1, 1}, {1, 2}, POOL_ATTRIBUTES "storage_order:i=0",
+             lower_max_pool),
+    {0},
+};

@@ -1,0 +1,56 @@
+/* Conversions between real and quantized values. */
+#include "import/rule.h"
+
+static lnx_dtype or_else(lnx_dtype dtype, lnx_dtype fallback)
+{
+    return dtype == LNX_UNDEFINED ? fallback : dtype;
+}
+
+static lnx_attrs read_granularity(lnx_site *n)
+{
+    lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis"), .block = lnx_attr_int32(n, "block_size")};
+    if (attrs.block < 0)
+        lnx_invalid(n->b, "block_size is negative");
+    return attrs;
+}
+
+/* The type of the arithmetic: the scale's, unless that holds only whole numbers or exponents. */
+static lnx_dtype working_type(const lnx_value *scale)
+{
+    lnx_dtype dtype = scale->type.dtype;
+    return lnx_dtype_in(dtype, LNX_FLOATS) && lnx_dtype_bits(dtype) > 8 ? dtype : LNX_FLOAT32;
+}
+
+static void lower_quantize_linear(lnx_builder *b, lnx_site *n)
+{
+    const lnx_value *zero = n->in[2];
+    lnx_attrs attrs = read_granularity(n);
+    attrs.dtype = or_else(lnx_attr_dtype(n, "output_dtype"), zero ? zero->type.dtype : LNX_UINT8);
+    attrs.precision = or_else(lnx_attr_dtype(n, "precision"), working_type(n->in[1]));
+    attrs.flags = lnx_attr_int(n, "saturate") ? 0 : LNX_NO_SATURATE;
+    n->out[0] = lnx_emit(b, &lnx_op_quantize, &attrs, n->in, 3);
+}
+
+static void lower_dequantize_linear(lnx_builder *b, lnx_site *n)
+{
+    lnx_attrs attrs = read_granularity(n);
+    attrs.dtype = or_else(lnx_attr_dtype(n, "output_dtype"), working_type(n->in[1]));
+    n->out[0] = lnx_emit(b, &lnx_op_dequantize, &attrs, n->in, 3);
+}
+
+static void lower_dynamic_quantize_linear(lnx_builder *b, lnx_site *n)
+{
+    lnx_emit_all(b, &lnx_op_choose_qparams, NULL, n->in, 1, n->out + 1, 2);
+    n->out[0] = lnx_quantize(b, n->in[0], n->out[1], n->out[2]);
+}
+
+const lnx_rule lnx_quantize_rules[] = {
+    LNX_RULE("DequantizeLinear", 10, LNX_LATEST, {2, 3}, {1, 1},
+             "axis:i=1 block_size:i=0 output_dtype:i=0", lower_dequantize_linear),
+    LNX_RULE("DynamicQuantizeLinear", 11, LNX_LATEST, {1, 1}, {3, 3}, "",
+             lower_dynamic_quantize_linear),
+    LNX_RULE("QuantizeLinear", 10, LNX_LATEST, {2, 3}, {1, 1},
+             "axis:i=1 block_size:i=0 output_dtype:i=0 precision:i=0 saturate:i=1",
+             lower_quantize_linear),
+    {0},
+};

@@ -1,0 +1,21 @@
+/* Every table of built-in rules, with its domain. */
+#include "import/registry.h"
+
+#define TABLES(X)                \
+    X("", lnx_control_rules)     \
+    X("", lnx_conv_rules)        \
+    X("", lnx_elementwise_rules) \
+    X("", lnx_generate_rules)    \
+    X("", lnx_matmul_rules)      \
+    X("", lnx_movement_rules)    \
+    X("", lnx_normalize_rules)   \
+    X("", lnx_pool_rules)        \
+    X("", lnx_quantize_rules)    \
+    X("", lnx_reduce_rules)      \
+    X("com.microsoft", lnx_qoperator_rules)
+
+#define DECLARE(domain, rules) extern const lnx_rule rules[];
+#define LIST(domain, rules) {domain, rules},
+
+TABLES(DECLARE)
+const lnx_rule_table lnx_builtin_tables[] = {TABLES(LIST){0}};
