@@ -20,7 +20,7 @@ typedef struct lnx_window {
 typedef struct lnx_attrs {
     int32_t kind, flags, axis, group, block, zero;
     lnx_dtype dtype, precision;
-    float epsilon, low, high;
+    float epsilon, scale, low, high;
     int32_t perm[LNX_MAX_RANK];
     lnx_window window;
     lnx_qadd add;

@@ -89,6 +89,7 @@ static void print_attrs(const printer *p, const lnx_node *node)
     if (attrs->precision)
         fprintf(p->stream, " precision=%s", lnx_dtype_name(attrs->precision));
     print_real(p, "epsilon", attrs->epsilon);
+    print_real(p, "scale", attrs->scale);
     print_real(p, "low", attrs->low);
     print_real(p, "high", attrs->high);
     print_ints(p, "perm", attrs->perm, node->out[0]->type.rank);

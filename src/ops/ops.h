@@ -6,13 +6,14 @@
 
 /* Values of attrs.flags. */
 enum {
-    LNX_KEEP_DIMS = 1,     /* reduce */
-    LNX_NO_AXES_NO_OP = 2, /* reduce: no axes means none, rather than all */
-    LNX_NO_SATURATE = 4,   /* cast and quantize, to float8 */
-    LNX_COUNT_PADDING = 8, /* average pool */
-    LNX_COLUMN_MAJOR = 16, /* argmax pool */
-    LNX_APPLIES_GELU = 32, /* layers */
-    LNX_APPLIES_CLAMP = 64 /* layers */
+    LNX_KEEP_DIMS = 1,       /* reduce */
+    LNX_NO_AXES_NO_OP = 2,   /* reduce: no axes means none, rather than all */
+    LNX_NO_SATURATE = 4,     /* cast and quantize, to float8 */
+    LNX_COUNT_PADDING = 8,   /* average pool */
+    LNX_COLUMN_MAJOR = 16,   /* argmax pool */
+    LNX_APPLIES_GELU = 32,   /* layers */
+    LNX_APPLIES_CLAMP = 64,  /* layers */
+    LNX_HEADS_FIRST_KV = 128 /* attention */
 };
 
 #define LNX_ENUMERATOR(constant, name) LNX_##constant,
@@ -186,6 +187,18 @@ lnx_geometry lnx_call_geometry(const lnx_call *call);
 
 /* The taps of a window that lie in the image or its padding, but not in ceil_mode's overhang. */
 double lnx_padded_taps(const lnx_geometry *g, const size_t out[LNX_MAX_SPATIAL]);
+
+/* ---- Attention ----
+ *
+ * (Q, K, V, [MASK]; scale, flags): softmax(scale * Q K' + MASK) V, for each batch and head.
+ *
+ *     Q [B, Sq, H, D]    K [B, Sk, Hkv, D]    V [B, Sk, Hkv, Dv]    result [B, Sq, H, Dv]
+ *
+ * With LNX_HEADS_FIRST_KV, K and V are [B, Hkv, Sk, ...], as in a cache. H is a multiple of Hkv,
+ * and head h uses head h / (H / Hkv) of K and V. MASK broadcasts to [B, H, Sq, Sk]. In any operand,
+ * B, Sq or Sk may be 1 and is then stretched. ops/attention.h turns all of that into strides. */
+enum { LNX_ATTENTION_Q, LNX_ATTENTION_K, LNX_ATTENTION_V, LNX_ATTENTION_MASK };
+extern const lnx_op lnx_op_attention;
 
 /* ---- Control ---- */
 

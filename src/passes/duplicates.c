@@ -38,7 +38,7 @@ static bool merge_within(lnx_graph *graph)
         lnx_resolve(node->in, node->input_count);
         for (size_t r = 0; r < node->region_count; r++)
             ok &= merge_within(node->regions[r]);
-        if (node->op->evaluate) /* As for folding, that means its operands decide its results. */
+        if (node->op->evaluate && !(node->op->traits & LNX_RANDOM))
             ok &= merge(&seen, node);
     }
     lnx_resolve(graph->outputs, graph->output_count);

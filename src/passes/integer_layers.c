@@ -48,19 +48,11 @@ static double largest_sum(const lnx_op *op, lnx_value *const *in)
                            reach(in[LNX_LAYER_W], in[LNX_LAYER_W_ZERO]);
 }
 
-static bool has_epilogue(const lnx_node *layer)
-{
-    for (size_t i = LNX_LAYER_X_ZERO; i < LNX_LAYER_OPERANDS; i++)
-        if (layer->in[i])
-            return true;
-    return layer->attrs.flags != 0;
-}
-
 static lnx_value *make_integer(lnx_builder *b, const lnx_node *layer)
 {
     const lnx_node *x = dequantized(layer->in[LNX_LAYER_X]),
                    *w = dequantized(layer->in[LNX_LAYER_W]);
-    if (!x || !w || has_epilogue(layer) || !lnx_is_single(&x->in[1]->type) ||
+    if (!x || !w || !lnx_is_bare_layer(layer) || !lnx_is_single(&x->in[1]->type) ||
         !scales_channels(layer, w))
         return NULL;
     lnx_value *scale = lnx_binary(b, LNX_MUL, x->in[1], w->in[1]);

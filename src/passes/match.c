@@ -56,6 +56,14 @@ bool lnx_is_plain_max_pool(const lnx_node *node)
     return true;
 }
 
+bool lnx_is_bare_layer(const lnx_node *layer)
+{
+    for (size_t i = LNX_LAYER_X_ZERO; i < LNX_LAYER_OPERANDS; i++)
+        if (layer->in[i])
+            return false;
+    return !layer->attrs.flags;
+}
+
 uint32_t lnx_axes_reduced_by(const lnx_node *reduce)
 {
     lnx_value *x = reduce->in[0], *axes = reduce->in[1];

@@ -47,6 +47,9 @@ bool lnx_only_moves(const lnx_node *node);
 /* Whether this is a max pool with no window that lies wholly in the padding. */
 bool lnx_is_plain_max_pool(const lnx_node *node);
 
+/* Whether a layer has no zero points and no epilogue. */
+bool lnx_is_bare_layer(const lnx_node *layer);
+
 /* A bit for each axis that a reduce node covers. 0 if that is not known. */
 uint32_t lnx_axes_reduced_by(const lnx_node *reduce);
 

@@ -20,6 +20,7 @@ static lnx_pass *const passes[] = {
     lnx_make_integer_layers,
     lnx_requantize,
     lnx_fold_dequantize,
+    lnx_fuse_attention,
     /* Fusion goes by use counts, so duplicates go first. */
     lnx_simplify,
     lnx_merge_duplicates,

@@ -1,0 +1,24 @@
+/* The sizes and strides of an attention call that the shape function accepted. */
+#pragma once
+
+#include "ops/infer.h"
+
+/* In elements, and 0 along an axis that is stretched. A row is a query's, or a key's in K and V. */
+typedef struct lnx_attention_strides {
+    size_t batch, head, row, column;
+} lnx_attention_strides;
+
+typedef struct lnx_attention {
+    size_t batch, heads, queries, keys, depth, value_depth;
+    size_t heads_per_kv; /* Head h reads head h / heads_per_kv of K and V. */
+    lnx_attention_strides q, k, v, mask, result; /* Only the mask's column can be other than 1. */
+} lnx_attention;
+
+lnx_attention lnx_call_attention(const lnx_call *call);
+
+/* The first element of a row. */
+static inline size_t lnx_attention_row(const lnx_attention_strides *strides, size_t batch,
+                                       size_t head, size_t row)
+{
+    return batch * strides->batch + head * strides->head + row * strides->row;
+}
