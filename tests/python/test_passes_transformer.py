@@ -1,0 +1,137 @@
+"""GELU, layer normalization and attention, in the spellings of several exporters."""
+
+import numpy as np
+import pytest
+from graphs import Graph, f32
+
+ROOT_2 = 2**0.5
+
+
+def gate(g, x, root=ROOT_2):
+    return g.Add(g.Erf(g.Div(x, root)), 1.0)
+
+
+@pytest.mark.parametrize(
+    "gelu",
+    [
+        lambda g, x: g.Mul(g.Mul(x, gate(g, x)), 0.5),
+        lambda g, x: g.Mul(g.Mul(x, 0.5), gate(g, x)),
+        lambda g, x: g.Mul(x, g.Div(gate(g, x), 2.0)),
+        lambda g, x: g.Mul(g.Add(0.5, g.Mul(g.Erf(g.Mul(1 / ROOT_2, x)), 0.5)), x),
+    ],
+)
+def test_gelu(gelu):
+    g = Graph()
+    x = g.input(g.floats(3, 4))
+    layer = g.Add(g.MatMul(x, g.floats(4, 5)), g.floats(5))
+    assert g.steps(gelu(g, g.Mul(x, x)), gelu(g, layer)) == "mul gelu matmul"
+
+
+@pytest.mark.parametrize(
+    "almost",
+    [
+        lambda g, x: g.Mul(g.Mul(x, gate(g, x, 1.41)), 0.5),
+        lambda g, x: g.Mul(g.Mul(x, gate(g, x)), 0.4),
+        lambda g, x: g.Mul(g.Mul(g.Neg(x), gate(g, x)), 0.5),
+        lambda g, x: g.Mul(g.Mul(x, gate(g, x)), np.full((1, 1, 1), 0.5, f32)),
+    ],
+)
+def test_almost_gelu(almost):
+    g = Graph()
+    assert "gelu" not in g.steps(almost(g, g.input(g.floats(3, 4))))
+
+
+def moments(g, x, axes, variance_axes=None):
+    mean = g.ReduceMean(x, axes=axes)
+    squares = g.Pow(g.Sub(x, mean), 2.0)
+    return mean, g.Add(g.ReduceMean(squares, axes=variance_axes or axes), 1e-3)
+
+
+def torch_norm(g, x, shape, axes, variance_axes=None):
+    mean, variance = moments(g, x, axes, variance_axes)
+    return g.Add(g.Mul(g.Div(g.Sub(x, mean), g.Sqrt(variance)), g.floats(*shape)), g.floats(*shape))
+
+
+def rsqrt_norm(g, x, shape, axes):
+    mean, variance = moments(g, x, axes)
+    return g.Mul(g.floats(*shape), g.Mul(g.Pow(variance, -0.5), g.Sub(x, mean)))
+
+
+def tensorflow_norm(g, x, shape, axes):
+    mean, variance = moments(g, x, axes)
+    gain = g.Mul(g.Reciprocal(g.Sqrt(variance)), g.floats(*shape))
+    return g.Add(g.Mul(x, gain), g.Sub(g.floats(*shape), g.Mul(mean, gain)))
+
+
+@pytest.mark.parametrize("norm", [torch_norm, rsqrt_norm, tensorflow_norm])
+@pytest.mark.parametrize(("shape", "axes"), [((4,), [-1]), ((1, 3, 4), [1, 2])])
+def test_norm(norm, shape, axes):
+    g = Graph()
+    assert g.steps(norm(g, g.input(g.floats(2, 3, 4), ["batch", 3, 4]), shape, axes)) == "norm"
+
+
+@pytest.mark.parametrize(("axes", "variance_axes"), [([1], [1]), ([2], [1, 2])])
+def test_almost_norm(axes, variance_axes):
+    g = Graph()
+    assert "norm" not in g.steps(
+        torch_norm(g, g.input(g.floats(2, 3, 4)), (4,), axes, variance_axes)
+    )
+
+
+def test_norm_over_the_channels_of_an_image():
+    g = Graph()
+    x = g.Conv(g.input(g.floats(1, 3, 4, 5)), g.floats(6, 3, 1, 1))
+    y = g.Conv(torch_norm(g, x, (6, 1, 1), [1]), g.floats(2, 6, 1, 1))
+    assert g.steps(y) == "transpose conv norm conv transpose"
+
+
+def split_heads(g, x, perm):
+    return g.Transpose(g.Reshape(g.MatMul(x, g.floats(8, 8)), [0, 0, 2, 4]), perm=perm)
+
+
+@pytest.mark.parametrize("scales_operands", [False, True])
+def test_attention_needs_no_transposes(scales_operands):
+    g = Graph()
+    x = g.input(g.floats(2, 5, 8) / 2, ["batch", "tokens", 8])
+    lowest = np.finfo(f32).min
+    padding = np.array([[0, 0, 0, lowest, lowest], [lowest] * 5], f32)
+    mask = g.input(padding.reshape(2, 1, 1, 5), ["rows", 1, 1, "columns"])
+    q, k = split_heads(g, x, [0, 2, 1, 3]), split_heads(g, x, [0, 2, 3, 1])
+    if scales_operands:
+        scores = g.MatMul(g.Mul(q, 0.7), g.Mul(k, 0.7))
+    else:
+        scores = g.Div(g.MatMul(q, k), 2.0)
+    y = g.MatMul(g.Softmax(g.Add(scores, mask)), split_heads(g, x, [0, 2, 1, 3]))
+    y = g.Reshape(g.Transpose(y, perm=[0, 2, 1, 3]), [0, 0, 8])
+    assert g.steps(y) == "matmul matmul matmul attention"
+
+
+@pytest.mark.parametrize(
+    ("q", "k", "v", "mask", "fuses"),
+    [
+        ((2, 3, 4, 5), (2, 3, 5, 6), (2, 3, 6, 7), None, True),
+        ((2, 3, 4, 5), (1, 1, 5, 6), (2, 1, 6, 7), (4, 6), True),
+        ((1, 3, 1, 5), (1, 3, 5, 1), (1, 3, 6, 7), (2, 3, 4, 6), True),
+        ((1, 3, 4, 5), (1, 3, 5, 6), (1, 3, 6, 7), (3, 4, 1), True),
+        ((2, 4, 5), (2, 5, 6), (2, 6, 7), (2, 1, 6), True),
+        ((2, 4, 5), (2, 5, 6), (2, 6, 7), (4, 6), True),
+        ((2, 1, 4, 5), (2, 3, 5, 6), (2, 3, 6, 7), None, False),
+        ((2, 3, 4, 5), (2, 3, 5, 6), (2, 1, 6, 7), None, False),
+        ((2, 1, 4, 5), (2, 1, 5, 6), (2, 1, 6, 7), (3, 4, 6), False),
+        ((2, 3, 4, 5), (5, 6), (2, 3, 6, 7), None, False),
+    ],
+)
+def test_attention_shapes(q, k, v, mask, fuses):
+    g = Graph()
+    scores = g.MatMul(g.input(g.floats(*q)), g.input(g.floats(*k)))
+    logits = g.Add(g.input(g.floats(*mask)), scores) if mask else scores
+    y = g.MatMul(g.Softmax(logits), g.input(g.floats(*v)))
+    assert ("attention" in g.steps(y)) == fuses
+
+
+@pytest.mark.parametrize(("axis", "returns_weights"), [(2, False), (3, True)])
+def test_almost_attention(axis, returns_weights):
+    g = Graph()
+    q, k, v = (g.input(g.floats(1, 2, 4, 4)) for _ in range(3))
+    weights = g.Softmax(g.MatMul(q, k), axis=axis)
+    assert g.steps(g.MatMul(weights, v), *[weights] * returns_weights) == "matmul softmax matmul"
