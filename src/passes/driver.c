@@ -46,7 +46,7 @@ void lnx_rewrite_all(lnx_builder *b, lnx_rewrite *rewrite)
             lnx_rewrite_all(b, rewrite);
         }
         b->graph = graph;
-        if (node->op->evaluate && !(node->op->traits & LNX_RANDOM))
+        if (lnx_is_pure(node))
             rewrite_node(b, node, rewrite);
     }
     lnx_resolve(graph->outputs, graph->output_count);

@@ -38,7 +38,7 @@ static bool merge_within(lnx_graph *graph)
         lnx_resolve(node->in, node->input_count);
         for (size_t r = 0; r < node->region_count; r++)
             ok &= merge_within(node->regions[r]);
-        if (node->op->evaluate && !(node->op->traits & LNX_RANDOM))
+        if (lnx_is_pure(node))
             ok &= merge(&seen, node);
     }
     lnx_resolve(graph->outputs, graph->output_count);

@@ -30,7 +30,7 @@ static size_t image_operands(const lnx_node *node)
     if (op->traits & LNX_ELEMENTWISE || op == &lnx_op_concat)
         return node->input_count;
     if (op == &lnx_op_quantize || op == &lnx_op_dequantize)
-        return !node->attrs.block && lnx_shape_known(&node->in[1]->type);
+        return lnx_is_single(&node->in[1]->type);
     if (op == &lnx_op_slice)
         return lnx_is_constant(node->in[3]);
     if (op == &lnx_op_reduce)
@@ -143,14 +143,6 @@ static lnx_value *permute_shape(lnx_builder *b, const lnx_node *transpose)
                     lnx_ints(b, perm, (size_t)transpose->attrs.axis));
 }
 
-static bool has_axis(const lnx_node *node)
-{
-    const lnx_op *op = node->op;
-    if (op == &lnx_op_quantize || op == &lnx_op_dequantize)
-        return !lnx_is_single(&node->in[1]->type);
-    return op == &lnx_op_concat || op == &lnx_op_split || op == &lnx_op_softmax;
-}
-
 static lnx_value *sink(lnx_builder *b, lnx_node *node)
 {
     if (node->op == &lnx_op_transpose && lnx_made_by(node->in[0], &lnx_op_transpose))
@@ -169,7 +161,7 @@ static lnx_value *sink(lnx_builder *b, lnx_node *node)
     if (node->op == &lnx_op_slice)
         in[3] = permute_axes(b, in[3], transpose);
     lnx_attrs attrs = node->attrs;
-    if (has_axis(node))
+    if (node->op == &lnx_op_concat || node->op == &lnx_op_split || node->op == &lnx_op_softmax)
         attrs.axis = transpose->attrs.perm[lnx_axis_of(transpose->out[0], attrs.axis)];
     return lnx_remake(b, node, &attrs, in, transpose);
 }

@@ -6,6 +6,12 @@
 #include "base/element.h"
 #include "ops/emit.h"
 
+/* Whether the operands alone decide the results. */
+static inline bool lnx_is_pure(const lnx_node *node)
+{
+    return node->op->evaluate && !(node->op->traits & LNX_RANDOM);
+}
+
 static inline bool lnx_node_is(const lnx_node *node, const lnx_op *op, int kind)
 {
     return node && node->op == op && node->attrs.kind == kind;

@@ -25,6 +25,7 @@ static lnx_pass *const passes[] = {
     lnx_simplify,
     lnx_merge_duplicates,
     lnx_fuse_epilogues,
+    lnx_absorb_flips,
     /* Last, since a reshape hides the order of axes from the passes above. */
     lnx_reshape_for_transposes,
     lnx_simplify_reshapes,

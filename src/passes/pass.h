@@ -9,15 +9,14 @@ typedef void lnx_pass(lnx_builder *b);
 lnx_pass lnx_fold_constants, lnx_fold_dequantize, lnx_simplify, lnx_simplify_reshapes;
 lnx_pass lnx_merge_duplicates, lnx_fuse_norm, lnx_fuse_gelu, lnx_fuse_attention;
 lnx_pass lnx_make_unsigned, lnx_sink_transposes, lnx_sink_dequantize, lnx_make_integer_layers;
-lnx_pass lnx_requantize, lnx_fuse_epilogues, lnx_reshape_for_transposes;
+lnx_pass lnx_requantize, lnx_fuse_epilogues, lnx_absorb_flips, lnx_reshape_for_transposes;
 
 /* Returns what replaces the node's only result, or NULL to keep it. New nodes go in front of the
  * node, and are not visited. What is made but not used is removed at once, so trying is harmless.
  */
 typedef lnx_value *lnx_rewrite(lnx_builder *b, lnx_node *node);
 
-/* Applies the rewrite, in order, to each node of the graph and its regions that has an evaluator.
- */
+/* Applies the rewrite, in order, to each pure node of the graph and its regions. */
 void lnx_rewrite_all(lnx_builder *b, lnx_rewrite *rewrite);
 
 /* A copy of the node's operands that may be changed. NULL on failure. */

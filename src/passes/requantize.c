@@ -14,7 +14,7 @@ static bool is_pointwise(const lnx_value *value)
         return lnx_is_single(&node->in[1]->type);
     if (node->op == &lnx_op_lut)
         return value->uses == 1;
-    return node->op->traits & LNX_ELEMENTWISE && node->op->evaluate &&
+    return node->op->traits & LNX_ELEMENTWISE && lnx_is_pure(node) &&
            lnx_dtype_in(value->type.dtype, LNX_FLOATS | LNX_BOOLS);
 }
 

@@ -17,18 +17,18 @@ static bool is_signed_activation(const lnx_value *value)
     return value->type.dtype == LNX_INT8 && !lnx_is_constant(value);
 }
 
+/* The same quantize or dequantize, by way of the other 8-bit type. */
 static lnx_value *flip_conversion(lnx_builder *b, const lnx_node *node)
 {
-    lnx_value *x = node->in[0], *scale = node->in[1], *zero = node->in[2];
-    bool quantizes = node->op == &lnx_op_quantize;
-    if (!is_signed_activation(quantizes ? node->out[0] : x) ||
-        !(zero || lnx_is_single(&scale->type)))
+    lnx_value *x = node->in[0], *scale = node->in[1];
+    if (!node->in[2] && !lnx_is_single(&scale->type))
         return NULL;
-    if (!quantizes)
-        return LNX_EMIT(b, node->op, &node->attrs, flip(b, x), scale, flip_zero(b, zero));
+    lnx_value *zero = flip_zero(b, node->in[2]);
+    if (node->op == &lnx_op_dequantize)
+        return LNX_EMIT(b, node->op, &node->attrs, flip(b, x), scale, zero);
     lnx_attrs attrs = node->attrs;
-    attrs.dtype = LNX_UINT8;
-    return flip(b, LNX_EMIT(b, node->op, &attrs, x, scale, flip_zero(b, zero)));
+    attrs.dtype = zero->type.dtype;
+    return flip(b, LNX_EMIT(b, node->op, &attrs, x, scale, zero));
 }
 
 static lnx_value *flip_layer(lnx_builder *b, lnx_node *node)
@@ -60,7 +60,8 @@ static lnx_value *flip_operands(lnx_builder *b, lnx_node *node, const lnx_node *
 
 static lnx_value *make_unsigned(lnx_builder *b, lnx_node *node)
 {
-    if (node->op == &lnx_op_quantize || node->op == &lnx_op_dequantize)
+    if ((node->op == &lnx_op_quantize && is_signed_activation(node->out[0])) ||
+        (node->op == &lnx_op_dequantize && is_signed_activation(node->in[0])))
         return flip_conversion(b, node);
     if (lnx_is_integer_layer(node->op))
         return flip_layer(b, node);
@@ -79,4 +80,21 @@ static lnx_value *make_unsigned(lnx_builder *b, lnx_node *node)
 void lnx_make_unsigned(lnx_builder *b)
 {
     lnx_rewrite_all(b, make_unsigned);
+}
+
+/* quantize and dequantize take either type, so a flip_sign that is left beside one can go. */
+static lnx_value *absorb_flip(lnx_builder *b, lnx_node *node)
+{
+    if (node->op == &lnx_op_dequantize && node->in[2] &&
+        lnx_made_by_kind(node->in[0], &lnx_op_unary, LNX_FLIP_SIGN))
+        return flip_conversion(b, node);
+    if (!lnx_node_is(node, &lnx_op_unary, LNX_FLIP_SIGN))
+        return NULL;
+    const lnx_node *quantize = lnx_made_by(lnx_if_unshared(node->in[0]), &lnx_op_quantize);
+    return quantize && quantize->in[2] ? flip(b, flip_conversion(b, quantize)) : NULL;
+}
+
+void lnx_absorb_flips(lnx_builder *b)
+{
+    lnx_rewrite_all(b, absorb_flip);
 }

@@ -50,15 +50,14 @@ def test_a_computed_reshape_target_becomes_constant(batch):
     x = g.input(g.floats(batch, 5, 6), ["batch", "tokens", 6])
     y = g.MatMul(x, g.floats(6, 8))
     target = g.Concat(g.Slice(g.Shape(y), [0], [2]), [2, 4], axis=0)
-    g.steps(g.Reshape(g.Relu(y), target))
-    assert [kernel.split(".")[0] for kernel in g.kernels] == ["matmul", "reshape"]
+    kernels = g.kernels(g.Reshape(g.Relu(y), target))
+    assert [kernel.split(".")[0] for kernel in kernels] == ["matmul", "reshape"]
 
 
 def test_a_target_that_swaps_free_sizes_is_still_computed():
     g = Graph()
     x = g.input(g.floats(2, 5, 6), ["batch", "tokens", 6])
-    g.steps(g.Reshape(x, g.Gather(g.Shape(x), [1, 0, 2])))
-    assert g.kernels[0].startswith("shape")
+    assert g.kernels(g.Reshape(x, g.Gather(g.Shape(x), [1, 0, 2])))[0] == "shape.on_bind"
 
 
 def test_moving_axes_of_size_one_copies_nothing():

@@ -59,7 +59,7 @@ def rsqrt_norm(g, x, shape, axes):
 
 def tensorflow_norm(g, x, shape, axes):
     mean, variance = moments(g, x, axes)
-    gain = g.Mul(g.Reciprocal(g.Sqrt(variance)), g.floats(*shape))
+    gain = g.Mul(g.Div(1.0, g.Sqrt(variance)), g.floats(*shape))
     return g.Add(g.Mul(x, gain), g.Sub(g.floats(*shape), g.Mul(mean, gain)))
 
 
