@@ -5,10 +5,11 @@ VENV ?= .venv
 VENV_PYTHON = $(VENV)/bin/python
 C_SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.c')
 C_HEADERS = $(shell git ls-files --cached --others --exclude-standard '*.h')
+FOREIGN_KERNELS = $(if $(filter x86_64,$(shell uname -m)),%/neon/kernels.c %/dotprod/kernels.c,src/kernels/avx%)
 export PYTHONPATH = $(CURDIR)/build/python
 export ORT_DISABLE_TELEMETRY = 1
 
-.PHONY: all demo python test lint format bench clean
+.PHONY: all demo python test test-arm lint format bench clean
 
 all: build/CMakeCache.txt
 	@cmake --build build -j $(JOBS) -- --no-print-directory
@@ -26,16 +27,22 @@ $(VENV)/%.installed: requirements/%.txt requirements/test.txt
 
 # Adds the C tests, and the Python package in build/python.
 python: $(VENV)/test.installed
-	@cmake -S . -B build -DLONNX_DEVELOPER=ON -DPython_EXECUTABLE=$(abspath $(VENV_PYTHON)) >/dev/null
+	@cmake -S . -B build -DLONNX_TESTS=ON -DLONNX_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(VENV_PYTHON)) >/dev/null
 	@$(MAKE) --no-print-directory all
 
 test: python
 	ctest --test-dir build --output-on-failure -j $(JOBS)
 	$(VENV_PYTHON) -m pytest -q
 
+# Needs Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user.
+test-arm:
+	cmake -S . -B build-arm --toolchain tests/arm64.cmake -DLONNX_TESTS=ON >/dev/null
+	@cmake --build build-arm -j $(JOBS) -- --no-print-directory
+	ctest --test-dir build-arm --output-on-failure -j $(JOBS)
+
 lint: python
 	clang-format --dry-run --Werror $(C_SOURCES) $(C_HEADERS)
-	echo $(C_SOURCES) | xargs -n 4 -P $(JOBS) clang-tidy -p build --quiet
+	echo $(filter-out $(FOREIGN_KERNELS),$(C_SOURCES)) | xargs -n 4 -P $(JOBS) clang-tidy -p build --quiet
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
@@ -49,4 +56,4 @@ bench: python $(VENV)/bench.installed
 	$(VENV_PYTHON) -m bench.race
 
 clean:
-	rm -rf build
+	rm -rf build build-arm

@@ -144,8 +144,8 @@ LNX_API void lnx_options_set_reference(lnx_options *options, int reference);
 typedef struct lnx_model lnx_model;
 
 /* Reads and compiles an ONNX file. options may be NULL. Neither the options nor the file are
- * needed afterwards. The environment variable LONNX_ISA (portable, avx2 or avx512) caps the
- * instruction set. */
+ * needed afterwards. The environment variable LONNX_ISA caps the instruction set: portable, avx2,
+ * avxvnni or avx512 on x86-64, and portable, neon or dotprod on Arm64. */
 LNX_API lnx_status lnx_model_open(const char *path, const lnx_options *options, lnx_model **out,
                                   lnx_error *error);
 

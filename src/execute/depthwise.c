@@ -35,7 +35,7 @@ lnx_status lnx_pack_depthwise(const lnx_kernels *kernels, const lnx_matrices *m,
                               lnx_buffer *packed, lnx_error *error)
 {
     bool is_float = m->first.dtype == LNX_FLOAT32;
-    size_t lanes = kernels->lanes, depth = is_float ? 1 : kernels->bytes.depth;
+    size_t lanes = kernels->lanes, depth = is_float ? 1 : kernels->bytes->depth;
     size_t lane_bytes = is_float ? sizeof(float) : depth, bytes = sizeof(header);
     header h = {.pieces = count_pieces(m), .bundles = lnx_divide_up(m->taps / width, depth)};
     h.taps = h.pieces * h.bundles * width;
@@ -113,7 +113,7 @@ static void convolve_floats(const depthwise *d, const stretch *s)
 static void interleave(const depthwise *d, const stretch *s, size_t at, size_t x, size_t pixels)
 {
     const lnx_kernels *k = d->job->kernels;
-    const size_t channels = d->g.channels, depth = k->bytes.depth;
+    const size_t channels = d->g.channels, depth = k->bytes->depth;
     for (size_t bundle = 0; pixels && bundle < d->h->bundles; bundle++) {
         const uint8_t *from[LNX_MAX_DEPTH];
         size_t count = lnx_min(depth, d->window_rows - bundle * depth);

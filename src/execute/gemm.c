@@ -1,28 +1,36 @@
 /* Convolutions and matrix products, as blocks of output pixels times panels of weights.
  * A matrix product is a pointwise convolution whose images are its matrices. */
+#include <stdlib.h>
+
 #include "execute/layer.h"
 #include "execute/parallel.h"
 #include "execute/stage.h"
 #include "ops/matmul.h"
 
 enum {
-    HEADER_BYTES = LNX_CACHE_LINE, /* Before the packed matrices. It says if they have zeros. */
+    HEADER_BYTES = LNX_CACHE_LINE, /* Before the packed matrices. It holds their traits. */
     LEAST_SHARED_ROWS = 24         /* Fewer rows would wait for their weights. */
 };
 
-static lnx_panels lay_out(const lnx_kernels *kernels, const lnx_matrices *m, bool has_zeros)
+static lnx_panels lay_out(const lnx_kernels *kernels, const lnx_matrices *m,
+                          lnx_weight_traits traits)
 {
-    return lnx_lay_out_panels(kernels, m->first.dtype == LNX_FLOAT32, has_zeros, m->columns,
-                              m->taps / m->taps_per_run, m->taps_per_run * m->first.channels);
+    return lnx_lay_out_panels(kernels, traits, m->columns, m->taps / m->taps_per_run,
+                              m->taps_per_run * m->first.channels);
 }
 
-static bool has_zeros(const lnx_matrices *m)
+static lnx_weight_traits find_traits(const lnx_kernels *kernels, const lnx_matrices *m)
 {
-    size_t count = m->zero_stride ? m->count * m->columns : m->columns;
-    for (size_t column = 0; m->first.dtype != LNX_FLOAT32 && column < count; column++)
-        if (lnx_weight_zero(&m->first, column))
-            return true;
-    return false;
+    lnx_weight_traits traits = {.is_float = m->first.dtype == LNX_FLOAT32};
+    if (traits.is_float)
+        return traits;
+    for (size_t column = 0; column < (m->zero_stride ? m->count : 1) * m->columns; column++)
+        traits.has_zeros |= lnx_weight_zero(&m->first, column) != 0;
+    traits.is_small = kernels->small_bytes != kernels->bytes;
+    for (size_t i = 0; traits.is_small && i < m->count * m->stride; i++)
+        traits.is_small =
+            abs(lnx_signed_weight(m->first.dtype, (uint8_t)m->first.data[i])) <= LNX_SMALL_WEIGHT;
+    return traits;
 }
 
 typedef struct packing {
@@ -46,9 +54,10 @@ static void pack_panels(const void *work, size_t first, size_t end, size_t worke
 lnx_status lnx_pack_matrices(const lnx_kernels *kernels, const lnx_matrices *matrices,
                              lnx_buffer *packed, lnx_error *error)
 {
-    lnx_panels panels = lay_out(kernels, matrices, has_zeros(matrices));
+    lnx_weight_traits traits = find_traits(kernels, matrices);
+    lnx_panels panels = lay_out(kernels, matrices, traits);
     LNX_TRY(lnx_buffer_reserve(packed, HEADER_BYTES + matrices->count * panels.bytes, error));
-    memset(packed->data, panels.zeros_at != 0, HEADER_BYTES);
+    memcpy(memset(packed->data, 0, HEADER_BYTES), &traits, sizeof traits);
     pack_panels(&(packing){matrices, &panels, packed->data + HEADER_BYTES}, 0,
                 matrices->count * panels.count, 0);
     return LNX_OK;
@@ -187,7 +196,7 @@ static void describe_inputs(gemm *m, const lnx_matrices *matrices)
                            .channels = matrices->first.channels,
                            .element_bytes = m->panels.is_float ? sizeof(float) : 1,
                            .pixel_bytes = matrices->first.channels * 4 / m->panels.products->depth,
-                           .widen = m->panels.is_float ? NULL : k->widen,
+                           .widen = m->panels.products->depth == 2 ? k->widen : NULL,
                            .padding = (uint8_t)m->epilogue.x_zero};
     m->is_staged |= m->stage.widen || m->stage.pixel_bytes % 4;
     m->epilogue.stride = m->groups * matrices->columns;
@@ -227,7 +236,8 @@ static lnx_status run_gemm(const lnx_job *job)
         return lnx_fall_back(job);
     gemm m = {.call = call, .epilogue = lnx_call_epilogue(call)};
     m.panels = lay_out(job->kernels, &matrices,
-                       job->packed ? *(const char *)job->packed : has_zeros(&matrices));
+                       job->packed ? *(const lnx_weight_traits *)job->packed
+                                   : find_traits(job->kernels, &matrices));
     describe_inputs(&m, &matrices);
     bool is_shared = divide_work(&m, job);
 

@@ -6,10 +6,13 @@
 
 enum { MOST_COLUMNS = LNX_MAX_TILE_VECTORS * LNX_MAX_LANES };
 
-lnx_panels lnx_lay_out_panels(const lnx_kernels *kernels, bool is_float, bool has_zeros,
-                              size_t columns, size_t runs, size_t run_length)
+lnx_panels lnx_lay_out_panels(const lnx_kernels *kernels, lnx_weight_traits traits, size_t columns,
+                              size_t runs, size_t run_length)
 {
-    const lnx_products *products = is_float ? &kernels->floats : &kernels->bytes;
+    bool is_float = traits.is_float;
+    const lnx_products *products = is_float          ? kernels->floats
+                                   : traits.is_small ? kernels->small_bytes
+                                                     : kernels->bytes;
     lnx_panels p = {.kernels = kernels,
                     .products = products,
                     .is_float = is_float,
@@ -24,7 +27,7 @@ lnx_panels lnx_lay_out_panels(const lnx_kernels *kernels, bool is_float, bool ha
     lnx_buffer_part(&p.bytes, p.vectors * vector_bytes);
     if (!is_float)
         p.sums_at = lnx_buffer_part(&p.bytes, columns * sizeof(int32_t));
-    if (has_zeros) {
+    if (traits.has_zeros) {
         p.zeros_at = lnx_buffer_part(&p.bytes, columns * sizeof(int32_t));
         p.ones_at = lnx_buffer_part(&p.bytes, vector_bytes);
     }

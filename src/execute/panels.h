@@ -20,9 +20,14 @@ typedef struct lnx_panels {
     size_t bytes;
 } lnx_panels;
 
+/* What a matrix's weights allow or need. */
+typedef struct lnx_weight_traits {
+    bool is_float, has_zeros, is_small;
+} lnx_weight_traits;
+
 /* Columns, runs and their length must be at least 1. */
-lnx_panels lnx_lay_out_panels(const lnx_kernels *kernels, bool is_float, bool has_zeros,
-                              size_t columns, size_t runs, size_t run_length);
+lnx_panels lnx_lay_out_panels(const lnx_kernels *kernels, lnx_weight_traits traits, size_t columns,
+                              size_t runs, size_t run_length);
 
 /* Weights as they stand in a tensor, at any alignment. A column's weights are counted in taps of
  * some channels each. Strides are in elements. */

@@ -14,6 +14,9 @@
 
 enum { LNX_MAX_TILE_ROWS = 6, LNX_MAX_TILE_VECTORS = 4, LNX_MAX_DEPTH = 4, LNX_MAX_LANES = 16 };
 
+/* Two products of a uint8 and a weight of up to this size add up within 16 bits. */
+enum { LNX_SMALL_WEIGHT = 64 };
+
 /* Some rows times one panel of weights. A row is read in runs, which start at its offsets. */
 typedef struct lnx_tile {
     const char *const *rows;
@@ -96,10 +99,11 @@ typedef struct lnx_kernels {
     const char *name;
     size_t lanes; /* The 32-bit lanes of a vector. */
 
-    lnx_products floats, bytes;
+    const lnx_products *floats, *bytes;
+    const lnx_products *small_bytes; /* For weights within LNX_SMALL_WEIGHT. */
     lnx_finish_fn *finish;
     lnx_depthwise_fn *depthwise;
-    /* Widens uint8 to the inputs of bytes.tiles. NULL if those are uint8. */
+    /* Widens uint8 to 16 bits, for products of depth 2. */
     void (*widen)(void *y, const uint8_t *x, size_t count);
     /* Makes lanes for an integer depthwise from up to depth rows. The rest of a lane is 0. */
     void (*interleave)(void *y, const uint8_t *const *rows, size_t row_count, size_t count);

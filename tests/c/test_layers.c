@@ -1,6 +1,7 @@
 /* Convolutions and matrix products, with every kind of weights and epilogue. */
 #include <math.h>
 
+#include "kernels/kernels.h"
 #include "trial.h"
 
 static lnx_tensor per_channel(lnx_dtype dtype, int64_t channels, double low, double high)
@@ -21,6 +22,11 @@ static void add_operands(trial *t, int x_rank, const int64_t *x_dims, int w_rank
                              : random_tensor(LNX_FLOAT32, x_rank, x_dims, -1, 1);
     t->in[LNX_LAYER_W] =
         random_tensor(weights, w_rank, w_dims, is_integer && is_extreme ? high - 1 : low, high);
+    if (is_integer && one_in(3)) { /* Small weights, or just too large to be. */
+        double middle = low + 128, most = middle + LNX_SMALL_WEIGHT + one_in(2);
+        t->in[LNX_LAYER_W] = random_tensor(weights, w_rank, w_dims,
+                                           is_extreme ? most - 1 : middle - LNX_SMALL_WEIGHT, most);
+    }
     if (is_integer && !one_in(4))
         t->in[LNX_LAYER_X_ZERO] = random_tensor(LNX_UINT8, 0, NULL, 0, 255);
     if (is_integer && one_in(2))

@@ -1,11 +1,10 @@
-/* AVX2 with FMA. Bytes are widened for vpmaddwd, since vpmaddubsw saturates. */
+/* 256-bit vectors, with FMA. */
 #pragma once
 
 #include <immintrin.h>
 
 #define LANES 8
 #define TILE_VECTORS 2
-#define BYTE_DEPTH 2
 
 #include "kernels/templates/types.h"
 
@@ -70,16 +69,4 @@ INLINE void store_bytes(uint8_t *at, ints x, size_t count)
     }
     for (uint64_t packed = (uint64_t)_mm_cvtsi128_si64(narrow); count--; packed >>= 8)
         *at++ = (uint8_t)packed;
-}
-
-INLINE ints load_weights(const char *at)
-{
-    return (ints)_mm256_cvtepi8_epi16(_mm_loadu_si128((const void *)at));
-}
-
-INLINE ints dot(ints sums, ints inputs, ints weights)
-{
-    sums = (ints)((words)sums + (words)_mm256_madd_epi16((__m256i)inputs, (__m256i)weights));
-    __asm__("" : "+x"(sums)); /* Or gcc gathers the products first, and runs out of registers. */
-    return sums;
 }

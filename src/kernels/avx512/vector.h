@@ -64,11 +64,6 @@ INLINE void store_bytes(uint8_t *at, ints x, size_t count)
         _mm_mask_storeu_epi8(at, first_lanes(count), _mm512_cvtepi32_epi8((__m512i)x));
 }
 
-INLINE ints load_weights(const char *at)
-{
-    return (ints)_mm512_loadu_si512(at);
-}
-
 INLINE ints dot(ints sums, ints inputs, ints weights)
 {
     return (ints)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)inputs, (__m512i)weights);

@@ -7,6 +7,8 @@
 
 #include "kernels/templates/types.h"
 
+#include "kernels/templates/copied_parts.h"
+
 typedef int16_t shorts __attribute__((vector_size(4 * LANES)));
 
 INLINE floats fused(floats a, floats b, floats c)
@@ -33,18 +35,6 @@ INLINE floats root(floats x)
 INLINE ints nearest(floats x)
 {
     return (ints)((words)(x + 0x1.8p23F) - 0x4B400000);
-}
-
-INLINE ints load_part(const void *at, size_t count)
-{
-    ints x = {0};
-    memcpy(&x, at, 4 * count);
-    return x;
-}
-
-INLINE void store_part(void *at, ints x, size_t count)
-{
-    memcpy(at, &x, 4 * count);
 }
 
 INLINE ints load_bytes(const uint8_t *at, size_t count)

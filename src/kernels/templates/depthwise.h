@@ -11,18 +11,23 @@ typedef struct tap_list {
     const char *weights;
 } tap_list;
 
+INLINE step_kind step_for(lnx_finish kind)
+{
+    return kind == LNX_FLOAT_TO_FLOAT ? FLOAT_STEP : BYTE_STEP;
+}
+
 INLINE void convolve_pixels(const finisher *f, lnx_finish kind, const tap_list *list, size_t pixels,
                             size_t from, size_t at, size_t stride, size_t count)
 {
-    bool is_float = kind == LNX_FLOAT_TO_FLOAT;
+    step_kind steps = step_for(kind);
     ints sums[LNX_DEPTHWISE_PIXELS] = {{0}};
     size_t t = 0;
     do {
-        ints w = step_weights(list->weights + t * weights_size(is_float), is_float);
+        ints w = step_weights(list->weights + t * weights_size(steps), steps);
         const char *input = list->taps[t] + from;
         UNROLL
         for (size_t p = 0; p < pixels; p++)
-            sums[p] = step(sums[p], load_ints(input + p * list->row_step, count), w, is_float);
+            sums[p] = step(sums[p], load_ints(input + p * list->row_step, count), w, steps);
     } while (++t < list->count);
     UNROLL
     for (size_t p = 0; p < pixels; p++)
@@ -46,7 +51,7 @@ INLINE void convolve_patch(const lnx_epilogue *e, lnx_finish kind, lnx_patch pat
         for (; row < patch.rows; row++)
             convolve_pixels(&f, kind, &list, 1, row * list.row_step + 4 * c,
                             (patch.row + row) * stride + c, stride, count);
-        list.weights += list.count * weights_size(kind == LNX_FLOAT_TO_FLOAT);
+        list.weights += list.count * weights_size(step_for(kind));
     }
 }
 

@@ -3,6 +3,10 @@
 
 #include "kernels/templates/math.h"
 
+#ifndef INPUT_OFFSET
+#define INPUT_OFFSET 0
+#endif
+
 typedef struct adder {
     floats a_scale, b_scale, low, high;
     ints a_zero, b_zero, zero;
@@ -56,9 +60,9 @@ INLINE void select_channels(finisher *f, const lnx_epilogue *e, lnx_finish kind,
     f->scale = (floats)load_channels(e->scale, channel, count);
     f->bias = (floats)load_channels(e->bias, channel, count);
     if (kind != LNX_FLOAT_TO_FLOAT)
-        f->offset =
-            (ints)((words)load_channels(e->sum_bias, channel, count) -
-                   (words)load_channels(e->weight_sums, channel, count) * (uint32_t)e->x_zero);
+        f->offset = (ints)((words)load_channels(e->sum_bias, channel, count) -
+                           (words)load_channels(e->weight_sums, channel, count) *
+                               (uint32_t)(e->x_zero - INPUT_OFFSET));
 }
 
 /* Stores count results from the element at on. */

@@ -7,9 +7,8 @@
 #include "kernels/templates/transpose.h"
 
 #define KERNEL_TABLE                                                                            \
-    .lanes = LANES, .floats = {1, LNX_MAX_TILE_ROWS, TILE_VECTORS, {EACH_TILE(FLOAT_TILE)}},    \
-    .bytes = {BYTE_DEPTH, LNX_MAX_TILE_ROWS, TILE_VECTORS, {EACH_TILE(BYTE_TILE)}},             \
-    .finish = finish, .depthwise = depthwise, .widen = BYTE_DEPTH == 2 ? widen : NULL,          \
+    .lanes = LANES, .floats = &float_products, .bytes = &byte_products,                         \
+    .small_bytes = &small_products, .finish = finish, .depthwise = depthwise, .widen = widen,   \
     .interleave = interleave, .abs = abs_row, .neg = neg_row, .sqrt = sqrt_row, .exp = exp_row, \
     .erf = erf_row, .tanh = tanh_row, .sigmoid = sigmoid_row, .gelu = gelu_row, .add = add_row, \
     .sub = sub_row, .mul = mul_row, .div = div_row, .min = min_row, .max = max_row,             \

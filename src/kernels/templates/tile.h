@@ -3,25 +3,36 @@
 
 #include "kernels/templates/lanes.h"
 
+typedef enum step_kind { FLOAT_STEP, BYTE_STEP, SMALL_STEP } step_kind;
+
 /* The bytes of one vector of weights. */
-INLINE size_t weights_size(bool is_float)
+INLINE size_t weights_size(step_kind kind)
 {
-    return (size_t)LANES * (is_float ? 4 : BYTE_DEPTH);
+    return (size_t)LANES * (kind == BYTE_STEP ? BYTE_DEPTH : 4);
 }
 
-INLINE ints step_weights(const char *at, bool is_float)
+INLINE ints step_weights(const char *at, step_kind kind)
 {
-    return is_float ? load_ints(at, LANES) : load_weights(at);
+#if BYTE_DEPTH == 2
+    if (kind == BYTE_STEP)
+        return load_weights(at);
+#endif
+    (void)kind;
+    return load_ints(at, LANES);
 }
 
-INLINE ints step(ints sums, ints inputs, ints weights, bool is_float)
+INLINE ints step(ints sums, ints inputs, ints weights, step_kind kind)
 {
-    if (is_float)
+#ifdef HAS_SMALL_DOT
+    if (kind == SMALL_STEP)
+        return small_dot(sums, inputs, weights);
+#endif
+    if (kind == FLOAT_STEP)
         return (ints)fused((floats)inputs, (floats)weights, (floats)sums);
     return dot(sums, inputs, weights);
 }
 
-INLINE void multiply(const lnx_tile *tile, size_t rows, size_t vectors, bool is_float)
+INLINE void multiply(const lnx_tile *tile, size_t rows, size_t vectors, step_kind kind)
 {
     ints sums[LNX_MAX_TILE_ROWS][TILE_VECTORS], *kept = tile->sums;
     const char *inputs[LNX_MAX_TILE_ROWS];
@@ -41,16 +52,16 @@ INLINE void multiply(const lnx_tile *tile, size_t rows, size_t vectors, bool is_
             ints w[TILE_VECTORS];
             UNROLL
             for (size_t v = 0; v < vectors; v++)
-                w[v] = step_weights(weights + v * weights_size(is_float), is_float);
+                w[v] = step_weights(weights + v * weights_size(kind), kind);
             __builtin_prefetch(prefetch, 0, 2);
             UNROLL
             for (size_t r = 0; r < rows; r++) {
                 ints x = load_splat(inputs[r] + at);
                 UNROLL
                 for (size_t v = 0; v < vectors; v++)
-                    sums[r][v] = step(sums[r][v], x, w[v], is_float);
+                    sums[r][v] = step(sums[r][v], x, w[v], kind);
             }
-            weights += vectors * weights_size(is_float);
+            weights += vectors * weights_size(kind);
             prefetch += prefetch_step;
             at += 4;
         } while (at != end);
@@ -64,39 +75,47 @@ INLINE void multiply(const lnx_tile *tile, size_t rows, size_t vectors, bool is_
 }
 
 #if TILE_VECTORS == 4
-#define EACH_WIDTH(X, rows) \
-    X(rows, 1)              \
-    X(rows, 2)              \
-    X(rows, 3)              \
-    X(rows, 4)
+#define EACH_WIDTH(X, kind, rows) \
+    X(kind, rows, 1)              \
+    X(kind, rows, 2)              \
+    X(kind, rows, 3)              \
+    X(kind, rows, 4)
 #else
-#define EACH_WIDTH(X, rows) \
-    X(rows, 1)              \
-    X(rows, 2)
+#define EACH_WIDTH(X, kind, rows) \
+    X(kind, rows, 1)              \
+    X(kind, rows, 2)
 #endif
-#define EACH_TILE(X) \
-    EACH_WIDTH(X, 1) \
-    EACH_WIDTH(X, 2) \
-    EACH_WIDTH(X, 3) \
-    EACH_WIDTH(X, 4) \
-    EACH_WIDTH(X, 5) \
-    EACH_WIDTH(X, 6)
+#define EACH_LOW_TILE(X, kind) \
+    EACH_WIDTH(X, kind, 1)     \
+    EACH_WIDTH(X, kind, 2)     \
+    EACH_WIDTH(X, kind, 3)     \
+    EACH_WIDTH(X, kind, 4)     \
+    EACH_WIDTH(X, kind, 5)
+#define EACH_TILE(X, kind) \
+    EACH_LOW_TILE(X, kind) \
+    EACH_WIDTH(X, kind, 6)
 
-#define DEFINE_TILES(rows, vectors)                                \
-    static void tile_f32_##rows##x##vectors(const lnx_tile *tile)  \
-    {                                                              \
-        multiply(tile, rows, vectors, true);                       \
-    }                                                              \
-    static void tile_u8s8_##rows##x##vectors(const lnx_tile *tile) \
-    {                                                              \
-        multiply(tile, rows, vectors, false);                      \
+#define DEFINE_TILE(kind, rows, vectors)                               \
+    static void tile_##kind##_##rows##x##vectors(const lnx_tile *tile) \
+    {                                                                  \
+        multiply(tile, rows, vectors, kind##_STEP);                    \
     }
-EACH_TILE(DEFINE_TILES)
+#define LIST_TILE(kind, rows, vectors) [(rows)-1][(vectors)-1] = tile_##kind##_##rows##x##vectors,
 
-#define FLOAT_TILE(rows, vectors) [(rows)-1][(vectors)-1] = tile_f32_##rows##x##vectors,
-#define BYTE_TILE(rows, vectors) [(rows)-1][(vectors)-1] = tile_u8s8_##rows##x##vectors,
+EACH_TILE(DEFINE_TILE, FLOAT)
+EACH_TILE(DEFINE_TILE, BYTE)
+static const lnx_products float_products = {1, 6, TILE_VECTORS, {EACH_TILE(LIST_TILE, FLOAT)}};
+static const lnx_products byte_products = {
+    BYTE_DEPTH, 6, TILE_VECTORS, {EACH_TILE(LIST_TILE, BYTE)}};
 
-static inline void widen(void *y, const uint8_t *x, size_t count)
+#ifdef HAS_SMALL_DOT /* It needs one more register, and so has one row less. */
+EACH_LOW_TILE(DEFINE_TILE, SMALL)
+static const lnx_products small_products = {4, 5, TILE_VECTORS, {EACH_LOW_TILE(LIST_TILE, SMALL)}};
+#else
+#define small_products byte_products
+#endif
+
+static void widen(void *y, const uint8_t *x, size_t count)
 {
     typedef uint8_t narrow __attribute__((vector_size(2 * LANES)));
     typedef uint16_t wide __attribute__((vector_size(4 * LANES)));

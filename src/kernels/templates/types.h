@@ -1,4 +1,4 @@
-/* The vector types, for a folder that has defined LANES. Its vector.h then defines:
+/* The vector types, for a folder that has defined LANES. The folder then defines:
  *
  *     TILE_VECTORS, BYTE_DEPTH      the width of a tile, and the bytes in one step of a product
  *     fused(a, b, c)                a * b + c, rounded once or twice
@@ -6,8 +6,11 @@
  *     root(x), nearest(x)           the square root; the nearest int32, ties to even
  *     load_part, store_part         the first count 32-bit lanes, of fewer than LANES
  *     load_bytes, store_bytes       the same, each lane as one uint8, for any count from 1 up
- *     load_weights(at)              LANES * BYTE_DEPTH int8 weights, as dot takes them
- *     dot(sums, inputs, weights)    one step of an integer product, which never saturates */
+ *     dot(sums, inputs, weights)    one step of an integer product, which never saturates
+ *     load_weights(at)              if BYTE_DEPTH is 2: int8 weights, widened as dot takes them
+ *
+ * It may also define INPUT_OFFSET, which dot subtracts from each input, and HAS_SMALL_DOT with
+ * small_dot, a faster step of depth 4 for weights within LNX_SMALL_WEIGHT. */
 #pragma once
 
 #include <math.h>
