@@ -15,6 +15,12 @@ typedef struct lnx_window {
     int32_t pad_before[LNX_MAX_SPATIAL], pad_after[LNX_MAX_SPATIAL];
 } lnx_window;
 
+/* How resize samples. ops/ops.h names the values of the first three. */
+typedef struct lnx_resampling {
+    int32_t coordinates, rounding, aspect, antialias, exclude_outside;
+    float cubic_a, extrapolation;
+} lnx_resampling;
+
 /* The attributes of every core operator. ops/ops.h says which ones each reads; the rest are 0.
  * Every field has 4 bytes, so that there is no padding and the bytes can be compared. */
 typedef struct lnx_attrs {
@@ -24,6 +30,7 @@ typedef struct lnx_attrs {
     int32_t perm[LNX_MAX_RANK];
     lnx_window window;
     lnx_qadd add;
+    lnx_resampling resampling;
 } lnx_attrs;
 
 /* One application of an operator. in has an entry for every operand that the operator can take,

@@ -106,6 +106,40 @@ extern const lnx_op lnx_op_split;  /* (x, [sizes]; axis): equal parts, but the l
 extern const lnx_op lnx_op_concat; /* (x...; axis) */
 extern const lnx_op lnx_op_gather; /* (x, indices; axis) */
 
+/* (x, pads, [value], [axes]; kind): pads has all amounts before, then all after. Negative ones
+ * crop, which comes first. */
+#define LNX_FILL_KINDS(X)        \
+    X(FILL_CONSTANT, "constant") \
+    X(FILL_REFLECT, "reflect")   \
+    X(FILL_EDGE, "edge")         \
+    X(FILL_WRAP, "wrap")
+typedef enum lnx_fill_kind { LNX_FILL_KINDS(LNX_ENUMERATOR) } lnx_fill_kind;
+extern const lnx_op lnx_op_pad;
+
+/* (x, [roi], [scales], [sizes], [constant axes]; kind, resampling): as ONNX's Resize. */
+#define LNX_RESIZE_KINDS(X)      \
+    X(RESIZE_NEAREST, "nearest") \
+    X(RESIZE_LINEAR, "linear")   \
+    X(RESIZE_CUBIC, "cubic")
+typedef enum lnx_resize_kind { LNX_RESIZE_KINDS(LNX_ENUMERATOR) } lnx_resize_kind;
+enum {
+    LNX_HALF_PIXEL,
+    LNX_HALF_PIXEL_SYMMETRIC,
+    LNX_PYTORCH_HALF_PIXEL,
+    LNX_ALIGN_CORNERS,
+    LNX_ASYMMETRIC,
+    LNX_HALF_PIXEL_FOR_NN,
+    LNX_CROP
+};
+enum { LNX_TIES_DOWN, LNX_TIES_UP, LNX_ALWAYS_DOWN, LNX_ALWAYS_UP, LNX_UP_IF_SHRINKING };
+enum { LNX_STRETCH, LNX_NOT_LARGER, LNX_NOT_SMALLER };
+extern const lnx_op lnx_op_resize;
+
+/* (columns, image sizes, kernel sizes, offsets; window's rank, stride and dilation). columns is
+ * [N, blocks..., C * taps]. Each tap is added to the pixel at
+ * block * stride + tap * dilation - offset, if there is one. */
+extern const lnx_op lnx_op_col2im;
+
 /* ---- Reductions ---- */
 
 #define LNX_REDUCE_KINDS(X) \

@@ -12,6 +12,7 @@
     X("", lnx_pool_rules)        \
     X("", lnx_quantize_rules)    \
     X("", lnx_reduce_rules)      \
+    X("", lnx_resize_rules)      \
     X("com.microsoft", lnx_qoperator_rules)
 
 #define DECLARE(domain, rules) extern const lnx_rule rules[];

@@ -57,9 +57,109 @@ static void lower_qlinear_conv(lnx_builder *b, lnx_site *n)
     n->out[0] = lnx_to_channels_first(b, y, rank);
 }
 
+/* A number for each spatial axis, as an int64 vector. */
+static lnx_value *per_axis(lnx_builder *b, const lnx_window *window, const int32_t *numbers)
+{
+    lnx_tensor vector = {LNX_INT32, 1, {window->rank}, (void *)numbers};
+    return lnx_cast(b, lnx_constant(b, &vector), LNX_INT64);
+}
+
+static lnx_value *spatial_sizes(lnx_builder *b, lnx_value *x)
+{
+    return lnx_sublist(b, lnx_shape(b, x), 2, INT64_MAX);
+}
+
+/* The distance from the first of count items to the last. */
+static lnx_value *extent(lnx_builder *b, lnx_value *count, lnx_value *step)
+{
+    return lnx_binary(b, LNX_MUL, lnx_binary(b, LNX_SUB, count, LNX_INTS(b, 1)), step);
+}
+
+static lnx_value *window_span(lnx_builder *b, const lnx_window *window, lnx_value *kernel)
+{
+    lnx_value *reach = extent(b, kernel, per_axis(b, window, window->dilation));
+    return lnx_binary(b, LNX_ADD, reach, LNX_INTS(b, 1));
+}
+
+static lnx_value *total_padding(lnx_builder *b, const lnx_window *window)
+{
+    return lnx_binary(b, LNX_ADD, per_axis(b, window, window->pad_before),
+                      per_axis(b, window, window->pad_after));
+}
+
+/* Each pixel's products with every tap, as [N, spatial..., M * taps], by a 1x1 convolution. */
+static lnx_value *multiply_by_taps(lnx_builder *b, lnx_value *x, lnx_value *w,
+                                   const lnx_attrs *conv)
+{
+    int rank = conv->window.rank;
+    lnx_attrs pointwise = {.group = conv->group, .dtype = x->type.dtype, .window.rank = rank};
+    for (int axis = 0; axis < rank; axis++)
+        pointwise.window.stride[axis] = pointwise.window.dilation[axis] = 1;
+    w = lnx_reshape(b, LNX_UNSQUEEZE, lnx_flatten(b, w, 1), LNX_INTS(b, 1));
+    w = lnx_reshape(b, LNX_RESHAPE, w, LNX_INTS(b, conv->group, -1, 0));
+    w = lnx_flatten(b, lnx_transpose(b, w, (int32_t[]){0, 2, 1}, 3), 2);
+    w = lnx_reshape(b, LNX_UNSQUEEZE, w, lnx_ints(b, (int64_t[]){2, 3, 4}, (size_t)rank));
+    return LNX_EMIT(b, &lnx_op_conv, &pointwise, lnx_to_channels_last(b, x, rank + 2), w);
+}
+
+static void lower_conv_transpose(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *x = lnx_at_least_float32(b, n->in[0]), *w = lnx_at_least_float32(b, n->in[1]);
+    lnx_attrs attrs = read_conv(n, w, LNX_UNDEFINED);
+    const lnx_window *window = &attrs.window;
+    int32_t extra[LNX_MAX_SPATIAL];
+    lnx_attr_sizes(n, "output_padding", window->rank, 0, 0, extra);
+    lnx_value *columns = multiply_by_taps(b, x, w, &attrs), *kernel = spatial_sizes(b, w);
+    lnx_value *in = spatial_sizes(b, x), *strides = per_axis(b, window, window->stride);
+    lnx_value *full =
+        lnx_binary(b, LNX_ADD, extent(b, in, strides), window_span(b, window, kernel));
+    full = lnx_binary(b, LNX_ADD, full, per_axis(b, window, extra));
+
+    lnx_value *image = lnx_binary(b, LNX_SUB, full, total_padding(b, window));
+    lnx_value *offset = per_axis(b, window, window->pad_before);
+    lnx_value *asked = lnx_attr_value(n, "output_shape");
+    if (asked || window->padding != LNX_PAD_EXPLICIT) {
+        image = asked ? lnx_sublist(b, asked, -window->rank, INT64_MAX)
+                      : lnx_binary(b, LNX_MUL, in, strides);
+        lnx_value *cut =
+            lnx_binary(b, LNX_MAX, lnx_binary(b, LNX_SUB, full, image), LNX_INTS(b, 0));
+        cut = lnx_binary(b, LNX_ADD, cut, LNX_INTS(b, window->padding != LNX_PAD_SAME_UPPER));
+        offset = lnx_binary(b, LNX_DIV, cut, LNX_INTS(b, 2));
+    }
+    lnx_value *y = LNX_EMIT(b, &lnx_op_col2im, &attrs, columns, image, kernel, offset);
+    lnx_value *bias = n->in[2] ? lnx_at_least_float32(b, n->in[2]) : NULL;
+    n->out[0] = lnx_cast(b, finish_image(b, y, bias, window->rank + 2), n->in[0]->type.dtype);
+}
+
+static void lower_col2im(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *image = n->in[1], *kernel = n->in[2];
+    if (image->type.rank != 1 || image->type.dims[0] < 0) {
+        lnx_unsupported(b, "image_shape must be a list of known length");
+        return;
+    }
+    lnx_attrs attrs = {.window = lnx_read_window(n, image->type.dims[0])};
+    const lnx_window *window = &attrs.window;
+    lnx_value *padded = lnx_binary(b, LNX_ADD, image, total_padding(b, window));
+    lnx_value *room = lnx_binary(b, LNX_SUB, padded, window_span(b, window, kernel));
+    lnx_value *steps = lnx_binary(b, LNX_DIV, room, per_axis(b, window, window->stride));
+    lnx_value *blocks = lnx_binary(b, LNX_ADD, steps, LNX_INTS(b, 1)), *in = lnx_shape(b, n->in[0]);
+    lnx_value *shape = LNX_EMIT(b, &lnx_op_concat, NULL, lnx_sublist(b, in, 0, 1), blocks,
+                                lnx_sublist(b, in, 1, 2));
+    lnx_value *columns =
+        lnx_reshape(b, LNX_RESHAPE_EXACT, lnx_to_channels_last(b, n->in[0], 3), shape);
+    lnx_value *y = LNX_EMIT(b, &lnx_op_col2im, &attrs, columns, image, kernel,
+                            per_axis(b, window, window->pad_before));
+    n->out[0] = lnx_to_channels_first(b, y, window->rank + 2);
+}
+
 const lnx_rule lnx_conv_rules[] = {
+    LNX_RULE("Col2Im", 18, LNX_LATEST, {3, 3}, {1, 1}, "dilations:I pads:I strides:I",
+             lower_col2im),
     LNX_RULE("Conv", 1, LNX_LATEST, {2, 3}, {1, 1}, CONV_ATTRIBUTES, lower_conv),
     LNX_RULE("ConvInteger", 10, LNX_LATEST, {2, 4}, {1, 1}, CONV_ATTRIBUTES, lower_conv_integer),
+    LNX_RULE("ConvTranspose", 1, LNX_LATEST, {2, 3}, {1, 1},
+             CONV_ATTRIBUTES " output_padding:I output_shape:I", lower_conv_transpose),
     LNX_RULE("QLinearConv", 10, LNX_LATEST, {8, 9}, {1, 1}, CONV_ATTRIBUTES, lower_qlinear_conv),
     {0},
 };
