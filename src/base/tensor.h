@@ -39,6 +39,12 @@ static inline bool lnx_dims_conflict(int64_t a, int64_t b)
     return a >= 0 && b >= 0 && a != b;
 }
 
+/* LNX_UNKNOWN if the tensor is not known to have that axis. */
+static inline int64_t lnx_dim(const lnx_tensor *tensor, int axis)
+{
+    return axis >= 0 && axis < tensor->rank ? tensor->dims[axis] : LNX_UNKNOWN;
+}
+
 /* The product of the dimensions from first up to end, or LNX_UNKNOWN. */
 int64_t lnx_dims_product(const lnx_tensor *tensor, int first, int end);
 

@@ -7,6 +7,8 @@ lnx_status lnx_choose_executor(lnx_step *step, const lnx_kernels *kernels, lnx_e
 {
     if (lnx_is_layer(step->node->op))
         return lnx_choose_layer(step, kernels, error);
+    if (step->node->op == &lnx_op_rnn)
+        return lnx_choose_rnn(step, kernels, error);
     for (size_t i = 0; i < LNX_COUNT_OF(matchers); i++) {
         const lnx_executor *executor = matchers[i](step->node, kernels);
         if (executor) {

@@ -9,7 +9,7 @@
  * packs a constant releases it. Shapes may not be known yet, so an executor that keeps its operands
  * may still turn to the reference evaluator in a run. */
 typedef lnx_status lnx_chooser(lnx_step *step, const lnx_kernels *kernels, lnx_error *error);
-lnx_chooser lnx_choose_executor, lnx_choose_layer;
+lnx_chooser lnx_choose_executor, lnx_choose_layer, lnx_choose_rnn;
 
 /* For operators that need nothing prepared: the executor for the node, or NULL. */
 typedef const lnx_executor *lnx_matcher(const lnx_node *node, const lnx_kernels *kernels);

@@ -84,6 +84,23 @@ lnx_status lnx_check_fits(const lnx_call *call, const lnx_tensor *operand, const
     return LNX_OK;
 }
 
+lnx_status lnx_check_dims(const lnx_call *call, const lnx_tensor *operand, const char *what,
+                          const int64_t *dims, int rank)
+{
+    if (!operand)
+        return LNX_OK;
+    lnx_tensor wanted = {.dtype = operand->dtype, .rank = rank};
+    bool differs = lnx_dims_conflict(operand->rank, rank);
+    for (int axis = 0; axis < rank; axis++) {
+        wanted.dims[axis] = dims[axis] < 0 ? LNX_UNKNOWN : dims[axis];
+        differs |= lnx_dims_conflict(lnx_dim(operand, axis), dims[axis]);
+    }
+    if (differs)
+        return lnx_refuse(call, "%s is %s, but must be %s", what, LNX_TYPE(operand),
+                          LNX_TYPE(&wanted));
+    return LNX_OK;
+}
+
 void lnx_set_type(lnx_tensor *result, lnx_dtype dtype, const lnx_tensor *source)
 {
     void *data = result->data;

@@ -37,6 +37,13 @@ lnx_status lnx_check_single(const lnx_call *call, const lnx_tensor *operand, con
 lnx_status lnx_check_fits(const lnx_call *call, const lnx_tensor *operand, const lnx_tensor *target,
                           const char *what);
 
+/* Whether the operand has that shape. A negative size admits any. */
+lnx_status lnx_check_dims(const lnx_call *call, const lnx_tensor *operand, const char *what,
+                          const int64_t *dims, int rank);
+#define LNX_CHECK_DIMS(call, operand, what, ...)                  \
+    lnx_check_dims(call, operand, what, (int64_t[]){__VA_ARGS__}, \
+                   sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
+
 /* Gives the result the source's shape and the given type. */
 void lnx_set_type(lnx_tensor *result, lnx_dtype dtype, const lnx_tensor *source);
 

@@ -234,6 +234,34 @@ double lnx_padded_taps(const lnx_geometry *g, const size_t out[LNX_MAX_SPATIAL])
 enum { LNX_ATTENTION_Q, LNX_ATTENTION_K, LNX_ATTENTION_V, LNX_ATTENTION_MASK };
 extern const lnx_op lnx_op_attention;
 
+/* ---- Recurrence ----
+ *
+ * One direction of ONNX's RNN, GRU or LSTM, with G gates of H units. X [T, B, G * H] holds the
+ * inputs' products and the biases, and R is [G * H, H]. The results are Y [T, B, H], the last H
+ * [B, H], and for an LSTM the last C. attrs.high clips the gates' inputs.
+ *
+ * A linear GRU resets after its product, to which it adds R_BIAS [H]. A coupled LSTM forgets what
+ * it does not take in. ACTIVATIONS is as in ops/rnn.h. */
+#define LNX_RNN_KINDS(X)        \
+    X(RNN_PLAIN, "plain")       \
+    X(GRU, "gru")               \
+    X(GRU_LINEAR, "linear_gru") \
+    X(LSTM, "lstm")             \
+    X(LSTM_COUPLED, "coupled_lstm")
+typedef enum lnx_rnn_kind { LNX_RNN_KINDS(LNX_ENUMERATOR) } lnx_rnn_kind;
+enum {
+    LNX_RNN_X,
+    LNX_RNN_R,
+    LNX_RNN_ACTIVATIONS,
+    LNX_RNN_R_BIAS,
+    LNX_RNN_LENGTHS,
+    LNX_RNN_H,
+    LNX_RNN_C,
+    LNX_RNN_PEEPHOLES
+};
+enum { LNX_BACKWARD = 1 };
+extern const lnx_op lnx_op_rnn; /* (...; kind, high, flags) */
+
 /* ---- Control ---- */
 
 /* (condition, captures...): runs region 0 if the condition holds, else region 1. */

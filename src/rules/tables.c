@@ -11,6 +11,7 @@
     X("", lnx_normalize_rules)   \
     X("", lnx_pool_rules)        \
     X("", lnx_quantize_rules)    \
+    X("", lnx_recurrent_rules)   \
     X("", lnx_reduce_rules)      \
     X("", lnx_resize_rules)      \
     X("com.microsoft", lnx_qoperator_rules)

@@ -58,6 +58,8 @@ int64_t awkward_size(int64_t limit)
 
 static size_t result_count(const trial *t)
 {
+    if (t->op == &lnx_op_rnn)
+        return t->attrs.kind >= LNX_LSTM ? 3 : 2;
     return t->op == &lnx_op_choose_qparams ? 2 : 1;
 }
 
@@ -77,7 +79,7 @@ typedef struct machine {
     lnx_plan plan;
     lnx_workspace workspace;
     lnx_frame frame;
-    lnx_value *inputs[LNX_LAYER_OPERANDS], *outputs[2];
+    lnx_value *inputs[LNX_LAYER_OPERANDS], *outputs[3];
 } machine;
 
 static void start(machine *m, const trial *t, const lnx_kernels *kernels, lnx_threads *threads)

@@ -1,0 +1,168 @@
+/* RNN, GRU and LSTM. The inputs of all steps go through one matmul, and only the rest recurs. */
+#include <math.h>
+#include <strings.h>
+
+#include "ops/rnn.h"
+#include "rules/standard/common.h"
+
+enum { X, W, R, BIAS, LENGTHS, INITIAL_H, INITIAL_C, PEEPHOLES };
+enum { FORWARD, REVERSE, BIDIRECTIONAL };
+
+typedef struct layer {
+    lnx_attrs attrs;
+    size_t directions, results;
+    bool batch_first;
+    lnx_activation activations[2][3];
+} layer;
+
+/* Exporters differ in their case. */
+static lnx_activation_kind find_activation(lnx_builder *b, lnx_string name)
+{
+    const char *names = LNX_ACTIVATION_NAMES;
+    for (lnx_activation_kind kind = 0; kind <= LNX_ACT_ELU; kind++) {
+        size_t length = strcspn(names, " ");
+        if (length == name.size && strncasecmp(names, name.data, length) == 0)
+            return kind;
+        names += length + 1;
+    }
+    lnx_invalid(b, "the activation \"%.*s\" is not one of: " LNX_ACTIVATION_NAMES,
+                (int)lnx_min(name.size, 200), name.data);
+    return LNX_ACT_TANH;
+}
+
+static float next_parameter(const lnx_onnx_attribute *list, size_t *used, float fallback)
+{
+    return list && *used < list->count ? list->floats[(*used)++] : fallback;
+}
+
+/* Only the functions that have an alpha or a beta use up one from its list. */
+static void read_activations(lnx_builder *b, lnx_site *n, layer *l)
+{
+    const lnx_onnx_attribute *names = lnx_attr(n, "activations");
+    size_t each = n->rule->variant == LNX_LSTM ? 3 : n->rule->variant == LNX_GRU ? 2 : 1;
+    size_t listed = names ? names->count : 0, alphas = 0, betas = 0;
+    if (listed && listed != each * l->directions && listed != 2 * each)
+        lnx_invalid(b, "activations has %zu entries, but needs %zu", listed, each * l->directions);
+    for (size_t i = 0; i < each * l->directions; i++) {
+        lnx_activation_kind kind = each > 1 && i % each == 0 ? LNX_ACT_SIGMOID : LNX_ACT_TANH;
+        if (i < listed)
+            kind = find_activation(b, names->strings[i]);
+        bool is_hard = kind == LNX_ACT_HARD_SIGMOID;
+        float alpha = is_hard ? 0.2F : kind == LNX_ACT_LEAKY_RELU ? 0.01F : 1;
+        float beta = is_hard ? 0.5F : kind == LNX_ACT_SCALED_TANH ? 1 : 0;
+        if (kind >= LNX_ACT_AFFINE)
+            alpha = next_parameter(lnx_attr(n, "activation_alpha"), &alphas, alpha);
+        if (is_hard || kind == LNX_ACT_AFFINE || kind == LNX_ACT_SCALED_TANH)
+            beta = next_parameter(lnx_attr(n, "activation_beta"), &betas, beta);
+        l->activations[i / each][i % each] = (lnx_activation){(float)kind, alpha, beta};
+    }
+}
+
+static lnx_value *swap_if_batch_first(lnx_builder *b, const layer *l, lnx_value *x)
+{
+    return x && l->batch_first ? lnx_transpose(b, x, (int32_t[]){1, 0, 2}, 3) : x;
+}
+
+/* One direction's part of an input, which may be left out. */
+static lnx_value *part_of(lnx_builder *b, const layer *l, lnx_value *x, size_t direction)
+{
+    if (!x)
+        return NULL;
+    lnx_value *parts[2] = {x};
+    if (l->directions == 2)
+        lnx_emit_all(b, &lnx_op_split, NULL, &x, 1, parts, 2);
+    return lnx_at_least_float32(b, lnx_reshape(b, LNX_SQUEEZE, parts[direction], LNX_INTS(b, 0)));
+}
+
+/* Returns all the bias that can be added beforehand. */
+static lnx_value *merge_biases(lnx_builder *b, int kind, lnx_value *both, lnx_value **r_bias)
+{
+    lnx_value *parts[6];
+    lnx_emit_all(b, &lnx_op_split, NULL, &both, 1, parts, kind == LNX_GRU_LINEAR ? 6 : 2);
+    if (kind != LNX_GRU_LINEAR)
+        return lnx_binary(b, LNX_ADD, parts[0], parts[1]);
+    *r_bias = parts[5];
+    return LNX_EMIT(b, &lnx_op_concat, NULL, lnx_binary(b, LNX_ADD, parts[0], parts[3]),
+                    lnx_binary(b, LNX_ADD, parts[1], parts[4]), parts[2]);
+}
+
+static void run_direction(lnx_builder *b, lnx_site *n, const layer *l, lnx_value *x,
+                          size_t direction, lnx_value **results)
+{
+    lnx_value *in[LNX_RNN_PEEPHOLES + 1] = {0};
+    lnx_value *w = lnx_transpose(b, part_of(b, l, n->in[W], direction), (int32_t[]){1, 0}, 2);
+    lnx_value *bias = part_of(b, l, n->in[BIAS], direction);
+    x = LNX_EMIT(b, &lnx_op_matmul, &(lnx_attrs){.dtype = x->type.dtype}, x, w);
+    if (bias)
+        x = lnx_binary(b, LNX_ADD, x, merge_biases(b, l->attrs.kind, bias, &in[LNX_RNN_R_BIAS]));
+    in[LNX_RNN_X] = x;
+    in[LNX_RNN_R] = part_of(b, l, n->in[R], direction);
+    in[LNX_RNN_ACTIVATIONS] =
+        lnx_constant(b, &(lnx_tensor){LNX_FLOAT32, 2, {3, 3}, (void *)l->activations[direction]});
+    in[LNX_RNN_LENGTHS] = n->in[LENGTHS];
+    for (size_t i = 0; i + 1 < l->results; i++)
+        in[LNX_RNN_H + i] =
+            part_of(b, l, swap_if_batch_first(b, l, n->in[INITIAL_H + i]), direction);
+    if (l->attrs.kind >= LNX_LSTM && n->in[PEEPHOLES])
+        in[LNX_RNN_PEEPHOLES] = lnx_reshape(
+            b, LNX_RESHAPE, part_of(b, l, n->in[PEEPHOLES], direction), LNX_INTS(b, 3, -1));
+    lnx_attrs attrs = l->attrs;
+    attrs.flags |= direction ? LNX_BACKWARD : 0;
+    lnx_emit_all(b, &lnx_op_rnn, &attrs, in, LNX_COUNT_OF(in), results, l->results);
+}
+
+static layer read_layer(lnx_builder *b, lnx_site *n)
+{
+    int direction = lnx_attr_choice(n, "direction", "forward reverse bidirectional");
+    layer l = {.attrs = {.kind = n->rule->variant,
+                         .flags = direction == REVERSE ? LNX_BACKWARD : 0,
+                         .high = lnx_attr(n, "clip") ? lnx_attr_float(n, "clip") : INFINITY},
+               .directions = direction == BIDIRECTIONAL ? 2 : 1,
+               .results = (size_t)n->rule->outputs.max,
+               .batch_first = lnx_attr_int(n, "layout")};
+    if (lnx_attr_int(n, "linear_before_reset"))
+        l.attrs.kind = LNX_GRU_LINEAR;
+    if (lnx_attr_int(n, "input_forget"))
+        l.attrs.kind = LNX_LSTM_COUPLED;
+    if (!(l.attrs.high > 0))
+        lnx_invalid(b, "clip must be positive");
+    const lnx_tensor *r = &n->in[R]->type;
+    if (lnx_attr(n, "hidden_size") &&
+        lnx_dims_conflict(lnx_dim(r, 2), lnx_attr_int(n, "hidden_size")))
+        lnx_invalid(b, "hidden_size is %" PRId64 ", but R is %s", lnx_attr_int(n, "hidden_size"),
+                    LNX_TYPE(r));
+    read_activations(b, n, &l);
+    return l;
+}
+
+static void lower_recurrent(lnx_builder *b, lnx_site *n)
+{
+    layer l = read_layer(b, n);
+    lnx_value *x = lnx_at_least_float32(b, swap_if_batch_first(b, &l, n->in[X])), *results[2][3];
+    for (size_t direction = 0; direction < l.directions; direction++)
+        run_direction(b, n, &l, x, direction, results[direction]);
+    for (size_t i = 0; i < l.results; i++) {
+        lnx_attrs join = {.axis = (i == 0) + l.batch_first};
+        lnx_value *parts[2];
+        for (size_t direction = 0; direction < l.directions; direction++) {
+            lnx_value *y = results[direction][i];
+            parts[direction] = lnx_reshape(b, LNX_UNSQUEEZE, i ? y : swap_if_batch_first(b, &l, y),
+                                           LNX_INTS(b, join.axis));
+        }
+        lnx_value *y = l.directions == 2 ? lnx_emit(b, &lnx_op_concat, &join, parts, 2) : parts[0];
+        n->out[i] = lnx_cast(b, y, n->in[X]->type.dtype);
+    }
+}
+
+#define ATTRIBUTES                                                                   \
+    "activation_alpha:F activation_beta:F activations:S clip:f direction:s=forward " \
+    "hidden_size:i layout:i=0 output_sequence:i=0"
+
+const lnx_rule lnx_recurrent_rules[] = {
+    LNX_RULE("GRU", 1, LNX_LATEST, {3, 6}, {0, 2}, ATTRIBUTES " linear_before_reset:i=0",
+             lower_recurrent, LNX_GRU),
+    LNX_RULE("LSTM", 1, LNX_LATEST, {3, 8}, {0, 3}, ATTRIBUTES " input_forget:i=0", lower_recurrent,
+             LNX_LSTM),
+    LNX_RULE("RNN", 1, LNX_LATEST, {3, 6}, {0, 2}, ATTRIBUTES, lower_recurrent, LNX_RNN_PLAIN),
+    {0},
+};

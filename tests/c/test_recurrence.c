@@ -1,0 +1,45 @@
+/* rnn. */
+#include <math.h>
+
+#include "ops/rnn.h"
+#include "trial.h"
+
+static lnx_tensor sometimes(lnx_tensor operand)
+{
+    return one_in(3) ? (lnx_tensor){0} : operand;
+}
+
+static void try_rnn(int kind, int64_t batch, int64_t units)
+{
+    int64_t steps = random_int(0, 4), width = units * (int64_t)lnx_gate_count(kind);
+    double bound = 1 / sqrt((double)units);
+    trial t = {&lnx_op_rnn,
+               {.kind = kind, .flags = one_in(2), .high = one_in(3) ? 0.8F : INFINITY},
+               {RANDOM(LNX_FLOAT32, -1, 1, steps, batch, width),
+                RANDOM(LNX_FLOAT32, -bound, bound, width, units), RANDOM(LNX_FLOAT32, 0, 0, 3, 3),
+                sometimes(RANDOM(LNX_FLOAT32, -1, 1, units)),
+                sometimes(RANDOM(LNX_INT32, 0, (double)steps, batch)),
+                sometimes(RANDOM(LNX_FLOAT32, -1, 1, batch, units)),
+                sometimes(RANDOM(LNX_FLOAT32, -1, 1, batch, units)),
+                sometimes(RANDOM(LNX_FLOAT32, -1, 1, 3, units))},
+               one_in(4) ? 0 : 1 << LNX_RNN_R,
+               "gemm",
+               1e-5,
+               1e-5};
+    lnx_activation *activations = t.in[LNX_RNN_ACTIVATIONS].data;
+    for (int i = 0; i < 3; i++)
+        activations[i] = (lnx_activation){
+            (float)ONE_OF(LNX_ACT_SIGMOID, LNX_ACT_TANH, LNX_ACT_HARD_SIGMOID), 0.3F, 0.4F};
+    run_trial(&t);
+}
+
+int main(void)
+{
+    for (int kind = LNX_RNN_PLAIN; kind <= LNX_LSTM_COUPLED; kind++) {
+        for (int i = 0; i < 20; i++)
+            try_rnn(kind, random_int(1, 7), awkward_size(70));
+        try_rnn(kind, 130, 9);
+        try_rnn(kind, 2, 300);
+    }
+    return 0;
+}
