@@ -35,7 +35,46 @@ static size_t image_operands(const lnx_node *node)
         return lnx_is_constant(node->in[3]);
     if (op == &lnx_op_reduce)
         return lnx_axes_reduced_by(node) != 0;
-    return op == &lnx_op_split || op == &lnx_op_softmax;
+    return op == &lnx_op_split || op == &lnx_op_softmax || op == &lnx_op_lut;
+}
+
+/* A channel shuffle splits the channels in two axes, swaps those and joins them again. */
+typedef struct shuffle {
+    lnx_value *image; /* NULL if the node does not end a shuffle. */
+    int64_t groups, each;
+} shuffle;
+
+static shuffle match_shuffle(const lnx_node *join)
+{
+    const lnx_node *swap = join->op == &lnx_op_reshape ? join->in[0]->producer : NULL;
+    const lnx_node *split =
+        swap && moves_axis(swap, 1, 2) ? lnx_made_by(swap->in[0], &lnx_op_reshape) : NULL;
+    if (!split)
+        return (shuffle){0};
+    const lnx_tensor *x = &split->in[0]->type, *parts = &split->out[0]->type;
+    bool fits = lnx_shapes_equal(x, &join->out[0]->type) && parts->rank == x->rank + 1 &&
+                parts->dims[1] > 0 && parts->dims[2] > 0 &&
+                parts->dims[1] * parts->dims[2] == x->dims[1];
+    for (int axis = 0; fits && axis < x->rank; axis++)
+        fits = axis == 1 || parts->dims[axis ? axis + 1 : 0] == x->dims[axis];
+    return (shuffle){fits ? split->in[0] : NULL, parts->dims[1], parts->dims[2]};
+}
+
+static lnx_value *sink_below_shuffle(lnx_builder *b, shuffle s)
+{
+    int rank = s.image->type.rank;
+    int64_t target[LNX_MAX_RANK] = {0};
+    int32_t perm[LNX_MAX_RANK];
+    for (int axis = 0; axis <= rank; axis++)
+        perm[axis] = axis < rank - 1 ? axis : 2 * rank - 1 - axis;
+    target[rank - 1] = s.groups;
+    target[rank] = s.each;
+    lnx_value *y = lnx_to_channels_last(b, s.image, rank);
+    y = lnx_reshape(b, LNX_RESHAPE, y, lnx_ints(b, target, (size_t)rank + 1));
+    y = lnx_transpose(b, y, perm, rank + 1);
+    target[rank - 1] = s.groups * s.each;
+    y = lnx_reshape(b, LNX_RESHAPE, y, lnx_ints(b, target, (size_t)rank));
+    return lnx_to_channels_first(b, y, rank);
 }
 
 /* Sets each value's index to whether it leads to a transpose to channels-last. */
@@ -52,6 +91,9 @@ static void mark_wanted(const lnx_graph *graph)
         for (size_t i = 0; i < count; i++)
             if (node->in[i])
                 node->in[i]->index = true;
+        lnx_value *shuffled = match_shuffle(node).image;
+        if (shuffled)
+            shuffled->index |= is_wanted;
         for (size_t r = 0; r < node->region_count; r++)
             mark_wanted(node->regions[r]);
     }
@@ -59,8 +101,7 @@ static void mark_wanted(const lnx_graph *graph)
 
 static bool is_free_to_transpose(const lnx_value *value)
 {
-    const lnx_node *dequantize = lnx_made_by(value, &lnx_op_dequantize);
-    if (made_channels_first(value) || lnx_is_constant(dequantize ? dequantize->in[0] : value))
+    if (made_channels_first(value) || lnx_is_constant(value))
         return true;
     int long_axes = 0;
     for (int axis = 1; axis < value->type.rank; axis++)
@@ -149,6 +190,9 @@ static lnx_value *sink(lnx_builder *b, lnx_node *node)
         return lnx_transpose(b, node->in[0], node->attrs.perm, node->attrs.axis);
     if (node->op == &lnx_op_shape && made_channels_first(node->in[0]))
         return permute_shape(b, node->in[0]->producer);
+    shuffle s = match_shuffle(node);
+    if (made_channels_first(s.image))
+        return sink_below_shuffle(b, s);
     size_t count = image_operands(node);
     const lnx_node *transpose = transpose_to_sink(node, count);
     if (transpose && node->op == &lnx_op_reduce)

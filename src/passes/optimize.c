@@ -12,14 +12,15 @@ static lnx_pass *const passes[] = {
     /* Before the layout changes, which would take these patterns apart. */
     lnx_fuse_gelu,
     lnx_fuse_norm,
-    lnx_sink_transposes,
-    /* Again, for a norm over channels, which are now the last axis. */
-    lnx_fuse_norm,
     /* Integer arithmetic wherever the model quantizes. */
     lnx_sink_dequantize,
     lnx_make_integer_layers,
     lnx_requantize,
     lnx_fold_dequantize,
+    /* Channels-last. A transpose that is left should move bytes, and a norm may now be in reach. */
+    lnx_sink_transposes,
+    lnx_sink_dequantize,
+    lnx_fuse_norm,
     lnx_fuse_attention,
     /* Fusion goes by use counts, so duplicates go first. */
     lnx_simplify,

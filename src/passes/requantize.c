@@ -2,7 +2,13 @@
 #include "passes/pass.h"
 
 /* How far a search goes up the graph, which keeps the pass linear. */
-enum { MOST_TABULATED = 48, DEEPEST_HOIST = 4 };
+enum { MOST_TABULATED = 48, DEEPEST_HOIST = 8 };
+
+/* Whether an optional operand is the same for all elements, and on every run. */
+static bool is_fixed(const lnx_value *value)
+{
+    return !value || (lnx_is_constant(value) && lnx_is_single(&value->type));
+}
 
 /* Whether each element of the value depends only on the same element of its node's operands. */
 static bool is_pointwise(const lnx_value *value)
@@ -10,19 +16,19 @@ static bool is_pointwise(const lnx_value *value)
     const lnx_node *node = value->producer;
     if (!node)
         return false;
-    if (node->op == &lnx_op_dequantize)
-        return lnx_is_single(&node->in[1]->type);
+    bool is_real = lnx_dtype_in(value->type.dtype, LNX_FLOATS | LNX_BOOLS);
+    if (node->op == &lnx_op_dequantize || node->op == &lnx_op_clamp)
+        return is_fixed(node->in[1]) && is_fixed(node->in[2]) && is_real;
     if (node->op == &lnx_op_lut)
         return value->uses == 1;
-    return node->op->traits & LNX_ELEMENTWISE && lnx_is_pure(node) &&
-           lnx_dtype_in(value->type.dtype, LNX_FLOATS | LNX_BOOLS);
+    return node->op->traits & LNX_ELEMENTWISE && lnx_is_pure(node) && is_real;
 }
 
 /* Whether the value is a pointwise function of single constants and of one tensor, *source. */
 static bool find_source(lnx_value *value, lnx_value **source, int *budget)
 {
     if (!value || lnx_is_constant(value))
-        return !value || lnx_is_single(&value->type);
+        return is_fixed(value);
     if (!is_pointwise(value)) {
         *source = *source ? *source : value;
         return *source == value && value->type.dtype == LNX_UINT8;
@@ -132,8 +138,7 @@ static lnx_value *improve(lnx_builder *b, const lnx_node *quantize, lnx_value *x
 static lnx_value *rewrite(lnx_builder *b, lnx_node *node)
 {
     bool fits = node->op == &lnx_op_quantize && node->attrs.dtype == LNX_UINT8 &&
-                lnx_is_constant(node->in[1]) && lnx_is_single(&node->in[1]->type) &&
-                (!node->in[2] || lnx_is_constant(node->in[2]));
+                is_fixed(node->in[1]) && is_fixed(node->in[2]);
     return fits ? improve(b, node, node->in[0], 0) : NULL;
 }
 

@@ -17,6 +17,10 @@ def batch_norm(g, x):
     return g.BatchNormalization(x, g.floats(4), g.floats(4), g.floats(4), g.floats(4) ** 2 + 1)
 
 
+def shuffle(g, x, parts):
+    return g.Reshape(g.Transpose(g.Reshape(x, parts), perm=[0, 2, 1, 3, 4]), [0, 6, 5, 6])
+
+
 def test_a_residual_network_is_its_layers():
     g = Graph()
     x = g.MaxPool(g.Relu(batch_norm(g, conv(g, image(g)))), kernel_shape=[2, 2])
@@ -58,6 +62,13 @@ def test_a_reduction_that_drops_axes(axes, last):
     g = Graph()
     y = g.ReduceMean(conv(g, image(g)), axes=axes, keepdims=0)
     assert g.steps(y) == "transpose conv reduce" + last
+
+
+@pytest.mark.parametrize(("parts", "transposes"), [([0, 2, 3, 5, 6], 1), ([0, 2, 9, 5, 2], 3)])
+def test_only_a_true_channel_shuffle_goes_channels_last(parts, transposes):
+    g = Graph()
+    y = conv(g, shuffle(g, conv(g, image(g), filters=6), parts), channels=6)
+    assert g.steps(y) == "transpose conv " + "transpose " * transposes + "conv transpose"
 
 
 def test_reading_a_shape_keeps_no_transpose():

@@ -115,6 +115,19 @@ def test_qlinear_operators(dtype):
     assert steps == "quantize transpose qconv transpose qmatmul dequantize"
 
 
+def test_a_bound_made_from_the_same_byte_is_not_tabulated():
+    g = Graph()
+    x = dequantized(g)
+    y = g.QuantizeLinear(g.Clip(x, g.Neg(x)), STEP, u8(120))
+    assert g.steps(y) == "dequantize neg clamp quantize"
+
+
+def test_a_lone_int8_conversion_is_one_step():
+    g = Graph()
+    y = g.Add(dequantized(g, 2, 3, dtype=s8), g.floats(2, 3))
+    assert g.steps(g.QuantizeLinear(y, 0.1, s8(3))) == "dequantize add quantize"
+
+
 def test_dynamic_quantization():
     g = Graph()
     x = g.input(g.floats(2, 3, 8), ["batch", "tokens", 8])
@@ -156,10 +169,13 @@ def test_functions_of_bytes_are_exact(function, steps):
 @pytest.mark.parametrize(("is_constant", "shape"), [(False, (3, 8)), (False, (3, 1)), (True, (8,))])
 def test_a_quantized_sum(is_constant, shape):
     g = Graph()
-    bias = g.DequantizeLinear(g.integers(s8, *shape), 0.02)
-    other = bias if is_constant else dequantized(g, *shape, scale=0.02, zero=200)
+    other = g.integers(s8, *shape)
+    other = g.DequantizeLinear(other if is_constant else g.input(other), 0.02)
     y = g.Clip(g.Add(dequantized(g, 3, 8), other), -1.0, 4.0)
-    assert g.steps(g.QuantizeLinear(y, 0.03, u8(100)), atol=1) == "qadd"
+    assert (
+        g.steps(g.QuantizeLinear(y, 0.03, u8(100)), atol=1)
+        == "flip_sign " * (not is_constant) + "qadd"
+    )
 
 
 @pytest.mark.parametrize(("scale", "pools_bytes"), [(STEP, True), (-STEP, False)])
