@@ -46,7 +46,8 @@ typedef struct shuffle {
 
 static shuffle match_shuffle(const lnx_node *join)
 {
-    const lnx_node *swap = join->op == &lnx_op_reshape ? join->in[0]->producer : NULL;
+    const lnx_node *swap =
+        join->op == &lnx_op_reshape ? lnx_made_by(join->in[0], &lnx_op_transpose) : NULL;
     const lnx_node *split =
         swap && moves_axis(swap, 1, 2) ? lnx_made_by(swap->in[0], &lnx_op_reshape) : NULL;
     if (!split)

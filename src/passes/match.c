@@ -89,7 +89,7 @@ static void add_factors(lnx_factors *factors, lnx_value *value, int depth)
     bool opens =
         value->type.dtype == LNX_FLOAT32 && depth < DEEPEST && (depth == 0 || value->uses == 1);
     const lnx_node *node = opens ? lnx_made_by(value, &lnx_op_binary) : NULL;
-    bool is_mul = lnx_node_is(node, &lnx_op_binary, LNX_MUL);
+    bool is_mul = node && node->attrs.kind == LNX_MUL;
     double number = 1;
     lnx_value *rest = lnx_beside_number(node, &number);
     if (rest && (is_mul || lnx_node_is(node, &lnx_op_binary, LNX_DIV))) {

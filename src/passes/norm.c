@@ -73,7 +73,8 @@ static bool match_gain(const lnx_value *gain, moments *m, lnx_value **scale)
     const lnx_node *mul = binary_behind(gain, LNX_MUL);
     for (int side = 0; mul && side < 2; side++) {
         *scale = mul->in[!side];
-        if (match_inverse_deviation(mul->in[side], m) && spans_row(*scale, m->x, m->attrs.axis))
+        if (*scale && match_inverse_deviation(mul->in[side], m) &&
+            spans_row(*scale, m->x, m->attrs.axis))
             return true;
     }
     *scale = NULL;

@@ -86,7 +86,7 @@ static lnx_value *read_term(lnx_builder *b, const lnx_value *term, lnx_qparams *
                         node->in[1], lnx_unary(b, LNX_FLIP_SIGN, zero))
                    ->producer;
     }
-    return lnx_read_qparams(node, q) ? node->in[0] : NULL;
+    return node && lnx_read_qparams(node, q) ? node->in[0] : NULL;
 }
 
 static lnx_value *as_sum(lnx_builder *b, const lnx_node *quantize, lnx_value *x)
