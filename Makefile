@@ -3,13 +3,14 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 PYTHON ?= python3
 VENV ?= .venv
 VENV_PYTHON = $(VENV)/bin/python
+MODELS_VENV ?= $(VENV)/models
 C_SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.c')
 C_HEADERS = $(shell git ls-files --cached --others --exclude-standard '*.h')
 FOREIGN_KERNELS = $(if $(filter x86_64,$(shell uname -m)),%/neon/kernels.c %/dotprod/kernels.c,src/kernels/avx%)
 export PYTHONPATH = $(CURDIR)/build/python
 export ORT_DISABLE_TELEMETRY = 1
 
-.PHONY: all demo python test test-arm lint format bench clean
+.PHONY: all demo python test test-arm lint format bench models clean
 
 all: build/CMakeCache.txt
 	@cmake --build build -j $(JOBS) -- --no-print-directory
@@ -54,6 +55,15 @@ format: $(VENV)/test.installed
 bench: python $(VENV)/bench.installed
 	$(VENV_PYTHON) -m bench.accuracy
 	$(VENV_PYTHON) -m bench.race
+
+# The exporter needs older libraries than the benchmarks do, so it has an environment of its own.
+$(MODELS_VENV)/installed: requirements/models.txt requirements/test.txt
+	$(PYTHON) -m venv $(MODELS_VENV)
+	$(MODELS_VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+models: python $(MODELS_VENV)/installed
+	$(MODELS_VENV)/bin/python -m bench.suite $(ARGS)
 
 clean:
 	rm -rf build build-arm

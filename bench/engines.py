@@ -5,6 +5,7 @@ Each is imported on first use, so that a process that measures memory holds only
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any, Protocol
 
 from bench.arrays import Array, Feed
 
@@ -12,16 +13,32 @@ from bench.arrays import Array, Feed
 Runner = Callable[[Feed], Array]
 
 
+class Session(Protocol):
+    def run(self, output_names: Sequence[str] | None, input_feed: Feed) -> list[Array]: ...
+    def get_inputs(self) -> Sequence[Any]: ...
+
+
+def first_output(session: Session) -> Runner:
+    return lambda feed: session.run(None, feed)[0]
+
+
 def open_lonnx(path: Path, threads: int) -> Runner:
+    return first_output(lonnx_session(path, threads))
+
+
+def open_onnxruntime(path: Path, threads: int, **settings: Any) -> Runner:
+    return first_output(onnxruntime_session(path, threads, **settings))
+
+
+def lonnx_session(path: Path, threads: int) -> Session:
     import lonnx
 
     options = lonnx.SessionOptions()
     options.intra_op_num_threads = threads
-    session = lonnx.InferenceSession(path, options)
-    return lambda feed: session.run(None, feed)[0]
+    return lonnx.InferenceSession(path, options)
 
 
-def open_onnxruntime(
+def onnxruntime_session(
     path: Path,
     threads: int,
     *,
@@ -29,7 +46,7 @@ def open_onnxruntime(
     widened: bool = False,
     sizes: dict[str, int] | None = None,
     disabled_fusions: Sequence[str] = (),
-) -> Runner:
+) -> Session:
     """Open a session, with the named free dimensions fixed at `sizes`.
 
     On x86 without VNNI the default u8s8 kernels saturate. `widened` selects ones that do not.
@@ -45,13 +62,13 @@ def open_onnxruntime(
         options.add_session_config_entry("session.x64quantprecision", "1")
     for name, size in (sizes or {}).items():
         options.add_free_dimension_override_by_name(name, size)
-    session = onnxruntime.InferenceSession(
+    session: Session = onnxruntime.InferenceSession(
         path,
         options,
         providers=["CPUExecutionProvider"],
         disabled_optimizers=list(disabled_fusions),
     )
-    return lambda feed: session.run(None, feed)[0]
+    return session
 
 
 def open_openvino(path: Path, threads: int, example: Feed) -> Runner:

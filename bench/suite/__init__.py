@@ -1,0 +1,1 @@
+"""Published models on real inputs: lonnx beside onnxruntime. `make models` runs it."""
