@@ -178,9 +178,10 @@ LNX_API int64_t lnx_port_dim(const lnx_port *port, size_t axis);
 /* The name of a size that is not fixed, such as "batch", or NULL. */
 LNX_API const char *lnx_port_dim_name(const lnx_port *port, size_t axis);
 
-/* The steps of a run, in order. The strings are for people and may change between releases: the
- * kernel, such as "qconv.gemm" or "erf.reference", and the ONNX node that the step comes from.
- * An index out of range gives NULL. */
+/* The steps of a run, in order. Those of a branch or a loop's body follow the step that runs them.
+ * The strings are for people and may change between releases: the kernel, such as "qconv.gemm" or
+ * "erf.reference", and the ONNX nodes whose work the step does, the main one first. An index out
+ * of range gives NULL. */
 LNX_API size_t lnx_model_step_count(const lnx_model *model);
 LNX_API const char *lnx_model_step_kernel(const lnx_model *model, size_t index);
 LNX_API const char *lnx_model_step_source(const lnx_model *model, size_t index);
@@ -208,7 +209,7 @@ LNX_API const lnx_tensor *lnx_context_output(const lnx_context *context, size_t 
 
 /* Nonzero makes later runs time each step, and restarts the totals. */
 LNX_API void lnx_context_set_profiling(lnx_context *context, int enabled);
-/* The total time of one step, over the runs since profiling was enabled. */
+/* The total time of one step, without its inner steps, since profiling was enabled. */
 LNX_API double lnx_context_step_seconds(const lnx_context *context, size_t index);
 /* The multiply-adds of a step's matrix products and convolutions in the last run, or 0. */
 LNX_API double lnx_context_step_multiply_adds(const lnx_context *context, size_t index);

@@ -89,7 +89,7 @@ class InferenceSession:
         return _node_args(self._model.outputs())
 
     def get_steps(self) -> list[Step]:
-        """Return each step's kernel, such as "qconv.gemm", and the node that it comes from."""
+        """Return each step's kernel, such as "qconv.gemm", and the nodes that it comes from."""
         return [Step(*step) for step in self._model.steps()]
 
     def get_isa(self) -> str:

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "api/handles.h"
+#include "base/clock.h"
 
 lnx_status lnx_context_create(const lnx_model *model, lnx_context **out, lnx_error *error)
 {
@@ -9,11 +10,10 @@ lnx_status lnx_context_create(const lnx_model *model, lnx_context **out, lnx_err
         return lnx_no_memory(error);
     context->model = model;
     context->workspace = (lnx_workspace){.kernels = model->kernels, .threads = model->threads};
-    context->seconds = lnx_arena_alloc(&context->arena, model->plan.step_count, sizeof(double));
-    lnx_status status = context->seconds ? LNX_OK : lnx_no_memory(error);
+    lnx_status status =
+        lnx_frame_init(&context->frame, &model->plan, &context->workspace, &context->arena, error);
     if (status == LNX_OK)
-        status = lnx_frame_init(&context->frame, &model->plan, &context->workspace, &context->arena,
-                                error);
+        status = lnx_list_records(context, error);
     if (status != LNX_OK) {
         lnx_context_destroy(context);
         *out = NULL;
@@ -81,6 +81,8 @@ static lnx_status check_inputs_set(const lnx_context *context, lnx_error *error)
 lnx_status lnx_context_run(lnx_context *context, lnx_error *error)
 {
     lnx_status status = check_inputs_set(context, error);
+    if (context->workspace.is_profiling)
+        context->workspace.clock = lnx_now();
     if (status == LNX_OK)
         status = lnx_frame_run(&context->frame, error);
     context->has_outputs = status == LNX_OK;

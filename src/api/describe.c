@@ -64,18 +64,18 @@ const char *lnx_port_dim_name(const lnx_port *port, size_t axis)
 
 size_t lnx_model_step_count(const lnx_model *model)
 {
-    return model->plan.step_count;
+    return model->step_count;
 }
 
 const char *lnx_model_step_kernel(const lnx_model *model, size_t index)
 {
-    return index < model->plan.step_count ? model->plan.steps[index].kernel : NULL;
+    return index < model->step_count ? model->steps[index]->kernel : NULL;
 }
 
 const char *lnx_model_step_source(const lnx_model *model, size_t index)
 {
-    if (index >= model->plan.step_count)
+    if (index >= model->step_count)
         return NULL;
-    const char *origin = model->plan.steps[index].node->origin;
-    return origin ? origin : "the graph";
+    const lnx_node *node = model->steps[index]->node;
+    return node->sources ? node->sources : node->origin ? node->origin : "the graph";
 }

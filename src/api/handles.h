@@ -12,6 +12,8 @@ struct lnx_options {
 struct lnx_model {
     lnx_module module; /* Its arena holds everything else that is not freed by name. */
     lnx_plan plan;
+    const lnx_step **steps; /* The plan's, each followed by those of its regions. */
+    size_t step_count;
     const char *label; /* Names the file in errors. */
     lnx_port *inputs, *outputs;
     size_t input_count, output_count;
@@ -25,6 +27,10 @@ struct lnx_context {
     lnx_arena arena;
     lnx_workspace workspace;
     lnx_frame frame;
-    double *seconds;
+    lnx_record **records; /* In the order of the model's steps. */
     bool has_outputs;
 };
+
+/* These fill in model->steps and context->records. */
+lnx_status lnx_list_steps(lnx_model *model, lnx_error *error);
+lnx_status lnx_list_records(lnx_context *context, lnx_error *error);

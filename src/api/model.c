@@ -60,6 +60,7 @@ static lnx_status build(lnx_model *model, lnx_onnx_model *onnx, const lnx_option
     if (!copy_ports(model, &onnx->graph))
         return lnx_no_memory(error);
     LNX_TRY(lnx_compile(&model->module, model->kernels, &model->plan, error));
+    LNX_TRY(lnx_list_steps(model, error));
     size_t threads = options->threads ? options->threads : lnx_allowed_cores();
     return lnx_threads_create(threads, &model->threads, error);
 }

@@ -2,29 +2,73 @@
 #include "api/handles.h"
 #include "ops/ops.h"
 
+/* Only counts while model->steps is NULL. */
+static void list_steps(lnx_model *model, const lnx_plan *plan)
+{
+    for (size_t s = 0; s < plan->step_count; s++) {
+        if (model->steps)
+            model->steps[model->step_count] = &plan->steps[s];
+        model->step_count++;
+        for (size_t r = 0; r < plan->steps[s].node->region_count; r++)
+            list_steps(model, &plan->steps[s].regions[r]);
+    }
+}
+
+lnx_status lnx_list_steps(lnx_model *model, lnx_error *error)
+{
+    list_steps(model, &model->plan);
+    model->steps = lnx_arena_alloc(&model->module.arena, model->step_count, sizeof(lnx_step *));
+    if (!model->steps)
+        return lnx_no_memory(error);
+    model->step_count = 0;
+    list_steps(model, &model->plan);
+    return LNX_OK;
+}
+
+static lnx_record **list_records(lnx_record **next, const lnx_frame *frame)
+{
+    for (size_t s = 0; s < frame->plan->step_count; s++) {
+        *next++ = &frame->records[s];
+        for (size_t r = 0; r < frame->plan->steps[s].node->region_count; r++)
+            next = list_records(next, &frame->regions[s][r]);
+    }
+    return next;
+}
+
+lnx_status lnx_list_records(lnx_context *context, lnx_error *error)
+{
+    context->records =
+        lnx_arena_alloc(&context->arena, context->model->step_count, sizeof(lnx_record *));
+    if (!context->records)
+        return lnx_no_memory(error);
+    list_records(context->records, &context->frame);
+    return LNX_OK;
+}
+
 void lnx_context_set_profiling(lnx_context *context, int enabled)
 {
-    if (enabled)
-        memset(context->seconds, 0, context->model->plan.step_count * sizeof(double));
-    context->frame.seconds = enabled ? context->seconds : NULL;
+    for (size_t i = 0; enabled && i < context->model->step_count; i++)
+        context->records[i]->seconds = 0;
+    context->workspace.is_profiling = enabled;
 }
 
 double lnx_context_step_seconds(const lnx_context *context, size_t index)
 {
-    return index < context->model->plan.step_count ? context->seconds[index] : 0;
+    return index < context->model->step_count ? context->records[index]->seconds : 0;
 }
 
 static bool has_run(const lnx_context *context, size_t index)
 {
-    return context->has_outputs && index < context->model->plan.step_count;
+    return context->has_outputs && index < context->model->step_count &&
+           context->records[index]->tensors;
 }
 
 double lnx_context_step_multiply_adds(const lnx_context *context, size_t index)
 {
     if (!has_run(context, index))
         return 0;
-    const lnx_step *step = &context->model->plan.steps[index];
-    lnx_call call = lnx_node_call(step->node, context->frame.tensors + step->first_tensor, NULL);
+    const lnx_node *node = context->model->steps[index]->node;
+    lnx_call call = lnx_node_call(node, context->records[index]->tensors, NULL);
     if (!lnx_is_layer(call.op))
         return 0;
     const lnx_tensor *x = call.in[LNX_LAYER_X], *w = call.in[LNX_LAYER_W];
@@ -37,9 +81,9 @@ const char *lnx_context_step_warning(const lnx_context *context, size_t index)
 {
     if (!has_run(context, index))
         return NULL;
-    const lnx_step *step = &context->model->plan.steps[index];
+    const lnx_step *step = context->model->steps[index];
     const lnx_node *node = step->node;
-    if (context->frame.took_reference[index] && !step->follows_shapes)
+    if (context->records[index]->took_reference && !step->follows_shapes)
         return "ran on the reference evaluator";
     bool is_float_layer = lnx_is_layer(node->op) && !lnx_is_integer_layer(node->op);
     if (is_float_layer && (lnx_made_by(node->in[LNX_LAYER_X], &lnx_op_dequantize) ||

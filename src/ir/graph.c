@@ -52,12 +52,25 @@ static void drop_use(lnx_value *value, lnx_node **dying)
     add_if_dying(value->producer, dying);
 }
 
+/* Nodes die last to first, so each goes in front, after those that were fused with it. */
+static void bequeath(lnx_node *node, lnx_node *heir)
+{
+    node->next_fused = heir->first_fused;
+    if (node->last_fused)
+        node->last_fused->next_fused = node;
+    heir->first_fused = node->first_fused ? node->first_fused : node;
+    if (!heir->last_fused)
+        heir->last_fused = node;
+}
+
 /* A list rather than recursion, since a chain of nodes can be as long as the graph. */
-static void bury(lnx_node *dying)
+static void bury(lnx_node *dying, lnx_node *heir)
 {
     while (dying) {
         lnx_node *node = dying;
         dying = node->next_dying;
+        if (heir && lnx_computes(node->op))
+            bequeath(node, heir);
         for (size_t i = 0; i < node->input_count; i++)
             drop_use(node->in[i], &dying);
         for (size_t r = 0; r < node->region_count; r++) {
@@ -73,22 +86,24 @@ void lnx_release(lnx_value *value)
 {
     lnx_node *dying = NULL;
     drop_use(value, &dying);
-    bury(dying);
+    bury(dying, NULL);
 }
 
 void lnx_kill_if_unused(lnx_node *node)
 {
     lnx_node *dying = NULL;
     add_if_dying(node, &dying);
-    bury(dying);
+    bury(dying, NULL);
 }
 
-void lnx_replace(lnx_value *old, lnx_value *replacement)
+void lnx_replace(lnx_value *old, lnx_value *replacement, lnx_node *heir)
 {
     replacement->uses += old->uses;
     old->uses = 0;
     old->replacement = replacement;
-    lnx_kill_if_unused(old->producer);
+    lnx_node *dying = NULL;
+    add_if_dying(old->producer, &dying);
+    bury(dying, heir);
 }
 
 void lnx_resolve(lnx_value **values, size_t count)

@@ -33,7 +33,9 @@ typedef struct lnx_node {
     lnx_value **in, **out;
     struct lnx_graph **regions;
     size_t input_count, output_count, region_count;
-    const char *origin; /* The ONNX node that it comes from, as errors name it. */
+    const char *origin;  /* The ONNX node that it comes from, as errors name it. */
+    const char *sources; /* That, and those that passes have fused with it. NULL if none are. */
+    struct lnx_node *first_fused, *last_fused, *next_fused; /* Dead nodes whose work it does. */
     struct lnx_node *previous, *next, *next_dying;
     size_t serial; /* Rises in the order of creation. */
     bool dead;     /* It no longer uses its operands, and the next sweep unlinks it. */
@@ -91,8 +93,9 @@ void lnx_release(lnx_value *value);
 void lnx_kill_if_unused(lnx_node *node);
 
 /* Gives old's uses to its replacement. Later nodes see it once lnx_resolve has been applied to
- * their operands, which the pass driver does as it walks. */
-void lnx_replace(lnx_value *old, lnx_value *replacement);
+ * their operands, which the pass driver does as it walks. The heir, which may be NULL, does the
+ * work of the nodes that die. */
+void lnx_replace(lnx_value *old, lnx_value *replacement, lnx_node *heir);
 void lnx_resolve(lnx_value **values, size_t count);
 
 /* Removes unused nodes, and frees the data of unused constants. */

@@ -71,6 +71,12 @@ typedef struct lnx_op {
     lnx_status (*evaluate)(const lnx_call *call);
 } lnx_op;
 
+/* Whether the operator does more than move data or read shapes. */
+static inline bool lnx_computes(const lnx_op *op)
+{
+    return !(op->traits & (LNX_MOVES | LNX_READS_SHAPE));
+}
+
 #define lnx_refuse(call, ...) lnx_fail((call)->error, LNX_INVALID_MODEL, __VA_ARGS__)
 
 /* Runs the shape function, and checks that the results are not too large to count. */

@@ -1,5 +1,18 @@
 #include "passes/pass.h"
 
+/* The new node that computes the value, behind any that only move it. Or NULL. */
+static lnx_node *heir_behind(const lnx_value *value, const lnx_node *replaced)
+{
+    for (lnx_node *node = value->producer; node && node->serial > replaced->serial;
+         node = node->in[0]->producer) {
+        if (node->out[0]->uses > (node->out[0] != value))
+            break;
+        if (lnx_computes(node->op))
+            return node;
+    }
+    return NULL;
+}
+
 /* A new value also takes over the old one's symbols, since later values are typed with those. */
 static void replace(lnx_value *old, lnx_value *replacement)
 {
@@ -10,7 +23,7 @@ static void replace(lnx_value *old, lnx_value *replacement)
     for (int axis = 0; is_new && axis < type->rank && axis < old->type.rank; axis++)
         if (type->dims[axis] < 0)
             type->dims[axis] = old->type.dims[axis];
-    lnx_replace(old, replacement);
+    lnx_replace(old, replacement, heir_behind(replacement, old->producer));
 }
 
 static void rewrite_node(lnx_builder *b, lnx_node *node, lnx_rewrite *rewrite)

@@ -25,7 +25,7 @@ static bool merge(lnx_map *seen, lnx_node *node)
     if (!twin)
         return lnx_map_put(seen, key, size, node);
     for (size_t i = 0; i < node->output_count; i++)
-        lnx_replace(node->out[i], twin->out[i]);
+        lnx_replace(node->out[i], twin->out[i], NULL);
     return true;
 }
 

@@ -30,6 +30,7 @@ static lnx_pass *const passes[] = {
     /* Last, since a reshape hides the order of axes from the passes above. */
     lnx_reshape_for_transposes,
     lnx_simplify_reshapes,
+    lnx_name_sources,
 };
 
 lnx_status lnx_optimize(lnx_module *module, lnx_error *error)

@@ -10,6 +10,7 @@ lnx_pass lnx_fold_constants, lnx_fold_dequantize, lnx_simplify, lnx_simplify_res
 lnx_pass lnx_merge_duplicates, lnx_fuse_norm, lnx_fuse_gelu, lnx_fuse_attention;
 lnx_pass lnx_make_unsigned, lnx_sink_transposes, lnx_sink_dequantize, lnx_make_integer_layers;
 lnx_pass lnx_requantize, lnx_fuse_epilogues, lnx_absorb_flips, lnx_reshape_for_transposes;
+lnx_pass lnx_name_sources;
 
 /* Returns what replaces the node's only result, or NULL to keep it. New nodes go in front of the
  * node, and are not visited. What is made but not used is removed at once, so trying is harmless.

@@ -22,10 +22,11 @@ lnx_status lnx_frame_init(lnx_frame *frame, const lnx_plan *plan, lnx_workspace 
         .outputs = lnx_arena_alloc(arena, plan->graph->output_count, sizeof(lnx_tensor)),
         .former = lnx_arena_alloc(arena, most_results, sizeof(lnx_tensor)),
         .blocks = lnx_arena_alloc(arena, plan->block_count, sizeof(lnx_buffer)),
-        .took_reference = lnx_arena_alloc(arena, plan->step_count, sizeof(bool)),
+        .records = lnx_arena_alloc(arena, plan->step_count, sizeof(lnx_record)),
+        .changed = lnx_arena_alloc(arena, plan->slot_count, sizeof(bool)),
         .regions = lnx_arena_alloc(arena, plan->step_count, sizeof(lnx_frame *))};
     if (!frame->slots || !frame->tensors || !frame->outputs || !frame->former || !frame->blocks ||
-        !frame->took_reference || !frame->regions)
+        !frame->records || !frame->changed || !frame->regions)
         return lnx_no_memory(error);
     frame->plan = plan;
     lnx_tensor **next = frame->tensors;
@@ -56,9 +57,15 @@ void lnx_frame_free(lnx_frame *frame)
             lnx_frame_free(&frame->regions[s][r]);
 }
 
+static void note_change(lnx_frame *frame, size_t slot)
+{
+    frame->changed[slot] = frame->has_changes = true;
+}
+
 void lnx_frame_set_input(lnx_frame *frame, size_t index, const lnx_tensor *tensor)
 {
-    frame->is_bound &= lnx_shapes_equal(&frame->slots[index], tensor);
+    if (!lnx_shapes_equal(&frame->slots[index], tensor))
+        note_change(frame, index);
     frame->slots[index] = *tensor;
 }
 
@@ -72,10 +79,10 @@ static lnx_status place(lnx_tensor *tensor, lnx_buffer *block, lnx_error *error)
     return LNX_OK;
 }
 
-static lnx_status compute(lnx_frame *frame, const lnx_step *step, const lnx_job *job)
+static lnx_status compute(lnx_frame *frame, const lnx_step *step, const lnx_job *job, bool binds)
 {
     const lnx_call *call = &job->call;
-    if (!frame->is_bound || step->decides_shapes)
+    if (binds)
         LNX_TRY(lnx_infer(call));
     if (call->op->traits & LNX_VIEW) {
         call->out[0]->data = call->in[0]->data;
@@ -89,47 +96,64 @@ static lnx_status compute(lnx_frame *frame, const lnx_step *step, const lnx_job 
     return lnx_results_empty(call) ? LNX_OK : step->executor->run(job);
 }
 
-static lnx_status run_step(lnx_frame *frame, size_t index, lnx_error *error)
+static lnx_status run_step(lnx_frame *frame, size_t index, bool binds, lnx_error *error)
 {
     const lnx_step *step = &frame->plan->steps[index];
     const lnx_node *node = step->node;
+    lnx_record *record = &frame->records[index];
     lnx_job job = {.call = lnx_node_call(node, frame->tensors + step->first_tensor, error),
                    .kernels = frame->workspace->kernels,
                    .threads = frame->workspace->threads,
                    .packed = step->packed.data,
                    .regions = frame->regions[index],
-                   .took_reference = &frame->took_reference[index]};
-    *job.took_reference = false;
+                   .took_reference = &record->took_reference};
+    record->tensors = NULL;
+    record->took_reference = false;
     job.call.scratch = &frame->workspace->scratch;
-    size_t watched = frame->is_bound && step->decides_shapes ? node->output_count : 0;
-    for (size_t i = 0; i < watched; i++)
+    size_t watched = binds ? node->output_count : 0;
+    for (size_t i = 0; i < watched && !step->follows_shapes; i++)
         frame->former[i] = *job.call.out[i];
     if (node->region_count) {
         job.results = &frame->blocks[frame->plan->slots[node->out[0]->index].block];
         LNX_TRY(step->executor->run(&job));
     } else {
-        LNX_TRY(compute(frame, step, &job));
+        LNX_TRY(compute(frame, step, &job, binds));
     }
     for (size_t i = 0; i < watched; i++)
-        frame->is_bound &= lnx_shapes_equal(&frame->former[i], job.call.out[i]);
+        if (step->follows_shapes || !lnx_shapes_equal(&frame->former[i], job.call.out[i]))
+            note_change(frame, (size_t)(job.call.out[i] - frame->slots));
+    record->tensors = frame->tensors + step->first_tensor;
     return LNX_OK;
+}
+
+static bool must_bind(const lnx_frame *frame, const lnx_step *step)
+{
+    if (!frame->is_bound || step->decides_shapes)
+        return true;
+    for (size_t i = 0; frame->has_changes && i < step->node->input_count; i++) {
+        const lnx_value *operand = step->node->in[i];
+        if (operand && !lnx_is_constant(operand) && frame->changed[operand->index])
+            return true;
+    }
+    return false;
 }
 
 static lnx_status run_steps(lnx_frame *frame, lnx_error *error)
 {
-    double clock = frame->seconds ? lnx_now() : 0;
+    lnx_workspace *workspace = frame->workspace;
     for (size_t s = 0; s < frame->plan->step_count; s++) {
         const lnx_step *step = &frame->plan->steps[s];
-        if (step->follows_shapes && frame->is_bound)
+        bool binds = must_bind(frame, step);
+        if (step->follows_shapes && !binds)
             continue;
-        lnx_status status = run_step(frame, s, error);
+        lnx_status status = run_step(frame, s, binds, error);
         if (status != LNX_OK) /* The model passed these checks for the shapes that it fixes. */
             return lnx_fail_within(error, status == LNX_INVALID_MODEL ? LNX_INVALID_INPUT : status,
                                    "%s", step->node->origin ? step->node->origin : step->kernel);
-        if (frame->seconds) {
-            double started = clock;
-            clock = lnx_now();
-            frame->seconds[s] += clock - started;
+        if (workspace->is_profiling) {
+            double started = workspace->clock;
+            workspace->clock = lnx_now();
+            frame->records[s].seconds += workspace->clock - started;
         }
     }
     return LNX_OK;
@@ -177,8 +201,11 @@ lnx_status lnx_frame_run(lnx_frame *frame, lnx_error *error)
     lnx_status status = run_steps(frame, error);
     if (status == LNX_OK)
         status = collect_outputs(frame, error);
-    if (status == LNX_OK && !frame->is_bound)
+    if (status == LNX_OK && (!frame->is_bound || frame->has_changes))
         status = match_pairs(frame, error);
+    if (frame->has_changes)
+        memset(frame->changed, 0, frame->plan->slot_count * sizeof(bool));
+    frame->has_changes = false;
     frame->is_bound = status == LNX_OK;
     frame->turn ^= status == LNX_OK;
     return status;

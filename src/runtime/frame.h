@@ -1,10 +1,17 @@
 /* One caller's tensors and memory for running a plan.
  *
- * Binding is part of the run: from the first shape that differs from the run before, each step
- * infers its results' shapes before it runs. Otherwise nothing is inferred or allocated. */
+ * Binding is part of the run: a step infers its results' shapes only if an operand's shape differs
+ * from the run before, or data decides them. With the same shapes nothing is allocated. */
 #pragma once
 
 #include "runtime/plan.h"
+
+/* What the runs have shown of a step. */
+typedef struct lnx_record {
+    lnx_tensor *const *tensors; /* Its operands and results, once it has run. */
+    double seconds;             /* Without the steps of its regions. */
+    bool took_reference;
+} lnx_record;
 
 typedef struct lnx_frame {
     const lnx_plan *plan;
@@ -15,10 +22,11 @@ typedef struct lnx_frame {
     lnx_tensor *former;   /* Room for the results of any one step. */
     lnx_buffer *blocks;
     struct lnx_frame **regions; /* By step. */
-    bool *took_reference;       /* By step, in the last run. */
-    double *seconds;            /* By step, added to if it is set. */
-    size_t turn;                /* Which of its two blocks each output uses. */
-    bool is_bound;
+    lnx_record *records;        /* By step. */
+    bool *changed;    /* By slot: since the last run, its shape or what follows from shapes has. */
+    size_t turn;      /* Which of its two blocks each output uses. */
+    bool is_bound;    /* The last run succeeded. */
+    bool has_changes; /* Some entry of changed is set. */
 } lnx_frame;
 
 /* The frame lives in the arena, but for its blocks, which lnx_frame_free frees even after a

@@ -13,6 +13,8 @@ typedef struct lnx_workspace {
     const struct lnx_kernels *kernels;
     lnx_threads *threads;
     lnx_buffer scratch; /* Free for any step to use while it runs. */
+    double clock;       /* When the last step ended, while profiling. */
+    bool is_profiling;
 } lnx_workspace;
 
 /* One run of one step. */
