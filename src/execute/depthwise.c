@@ -6,9 +6,13 @@
 #include "execute/layer.h"
 #include "execute/parallel.h"
 
-enum { STRETCH_BYTES = 12 << 10 }; /* The lanes of one stretch of a row stay in the first cache. */
+enum {
+    STRETCH_BYTES = 12 << 10, /* The lanes of one stretch of a row stay in the first cache. */
+    LONGEST_STRETCH = 120
+};
 
-/* Stands before the weights, which are followed by each channel's sum of them. */
+/* Stands before the weights, which are [panel][tap][channel][depth] with every panel but the last
+ * as wide as a tile. Each channel's sum of them follows. */
 typedef struct header {
     _Alignas(LNX_CACHE_LINE) size_t pieces;
     size_t bundles, taps, sums_at;
@@ -37,6 +41,7 @@ lnx_status lnx_pack_depthwise(const lnx_kernels *kernels, const lnx_matrices *m,
     bool is_float = m->first.dtype == LNX_FLOAT32;
     size_t lanes = kernels->lanes, depth = is_float ? 1 : kernels->bytes->depth;
     size_t lane_bytes = is_float ? sizeof(float) : depth, bytes = sizeof(header);
+    size_t widest = kernels->depthwise_floats->vectors * lanes;
     header h = {.pieces = count_pieces(m), .bundles = lnx_divide_up(m->taps / width, depth)};
     h.taps = h.pieces * h.bundles * width;
     lnx_buffer_part(&bytes, lnx_round_up(m->count, lanes) * h.taps * lane_bytes);
@@ -47,15 +52,17 @@ lnx_status lnx_pack_depthwise(const lnx_kernels *kernels, const lnx_matrices *m,
     for (size_t i = 0; i < m->count * m->taps; i++) {
         size_t channel = i / m->taps, row = i % m->taps / width,
                tap = row / depth * width + i % width;
-        char *to = packed->data + sizeof h +
-                   ((channel / lanes * h.taps + tap) * lanes + channel % lanes) * lane_bytes;
+        size_t first = channel / widest * widest,
+               panel = lnx_min(widest, lnx_round_up(m->count - first, lanes));
+        char *to =
+            packed->data + sizeof h + (first * h.taps + tap * panel + channel - first) * lane_bytes;
         if (is_float) {
             memcpy(to, m->first.data + i * sizeof(float), sizeof(float));
             continue;
         }
         int left = centred_weight(m, channel, i % m->taps);
         ((uint32_t *)(packed->data + h.sums_at))[channel] += (uint32_t)left;
-        for (to += row % depth; left; to += h.bundles * width * lanes * lane_bytes) {
+        for (to += row % depth; left; to += h.bundles * width * panel * lane_bytes) {
             int piece = (int)lnx_clamp(left, INT8_MIN, INT8_MAX);
             *to = (char)piece;
             left -= piece;
@@ -68,7 +75,9 @@ typedef struct depthwise {
     const lnx_job *job;
     const header *h;
     lnx_geometry g;
-    lnx_epilogue epilogue;
+    const lnx_products *products;
+    lnx_finisher *finishers; /* One for each panel. */
+    bool is_float;
     size_t window_rows;
     size_t stretches, length, span; /* A row's stretches; the outputs and inputs of one. */
     const char *padding;            /* span pixels of it. */
@@ -78,16 +87,40 @@ typedef struct depthwise {
 
 /* Some outputs of one row, and the input rows under them, which are NULL for padding. */
 typedef struct stretch {
-    const char **rows, **taps;
+    const char **rows;
+    size_t *taps; /* From the first output's base to each tap. */
     size_t first, end, row_start;
     char *lanes;
 } stretch;
 
-static void convolve(const depthwise *d, const stretch *s, size_t first, size_t end)
+static void convolve(const depthwise *d, const stretch *s, const char *base, size_t first,
+                     size_t end)
 {
-    lnx_patch patch = {.row = s->row_start + first, .rows = end - first, .channels = d->g.channels};
-    d->job->kernels->depthwise(&d->epilogue, patch, s->taps, d->h->taps,
-                               4 * d->g.stride[2] * d->g.channels, (const char *)(d->h + 1));
+    const size_t lanes = d->job->kernels->lanes, channels = d->g.channels,
+                 widest = d->products->vectors * lanes;
+    const size_t lane_bytes = d->is_float ? sizeof(float) : d->products->depth;
+    const char *pixels[LONGEST_STRETCH];
+    for (size_t i = 0; i < end - first; i++)
+        pixels[i] = base + i * 4 * d->g.stride[2] * channels;
+    alignas(LNX_CACHE_LINE) int32_t sums[LNX_MAX_TILE_ROWS * LNX_MAX_PANEL];
+    lnx_tiling tiling = lnx_tile_rows(d->products, end - first);
+    lnx_tile tile = {
+        .offsets = s->taps, .runs = d->h->taps, .sums = sums, .finisher = d->finishers};
+    for (size_t channel = 0; channel < channels; channel += widest, tile.finisher++) {
+        size_t vectors = channels - channel < widest ? lnx_divide_up(channels - channel, lanes)
+                                                     : d->products->vectors;
+        tile.weights = (const char *)(d->h + 1) + channel * d->h->taps * lane_bytes;
+        tile.start = tile.finisher->start;
+        tile.shift = 4 * channel;
+        tile.rows = pixels;
+        tile.row = s->row_start + first;
+        for (size_t t = 0; t < tiling.count; t++) {
+            size_t height = lnx_tile_height(tiling, t);
+            d->products->tiles[height - 1][vectors - 1](&tile);
+            tile.rows += height;
+            tile.row += height;
+        }
+    }
 }
 
 /* Outputs whose windows lie within the row go together, and the others one by one. */
@@ -100,12 +133,13 @@ static void convolve_floats(const depthwise *d, const stretch *s)
         bool is_inside = left < g->in[2] && left + reach < g->in[2];
         end = is_inside ? lnx_min(s->end, out + 1 + (g->in[2] - 1 - left - reach) / g->stride[2])
                         : out + 1;
-        const char **tap = s->taps;
+        size_t *tap = s->taps;
         for (size_t row = 0; row < d->window_rows; row++)
             for (size_t t = 0, x = left; t < g->kernel[2]; t++, x += g->dilation[2])
-                *tap++ =
-                    s->rows[row] && x < g->in[2] ? s->rows[row] + 4 * x * g->channels : d->padding;
-        convolve(d, s, out, end);
+                *tap++ = s->rows[row] && x < g->in[2]
+                             ? (uintptr_t)s->rows[row] + 4 * x * g->channels - (uintptr_t)d->padding
+                             : 0;
+        convolve(d, s, d->padding, out, end);
     }
 }
 
@@ -136,12 +170,12 @@ static void convolve_bytes(const depthwise *d, const stretch *s)
     interleave(d, s, 0, SIZE_MAX, inside);
     interleave(d, s, inside, start + inside - before, after - inside);
     interleave(d, s, after, SIZE_MAX, span - after);
-    const char **tap = s->taps;
+    size_t *tap = s->taps;
     for (size_t piece = 0; piece < d->h->pieces; piece++)
         for (size_t bundle = 0; bundle < d->h->bundles; bundle++)
             for (size_t t = 0; t < g->kernel[2]; t++)
-                *tap++ = s->lanes + 4 * (bundle * d->span + t * g->dilation[2]) * g->channels;
-    convolve(d, s, s->first, s->end);
+                *tap++ = 4 * (bundle * d->span + t * g->dilation[2]) * g->channels;
+    convolve(d, s, s->lanes, s->first, s->end);
 }
 
 static void list_window_rows(const depthwise *d, size_t out_row, const char **rows)
@@ -166,7 +200,7 @@ static void run_rows(const void *work, size_t first, size_t end, size_t worker)
     const depthwise *d = work;
     char *scratch = d->workers + worker * d->each;
     stretch s = {.rows = (const char **)scratch,
-                 .taps = (const char **)(scratch + d->taps_at),
+                 .taps = (size_t *)(scratch + d->taps_at),
                  .lanes = scratch + d->lanes_at};
     for (size_t i = first; i < end; i++) {
         size_t row = i / d->stretches, part = i % d->stretches;
@@ -175,39 +209,56 @@ static void run_rows(const void *work, size_t first, size_t end, size_t worker)
         s.row_start = row * d->g.out[2];
         s.first = part * d->length;
         s.end = lnx_min(s.first + d->length, d->g.out[2]);
-        if (d->epilogue.finish == LNX_FLOAT_TO_FLOAT)
+        if (d->is_float)
             convolve_floats(d, &s);
         else
             convolve_bytes(d, &s);
     }
 }
 
+static void prepare_panels(const depthwise *d, lnx_epilogue *epilogue)
+{
+    size_t channels = d->g.channels, widest = d->products->vectors * d->job->kernels->lanes;
+    epilogue->stride = channels;
+    if (!d->is_float)
+        epilogue->weight_sums = (lnx_per_channel){(const char *)d->h + d->h->sums_at, true};
+    for (size_t channel = 0; channel < channels; channel += widest)
+        d->job->kernels->prepare(&d->finishers[channel / widest], epilogue, channel,
+                                 lnx_min(widest, channels - channel));
+}
+
 static lnx_status run_depthwise(const lnx_job *job)
 {
+    const lnx_kernels *k = job->kernels;
+    lnx_epilogue epilogue = lnx_call_epilogue(&job->call);
     depthwise d = {.job = job,
                    .h = job->packed,
                    .g = lnx_call_geometry(&job->call),
-                   .epilogue = lnx_call_epilogue(&job->call)};
+                   .is_float = epilogue.finish == LNX_FLOAT_TO_FLOAT};
     const lnx_geometry *g = &d.g;
-    bool is_float = d.epilogue.finish == LNX_FLOAT_TO_FLOAT;
     size_t pixel_bytes = 4 * g->channels;
-    d.epilogue.stride = g->channels;
-    d.epilogue.weight_sums = (lnx_per_channel){(const char *)job->packed + d.h->sums_at, true};
+    d.products = d.is_float ? k->depthwise_floats : k->depthwise_bytes;
     d.window_rows = g->kernel[0] * g->kernel[1];
-    d.length =
-        STRETCH_BYTES / (pixel_bytes * g->stride[2]) / LNX_DEPTHWISE_PIXELS * LNX_DEPTHWISE_PIXELS;
-    d.length = lnx_min(lnx_max(d.length, (size_t)2 * LNX_DEPTHWISE_PIXELS), g->out[2]);
+    size_t fitting = (size_t)lnx_clamp((int64_t)(STRETCH_BYTES / (pixel_bytes * g->stride[2])), 15,
+                                       LONGEST_STRETCH);
+    d.length = lnx_divide_up(g->out[2], lnx_divide_up(g->out[2], fitting));
     d.stretches = lnx_divide_up(g->out[2], d.length);
     d.span =
-        (d.length - 1) * g->stride[2] + (is_float ? 0 : (g->kernel[2] - 1) * g->dilation[2]) + 1;
+        (d.length - 1) * g->stride[2] + (d.is_float ? 0 : (g->kernel[2] - 1) * g->dilation[2]) + 1;
 
     size_t span_bytes = lnx_times(d.span, pixel_bytes),
-           padding_bytes = is_float ? span_bytes : span_bytes / 4;
+           padding_bytes = d.is_float ? span_bytes : span_bytes / 4, shared = 0;
+    lnx_buffer_part(&shared, lnx_divide_up(g->channels, d.products->vectors * k->lanes) *
+                                 sizeof(lnx_finisher));
+    size_t padding_at = lnx_buffer_part(&shared, padding_bytes);
     lnx_buffer_part(&d.each, d.window_rows * sizeof(char *));
-    d.taps_at = lnx_buffer_part(&d.each, d.h->taps * sizeof(char *));
-    d.lanes_at = lnx_buffer_part(&d.each, is_float ? 0 : lnx_times(d.h->bundles, span_bytes));
-    LNX_TRY(lnx_reserve_scratch(job, padding_bytes, &d.each, &d.workers));
-    d.padding = memset(job->call.scratch->data, d.epilogue.x_zero, padding_bytes);
+    d.taps_at = lnx_buffer_part(&d.each, d.h->taps * sizeof(size_t));
+    d.lanes_at = lnx_buffer_part(&d.each, d.is_float ? 0 : lnx_times(d.h->bundles, span_bytes));
+    lnx_buffer_part(&d.each, 4 * k->lanes); /* The last vector is read whole. */
+    LNX_TRY(lnx_reserve_scratch(job, shared, &d.each, &d.workers));
+    d.finishers = (lnx_finisher *)job->call.scratch->data;
+    d.padding = memset(job->call.scratch->data + padding_at, epilogue.x_zero, padding_bytes);
+    prepare_panels(&d, &epilogue);
     lnx_for_ranges(job, g->batch * g->out[0] * g->out[1] * d.stretches,
                    d.length * g->channels * (d.h->taps + 8) / 8, run_rows, &d);
     return LNX_OK;

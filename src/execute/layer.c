@@ -5,15 +5,14 @@
 
 #include "execute/stage.h"
 
-static lnx_per_channel per_channel(const lnx_tensor *operand, const void *absent)
+static lnx_per_channel per_channel(const lnx_tensor *operand)
 {
     return operand ? (lnx_per_channel){operand->data, !lnx_is_single(operand)}
-                   : (lnx_per_channel){absent, false};
+                   : (lnx_per_channel){0};
 }
 
 lnx_epilogue lnx_call_epilogue(const lnx_call *call)
 {
-    static const float one = 1;
     const lnx_attrs *attrs = call->attrs;
     const lnx_tensor *y = call->out[0], *x_zero = call->in[LNX_LAYER_X_ZERO];
     const lnx_tensor *residual = call->in[LNX_LAYER_RESIDUAL];
@@ -22,9 +21,9 @@ lnx_epilogue lnx_call_epilogue(const lnx_call *call)
                                                 : LNX_INT_TO_FLOAT;
     bool clamps = finish == LNX_INT_TO_BYTE || attrs->flags & LNX_APPLIES_CLAMP;
     return (lnx_epilogue){.finish = lnx_is_integer_layer(call->op) ? finish : LNX_FLOAT_TO_FLOAT,
-                          .sum_bias = per_channel(call->in[LNX_LAYER_SUM_BIAS], NULL),
-                          .scale = per_channel(call->in[LNX_LAYER_SCALE], &one),
-                          .bias = per_channel(call->in[LNX_LAYER_BIAS], NULL),
+                          .sum_bias = per_channel(call->in[LNX_LAYER_SUM_BIAS]),
+                          .scale = per_channel(call->in[LNX_LAYER_SCALE]),
+                          .bias = per_channel(call->in[LNX_LAYER_BIAS]),
                           .x_zero = x_zero ? *(const uint8_t *)x_zero->data : 0,
                           .zero = attrs->zero,
                           .low = clamps ? attrs->low : -INFINITY,

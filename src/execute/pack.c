@@ -4,8 +4,6 @@
 #include "base/buffer.h"
 #include "execute/panels.h"
 
-enum { MOST_COLUMNS = LNX_MAX_TILE_VECTORS * LNX_MAX_LANES };
-
 lnx_panels lnx_lay_out_panels(const lnx_kernels *kernels, lnx_weight_traits traits, size_t columns,
                               size_t runs, size_t run_length)
 {
@@ -109,7 +107,7 @@ void lnx_pack_panel(const lnx_panels *p, const lnx_weights *w, size_t panel, cha
         pack_floats(p, w, w->data + 4 * first * w->column_stride, columns, width, to);
         return;
     }
-    uint32_t sums[MOST_COLUMNS] = {0};
+    uint32_t sums[LNX_MAX_PANEL] = {0};
     pack_bytes(p, w, (const uint8_t *)w->data + first * w->column_stride, columns, width,
                (int8_t *)to, sums);
     for (size_t column = 0; p->zeros_at && column < columns; column++) {

@@ -76,3 +76,19 @@ static inline size_t lnx_panel_start(const lnx_panels *panels, size_t panel)
 {
     return panels->vectors * panel / panels->count;
 }
+
+/* Rows divided evenly into tiles, of which the first few are a row taller. */
+typedef struct lnx_tiling {
+    size_t count, height, taller;
+} lnx_tiling;
+
+static inline lnx_tiling lnx_tile_rows(const lnx_products *products, size_t rows)
+{
+    size_t count = lnx_divide_up(rows, products->rows);
+    return (lnx_tiling){count, rows / count, rows % count};
+}
+
+static inline size_t lnx_tile_height(lnx_tiling tiling, size_t tile)
+{
+    return tiling.height + (tile < tiling.taller);
+}

@@ -70,3 +70,23 @@ INLINE void store_bytes(uint8_t *at, ints x, size_t count)
     for (uint64_t packed = (uint64_t)_mm_cvtsi128_si64(narrow); count--; packed >>= 8)
         *at++ = (uint8_t)packed;
 }
+
+#define HAS_STORE_NARROW
+
+INLINE void store_narrow(uint8_t *at, const floats *x, size_t vectors, size_t count,
+                         lnx_byte_range range)
+{
+    __m256i shorts = _mm256_packs_epi32((__m256i)nearest(x[0]), (__m256i)nearest(x[vectors - 1]));
+    shorts = _mm256_adds_epi16(shorts, _mm256_set1_epi32((int)range.zero));
+    __m128i all =
+        _mm_packus_epi16(_mm256_castsi256_si128(shorts), _mm256_extracti128_si256(shorts, 1));
+    all = _mm_max_epu8(_mm_shuffle_epi32(all, 0xD8), _mm_set1_epi32((int)range.low));
+    all = _mm_min_epu8(all, _mm_set1_epi32((int)range.high));
+    if (count == vectors * LANES) {
+        memcpy(at, &all, vectors * LANES);
+        return;
+    }
+    __m128i kept = all; /* A call to memcpy would make the tile spill its registers. */
+    for (size_t i = 0; i < count; i++)
+        at[i] = ((volatile uint8_t *)&kept)[i];
+}

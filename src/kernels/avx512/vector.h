@@ -68,3 +68,49 @@ INLINE ints dot(ints sums, ints inputs, ints weights)
 {
     return (ints)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)inputs, (__m512i)weights);
 }
+
+#define HAS_STORE_NARROW
+#define HAS_ZIP
+
+/* Packing and unpacking work within 128-bit quarters. This puts their 32-bit lanes in order. */
+INLINE __m512i across_quarters(__m512i x)
+{
+    return _mm512_permutexvar_epi32(
+        (__m512i)(ints){0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15}, x);
+}
+
+INLINE __m512i narrow_pair(floats a, floats b, uint32_t zero)
+{
+    return _mm512_adds_epi16(_mm512_packs_epi32((__m512i)nearest(a), (__m512i)nearest(b)),
+                             _mm512_set1_epi32((int)zero));
+}
+
+INLINE void store_narrow(uint8_t *at, const floats *x, size_t vectors, size_t count,
+                         lnx_byte_range range)
+{
+    __m512i first = narrow_pair(x[0], x[vectors > 1], range.zero);
+    __m512i second = vectors > 2 ? narrow_pair(x[2], x[vectors - 1], range.zero) : first;
+    __m512i all = across_quarters(_mm512_packus_epi16(first, second));
+    __mmask64 mask = ~(uint64_t)0 >> (64 - count);
+    if (vectors > 2) {
+        all = _mm512_max_epu8(all, _mm512_set1_epi32((int)range.low));
+        _mm512_mask_storeu_epi8(at, mask, _mm512_min_epu8(all, _mm512_set1_epi32((int)range.high)));
+    } else {
+        __m256i half =
+            _mm256_max_epu8(_mm512_castsi512_si256(all), _mm256_set1_epi32((int)range.low));
+        _mm256_mask_storeu_epi8(at, (__mmask32)mask,
+                                _mm256_min_epu8(half, _mm256_set1_epi32((int)range.high)));
+    }
+}
+
+INLINE void zip(ints lanes[4], const bytes rows[BYTE_DEPTH])
+{
+    __m512i a = across_quarters((__m512i)rows[0]), b = across_quarters((__m512i)rows[1]);
+    __m512i c = across_quarters((__m512i)rows[2]), d = across_quarters((__m512i)rows[3]);
+    __m512i low[] = {_mm512_unpacklo_epi8(a, b), _mm512_unpackhi_epi8(a, b)};
+    __m512i high[] = {_mm512_unpacklo_epi8(c, d), _mm512_unpackhi_epi8(c, d)};
+    for (size_t i = 0; i < 2; i++) {
+        lanes[2 * i] = (ints)_mm512_unpacklo_epi16(low[i], high[i]);
+        lanes[2 * i + 1] = (ints)_mm512_unpackhi_epi16(low[i], high[i]);
+    }
+}

@@ -31,10 +31,9 @@ INLINE floats root(floats x)
     return (floats){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])};
 }
 
-/* Adding 1.5 * 2^23 rounds a number of up to 22 bits, and leaves it in the low bits. */
 INLINE ints nearest(floats x)
 {
-    return (ints)((words)(x + 0x1.8p23F) - 0x4B400000);
+    return (ints)((words)(x + ROUNDER) - 0x4B400000);
 }
 
 INLINE ints load_bytes(const uint8_t *at, size_t count)

@@ -81,10 +81,9 @@ static void flip_sign_row(uint8_t *y, const uint8_t *x, size_t count)
 static void qadd_row(uint8_t *y, const uint8_t *a, const uint8_t *b, size_t count,
                      const lnx_qadd *add)
 {
-    adder lanes = make_adder(add);
+    const lnx_qadd kept = *add; /* The stores could alias the original. */
     for (size_t i = 0; i < count; i += LANES)
         store_bytes(
-            y + i,
-            add_quantized(&lanes, load_bytes(a + i, count - i), load_bytes(b + i, count - i)),
+            y + i, add_quantized(&kept, load_bytes(a + i, count - i), load_bytes(b + i, count - i)),
             count - i);
 }

@@ -1,4 +1,4 @@
-/* The epilogue of a layer, a vector of channels at a time. */
+/* The epilogue of a layer, for one row of a tile at a time. */
 #pragma once
 
 #include "kernels/templates/math.h"
@@ -7,34 +7,32 @@
 #define INPUT_OFFSET 0
 #endif
 
-typedef struct adder {
-    floats a_scale, b_scale, low, high;
-    ints a_zero, b_zero, zero;
-} adder;
-
-INLINE adder make_adder(const lnx_qadd *add)
+INLINE lnx_byte_range make_range(float low, float high, int32_t zero)
 {
-    return (adder){splat(add->a_scale), splat(add->b_scale),    splat(add->low),
-                   splat(add->high),    splat_int(add->a_zero), splat_int(add->b_zero),
-                   splat_int(add->zero)};
+    return (lnx_byte_range){(uint32_t)zero * 0x10001U, (uint32_t)((int32_t)low + zero) * 0x1010101U,
+                            (uint32_t)((int32_t)high + zero) * 0x1010101U};
 }
 
-INLINE ints add_quantized(const adder *add, ints a, ints b)
+#ifndef HAS_STORE_NARROW
+INLINE void store_narrow(uint8_t *at, const floats *x, size_t vectors, size_t count,
+                         lnx_byte_range range)
+{
+    int32_t zero = (uint8_t)range.zero;
+    floats low = splat((float)((uint8_t)range.low - zero)),
+           high = splat((float)((uint8_t)range.high - zero));
+    UNROLL
+    for (size_t v = 0; v < vectors; v++)
+        store_bytes(at + v * LANES, round_between(x[v], low, high, splat_int(zero)),
+                    lanes_left(v, vectors, count));
+}
+#endif
+
+INLINE ints add_quantized(const lnx_qadd *add, ints a, ints b)
 {
     floats sum =
         to_floats(a - add->a_zero) * add->a_scale + to_floats(b - add->b_zero) * add->b_scale;
-    return round_between(sum, add->low, add->high, add->zero);
+    return round_between(sum, splat(add->low), splat(add->high), splat_int(add->zero));
 }
-
-/* A local copy of the epilogue, which stays in registers although the stores may alias anything. */
-typedef struct finisher {
-    floats scale, bias, low, high;
-    ints offset, zero;
-    adder add;
-    char *result;
-    const char *residual;
-    bool applies_gelu;
-} finisher;
 
 INLINE ints load_channels(lnx_per_channel numbers, size_t channel, size_t count)
 {
@@ -43,84 +41,161 @@ INLINE ints load_channels(lnx_per_channel numbers, size_t channel, size_t count)
     return numbers.data ? load_splat(numbers.data) : (ints){0};
 }
 
-INLINE finisher make_finisher(const lnx_epilogue *e)
+static void prepare(lnx_finisher *f, const lnx_epilogue *e, size_t channel, size_t channels)
 {
-    return (finisher){.low = splat(e->low),
-                      .high = splat(e->high),
-                      .zero = splat_int(e->zero),
-                      .add = make_adder(&e->add),
-                      .result = e->result,
-                      .residual = e->residual,
-                      .applies_gelu = e->applies_gelu};
+    ints is_large = {0}; /* Whether a result could leave the range of int32, or be NaN. */
+    for (size_t c = 0; c < channels; c += LANES) {
+        size_t at = channel + c, count = channels - c;
+        floats scale = e->scale.data ? (floats)load_channels(e->scale, at, count) : splat(1);
+        floats bias = (floats)load_channels(e->bias, at, count);
+        words start =
+            (words)load_channels(e->sum_bias, at, count) -
+            (words)load_channels(e->weight_sums, at, count) * (uint32_t)(e->x_zero - INPUT_OFFSET);
+        store_ints(f->start + c, (ints)start, LANES);
+        store_ints(f->w_zero + c, load_channels(e->w_zero, at, count), LANES);
+        store(f->scale + c, scale, LANES);
+        store(f->bias + c, bias, LANES);
+        is_large |= ~((magnitude(scale) <= 0.5F) & (magnitude(bias) <= 0x1p29F));
+    }
+    bool is_byte = e->finish == LNX_INT_TO_BYTE;
+    size_t size = is_byte ? 1 : 4;
+    f->result = (char *)e->result + channel * size;
+    f->residual = e->residual ? (const char *)e->residual + channel * size : NULL;
+    f->row_bytes = e->stride * size;
+    f->channels = channels;
+    f->finish = e->finish;
+    f->has_scale = e->scale.data;
+    f->has_bias = e->bias.data;
+    f->has_low = e->low > -INFINITY;
+    f->has_high = e->high < INFINITY;
+    f->applies_gelu = e->applies_gelu;
+    f->low = e->low;
+    f->high = e->high;
+    f->zero = e->zero;
+    f->add = e->add;
+    f->is_direct = !e->w_zero.data && !e->applies_gelu && e->finish != LNX_INT_TO_INT;
+    if (is_byte && e->residual) {
+        f->is_direct &= fabsf(e->add.a_scale) + fabsf(e->add.b_scale) <= 0x1p20F;
+        f->unround = ROUNDER - (float)(e->zero - e->add.a_zero);
+        f->range = make_range(e->add.low, e->add.high, e->add.zero);
+    } else if (is_byte) {
+        f->is_direct &= sum_lanes(to_floats(is_large)) == 0;
+        f->range = make_range(e->low, e->high, e->zero);
+    }
 }
 
-INLINE void select_channels(finisher *f, const lnx_epilogue *e, lnx_finish kind, size_t channel,
-                            size_t count)
+/* The rows of a tile that are finished in registers. y holds the sums as floats. */
+
+INLINE void scale_row(const lnx_finisher *restrict f, floats *y, size_t vectors)
 {
-    f->scale = (floats)load_channels(e->scale, channel, count);
-    f->bias = (floats)load_channels(e->bias, channel, count);
-    if (kind != LNX_FLOAT_TO_FLOAT)
-        f->offset = (ints)((words)load_channels(e->sum_bias, channel, count) -
-                           (words)load_channels(e->weight_sums, channel, count) *
-                               (uint32_t)(e->x_zero - INPUT_OFFSET));
+    UNROLL
+    for (size_t v = 0; v < vectors; v++)
+        y[v] *= load(f->scale + v * LANES, LANES);
+    if (!f->has_bias)
+        return;
+    UNROLL
+    for (size_t v = 0; v < vectors; v++)
+        y[v] += load(f->bias + v * LANES, LANES);
 }
 
-/* Stores count results from the element at on. */
-INLINE void finish_lanes(const finisher *f, lnx_finish kind, ints sums, size_t at, size_t count)
+INLINE void finish_bytes(const lnx_finisher *restrict f, floats *y, size_t vectors, size_t at)
 {
-    if (kind != LNX_FLOAT_TO_FLOAT)
-        sums = (ints)((words)sums + (words)f->offset);
-    if (kind == LNX_INT_TO_INT) {
-        store_ints((int32_t *)f->result + at, sums, count);
+    if (f->residual) {
+        UNROLL
+        for (size_t v = 0; v < vectors; v++) {
+            floats a = least(most(y[v], splat(f->low)), splat(f->high)) + ROUNDER - f->unround;
+            ints b = load_bytes((const uint8_t *)f->residual + at + v * LANES,
+                                lanes_left(v, vectors, f->channels));
+            y[v] = a * f->add.a_scale + to_floats(b - f->add.b_zero) * f->add.b_scale;
+        }
+    }
+    store_narrow((uint8_t *)f->result + at, y, vectors, f->channels, f->range);
+}
+
+INLINE void add_residual(const lnx_finisher *restrict f, floats *y, size_t vectors, size_t at)
+{
+    if (!f->residual)
+        return;
+    UNROLL
+    for (size_t v = 0; v < vectors; v++)
+        y[v] += load((const float *)(f->residual + at) + v * LANES,
+                     lanes_left(v, vectors, f->channels));
+}
+
+INLINE void store_floats(const lnx_finisher *restrict f, floats *y, size_t vectors, size_t at)
+{
+    if (f->has_low) {
+        UNROLL
+        for (size_t v = 0; v < vectors; v++)
+            y[v] = most(splat(f->low), y[v]);
+    }
+    if (f->has_high) {
+        UNROLL
+        for (size_t v = 0; v < vectors; v++)
+            y[v] = least(splat(f->high), y[v]);
+    }
+    UNROLL
+    for (size_t v = 0; v < vectors; v++)
+        store((float *)(f->result + at) + v * LANES, y[v], lanes_left(v, vectors, f->channels));
+}
+
+INLINE void scale_float_row(const lnx_finisher *restrict f, floats *y, size_t vectors)
+{
+    if (f->has_scale) {
+        scale_row(f, y, vectors);
         return;
     }
-    floats y = (kind == LNX_FLOAT_TO_FLOAT ? (floats)sums : to_floats(sums)) * f->scale + f->bias;
-    if (kind == LNX_INT_TO_BYTE) {
-        ints q = round_between(y, f->low, f->high, f->zero);
-        if (f->residual)
-            q = add_quantized(&f->add, q, load_bytes((const uint8_t *)f->residual + at, count));
-        store_bytes((uint8_t *)f->result + at, q, count);
-        return;
-    }
-    if (f->residual)
-        y += load((const float *)f->residual + at, count);
-    if (f->applies_gelu)
-        y = gelu_lanes(y);
-    store((float *)f->result + at, least(f->high, most(f->low, y)), count);
+    UNROLL
+    for (size_t v = 0; v < vectors; v++)
+        y[v] += load(f->bias + v * LANES, LANES);
 }
 
-INLINE void finish_patch(const lnx_epilogue *e, lnx_finish kind, lnx_patch patch,
-                         const int32_t *sums, size_t sums_stride, const int32_t *row_sums)
+/* Any epilogue, for one vector of channels in each of a tile's rows. The rows go side by side,
+ * since GELU is a long chain. A lower tile repeats its last row. */
+static void finish_column(const lnx_tile *tile, size_t rows, size_t width, size_t channel)
 {
-    finisher f = make_finisher(e);
-    const size_t stride = e->stride;
-    for (size_t c = 0; c < patch.channels; c += LANES) {
-        size_t count = patch.channels - c, at = patch.row * stride + patch.channel + c;
-        select_channels(&f, e, kind, patch.channel + c, count);
-        if (count >= LANES && !row_sums) {
-            for (size_t row = 0; row < patch.rows; row++, at += stride)
-                finish_lanes(&f, kind, load_ints(sums + row * sums_stride + c, LANES), at, LANES);
+    const lnx_finisher *restrict f = tile->finisher;
+    size_t count = f->channels - channel, size = f->finish == LNX_INT_TO_BYTE ? 1 : 4;
+    size_t first = tile->row * f->row_bytes + channel * size;
+    floats y[LNX_MAX_TILE_ROWS];
+    UNROLL
+    for (size_t r = 0; r < LNX_MAX_TILE_ROWS; r++) {
+        size_t row = lnx_min(r, rows - 1), at = first + row * f->row_bytes;
+        words sums = (words)load_ints((const int32_t *)tile->sums + row * width + channel, LANES);
+        if (tile->row_sums)
+            sums -= (words)load_ints(f->w_zero + channel, LANES) *
+                    (uint32_t)tile->row_sums[row * LANES];
+        y[r] = (floats)sums;
+        if (f->finish == LNX_INT_TO_INT)
             continue;
-        }
-        words w_zero = (words)load_channels(e->w_zero, patch.channel + c, count);
-        for (size_t row = 0; row < patch.rows; row++, at += stride) {
-            words sum = (words)load_ints(sums + row * sums_stride + c, LANES);
-            if (row_sums)
-                sum -= w_zero * (uint32_t)row_sums[row * LANES];
-            finish_lanes(&f, kind, (ints)sum, at, count);
+        y[r] = f->finish == LNX_FLOAT_TO_FLOAT ? y[r] : to_floats((ints)sums);
+        y[r] = y[r] * load(f->scale + channel, LANES) + load(f->bias + channel, LANES);
+        if (f->residual && f->finish != LNX_INT_TO_BYTE)
+            y[r] += load((const float *)(f->residual + at), count);
+    }
+    if (f->applies_gelu)
+        gelu_vectors(y, LNX_MAX_TILE_ROWS);
+    UNROLL
+    for (size_t r = 0; r < LNX_MAX_TILE_ROWS; r++) {
+        size_t at = first + r * f->row_bytes;
+        if (r >= rows)
+            break;
+        if (f->finish == LNX_INT_TO_BYTE) {
+            ints q = round_between(y[r], splat(f->low), splat(f->high), splat_int(f->zero));
+            if (f->residual)
+                q = add_quantized(&f->add, q, load_bytes((const uint8_t *)f->residual + at, count));
+            store_bytes((uint8_t *)f->result + at, q, count);
+        } else {
+            bool clamps = (f->has_low || f->has_high) && f->finish != LNX_INT_TO_INT;
+            store((float *)(f->result + at),
+                  clamps ? least(splat(f->high), most(splat(f->low), y[r])) : y[r], count);
         }
     }
 }
 
-static void finish(const lnx_epilogue *e, lnx_patch patch, const void *sums, size_t sums_stride,
-                   const int32_t *row_sums)
+static __attribute__((noinline)) void finish_stored(const lnx_tile *tile, size_t rows,
+                                                    size_t vectors)
 {
-    if (e->finish == LNX_FLOAT_TO_FLOAT)
-        finish_patch(e, LNX_FLOAT_TO_FLOAT, patch, sums, sums_stride, NULL);
-    else if (e->finish == LNX_INT_TO_INT)
-        finish_patch(e, LNX_INT_TO_INT, patch, sums, sums_stride, row_sums);
-    else if (e->finish == LNX_INT_TO_FLOAT)
-        finish_patch(e, LNX_INT_TO_FLOAT, patch, sums, sums_stride, row_sums);
-    else
-        finish_patch(e, LNX_INT_TO_BYTE, patch, sums, sums_stride, row_sums);
+    for (size_t v = 0; v < vectors; v++)
+        finish_column(tile, rows, vectors * LANES, v * LANES);
 }

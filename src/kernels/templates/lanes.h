@@ -38,6 +38,12 @@ INLINE void store(float *at, floats x, size_t count)
     store_ints(at, (ints)x, count);
 }
 
+/* The count for vector v of several, of which only the last may be partial. */
+INLINE size_t lanes_left(size_t v, size_t vectors, size_t count)
+{
+    return v + 1 < vectors ? LANES : count - v * LANES;
+}
+
 INLINE ints load_splat(const void *at)
 {
     int32_t x;

@@ -60,7 +60,7 @@ INLINE floats exp_lanes(floats x)
 /* 2^x for x from -126 to 0, with a relative error of 1e-7. */
 INLINE floats exp2_lanes(floats x)
 {
-    floats shifted = x + 0x1.8p23F, r = x - (shifted - 0x1.8p23F);
+    floats shifted = x + ROUNDER, r = x - (shifted - ROUNDER);
     floats factor =
         POLYNOMIAL(r, 0.00132647459F, 0.00967152044F, 0.0555073395F, 0.240222424F, 0.693147004F, 1);
     return (floats)((words)factor + ((words)shifted << 23));
@@ -87,6 +87,13 @@ INLINE floats gelu_lanes(floats x)
                                         0.00758342305F, -0.0528561473F, -0.459089577F, -1.15111947F,
                                         -0.999999702F));
     return fused(-t, tail, most(splat(0), x));
+}
+
+INLINE void gelu_vectors(floats *x, size_t count)
+{
+    UNROLL
+    for (size_t i = 0; i < count; i++)
+        x[i] = gelu_lanes(x[i]);
 }
 
 INLINE floats tanh_lanes(floats x)

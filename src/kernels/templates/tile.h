@@ -1,7 +1,8 @@
-/* The tiles of a matrix product, in every size, for floats and for bytes. */
+/* The tiles of matrix products and depthwise convolutions, in every size, for floats and for bytes.
+ */
 #pragma once
 
-#include "kernels/templates/lanes.h"
+#include "kernels/templates/epilogue.h"
 
 typedef enum step_kind { FLOAT_STEP, BYTE_STEP, SMALL_STEP } step_kind;
 
@@ -21,111 +22,183 @@ INLINE ints step_weights(const char *at, step_kind kind)
     return load_ints(at, LANES);
 }
 
-INLINE ints step(ints sums, ints inputs, ints weights, step_kind kind)
+/* A tile uses one of the two. gcc spills a sum that is cast from step to step. */
+typedef struct total_lanes {
+    floats real;
+    ints whole;
+} total_lanes;
+
+typedef total_lanes tile_sums[LNX_MAX_TILE_ROWS][TILE_VECTORS];
+
+INLINE void step(total_lanes *sum, ints inputs, ints weights, step_kind kind)
 {
-#ifdef HAS_SMALL_DOT
-    if (kind == SMALL_STEP)
-        return small_dot(sums, inputs, weights);
-#endif
     if (kind == FLOAT_STEP)
-        return (ints)fused((floats)inputs, (floats)weights, (floats)sums);
-    return dot(sums, inputs, weights);
+        sum->real = fused((floats)inputs, (floats)weights, sum->real);
+#ifdef HAS_SMALL_DOT
+    else if (kind == SMALL_STEP)
+        sum->whole = small_dot(sum->whole, inputs, weights);
+#endif
+    else
+        sum->whole = dot(sum->whole, inputs, weights);
 }
 
-INLINE void multiply(const lnx_tile *tile, size_t rows, size_t vectors, step_kind kind)
+/* The constants that a tile is compiled for. */
+typedef struct tile_form {
+    size_t rows, vectors;
+    step_kind kind;
+} tile_form;
+
+#define EACH_SUM(form, r, v)                                                   \
+    UNROLL                                                                     \
+    for (size_t r = 0; r < (form).rows; r++) /* NOLINT(*-macro-parentheses) */ \
+        UNROLL                                                                 \
+    for (size_t v = 0; v < (form).vectors; v++) /* NOLINT(*-macro-parentheses) */
+
+INLINE void start_sums(const lnx_tile *tile, tile_form form, tile_sums sums)
 {
-    ints sums[LNX_MAX_TILE_ROWS][TILE_VECTORS], *kept = tile->sums;
-    const char *inputs[LNX_MAX_TILE_ROWS];
-    UNROLL
-    for (size_t r = 0; r < rows; r++) {
-        inputs[r] = tile->rows[r];
-        UNROLL
-        for (size_t v = 0; v < vectors; v++)
-            sums[r][v] = tile->accumulates ? kept[r * vectors + v] : (ints){0};
+    const char *from = tile->start ? tile->start : tile->sums;
+    size_t row_bytes = tile->start ? 0 : form.vectors * sizeof(ints);
+    EACH_SUM (form, r, v) {
+        if (form.kind == FLOAT_STEP)
+            sums[r][v].real = ((const floats *)(from + r * row_bytes))[v];
+        else
+            sums[r][v].whole = ((const ints *)(from + r * row_bytes))[v];
     }
-    const char *weights = tile->weights, *prefetch = tile->prefetch;
-    const size_t prefetch_step = tile->prefetch_step;
+}
+
+INLINE void end_sums(const lnx_tile *tile, tile_form form, tile_sums sums)
+{
+    const lnx_finisher *restrict f = tile->finisher;
+    if (!f || !f->is_direct) {
+        void *kept = tile->sums;
+        EACH_SUM (form, r, v) {
+            if (form.kind == FLOAT_STEP)
+                ((floats *)kept)[r * form.vectors + v] = sums[r][v].real;
+            else
+                ((ints *)kept)[r * form.vectors + v] = sums[r][v].whole;
+        }
+        if (f)
+            finish_stored(tile, form.rows, form.vectors);
+        return;
+    }
+    size_t at = tile->row * f->row_bytes;
+    UNROLL
+    for (size_t r = 0; r < form.rows; r++) {
+        floats y[TILE_VECTORS];
+        UNROLL
+        for (size_t v = 0; v < form.vectors; v++)
+            y[v] = form.kind == FLOAT_STEP ? sums[r][v].real : to_floats(sums[r][v].whole);
+        if (form.kind == FLOAT_STEP)
+            scale_float_row(f, y, form.vectors);
+        else
+            scale_row(f, y, form.vectors);
+        if (form.kind != FLOAT_STEP && f->finish == LNX_INT_TO_BYTE) {
+            finish_bytes(f, y, form.vectors, at);
+        } else {
+            add_residual(f, y, form.vectors, at);
+            store_floats(f, y, form.vectors, at);
+        }
+        at += f->row_bytes;
+    }
+}
+
+INLINE void load_step(ints *w, const char **weights, tile_form form)
+{
+    UNROLL
+    for (size_t v = 0; v < form.vectors; v++)
+        w[v] = step_weights(*weights + v * weights_size(form.kind), form.kind);
+    *weights += form.vectors * weights_size(form.kind);
+}
+
+INLINE void matrix_tile(const lnx_tile *tile, tile_form form)
+{
+    tile_sums sums;
+    start_sums(tile, form, sums);
+    const char *weights = tile->weights, *prefetch = tile->prefetch, *const *rows = tile->rows;
     size_t run = 0;
     do {
-        size_t at = tile->offsets[run], end = at + 4 * tile->steps;
+        size_t at = tile->offsets[run] + tile->shift, end = at + 4 * tile->steps;
         do {
             ints w[TILE_VECTORS];
-            UNROLL
-            for (size_t v = 0; v < vectors; v++)
-                w[v] = step_weights(weights + v * weights_size(kind), kind);
+            load_step(w, &weights, form);
             __builtin_prefetch(prefetch, 0, 2);
-            UNROLL
-            for (size_t r = 0; r < rows; r++) {
-                ints x = load_splat(inputs[r] + at);
-                UNROLL
-                for (size_t v = 0; v < vectors; v++)
-                    sums[r][v] = step(sums[r][v], x, w[v], kind);
-            }
-            weights += vectors * weights_size(kind);
-            prefetch += prefetch_step;
+            EACH_SUM (form, r, v)
+                step(&sums[r][v], load_splat(rows[r] + at), w[v], form.kind);
+            prefetch += tile->prefetch_step;
             at += 4;
         } while (at != end);
     } while (++run < tile->runs);
-    UNROLL
-    for (size_t r = 0; r < rows; r++) {
-        UNROLL
-        for (size_t v = 0; v < vectors; v++)
-            kept[r * vectors + v] = sums[r][v];
-    }
+    end_sums(tile, form, sums);
+}
+
+/* Integer inputs are staged, with room to read a whole vector. Floats are read where they lie. */
+INLINE void depthwise_tile(const lnx_tile *tile, tile_form form)
+{
+    tile_sums sums;
+    start_sums(tile, form, sums);
+    const char *weights = tile->weights, *const *rows = tile->rows;
+    size_t run = 0,
+           channels = form.kind == FLOAT_STEP ? tile->finisher->channels : form.vectors * LANES;
+    bool is_whole = channels == form.vectors * LANES;
+    do {
+        size_t at = tile->offsets[run] + tile->shift;
+        ints w[TILE_VECTORS];
+        load_step(w, &weights, form);
+        if (is_whole) {
+            EACH_SUM (form, r, v)
+                step(&sums[r][v], load_ints(rows[r] + at + v * sizeof(ints), LANES), w[v],
+                     form.kind);
+        } else {
+            EACH_SUM (form, r, v) {
+                const char *x = rows[r] + at + v * sizeof(ints);
+                step(&sums[r][v],
+                     v + 1 < form.vectors ? load_ints(x, LANES) : load_part(x, channels % LANES),
+                     w[v], form.kind);
+            }
+        }
+    } while (++run < tile->runs);
+    end_sums(tile, form, sums);
 }
 
 #if TILE_VECTORS == 4
-#define EACH_WIDTH(X, kind, rows) \
-    X(kind, rows, 1)              \
-    X(kind, rows, 2)              \
-    X(kind, rows, 3)              \
-    X(kind, rows, 4)
+#define EACH_WIDTH(X, ...) \
+    X(__VA_ARGS__, 1)      \
+    X(__VA_ARGS__, 2)      \
+    X(__VA_ARGS__, 3)      \
+    X(__VA_ARGS__, 4)
 #else
-#define EACH_WIDTH(X, kind, rows) \
-    X(kind, rows, 1)              \
-    X(kind, rows, 2)
+#define EACH_WIDTH(X, ...) \
+    X(__VA_ARGS__, 1)      \
+    X(__VA_ARGS__, 2)
 #endif
-#define EACH_LOW_TILE(X, kind) \
-    EACH_WIDTH(X, kind, 1)     \
-    EACH_WIDTH(X, kind, 2)     \
-    EACH_WIDTH(X, kind, 3)     \
-    EACH_WIDTH(X, kind, 4)     \
-    EACH_WIDTH(X, kind, 5)
-#define EACH_TILE(X, kind) \
-    EACH_LOW_TILE(X, kind) \
-    EACH_WIDTH(X, kind, 6)
+#define UP_TO_5(X, ...)           \
+    EACH_WIDTH(X, __VA_ARGS__, 1) \
+    EACH_WIDTH(X, __VA_ARGS__, 2) \
+    EACH_WIDTH(X, __VA_ARGS__, 3) \
+    EACH_WIDTH(X, __VA_ARGS__, 4) \
+    EACH_WIDTH(X, __VA_ARGS__, 5)
+#define UP_TO_6(X, ...)     \
+    UP_TO_5(X, __VA_ARGS__) \
+    EACH_WIDTH(X, __VA_ARGS__, 6)
 
-#define DEFINE_TILE(kind, rows, vectors)                               \
-    static void tile_##kind##_##rows##x##vectors(const lnx_tile *tile) \
-    {                                                                  \
-        multiply(tile, rows, vectors, kind##_STEP);                    \
+#define DEFINE_TILE(shape, kind, rows, vectors)                           \
+    static void shape##_##kind##_##rows##x##vectors(const lnx_tile *tile) \
+    {                                                                     \
+        shape##_tile(tile, (tile_form){rows, vectors, kind##_STEP});      \
     }
-#define LIST_TILE(kind, rows, vectors) [(rows)-1][(vectors)-1] = tile_##kind##_##rows##x##vectors,
+#define LIST_TILE(shape, kind, rows, vectors) \
+    [(rows)-1][(vectors)-1] = shape##_##kind##_##rows##x##vectors,
 
-EACH_TILE(DEFINE_TILE, FLOAT)
-EACH_TILE(DEFINE_TILE, BYTE)
-static const lnx_products float_products = {1, 6, TILE_VECTORS, {EACH_TILE(LIST_TILE, FLOAT)}};
-static const lnx_products byte_products = {
-    BYTE_DEPTH, 6, TILE_VECTORS, {EACH_TILE(LIST_TILE, BYTE)}};
+#define DEFINE_PRODUCTS(name, shape, kind, depth, rows)                       \
+    UP_TO_##rows(DEFINE_TILE, shape, kind) static const lnx_products name = { \
+        depth, rows, TILE_VECTORS, {UP_TO_##rows(LIST_TILE, shape, kind)}}
 
+DEFINE_PRODUCTS(float_products, matrix, FLOAT, 1, 6);
+DEFINE_PRODUCTS(byte_products, matrix, BYTE, BYTE_DEPTH, 6);
+DEFINE_PRODUCTS(depthwise_floats, depthwise, FLOAT, 1, 5);
+DEFINE_PRODUCTS(depthwise_bytes, depthwise, BYTE, BYTE_DEPTH, 5);
 #ifdef HAS_SMALL_DOT /* It needs one more register, and so has one row less. */
-EACH_LOW_TILE(DEFINE_TILE, SMALL)
-static const lnx_products small_products = {4, 5, TILE_VECTORS, {EACH_LOW_TILE(LIST_TILE, SMALL)}};
+DEFINE_PRODUCTS(small_products, matrix, SMALL, 4, 5);
 #else
 #define small_products byte_products
 #endif
-
-static void widen(void *y, const uint8_t *x, size_t count)
-{
-    typedef uint8_t narrow __attribute__((vector_size(2 * LANES)));
-    typedef uint16_t wide __attribute__((vector_size(4 * LANES)));
-    uint16_t *to = y;
-    for (; count >= sizeof(narrow);
-         count -= sizeof(narrow), x += sizeof(narrow), to += sizeof(narrow)) {
-        narrow from;
-        memcpy(&from, x, sizeof from);
-        store_ints(to, (ints) __builtin_convertvector(from, wide), LANES);
-    }
-    while (count--)
-        *to++ = *x++;
-}

@@ -10,7 +10,8 @@
  *     load_weights(at)              if BYTE_DEPTH is 2: int8 weights, widened as dot takes them
  *
  * It may also define INPUT_OFFSET, which dot subtracts from each input, and HAS_SMALL_DOT with
- * small_dot, a faster step of depth 4 for weights within LNX_SMALL_WEIGHT. */
+ * small_dot, a faster step of depth 4 for weights within LNX_SMALL_WEIGHT. HAS_STORE_NARROW and
+ * HAS_ZIP say that it has its own, faster form of those functions. */
 #pragma once
 
 #include <math.h>
@@ -20,6 +21,9 @@
 
 #define INLINE static inline __attribute__((always_inline, unused))
 #define UNROLL _Pragma("GCC unroll 16")
+
+/* Adding it rounds a number of up to 22 bits to a whole one, which it leaves in the low bits. */
+#define ROUNDER 0x1.8p23F
 
 /* With __m512i for sums, gcc 12 spills them around every vpdpbusd, at a cost of nearly 4x. */
 typedef int32_t ints __attribute__((vector_size(4 * LANES)));

@@ -1,0 +1,53 @@
+/* Products of a vector with rows that are not packed. */
+#pragma once
+
+#include "kernels/templates/lanes.h"
+
+enum { ROWS_AT_ONCE = 4 };
+
+INLINE void dot_some_rows(float *y, const float *x, const float *rows, size_t stride, size_t count,
+                          size_t length)
+{
+    floats sums[ROWS_AT_ONCE] = {{0}};
+    for (size_t i = 0; i < length; i += LANES) {
+        floats v = load(x + i, length - i);
+        for (size_t r = 0; r < count; r++)
+            sums[r] = fused(v, load(rows + r * stride + i, length - i), sums[r]);
+    }
+    for (size_t r = 0; r < count; r++)
+        y[r] = sum_lanes(sums[r]);
+}
+
+static void dot_rows(float *y, const float *x, const float *rows, size_t stride, size_t count,
+                     size_t length)
+{
+    size_t r = 0;
+    for (; r + ROWS_AT_ONCE <= count; r += ROWS_AT_ONCE)
+        dot_some_rows(y + r, x, rows + r * stride, stride, ROWS_AT_ONCE, length);
+    for (; r < count; r++)
+        dot_some_rows(y + r, x, rows + r * stride, stride, 1, length);
+}
+
+INLINE void mix_columns(float *y, const float *x, const float *rows, size_t stride, size_t count,
+                        size_t vectors, size_t length)
+{
+    floats sums[4] = {{0}};
+    for (size_t r = 0; r < count; r++)
+        for (size_t v = 0; v < vectors; v++)
+            sums[v] =
+                fused(splat(x[r]),
+                      load(rows + r * stride + v * LANES, lanes_left(v, vectors, length)), sums[v]);
+    for (size_t v = 0; v < vectors; v++)
+        store(y + v * LANES, sums[v], lanes_left(v, vectors, length));
+}
+
+static void mix_rows(float *y, const float *x, const float *rows, size_t stride, size_t count,
+                     size_t length)
+{
+    const size_t wide = (size_t)4 * LANES;
+    size_t i = 0;
+    for (; i + wide <= length; i += wide)
+        mix_columns(y + i, x, rows + i, stride, count, 4, wide);
+    for (; i < length; i += LANES)
+        mix_columns(y + i, x, rows + i, stride, count, 1, length - i);
+}

@@ -1,0 +1,39 @@
+/* attention, for one query and for many, with every kind of stretching. */
+#include "trial.h"
+
+static int64_t or_one(int64_t size)
+{
+    return one_in(6) ? 1 : size;
+}
+
+static lnx_tensor keys_or_values(const trial *t, int64_t batch, int64_t heads, int64_t keys,
+                                 int64_t depth)
+{
+    bool heads_first = t->attrs.flags & LNX_HEADS_FIRST_KV;
+    keys = or_one(keys);
+    return RANDOM(LNX_FLOAT32, -1, 1, or_one(batch), heads_first ? heads : keys,
+                  heads_first ? keys : heads, depth);
+}
+
+int main(void)
+{
+    for (int i = 0; i < 200; i++) {
+        int64_t batch = random_int(1, 2), kv_heads = random_int(1, 3),
+                heads = kv_heads * random_int(1, 3);
+        int64_t queries = one_in(3) ? 1 : awkward_size(i < 190 ? 20 : 150),
+                keys = awkward_size(i < 190 ? 80 : 400), depth = awkward_size(40);
+        trial t = {&lnx_op_attention,
+                   {.scale = 0.4F, .flags = one_in(2) ? LNX_HEADS_FIRST_KV : 0},
+                   .executor = "vector",
+                   .absolute = 3e-6};
+        t.in[LNX_ATTENTION_Q] =
+            RANDOM(LNX_FLOAT32, -1, 1, or_one(batch), or_one(queries), heads, depth);
+        t.in[LNX_ATTENTION_K] = keys_or_values(&t, batch, kv_heads, keys, depth);
+        t.in[LNX_ATTENTION_V] = keys_or_values(&t, batch, kv_heads, keys, awkward_size(80));
+        if (!one_in(3))
+            t.in[LNX_ATTENTION_MASK] = RANDOM(LNX_FLOAT32, -9, 0, or_one(batch), ONE_OF(1, heads),
+                                              ONE_OF(1, queries), or_one(keys));
+        run_trial(&t);
+    }
+    return 0;
+}
