@@ -9,10 +9,9 @@ typedef struct copying {
 } copying;
 
 /* Whether each row gathers one element from each of the same lines as the next row does. */
-static bool is_float_transposition(const lnx_walk *walk, lnx_dtype dtype)
+static bool is_transposition(const lnx_walk *walk)
 {
-    return lnx_dtype_bits(dtype) == 32 && walk->rank && walk->step[1] > 1 && walk->length >= 4 &&
-           walk->strides[1][walk->rank - 1] == 1;
+    return walk->rank && walk->step[1] > 1 && walk->strides[1][walk->rank - 1] == 1;
 }
 
 static void copy_rows(const void *work, size_t first, size_t end, size_t worker)
@@ -21,7 +20,9 @@ static void copy_rows(const void *work, size_t first, size_t end, size_t worker)
     const copying *c = work;
     const lnx_tensor *x = c->job->call.in[0], *y = c->job->call.out[0];
     lnx_walk walk = c->walk;
-    if (!is_float_transposition(&walk, x->dtype)) {
+    size_t size = lnx_dtype_bytes(x->dtype, 1), length = (size_t)walk.length;
+    bool weaves = length <= LNX_MOST_WOVEN;
+    if (!is_transposition(&walk) || !(size == 4 || (size == 1 && weaves))) {
         lnx_walk_seek(&walk, (int64_t)first, (int64_t)(end - first));
         lnx_walk_copy(&walk, y, x);
         return;
@@ -30,9 +31,13 @@ static void copy_rows(const void *work, size_t first, size_t end, size_t worker)
         walk = c->walk;
         lnx_walk_seek(&walk, (int64_t)row, 1);
         rows = lnx_min(end - row, (size_t)(walk.dims[walk.rank - 1] - walk.index[walk.rank - 1]));
-        c->job->kernels->transpose((char *)y->data + 4 * walk.at[0], 4 * (size_t)walk.length,
-                                   (const char *)x->data + 4 * walk.at[1], 4 * (size_t)walk.step[1],
-                                   (size_t)walk.length, rows);
+        char *to = (char *)y->data + (size_t)walk.at[0] * size;
+        const char *from = (const char *)x->data + (size_t)walk.at[1] * size;
+        if (weaves)
+            c->job->kernels->weave(to, from, (size_t)walk.step[1] * size, length, rows, size);
+        else
+            c->job->kernels->transpose(to, length * size, from, (size_t)walk.step[1] * size, length,
+                                       rows);
     }
 }
 

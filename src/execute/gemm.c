@@ -76,6 +76,7 @@ typedef struct gemm {
     size_t parts;                                           /* That the panels are divided into. */
     const char *matrices;
     const size_t *offsets;
+    lnx_finisher *finishers;
     char *workers;
     size_t each;
 } gemm;
@@ -151,7 +152,8 @@ static void run_block(const void *job, size_t task, size_t worker)
                        .first_panel = lnx_share(m->panels.count, m->parts, part),
                        .end_panel = lnx_share(m->panels.count, m->parts, part + 1),
                        .first_row = first_row,
-                       .scratch = state + 1};
+                       .scratch = state + 1,
+                       .finishers = m->finishers};
     lnx_multiply_block(&m->panels, &block, &epilogue);
 }
 
@@ -245,6 +247,9 @@ static lnx_status run_gemm(const lnx_job *job)
     lnx_buffer_part(&shared, m.panels.runs * sizeof(size_t));
     size_t matrices_at =
         lnx_buffer_part(&shared, job->packed ? 0 : lnx_times(matrices.count, m.panels.bytes));
+    bool shares_finishers = matrices.count == 1 && m.g.batch * lnx_volume(m.blocks) > 2;
+    size_t finishers_at =
+        lnx_buffer_part(&shared, shares_finishers ? m.panels.count * sizeof(lnx_finisher) : 0);
     size_t staged_bytes = lnx_lay_out_stage(&m.stage, m.block);
     m.each = sizeof(worker_state) + LNX_BLOCK_SCRATCH + (m.is_staged ? staged_bytes : 0);
     LNX_TRY(lnx_reserve_scratch(job, shared, &m.each, &m.workers));
@@ -259,6 +264,9 @@ static lnx_status run_gemm(const lnx_job *job)
         lnx_for_ranges(job, matrices.count * m.panels.count, m.panels.bytes / m.panels.count / 2,
                        pack_panels,
                        &(packing){&matrices, &m.panels, call->scratch->data + matrices_at});
+    m.finishers = shares_finishers ? (lnx_finisher *)(call->scratch->data + finishers_at) : NULL;
+    for (size_t panel = 0; m.finishers && panel < m.panels.count; panel++)
+        lnx_prepare_panel(&m.panels, m.matrices, panel, &m.epilogue, &m.finishers[panel]);
     lnx_threads_run(is_shared ? job->threads : NULL, run_block, &m,
                     m.g.batch * lnx_volume(m.blocks) * m.groups * m.parts);
     return LNX_OK;

@@ -62,32 +62,40 @@ static void multiply_panel(const pass *p, const char *weights, const void *start
     }
 }
 
+void lnx_prepare_panel(const lnx_panels *panels, const char *matrix, size_t panel,
+                       lnx_epilogue *epilogue, lnx_finisher *finisher)
+{
+    size_t channel = lnx_panel_start(panels, panel) * panels->kernels->lanes;
+    size_t end = lnx_panel_start(panels, panel + 1) * panels->kernels->lanes;
+    if (!panels->is_float)
+        epilogue->weight_sums = (lnx_per_channel){matrix + panels->sums_at, true};
+    if (panels->zeros_at)
+        epilogue->w_zero = (lnx_per_channel){matrix + panels->zeros_at, true};
+    panels->kernels->prepare(finisher, epilogue, channel, lnx_min(end, panels->columns) - channel);
+}
+
 void lnx_multiply_block(const lnx_panels *panels, const lnx_block *block, lnx_epilogue *epilogue)
 {
     static const alignas(LNX_CACHE_LINE) int32_t zeros[LNX_MAX_LANES];
-    const size_t lanes = panels->kernels->lanes;
     pass p = {.panels = panels,
               .block = block,
               .vectors = 1,
               .tiling = lnx_tile_rows(panels->products, block->row_count),
               .sums = block->scratch};
-    if (!panels->is_float)
-        epilogue->weight_sums = (lnx_per_channel){block->matrix + panels->sums_at, true};
     if (panels->ones_at) {
-        epilogue->w_zero = (lnx_per_channel){block->matrix + panels->zeros_at, true};
         multiply_panel(&p, block->matrix + panels->ones_at, zeros);
         p.row_sums = p.sums;
         p.sums += (size_t)LNX_MAX_BLOCK_ROWS * LNX_MAX_LANES;
     }
-    lnx_finisher finisher;
-    p.finisher = &finisher;
+    lnx_finisher own;
     for (size_t panel = block->first_panel; panel < block->end_panel; panel++) {
-        size_t vector = lnx_panel_start(panels, panel), channel = vector * lanes;
+        size_t vector = lnx_panel_start(panels, panel);
         p.vectors = lnx_panel_start(panels, panel + 1) - vector;
-        panels->kernels->prepare(&finisher, epilogue, channel,
-                                 lnx_min(p.vectors * lanes, panels->columns - channel));
+        p.finisher = block->finishers ? &block->finishers[panel] : &own;
+        if (!block->finishers)
+            lnx_prepare_panel(panels, block->matrix, panel, epilogue, &own);
         multiply_panel(&p,
                        block->matrix + vector * panels->runs * panels->steps * panels->step_bytes,
-                       finisher.start);
+                       p.finisher->start);
     }
 }

@@ -61,8 +61,9 @@ typedef struct lnx_block {
     const size_t *offsets; /* Of each run in a row. Integer runs are read in whole steps. */
     size_t row_count;      /* Up to LNX_MAX_BLOCK_ROWS. */
     size_t first_panel, end_panel;
-    size_t first_row; /* In the result, whose channels are the matrix's columns. */
-    void *scratch;    /* LNX_BLOCK_SCRATCH bytes, aligned to a cache line. */
+    size_t first_row;              /* In the result, whose channels are the matrix's columns. */
+    void *scratch;                 /* LNX_BLOCK_SCRATCH bytes, aligned to a cache line. */
+    const lnx_finisher *finishers; /* One for each panel if they are prepared, or NULL. */
 } lnx_block;
 
 #define LNX_BLOCK_SCRATCH \
@@ -70,6 +71,10 @@ typedef struct lnx_block {
 
 /* The matrix supplies the epilogue's weight_sums and w_zero. */
 void lnx_multiply_block(const lnx_panels *panels, const lnx_block *block, lnx_epilogue *epilogue);
+
+/* For an epilogue that many blocks share. */
+void lnx_prepare_panel(const lnx_panels *panels, const char *matrix, size_t panel,
+                       lnx_epilogue *epilogue, lnx_finisher *finisher);
 
 /* The first vector of a panel. */
 static inline size_t lnx_panel_start(const lnx_panels *panels, size_t panel)

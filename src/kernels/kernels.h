@@ -20,6 +20,8 @@ typedef void lnx_combine_fn(void *y, const char *const *rows, size_t row_count, 
 typedef void lnx_matrix_vector_fn(float *y, const float *x, const float *rows, size_t stride,
                                   size_t count, size_t length);
 
+enum { LNX_MOST_WOVEN = 4 };
+
 typedef struct lnx_kernels {
     const char *name;
     size_t lanes; /* The 32-bit lanes of a vector. */
@@ -63,6 +65,9 @@ typedef struct lnx_kernels {
      */
     void (*transpose)(char *y, size_t y_stride, const char *x, size_t x_stride, size_t rows,
                       size_t columns);
+    /* The same into dense rows, for 2 to LNX_MOST_WOVEN rows of elements whose size is 1 or 4. */
+    void (*weave)(char *y, const char *x, size_t x_stride, size_t rows, size_t columns,
+                  size_t size);
 } lnx_kernels;
 
 /* The kernels that this CPU can run, from the plainest up, and then NULL. */

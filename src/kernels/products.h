@@ -60,7 +60,7 @@ typedef struct lnx_finisher {
     const char *residual;
     size_t row_bytes, channels;
     lnx_finish finish;
-    bool is_direct; /* The tile can finish its sums in its registers. */
+    bool is_direct; /* It is one of the usual epilogues, which have faster code. */
     bool has_scale, has_bias, has_low, has_high, applies_gelu;
     float low, high, unround;
     int32_t zero;

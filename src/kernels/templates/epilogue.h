@@ -7,6 +7,9 @@
 #define INPUT_OFFSET 0
 #endif
 
+/* With only 16 registers, an epilogue within the tile makes gcc spill in the inner loop. */
+#define FINISHES_IN_REGISTERS (TILE_VECTORS > 2)
+
 INLINE lnx_byte_range make_range(float low, float high, int32_t zero)
 {
     return (lnx_byte_range){(uint32_t)zero * 0x10001U, (uint32_t)((int32_t)low + zero) * 0x1010101U,
@@ -84,70 +87,79 @@ static void prepare(lnx_finisher *f, const lnx_epilogue *e, size_t channel, size
     }
 }
 
-/* The rows of a tile that are finished in registers. y holds the sums as floats. */
+/* A tile's rows and vectors, as constants that its code is compiled for. */
+typedef struct tile_size {
+    size_t rows, vectors;
+} tile_size;
 
-INLINE void scale_row(const lnx_finisher *restrict f, floats *y, size_t vectors)
-{
-    UNROLL
-    for (size_t v = 0; v < vectors; v++)
-        y[v] *= load(f->scale + v * LANES, LANES);
-    if (!f->has_bias)
-        return;
-    UNROLL
-    for (size_t v = 0; v < vectors; v++)
-        y[v] += load(f->bias + v * LANES, LANES);
-}
+#define EACH_SUM(size, r, v)                                                   \
+    UNROLL                                                                     \
+    for (size_t r = 0; r < (size).rows; r++) /* NOLINT(*-macro-parentheses) */ \
+        UNROLL                                                                 \
+    for (size_t v = 0; v < (size).vectors; v++) /* NOLINT(*-macro-parentheses) */
 
-INLINE void finish_bytes(const lnx_finisher *restrict f, floats *y, size_t vectors, size_t at)
+typedef floats tile_floats[LNX_MAX_TILE_ROWS][TILE_VECTORS];
+
+/* The direct epilogues, for sums that have been made floats. They read every residual before they
+ * store, since a load waits long for a partial store beside it. */
+
+INLINE void finish_bytes(const lnx_finisher *f, tile_size size, tile_floats y, size_t at)
 {
+    const size_t row_bytes = f->row_bytes, channels = f->channels;
     if (f->residual) {
-        UNROLL
-        for (size_t v = 0; v < vectors; v++) {
-            floats a = least(most(y[v], splat(f->low)), splat(f->high)) + ROUNDER - f->unround;
-            ints b = load_bytes((const uint8_t *)f->residual + at + v * LANES,
-                                lanes_left(v, vectors, f->channels));
-            y[v] = a * f->add.a_scale + to_floats(b - f->add.b_zero) * f->add.b_scale;
+        const uint8_t *residual = (const uint8_t *)f->residual + at;
+        EACH_SUM (size, r, v) {
+            floats a = least(most(y[r][v], splat(f->low)), splat(f->high)) + ROUNDER - f->unround;
+            ints b = load_bytes(residual + r * row_bytes + v * LANES,
+                                lanes_left(v, size.vectors, channels));
+            y[r][v] = a * f->add.a_scale + to_floats(b - f->add.b_zero) * f->add.b_scale;
         }
     }
-    store_narrow((uint8_t *)f->result + at, y, vectors, f->channels, f->range);
-}
-
-INLINE void add_residual(const lnx_finisher *restrict f, floats *y, size_t vectors, size_t at)
-{
-    if (!f->residual)
-        return;
+    const lnx_byte_range range = f->range;
+    uint8_t *result = (uint8_t *)f->result + at;
     UNROLL
-    for (size_t v = 0; v < vectors; v++)
-        y[v] += load((const float *)(f->residual + at) + v * LANES,
-                     lanes_left(v, vectors, f->channels));
+    for (size_t r = 0; r < size.rows; r++)
+        store_narrow(result + r * row_bytes, y[r], size.vectors, channels, range);
 }
 
-INLINE void store_floats(const lnx_finisher *restrict f, floats *y, size_t vectors, size_t at)
+INLINE void finish_floats(const lnx_finisher *f, tile_size size, tile_floats y, size_t at,
+                          size_t channels)
 {
+    const size_t stride = f->row_bytes / sizeof(float);
+    if (f->residual) {
+        const float *residual = (const float *)(f->residual + at);
+        EACH_SUM (size, r, v)
+            y[r][v] +=
+                load(residual + r * stride + v * LANES, lanes_left(v, size.vectors, channels));
+    }
     if (f->has_low) {
-        UNROLL
-        for (size_t v = 0; v < vectors; v++)
-            y[v] = most(splat(f->low), y[v]);
+        EACH_SUM (size, r, v)
+            y[r][v] = most(splat(f->low), y[r][v]);
     }
     if (f->has_high) {
-        UNROLL
-        for (size_t v = 0; v < vectors; v++)
-            y[v] = least(splat(f->high), y[v]);
+        EACH_SUM (size, r, v)
+            y[r][v] = least(splat(f->high), y[r][v]);
     }
-    UNROLL
-    for (size_t v = 0; v < vectors; v++)
-        store((float *)(f->result + at) + v * LANES, y[v], lanes_left(v, vectors, f->channels));
+    float *result = (float *)(f->result + at);
+    EACH_SUM (size, r, v)
+        store(result + r * stride + v * LANES, y[r][v], lanes_left(v, size.vectors, channels));
 }
 
-INLINE void scale_float_row(const lnx_finisher *restrict f, floats *y, size_t vectors)
+INLINE void finish_directly(const lnx_finisher *f, tile_size size, tile_floats y, size_t row,
+                            bool is_float)
 {
-    if (f->has_scale) {
-        scale_row(f, y, vectors);
-        return;
+    if (!is_float || f->has_scale) {
+        EACH_SUM (size, r, v)
+            y[r][v] *= load(f->scale + v * LANES, LANES);
     }
-    UNROLL
-    for (size_t v = 0; v < vectors; v++)
-        y[v] += load(f->bias + v * LANES, LANES);
+    if (f->has_bias) {
+        EACH_SUM (size, r, v)
+            y[r][v] += load(f->bias + v * LANES, LANES);
+    }
+    if (!is_float && f->finish == LNX_INT_TO_BYTE)
+        finish_bytes(f, size, y, row * f->row_bytes);
+    else
+        finish_floats(f, size, y, row * f->row_bytes, f->channels);
 }
 
 /* Any epilogue, for one vector of channels in each of a tile's rows. The rows go side by side,
@@ -193,9 +205,28 @@ static void finish_column(const lnx_tile *tile, size_t rows, size_t width, size_
     }
 }
 
+INLINE void finish_rows(const lnx_tile *tile, size_t rows, size_t vectors)
+{
+    const lnx_finisher *f = tile->finisher;
+    const ints *sums = tile->sums;
+    bool is_float = f->finish == LNX_FLOAT_TO_FLOAT;
+    for (size_t r = 0; r < rows; r++, sums += vectors) {
+        tile_floats y;
+        for (size_t v = 0; v < vectors; v++)
+            y[0][v] = is_float ? (floats)sums[v] : to_floats(sums[v]);
+        finish_directly(f, (tile_size){1, vectors}, y, tile->row + r, is_float);
+    }
+}
+
 static __attribute__((noinline)) void finish_stored(const lnx_tile *tile, size_t rows,
                                                     size_t vectors)
 {
-    for (size_t v = 0; v < vectors; v++)
-        finish_column(tile, rows, vectors * LANES, v * LANES);
+    if (FINISHES_IN_REGISTERS || !tile->finisher->is_direct) {
+        for (size_t v = 0; v < vectors; v++)
+            finish_column(tile, rows, vectors * LANES, v * LANES);
+    } else if (vectors == 1) {
+        finish_rows(tile, rows, 1);
+    } else {
+        finish_rows(tile, rows, 2);
+    }
 }

@@ -18,4 +18,4 @@
     .dequantize = dequantize_row, .flip_sign = flip_sign_row, .qadd = qadd_row,                    \
     .stretch = stretch, .sum = sum_row, .softmax = softmax_row, .norm = norm_row,                  \
     .max_bytes = max_bytes, .max_floats = max_floats, .sum_floats = sum_floats,                    \
-    .dot_rows = dot_rows, .mix_rows = mix_rows, .transpose = transpose
+    .dot_rows = dot_rows, .mix_rows = mix_rows, .transpose = transpose, .weave = weave

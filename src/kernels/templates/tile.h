@@ -48,58 +48,45 @@ typedef struct tile_form {
     step_kind kind;
 } tile_form;
 
-#define EACH_SUM(form, r, v)                                                   \
-    UNROLL                                                                     \
-    for (size_t r = 0; r < (form).rows; r++) /* NOLINT(*-macro-parentheses) */ \
-        UNROLL                                                                 \
-    for (size_t v = 0; v < (form).vectors; v++) /* NOLINT(*-macro-parentheses) */
+INLINE void set_sum(total_lanes *sum, const void *from, step_kind kind)
+{
+    if (kind == FLOAT_STEP)
+        sum->real = *(const floats *)from;
+    else
+        sum->whole = *(const ints *)from;
+}
 
 INLINE void start_sums(const lnx_tile *tile, tile_form form, tile_sums sums)
 {
-    const char *from = tile->start ? tile->start : tile->sums;
-    size_t row_bytes = tile->start ? 0 : form.vectors * sizeof(ints);
-    EACH_SUM (form, r, v) {
-        if (form.kind == FLOAT_STEP)
-            sums[r][v].real = ((const floats *)(from + r * row_bytes))[v];
-        else
-            sums[r][v].whole = ((const ints *)(from + r * row_bytes))[v];
+    if (tile->start) {
+        EACH_SUM (form, r, v)
+            set_sum(&sums[r][v], (const ints *)tile->start + v, form.kind);
+    } else {
+        EACH_SUM (form, r, v)
+            set_sum(&sums[r][v], (const ints *)tile->sums + r * form.vectors + v, form.kind);
     }
 }
 
 INLINE void end_sums(const lnx_tile *tile, tile_form form, tile_sums sums)
 {
-    const lnx_finisher *restrict f = tile->finisher;
-    if (!f || !f->is_direct) {
-        void *kept = tile->sums;
-        EACH_SUM (form, r, v) {
-            if (form.kind == FLOAT_STEP)
-                ((floats *)kept)[r * form.vectors + v] = sums[r][v].real;
-            else
-                ((ints *)kept)[r * form.vectors + v] = sums[r][v].whole;
-        }
-        if (f)
-            finish_stored(tile, form.rows, form.vectors);
+    const lnx_finisher *f = tile->finisher;
+    if (FINISHES_IN_REGISTERS && f && f->is_direct) {
+        tile_floats y;
+        EACH_SUM (form, r, v)
+            y[r][v] = form.kind == FLOAT_STEP ? sums[r][v].real : to_floats(sums[r][v].whole);
+        finish_directly(f, (tile_size){form.rows, form.vectors}, y, tile->row,
+                        form.kind == FLOAT_STEP);
         return;
     }
-    size_t at = tile->row * f->row_bytes;
-    UNROLL
-    for (size_t r = 0; r < form.rows; r++) {
-        floats y[TILE_VECTORS];
-        UNROLL
-        for (size_t v = 0; v < form.vectors; v++)
-            y[v] = form.kind == FLOAT_STEP ? sums[r][v].real : to_floats(sums[r][v].whole);
+    void *kept = tile->sums;
+    EACH_SUM (form, r, v) {
         if (form.kind == FLOAT_STEP)
-            scale_float_row(f, y, form.vectors);
+            ((floats *)kept)[r * form.vectors + v] = sums[r][v].real;
         else
-            scale_row(f, y, form.vectors);
-        if (form.kind != FLOAT_STEP && f->finish == LNX_INT_TO_BYTE) {
-            finish_bytes(f, y, form.vectors, at);
-        } else {
-            add_residual(f, y, form.vectors, at);
-            store_floats(f, y, form.vectors, at);
-        }
-        at += f->row_bytes;
+            ((ints *)kept)[r * form.vectors + v] = sums[r][v].whole;
     }
+    if (f)
+        finish_stored(tile, form.rows, form.vectors);
 }
 
 INLINE void load_step(ints *w, const char **weights, tile_form form)

@@ -1,4 +1,4 @@
-/* Transposes 32-bit elements, in squares of 4 by 4. */
+/* Transpositions. */
 #pragma once
 
 #include "kernels/templates/lanes.h"
@@ -43,4 +43,24 @@ static void transpose(char *y, size_t y_stride, const char *x, size_t x_stride, 
     for (size_t r = whole_rows; r < rows; r++)
         for (size_t c = 0; c < columns; c++)
             memcpy(y + c * y_stride + 4 * r, x + r * x_stride + 4 * c, 4);
+}
+
+/* The compiler vectorizes this for each constant size and number of rows. */
+INLINE void weave_rows(char *restrict y, const char *restrict x, size_t x_stride, size_t rows,
+                       size_t columns, size_t size)
+{
+    for (size_t c = 0; c < columns; c++)
+        for (size_t r = 0; r < rows; r++)
+            memcpy(y + (c * rows + r) * size, x + r * x_stride + c * size, size);
+}
+
+static void weave(char *y, const char *x, size_t x_stride, size_t rows, size_t columns, size_t size)
+{
+    UNROLL
+    for (size_t known = 2; known <= LNX_MOST_WOVEN; known++) {
+        if (rows == known && size == 1)
+            weave_rows(y, x, x_stride, known, columns, 1);
+        else if (rows == known)
+            weave_rows(y, x, x_stride, known, columns, 4);
+    }
 }
