@@ -15,6 +15,7 @@ static const char help[] =
     "\n"
     "Runs a model once. Each FILE is a NumPy .npy file or an ONNX TensorProto. Unnamed files\n"
     "fill the model's other inputs in order. Write ./a=b.npy for a path that looks like a name.\n"
+    "Sequences, optionals and maps are always SequenceProto, OptionalProto and MapProto files.\n"
     "\n"
     "  -o, --output DIR  write output N to DIR/output_N.npy or .pb, and create DIR if need be\n"
     "                    (default: print a summary of each output)\n"
@@ -47,11 +48,13 @@ static bool make_directories(const char *path)
 
 static bool save_outputs(const cli_session *session, const char *directory, const char *extension)
 {
-    lnx_file_format format = strcmp(extension, "pb") == 0 ? LNX_FORMAT_PB : LNX_FORMAT_NPY;
     bool saved = make_directories(directory);
     for (size_t i = 0; saved && i < lnx_model_output_count(session->model); i++) {
+        bool is_pb =
+            strcmp(extension, "pb") == 0 || lnx_port_item(lnx_model_output(session->model, i), 0);
+        lnx_file_format format = is_pb ? LNX_FORMAT_PB : LNX_FORMAT_NPY;
         char *path;
-        if (asprintf(&path, "%s/output_%zu.%s", directory, i, extension) < 0)
+        if (asprintf(&path, "%s/output_%zu.%s", directory, i, is_pb ? "pb" : "npy") < 0)
             return cli_refuse("out of memory");
         lnx_error error;
         const lnx_tensor *output = lnx_context_output(session->context, i);

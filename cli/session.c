@@ -81,7 +81,8 @@ static bool load_input(cli_session *session, size_t index, const char *path)
     if (session->inputs[index].tensor)
         return cli_refuse("input \"%s\" is given twice", input_name(session, index));
     lnx_error error;
-    return cli_check(lnx_tensor_load(path, &session->inputs[index].tensor, &error), &error) &&
+    const lnx_port *port = lnx_model_input(session->model, index);
+    return cli_check(lnx_port_load(port, path, &session->inputs[index].tensor, &error), &error) &&
            cli_session_set_input(session, index, path);
 }
 

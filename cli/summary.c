@@ -7,6 +7,8 @@
 
 #define SHOWN_ELEMENTS 10
 
+static void print_elements(const lnx_tensor *tensor);
+
 static void print_element(const lnx_tensor *tensor, size_t index)
 {
     const void *data = lnx_tensor_data(tensor);
@@ -18,6 +20,13 @@ static void print_element(const lnx_tensor *tensor, size_t index)
         putchar('"');
         break;
     }
+    case LNX_SEQUENCE:
+    case LNX_OPTIONAL:
+    case LNX_MAP:
+        putchar('[');
+        print_elements(((const lnx_tensor *const *)data)[index]);
+        putchar(']');
+        break;
     case LNX_COMPLEX64:
         printf("%g%+gi", ((const float *)data)[2 * index], ((const float *)data)[2 * index + 1]);
         break;
@@ -37,6 +46,16 @@ static void print_element(const lnx_tensor *tensor, size_t index)
     default:
         printf("%g", lnx_tensor_number(tensor, index));
     }
+}
+
+static void print_elements(const lnx_tensor *tensor)
+{
+    size_t count = lnx_tensor_count(tensor);
+    for (size_t i = 0; i < count && i < SHOWN_ELEMENTS; i++) {
+        fputs(i ? " " : "", stdout);
+        print_element(tensor, i);
+    }
+    fputs(count > SHOWN_ELEMENTS ? " ..." : "", stdout);
 }
 
 /* Prints nothing for a tensor without real numbers. */
@@ -69,11 +88,9 @@ void cli_print_summary(const lnx_port *port, const lnx_tensor *tensor)
 {
     size_t count = lnx_tensor_count(tensor);
     cli_print_signature(port, tensor);
-    for (size_t i = 0; i < count && i < SHOWN_ELEMENTS; i++) {
-        fputs(i ? " " : "\n  ", stdout);
-        print_element(tensor, i);
-    }
-    puts(count > SHOWN_ELEMENTS ? " ..." : "");
+    fputs(count ? "\n  " : "", stdout);
+    print_elements(tensor);
+    putchar('\n');
     if (count > SHOWN_ELEMENTS)
         print_statistics(tensor);
 }

@@ -84,7 +84,7 @@ static bool make_up_input(cli_session *session, size_t index, const cli_shape *s
 
 static bool smallest_shape(const lnx_port *port, cli_shape *shape)
 {
-    int rank = lnx_port_rank(port);
+    int rank = lnx_port_item(port, 0) ? -1 : lnx_port_rank(port);
     if (rank < 0 || rank > CLI_MAX_RANK)
         return cli_refuse("input \"%s\" has no usable shape; give a file or --shape",
                           lnx_port_name(port));

@@ -79,7 +79,13 @@ typedef enum lnx_dtype {
     LNX_FLOAT4_E2M1 = 23,
     LNX_FLOAT8_E8M0 = 24,
     LNX_UINT2 = 25,
-    LNX_INT2 = 26
+    LNX_INT2 = 26,
+
+    /* Containers are vectors whose elements are `const lnx_tensor *`, their items. Wrap, read and
+     * save them as any tensor. An item's handle must live as long as its container's data. */
+    LNX_SEQUENCE = 64,
+    LNX_OPTIONAL = 65, /* No item, or one. */
+    LNX_MAP = 66       /* Two items: a vector of keys, and a vector of their values. */
 } lnx_dtype;
 
 /* Bytes with a length, and no terminating NUL. */
@@ -104,12 +110,12 @@ LNX_API lnx_status lnx_tensor_load(const char *path, lnx_tensor **out, lnx_error
 
 typedef enum lnx_file_format { LNX_FORMAT_NPY = 0, LNX_FORMAT_PB = 1 } lnx_file_format;
 
-/* Writes by rename, so a failure leaves an existing file whole. Types that NumPy lacks, and
- * strings, need LNX_FORMAT_PB. */
+/* Writes by rename, so a failure leaves an existing file whole. Types that NumPy lacks, strings
+ * and containers need LNX_FORMAT_PB. */
 LNX_API lnx_status lnx_tensor_save(const lnx_tensor *tensor, const char *path,
                                    lnx_file_format format, lnx_error *error);
 
-/* Only for tensors from lnx_tensor_wrap and lnx_tensor_load. */
+/* Only for tensors from lnx_tensor_wrap, lnx_tensor_load and lnx_port_load. */
 LNX_API void lnx_tensor_destroy(lnx_tensor *tensor);
 
 LNX_API lnx_dtype lnx_tensor_dtype(const lnx_tensor *tensor);
@@ -177,6 +183,12 @@ LNX_API int lnx_port_rank(const lnx_port *port);
 LNX_API int64_t lnx_port_dim(const lnx_port *port, size_t axis);
 /* The name of a size that is not fixed, such as "batch", or NULL. */
 LNX_API const char *lnx_port_dim_name(const lnx_port *port, size_t axis);
+/* Describes a container's items, at index 0, or a map's keys and values, at 0 and 1. Else NULL. */
+LNX_API const lnx_port *lnx_port_item(const lnx_port *port, size_t index);
+
+/* lnx_tensor_load, but for a container it reads a SequenceProto, OptionalProto or MapProto. */
+LNX_API lnx_status lnx_port_load(const lnx_port *port, const char *path, lnx_tensor **out,
+                                 lnx_error *error);
 
 /* The steps of a run, in order. Those of a branch or a loop's body follow the step that runs them.
  * The strings are for people and may change between releases: the kernel, such as "qconv.gemm" or

@@ -1,6 +1,7 @@
 """ONNX's element types in NumPy, and arrays in the form that the extension takes."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeAlias
 
 import ml_dtypes
 import numpy as np
@@ -8,7 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from lonnx._core import Error
 
-_STRING = 8
+_STRING, _SEQUENCE, _OPTIONAL, _MAP = 8, 64, 65, 66
+
+Type: TypeAlias = tuple[int, list["Type"]]
+"""An element type, and the types of a container's items."""
+
+Description: TypeAlias = tuple[int, tuple[int, ...], "NDArray[Any] | tuple[Any, ...]"]
+"""A value's type, shape and elements."""
 
 # By TensorProto.DataType: ONNX's name and NumPy's type.
 _ELEMENT_TYPES: dict[int, tuple[str, type]] = {
@@ -42,9 +49,17 @@ _ELEMENT_TYPES: dict[int, tuple[str, type]] = {
 _CODES = {np.dtype(scalar): code for code, (_, scalar) in _ELEMENT_TYPES.items()}
 
 
-def type_name(code: int) -> str:
-    name = _ELEMENT_TYPES[code][0] if code in _ELEMENT_TYPES else "undefined"
-    return f"tensor({name})"
+def type_name(declared: Type) -> str:
+    code, items = declared
+    if code == _MAP:
+        return f"map({_ELEMENT_TYPES[items[0][0]][0]},{type_name(items[1])})"
+    if items:
+        return f"{'seq' if code == _SEQUENCE else 'optional'}({type_name(items[0])})"
+    return f"tensor({_ELEMENT_TYPES[code][0]})"
+
+
+def is_optional(declared: Type) -> bool:
+    return declared[0] == _OPTIONAL
 
 
 def allocate(code: int, shape: tuple[int, ...]) -> NDArray[Any]:
@@ -59,10 +74,7 @@ def _encode(name: str, element: object) -> bytes:
     raise Error(f"input {name!r} holds a {type(element).__name__}, where a string must be")
 
 
-def describe(
-    name: str, value: ArrayLike
-) -> tuple[int, tuple[int, ...], NDArray[Any] | tuple[bytes, ...]]:
-    """Return an input's type, shape and elements. Copies only what C cannot read in place."""
+def _describe_array(name: str, value: ArrayLike) -> Description:
     array = np.asarray(value)
     if array.dtype.kind in "OSTU":
         return _STRING, array.shape, tuple(_encode(name, element) for element in array.flat)
@@ -72,3 +84,26 @@ def describe(
     if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative):
         array = array.astype(dtype, order="C")
     return _CODES[dtype], array.shape, array
+
+
+def describe(name: str, value: Any, declared: Type) -> Description:  # noqa: ANN401
+    """Return an input as the extension takes it. Copies only what C cannot read in place."""
+    code, types = declared
+    if not types:
+        return _describe_array(name, value)
+    if code == _OPTIONAL:
+        items = [] if value is None else [describe(name, value, types[0])]
+    elif code == _SEQUENCE and isinstance(value, list | tuple):
+        items = [describe(name, item, types[0]) for item in value]
+    elif code == _MAP and isinstance(value, Mapping):
+        try:
+            items = [
+                _describe_array(name, np.array(list(column), _ELEMENT_TYPES[element][1]))
+                for column, (element, _) in zip((value.keys(), value.values()), types, strict=True)
+            ]
+        except (TypeError, ValueError, OverflowError) as error:
+            raise Error(f"input {name!r} must be a {type_name(declared)}: {error}") from None
+    else:
+        wanted = "dict" if code == _MAP else "list"
+        raise Error(f"input {name!r} must be a {wanted}, but is a {type(value).__name__}")
+    return code, (len(items),), tuple(items)

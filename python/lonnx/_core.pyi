@@ -3,10 +3,12 @@ from typing import Any, Self, TypeAlias, final
 
 from numpy.typing import NDArray
 
-# Name, element type and shape.
-_Port: TypeAlias = tuple[str, int, list[int | str | None]]
-# Element type, shape, and a contiguous array or encoded strings.
-_Input: TypeAlias = tuple[int, tuple[int, ...], NDArray[Any] | tuple[bytes, ...]]
+# Element type, and the types of a container's items.
+_Type: TypeAlias = tuple[int, list[_Type]]
+# Name, type and shape.
+_Port: TypeAlias = tuple[str, _Type, list[int | str | None]]
+# Element type, shape, and a contiguous array, encoded strings or items.
+_Input: TypeAlias = tuple[int, tuple[int, ...], NDArray[Any] | tuple[bytes | _Input, ...]]
 
 __version__: str
 
@@ -25,4 +27,4 @@ class Model:
         output_indices: tuple[int, ...],
         allocate: Callable[[int, tuple[int, ...]], NDArray[Any]],
         /,
-    ) -> list[NDArray[Any]]: ...
+    ) -> list[Any]: ...

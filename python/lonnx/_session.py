@@ -5,8 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from numpy.typing import ArrayLike, NDArray
-
 from lonnx import _arrays
 from lonnx._core import Error, Model
 from lonnx._options import GraphOptimizationLevel, SessionOptions
@@ -22,7 +20,7 @@ class NodeArg:
     """A free size is its name, or None if it has none. Empty for a scalar or an unknown rank."""
 
     type: str
-    """Such as "tensor(float)"."""
+    """Such as "tensor(float)" or "seq(map(int64,tensor(float)))"."""
 
 
 class Step(NamedTuple):
@@ -32,8 +30,8 @@ class Step(NamedTuple):
     source: str
 
 
-def _node_args(ports: Iterable[tuple[str, int, list[int | str | None]]]) -> list[NodeArg]:
-    return [NodeArg(name, shape, _arrays.type_name(code)) for name, code, shape in ports]
+def _node_args(ports: Iterable[tuple[str, _arrays.Type, list[int | str | None]]]) -> list[NodeArg]:
+    return [NodeArg(name, shape, _arrays.type_name(kind)) for name, kind, shape in ports]
 
 
 def _require_known(kind: str, names: Iterable[str], known: list[str]) -> None:
@@ -59,21 +57,27 @@ class InferenceSession:
         reference = options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL
         source = path_or_bytes if isinstance(path_or_bytes, bytes) else os.fsdecode(path_or_bytes)
         self._model = Model(source, threads, reference)
-        self._input_names = [port.name for port in self.get_inputs()]
+        self._input_types = {name: declared for name, declared, _ in self._model.inputs()}
+        self._input_names = list(self._input_types)
+        self._required = [n for n, t in self._input_types.items() if not _arrays.is_optional(t)]
         self._output_names = [port.name for port in self.get_outputs()]
 
     def run(
-        self, output_names: Sequence[str] | None, input_feed: Mapping[str, ArrayLike]
-    ) -> list[NDArray[Any]]:
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, object]
+    ) -> list[Any]:
         """Return the named outputs, or all if none is named, as new arrays.
 
         Each input must have the model's element type. Types that NumPy lacks are those of
-        ml_dtypes, and strings come back in arrays of objects.
+        ml_dtypes, and strings come back in arrays of objects. A sequence is a list, a map a dict,
+        and an empty optional None, which an input that is left out is too.
         """
         _require_known("input", input_feed, self._input_names)
-        if missing := [name for name in self._input_names if name not in input_feed]:
+        if missing := [name for name in self._required if name not in input_feed]:
             raise Error(f"missing inputs: {missing}")
-        inputs = tuple(_arrays.describe(name, input_feed[name]) for name in self._input_names)
+        inputs = tuple(
+            _arrays.describe(name, input_feed.get(name), declared)
+            for name, declared in self._input_types.items()
+        )
         if output_names:
             _require_known("output", output_names, self._output_names)
             wanted = tuple(map(self._output_names.index, output_names))

@@ -65,6 +65,26 @@ static bool borrow_numbers(core_input *input, lnx_dtype dtype, PyObject *array)
     return true;
 }
 
+static bool borrow_items(core_input *input, PyObject *descriptions)
+{
+    Py_ssize_t count = PyTuple_Size(descriptions);
+    if (count < 0)
+        return false;
+    const lnx_tensor **tensors = input->converted = PyMem_Calloc(count, sizeof *tensors);
+    input->items = PyMem_Calloc(count, sizeof *input->items);
+    if (!tensors || !input->items) {
+        PyErr_NoMemory();
+        return false;
+    }
+    input->item_count = count;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (!core_input_borrow(&input->items[i], PyTuple_GetItem(descriptions, i)))
+            return false;
+        tensors[i] = input->items[i].tensor;
+    }
+    return true;
+}
+
 bool core_input_borrow(core_input *input, PyObject *description)
 {
     int dtype;
@@ -84,8 +104,9 @@ bool core_input_borrow(core_input *input, PyObject *description)
             return false;
     }
 
-    bool borrowed = dtype == LNX_STRING ? borrow_strings(input, elements)
-                                        : borrow_numbers(input, dtype, elements);
+    bool borrowed = dtype >= LNX_SEQUENCE ? borrow_items(input, elements)
+                    : dtype == LNX_STRING ? borrow_strings(input, elements)
+                                          : borrow_numbers(input, dtype, elements);
     const void *data = input->converted ? input->converted : input->view.buf;
     lnx_error error;
     return borrowed &&
@@ -94,6 +115,9 @@ bool core_input_borrow(core_input *input, PyObject *description)
 
 void core_input_release(core_input *input)
 {
+    for (size_t i = 0; i < input->item_count; i++)
+        core_input_release(&input->items[i]);
+    PyMem_Free(input->items);
     lnx_tensor_destroy(input->tensor);
     PyBuffer_Release(&input->view);
     PyMem_Free(input->converted);
@@ -138,11 +162,77 @@ static PyObject *shape_of(const lnx_tensor *tensor)
     return shape;
 }
 
-PyObject *core_output_copy(const lnx_tensor *tensor, PyObject *allocate)
+static PyObject *copy_array(const lnx_tensor *tensor, PyObject *allocate)
 {
     lnx_dtype dtype = lnx_tensor_dtype(tensor);
     PyObject *array = PyObject_CallFunction(allocate, "iN", (int)dtype, shape_of(tensor));
     if (array && !(dtype == LNX_STRING ? copy_strings(tensor, array) : copy_numbers(tensor, array)))
         Py_CLEAR(array);
     return array;
+}
+
+/* Maps in a row mostly share their keys, which are then made once. */
+typedef struct output_copier {
+    PyObject *allocate;
+    const lnx_tensor *keys;
+    PyObject *key_list;
+} output_copier;
+
+static PyObject *scalar_at(const lnx_tensor *vector, size_t index)
+{
+    const lnx_string *strings = lnx_tensor_data(vector);
+    switch (lnx_tensor_dtype(vector)) {
+    case LNX_STRING:
+        return core_text(strings[index].data, strings[index].size);
+    case LNX_INT64:
+        return PyLong_FromLongLong(((const int64_t *)lnx_tensor_data(vector))[index]);
+    default:
+        return PyFloat_FromDouble(lnx_tensor_number(vector, index));
+    }
+}
+
+static PyObject *copy_map(output_copier *copier, const lnx_tensor *keys, const lnx_tensor *values)
+{
+    if (copier->keys != keys) {
+        PyObject *array = copy_array(keys, copier->allocate);
+        Py_CLEAR(copier->key_list);
+        copier->key_list = array ? PyObject_CallMethod(array, "tolist", NULL) : NULL;
+        copier->keys = keys;
+        Py_XDECREF(array);
+    }
+    PyObject *dict = copier->key_list ? PyDict_New() : NULL;
+    for (size_t i = 0, count = lnx_tensor_count(keys); dict && i < count; i++) {
+        PyObject *value = scalar_at(values, i);
+        if (!value || PyDict_SetItem(dict, PyList_GetItem(copier->key_list, i), value) < 0)
+            Py_CLEAR(dict);
+        Py_XDECREF(value);
+    }
+    return dict;
+}
+
+static PyObject *copy_value(output_copier *copier, const lnx_tensor *tensor)
+{
+    const lnx_tensor *const *items = lnx_tensor_data(tensor);
+    size_t count = lnx_tensor_count(tensor);
+    if (lnx_tensor_dtype(tensor) == LNX_MAP)
+        return copy_map(copier, items[0], items[1]);
+    if (lnx_tensor_dtype(tensor) == LNX_OPTIONAL)
+        return count ? copy_value(copier, items[0]) : Py_NewRef(Py_None);
+    if (lnx_tensor_dtype(tensor) != LNX_SEQUENCE)
+        return copy_array(tensor, copier->allocate);
+    PyObject *list = PyList_New(count);
+    for (size_t i = 0; list && i < count; i++) {
+        PyObject *item = copy_value(copier, items[i]);
+        if (!item || PyList_SetItem(list, i, item) < 0)
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
+PyObject *core_output_copy(const lnx_tensor *tensor, PyObject *allocate)
+{
+    output_copier copier = {.allocate = allocate};
+    PyObject *value = copy_value(&copier, tensor);
+    Py_XDECREF(copier.key_list);
+    return value;
 }

@@ -21,7 +21,9 @@ extern PyType_Spec core_model_spec;
 typedef struct core_input {
     lnx_tensor *tensor;
     Py_buffer view;
-    void *converted; /* Packed elements or lnx_strings, where C's layout is not NumPy's. */
+    void *converted;          /* Packed elements or lnx_strings, where C's layout is not NumPy's. */
+    struct core_input *items; /* Of a container, whose list of them is in converted. */
+    size_t item_count;
 } core_input;
 
 /* Fills a zeroed input from a tuple (element type, shape, elements), which must outlive it.
@@ -29,7 +31,8 @@ typedef struct core_input {
 bool core_input_borrow(core_input *input, PyObject *description);
 void core_input_release(core_input *input);
 
-/* Copies a tensor into the array that allocate(element type, shape) returns. */
+/* Copies a tensor into the array that allocate(element type, shape) returns. A sequence becomes
+ * a list, a map a dict, and an optional its item or None. */
 PyObject *core_output_copy(const lnx_tensor *tensor, PyObject *allocate);
 
 #endif

@@ -103,11 +103,25 @@ static PyObject *describe_dim(const void *port, size_t axis)
     return name ? text(name) : Py_NewRef(Py_None);
 }
 
+static PyObject *describe_type(const lnx_port *port);
+
+static PyObject *describe_item(const void *port, size_t index)
+{
+    return describe_type(lnx_port_item(port, index));
+}
+
+static PyObject *describe_type(const lnx_port *port)
+{
+    size_t items = lnx_port_item(port, 1) ? 2 : lnx_port_item(port, 0) != NULL;
+    return Py_BuildValue("iN", (int)lnx_port_dtype(port), make_list(port, items, describe_item));
+}
+
 static PyObject *describe_port(const lnx_port *port)
 {
-    int rank = lnx_port_rank(port);
-    return Py_BuildValue("NiN", text(lnx_port_name(port)), (int)lnx_port_dtype(port),
-                         make_list(port, rank < 0 ? 0 : rank, describe_dim));
+    const lnx_port *shaped = lnx_port_dtype(port) == LNX_OPTIONAL ? lnx_port_item(port, 0) : port;
+    int rank = lnx_port_item(shaped, 0) ? 0 : lnx_port_rank(shaped);
+    return Py_BuildValue("NNN", text(lnx_port_name(port)), describe_type(port),
+                         make_list(shaped, rank < 0 ? 0 : rank, describe_dim));
 }
 
 static PyObject *describe_input(const void *model, size_t index)

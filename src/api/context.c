@@ -2,6 +2,7 @@
 
 #include "api/handles.h"
 #include "base/clock.h"
+#include "base/container.h"
 
 lnx_status lnx_context_create(const lnx_model *model, lnx_context **out, lnx_error *error)
 {
@@ -27,6 +28,9 @@ void lnx_context_destroy(lnx_context *context)
         return;
     lnx_frame_free(&context->frame);
     lnx_buffer_free(&context->workspace.scratch);
+    lnx_arena_free(&context->workspace.heap);
+    lnx_arena_free(&context->kept[0]);
+    lnx_arena_free(&context->kept[1]);
     lnx_arena_free(&context->arena);
     free(context);
 }
@@ -41,6 +45,27 @@ static bool suits(const lnx_tensor *tensor, const lnx_tensor *wanted)
     return true;
 }
 
+static lnx_status check_input(const lnx_tensor *tensor, const lnx_port *port, lnx_error *error)
+{
+    if (!suits(tensor, &port->type))
+        return lnx_fail(error, LNX_INVALID_INPUT, "must be %s, but is %s", LNX_TYPE(&port->type),
+                        LNX_TYPE(tensor));
+    size_t count = port->items ? lnx_tensor_count(tensor) : 0;
+    const lnx_tensor **items = lnx_items(tensor);
+    bool is_map = tensor->dtype == LNX_MAP;
+    for (size_t i = 0; i < count; i++) {
+        lnx_status status = items[i] ? check_input(items[i], &port->items[is_map ? i : 0], error)
+                                     : lnx_fail(error, LNX_INVALID_ARGUMENT, "is NULL");
+        if (status != LNX_OK)
+            return lnx_fail_within(error, status, "at item %zu", i);
+    }
+    if (tensor->dtype == LNX_OPTIONAL && count > 1)
+        return lnx_fail(error, LNX_INVALID_INPUT, "must have no item or one, but has %zu", count);
+    if (is_map && !lnx_shapes_equal(items[0], items[1]))
+        return lnx_fail(error, LNX_INVALID_INPUT, "must have a value for each key");
+    return LNX_OK;
+}
+
 lnx_status lnx_context_set_input(lnx_context *context, const char *name, const lnx_tensor *tensor,
                                  lnx_error *error)
 {
@@ -53,12 +78,12 @@ lnx_status lnx_context_set_input(lnx_context *context, const char *name, const l
             lnx_error_append(error, "%s \"%.200s\"", i ? "," : "", model->inputs[i].name);
         return LNX_INVALID_INPUT;
     }
-    size_t index = (size_t)(port - model->inputs);
-    const lnx_tensor *wanted = &model->plan.graph->inputs[index]->type;
-    if (!suits(tensor, wanted))
-        return lnx_fail(error, LNX_INVALID_INPUT, "%s: input \"%.200s\" must be %s, but is %s",
-                        model->label, name, LNX_TYPE(wanted), LNX_TYPE(tensor));
-    lnx_frame_set_input(&context->frame, index, tensor);
+    lnx_error cause;
+    lnx_status status = check_input(tensor, port, &cause);
+    if (status != LNX_OK)
+        return lnx_fail(error, status, "%s: input \"%.200s\" %s", model->label, name,
+                        cause.message);
+    lnx_frame_set_input(&context->frame, (size_t)(port - model->inputs), tensor);
     return LNX_OK;
 }
 
@@ -78,6 +103,19 @@ static lnx_status check_inputs_set(const lnx_context *context, lnx_error *error)
     return status;
 }
 
+/* Strings and items may still lie in the run's heap or in the caller's inputs. */
+static lnx_status keep_outputs(lnx_context *context, lnx_error *error)
+{
+    lnx_arena *kept = &context->kept[context->frame.turn];
+    lnx_arena_clear(kept);
+    for (size_t i = 0; i < context->model->output_count; i++) {
+        lnx_tensor *output = &context->frame.outputs[i];
+        if (lnx_is_indirect(output->dtype) && !lnx_copy_deeply(kept, output))
+            return lnx_no_memory(error);
+    }
+    return LNX_OK;
+}
+
 lnx_status lnx_context_run(lnx_context *context, lnx_error *error)
 {
     lnx_status status = check_inputs_set(context, error);
@@ -85,6 +123,9 @@ lnx_status lnx_context_run(lnx_context *context, lnx_error *error)
         context->workspace.clock = lnx_now();
     if (status == LNX_OK)
         status = lnx_frame_run(&context->frame, error);
+    if (status == LNX_OK)
+        status = keep_outputs(context, error);
+    lnx_arena_clear(&context->workspace.heap);
     context->has_outputs = status == LNX_OK;
     return status == LNX_OK ? LNX_OK : lnx_fail_within(error, status, "%s", context->model->label);
 }

@@ -62,6 +62,11 @@ const char *lnx_port_dim_name(const lnx_port *port, size_t axis)
     return has_axis(port, axis) ? port->dim_names[axis] : NULL;
 }
 
+const lnx_port *lnx_port_item(const lnx_port *port, size_t index)
+{
+    return port->items && index <= (port->type.dtype == LNX_MAP) ? &port->items[index] : NULL;
+}
+
 size_t lnx_model_step_count(const lnx_model *model)
 {
     return model->step_count;

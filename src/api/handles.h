@@ -28,6 +28,7 @@ struct lnx_context {
     lnx_workspace workspace;
     lnx_frame frame;
     lnx_record **records; /* In the order of the model's steps. */
+    lnx_arena kept[2];    /* What the outputs point to, by the frame's turn. */
     bool has_outputs;
 };
 

@@ -5,7 +5,21 @@
 #include "base/cores.h"
 #include "compile/compile.h"
 #include "import/import.h"
+#include "ir/form.h"
 #include "kernels/kernels.h"
+
+static bool describe_items(lnx_arena *arena, lnx_port *port, const lnx_form *forms)
+{
+    size_t count = port->type.dtype == LNX_MAP ? 2 : 1;
+    lnx_port *items = lnx_arena_alloc(arena, count, sizeof *items);
+    port->items = items;
+    for (size_t i = 0; items && i < count; i++) {
+        items[i] = (lnx_port){.name = port->name, .type = forms[i].type};
+        if (forms[i].item && !describe_items(arena, &items[i], forms[i].item))
+            return false;
+    }
+    return items;
+}
 
 /* Copies a declaration out of the file, with the type that the graph really has. */
 static bool copy_port(lnx_arena *arena, lnx_port *port, const lnx_port *declared,
@@ -22,7 +36,7 @@ static bool copy_port(lnx_arena *arena, lnx_port *port, const lnx_port *declared
         if (!port->dim_names[axis])
             return false;
     }
-    return port->name;
+    return port->name && (!value->item || describe_items(arena, port, value->item));
 }
 
 static bool copy_ports(lnx_model *model, const lnx_onnx_graph *declared)

@@ -2,24 +2,28 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/container.h"
 #include "base/element.h"
 #include "base/error.h"
+#include "onnx/container_proto.h"
 #include "onnx/npy.h"
-#include "onnx/tensor_proto.h"
 
 typedef struct owned_tensor {
     lnx_tensor tensor;
-    lnx_buffer storage;
+    lnx_buffer storage; /* For a .npy file. */
+    lnx_arena arena;
 } owned_tensor;
 
 lnx_status lnx_tensor_wrap(lnx_dtype dtype, size_t rank, const int64_t *dims, const void *data,
                            lnx_tensor **out, lnx_error *error)
 {
     *out = NULL;
-    if (!lnx_dtype_valid(dtype))
+    if (!lnx_dtype_valid(dtype) && !lnx_is_container(dtype))
         return lnx_fail(error, LNX_INVALID_ARGUMENT, "%d is not an element type", (int)dtype);
     lnx_tensor tensor = {.dtype = dtype, .data = (void *)data};
     LNX_TRY(lnx_tensor_set_shape(&tensor, rank, dims, LNX_INVALID_ARGUMENT, error));
+    if (lnx_is_container(dtype) && (rank != 1 || (dtype == LNX_MAP && dims[0] != 2)))
+        return lnx_fail(error, LNX_INVALID_ARGUMENT, "%s is no container", LNX_TYPE(&tensor));
     if (!data && lnx_tensor_count(&tensor))
         return lnx_fail(error, LNX_INVALID_ARGUMENT, "the data of %s is NULL", LNX_TYPE(&tensor));
     owned_tensor *owned = calloc(1, sizeof *owned);
@@ -30,41 +34,34 @@ lnx_status lnx_tensor_wrap(lnx_dtype dtype, size_t rank, const int64_t *dims, co
     return LNX_OK;
 }
 
-/* Copies the data out of its file. The bytes of strings follow their list. */
-static lnx_status own_data(owned_tensor *owned, const lnx_tensor *read, lnx_error *error)
-{
-    size_t count = read->dtype == LNX_STRING ? lnx_tensor_count(read) : 0;
-    size_t bytes = lnx_tensor_bytes(read), total = bytes;
-    for (size_t i = 0; i < count; i++)
-        total += ((const lnx_string *)read->data)[i].size;
-    LNX_TRY(lnx_buffer_reserve(&owned->storage, total, error));
-    owned->tensor = *read;
-    lnx_string *strings = owned->tensor.data = owned->storage.data;
-    if (bytes)
-        memcpy(owned->storage.data, read->data, bytes);
-    for (size_t i = 0; i < count; bytes += strings[i++].size)
-        strings[i].data = memcpy(owned->storage.data + bytes, strings[i].data, strings[i].size);
-    return LNX_OK;
-}
-
-static lnx_status read_tensor(lnx_onnx_source *source, owned_tensor *owned, lnx_error *error)
+static lnx_status read_tensor(lnx_onnx_source *source, const lnx_port *port, owned_tensor *owned,
+                              lnx_error *error)
 {
     if (lnx_npy_detect(source->bytes))
         return lnx_npy_read(source->bytes, &owned->tensor, &owned->storage, error);
-    lnx_onnx_tensor read = {0};
-    lnx_status status = lnx_onnx_read_tensor(source, source->bytes, &read, error);
+    lnx_status status = lnx_onnx_read_value(source, source->bytes, port, &owned->tensor, error);
+    if (status == LNX_INVALID_MODEL && port->items)
+        return lnx_fail_within(error, LNX_INVALID_INPUT, "not a sound %s",
+                               lnx_dtype_name(port->type.dtype));
     if (status == LNX_INVALID_MODEL)
         return lnx_fail_within(error, LNX_INVALID_INPUT, "not a .npy file or a sound TensorProto");
-    return status == LNX_OK ? own_data(owned, &read.tensor, error) : status;
+    if (status == LNX_OK && !lnx_copy_deeply(&owned->arena, &owned->tensor))
+        return lnx_no_memory(error);
+    return status;
 }
 
 lnx_status lnx_tensor_load(const char *path, lnx_tensor **out, lnx_error *error)
+{
+    return lnx_port_load(&(lnx_port){0}, path, out, error);
+}
+
+lnx_status lnx_port_load(const lnx_port *port, const char *path, lnx_tensor **out, lnx_error *error)
 {
     lnx_onnx_source source = {0};
     owned_tensor *owned = calloc(1, sizeof *owned);
     lnx_status status = owned ? lnx_onnx_source_open(&source, path, error) : lnx_no_memory(error);
     if (status == LNX_OK)
-        status = read_tensor(&source, owned, error);
+        status = read_tensor(&source, port, owned, error);
     lnx_onnx_source_close(&source);
     *out = status == LNX_OK ? &owned->tensor : NULL;
     if (status == LNX_OK)
@@ -76,8 +73,7 @@ lnx_status lnx_tensor_load(const char *path, lnx_tensor **out, lnx_error *error)
 static lnx_status write_pb(FILE *stream, const void *tensor, lnx_error *error)
 {
     (void)error;
-    lnx_onnx_encode_tensor(&(lnx_wire_sink){.stream = stream},
-                           &(lnx_onnx_tensor){.tensor = *(const lnx_tensor *)tensor});
+    lnx_onnx_encode_value(&(lnx_wire_sink){.stream = stream}, tensor);
     return LNX_OK;
 }
 
@@ -91,8 +87,10 @@ lnx_status lnx_tensor_save(const lnx_tensor *tensor, const char *path, lnx_file_
 
 void lnx_tensor_destroy(lnx_tensor *tensor)
 {
-    if (tensor)
-        lnx_buffer_free(&((owned_tensor *)tensor)->storage);
+    if (!tensor)
+        return;
+    lnx_buffer_free(&((owned_tensor *)tensor)->storage);
+    lnx_arena_free(&((owned_tensor *)tensor)->arena);
     free(tensor);
 }
 

@@ -10,6 +10,7 @@ enum { CHUNK_BYTES = 32 << 10 };
 
 struct lnx_arena_chunk {
     struct lnx_arena_chunk *next;
+    size_t size;
     alignas(max_align_t) char bytes[];
 };
 
@@ -19,6 +20,7 @@ static char *add_chunk(lnx_arena *arena, size_t bytes)
     if (!chunk)
         return NULL;
     chunk->next = arena->chunks;
+    chunk->size = bytes;
     arena->chunks = chunk;
     return chunk->bytes;
 }
@@ -29,7 +31,8 @@ void *lnx_arena_alloc(lnx_arena *arena, size_t count, size_t size)
     if (bytes > PTRDIFF_MAX / 2)
         return NULL;
     bytes = lnx_round_up(lnx_max(bytes, 1), alignof(max_align_t));
-    if (bytes > CHUNK_BYTES / 4)
+    arena->used += bytes;
+    if (bytes > arena->left && bytes > CHUNK_BYTES / 4)
         return add_chunk(arena, bytes);
     if (bytes > arena->left) {
         arena->next = add_chunk(arena, CHUNK_BYTES);
@@ -66,12 +69,44 @@ char *lnx_arena_format(lnx_arena *arena, const char *format, ...)
     return text;
 }
 
-void lnx_arena_free(lnx_arena *arena)
+static void free_chunks(lnx_arena *arena, const struct lnx_arena_chunk *kept)
 {
-    while (arena->chunks) {
+    while (arena->chunks != kept) {
         struct lnx_arena_chunk *chunk = arena->chunks;
         arena->chunks = chunk->next;
         free(chunk);
     }
+}
+
+void lnx_arena_clear(lnx_arena *arena)
+{
+    size_t used = arena->used;
+    if (!used)
+        return;
+    if (arena->chunks && !arena->chunks->next && used <= arena->chunks->size) {
+        memset(arena->chunks->bytes, 0, arena->chunks->size - arena->left);
+    } else {
+        lnx_arena_free(arena);
+        add_chunk(arena, used + used / 4);
+    }
+    if (arena->chunks)
+        *arena = (lnx_arena){arena->chunks, arena->chunks->bytes, arena->chunks->size, 0};
+}
+
+void lnx_arena_replace(lnx_arena *arena, const lnx_arena *mark, lnx_arena *other)
+{
+    free_chunks(arena, mark->chunks);
+    struct lnx_arena_chunk **end = &other->chunks;
+    while (*end)
+        end = &(*end)->next;
+    *end = arena->chunks;
+    *arena = *other;
+    arena->used += mark->used;
+    *other = (lnx_arena){0};
+}
+
+void lnx_arena_free(lnx_arena *arena)
+{
+    free_chunks(arena, NULL);
     *arena = (lnx_arena){0};
 }

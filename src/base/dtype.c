@@ -31,21 +31,29 @@ static const struct {
     [LNX_FLOAT8_E8M0] = {"float8_e8m0fnu", 8, LNX_FLOATS},
     [LNX_UINT2] = {"uint2", 2, LNX_UNSIGNED},
     [LNX_INT2] = {"int2", 2, LNX_SIGNED},
+    [LNX_SEQUENCE] = {"sequence", 8 * sizeof(void *), 0},
+    [LNX_OPTIONAL] = {"optional", 8 * sizeof(void *), 0},
+    [LNX_MAP] = {"map", 8 * sizeof(void *), 0},
 };
+
+static bool is_listed(int64_t number)
+{
+    return number > LNX_UNDEFINED && number < (int64_t)LNX_COUNT_OF(dtypes) && dtypes[number].name;
+}
 
 bool lnx_dtype_valid(int64_t number)
 {
-    return number > LNX_UNDEFINED && number < (int64_t)LNX_COUNT_OF(dtypes);
+    return is_listed(number) && dtypes[number].family;
 }
 
 const char *lnx_dtype_name(lnx_dtype dtype)
 {
-    return dtypes[lnx_dtype_valid(dtype) ? dtype : LNX_UNDEFINED].name;
+    return dtypes[is_listed(dtype) ? dtype : LNX_UNDEFINED].name;
 }
 
 size_t lnx_dtype_bits(lnx_dtype dtype)
 {
-    return lnx_dtype_valid(dtype) ? dtypes[dtype].bits : 0;
+    return is_listed(dtype) ? dtypes[dtype].bits : 0;
 }
 
 bool lnx_dtype_in(lnx_dtype dtype, unsigned families)

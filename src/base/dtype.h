@@ -15,6 +15,7 @@ typedef enum lnx_family {
     LNX_SCALARS = LNX_NUMBERS | LNX_BOOLS
 } lnx_family;
 
+/* Whether it is an element type of ONNX, which containers are not. */
 bool lnx_dtype_valid(int64_t number);
 
 /* 0 for a number that is no element type. */

@@ -26,6 +26,10 @@ static lnx_status choose_executors(lnx_plan *plan, const struct lnx_kernels *ker
         lnx_status status = LNX_OK;
         if (node->op == &lnx_op_if)
             step->executor = &lnx_if_executor;
+        else if (node->op == &lnx_op_loop)
+            step->executor = &lnx_loop_executor;
+        else if (lnx_places_results(node->op))
+            step->executor = &lnx_direct_executor;
         else if (kernels && !step->follows_shapes)
             status = lnx_choose_executor(step, kernels, error);
         if (status != LNX_OK)

@@ -4,10 +4,21 @@
 #include <stdlib.h>
 
 /* Both are in the order of lnx_attribute_type. */
-static const char type_letters[] = "?fistgFIS";
-static const char *const type_names[] = {
-    "of another type", "a float",          "an integer",         "a string",         "a tensor",
-    "a graph",         "a list of floats", "a list of integers", "a list of strings"};
+static const char type_letters[] = "?fistgFIS????y";
+static const char *const type_names[] = {"of another type",
+                                         "a float",
+                                         "an integer",
+                                         "a string",
+                                         "a tensor",
+                                         "a graph",
+                                         "a list of floats",
+                                         "a list of integers",
+                                         "a list of strings",
+                                         "a list of tensors",
+                                         "a list of graphs",
+                                         "a sparse tensor",
+                                         "a list of sparse tensors",
+                                         "a type"};
 
 typedef struct declaration {
     lnx_string name, fallback;

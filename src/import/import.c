@@ -39,17 +39,57 @@ static const lnx_rule *choose_rule(const lnx_importer *importer, const lnx_onnx_
     return rule ? rule : lnx_registry_find(importer->registry, node->domain, node->op, opset);
 }
 
+static void import_nodes(lnx_importer *importer, const lnx_onnx_graph *graph, lnx_value **outputs);
+
+/* Imports the function's body in place. A parameter that gets no argument has no value. */
+static void import_call(lnx_importer *importer, const lnx_onnx_function *function,
+                        const lnx_onnx_node *node, lnx_term *const *arguments)
+{
+    const lnx_onnx_graph *body = &function->body;
+    if (node->input_count > body->input_count || node->output_count > body->output_count)
+        lnx_invalid(&importer->b, "it has %zu inputs and %zu outputs, but its function %zu and %zu",
+                    node->input_count, node->output_count, body->input_count, body->output_count);
+    lnx_value **outputs = lnx_importer_alloc(importer, body->output_count, sizeof(lnx_value *));
+    if (!outputs)
+        return;
+    lnx_scope scope = {.terms.arena = &importer->arena}, *outer = importer->scope;
+    lnx_invocation invocation = {function, node, importer->b.origin}, caller = importer->inside;
+    importer->scope = &scope;
+    importer->inside = invocation;
+    for (size_t i = 0; i < body->input_count; i++) {
+        const lnx_term *given = i < node->input_count ? arguments[i] : NULL;
+        define(importer, body->inputs[i].name, given ? given->value : NULL,
+               given ? given->note : NULL);
+    }
+    import_nodes(importer, body, outputs);
+    importer->scope = outer;
+    importer->inside = caller;
+    for (size_t i = 0; i < node->output_count; i++)
+        if (*node->outputs[i])
+            define(importer, node->outputs[i], outputs[i], NULL);
+}
+
 static void import_node(lnx_importer *importer, const lnx_onnx_node *node)
 {
     lnx_term **arguments = lnx_importer_alloc(importer, node->input_count, sizeof(lnx_term *));
     for (size_t i = 0; arguments && i < node->input_count; i++) {
         const char *name = node->inputs[i];
         arguments[i] = *name ? look_up(importer->scope, name) : NULL;
-        if (*name && !arguments[i])
+        if (*name && !arguments[i]) {
             lnx_invalid(&importer->b, "its input \"%.200s\" is not defined", name);
+            importer->b.is_malformed = true;
+        } else if (*name && !arguments[i]->value) {
+            arguments[i] = NULL;
+        }
     }
+    node = lnx_resolve_references(importer, node);
+    const lnx_onnx_function *function = lnx_function_for(importer, node);
     if (!arguments || importer->b.status)
         return;
+    if (function) {
+        import_call(importer, function, node, arguments);
+        return;
+    }
     int opset = lnx_opset_of(importer, node->domain);
     const lnx_rule *rule = choose_rule(importer, node, opset, arguments);
     lnx_term **results = lnx_run_rule(importer, rule, node, opset, arguments);
@@ -72,8 +112,10 @@ static void import_nodes(lnx_importer *importer, const lnx_onnx_graph *graph, ln
     for (size_t i = 0; i < graph->output_count; i++) {
         const char *name = graph->outputs[i].name;
         const lnx_term *term = look_up(importer->scope, name);
-        outputs[i] =
-            term ? term->value : lnx_invalid(b, "the output \"%.200s\" is not defined", name);
+        b->is_malformed |= !term && !b->status;
+        outputs[i] = term && term->value
+                         ? term->value
+                         : lnx_invalid(b, "the output \"%.200s\" is not defined", name);
     }
 }
 
@@ -85,6 +127,7 @@ void lnx_inline_subgraph(lnx_site *n, const char *name, lnx_value *const *inputs
     if (graph->input_count != input_count || graph->output_count != output_count) {
         lnx_invalid(n->b, "%s has %zu inputs and %zu outputs, but needs %zu and %zu", name,
                     graph->input_count, graph->output_count, input_count, output_count);
+        n->b->is_malformed = true;
         for (size_t i = 0; i < output_count; i++)
             outputs[i] = &n->b->placeholder;
         return;
@@ -112,32 +155,12 @@ static void use_outputs(lnx_builder *b, size_t count)
         b->graph->outputs[b->graph->output_count]->uses++;
 }
 
-lnx_graph *lnx_import_region(lnx_site *n, const char *name, const lnx_tensor *types,
-                             size_t input_count, size_t output_count)
-{
-    lnx_builder *b = n->b;
-    lnx_graph *outer = b->graph, *region = lnx_builder_alloc(b, 1, sizeof *region);
-    if (!region)
-        return NULL;
-    b->graph = region;
-    if (allocate_ports(b, input_count, output_count)) {
-        for (; region->input_count < input_count; region->input_count++)
-            region->inputs[region->input_count] = lnx_new_value(b, &types[region->input_count]);
-        lnx_inline_subgraph(n, name, region->inputs, input_count, region->outputs, output_count);
-        use_outputs(b, output_count);
-    }
-    b->graph = outer;
-    return b->status ? NULL : region;
-}
-
 static void define_input(lnx_importer *importer, const lnx_port *port)
 {
     lnx_builder *b = &importer->b;
-    if (port->type.dtype == LNX_UNDEFINED)
-        lnx_unsupported(b, "the input \"%.200s\" is not a tensor of a known type", port->name);
-    else if (lnx_tensor_check_size(&port->type, NULL) != LNX_OK)
-        lnx_invalid(b, "the input \"%.200s\" is too large: %s", port->name, LNX_TYPE(&port->type));
-    lnx_value *value = b->graph->inputs[b->graph->input_count++] = lnx_new_value(b, &port->type);
+    lnx_form form = lnx_declared_form(b, port);
+    lnx_value *value = b->graph->inputs[b->graph->input_count++] = lnx_new_value(b, &form.type);
+    value->item = form.item;
     define(importer, port->name, value, NULL);
 }
 
@@ -180,6 +203,7 @@ lnx_status lnx_import(const lnx_onnx_model *model, lnx_module *module, lnx_error
     importer.b.unfolded = &lnx_op_dequantize; /* The passes look for quantized weights. */
     lnx_builder_accept(&importer.b, lnx_registry_init(&registry, error));
     read_opsets(&importer, model);
+    lnx_index_functions(&importer, model);
     lnx_refuse_missing(&importer, lnx_find_missing(&importer, &model->graph));
     import_main_graph(&importer, &model->graph);
     if (importer.b.status == LNX_OK)

@@ -28,6 +28,9 @@ lnx_term *lnx_new_term(lnx_importer *importer, lnx_value *value)
 int lnx_opset_of(const lnx_importer *importer, const char *domain)
 {
     const lnx_onnx_opset *opset = lnx_map_get_name(&importer->opsets, domain);
+    for (size_t i = 0; importer->inside.function && i < importer->inside.function->opset_count; i++)
+        if (strcmp(importer->inside.function->opsets[i].domain, domain) == 0)
+            opset = &importer->inside.function->opsets[i];
     return opset ? (int)lnx_clamp(opset->version, 1, INT_MAX) : 1;
 }
 
@@ -36,7 +39,8 @@ const char *lnx_node_label(lnx_importer *importer, const lnx_onnx_graph *graph, 
 {
     const lnx_onnx_node *node = &graph->nodes[index];
     const char *label = lnx_arena_format(
-        &importer->b.module->arena, "%.50s%snode %zu %s%.200s%s(%.200s, opset %d)",
+        &importer->b.module->arena, "%.300s%s%.50s%snode %zu %s%.200s%s(%.200s, opset %d)",
+        importer->inside.call ? importer->inside.origin : "", importer->inside.call ? ": " : "",
         attribute ? attribute : "", attribute ? " " : "", index, *node->name ? "\"" : "",
         node->name, *node->name ? "\" " : "", node->op, lnx_opset_of(importer, node->domain));
     if (!label)

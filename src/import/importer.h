@@ -10,6 +10,12 @@ typedef struct lnx_scope {
     const char *attribute; /* The one that holds the graph, or NULL for the model's own. */
 } lnx_scope;
 
+typedef struct lnx_invocation {
+    const lnx_onnx_function *function;
+    const lnx_onnx_node *call;
+    const char *origin; /* The call's. */
+} lnx_invocation;
+
 typedef struct lnx_importer {
     lnx_builder b;
     lnx_arena arena;
@@ -18,6 +24,8 @@ typedef struct lnx_importer {
     lnx_map orders; /* From a graph to its lnx_order. */
     lnx_scope *scope;
     lnx_term placeholder;
+    lnx_map functions;
+    lnx_invocation inside; /* Zeroed outside any function. */
 } lnx_importer;
 
 /* Zeroed. NULL, with the error recorded, on failure or after an earlier error. */
@@ -29,7 +37,7 @@ void lnx_importer_put(lnx_importer *importer, lnx_map *map, const void *key, siz
 
 lnx_term *lnx_new_term(lnx_importer *importer, lnx_value *value);
 
-/* A domain that the model does not import has opset 1. */
+/* The current function's, or else the model's. A domain that neither imports has opset 1. */
 int lnx_opset_of(const lnx_importer *importer, const char *domain);
 
 /* Names a node as errors do. attribute is the one that holds its graph, or NULL. */
@@ -40,6 +48,14 @@ const char *lnx_node_label(lnx_importer *importer, const lnx_onnx_graph *graph, 
  * NULL on failure. */
 lnx_term **lnx_run_rule(lnx_importer *importer, const lnx_rule *rule, const lnx_onnx_node *node,
                         int opset, lnx_term *const *arguments);
+
+void lnx_index_functions(lnx_importer *importer, const lnx_onnx_model *model);
+
+/* The model's function that the node calls, or NULL. A rule for the operator comes first. */
+const lnx_onnx_function *lnx_function_for(lnx_importer *importer, const lnx_onnx_node *node);
+
+/* The node with the current call's attributes in the place of its references to them. */
+const lnx_onnx_node *lnx_resolve_references(lnx_importer *importer, const lnx_onnx_node *node);
 
 /* A graph's nodes in an order in which each comes after those that it or its subgraphs read. */
 typedef struct lnx_order {
@@ -61,7 +77,8 @@ typedef struct lnx_missing {
     struct lnx_missing *next;
 } lnx_missing;
 
-/* In the order of their first use. It looks into subgraphs too. */
+/* In the order of their first use. It looks into subgraphs and called functions too, and refuses
+ * functions that call themselves or expand beyond the limits. */
 lnx_missing *lnx_find_missing(lnx_importer *importer, const lnx_onnx_graph *graph);
 
 /* Records an error that names them all, if there are any. */

@@ -1,9 +1,23 @@
 /* Finds every operator of a model that cannot be run, so that one message names them all. */
 #include "import/importer.h"
 
+/* The nodes that calls of functions may add, and how deep calls and subgraphs may nest in all. */
+enum { MOST_EXPANDED = 500000, MOST_NESTED = 2 * LNX_MAX_NESTING };
+
+/* What a graph or a function comes to, once every call is expanded. */
+typedef struct extent {
+    size_t own_nodes, added_nodes, depth;
+} extent;
+
+typedef struct callee {
+    const lnx_onnx_function *function;
+    extent size; /* Its depth is 0 while it is being surveyed. */
+} callee;
+
 typedef struct survey {
     lnx_importer *importer;
-    lnx_map seen;
+    lnx_map seen, callees;
+    size_t depth;
     lnx_missing *first, **end;
 } survey;
 
@@ -38,24 +52,68 @@ static void count_missing(survey *s, const lnx_onnx_node *node, int opset)
     s->end = &fresh->next;
 }
 
-static void survey_graph(survey *s, const lnx_onnx_graph *graph)
+static extent survey_graph(survey *s, const lnx_onnx_graph *graph);
+
+static extent survey_function(survey *s, const lnx_onnx_function *function)
 {
-    for (size_t i = 0; i < graph->node_count; i++) {
+    lnx_importer *importer = s->importer;
+    callee *known = lnx_map_get(&s->callees, &function, sizeof function);
+    if (known && !known->size.depth)
+        lnx_invalid(&importer->b, "the function \"%.200s\" calls itself", function->name);
+    if (known)
+        return known->size;
+    known = lnx_importer_alloc(importer, 1, sizeof *known);
+    if (!known)
+        return (extent){0};
+    known->function = function;
+    lnx_importer_put(importer, &s->callees, &known->function, sizeof function, known);
+    const lnx_onnx_function *caller = importer->inside.function;
+    importer->inside.function = function;
+    extent body = survey_graph(s, &function->body);
+    importer->inside.function = caller;
+    return known->size = (extent){0, body.own_nodes + body.added_nodes, body.depth};
+}
+
+static void include(survey *s, extent *whole, extent part)
+{
+    whole->own_nodes += part.own_nodes;
+    whole->added_nodes += part.added_nodes;
+    whole->depth = lnx_max(whole->depth, 1 + part.depth);
+    if (whole->added_nodes > MOST_EXPANDED)
+        lnx_unsupported(&s->importer->b, "its functions expand beyond the limit of %d nodes",
+                        MOST_EXPANDED);
+}
+
+static extent survey_graph(survey *s, const lnx_onnx_graph *graph)
+{
+    lnx_builder *b = &s->importer->b;
+    extent size = {.own_nodes = graph->node_count, .depth = 1};
+    s->depth++;
+    for (size_t i = 0; i < graph->node_count && !b->status && s->depth <= MOST_NESTED; i++) {
         const lnx_onnx_node *node = &graph->nodes[i];
         int opset = lnx_opset_of(s->importer, node->domain);
+        const lnx_onnx_function *function = lnx_function_for(s->importer, node);
         const lnx_rule *rule =
             lnx_registry_find(s->importer->registry, node->domain, node->op, opset);
-        if (!rule || rule->refusal)
+        if (function)
+            include(s, &size, survey_function(s, function));
+        else if (!rule || rule->refusal)
             count_missing(s, node, opset);
         for (size_t j = 0; j < node->attribute_count; j++)
             if (node->attributes[j].graph)
-                survey_graph(s, node->attributes[j].graph);
+                include(s, &size, survey_graph(s, node->attributes[j].graph));
     }
+    if (--s->depth + size.depth > MOST_NESTED)
+        lnx_unsupported(b, "functions and subgraphs are nested more than %d deep", MOST_NESTED);
+    return size;
 }
 
 lnx_missing *lnx_find_missing(lnx_importer *importer, const lnx_onnx_graph *graph)
 {
-    survey s = {.importer = importer, .seen.arena = &importer->arena, .end = &s.first};
+    survey s = {.importer = importer,
+                .seen.arena = &importer->arena,
+                .callees.arena = &importer->arena,
+                .end = &s.first};
     survey_graph(&s, graph);
     return s.first;
 }

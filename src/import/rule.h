@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <limits.h>
 
+#include "ir/form.h"
 #include "onnx/model.h"
 #include "ops/emit.h"
 
@@ -28,8 +29,9 @@ typedef struct lnx_rule {
     int first, last;
     lnx_arity inputs, outputs;
     /* Such as "axis:i=1 to:i! perm:I". The types are f, i and s for a float, an integer and a
-     * string, F, I and S for lists of them, t for a tensor and g for a graph. A required one ends
-     * in "!", and a default follows "=". A final "*" admits any other attribute. */
+     * string, F, I and S for lists of them, t for a tensor, g for a graph and y for a type. A
+     * required one ends in "!", and a default follows "=". A final "*" admits any other attribute.
+     */
     const char *attributes;
 
     /* Emits core operators that read n->in, and sets n->out. */
@@ -40,7 +42,8 @@ typedef struct lnx_rule {
     /* Or: why an operator that is known by name cannot be run. */
     const char *refusal;
 
-    uint32_t omissible; /* A bit for each input below inputs.min that may be left out. */
+    uint32_t omissible;    /* A bit for each input below inputs.min that may be left out. */
+    bool takes_containers; /* It checks for itself which inputs may be. */
 } lnx_rule;
 
 #define LNX_RULE(name, ...)       \
@@ -79,6 +82,9 @@ static inline int lnx_rank(lnx_builder *b, const lnx_value *x)
     return x->type.rank < 0 ? 0 : x->type.rank;
 }
 
+/* Refuses a type that is missing or cannot be held. */
+lnx_form lnx_declared_form(lnx_builder *b, const lnx_port *port);
+
 /* ---- Attributes ---- */
 
 /* NULL if the node does not have it. */
@@ -112,7 +118,3 @@ void lnx_attr_sizes(const lnx_site *n, const char *name, int count, int least, i
 /* Emits the subgraph in place, and sets output_count outputs. */
 void lnx_inline_subgraph(lnx_site *n, const char *name, lnx_value *const *inputs,
                          size_t input_count, lnx_value **outputs, size_t output_count);
-
-/* The subgraph as a region with inputs of those types, for lnx_attach_regions. NULL on failure. */
-lnx_graph *lnx_import_region(lnx_site *n, const char *name, const lnx_tensor *types,
-                             size_t input_count, size_t output_count);

@@ -18,6 +18,10 @@ static void check_node(const lnx_site *n, lnx_term *const *arguments)
     for (int i = 0; i < n->rule->inputs.min && !n->b->status; i++)
         if (!arguments[i] && !(i < 32 && n->rule->omissible >> i & 1))
             lnx_invalid(n->b, "input %d is left out, but is required", i);
+    for (size_t i = 0; i < n->input_count && !n->rule->takes_containers; i++)
+        if (arguments[i] && lnx_is_container(arguments[i]->value->type.dtype))
+            lnx_invalid(n->b, "input %zu must be a tensor, but is %s", i,
+                        LNX_TYPE(&arguments[i]->value->type));
     lnx_check_attributes(n);
 }
 
@@ -46,7 +50,10 @@ lnx_term **lnx_run_rule(lnx_importer *importer, const lnx_rule *rule, const lnx_
                   .output_count = listed(node->outputs, node->output_count, rule->outputs),
                   .applied_opset = LNX_EXPANSION_OPSET,
                   .importer = importer};
+    if (b->status)
+        return NULL;
     check_node(&n, arguments);
+    b->is_malformed = b->status;
     size_t inputs = places(n.input_count, rule->inputs);
     size_t all = inputs + lnx_max(places(n.output_count, rule->outputs), node->output_count);
     n.in = lnx_importer_alloc(importer, all, sizeof(lnx_value *));

@@ -13,6 +13,8 @@ typedef struct lnx_builder {
     const char *origin;     /* For new nodes and for errors. */
     bool folds_large;       /* Whether to fold results of more than a few kilobytes. */
     const lnx_op *unfolded; /* An operator that is left alone even on constants. */
+    size_t discarded;       /* The nodes of regions that were built in vain. */
+    bool is_malformed;      /* The error would be one for any types and shapes. */
     lnx_status status;
     lnx_error *error;
     lnx_value placeholder;
@@ -61,10 +63,20 @@ lnx_value *lnx_emit(lnx_builder *b, const lnx_op *op, const lnx_attrs *attrs,
 bool lnx_fold(lnx_builder *b, const lnx_node *node, lnx_value **outputs);
 
 /* Links a node with its operands counted as used, and results of the given types. For operators
- * with regions, which have no shape function. NULL on failure. */
+ * that have no shape function. NULL on failure. */
 lnx_node *lnx_append(lnx_builder *b, const lnx_op *op, const lnx_attrs *attrs,
                      lnx_value *const *inputs, size_t input_count, const lnx_tensor *types,
                      size_t output_count);
+
+/* Makes b->graph a new region with inputs of those forms, and room for its outputs, unless it
+ * fails. Gives the graph to go back to, with lnx_close_region, once the outputs are set. After an
+ * error, that discards the region. */
+lnx_graph *lnx_open_region(lnx_builder *b, const struct lnx_form *forms, size_t input_count,
+                           size_t output_count);
+void lnx_close_region(lnx_builder *b, lnx_graph *outer);
+
+/* Takes back the uses that a region has made, if it will not be attached. */
+void lnx_discard_region(lnx_builder *b, lnx_graph *region);
 
 /* Gives the node regions that were built reading outer values directly. Each such value becomes
  * one more operand of the node, and one more input of every region. */

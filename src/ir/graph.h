@@ -20,6 +20,10 @@ typedef struct lnx_value {
     size_t uses;  /* As an operand or a graph's output. */
     size_t index; /* Scratch space for whoever walks the graph; the runtime's slot in the end. */
 
+    /* For a container, while importing: what its items are like, and each one if they are known. */
+    const struct lnx_form *item;
+    struct lnx_value **items;
+
     /* Where a large constant's data lives. It is given up when the last use goes. */
     lnx_buffer storage;
     struct lnx_value *owner; /* The constant that this one is a view of. */

@@ -1,6 +1,7 @@
 /* What a core operator is: one shape function and one plain implementation. */
 #pragma once
 
+#include "base/arena.h"
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/layer.h"
@@ -42,6 +43,7 @@ typedef struct lnx_call {
     lnx_tensor *const *out;
     size_t input_count, output_count;
     lnx_buffer *scratch;
+    lnx_arena *heap; /* Lasts for the run. Only for an operator that places its results. */
     lnx_error *error;
 } lnx_call;
 
@@ -70,6 +72,13 @@ typedef struct lnx_op {
      * It is not called when every result is empty. */
     lnx_status (*evaluate)(const lnx_call *call);
 } lnx_op;
+
+/* An operator with no shape function has its results' types from its rule. When it runs, it checks
+ * its operands, and sets the results' shapes and data, which is never an operand's block. */
+static inline bool lnx_places_results(const lnx_op *op)
+{
+    return !op->infer;
+}
 
 /* Whether the operator does more than move data or read shapes. */
 static inline bool lnx_computes(const lnx_op *op)

@@ -1,5 +1,50 @@
-/* Closes regions over the outer values that they read. */
-#include "ir/builder.h"
+/* Builds regions, and closes them over the outer values that they read. */
+#include "ir/form.h"
+
+lnx_graph *lnx_open_region(lnx_builder *b, const lnx_form *forms, size_t input_count,
+                           size_t output_count)
+{
+    lnx_graph *outer = b->graph, *region = lnx_builder_alloc(b, 1, sizeof *region);
+    lnx_value **ports = lnx_builder_alloc(b, input_count + output_count, sizeof(lnx_value *));
+    if (!region || !ports)
+        return outer;
+    *region = (lnx_graph){.inputs = ports,
+                          .outputs = ports + input_count,
+                          .input_count = input_count,
+                          .output_count = output_count};
+    b->graph = region;
+    for (size_t i = 0; i < input_count; i++) {
+        ports[i] = lnx_new_value(b, &forms[i].type);
+        ports[i]->item = forms[i].item;
+    }
+    return outer;
+}
+
+void lnx_close_region(lnx_builder *b, lnx_graph *outer)
+{
+    if (b->status && b->graph != outer) {
+        b->graph->output_count = 0;
+        lnx_discard_region(b, b->graph);
+    }
+    for (size_t i = 0; !b->status && i < b->graph->output_count; i++)
+        b->graph->outputs[i]->uses++;
+    b->graph = outer;
+}
+
+/* Nothing dies, since outer values may still have names. */
+void lnx_discard_region(lnx_builder *b, lnx_graph *region)
+{
+    for (size_t i = 0; i < region->output_count; i++)
+        region->outputs[i]->uses--;
+    LNX_FOR_EACH_NODE (node, region) {
+        b->discarded++;
+        for (size_t i = 0; i < node->input_count; i++)
+            if (node->in[i])
+                node->in[i]->uses--;
+        for (size_t r = 0; r < node->region_count; r++)
+            lnx_discard_region(b, node->regions[r]);
+    }
+}
 
 typedef struct capture {
     lnx_value *outer;

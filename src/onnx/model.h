@@ -24,7 +24,8 @@ typedef enum lnx_attribute_type {
     LNX_ATTRIBUTE_FLOATS = 6,
     LNX_ATTRIBUTE_INTS = 7,
     LNX_ATTRIBUTE_STRINGS = 8,
-    LNX_ATTRIBUTE_SPARSE_TENSOR = 11 /* The reader makes it a dense tensor. */
+    LNX_ATTRIBUTE_SPARSE_TENSOR = 11, /* The reader makes it a dense tensor. */
+    LNX_ATTRIBUTE_TYPE = 13
 } lnx_attribute_type;
 
 /* A single number or string is a list of one. Strings have a NUL after their last byte. */
@@ -37,6 +38,8 @@ typedef struct lnx_onnx_attribute {
     const lnx_string *strings;
     const lnx_onnx_tensor *tensor;
     const struct lnx_onnx_graph *graph;
+    const lnx_port *declared;
+    const char *reference; /* In a function, the caller's attribute that gives the value. */
 } lnx_onnx_attribute;
 
 /* Names are never NULL. An empty input or output name marks one that is left out. */
@@ -45,12 +48,14 @@ typedef struct lnx_onnx_node {
     const char **inputs, **outputs;
     lnx_onnx_attribute *attributes;
     size_t input_count, output_count, attribute_count;
+    const char *overload; /* Of a function, or NULL. */
 } lnx_onnx_node;
 
 struct lnx_port {
     const char *name;
-    lnx_tensor type; /* LNX_UNDEFINED unless it is declared as a tensor. */
+    lnx_tensor type; /* LNX_UNDEFINED unless it is declared. */
     const char *dim_names[LNX_MAX_RANK];
+    const lnx_port *items; /* Of a container. A map has two. */
 };
 
 typedef struct lnx_onnx_graph {
@@ -65,6 +70,14 @@ typedef struct lnx_onnx_opset {
     int64_t version;
 } lnx_onnx_opset;
 
+typedef struct lnx_onnx_function {
+    const char *name, *domain, *overload;
+    lnx_onnx_graph body; /* Its ports have only names. */
+    lnx_onnx_attribute *defaults;
+    lnx_onnx_opset *opsets;
+    size_t default_count, opset_count;
+} lnx_onnx_function;
+
 /* Where a file's bytes and its external data come from, and who owns what is decoded. */
 typedef struct lnx_onnx_source {
     const char *path; /* NULL for bytes in memory. */
@@ -78,7 +91,8 @@ typedef struct lnx_onnx_model {
     lnx_onnx_source source;
     lnx_onnx_graph graph;
     lnx_onnx_opset *opsets;
-    size_t opset_count;
+    lnx_onnx_function *functions;
+    size_t opset_count, function_count;
 } lnx_onnx_model;
 
 /* A zeroed source can be closed. It must not move once it is open. */

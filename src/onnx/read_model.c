@@ -1,5 +1,6 @@
 /* Decodes ModelProto and what it holds. value_info is skipped: it is often stale, and shapes are
  * inferred anyway. */
+#include "base/container.h"
 #include "base/error.h"
 #include "onnx/schema.h"
 #include "onnx/tensor_proto.h"
@@ -12,6 +13,7 @@ typedef struct reader {
 } reader;
 
 static lnx_status read_graph(reader *r, lnx_bytes message, lnx_onnx_graph *graph);
+static lnx_status read_type(const reader *r, lnx_bytes message, lnx_port *port, int depth);
 
 static lnx_status finish(const reader *r, const lnx_wire *wire)
 {
@@ -126,6 +128,19 @@ static lnx_status read_graph_attribute(reader *r, lnx_bytes message, lnx_onnx_at
     return status;
 }
 
+static lnx_status read_type_attribute(const reader *r, lnx_bytes message,
+                                      lnx_onnx_attribute *attribute)
+{
+    lnx_bytes nested;
+    LNX_TRY(find_message(r, message, ATTRIBUTE_TP, &nested));
+    lnx_port *port = lnx_arena_alloc(&r->source->arena, 1, sizeof *port);
+    if (!port)
+        return lnx_no_memory(r->error);
+    port->name = attribute->name;
+    attribute->declared = port;
+    return read_type(r, nested, port, 0);
+}
+
 static lnx_status read_attribute(reader *r, lnx_bytes message, lnx_onnx_attribute *attribute)
 {
     attribute->name = "";
@@ -134,12 +149,16 @@ static lnx_status read_attribute(reader *r, lnx_bytes message, lnx_onnx_attribut
     while (lnx_wire_next(&wire)) {
         if (wire.field == ATTRIBUTE_NAME)
             LNX_TRY(read_name(r, &wire, &attribute->name));
+        else if (wire.field == ATTRIBUTE_REFERENCE && wire.bytes.size)
+            LNX_TRY(read_name(r, &wire, &attribute->reference));
         else if (wire.field == ATTRIBUTE_TYPE)
             attribute->type = (lnx_attribute_type)lnx_min(wire.number, UINT8_MAX);
         else if (wire.field >= ATTRIBUTE_F && wire.field <= ATTRIBUTE_STRINGS)
             implied = (lnx_attribute_type)(wire.field - ATTRIBUTE_F + LNX_ATTRIBUTE_FLOAT);
     }
     LNX_TRY(finish(r, &wire));
+    if (attribute->reference)
+        return LNX_OK;
     if (!attribute->type)
         attribute->type = implied;
     uint32_t field = attribute->type - LNX_ATTRIBUTE_FLOAT + ATTRIBUTE_F;
@@ -158,6 +177,8 @@ static lnx_status read_attribute(reader *r, lnx_bytes message, lnx_onnx_attribut
         return read_tensor_attribute(r, message, ATTRIBUTE_SPARSE_TENSOR, attribute);
     case LNX_ATTRIBUTE_GRAPH:
         return read_graph_attribute(r, message, attribute);
+    case LNX_ATTRIBUTE_TYPE:
+        return read_type_attribute(r, message, attribute);
     default:
         return LNX_OK; /* No rule declares another type, so the importer refuses it by name. */
     }
@@ -185,6 +206,8 @@ static lnx_status read_node(reader *r, lnx_bytes message, lnx_onnx_node *node)
             LNX_TRY(read_name(r, &wire, &node->op));
         else if (wire.field == NODE_DOMAIN)
             LNX_TRY(read_domain(r, &wire, &node->domain));
+        else if (wire.field == NODE_OVERLOAD)
+            LNX_TRY(read_name(r, &wire, &node->overload));
         else if (wire.field == NODE_ATTRIBUTE)
             LNX_TRY(read_attribute(r, wire.bytes, &node->attributes[node->attribute_count++]));
     }
@@ -225,16 +248,52 @@ static lnx_status read_tensor_type(const reader *r, lnx_bytes message, lnx_port 
     return finish(r, &wire);
 }
 
+static lnx_status read_container_type(const reader *r, lnx_bytes message, lnx_dtype dtype,
+                                      lnx_port *port, int depth)
+{
+    if (depth == LNX_MAX_CONTAINER_DEPTH)
+        return lnx_fail(r->error, LNX_UNSUPPORTED, "\"%.200s\" is nested more than %d deep",
+                        port->name, LNX_MAX_CONTAINER_DEPTH);
+    lnx_port *items = lnx_arena_alloc(&r->source->arena, 2, sizeof *items);
+    if (!items)
+        return lnx_no_memory(r->error);
+    bool is_map = dtype == LNX_MAP;
+    *port = (lnx_port){.name = port->name, .type = {dtype, 1, {LNX_UNKNOWN}, NULL}, .items = items};
+    items[0].name = items[1].name = port->name;
+    for (lnx_wire wire = {.rest = message}; is_map && lnx_wire_next(&wire);)
+        if (wire.field == MAP_TYPE_KEY && lnx_dtype_valid((int64_t)wire.number))
+            items[0].type.dtype = (lnx_dtype)wire.number;
+    lnx_bytes item;
+    LNX_TRY(find_message(r, message, is_map ? MAP_TYPE_VALUE : CONTAINER_TYPE_ITEM, &item));
+    return read_type(r, item, &items[is_map], depth + 1);
+}
+
+static lnx_status read_type(const reader *r, lnx_bytes message, lnx_port *port, int depth)
+{
+    port->type.rank = LNX_ANY_RANK;
+    lnx_wire wire = {.rest = message};
+    while (lnx_wire_next(&wire)) {
+        if (wire.field == TYPE_TENSOR)
+            return read_tensor_type(r, wire.bytes, port);
+        if (wire.field == TYPE_SEQUENCE)
+            return read_container_type(r, wire.bytes, LNX_SEQUENCE, port, depth);
+        if (wire.field == TYPE_OPTIONAL)
+            return read_container_type(r, wire.bytes, LNX_OPTIONAL, port, depth);
+        if (wire.field == TYPE_MAP)
+            return read_container_type(r, wire.bytes, LNX_MAP, port, depth);
+    }
+    return finish(r, &wire);
+}
+
 static lnx_status read_port(const reader *r, lnx_bytes message, lnx_port *port)
 {
     port->name = "";
     for (lnx_wire wire = {.rest = message}; lnx_wire_next(&wire);)
         if (wire.field == VALUE_INFO_NAME)
             LNX_TRY(read_name(r, &wire, &port->name));
-    lnx_bytes type, tensor_type;
+    lnx_bytes type;
     LNX_TRY(find_message(r, message, VALUE_INFO_TYPE, &type));
-    LNX_TRY(find_message(r, type, TYPE_TENSOR, &tensor_type));
-    return read_tensor_type(r, tensor_type, port);
+    return read_type(r, type, port, 0);
 }
 
 static lnx_status read_next_node(reader *r, lnx_bytes message, lnx_onnx_graph *graph)
@@ -289,6 +348,55 @@ static lnx_status read_opset(const reader *r, lnx_bytes message, lnx_onnx_opset 
     return finish(r, &wire);
 }
 
+static lnx_status read_function(reader *r, lnx_bytes message, lnx_onnx_function *function)
+{
+    lnx_onnx_graph *body = &function->body;
+    function->name = function->domain = "";
+    function->defaults = allocate_for(r, message, FUNCTION_DEFAULT, sizeof *function->defaults);
+    function->opsets = allocate_for(r, message, FUNCTION_OPSET_IMPORT, sizeof *function->opsets);
+    body->nodes = allocate_for(r, message, FUNCTION_NODE, sizeof *body->nodes);
+    body->inputs = allocate_for(r, message, FUNCTION_INPUT, sizeof *body->inputs);
+    body->outputs = allocate_for(r, message, FUNCTION_OUTPUT, sizeof *body->outputs);
+    if (!function->defaults || !function->opsets || !body->nodes || !body->inputs || !body->outputs)
+        return lnx_no_memory(r->error);
+    lnx_wire wire = {.rest = message};
+    while (lnx_wire_next(&wire)) {
+        if (wire.field == FUNCTION_NAME)
+            LNX_TRY(read_name(r, &wire, &function->name));
+        else if (wire.field == FUNCTION_DOMAIN)
+            LNX_TRY(read_domain(r, &wire, &function->domain));
+        else if (wire.field == FUNCTION_OVERLOAD)
+            LNX_TRY(read_name(r, &wire, &function->overload));
+        else if (wire.field == FUNCTION_INPUT)
+            LNX_TRY(read_name(r, &wire, &body->inputs[body->input_count++].name));
+        else if (wire.field == FUNCTION_OUTPUT)
+            LNX_TRY(read_name(r, &wire, &body->outputs[body->output_count++].name));
+        else if (wire.field == FUNCTION_NODE)
+            LNX_TRY(read_next_node(r, wire.bytes, body));
+        else if (wire.field == FUNCTION_DEFAULT)
+            LNX_TRY(read_attribute(r, wire.bytes, &function->defaults[function->default_count++]));
+        else if (wire.field == FUNCTION_OPSET_IMPORT)
+            LNX_TRY(read_opset(r, wire.bytes, &function->opsets[function->opset_count++]));
+    }
+    return finish(r, &wire);
+}
+
+static lnx_status read_functions(reader *r, lnx_bytes file, lnx_onnx_model *model)
+{
+    model->functions = allocate_for(r, file, MODEL_FUNCTIONS, sizeof *model->functions);
+    if (!model->functions)
+        return lnx_no_memory(r->error);
+    for (lnx_wire wire = {.rest = file}; lnx_wire_next(&wire);) {
+        if (wire.field != MODEL_FUNCTIONS)
+            continue;
+        lnx_onnx_function *function = &model->functions[model->function_count++];
+        lnx_status status = read_function(r, wire.bytes, function);
+        if (status != LNX_OK)
+            return lnx_fail_within(r->error, status, "function \"%.200s\"", function->name);
+    }
+    return LNX_OK;
+}
+
 /* Says what a file that failed to decode really is, going by the usual mix-ups. */
 static lnx_status refuse_file(lnx_bytes file, lnx_status decoded, lnx_error *error)
 {
@@ -325,6 +433,7 @@ lnx_status lnx_onnx_read_model(lnx_onnx_model *model, lnx_error *error)
         if (wire.field == MODEL_OPSET_IMPORT)
             LNX_TRY(read_opset(&r, wire.bytes, &model->opsets[model->opset_count++]));
     LNX_TRY(read_graph(&r, graph, &model->graph));
+    LNX_TRY(read_functions(&r, file, model));
     if (model->source.path) /* Decoding touched the pages around every tensor's header. */
         lnx_file_evict(file.data, file.size);
     return LNX_OK;

@@ -266,3 +266,29 @@ extern const lnx_op lnx_op_rnn; /* (...; kind, high, flags) */
 
 /* (condition, captures...): runs region 0 if the condition holds, else region 1. */
 extern const lnx_op lnx_op_if;
+
+/* (most trips, condition, carried..., captures...; the number carried, as group). The region takes
+ * (trip, carried..., captures...) and gives (condition, carried..., rows...). The results are the
+ * last carried values, and a stack of each row. */
+extern const lnx_op lnx_op_loop;
+
+extern const lnx_op lnx_op_fail; /* (constant message): refuses the run */
+
+/* ---- Containers ---- */
+
+/* Without a position, these work at the end. LNX_KEEP_DIMS says that the items have the axis.
+ *
+ *     make(items...; dtype)               item(container, [position])
+ *     insert(sequence, item, [position])  erase(sequence, [position])
+ *     split(x, [sizes]; axis, flags)      join(sequence; axis, flags)
+ *     zip(constant keys, values): a map for each row of values */
+#define LNX_CONTAINER_KINDS(X) \
+    X(MAKE, "make")            \
+    X(ITEM, "item")            \
+    X(INSERT, "insert")        \
+    X(ERASE, "erase")          \
+    X(TAKE_APART, "split")     \
+    X(JOIN, "join")            \
+    X(ZIP, "zip")
+typedef enum lnx_container_kind { LNX_CONTAINER_KINDS(LNX_ENUMERATOR) } lnx_container_kind;
+extern const lnx_op lnx_op_container;

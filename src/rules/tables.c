@@ -6,6 +6,7 @@
     X("", lnx_conv_rules)        \
     X("", lnx_elementwise_rules) \
     X("", lnx_generate_rules)    \
+    X("", lnx_loop_rules)        \
     X("", lnx_matmul_rules)      \
     X("", lnx_movement_rules)    \
     X("", lnx_normalize_rules)   \
@@ -14,6 +15,7 @@
     X("", lnx_recurrent_rules)   \
     X("", lnx_reduce_rules)      \
     X("", lnx_resize_rules)      \
+    X("", lnx_sequence_rules)    \
     X("com.microsoft", lnx_qoperator_rules)
 
 #define DECLARE(domain, rules) extern const lnx_rule rules[];

@@ -1,14 +1,26 @@
 /* Runs the operators that have regions. */
+#include "base/container.h"
 #include "base/element.h"
 #include "runtime/frame.h"
+
+/* How much the heap may grow in a loop, beyond twice what is alive, before it is compacted. */
+#define GARBAGE_BYTES ((size_t)16 << 20)
+
+static lnx_status read_single(const lnx_call *call, const lnx_tensor *tensor, const char *what,
+                              int64_t *out)
+{
+    if (!lnx_is_single(tensor))
+        return lnx_refuse(call, "the %s must have one element, but is %s", what, LNX_TYPE(tensor));
+    *out = lnx_get_int(tensor, 0);
+    return LNX_OK;
+}
 
 static lnx_status run_if(const lnx_job *job)
 {
     const lnx_call *call = &job->call;
-    if (!lnx_is_single(call->in[0]))
-        return lnx_refuse(call, "the condition must have one element, but is %s",
-                          LNX_TYPE(call->in[0]));
-    lnx_frame *branch = &job->regions[lnx_get_bits(call->in[0], 0) ? 0 : 1];
+    int64_t holds = 0;
+    LNX_TRY(read_single(call, call->in[0], "condition", &holds));
+    lnx_frame *branch = &job->regions[holds ? 0 : 1];
     for (size_t i = 1; i < call->input_count; i++)
         lnx_frame_set_input(branch, i - 1, call->in[i]);
     LNX_TRY(lnx_frame_run(branch, call->error));
@@ -18,3 +30,113 @@ static lnx_status run_if(const lnx_job *job)
 }
 
 const lnx_executor lnx_if_executor = {.name = "branch", .run = run_if};
+
+/* The shape of a stack of no rows. A size that only a trip would tell is 0. */
+static lnx_status start_stack(const lnx_call *call, lnx_tensor *stack, const lnx_tensor *row)
+{
+    if (row->rank == LNX_MAX_RANK)
+        return lnx_refuse(call, "rank %d is above the limit of %d", row->rank + 1, LNX_MAX_RANK);
+    *stack = (lnx_tensor){.dtype = row->dtype, .rank = row->rank < 0 ? 1 : row->rank + 1};
+    for (int axis = 0; axis < row->rank; axis++)
+        stack->dims[axis + 1] = row->dims[axis] < 0 ? 0 : row->dims[axis];
+    return LNX_OK;
+}
+
+static lnx_status push_row(const lnx_call *call, lnx_tensor *stack, lnx_buffer *buffer,
+                           const lnx_tensor *row)
+{
+    if (stack->dims[0] == 0)
+        LNX_TRY(start_stack(call, stack, row));
+    if (stack->rank != row->rank + 1 ||
+        memcmp(stack->dims + 1, row->dims, (size_t)row->rank * sizeof *row->dims) != 0)
+        return lnx_refuse(call, "a scan output is %s so far, which %s cannot be added to",
+                          LNX_TYPE(stack), LNX_TYPE(row));
+    size_t count = lnx_tensor_count(stack), kept = lnx_tensor_bytes(stack);
+    stack->dims[0]++;
+    if (lnx_tensor_bytes(stack) > buffer->capacity) {
+        lnx_buffer larger = {0};
+        LNX_TRY(lnx_buffer_reserve(&larger, kept + lnx_tensor_bytes(stack), call->error));
+        memcpy(larger.data, buffer->data, kept);
+        lnx_buffer_free(buffer);
+        *buffer = larger;
+    }
+    stack->data = buffer->data;
+    lnx_copy_elements(stack, count, row, 0, lnx_tensor_count(row));
+    return LNX_OK;
+}
+
+/* Of all that the loop has put in the heap, keeps only what its results so far point to. */
+static lnx_status compact(const lnx_call *call, const lnx_arena *before_loop)
+{
+    lnx_arena alive = {0};
+    bool copied = true;
+    for (size_t i = 0; copied && i < call->output_count; i++) {
+        lnx_tensor *result = call->out[i];
+        if (i < (size_t)call->attrs->group)
+            copied = !lnx_is_indirect(result->dtype) || lnx_copy_deeply(&alive, result);
+        else if (result->dtype == LNX_STRING)
+            copied = lnx_copy_string_bytes(&alive, result->data, lnx_tensor_count(result));
+    }
+    lnx_arena_replace(call->heap, before_loop, &alive);
+    return copied ? LNX_OK : lnx_no_memory(call->error);
+}
+
+/* The loop's results hold its state between trips. */
+static lnx_status run_trip(const lnx_job *job, int64_t trip, int64_t *goes_on)
+{
+    const lnx_call *call = &job->call;
+    lnx_frame *body = job->regions;
+    size_t carried = (size_t)call->attrs->group;
+    lnx_frame_set_input(body, 0, &(lnx_tensor){.dtype = LNX_INT64, .data = &trip});
+    for (size_t i = 0; i < carried; i++)
+        lnx_frame_set_input(body, 1 + i, call->out[i]);
+    LNX_TRY(lnx_frame_run(body, call->error));
+    for (size_t i = 0; i < carried; i++)
+        *call->out[i] = body->outputs[1 + i];
+    for (size_t i = carried; i < call->output_count; i++)
+        LNX_TRY(push_row(call, call->out[i], &job->results[i], &body->outputs[1 + i]));
+    return read_single(call, &body->outputs[0], "condition", goes_on);
+}
+
+/* With no trip, a result is a copy of its initial value, whose block may be reused. */
+static lnx_status start_result(const lnx_job *job, size_t i, bool is_final)
+{
+    const lnx_call *call = &job->call;
+    lnx_tensor *result = call->out[i];
+    if (i < (size_t)call->attrs->group) {
+        *result = *call->in[2 + i];
+        if (!is_final || lnx_is_container(result->dtype))
+            return LNX_OK;
+    } else {
+        LNX_TRY(start_stack(call, result, &job->regions->plan->graph->outputs[1 + i]->type));
+    }
+    LNX_TRY(lnx_buffer_reserve(&job->results[i], lnx_tensor_bytes(result), call->error));
+    if (lnx_tensor_count(result))
+        memcpy(job->results[i].data, result->data, lnx_tensor_bytes(result));
+    result->data = job->results[i].data;
+    return LNX_OK;
+}
+
+static lnx_status run_loop(const lnx_job *job)
+{
+    const lnx_call *call = &job->call;
+    int64_t trips = 0, goes_on = 0;
+    LNX_TRY(read_single(call, call->in[0], "trip count", &trips));
+    LNX_TRY(read_single(call, call->in[1], "condition", &goes_on));
+    for (size_t i = 0; i < call->output_count; i++)
+        LNX_TRY(start_result(job, i, trips <= 0 || !goes_on));
+    for (size_t i = 2 + (size_t)call->attrs->group; i < call->input_count; i++)
+        lnx_frame_set_input(job->regions, i - 1, call->in[i]);
+    const lnx_arena before = *call->heap;
+    size_t alive = 0;
+    for (int64_t trip = 0; trip < trips && goes_on; trip++) {
+        LNX_TRY(run_trip(job, trip, &goes_on));
+        if (call->heap->used - before.used > GARBAGE_BYTES + 2 * alive) {
+            LNX_TRY(compact(call, &before));
+            alive = call->heap->used - before.used;
+        }
+    }
+    return LNX_OK;
+}
+
+const lnx_executor lnx_loop_executor = {.name = "repeat", .run = run_loop};

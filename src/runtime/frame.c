@@ -110,10 +110,11 @@ static lnx_status run_step(lnx_frame *frame, size_t index, bool binds, lnx_error
     record->tensors = NULL;
     record->took_reference = false;
     job.call.scratch = &frame->workspace->scratch;
+    job.call.heap = &frame->workspace->heap;
     size_t watched = binds ? node->output_count : 0;
     for (size_t i = 0; i < watched && !step->follows_shapes; i++)
         frame->former[i] = *job.call.out[i];
-    if (node->region_count) {
+    if (lnx_places_results(node->op)) {
         job.results = &frame->blocks[frame->plan->slots[node->out[0]->index].block];
         LNX_TRY(step->executor->run(&job));
     } else {

@@ -2,6 +2,7 @@
  *
  * A block grows to fit its largest tenant while no tenant is alive, so the assignment holds for
  * every shape, also where data decides one. Sizes here are only estimates that guide the choice. */
+#include "base/container.h"
 #include "runtime/plan.h"
 
 enum {
@@ -141,8 +142,10 @@ static void place_results(planner *p, size_t s)
     const lnx_node *node = step->node;
     for (size_t i = 0; i < node->output_count && !(node->op->traits & LNX_VIEW); i++) {
         lnx_slot *slot = &p->plan->slots[node->out[i]->index];
-        slot->is_output &= !step->follows_shapes && !node->region_count;
-        if (slot->is_output || step->follows_shapes || node->region_count)
+        bool is_apart = step->follows_shapes || lnx_places_results(node->op);
+        /* A branch runs at most once, so its outputs last as long as these must. */
+        slot->is_output &= !is_apart || step->executor == &lnx_if_executor;
+        if (slot->is_output || is_apart)
             slot->block = new_blocks(p->plan, slot->is_output ? 2 : 1);
         else if (i > 0 || !inherit_block(p, s))
             take_block(p, node->out[i]);
@@ -164,7 +167,8 @@ static void assign_blocks(planner *p)
     for (size_t i = 0; i < plan->graph->output_count; i++) {
         const lnx_slot *slot =
             is_variable(outputs[i]) ? &plan->slots[root_of(p, outputs[i])] : NULL;
-        bool can_stay = !slot || (slot->is_output && slot->block != LNX_NO_BLOCK);
+        bool can_stay = !slot || (slot->is_output && slot->block != LNX_NO_BLOCK) ||
+                        lnx_is_container(outputs[i]->type.dtype);
         plan->output_copies[i] = can_stay ? LNX_NO_BLOCK : new_blocks(plan, 2);
     }
 }

@@ -11,6 +11,14 @@ static lnx_status run_reference(const lnx_job *job)
 
 const lnx_executor lnx_reference_executor = {.name = "reference", .run = run_reference};
 
+static lnx_status run_direct(const lnx_job *job)
+{
+    return job->call.op->evaluate(&job->call);
+}
+
+/* For an operator whose one implementation is as fast as it needs to be. */
+const lnx_executor lnx_direct_executor = {.name = "direct", .run = run_direct};
+
 /* fixed says, by slot, which values change only when some shape does. */
 static bool is_fixed(const lnx_value *value, const bool *fixed)
 {
@@ -19,7 +27,7 @@ static bool is_fixed(const lnx_value *value, const bool *fixed)
 
 static bool follows_shapes(const lnx_node *node, const bool *fixed)
 {
-    if (node->op->traits & (LNX_HAS_REGIONS | LNX_RANDOM))
+    if (lnx_places_results(node->op) || node->op->traits & LNX_RANDOM)
         return false;
     if (node->op->traits & LNX_READS_SHAPE)
         return true;
@@ -39,7 +47,7 @@ static bool decides_shapes(const lnx_node *node, const bool *fixed)
     for (size_t i = 0; i < lnx_min(node->input_count, 32); i++)
         if (node->op->shape_operands >> i & 1 && !is_fixed(node->in[i], fixed))
             return true;
-    return node->op->traits & LNX_HAS_REGIONS;
+    return lnx_places_results(node->op);
 }
 
 static void number_values(lnx_plan *plan, lnx_value *const *values, size_t count)

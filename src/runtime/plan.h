@@ -13,6 +13,7 @@ typedef struct lnx_workspace {
     const struct lnx_kernels *kernels;
     lnx_threads *threads;
     lnx_buffer scratch; /* Free for any step to use while it runs. */
+    lnx_arena heap;     /* The bytes of strings and the items of containers, for one run. */
     double clock;       /* When the last step ended, while profiling. */
     bool is_profiling;
 } lnx_workspace;
@@ -32,12 +33,13 @@ typedef struct lnx_executor {
     const char *name;
     /* A bit for each operand that result 0 may overwrite, if their types and shapes are equal. */
     uint32_t overwrites;
-    /* The results have their shapes and memory, and are not all empty. But for a node with
-     * regions, this sets their shapes and data. */
+    /* The results have their shapes and memory, and are not all empty. But see
+     * lnx_places_results. */
     lnx_status (*run)(const lnx_job *job);
 } lnx_executor;
 
-extern const lnx_executor lnx_reference_executor, lnx_if_executor;
+extern const lnx_executor lnx_reference_executor, lnx_direct_executor, lnx_if_executor,
+    lnx_loop_executor;
 
 typedef struct lnx_step {
     lnx_node *node;

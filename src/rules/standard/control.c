@@ -2,19 +2,53 @@
 #include "base/element.h"
 #include "import/rule.h"
 
-/* What is known of a value that is one or the other. */
-static lnx_tensor either_type(lnx_builder *b, const lnx_tensor *x, const lnx_tensor *y)
+enum { THEN, ELSE };
+
+/* Exporters write branches that only suit other shapes than the model's, and are never taken. Such
+ * a branch gives NULL, and sets *fault to the message for a run that does take it. */
+static lnx_graph *try_branch(lnx_site *n, const char *name, lnx_value **fault)
 {
-    if (x->dtype != y->dtype)
-        lnx_invalid(b, "one branch gives %s where the other gives %s", LNX_TYPE(x), LNX_TYPE(y));
-    lnx_tensor type = {.dtype = x->dtype, .rank = x->rank == y->rank ? x->rank : LNX_ANY_RANK};
-    for (int axis = 0; axis < type.rank; axis++)
-        type.dims[axis] = x->dims[axis] == y->dims[axis] ? x->dims[axis] : LNX_UNKNOWN;
-    return type;
+    lnx_builder *b = n->b;
+    lnx_error error = {""}, *outer_error = b->error;
+    b->error = &error;
+    lnx_graph *outer = lnx_open_region(b, NULL, 0, n->output_count), *branch = b->graph;
+    if (!b->status)
+        lnx_inline_subgraph(n, name, NULL, 0, branch->outputs, n->output_count);
+    lnx_close_region(b, outer);
+    b->error = outer_error;
+    if (b->status == LNX_OK)
+        return branch;
+    if (outer_error)
+        *outer_error = error;
+    if (b->status != LNX_INVALID_MODEL || b->is_malformed || *fault)
+        return NULL;
+    b->status = LNX_OK;
+    lnx_string message = {error.message, strlen(error.message)};
+    *fault = lnx_constant(b, &(lnx_tensor){.dtype = LNX_STRING, .data = &message});
+    return NULL;
+}
+
+static lnx_graph *failing_branch(lnx_builder *b, lnx_value *fault, const lnx_form *forms,
+                                 size_t count)
+{
+    lnx_graph *outer = lnx_open_region(b, NULL, 0, count), *branch = b->graph;
+    if (!b->status)
+        lnx_append_formed(b, &lnx_op_fail, NULL, &fault, 1, forms, branch->outputs, count);
+    lnx_close_region(b, outer);
+    return b->status ? NULL : branch;
+}
+
+static lnx_form result_form(lnx_builder *b, lnx_graph *const branches[2], size_t i)
+{
+    if (!branches[THEN] || !branches[ELSE])
+        return lnx_form_of(branches[!branches[THEN]]->outputs[i]);
+    return lnx_either_form(b, lnx_form_of(branches[THEN]->outputs[i]),
+                           lnx_form_of(branches[ELSE]->outputs[i]));
 }
 
 static void lower_if(lnx_builder *b, lnx_site *n)
 {
+    static const char *const names[] = {"then_branch", "else_branch"};
     const lnx_tensor *condition = &n->in[0]->type;
     size_t count = n->output_count;
     if (condition->dtype != LNX_BOOL || (lnx_shape_known(condition) && !lnx_is_single(condition))) {
@@ -22,23 +56,26 @@ static void lower_if(lnx_builder *b, lnx_site *n)
         return;
     }
     if (lnx_is_constant(n->in[0])) {
-        const char *taken = lnx_get_bits(condition, 0) ? "then_branch" : "else_branch";
-        lnx_inline_subgraph(n, taken, NULL, 0, n->out, count);
+        lnx_inline_subgraph(n, names[!lnx_get_bits(condition, 0)], NULL, 0, n->out, count);
         return;
     }
-    lnx_graph *branches[2];
-    branches[0] = lnx_import_region(n, "then_branch", NULL, 0, count);
-    branches[1] = lnx_import_region(n, "else_branch", NULL, 0, count);
-    lnx_tensor *types = lnx_builder_alloc(b, count, sizeof *types);
-    if (!types)
+    lnx_value *fault = NULL;
+    lnx_graph *branches[2] = {0};
+    for (int i = THEN; i <= ELSE && !b->status; i++)
+        branches[i] = try_branch(n, names[i], &fault);
+    if (!branches[THEN] && !branches[ELSE])
         return;
-    for (size_t i = 0; i < count; i++)
-        types[i] = either_type(b, &branches[0]->outputs[i]->type, &branches[1]->outputs[i]->type);
-    lnx_node *node = lnx_append(b, &lnx_op_if, NULL, n->in, 1, types, count);
-    if (!node)
-        return;
-    lnx_attach_regions(b, node, branches, 2);
-    memcpy(n->out, node->out, count * sizeof(lnx_value *));
+    lnx_form *forms = lnx_builder_alloc(b, count, sizeof *forms);
+    for (size_t i = 0; forms && i < count; i++)
+        forms[i] = result_form(b, branches, i);
+    if (fault && !b->status)
+        branches[branches[THEN] ? ELSE : THEN] = failing_branch(b, fault, forms, count);
+    lnx_node *node = lnx_append_formed(b, &lnx_op_if, NULL, n->in, 1, forms, n->out, count);
+    if (node)
+        lnx_attach_regions(b, node, branches, 2);
+    for (int i = THEN; i <= ELSE && !node; i++)
+        if (branches[i])
+            lnx_discard_region(b, branches[i]);
 }
 
 const lnx_rule lnx_control_rules[] = {

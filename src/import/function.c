@@ -1,0 +1,81 @@
+/* The model's own functions: which one a node calls, and the attributes that it passes. */
+#include "import/importer.h"
+
+static const char *key_for(lnx_importer *importer, const char *domain, const char *name,
+                           const char *overload)
+{
+    overload = overload ? overload : "";
+    const char *key = lnx_arena_format(&importer->arena, "%zu %zu %s%s%s", strlen(domain),
+                                       strlen(name), domain, name, overload);
+    if (!key)
+        lnx_reject(&importer->b, LNX_OUT_OF_MEMORY, "out of memory");
+    return key ? key : "";
+}
+
+void lnx_index_functions(lnx_importer *importer, const lnx_onnx_model *model)
+{
+    importer->functions.arena = &importer->arena;
+    for (size_t i = 0; i < model->function_count && !importer->b.status; i++) {
+        const lnx_onnx_function *function = &model->functions[i];
+        const char *key = key_for(importer, function->domain, function->name, function->overload);
+        if (lnx_map_get_name(&importer->functions, key))
+            lnx_invalid(&importer->b, "the function \"%.200s\" is defined twice", function->name);
+        lnx_importer_put(importer, &importer->functions, key, strlen(key), function);
+    }
+}
+
+const lnx_onnx_function *lnx_function_for(lnx_importer *importer, const lnx_onnx_node *node)
+{
+    if (!importer->functions.count)
+        return NULL;
+    const lnx_rule *rule = lnx_registry_find(importer->registry, node->domain, node->op,
+                                             lnx_opset_of(importer, node->domain));
+    if (rule && !rule->refusal && !(node->overload && *node->overload))
+        return NULL;
+    return lnx_map_get_name(&importer->functions,
+                            key_for(importer, node->domain, node->op, node->overload));
+}
+
+static const lnx_onnx_attribute *find(const lnx_onnx_attribute *list, size_t count,
+                                      const char *name)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(list[i].name, name) == 0)
+            return &list[i];
+    return NULL;
+}
+
+const lnx_onnx_node *lnx_resolve_references(lnx_importer *importer, const lnx_onnx_node *node)
+{
+    const lnx_onnx_function *function = importer->inside.function;
+    const lnx_onnx_node *call = importer->inside.call;
+    size_t first = 0;
+    while (first < node->attribute_count && !node->attributes[first].reference)
+        first++;
+    if (first == node->attribute_count)
+        return node;
+    if (!call)
+        lnx_invalid(&importer->b, "attribute %.200s refers to a function's, outside any function",
+                    node->attributes[first].name);
+    lnx_onnx_node *resolved = lnx_importer_alloc(importer, 1, sizeof *resolved);
+    lnx_onnx_attribute *kept = lnx_importer_alloc(importer, node->attribute_count, sizeof *kept);
+    if (!call || !resolved || !kept)
+        return node;
+    *resolved = *node;
+    resolved->attributes = kept;
+    resolved->attribute_count = 0;
+    for (size_t i = 0; i < node->attribute_count; i++) {
+        const lnx_onnx_attribute *own = &node->attributes[i], *given = own;
+        if (own->reference)
+            given = find(call->attributes, call->attribute_count, own->reference);
+        if (!given)
+            given = find(function->defaults, function->default_count, own->reference);
+        if (!given)
+            continue;
+        if (own->reference && given->graph)
+            lnx_unsupported(&importer->b, "a function cannot take a graph as an attribute");
+        kept[resolved->attribute_count] = *given;
+        kept[resolved->attribute_count++].name = own->name;
+    }
+    return resolved;
+}

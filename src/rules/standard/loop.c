@@ -1,0 +1,370 @@
+/* Loop, Scan and SequenceMap, which all become the loop operator. */
+#include "base/element.h"
+#include "import/expand.h"
+#include "rules/standard/sequence.h"
+
+/* A body is emitted again until the forms of what it carries hold for every trip. Nested loops
+ * multiply that work, so once this many nodes have been discarded, no shape is tried. */
+enum { MOST_DISCARDED = 100000 };
+
+typedef struct loop {
+    lnx_site *n;
+    lnx_value *trips, *condition; /* Either may be NULL. */
+    lnx_value *const *initial;
+    size_t carried, stacked;
+    /* Emits one trip from the carried values: sets the next ones, and then a row of each stack.
+     * Gives the condition for going on, or NULL for always. */
+    lnx_value *(*body)(const struct loop *l, lnx_value *trip, lnx_value **in, lnx_value **out);
+    lnx_value *const *scanned; /* For the body. */
+} loop;
+
+static lnx_value **new_list(const lnx_site *n, size_t count)
+{
+    return lnx_site_alloc(n, count, sizeof(lnx_value *));
+}
+
+static lnx_value *checked_condition(lnx_builder *b, lnx_value *condition)
+{
+    if (condition && condition->type.dtype != LNX_BOOL)
+        return lnx_invalid(b, "the condition must be a bool, but is %s",
+                           LNX_TYPE(&condition->type));
+    return condition ? condition : lnx_scalar(b, LNX_BOOL, 1);
+}
+
+static bool is_true(const lnx_value *condition)
+{
+    return lnx_is_constant(condition) && lnx_is_single(&condition->type) &&
+           lnx_get_bits(&condition->type, 0);
+}
+
+/* A body may take an optional and give back a plain value, which is then the loop's result. */
+static lnx_graph *emit_body(const loop *l, const lnx_form *forms, bool *unwraps)
+{
+    lnx_builder *b = l->n->b;
+    lnx_graph *outer = lnx_open_region(b, forms, 1 + l->carried, 1 + l->carried + l->stacked);
+    lnx_graph *body = b->graph;
+    if (!b->status) {
+        lnx_value **in = body->inputs + 1, **out = body->outputs + 1;
+        body->outputs[0] = checked_condition(b, l->body(l, body->inputs[0], in, out));
+        for (size_t i = 0; i < l->carried && !b->status; i++) {
+            unwraps[i] = in[i]->type.dtype == LNX_OPTIONAL && out[i]->type.dtype != LNX_OPTIONAL;
+            if (unwraps[i])
+                out[i] = lnx_make_container(b, LNX_OPTIONAL, &out[i], 1);
+        }
+    }
+    lnx_close_region(b, outer);
+    return b->status ? NULL : body;
+}
+
+/* Widens the carried values' forms to admit what the body gives. Gives whether any changed. */
+static bool widen(const loop *l, const lnx_graph *body, lnx_form *forms)
+{
+    lnx_builder *b = l->n->b;
+    bool changed = false;
+    for (size_t i = 1; i <= l->carried; i++) {
+        lnx_form wider = lnx_either_form(b, forms[i], lnx_form_of(body->outputs[i]));
+        changed |= !lnx_forms_equal(&wider, &forms[i]);
+        forms[i] = wider;
+    }
+    return changed;
+}
+
+static lnx_form stack_form(lnx_builder *b, const lnx_value *row, int64_t count)
+{
+    lnx_form stack = {.type = {.dtype = row->type.dtype, .rank = LNX_ANY_RANK}};
+    if (!lnx_expect(b, row, LNX_UNDEFINED) || row->type.rank < 0 || row->type.rank == LNX_MAX_RANK)
+        return stack;
+    stack.type.rank = row->type.rank + 1;
+    memcpy(stack.type.dims + 1, row->type.dims, (size_t)row->type.rank * sizeof(int64_t));
+    stack = lnx_without_symbols(stack);
+    stack.type.dims[0] = count;
+    return lnx_tensor_check_size(&stack.type, NULL) ? lnx_widest_form(b, stack) : stack;
+}
+
+/* A number, a symbol or LNX_UNKNOWN. */
+static int64_t trip_count(const loop *l, const lnx_value *condition, const lnx_graph *body)
+{
+    if (!l->trips || !l->trips->type.data || !lnx_is_single(&l->trips->type) ||
+        !is_true(condition) || !is_true(body->outputs[0]))
+        return LNX_UNKNOWN;
+    int64_t count = lnx_get_int(&l->trips->type, 0);
+    return count >= 0 || (lnx_is_unknown(count) && !lnx_is_constant(l->trips)) ? count : 0;
+}
+
+/* Sets a result for each carried value and each stack. */
+static void emit_loop(const loop *l, lnx_value **results)
+{
+    lnx_builder *b = l->n->b;
+    size_t count = l->carried + l->stacked;
+    for (size_t i = 0; i < count; i++)
+        results[i] = &b->placeholder;
+    if (l->trips && l->trips->type.dtype != LNX_INT64)
+        lnx_invalid(b, "the trip count must be an int64, but is %s", LNX_TYPE(&l->trips->type));
+    lnx_value **operands = new_list(l->n, 2 + l->carried);
+    lnx_form *forms = lnx_site_alloc(l->n, 1 + count, sizeof *forms);
+    bool *unwraps = lnx_site_alloc(l->n, l->carried, sizeof *unwraps);
+    if (!operands || !forms || !unwraps)
+        return;
+    operands[0] = l->trips ? l->trips : LNX_INTS(b, INT64_MAX);
+    operands[1] = checked_condition(b, l->condition);
+    forms[0].type.dtype = LNX_INT64;
+    for (size_t i = 0; i < l->carried; i++) {
+        operands[2 + i] = l->initial[i];
+        forms[1 + i] = lnx_form_of(l->initial[i]);
+    }
+    lnx_graph *body = NULL;
+    do {
+        if (body)
+            lnx_discard_region(b, body);
+        for (size_t i = 1; b->discarded > MOST_DISCARDED && i <= l->carried; i++)
+            forms[i] = lnx_widest_form(b, forms[i]);
+        body = emit_body(l, forms, unwraps);
+    } while (body && widen(l, body, forms) && !b->status);
+    for (size_t i = 1 + l->carried; body && i <= count; i++)
+        forms[i] = stack_form(b, body->outputs[i], trip_count(l, operands[1], body));
+    lnx_node *node = lnx_append_formed(b, &lnx_op_loop, &(lnx_attrs){.group = (int32_t)l->carried},
+                                       operands, 2 + l->carried, forms + 1, results, count);
+    if (node)
+        lnx_attach_regions(b, node, &body, 1);
+    else if (body)
+        lnx_discard_region(b, body);
+    for (size_t i = 0; i < l->carried; i++)
+        if (unwraps[i])
+            results[i] = lnx_item_at(b, results[i], NULL);
+}
+
+static bool has_inputs_from(const lnx_site *n, size_t first)
+{
+    for (size_t i = first; i < n->input_count; i++)
+        if (!n->in[i])
+            lnx_invalid(n->b, "input %zu is left out, but is required", i);
+    return n->b->status == LNX_OK;
+}
+
+/* A node may leave out the last of its body's results. */
+static void give_results(lnx_site *n, lnx_value *const *results, size_t count)
+{
+    if (n->output_count > count)
+        lnx_invalid(n->b, "it has %zu outputs, but its body makes %zu", n->output_count, count);
+    for (size_t i = 0; i < n->output_count && !n->b->status; i++)
+        n->out[i] = results[i];
+}
+
+/* ---- Loop ---- */
+
+static lnx_value *loop_body(const loop *l, lnx_value *trip, lnx_value **in, lnx_value **out)
+{
+    lnx_builder *b = l->n->b;
+    const lnx_onnx_graph *graph = lnx_attr(l->n, "body")->graph;
+    size_t count = l->carried + l->stacked;
+    lnx_value **inputs = new_list(l->n, 2 + l->carried), **outputs = new_list(l->n, 1 + count);
+    if (!inputs || !outputs)
+        return NULL;
+    inputs[0] = trip;
+    inputs[1] = lnx_scalar(b, LNX_BOOL, 1);
+    for (size_t i = 0; i < 2 && i < graph->input_count; i++)
+        if (graph->inputs[i].type.rank == 1)
+            inputs[i] = lnx_ravel(b, inputs[i]);
+    memcpy(inputs + 2, in, l->carried * sizeof *in);
+    lnx_inline_subgraph(l->n, "body", inputs, 2 + l->carried, outputs, 1 + count);
+    memcpy(out, outputs + 1, count * sizeof *out);
+    return outputs[0];
+}
+
+static void lower_loop(lnx_builder *b, lnx_site *n)
+{
+    size_t carried = n->input_count - 2, outputs = lnx_attr(n, "body")->graph->output_count;
+    if (outputs <= carried)
+        lnx_invalid(b, "its body has %zu outputs, but needs at least %zu", outputs, carried + 1);
+    lnx_value **results = new_list(n, outputs);
+    if (!results || !has_inputs_from(n, 2))
+        return;
+    emit_loop(
+        &(loop){n, n->in[0], n->in[1], n->in + 2, carried, outputs - 1 - carried, loop_body, NULL},
+        results);
+    give_results(n, results, outputs - 1);
+}
+
+/* ---- Scan ---- */
+
+/* An entry of a list that has one for each of count inputs or outputs, and defaults to zeros. */
+static int32_t entry(const lnx_site *n, const char *name, size_t index, size_t count)
+{
+    const lnx_onnx_attribute *list = lnx_attr(n, name);
+    if (list && list->count != count)
+        lnx_invalid(n->b, "%s has %zu entries, but needs %zu", name, list->count, count);
+    return list && !n->b->status ? (int32_t)lnx_clamp(list->ints[index], INT32_MIN, INT32_MAX) : 0;
+}
+
+static size_t scanned_count(const lnx_site *n)
+{
+    return (size_t)lnx_attr_int(n, "num_scan_inputs");
+}
+
+/* The greatest length, so that the trip that reads past a shorter input is refused. */
+static lnx_value *longer(lnx_builder *b, lnx_value *length, lnx_value *x, int64_t axis)
+{
+    lnx_value *other = lnx_size_along(b, x, axis);
+    return length ? lnx_binary(b, LNX_MAX, length, other) : other;
+}
+
+static lnx_value *scan_body(const loop *l, lnx_value *trip, lnx_value **in, lnx_value **out)
+{
+    lnx_site *n = l->n;
+    lnx_builder *b = n->b;
+    size_t count = scanned_count(n);
+    lnx_value **inputs = new_list(n, l->carried + count);
+    if (!inputs)
+        return NULL;
+    memcpy(inputs, in, l->carried * sizeof *in);
+    lnx_value *from_end =
+        lnx_binary(b, LNX_SUB, lnx_binary(b, LNX_SUB, l->trips, lnx_scalar(b, LNX_INT64, 1)), trip);
+    for (size_t i = 0; i < count; i++) {
+        bool reverses = entry(n, n->opset < 9 ? "directions" : "scan_input_directions", i, count);
+        lnx_attrs attrs = {.axis = entry(n, "scan_input_axes", i, count)};
+        inputs[l->carried + i] =
+            LNX_EMIT(b, &lnx_op_gather, &attrs, l->scanned[i], reverses ? from_end : trip);
+    }
+    lnx_inline_subgraph(n, "body", inputs, l->carried + count, out, l->carried + l->stacked);
+    return NULL;
+}
+
+/* The loop of a Scan whose states begin at input first. It has no body if the node is invalid. */
+static loop plan_scan(lnx_site *n, size_t first)
+{
+    size_t given = n->input_count - first, count = scanned_count(n);
+    size_t outputs = lnx_attr(n, "body")->graph->output_count;
+    if (count < 1 || count > given || outputs < given - count)
+        lnx_invalid(n->b, "num_scan_inputs does not suit %zu inputs and %zu outputs", given,
+                    outputs);
+    if (!has_inputs_from(n, first))
+        return (loop){0};
+    return (loop){.n = n,
+                  .initial = n->in + first,
+                  .carried = given - count,
+                  .stacked = outputs - (given - count),
+                  .body = scan_body,
+                  .scanned = n->in + n->input_count - count};
+}
+
+/* Moves axis 0 to that place. */
+static lnx_value *move_first_axis(lnx_builder *b, lnx_value *x, int32_t to)
+{
+    if (to == 0)
+        return x;
+    int rank = lnx_rank(b, x), place = to < 0 ? to + rank : to;
+    if (place < 0 || place >= rank)
+        return lnx_invalid(b, "axis %d is out of range for rank %d", to, rank);
+    int32_t perm[LNX_MAX_RANK];
+    for (int axis = 0; axis < rank; axis++)
+        perm[axis] = axis == place ? 0 : axis + (axis < place);
+    return lnx_transpose(b, x, perm, rank);
+}
+
+static void lower_scan(lnx_builder *b, lnx_site *n)
+{
+    loop l = plan_scan(n, 0);
+    lnx_value **results = new_list(n, l.carried + l.stacked);
+    if (!l.body || !results)
+        return;
+    for (size_t i = 0, count = scanned_count(n); i < count; i++)
+        l.trips = longer(b, l.trips, l.scanned[i], entry(n, "scan_input_axes", i, count));
+    emit_loop(&l, results);
+    for (size_t i = 0; i < l.stacked; i++) {
+        lnx_value *stack = results[l.carried + i], *back = LNX_INTS(b, -1);
+        if (entry(n, "scan_output_directions", i, l.stacked))
+            stack = LNX_EMIT(b, &lnx_op_slice, NULL, stack, back, LNX_INTS(b, INT64_MIN),
+                             LNX_INTS(b, 0), back);
+        results[l.carried + i] =
+            move_first_axis(b, stack, entry(n, "scan_output_axes", i, l.stacked));
+    }
+    give_results(n, results, l.carried + l.stacked);
+}
+
+/* Before opset 9, Scan scans each row of a batch to its own length, and pads the outputs. */
+static lnx_value *batch_body(const loop *batch, lnx_value *row, lnx_value **in, lnx_value **out)
+{
+    (void)in;
+    lnx_site *n = batch->n;
+    lnx_builder *b = n->b;
+    loop l = plan_scan(n, 1);
+    lnx_value **rows = new_list(n, n->input_count), *full = NULL;
+    if (!l.body || !rows)
+        return NULL;
+    for (size_t i = 0; i < n->input_count; i++)
+        rows[i] = n->in[i] ? LNX_EMIT(b, &lnx_op_gather, NULL, n->in[i], row) : NULL;
+    l.initial = rows + 1;
+    l.scanned = l.initial + l.carried;
+    for (size_t i = 0; i < scanned_count(n); i++)
+        full = longer(b, full, l.scanned[i], 0);
+    l.trips = rows[0] ? rows[0] : full;
+    emit_loop(&l, out);
+    for (size_t i = l.carried; rows[0] && i < l.carried + l.stacked; i++) {
+        lnx_value *rest = lnx_ravel(b, lnx_binary(b, LNX_SUB, full, l.trips));
+        lnx_value *pads = LNX_EMIT(b, &lnx_op_concat, NULL, LNX_INTS(b, 0), rest);
+        out[i] = LNX_EMIT(b, &lnx_op_pad, NULL, out[i], pads, NULL, LNX_INTS(b, 0));
+    }
+    return NULL;
+}
+
+static void lower_batch_scan(lnx_builder *b, lnx_site *n)
+{
+    loop batch = {.n = n, .stacked = lnx_attr(n, "body")->graph->output_count, .body = batch_body};
+    lnx_value **results = new_list(n, batch.stacked);
+    if (!results || !has_inputs_from(n, 1))
+        return;
+    for (size_t i = 1; i < n->input_count; i++)
+        batch.trips = longer(b, batch.trips, n->in[i], 0);
+    emit_loop(&batch, results);
+    give_results(n, results, batch.stacked);
+}
+
+/* ---- SequenceMap ---- */
+
+static lnx_value *map_body(const loop *l, lnx_value *trip, lnx_value **in, lnx_value **out)
+{
+    lnx_site *n = l->n;
+    lnx_value **inputs = new_list(n, n->input_count);
+    if (!inputs)
+        return NULL;
+    for (size_t i = 0; i < n->input_count; i++)
+        inputs[i] =
+            n->in[i]->type.dtype == LNX_SEQUENCE ? lnx_item_at(n->b, n->in[i], trip) : n->in[i];
+    lnx_inline_subgraph(n, "body", inputs, n->input_count, out, l->carried);
+    for (size_t i = 0; i < l->carried; i++)
+        out[i] = lnx_insert(n->b, in[i], out[i], NULL);
+    return NULL;
+}
+
+static void lower_sequence_map(lnx_builder *b, lnx_site *n)
+{
+    const lnx_onnx_graph *graph = lnx_attr(n, "body")->graph;
+    lnx_value **empty = new_list(n, graph->output_count);
+    lnx_value **results = new_list(n, graph->output_count);
+    if (!empty || !results || !has_inputs_from(n, 0) || !lnx_expect(b, n->in[0], LNX_SEQUENCE))
+        return;
+    loop l = {.n = n, .initial = empty, .carried = graph->output_count, .body = map_body};
+    for (size_t i = 0; i < n->input_count; i++)
+        if (n->in[i]->type.dtype == LNX_SEQUENCE)
+            l.trips = longer(b, l.trips, n->in[i], 0);
+    for (size_t i = 0; i < l.carried; i++) /* Their first items decide their types. */
+        empty[i] = lnx_empty_container(b, LNX_SEQUENCE, *n->in[0]->item);
+    emit_loop(&l, results);
+    give_results(n, results, l.carried);
+}
+
+#define SCAN_ATTRIBUTES "body:g! num_scan_inputs:i! "
+
+const lnx_rule lnx_loop_rules[] = {
+    LNX_RULE("Loop", 1, LNX_LATEST, {2, LNX_UNBOUNDED}, {1, LNX_UNBOUNDED}, "body:g!", lower_loop,
+             .omissible = 0x3, .takes_containers = true),
+    LNX_RULE("Scan", 8, 8, {2, LNX_UNBOUNDED}, {1, LNX_UNBOUNDED}, SCAN_ATTRIBUTES "directions:I",
+             lower_batch_scan, .omissible = 0x1),
+    LNX_RULE("Scan", 9, LNX_LATEST, {1, LNX_UNBOUNDED}, {1, LNX_UNBOUNDED},
+             SCAN_ATTRIBUTES "scan_input_axes:I scan_input_directions:I scan_output_axes:I "
+                             "scan_output_directions:I",
+             lower_scan),
+    LNX_RULE("SequenceMap", 17, LNX_LATEST, {1, LNX_UNBOUNDED}, {1, LNX_UNBOUNDED}, "body:g!",
+             lower_sequence_map, .takes_containers = true),
+    {0},
+};
