@@ -1,6 +1,6 @@
 /* What a context says about the steps of its runs. */
 #include "api/handles.h"
-#include "ops/ops.h"
+#include "ops/attention.h"
 
 /* Only counts while model->steps is NULL. */
 static void list_steps(lnx_model *model, const lnx_plan *plan)
@@ -69,6 +69,11 @@ double lnx_context_step_multiply_adds(const lnx_context *context, size_t index)
         return 0;
     const lnx_node *node = context->model->steps[index]->node;
     lnx_call call = lnx_node_call(node, context->records[index]->tensors, NULL);
+    if (call.op == &lnx_op_attention) {
+        lnx_attention a = lnx_call_attention(&call);
+        return (double)(a.batch * a.heads * a.queries) * (double)a.keys *
+               (double)(a.depth + a.value_depth);
+    }
     if (!lnx_is_layer(call.op))
         return 0;
     const lnx_tensor *x = call.in[LNX_LAYER_X], *w = call.in[LNX_LAYER_W];

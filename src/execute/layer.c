@@ -90,6 +90,8 @@ lnx_status lnx_choose_layer(lnx_step *step, const lnx_kernels *kernels, lnx_erro
 {
     const lnx_node *node = step->node;
     lnx_value *w = node->in[LNX_LAYER_W], *w_zero = node->in[LNX_LAYER_W_ZERO];
+    if (node->op == &lnx_op_blocked_matmul)
+        return lnx_choose_blocked(step, kernels, error);
     if (!has_kernels(node))
         return LNX_OK;
     if (!lnx_is_constant(w) || (w_zero && !lnx_is_constant(w_zero))) {
@@ -103,6 +105,9 @@ lnx_status lnx_choose_layer(lnx_step *step, const lnx_kernels *kernels, lnx_erro
         step->executor = &lnx_depthwise_executor;
         LNX_TRY(lnx_pack_depthwise(kernels, &m, (size_t)w->type.dims[w->type.rank - 1],
                                    &step->packed, error));
+    } else if (lnx_suits_winograd(node)) {
+        step->executor = &lnx_winograd_executor;
+        LNX_TRY(lnx_pack_winograd(kernels, &w->type, &step->packed, error));
     } else {
         step->executor = &lnx_gemm_executor;
         LNX_TRY(lnx_pack_matrices(kernels, &m, &step->packed, error));

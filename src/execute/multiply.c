@@ -6,6 +6,8 @@
 
 enum { CHUNK_STEPS = 256 };
 
+static const alignas(LNX_CACHE_LINE) int32_t zeros[LNX_MAX_PANEL];
+
 typedef struct pass {
     const lnx_panels *panels;
     const lnx_block *block;
@@ -62,6 +64,22 @@ static void multiply_panel(const pass *p, const char *weights, const void *start
     }
 }
 
+void lnx_sum_run(const lnx_panels *panels, const lnx_block *block, size_t panel, size_t run)
+{
+    size_t vector = lnx_panel_start(panels, panel);
+    pass p = {.panels = panels,
+              .block = block,
+              .vectors = lnx_panel_start(panels, panel + 1) - vector,
+              .tiling = lnx_tile_rows(panels->products, block->row_count),
+              .sums = block->scratch};
+    size_t at = (vector * panels->runs + run * p.vectors) * panels->steps * panels->step_bytes;
+    multiply_chunk(&p, &(lnx_tile){.offsets = block->offsets,
+                                   .runs = 1,
+                                   .steps = panels->steps,
+                                   .weights = block->matrix + at,
+                                   .start = zeros});
+}
+
 void lnx_prepare_panel(const lnx_panels *panels, const char *matrix, size_t panel,
                        lnx_epilogue *epilogue, lnx_finisher *finisher)
 {
@@ -76,7 +94,7 @@ void lnx_prepare_panel(const lnx_panels *panels, const char *matrix, size_t pane
 
 void lnx_multiply_block(const lnx_panels *panels, const lnx_block *block, lnx_epilogue *epilogue)
 {
-    static const alignas(LNX_CACHE_LINE) int32_t zeros[LNX_MAX_LANES];
+
     pass p = {.panels = panels,
               .block = block,
               .vectors = 1,

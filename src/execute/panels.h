@@ -72,6 +72,9 @@ typedef struct lnx_block {
 /* The matrix supplies the epilogue's weight_sums and w_zero. */
 void lnx_multiply_block(const lnx_panels *panels, const lnx_block *block, lnx_epilogue *epilogue);
 
+/* Leaves in the scratch the [row][column] sums over one run, which starts at the first offset. */
+void lnx_sum_run(const lnx_panels *panels, const lnx_block *block, size_t panel, size_t run);
+
 /* For an epilogue that many blocks share. */
 void lnx_prepare_panel(const lnx_panels *panels, const char *matrix, size_t panel,
                        lnx_epilogue *epilogue, lnx_finisher *finisher);

@@ -30,6 +30,16 @@ typedef struct lnx_kernels {
     const lnx_products *small_bytes; /* For weights within LNX_SMALL_WEIGHT. */
     const lnx_products *depthwise_floats, *depthwise_bytes;
     lnx_prepare_fn *prepare;
+    /* Applies the tile's finisher to its sums, as a tile of that size would. */
+    void (*finish)(const lnx_tile *tile, size_t rows, size_t vectors);
+    /* The sums of one row of inputs with the panel; the panel as float32 weights for tiles. */
+    void (*multiply_blocked)(float *y, const float *x, const lnx_blocked_panel *panel);
+    void (*expand_blocked)(float *y, const lnx_blocked_panel *panel);
+    /* From 4x4 pixels to 16 points, which lie stride apart and are written in whole vectors. */
+    void (*winograd_inputs)(float *y, size_t stride, const float *const *pixels, size_t channels);
+    /* From the sums at 16 points to 2x2 pixels, whose two rows lie y_stride apart. */
+    void (*winograd_outputs)(float *y, size_t y_stride, const float *sums, size_t stride,
+                             size_t width);
     /* Widens uint8 to 16 bits, for products of depth 2. */
     void (*widen)(void *y, const uint8_t *x, size_t count);
     /* Makes lanes for an integer depthwise from up to depth rows. The rest of a lane is 0. */

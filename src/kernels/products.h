@@ -95,3 +95,12 @@ typedef struct lnx_products {
     size_t rows, vectors;                                        /* Of the largest tile. */
     lnx_tile_fn *tiles[LNX_MAX_TILE_ROWS][LNX_MAX_TILE_VECTORS]; /* [rows - 1][vectors - 1] */
 } lnx_products;
+
+/* A panel of weights of 4 or 8 bits. Each group of rows has a float32 scale for each column, then
+ * perhaps a zero point, and then [row / fields][column] words of signed fields, lowest first. */
+typedef struct lnx_blocked_panel {
+    const void *data; /* Aligned to a vector. */
+    size_t vectors, bits, groups, group_size;
+    bool has_zeros;
+    const float *x_sums; /* With zero points: the sum of each group's inputs. */
+} lnx_blocked_panel;

@@ -22,7 +22,8 @@ lnx_status lnx_infer_epilogue(const lnx_call *call)
     y->dtype = call->attrs->dtype;
     if (!lnx_is_integer_layer(call->op)) {
         LNX_TRY(lnx_check_family(call, x, LNX_NUMBERS));
-        LNX_TRY(lnx_check_dtype(call, w, x->dtype));
+        LNX_TRY(call->op == &lnx_op_blocked_matmul ? lnx_check_family(call, w, LNX_INTEGERS)
+                                                   : lnx_check_dtype(call, w, x->dtype));
     } else if (!lnx_dtype_is_byte(x->dtype) || !lnx_dtype_is_byte(w->dtype)) {
         return lnx_refuse(call, "the inputs must be int8 or uint8, but are %s and %s",
                           lnx_dtype_name(x->dtype), lnx_dtype_name(w->dtype));

@@ -1,4 +1,4 @@
-/* What the four layer operators share. ops.h gives the arithmetic. */
+/* What the layer operators share. ops.h gives the arithmetic. */
 #pragma once
 
 #include "ops/infer.h"

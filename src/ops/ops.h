@@ -6,14 +6,15 @@
 
 /* Values of attrs.flags. */
 enum {
-    LNX_KEEP_DIMS = 1,       /* reduce */
-    LNX_NO_AXES_NO_OP = 2,   /* reduce: no axes means none, rather than all */
-    LNX_NO_SATURATE = 4,     /* cast and quantize, to float8 */
-    LNX_COUNT_PADDING = 8,   /* average pool */
-    LNX_COLUMN_MAJOR = 16,   /* argmax pool */
-    LNX_APPLIES_GELU = 32,   /* layers */
-    LNX_APPLIES_CLAMP = 64,  /* layers */
-    LNX_HEADS_FIRST_KV = 128 /* attention */
+    LNX_TRANSPOSED_W = 1 << 20, /* blocked_matmul */
+    LNX_KEEP_DIMS = 1,          /* reduce */
+    LNX_NO_AXES_NO_OP = 2,      /* reduce: no axes means none, rather than all */
+    LNX_NO_SATURATE = 4,        /* cast and quantize, to float8 */
+    LNX_COUNT_PADDING = 8,      /* average pool */
+    LNX_COLUMN_MAJOR = 16,      /* argmax pool */
+    LNX_APPLIES_GELU = 32,      /* layers */
+    LNX_APPLIES_CLAMP = 64,     /* layers */
+    LNX_HEADS_FIRST_KV = 128    /* attention */
 };
 
 #define LNX_ENUMERATOR(constant, name) LNX_##constant,
@@ -174,7 +175,7 @@ extern const lnx_op lnx_op_pool; /* (x; kind, window, flags) */
 
 /* ---- Layers ----
  *
- * Four operators share their operands and an epilogue, which passes fill in. SUM_BIAS, SCALE and
+ * Five operators share their operands and an epilogue, which passes fill in. SUM_BIAS, SCALE and
  * BIAS have one element, or one for each channel of the result, which is its last axis.
  *
  *     sum = products of (X - X_ZERO) and (W - W_ZERO) + SUM_BIAS        padding is X_ZERO
@@ -196,10 +197,23 @@ enum {
     LNX_LAYER_SCALE,
     LNX_LAYER_BIAS,
     LNX_LAYER_RESIDUAL,
+    LNX_LAYER_W_SCALE,
     LNX_LAYER_OPERANDS
 };
 extern const lnx_op lnx_op_conv, lnx_op_qconv; /* (...; window, group) */
 extern const lnx_op lnx_op_matmul, lnx_op_qmatmul;
+
+/* (...; block, axis, flags): float32 X times a constant matrix of integers, (W - W_ZERO) * W_SCALE.
+ * Those two have one element, or one for each column and block of 8n rows, where block 0 means all
+ * rows. The last attrs.axis rows are padding. With LNX_TRANSPOSED_W all three are transposed. */
+extern const lnx_op lnx_op_blocked_matmul;
+
+typedef struct lnx_blocks {
+    size_t columns, depth, block, count;
+    size_t w_column, w_row, scale_column, scale_block; /* Strides. */
+} lnx_blocks;
+
+lnx_blocks lnx_find_blocks(const lnx_attrs *attrs, const lnx_tensor *w, const lnx_tensor *scale);
 
 static inline bool lnx_is_integer_layer(const lnx_op *op)
 {
@@ -213,7 +227,8 @@ static inline bool lnx_is_convolution(const lnx_op *op)
 
 static inline bool lnx_is_layer(const lnx_op *op)
 {
-    return lnx_is_convolution(op) || op == &lnx_op_matmul || op == &lnx_op_qmatmul;
+    return lnx_is_convolution(op) || op == &lnx_op_matmul || op == &lnx_op_qmatmul ||
+           op == &lnx_op_blocked_matmul;
 }
 
 /* The geometry of a convolution or pool call that the shape function accepted. */

@@ -10,6 +10,11 @@ typedef struct layer {
     lnx_value *in[LNX_LAYER_OPERANDS];
 } layer;
 
+static bool is_activated(const layer *l)
+{
+    return l->attrs.flags & (LNX_APPLIES_GELU | LNX_APPLIES_CLAMP);
+}
+
 static bool is_per_channel(const layer *l, const lnx_value *value)
 {
     const lnx_tensor *v = &value->type, *y = l->result;
@@ -91,7 +96,7 @@ static bool absorb_binary(lnx_builder *b, layer *l, const lnx_node *node, size_t
         other = lnx_unary(b, LNX_NEG, other);
     else if (kind != LNX_ADD)
         return false;
-    if (l->attrs.flags)
+    if (is_activated(l))
         return false;
     lnx_value *bias = l->in[LNX_LAYER_BIAS];
     if (per_channel && absorb_term(b, &bias, other)) {
@@ -199,9 +204,9 @@ static bool absorb(lnx_builder *b, layer *l, const lnx_node *node, size_t side)
         return lnx_read_bounds(node, &low, &high) && absorb_bounds(l, low, high);
     if (node->op == &lnx_op_lut)
         return absorb_table(l, node->in[1]);
-    if (!lnx_node_is(node, &lnx_op_unary, LNX_GELU) || l->attrs.flags)
+    if (!lnx_node_is(node, &lnx_op_unary, LNX_GELU) || is_activated(l))
         return false;
-    l->attrs.flags = LNX_APPLIES_GELU;
+    l->attrs.flags |= LNX_APPLIES_GELU;
     return true;
 }
 

@@ -12,9 +12,12 @@ static lnx_pass *const passes[] = {
     /* Before the layout changes, which would take these patterns apart. */
     lnx_fuse_gelu,
     lnx_fuse_norm,
+    /* Before dequantize moves, which would rearrange the weights. */
+    lnx_keep_blocked_weights,
     /* Integer arithmetic wherever the model quantizes. */
     lnx_sink_dequantize,
     lnx_make_integer_layers,
+    lnx_keep_byte_weights,
     lnx_requantize,
     lnx_fold_dequantize,
     /* Channels-last. A transpose that is left should move bytes, and a norm may now be in reach. */

@@ -57,7 +57,7 @@ static void add_epilogue(trial *t, const lnx_tensor *y, int64_t channels, double
         t->attrs.add = (lnx_qadd){0.5F, random_real(0.1F, 2), -100, 155, 31, 140, 100};
         return;
     }
-    t->attrs.flags = (one_in(4) ? LNX_APPLIES_GELU : 0) | (one_in(2) ? LNX_APPLIES_CLAMP : 0);
+    t->attrs.flags |= (one_in(4) ? LNX_APPLIES_GELU : 0) | (one_in(2) ? LNX_APPLIES_CLAMP : 0);
     t->attrs.low = -0.5F;
     t->attrs.high = one_in(2) ? INFINITY : 1.5F;
     if (t->attrs.flags & LNX_APPLIES_GELU) {
@@ -66,14 +66,15 @@ static void add_epilogue(trial *t, const lnx_tensor *y, int64_t channels, double
     }
 }
 
-static void finish(trial *t, int64_t channels, double depth, bool is_depthwise)
+static void finish(trial *t, int64_t channels, double depth, const char *executor)
 {
     lnx_tensor y;
     CHECK(infer_trial(t, &y), "the layer is refused");
     add_epilogue(t, &y, channels, depth);
-    bool is_packed = !one_in(4);
-    t->constants = is_packed ? 1U << LNX_LAYER_W | 1U << LNX_LAYER_W_ZERO : 0;
-    t->executor = !is_packed ? "batched" : is_depthwise ? "depthwise" : "gemm";
+    bool is_packed = t->op == &lnx_op_blocked_matmul || !one_in(4);
+    t->constants =
+        is_packed ? 1U << LNX_LAYER_W | 1U << LNX_LAYER_W_ZERO | 1U << LNX_LAYER_W_SCALE : 0;
+    t->executor = is_packed ? executor : "batched";
     run_trial(t);
 }
 
@@ -100,7 +101,8 @@ static void try_convolution(int64_t groups, int64_t depth, int64_t filters, int6
     }
     x[rank + 1] = groups * depth;
     add_operands(&t, rank + 2, x, rank + 2, w, w[0]);
-    finish(&t, w[0], (double)(taps * depth), groups > 1 && depth == 1 && filters == 1);
+    finish(&t, w[0], (double)(taps * depth),
+           groups > 1 && depth == 1 && filters == 1 ? "depthwise" : "gemm");
 }
 
 static void try_product(int64_t rows, int64_t depth, int64_t columns)
@@ -113,11 +115,53 @@ static void try_product(int64_t rows, int64_t depth, int64_t columns)
         columns = 1;
     add_operands(&t, x_rank, x + 4 - x_rank, w_rank, w_rank == 1 ? &depth : w + 4 - w_rank,
                  columns);
-    finish(&t, columns, (double)depth, false);
+    finish(&t, columns, (double)depth, "gemm");
+}
+
+static void try_winograd(int64_t longest)
+{
+    trial t = {.op = &lnx_op_conv,
+               .attrs = {.group = 1, .window = {.rank = 2, .stride = {1, 1}, .dilation = {1, 1}}}};
+    int64_t x[] = {ONE_OF(1, 1, 2), random_int(13, 16), random_int(13, longest),
+                   15 + awkward_size(25)};
+    int64_t w[] = {15 + awkward_size(70), x[3], 3, 3};
+    for (int axis = 0; axis < 2; axis++) {
+        t.attrs.window.pad_before[axis] = (int32_t)ONE_OF(0, 1, 1, 5);
+        t.attrs.window.pad_after[axis] = (int32_t)ONE_OF(0, 1, 1, 5);
+    }
+    add_operands(&t, 4, x, 4, w, w[0]);
+    finish(&t, w[0], 9 * (double)x[3], "winograd");
+}
+
+static void try_blocked(int64_t rows, int64_t depth, int64_t columns)
+{
+    bool is_transposed = one_in(2);
+    trial t = {&lnx_op_blocked_matmul,
+               {.dtype = LNX_FLOAT32,
+                .flags = is_transposed ? LNX_TRANSPOSED_W : 0,
+                .block = (int32_t)ONE_OF(0, 8, 24, 32, 256),
+                .axis = (int32_t)ONE_OF(0, 0, 5)}};
+    lnx_dtype dtype =
+        (lnx_dtype)ONE_OF(LNX_UINT4, LNX_UINT4, LNX_INT4, LNX_UINT2, LNX_INT8, LNX_UINT8);
+    double low = (double)lnx_dtype_lowest(dtype), high = (double)lnx_dtype_highest(dtype);
+    int64_t stored = depth + t.attrs.axis, block = t.attrs.block ? t.attrs.block : stored;
+    int64_t scales = one_in(5) ? 1 : (stored + block - 1) / block * columns;
+    t.in[LNX_LAYER_X] = RANDOM(LNX_FLOAT32, -1, 1, rows, depth);
+    t.in[LNX_LAYER_W] = RANDOM(dtype, low, high, is_transposed ? columns : stored,
+                               is_transposed ? stored : columns);
+    t.in[LNX_LAYER_W_SCALE] = RANDOM(LNX_FLOAT32, -1 / (high - low), 1 / (high - low), scales);
+    if (one_in(2))
+        t.in[LNX_LAYER_W_ZERO] = RANDOM(dtype, low, high, scales);
+    finish(&t, columns, (double)depth, "packed");
 }
 
 int main(void)
 {
+    for (int i = 0; i < 12; i++)
+        try_winograd(i < 10 ? 20 : 70);
+    for (int i = 0; i < 150; i++)
+        try_blocked(i < 145 ? random_int(1, 5) : awkward_size(300), awkward_size(i % 9 ? 100 : 700),
+                    awkward_size(150));
     for (int i = 0; i < 250; i++) {
         try_convolution(ONE_OF(1, 1, 2, 3), awkward_size(20), awkward_size(70), 10);
         try_convolution(awkward_size(70) + 1, 1, 1, 20);

@@ -71,6 +71,13 @@ INLINE ints dot(ints sums, ints inputs, ints weights)
 
 #define HAS_STORE_NARROW
 #define HAS_ZIP
+#define HAS_LOW_NIBBLE
+
+INLINE floats low_nibble(ints x)
+{
+    return _mm512_permutexvar_ps((__m512i)x,
+                                 (floats){0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1});
+}
 
 /* Packing and unpacking work within 128-bit quarters. This puts their 32-bit lanes in order. */
 INLINE __m512i across_quarters(__m512i x)

@@ -221,12 +221,13 @@ INLINE void finish_rows(const lnx_tile *tile, size_t rows, size_t vectors)
 static __attribute__((noinline)) void finish_stored(const lnx_tile *tile, size_t rows,
                                                     size_t vectors)
 {
-    if (FINISHES_IN_REGISTERS || !tile->finisher->is_direct) {
-        for (size_t v = 0; v < vectors; v++)
-            finish_column(tile, rows, vectors * LANES, v * LANES);
-    } else if (vectors == 1) {
-        finish_rows(tile, rows, 1);
-    } else {
-        finish_rows(tile, rows, 2);
+    UNROLL
+    for (size_t known = 1; known <= TILE_VECTORS; known++) {
+        if (known > vectors)
+            break;
+        if (!tile->finisher->is_direct)
+            finish_column(tile, rows, vectors * LANES, (known - 1) * LANES);
+        else if (known == vectors)
+            finish_rows(tile, rows, known);
     }
 }

@@ -10,8 +10,8 @@
  *     load_weights(at)              if BYTE_DEPTH is 2: int8 weights, widened as dot takes them
  *
  * It may also define INPUT_OFFSET, which dot subtracts from each input, and HAS_SMALL_DOT with
- * small_dot, a faster step of depth 4 for weights within LNX_SMALL_WEIGHT. HAS_STORE_NARROW and
- * HAS_ZIP say that it has its own, faster form of those functions. */
+ * small_dot, a faster step of depth 4 for weights within LNX_SMALL_WEIGHT. HAS_STORE_NARROW,
+ * HAS_ZIP and HAS_LOW_NIBBLE say that it has its own, faster form of those functions. */
 #pragma once
 
 #include <math.h>
