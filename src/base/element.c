@@ -142,3 +142,14 @@ bool lnx_element_equal(const lnx_tensor *a, size_t a_index, const lnx_tensor *b,
         return lnx_get_real(a, a_index) == lnx_get_real(b, b_index);
     return lnx_get_int(a, a_index) == lnx_get_int(b, b_index);
 }
+
+uint64_t lnx_order_key(const lnx_tensor *tensor, size_t index)
+{
+    const uint64_t sign = (uint64_t)1 << 63;
+    if (tensor->dtype != LNX_FLOAT32 && !lnx_dtype_in(tensor->dtype, LNX_FLOATS))
+        return (uint64_t)lnx_get_int(tensor, index) ^ (tensor->dtype == LNX_UINT64 ? 0 : sign);
+    double value = lnx_get_real(tensor, index) + 0.0; /* The sum turns -0 into 0. */
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return isnan(value) ? UINT64_MAX : bits & sign ? ~bits : bits | sign;
+}

@@ -31,3 +31,6 @@ void lnx_copy_elements(const lnx_tensor *to, size_t to_index, const lnx_tensor *
 /* Compares elements of two tensors of one type, exactly. False if either is NaN. */
 bool lnx_element_less(const lnx_tensor *a, size_t a_index, const lnx_tensor *b, size_t b_index);
 bool lnx_element_equal(const lnx_tensor *a, size_t a_index, const lnx_tensor *b, size_t b_index);
+
+/* A number that sorts as the element does among others of its type. NaN comes last. */
+uint64_t lnx_order_key(const lnx_tensor *tensor, size_t index);

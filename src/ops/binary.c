@@ -8,7 +8,11 @@ static lnx_status infer_binary(const lnx_call *call)
     const lnx_tensor *a = call->in[0], *b = call->in[1];
     int kind = call->attrs->kind;
     bool is_bitwise = kind == LNX_AND || kind == LNX_OR || kind == LNX_XOR;
-    LNX_TRY(lnx_check_family(call, a, is_bitwise ? LNX_INTEGERS | LNX_BOOLS : LNX_NUMBERS));
+    bool is_shift = kind == LNX_SHIFT_LEFT || kind == LNX_SHIFT_RIGHT;
+    LNX_TRY(lnx_check_family(call, a,
+                             is_bitwise ? LNX_INTEGERS | LNX_BOOLS
+                             : is_shift ? LNX_UNSIGNED
+                                        : LNX_NUMBERS));
     LNX_TRY(kind == LNX_POW ? lnx_check_family(call, b, LNX_NUMBERS)
                             : lnx_check_dtype(call, b, a->dtype));
     return lnx_infer_broadcast(call, a->dtype);
@@ -29,6 +33,11 @@ static double combine_reals(int kind, double a, double b)
         return a < b || isnan(a) ? a : b;
     case LNX_MAX:
         return a > b || isnan(a) ? a : b;
+    case LNX_MOD:
+        a = fmod(a, b);
+        return a != 0 && (a < 0) != (b < 0) ? a + b : a;
+    case LNX_FMOD:
+        return fmod(a, b);
     default:
         return pow(a, b);
     }
@@ -43,6 +52,12 @@ static uint64_t power(int64_t base, int64_t exponent)
         if (bits & 1)
             result *= square;
     return result;
+}
+
+static uint64_t signed_remainder(int kind, int64_t a, int64_t b)
+{
+    int64_t rest = b == -1 ? 0 : a % b;
+    return (uint64_t)(kind == LNX_MOD && rest && (rest < 0) != (b < 0) ? rest + b : rest);
 }
 
 /* Works on unsigned bits, where overflow is defined. A divisor is not 0. */
@@ -62,6 +77,13 @@ static uint64_t combine_ints(int kind, int64_t a, int64_t b, bool is_unsigned)
         return (is_unsigned ? x < y : a < b) ? x : y;
     case LNX_MAX:
         return (is_unsigned ? x > y : a > b) ? x : y;
+    case LNX_MOD:
+    case LNX_FMOD:
+        return is_unsigned ? x % y : signed_remainder(kind, a, b);
+    case LNX_SHIFT_LEFT:
+        return y < 64 ? x << y : 0;
+    case LNX_SHIFT_RIGHT:
+        return y < 64 ? x >> y : 0;
     case LNX_AND:
         return x & y;
     case LNX_OR:
@@ -73,28 +95,30 @@ static uint64_t combine_ints(int kind, int64_t a, int64_t b, bool is_unsigned)
     }
 }
 
+bool lnx_combine_elements(int kind, const lnx_tensor *y, size_t to, const lnx_tensor *a,
+                          size_t left, const lnx_tensor *b, size_t right)
+{
+    if (lnx_dtype_in(a->dtype, LNX_FLOATS) || lnx_dtype_in(b->dtype, LNX_FLOATS)) {
+        lnx_set_real(y, to, combine_reals(kind, lnx_get_real(a, left), lnx_get_real(b, right)));
+        return true;
+    }
+    int64_t second = lnx_get_int(b, right);
+    if (second == 0 && (kind == LNX_DIV || kind == LNX_MOD || kind == LNX_FMOD))
+        return false;
+    lnx_set_int(y, to,
+                (int64_t)combine_ints(kind, lnx_get_int(a, left), second, a->dtype == LNX_UINT64));
+    return true;
+}
+
 static lnx_status evaluate_binary(const lnx_call *call)
 {
-    const lnx_tensor *a = call->in[0], *b = call->in[1], *y = call->out[0];
-    int kind = call->attrs->kind;
-    bool is_real = lnx_dtype_in(a->dtype, LNX_FLOATS) || lnx_dtype_in(b->dtype, LNX_FLOATS);
     lnx_walk walk;
-    for (lnx_start_broadcast(&walk, call); walk.rows_left; lnx_walk_next(&walk)) {
-        for (int64_t i = 0; i < walk.length; i++) {
-            size_t to = lnx_walk_at(&walk, 0, i);
-            size_t left = lnx_walk_at(&walk, 1, i), right = lnx_walk_at(&walk, 2, i);
-            if (is_real) {
-                lnx_set_real(y, to,
-                             combine_reals(kind, lnx_get_real(a, left), lnx_get_real(b, right)));
-                continue;
-            }
-            int64_t second = lnx_get_int(b, right);
-            if (kind == LNX_DIV && second == 0)
+    for (lnx_start_broadcast(&walk, call); walk.rows_left; lnx_walk_next(&walk))
+        for (int64_t i = 0; i < walk.length; i++)
+            if (!lnx_combine_elements(call->attrs->kind, call->out[0], lnx_walk_at(&walk, 0, i),
+                                      call->in[0], lnx_walk_at(&walk, 1, i), call->in[1],
+                                      lnx_walk_at(&walk, 2, i)))
                 return lnx_refuse(call, "an integer is divided by zero");
-            lnx_set_bits(y, to,
-                         combine_ints(kind, lnx_get_int(a, left), second, a->dtype == LNX_UINT64));
-        }
-    }
     return LNX_OK;
 }
 

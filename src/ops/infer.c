@@ -24,6 +24,31 @@ lnx_status lnx_read_list(const lnx_call *call, size_t operand, const char *what,
     return LNX_OK;
 }
 
+lnx_status lnx_read_number(const lnx_call *call, size_t operand, const char *what, int64_t *out)
+{
+    const lnx_tensor *tensor = call->in[operand];
+    LNX_TRY(lnx_check_family(call, tensor, LNX_INTEGERS));
+    LNX_TRY(lnx_check_single(call, tensor, what));
+    *out = LNX_UNKNOWN;
+    if (!lnx_contents_known(call, tensor))
+        return LNX_OK;
+    *out = lnx_get_int(tensor, 0);
+    return lnx_is_unknown(*out) ? lnx_refuse(call, "%s is out of range", what) : LNX_OK;
+}
+
+bool lnx_contents_known(const lnx_call *call, const lnx_tensor *operand)
+{
+    if (call->scratch) /* Only a run has any. */
+        return true;
+    if (!operand->data || !lnx_shape_known(operand))
+        return false;
+    size_t count = lnx_tensor_count(operand);
+    for (size_t i = 0; operand->dtype == LNX_INT64 && i < lnx_min(count, LNX_MAX_RANK); i++)
+        if (lnx_is_unknown(lnx_get_int(operand, i)))
+            return false;
+    return true;
+}
+
 lnx_status lnx_check_axis(const lnx_call *call, int64_t axis, int rank, int *out)
 {
     if (axis < -rank || axis >= rank)

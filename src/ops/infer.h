@@ -17,6 +17,12 @@ typedef struct lnx_list {
 /* An operand that is left out gives an empty list. what names it in errors. */
 lnx_status lnx_read_list(const lnx_call *call, size_t operand, const char *what, lnx_list *out);
 
+/* The same for one integer, which is LNX_UNKNOWN if it is not known yet. */
+lnx_status lnx_read_number(const lnx_call *call, size_t operand, const char *what, int64_t *out);
+
+/* Whether every element of an operand can be read. In a run, that is always so. */
+bool lnx_contents_known(const lnx_call *call, const lnx_tensor *operand);
+
 /* Makes a negative axis count from the end, and refuses one out of range. */
 lnx_status lnx_check_axis(const lnx_call *call, int64_t axis, int rank, int *out);
 

@@ -25,6 +25,14 @@ enum {
 extern const lnx_op lnx_op_shape; /* (x): its dimensions, as int64 */
 extern const lnx_op lnx_op_range; /* (start, limit, delta) */
 
+/* (shape, [seed]; kind, dtype, low, high): uniform between low and high, or normal with the mean
+ * low and the deviation high. With a seed, every run gives the same numbers. */
+#define LNX_RANDOM_KINDS(X) \
+    X(UNIFORM, "uniform")   \
+    X(NORMAL, "normal")
+typedef enum lnx_random_kind { LNX_RANDOM_KINDS(LNX_ENUMERATOR) } lnx_random_kind;
+extern const lnx_op lnx_op_random;
+
 /* ---- Elementwise, with NumPy's broadcasting ---- */
 
 /* flip_sign maps between int8 and uint8 by adding or subtracting 128. */
@@ -42,25 +50,46 @@ extern const lnx_op lnx_op_range; /* (start, limit, delta) */
     X(LOG, "log")             \
     X(ERF, "erf")             \
     X(TANH, "tanh")           \
+    X(SIN, "sin")             \
+    X(COS, "cos")             \
+    X(TAN, "tan")             \
+    X(ASIN, "asin")           \
+    X(ACOS, "acos")           \
+    X(ATAN, "atan")           \
+    X(SINH, "sinh")           \
+    X(COSH, "cosh")           \
+    X(ASINH, "asinh")         \
+    X(ACOSH, "acosh")         \
+    X(ATANH, "atanh")         \
+    X(SOFTPLUS, "softplus")   \
     X(SIGMOID, "sigmoid")     \
     X(GELU, "gelu")
 typedef enum lnx_unary_kind { LNX_UNARY_KINDS(LNX_ENUMERATOR) LNX_UNARY_COUNT } lnx_unary_kind;
 extern const lnx_op lnx_op_unary; /* (x; kind) */
 
-/* Integers wrap around, and their division cuts toward zero. pow's exponent may be of any type. */
-#define LNX_BINARY_KINDS(X) \
-    X(ADD, "add")           \
-    X(SUB, "sub")           \
-    X(MUL, "mul")           \
-    X(DIV, "div")           \
-    X(MIN, "min")           \
-    X(MAX, "max")           \
-    X(POW, "pow")           \
-    X(AND, "and")           \
-    X(OR, "or")             \
+/* Integers wrap around, and their division cuts toward zero. pow's exponent may be of any type.
+ * mod has the divisor's sign, and fmod the dividend's. */
+#define LNX_BINARY_KINDS(X)       \
+    X(ADD, "add")                 \
+    X(SUB, "sub")                 \
+    X(MUL, "mul")                 \
+    X(DIV, "div")                 \
+    X(MIN, "min")                 \
+    X(MAX, "max")                 \
+    X(POW, "pow")                 \
+    X(MOD, "mod")                 \
+    X(FMOD, "fmod")               \
+    X(SHIFT_LEFT, "shift_left")   \
+    X(SHIFT_RIGHT, "shift_right") \
+    X(AND, "and")                 \
+    X(OR, "or")                   \
     X(XOR, "xor")
 typedef enum lnx_binary_kind { LNX_BINARY_KINDS(LNX_ENUMERATOR) LNX_BINARY_COUNT } lnx_binary_kind;
 extern const lnx_op lnx_op_binary; /* (a, b; kind) */
+
+/* One element of a binary. False if an integer is divided by zero. */
+bool lnx_combine_elements(int kind, const lnx_tensor *y, size_t to, const lnx_tensor *a,
+                          size_t left, const lnx_tensor *b, size_t right);
 
 #define LNX_COMPARE_KINDS(X) \
     X(EQUAL, "equal")        \
@@ -71,7 +100,11 @@ extern const lnx_op lnx_op_compare; /* (a, b; kind) */
 
 extern const lnx_op lnx_op_select; /* (condition, a, b) */
 extern const lnx_op lnx_op_clamp;  /* (x, [low], [high]): bounds of one element; high wins */
-extern const lnx_op lnx_op_cast;   /* (x; dtype, flags) */
+
+/* The kind matters for float8_e8m0 alone. */
+typedef enum lnx_cast_kind { LNX_CAST_UP, LNX_CAST_DOWN, LNX_CAST_NEAREST } lnx_cast_kind;
+extern const lnx_op lnx_op_cast;    /* (x; dtype, kind, flags) */
+extern const lnx_op lnx_op_bitcast; /* (x; dtype): the same bits, in a type of the same width */
 
 /* ---- Quantization ---- */
 
@@ -141,7 +174,44 @@ extern const lnx_op lnx_op_resize;
  * block * stride + tap * dilation - offset, if there is one. */
 extern const lnx_op lnx_op_col2im;
 
+/* ---- Indexing and searching ---- */
+
+/* Indices as in ONNX's GatherElements, or as in its GatherND, whose batch_dims is attrs.axis. */
+#define LNX_INDEX_KINDS(X)    \
+    X(BY_ELEMENT, "elements") \
+    X(BY_TUPLE, "tuples")
+typedef enum lnx_index_kind { LNX_INDEX_KINDS(LNX_ENUMERATOR) } lnx_index_kind;
+extern const lnx_op lnx_op_take; /* (x, indices; kind, axis) */
+
+/* (x, indices, updates; kind, axis, flags, group): each update in turn replaces its element, or
+ * with LNX_COMBINES joins it by the kind of binary in group. */
+enum { LNX_COMBINES = 1 };
+extern const lnx_op lnx_op_scatter;
+
+/* (x, k; axis, flags): values and their indices, best first. NaN is the largest number. */
+enum { LNX_SMALLEST = 1, LNX_LAST_OF_EQUALS = 2 };
+extern const lnx_op lnx_op_topk;
+
+extern const lnx_op lnx_op_nonzero; /* (x): coordinates, as [rank, count] */
+
+/* (x; axis, flags): the distinct slices, where each first stands, which one each slice of x is, and
+ * how often each occurs. They are in order of appearance, unless sorted. */
+enum { LNX_SORTED = 1 };
+extern const lnx_op lnx_op_unique;
+
+/* ---- Transforms ---- */
+
+/* (x, axis, [length]; flags): as ONNX's DFT. The last axis holds a real and an imaginary part. */
+enum { LNX_INVERSE = 1, LNX_ONE_SIDED = 2 };
+extern const lnx_op lnx_op_dft;
+
+extern const lnx_op lnx_op_det; /* (x): of the matrices in the last two axes */
+
 /* ---- Reductions ---- */
+
+/* (x, axis; kind, flags): running sums or products, by that kind of reduce. */
+enum { LNX_EXCLUSIVE = 1, LNX_REVERSED = 2 };
+extern const lnx_op lnx_op_cumulate;
 
 #define LNX_REDUCE_KINDS(X) \
     X(REDUCE_SUM, "sum")    \

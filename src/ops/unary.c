@@ -1,4 +1,4 @@
-/* unary, clamp and cast. */
+/* unary, clamp, cast and bitcast. */
 #include <math.h>
 
 #include "base/minifloat.h"
@@ -17,6 +17,11 @@ static double sign(double x)
 static double sigmoid(double x)
 {
     return 1 / (1 + exp(-x));
+}
+
+static double softplus(double x)
+{
+    return (x > 0 ? x : 0) + log1p(exp(-fabs(x)));
 }
 
 static double gelu(double x)
@@ -63,6 +68,18 @@ static const struct {
     [LNX_LOG] = {LNX_FLOATS, log, NULL},
     [LNX_ERF] = {LNX_NUMBERS, erf, NULL},
     [LNX_TANH] = {LNX_FLOATS, tanh, NULL},
+    [LNX_SIN] = {LNX_FLOATS, sin, NULL},
+    [LNX_COS] = {LNX_FLOATS, cos, NULL},
+    [LNX_TAN] = {LNX_FLOATS, tan, NULL},
+    [LNX_ASIN] = {LNX_FLOATS, asin, NULL},
+    [LNX_ACOS] = {LNX_FLOATS, acos, NULL},
+    [LNX_ATAN] = {LNX_FLOATS, atan, NULL},
+    [LNX_SINH] = {LNX_FLOATS, sinh, NULL},
+    [LNX_COSH] = {LNX_FLOATS, cosh, NULL},
+    [LNX_ASINH] = {LNX_FLOATS, asinh, NULL},
+    [LNX_ACOSH] = {LNX_FLOATS, acosh, NULL},
+    [LNX_ATANH] = {LNX_FLOATS, atanh, NULL},
+    [LNX_SOFTPLUS] = {LNX_FLOATS, softplus, NULL},
     [LNX_SIGMOID] = {LNX_FLOATS, sigmoid, NULL},
     [LNX_GELU] = {LNX_FLOATS, gelu, NULL},
 };
@@ -142,6 +159,15 @@ static lnx_status infer_cast(const lnx_call *call)
     return LNX_OK;
 }
 
+/* A power of two, for a type that would otherwise round up to one. */
+static double round_for_cast(int kind, double x)
+{
+    if (kind == LNX_CAST_UP || x == 0 || !isfinite(x))
+        return x;
+    double below = ldexp(1, ilogb(x));
+    return kind == LNX_CAST_NEAREST && fabs(x) >= 1.5 * below ? 2 * below : below;
+}
+
 static lnx_status evaluate_cast(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[0], *y = call->out[0];
@@ -150,8 +176,11 @@ static lnx_status evaluate_cast(const lnx_call *call)
         to_float && lnx_dtype_bits(y->dtype) == 8 && call->attrs->flags & LNX_NO_SATURATE;
     bool is_real = lnx_dtype_in(x->dtype, LNX_FLOATS) || (x->dtype == LNX_UINT64 && to_float);
     for (size_t i = 0, count = lnx_tensor_count(x); i < count; i++) {
-        if (overflows)
-            lnx_set_bits(y, i, lnx_minifloat_encode(y->dtype, lnx_get_real(x, i), false));
+        if (overflows || call->attrs->kind != LNX_CAST_UP)
+            lnx_set_bits(y, i,
+                         lnx_minifloat_encode(y->dtype,
+                                              round_for_cast(call->attrs->kind, lnx_get_real(x, i)),
+                                              !overflows));
         else if (is_real)
             lnx_set_real(y, i, lnx_get_real(x, i));
         else
@@ -165,3 +194,22 @@ const lnx_op lnx_op_cast = {.name = "cast",
                             .traits = LNX_ELEMENTWISE,
                             .infer = infer_cast,
                             .evaluate = evaluate_cast};
+
+static lnx_status infer_bitcast(const lnx_call *call)
+{
+    lnx_dtype from = call->in[0]->dtype, to = call->attrs->dtype;
+    if (from == LNX_STRING || to == LNX_STRING || lnx_dtype_bits(from) != lnx_dtype_bits(to))
+        return lnx_refuse(call, "the bits of %s cannot be read as %s", lnx_dtype_name(from),
+                          lnx_dtype_name(to));
+    lnx_set_type(call->out[0], to, call->in[0]);
+    return LNX_OK;
+}
+
+static lnx_status evaluate_bitcast(const lnx_call *call)
+{
+    lnx_copy_elements(call->out[0], 0, call->in[0], 0, lnx_tensor_count(call->in[0]));
+    return LNX_OK;
+}
+
+const lnx_op lnx_op_bitcast = {
+    .name = "bitcast", .required = 1, .infer = infer_bitcast, .evaluate = evaluate_bitcast};

@@ -1,21 +1,31 @@
 /* Every table of built-in rules, with its domain. */
 #include "import/registry.h"
 
-#define TABLES(X)                \
-    X("", lnx_control_rules)     \
-    X("", lnx_conv_rules)        \
-    X("", lnx_elementwise_rules) \
-    X("", lnx_generate_rules)    \
-    X("", lnx_loop_rules)        \
-    X("", lnx_matmul_rules)      \
-    X("", lnx_movement_rules)    \
-    X("", lnx_normalize_rules)   \
-    X("", lnx_pool_rules)        \
-    X("", lnx_quantize_rules)    \
-    X("", lnx_recurrent_rules)   \
-    X("", lnx_reduce_rules)      \
-    X("", lnx_resize_rules)      \
-    X("", lnx_sequence_rules)    \
+#define TABLES(X)                                     \
+    X("", lnx_activation_rules)                       \
+    X("", lnx_control_rules)                          \
+    X("", lnx_conv_rules)                             \
+    X("", lnx_einsum_rules)                           \
+    X("", lnx_elementwise_rules)                      \
+    X("", lnx_generate_rules)                         \
+    X("", lnx_indexing_rules)                         \
+    X("", lnx_loop_rules)                             \
+    X("", lnx_loss_rules)                             \
+    X("", lnx_matmul_rules)                           \
+    X("", lnx_movement_rules)                         \
+    X("", lnx_normalize_rules)                        \
+    X("", lnx_pool_rules)                             \
+    X("", lnx_quantize_rules)                         \
+    X("", lnx_random_rules)                           \
+    X("", lnx_rearrange_rules)                        \
+    X("", lnx_recurrent_rules)                        \
+    X("", lnx_reduce_rules)                           \
+    X("", lnx_refused_rules)                          \
+    X("", lnx_resize_rules)                           \
+    X("", lnx_search_rules)                           \
+    X("", lnx_sequence_rules)                         \
+    X("", lnx_signal_rules)                           \
+    X("ai.onnx.preview.training", lnx_training_rules) \
     X("com.microsoft", lnx_qoperator_rules)
 
 #define DECLARE(domain, rules) extern const lnx_rule rules[];

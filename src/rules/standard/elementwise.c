@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "rules/standard/common.h"
+#include "rules/standard/compose.h"
 
 static void lower_unary(lnx_builder *b, lnx_site *n)
 {
@@ -35,6 +36,52 @@ static void lower_variadic(lnx_builder *b, lnx_site *n)
         n->out[0] = lnx_binary(b, n->rule->variant, n->out[0], n->in[i]);
 }
 
+static void lower_mean(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *sum = lnx_at_least_float32(b, n->in[0]);
+    for (size_t i = 1; i < n->input_count; i++)
+        sum = lnx_binary(b, LNX_ADD, sum, n->in[i] ? lnx_at_least_float32(b, n->in[i]) : NULL);
+    n->out[0] =
+        lnx_cast(b, lnx_with_number(b, LNX_DIV, sum, (double)n->input_count), n->in[0]->type.dtype);
+}
+
+static void lower_mod(lnx_builder *b, lnx_site *n)
+{
+    n->out[0] = lnx_binary(b, lnx_attr_int(n, "fmod") ? LNX_FMOD : LNX_MOD, n->in[0], n->in[1]);
+}
+
+static void lower_bit_shift(lnx_builder *b, lnx_site *n)
+{
+    bool is_right = lnx_attr_choice(n, "direction", "LEFT RIGHT");
+    n->out[0] = lnx_binary(b, is_right ? LNX_SHIFT_RIGHT : LNX_SHIFT_LEFT, n->in[0], n->in[1]);
+}
+
+static void lower_bitwise_not(lnx_builder *b, lnx_site *n)
+{
+    n->out[0] = lnx_with_number(b, LNX_XOR, n->in[0], -1);
+}
+
+static void lower_reciprocal(lnx_builder *b, lnx_site *n)
+{
+    n->out[0] = lnx_binary(b, LNX_DIV, lnx_scalar_like(b, n->in[0], 1), n->in[0]);
+}
+
+static void lower_is_nan(lnx_builder *b, lnx_site *n)
+{
+    n->out[0] = lnx_unary(b, LNX_NOT, lnx_compare(b, LNX_EQUAL, n->in[0], n->in[0]));
+}
+
+/* Nothing equals NaN, which stands for the infinity to find when neither is wanted. */
+static void lower_is_inf(lnx_builder *b, lnx_site *n)
+{
+    bool negative = lnx_attr_int(n, "detect_negative"),
+         positive = lnx_attr_int(n, "detect_positive");
+    lnx_value *x = lnx_at_least_float32(b, n->in[0]);
+    lnx_value *wanted = lnx_scalar_like(b, x, positive ? INFINITY : negative ? -INFINITY : NAN);
+    n->out[0] =
+        lnx_compare(b, LNX_EQUAL, negative && positive ? lnx_unary(b, LNX_ABS, x) : x, wanted);
+}
+
 static void lower_compare(lnx_builder *b, lnx_site *n)
 {
     n->out[0] = lnx_compare(b, n->rule->variant, n->in[0], second_input(b, n));
@@ -55,13 +102,6 @@ static void lower_relu(lnx_builder *b, lnx_site *n)
     n->out[0] = lnx_clamp_to(b, n->in[0], lnx_scalar_like(b, n->in[0], 0), NULL);
 }
 
-static void lower_leaky_relu(lnx_builder *b, lnx_site *n)
-{
-    lnx_value *x = n->in[0], *alpha = lnx_scalar_like(b, x, lnx_attr_float(n, "alpha"));
-    lnx_value *is_negative = lnx_compare(b, LNX_LESS, x, lnx_scalar_like(b, x, 0));
-    n->out[0] = lnx_select(b, is_negative, lnx_binary(b, LNX_MUL, x, alpha), x);
-}
-
 static void lower_clip(lnx_builder *b, lnx_site *n)
 {
     n->out[0] = lnx_clamp_to(b, n->in[0], n->in[1], n->in[2]);
@@ -73,31 +113,12 @@ static void lower_clip_by_attributes(lnx_builder *b, lnx_site *n)
     n->out[0] = lnx_clamp_to(b, x, low, lnx_scalar_like(b, x, lnx_attr_float(n, "max")));
 }
 
-static lnx_value *with_number(lnx_builder *b, lnx_binary_kind kind, lnx_value *x, double number)
-{
-    return lnx_binary(b, kind, x, lnx_scalar_like(b, x, number));
-}
-
-/* x (1 + tanh(u)) / 2 is x sigmoid(2 u), which does not cancel for negative x. */
-static void lower_gelu(lnx_builder *b, lnx_site *n)
-{
-    if (lnx_attr_choice(n, "approximate", "none tanh") == 0) {
-        n->out[0] = lnx_unary(b, LNX_GELU, n->in[0]);
-        return;
-    }
-    lnx_value *x = lnx_at_least_float32(b, n->in[0]);
-    lnx_value *cube = lnx_binary(b, LNX_MUL, lnx_binary(b, LNX_MUL, x, x), x);
-    lnx_value *sum = lnx_binary(b, LNX_ADD, x, with_number(b, LNX_MUL, cube, 0.044715));
-    lnx_value *gate = lnx_unary(b, LNX_SIGMOID, with_number(b, LNX_MUL, sum, 2 * sqrt(M_2_PI)));
-    n->out[0] = lnx_cast(b, lnx_binary(b, LNX_MUL, x, gate), n->in[0]->type.dtype);
-}
-
 static lnx_value *cast_to(lnx_builder *b, lnx_site *n, lnx_dtype dtype)
 {
-    if (dtype == LNX_FLOAT8_E8M0 && lnx_attr_choice(n, "round_mode", "up down nearest"))
-        return lnx_unsupported(b, "only the round_mode \"up\" is supported");
     bool overflows = lnx_attr(n, "saturate") && !lnx_attr_int(n, "saturate");
     lnx_attrs attrs = {.dtype = dtype, .flags = overflows ? LNX_NO_SATURATE : 0};
+    if (dtype == LNX_FLOAT8_E8M0)
+        attrs.kind = lnx_attr_choice(n, "round_mode", "up down nearest");
     return n->in[0]->type.dtype == dtype ? n->in[0] : LNX_EMIT(b, &lnx_op_cast, &attrs, n->in[0]);
 }
 
@@ -116,6 +137,12 @@ static void lower_cast_like(lnx_builder *b, lnx_site *n)
     n->out[0] = cast_to(b, n, n->in[1]->type.dtype);
 }
 
+static void lower_bitcast(lnx_builder *b, lnx_site *n)
+{
+    n->out[0] =
+        LNX_EMIT(b, &lnx_op_bitcast, &(lnx_attrs){.dtype = lnx_attr_dtype(n, "to")}, n->in[0]);
+}
+
 #define CAST_ATTRIBUTES "round_mode:s=up saturate:i=1"
 #define UNARY(op, first, kind) \
     LNX_RULE(op, first, LNX_LATEST, {1, 1}, {1, 1}, "", lower_unary, kind)
@@ -125,7 +152,15 @@ static void lower_cast_like(lnx_builder *b, lnx_site *n)
 
 const lnx_rule lnx_elementwise_rules[] = {
     UNARY("Abs", 1, LNX_ABS),
+    UNARY("Acos", 7, LNX_ACOS),
+    UNARY("Acosh", 9, LNX_ACOSH),
+    UNARY("Asin", 7, LNX_ASIN),
+    UNARY("Asinh", 9, LNX_ASINH),
+    UNARY("Atan", 7, LNX_ATAN),
+    UNARY("Atanh", 9, LNX_ATANH),
     UNARY("Ceil", 1, LNX_CEIL),
+    UNARY("Cos", 7, LNX_COS),
+    UNARY("Cosh", 9, LNX_COSH),
     UNARY("Erf", 9, LNX_ERF),
     UNARY("Exp", 1, LNX_EXP),
     UNARY("Floor", 1, LNX_FLOOR),
@@ -135,7 +170,11 @@ const lnx_rule lnx_elementwise_rules[] = {
     UNARY("Round", 11, LNX_ROUND),
     UNARY("Sigmoid", 1, LNX_SIGMOID),
     UNARY("Sign", 9, LNX_SIGN),
+    UNARY("Sin", 7, LNX_SIN),
+    UNARY("Sinh", 9, LNX_SINH),
+    UNARY("Softplus", 1, LNX_SOFTPLUS),
     UNARY("Sqrt", 1, LNX_SQRT),
+    UNARY("Tan", 7, LNX_TAN),
     UNARY("Tanh", 1, LNX_TANH),
     BINARY("Add", lower_binary, LNX_ADD),
     BINARY("And", lower_binary, LNX_AND),
@@ -148,6 +187,18 @@ const lnx_rule lnx_elementwise_rules[] = {
     BINARY("Pow", lower_binary, LNX_POW),
     BINARY("Sub", lower_binary, LNX_SUB),
     BINARY("Xor", lower_binary, LNX_XOR),
+    LNX_RULE("BitCast", 26, LNX_LATEST, {1, 1}, {1, 1}, "to:i!", lower_bitcast),
+    LNX_RULE("BitShift", 11, LNX_LATEST, {2, 2}, {1, 1}, "direction:s!", lower_bit_shift),
+    LNX_RULE("BitwiseAnd", 18, LNX_LATEST, {2, 2}, {1, 1}, "", lower_binary, LNX_AND),
+    LNX_RULE("BitwiseNot", 18, LNX_LATEST, {1, 1}, {1, 1}, "", lower_bitwise_not),
+    LNX_RULE("BitwiseOr", 18, LNX_LATEST, {2, 2}, {1, 1}, "", lower_binary, LNX_OR),
+    LNX_RULE("BitwiseXor", 18, LNX_LATEST, {2, 2}, {1, 1}, "", lower_binary, LNX_XOR),
+    LNX_RULE("IsInf", 10, LNX_LATEST, {1, 1}, {1, 1}, "detect_negative:i=1 detect_positive:i=1",
+             lower_is_inf),
+    LNX_RULE("IsNaN", 9, LNX_LATEST, {1, 1}, {1, 1}, "", lower_is_nan),
+    LNX_RULE("Mean", 1, LNX_LATEST, {1, LNX_UNBOUNDED}, {1, 1}, "", lower_mean),
+    LNX_RULE("Mod", 10, LNX_LATEST, {2, 2}, {1, 1}, "fmod:i=0", lower_mod),
+    LNX_RULE("Reciprocal", 1, LNX_LATEST, {1, 1}, {1, 1}, "", lower_reciprocal),
     LNX_RULE("GreaterOrEqual", 12, LNX_LATEST, {2, 2}, {1, 1}, "", lower_greater, LNX_LESS_EQUAL),
     LNX_RULE("LessOrEqual", 12, LNX_LATEST, {2, 2}, {1, 1}, "", lower_compare, LNX_LESS_EQUAL),
     LNX_RULE("Max", 1, LNX_LATEST, {1, LNX_UNBOUNDED}, {1, 1}, "", lower_variadic, LNX_MAX),
@@ -155,11 +206,9 @@ const lnx_rule lnx_elementwise_rules[] = {
     LNX_RULE("Sum", 1, LNX_LATEST, {1, LNX_UNBOUNDED}, {1, 1}, "", lower_variadic, LNX_ADD),
     LNX_RULE("Where", 9, LNX_LATEST, {3, 3}, {1, 1}, "", lower_where),
     LNX_RULE("Relu", 1, LNX_LATEST, {1, 1}, {1, 1}, "", lower_relu),
-    LNX_RULE("LeakyRelu", 1, LNX_LATEST, {1, 1}, {1, 1}, "alpha:f=0.01", lower_leaky_relu),
     LNX_RULE("Clip", 1, 10, {1, 1}, {1, 1}, "max:f=3.4028235e38 min:f=-3.4028235e38",
              lower_clip_by_attributes),
     LNX_RULE("Clip", 11, LNX_LATEST, {1, 3}, {1, 1}, "", lower_clip),
-    LNX_RULE("Gelu", 20, LNX_LATEST, {1, 1}, {1, 1}, "approximate:s=none", lower_gelu),
     LNX_RULE("Cast", 1, 5, {1, 1}, {1, 1}, "to:s!", lower_cast_by_name),
     LNX_RULE("Cast", 6, LNX_LATEST, {1, 1}, {1, 1}, "to:i! " CAST_ATTRIBUTES, lower_cast),
     LNX_RULE("CastLike", 15, LNX_LATEST, {2, 2}, {1, 1}, CAST_ATTRIBUTES, lower_cast_like),

@@ -39,6 +39,11 @@ static void lower_shape(lnx_builder *b, lnx_site *n)
         n->out[0] = lnx_sublist(b, n->out[0], start, end);
 }
 
+static void lower_size(lnx_builder *b, lnx_site *n)
+{
+    n->out[0] = lnx_reduce(b, LNX_REDUCE_PRODUCT, lnx_shape(b, n->in[0]), NULL, 0);
+}
+
 const lnx_rule lnx_generate_rules[] = {
     LNX_RULE("Constant", 1, LNX_LATEST, {0, 0}, {1, 1},
              "sparse_value:t value:t value_float:f value_floats:F value_int:i value_ints:I "
@@ -47,5 +52,6 @@ const lnx_rule lnx_generate_rules[] = {
     LNX_RULE("ConstantOfShape", 9, LNX_LATEST, {1, 1}, {1, 1}, "value:t", lower_constant_of_shape),
     LNX_RULE("Range", 11, LNX_LATEST, {3, 3}, {1, 1}, "stash_type:i=1", lower_range),
     LNX_RULE("Shape", 1, LNX_LATEST, {1, 1}, {1, 1}, "end:i start:i=0", lower_shape),
+    LNX_RULE("Size", 1, LNX_LATEST, {1, 1}, {1, 1}, "", lower_size),
     {0},
 };

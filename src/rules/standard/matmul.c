@@ -1,4 +1,4 @@
-/* Matrix products. */
+/* Matrix products, and determinants. */
 #include "rules/standard/common.h"
 
 static lnx_value *multiply(lnx_builder *b, lnx_value *x, lnx_value *w)
@@ -65,9 +65,15 @@ static void lower_qlinear_matmul(lnx_builder *b, lnx_site *n)
         lnx_quantize_sums(b, sums, per_row(b, in[X_SCALE]), in[W_SCALE], in[Y_SCALE], in[Y_ZERO]);
 }
 
+static void lower_det(lnx_builder *b, lnx_site *n)
+{
+    n->out[0] = LNX_EMIT(b, &lnx_op_det, NULL, n->in[0]);
+}
+
 #define GEMM_ATTRIBUTES "alpha:f=1 beta:f=1 transA:i=0 transB:i=0"
 
 const lnx_rule lnx_matmul_rules[] = {
+    LNX_RULE("Det", 11, LNX_LATEST, {1, 1}, {1, 1}, "", lower_det),
     LNX_RULE("Gemm", 1, 6, {3, 3}, {1, 1}, GEMM_ATTRIBUTES " broadcast:i=0", lower_gemm),
     LNX_RULE("Gemm", 7, LNX_LATEST, {2, 3}, {1, 1}, GEMM_ATTRIBUTES, lower_gemm),
     LNX_RULE("MatMul", 1, LNX_LATEST, {2, 2}, {1, 1}, "", lower_matmul),

@@ -1,28 +1,10 @@
 /* Operators that only rearrange elements. */
-#include "base/element.h"
 #include "import/rule.h"
 
 static void lower_identity(lnx_builder *b, lnx_site *n)
 {
     (void)b;
     n->out[0] = n->in[0];
-}
-
-static bool is_constant_zero(const lnx_value *x)
-{
-    return lnx_is_constant(x) && lnx_is_single(&x->type) &&
-           lnx_dtype_in(x->type.dtype, LNX_SCALARS) && lnx_get_real(&x->type, 0) == 0;
-}
-
-static void lower_dropout(lnx_builder *b, lnx_site *n)
-{
-    lnx_value *x = n->out[0] = n->in[0];
-    if (n->input_count > 2 && n->in[2] && !is_constant_zero(n->in[2]) &&
-        !is_constant_zero(n->in[1]))
-        lnx_unsupported(b, "training_mode must be a constant false");
-    lnx_value *kept = lnx_scalar(b, n->opset < 10 ? x->type.dtype : LNX_BOOL, 1);
-    if (lnx_wants(n, 1))
-        n->out[1] = LNX_EMIT(b, &lnx_op_broadcast, NULL, kept, lnx_shape(b, x));
 }
 
 static void lower_reshape(lnx_builder *b, lnx_site *n)
@@ -103,8 +85,6 @@ static void lower_gather(lnx_builder *b, lnx_site *n)
 const lnx_rule lnx_movement_rules[] = {
     LNX_RULE("Concat", 1, 3, {1, LNX_UNBOUNDED}, {1, 1}, "axis:i=1", lower_concat),
     LNX_RULE("Concat", 4, LNX_LATEST, {1, LNX_UNBOUNDED}, {1, 1}, "axis:i!", lower_concat),
-    LNX_RULE("Dropout", 1, 11, {1, 1}, {1, 2}, "is_test:i=0 ratio:f=0.5", lower_dropout),
-    LNX_RULE("Dropout", 12, LNX_LATEST, {1, 3}, {1, 2}, "seed:i", lower_dropout),
     LNX_RULE("Expand", 8, LNX_LATEST, {2, 2}, {1, 1}, "", lower_expand),
     LNX_RULE("Flatten", 1, LNX_LATEST, {1, 1}, {1, 1}, "axis:i=1", lower_flatten),
     LNX_RULE("Gather", 1, LNX_LATEST, {2, 2}, {1, 1}, "axis:i=0", lower_gather),

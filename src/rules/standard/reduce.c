@@ -1,11 +1,68 @@
-/* Reductions. */
-#include "import/rule.h"
+/* Reductions, and running totals. */
+#include <float.h>
+
+#include "rules/standard/common.h"
+#include "rules/standard/compose.h"
+
+static lnx_value *reduce(lnx_site *n, lnx_reduce_kind kind, lnx_value *x, bool keeps_dims)
+{
+    int flags = (keeps_dims || lnx_attr_int(n, "keepdims") ? LNX_KEEP_DIMS : 0) |
+                (lnx_attr_int(n, "noop_with_empty_axes") ? LNX_NO_AXES_NO_OP : 0);
+    return lnx_reduce(n->b, kind, x, lnx_attr_or_input(n, "axes", 1), flags);
+}
+
+static lnx_value *sum(lnx_site *n, lnx_value *x)
+{
+    return reduce(n, LNX_REDUCE_SUM, x, false);
+}
 
 static void lower_reduce(lnx_builder *b, lnx_site *n)
 {
-    int flags = (lnx_attr_int(n, "keepdims") ? LNX_KEEP_DIMS : 0) |
-                (lnx_attr_int(n, "noop_with_empty_axes") ? LNX_NO_AXES_NO_OP : 0);
-    n->out[0] = lnx_reduce(b, n->rule->variant, n->in[0], lnx_attr_or_input(n, "axes", 1), flags);
+    (void)b;
+    n->out[0] = reduce(n, n->rule->variant, n->in[0], false);
+}
+
+static void lower_l1(lnx_builder *b, lnx_site *n)
+{
+    n->out[0] = sum(n, lnx_unary(b, LNX_ABS, n->in[0]));
+}
+
+static void lower_sum_square(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *x = lnx_at_least_float32(b, n->in[0]);
+    n->out[0] = lnx_cast(b, sum(n, lnx_binary(b, LNX_MUL, x, x)), n->in[0]->type.dtype);
+}
+
+static void lower_l2(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *x = lnx_as_real(b, n->in[0]), *squares = sum(n, lnx_binary(b, LNX_MUL, x, x));
+    n->out[0] = lnx_cast(b, lnx_unary(b, LNX_SQRT, squares), n->in[0]->type.dtype);
+}
+
+static void lower_log_sum(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *total = sum(n, lnx_as_real(b, n->in[0]));
+    n->out[0] = lnx_cast(b, lnx_unary(b, LNX_LOG, total), n->in[0]->type.dtype);
+}
+
+/* The shift keeps exp from overflowing. It is finite, since infinity less itself is NaN. */
+static void lower_log_sum_exp(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *x = lnx_as_real(b, n->in[0]);
+    double limit = x->type.dtype == LNX_FLOAT64 ? DBL_MAX : FLT_MAX;
+    lnx_value *shift = lnx_clamp_to(b, reduce(n, LNX_REDUCE_MAX, x, true),
+                                    lnx_scalar_like(b, x, -limit), lnx_scalar_like(b, x, limit));
+    lnx_value *total = sum(n, lnx_unary(b, LNX_EXP, lnx_binary(b, LNX_SUB, x, shift)));
+    lnx_value *y = lnx_binary(b, LNX_ADD, lnx_unary(b, LNX_LOG, total), sum(n, shift));
+    n->out[0] = lnx_cast(b, y, n->in[0]->type.dtype);
+}
+
+static void lower_cumulate(lnx_builder *b, lnx_site *n)
+{
+    lnx_attrs attrs = {.kind = n->rule->variant,
+                       .flags = (lnx_attr_int(n, "exclusive") ? LNX_EXCLUSIVE : 0) |
+                                (lnx_attr_int(n, "reverse") ? LNX_REVERSED : 0)};
+    n->out[0] = lnx_emit(b, &lnx_op_cumulate, &attrs, n->in, 2);
 }
 
 /* The axes are an attribute at first, and an input from the given opset on. */
@@ -15,10 +72,19 @@ static void lower_reduce(lnx_builder *b, lnx_site *n)
                  "keepdims:i=1 noop_with_empty_axes:i=0", lower, kind)
 
 const lnx_rule lnx_reduce_rules[] = {
+    LNX_RULE("CumProd", 26, LNX_LATEST, {2, 2}, {1, 1}, "exclusive:i=0 reverse:i=0", lower_cumulate,
+             LNX_REDUCE_PRODUCT),
+    LNX_RULE("CumSum", 11, LNX_LATEST, {2, 2}, {1, 1}, "exclusive:i=0 reverse:i=0", lower_cumulate,
+             LNX_REDUCE_SUM),
+    REDUCTION("ReduceL1", 18, lower_l1, 0),
+    REDUCTION("ReduceL2", 18, lower_l2, 0),
+    REDUCTION("ReduceLogSum", 18, lower_log_sum, 0),
+    REDUCTION("ReduceLogSumExp", 18, lower_log_sum_exp, 0),
     REDUCTION("ReduceMax", 18, lower_reduce, LNX_REDUCE_MAX),
     REDUCTION("ReduceMean", 18, lower_reduce, LNX_REDUCE_MEAN),
     REDUCTION("ReduceMin", 18, lower_reduce, LNX_REDUCE_MIN),
     REDUCTION("ReduceProd", 18, lower_reduce, LNX_REDUCE_PRODUCT),
     REDUCTION("ReduceSum", 13, lower_reduce, LNX_REDUCE_SUM),
+    REDUCTION("ReduceSumSquare", 18, lower_sum_square, 0),
     {0},
 };

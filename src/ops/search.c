@@ -1,0 +1,178 @@
+/* nonzero and unique, whose shapes follow from their operand's elements. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "ops/infer.h"
+
+static bool is_set(const lnx_tensor *x, size_t index)
+{
+    if (x->dtype == LNX_BOOL)
+        return ((const uint8_t *)x->data)[index];
+    if (x->dtype == LNX_STRING)
+        return ((const lnx_string *)x->data)[index].size;
+    return lnx_get_real(x, index) != 0;
+}
+
+static lnx_status check_searchable(const lnx_call *call)
+{
+    return call->in[0]->dtype == LNX_STRING ? LNX_OK
+                                            : lnx_check_family(call, call->in[0], LNX_SCALARS);
+}
+
+static lnx_status infer_nonzero(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[0];
+    lnx_tensor *y = call->out[0];
+    LNX_TRY(check_searchable(call));
+    y->dtype = LNX_INT64;
+    lnx_set_unknown_shape(y, 2);
+    if (x->rank >= 0)
+        y->dims[0] = x->rank;
+    if (!lnx_contents_known(call, x))
+        return LNX_OK;
+    int64_t found = 0;
+    for (size_t i = 0, count = lnx_tensor_count(x); i < count; i++)
+        found += is_set(x, i);
+    y->dims[1] = found;
+    return LNX_OK;
+}
+
+static lnx_status evaluate_nonzero(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[0], *y = call->out[0];
+    int64_t at[LNX_MAX_RANK] = {0}, *coordinates = y->data;
+    for (int64_t i = 0, found = 0; found < y->dims[1]; i++) {
+        if (is_set(x, (size_t)i)) {
+            for (int axis = 0; axis < x->rank; axis++)
+                coordinates[axis * y->dims[1] + found] = at[axis];
+            found++;
+        }
+        for (int axis = x->rank - 1; axis >= 0 && ++at[axis] == x->dims[axis]; axis--)
+            at[axis] = 0;
+    }
+    return LNX_OK;
+}
+
+const lnx_op lnx_op_nonzero = {.name = "nonzero",
+                               .required = 1,
+                               .shape_operands = 0x1,
+                               .infer = infer_nonzero,
+                               .evaluate = evaluate_nonzero};
+
+/* A tensor's slices along the axis, and room for two numbers about each. */
+typedef struct slices {
+    const lnx_tensor *x;
+    lnx_span span;
+    size_t *order;  /* Their indices, sorted. Equal slices keep their order. */
+    size_t *leader; /* For each slice, the first one that equals it. */
+} slices;
+
+static int compare_elements(const lnx_tensor *x, size_t i, size_t j)
+{
+    if (x->dtype != LNX_STRING) {
+        uint64_t a = lnx_order_key(x, i), b = lnx_order_key(x, j);
+        return (a > b) - (a < b);
+    }
+    lnx_string a = ((const lnx_string *)x->data)[i], b = ((const lnx_string *)x->data)[j];
+    int order = a.size && b.size ? memcmp(a.data, b.data, lnx_min(a.size, b.size)) : 0;
+    return order ? order : (a.size > b.size) - (a.size < b.size);
+}
+
+static int compare_slices(const slices *s, size_t a, size_t b)
+{
+    int order = 0;
+    for (size_t outer = 0; !order && s->span.inner && outer < s->span.outer; outer++)
+        for (size_t i = 0, row = outer * s->span.length; !order && i < s->span.inner; i++)
+            order = compare_elements(s->x, (row + a) * s->span.inner + i,
+                                     (row + b) * s->span.inner + i);
+    return order;
+}
+
+static int compare_stably(const void *left, const void *right, void *s)
+{
+    size_t a = *(const size_t *)left, b = *(const size_t *)right;
+    int order = compare_slices(s, a, b);
+    return order ? order : (a > b) - (a < b);
+}
+
+static lnx_status group_slices(const lnx_call *call, lnx_buffer *memory, slices *s)
+{
+    int axis = lnx_call_axis(call);
+    *s = (slices){.x = call->in[0], .span = lnx_span_of(call->in[0], axis, axis + 1)};
+    size_t count = s->span.length;
+    LNX_TRY(lnx_buffer_reserve(memory, 2 * count * sizeof(size_t), call->error));
+    s->order = (size_t *)memory->data;
+    s->leader = s->order + count;
+    for (size_t i = 0; i < count; i++)
+        s->order[i] = i;
+    qsort_r(s->order, count, sizeof(size_t), compare_stably, s);
+    for (size_t i = 0; i < count; i++) {
+        bool repeats = i && compare_slices(s, s->order[i - 1], s->order[i]) == 0;
+        s->leader[s->order[i]] = repeats ? s->leader[s->order[i - 1]] : s->order[i];
+    }
+    return LNX_OK;
+}
+
+static lnx_status count_distinct(const lnx_call *call, int64_t *count)
+{
+    lnx_buffer own = {0};
+    slices s;
+    LNX_TRY(group_slices(call, call->scratch ? call->scratch : &own, &s));
+    *count = 0;
+    for (size_t i = 0; i < s.span.length; i++)
+        *count += s.leader[i] == i;
+    lnx_buffer_free(&own);
+    return LNX_OK;
+}
+
+enum { DISTINCT, FIRSTS, INVERSE, COUNTS };
+
+static lnx_status infer_unique(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[0];
+    LNX_TRY(check_searchable(call));
+    lnx_set_type(call->out[DISTINCT], x->dtype, x);
+    int64_t all = LNX_UNKNOWN, distinct = LNX_UNKNOWN;
+    if (x->rank >= 0) {
+        int axis;
+        LNX_TRY(lnx_check_axis(call, call->attrs->axis, x->rank, &axis));
+        if (lnx_contents_known(call, x))
+            LNX_TRY(count_distinct(call, &distinct));
+        all = x->dims[axis];
+        call->out[DISTINCT]->dims[axis] = distinct;
+    }
+    for (int i = FIRSTS; i <= COUNTS; i++)
+        lnx_set_type(call->out[i], LNX_INT64,
+                     &(lnx_tensor){.rank = 1, .dims = {i == INVERSE ? all : distinct}});
+    return LNX_OK;
+}
+
+static lnx_status evaluate_unique(const lnx_call *call)
+{
+    slices s;
+    LNX_TRY(group_slices(call, call->scratch, &s));
+    int64_t *firsts = call->out[FIRSTS]->data, *inverse = call->out[INVERSE]->data;
+    int64_t *counts = call->out[COUNTS]->data;
+    size_t distinct = 0, inner = s.span.inner;
+    for (size_t i = 0; i < s.span.length; i++) {
+        size_t slice = call->attrs->flags & LNX_SORTED ? s.order[i] : i;
+        if (s.leader[slice] == slice) {
+            firsts[distinct] = (int64_t)slice;
+            counts[distinct] = 0;
+            inverse[slice] = (int64_t)distinct++;
+        }
+        inverse[slice] = inverse[s.leader[slice]];
+        counts[inverse[slice]]++;
+    }
+    for (size_t outer = 0; inner && outer < s.span.outer; outer++)
+        for (size_t i = 0; i < distinct; i++)
+            lnx_copy_elements(call->out[DISTINCT], (outer * distinct + i) * inner, s.x,
+                              (outer * s.span.length + (size_t)firsts[i]) * inner, inner);
+    return LNX_OK;
+}
+
+const lnx_op lnx_op_unique = {.name = "unique",
+                              .required = 1,
+                              .shape_operands = 0x1,
+                              .infer = infer_unique,
+                              .evaluate = evaluate_unique};

@@ -1,0 +1,167 @@
+/* Activations that are composed from other operators, mostly those with vector kernels. Narrow
+ * floats are widened first, so that they are rounded once. */
+#include <math.h>
+
+#include "rules/standard/common.h"
+#include "rules/standard/compose.h"
+
+static lnx_value *positive_part(lnx_builder *b, lnx_value *x)
+{
+    return lnx_clamp_to(b, x, lnx_scalar_like(b, x, 0), NULL);
+}
+
+static lnx_value *negative_part(lnx_builder *b, lnx_value *x)
+{
+    return lnx_clamp_to(b, x, NULL, lnx_scalar_like(b, x, 0));
+}
+
+static lnx_value *scaled(lnx_builder *b, lnx_value *x, double factor)
+{
+    return factor == 1 ? x : lnx_with_number(b, LNX_MUL, x, factor);
+}
+
+static void set_result(lnx_site *n, lnx_value *y)
+{
+    n->out[0] = lnx_cast(n->b, y, n->in[0]->type.dtype);
+}
+
+/* x where it is positive, and else alpha (exp(rate x) - 1). */
+static lnx_value *elu(lnx_builder *b, lnx_site *n, double rate)
+{
+    lnx_value *x = lnx_at_least_float32(b, n->in[0]);
+    lnx_value *power = lnx_unary(b, LNX_EXP, scaled(b, negative_part(b, x), rate));
+    lnx_value *tail = scaled(b, lnx_with_number(b, LNX_SUB, power, 1), lnx_attr_float(n, "alpha"));
+    return lnx_binary(b, LNX_ADD, positive_part(b, x), tail);
+}
+
+static void lower_elu(lnx_builder *b, lnx_site *n)
+{
+    set_result(n, elu(b, n, 1));
+}
+
+static void lower_selu(lnx_builder *b, lnx_site *n)
+{
+    set_result(n, scaled(b, elu(b, n, 1), lnx_attr_float(n, "gamma")));
+}
+
+static void lower_celu(lnx_builder *b, lnx_site *n)
+{
+    set_result(n, elu(b, n, 1.0 / lnx_attr_float(n, "alpha")));
+}
+
+static lnx_value *hard_sigmoid(lnx_builder *b, lnx_value *x, double alpha, double beta)
+{
+    return lnx_clamp_to(b, lnx_with_number(b, LNX_ADD, scaled(b, x, alpha), beta),
+                        lnx_scalar_like(b, x, 0), lnx_scalar_like(b, x, 1));
+}
+
+static void lower_hard_sigmoid(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *x = lnx_at_least_float32(b, n->in[0]);
+    set_result(n, hard_sigmoid(b, x, lnx_attr_float(n, "alpha"), lnx_attr_float(n, "beta")));
+}
+
+static void lower_hard_swish(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *x = lnx_at_least_float32(b, n->in[0]);
+    set_result(n, lnx_binary(b, LNX_MUL, x, hard_sigmoid(b, x, 1.0 / 6, 0.5)));
+}
+
+static void lower_swish(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *x = lnx_at_least_float32(b, n->in[0]);
+    lnx_value *gate = lnx_unary(b, LNX_SIGMOID, scaled(b, x, lnx_attr_float(n, "alpha")));
+    set_result(n, lnx_binary(b, LNX_MUL, x, gate));
+}
+
+/* tanh(log(1 + e)) is p / (p + 2) for p = e (e + 2). From x = 20 on, that is 1 even in double. */
+static void lower_mish(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *x = lnx_at_least_float32(b, n->in[0]);
+    lnx_value *e = lnx_unary(b, LNX_EXP, lnx_clamp_to(b, x, NULL, lnx_scalar_like(b, x, 20)));
+    lnx_value *p = lnx_binary(b, LNX_MUL, e, lnx_with_number(b, LNX_ADD, e, 2));
+    lnx_value *gate = lnx_binary(b, LNX_DIV, p, lnx_with_number(b, LNX_ADD, p, 2));
+    set_result(n, lnx_binary(b, LNX_MUL, x, gate));
+}
+
+/* x (1 + tanh(u)) / 2 is x sigmoid(2 u), which does not cancel for negative x. */
+static void lower_gelu(lnx_builder *b, lnx_site *n)
+{
+    if (lnx_attr_choice(n, "approximate", "none tanh") == 0) {
+        n->out[0] = lnx_unary(b, LNX_GELU, n->in[0]);
+        return;
+    }
+    lnx_value *x = lnx_at_least_float32(b, n->in[0]);
+    lnx_value *cube = lnx_binary(b, LNX_MUL, lnx_binary(b, LNX_MUL, x, x), x);
+    lnx_value *sum = lnx_binary(b, LNX_ADD, x, lnx_with_number(b, LNX_MUL, cube, 0.044715));
+    lnx_value *gate = lnx_unary(b, LNX_SIGMOID, lnx_with_number(b, LNX_MUL, sum, 2 * sqrt(M_2_PI)));
+    n->out[0] = lnx_cast(b, lnx_binary(b, LNX_MUL, x, gate), n->in[0]->type.dtype);
+}
+
+static void lower_softsign(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *x = lnx_at_least_float32(b, n->in[0]);
+    set_result(n,
+               lnx_binary(b, LNX_DIV, x, lnx_with_number(b, LNX_ADD, lnx_unary(b, LNX_ABS, x), 1)));
+}
+
+static lnx_value *with_slope(lnx_builder *b, lnx_value *x, lnx_value *slope)
+{
+    lnx_value *is_negative = lnx_compare(b, LNX_LESS, x, lnx_scalar_like(b, x, 0));
+    return lnx_select(b, is_negative, lnx_binary(b, LNX_MUL, x, slope), x);
+}
+
+static void lower_leaky_relu(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *x = lnx_at_least_float32(b, n->in[0]);
+    float alpha = lnx_attr_float(n, "alpha");
+    set_result(n, alpha > 0 && alpha <= 1 ? lnx_binary(b, LNX_MAX, x, scaled(b, x, alpha))
+                                          : with_slope(b, x, lnx_scalar_like(b, x, alpha)));
+}
+
+/* Before opset 7, a vector has one slope for each channel. */
+static void lower_prelu(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *x = n->in[0], *slope = n->in[1];
+    bool by_channel = n->opset < 7 && slope->type.rank == 1;
+    n->out[0] = with_slope(b, x, by_channel ? lnx_along_channels(b, slope, x) : slope);
+}
+
+static void lower_thresholded_relu(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *x = lnx_at_least_float32(b, n->in[0]),
+              *alpha = lnx_scalar_like(b, x, lnx_attr_float(n, "alpha"));
+    set_result(n, lnx_select(b, lnx_compare(b, LNX_LESS, alpha, x), x, lnx_scalar_like(b, x, 0)));
+}
+
+static void lower_shrink(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *x = lnx_as_real(b, n->in[0]);
+    float bias = lnx_attr_float(n, "bias"), bound = lnx_attr_float(n, "lambd");
+    lnx_value *is_low = lnx_compare(b, LNX_LESS, x, lnx_scalar_like(b, x, -bound));
+    lnx_value *is_high = lnx_compare(b, LNX_LESS, lnx_scalar_like(b, x, bound), x);
+    lnx_value *rest =
+        lnx_select(b, is_high, lnx_with_number(b, LNX_SUB, x, bias), lnx_scalar_like(b, x, 0));
+    set_result(n, lnx_select(b, is_low, lnx_with_number(b, LNX_ADD, x, bias), rest));
+}
+
+#define ACTIVATION(op, first, attributes, lower) \
+    LNX_RULE(op, first, LNX_LATEST, {1, 1}, {1, 1}, attributes, lower)
+
+const lnx_rule lnx_activation_rules[] = {
+    ACTIVATION("Celu", 12, "alpha:f=1", lower_celu),
+    ACTIVATION("Elu", 1, "alpha:f=1", lower_elu),
+    ACTIVATION("Gelu", 20, "approximate:s=none", lower_gelu),
+    ACTIVATION("HardSigmoid", 1, "alpha:f=0.2 beta:f=0.5", lower_hard_sigmoid),
+    ACTIVATION("HardSwish", 14, "", lower_hard_swish),
+    ACTIVATION("LeakyRelu", 1, "alpha:f=0.01", lower_leaky_relu),
+    ACTIVATION("Mish", 18, "", lower_mish),
+    LNX_RULE("PRelu", 1, LNX_LATEST, {2, 2}, {1, 1}, "", lower_prelu),
+    LNX_RULE("Selu", 1, 5, {1, 1}, {1, 1}, "alpha:f=1.6732 gamma:f=1.0507", lower_selu),
+    ACTIVATION("Selu", 6, "alpha:f=1.6732632 gamma:f=1.050701", lower_selu),
+    ACTIVATION("Shrink", 9, "bias:f=0 lambd:f=0.5", lower_shrink),
+    ACTIVATION("Softsign", 1, "", lower_softsign),
+    ACTIVATION("Swish", 24, "alpha:f=1", lower_swish),
+    ACTIVATION("ThresholdedRelu", 10, "alpha:f=1", lower_thresholded_relu),
+    {0},
+};

@@ -1,0 +1,247 @@
+/* Einsum, as transposes and matrix products of the inputs from left to right. */
+#include "rules/standard/common.h"
+#include "rules/standard/compose.h"
+
+/* The axes under an ellipsis have the first labels, aligned at their end. Letters follow in the
+ * order of ASCII, which is the order of an output that is not spelled out. */
+enum { FIRST_LETTER = LNX_MAX_RANK, LETTERS = 26, LABELS = FIRST_LETTER + 2 * LETTERS };
+_Static_assert(LABELS <= 64, "a set of labels is one word");
+
+typedef uint64_t label_set;
+
+typedef struct labelled {
+    lnx_value *value;
+    int rank, labels[LNX_MAX_RANK];
+} labelled;
+
+static label_set only(int label)
+{
+    return (label_set)1 << label;
+}
+
+static label_set labels_of(const labelled *x)
+{
+    label_set set = 0;
+    for (int axis = 0; axis < x->rank; axis++)
+        set |= only(x->labels[axis]);
+    return set;
+}
+
+/* The first axis with that label, or the rank. */
+static int axis_of(const labelled *x, int label)
+{
+    int axis = 0;
+    while (axis < x->rank && x->labels[axis] != label)
+        axis++;
+    return axis;
+}
+
+static void add_label(lnx_builder *b, labelled *x, int label)
+{
+    if (x->rank < LNX_MAX_RANK)
+        x->labels[x->rank++] = label;
+    else
+        lnx_unsupported(b, "the equation needs a rank above the limit of %d", LNX_MAX_RANK);
+}
+
+/* Adds those of the source's labels that are in the set, in the source's order. */
+static void add_labels(lnx_builder *b, labelled *x, const labelled *source, label_set set)
+{
+    for (int axis = 0; axis < source->rank; axis++)
+        if (set & only(source->labels[axis]))
+            add_label(b, x, source->labels[axis]);
+}
+
+/* ---- The equation ---- */
+
+/* Reads letters and at most one ellipsis, which covers that many axes. Returns where they end. */
+static const char *read_term(lnx_builder *b, const char *text, int covered, labelled *x)
+{
+    x->rank = 0;
+    for (bool had_ellipsis = false;; text++) {
+        if (*text >= 'A' && *text <= 'Z') {
+            add_label(b, x, FIRST_LETTER + *text - 'A');
+        } else if (*text >= 'a' && *text <= 'z') {
+            add_label(b, x, FIRST_LETTER + LETTERS + *text - 'a');
+        } else if (!had_ellipsis && strncmp(text, "...", 3) == 0) {
+            for (int back = covered; back > 0; back--)
+                add_label(b, x, FIRST_LETTER - back);
+            had_ellipsis = true;
+            text += 2;
+        } else {
+            return text;
+        }
+    }
+}
+
+static const char *read_input(lnx_builder *b, const char *text, labelled *x)
+{
+    const char *end = read_term(b, text, 0, x);
+    if (memchr(text, '.', (size_t)(end - text)))
+        read_term(b, text, lnx_rank(b, x->value) - x->rank, x);
+    if (lnx_dims_conflict(x->value->type.rank, x->rank))
+        lnx_invalid(b, "the equation gives %d axes to an input that is %s", x->rank,
+                    LNX_TYPE(&x->value->type));
+    return end;
+}
+
+static void read_equation(lnx_builder *b, const char *text, labelled *inputs, size_t count,
+                          labelled *output)
+{
+    label_set seen = 0, repeated = 0, unnamed = only(FIRST_LETTER) - 1;
+    for (size_t i = 0; i < count; i++) {
+        if (i && *text != ',') {
+            lnx_invalid(b, "the equation does not have a term for each input");
+            return;
+        }
+        text = read_input(b, text + (i > 0), &inputs[i]);
+        for (int axis = 0; axis < inputs[i].rank; axis++) {
+            repeated |= seen & only(inputs[i].labels[axis]);
+            seen |= only(inputs[i].labels[axis]);
+        }
+    }
+    if (strncmp(text, "->", 2) == 0)
+        text = read_term(b, text + 2, __builtin_popcountll(seen & unnamed), output);
+    else
+        for (int label = 0; label < LABELS; label++)
+            if (seen & (unnamed | ~repeated) & only(label))
+                add_label(b, output, label);
+    if (*text)
+        lnx_invalid(b, "the equation makes no sense from \"%.20s\" on", text);
+    else if (labels_of(output) & ~seen || __builtin_popcountll(labels_of(output)) != output->rank)
+        lnx_invalid(b, "the equation's output repeats a letter, or has one that no input has");
+}
+
+/* ---- The products ---- */
+
+static lnx_value *sum_axis(lnx_builder *b, labelled *x, int axis)
+{
+    x->rank--;
+    memmove(&x->labels[axis], &x->labels[axis + 1], (size_t)(x->rank - axis) * sizeof(int));
+    return lnx_reduce(b, LNX_REDUCE_SUM, x->value, LNX_INTS(b, axis), 0);
+}
+
+/* Takes the diagonal where a label repeats, and sums over the labels that are not needed. */
+static void simplify(lnx_builder *b, labelled *x, label_set needed)
+{
+    for (int axis = x->rank - 1; axis >= 0; axis--) {
+        int first = axis_of(x, x->labels[axis]);
+        if (first < axis) {
+            lnx_value *on_diagonal = lnx_compare(b, LNX_EQUAL, lnx_coordinates(b, x->value, first),
+                                                 lnx_coordinates(b, x->value, axis));
+            x->value = lnx_select(b, on_diagonal, x->value, lnx_blank_like(b, x->value));
+        }
+        if (first < axis || !(needed & only(x->labels[axis])))
+            x->value = sum_axis(b, x, axis);
+    }
+}
+
+/* The labels that have size 1 in x, and so stretch to the other's. */
+static label_set stretched(const labelled *x, const labelled *other)
+{
+    label_set set = 0;
+    for (int axis = 0; axis < x->rank && axis < x->value->type.rank; axis++) {
+        int match = axis_of(other, x->labels[axis]);
+        if (x->value->type.dims[axis] == 1 && match < other->value->type.rank &&
+            other->value->type.dims[match] != 1)
+            set |= only(x->labels[axis]);
+    }
+    return set;
+}
+
+/* order has the same labels as x. */
+static lnx_value *arrange(lnx_builder *b, const labelled *x, const labelled *order)
+{
+    int32_t perm[LNX_MAX_RANK];
+    for (int axis = 0; axis < order->rank; axis++)
+        perm[axis] = axis_of(x, order->labels[axis]);
+    return b->status ? x->value : lnx_transpose(b, x->value, perm, order->rank);
+}
+
+static lnx_value *sizes(lnx_builder *b, lnx_value *x, int first, int end)
+{
+    return lnx_sublist(b, lnx_shape(b, x), first, end);
+}
+
+static lnx_value *merged_size(lnx_builder *b, lnx_value *x, int first, int end)
+{
+    lnx_value *each = sizes(b, x, first, end);
+    return end - first == 1 ? each : lnx_reduce(b, LNX_REDUCE_PRODUCT, each, NULL, LNX_KEEP_DIMS);
+}
+
+/* Merges the axes after the batch into rows, and those from split on into columns. */
+static lnx_value *as_matrices(lnx_builder *b, lnx_value *x, int batch, int split, int rank)
+{
+    if (split == batch + 1 && rank == batch + 2)
+        return x;
+    return lnx_reshape(b, LNX_RESHAPE_EXACT, x,
+                       LNX_JOIN(b, sizes(b, x, 0, batch), merged_size(b, x, batch, split),
+                                merged_size(b, x, split, rank)));
+}
+
+/* [batch, rows, inner] times [batch, inner, columns], where each stands for any number of axes. */
+static labelled contract(lnx_builder *b, labelled x, labelled y, label_set needed)
+{
+    simplify(b, &x, needed | labels_of(&y));
+    simplify(b, &y, needed | labels_of(&x));
+    label_set apart = (stretched(&x, &y) | stretched(&y, &x)) & ~needed;
+    simplify(b, &x, ~apart);
+    simplify(b, &y, ~apart);
+    label_set shared = labels_of(&x) & labels_of(&y), inner = shared & ~needed;
+    labelled left = {0};
+    add_labels(b, &left, &x, shared & needed);
+    labelled right = left;
+    int batch = left.rank;
+    add_labels(b, &left, &x, ~shared);
+    labelled result = left;
+    int rows_end = left.rank, inner_end = batch + __builtin_popcountll(inner);
+    add_labels(b, &left, &x, inner);
+    add_labels(b, &right, &x, inner);
+    add_labels(b, &right, &y, ~shared);
+    add_labels(b, &result, &y, ~shared);
+    left.value = arrange(b, &x, &left);
+    right.value = arrange(b, &y, &right);
+    lnx_value *rows = as_matrices(b, left.value, batch, rows_end, left.rank);
+    lnx_value *columns = as_matrices(b, right.value, batch, inner_end, right.rank);
+    lnx_value *product =
+        inner ? LNX_EMIT(b, &lnx_op_matmul, &(lnx_attrs){.dtype = rows->type.dtype}, rows, columns)
+              : lnx_binary(b, LNX_MUL, rows, columns);
+    result.value = rows_end == batch + 1 && result.rank == batch + 2
+                       ? product
+                       : lnx_reshape(b, LNX_RESHAPE_EXACT, product,
+                                     LNX_JOIN(b, sizes(b, product, 0, batch),
+                                              sizes(b, left.value, batch, rows_end),
+                                              sizes(b, right.value, inner_end, right.rank)));
+    return result;
+}
+
+static void lower_einsum(lnx_builder *b, lnx_site *n)
+{
+    size_t count = n->input_count;
+    lnx_string given = lnx_attr_string(n, "equation");
+    char *equation = lnx_builder_alloc(b, given.size + 1, 1);
+    labelled *inputs = lnx_builder_alloc(b, count, sizeof *inputs), output = {0};
+    label_set *needed_after = lnx_builder_alloc(b, count, sizeof *needed_after);
+    if (!equation || !inputs || !needed_after)
+        return;
+    for (size_t i = 0, length = 0; i < given.size; i++)
+        if (given.data[i] != ' ')
+            equation[length++] = given.data[i];
+    for (size_t i = 0; i < count; i++)
+        inputs[i].value = n->in[i] ? lnx_at_least_float32(b, n->in[i])
+                                   : lnx_invalid(b, "a required input is left out");
+    read_equation(b, equation, inputs, count, &output);
+    needed_after[count - 1] = labels_of(&output);
+    for (size_t i = count - 1; i > 0; i--)
+        needed_after[i - 1] = needed_after[i] | labels_of(&inputs[i]);
+    labelled x = inputs[0];
+    for (size_t i = 1; i < count && !b->status; i++)
+        x = contract(b, x, inputs[i], needed_after[i]);
+    simplify(b, &x, labels_of(&output));
+    n->out[0] = lnx_cast(b, arrange(b, &x, &output), n->in[0]->type.dtype);
+}
+
+const lnx_rule lnx_einsum_rules[] = {
+    LNX_RULE("Einsum", 12, LNX_LATEST, {1, LNX_UNBOUNDED}, {1, 1}, "equation:s!", lower_einsum),
+    {0},
+};

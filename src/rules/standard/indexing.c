@@ -1,0 +1,123 @@
+/* Operators that read or write elements by their coordinates. */
+#include "rules/standard/compose.h"
+
+static lnx_attrs index_attrs(const lnx_site *n)
+{
+    int kind = n->rule->variant;
+    return (lnx_attrs){.kind = kind,
+                       .axis = lnx_attr_int32(n, kind == LNX_BY_TUPLE ? "batch_dims" : "axis")};
+}
+
+static void lower_take(lnx_builder *b, lnx_site *n)
+{
+    lnx_attrs attrs = index_attrs(n);
+    n->out[0] = lnx_emit(b, &lnx_op_take, &attrs, n->in, 2);
+}
+
+static void lower_scatter(lnx_builder *b, lnx_site *n)
+{
+    static const int32_t combiners[] = {0, LNX_ADD, LNX_MUL, LNX_MAX, LNX_MIN};
+    int choice =
+        lnx_attr(n, "reduction") ? lnx_attr_choice(n, "reduction", "none add mul max min") : 0;
+    lnx_attrs attrs = index_attrs(n);
+    attrs.flags = choice ? LNX_COMBINES : 0;
+    attrs.group = combiners[choice];
+    n->out[0] = lnx_emit(b, &lnx_op_scatter, &attrs, n->in, 3);
+}
+
+static void lower_tensor_scatter(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *cache = n->in[0], *update = n->in[1];
+    lnx_attrs attrs = {.kind = LNX_BY_ELEMENT, .axis = lnx_attr_int32(n, "axis")};
+    lnx_value *positions = lnx_coordinates(b, update, attrs.axis);
+    if (n->in[2])
+        positions = lnx_binary(b, LNX_ADD, positions, lnx_along_axis(b, n->in[2], update, 0));
+    if (lnx_attr_choice(n, "mode", "linear circular"))
+        positions = lnx_binary(b, LNX_MOD, positions, lnx_size_along(b, cache, attrs.axis));
+    positions = LNX_EMIT(b, &lnx_op_broadcast, NULL, positions, lnx_shape(b, update));
+    n->out[0] = LNX_EMIT(b, &lnx_op_scatter, &attrs, cache, positions, update);
+}
+
+static void lower_reverse_sequence(lnx_builder *b, lnx_site *n)
+{
+    int64_t time_axis = lnx_attr_int(n, "time_axis"), batch_axis = lnx_attr_int(n, "batch_axis");
+    if (!(time_axis == 0 && batch_axis == 1) && !(time_axis == 1 && batch_axis == 0)) {
+        lnx_invalid(b, "one of time_axis and batch_axis must be 0, and the other 1");
+        return;
+    }
+    /* Each is shaped to broadcast to the tuples: the two leading axes, and one of size 1. */
+    lnx_value *x = n->in[0], *lengths = lnx_along_axis(b, n->in[1], x, batch_axis - 3), *at[2];
+    for (int axis = 0; axis < 2; axis++)
+        at[axis] = lnx_along_axis(b, lnx_count_up_to(b, lnx_size_along(b, x, axis)), x, axis - 3);
+    lnx_value *mirrored =
+        lnx_binary(b, LNX_SUB, lnx_with_number(b, LNX_SUB, lengths, 1), at[time_axis]);
+    at[time_axis] =
+        lnx_select(b, lnx_compare(b, LNX_LESS, at[time_axis], lengths), mirrored, at[time_axis]);
+    at[batch_axis] =
+        LNX_EMIT(b, &lnx_op_broadcast, NULL, at[batch_axis], lnx_shape(b, at[time_axis]));
+    lnx_value *tuples = lnx_emit(b, &lnx_op_concat, &(lnx_attrs){.axis = 2}, at, 2);
+    n->out[0] = LNX_EMIT(b, &lnx_op_take, &(lnx_attrs){.kind = LNX_BY_TUPLE}, x, tuples);
+}
+
+/* The diagonal that each element of x's matrices lies on, counted upward from the main one. */
+static lnx_value *diagonals(lnx_builder *b, lnx_value *x)
+{
+    return lnx_binary(b, LNX_SUB, lnx_coordinates(b, x, -1), lnx_coordinates(b, x, -2));
+}
+
+static void lower_trilu(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *x = n->in[0], *at = diagonals(b, x);
+    lnx_value *k =
+        n->in[1] ? lnx_reshape(b, LNX_RESHAPE, n->in[1], LNX_INTS(b, 1)) : LNX_INTS(b, 0);
+    bool is_upper = lnx_attr_int(n, "upper");
+    lnx_value *is_kept = lnx_compare(b, LNX_LESS_EQUAL, is_upper ? k : at, is_upper ? at : k);
+    n->out[0] = lnx_select(b, is_kept, x, lnx_blank_like(b, x));
+}
+
+static void lower_eye_like(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *x = n->in[0];
+    if (lnx_dims_conflict(x->type.rank, 2))
+        lnx_invalid(b, "the input is %s, but must be a matrix", LNX_TYPE(&x->type));
+    lnx_value *is_one =
+        lnx_compare(b, LNX_EQUAL, diagonals(b, x), LNX_INTS(b, lnx_attr_int(n, "k")));
+    n->out[0] =
+        lnx_cast(b, is_one, lnx_attr(n, "dtype") ? lnx_attr_dtype(n, "dtype") : x->type.dtype);
+}
+
+/* A negative index counts from the end only since opset 11. */
+static void lower_one_hot(lnx_builder *b, lnx_site *n)
+{
+    int32_t axis = lnx_attr_int32(n, "axis");
+    lnx_value *depth =
+        lnx_reshape(b, LNX_RESHAPE, lnx_cast(b, n->in[1], LNX_INT64), LNX_INTS(b, 1));
+    lnx_value *hot = lnx_insert_axis(b, lnx_cast(b, n->in[0], LNX_INT64), axis);
+    if (n->opset >= 11)
+        hot = lnx_select(b, lnx_compare(b, LNX_LESS, hot, LNX_INTS(b, 0)),
+                         lnx_binary(b, LNX_ADD, hot, depth), hot);
+    lnx_value *classes = lnx_along_axis(b, lnx_count_up_to(b, depth), hot, axis), *values[2];
+    lnx_value *pair = lnx_reshape(b, LNX_RESHAPE, n->in[2], LNX_INTS(b, 2));
+    lnx_emit_all(b, &lnx_op_split, NULL, &pair, 1, values, 2);
+    n->out[0] = lnx_select(b, lnx_compare(b, LNX_EQUAL, hot, classes), values[1], values[0]);
+}
+
+const lnx_rule lnx_indexing_rules[] = {
+    LNX_RULE("EyeLike", 9, LNX_LATEST, {1, 1}, {1, 1}, "dtype:i k:i=0", lower_eye_like),
+    LNX_RULE("GatherElements", 11, LNX_LATEST, {2, 2}, {1, 1}, "axis:i=0", lower_take,
+             LNX_BY_ELEMENT),
+    LNX_RULE("GatherND", 11, LNX_LATEST, {2, 2}, {1, 1}, "batch_dims:i=0", lower_take,
+             LNX_BY_TUPLE),
+    LNX_RULE("OneHot", 9, LNX_LATEST, {3, 3}, {1, 1}, "axis:i=-1", lower_one_hot),
+    LNX_RULE("ReverseSequence", 10, LNX_LATEST, {2, 2}, {1, 1}, "batch_axis:i=1 time_axis:i=0",
+             lower_reverse_sequence),
+    LNX_RULE("Scatter", 9, LNX_LATEST, {3, 3}, {1, 1}, "axis:i=0", lower_scatter, LNX_BY_ELEMENT),
+    LNX_RULE("ScatterElements", 11, LNX_LATEST, {3, 3}, {1, 1}, "axis:i=0 reduction:s=none",
+             lower_scatter, LNX_BY_ELEMENT),
+    LNX_RULE("ScatterND", 11, LNX_LATEST, {3, 3}, {1, 1}, "reduction:s=none", lower_scatter,
+             LNX_BY_TUPLE),
+    LNX_RULE("TensorScatter", 24, LNX_LATEST, {2, 3}, {1, 1}, "axis:i=-2 mode:s=linear",
+             lower_tensor_scatter),
+    LNX_RULE("Trilu", 14, LNX_LATEST, {1, 2}, {1, 1}, "upper:i=1", lower_trilu),
+    {0},
+};

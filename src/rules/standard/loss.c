@@ -1,0 +1,55 @@
+/* Losses. */
+#include "rules/standard/common.h"
+#include "rules/standard/compose.h"
+
+static lnx_value *total(lnx_builder *b, lnx_value *x)
+{
+    return lnx_reduce(b, LNX_REDUCE_SUM, x, NULL, 0);
+}
+
+static lnx_value *negative_log_likelihood(lnx_builder *b, lnx_site *n, lnx_value *logs)
+{
+    enum { NONE, SUM, MEAN };
+    int reduction = lnx_attr_choice(n, "reduction", "none sum mean");
+    lnx_value *target = lnx_cast(b, n->in[1], LNX_INT64), *zero = lnx_scalar_like(b, logs, 0);
+    lnx_value *ignored = lnx_attr_value(n, "ignore_index");
+    lnx_value *is_ignored = ignored ? lnx_compare(b, LNX_EQUAL, target, ignored)
+                                    : lnx_compare(b, LNX_LESS, target, target);
+    target = lnx_select(b, is_ignored, lnx_scalar_like(b, target, 0), target);
+    lnx_attrs along_classes = {.kind = LNX_BY_ELEMENT, .axis = 1};
+    lnx_value *picked =
+        LNX_EMIT(b, &lnx_op_take, &along_classes, logs, lnx_insert_axis(b, target, 1));
+    lnx_value *loss = lnx_unary(b, LNX_NEG, lnx_reshape(b, LNX_SQUEEZE, picked, LNX_INTS(b, 1)));
+    lnx_value *weights =
+        n->in[2] ? LNX_EMIT(b, &lnx_op_gather, NULL, lnx_at_least_float32(b, n->in[2]), target)
+                 : lnx_scalar_like(b, logs, 1);
+    loss = lnx_select(b, is_ignored, zero, lnx_binary(b, LNX_MUL, loss, weights));
+    if (reduction != NONE)
+        loss = total(b, loss);
+    if (reduction == MEAN)
+        loss = lnx_binary(b, LNX_DIV, loss, total(b, lnx_select(b, is_ignored, zero, weights)));
+    return lnx_cast(b, loss, n->in[0]->type.dtype);
+}
+
+static void lower_negative_log_likelihood(lnx_builder *b, lnx_site *n)
+{
+    n->out[0] = negative_log_likelihood(b, n, lnx_at_least_float32(b, n->in[0]));
+}
+
+static void lower_cross_entropy(lnx_builder *b, lnx_site *n)
+{
+    lnx_attrs attrs = {.kind = LNX_LOG_SOFTMAX, .axis = 1};
+    lnx_value *logs = LNX_EMIT(b, &lnx_op_softmax, &attrs, lnx_at_least_float32(b, n->in[0]));
+    n->out[0] = negative_log_likelihood(b, n, logs);
+    n->out[1] = lnx_cast(b, logs, n->in[0]->type.dtype);
+}
+
+#define LOSS_ATTRIBUTES "ignore_index:i reduction:s=mean"
+
+const lnx_rule lnx_loss_rules[] = {
+    LNX_RULE("NegativeLogLikelihoodLoss", 12, LNX_LATEST, {2, 3}, {1, 1}, LOSS_ATTRIBUTES,
+             lower_negative_log_likelihood),
+    LNX_RULE("SoftmaxCrossEntropyLoss", 12, LNX_LATEST, {2, 3}, {1, 2}, LOSS_ATTRIBUTES,
+             lower_cross_entropy),
+    {0},
+};

@@ -1,0 +1,114 @@
+/* Operators that repeat or regroup elements, composed from reshapes and copies. */
+#include "base/element.h"
+#include "rules/standard/compose.h"
+
+static lnx_value *reshape(lnx_builder *b, lnx_value *x, lnx_value *shape)
+{
+    return lnx_reshape(b, LNX_RESHAPE_EXACT, x, shape);
+}
+
+/* times is a vector of one element. */
+static lnx_value *tile_axis(lnx_builder *b, lnx_value *x, int64_t axis, lnx_value *times)
+{
+    if (lnx_is_constant(times) && lnx_get_int(&times->type, 0) == 1)
+        return x;
+    lnx_value *shape = lnx_shape(b, x), *size = lnx_size_along(b, x, axis);
+    lnx_value *before = lnx_sublist(b, shape, 0, axis),
+              *after = lnx_sublist(b, shape, axis + 1, INT64_MAX);
+    lnx_value *copies = LNX_EMIT(b, &lnx_op_broadcast, NULL, lnx_insert_axis(b, x, axis),
+                                 LNX_JOIN(b, before, times, size, after));
+    bool was_one = lnx_is_constant(size) && lnx_get_int(&size->type, 0) == 1;
+    return reshape(
+        b, copies,
+        LNX_JOIN(b, before, was_one ? times : lnx_binary(b, LNX_MUL, size, times), after));
+}
+
+/* Every axis at once, which doubles the rank on the way. */
+static lnx_value *tile_any_rank(lnx_builder *b, lnx_value *x, lnx_value *repeats)
+{
+    lnx_value *shape = lnx_shape(b, x);
+    lnx_value *pairs = LNX_EMIT(b, &lnx_op_concat, &(lnx_attrs){.axis = 1},
+                                lnx_insert_axis(b, repeats, 1), lnx_insert_axis(b, shape, 1));
+    lnx_value *spread =
+        lnx_reshape(b, LNX_UNSQUEEZE, x, lnx_with_number(b, LNX_MUL, lnx_axes_from(b, x, 0), 2));
+    lnx_value *copies = LNX_EMIT(b, &lnx_op_broadcast, NULL, spread, lnx_ravel(b, pairs));
+    return reshape(b, copies, lnx_binary(b, LNX_MUL, shape, repeats));
+}
+
+static void lower_tile(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *x = n->in[0], *repeats = lnx_cast(b, n->in[1], LNX_INT64);
+    if (x->type.rank < 0) {
+        n->out[0] = tile_any_rank(b, x, repeats);
+        return;
+    }
+    if (repeats->type.rank == 1 && lnx_dims_conflict(repeats->type.dims[0], x->type.rank))
+        lnx_invalid(b, "it has %" PRId64 " repeats for rank %d", repeats->type.dims[0],
+                    x->type.rank);
+    repeats = reshape(b, repeats, LNX_INTS(b, x->type.rank));
+    for (int axis = x->type.rank - 1; axis >= 0; axis--)
+        x = tile_axis(b, x, axis, lnx_sublist(b, repeats, axis, axis + 1));
+    n->out[0] = x;
+}
+
+/* Before opset 6, its inputs are a count and the one axis to repeat. */
+static void lower_tile_along(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *x = n->in[0], *one = LNX_INTS(b, 1);
+    lnx_value *times = reshape(b, lnx_cast(b, n->in[1], LNX_INT64), one);
+    lnx_value *axis = reshape(b, lnx_cast(b, n->in[2], LNX_INT64), one);
+    lnx_value *ones = LNX_EMIT(b, &lnx_op_broadcast, NULL, one, lnx_shape(b, lnx_shape(b, x)));
+    n->out[0] = tile_any_rank(b, x, LNX_EMIT(b, &lnx_op_scatter, NULL, ones, axis, times));
+}
+
+typedef struct image {
+    lnx_value *batch, *channels, *height, *width, *block, *area;
+} image;
+
+static image measure_image(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *x = n->in[0];
+    int64_t block = lnx_attr_int32(n, "blocksize");
+    if (block < 1)
+        lnx_invalid(b, "blocksize is %" PRId64 ", but must be positive", block);
+    if (lnx_dims_conflict(x->type.rank, 4))
+        lnx_invalid(b, "the input is %s, but needs rank 4", LNX_TYPE(&x->type));
+    return (image){lnx_size_along(b, x, 0), lnx_size_along(b, x, 1), lnx_size_along(b, x, 2),
+                   lnx_size_along(b, x, 3), LNX_INTS(b, block),      LNX_INTS(b, block * block)};
+}
+
+static void lower_depth_to_space(lnx_builder *b, lnx_site *n)
+{
+    image in = measure_image(b, n);
+    bool blocks_last = lnx_attr_choice(n, "mode", "DCR CRD");
+    lnx_value *depth = lnx_binary(b, LNX_DIV, in.channels, in.area);
+    lnx_value *parts = blocks_last ? LNX_JOIN(b, depth, in.block, in.block)
+                                   : LNX_JOIN(b, in.block, in.block, depth);
+    lnx_value *x = reshape(b, n->in[0], LNX_JOIN(b, in.batch, parts, in.height, in.width));
+    x = lnx_transpose(
+        b, x, blocks_last ? (int32_t[]){0, 1, 4, 2, 5, 3} : (int32_t[]){0, 3, 4, 1, 5, 2}, 6);
+    n->out[0] = reshape(b, x,
+                        LNX_JOIN(b, in.batch, depth, lnx_binary(b, LNX_MUL, in.height, in.block),
+                                 lnx_binary(b, LNX_MUL, in.width, in.block)));
+}
+
+static void lower_space_to_depth(lnx_builder *b, lnx_site *n)
+{
+    image in = measure_image(b, n);
+    lnx_value *rows = lnx_binary(b, LNX_DIV, in.height, in.block);
+    lnx_value *columns = lnx_binary(b, LNX_DIV, in.width, in.block);
+    lnx_value *x =
+        reshape(b, n->in[0], LNX_JOIN(b, in.batch, in.channels, rows, in.block, columns, in.block));
+    x = lnx_transpose(b, x, (int32_t[]){0, 3, 5, 1, 2, 4}, 6);
+    n->out[0] = reshape(
+        b, x, LNX_JOIN(b, in.batch, lnx_binary(b, LNX_MUL, in.channels, in.area), rows, columns));
+}
+
+const lnx_rule lnx_rearrange_rules[] = {
+    LNX_RULE("DepthToSpace", 1, LNX_LATEST, {1, 1}, {1, 1}, "blocksize:i! mode:s=DCR",
+             lower_depth_to_space),
+    LNX_RULE("SpaceToDepth", 1, LNX_LATEST, {1, 1}, {1, 1}, "blocksize:i!", lower_space_to_depth),
+    LNX_RULE("Tile", 1, 5, {3, 3}, {1, 1}, "", lower_tile_along),
+    LNX_RULE("Tile", 6, LNX_LATEST, {2, 2}, {1, 1}, "", lower_tile),
+    {0},
+};

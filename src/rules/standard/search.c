@@ -1,0 +1,89 @@
+/* Operators that find elements by their values. */
+#include "rules/standard/compose.h"
+
+static void lower_topk(lnx_builder *b, lnx_site *n)
+{
+    lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis"),
+                       .flags = n->opset < 11 || lnx_attr_int(n, "largest") ? 0 : LNX_SMALLEST};
+    lnx_value *inputs[] = {n->in[0], lnx_attr_or_input(n, "k", 1)};
+    lnx_emit_all(b, &lnx_op_topk, &attrs, inputs, 2, n->out, 2);
+}
+
+/* It keeps the axis, with size 1. */
+static lnx_value *index_of_best(lnx_builder *b, lnx_value *x, int32_t axis, int flags)
+{
+    lnx_value *inputs[] = {x, LNX_INTS(b, 1)}, *results[2];
+    lnx_emit_all(b, &lnx_op_topk, &(lnx_attrs){.axis = axis, .flags = flags}, inputs, 2, results,
+                 2);
+    return results[1];
+}
+
+static void lower_arg(lnx_builder *b, lnx_site *n)
+{
+    int32_t axis = lnx_attr_int32(n, "axis");
+    int ties = lnx_attr_int(n, "select_last_index") ? LNX_LAST_OF_EQUALS : 0;
+    n->out[0] = index_of_best(b, n->in[0], axis, n->rule->variant | ties);
+    if (!lnx_attr_int(n, "keepdims"))
+        n->out[0] = lnx_reshape(b, LNX_SQUEEZE, n->out[0], LNX_INTS(b, axis));
+}
+
+static lnx_value *hardmax(lnx_builder *b, lnx_value *x, int32_t axis)
+{
+    lnx_value *best = index_of_best(b, x, axis, 0);
+    return lnx_cast(b, lnx_compare(b, LNX_EQUAL, best, lnx_coordinates(b, x, axis)), x->type.dtype);
+}
+
+static void lower_hardmax(lnx_builder *b, lnx_site *n)
+{
+    n->out[0] = hardmax(b, n->in[0], lnx_attr_int32(n, "axis"));
+}
+
+/* Before opset 13, it covers all axes from the given one on. */
+static void lower_flat_hardmax(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *rows = hardmax(b, lnx_flatten(b, n->in[0], lnx_attr_int32(n, "axis")), 1);
+    n->out[0] = lnx_reshape(b, LNX_RESHAPE_EXACT, rows, lnx_shape(b, n->in[0]));
+}
+
+static void lower_nonzero(lnx_builder *b, lnx_site *n)
+{
+    n->out[0] = LNX_EMIT(b, &lnx_op_nonzero, NULL, n->in[0]);
+}
+
+/* Without an axis, the input counts as a vector. */
+static lnx_value *sliced_input(lnx_builder *b, lnx_site *n)
+{
+    return lnx_attr(n, "axis") ? n->in[0] : lnx_ravel(b, n->in[0]);
+}
+
+static void lower_compress(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *kept = lnx_ravel(b, LNX_EMIT(b, &lnx_op_nonzero, NULL, lnx_ravel(b, n->in[1])));
+    lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis")};
+    n->out[0] = LNX_EMIT(b, &lnx_op_gather, &attrs, sliced_input(b, n), kept);
+}
+
+static void lower_unique(lnx_builder *b, lnx_site *n)
+{
+    lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis"),
+                       .flags = lnx_attr_int(n, "sorted") ? LNX_SORTED : 0};
+    lnx_value *x = sliced_input(b, n);
+    lnx_emit_all(b, &lnx_op_unique, &attrs, &x, 1, n->out, 4);
+}
+
+#define ARG_ATTRIBUTES "axis:i=0 keepdims:i=1 select_last_index:i=0"
+
+const lnx_rule lnx_search_rules[] = {
+    LNX_RULE("ArgMax", 1, LNX_LATEST, {1, 1}, {1, 1}, ARG_ATTRIBUTES, lower_arg),
+    LNX_RULE("ArgMin", 1, LNX_LATEST, {1, 1}, {1, 1}, ARG_ATTRIBUTES, lower_arg, LNX_SMALLEST),
+    LNX_RULE("Compress", 9, LNX_LATEST, {2, 2}, {1, 1}, "axis:i", lower_compress),
+    LNX_RULE("Hardmax", 1, 12, {1, 1}, {1, 1}, "axis:i=1", lower_flat_hardmax),
+    LNX_RULE("Hardmax", 13, LNX_LATEST, {1, 1}, {1, 1}, "axis:i=-1", lower_hardmax),
+    LNX_RULE("NonZero", 9, LNX_LATEST, {1, 1}, {1, 1}, "", lower_nonzero),
+    LNX_RULE("TopK", 1, 9, {1, 1}, {2, 2}, "axis:i=-1 k:i!", lower_topk),
+    LNX_RULE("TopK", 10, 10, {2, 2}, {2, 2}, "axis:i=-1", lower_topk),
+    LNX_RULE("TopK", 11, LNX_LATEST, {2, 2}, {2, 2}, "axis:i=-1 largest:i=1 sorted:i=1",
+             lower_topk),
+    LNX_RULE("Unique", 11, LNX_LATEST, {1, 1}, {1, 4}, "axis:i sorted:i=1", lower_unique),
+    {0},
+};

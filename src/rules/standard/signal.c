@@ -1,0 +1,120 @@
+/* Fourier transforms, their windows and the mel scale. */
+#include <math.h>
+
+#include "rules/standard/compose.h"
+
+static lnx_value *dft(lnx_site *n, lnx_value *x, lnx_value *axis, lnx_value *length)
+{
+    lnx_attrs attrs = {.flags = (lnx_attr_int(n, "inverse") ? LNX_INVERSE : 0) |
+                                (lnx_attr_int(n, "onesided") ? LNX_ONE_SIDED : 0)};
+    return LNX_EMIT(n->b, &lnx_op_dft, &attrs, x, axis, length);
+}
+
+static void lower_dft(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *axis = n->opset < 20 ? LNX_INTS(b, lnx_attr_int32(n, "axis")) : n->in[2];
+    n->out[0] = dft(n, n->in[0], axis ? axis : LNX_INTS(b, -2), n->in[1]);
+}
+
+/* A number as a vector of one element. */
+static lnx_value *single(lnx_builder *b, lnx_value *x, lnx_dtype dtype)
+{
+    return lnx_reshape(b, LNX_RESHAPE, lnx_cast(b, x, dtype), LNX_INTS(b, 1));
+}
+
+/* PyTorch writes a real signal without its last axis. */
+static void lower_stft(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *x = n->in[0]->type.rank == 2 ? lnx_insert_axis(b, n->in[0], 2) : n->in[0];
+    lnx_value *window = n->in[2], *samples = lnx_size_along(b, x, 1);
+    lnx_value *length = n->in[3] ? single(b, n->in[3], LNX_INT64)
+                        : window ? lnx_size_along(b, window, 0)
+                                 : samples;
+    lnx_value *end = lnx_with_number(b, LNX_ADD, lnx_binary(b, LNX_SUB, samples, length), 1);
+    lnx_value *starts =
+        LNX_EMIT(b, &lnx_op_range, NULL, LNX_INTS(b, 0), end, single(b, n->in[1], LNX_INT64));
+    lnx_value *positions =
+        lnx_binary(b, LNX_ADD, lnx_insert_axis(b, starts, 1), lnx_count_up_to(b, length));
+    lnx_value *frames = LNX_EMIT(b, &lnx_op_gather, &(lnx_attrs){.axis = 1}, x, positions);
+    if (window)
+        frames = lnx_binary(b, LNX_MUL, frames, lnx_insert_axis(b, window, 1));
+    n->out[0] = dft(n, frames, LNX_INTS(b, -2), NULL);
+}
+
+enum { HANN, HAMMING, BLACKMAN };
+
+/* Each window is a sum of cosines. */
+static void lower_window(lnx_builder *b, lnx_site *n)
+{
+    static const double terms[][3] = {
+        [HANN] = {0.5, -0.5}, [HAMMING] = {25.0 / 46, -21.0 / 46}, [BLACKMAN] = {0.42, -0.5, 0.08}};
+    const double *weights = terms[n->rule->variant];
+    lnx_value *size = single(b, n->in[0], LNX_FLOAT64), *y = lnx_scalar_like(b, size, weights[0]);
+    lnx_value *period = lnx_with_number(b, LNX_SUB, size, !lnx_attr_int(n, "periodic"));
+    lnx_value *phase = lnx_binary(b, LNX_DIV, lnx_count_up_to(b, size), period);
+    for (int k = 1; k < 3 && weights[k] != 0; k++) {
+        lnx_value *wave = lnx_unary(b, LNX_COS, lnx_with_number(b, LNX_MUL, phase, 2 * M_PI * k));
+        y = lnx_binary(b, LNX_ADD, y, lnx_with_number(b, LNX_MUL, wave, weights[k]));
+    }
+    n->out[0] = lnx_cast(b, y, lnx_attr_dtype(n, "output_datatype"));
+}
+
+enum { MEL_BANDS, MEL_LENGTH, MEL_RATE, MEL_LOW, MEL_HIGH, MEL_INPUTS };
+
+/* The bins at which the bands' triangles start, peak and end. Equal steps on the mel scale are
+ * equal ratios of the frequency plus 700 Hz. */
+static lnx_value *mel_corners(lnx_builder *b, lnx_value *const *in)
+{
+    lnx_value *low = lnx_with_number(b, LNX_ADD, in[MEL_LOW], 700);
+    lnx_value *ratio = lnx_binary(b, LNX_DIV, lnx_with_number(b, LNX_ADD, in[MEL_HIGH], 700), low);
+    lnx_value *count = lnx_with_number(b, LNX_ADD, in[MEL_BANDS], 2);
+    lnx_value *growth =
+        lnx_binary(b, LNX_POW, ratio, lnx_binary(b, LNX_DIV, lnx_count_up_to(b, count), count));
+    lnx_value *hertz = lnx_with_number(b, LNX_SUB, lnx_binary(b, LNX_MUL, low, growth), 700);
+    lnx_value *scaled =
+        lnx_binary(b, LNX_MUL, hertz, lnx_with_number(b, LNX_ADD, in[MEL_LENGTH], 1));
+    return lnx_unary(b, LNX_FLOOR, lnx_binary(b, LNX_DIV, scaled, in[MEL_RATE]));
+}
+
+/* A line that is 0 at the foot and 1 at the peak. */
+static lnx_value *slope(lnx_builder *b, lnx_value *bins, lnx_value *foot, lnx_value *peak)
+{
+    return lnx_binary(b, LNX_DIV, lnx_binary(b, LNX_SUB, bins, foot),
+                      lnx_binary(b, LNX_SUB, peak, foot));
+}
+
+static void lower_mel_weight_matrix(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *in[MEL_INPUTS];
+    for (int i = 0; i < MEL_INPUTS; i++)
+        in[i] = single(b, n->in[i], LNX_FLOAT64);
+    lnx_value *half = lnx_unary(b, LNX_FLOOR, lnx_with_number(b, LNX_DIV, in[MEL_LENGTH], 2));
+    lnx_value *bins =
+        lnx_insert_axis(b, lnx_count_up_to(b, lnx_with_number(b, LNX_ADD, half, 1)), 1);
+    lnx_value *corners = mel_corners(b, in), *peaks = lnx_sublist(b, corners, 1, -1);
+    /* A triangle reaches at least to the bins beside its peak, where it is 0. */
+    lnx_value *starts = lnx_binary(b, LNX_MIN, lnx_sublist(b, corners, 0, -2),
+                                   lnx_with_number(b, LNX_SUB, peaks, 1));
+    lnx_value *ends = lnx_binary(b, LNX_MAX, lnx_sublist(b, corners, 2, INT64_MAX),
+                                 lnx_with_number(b, LNX_ADD, peaks, 1));
+    lnx_value *y =
+        lnx_binary(b, LNX_MIN, slope(b, bins, starts, peaks), slope(b, bins, ends, peaks));
+    n->out[0] =
+        lnx_cast(b, lnx_with_number(b, LNX_MAX, y, 0), lnx_attr_dtype(n, "output_datatype"));
+}
+
+#define WINDOW(op, kind)                                                                           \
+    LNX_RULE(op, 17, LNX_LATEST, {1, 1}, {1, 1}, "output_datatype:i=1 periodic:i=1", lower_window, \
+             kind)
+
+const lnx_rule lnx_signal_rules[] = {
+    WINDOW("BlackmanWindow", BLACKMAN),
+    WINDOW("HammingWindow", HAMMING),
+    WINDOW("HannWindow", HANN),
+    LNX_RULE("DFT", 17, 19, {1, 2}, {1, 1}, "axis:i=1 inverse:i=0 onesided:i=0", lower_dft),
+    LNX_RULE("DFT", 20, LNX_LATEST, {1, 3}, {1, 1}, "inverse:i=0 onesided:i=0", lower_dft),
+    LNX_RULE("MelWeightMatrix", 17, LNX_LATEST, {5, 5}, {1, 1}, "output_datatype:i=1",
+             lower_mel_weight_matrix),
+    LNX_RULE("STFT", 17, LNX_LATEST, {2, 4}, {1, 1}, "onesided:i=1", lower_stft),
+    {0},
+};
