@@ -104,7 +104,20 @@ static void lower_space_to_depth(lnx_builder *b, lnx_site *n)
         b, x, LNX_JOIN(b, in.batch, lnx_binary(b, LNX_MUL, in.channels, in.area), rows, columns));
 }
 
+/* A negative pad crops. An odd difference leaves its larger half at the end. */
+static void lower_center_crop_pad(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *x = n->in[0],
+              *axes = lnx_attr(n, "axes") ? lnx_attr_value(n, "axes") : lnx_axes_from(b, x, 0);
+    lnx_value *sizes = LNX_EMIT(b, &lnx_op_gather, NULL, lnx_shape(b, x), axes);
+    lnx_value *growth = lnx_binary(b, LNX_SUB, lnx_cast(b, n->in[1], LNX_INT64), sizes);
+    lnx_value *before = lnx_with_number(b, LNX_DIV, growth, 2);
+    n->out[0] = LNX_EMIT(b, &lnx_op_pad, NULL, x,
+                         LNX_JOIN(b, before, lnx_binary(b, LNX_SUB, growth, before)), NULL, axes);
+}
+
 const lnx_rule lnx_rearrange_rules[] = {
+    LNX_RULE("CenterCropPad", 18, LNX_LATEST, {2, 2}, {1, 1}, "axes:I", lower_center_crop_pad),
     LNX_RULE("DepthToSpace", 1, LNX_LATEST, {1, 1}, {1, 1}, "blocksize:i! mode:s=DCR",
              lower_depth_to_space),
     LNX_RULE("SpaceToDepth", 1, LNX_LATEST, {1, 1}, {1, 1}, "blocksize:i!", lower_space_to_depth),
