@@ -22,7 +22,7 @@ lnx_value *lnx_blank_like(lnx_builder *b, const lnx_value *x)
                          .data = x->type.dtype == LNX_STRING ? (void *)&empty : zeros});
 }
 
-lnx_value *lnx_size_along(lnx_builder *b, lnx_value *x, int64_t axis)
+lnx_value *lnx_axis_size(lnx_builder *b, lnx_value *x, int64_t axis)
 {
     if (x->type.rank >= 0 && (axis < -x->type.rank || axis >= x->type.rank))
         return lnx_invalid(b, "axis %" PRId64 " is out of range for rank %d", axis, x->type.rank);
@@ -44,7 +44,7 @@ lnx_value *lnx_along_axis(lnx_builder *b, lnx_value *vector, lnx_value *x, int64
 
 lnx_value *lnx_coordinates(lnx_builder *b, lnx_value *x, int64_t axis)
 {
-    return lnx_along_axis(b, lnx_count_up_to(b, lnx_size_along(b, x, axis)), x, axis);
+    return lnx_along_axis(b, lnx_count_up_to(b, lnx_axis_size(b, x, axis)), x, axis);
 }
 
 lnx_value *lnx_insert_axis(lnx_builder *b, lnx_value *x, int64_t axis)

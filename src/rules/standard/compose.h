@@ -13,7 +13,7 @@ lnx_value *lnx_as_real(lnx_builder *b, lnx_value *x);
 lnx_value *lnx_blank_like(lnx_builder *b, const lnx_value *x);
 
 /* The size of one axis, as a vector of one element. */
-lnx_value *lnx_size_along(lnx_builder *b, lnx_value *x, int64_t axis);
+lnx_value *lnx_axis_size(lnx_builder *b, lnx_value *x, int64_t axis);
 
 /* 0, 1, ... up to a count of one element, in the count's type. */
 lnx_value *lnx_count_up_to(lnx_builder *b, lnx_value *count);

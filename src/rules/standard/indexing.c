@@ -33,7 +33,7 @@ static void lower_tensor_scatter(lnx_builder *b, lnx_site *n)
     if (n->in[2])
         positions = lnx_binary(b, LNX_ADD, positions, lnx_along_axis(b, n->in[2], update, 0));
     if (lnx_attr_choice(n, "mode", "linear circular"))
-        positions = lnx_binary(b, LNX_MOD, positions, lnx_size_along(b, cache, attrs.axis));
+        positions = lnx_binary(b, LNX_MOD, positions, lnx_axis_size(b, cache, attrs.axis));
     positions = LNX_EMIT(b, &lnx_op_broadcast, NULL, positions, lnx_shape(b, update));
     n->out[0] = LNX_EMIT(b, &lnx_op_scatter, &attrs, cache, positions, update);
 }
@@ -48,7 +48,7 @@ static void lower_reverse_sequence(lnx_builder *b, lnx_site *n)
     /* Each is shaped to broadcast to the tuples: the two leading axes, and one of size 1. */
     lnx_value *x = n->in[0], *lengths = lnx_along_axis(b, n->in[1], x, batch_axis - 3), *at[2];
     for (int axis = 0; axis < 2; axis++)
-        at[axis] = lnx_along_axis(b, lnx_count_up_to(b, lnx_size_along(b, x, axis)), x, axis - 3);
+        at[axis] = lnx_along_axis(b, lnx_count_up_to(b, lnx_axis_size(b, x, axis)), x, axis - 3);
     lnx_value *mirrored =
         lnx_binary(b, LNX_SUB, lnx_with_number(b, LNX_SUB, lengths, 1), at[time_axis]);
     at[time_axis] =

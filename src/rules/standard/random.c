@@ -49,7 +49,7 @@ static void lower_multinomial(lnx_builder *b, lnx_site *n)
     lnx_value *totals =
         LNX_EMIT(b, &lnx_op_cumulate, &(lnx_attrs){.kind = LNX_REDUCE_SUM}, chances, last);
     lnx_value *shape =
-        LNX_JOIN(b, lnx_size_along(b, x, 0), LNX_INTS(b, lnx_attr_int32(n, "sample_size"), 1));
+        LNX_JOIN(b, lnx_axis_size(b, x, 0), LNX_INTS(b, lnx_attr_int32(n, "sample_size"), 1));
     lnx_value *drawn = lnx_binary(b, LNX_MUL, draw_fractions(n, shape),
                                   lnx_reduce(b, LNX_REDUCE_MAX, totals, last, LNX_KEEP_DIMS));
     lnx_value *reached = lnx_cast(b, lnx_compare(b, LNX_LESS_EQUAL, totals, drawn), result_type(n));

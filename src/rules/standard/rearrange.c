@@ -12,7 +12,7 @@ static lnx_value *tile_axis(lnx_builder *b, lnx_value *x, int64_t axis, lnx_valu
 {
     if (lnx_is_constant(times) && lnx_get_int(&times->type, 0) == 1)
         return x;
-    lnx_value *shape = lnx_shape(b, x), *size = lnx_size_along(b, x, axis);
+    lnx_value *shape = lnx_shape(b, x), *size = lnx_axis_size(b, x, axis);
     lnx_value *before = lnx_sublist(b, shape, 0, axis),
               *after = lnx_sublist(b, shape, axis + 1, INT64_MAX);
     lnx_value *copies = LNX_EMIT(b, &lnx_op_broadcast, NULL, lnx_insert_axis(b, x, axis),
@@ -73,8 +73,8 @@ static image measure_image(lnx_builder *b, lnx_site *n)
         lnx_invalid(b, "blocksize is %" PRId64 ", but must be positive", block);
     if (lnx_dims_conflict(x->type.rank, 4))
         lnx_invalid(b, "the input is %s, but needs rank 4", LNX_TYPE(&x->type));
-    return (image){lnx_size_along(b, x, 0), lnx_size_along(b, x, 1), lnx_size_along(b, x, 2),
-                   lnx_size_along(b, x, 3), LNX_INTS(b, block),      LNX_INTS(b, block * block)};
+    return (image){lnx_axis_size(b, x, 0), lnx_axis_size(b, x, 1), lnx_axis_size(b, x, 2),
+                   lnx_axis_size(b, x, 3), LNX_INTS(b, block),      LNX_INTS(b, block * block)};
 }
 
 static void lower_depth_to_space(lnx_builder *b, lnx_site *n)

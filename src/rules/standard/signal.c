@@ -26,9 +26,9 @@ static lnx_value *single(lnx_builder *b, lnx_value *x, lnx_dtype dtype)
 static void lower_stft(lnx_builder *b, lnx_site *n)
 {
     lnx_value *x = n->in[0]->type.rank == 2 ? lnx_insert_axis(b, n->in[0], 2) : n->in[0];
-    lnx_value *window = n->in[2], *samples = lnx_size_along(b, x, 1);
+    lnx_value *window = n->in[2], *samples = lnx_axis_size(b, x, 1);
     lnx_value *length = n->in[3] ? single(b, n->in[3], LNX_INT64)
-                        : window ? lnx_size_along(b, window, 0)
+                        : window ? lnx_axis_size(b, window, 0)
                                  : samples;
     lnx_value *end = lnx_with_number(b, LNX_ADD, lnx_binary(b, LNX_SUB, samples, length), 1);
     lnx_value *starts =
