@@ -46,6 +46,8 @@ static void weigh(const attention *t, float *scores, size_t batch, size_t head, 
     } else {
         k->softmax(scores, scores, t->a.keys, scale, mask);
     }
+    if (call->attrs->flags & LNX_ZERO_FOR_NAN && isnan(scores[0]))
+        memset(scores, 0, t->a.keys * sizeof *scores);
 }
 
 static void attend_singly(const void *work, size_t first, size_t end, size_t worker)

@@ -273,4 +273,3 @@ static lnx_status run_gemm(const lnx_job *job)
 }
 
 const lnx_executor lnx_gemm_executor = {"gemm", 1U << LNX_LAYER_RESIDUAL, run_gemm};
-const lnx_executor lnx_batched_executor = {"batched", 1U << LNX_LAYER_RESIDUAL, run_gemm};

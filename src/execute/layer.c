@@ -55,6 +55,11 @@ bool lnx_find_matrices(const lnx_op *op, const lnx_attrs *attrs, const lnx_tenso
         m.first.channel_stride = m.columns = w->rank > 1 ? (size_t)w->dims[w->rank - 1] : 1;
         m.first.channels = (size_t)w->dims[w->rank > 1 ? w->rank - 2 : 0];
         m.first.column_stride = 1;
+        if (attrs->flags & LNX_TRANSPOSED_W) {
+            m.columns = m.first.channels;
+            m.first.channels = m.first.column_stride = m.first.channel_stride;
+            m.first.channel_stride = 1;
+        }
         m.count = w->rank > 2 ? (size_t)lnx_dims_product(w, 0, w->rank - 2) : 1;
         if (has_column_zeros && (lnx_tensor_count(w_zero) != m.columns ||
                                  w_zero->dims[w_zero->rank - 1] != (int64_t)m.columns))

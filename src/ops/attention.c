@@ -1,6 +1,7 @@
 #include "ops/attention.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { BATCH, HEAD, ROW, COLUMN, RANK };
 
@@ -122,6 +123,10 @@ static void attend(const lnx_call *call, const lnx_attention *a, size_t batch, s
     }
     for (size_t key = 0; key < a->keys; key++)
         total += weights[key] = exp(weights[key] - greatest);
+    if (isnan(total) && call->attrs->flags & LNX_ZERO_FOR_NAN) {
+        memset(weights, 0, a->keys * sizeof *weights);
+        total = 1;
+    }
     for (size_t d = 0; d < a->value_depth; d++) {
         double sum = 0;
         for (size_t key = 0; key < a->keys; key++)

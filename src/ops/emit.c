@@ -36,14 +36,46 @@ lnx_value *lnx_binary(lnx_builder *b, lnx_binary_kind kind, lnx_value *x, lnx_va
     return LNX_EMIT(b, &lnx_op_binary, &(lnx_attrs){.kind = kind}, x, y);
 }
 
+/* PyTorch writes the shape of an Expand as Where(Equal(sizes, -1), 1, sizes). A symbol is a size,
+ * and so never -1: that is enough to carry symbols through both. */
+static bool compares_sizes_to_negatives(const lnx_value *x, const lnx_value *y)
+{
+    if (lnx_is_constant(x) || !x->type.data || !lnx_is_constant(y) || y->type.dtype != LNX_INT64 ||
+        y->type.rank > 1 || lnx_tensor_count(&y->type) > LNX_MAX_RANK)
+        return false;
+    for (size_t i = 0; i < lnx_tensor_count(&x->type); i++)
+        if (lnx_get_int(&x->type, i) == LNX_UNKNOWN)
+            return false;
+    for (size_t i = 0; i < lnx_tensor_count(&y->type); i++)
+        if (lnx_get_int(&y->type, i) != -1)
+            return false;
+    return true;
+}
+
+static bool selects_among_sizes(const lnx_value *condition, const lnx_value *x, const lnx_value *y)
+{
+    return lnx_is_constant(condition) && condition->type.dtype == LNX_BOOL &&
+           condition->type.rank == 1 && condition->type.dims[0] <= LNX_MAX_RANK / 2 &&
+           x->type.dtype == LNX_INT64 && x->type.data && y->type.data &&
+           lnx_shapes_equal(&condition->type, &x->type) && lnx_shapes_equal(&x->type, &y->type);
+}
+
 lnx_value *lnx_compare(lnx_builder *b, lnx_compare_kind kind, lnx_value *x, lnx_value *y)
 {
+    if (kind == LNX_EQUAL && compares_sizes_to_negatives(x, y))
+        x = lnx_constant(b, &x->type);
     return LNX_EMIT(b, &lnx_op_compare, &(lnx_attrs){.kind = kind}, x, y);
 }
 
 lnx_value *lnx_select(lnx_builder *b, lnx_value *condition, lnx_value *x, lnx_value *y)
 {
-    return LNX_EMIT(b, &lnx_op_select, NULL, condition, x, y);
+    if (!selects_among_sizes(condition, x, y))
+        return LNX_EMIT(b, &lnx_op_select, NULL, condition, x, y);
+    int64_t count = x->type.dims[0], picks[LNX_MAX_RANK];
+    for (int64_t i = 0; i < count; i++)
+        picks[i] = lnx_get_int(&condition->type, (size_t)i) ? i : count + i;
+    lnx_value *both = LNX_EMIT(b, &lnx_op_concat, NULL, x, y);
+    return LNX_EMIT(b, &lnx_op_gather, NULL, both, lnx_ints(b, picks, (size_t)count));
 }
 
 lnx_value *lnx_clamp_to(lnx_builder *b, lnx_value *x, lnx_value *low, lnx_value *high)

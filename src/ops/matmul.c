@@ -10,6 +10,11 @@ static lnx_tensor batch_shape(const lnx_tensor *operand)
     return batch;
 }
 
+static int column_axis(const lnx_call *call)
+{
+    return call->in[LNX_LAYER_W]->rank - (call->attrs->flags & LNX_TRANSPOSED_W ? 2 : 1);
+}
+
 static lnx_status infer_matmul(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[LNX_LAYER_X], *w = call->in[LNX_LAYER_W];
@@ -17,8 +22,9 @@ static lnx_status infer_matmul(const lnx_call *call)
     y->rank = LNX_ANY_RANK;
     if (x->rank < 0 || w->rank < 0)
         return lnx_infer_epilogue(call);
+    int depth_axis = w->rank > 1 ? 2 * w->rank - 3 - column_axis(call) : 0;
     if (x->rank == 0 || w->rank == 0 ||
-        lnx_dims_conflict(x->dims[x->rank - 1], w->dims[w->rank > 1 ? w->rank - 2 : 0]))
+        lnx_dims_conflict(x->dims[x->rank - 1], w->dims[depth_axis]))
         return lnx_refuse(call, "%s cannot be multiplied by %s", LNX_TYPE(x), LNX_TYPE(w));
     lnx_tensor x_batch = batch_shape(x), w_batch = batch_shape(w);
     lnx_set_type(y, x->dtype, &x_batch);
@@ -26,7 +32,7 @@ static lnx_status infer_matmul(const lnx_call *call)
     if (x->rank > 1)
         y->dims[y->rank++] = x->dims[x->rank - 2];
     if (w->rank > 1)
-        y->dims[y->rank++] = w->dims[w->rank - 1];
+        y->dims[y->rank++] = w->dims[column_axis(call)];
     LNX_TRY(lnx_check_fits(call, call->in[LNX_LAYER_W_ZERO], w, "the weights' zero point"));
     return lnx_infer_epilogue(call);
 }
@@ -36,7 +42,7 @@ lnx_product lnx_call_product(const lnx_call *call)
     const lnx_tensor *x = call->in[LNX_LAYER_X], *w = call->in[LNX_LAYER_W];
     lnx_product p = {.rows = x->rank > 1 ? (size_t)x->dims[x->rank - 2] : 1,
                      .depth = (size_t)x->dims[x->rank - 1],
-                     .columns = w->rank > 1 ? (size_t)w->dims[w->rank - 1] : 1,
+                     .columns = w->rank > 1 ? (size_t)w->dims[column_axis(call)] : 1,
                      .batch = *call->out[0],
                      .x_batch = batch_shape(x),
                      .w_batch = batch_shape(w)};
@@ -74,18 +80,21 @@ static lnx_status evaluate_matmul(const lnx_call *call)
     LNX_TRY(lnx_widen_operands(call, call->in[LNX_LAYER_W_ZERO], &x, &w));
     bool is_exact = call->op == &lnx_op_matmul && !lnx_dtype_in(call->out[0]->dtype, LNX_FLOATS);
     lnx_product p = lnx_call_product(call);
+    bool is_transposed = call->attrs->flags & LNX_TRANSPOSED_W;
+    size_t column_step = is_transposed ? p.depth : 1, depth_step = is_transposed ? 1 : p.columns;
     for (size_t matrix = 0, index = 0; matrix < lnx_tensor_count(&p.batch); matrix++) {
         size_t x_first = lnx_batch_source(&p.batch, &p.x_batch, matrix) * p.rows * p.depth;
         size_t w_first = lnx_batch_source(&p.batch, &p.w_batch, matrix) * p.depth * p.columns;
         for (size_t i = 0; i < p.rows * p.columns; i++, index++) {
-            size_t row = x_first + i / p.columns * p.depth, column = w_first + i % p.columns;
+            size_t row = x_first + i / p.columns * p.depth;
+            size_t column = w_first + i % p.columns * column_step;
             if (is_exact) {
                 lnx_set_bits(call->out[0], index, exact_sum(call, &p, row, column));
                 continue;
             }
             double sum = 0;
             for (size_t k = 0; k < p.depth; k++)
-                sum += x[row + k] * w[column + k * p.columns];
+                sum += x[row + k] * w[column + k * depth_step];
             lnx_finish_element(call, index, sum);
         }
     }

@@ -6,15 +6,16 @@
 
 /* Values of attrs.flags. */
 enum {
-    LNX_TRANSPOSED_W = 1 << 20, /* blocked_matmul */
-    LNX_KEEP_DIMS = 1,          /* reduce */
-    LNX_NO_AXES_NO_OP = 2,      /* reduce: no axes means none, rather than all */
-    LNX_NO_SATURATE = 4,        /* cast and quantize, to float8 */
-    LNX_COUNT_PADDING = 8,      /* average pool */
-    LNX_COLUMN_MAJOR = 16,      /* argmax pool */
-    LNX_APPLIES_GELU = 32,      /* layers */
-    LNX_APPLIES_CLAMP = 64,     /* layers */
-    LNX_HEADS_FIRST_KV = 128    /* attention */
+    LNX_KEEP_DIMS = 1,        /* reduce */
+    LNX_NO_AXES_NO_OP = 2,    /* reduce: no axes means none, rather than all */
+    LNX_NO_SATURATE = 4,      /* cast and quantize, to float8 */
+    LNX_COUNT_PADDING = 8,    /* average pool */
+    LNX_COLUMN_MAJOR = 16,    /* argmax pool */
+    LNX_APPLIES_GELU = 32,    /* layers */
+    LNX_APPLIES_CLAMP = 64,   /* layers */
+    LNX_HEADS_FIRST_KV = 128, /* attention */
+    LNX_TRANSPOSED_W = 256,   /* matmul, blocked_matmul: the last two axes of W are swapped */
+    LNX_ZERO_FOR_NAN = 512 /* attention: weights that are NaN, as in a row all masked, become 0 */
 };
 
 #define LNX_ENUMERATOR(constant, name) LNX_##constant,

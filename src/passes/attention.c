@@ -2,10 +2,13 @@
  * transposes, which cancel with those that split and join the model's heads. */
 #include "passes/pass.h"
 
+enum { MOST_MASKS = 3 };
+
 /* Heads first, as the model has them: q is [B, H, Sq, D], and k is transposed, [B, H, D, Sk]. */
 typedef struct operands {
     lnx_value *q, *k, *v, *mask;
     double scale;
+    int32_t flags;
 } operands;
 
 /* The value without the numbers that it is multiplied by, which go into the scale. */
@@ -29,16 +32,70 @@ static bool match_scores(lnx_value *scores, operands *o)
     return isnormal((float)o->scale);
 }
 
-static bool match_logits(lnx_value *logits, operands *o)
+static lnx_value *add_masks(lnx_builder *b, lnx_value *inner, lnx_value *outer)
 {
-    const lnx_node *add = lnx_made_by_kind(lnx_if_unshared(logits), &lnx_op_binary, LNX_ADD);
-    for (int side = 0; add && side < 2; side++) {
-        o->mask = add->in[!side];
-        if (match_scores(add->in[side], o))
+    return inner ? lnx_binary(b, LNX_ADD, inner, outer) : outer;
+}
+
+/* Whether the value is so low that adding a score to it changes nothing. */
+static bool swallows_scores(const lnx_value *value)
+{
+    return lnx_number(value) <= -1e30;
+}
+
+/* Matches the scores under up to that many masks, which become one to add. */
+static bool match_logits(lnx_builder *b, lnx_value *logits, int masks, operands *o)
+{
+    const lnx_node *node = masks && lnx_if_unshared(logits) ? logits->producer : NULL;
+    for (int side = 0; lnx_node_is(node, &lnx_op_binary, LNX_ADD) && side < 2; side++) {
+        if (match_logits(b, node->in[side], masks - 1, o)) {
+            o->mask = add_masks(b, o->mask, node->in[!side]);
             return true;
+        }
+    }
+    for (int side = 1; node && node->op == &lnx_op_select && side <= 2; side++) {
+        if (swallows_scores(node->in[3 - side]) && match_logits(b, node->in[side], masks - 1, o)) {
+            lnx_value *in[] = {node->in[0], node->in[1], node->in[2]};
+            in[side] = o->mask ? o->mask : lnx_scalar(b, LNX_FLOAT32, 0);
+            o->mask = lnx_select(b, in[0], in[1], in[2]);
+            return true;
+        }
     }
     o->mask = NULL;
     return match_scores(logits, o);
+}
+
+/* x, if the value is where(isnan(x), 0, x) and nothing else reads x. Otherwise NULL. */
+static lnx_value *without_nan_guard(const lnx_value *value)
+{
+    const lnx_node *select = lnx_made_by(value, &lnx_op_select);
+    if (!select || lnx_number_beside(select->in[1], select->in[2]) != 0)
+        return NULL;
+    lnx_value *x = select->in[2];
+    const lnx_node *not = lnx_made_by_kind(lnx_if_unshared(select->in[0]), &lnx_op_unary, LNX_NOT);
+    const lnx_node *equal =
+        not ? lnx_made_by_kind(lnx_if_unshared(not ->in[0]), &lnx_op_compare, LNX_EQUAL) : NULL;
+    return equal && equal->in[0] == x && equal->in[1] == x && x->uses == 3 ? x : NULL;
+}
+
+/* [B, Hkv, S, D], if the value repeats each of its heads, as grouped queries need. Or NULL. */
+static lnx_value *unrepeated(const lnx_value *value)
+{
+    const lnx_node *join = lnx_made_by(value, &lnx_op_reshape);
+    const lnx_node *repeat = join ? lnx_made_by(join->in[0], &lnx_op_broadcast) : NULL;
+    const lnx_node *split = repeat ? lnx_made_by(repeat->in[0], &lnx_op_reshape) : NULL;
+    if (!split || split->in[0]->type.rank != 4 || repeat->out[0]->type.rank != 5)
+        return NULL;
+    const int64_t *d = split->in[0]->type.dims, copies = repeat->out[0]->type.dims[2];
+    if (d[1] < 1 || copies < 1)
+        return NULL;
+    const lnx_tensor single = {.rank = 5, .dims = {d[0], d[1], 1, d[2], d[3]}};
+    const lnx_tensor repeated = {.rank = 5, .dims = {d[0], d[1], copies, d[2], d[3]}};
+    if (!lnx_shapes_equal(&repeat->in[0]->type, &single) ||
+        !lnx_shapes_equal(&repeat->out[0]->type, &repeated))
+        return NULL;
+    const lnx_tensor joined = {.rank = 4, .dims = {d[0], d[1] * copies, d[2], d[3]}};
+    return lnx_shapes_equal(&value->type, &joined) ? split->in[0] : NULL;
 }
 
 /* attention stretches every other axis as matmul and add do, but the heads only up to q's. */
@@ -61,13 +118,18 @@ static lnx_value *swap_heads_and_rows(lnx_builder *b, lnx_value *x)
 
 static lnx_value *emit_with_heads(lnx_builder *b, const operands *o)
 {
-    lnx_attrs attrs = {.scale = (float)o->scale};
+    lnx_attrs attrs = {.scale = (float)o->scale, .flags = o->flags};
     lnx_value *k = lnx_transpose(b, o->k, (int32_t[]){0, 1, 3, 2}, 4), *v = o->v;
+    lnx_value *own_k = unrepeated(k), *own_v = unrepeated(v);
+    if (own_k && own_v && own_k->type.dims[1] == own_v->type.dims[1]) {
+        k = own_k;
+        v = own_v;
+    }
     if (lnx_made_by(v, &lnx_op_transpose)) {
         k = swap_heads_and_rows(b, k);
         v = swap_heads_and_rows(b, v);
     } else {
-        attrs.flags = LNX_HEADS_FIRST_KV;
+        attrs.flags |= LNX_HEADS_FIRST_KV;
     }
     lnx_value *q = swap_heads_and_rows(b, o->q);
     return swap_heads_and_rows(b, LNX_EMIT(b, &lnx_op_attention, &attrs, q, k, v, o->mask));
@@ -81,12 +143,12 @@ static lnx_value *add_axis(lnx_builder *b, lnx_value *x, int64_t axis)
 /* With rank 3 there is one head, or the heads are part of the batch. */
 static lnx_value *emit_without_heads(lnx_builder *b, const operands *o)
 {
+    lnx_attrs attrs = {.scale = (float)o->scale, .flags = o->flags};
     lnx_value *k = lnx_transpose(b, o->k, (int32_t[]){0, 2, 1}, 3);
     lnx_value *mask = o->mask && o->mask->type.rank == 3 ? add_axis(b, o->mask, 1) : o->mask;
     lnx_value *q = add_axis(b, o->q, 2);
     k = add_axis(b, k, 2);
-    lnx_value *y = LNX_EMIT(b, &lnx_op_attention, &(lnx_attrs){.scale = (float)o->scale}, q, k,
-                            add_axis(b, o->v, 2), mask);
+    lnx_value *y = LNX_EMIT(b, &lnx_op_attention, &attrs, q, k, add_axis(b, o->v, 2), mask);
     return lnx_reshape(b, LNX_SQUEEZE, y, LNX_INTS(b, 2));
 }
 
@@ -95,12 +157,14 @@ static lnx_value *fuse(lnx_builder *b, lnx_node *node)
     if (node->op != &lnx_op_matmul || !lnx_is_bare_layer(node))
         return NULL;
     lnx_value *weights = lnx_if_unshared(node->in[LNX_LAYER_X]);
+    lnx_value *guarded = without_nan_guard(weights);
+    weights = guarded ? guarded : weights;
     const lnx_node *softmax = lnx_made_by_kind(weights, &lnx_op_softmax, LNX_SOFTMAX);
     int rank = node->out[0]->type.rank;
-    operands o = {.v = node->in[LNX_LAYER_W]};
+    operands o = {.v = node->in[LNX_LAYER_W], .flags = guarded ? LNX_ZERO_FOR_NAN : 0};
     if (!softmax || weights->type.dtype != LNX_FLOAT32 || (rank != 3 && rank != 4) ||
         lnx_axis_of(weights, softmax->attrs.axis) != rank - 1 ||
-        !match_logits(softmax->in[0], &o) || !shapes_suit(&o, rank))
+        !match_logits(b, softmax->in[0], MOST_MASKS, &o) || !shapes_suit(&o, rank))
         return NULL;
     b->origin = softmax->origin;
     return rank == 4 ? emit_with_heads(b, &o) : emit_without_heads(b, &o);

@@ -14,7 +14,7 @@ static lnx_node *heir_behind(const lnx_value *value, const lnx_node *replaced)
 }
 
 /* A new value also takes over the old one's symbols, since later values are typed with those. */
-static void replace(lnx_value *old, lnx_value *replacement)
+static void replace(lnx_value *old, lnx_value *replacement, lnx_node *heir)
 {
     lnx_tensor *type = &replacement->type;
     bool is_new = replacement->producer && !replacement->uses;
@@ -23,7 +23,7 @@ static void replace(lnx_value *old, lnx_value *replacement)
     for (int axis = 0; is_new && axis < type->rank && axis < old->type.rank; axis++)
         if (type->dims[axis] < 0)
             type->dims[axis] = old->type.dims[axis];
-    lnx_replace(old, replacement, heir_behind(replacement, old->producer));
+    lnx_replace(old, replacement, heir);
 }
 
 static void rewrite_node(lnx_builder *b, lnx_node *node, lnx_rewrite *rewrite)
@@ -36,7 +36,7 @@ static void rewrite_node(lnx_builder *b, lnx_node *node, lnx_rewrite *rewrite)
     if (b->status)
         return;
     if (replacement)
-        replace(node->out[0], replacement);
+        replace(node->out[0], replacement, heir_behind(replacement, node));
     for (lnx_node *made = node->previous; made && made->serial >= first_new_node;
          made = made->previous)
         lnx_kill_if_unused(made);
@@ -89,10 +89,14 @@ lnx_value *lnx_remake(lnx_builder *b, lnx_node *node, const lnx_attrs *attrs,
     if (!results)
         return NULL;
     lnx_emit_all(b, node->op, attrs, operands, node->input_count, results, node->output_count);
+    if (results[0]->producer) {
+        results[0]->producer->first_fused = node->first_fused;
+        results[0]->producer->last_fused = node->last_fused;
+    }
     for (size_t i = 0; outer && i < node->output_count; i++)
         results[i] = lnx_reapply(b, outer, results[i]);
     for (size_t i = 0; b->status == LNX_OK && i < node->output_count; i++)
-        replace(node->out[i], results[i]);
+        replace(node->out[i], results[i], NULL);
     return NULL;
 }
 

@@ -1,10 +1,10 @@
 /* x * (1 + erf(x / sqrt(2))) / 2 becomes gelu, with the factors in any order. */
 #include "passes/pass.h"
 
-/* Exporters write the square root with as few as six digits. */
-static bool is_near(double number, double wanted)
+/* Exporters write the square root with as few as six digits, and float16 holds only three. */
+static bool is_near(double number, double wanted, lnx_dtype dtype)
 {
-    return fabs(number - wanted) <= 4e-6 * wanted;
+    return fabs(number - wanted) <= (dtype == LNX_FLOAT16 ? 2e-4 : 4e-6) * wanted;
 }
 
 /* The number c, if gate is c + c * erf(x / sqrt(2)). Otherwise NaN. */
@@ -19,7 +19,8 @@ static double gate_weight(lnx_value *gate, const lnx_value *x)
     if (!error_function || outer.count != 1 || outer.coefficient != weight)
         return NAN;
     lnx_factors inner = lnx_factorize(error_function->in[0]);
-    bool fits = inner.count == 1 && inner.values[0] == x && is_near(inner.coefficient, M_SQRT1_2);
+    bool fits = inner.count == 1 && inner.values[0] == x &&
+                is_near(inner.coefficient, M_SQRT1_2, x->type.dtype);
     return fits ? weight : NAN;
 }
 

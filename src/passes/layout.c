@@ -23,6 +23,12 @@ static const lnx_node *made_channels_first(const lnx_value *value)
     return value && value->producer && moves_axis(value->producer, -1, 1) ? value->producer : NULL;
 }
 
+/* The operand that names the axes which the others apply to, or 0. */
+static size_t axes_operand(const lnx_op *op)
+{
+    return op == &lnx_op_slice || op == &lnx_op_pad ? 3 : op == &lnx_op_resize ? 4 : 0;
+}
+
 /* How many leading operands a transpose can pass through together. 0 if it cannot pass. */
 static size_t image_operands(const lnx_node *node)
 {
@@ -31,8 +37,10 @@ static size_t image_operands(const lnx_node *node)
         return node->input_count;
     if (op == &lnx_op_quantize || op == &lnx_op_dequantize)
         return lnx_is_single(&node->in[1]->type);
-    if (op == &lnx_op_slice)
-        return lnx_is_constant(node->in[3]);
+    if (axes_operand(op)) {
+        const lnx_value *axes = node->in[axes_operand(op)];
+        return axes ? lnx_is_constant(axes) : op != &lnx_op_slice;
+    }
     if (op == &lnx_op_reduce)
         return lnx_axes_reduced_by(node) != 0;
     return op == &lnx_op_split || op == &lnx_op_softmax || op == &lnx_op_lut;
@@ -142,13 +150,14 @@ static lnx_value *to_channels_last(lnx_builder *b, lnx_value *x, int rank)
     return lnx_to_channels_last(b, x, rank);
 }
 
+/* No axes means all. */
 static lnx_value *permute_axes(lnx_builder *b, const lnx_value *axes, const lnx_node *transpose)
 {
     int64_t items[LNX_MAX_RANK];
-    size_t count = lnx_tensor_count(&axes->type);
+    size_t count = axes ? lnx_tensor_count(&axes->type) : (size_t)transpose->attrs.axis;
     for (size_t i = 0; i < count; i++)
-        items[i] =
-            transpose->attrs.perm[lnx_axis_of(transpose->out[0], lnx_get_int(&axes->type, i))];
+        items[i] = transpose->attrs.perm[lnx_axis_of(
+            transpose->out[0], axes ? lnx_get_int(&axes->type, i) : (int64_t)i)];
     return lnx_ints(b, items, count);
 }
 
@@ -178,11 +187,8 @@ static lnx_value *sink_below_reduce(lnx_builder *b, const lnx_node *node, const 
 /* Reading a shape must not keep a transpose alive. */
 static lnx_value *permute_shape(lnx_builder *b, const lnx_node *transpose)
 {
-    int64_t perm[LNX_MAX_RANK];
-    for (int axis = 0; axis < transpose->attrs.axis; axis++)
-        perm[axis] = transpose->attrs.perm[axis];
     return LNX_EMIT(b, &lnx_op_gather, NULL, lnx_shape(b, transpose->in[0]),
-                    lnx_ints(b, perm, (size_t)transpose->attrs.axis));
+                    permute_axes(b, NULL, transpose));
 }
 
 static lnx_value *sink(lnx_builder *b, lnx_node *node)
@@ -203,8 +209,9 @@ static lnx_value *sink(lnx_builder *b, lnx_node *node)
         return NULL;
     for (size_t i = 0; i < count; i++)
         in[i] = to_channels_last(b, in[i], transpose->attrs.axis);
-    if (node->op == &lnx_op_slice)
-        in[3] = permute_axes(b, in[3], transpose);
+    size_t axes = axes_operand(node->op);
+    if (axes)
+        in[axes] = permute_axes(b, in[axes], transpose);
     lnx_attrs attrs = node->attrs;
     if (node->op == &lnx_op_concat || node->op == &lnx_op_split || node->op == &lnx_op_softmax)
         attrs.axis = transpose->attrs.perm[lnx_axis_of(transpose->out[0], attrs.axis)];

@@ -86,8 +86,8 @@ bool lnx_read_bounds(const lnx_node *clamp, float *low, float *high)
 static void add_factors(lnx_factors *factors, lnx_value *value, int depth)
 {
     enum { DEEPEST = 4 };
-    bool opens =
-        value->type.dtype == LNX_FLOAT32 && depth < DEEPEST && (depth == 0 || value->uses == 1);
+    bool opens = (value->type.dtype == LNX_FLOAT32 || value->type.dtype == LNX_FLOAT16) &&
+                 depth < DEEPEST && (depth == 0 || value->uses == 1);
     const lnx_node *node = opens ? lnx_made_by(value, &lnx_op_binary) : NULL;
     bool is_mul = node && node->attrs.kind == LNX_MUL;
     double number = 1;

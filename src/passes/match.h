@@ -62,7 +62,7 @@ uint32_t lnx_axes_reduced_by(const lnx_node *reduce);
 /* The bounds of a clamp node, with low <= high. False unless they are constant numbers. */
 bool lnx_read_bounds(const lnx_node *clamp, float *low, float *high);
 
-/* A float32 product, taken apart through the mul nodes that nothing else uses. */
+/* A float32 or float16 product, taken apart through the mul nodes that nothing else uses. */
 enum { LNX_MOST_FACTORS = 3 };
 typedef struct lnx_factors {
     double coefficient; /* All constant numbers that it is multiplied or divided by. */

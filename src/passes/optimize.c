@@ -7,11 +7,15 @@ static lnx_pass *const passes[] = {
     lnx_fold_constants,
     lnx_simplify,
     lnx_simplify_reshapes,
+    lnx_read_sizes_early,
     lnx_merge_duplicates,
     lnx_make_unsigned,
     /* Before the layout changes, which would take these patterns apart. */
     lnx_fuse_gelu,
+    lnx_widen_halves,
+    lnx_merge_duplicates,
     lnx_fuse_norm,
+    lnx_absorb_padding,
     /* Before dequantize moves, which would rearrange the weights. */
     lnx_keep_blocked_weights,
     /* Integer arithmetic wherever the model quantizes. */
@@ -30,6 +34,7 @@ static lnx_pass *const passes[] = {
     lnx_merge_duplicates,
     lnx_fuse_epilogues,
     lnx_absorb_flips,
+    lnx_absorb_transposes,
     /* Last, since a reshape hides the order of axes from the passes above. */
     lnx_reshape_for_transposes,
     lnx_simplify_reshapes,

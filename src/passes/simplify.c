@@ -1,5 +1,12 @@
-/* Removes nodes that do nothing, and gives the others one spelling. No result changes. */
+/* Removes nodes that do nothing, and gives the others one spelling. */
 #include "passes/pass.h"
+
+static lnx_value *simplify_power(lnx_builder *b, lnx_value *x, double exponent)
+{
+    if (exponent == 3 && x->type.dtype == LNX_FLOAT32)
+        return lnx_binary(b, LNX_MUL, lnx_binary(b, LNX_MUL, x, x), x);
+    return exponent == 2 ? lnx_binary(b, LNX_MUL, x, x) : NULL;
+}
 
 static lnx_value *simplify_binary(lnx_builder *b, const lnx_node *node)
 {
@@ -18,7 +25,7 @@ static lnx_value *simplify_binary(lnx_builder *b, const lnx_node *node)
     case LNX_DIV:
         return number == 1 ? x : NULL;
     case LNX_POW:
-        return number == 2 && is_float ? lnx_binary(b, LNX_MUL, x, x) : NULL;
+        return is_float ? simplify_power(b, x, number) : NULL;
     case LNX_MAX:
         return lnx_clamp_to(b, x, constant, NULL);
     case LNX_MIN:

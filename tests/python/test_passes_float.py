@@ -1,5 +1,8 @@
 """Layout and epilogues, in float32."""
 
+import re
+
+import helpers
 import numpy as np
 import pytest
 from graphs import Graph, f32
@@ -122,3 +125,35 @@ def test_a_second_consumer_sees_the_layer_before_its_activation():
     g = Graph()
     y = g.MatMul(g.input(g.floats(3, 4)), g.floats(4, 3))
     assert g.steps(y, g.Relu(y)) == "matmul clamp"
+
+
+@pytest.mark.parametrize(
+    ("pads", "options", "fuses"),
+    [
+        ([0, 0, 1, 0, 0, 0, 2, 3], {}, True),
+        ([0, 0, 1, -1, 0, 0, 1, 1], {}, False),
+        ([1, 0, 1, 1, 0, 0, 1, 1], {}, False),
+        ([0, 0, 1, 1, 0, 0, 1, 1], {"mode": "reflect"}, False),
+    ],
+)
+def test_pad_between_convolutions(pads, options, fuses):
+    g = Graph()
+    x = g.Conv(g.input(g.floats(1, 3, 5, 6)), g.floats(4, 3, 1, 1))
+    y = g.Conv(g.Pad(x, pads, **options), g.floats(2, 4, 3, 3), pads=[1, 0, 0, 1])
+    assert g.steps(y) == f"transpose conv {'' if fuses else 'pad '}conv transpose"
+
+
+def test_resize_between_convolutions():
+    g = Graph()
+    x = g.Conv(g.input(g.floats(1, 3, 5, 6)), g.floats(4, 3, 1, 1))
+    x = g.Resize(x, None, np.array([1, 1, 2, 3], np.float32), mode="linear")
+    assert g.steps(g.Conv(x, g.floats(2, 4, 3, 3))) == "transpose conv resize conv transpose"
+
+
+def test_a_fused_step_names_its_sources():
+    g = Graph()
+    x = g.Conv(g.input(g.floats(1, 3, 5, 6)), g.floats(4, 3, 1, 1))
+    y = g.Conv(g.Relu(g.Mul(x, 2.0)), g.floats(2, 4, 1, 1))
+    steps = helpers.open_lonnx(helpers.make_model(g.nodes, g.inputs, [y], g.constants)).get_steps()
+    sources = [re.findall(r"\((\w+),", step.source) for step in steps if "conv" in step.kernel]
+    assert sources == [["Conv", "Mul", "Relu"], ["Conv"]]

@@ -135,3 +135,56 @@ def test_almost_attention(axis, returns_weights):
     q, k, v = (g.input(g.floats(1, 2, 4, 4)) for _ in range(3))
     weights = g.Softmax(g.MatMul(q, k), axis=axis)
     assert g.steps(g.MatMul(weights, v), *[weights] * returns_weights) == "matmul softmax matmul"
+
+
+@pytest.mark.parametrize(("fill", "fuses"), [(-np.inf, True), (-3e38, True), (-10.0, False)])
+def test_attention_masked_by_where(fill, fuses):
+    g = Graph()
+    q, bias, v = (g.input(g.floats(2, 2, 4, 4), ["batch", 2, 4, 4]) for _ in range(3))
+    scores = g.Add(g.MatMul(q, q), g.floats(2, 4, 4))
+    visible = g.Expand(g.input(np.tri(4, dtype=bool)), g.Shape(scores))
+    logits = g.Add(g.Where(visible, scores, fill), bias)
+    assert ("attention" in g.steps(g.MatMul(g.Softmax(logits), v))) == fuses
+
+
+@pytest.mark.parametrize("queries", [2, 7])
+def test_attention_that_zeroes_masked_rows(queries):
+    g = Graph()
+    q, k, v = (g.input(g.floats(1, 2, *shape)) for shape in [(queries, 4), (4, 5), (5, 3)])
+    mask = np.zeros((queries, 5), f32)
+    mask[1] = -np.inf
+    weights = g.Softmax(g.Add(g.MatMul(q, k), mask))
+    y = g.MatMul(g.Where(g.Not(g.Equal(weights, weights)), 0.0, weights), v)
+    assert g.steps(y).replace("transpose", "").split() == ["attention"]
+
+
+def repeat_heads(g, x, axis):
+    """PyTorch's spelling, which repeats each head if the axis is 2."""
+    batch, rows = (g.Unsqueeze(g.Gather(g.Shape(x), np.int64(i)), [0]) for i in (0, 2))
+    sizes = g.Concat(batch, [2, 3] if axis == 2 else [3, 2], rows, [-1], axis=0)
+    sizes = g.Where(g.Equal(sizes, [-1] * 5), [1] * 5, sizes)
+    return g.Reshape(
+        g.Expand(g.Unsqueeze(x, [axis]), sizes), g.Concat(batch, [6], rows, [4], axis=0)
+    )
+
+
+@pytest.mark.parametrize("axis", [1, 2])
+def test_grouped_queries_share_their_keys(axis):
+    g = Graph()
+    q = g.input(g.floats(2, 6, 3, 4), ["batch", 6, "queries", 4])
+    k, v = (
+        repeat_heads(g, g.input(g.floats(2, 2, 5, 4), ["batch", 2, "keys", 4]), axis) for _ in "kv"
+    )
+    steps = g.steps(g.MatMul(g.Softmax(g.MatMul(q, g.Transpose(k, perm=[0, 1, 3, 2]))), v))
+    assert "attention" in steps
+    assert ("broadcast" in steps) == (axis == 1)
+
+
+@pytest.mark.parametrize("rows", [1, 3, 9])
+@pytest.mark.parametrize("w_batch", [(2, 3), (3,), ()])
+def test_product_with_a_transposed_input(rows, w_batch):
+    g = Graph()
+    x, w = g.input(g.floats(2, 1, rows, 19)), g.input(g.floats(*w_batch, 21, 19))
+    across = g.Transpose(w, perm=[*range(len(w_batch)), len(w_batch) + 1, len(w_batch)])
+    y = g.MatMul(x, across)
+    assert g.steps(y, g.MatMul(y, w), g.Relu(g.MatMul(g.Neg(x), across))).count("transpose") == 0

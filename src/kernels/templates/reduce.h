@@ -70,9 +70,12 @@ static void softmax_row(float *y, const float *x, size_t count, float scale, con
         store(y + i, e, count - i);
         sums += e;
     }
-    float inverse = 1 / sum_lanes(sums);
-    for (size_t i = 0; i < count; i += LANES)
-        store(y + i, load(y + i, count - i) * inverse, count - i);
+    /* Subnormal weights become 0: making or multiplying one costs a hundred cycles. */
+    float sum = sum_lanes(sums), inverse = 1 / sum;
+    for (size_t i = 0; i < count; i += LANES) {
+        floats e = load(y + i, count - i);
+        store(y + i, pick(e < sum * 0x1p-126F, splat(0), e) * inverse, count - i);
+    }
 }
 
 static void norm_row(float *y, const float *x, size_t count, float epsilon, const float *scale,

@@ -1,0 +1,30 @@
+/* Lets a matmul read its second operand across, instead of having it transposed first. */
+#include "passes/pass.h"
+
+static bool swaps_last_axes(const lnx_node *transpose)
+{
+    int rank = transpose->attrs.axis;
+    for (int axis = 0; axis < rank - 2; axis++)
+        if (transpose->attrs.perm[axis] != axis)
+            return false;
+    return rank >= 2 && transpose->attrs.perm[rank - 1] == rank - 2;
+}
+
+static lnx_value *absorb(lnx_builder *b, lnx_node *node)
+{
+    if (node->op != &lnx_op_matmul || node->attrs.dtype != LNX_FLOAT32)
+        return NULL;
+    const lnx_node *transpose = lnx_made_by(node->in[LNX_LAYER_W], &lnx_op_transpose);
+    lnx_value **in = transpose && swaps_last_axes(transpose) ? lnx_copy_operands(b, node) : NULL;
+    if (!in)
+        return NULL;
+    in[LNX_LAYER_W] = transpose->in[0];
+    lnx_attrs attrs = node->attrs;
+    attrs.flags |= LNX_TRANSPOSED_W;
+    return lnx_remake(b, node, &attrs, in, NULL);
+}
+
+void lnx_absorb_transposes(lnx_builder *b)
+{
+    lnx_rewrite_all(b, absorb);
+}

@@ -1,0 +1,54 @@
+"""float16 and bfloat16 models, which are computed in float32."""
+
+import helpers
+import ml_dtypes
+import numpy as np
+from graphs import Graph
+from onnx import TensorProto
+
+f16 = np.float16
+
+
+def run(g, *outputs):
+    """Return the optimized results, the reference evaluator's, and the operators that ran."""
+    model = helpers.make_model(g.nodes, g.inputs, outputs, g.constants, g.opset)
+    steps = " ".join(kernel.split(".")[0] for kernel in helpers.kernels(model))
+    return helpers.run_lonnx(model, g.feed), helpers.run_lonnx(model, g.feed, reference=True), steps
+
+
+def test_layers_fuse_between_two_casts():
+    g = Graph()
+    x = g.MatMul(g.input(g.floats(3, 8).astype(f16)), g.floats(8, 8).astype(f16))
+    x = g.Add(x, g.floats(8).astype(f16))
+    gelu = g.Mul(g.Mul(x, g.Add(g.Erf(g.Div(x, f16(2**0.5))), f16(1))), f16(0.5))
+    results, literal, steps = run(g, g.Softmax(g.Transpose(gelu)))
+    helpers.assert_same(results, literal, rtol=1e-2, atol=1e-3)
+    assert steps == "cast matmul transpose softmax cast"
+
+
+def test_casts_and_jumps_see_rounded_values():
+    g = Graph()
+    x = g.Add(g.input(np.array([2047, 3], f16)), f16(0.75))
+    wide = g.Cast(x, to=TensorProto.FLOAT)
+    narrowed = g.Cast(g.Add(wide, 0.25), to=TensorProto.FLOAT16)
+    results, literal, _ = run(
+        g, wide, g.Floor(x), g.Equal(x, f16(2048)), g.Sub(narrowed, f16(2048))
+    )
+    helpers.assert_same(results, literal, rtol=0, atol=0)
+    assert [result[0] for result in results] == [2048, 2048, True, 0]
+
+
+def test_bfloat16_keeps_every_rounding():
+    g = Graph()
+    large = np.array(256, ml_dtypes.bfloat16)
+    x = g.input((g.floats(50) * 9).astype(ml_dtypes.bfloat16))
+    results, literal, _ = run(g, g.Sub(g.Add(x, large), large))
+    helpers.assert_same(results, literal, rtol=0, atol=0)
+
+
+def test_a_table_stays_narrow():
+    g = Graph()
+    rows = g.Gather(g.floats(9, 4).astype(f16), g.input(np.array([8, 0])))
+    results, literal, steps = run(g, g.Neg(rows))
+    helpers.assert_same(results, literal, rtol=0, atol=0)
+    assert steps == "gather cast neg cast"
