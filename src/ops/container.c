@@ -199,8 +199,9 @@ static lnx_status zip(const lnx_call *call)
 static lnx_status evaluate_container(const lnx_call *call)
 {
     static lnx_status (*const kinds[])(const lnx_call *) = {
-        [LNX_MAKE] = make,        [LNX_ITEM] = at,   [LNX_INSERT] = insert, [LNX_ERASE] = erase,
-        [LNX_TAKE_APART] = split, [LNX_JOIN] = join, [LNX_ZIP] = zip};
+        [LNX_MAKE] = make,   [LNX_ITEM] = at,          [LNX_INSERT] = insert,
+        [LNX_ERASE] = erase, [LNX_TAKE_APART] = split, [LNX_JOIN_ITEMS] = join,
+        [LNX_ZIP] = zip};
     return kinds[call->attrs->kind](call);
 }
 

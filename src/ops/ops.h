@@ -374,7 +374,7 @@ extern const lnx_op lnx_op_fail; /* (constant message): refuses the run */
     X(INSERT, "insert")        \
     X(ERASE, "erase")          \
     X(TAKE_APART, "split")     \
-    X(JOIN, "join")            \
+    X(JOIN_ITEMS, "join")      \
     X(ZIP, "zip")
 typedef enum lnx_container_kind { LNX_CONTAINER_KINDS(LNX_ENUMERATOR) } lnx_container_kind;
 extern const lnx_op lnx_op_container;

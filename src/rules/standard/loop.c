@@ -204,7 +204,7 @@ static size_t scanned_count(const lnx_site *n)
 /* The greatest length, so that the trip that reads past a shorter input is refused. */
 static lnx_value *longer(lnx_builder *b, lnx_value *length, lnx_value *x, int64_t axis)
 {
-    lnx_value *other = lnx_size_along(b, x, axis);
+    lnx_value *other = lnx_length_along(b, x, axis);
     return length ? lnx_binary(b, LNX_MAX, length, other) : other;
 }
 

@@ -106,7 +106,7 @@ lnx_value *lnx_insert(lnx_builder *b, lnx_value *sequence, lnx_value *item, lnx_
     return longer;
 }
 
-lnx_value *lnx_size_along(lnx_builder *b, lnx_value *x, int64_t axis)
+lnx_value *lnx_length_along(lnx_builder *b, lnx_value *x, int64_t axis)
 {
     return LNX_EMIT(b, &lnx_op_gather, NULL, lnx_shape(b, x),
                     lnx_scalar(b, LNX_INT64, (double)axis));
@@ -133,7 +133,7 @@ static void lower_at(lnx_builder *b, lnx_site *n)
 static void lower_length(lnx_builder *b, lnx_site *n)
 {
     if (lnx_expect(b, n->in[0], LNX_SEQUENCE))
-        n->out[0] = lnx_size_along(b, n->in[0], 0);
+        n->out[0] = lnx_length_along(b, n->in[0], 0);
 }
 
 static void lower_insert(lnx_builder *b, lnx_site *n)
@@ -230,7 +230,7 @@ static void lower_concat(lnx_builder *b, lnx_site *n)
     lnx_form form = {.type = {.dtype = item->dtype, .rank = rank}};
     for (int d = 0; d < rank; d++)
         form.type.dims[d] = d == axis ? LNX_UNKNOWN : item->dims[d - (stacks && d > axis)];
-    attrs.kind = LNX_JOIN;
+    attrs.kind = LNX_JOIN_ITEMS;
     attrs.flags = stacks ? 0 : LNX_KEEP_DIMS;
     n->out[0] = emit(b, attrs, form, n->in, 1);
 }
@@ -249,8 +249,9 @@ static void lower_optional(lnx_builder *b, lnx_site *n)
 static void lower_has_element(lnx_builder *b, lnx_site *n)
 {
     lnx_value *x = n->in[0];
-    n->out[0] = x && x->type.dtype == LNX_OPTIONAL ? lnx_cast(b, lnx_size_along(b, x, 0), LNX_BOOL)
-                                                   : lnx_scalar(b, LNX_BOOL, x != NULL);
+    n->out[0] = x && x->type.dtype == LNX_OPTIONAL
+                    ? lnx_cast(b, lnx_length_along(b, x, 0), LNX_BOOL)
+                    : lnx_scalar(b, LNX_BOOL, x != NULL);
 }
 
 static void lower_get_element(lnx_builder *b, lnx_site *n)

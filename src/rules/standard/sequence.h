@@ -17,4 +17,4 @@ lnx_value *lnx_item_at(lnx_builder *b, lnx_value *container, lnx_value *position
 lnx_value *lnx_insert(lnx_builder *b, lnx_value *sequence, lnx_value *item, lnx_value *position);
 
 /* The size of one axis, as a scalar. Along axis 0 of a container, that counts its items. */
-lnx_value *lnx_size_along(lnx_builder *b, lnx_value *x, int64_t axis);
+lnx_value *lnx_length_along(lnx_builder *b, lnx_value *x, int64_t axis);
