@@ -8,7 +8,7 @@ target_link_options(lonnx_python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(lonnx_python PROPERTIES
     OUTPUT_NAME _core PREFIX "" SUFFIX .abi3.so C_VISIBILITY_PRESET hidden)
 
-install(TARGETS lonnx_python LIBRARY DESTINATION lonnx COMPONENT python)
+install(TARGETS lonnx_python LIBRARY DESTINATION lonnx COMPONENT python EXCLUDE_FROM_ALL)
 
 # Makes the build tree's python folder importable.
 if(NOT SKBUILD)

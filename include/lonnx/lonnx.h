@@ -39,7 +39,8 @@ typedef enum lnx_status {
     LNX_UNSUPPORTED = 4,      /* The model needs something that lonnx lacks. */
     LNX_IO_ERROR = 5,
     LNX_OUT_OF_MEMORY = 6,
-    LNX_INTERNAL_ERROR = 7 /* A fault in lonnx. */
+    LNX_INTERNAL_ERROR = 7, /* A fault in lonnx. */
+    LNX_CANCELLED = 8
 } lnx_status;
 
 /* Owned by the caller, with nothing to free. The message is one line that names the file, the node
@@ -211,9 +212,21 @@ LNX_API void lnx_context_destroy(lnx_context *context);
 LNX_API lnx_status lnx_context_set_input(lnx_context *context, const char *name,
                                          const lnx_tensor *tensor, lnx_error *error);
 
+/* Makes later runs put an output in the caller's buffer, or in the context's again for NULL. The
+ * buffer must be aligned for the element type, and overlap no input or other output. A run fails
+ * if its output needs more bytes, and any failed run may leave the buffer half written. Strings
+ * and containers stay in the context. */
+LNX_API lnx_status lnx_context_set_output(lnx_context *context, size_t index, void *buffer,
+                                          size_t bytes, lnx_error *error);
+
 /* Computes every output. With the shapes of the run before, it allocates nothing. The context
  * stays usable after a failure. */
 LNX_API lnx_status lnx_context_run(lnx_context *context, lnx_error *error);
+
+/* While this is nonzero, a run fails with LNX_CANCELLED before its next step or trip of a loop.
+ * Unlike the context's other functions, it may be called during a run, from any thread or from a
+ * signal handler. Set it back to 0 to run again. */
+LNX_API void lnx_context_set_cancelled(lnx_context *context, int cancelled);
 
 /* An output of the last run, or NULL if that failed or the index is out of range. The context owns
  * it until its next run ends, so it may be set as an input of that run. */

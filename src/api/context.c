@@ -15,6 +15,9 @@ lnx_status lnx_context_create(const lnx_model *model, lnx_context **out, lnx_err
         lnx_frame_init(&context->frame, &model->plan, &context->workspace, &context->arena, error);
     if (status == LNX_OK)
         status = lnx_list_records(context, error);
+    context->targets = lnx_arena_alloc(&context->arena, model->output_count, sizeof(lnx_buffer));
+    if (status == LNX_OK && !context->targets)
+        status = lnx_no_memory(error);
     if (status != LNX_OK) {
         lnx_context_destroy(context);
         *out = NULL;
@@ -87,6 +90,28 @@ lnx_status lnx_context_set_input(lnx_context *context, const char *name, const l
     return LNX_OK;
 }
 
+lnx_status lnx_context_set_output(lnx_context *context, size_t index, void *buffer, size_t bytes,
+                                  lnx_error *error)
+{
+    const lnx_model *model = context->model;
+    if (index >= model->output_count)
+        return lnx_fail(error, LNX_INVALID_ARGUMENT, "%s: there is no output %zu", model->label,
+                        index);
+    const lnx_port *port = &model->outputs[index];
+    if (buffer && lnx_is_indirect(port->type.dtype))
+        return lnx_fail(error, LNX_INVALID_ARGUMENT,
+                        "%s: output \"%.200s\" is %s, which cannot be put in a buffer",
+                        model->label, port->name, LNX_TYPE(&port->type));
+    context->targets[index] = (lnx_buffer){buffer, bytes};
+    lnx_frame_lend_output(&context->frame, index, context->targets[index]);
+    return LNX_OK;
+}
+
+void lnx_context_set_cancelled(lnx_context *context, int cancelled)
+{
+    context->workspace.is_cancelled = cancelled;
+}
+
 static lnx_status check_inputs_set(const lnx_context *context, lnx_error *error)
 {
     lnx_status status = LNX_OK;
@@ -103,6 +128,20 @@ static lnx_status check_inputs_set(const lnx_context *context, lnx_error *error)
     return status;
 }
 
+/* Most outputs have been made in the caller's buffer already. */
+static lnx_status deliver(lnx_tensor *output, lnx_buffer target, const char *name, lnx_error *error)
+{
+    size_t bytes = lnx_tensor_bytes(output);
+    if (bytes > target.capacity)
+        return lnx_fail(error, LNX_INVALID_ARGUMENT,
+                        "output \"%.200s\" is %s and needs %zu bytes, but its buffer has %zu", name,
+                        LNX_TYPE(output), bytes, target.capacity);
+    if (bytes && output->data != target.data)
+        memcpy(target.data, output->data, bytes);
+    output->data = target.data;
+    return LNX_OK;
+}
+
 /* Strings and items may still lie in the run's heap or in the caller's inputs. */
 static lnx_status keep_outputs(lnx_context *context, lnx_error *error)
 {
@@ -112,6 +151,8 @@ static lnx_status keep_outputs(lnx_context *context, lnx_error *error)
         lnx_tensor *output = &context->frame.outputs[i];
         if (lnx_is_indirect(output->dtype) && !lnx_copy_deeply(kept, output))
             return lnx_no_memory(error);
+        if (context->targets[i].data)
+            LNX_TRY(deliver(output, context->targets[i], context->model->outputs[i].name, error));
     }
     return LNX_OK;
 }

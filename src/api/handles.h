@@ -29,6 +29,7 @@ struct lnx_context {
     lnx_frame frame;
     lnx_record **records; /* In the order of the model's steps. */
     lnx_arena kept[2];    /* What the outputs point to, by the frame's turn. */
+    lnx_buffer *targets;  /* By output: the caller's buffer, if it has one. */
     bool has_outputs;
 };
 

@@ -22,11 +22,12 @@ lnx_status lnx_frame_init(lnx_frame *frame, const lnx_plan *plan, lnx_workspace 
         .outputs = lnx_arena_alloc(arena, plan->graph->output_count, sizeof(lnx_tensor)),
         .former = lnx_arena_alloc(arena, most_results, sizeof(lnx_tensor)),
         .blocks = lnx_arena_alloc(arena, plan->block_count, sizeof(lnx_buffer)),
+        .lent = lnx_arena_alloc(arena, plan->slot_count, sizeof(lnx_buffer)),
         .records = lnx_arena_alloc(arena, plan->step_count, sizeof(lnx_record)),
         .changed = lnx_arena_alloc(arena, plan->slot_count, sizeof(bool)),
         .regions = lnx_arena_alloc(arena, plan->step_count, sizeof(lnx_frame *))};
     if (!frame->slots || !frame->tensors || !frame->outputs || !frame->former || !frame->blocks ||
-        !frame->records || !frame->changed || !frame->regions)
+        !frame->lent || !frame->records || !frame->changed || !frame->regions)
         return lnx_no_memory(error);
     frame->plan = plan;
     lnx_tensor **next = frame->tensors;
@@ -69,6 +70,24 @@ void lnx_frame_set_input(lnx_frame *frame, size_t index, const lnx_tensor *tenso
     frame->slots[index] = *tensor;
 }
 
+static const lnx_value *viewed_value(const lnx_value *value)
+{
+    while (value->producer && value->producer->op->traits & LNX_VIEW)
+        value = value->producer->in[0];
+    return value;
+}
+
+void lnx_frame_lend_output(lnx_frame *frame, size_t index, lnx_buffer buffer)
+{
+    const lnx_graph *graph = frame->plan->graph;
+    const lnx_value *value = viewed_value(graph->outputs[index]);
+    for (size_t i = 0; i < graph->output_count; i++)
+        if (i != index && viewed_value(graph->outputs[i]) == value)
+            return;
+    if (value->producer && frame->plan->slots[value->index].is_output)
+        frame->lent[value->index] = buffer;
+}
+
 /* A block that has to grow again gets room to spare, since a cache of keys grows every run. */
 static lnx_status place(lnx_tensor *tensor, lnx_buffer *block, lnx_error *error)
 {
@@ -91,7 +110,11 @@ static lnx_status compute(lnx_frame *frame, const lnx_step *step, const lnx_job 
     for (size_t i = 0; i < call->output_count; i++) {
         const lnx_slot *slot = &frame->plan->slots[step->node->out[i]->index];
         size_t block = slot->block + (slot->is_output ? frame->turn : 0);
-        LNX_TRY(place(call->out[i], &frame->blocks[block], call->error));
+        const lnx_buffer *lent = &frame->lent[step->node->out[i]->index];
+        if (lent->data && lnx_tensor_bytes(call->out[i]) <= lent->capacity)
+            call->out[i]->data = lent->data;
+        else
+            LNX_TRY(place(call->out[i], &frame->blocks[block], call->error));
     }
     return lnx_results_empty(call) ? LNX_OK : step->executor->run(job);
 }
@@ -142,11 +165,13 @@ static bool must_bind(const lnx_frame *frame, const lnx_step *step)
 static lnx_status run_steps(lnx_frame *frame, lnx_error *error)
 {
     lnx_workspace *workspace = frame->workspace;
+    LNX_TRY(lnx_check_cancelled(workspace, error)); /* A loop's body may have no step. */
     for (size_t s = 0; s < frame->plan->step_count; s++) {
         const lnx_step *step = &frame->plan->steps[s];
         bool binds = must_bind(frame, step);
         if (step->follows_shapes && !binds)
             continue;
+        LNX_TRY(lnx_check_cancelled(workspace, error));
         lnx_status status = run_step(frame, s, binds, error);
         if (status != LNX_OK) /* The model passed these checks for the shapes that it fixes. */
             return lnx_fail_within(error, status == LNX_INVALID_MODEL ? LNX_INVALID_INPUT : status,

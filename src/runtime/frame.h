@@ -21,6 +21,7 @@ typedef struct lnx_frame {
     lnx_tensor *outputs;  /* After a run. Their data is valid until the next run ends. */
     lnx_tensor *former;   /* Room for the results of any one step. */
     lnx_buffer *blocks;
+    lnx_buffer *lent;           /* By slot: the caller's memory, which stands in for its block. */
     struct lnx_frame **regions; /* By step. */
     lnx_record *records;        /* By step. */
     bool *changed;    /* By slot: since the last run, its shape or what follows from shapes has. */
@@ -37,5 +38,8 @@ void lnx_frame_free(lnx_frame *frame);
 
 /* The tensor must have the input's type, and any dimension that the graph fixes. */
 void lnx_frame_set_input(lnx_frame *frame, size_t index, const lnx_tensor *tensor);
+
+/* Has the output made in that memory, if a step makes it for this output alone and it fits. */
+void lnx_frame_lend_output(lnx_frame *frame, size_t index, lnx_buffer buffer);
 
 lnx_status lnx_frame_run(lnx_frame *frame, lnx_error *error);
