@@ -60,6 +60,16 @@ target_link_libraries(lonnx PRIVATE lonnx_static)
 add_executable(classify examples/digits/classify.c)
 target_link_libraries(classify PRIVATE lonnx_static)
 
+foreach(plugin running_max swish)
+    add_library(${plugin} MODULE examples/plugin/${plugin}.c)
+    set_target_properties(${plugin} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY plugins)
+    target_include_directories(${plugin} PRIVATE include)
+endforeach()
+
+include(GNUInstallDirs)
+install(TARGETS lonnx lonnx_static lonnx_shared)
+install(DIRECTORY include/lonnx TYPE INCLUDE)
+
 if(SKBUILD OR LONNX_PYTHON)
     add_subdirectory(python)
 endif()

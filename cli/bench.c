@@ -14,7 +14,7 @@
 
 static const char help[] =
     "Usage: lonnx bench MODEL [[NAME=]FILE...] [--shape NAME=DIMS]... [--threads N]\n"
-    "                   [--seconds S] [--profile] [--trace FILE]\n"
+    "                   [--seconds S] [--profile] [--trace FILE] [--plugin FILE]...\n"
     "\n"
     "Times a model. Files are as for 'lonnx run'. Other inputs are made up: seeded values for\n"
     "floats and zeros for integers, with size 1 in each free dimension.\n"
@@ -25,6 +25,7 @@ static const char help[] =
     "  --profile          also list each step's mean time and rate, and each kernel's total.\n"
     "                     [!] marks a step that missed its fast kernel\n"
     "  --trace FILE       write the steps of one more run as JSON, for ui.perfetto.dev\n"
+    "  --plugin FILE      load a shared library that adds operators\n"
     "  -h, --help         print this help\n"
     "\n"
     "Example:\n"
@@ -36,7 +37,7 @@ typedef struct bench_request {
     size_t file_count;
     cli_shape *shapes;
     size_t shape_count;
-    size_t threads;
+    lnx_options *settings;
     double seconds;
     bool profile;
 } bench_request;
@@ -100,7 +101,7 @@ static int bench(const bench_request *request)
 {
     cli_session session;
     double start = now_ms();
-    bool done = cli_session_open(&session, request->model, request->threads, false);
+    bool done = cli_session_open(&session, request->model, request->settings);
     double load = now_ms() - start, first_run;
     done = done && cli_session_load_inputs(&session, request->files, request->file_count) &&
            cli_make_up_inputs(&session, request->shapes, request->shape_count) &&
@@ -124,18 +125,15 @@ static bool parse_seconds(const char *text, double *seconds)
 }
 
 /* shapes has room for one from each argument. */
-static int parse_and_bench(int argc, char **argv, cli_shape *shapes)
+static int parse_and_bench(int argc, char **argv, lnx_options *settings, cli_shape *shapes)
 {
     static const struct option options[] = {
-        {"shape", required_argument, NULL, 'd'},
-        {"threads", required_argument, NULL, 't'},
-        {"seconds", required_argument, NULL, 's'},
-        {"profile", no_argument, NULL, 'p'},
-        {"trace", required_argument, NULL, 'r'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"shape", required_argument, NULL, 'd'},   {"threads", required_argument, NULL, 't'},
+        {"seconds", required_argument, NULL, 's'}, {"profile", no_argument, NULL, 'p'},
+        {"trace", required_argument, NULL, 'r'},   {"plugin", required_argument, NULL, 'P'},
+        {"help", no_argument, NULL, 'h'},          {0},
     };
-    bench_request request = {.shapes = shapes, .seconds = 2};
+    bench_request request = {.shapes = shapes, .settings = settings, .seconds = 2};
     for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         switch (option) {
         case 'd':
@@ -143,7 +141,7 @@ static int parse_and_bench(int argc, char **argv, cli_shape *shapes)
                 return cli_wrong_usage(argv[0], "--shape needs NAME=1x2x3, not '%s'", optarg);
             break;
         case 't':
-            if (!cli_parse_threads(argv[0], optarg, &request.threads))
+            if (!cli_set_threads(settings, argv[0], optarg))
                 return CLI_WRONG_USAGE;
             break;
         case 's':
@@ -155,6 +153,10 @@ static int parse_and_bench(int argc, char **argv, cli_shape *shapes)
             break;
         case 'r':
             request.trace = optarg;
+            break;
+        case 'P':
+            if (!cli_load_plugin(settings, optarg))
+                return CLI_REFUSED;
             break;
         case 'h':
             fputs(help, stdout);
@@ -171,14 +173,14 @@ static int parse_and_bench(int argc, char **argv, cli_shape *shapes)
     return bench(&request);
 }
 
-static int bench_main(int argc, char **argv)
+static int bench_main(int argc, char **argv, lnx_options *settings)
 {
     cli_shape *shapes = calloc((size_t)argc, sizeof *shapes);
     if (!shapes) {
         cli_refuse("out of memory");
         return CLI_REFUSED;
     }
-    int status = parse_and_bench(argc, argv, shapes);
+    int status = parse_and_bench(argc, argv, settings, shapes);
     free(shapes);
     return status;
 }

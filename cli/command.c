@@ -1,5 +1,7 @@
 #include "command.h"
 
+#include "print.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <stdarg.h>
@@ -20,13 +22,19 @@ int cli_wrong_usage(const char *program, const char *format, ...)
     return CLI_WRONG_USAGE;
 }
 
-bool cli_parse_threads(const char *program, const char *text, size_t *threads)
+bool cli_set_threads(lnx_options *settings, const char *program, const char *text)
 {
     char *end;
     errno = 0;
-    *threads = strtoul(text, &end, 10);
+    lnx_options_set_threads(settings, strtoul(text, &end, 10));
     if (isdigit((unsigned char)*text) && !*end && !errno)
         return true;
     cli_wrong_usage(program, "--threads needs a whole number, not '%s'", text);
     return false;
+}
+
+bool cli_load_plugin(lnx_options *settings, const char *path)
+{
+    lnx_error error;
+    return cli_check(lnx_options_load_plugin(settings, path, &error), &error);
 }

@@ -3,6 +3,7 @@
 #define LONNX_CLI_COMMAND_H
 
 #include <getopt.h>
+#include <lonnx/lonnx.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -11,8 +12,8 @@ enum { CLI_DONE = 0, CLI_REFUSED = 1, CLI_WRONG_USAGE = 2 };
 typedef struct cli_command {
     const char *name;
     const char *summary;
-    /* argv[0] is "lonnx NAME". Returns the exit status. */
-    int (*main)(int argc, char **argv);
+    /* argv[0] is "lonnx NAME". settings start as the defaults. Returns the exit status. */
+    int (*main)(int argc, char **argv, lnx_options *settings);
 } cli_command;
 
 /* Prints the message and where to find help. Returns CLI_WRONG_USAGE. The format is NULL where
@@ -20,7 +21,10 @@ typedef struct cli_command {
 int cli_wrong_usage(const char *program, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* Reads a count of threads, or reports wrong usage and returns false. */
-bool cli_parse_threads(const char *program, const char *text, size_t *threads);
+/* Sets the count of threads, or reports wrong usage and returns false. */
+bool cli_set_threads(lnx_options *settings, const char *program, const char *text);
+
+/* Returns false if it has printed why the plugin is refused. */
+bool cli_load_plugin(lnx_options *settings, const char *path);
 
 #endif

@@ -7,12 +7,12 @@
 #include <stdio.h>
 #include <string.h>
 
-extern const cli_command cli_run_command, cli_bench_command;
+extern const cli_command cli_run_command, cli_bench_command, cli_export_command, cli_check_command,
+    cli_ops_command;
 
 static const cli_command *const commands[] = {
-    &cli_run_command,
-    &cli_bench_command,
-    NULL,
+    &cli_run_command,   &cli_bench_command, &cli_export_command,
+    &cli_check_command, &cli_ops_command,   NULL,
 };
 
 static void print_help(void)
@@ -41,7 +41,13 @@ static int run_command(const cli_command *command, int argc, char **argv)
     snprintf(program, sizeof program, "lonnx %s", command->name);
     argv[0] = program;
     optind = 0;
-    return command->main(argc, argv);
+    lnx_error error;
+    lnx_options *settings;
+    if (!cli_check(lnx_options_create(&settings, &error), &error))
+        return CLI_REFUSED;
+    int status = command->main(argc, argv, settings);
+    lnx_options_destroy(settings);
+    return status;
 }
 
 static int dispatch(int argc, char **argv)

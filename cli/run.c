@@ -11,7 +11,7 @@
 
 static const char help[] =
     "Usage: lonnx run MODEL [[NAME=]FILE...] [-o DIR] [--format npy|pb] [--threads N]\n"
-    "                 [--reference]\n"
+    "                 [--reference] [--plugin FILE]...\n"
     "\n"
     "Runs a model once. Each FILE is a NumPy .npy file or an ONNX TensorProto. Unnamed files\n"
     "fill the model's other inputs in order. Write ./a=b.npy for a path that looks like a name.\n"
@@ -22,6 +22,7 @@ static const char help[] =
     "  --format npy|pb   the files' format (default: npy, which cannot hold every type)\n"
     "  --threads N       threads to use (default: 0, the cores that the process may use)\n"
     "  --reference       use the slow reference evaluator, to check a result\n"
+    "  --plugin FILE     load a shared library that adds operators\n"
     "  -h, --help        print this help\n"
     "\n"
     "Example:\n"
@@ -71,16 +72,18 @@ static void summarise_outputs(const cli_session *session)
                           lnx_context_output(session->context, i));
 }
 
-static int run_main(int argc, char **argv)
+static int run_main(int argc, char **argv, lnx_options *settings)
 {
     static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'},  {"format", required_argument, NULL, 'f'},
-        {"threads", required_argument, NULL, 't'}, {"reference", no_argument, NULL, 'r'},
-        {"help", no_argument, NULL, 'h'},          {0},
+        {"output", required_argument, NULL, 'o'},
+        {"format", required_argument, NULL, 'f'},
+        {"threads", required_argument, NULL, 't'},
+        {"reference", no_argument, NULL, 'r'},
+        {"plugin", required_argument, NULL, 'P'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     const char *directory = NULL, *format = "npy";
-    size_t threads = 0;
-    bool reference = false;
     for (int option; (option = getopt_long(argc, argv, "o:h", options, NULL)) != -1;) {
         switch (option) {
         case 'o':
@@ -94,11 +97,15 @@ static int run_main(int argc, char **argv)
                 return cli_wrong_usage(argv[0], "--format needs npy or pb, not '%s'", format);
             break;
         case 't':
-            if (!cli_parse_threads(argv[0], optarg, &threads))
+            if (!cli_set_threads(settings, argv[0], optarg))
                 return CLI_WRONG_USAGE;
             break;
         case 'r':
-            reference = true;
+            lnx_options_set_reference(settings, true);
+            break;
+        case 'P':
+            if (!cli_load_plugin(settings, optarg))
+                return CLI_REFUSED;
             break;
         case 'h':
             fputs(help, stdout);
@@ -111,7 +118,7 @@ static int run_main(int argc, char **argv)
         return cli_wrong_usage(argv[0], "no model given");
 
     cli_session session;
-    bool done = cli_session_open(&session, argv[optind], threads, reference) &&
+    bool done = cli_session_open(&session, argv[optind], settings) &&
                 cli_session_load_inputs(&session, argv + optind + 1, (size_t)(argc - optind - 1)) &&
                 cli_session_run(&session);
     if (done && directory)

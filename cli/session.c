@@ -6,17 +6,11 @@
 #include <string.h>
 #include <unistd.h>
 
-bool cli_session_open(cli_session *session, const char *path, size_t threads, bool reference)
+bool cli_session_open(cli_session *session, const char *path, const lnx_options *settings)
 {
     *session = (cli_session){0};
     lnx_error error;
-    lnx_options *options;
-    if (!cli_check(lnx_options_create(&options, &error), &error))
-        return false;
-    lnx_options_set_threads(options, threads);
-    lnx_options_set_reference(options, reference);
-    lnx_status status = lnx_model_open(path, options, &session->model, &error);
-    lnx_options_destroy(options);
+    lnx_status status = lnx_model_open(path, settings, &session->model, &error);
     if (status == LNX_OK)
         status = lnx_context_create(session->model, &session->context, &error);
     if (!cli_check(status, &error))

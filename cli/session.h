@@ -18,7 +18,7 @@ typedef struct cli_session {
 } cli_session;
 
 /* Close the session whether or not this succeeds. */
-bool cli_session_open(cli_session *session, const char *path, size_t threads, bool reference);
+bool cli_session_open(cli_session *session, const char *path, const lnx_options *settings);
 void cli_session_close(cli_session *session);
 
 /* The index of the input with this name, or input_count. */

@@ -1,6 +1,6 @@
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 
-add_library(lonnx_python MODULE src/arrays.c src/model.c src/module.c)
+add_library(lonnx_python MODULE src/arrays.c src/model.c src/module.c src/options.c)
 target_compile_definitions(lonnx_python PRIVATE Py_LIMITED_API=0x030B0000)
 target_link_libraries(lonnx_python PRIVATE lonnx_static Python::Module)
 # Hides the library's symbols, so that another liblonnx in the process cannot replace them.

@@ -145,6 +145,52 @@ LNX_API void lnx_options_set_threads(lnx_options *options, size_t threads);
  * vector kernel. That is slow, and meant for checking a result. */
 LNX_API void lnx_options_set_reference(lnx_options *options, int reference);
 
+/* Loads a plugin, a shared library that adds operators, for all that is done with these options.
+ * That runs its code, and it stays loaded until the process ends. No model can ask for one. It may
+ * override built-in operators, but not another plugin's. plugin.h says how to write one. */
+LNX_API lnx_status lnx_options_load_plugin(lnx_options *options, const char *path,
+                                           lnx_error *error);
+
+/* ---- Operators and conversion ---- */
+
+/* Its strings live as long as the options. Later releases may add fields at the end. */
+typedef struct lnx_operator_info {
+    const char *domain; /* "" for the default one. */
+    const char *name;
+    int first_opset, last_opset;                          /* INT_MAX where there is no last. */
+    int min_inputs, max_inputs, min_outputs, max_outputs; /* INT_MAX where there is no most. */
+    const char *attributes;                               /* Declared as in plugin.h. */
+    const char *plugin;  /* The name of the plugin that adds it, or NULL. */
+    const char *refusal; /* Why it cannot be run although it is known, or NULL. */
+    int is_standard;     /* ONNX defines it, and it is built in. */
+    int is_exportable;
+} lnx_operator_info;
+
+typedef void lnx_operator_fn(void *user, const lnx_operator_info *info);
+
+/* Calls visit for each operator and opset range, by domain, name and opset. options may be NULL. */
+LNX_API lnx_status lnx_list_operators(const lnx_options *options, lnx_operator_fn *visit,
+                                      void *user, lnx_error *error);
+
+/* reason may be NULL. The strings come from the model as they are, with any control characters. */
+typedef void lnx_unsupported_fn(void *user, const char *domain, const char *name, int opset,
+                                size_t node_count, const char *reason);
+
+/* Calls report for each operator of an ONNX file that cannot be run, and then fails with
+ * LNX_UNSUPPORTED. If there is none, checks every node's attributes, types and shapes. It neither
+ * compiles nor runs the model. options and report may be NULL. */
+LNX_API lnx_status lnx_check(const char *path, const lnx_options *options,
+                             lnx_unsupported_fn *report, void *user, lnx_error *error);
+
+typedef void lnx_warning_fn(void *user, const char *message);
+
+/* Writes an ONNX file again with only standard operators, raising its opset if they need that.
+ * It keeps the inputs' and outputs' names and sizes, and the metadata. Above 2 GB, the weights go
+ * to OUT_PATH.data. It writes by rename, so a failure leaves an existing file whole. warn is told
+ * where an operator's rounding has no exact equivalent. options and warn may be NULL. */
+LNX_API lnx_status lnx_export(const char *path, const char *out_path, const lnx_options *options,
+                              lnx_warning_fn *warn, void *user, lnx_error *error);
+
 /* ---- Models ---- */
 
 /* A compiled model. It never changes, so threads may share it. */

@@ -5,15 +5,23 @@
 """
 
 from lonnx._core import Error, __version__
+from lonnx._export import export
+from lonnx._operators import Builder, Operator, Term, expansion, kernel
 from lonnx._options import GraphOptimizationLevel, SessionOptions
 from lonnx._session import InferenceSession, NodeArg, Step
 
 __all__ = [
+    "Builder",
     "Error",
     "GraphOptimizationLevel",
     "InferenceSession",
     "NodeArg",
+    "Operator",
     "SessionOptions",
     "Step",
+    "Term",
     "__version__",
+    "expansion",
+    "export",
+    "kernel",
 ]

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from lonnx._core import Error
 
 _STRING, _SEQUENCE, _OPTIONAL, _MAP = 8, 64, 65, 66
+_NOT_PLAIN = (_STRING, 21, 22, 23, 25, 26)  # Strings, and the types that C packs.
 
 Type: TypeAlias = tuple[int, list["Type"]]
 """An element type, and the types of a container's items."""
@@ -60,6 +61,23 @@ def type_name(declared: Type) -> str:
 
 def is_optional(declared: Type) -> bool:
     return declared[0] == _OPTIONAL
+
+
+def dtype_of(code: int) -> np.dtype[Any]:
+    return np.dtype(_ELEMENT_TYPES[code][1])
+
+
+def plain_dtype(code: int) -> np.dtype[Any]:
+    """Refuses a type whose elements C and NumPy lay out differently."""
+    if code in _NOT_PLAIN:
+        raise Error(f"an operator in Python cannot take or give a {type_name((code, []))}")
+    return dtype_of(code)
+
+
+def plain_code(dtype: np.dtype[Any]) -> int:
+    if dtype not in _CODES or _CODES[dtype] in _NOT_PLAIN:
+        raise Error(f"an operator in Python cannot give an array of {dtype}")
+    return _CODES[dtype]
 
 
 def allocate(code: int, shape: tuple[int, ...]) -> NDArray[Any]:

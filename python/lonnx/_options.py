@@ -1,7 +1,11 @@
 """Settings for a session."""
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, field
 from enum import IntEnum
+
+from lonnx import _core
+from lonnx._operators import Operator
 
 
 class GraphOptimizationLevel(IntEnum):
@@ -22,3 +26,18 @@ class SessionOptions:
     """The threads that work on one run. 0 means the cores that the process may use."""
 
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+
+    plugins: list[Operator | str | os.PathLike[str]] = field(default_factory=list)
+    """Decorated functions, and paths of shared libraries, that add operators."""
+
+
+def settings(options: SessionOptions) -> "_core.Settings":
+    """The options as the extension takes them. They point into the Operators among the plugins."""
+    threads = options.intra_op_num_threads
+    if threads < 0:
+        raise _core.Error(f"intra_op_num_threads must be 0 or more, not {threads}")
+    reference = options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL
+    plugins = (
+        p._plugin() if isinstance(p, Operator) else (os.fsencode(p),) for p in options.plugins
+    )
+    return threads, reference, tuple(plugins)

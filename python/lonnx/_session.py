@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from lonnx import _arrays
 from lonnx._core import Error, Model
-from lonnx._options import GraphOptimizationLevel, SessionOptions
+from lonnx._options import SessionOptions, settings
 
 
 @dataclass(frozen=True)
@@ -51,12 +51,9 @@ class InferenceSession:
     ) -> None:
         """Compile an ONNX file, or its content. lonnx runs on the CPU, and ignores `providers`."""
         options = sess_options or SessionOptions()
-        threads = options.intra_op_num_threads
-        if threads < 0:
-            raise Error(f"intra_op_num_threads must be 0 or more, not {threads}")
-        reference = options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL
+        self._plugins = tuple(options.plugins)  # The model calls into them.
         source = path_or_bytes if isinstance(path_or_bytes, bytes) else os.fsdecode(path_or_bytes)
-        self._model = Model(source, threads, reference)
+        self._model = Model(source, settings(options))
         self._input_types = {name: declared for name, declared, _ in self._model.inputs()}
         self._input_names = list(self._input_types)
         self._required = [n for n, t in self._input_types.items() if not _arrays.is_optional(t)]

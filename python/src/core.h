@@ -15,6 +15,12 @@ bool core_check(lnx_status status, const lnx_error *error);
 /* Decodes UTF-8. Other bytes become surrogates, so that they survive a round trip. */
 PyObject *core_text(const char *data, size_t size);
 
+/* From a tuple (threads, reference, plugins). The caller destroys them. */
+lnx_options *core_options_create(PyObject *settings);
+
+/* export(path, out_path, settings), which returns its warnings. */
+PyObject *core_export(PyObject *module, PyObject *args);
+
 extern PyType_Spec core_model_spec;
 
 /* A tensor over a Python object's elements. */

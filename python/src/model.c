@@ -43,19 +43,12 @@ static bool open_model(PyObject *source, const lnx_options *options, lnx_model *
 
 static PyObject *model_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
-    PyObject *source;
-    Py_ssize_t threads;
-    int reference;
-    if (!PyArg_ParseTuple(args, "Onp", &source, &threads, &reference))
+    PyObject *source, *settings;
+    if (!PyArg_ParseTuple(args, "OO!", &source, &PyTuple_Type, &settings))
         return NULL;
-
-    lnx_error error;
-    lnx_options *options;
-    if (!core_check(lnx_options_create(&options, &error), &error))
+    lnx_options *options = core_options_create(settings);
+    if (!options)
         return NULL;
-    lnx_options_set_threads(options, threads);
-    lnx_options_set_reference(options, reference);
-
     PyObject *self = PyType_GenericAlloc(type, 0);
     if (self && !open_model(source, options, &((model_object *)self)->model))
         Py_CLEAR(self);

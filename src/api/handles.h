@@ -2,11 +2,13 @@
 #pragma once
 
 #include "onnx/model.h"
+#include "plugin/plugins.h"
 #include "runtime/frame.h"
 
 struct lnx_options {
     size_t threads;
     bool reference;
+    lnx_plugins plugins;
 };
 
 struct lnx_model {

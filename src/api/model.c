@@ -70,7 +70,7 @@ static lnx_status build(lnx_model *model, lnx_onnx_model *onnx, const lnx_option
     if (!options->reference)
         LNX_TRY(lnx_choose_kernels(getenv("LONNX_ISA"), &model->kernels, error));
     LNX_TRY(lnx_onnx_read_model(onnx, error));
-    LNX_TRY(lnx_import(onnx, &model->module, error));
+    LNX_TRY(lnx_import(onnx, options->plugins.first, &model->module, error));
     if (!copy_ports(model, &onnx->graph))
         return lnx_no_memory(error);
     LNX_TRY(lnx_compile(&model->module, model->kernels, &model->plan, error));

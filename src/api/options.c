@@ -15,6 +15,8 @@ lnx_status lnx_options_create(lnx_options **out, lnx_error *error)
 
 void lnx_options_destroy(lnx_options *options)
 {
+    if (options)
+        lnx_plugins_free(&options->plugins);
     free(options);
 }
 

@@ -57,6 +57,12 @@ bool lnx_shapes_equal(const lnx_tensor *a, const lnx_tensor *b);
 /* Whether the tensor is sure to have exactly one element. */
 bool lnx_is_single(const lnx_tensor *tensor);
 
+/* Whether C may read the data through a pointer to its type. A model file's often is not. */
+static inline bool lnx_is_aligned(const lnx_tensor *tensor)
+{
+    return (uintptr_t)tensor->data % lnx_min(lnx_max(lnx_dtype_bytes(tensor->dtype, 1), 1), 8) == 0;
+}
+
 /* Gives the tensor that rank, which may be LNX_ANY_RANK, with every dimension unknown. */
 void lnx_set_unknown_shape(lnx_tensor *tensor, int rank);
 

@@ -3,8 +3,7 @@
 #include <locale.h>
 #include <stdlib.h>
 
-/* Both are in the order of lnx_attribute_type. */
-static const char type_letters[] = "?fistgFIS????y";
+/* In the order of lnx_attribute_type. */
 static const char *const type_names[] = {"of another type",
                                          "a float",
                                          "an integer",
@@ -57,7 +56,7 @@ static bool next_declaration(const char **text, declaration *out)
     const char *fallback = type[1] == '=' ? type + 2 : end;
     *out = (declaration){.name = {word.data, (size_t)(type - 1 - word.data)},
                          .fallback = {fallback, (size_t)(end - fallback)},
-                         .type = (lnx_attribute_type)(strchr(type_letters, *type) - type_letters),
+                         .type = lnx_attribute_type_of(*type),
                          .required = type[1] == '!'};
     return true;
 }
@@ -70,6 +69,38 @@ static declaration find_declaration(const lnx_rule *rule, const char *name)
         if (is_named(found.name, name))
             return found;
     return (declaration){.fallback = {"", 0}};
+}
+
+lnx_attribute_type lnx_declared_type(const lnx_rule *rule, const char *name)
+{
+    return find_declaration(rule, name).type;
+}
+
+bool lnx_declarations_valid(const char *text, const char *types)
+{
+    while (*text && strcmp(text, "*") != 0) {
+        lnx_string word = next_word(&text);
+        const char *colon = memchr(word.data, ':', word.size), *end = word.data + word.size;
+        if (!colon || colon == word.data || colon + 1 == end || !strchr(types, colon[1]) ||
+            memchr(word.data, '*', word.size))
+            return false;
+        bool has_default = colon[2] == '=' && strchr("fis", colon[1]);
+        if (!has_default && colon + 2 + (colon[2] == '!') != end)
+            return false;
+    }
+    return true;
+}
+
+bool lnx_next_default(const lnx_rule *rule, const char **position, lnx_string *name)
+{
+    declaration found;
+    for (*position = *position ? *position : rule->attributes;
+         next_declaration(position, &found);) {
+        *name = found.name;
+        if (found.fallback.data[-1] == '=')
+            return true;
+    }
+    return false;
 }
 
 static const lnx_onnx_attribute *find_attribute(const lnx_onnx_node *node, lnx_string name)
@@ -93,9 +124,11 @@ bool lnx_is_ignored_attribute(const char *name)
 static void check_attribute(const lnx_site *n, const lnx_onnx_attribute *attribute)
 {
     const char *name = attribute->name;
-    lnx_attribute_type type = find_declaration(n->rule, name).type;
+    lnx_attribute_type type = lnx_declared_type(n->rule, name);
+    const char *reason = !type && n->rule->explain ? n->rule->explain(name) : NULL;
     if (!type && !lnx_is_ignored_attribute(name) && !strchr(n->rule->attributes, '*'))
-        lnx_invalid(n->b, "it has the unknown attribute \"%.200s\"", name);
+        lnx_invalid(n->b, "it has the unknown attribute \"%.200s\"%s%s", name, reason ? ": " : "",
+                    reason ? reason : "");
     else if (type && type != attribute->type)
         lnx_invalid(n->b, "attribute %s must be %s, but is %s", name, type_names[type],
                     type_names[attribute->type < LNX_COUNT_OF(type_names) ? attribute->type : 0]);

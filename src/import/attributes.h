@@ -3,8 +3,27 @@
 
 #include "import/rule.h"
 
+/* The letter that declares each lnx_attribute_type. */
+#define LNX_ATTRIBUTE_LETTERS "?fistgFIS????y"
+
+/* 0 for any other character. */
+static inline lnx_attribute_type lnx_attribute_type_of(char letter)
+{
+    const char *letters = LNX_ATTRIBUTE_LETTERS, *found = letter ? strchr(letters, letter) : NULL;
+    return (lnx_attribute_type)(found ? found - letters : 0);
+}
+
 /* Refuses a node's unknown, mistyped, repeated and missing attributes. */
 void lnx_check_attributes(const lnx_site *n);
+
+/* 0 if the row does not declare it. */
+lnx_attribute_type lnx_declared_type(const lnx_rule *rule, const char *name);
+
+/* Whether the text is fit for a row's attributes, using only those letters for types. */
+bool lnx_declarations_valid(const char *text, const char *types);
+
+/* Steps through the names of the attributes that have a default. *position starts as NULL. */
+bool lnx_next_default(const lnx_rule *rule, const char **position, lnx_string *name);
 
 /* Attributes that mean nothing: a relic of opset 1, and what tools leave for themselves. */
 bool lnx_is_ignored_attribute(const char *name);

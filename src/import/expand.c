@@ -1,5 +1,5 @@
 #include "import/attributes.h"
-#include "import/importer.h"
+#include "import/record.h"
 
 void *lnx_site_alloc(const lnx_site *n, size_t count, size_t size)
 {
@@ -9,6 +9,11 @@ void *lnx_site_alloc(const lnx_site *n, size_t count, size_t size)
 lnx_term *lnx_term_constant(lnx_site *n, const lnx_tensor *tensor)
 {
     return lnx_new_term(n->importer, lnx_constant(n->b, tensor));
+}
+
+lnx_term *lnx_term_borrowed(lnx_site *n, const lnx_tensor *tensor)
+{
+    return lnx_new_term(n->importer, lnx_borrowed_constant(n->b, tensor, false));
 }
 
 lnx_term *lnx_term_scalar(lnx_site *n, lnx_dtype dtype, double number)
@@ -32,16 +37,18 @@ static const char **stand_in_names(lnx_site *n, lnx_term *const *terms, size_t c
 
 static lnx_term **run_standard(lnx_site *n, const lnx_onnx_node *node, lnx_term *const *inputs)
 {
-    const lnx_registry *registry = n->importer->registry;
-    int first = lnx_registry_first_opset(registry, "", node->op);
-    int opset = first > n->applied_opset ? first : n->applied_opset;
-    const lnx_rule *rule = lnx_registry_find(registry, "", node->op, opset);
-    if (!rule || !rule->lower) {
+    lnx_importer *importer = n->importer;
+    const lnx_rule *rule =
+        lnx_registry_standard(&importer->registry, "", node->op, n->applied_opset);
+    if (!rule || rule->refusal) {
         lnx_unsupported(n->b, "it expands to %.200s of opset %d, which is not supported", node->op,
-                        opset);
+                        n->applied_opset);
         return NULL;
     }
-    return lnx_run_rule(n->importer, rule, node, opset, inputs);
+    int opset = rule->first > n->applied_opset ? rule->first : n->applied_opset;
+    if (importer->recording && importer->recording->tape)
+        return lnx_record_applied(importer, rule, node, opset, inputs);
+    return lnx_run_rule(importer, rule, node, opset, inputs);
 }
 
 void lnx_apply_all(lnx_site *n, const char *op, const lnx_onnx_attribute *attributes,
@@ -90,4 +97,15 @@ lnx_term *lnx_apply_cast(lnx_site *n, lnx_term *x, lnx_dtype dtype)
     if (lnx_term_type(x)->dtype == dtype)
         return x;
     return LNX_APPLY(n, "Cast", LNX_WITH(LNX_INT("to", dtype)), x);
+}
+
+void lnx_set_noted_result(lnx_site *n, lnx_term *term, const lnx_note *note, size_t size)
+{
+    lnx_term *noted = lnx_site_alloc(n, 1, sizeof *noted);
+    void *kept = lnx_site_alloc(n, 1, size);
+    if (!noted || !kept)
+        return;
+    *noted = (lnx_term){term->value, memcpy(kept, note, size),
+                        .original = term->original ? term->original : term};
+    n->results[0] = noted;
 }

@@ -15,7 +15,8 @@ typedef struct lnx_note {
 struct lnx_term {
     lnx_value *value;
     const lnx_note *note;
-    const char *name; /* NULL inside an expansion. */
+    const char *name;   /* As an export names it. NULL until the expansion ends. */
+    lnx_term *original; /* If this is a copy that only adds a note. */
 };
 
 static inline const lnx_tensor *lnx_term_type(const lnx_term *term)
@@ -28,6 +29,8 @@ void *lnx_site_alloc(const lnx_site *n, size_t count, size_t size);
 
 /* Like the builder, these return a placeholder after an error, and never NULL. */
 lnx_term *lnx_term_constant(lnx_site *n, const lnx_tensor *tensor);
+/* For data that lives as long as the ONNX model. */
+lnx_term *lnx_term_borrowed(lnx_site *n, const lnx_tensor *tensor);
 lnx_term *lnx_term_scalar(lnx_site *n, lnx_dtype dtype, double number);
 lnx_term *lnx_term_ints(lnx_site *n, const int64_t *items, size_t count);
 #define LNX_TERM_INTS(n, ...) \
@@ -82,3 +85,9 @@ lnx_onnx_attribute *lnx_own_attributes(const lnx_site *n, const char *except);
 
 /* Cast, unless x has that type. */
 lnx_term *lnx_apply_cast(lnx_site *n, lnx_term *x, lnx_dtype dtype);
+
+/* Makes the term result 0, with a copy of the struct of that size which starts with the note. */
+void lnx_set_noted_result(lnx_site *n, lnx_term *term, const lnx_note *note, size_t size);
+
+/* Tells whoever exports the model, once for each operator, where the expansion is not exact. */
+void lnx_warn(const lnx_site *n, const char *text);

@@ -28,9 +28,9 @@ const lnx_onnx_function *lnx_function_for(lnx_importer *importer, const lnx_onnx
 {
     if (!importer->functions.count)
         return NULL;
-    const lnx_rule *rule = lnx_registry_find(importer->registry, node->domain, node->op,
-                                             lnx_opset_of(importer, node->domain));
-    if (rule && !rule->refusal && !(node->overload && *node->overload))
+    const lnx_registered *entry = lnx_registry_find(&importer->registry, node->domain, node->op,
+                                                    lnx_opset_of(importer, node->domain));
+    if (entry && !entry->rule->refusal && !(node->overload && *node->overload))
         return NULL;
     return lnx_map_get_name(&importer->functions,
                             key_for(importer, node->domain, node->op, node->overload));

@@ -1,7 +1,7 @@
 /* Walks a model's graphs, and keeps track of what each name means. */
 #include "import/import.h"
 
-#include "import/importer.h"
+#include "import/record.h"
 
 static lnx_term *look_up(const lnx_scope *scope, const char *name)
 {
@@ -11,13 +11,16 @@ static lnx_term *look_up(const lnx_scope *scope, const char *name)
     return term;
 }
 
-static void define(lnx_importer *importer, const char *name, lnx_value *value, const lnx_note *note)
+static void define_term(lnx_importer *importer, const char *name, const lnx_term *term)
 {
-    lnx_term *term = lnx_importer_alloc(importer, 1, sizeof *term);
-    if (!term)
-        return;
-    *term = (lnx_term){value, note, name};
     lnx_importer_put(importer, &importer->scope->terms, name, strlen(name), term);
+}
+
+static void define(lnx_importer *importer, const char *name, lnx_value *value)
+{
+    lnx_term *term = lnx_new_term(importer, value);
+    term->name = lnx_exported_name(importer, importer->inside.prefix, name);
+    define_term(importer, name, term);
 }
 
 static void define_initializers(lnx_importer *importer, const lnx_onnx_graph *graph)
@@ -25,48 +28,65 @@ static void define_initializers(lnx_importer *importer, const lnx_onnx_graph *gr
     for (size_t i = 0; i < graph->initializer_count; i++) {
         const lnx_onnx_tensor *stored = &graph->initializers[i];
         define(importer, stored->name,
-               lnx_borrowed_constant(&importer->b, &stored->tensor, stored->mapped), NULL);
+               lnx_borrowed_constant(&importer->b, &stored->tensor, stored->mapped));
     }
 }
 
-static const lnx_rule *choose_rule(const lnx_importer *importer, const lnx_onnx_node *node,
-                                   int opset, lnx_term *const *arguments)
+/* The rule by which a dialect takes over a standard node, or NULL. */
+static const lnx_rule *find_claim(const lnx_onnx_node *node, int opset, lnx_term *const *arguments)
 {
-    const lnx_rule *rule = NULL;
-    for (size_t i = 0; i < node->input_count && !*node->domain && !rule; i++)
+    const lnx_rule *claim = NULL;
+    for (size_t i = 0; i < node->input_count && !*node->domain && !claim; i++)
         if (arguments[i] && arguments[i]->note)
-            rule = lnx_table_find(arguments[i]->note->claims, node->op, opset);
-    return rule ? rule : lnx_registry_find(importer->registry, node->domain, node->op, opset);
+            claim = lnx_table_find(arguments[i]->note->claims, node->op, opset);
+    return claim;
+}
+
+static lnx_term **run_node(lnx_importer *importer, const lnx_onnx_node *node,
+                           lnx_term *const *arguments)
+{
+    int opset = lnx_opset_of(importer, node->domain);
+    const lnx_registered *entry =
+        lnx_registry_find(&importer->registry, node->domain, node->op, opset);
+    const lnx_rule *claim = find_claim(node, opset, arguments), *rule = claim ? claim : entry->rule;
+    if (importer->recording)
+        return lnx_record_node(importer, rule, !claim && entry->is_standard, node, opset,
+                               arguments);
+    return lnx_run_rule(importer, rule, node, opset, arguments);
 }
 
 static void import_nodes(lnx_importer *importer, const lnx_onnx_graph *graph, lnx_value **outputs);
 
-/* Imports the function's body in place. A parameter that gets no argument has no value. */
-static void import_call(lnx_importer *importer, const lnx_onnx_function *function,
-                        const lnx_onnx_node *node, lnx_term *const *arguments)
+/* Imports the function's body in place, and gives a term for each of the node's outputs, or NULL. A
+ * parameter that gets no argument has no value. */
+static lnx_term **import_call(lnx_importer *importer, const lnx_onnx_function *function,
+                              const lnx_onnx_node *node, lnx_term *const *arguments)
 {
     const lnx_onnx_graph *body = &function->body;
     if (node->input_count > body->input_count || node->output_count > body->output_count)
         lnx_invalid(&importer->b, "it has %zu inputs and %zu outputs, but its function %zu and %zu",
                     node->input_count, node->output_count, body->input_count, body->output_count);
     lnx_value **outputs = lnx_importer_alloc(importer, body->output_count, sizeof(lnx_value *));
-    if (!outputs)
-        return;
+    lnx_term **results = lnx_importer_alloc(importer, node->output_count, sizeof(lnx_term *));
+    if (!outputs || !results)
+        return NULL;
     lnx_scope scope = {.terms.arena = &importer->arena}, *outer = importer->scope;
-    lnx_invocation invocation = {function, node, importer->b.origin}, caller = importer->inside;
+    lnx_activation caller = importer->inside;
     importer->scope = &scope;
-    importer->inside = invocation;
+    importer->inside = (lnx_activation){function, node, importer->b.origin,
+                                        lnx_fresh_name(importer, function->name)};
     for (size_t i = 0; i < body->input_count; i++) {
         const lnx_term *given = i < node->input_count ? arguments[i] : NULL;
-        define(importer, body->inputs[i].name, given ? given->value : NULL,
-               given ? given->note : NULL);
+        define_term(importer, body->inputs[i].name, given ? given : lnx_new_term(importer, NULL));
     }
     import_nodes(importer, body, outputs);
     importer->scope = outer;
     importer->inside = caller;
     for (size_t i = 0; i < node->output_count; i++)
-        if (*node->outputs[i])
-            define(importer, node->outputs[i], outputs[i], NULL);
+        results[i] = look_up(&scope, body->outputs[i].name);
+    if (importer->recording && !importer->b.status)
+        lnx_record_results(importer, &(lnx_tape){.source = node}, results);
+    return importer->b.status ? NULL : results;
 }
 
 static void import_node(lnx_importer *importer, const lnx_onnx_node *node)
@@ -86,16 +106,11 @@ static void import_node(lnx_importer *importer, const lnx_onnx_node *node)
     const lnx_onnx_function *function = lnx_function_for(importer, node);
     if (!arguments || importer->b.status)
         return;
-    if (function) {
-        import_call(importer, function, node, arguments);
-        return;
-    }
-    int opset = lnx_opset_of(importer, node->domain);
-    const lnx_rule *rule = choose_rule(importer, node, opset, arguments);
-    lnx_term **results = lnx_run_rule(importer, rule, node, opset, arguments);
+    lnx_term **results = function ? import_call(importer, function, node, arguments)
+                                  : run_node(importer, node, arguments);
     for (size_t i = 0; results && i < node->output_count; i++)
         if (*node->outputs[i])
-            define(importer, node->outputs[i], results[i]->value, results[i]->note);
+            define_term(importer, node->outputs[i], results[i]);
 }
 
 /* For a graph whose inputs and initializers the current scope holds. */
@@ -136,8 +151,10 @@ void lnx_inline_subgraph(lnx_site *n, const char *name, lnx_value *const *inputs
     importer->scope = &scope;
     define_initializers(importer, graph);
     for (size_t i = 0; i < input_count; i++)
-        define(importer, graph->inputs[i].name, inputs[i], NULL);
+        define(importer, graph->inputs[i].name, inputs[i]);
+    lnx_body *outer = lnx_begin_body(importer, graph);
     import_nodes(importer, graph, outputs);
+    lnx_end_body(importer, outer);
     importer->scope = scope.outer;
 }
 
@@ -161,12 +178,13 @@ static void define_input(lnx_importer *importer, const lnx_port *port)
     lnx_form form = lnx_declared_form(b, port);
     lnx_value *value = b->graph->inputs[b->graph->input_count++] = lnx_new_value(b, &form.type);
     value->item = form.item;
-    define(importer, port->name, value, NULL);
+    define(importer, port->name, value);
 }
 
-static void import_main_graph(lnx_importer *importer, const lnx_onnx_graph *graph)
+void lnx_importer_run(lnx_importer *importer, const lnx_onnx_graph *graph)
 {
     lnx_builder *b = &importer->b;
+    lnx_refuse_missing(importer, lnx_find_missing(importer, graph));
     if (!allocate_ports(b, graph->input_count, graph->output_count))
         return;
     lnx_scope scope = {.terms.arena = &importer->arena};
@@ -180,35 +198,14 @@ static void import_main_graph(lnx_importer *importer, const lnx_onnx_graph *grap
     importer->scope = NULL;
 }
 
-static void read_opsets(lnx_importer *importer, const lnx_onnx_model *model)
+lnx_status lnx_import(const lnx_onnx_model *model, const lnx_registered *plugins,
+                      lnx_module *module, lnx_error *error)
 {
-    for (size_t i = 0; i < model->opset_count; i++) {
-        const lnx_onnx_opset *opset = &model->opsets[i];
-        lnx_importer_put(importer, &importer->opsets, opset->domain, strlen(opset->domain), opset);
-        if (!*opset->domain && opset->version > LNX_LATEST)
-            lnx_unsupported(&importer->b,
-                            "the model uses opset %" PRId64 ", and the newest that is known is %d",
-                            opset->version, LNX_LATEST);
-    }
-}
-
-lnx_status lnx_import(const lnx_onnx_model *model, lnx_module *module, lnx_error *error)
-{
-    lnx_registry registry = {0};
-    lnx_importer importer = {.registry = &registry,
-                             .opsets.arena = &importer.arena,
-                             .orders.arena = &importer.arena,
-                             .placeholder.value = &importer.b.placeholder};
-    lnx_builder_init(&importer.b, module, error);
-    importer.b.unfolded = &lnx_op_dequantize; /* The passes look for quantized weights. */
-    lnx_builder_accept(&importer.b, lnx_registry_init(&registry, error));
-    read_opsets(&importer, model);
-    lnx_index_functions(&importer, model);
-    lnx_refuse_missing(&importer, lnx_find_missing(&importer, &model->graph));
-    import_main_graph(&importer, &model->graph);
+    lnx_importer importer;
+    lnx_importer_init(&importer, model, plugins, module, error);
+    lnx_importer_run(&importer, &model->graph);
     if (importer.b.status == LNX_OK)
         lnx_sweep(module);
-    lnx_arena_free(&importer.arena);
-    lnx_registry_free(&registry);
+    lnx_importer_free(&importer);
     return importer.b.status;
 }

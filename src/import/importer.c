@@ -1,6 +1,37 @@
 /* The importer's memory and names. */
 #include "import/importer.h"
 
+static void read_opsets(lnx_importer *importer, const lnx_onnx_model *model)
+{
+    for (size_t i = 0; i < model->opset_count; i++) {
+        const lnx_onnx_opset *opset = &model->opsets[i];
+        lnx_importer_put(importer, &importer->opsets, opset->domain, strlen(opset->domain), opset);
+        if (!*opset->domain && opset->version > LNX_LATEST)
+            lnx_unsupported(&importer->b,
+                            "the model uses opset %" PRId64 ", and the newest that is known is %d",
+                            opset->version, LNX_LATEST);
+    }
+}
+
+void lnx_importer_init(lnx_importer *importer, const lnx_onnx_model *model,
+                       const lnx_registered *plugins, lnx_module *module, lnx_error *error)
+{
+    *importer = (lnx_importer){.opsets.arena = &importer->arena,
+                               .orders.arena = &importer->arena,
+                               .placeholder.value = &importer->b.placeholder};
+    lnx_builder_init(&importer->b, module, error);
+    importer->b.unfolded = &lnx_op_dequantize; /* The passes look for quantized weights. */
+    lnx_builder_accept(&importer->b, lnx_registry_init(&importer->registry, plugins, error));
+    read_opsets(importer, model);
+    lnx_index_functions(importer, model);
+}
+
+void lnx_importer_free(lnx_importer *importer)
+{
+    lnx_arena_free(&importer->arena);
+    lnx_registry_free(&importer->registry);
+}
+
 void *lnx_importer_alloc(lnx_importer *importer, size_t count, size_t size)
 {
     void *memory = importer->b.status ? NULL : lnx_arena_alloc(&importer->arena, count, size);

@@ -10,23 +10,33 @@ typedef struct lnx_scope {
     const char *attribute; /* The one that holds the graph, or NULL for the model's own. */
 } lnx_scope;
 
-typedef struct lnx_invocation {
+typedef struct lnx_activation {
     const lnx_onnx_function *function;
     const lnx_onnx_node *call;
     const char *origin; /* The call's. */
-} lnx_invocation;
+    const char *prefix; /* Of the body's names in an export. */
+} lnx_activation;
 
 typedef struct lnx_importer {
     lnx_builder b;
     lnx_arena arena;
-    const lnx_registry *registry;
+    lnx_registry registry;
     lnx_map opsets; /* From a domain to its lnx_onnx_opset. */
     lnx_map orders; /* From a graph to its lnx_order. */
     lnx_scope *scope;
     lnx_term placeholder;
     lnx_map functions;
-    lnx_invocation inside; /* Zeroed outside any function. */
+    lnx_activation inside;           /* Zeroed outside any function. */
+    struct lnx_recording *recording; /* NULL unless the model is being exported. */
 } lnx_importer;
+
+/* An error is kept in importer->b. The importer must not move, and always needs freeing. */
+void lnx_importer_init(lnx_importer *importer, const lnx_onnx_model *model,
+                       const lnx_registered *plugins, lnx_module *module, lnx_error *error);
+void lnx_importer_free(lnx_importer *importer);
+
+/* Imports the model's own graph. */
+void lnx_importer_run(lnx_importer *importer, const lnx_onnx_graph *graph);
 
 /* Zeroed. NULL, with the error recorded, on failure or after an earlier error. */
 void *lnx_importer_alloc(lnx_importer *importer, size_t count, size_t size);

@@ -23,12 +23,13 @@ typedef struct survey {
 
 static const char *reason_for(lnx_importer *importer, const lnx_onnx_node *node, int opset)
 {
-    const lnx_rule *rule = lnx_registry_find(importer->registry, node->domain, node->op, opset);
-    int first = lnx_registry_first_opset(importer->registry, node->domain, node->op);
-    if (rule)
-        return rule->refusal;
-    return first > opset ? lnx_arena_format(&importer->arena, "it begins at opset %d", first)
-                         : NULL;
+    const lnx_registered *entry =
+        lnx_registry_find(&importer->registry, node->domain, node->op, opset);
+    const lnx_rule *later =
+        lnx_registry_standard(&importer->registry, node->domain, node->op, opset);
+    if (entry)
+        return entry->rule->refusal;
+    return later ? lnx_arena_format(&importer->arena, "it begins at opset %d", later->first) : NULL;
 }
 
 static void count_missing(survey *s, const lnx_onnx_node *node, int opset)
@@ -93,11 +94,11 @@ static extent survey_graph(survey *s, const lnx_onnx_graph *graph)
         const lnx_onnx_node *node = &graph->nodes[i];
         int opset = lnx_opset_of(s->importer, node->domain);
         const lnx_onnx_function *function = lnx_function_for(s->importer, node);
-        const lnx_rule *rule =
-            lnx_registry_find(s->importer->registry, node->domain, node->op, opset);
+        const lnx_registered *entry =
+            lnx_registry_find(&s->importer->registry, node->domain, node->op, opset);
         if (function)
             include(s, &size, survey_function(s, function));
-        else if (!rule || rule->refusal)
+        else if (!entry || entry->rule->refusal)
             count_missing(s, node, opset);
         for (size_t j = 0; j < node->attribute_count; j++)
             if (node->attributes[j].graph)

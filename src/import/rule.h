@@ -44,6 +44,8 @@ typedef struct lnx_rule {
 
     uint32_t omissible;    /* A bit for each input below inputs.min that may be left out. */
     bool takes_containers; /* It checks for itself which inputs may be. */
+    /* May say why an attribute that the row does not declare is refused, or give NULL. */
+    const char *(*explain)(const char *attribute);
 } lnx_rule;
 
 #define LNX_RULE(name, ...)       \

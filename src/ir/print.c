@@ -100,6 +100,14 @@ static void print_attrs(const printer *p, const lnx_node *node)
     print_ints(p, "pad_after", window->pad_after, window->rank);
     print_ints(p, "padding", &window->padding, 1);
     print_ints(p, "ceil_mode", &window->ceil_mode, 1);
+    const lnx_resampling *how = &attrs->resampling;
+    print_ints(p, "coordinates", &how->coordinates, 1);
+    print_ints(p, "rounding", &how->rounding, 1);
+    print_ints(p, "aspect", &how->aspect, 1);
+    print_ints(p, "antialias", &how->antialias, 1);
+    print_ints(p, "exclude_outside", &how->exclude_outside, 1);
+    print_real(p, "cubic_a", how->cubic_a);
+    print_real(p, "extrapolation", how->extrapolation);
     const lnx_qadd *add = &attrs->add;
     if (add->a_scale != 0)
         fprintf(p->stream, " add=clamp((a-%d)*%g+(b-%d)*%g,%g,%g)+%d", add->a_zero, add->a_scale,

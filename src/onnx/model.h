@@ -40,6 +40,7 @@ typedef struct lnx_onnx_attribute {
     const struct lnx_onnx_graph *graph;
     const lnx_port *declared;
     const char *reference; /* In a function, the caller's attribute that gives the value. */
+    lnx_bytes encoded; /* Here and below: the message in the file, for the writer to copy from. */
 } lnx_onnx_attribute;
 
 /* Names are never NULL. An empty input or output name marks one that is left out. */
@@ -49,6 +50,7 @@ typedef struct lnx_onnx_node {
     lnx_onnx_attribute *attributes;
     size_t input_count, output_count, attribute_count;
     const char *overload; /* Of a function, or NULL. */
+    lnx_bytes encoded;
 } lnx_onnx_node;
 
 struct lnx_port {
@@ -56,6 +58,7 @@ struct lnx_port {
     lnx_tensor type; /* LNX_UNDEFINED unless it is declared. */
     const char *dim_names[LNX_MAX_RANK];
     const lnx_port *items; /* Of a container. A map has two. */
+    lnx_bytes encoded;
 };
 
 typedef struct lnx_onnx_graph {
@@ -63,6 +66,7 @@ typedef struct lnx_onnx_graph {
     lnx_onnx_tensor *initializers;
     lnx_port *inputs, *outputs;
     size_t node_count, initializer_count, input_count, output_count;
+    lnx_bytes encoded;
 } lnx_onnx_graph;
 
 typedef struct lnx_onnx_opset {
@@ -77,6 +81,11 @@ typedef struct lnx_onnx_function {
     lnx_onnx_opset *opsets;
     size_t default_count, opset_count;
 } lnx_onnx_function;
+
+static inline bool lnx_is_standard_domain(const char *domain)
+{
+    return !*domain || strncmp(domain, "ai.onnx.", strlen("ai.onnx.")) == 0;
+}
 
 /* Where a file's bytes and its external data come from, and who owns what is decoded. */
 typedef struct lnx_onnx_source {

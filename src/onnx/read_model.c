@@ -144,6 +144,7 @@ static lnx_status read_type_attribute(const reader *r, lnx_bytes message,
 static lnx_status read_attribute(reader *r, lnx_bytes message, lnx_onnx_attribute *attribute)
 {
     attribute->name = "";
+    attribute->encoded = message;
     lnx_attribute_type implied = 0; /* The oldest files state no type. */
     lnx_wire wire = {.rest = message};
     while (lnx_wire_next(&wire)) {
@@ -189,6 +190,7 @@ static lnx_status read_attribute(reader *r, lnx_bytes message, lnx_onnx_attribut
 static lnx_status read_node(reader *r, lnx_bytes message, lnx_onnx_node *node)
 {
     node->name = node->op = node->domain = "";
+    node->encoded = message;
     node->inputs = allocate_for(r, message, NODE_INPUT, sizeof(char *));
     node->outputs = allocate_for(r, message, NODE_OUTPUT, sizeof(char *));
     node->attributes = allocate_for(r, message, NODE_ATTRIBUTE, sizeof *node->attributes);
@@ -288,6 +290,7 @@ static lnx_status read_type(const reader *r, lnx_bytes message, lnx_port *port, 
 static lnx_status read_port(const reader *r, lnx_bytes message, lnx_port *port)
 {
     port->name = "";
+    port->encoded = message;
     for (lnx_wire wire = {.rest = message}; lnx_wire_next(&wire);)
         if (wire.field == VALUE_INFO_NAME)
             LNX_TRY(read_name(r, &wire, &port->name));
@@ -309,6 +312,7 @@ static lnx_status read_graph(reader *r, lnx_bytes message, lnx_onnx_graph *graph
 {
     size_t initializers = lnx_wire_count(message, GRAPH_INITIALIZER) +
                           lnx_wire_count(message, GRAPH_SPARSE_INITIALIZER);
+    graph->encoded = message;
     graph->initializers = lnx_arena_alloc(&r->source->arena, initializers, sizeof(lnx_onnx_tensor));
     graph->nodes = allocate_for(r, message, GRAPH_NODE, sizeof *graph->nodes);
     graph->inputs = allocate_for(r, message, GRAPH_INPUT, sizeof *graph->inputs);

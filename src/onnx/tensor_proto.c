@@ -255,15 +255,21 @@ lnx_status lnx_onnx_read_sparse_tensor(lnx_onnx_source *source, lnx_bytes messag
         densify(source, message, &values.tensor, &indices.tensor, &out->tensor, error), out, error);
 }
 
-void lnx_onnx_encode_tensor(lnx_wire_sink *sink, const void *argument)
+void lnx_onnx_encode_tensor_type(lnx_wire_sink *sink, const lnx_onnx_tensor *named)
 {
-    const lnx_onnx_tensor *named = argument;
     const lnx_tensor *tensor = &named->tensor;
     for (int axis = 0; axis < tensor->rank; axis++)
         lnx_wire_put_int(sink, TENSOR_DIMS, tensor->dims[axis]);
     lnx_wire_put_int(sink, TENSOR_DATA_TYPE, tensor->dtype);
     if (named->name)
         lnx_wire_put_bytes(sink, TENSOR_NAME, named->name, strlen(named->name));
+}
+
+void lnx_onnx_encode_tensor(lnx_wire_sink *sink, const void *argument)
+{
+    const lnx_onnx_tensor *named = argument;
+    const lnx_tensor *tensor = &named->tensor;
+    lnx_onnx_encode_tensor_type(sink, named);
     if (tensor->dtype != LNX_STRING) {
         lnx_wire_put_bytes(sink, TENSOR_RAW_DATA, tensor->data, lnx_tensor_bytes(tensor));
         return;

@@ -14,3 +14,6 @@ lnx_status lnx_onnx_read_sparse_tensor(lnx_onnx_source *source, lnx_bytes messag
 
 /* Encodes the lnx_onnx_tensor that argument points to. Its name may be NULL. */
 lnx_wire_encoder lnx_onnx_encode_tensor;
+
+/* The same without the data. */
+void lnx_onnx_encode_tensor_type(lnx_wire_sink *sink, const lnx_onnx_tensor *named);

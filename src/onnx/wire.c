@@ -152,6 +152,12 @@ void lnx_wire_put_int(lnx_wire_sink *sink, uint32_t field, int64_t value)
     put_head(sink, field, LNX_WIRE_VARINT, (uint64_t)value);
 }
 
+void lnx_wire_put_float(lnx_wire_sink *sink, uint32_t field, float value)
+{
+    put_varint(sink, (uint64_t)field << 3 | LNX_WIRE_FIXED32);
+    lnx_wire_put_raw(sink, &value, sizeof value);
+}
+
 void lnx_wire_put_bytes(lnx_wire_sink *sink, uint32_t field, const void *data, size_t size)
 {
     put_head(sink, field, LNX_WIRE_BYTES, size);

@@ -57,6 +57,7 @@ typedef void lnx_wire_encoder(lnx_wire_sink *sink, const void *argument);
 
 void lnx_wire_put_raw(lnx_wire_sink *sink, const void *data, size_t size);
 void lnx_wire_put_int(lnx_wire_sink *sink, uint32_t field, int64_t value);
+void lnx_wire_put_float(lnx_wire_sink *sink, uint32_t field, float value);
 void lnx_wire_put_bytes(lnx_wire_sink *sink, uint32_t field, const void *data, size_t size);
 void lnx_wire_put_message(lnx_wire_sink *sink, uint32_t field, lnx_wire_encoder *encode,
                           const void *argument);

@@ -28,8 +28,18 @@
     X("ai.onnx.preview.training", lnx_training_rules) \
     X("com.microsoft", lnx_qoperator_rules)
 
+/* Vendors also put their operators in the default domain. */
+#define CAFFE2(X, domain)                  \
+    X(domain, lnx_caffe2_arithmetic_rules) \
+    X(domain, lnx_caffe2_movement_rules)
+#define DIALECTS(X)         \
+    X("", lnx_ascend_rules) \
+    CAFFE2(X, "org.pytorch._caffe2") CAFFE2(X, "_caffe2") CAFFE2(X, "")
+
 #define DECLARE(domain, rules) extern const lnx_rule rules[];
-#define LIST(domain, rules) {domain, rules},
+#define LIST(domain, rules) {domain, rules, false},
+#define LIST_DIALECT(domain, rules) {domain, rules, true},
 
 TABLES(DECLARE)
-const lnx_rule_table lnx_builtin_tables[] = {TABLES(LIST){0}};
+DIALECTS(DECLARE) /* NOLINT(readability-redundant-declaration) */
+const lnx_rule_table lnx_builtin_tables[] = {TABLES(LIST) DIALECTS(LIST_DIALECT){0}};

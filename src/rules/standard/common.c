@@ -26,6 +26,28 @@ lnx_window lnx_read_window(const lnx_site *n, int64_t rank)
     return window;
 }
 
+size_t lnx_legacy_broadcast_axes(const lnx_site *n, int64_t axes[LNX_MAX_RANK])
+{
+    if (!lnx_attr_int(n, "broadcast") || !lnx_attr(n, "axis"))
+        return 0;
+    int rank = lnx_rank(n->b, n->in[0]), covered = lnx_rank(n->b, n->in[1]);
+    int64_t axis = lnx_attr_int32(n, "axis"), count = (axis < 0 ? -axis : rank - axis) - covered;
+    if (count < 0 || count + covered > rank) {
+        lnx_invalid(n->b, "axis %" PRId64 " does not fit the inputs' ranks", axis);
+        return 0;
+    }
+    for (int i = 0; i < count; i++)
+        axes[i] = covered + i;
+    return (size_t)count;
+}
+
+lnx_value *lnx_upsample_scales(const lnx_site *n)
+{
+    float sides[] = {1, 1, lnx_attr_float(n, "height_scale"), lnx_attr_float(n, "width_scale")};
+    return n->opset < 7 ? lnx_constant(n->b, &(lnx_tensor){LNX_FLOAT32, 1, {4}, sides})
+                        : lnx_attr_or_input(n, "scales", 1);
+}
+
 lnx_value *lnx_at_least_float32(lnx_builder *b, lnx_value *x)
 {
     bool is_narrow = lnx_dtype_in(x->type.dtype, LNX_FLOATS) && lnx_dtype_bits(x->type.dtype) < 32;

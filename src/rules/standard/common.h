@@ -13,6 +13,13 @@
 /* A window over that many spatial axes. After an error it is still safe to use. */
 lnx_window lnx_read_window(const lnx_site *n, int64_t rank);
 
+/* Before opset 7, a second input's axes could start at a given axis of the first. Sets the axes to
+ * insert into it so that it broadcasts as in NumPy, and gives their number. */
+size_t lnx_legacy_broadcast_axes(const lnx_site *n, int64_t axes[LNX_MAX_RANK]);
+
+/* The scales of Upsample in any opset, or of Resize in opset 10. */
+lnx_value *lnx_upsample_scales(const lnx_site *n);
+
 /* x in float32, if it is a narrower float. */
 lnx_value *lnx_at_least_float32(lnx_builder *b, lnx_value *x);
 

@@ -29,6 +29,8 @@ static lnx_value *finish_image(lnx_builder *b, lnx_value *y, lnx_value *bias, in
 
 static void lower_conv(lnx_builder *b, lnx_site *n)
 {
+    if (!lnx_dtype_in(n->in[0]->type.dtype, LNX_FLOATS))
+        lnx_invalid(b, "X is %s, but must be a float", LNX_TYPE(&n->in[0]->type));
     lnx_attrs attrs = read_conv(n, n->in[1], n->in[0]->type.dtype);
     int rank = attrs.window.rank + 2;
     lnx_value *x = lnx_to_channels_last(b, n->in[0], rank);
@@ -105,6 +107,8 @@ static lnx_value *multiply_by_taps(lnx_builder *b, lnx_value *x, lnx_value *w,
 static void lower_conv_transpose(lnx_builder *b, lnx_site *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]), *w = lnx_at_least_float32(b, n->in[1]);
+    if (!lnx_dtype_in(x->type.dtype, LNX_FLOATS))
+        lnx_invalid(b, "X is %s, but must be a float", LNX_TYPE(&x->type));
     lnx_attrs attrs = read_conv(n, w, LNX_UNDEFINED);
     const lnx_window *window = &attrs.window;
     int32_t extra[LNX_MAX_SPATIAL];

@@ -9,19 +9,11 @@ static void lower_unary(lnx_builder *b, lnx_site *n)
     n->out[0] = lnx_unary(b, n->rule->variant, n->in[0]);
 }
 
-/* Before opset 7, the second input's axes could start at a given axis of the first. */
 static lnx_value *second_input(lnx_builder *b, lnx_site *n)
 {
-    if (!lnx_attr_int(n, "broadcast") || !lnx_attr(n, "axis"))
-        return n->in[1];
-    int rank = lnx_rank(b, n->in[0]), covered = lnx_rank(b, n->in[1]);
-    int64_t axis = lnx_attr_int32(n, "axis"), axes[LNX_MAX_RANK];
-    int64_t trailing = (axis < 0 ? -axis : rank - axis) - covered;
-    if (trailing < 0 || trailing + covered > rank)
-        return lnx_invalid(b, "axis %" PRId64 " does not fit the inputs' ranks", axis);
-    for (int i = 0; i < trailing; i++)
-        axes[i] = covered + i;
-    return lnx_reshape(b, LNX_UNSQUEEZE, n->in[1], lnx_ints(b, axes, (size_t)trailing));
+    int64_t axes[LNX_MAX_RANK];
+    size_t count = lnx_legacy_broadcast_axes(n, axes);
+    return count ? lnx_reshape(b, LNX_UNSQUEEZE, n->in[1], lnx_ints(b, axes, count)) : n->in[1];
 }
 
 static void lower_binary(lnx_builder *b, lnx_site *n)

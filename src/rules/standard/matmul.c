@@ -3,6 +3,8 @@
 
 static lnx_value *multiply(lnx_builder *b, lnx_value *x, lnx_value *w)
 {
+    if (lnx_dtype_is_byte(x->type.dtype))
+        return lnx_invalid(b, "it cannot take an input of type %s", lnx_dtype_name(x->type.dtype));
     return LNX_EMIT(b, &lnx_op_matmul, &(lnx_attrs){.dtype = x->type.dtype}, x, w);
 }
 

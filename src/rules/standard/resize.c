@@ -1,5 +1,5 @@
 /* Operators that change the size of axes: Pad, Resize and Upsample. */
-#include "import/rule.h"
+#include "rules/standard/common.h"
 
 static void lower_pad(lnx_builder *b, lnx_site *n)
 {
@@ -34,13 +34,10 @@ static void lower_resize(lnx_builder *b, lnx_site *n)
 /* Also Resize in opset 10. */
 static void lower_upsample(lnx_builder *b, lnx_site *n)
 {
-    float sides[] = {1, 1, lnx_attr_float(n, "height_scale"), lnx_attr_float(n, "width_scale")};
-    lnx_value *scales = n->opset < 7 ? lnx_constant(b, &(lnx_tensor){LNX_FLOAT32, 1, {4}, sides})
-                                     : lnx_attr_or_input(n, "scales", 1);
     bool is_linear = lnx_attr_choice(n, "mode", "nearest linear bilinear");
     lnx_attrs attrs = {.kind = is_linear ? LNX_RESIZE_LINEAR : LNX_RESIZE_NEAREST,
                        .resampling = {LNX_ASYMMETRIC, .rounding = LNX_UP_IF_SHRINKING}};
-    n->out[0] = LNX_EMIT(b, &lnx_op_resize, &attrs, n->in[0], NULL, scales);
+    n->out[0] = LNX_EMIT(b, &lnx_op_resize, &attrs, n->in[0], NULL, lnx_upsample_scales(n));
 }
 
 const lnx_rule lnx_resize_rules[] = {

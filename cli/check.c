@@ -1,0 +1,72 @@
+/* lonnx check: says whether a model can be run, without running it. */
+#include "command.h"
+#include "print.h"
+
+#include <string.h>
+
+static const char help[] =
+    "Usage: lonnx check MODEL [--plugin FILE]...\n"
+    "\n"
+    "Lists every operator of the model that lonnx cannot run, a line each, with tabs between its\n"
+    "name, domain, opset, number of nodes and any reason. If there is none, checks each node's\n"
+    "attributes, types and shapes. The model is neither compiled nor run.\n"
+    "\n"
+    "  --plugin FILE  load a shared library that adds operators\n"
+    "  -h, --help     print this help\n"
+    "\n"
+    "Example:\n"
+    "  lonnx check net.onnx --plugin ./swish.so\n";
+
+static void print_unsupported(void *user, const char *domain, const char *name, int opset,
+                              size_t node_count, const char *reason)
+{
+    ++*(size_t *)user;
+    domain = *domain ? domain : "ai.onnx";
+    cli_print_escaped(stdout, name, strlen(name));
+    putchar('\t');
+    cli_print_escaped(stdout, domain, strlen(domain));
+    printf("\topset %d\t%zu node%s%s%s\n", opset, node_count, node_count == 1 ? "" : "s",
+           reason ? "\t" : "", reason ? reason : "");
+}
+
+static bool check(const char *path, const lnx_options *settings)
+{
+    lnx_error error;
+    size_t count = 0;
+    lnx_status status = lnx_check(path, settings, print_unsupported, &count, &error);
+    fflush(stdout);
+    if (count)
+        return cli_refuse("%s: %zu unsupported operator%s", path, count, count == 1 ? "" : "s");
+    if (status == LNX_OK) {
+        cli_print_escaped(stdout, path, strlen(path));
+        puts(": every operator is supported");
+    }
+    return cli_check(status, &error);
+}
+
+static int check_main(int argc, char **argv, lnx_options *settings)
+{
+    static const struct option options[] = {
+        {"plugin", required_argument, NULL, 'P'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+        switch (option) {
+        case 'P':
+            if (!cli_load_plugin(settings, optarg))
+                return CLI_REFUSED;
+            break;
+        case 'h':
+            fputs(help, stdout);
+            return CLI_DONE;
+        default:
+            return cli_wrong_usage(argv[0], NULL);
+        }
+    }
+    if (argc - optind != 1)
+        return cli_wrong_usage(argv[0], "it takes one model");
+    return check(argv[optind], settings) ? CLI_DONE : CLI_REFUSED;
+}
+
+const cli_command cli_check_command = {"check", "list a model's unsupported operators", check_main};

@@ -1,0 +1,59 @@
+/* lonnx export: writes a model again with only standard operators. */
+#include "command.h"
+#include "print.h"
+
+static const char help[] =
+    "Usage: lonnx export MODEL -o OUT.onnx [--plugin FILE]...\n"
+    "\n"
+    "Writes the model with only standard ONNX operators, so that other runtimes can load it.\n"
+    "Inputs, outputs and metadata stay as they are, and 8-bit weights stay 8-bit. Above 2 GB, the\n"
+    "weights go to OUT.onnx.data. It warns where a rounding has no exact equivalent.\n"
+    "\n"
+    "  -o, --output FILE  the file to write; a failure leaves an existing one whole\n"
+    "  --plugin FILE      load a shared library that adds operators\n"
+    "  -h, --help         print this help\n"
+    "\n"
+    "Example:\n"
+    "  lonnx export resnet_ascend.onnx -o resnet.onnx\n";
+
+static void print_warning(void *user, const char *message)
+{
+    (void)user;
+    cli_refuse("warning: %s", message);
+}
+
+static int export_main(int argc, char **argv, lnx_options *settings)
+{
+    static const struct option options[] = {
+        {"output", required_argument, NULL, 'o'},
+        {"plugin", required_argument, NULL, 'P'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    const char *output = "";
+    for (int option; (option = getopt_long(argc, argv, "o:h", options, NULL)) != -1;) {
+        switch (option) {
+        case 'o':
+            output = optarg;
+            break;
+        case 'P':
+            if (!cli_load_plugin(settings, optarg))
+                return CLI_REFUSED;
+            break;
+        case 'h':
+            fputs(help, stdout);
+            return CLI_DONE;
+        default:
+            return cli_wrong_usage(argv[0], NULL);
+        }
+    }
+    if (argc - optind != 1)
+        return cli_wrong_usage(argv[0], "it takes one model");
+    if (!*output)
+        return cli_wrong_usage(argv[0], "-o needs the file to write");
+    lnx_error error;
+    lnx_status status = lnx_export(argv[optind], output, settings, print_warning, NULL, &error);
+    return cli_check(status, &error) ? CLI_DONE : CLI_REFUSED;
+}
+
+const cli_command cli_export_command = {"export", "convert a model to standard ONNX", export_main};

@@ -1,0 +1,150 @@
+/* lonnx ops: lists the operators. */
+#include "command.h"
+#include "print.h"
+
+#include <limits.h>
+#include <string.h>
+
+static const char help[] =
+    "Usage: lonnx ops [--format text|markdown|json] [--plugin FILE]...\n"
+    "\n"
+    "Lists the operators, with their domains and opsets.\n"
+    "\n"
+    "  --format FORMAT  json has a line for each range of opsets, with its arity and attributes\n"
+    "                   (default: text)\n"
+    "  --plugin FILE    load a shared library that adds operators\n"
+    "  -h, --help       print this help\n"
+    "\n"
+    "Example:\n"
+    "  lonnx ops | grep Ascend\n";
+
+static void print_json_text(const char *key, const char *text)
+{
+    printf(", \"%s\": ", key);
+    if (text)
+        cli_print_json(stdout, text);
+    else
+        fputs("null", stdout);
+}
+
+static void print_json_range(const char *key, int least, int most)
+{
+    printf(most == INT_MAX ? ", \"%s\": [%d, null]" : ", \"%s\": [%d, %d]", key, least, most);
+}
+
+static void print_json(void *user, const lnx_operator_info *info)
+{
+    (void)user;
+    fputs("{\"name\": ", stdout);
+    cli_print_json(stdout, info->name);
+    print_json_text("domain", info->domain);
+    print_json_range("opsets", info->first_opset, info->last_opset);
+    print_json_range("inputs", info->min_inputs, info->max_inputs);
+    print_json_range("outputs", info->min_outputs, info->max_outputs);
+    print_json_text("attributes", info->attributes);
+    print_json_text("plugin", info->plugin);
+    print_json_text("refusal", info->refusal);
+    printf(", \"standard\": %s, \"exportable\": %s}\n", info->is_standard ? "true" : "false",
+           info->is_exportable ? "true" : "false");
+}
+
+/* Ranges of opsets that meet make one row, so each waits for the next. */
+typedef struct table {
+    bool is_markdown;
+    lnx_operator_info row;
+} table;
+
+static void print_cell(const table *t, const char *text, int width)
+{
+    cli_print_escaped(stdout, text, strlen(text));
+    int room = width - (int)strlen(text);
+    printf(t->is_markdown ? "%*s| " : "%*s", t->is_markdown || room < 1 ? 1 : room, "");
+}
+
+static void print_row(const table *t)
+{
+    const lnx_operator_info *row = &t->row;
+    if (!row->name)
+        return;
+    char opsets[32];
+    const char *format = row->last_opset == row->first_opset ? "%d" : "%d-%d";
+    snprintf(opsets, sizeof opsets, row->last_opset == INT_MAX ? "%d+" : format, row->first_opset,
+             row->last_opset);
+    fputs(t->is_markdown ? "| " : "", stdout);
+    print_cell(t, *row->domain ? row->domain : "ai.onnx", 21);
+    print_cell(t, row->name, 32);
+    print_cell(t, opsets, 7);
+    if (row->refusal)
+        printf("refused: %s", row->refusal);
+    else if (row->is_standard)
+        fputs("standard", stdout);
+    else
+        fputs(row->is_exportable ? "expands to standard" : "runs, but cannot be exported", stdout);
+    if (row->plugin) {
+        fputs(", from ", stdout);
+        cli_print_escaped(stdout, row->plugin, strlen(row->plugin));
+    }
+    puts(t->is_markdown ? " |" : "");
+}
+
+static void add_row(void *user, const lnx_operator_info *info)
+{
+    table *t = user;
+    lnx_operator_info *row = &t->row;
+    if (row->name && strcmp(row->name, info->name) == 0 && strcmp(row->domain, info->domain) == 0 &&
+        row->last_opset == info->first_opset - 1 && row->plugin == info->plugin &&
+        row->refusal == info->refusal && row->is_exportable == info->is_exportable) {
+        row->last_opset = info->last_opset;
+        return;
+    }
+    print_row(t);
+    *row = *info;
+}
+
+static bool list(const lnx_options *settings, const char *format)
+{
+    table t = {.is_markdown = strcmp(format, "markdown") == 0};
+    if (t.is_markdown)
+        puts("| Domain | Operator | Opsets | Support |\n|---|---|---|---|");
+    lnx_error error;
+    lnx_status status =
+        lnx_list_operators(settings, strcmp(format, "json") ? add_row : print_json, &t, &error);
+    print_row(&t);
+    return cli_check(status, &error);
+}
+
+static int ops_main(int argc, char **argv, lnx_options *settings)
+{
+    static const struct option options[] = {
+        {"format", required_argument, NULL, 'f'},
+        {"plugin", required_argument, NULL, 'P'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    const char *format = "text";
+    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+        switch (option) {
+        case 'f':
+            format = optarg;
+            if (strcmp(format, "text") != 0 && strcmp(format, "markdown") != 0 &&
+                strcmp(format, "json") != 0)
+                return cli_wrong_usage(argv[0], "--format needs text, markdown or json, not '%s'",
+                                       format);
+            break;
+        case 'P':
+            if (!cli_load_plugin(settings, optarg))
+                return CLI_REFUSED;
+            break;
+        case 'h':
+            fputs(help, stdout);
+            return CLI_DONE;
+        default:
+            return cli_wrong_usage(argv[0], NULL);
+        }
+    }
+    if (optind != argc)
+        return cli_wrong_usage(argv[0], "unexpected argument '%s'", argv[optind]);
+    return list(settings, format) ? CLI_DONE : CLI_REFUSED;
+}
+
+const cli_command cli_ops_command = {"ops", "list the operators and their opsets", ops_main};

@@ -1,0 +1,72 @@
+/* Options, and lonnx._core.export. */
+#include "core.h"
+
+#include <lonnx/plugin.h>
+#include <string.h>
+
+/* A path as bytes, or a name and the address of an entry point. */
+static bool add_plugin(lnx_options *options, PyObject *plugin)
+{
+    const char *name;
+    PyObject *address = NULL;
+    if (!PyArg_ParseTuple(plugin, "y|O!", &name, &PyLong_Type, &address))
+        return false;
+    lnx_error error;
+    if (!address)
+        return core_check(lnx_options_load_plugin(options, name, &error), &error);
+    lnx_plugin_fn *entry = (lnx_plugin_fn *)PyLong_AsVoidPtr(address);
+    return entry && core_check(lnx_options_add_plugin(options, name, entry, &error), &error);
+}
+
+lnx_options *core_options_create(PyObject *settings)
+{
+    Py_ssize_t threads;
+    int reference;
+    PyObject *plugins;
+    lnx_error error;
+    lnx_options *options;
+    if (!PyArg_ParseTuple(settings, "npO!", &threads, &reference, &PyTuple_Type, &plugins) ||
+        !core_check(lnx_options_create(&options, &error), &error))
+        return NULL;
+    lnx_options_set_threads(options, threads);
+    lnx_options_set_reference(options, reference);
+    for (Py_ssize_t i = 0; i < PyTuple_Size(plugins); i++) {
+        if (!add_plugin(options, PyTuple_GetItem(plugins, i))) {
+            lnx_options_destroy(options);
+            return NULL;
+        }
+    }
+    return options;
+}
+
+/* A failure leaves its exception set, for core_export to find. */
+static void collect_warning(void *list, const char *message)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *text = PyErr_Occurred() ? NULL : core_text(message, strlen(message));
+    if (text)
+        PyList_Append(list, text);
+    Py_XDECREF(text);
+    PyGILState_Release(state);
+}
+
+PyObject *core_export(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const char *path, *out_path;
+    PyObject *settings;
+    if (!PyArg_ParseTuple(args, "yyO!", &path, &out_path, &PyTuple_Type, &settings))
+        return NULL;
+    lnx_options *options = core_options_create(settings);
+    PyObject *warnings = options ? PyList_New(0) : NULL;
+    if (warnings) {
+        lnx_error error;
+        lnx_status status;
+        Py_BEGIN_ALLOW_THREADS
+        status = lnx_export(path, out_path, options, collect_warning, warnings, &error);
+        Py_END_ALLOW_THREADS
+        if (PyErr_Occurred() || !core_check(status, &error))
+            Py_CLEAR(warnings);
+    }
+    lnx_options_destroy(options);
+    return warnings;
+}

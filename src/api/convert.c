@@ -1,0 +1,54 @@
+/* Checking and exporting a model, neither of which compiles it. */
+#include "api/handles.h"
+#include "import/export.h"
+#include "import/importer.h"
+#include "onnx/write_model.h"
+
+static lnx_status read_file(lnx_onnx_model *model, const char *path, lnx_error *error)
+{
+    LNX_TRY(lnx_onnx_source_open(&model->source, path, error));
+    return lnx_onnx_read_model(model, error);
+}
+
+static lnx_status close_file(lnx_onnx_model *model, const char *path, lnx_status status,
+                             lnx_error *error)
+{
+    lnx_onnx_source_close(&model->source);
+    return status == LNX_OK ? LNX_OK : lnx_fail_within(error, status, "%s", path);
+}
+
+static lnx_status check_model(const lnx_onnx_model *model, const lnx_options *options,
+                              lnx_unsupported_fn *report, void *user, lnx_error *error)
+{
+    lnx_module module = {0};
+    lnx_importer importer;
+    lnx_importer_init(&importer, model, options ? options->plugins.first : NULL, &module, error);
+    for (const lnx_missing *m = report ? lnx_find_missing(&importer, &model->graph) : NULL; m;
+         m = m->next)
+        report(user, m->domain, m->op, m->opset, m->count, m->reason);
+    lnx_importer_run(&importer, &model->graph);
+    lnx_importer_free(&importer);
+    lnx_module_free(&module);
+    return importer.b.status;
+}
+
+lnx_status lnx_check(const char *path, const lnx_options *options, lnx_unsupported_fn *report,
+                     void *user, lnx_error *error)
+{
+    lnx_onnx_model model = {0};
+    lnx_status status = read_file(&model, path, error);
+    if (status == LNX_OK)
+        status = check_model(&model, options, report, user, error);
+    return close_file(&model, path, status, error);
+}
+
+lnx_status lnx_export(const char *path, const char *out_path, const lnx_options *options,
+                      lnx_warning_fn *warn, void *user, lnx_error *error)
+{
+    lnx_onnx_model model = {0};
+    lnx_export_request request = {out_path, LNX_PROTOBUF_LIMIT, warn, user};
+    lnx_status status = read_file(&model, path, error);
+    if (status == LNX_OK)
+        status = lnx_export_model(&model, options ? options->plugins.first : NULL, &request, error);
+    return close_file(&model, path, status, error);
+}

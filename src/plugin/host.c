@@ -1,0 +1,132 @@
+/* The host's table, and a node's tensors and attributes in plugin.h's terms. */
+#include "plugin/host.h"
+
+#include "import/attributes.h"
+
+_Static_assert((int)LNX_ARRAY_MAX_RANK == (int)LNX_MAX_RANK, "an array must hold any tensor");
+
+lnx_array lnx_array_like(const lnx_tensor *tensor)
+{
+    lnx_array array = {0};
+    if (tensor)
+        array = (lnx_array){.dtype = tensor->dtype, .rank = tensor->rank};
+    for (int axis = 0; axis < array.rank; axis++)
+        array.dims[axis] = tensor->dims[axis] < 0 ? -1 : tensor->dims[axis];
+    return array;
+}
+
+lnx_status lnx_read_array(const lnx_array *array, lnx_tensor *out, lnx_error *error)
+{
+    bool is_valid =
+        lnx_dtype_valid(array->dtype) && array->rank >= -1 && array->rank <= LNX_MAX_RANK;
+    *out = (lnx_tensor){.dtype = array->dtype, .rank = array->rank, .data = array->data};
+    for (int axis = 0; is_valid && axis < array->rank; axis++) {
+        is_valid = array->dims[axis] >= -1;
+        out->dims[axis] = array->dims[axis] < 0 ? LNX_UNKNOWN : array->dims[axis];
+    }
+    if (!is_valid)
+        return lnx_fail(error, LNX_INVALID_ARGUMENT, "the plugin gave no valid type and shape");
+    return lnx_tensor_check_size(out, error);
+}
+
+static void *lasting(lnx_builder *b, const void *data, size_t count, size_t size)
+{
+    void *copy = data ? lnx_builder_alloc(b, count + 1, size) : NULL;
+    return copy ? memcpy(copy, data, count * size) : NULL;
+}
+
+static lnx_string *lasting_strings(lnx_builder *b, const lnx_string *strings, size_t count)
+{
+    lnx_string *copies = lasting(b, strings, count, sizeof *copies);
+    for (size_t i = 0; copies && i < count; i++)
+        copies[i].data = lasting(b, strings[i].data, strings[i].size, 1);
+    return copies;
+}
+
+lnx_tensor lnx_lasting_tensor(lnx_builder *b, const lnx_tensor *tensor)
+{
+    lnx_tensor copy = *tensor;
+    copy.data = tensor->dtype == LNX_STRING
+                    ? lasting_strings(b, tensor->data, lnx_tensor_count(tensor))
+                    : lasting(b, tensor->data, lnx_tensor_bytes(tensor), 1);
+    return copy;
+}
+
+static lnx_attribute lasting_attribute(lnx_builder *b, const lnx_onnx_attribute *given)
+{
+    lnx_array *tensor = given->tensor ? lnx_builder_alloc(b, 1, sizeof *tensor) : NULL;
+    if (tensor) {
+        *tensor = lnx_array_like(&given->tensor->tensor);
+        tensor->data = lnx_lasting_tensor(b, &given->tensor->tensor).data;
+    }
+    return (lnx_attribute){.name = lasting(b, given->name, strlen(given->name), 1),
+                           .type = LNX_ATTRIBUTE_LETTERS[given->type],
+                           .count = tensor ? 1 : given->count,
+                           .floats = lasting(b, given->floats, given->count, sizeof(float)),
+                           .ints = lasting(b, given->ints, given->count, sizeof(int64_t)),
+                           .strings = lasting_strings(b, given->strings, given->count),
+                           .tensor = tensor};
+}
+
+static lnx_attribute default_attribute(const lnx_site *n, const char *name)
+{
+    lnx_onnx_attribute given = {name, lnx_declared_type(n->rule, name), .count = 1};
+    float real = lnx_attr_float(n, name);
+    int64_t whole = lnx_attr_int(n, name);
+    lnx_string text = lnx_attr_string(n, name);
+    given.floats = given.type == LNX_ATTRIBUTE_FLOAT ? &real : NULL;
+    given.ints = given.type == LNX_ATTRIBUTE_INT ? &whole : NULL;
+    given.strings = given.type == LNX_ATTRIBUTE_STRING ? &text : NULL;
+    return lasting_attribute(n->b, &given);
+}
+
+lnx_invocation lnx_invocation_for(const lnx_site *n)
+{
+    size_t most = n->node->attribute_count, count = 0;
+    lnx_string declared;
+    for (const char *position = NULL; lnx_next_default(n->rule, &position, &declared);)
+        most++;
+    lnx_attribute *attributes = lnx_builder_alloc(n->b, most, sizeof *attributes);
+    for (size_t i = 0; attributes && i < n->node->attribute_count; i++) {
+        const lnx_onnx_attribute *given = &n->node->attributes[i];
+        if (!given->type || given->type > LNX_ATTRIBUTE_STRINGS || given->graph)
+            lnx_unsupported(n->b, "a plugin cannot take the attribute \"%.200s\"", given->name);
+        else if (!lnx_is_ignored_attribute(given->name))
+            attributes[count++] = lasting_attribute(n->b, given);
+    }
+    for (const char *position = NULL;
+         attributes && lnx_next_default(n->rule, &position, &declared);) {
+        const char *name = lasting(n->b, declared.data, declared.size, 1);
+        if (name && !lnx_attr(n, name))
+            attributes[count++] = default_attribute(n, name);
+    }
+    return (lnx_invocation){
+        &lnx_the_host, lnx_definition_of(n)->user, n->opset, n->input_count, n->output_count,
+        count,         .attributes = attributes};
+}
+
+static const lnx_attribute *find_attribute(const lnx_invocation *call, const char *name)
+{
+    for (size_t i = 0; i < call->attribute_count; i++)
+        if (strcmp(call->attributes[i].name, name) == 0)
+            return &call->attributes[i];
+    return NULL;
+}
+
+static void fail(lnx_invocation *invocation, const char *message)
+{
+    lnx_host_call *call = (lnx_host_call *)invocation;
+    if (call->site)
+        lnx_invalid(call->site->b, "%s", message);
+    else if (call->status == LNX_OK)
+        call->status = lnx_fail(call->error, LNX_INVALID_MODEL, "%s", message);
+}
+
+const lnx_host lnx_the_host = {.size = sizeof(lnx_host),
+                               .add_operator = lnx_host_add_operator,
+                               .attribute = find_attribute,
+                               .fail = fail,
+                               .apply = lnx_host_apply,
+                               .constant = lnx_host_constant,
+                               .scalar = lnx_host_scalar,
+                               .describe = lnx_host_describe};
