@@ -14,7 +14,7 @@ lnx_chooser lnx_choose_executor, lnx_choose_layer, lnx_choose_rnn;
 /* For operators that need nothing prepared: the executor for the node, or NULL. */
 typedef const lnx_executor *lnx_matcher(const lnx_node *node, const lnx_kernels *kernels);
 lnx_matcher lnx_match_elementwise, lnx_match_quantize, lnx_match_rows, lnx_match_reduce,
-    lnx_match_pool, lnx_match_copy, lnx_match_attention;
+    lnx_match_pool, lnx_match_copy, lnx_match_attention, lnx_match_rope, lnx_match_update;
 
 static inline lnx_status lnx_fall_back(const lnx_job *job)
 {

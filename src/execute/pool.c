@@ -93,5 +93,5 @@ const lnx_executor *lnx_match_pool(const lnx_node *node, const lnx_kernels *kern
     lnx_dtype dtype = node->in[0]->type.dtype;
     if (node->attrs.kind == LNX_POOL_MAX)
         return dtype == LNX_FLOAT32 || dtype == LNX_UINT8 ? &pool : NULL;
-    return node->attrs.kind == LNX_POOL_AVERAGE && dtype == LNX_FLOAT32 ? &pool : NULL;
+    return node->attrs.kind != LNX_POOL_ARGMAX && dtype == LNX_FLOAT32 ? &pool : NULL;
 }

@@ -71,10 +71,10 @@ static void norm_rows(const void *work, size_t first, size_t end, size_t worker)
     const lines *l = work;
     const lnx_call *call = &l->job->call;
     for (size_t at = first * l->span.length; at < end * l->span.length; at += l->span.length)
-        l->job->kernels->norm((float *)call->out[0]->data + at,
-                              (const float *)call->in[0]->data + at, l->span.length,
-                              call->attrs->epsilon, call->in[1] ? call->in[1]->data : NULL,
-                              call->in[2] ? call->in[2]->data : NULL);
+        l->job->kernels->norm(
+            (float *)call->out[0]->data + at, (const float *)call->in[0]->data + at, l->span.length,
+            !(call->attrs->flags & LNX_UNCENTERED), call->attrs->epsilon,
+            call->in[1] ? call->in[1]->data : NULL, call->in[2] ? call->in[2]->data : NULL);
 }
 
 static lnx_status run_norm(const lnx_job *job)
@@ -100,5 +100,5 @@ const lnx_executor *lnx_match_rows(const lnx_node *node, const lnx_kernels *kern
             return NULL;
     if (node->op == &lnx_op_softmax && node->attrs.kind == LNX_SOFTMAX)
         return &softmax;
-    return node->op == &lnx_op_norm && !node->attrs.flags ? &norm : NULL;
+    return node->op == &lnx_op_norm ? &norm : NULL;
 }

@@ -188,6 +188,14 @@ int32_t lnx_attr_int32(const lnx_site *n, const char *name)
     return 0;
 }
 
+int32_t lnx_attr_count(const lnx_site *n, const char *name)
+{
+    int32_t count = lnx_attr_int32(n, name);
+    if (count < 1)
+        lnx_invalid(n->b, "%s is %d, but must be positive", name, count);
+    return count < 1 ? 1 : count;
+}
+
 lnx_dtype lnx_attr_dtype(const lnx_site *n, const char *name)
 {
     int64_t number = lnx_attr_int(n, name);

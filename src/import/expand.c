@@ -16,6 +16,13 @@ lnx_term *lnx_term_borrowed(lnx_site *n, const lnx_tensor *tensor)
     return lnx_new_term(n->importer, lnx_borrowed_constant(n->b, tensor, false));
 }
 
+lnx_term *lnx_term_view(lnx_site *n, const lnx_tensor *type, const lnx_term *constant)
+{
+    if (n->b->status)
+        return &n->importer->placeholder;
+    return lnx_new_term(n->importer, lnx_constant_view(n->b, type, constant->value));
+}
+
 lnx_term *lnx_term_scalar(lnx_site *n, lnx_dtype dtype, double number)
 {
     return lnx_new_term(n->importer, lnx_scalar(n->b, dtype, number));

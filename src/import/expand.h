@@ -31,6 +31,8 @@ void *lnx_site_alloc(const lnx_site *n, size_t count, size_t size);
 lnx_term *lnx_term_constant(lnx_site *n, const lnx_tensor *tensor);
 /* For data that lives as long as the ONNX model. */
 lnx_term *lnx_term_borrowed(lnx_site *n, const lnx_tensor *tensor);
+/* The bytes of a constant as a tensor of another type and shape, which must take as many. */
+lnx_term *lnx_term_view(lnx_site *n, const lnx_tensor *type, const lnx_term *constant);
 lnx_term *lnx_term_scalar(lnx_site *n, lnx_dtype dtype, double number);
 lnx_term *lnx_term_ints(lnx_site *n, const int64_t *items, size_t count);
 #define LNX_TERM_INTS(n, ...) \

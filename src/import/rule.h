@@ -101,6 +101,9 @@ lnx_string lnx_attr_string(const lnx_site *n, const char *name);
 int32_t lnx_attr_int32(const lnx_site *n, const char *name);
 lnx_dtype lnx_attr_dtype(const lnx_site *n, const char *name);
 
+/* Refuses a value that is not a positive int32, and then gives 1. */
+int32_t lnx_attr_count(const lnx_site *n, const char *name);
+
 /* The position of a string among the words of choices. Refuses any other, and then gives 0. */
 int lnx_attr_choice(const lnx_site *n, const char *name, const char *choices);
 

@@ -60,9 +60,9 @@ typedef struct lnx_kernels {
     float (*sum)(const float *x, size_t count);
     /* The softmax of x * scale + mask. mask may be NULL. */
     void (*softmax)(float *y, const float *x, size_t count, float scale, const float *mask);
-    /* scale and bias may be NULL. */
-    void (*norm)(float *y, const float *x, size_t count, float epsilon, const float *scale,
-                 const float *bias);
+    /* scale and bias may be NULL. Unless it centers, the mean is taken as 0. */
+    void (*norm)(float *y, const float *x, size_t count, bool centers, float epsilon,
+                 const float *scale, const float *bias);
 
     /* With count rows of that length, stride elements apart: y[r] is x times row r; y is the sum of
      * x[r] times row r. */

@@ -61,15 +61,15 @@ typedef struct moments {
     double mean, deviation;
 } moments;
 
-static moments measure(const lnx_tensor *x, size_t first, size_t length, double epsilon)
+static moments measure(const lnx_tensor *x, size_t first, size_t length, const lnx_attrs *attrs)
 {
     double sum = 0, squares = 0;
     for (size_t i = first; i < first + length; i++)
         sum += lnx_get_real(x, i);
-    double mean = sum / (double)length;
+    double mean = attrs->flags & LNX_UNCENTERED ? 0 : sum / (double)length;
     for (size_t i = first; i < first + length; i++)
         squares += (lnx_get_real(x, i) - mean) * (lnx_get_real(x, i) - mean);
-    return (moments){mean, sqrt(squares / (double)length + epsilon)};
+    return (moments){mean, sqrt(squares / (double)length + attrs->epsilon)};
 }
 
 static lnx_status evaluate_norm(const lnx_call *call)
@@ -85,7 +85,7 @@ static lnx_status evaluate_norm(const lnx_call *call)
         for (int64_t i = 0; i < walk.length; i++) {
             size_t at = lnx_walk_at(&walk, 0, i);
             if (at % length == 0)
-                row = measure(x, at, length, call->attrs->epsilon);
+                row = measure(x, at, length, call->attrs);
             double y = (lnx_get_real(x, at) - row.mean) / row.deviation;
             y *= scale ? lnx_get_real(scale, lnx_walk_at(&walk, 1, i)) : 1;
             y += bias ? lnx_get_real(bias, lnx_walk_at(&walk, 2, i)) : 0;

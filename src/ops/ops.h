@@ -233,13 +233,16 @@ uint32_t lnx_reduced_axes(const lnx_call *call);
 typedef enum lnx_softmax_kind { LNX_SOFTMAX_KINDS(LNX_ENUMERATOR) } lnx_softmax_kind;
 extern const lnx_op lnx_op_softmax; /* (x; kind, axis) */
 
-/* (x, [scale], [bias]; axis, epsilon): layer normalization over the axes from axis on. */
+/* (x, [scale], [bias]; axis, epsilon, flags): layer normalization over the axes from axis on.
+ * LNX_UNCENTERED takes the mean as 0, which is RMS normalization. */
+enum { LNX_UNCENTERED = 1 };
 extern const lnx_op lnx_op_norm;
 
 /* argmax gives positions in the input as it would lie channels-first. */
 #define LNX_POOL_KINDS(X)      \
     X(POOL_MAX, "max")         \
     X(POOL_AVERAGE, "average") \
+    X(POOL_SUM, "sum")         \
     X(POOL_ARGMAX, "argmax")
 typedef enum lnx_pool_kind { LNX_POOL_KINDS(LNX_ENUMERATOR) } lnx_pool_kind;
 extern const lnx_op lnx_op_pool; /* (x; kind, window, flags) */
@@ -319,6 +322,48 @@ double lnx_padded_taps(const lnx_geometry *g, const size_t out[LNX_MAX_SPATIAL])
  * B, Sq or Sk may be 1 and is then stretched. ops/attention.h turns all of that into strides. */
 enum { LNX_ATTENTION_Q, LNX_ATTENTION_K, LNX_ATTENTION_V, LNX_ATTENTION_MASK };
 extern const lnx_op lnx_op_attention;
+
+/* (x, cos, sin, [positions]; axis, block, flags): rotates pairs among the first block elements of
+ * each head, or among all if block is 0. x is [B, S, H, D] if axis is 1, and [B, H, S, D] if it is
+ * 2. cos and sin are [B, S, pairs], or tables whose rows positions [B, S] picks, where B or S may
+ * be 1. A pair is two neighbours with LNX_INTERLEAVED, and else lies in the two halves. */
+enum { LNX_INTERLEAVED = 1 };
+extern const lnx_op lnx_op_rope;
+
+/* (cache, rows, [starts], [growth]; axis, flags): the cache, longer along the axis by that many
+ * zeros, with the rows written from the start that each index of axis 0 has, or from 0. */
+enum { LNX_CIRCULAR = 1 };
+extern const lnx_op lnx_op_update;
+
+/* (Q, K, V, [STATE], [DECAY], [BETA]): the result and the last state of ONNX's LinearAttention,
+ * with no scale, in float32. Q, K, V and the result are as for attention. STATE is
+ * [B, Hkv, D, Dv], DECAY is a factor [B, S, Hkv, D or 1], and BETA is [B, S, Hkv or 1]. */
+extern const lnx_op lnx_op_linear_attention;
+
+/* ---- Vision ---- */
+
+/* (image, grid; kind, group, flags): the pixels at the grid's points, as [N, points..., C]. The
+ * grid is [N, points..., spatial rank]. Its coordinates are ONNX's GridSample's, unless
+ * LNX_IN_PIXELS makes them pixel indices in the order of the axes. group says what lies outside. */
+enum { LNX_OUTSIDE_ZEROS, LNX_OUTSIDE_BORDER, LNX_OUTSIDE_REFLECTION };
+enum { LNX_CORNERS_ALIGNED = 1, LNX_IN_PIXELS = 2 };
+extern const lnx_op lnx_op_sample; /* Its kind is an lnx_resize_kind. */
+
+/* (image, boxes [R, 4], image indices [R]; kind, scale, window.kernel, block, flags): pools each
+ * box to [R, kernel..., C]. The first two kinds are ONNX's RoiAlign, with block as the sampling
+ * ratio, and the last is MaxRoiPool. */
+#define LNX_ROI_KINDS(X)      \
+    X(ROI_AVERAGE, "average") \
+    X(ROI_MAX, "max")         \
+    X(ROI_MAX_PIXEL, "max_pixel")
+typedef enum lnx_roi_kind { LNX_ROI_KINDS(LNX_ENUMERATOR) } lnx_roi_kind;
+enum { LNX_PIXELS_CENTERED = 1 };
+extern const lnx_op lnx_op_roi_pool;
+
+/* (boxes, scores, most for each class, [overlap], [least score]; flags): ONNX's
+ * NonMaxSuppression. Gives as many rows as could be selected, and how many of them are, as [1]. */
+enum { LNX_BOXES_CENTERED = 1 };
+extern const lnx_op lnx_op_nms;
 
 /* ---- Recurrence ----
  *

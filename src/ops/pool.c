@@ -7,8 +7,8 @@ static lnx_status infer_pool(const lnx_call *call)
 {
     int kind = call->attrs->kind;
     call->out[0]->dtype = kind == LNX_POOL_ARGMAX ? LNX_INT64 : call->in[0]->dtype;
-    LNX_TRY(
-        lnx_check_family(call, call->in[0], kind == LNX_POOL_AVERAGE ? LNX_FLOATS : LNX_NUMBERS));
+    bool adds = kind == LNX_POOL_AVERAGE || kind == LNX_POOL_SUM;
+    LNX_TRY(lnx_check_family(call, call->in[0], adds ? LNX_FLOATS : LNX_NUMBERS));
     return lnx_infer_window(call);
 }
 
@@ -54,6 +54,8 @@ static void pool_element(const lnx_call *call, const lnx_geometry *g, size_t ind
         lnx_set_real(y, index,
                      sum /
                          (call->attrs->flags & LNX_COUNT_PADDING ? lnx_padded_taps(g, out) : taps));
+    } else if (call->attrs->kind == LNX_POOL_SUM) {
+        lnx_set_real(y, index, sum);
     } else if (call->attrs->kind == LNX_POOL_MAX) {
         bool is_empty_integer = best == SIZE_MAX && !lnx_dtype_in(x->dtype, LNX_FLOATS);
         lnx_set_real(y, index, is_empty_integer ? (double)lnx_dtype_lowest(x->dtype) : greatest);

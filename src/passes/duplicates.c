@@ -6,21 +6,26 @@ typedef struct identity {
     const lnx_op *op;
     size_t output_count;
     lnx_attrs attrs;
-    const lnx_value *operands[];
+    bool by_dims;
+    const lnx_value *operands[]; /* Or the dimensions of the only one. */
 } identity;
 
 /* Merges the node with an earlier twin, or else records it. False when memory runs out. */
 static bool merge(lnx_map *seen, lnx_node *node)
 {
-    size_t size = sizeof(identity) + node->input_count * sizeof(lnx_value *);
+    const lnx_tensor *measured = node->op == &lnx_op_shape ? &node->in[0]->type : NULL;
+    bool by_dims = measured && measured->rank >= 0; /* Equal symbols make equal shapes. */
+    size_t size = sizeof(identity) + (by_dims ? (size_t)measured->rank * sizeof(int64_t)
+                                              : node->input_count * sizeof(lnx_value *));
     identity *key = lnx_arena_alloc(seen->arena, 1, size);
     if (!key)
         return false;
     key->op = node->op;
     key->output_count = node->output_count;
     key->attrs = node->attrs;
-    for (size_t i = 0; i < node->input_count; i++)
-        key->operands[i] = node->in[i];
+    key->by_dims = by_dims;
+    memcpy(key->operands, by_dims ? (const void *)measured->dims : node->in,
+           size - sizeof(identity));
     const lnx_node *twin = lnx_map_get(seen, key, size);
     if (!twin)
         return lnx_map_put(seen, key, size, node);

@@ -1,8 +1,9 @@
-/* Layer normalization that is spelled out becomes norm, which then takes in its scale and bias. */
+/* Layer or RMS normalization that is spelled out becomes norm, which then takes in its scale and
+ * bias. */
 #include "passes/pass.h"
 
 typedef struct moments {
-    lnx_value *x, *mean, *centered; /* centered is x - mean. */
+    lnx_value *x, *mean, *centered; /* centered is x - mean, or x if mean is NULL. */
     lnx_attrs attrs;
 } moments;
 
@@ -22,18 +23,24 @@ static lnx_value *averaged(const lnx_value *mean, int32_t *axis)
     return axes + (1U << *axis) == 1U << node->in[0]->type.rank ? node->in[0] : NULL;
 }
 
-/* Matches mean((x - mean(x))^2) + epsilon. */
+/* Matches mean((x - mean(x))^2) + epsilon, or else mean(x^2) + epsilon. */
 static bool match_variance(const lnx_value *sum, moments *m)
 {
     double epsilon = 0;
     int32_t axis = 0;
     const lnx_value *variance = lnx_beside_number(binary_behind(sum, LNX_ADD), &epsilon);
     const lnx_node *square = binary_behind(averaged(variance, &axis), LNX_MUL);
-    const lnx_node *sub = square ? binary_behind(square->in[0], LNX_SUB) : NULL;
-    if (!sub || square->in[1] != square->in[0] || sum->type.dtype != LNX_FLOAT32)
+    if (!square || square->in[1] != square->in[0] || sum->type.dtype != LNX_FLOAT32)
         return false;
-    *m = (moments){sub->in[0], sub->in[1], sub->out[0], {.epsilon = (float)epsilon}};
-    return averaged(m->mean, &m->attrs.axis) == m->x && m->attrs.axis == axis;
+    lnx_value *centered = square->in[0];
+    const lnx_node *sub = binary_behind(centered, LNX_SUB);
+    int32_t mean_axis = 0;
+    *m = (moments){centered, NULL, centered, {.axis = axis, .epsilon = (float)epsilon}};
+    if (sub && averaged(sub->in[1], &mean_axis) == sub->in[0] && mean_axis == axis)
+        *m = (moments){sub->in[0], sub->in[1], centered, m->attrs};
+    else
+        m->attrs.flags = LNX_UNCENTERED;
+    return true;
 }
 
 static bool match_deviation(const lnx_value *deviation, moments *m)
@@ -97,7 +104,7 @@ static lnx_value *fuse_distributed(lnx_builder *b, const lnx_value *scaled, cons
     for (int side = 0; mul && sub && side < 2; side++) {
         moments m;
         lnx_value *scale, *gain = mul->in[side];
-        if (match_gain(gain, &m, &scale) && mul->in[!side] == m.x &&
+        if (match_gain(gain, &m, &scale) && mul->in[!side] == m.x && m.mean &&
             cofactor(binary_behind(sub->in[1], LNX_MUL), gain) == m.mean &&
             spans_row(sub->in[0], m.x, m.attrs.axis))
             return LNX_EMIT(b, &lnx_op_norm, &m.attrs, m.x, scale, sub->in[0]);

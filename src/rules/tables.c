@@ -3,6 +3,7 @@
 
 #define TABLES(X)                                     \
     X("", lnx_activation_rules)                       \
+    X("", lnx_attention_rules)                        \
     X("", lnx_control_rules)                          \
     X("", lnx_conv_rules)                             \
     X("", lnx_einsum_rules)                           \
@@ -25,7 +26,16 @@
     X("", lnx_search_rules)                           \
     X("", lnx_sequence_rules)                         \
     X("", lnx_signal_rules)                           \
+    X("", lnx_statistics_rules)                       \
+    X("", lnx_unlisted_norm_rules)                    \
+    X("", lnx_vision_rules)                           \
+    X("ai.onnx.preview", lnx_flex_attention_rules)    \
     X("ai.onnx.preview.training", lnx_training_rules) \
+    X("com.microsoft", lnx_blocked_rules)             \
+    X("com.microsoft", lnx_fused_rules)               \
+    X("com.microsoft", lnx_integer_rules)             \
+    X("com.microsoft", lnx_microsoft_attention_rules) \
+    X("com.microsoft", lnx_microsoft_norm_rules)      \
     X("com.microsoft", lnx_qoperator_rules)
 
 /* Vendors also put their operators in the default domain. */

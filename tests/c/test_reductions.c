@@ -19,7 +19,7 @@ static void try_rows(int64_t length)
                        2e-5,
                        1e-30});
     run_trial(&(trial){&lnx_op_norm,
-                       {.axis = (int32_t)ONE_OF(1, 2), .epsilon = 1e-2F},
+                       {.axis = (int32_t)ONE_OF(1, 2), .epsilon = 1e-2F, .flags = one_in(2)},
                        {RANDOM(LNX_FLOAT32, 8, 12, rows, ONE_OF(1, 3), length),
                         one_in(3) ? (lnx_tensor){0} : RANDOM(LNX_FLOAT32, -1, 1, length),
                         one_in(3) ? (lnx_tensor){0} : RANDOM(LNX_FLOAT32, -1, 1, length)},

@@ -78,10 +78,10 @@ static void softmax_row(float *y, const float *x, size_t count, float scale, con
     }
 }
 
-static void norm_row(float *y, const float *x, size_t count, float epsilon, const float *scale,
-                     const float *bias)
+static void norm_row(float *y, const float *x, size_t count, bool centers, float epsilon,
+                     const float *scale, const float *bias)
 {
-    float mean = total(x, count, false, 0) / (float)count;
+    float mean = centers ? total(x, count, false, 0) / (float)count : 0;
     float inverse = 1 / sqrtf(total(x, count, true, mean) / (float)count + epsilon);
     for (size_t i = 0; i < count; i += LANES) {
         floats v = (load(x + i, count - i) - mean) * inverse;

@@ -25,19 +25,6 @@ static void lower_scatter(lnx_builder *b, lnx_site *n)
     n->out[0] = lnx_emit(b, &lnx_op_scatter, &attrs, n->in, 3);
 }
 
-static void lower_tensor_scatter(lnx_builder *b, lnx_site *n)
-{
-    lnx_value *cache = n->in[0], *update = n->in[1];
-    lnx_attrs attrs = {.kind = LNX_BY_ELEMENT, .axis = lnx_attr_int32(n, "axis")};
-    lnx_value *positions = lnx_coordinates(b, update, attrs.axis);
-    if (n->in[2])
-        positions = lnx_binary(b, LNX_ADD, positions, lnx_along_axis(b, n->in[2], update, 0));
-    if (lnx_attr_choice(n, "mode", "linear circular"))
-        positions = lnx_binary(b, LNX_MOD, positions, lnx_axis_size(b, cache, attrs.axis));
-    positions = LNX_EMIT(b, &lnx_op_broadcast, NULL, positions, lnx_shape(b, update));
-    n->out[0] = LNX_EMIT(b, &lnx_op_scatter, &attrs, cache, positions, update);
-}
-
 static void lower_reverse_sequence(lnx_builder *b, lnx_site *n)
 {
     int64_t time_axis = lnx_attr_int(n, "time_axis"), batch_axis = lnx_attr_int(n, "batch_axis");
@@ -116,8 +103,6 @@ const lnx_rule lnx_indexing_rules[] = {
              lower_scatter, LNX_BY_ELEMENT),
     LNX_RULE("ScatterND", 11, LNX_LATEST, {3, 3}, {1, 1}, "reduction:s=none", lower_scatter,
              LNX_BY_TUPLE),
-    LNX_RULE("TensorScatter", 24, LNX_LATEST, {2, 3}, {1, 1}, "axis:i=-2 mode:s=linear",
-             lower_tensor_scatter),
     LNX_RULE("Trilu", 14, LNX_LATEST, {1, 2}, {1, 1}, "upper:i=1", lower_trilu),
     {0},
 };

@@ -1,0 +1,100 @@
+/* onnxruntime's layer normalizations, two of which it puts in the default domain. */
+#include "rules/microsoft/terms.h"
+
+enum { SIMPLIFIED = 1 };
+
+static lnx_term *inverse_root_mean_square(lnx_site *n, lnx_term *x, int64_t axis)
+{
+    int64_t axes[LNX_MAX_RANK];
+    int count = 0;
+    for (int64_t end = axis < 0 ? 0 : lnx_rank(n->b, x->value); axis < end && count < LNX_MAX_RANK;
+         axis++)
+        axes[count++] = axis;
+    x = lnx_apply_cast(n, x, LNX_FLOAT32);
+    lnx_term *mean =
+        LNX_APPLY(n, "ReduceMean", LNX_WITH(LNX_INT_LIST("axes", axes, count)), APPLY("Mul", x, x));
+    return APPLY("Reciprocal",
+                 APPLY("Sqrt", lnx_apply_number(n, "Add", mean, lnx_attr_float(n, "epsilon"))));
+}
+
+/* Sets that many of the result, the mean and the inverse deviation. */
+static void normalize(lnx_site *n, lnx_term *x, lnx_term *scale, lnx_term *bias, size_t results)
+{
+    int64_t axis = lnx_attr(n, "axis") ? lnx_attr_int(n, "axis") : -1;
+    const lnx_onnx_attribute *attributes =
+        LNX_WITH(LNX_INT("axis", axis), LNX_FLOAT("epsilon", lnx_attr_float(n, "epsilon")));
+    n->applied_opset = 17;
+    lnx_apply_all(n, n->rule->variant == SIMPLIFIED ? "RMSNormalization" : "LayerNormalization",
+                  attributes, (lnx_term *[]){x, scale, bias}, 3, n->results, results);
+}
+
+static size_t wanted_results(const lnx_site *n)
+{
+    return lnx_wants(n, 1) || lnx_wants(n, 2) ? 3 : 1;
+}
+
+static void expand_layer_normalization(lnx_site *n)
+{
+    normalize(n, n->arguments[0], n->arguments[1], n->arguments[2], wanted_results(n));
+}
+
+static void expand_simplified(lnx_site *n)
+{
+    normalize(n, n->arguments[0], n->arguments[1], NULL, 1);
+    if (lnx_wants(n, 1))
+        n->results[1] = inverse_root_mean_square(n, n->arguments[0], lnx_attr_int(n, "axis"));
+}
+
+static void expand_skip(lnx_site *n)
+{
+    lnx_term **in = n->arguments;
+    n->results[3] = APPLY("Add", lnx_apply_sum(n, in[0], in[4]), in[1]);
+    normalize(n, n->results[3], in[2], in[3], wanted_results(n));
+}
+
+static void expand_skip_simplified(lnx_site *n)
+{
+    lnx_term **in = n->arguments;
+    n->results[3] = APPLY("Add", lnx_apply_sum(n, in[0], in[3]), in[1]);
+    normalize(n, n->results[3], in[2], NULL, 1);
+    if (wanted_results(n) > 1) {
+        n->results[2] = inverse_root_mean_square(n, n->results[3], -1);
+        n->results[1] = APPLY("ConstantOfShape", APPLY("Shape", n->results[2]));
+    }
+}
+
+static void expand_embed(lnx_site *n)
+{
+    enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, SCALE, BIAS, MASK, POSITION_IDS };
+    lnx_term **in = n->arguments, *positions = in[POSITION_IDS];
+    if (!positions)
+        positions = lnx_term_indices(n, lnx_term_size(n, in[IDS], 1));
+    lnx_term *words = APPLY("Gather", in[WORDS], in[IDS]);
+    lnx_term *sum = APPLY("Add", words, APPLY("Gather", in[POSITIONS], positions));
+    if (in[SEGMENT_IDS] || in[SEGMENTS])
+        sum = APPLY("Add", sum, APPLY("Gather", in[SEGMENTS], in[SEGMENT_IDS]));
+    lnx_term *mask = in[MASK] ? in[MASK] : lnx_apply_number(n, "Mul", in[IDS], 0);
+    n->results[1] = LNX_APPLY(n, "ReduceSum", LNX_WITH(LNX_INT("keepdims", 0)), mask, INTS(1));
+    n->results[2] = sum;
+    normalize(n, sum, in[SCALE], in[BIAS], 1);
+}
+
+const lnx_rule lnx_microsoft_norm_rules[] = {
+    LNX_RULE("EmbedLayerNormalization", 1, 1, {7, 9}, {1, 3}, "epsilon:f=1e-12 mask_index_type:i",
+             .expand = expand_embed, .omissible = 1 << 1 | 1 << 4),
+    LNX_RULE("SkipLayerNormalization", 1, 1, {3, 5}, {1, 4}, "epsilon:f=1e-12",
+             .expand = expand_skip),
+    LNX_RULE("SkipSimplifiedLayerNormalization", 1, 1, {3, 4}, {1, 4}, "epsilon:f=1e-12",
+             .variant = SIMPLIFIED, .expand = expand_skip_simplified),
+    {0},
+};
+
+#define NORM_ATTRIBUTES "axis:i=-1 epsilon:f=1e-5 stash_type:i=1"
+
+const lnx_rule lnx_unlisted_norm_rules[] = {
+    LNX_RULE("LayerNormalization", 1, 16, {2, 3}, {1, 3}, NORM_ATTRIBUTES,
+             .expand = expand_layer_normalization),
+    LNX_RULE("SimplifiedLayerNormalization", 1, LNX_LATEST, {2, 2}, {1, 2}, NORM_ATTRIBUTES,
+             .variant = SIMPLIFIED, .expand = expand_simplified),
+    {0},
+};

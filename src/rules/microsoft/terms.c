@@ -1,0 +1,46 @@
+#include "rules/microsoft/terms.h"
+
+lnx_term *lnx_apply_number(lnx_site *n, const char *op, lnx_term *x, double number)
+{
+    return APPLY(op, x, lnx_term_scalar(n, lnx_term_dtype(x), number));
+}
+
+lnx_term *lnx_apply_sum(lnx_site *n, lnx_term *a, lnx_term *b)
+{
+    return a && b ? APPLY("Add", a, b) : a ? a : b;
+}
+
+lnx_term *lnx_term_size(lnx_site *n, lnx_term *x, int64_t axis)
+{
+    return APPLY("Gather", APPLY("Shape", x), lnx_term_scalar(n, LNX_INT64, (double)axis));
+}
+
+lnx_term *lnx_term_indices(lnx_site *n, lnx_term *count)
+{
+    return APPLY("Range", lnx_term_scalar(n, LNX_INT64, 0), count,
+                 lnx_term_scalar(n, LNX_INT64, 1));
+}
+
+lnx_term *lnx_move_axis(lnx_site *n, lnx_term *x, int from, int to)
+{
+    int rank = lnx_rank(n->b, x->value);
+    from += from < 0 ? rank : 0;
+    to += to < 0 ? rank : 0;
+    if (from < 0 || from >= rank || to < 0 || to >= rank)
+        lnx_invalid(n->b, "%s has too few axes", LNX_TYPE(lnx_term_type(x)));
+    int64_t perm[LNX_MAX_RANK];
+    for (int axis = 0; axis < rank; axis++) {
+        int other = axis - (axis > to);
+        perm[axis] = axis == to ? from : other + (other >= from);
+    }
+    return LNX_APPLY(n, "Transpose", LNX_WITH(LNX_INT_LIST("perm", perm, rank)), x);
+}
+
+lnx_term *lnx_apply_integer_matmul(lnx_site *n, lnx_quantized a, lnx_quantized b, lnx_term *bias)
+{
+    lnx_term *sums = APPLY("MatMulInteger", a.values, b.values, a.zero, b.zero);
+    lnx_term *scale = APPLY("Mul", lnx_apply_cast(n, a.scale, LNX_FLOAT32),
+                            lnx_apply_cast(n, b.scale, LNX_FLOAT32));
+    lnx_term *y = APPLY("Mul", lnx_apply_cast(n, sums, LNX_FLOAT32), scale);
+    return lnx_apply_sum(n, lnx_apply_cast(n, y, lnx_term_dtype(b.scale)), bias);
+}

@@ -1,0 +1,35 @@
+/* What the expansions of com.microsoft share. The macros take the site from a variable named n. */
+#pragma once
+
+#include "import/expand.h"
+
+#define APPLY(op, ...) LNX_APPLY(n, op, NULL, __VA_ARGS__)
+#define APPLY_ALONG(op, axis, ...) LNX_APPLY(n, op, LNX_WITH(LNX_INT("axis", axis)), __VA_ARGS__)
+#define INTS(...) LNX_TERM_INTS(n, __VA_ARGS__)
+
+static inline lnx_dtype lnx_term_dtype(const lnx_term *term)
+{
+    return lnx_term_type(term)->dtype;
+}
+
+/* Applies a binary operator to x and a number of its type. */
+lnx_term *lnx_apply_number(lnx_site *n, const char *op, lnx_term *x, double number);
+
+/* The sum of two terms, either of which may be NULL. */
+lnx_term *lnx_apply_sum(lnx_site *n, lnx_term *a, lnx_term *b);
+
+/* The size of one axis, as a scalar. */
+lnx_term *lnx_term_size(lnx_site *n, lnx_term *x, int64_t axis);
+
+/* 0, 1, ... up to an int64 scalar. */
+lnx_term *lnx_term_indices(lnx_site *n, lnx_term *count);
+
+/* Transposes one axis to another place. Either may count from the end. */
+lnx_term *lnx_move_axis(lnx_site *n, lnx_term *x, int from, int to);
+
+/* (A - zero) (B - zero) * scales + bias. The zero points and the bias may be NULL. */
+typedef struct lnx_quantized {
+    lnx_term *values, *scale, *zero;
+} lnx_quantized;
+
+lnx_term *lnx_apply_integer_matmul(lnx_site *n, lnx_quantized a, lnx_quantized b, lnx_term *bias);

@@ -1,0 +1,231 @@
+/* Sampling images, and the parts of detectors. The core's images are channels-last. */
+#include "rules/standard/common.h"
+#include "rules/standard/compose.h"
+
+static void lower_grid_sample(lnx_builder *b, lnx_site *n)
+{
+    lnx_attrs attrs = {
+        .kind = lnx_attr_choice(n, "mode", "nearest linear cubic nearest bilinear bicubic") % 3,
+        .group = lnx_attr_choice(n, "padding_mode", "zeros border reflection"),
+        .flags = lnx_attr_int(n, "align_corners") ? LNX_CORNERS_ALIGNED : 0};
+    int rank = n->opset < 20 ? 4 : lnx_rank(b, n->in[n->in[0]->type.rank < 0]);
+    lnx_value *x = lnx_to_channels_last(b, n->in[0], rank);
+    n->out[0] = lnx_to_channels_first(b, LNX_EMIT(b, &lnx_op_sample, &attrs, x, n->in[1]), rank);
+}
+
+static lnx_value *element(lnx_builder *b, lnx_value *list, int64_t index)
+{
+    return lnx_sublist(b, list, index, index + 1);
+}
+
+/* Appends that many axes of size 1 to a vector. */
+static lnx_value *followed_by(lnx_builder *b, lnx_value *vector, int axes)
+{
+    for (int axis = 1; axis <= axes; axis++)
+        vector = lnx_insert_axis(b, vector, axis);
+    return vector;
+}
+
+/* The centres of that many pixels, between -1 and 1. */
+static lnx_value *pixel_centres(lnx_builder *b, lnx_value *count, bool corners_aligned)
+{
+    lnx_value *size = lnx_cast(b, count, LNX_FLOAT64), *last = lnx_with_number(b, LNX_SUB, size, 1);
+    lnx_value *twice = lnx_with_number(b, LNX_MUL, lnx_count_up_to(b, size), 2);
+    if (corners_aligned)
+        size = last = lnx_with_number(b, LNX_MAX, last, 1);
+    return lnx_binary(b, LNX_DIV, lnx_binary(b, LNX_SUB, twice, last), size);
+}
+
+/* The sum of theta's columns, each but the last times the coordinates along one axis. */
+static void lower_affine_grid(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *theta = lnx_cast(b, n->in[0], LNX_FLOAT64), *size = n->in[1], *columns[4];
+    int64_t rank = lnx_dim(&size->type, 0) >= 0 ? size->type.dims[0] - 2 : lnx_dim(&theta->type, 1);
+    if ((rank != 2 && rank != 3) || lnx_dims_conflict(lnx_dim(&theta->type, 1), rank) ||
+        lnx_dims_conflict(lnx_dim(&theta->type, 2), rank + 1)) {
+        lnx_invalid(b, "theta %s and size %s must show a grid of 2 or 3 dimensions",
+                    LNX_TYPE(&n->in[0]->type), LNX_TYPE(&size->type));
+        return;
+    }
+    lnx_value *shape = rank == 2 ? LNX_INTS(b, 0, 1, 1, 2) : LNX_INTS(b, 0, 1, 1, 1, 3);
+    lnx_emit_all(b, &lnx_op_split, &(lnx_attrs){.axis = 2}, &theta, 1, columns, (size_t)rank + 1);
+    lnx_value *grid = lnx_reshape(b, LNX_RESHAPE, columns[rank], shape);
+    for (int i = 0; i < rank; i++) {
+        lnx_value *line =
+            pixel_centres(b, element(b, size, rank + 1 - i), lnx_attr_int(n, "align_corners"));
+        lnx_value *column = lnx_reshape(b, LNX_RESHAPE, columns[i], shape);
+        grid = lnx_binary(b, LNX_ADD, grid,
+                          lnx_binary(b, LNX_MUL, followed_by(b, line, i + 1), column));
+    }
+    n->out[0] = lnx_cast(b, grid, n->in[0]->type.dtype);
+}
+
+static lnx_value *reshape(lnx_builder *b, lnx_value *x, lnx_value *shape)
+{
+    return lnx_reshape(b, LNX_RESHAPE_EXACT, x, shape);
+}
+
+static lnx_value *sizes_from(lnx_builder *b, lnx_value *x, int64_t axis)
+{
+    return lnx_sublist(b, lnx_shape(b, x), axis, INT64_MAX);
+}
+
+/* The pixel under each tap of each window, as [windows..., taps..., rank]. */
+static lnx_value *tap_pixels(lnx_builder *b, const lnx_window *window, lnx_value *windows,
+                             lnx_value *taps)
+{
+    int rank = window->rank;
+    int64_t origin[LNX_MAX_SPATIAL];
+    for (int axis = 0; axis < rank; axis++)
+        origin[axis] = -window->pad_before[axis];
+    lnx_value *pixels = lnx_ints(b, origin, (size_t)rank);
+    for (int i = 2 * rank - 1; i >= 0; i--) {
+        int axis = i % rank;
+        int64_t step[LNX_MAX_SPATIAL] = {0};
+        step[axis] = i < rank ? window->stride[axis] : window->dilation[axis];
+        lnx_value *line = lnx_count_up_to(b, element(b, i < rank ? windows : taps, axis));
+        line = lnx_binary(b, LNX_MUL, followed_by(b, line, 2 * rank - i),
+                          lnx_ints(b, step, (size_t)rank));
+        pixels = lnx_binary(b, LNX_ADD, pixels, line);
+    }
+    return pixels;
+}
+
+/* [N, groups * taps * each, windows...] as [N * groups, windows, taps * each], reshaped. */
+static lnx_value *by_window(lnx_builder *b, lnx_value *x, lnx_value *groups, int rank,
+                            lnx_value *shape)
+{
+    lnx_value *channels = lnx_binary(b, LNX_DIV, lnx_axis_size(b, x, 1), groups);
+    lnx_value *images = lnx_binary(b, LNX_MUL, lnx_axis_size(b, x, 0), groups);
+    x = reshape(b, lnx_at_least_float32(b, x), LNX_JOIN(b, images, channels, sizes_from(b, x, 2)));
+    x = lnx_to_channels_last(b, x, rank + 2);
+    return shape ? reshape(b, x, LNX_JOIN(b, images, shape)) : x;
+}
+
+/* Samples every tap of every window, which leaves a convolution of size 1. */
+static void lower_deform_conv(lnx_builder *b, lnx_site *n)
+{
+    enum { X, W, OFFSET, BIAS, MASK };
+    lnx_value **in = n->in, *groups = LNX_INTS(b, lnx_attr_count(n, "offset_group"));
+    lnx_window window = lnx_read_window(n, lnx_rank(b, in[in[W]->type.rank < 0 ? X : W]) - 2);
+    int rank = window.rank;
+    lnx_value *windows = sizes_from(b, in[OFFSET], 2), *taps = sizes_from(b, in[W], 2);
+    lnx_value *grid =
+        by_window(b, in[OFFSET], groups, rank, LNX_JOIN(b, windows, taps, LNX_INTS(b, rank)));
+    grid = lnx_binary(b, LNX_ADD, grid,
+                      lnx_cast(b, tap_pixels(b, &window, windows, taps), grid->type.dtype));
+    lnx_attrs sampling = {.kind = LNX_RESIZE_LINEAR, .flags = LNX_IN_PIXELS};
+    lnx_value *x =
+        LNX_EMIT(b, &lnx_op_sample, &sampling, by_window(b, in[X], groups, rank, NULL), grid);
+    if (in[MASK])
+        x = lnx_binary(
+            b, LNX_MUL, x,
+            by_window(b, in[MASK], groups, rank, LNX_JOIN(b, windows, taps, LNX_INTS(b, 1))));
+
+    lnx_value *batch = lnx_axis_size(b, in[X], 0);
+    lnx_value *window_count = lnx_axis_size(b, lnx_flatten(b, in[OFFSET], 2), 1);
+    lnx_value *tap_count = lnx_axis_size(b, lnx_flatten(b, in[W], 2), 1);
+    lnx_value *depth = lnx_binary(b, LNX_MUL, lnx_axis_size(b, in[X], 1), tap_count);
+    x = reshape(b, x, LNX_JOIN(b, batch, groups, window_count, tap_count, lnx_axis_size(b, x, -1)));
+    x = lnx_transpose(b, x, (int32_t[]){0, 2, 1, 4, 3}, 5);
+    x = reshape(b, x, LNX_JOIN(b, batch, window_count, depth));
+    lnx_value *w = lnx_insert_axis(b, lnx_flatten(b, lnx_at_least_float32(b, in[W]), 1), 2);
+    lnx_attrs pointwise = {.group = lnx_attr_count(n, "group"),
+                           .dtype = x->type.dtype,
+                           .window = {.rank = 1, .stride = {1}, .dilation = {1}}};
+    lnx_value *y = LNX_EMIT(b, &lnx_op_conv, &pointwise, x, w);
+    if (in[BIAS])
+        y = lnx_binary(b, LNX_ADD, y, lnx_at_least_float32(b, in[BIAS]));
+    y = reshape(b, y, LNX_JOIN(b, batch, windows, lnx_axis_size(b, w, 0)));
+    n->out[0] = lnx_to_channels_first(b, lnx_cast(b, y, in[X]->type.dtype), rank + 2);
+}
+
+static void pool_boxes(lnx_builder *b, lnx_site *n, lnx_attrs *attrs, lnx_value *boxes,
+                       lnx_value *images)
+{
+    attrs->scale = lnx_attr_float(n, "spatial_scale");
+    attrs->window.rank = 2;
+    lnx_value *x = lnx_to_channels_last(b, n->in[0], 4);
+    n->out[0] = lnx_to_channels_first(b, LNX_EMIT(b, &lnx_op_roi_pool, attrs, x, boxes, images), 4);
+}
+
+static void lower_roi_align(lnx_builder *b, lnx_site *n)
+{
+    bool centered = n->opset >= 16 && lnx_attr_choice(n, "coordinate_transformation_mode",
+                                                      "output_half_pixel half_pixel");
+    lnx_attrs attrs = {
+        .kind = lnx_attr_choice(n, "mode", "avg max"),
+        .flags = centered ? LNX_PIXELS_CENTERED : 0,
+        .block = (int32_t)lnx_clamp(lnx_attr_int32(n, "sampling_ratio"), 0, INT32_MAX),
+        .window.kernel = {lnx_attr_count(n, "output_height"), lnx_attr_count(n, "output_width")}};
+    pool_boxes(b, n, &attrs, n->in[1], n->in[2]);
+}
+
+static void lower_max_roi_pool(lnx_builder *b, lnx_site *n)
+{
+    lnx_attrs attrs = {.kind = LNX_ROI_MAX_PIXEL};
+    lnx_attr_sizes(n, "pooled_shape", 2, 1, 1, attrs.window.kernel);
+    lnx_value *parts[2];
+    lnx_emit_all(b, &lnx_op_split, &(lnx_attrs){.axis = 1},
+                 (lnx_value *[]){n->in[1], LNX_INTS(b, 1, 4)}, 2, parts, 2);
+    pool_boxes(b, n, &attrs, parts[1], lnx_cast(b, lnx_ravel(b, parts[0]), LNX_INT64));
+}
+
+/* The indices count in the shape that the window implies. A larger output_shape pads that. */
+static void lower_max_unpool(lnx_builder *b, lnx_site *n)
+{
+    lnx_window window = lnx_read_window(n, (int64_t)lnx_attr(n, "kernel_shape")->count);
+    int64_t factors[LNX_MAX_SPATIAL + 2] = {1, 1}, extras[LNX_MAX_SPATIAL + 2] = {0};
+    for (int axis = 0; axis < window.rank; axis++) {
+        factors[axis + 2] = window.stride[axis];
+        extras[axis + 2] = (int64_t)window.kernel[axis] - window.stride[axis] -
+                           window.pad_before[axis] - window.pad_after[axis];
+    }
+    size_t rank = (size_t)window.rank + 2;
+    lnx_value *shape = lnx_binary(b, LNX_MUL, lnx_shape(b, n->in[0]), lnx_ints(b, factors, rank));
+    shape = lnx_binary(b, LNX_ADD, shape, lnx_ints(b, extras, rank));
+    lnx_value *y = LNX_EMIT(b, &lnx_op_broadcast, NULL, lnx_blank_like(b, n->in[0]), shape);
+    y = LNX_EMIT(b, &lnx_op_scatter, &(lnx_attrs){.kind = LNX_BY_ELEMENT}, lnx_ravel(b, y),
+                 lnx_ravel(b, n->in[1]), lnx_ravel(b, n->in[0]));
+    n->out[0] = reshape(b, y, shape);
+    if (n->in[2])
+        n->out[0] = LNX_EMIT(b, &lnx_op_pad, NULL, n->out[0],
+                             LNX_JOIN(b, lnx_ints(b, (int64_t[LNX_MAX_RANK]){0}, rank),
+                                      lnx_binary(b, LNX_SUB, n->in[2], shape)));
+}
+
+static void lower_non_max_suppression(lnx_builder *b, lnx_site *n)
+{
+    lnx_attrs attrs = {.flags = lnx_attr_int(n, "center_point_box") ? LNX_BOXES_CENTERED : 0};
+    lnx_value *in[] = {n->in[0], n->in[1], n->in[2] ? n->in[2] : LNX_INTS(b, 0), n->in[3],
+                       n->in[4]};
+    lnx_value *results[2];
+    lnx_emit_all(b, &lnx_op_nms, &attrs, in, LNX_COUNT_OF(in), results, 2);
+    n->out[0] =
+        LNX_EMIT(b, &lnx_op_slice, NULL, results[0], LNX_INTS(b, 0), results[1], LNX_INTS(b, 0));
+}
+
+#define SAMPLE_ATTRIBUTES "align_corners:i=0 padding_mode:s=zeros "
+#define ROI_ATTRIBUTES \
+    "mode:s=avg output_height:i=1 output_width:i=1 sampling_ratio:i=0 spatial_scale:f=1"
+
+const lnx_rule lnx_vision_rules[] = {
+    LNX_RULE("AffineGrid", 20, LNX_LATEST, {2, 2}, {1, 1}, "align_corners:i=0", lower_affine_grid),
+    LNX_RULE("DeformConv", 19, LNX_LATEST, {3, 5}, {1, 1},
+             "dilations:I group:i=1 kernel_shape:I offset_group:i=1 pads:I strides:I",
+             lower_deform_conv),
+    LNX_RULE("GridSample", 16, 19, {2, 2}, {1, 1}, SAMPLE_ATTRIBUTES "mode:s=bilinear",
+             lower_grid_sample),
+    LNX_RULE("GridSample", 20, LNX_LATEST, {2, 2}, {1, 1}, SAMPLE_ATTRIBUTES "mode:s=linear",
+             lower_grid_sample),
+    LNX_RULE("MaxRoiPool", 1, LNX_LATEST, {2, 2}, {1, 1}, "pooled_shape:I! spatial_scale:f=1",
+             lower_max_roi_pool),
+    LNX_RULE("MaxUnpool", 9, LNX_LATEST, {2, 3}, {1, 1}, "kernel_shape:I! pads:I strides:I",
+             lower_max_unpool),
+    LNX_RULE("NonMaxSuppression", 10, LNX_LATEST, {2, 5}, {1, 1}, "center_point_box:i=0",
+             lower_non_max_suppression),
+    LNX_RULE("RoiAlign", 10, 15, {3, 3}, {1, 1}, ROI_ATTRIBUTES, lower_roi_align),
+    LNX_RULE("RoiAlign", 16, LNX_LATEST, {3, 3}, {1, 1},
+             ROI_ATTRIBUTES " coordinate_transformation_mode:s=half_pixel", lower_roi_align),
+    {0},
+};
