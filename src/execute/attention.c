@@ -32,22 +32,27 @@ static float *row_of(const lnx_tensor *tensor, const lnx_attention_strides *stri
     return (float *)tensor->data + lnx_attention_row(strides, batch, head, row);
 }
 
-static void weigh(const attention *t, float *scores, size_t batch, size_t head, size_t query)
+/* Turns the scores of some queries into weights. */
+static void weigh(const attention *t, float *scores, size_t batch, size_t head, size_t query,
+                  size_t count)
 {
     const lnx_call *call = &t->job->call;
     const lnx_kernels *k = t->job->kernels;
     const lnx_tensor *masks = call->in[LNX_ATTENTION_MASK];
     const float *mask = masks ? row_of(masks, &t->a.mask, batch, head, query) : NULL;
-    float scale = call->attrs->scale;
-    if (mask && !t->a.mask.column) {
-        k->mul(scores, scores, 1, &scale, 0, t->a.keys);
-        k->add(scores, scores, 1, mask, 0, t->a.keys);
-        k->softmax(scores, scores, t->a.keys, 1, NULL);
-    } else {
-        k->softmax(scores, scores, t->a.keys, scale, mask);
+    lnx_softmax_rows rows = {scores, scores,       t->a.keys, t->stride, call->attrs->scale,
+                             mask,   t->a.mask.row};
+    for (size_t r = 0; mask && !t->a.mask.column && r < count; r++) {
+        float *row = scores + r * t->stride;
+        k->mul(row, row, 1, &call->attrs->scale, 0, t->a.keys);
+        k->add(row, row, 1, mask + r * t->a.mask.row, 0, t->a.keys);
+        rows.scale = 1;
+        rows.mask = NULL;
     }
-    if (call->attrs->flags & LNX_ZERO_FOR_NAN && isnan(scores[0]))
-        memset(scores, 0, t->a.keys * sizeof *scores);
+    k->softmax(&rows, count);
+    for (size_t r = 0; call->attrs->flags & LNX_ZERO_FOR_NAN && r < count; r++)
+        if (isnan(scores[r * t->stride]))
+            memset(scores + r * t->stride, 0, t->a.keys * sizeof *scores);
 }
 
 static void attend_singly(const void *work, size_t first, size_t end, size_t worker)
@@ -64,7 +69,7 @@ static void attend_singly(const void *work, size_t first, size_t end, size_t wor
                                   row_of(call->in[LNX_ATTENTION_Q], &a->q, batch, head, query),
                                   row_of(call->in[LNX_ATTENTION_K], &a->k, batch, kv_head, 0),
                                   a->k.row, a->keys, a->depth);
-        weigh(t, scores, batch, head, query);
+        weigh(t, scores, batch, head, query, 1);
         t->job->kernels->mix_rows(row_of(call->out[0], &a->result, batch, head, query), scores,
                                   row_of(call->in[LNX_ATTENTION_V], &a->v, batch, kv_head, 0),
                                   a->v.row, a->keys, a->value_depth);
@@ -121,8 +126,7 @@ static void attend_blocks(const void *work, size_t first, size_t end, size_t wor
         }
         strided q = {row_of(call->in[LNX_ATTENTION_Q], &a->q, batch, head, query), a->q.row};
         multiply(&t->keys, scratch + t->keys_at, q, scores, count, scratch);
-        for (size_t r = 0; r < count; r++)
-            weigh(t, scores.data + r * scores.stride, batch, head, query + r);
+        weigh(t, scores.data, batch, head, query, count);
         strided y = {row_of(call->out[0], &a->result, batch, head, query), a->result.row};
         multiply(&t->values, scratch + t->values_at, scores, y, count, scratch);
     }
@@ -146,9 +150,9 @@ static lnx_status run_attention(const lnx_job *job)
     const lnx_weight_traits floats = {.is_float = true};
     t.keys = lnx_lay_out_panels(job->kernels, floats, a->keys, 1, a->depth);
     t.values = lnx_lay_out_panels(job->kernels, floats, a->value_depth, 1, a->keys);
-    size_t tile = t.keys.products->rows;
+    const size_t tile = 12; /* Whole tiles, and whole groups of rows for softmax. */
     t.block_rows =
-        tile * (size_t)lnx_clamp((int64_t)(SCORE_BYTES / sizeof(float) / t.stride / tile), 4, 10);
+        tile * (size_t)lnx_clamp((int64_t)(SCORE_BYTES / sizeof(float) / t.stride / tile), 2, 5);
     t.blocks = lnx_divide_up(a->queries, t.block_rows);
     lnx_buffer_part(&t.each, LNX_BLOCK_SCRATCH);
     t.keys_at = lnx_buffer_part(&t.each, t.keys.bytes);

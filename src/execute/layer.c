@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "execute/stage.h"
+#include "execute/winograd.h"
 
 static lnx_per_channel per_channel(const lnx_tensor *operand)
 {
@@ -110,9 +111,9 @@ lnx_status lnx_choose_layer(lnx_step *step, const lnx_kernels *kernels, lnx_erro
         step->executor = &lnx_depthwise_executor;
         LNX_TRY(lnx_pack_depthwise(kernels, &m, (size_t)w->type.dims[w->type.rank - 1],
                                    &step->packed, error));
-    } else if (lnx_suits_winograd(node)) {
+    } else if (lnx_suits_winograd(node, kernels) && lnx_winograd_is_exact(&m)) {
         step->executor = &lnx_winograd_executor;
-        LNX_TRY(lnx_pack_winograd(kernels, &w->type, &step->packed, error));
+        LNX_TRY(lnx_pack_winograd(kernels, &w->type, &m, &step->packed, error));
     } else {
         step->executor = &lnx_gemm_executor;
         LNX_TRY(lnx_pack_matrices(kernels, &m, &step->packed, error));

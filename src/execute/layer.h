@@ -23,16 +23,10 @@ bool lnx_find_matrices(const lnx_op *op, const lnx_attrs *attrs, const lnx_tenso
 lnx_weights lnx_matrix_weights(const lnx_matrices *matrices, size_t index);
 
 /* batched packs its weights in each run. The others need them packed beforehand. */
-extern const lnx_executor lnx_gemm_executor, lnx_batched_executor, lnx_depthwise_executor,
-    lnx_winograd_executor;
+extern const lnx_executor lnx_gemm_executor, lnx_batched_executor, lnx_depthwise_executor;
 lnx_status lnx_pack_matrices(const lnx_kernels *kernels, const lnx_matrices *matrices,
                              lnx_buffer *packed, lnx_error *error);
 lnx_status lnx_pack_depthwise(const lnx_kernels *kernels, const lnx_matrices *matrices,
                               size_t window_width, lnx_buffer *packed, lnx_error *error);
-lnx_status lnx_pack_winograd(const lnx_kernels *kernels, const lnx_tensor *w, lnx_buffer *packed,
-                             lnx_error *error);
-
-/* For a layer with constant weights. */
-bool lnx_suits_winograd(const lnx_node *node);
 
 lnx_chooser lnx_choose_blocked;

@@ -18,8 +18,9 @@ static void softmax_rows(const void *work, size_t first, size_t end, size_t work
     const lines *l = work;
     const float *x = l->job->call.in[0]->data;
     float *y = l->job->call.out[0]->data;
-    for (size_t at = first * l->span.length; at < end * l->span.length; at += l->span.length)
-        l->job->kernels->softmax(y + at, x + at, l->span.length, 1, NULL);
+    size_t length = l->span.length, at = first * length;
+    l->job->kernels->softmax(&(lnx_softmax_rows){y + at, x + at, length, length, .scale = 1},
+                             end - first);
 }
 
 static void softmax_bands(const void *work, size_t first, size_t end, size_t worker)
@@ -33,8 +34,7 @@ static void softmax_bands(const void *work, size_t first, size_t end, size_t wor
         size_t at = 4 * (band / bands * length * inner + column);
         k->transpose((char *)buffer, 4 * length, (const char *)l->job->call.in[0]->data + at,
                      4 * inner, length, width);
-        for (size_t i = 0; i < width; i++)
-            k->softmax(buffer + i * length, buffer + i * length, length, 1, NULL);
+        k->softmax(&(lnx_softmax_rows){buffer, buffer, length, length, .scale = 1}, width);
         k->transpose((char *)l->job->call.out[0]->data + at, 4 * inner, (char *)buffer, 4 * length,
                      width, length);
     }

@@ -20,6 +20,16 @@ typedef void lnx_combine_fn(void *y, const char *const *rows, size_t row_count, 
 typedef void lnx_matrix_vector_fn(float *y, const float *x, const float *rows, size_t stride,
                                   size_t count, size_t length);
 
+/* Each row of y becomes the softmax of x * scale + mask. mask may be NULL. */
+typedef struct lnx_softmax_rows {
+    float *y;
+    const float *x;
+    size_t length, stride;
+    float scale;
+    const float *mask;
+    size_t mask_stride;
+} lnx_softmax_rows;
+
 enum { LNX_MOST_WOVEN = 4 };
 
 typedef struct lnx_kernels {
@@ -30,16 +40,12 @@ typedef struct lnx_kernels {
     const lnx_products *small_bytes; /* For weights within LNX_SMALL_WEIGHT. */
     const lnx_products *depthwise_floats, *depthwise_bytes;
     lnx_prepare_fn *prepare;
-    /* Applies the tile's finisher to its sums, as a tile of that size would. */
+    /* Applies the tile's finisher to its sums, for any number of rows. */
     void (*finish)(const lnx_tile *tile, size_t rows, size_t vectors);
     /* The sums of one row of inputs with the panel; the panel as float32 weights for tiles. */
     void (*multiply_blocked)(float *y, const float *x, const lnx_blocked_panel *panel);
     void (*expand_blocked)(float *y, const lnx_blocked_panel *panel);
-    /* From 4x4 pixels to 16 points, which lie stride apart and are written in whole vectors. */
-    void (*winograd_inputs)(float *y, size_t stride, const float *const *pixels, size_t channels);
-    /* From the sums at 16 points to 2x2 pixels, whose two rows lie y_stride apart. */
-    void (*winograd_outputs)(float *y, size_t y_stride, const float *sums, size_t stride,
-                             size_t width);
+    const lnx_winograd *winograd_floats, *winograd_bytes;
     /* Widens uint8 to 16 bits, for products of depth 2. */
     void (*widen)(void *y, const uint8_t *x, size_t count);
     /* Makes lanes for an integer depthwise from up to depth rows. The rest of a lane is 0. */
@@ -58,8 +64,7 @@ typedef struct lnx_kernels {
     /* Stretches the least and the greatest in bounds over the elements, NaN aside. */
     void (*stretch)(float bounds[2], const float *x, size_t count);
     float (*sum)(const float *x, size_t count);
-    /* The softmax of x * scale + mask. mask may be NULL. */
-    void (*softmax)(float *y, const float *x, size_t count, float scale, const float *mask);
+    void (*softmax)(const lnx_softmax_rows *rows, size_t count);
     /* scale and bias may be NULL. Unless it centers, the mean is taken as 0. */
     void (*norm)(float *y, const float *x, size_t count, bool centers, float epsilon,
                  const float *scale, const float *bias);

@@ -104,3 +104,21 @@ typedef struct lnx_blocked_panel {
     bool has_zeros;
     const float *x_sums; /* With zero points: the sum of each group's inputs. */
 } lnx_blocked_panel;
+
+/* The sums at the points of one square of Winograd's method, and where its results go. */
+typedef struct lnx_square {
+    const char *sums;
+    size_t sums_stride; /* From one point to the next. */
+    char *results;      /* [line][pixel][column] */
+    size_t line_bytes, vectors;
+    const int32_t *start; /* Added to integer results. */
+} lnx_square;
+
+typedef struct lnx_winograd {
+    size_t side; /* Of a square of outputs, or 0 if the method does not pay. */
+    const lnx_products *products;
+    /* From (side + 2)^2 pixels to as many points, which lie stride apart and are written in whole
+     * vectors. Bytes come in whole vectors of 16-bit lanes. */
+    void (*transform)(char *y, size_t stride, const char *const *pixels, size_t channels);
+    void (*restore)(const lnx_square *square);
+} lnx_winograd;

@@ -1,5 +1,6 @@
 /* Convolutions and matrix products, with every kind of weights and epilogue. */
 #include <math.h>
+#include <string.h>
 
 #include "kernels/kernels.h"
 #include "trial.h"
@@ -118,19 +119,39 @@ static void try_product(int64_t rows, int64_t depth, int64_t columns)
     finish(&t, columns, (double)depth, "gemm");
 }
 
-static void try_winograd(int64_t longest)
+/* Where an instruction set has no integer form of the method, it takes the usual way. */
+static void try_winograd(bool is_float, int64_t longest)
 {
-    trial t = {.op = &lnx_op_conv,
+    trial t = {.op = is_float ? &lnx_op_conv : &lnx_op_qconv,
                .attrs = {.group = 1, .window = {.rank = 2, .stride = {1, 1}, .dilation = {1, 1}}}};
-    int64_t x[] = {ONE_OF(1, 1, 2), random_int(13, 16), random_int(13, longest),
-                   15 + awkward_size(25)};
-    int64_t w[] = {15 + awkward_size(70), x[3], 3, 3};
+    int64_t least = is_float ? 13 : 23,
+            channels = is_float ? 15 + awkward_size(25) : ONE_OF(64, 96);
+    int64_t x[] = {ONE_OF(1, 1, 2), least + random_int(0, 3), least + random_int(0, longest),
+                   channels};
+    int64_t w[] = {is_float ? 15 + awkward_size(70) : 63 + awkward_size(20), channels, 3, 3};
     for (int axis = 0; axis < 2; axis++) {
         t.attrs.window.pad_before[axis] = (int32_t)ONE_OF(0, 1, 1, 5);
         t.attrs.window.pad_after[axis] = (int32_t)ONE_OF(0, 1, 1, 5);
     }
     add_operands(&t, 4, x, 4, w, w[0]);
-    finish(&t, w[0], 9 * (double)x[3], "winograd");
+    finish(&t, w[0], 9 * (double)channels, is_float ? "winograd" : "winograd or gemm");
+}
+
+/* Inputs and weights at their limits, where the sums just fit the integer method, or just do not.
+ */
+static void try_winograd_limit(int8_t weight)
+{
+    trial t = {&lnx_op_qconv,
+               {.group = 1,
+                .dtype = LNX_INT32,
+                .window = {.rank = 2, .stride = {1, 1}, .dilation = {1, 1}}},
+               {RANDOM(LNX_UINT8, 255, 255, 1, 23, 23, 128),
+                RANDOM(LNX_INT8, weight, weight, 64, 128, 3, 3)},
+               1U << LNX_LAYER_W,
+               abs(weight) <= 114 ? "winograd or gemm" : "gemm"};
+    for (size_t i = 0; i < lnx_tensor_count(&t.in[0]) / 2; i += 128)
+        memset((char *)t.in[0].data + i, one_in(2) ? 0 : 255, 128);
+    run_trial(&t);
 }
 
 static void try_blocked(int64_t rows, int64_t depth, int64_t columns)
@@ -157,8 +178,11 @@ static void try_blocked(int64_t rows, int64_t depth, int64_t columns)
 
 int main(void)
 {
-    for (int i = 0; i < 12; i++)
-        try_winograd(i < 10 ? 20 : 70);
+    for (int i = 0; i < 18; i++)
+        try_winograd(i % 3, i < 16 ? 7 : 57);
+    try_winograd_limit(114);
+    try_winograd_limit(-114);
+    try_winograd_limit(-115);
     for (int i = 0; i < 150; i++)
         try_blocked(i < 145 ? random_int(1, 5) : awkward_size(300), awkward_size(i % 9 ? 100 : 700),
                     awkward_size(150));

@@ -147,7 +147,7 @@ void run_trial(const trial *t)
     start(&reference, t, NULL, NULL);
     for (size_t run = 0; lnx_usable_kernels(run / 2); run++) {
         start(&fast, t, lnx_usable_kernels(run / 2), run % 2 ? pool : NULL);
-        CHECK(strcmp(fast.plan.steps[0].executor->name, t->executor) == 0, "%s was chosen",
+        CHECK(strstr(t->executor, fast.plan.steps[0].executor->name), "%s was chosen",
               fast.plan.steps[0].kernel);
         for (size_t i = 0; i < result_count(t); i++)
             compare(t, &fast, &fast.frame.outputs[i], &reference.frame.outputs[i]);

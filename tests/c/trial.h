@@ -10,7 +10,7 @@ typedef struct trial {
     lnx_attrs attrs;
     lnx_tensor in[LNX_LAYER_OPERANDS]; /* An operand without a type is left out. */
     uint32_t constants;                /* A bit for each operand that is known while compiling. */
-    const char *executor;              /* The one that must be chosen. */
+    const char *executor;              /* Names those that may be chosen. */
     double relative, absolute;         /* The tolerance for floats. Integers must be equal. */
 } trial;
 

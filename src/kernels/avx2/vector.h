@@ -60,9 +60,9 @@ INLINE ints load_bytes(const uint8_t *at, size_t count)
 
 INLINE void store_bytes(uint8_t *at, ints x, size_t count)
 {
-    __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)x),
+    __m128i halves = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)x),
                                      _mm256_extracti128_si256((__m256i)x, 1));
-    __m128i narrow = _mm_packus_epi16(shorts, shorts);
+    __m128i narrow = _mm_packus_epi16(halves, halves);
     if (count >= LANES) {
         _mm_storel_epi64((void *)at, narrow);
         return;
@@ -76,10 +76,10 @@ INLINE void store_bytes(uint8_t *at, ints x, size_t count)
 INLINE void store_narrow(uint8_t *at, const floats *x, size_t vectors, size_t count,
                          lnx_byte_range range)
 {
-    __m256i shorts = _mm256_packs_epi32((__m256i)nearest(x[0]), (__m256i)nearest(x[vectors - 1]));
-    shorts = _mm256_adds_epi16(shorts, _mm256_set1_epi32((int)range.zero));
+    __m256i halves = _mm256_packs_epi32((__m256i)nearest(x[0]), (__m256i)nearest(x[vectors - 1]));
+    halves = _mm256_adds_epi16(halves, _mm256_set1_epi32((int)range.zero));
     __m128i all =
-        _mm_packus_epi16(_mm256_castsi256_si128(shorts), _mm256_extracti128_si256(shorts, 1));
+        _mm_packus_epi16(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));
     all = _mm_max_epu8(_mm_shuffle_epi32(all, 0xD8), _mm_set1_epi32((int)range.low));
     all = _mm_min_epu8(all, _mm_set1_epi32((int)range.high));
     if (count == vectors * LANES) {
@@ -89,4 +89,11 @@ INLINE void store_narrow(uint8_t *at, const floats *x, size_t vectors, size_t co
     __m128i kept = all; /* A call to memcpy would make the tile spill its registers. */
     for (size_t i = 0; i < count; i++)
         at[i] = ((volatile uint8_t *)&kept)[i];
+}
+
+#define HAS_WIDE_DOT
+
+INLINE shorts load_widened(const char *at)
+{
+    return (shorts)_mm256_cvtepu8_epi16(_mm_loadu_si128((const void *)at));
 }

@@ -71,12 +71,12 @@ INLINE ints dot(ints sums, ints inputs, ints weights)
 
 #define HAS_STORE_NARROW
 #define HAS_ZIP
-#define HAS_LOW_NIBBLE
+#define HAS_LOOK_UP
 
-INLINE floats low_nibble(ints x)
+/* The entry that the low 4 bits of each lane choose. */
+INLINE floats look_up(floats table, ints index)
 {
-    return _mm512_permutexvar_ps((__m512i)x,
-                                 (floats){0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1});
+    return _mm512_permutexvar_ps((__m512i)index, table);
 }
 
 /* Packing and unpacking work within 128-bit quarters. This puts their 32-bit lanes in order. */
@@ -120,4 +120,16 @@ INLINE void zip(ints lanes[4], const bytes rows[BYTE_DEPTH])
         lanes[2 * i] = (ints)_mm512_unpacklo_epi16(low[i], high[i]);
         lanes[2 * i + 1] = (ints)_mm512_unpackhi_epi16(low[i], high[i]);
     }
+}
+
+#define HAS_WIDE_DOT
+
+INLINE shorts load_widened(const char *at)
+{
+    return (shorts)_mm512_cvtepu8_epi16(_mm256_loadu_si256((const void *)at));
+}
+
+INLINE ints wide_dot(ints sums, ints inputs, ints weights)
+{
+    return (ints)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)inputs, (__m512i)weights);
 }

@@ -8,6 +8,11 @@ INLINE ints dot(ints sums, ints inputs, ints weights)
     return (ints)_mm256_dpbusd_epi32((__m256i)sums, (__m256i)inputs, (__m256i)weights);
 }
 
+INLINE ints wide_dot(ints sums, ints inputs, ints weights)
+{
+    return (ints)_mm256_dpwssd_epi32((__m256i)sums, (__m256i)inputs, (__m256i)weights);
+}
+
 #include "kernels/templates/table.h"
 
 const lnx_kernels lnx_avxvnni_kernels = {.name = "avxvnni", KERNEL_TABLE};

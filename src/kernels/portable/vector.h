@@ -9,8 +9,6 @@
 
 #include "kernels/templates/copied_parts.h"
 
-typedef int16_t shorts __attribute__((vector_size(4 * LANES)));
-
 INLINE floats fused(floats a, floats b, floats c)
 {
     return a * b + c;

@@ -6,9 +6,10 @@
 /* The signed number at that position of each lane. */
 INLINE floats field(ints packed, size_t bits, size_t position)
 {
-#ifdef HAS_LOW_NIBBLE
+#ifdef HAS_LOOK_UP
     if (bits == 4)
-        return low_nibble(packed >> (4 * position));
+        return look_up((floats){0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1},
+                       packed >> (4 * position));
 #endif
     return to_floats((ints)((words)packed << (32 - bits * (position + 1))) >> (32 - bits));
 }

@@ -164,19 +164,21 @@ INLINE void finish_directly(const lnx_finisher *f, tile_size size, tile_floats y
 
 /* Any epilogue, for one vector of channels in each of a tile's rows. The rows go side by side,
  * since GELU is a long chain. A lower tile repeats its last row. */
-static void finish_column(const lnx_tile *tile, size_t rows, size_t width, size_t channel)
+static void finish_column(const lnx_tile *tile, size_t top, size_t rows, size_t width,
+                          size_t channel)
 {
     const lnx_finisher *restrict f = tile->finisher;
     size_t count = f->channels - channel, size = f->finish == LNX_INT_TO_BYTE ? 1 : 4;
-    size_t first = tile->row * f->row_bytes + channel * size;
+    size_t first = (tile->row + top) * f->row_bytes + channel * size;
     floats y[LNX_MAX_TILE_ROWS];
     UNROLL
     for (size_t r = 0; r < LNX_MAX_TILE_ROWS; r++) {
         size_t row = lnx_min(r, rows - 1), at = first + row * f->row_bytes;
-        words sums = (words)load_ints((const int32_t *)tile->sums + row * width + channel, LANES);
+        words sums =
+            (words)load_ints((const int32_t *)tile->sums + (top + row) * width + channel, LANES);
         if (tile->row_sums)
             sums -= (words)load_ints(f->w_zero + channel, LANES) *
-                    (uint32_t)tile->row_sums[row * LANES];
+                    (uint32_t)tile->row_sums[(top + row) * LANES];
         y[r] = (floats)sums;
         if (f->finish == LNX_INT_TO_INT)
             continue;
@@ -221,13 +223,15 @@ INLINE void finish_rows(const lnx_tile *tile, size_t rows, size_t vectors)
 static __attribute__((noinline)) void finish_stored(const lnx_tile *tile, size_t rows,
                                                     size_t vectors)
 {
-    UNROLL
-    for (size_t known = 1; known <= TILE_VECTORS; known++) {
-        if (known > vectors)
-            break;
-        if (!tile->finisher->is_direct)
-            finish_column(tile, rows, vectors * LANES, (known - 1) * LANES);
-        else if (known == vectors)
-            finish_rows(tile, rows, known);
+    if (tile->finisher->is_direct) {
+        UNROLL
+        for (size_t known = 1; known <= TILE_VECTORS; known++)
+            if (known == vectors)
+                finish_rows(tile, rows, known);
+        return;
     }
+    for (size_t first = 0; first < rows; first += LNX_MAX_TILE_ROWS)
+        for (size_t v = 0; v < vectors; v++)
+            finish_column(tile, first, lnx_min(rows - first, LNX_MAX_TILE_ROWS), vectors * LANES,
+                          v * LANES);
 }

@@ -78,8 +78,38 @@ INLINE floats erf_lanes(floats x)
     return pick(magnitude(x) > 0.9F, with_sign_of(1 - tail, x), small);
 }
 
-/* max(x, 0) - |x| * P(-|x|), with a fit to log2 of the normal distribution P. The absolute error
- * is about 1e-7. */
+/* GELU is max(x, 0) - |x| * P(-|x|), for the normal distribution P. Both forms have an absolute
+ * error of at most 2e-7. */
+#ifdef HAS_LOOK_UP
+/* P in 16 pieces, each a polynomial around a whole value of 2.875 |x|. */
+INLINE floats gelu_lanes(floats x)
+{
+    static const floats pieces[] = {
+        {-6.295257e-5F, -2.277611e-4F, -3.325255e-4F, -2.793666e-4F, -1.3600207e-4F, 1.9946121e-6F,
+         7.7311386e-5F, 8.9057474e-5F, 6.673519e-5F, 3.861313e-5F, 1.8253511e-5F, 7.23895e-6F,
+         2.444306e-6F, 7.0926666e-7F, 1.7797082e-7F, 3.8788386e-8F},
+        {2.825409e-3F, 2.30372e-3F, 1.132249e-3F, -1.370872e-4F, -9.848876e-4F, -1.2415558e-3F,
+         -1.0612166e-3F, -7.123049e-4F, -3.947627e-4F, -1.8496215e-4F, -7.42406e-5F, -2.5737985e-5F,
+         -7.749308e-6F, -2.0341568e-6F, -4.6684264e-7F, -9.387594e-8F},
+        {-4.8829575e-6F, 7.901101e-3F, 1.3179771e-2F, 1.4609565e-2F, 1.2755005e-2F, 9.250297e-3F,
+         5.7063727e-3F, 3.0324014e-3F, 1.3986637e-3F, 5.6266994e-4F, 1.9808445e-4F, 6.1169e-5F,
+         1.6597969e-5F, 3.9627457e-6F, 8.332998e-7F, 1.5446244e-7F},
+        {-1.3876222e-1F, -1.3061671e-1F, -1.08940005e-1F, -8.050716e-2F, -5.271561e-2F,
+         -3.0584427e-2F, -1.5722303e-2F, -7.161181e-3F, -2.8900374e-3F, -1.0334031e-3F,
+         -3.274013e-4F, -9.190344e-5F, -2.2857032e-5F, -5.0366302e-6F, -9.833035e-7F,
+         -1.7008144e-7F},
+        {5.e-1F, 3.639854e-1F, 2.4332334e-1F, 1.4836343e-1F, 8.206659e-2F, 4.1005913e-2F,
+         1.8446032e-2F, 7.4503687e-3F, 2.696189e-3F, 8.7273837e-4F, 2.5233912e-4F, 6.509813e-5F,
+         1.4970606e-5F, 3.0666852e-6F, 5.592224e-7F, 9.073103e-8F}};
+    floats t = least(magnitude(x), splat(5.39F)), piece = fused(t, splat(2.875F), splat(ROUNDER));
+    floats offset = fused(t, splat(2.875F), ROUNDER - piece),
+           tail = look_up(pieces[0], (ints)piece);
+    for (size_t i = 1; i < LNX_COUNT_OF(pieces); i++)
+        tail = fused(tail, offset, look_up(pieces[i], (ints)piece));
+    return fused(-t, pick(t < 5.39F, tail, splat(0)), most(splat(0), x));
+}
+#else
+/* A fit to log2 of P. */
 INLINE floats gelu_lanes(floats x)
 {
     floats t = least(magnitude(x), splat(6));
@@ -88,6 +118,7 @@ INLINE floats gelu_lanes(floats x)
                                         -0.999999702F));
     return fused(-t, tail, most(splat(0), x));
 }
+#endif
 
 INLINE void gelu_vectors(floats *x, size_t count)
 {

@@ -54,27 +54,58 @@ static float sum_row(const float *x, size_t count)
     return total(x, count, false, 0);
 }
 
-static void softmax_row(float *y, const float *x, size_t count, float scale, const float *mask)
+/* Each phase goes over all the rows, so that one row's work hides another's sum across lanes. */
+INLINE void softmax_side_by_side(lnx_softmax_rows s, size_t rows)
 {
-    floats greatest = splat(-INFINITY), sums = {0};
-    for (size_t i = 0; i < count; i += LANES) {
-        floats v = load(x + i, count - i) * scale;
-        if (mask)
-            v += load(mask + i, count - i);
-        store(y + i, v, count - i);
-        greatest = most(fill_rest(v, count - i, -INFINITY), greatest);
+    floats greatest[CHAINS], sums[CHAINS] = {{0}};
+    for (size_t r = 0; r < rows; r++)
+        greatest[r] = splat(-INFINITY);
+    for (size_t i = 0; i < s.length; i += LANES) {
+        for (size_t r = 0, left = s.length - i; r < rows; r++) {
+            floats v = load(s.x + r * s.stride + i, left) * s.scale;
+            if (s.mask)
+                v += load(s.mask + r * s.mask_stride + i, left);
+            store(s.y + r * s.stride + i, v, left);
+            greatest[r] = most(fill_rest(v, left, -INFINITY), greatest[r]);
+        }
     }
-    float shift = most_lane(greatest);
-    for (size_t i = 0; i < count; i += LANES) {
-        floats e = exp_of_negative(fill_rest(load(y + i, count - i) - shift, count - i, -INFINITY));
-        store(y + i, e, count - i);
-        sums += e;
+    for (size_t r = 0; r < rows; r++)
+        greatest[r] = splat(most_lane(greatest[r]));
+    for (size_t i = 0; i < s.length; i += LANES) {
+        for (size_t r = 0, left = s.length - i; r < rows; r++) {
+            float *y = s.y + r * s.stride + i;
+            floats e = exp_of_negative(fill_rest(load(y, left) - greatest[r], left, -INFINITY));
+            store(y, e, left);
+            sums[r] += e;
+        }
     }
     /* Subnormal weights become 0: making or multiplying one costs a hundred cycles. */
-    float sum = sum_lanes(sums), inverse = 1 / sum;
-    for (size_t i = 0; i < count; i += LANES) {
-        floats e = load(y + i, count - i);
-        store(y + i, pick(e < sum * 0x1p-126F, splat(0), e) * inverse, count - i);
+    floats tiny[CHAINS], inverse[CHAINS];
+    for (size_t r = 0; r < rows; r++) {
+        float sum = sum_lanes(sums[r]);
+        tiny[r] = splat(sum * 0x1p-126F);
+        inverse[r] = splat(1 / sum);
+    }
+    for (size_t i = 0; i < s.length; i += LANES) {
+        for (size_t r = 0, left = s.length - i; r < rows; r++) {
+            floats e = load(s.y + r * s.stride + i, left);
+            store(s.y + r * s.stride + i, pick(e < tiny[r], splat(0), e) * inverse[r], left);
+        }
+    }
+}
+
+static void softmax(const lnx_softmax_rows *all, size_t count)
+{
+    lnx_softmax_rows s = *all;
+    for (size_t rows; count; count -= rows) {
+        rows = count < CHAINS ? 1 : CHAINS;
+        if (rows == 1)
+            softmax_side_by_side(s, 1);
+        else
+            softmax_side_by_side(s, CHAINS);
+        s.y += rows * s.stride;
+        s.x += rows * s.stride;
+        s.mask = s.mask ? s.mask + rows * s.mask_stride : NULL;
     }
 }
 

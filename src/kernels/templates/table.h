@@ -14,13 +14,13 @@
     .lanes = LANES, .floats = &float_products, .bytes = &byte_products,                           \
     .small_bytes = &small_products, .prepare = prepare, .finish = finish_stored,                  \
     .multiply_blocked = multiply_blocked, .expand_blocked = expand_blocked,                       \
-    .winograd_inputs = winograd_inputs, .winograd_outputs = winograd_outputs,                     \
+    .winograd_floats = &winograd_floats, .winograd_bytes = &winograd_bytes,                       \
     .depthwise_floats = &depthwise_floats, .depthwise_bytes = &depthwise_bytes, .widen = widen,   \
     .interleave = interleave, .abs = abs_row, .neg = neg_row, .sqrt = sqrt_row, .exp = exp_row,   \
     .erf = erf_row, .tanh = tanh_row, .sigmoid = sigmoid_row, .gelu = gelu_row, .add = add_row,   \
     .sub = sub_row, .mul = mul_row, .div = div_row, .min = min_row, .max = max_row,               \
     .clamp = clamp_row, .quantize = quantize_row, .dequantize = dequantize_row,                   \
     .flip_sign = flip_sign_row, .qadd = qadd_row, .stretch = stretch, .sum = sum_row,             \
-    .softmax = softmax_row, .norm = norm_row, .max_bytes = max_bytes, .max_floats = max_floats,   \
+    .softmax = softmax, .norm = norm_row, .max_bytes = max_bytes, .max_floats = max_floats,       \
     .sum_floats = sum_floats, .dot_rows = dot_rows, .mix_rows = mix_rows, .transpose = transpose, \
     .weave = weave

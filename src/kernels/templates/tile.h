@@ -1,10 +1,9 @@
-/* The tiles of matrix products and depthwise convolutions, in every size, for floats and for bytes.
- */
+/* The tiles of matrix products and depthwise convolutions, in every size and for every step. */
 #pragma once
 
 #include "kernels/templates/epilogue.h"
 
-typedef enum step_kind { FLOAT_STEP, BYTE_STEP, SMALL_STEP } step_kind;
+typedef enum step_kind { FLOAT_STEP, BYTE_STEP, SMALL_STEP, WIDE_STEP } step_kind;
 
 /* The bytes of one vector of weights. */
 INLINE size_t weights_size(step_kind kind)
@@ -38,7 +37,12 @@ INLINE void step(total_lanes *sum, ints inputs, ints weights, step_kind kind)
     else if (kind == SMALL_STEP)
         sum->whole = small_dot(sum->whole, inputs, weights);
 #endif
+#ifdef HAS_WIDE_DOT
+    else if (kind == WIDE_STEP)
+        sum->whole = wide_dot(sum->whole, inputs, weights);
+#endif
     else
+
         sum->whole = dot(sum->whole, inputs, weights);
 }
 
@@ -70,7 +74,7 @@ INLINE void start_sums(const lnx_tile *tile, tile_form form, tile_sums sums)
 INLINE void end_sums(const lnx_tile *tile, tile_form form, tile_sums sums)
 {
     const lnx_finisher *f = tile->finisher;
-    if (FINISHES_IN_REGISTERS && f && f->is_direct) {
+    if (FINISHES_IN_REGISTERS && form.kind != WIDE_STEP && f && f->is_direct) {
         tile_floats y;
         EACH_SUM (form, r, v)
             y[r][v] = form.kind == FLOAT_STEP ? sums[r][v].real : to_floats(sums[r][v].whole);

@@ -10,8 +10,10 @@
  *     load_weights(at)              if BYTE_DEPTH is 2: int8 weights, widened as dot takes them
  *
  * It may also define INPUT_OFFSET, which dot subtracts from each input, and HAS_SMALL_DOT with
- * small_dot, a faster step of depth 4 for weights within LNX_SMALL_WEIGHT. HAS_STORE_NARROW,
- * HAS_ZIP and HAS_LOW_NIBBLE say that it has its own, faster form of those functions. */
+ * small_dot, a faster step of depth 4 for weights within LNX_SMALL_WEIGHT. HAS_WIDE_DOT brings
+ * wide_dot, a step on pairs of int16, and load_widened, for bytes as 16 bits. HAS_STORE_NARROW, and
+ * HAS_ZIP say that it has its own, faster form of those functions, and HAS_LOOK_UP that it can look
+ * up a table of 16 in one instruction. */
 #pragma once
 
 #include <math.h>
@@ -29,6 +31,7 @@
 typedef int32_t ints __attribute__((vector_size(4 * LANES)));
 typedef uint32_t words __attribute__((vector_size(4 * LANES))); /* For arithmetic that wraps. */
 typedef float floats __attribute__((vector_size(4 * LANES)));
+typedef uint16_t shorts __attribute__((vector_size(4 * LANES)));
 typedef uint8_t bytes __attribute__((vector_size(4 * LANES)));
 
 /* Where the mask's lane is all ones, a, and else b. */
