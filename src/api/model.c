@@ -69,14 +69,14 @@ static lnx_status build(lnx_model *model, lnx_onnx_model *onnx, const lnx_option
 {
     if (!options->reference)
         LNX_TRY(lnx_choose_kernels(getenv("LONNX_ISA"), &model->kernels, error));
+    size_t threads = options->threads ? options->threads : lnx_allowed_cores();
+    LNX_TRY(lnx_threads_create(threads, &model->threads, error));
     LNX_TRY(lnx_onnx_read_model(onnx, error));
     LNX_TRY(lnx_import(onnx, options->plugins.first, &model->module, error));
     if (!copy_ports(model, &onnx->graph))
         return lnx_no_memory(error);
-    LNX_TRY(lnx_compile(&model->module, model->kernels, &model->plan, error));
-    LNX_TRY(lnx_list_steps(model, error));
-    size_t threads = options->threads ? options->threads : lnx_allowed_cores();
-    return lnx_threads_create(threads, &model->threads, error);
+    LNX_TRY(lnx_compile(&model->module, model->kernels, model->threads, &model->plan, error));
+    return lnx_list_steps(model, error);
 }
 
 /* Closes the source. status is that of opening it. */

@@ -1,6 +1,7 @@
 #include "base/buffer.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -48,6 +49,14 @@ lnx_status lnx_buffer_reserve(lnx_buffer *buffer, size_t bytes, lnx_error *error
         return lnx_fail(error, LNX_OUT_OF_MEMORY, "out of memory: cannot allocate %.1f MB",
                         (double)bytes / 1e6);
     buffer->capacity = capacity;
+    return LNX_OK;
+}
+
+lnx_status lnx_buffer_zeroed(lnx_buffer *buffer, size_t bytes, lnx_error *error)
+{
+    LNX_TRY(lnx_buffer_reserve(buffer, bytes, error));
+    if (buffer->capacity < MAPPED_FROM)
+        memset(buffer->data, 0, buffer->capacity);
     return LNX_OK;
 }
 

@@ -12,6 +12,9 @@ typedef struct lnx_buffer {
  * the machine's memory, which the system would promise and then kill the process over. */
 lnx_status lnx_buffer_reserve(lnx_buffer *buffer, size_t bytes, lnx_error *error);
 
+/* The same for an empty buffer, with all of its capacity zeroed. */
+lnx_status lnx_buffer_zeroed(lnx_buffer *buffer, size_t bytes, lnx_error *error);
+
 void lnx_buffer_free(lnx_buffer *buffer);
 
 /* For dividing a buffer: returns the aligned offset of a new part and advances *total past it.

@@ -5,10 +5,14 @@
 
 /* Optimizes the module, chooses each step's executor and packs its weights. Without kernels the
  * module runs as it is written, on the reference evaluator. Afterwards no constant borrows from a
- * file. The plan needs lnx_plan_free, also after a failure. */
-lnx_status lnx_compile(lnx_module *module, const struct lnx_kernels *kernels, lnx_plan *plan,
-                       lnx_error *error);
+ * file. threads may be NULL. The plan needs lnx_plan_free, also after a failure. */
+lnx_status lnx_compile(lnx_module *module, const struct lnx_kernels *kernels, lnx_threads *threads,
+                       lnx_plan *plan, lnx_error *error);
 
 /* The same for a module that needs no optimizing. */
-lnx_status lnx_compile_as_is(lnx_module *module, const struct lnx_kernels *kernels, lnx_plan *plan,
-                             lnx_error *error);
+lnx_status lnx_compile_as_is(lnx_module *module, const struct lnx_kernels *kernels,
+                             lnx_threads *threads, lnx_plan *plan, lnx_error *error);
+
+/* The part of compiling that chooses executors, and packs their weights or checks stored ones. */
+lnx_status lnx_choose_executors(lnx_plan *plan, const struct lnx_kernels *kernels,
+                                lnx_threads *threads, lnx_arena *arena, lnx_error *error);

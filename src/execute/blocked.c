@@ -59,25 +59,30 @@ static void pack_column(const source *s, const header *h, size_t column, size_t 
     }
 }
 
-static lnx_status pack(const source *s, const lnx_kernels *kernels, size_t depth,
-                       lnx_buffer *packed, lnx_error *error)
+static lnx_status pack(const source *s, const lnx_kernels *kernels, size_t depth, lnx_step *step,
+                       lnx_error *error)
 {
     header h = {.bits = lnx_max(lnx_dtype_bits(s->w->dtype), 4), .group_size = LONGEST_GROUP};
     while (s->b.count > 1 ? s->b.block % h.group_size
                           : h.group_size > 8 && depth % h.group_size > depth / 8)
         h.group_size /= 2;
     h.groups = lnx_divide_up(depth, h.group_size);
-    for (size_t i = 0; i < lnx_tensor_count(s->scale) && !h.has_zeros; i++)
+    const uint8_t *stored = step->stored.data;
+    h.has_zeros = stored && stored[offsetof(header, has_zeros)];
+    for (size_t i = 0; !stored && i < lnx_tensor_count(s->scale) && !h.has_zeros; i++)
         h.has_zeros = centred_zero(s, i) != 0;
     h.vector_bytes = h.groups * (1 + h.has_zeros + h.group_size * h.bits / 32) * kernels->lanes * 4;
     lnx_panels panels = float_panels(kernels, s->b.columns, depth);
     size_t bytes = sizeof h + panels.vectors * h.vector_bytes;
-    LNX_TRY(lnx_buffer_reserve(packed, bytes, error));
-    memcpy(memset(packed->data, 0, bytes), &h, sizeof h);
+    const size_t fields = offsetof(header, has_zeros) + sizeof h.has_zeros;
+    if (stored)
+        return lnx_adopt_packed(step, memcmp(stored, &h, fields) == 0, bytes, error);
+    LNX_TRY(lnx_buffer_zeroed(&step->packed, bytes, error));
+    memcpy(step->packed.data, &h, fields);
     for (size_t panel = 0; panel < panels.count; panel++) {
         size_t vector = lnx_panel_start(&panels, panel), first = vector * kernels->lanes;
         size_t width = lnx_panel_start(&panels, panel + 1) * kernels->lanes - first;
-        uint32_t *to = (uint32_t *)(packed->data + sizeof h + vector * h.vector_bytes);
+        uint32_t *to = (uint32_t *)(step->packed.data + sizeof h + vector * h.vector_bytes);
         for (size_t i = 0; i < width && first + i < s->b.columns; i++)
             pack_column(s, &h, first + i, width, to + i);
     }
@@ -204,7 +209,7 @@ lnx_status lnx_choose_blocked(lnx_step *step, const lnx_kernels *kernels, lnx_er
     if (!depth || !s.b.columns)
         return LNX_OK;
     step->executor = &executor;
-    LNX_TRY(pack(&s, kernels, depth, &step->packed, error));
+    LNX_TRY(pack(&s, kernels, depth, step, error));
     lnx_release(w);
     lnx_release(scale);
     lnx_release(zero);

@@ -19,3 +19,12 @@ lnx_status lnx_choose_executor(lnx_step *step, const lnx_kernels *kernels, lnx_e
     }
     return LNX_OK;
 }
+
+lnx_status lnx_adopt_packed(lnx_step *step, bool header_fits, size_t bytes, lnx_error *error)
+{
+    if (!lnx_was_packed_for(step, step->executor) || !header_fits ||
+        lnx_round_up(bytes, LNX_CACHE_LINE) != step->stored.size)
+        return lnx_fail(error, LNX_INVALID_MODEL, "the packed weights do not suit the step");
+    step->packed = (lnx_buffer){(char *)step->stored.data, step->stored.size};
+    return LNX_OK;
+}

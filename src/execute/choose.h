@@ -11,6 +11,15 @@
 typedef lnx_status lnx_chooser(lnx_step *step, const lnx_kernels *kernels, lnx_error *error);
 lnx_chooser lnx_choose_executor, lnx_choose_layer, lnx_choose_rnn;
 
+static inline bool lnx_was_packed_for(const lnx_step *step, const lnx_executor *executor)
+{
+    return step->stored_executor && strcmp(step->stored_executor, executor->name) == 0;
+}
+
+/* A step with stored bytes has no weights to pack. Its executor takes from the stored header only
+ * what the weights' values decide, works out the rest and the size again, and calls this. */
+lnx_status lnx_adopt_packed(lnx_step *step, bool header_fits, size_t bytes, lnx_error *error);
+
 /* For operators that need nothing prepared: the executor for the node, or NULL. */
 typedef const lnx_executor *lnx_matcher(const lnx_node *node, const lnx_kernels *kernels);
 lnx_matcher lnx_match_elementwise, lnx_match_quantize, lnx_match_rows, lnx_match_reduce,

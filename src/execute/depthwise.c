@@ -8,6 +8,7 @@
 
 enum {
     STRETCH_BYTES = 12 << 10, /* The lanes of one stretch of a row stay in the first cache. */
+    MOST_PIECES = 3,
     LONGEST_STRETCH = 120
 };
 
@@ -36,19 +37,26 @@ static size_t count_pieces(const lnx_matrices *m)
 }
 
 lnx_status lnx_pack_depthwise(const lnx_kernels *kernels, const lnx_matrices *m, size_t width,
-                              lnx_buffer *packed, lnx_error *error)
+                              lnx_step *step, lnx_error *error)
 {
     bool is_float = m->first.dtype == LNX_FLOAT32;
     size_t lanes = kernels->lanes, depth = is_float ? 1 : kernels->bytes->depth;
     size_t lane_bytes = is_float ? sizeof(float) : depth, bytes = sizeof(header);
     size_t widest = kernels->depthwise_floats->vectors * lanes;
-    header h = {.pieces = count_pieces(m), .bundles = lnx_divide_up(m->taps / width, depth)};
+    const header *stored = (const header *)step->stored.data;
+    header h = {
+        .pieces = stored ? (size_t)lnx_clamp((int64_t)stored->pieces, 1, is_float ? 1 : MOST_PIECES)
+                         : count_pieces(m),
+        .bundles = lnx_divide_up(m->taps / width, depth)};
     h.taps = h.pieces * h.bundles * width;
     lnx_buffer_part(&bytes, lnx_round_up(m->count, lanes) * h.taps * lane_bytes);
     h.sums_at = lnx_buffer_part(&bytes, is_float ? 0 : m->count * sizeof(int32_t));
-    LNX_TRY(lnx_buffer_reserve(packed, bytes, error));
-    memset(packed->data, 0, bytes);
-    memcpy(packed->data, &h, sizeof h);
+    const size_t fields = offsetof(header, sums_at) + sizeof h.sums_at;
+    if (stored)
+        return lnx_adopt_packed(step, memcmp(stored, &h, fields) == 0, bytes, error);
+    lnx_buffer *packed = &step->packed;
+    LNX_TRY(lnx_buffer_zeroed(packed, bytes, error));
+    memcpy(packed->data, &h, fields);
     for (size_t i = 0; i < m->count * m->taps; i++) {
         size_t channel = i / m->taps, row = i % m->taps / width,
                tap = row / depth * width + i % width;

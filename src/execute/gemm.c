@@ -9,6 +9,7 @@
 
 enum {
     HEADER_BYTES = LNX_CACHE_LINE, /* Before the packed matrices. It holds their traits. */
+    LEAST_SHARED_BYTES = 64 << 10, /* Less is packed by one thread. */
     LEAST_SHARED_ROWS = 24         /* Fewer rows would wait for their weights. */
 };
 
@@ -51,15 +52,35 @@ static void pack_panels(const void *work, size_t first, size_t end, size_t worke
     }
 }
 
-lnx_status lnx_pack_matrices(const lnx_kernels *kernels, const lnx_matrices *matrices,
-                             lnx_buffer *packed, lnx_error *error)
+static void pack_task(const void *work, size_t task, size_t worker)
 {
+    pack_panels(work, task, task + 1, worker);
+}
+
+static lnx_status adopt_matrices(const lnx_kernels *kernels, const lnx_matrices *m, lnx_step *step,
+                                 lnx_error *error)
+{
+    const uint8_t *stored = step->stored.data;
+    lnx_weight_traits traits = {.is_float = m->first.dtype == LNX_FLOAT32};
+    traits.has_zeros = !traits.is_float && stored[offsetof(lnx_weight_traits, has_zeros)];
+    traits.is_small = !traits.is_float && stored[offsetof(lnx_weight_traits, is_small)];
+    return lnx_adopt_packed(step, memcmp(&traits, stored, sizeof traits) == 0,
+                            HEADER_BYTES + m->count * lay_out(kernels, m, traits).bytes, error);
+}
+
+lnx_status lnx_pack_matrices(const lnx_kernels *kernels, const lnx_matrices *matrices,
+                             lnx_step *step, lnx_error *error)
+{
+    if (step->stored.data)
+        return adopt_matrices(kernels, matrices, step, error);
     lnx_weight_traits traits = find_traits(kernels, matrices);
     lnx_panels panels = lay_out(kernels, matrices, traits);
-    LNX_TRY(lnx_buffer_reserve(packed, HEADER_BYTES + matrices->count * panels.bytes, error));
-    memcpy(memset(packed->data, 0, HEADER_BYTES), &traits, sizeof traits);
-    pack_panels(&(packing){matrices, &panels, packed->data + HEADER_BYTES}, 0,
-                matrices->count * panels.count, 0);
+    size_t bytes = matrices->count * panels.bytes;
+    LNX_TRY(lnx_buffer_zeroed(&step->packed, HEADER_BYTES + bytes, error));
+    memcpy(step->packed.data, &traits, sizeof traits);
+    lnx_threads_run(bytes >= LEAST_SHARED_BYTES ? step->packers : NULL, pack_task,
+                    &(packing){matrices, &panels, step->packed.data + HEADER_BYTES},
+                    matrices->count * panels.count);
     return LNX_OK;
 }
 

@@ -109,14 +109,16 @@ lnx_status lnx_choose_layer(lnx_step *step, const lnx_kernels *kernels, lnx_erro
         return LNX_OK;
     if (lnx_is_convolution(node->op) && m.count > 1 && m.columns == 1 && m.first.channels == 1) {
         step->executor = &lnx_depthwise_executor;
-        LNX_TRY(lnx_pack_depthwise(kernels, &m, (size_t)w->type.dims[w->type.rank - 1],
-                                   &step->packed, error));
-    } else if (lnx_suits_winograd(node, kernels) && lnx_winograd_is_exact(&m)) {
+        LNX_TRY(
+            lnx_pack_depthwise(kernels, &m, (size_t)w->type.dims[w->type.rank - 1], step, error));
+    } else if (lnx_suits_winograd(node, kernels) &&
+               (step->stored.data ? lnx_was_packed_for(step, &lnx_winograd_executor)
+                                  : lnx_winograd_is_exact(&m))) {
         step->executor = &lnx_winograd_executor;
-        LNX_TRY(lnx_pack_winograd(kernels, &w->type, &m, &step->packed, error));
+        LNX_TRY(lnx_pack_winograd(kernels, &w->type, &m, step, error));
     } else {
         step->executor = &lnx_gemm_executor;
-        LNX_TRY(lnx_pack_matrices(kernels, &m, &step->packed, error));
+        LNX_TRY(lnx_pack_matrices(kernels, &m, step, error));
     }
     lnx_release(w);
     return LNX_OK;

@@ -25,8 +25,8 @@ lnx_weights lnx_matrix_weights(const lnx_matrices *matrices, size_t index);
 /* batched packs its weights in each run. The others need them packed beforehand. */
 extern const lnx_executor lnx_gemm_executor, lnx_batched_executor, lnx_depthwise_executor;
 lnx_status lnx_pack_matrices(const lnx_kernels *kernels, const lnx_matrices *matrices,
-                             lnx_buffer *packed, lnx_error *error);
+                             lnx_step *step, lnx_error *error);
 lnx_status lnx_pack_depthwise(const lnx_kernels *kernels, const lnx_matrices *matrices,
-                              size_t window_width, lnx_buffer *packed, lnx_error *error);
+                              size_t window_width, lnx_step *step, lnx_error *error);
 
 lnx_chooser lnx_choose_blocked;

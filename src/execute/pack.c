@@ -4,6 +4,8 @@
 #include "base/buffer.h"
 #include "execute/panels.h"
 
+enum { SUMMED_ROWS = 256 }; /* As many bytes as int16 can sum. */
+
 lnx_panels lnx_lay_out_panels(const lnx_kernels *kernels, lnx_weight_traits traits, size_t columns,
                               size_t runs, size_t run_length)
 {
@@ -68,23 +70,57 @@ static void pack_floats(const lnx_panels *p, const lnx_weights *w, const char *f
                               taps);
 }
 
-static void pack_bytes(const lnx_panels *p, const lnx_weights *w, const uint8_t *from,
-                       size_t columns, size_t width, int8_t *to, uint32_t *sums)
+/* Copies the weights for the next step of a run, which has count of them. */
+static void pack_step(const lnx_panels *p, const lnx_weights *w, cursor *c, size_t count,
+                      const char *restrict from, size_t columns, char *restrict to)
 {
     const size_t depth = p->products->depth, stride = w->column_stride;
-    const lnx_dtype dtype = w->dtype;
-    memset(to, 0, p->runs * p->steps * width * depth);
-    cursor c = {0};
-    for (size_t run = 0; run < p->runs; run++, to += p->steps * width * depth) {
-        for (size_t k = 0; k < p->run_length; k++) {
-            const uint8_t *weights = from + next_weight(w, &c);
-            int8_t *lanes = to + k / depth * width * depth + k % depth;
-            for (size_t column = 0; column < columns; column++) {
-                int8_t weight = lnx_signed_weight(dtype, weights[column * stride]);
-                lanes[column * depth] = weight;
-                sums[column] += (uint32_t)weight;
-            }
-        }
+    size_t at[LNX_MAX_DEPTH] = {0};
+    bool is_even = count == depth;
+    for (size_t i = 0; i < count; i++) {
+        at[i] = next_weight(w, c);
+        is_even &= at[i] == at[0] + i * w->channel_stride;
+    }
+    if (is_even && stride == 1) {
+        p->kernels->weave(to, from + at[0], w->channel_stride, depth, columns, 1);
+        return;
+    }
+    for (size_t column = 0; count == 4 && column < columns; column++) {
+        const uint8_t *x = (const uint8_t *)from + column * stride;
+        uint32_t lane = x[at[0]] | x[at[1]] << 8 | x[at[2]] << 16 | (uint32_t)x[at[3]] << 24;
+        memcpy(to + 4 * column, &lane, sizeof lane);
+    }
+    for (size_t i = 0; count != 4 && i < count; i++)
+        for (size_t column = 0; column < columns; column++)
+            to[column * depth + i] = from[column * stride + at[i]];
+}
+
+static void pack_bytes(const lnx_panels *p, const lnx_weights *w, const char *from, size_t columns,
+                       size_t width, char *to, uint32_t *sums)
+{
+    const size_t depth = p->products->depth, row_bytes = width * depth, rows = p->runs * p->steps;
+    const int8_t flip = lnx_signed_weight(w->dtype, 0);
+    memset(to, flip, rows * row_bytes); /* Padding is 0 once it has been flipped. */
+    if (depth == 4 && p->runs * p->run_length == w->channels && w->channel_stride == 1 &&
+        w->channels % 4 == 0) {
+        p->kernels->transpose(to, row_bytes, from, w->column_stride, columns, rows);
+    } else {
+        cursor c = {0};
+        char *next = to;
+        for (size_t run = 0; run < p->runs; run++)
+            for (size_t k = 0; k < p->run_length; k += depth, next += row_bytes)
+                pack_step(p, w, &c, lnx_min(depth, p->run_length - k), from, columns, next);
+    }
+    for (size_t i = 0; flip && i < rows * row_bytes; i++)
+        to[i] = (char)(to[i] ^ flip);
+    for (size_t first = 0; first < rows; first += SUMMED_ROWS) {
+        int16_t parts[LNX_MAX_PANEL * LNX_MAX_DEPTH] = {0};
+        for (size_t row = first; row < lnx_min(first + SUMMED_ROWS, rows); row++)
+            for (size_t i = 0; i < row_bytes; i++)
+                parts[i] = (int16_t)(parts[i] + (int8_t)to[row * row_bytes + i]);
+        for (size_t column = 0; column < columns; column++)
+            for (size_t i = 0; i < depth; i++)
+                sums[column] += (uint32_t)parts[column * depth + i];
     }
 }
 
@@ -108,8 +144,7 @@ void lnx_pack_panel(const lnx_panels *p, const lnx_weights *w, size_t panel, cha
         return;
     }
     uint32_t sums[LNX_MAX_PANEL] = {0};
-    pack_bytes(p, w, (const uint8_t *)w->data + first * w->column_stride, columns, width,
-               (int8_t *)to, sums);
+    pack_bytes(p, w, w->data + first * w->column_stride, columns, width, to, sums);
     for (size_t column = 0; p->zeros_at && column < columns; column++) {
         int8_t zero = lnx_weight_zero(w, first + column);
         ((int32_t *)(matrix + p->zeros_at))[first + column] = (int32_t)zero;

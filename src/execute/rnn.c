@@ -276,8 +276,12 @@ lnx_status lnx_choose_rnn(lnx_step *step, const lnx_kernels *kernels, lnx_error 
         return LNX_OK;
     lnx_panels panels = lay_out(kernels, (size_t)r->type.dims[1]);
     size_t gates = lnx_gate_count(step->node->attrs.kind);
-    LNX_TRY(lnx_buffer_reserve(&step->packed, gates * panels.bytes, error));
-    pack(&panels, &r->type, step->packed.data);
+    if (step->stored.data) {
+        LNX_TRY(lnx_adopt_packed(step, true, gates * panels.bytes, error));
+    } else {
+        LNX_TRY(lnx_buffer_zeroed(&step->packed, gates * panels.bytes, error));
+        pack(&panels, &r->type, step->packed.data);
+    }
     lnx_release(r);
     return LNX_OK;
 }

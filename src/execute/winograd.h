@@ -23,4 +23,4 @@ bool lnx_suits_winograd(const lnx_node *node, const lnx_kernels *kernels);
 bool lnx_winograd_is_exact(const lnx_matrices *m);
 
 lnx_status lnx_pack_winograd(const lnx_kernels *kernels, const lnx_tensor *w, const lnx_matrices *m,
-                             lnx_buffer *packed, lnx_error *error);
+                             lnx_step *step, lnx_error *error);

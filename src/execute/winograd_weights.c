@@ -115,29 +115,42 @@ static int transform_bytes(const lnx_weights *w, size_t filter, size_t step, voi
     return sum;
 }
 
+typedef struct packing {
+    lnx_panels panels;
+    const lnx_weights *weights;
+    char *to;
+} packing;
+
+static void pack_panel(const void *job, size_t panel, size_t worker)
+{
+    (void)worker;
+    const packing *work = job;
+    const lnx_panels p = work->panels;
+    size_t first = lnx_panel_start(&p, panel) * p.kernels->lanes;
+    size_t width = lnx_panel_start(&p, panel + 1) * p.kernels->lanes - first;
+    char *to = work->to + 4 * first * p.runs * p.steps;
+    int32_t *sums = (int32_t *)(work->to + p.sums_at);
+    float points[LNX_MAX_PANEL][MOST_POINTS] = {{0}};
+    for (size_t step = 0; step < p.steps; step++, to += 4 * width) {
+        for (size_t i = 0; i < width && first + i < p.columns; i++) {
+            if (p.is_float)
+                transform_floats(work->weights, first + i, step, points[i]);
+            else
+                sums[first + i] += transform_bytes(work->weights, first + i, step, points[i]);
+        }
+        p.kernels->transpose(to, 4 * p.steps * width, (char *)points, sizeof points[0], width,
+                             p.runs);
+    }
+}
+
 lnx_status lnx_pack_winograd(const lnx_kernels *kernels, const lnx_tensor *w, const lnx_matrices *m,
-                             lnx_buffer *packed, lnx_error *error)
+                             lnx_step *step, lnx_error *error)
 {
     lnx_panels p = lnx_lay_out_winograd(kernels, w);
-    LNX_TRY(lnx_buffer_reserve(packed, p.bytes, error));
-    int32_t *sums = (int32_t *)(packed->data + p.sums_at);
-    if (!p.is_float)
-        memset(sums, 0, p.bytes - p.sums_at);
-    for (size_t panel = 0; panel < p.count; panel++) {
-        size_t first = lnx_panel_start(&p, panel) * kernels->lanes;
-        size_t width = lnx_panel_start(&p, panel + 1) * kernels->lanes - first;
-        char *to = packed->data + 4 * first * p.runs * p.steps;
-        float points[LNX_MAX_PANEL][MOST_POINTS] = {{0}};
-        for (size_t step = 0; step < p.steps; step++, to += 4 * width) {
-            for (size_t i = 0; i < width && first + i < p.columns; i++) {
-                if (p.is_float)
-                    transform_floats(&m->first, first + i, step, points[i]);
-                else
-                    sums[first + i] += transform_bytes(&m->first, first + i, step, points[i]);
-            }
-            kernels->transpose(to, 4 * p.steps * width, (char *)points, sizeof points[0], width,
-                               p.runs);
-        }
-    }
+    if (step->stored.data)
+        return lnx_adopt_packed(step, true, p.bytes, error);
+    LNX_TRY(lnx_buffer_zeroed(&step->packed, p.bytes, error));
+    lnx_threads_run(step->packers, pack_panel, &(packing){p, &m->first, step->packed.data},
+                    p.count);
     return LNX_OK;
 }

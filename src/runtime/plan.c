@@ -93,7 +93,8 @@ void lnx_plan_free(lnx_plan *plan)
 {
     for (size_t i = 0; i < plan->step_count; i++) {
         lnx_step *step = &plan->steps[i];
-        lnx_buffer_free(&step->packed);
+        if (!step->stored.data)
+            lnx_buffer_free(&step->packed);
         for (size_t r = 0; r < step->node->region_count; r++)
             lnx_plan_free(&step->regions[r]);
     }

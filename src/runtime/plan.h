@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "base/file.h"
 #include "base/threads.h"
 #include "ir/graph.h"
 
@@ -55,6 +56,11 @@ typedef struct lnx_step {
     const lnx_executor *executor;
     const char *kernel; /* "OPERATOR.EXECUTOR" */
     lnx_buffer packed;  /* Holds no pointers. */
+    /* If the step comes from a file, what that says was packed: untrusted, and aligned. A cache
+     * line of it can be read even if it is empty. */
+    lnx_bytes stored;
+    const char *stored_executor;
+    lnx_threads *packers; /* May be NULL. */
     struct lnx_plan *regions;
     size_t first_tensor; /* Where its operands, and then its results, stand in a frame's list. */
     bool follows_shapes; /* Its results are short, and change only when some shape does. */

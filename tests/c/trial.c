@@ -103,10 +103,11 @@ static void start(machine *m, const trial *t, const lnx_kernels *kernels, lnx_th
     lnx_emit_all(&b, t->op, &t->attrs, operands, LNX_LAYER_OPERANDS, m->outputs, result_count(t));
     for (size_t i = 0; i < result_count(t); i++)
         m->outputs[i]->uses++;
-    CHECK(
-        b.status == LNX_OK && lnx_compile_as_is(&m->module, kernels, &m->plan, &error) == LNX_OK &&
-            lnx_frame_init(&m->frame, &m->plan, &m->workspace, &m->module.arena, &error) == LNX_OK,
-        "%s", error.message);
+    CHECK(b.status == LNX_OK &&
+              lnx_compile_as_is(&m->module, kernels, NULL, &m->plan, &error) == LNX_OK &&
+              lnx_frame_init(&m->frame, &m->plan, &m->workspace, &m->module.arena, &error) ==
+                  LNX_OK,
+          "%s", error.message);
     for (size_t i = 0, input = 0; i < LNX_LAYER_OPERANDS; i++)
         if (t->in[i].dtype && !(t->constants >> i & 1))
             lnx_frame_set_input(&m->frame, input++, &t->in[i]);
