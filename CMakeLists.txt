@@ -75,6 +75,8 @@ if(SKBUILD OR LONNX_PYTHON)
     add_subdirectory(python)
 endif()
 if(LONNX_TESTS)
+    add_library(peak MODULE bench/peak.c)
+    
     enable_testing()
     add_subdirectory(tests/c)
 endif()

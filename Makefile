@@ -36,10 +36,12 @@ test: python
 	$(VENV_PYTHON) -m pytest -q
 
 # Needs Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user.
-test-arm:
+test-arm: python
+	
 	cmake -S . -B build-arm --toolchain tests/arm64.cmake -DLONNX_TESTS=ON >/dev/null
 	@cmake --build build-arm -j $(JOBS) -- --no-print-directory
 	ctest --test-dir build-arm --output-on-failure -j $(JOBS)
+	LONNX_ARM_COMMAND=$(CURDIR)/tests/arm64-lonnx $(VENV_PYTHON) -m pytest -q tests/python/test_same_bytes.py
 
 lint: python
 	clang-format --dry-run --Werror $(C_SOURCES) $(C_HEADERS)

@@ -89,9 +89,9 @@ class Network:
         return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", OPSET)])
 
 
-def scaled(channels: int, width: float) -> int:
-    """Multiply a channel count, to the nearest multiple of 8."""
-    return max(8, int(channels * width + 4) // 8 * 8)
+def scaled(channels: int, width: float, multiple: int) -> int:
+    """Multiply a channel count, to the nearest multiple."""
+    return max(multiple, int(channels * width + multiple / 2) // multiple * multiple)
 
 
 def bottleneck(net: Network, name: str, x: str, channels: int, stride: int) -> str:
@@ -105,27 +105,32 @@ def bottleneck(net: Network, name: str, x: str, channels: int, stride: int) -> s
     return net.relu(net.node("Add", f"{name}.add", y, x))
 
 
-def resnet50(weights: Weights, width: float = 1, image_size: int = 224) -> onnx.ModelProto:
+def resnet50(
+    weights: Weights, *, width: float = 1, depth: int = 0, multiple: int = 8, image_size: int = 224
+) -> onnx.ModelProto:
+    """depth, if given, is the blocks in every stage."""
     net = Network(weights)
-    x = net.conv("conv1", INPUT, scaled(64, width), kernel=7, stride=2)
+    x = net.conv("conv1", INPUT, scaled(64, width, multiple), kernel=7, stride=2)
     x = net.relu(net.batch_norm("bn1", x))
     x = net.node("MaxPool", "maxpool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     for stage, (channels, blocks, first_stride) in enumerate(RESNET50_STAGES, start=1):
-        for block in range(blocks):
+        for block in range(depth or blocks):
             stride = first_stride if block == 0 else 1
-            x = bottleneck(net, f"layer{stage}.{block}", x, scaled(channels, width), stride)
+            x = bottleneck(
+                net, f"layer{stage}.{block}", x, scaled(channels, width, multiple), stride
+            )
     net.classifier(x)
     return net.model("resnet50", image_size)
 
 
 def inverted_residual(
-    net: Network, name: str, x: str, *, expansion: int, channels: int, stride: int
+    net: Network, name: str, x: str, *, expansion: int, channels: int, kernel: int, stride: int
 ) -> str:
     hidden = net.channels[x] * expansion
     y = x
     if expansion != 1:
         y = net.relu6(net.batch_norm(f"{name}.bn1", net.conv(f"{name}.expand", y, hidden)))
-    y = net.conv(f"{name}.depthwise", y, hidden, kernel=3, stride=stride, group=hidden)
+    y = net.conv(f"{name}.depthwise", y, hidden, kernel=kernel, stride=stride, group=hidden)
     y = net.relu6(net.batch_norm(f"{name}.bn2", y))
     y = net.batch_norm(f"{name}.bn3", net.conv(f"{name}.project", y, channels))
     if stride == 1 and net.channels[x] == channels:
@@ -133,9 +138,11 @@ def inverted_residual(
     return y
 
 
-def mobilenetv2(weights: Weights, width: float = 1, image_size: int = 224) -> onnx.ModelProto:
+def mobilenetv2(
+    weights: Weights, *, width: float = 1, kernel: int = 3, multiple: int = 8, image_size: int = 224
+) -> onnx.ModelProto:
     net = Network(weights)
-    x = net.conv("stem", INPUT, scaled(32, width), kernel=3, stride=2)
+    x = net.conv("stem", INPUT, scaled(32, width, multiple), kernel=3, stride=2)
     x = net.relu6(net.batch_norm("stem.bn", x))
     for stage, (expansion, channels, blocks, first_stride) in enumerate(MOBILENETV2_STAGES):
         for block in range(blocks):
@@ -144,9 +151,10 @@ def mobilenetv2(weights: Weights, width: float = 1, image_size: int = 224) -> on
                 f"blocks.{stage}.{block}",
                 x,
                 expansion=expansion,
-                channels=scaled(channels, width),
+                channels=scaled(channels, width, multiple),
+                kernel=kernel,
                 stride=first_stride if block == 0 else 1,
             )
-    x = net.conv("head", x, scaled(1280, max(width, 1)))
+    x = net.conv("head", x, scaled(1280, max(width, 1), multiple))
     net.classifier(net.relu6(net.batch_norm("head.bn", x)))
     return net.model("mobilenetv2", image_size)

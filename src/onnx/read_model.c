@@ -433,9 +433,14 @@ lnx_status lnx_onnx_read_model(lnx_onnx_model *model, lnx_error *error)
     model->opsets = allocate_for(&r, file, MODEL_OPSET_IMPORT, sizeof *model->opsets);
     if (!model->opsets)
         return lnx_no_memory(error);
-    for (lnx_wire wire = {.rest = file}; lnx_wire_next(&wire);)
+    bool needs_opsets = false;
+    for (lnx_wire wire = {.rest = file}; lnx_wire_next(&wire);) {
+        needs_opsets |= wire.field == MODEL_IR_VERSION && wire.number >= 3;
         if (wire.field == MODEL_OPSET_IMPORT)
             LNX_TRY(read_opset(&r, wire.bytes, &model->opsets[model->opset_count++]));
+    }
+    if (needs_opsets && !model->opset_count) /* They come after the graph. */
+        return lnx_fail(error, LNX_INVALID_MODEL, "it names no opset: the file may be cut off");
     LNX_TRY(read_graph(&r, graph, &model->graph));
     LNX_TRY(read_functions(&r, file, model));
     if (model->source.path) /* Decoding touched the pages around every tensor's header. */
