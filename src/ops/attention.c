@@ -37,6 +37,9 @@ static lnx_status find_extent(const lnx_call *call, lnx_tensor *extent)
         own.dims[0] = sizes.dims[BATCH];
         own.dims[1] = is_kv ? 1 : sizes.dims[ROW];
         own.dims[2] = i == LNX_ATTENTION_Q ? 1 : sizes.dims[is_kv ? ROW : COLUMN];
+        bool ends_keys = i == LNX_ATTENTION_MASK && call->attrs->flags & LNX_MASK_ENDS_KEYS;
+        if (ends_keys && (extent->dims[2] < 0 || own.dims[2] <= extent->dims[2]))
+            extent->dims[2] = own.dims[2];
         if (lnx_broadcast_into(call, extent, &own) != LNX_OK)
             return lnx_refuse(call, "the batch size or sequence length of %s suits no other input",
                               LNX_TYPE(call->in[i]));

@@ -140,6 +140,13 @@ def test_group_query_attention_copies_each_cache_once():
     assert [operators.count(op) for op in ("update", "attention", "pad")] == [2, 1, 0]
 
 
+def test_group_query_attention_ignores_spare_room():
+    inputs = grouped(1, [7], 12)
+    expected = run("ms.GroupQueryAttention", *inputs, **GROUPED)
+    inputs[3][:, :, 7:] = inputs[4][:, :, 7:] = np.nan
+    helpers.assert_same(run("ms.GroupQueryAttention", *inputs, **GROUPED)[:1], expected[:1])
+
+
 def test_refuses_a_length_beyond_the_cache():
     *inputs, _, total = grouped(1, [7], 6)
     with pytest.raises(lonnx.Error, match="do not fit a cache of 7"):

@@ -65,7 +65,9 @@ static void attend(lnx_site *n, attention *a, bool wants_scores)
     lnx_apply_all(n, "Attention", attributes, in, 6, out, wants_scores ? 4 : a->past[0] ? 3 : 1);
     lnx_term *y = swap_heads(n, out[0]);
     int64_t width = lnx_term_type(y)->rank == 4 ? lnx_dims_product(lnx_term_type(y), 2, 4) : -1;
-    a->y = APPLY("Reshape", y, INTS(0, 0, width > 0 ? width : -1));
+    /* Taking the sizes from input 0 tells the next layer that they are the same. */
+    lnx_term *tokens = APPLY("Gather", APPLY("Shape", n->arguments[0]), INTS(0, 1));
+    a->y = APPLY("Reshape", y, APPLY_ALONG("Concat", 0, tokens, INTS(width > 0 ? width : -1)));
     for (int i = 0; i < 2; i++)
         a->present[i] = a->past[0] ? out[K + i] : a->qkv[K + i];
     a->scores = out[3];
@@ -103,7 +105,10 @@ static lnx_term *padding_mask(lnx_site *n, const attention *a, lnx_term *mask)
     lnx_term *allowed =
         rank == 1 ? keys_between(n, a, mask) : lnx_apply_number(n, "Greater", mask, 0);
     allowed = APPLY("Unsqueeze", allowed, rank == 3 ? INTS(1) : INTS(1, 2));
-    return additive_mask(n, a, allowed, lnx_attr_float(n, "mask_filter_value"));
+    /* onnxruntime, which may run an export, wants a row for each query. */
+    lnx_term *rows = APPLY("Unsqueeze", lnx_term_size(n, a->qkv[Q], 2), INTS(0));
+    return APPLY("Expand", additive_mask(n, a, allowed, lnx_attr_float(n, "mask_filter_value")),
+                 APPLY_ALONG("Concat", 0, rows, INTS(1)));
 }
 
 /* ---- Attention and QAttention, which make Q, K and V themselves ---- */
@@ -207,12 +212,13 @@ static lnx_term *rotate(lnx_site *n, lnx_term *x, lnx_term *const *caches, lnx_t
 }
 
 /* A single position is that of the first token. */
-static lnx_term *token_positions(lnx_site *n, lnx_term *given, lnx_term *tokens)
+static lnx_term *token_positions(lnx_site *n, lnx_term *given, lnx_term *x)
 {
     if (lnx_rank(n->b, given->value) == 2)
         return given;
     lnx_term *first = APPLY("Reshape", given, INTS(1, 1));
-    return APPLY("Add", first, lnx_term_indices(n, tokens));
+    return APPLY("Expand", APPLY("Add", first, lnx_term_indices(n, lnx_term_size(n, x, 2))),
+                 APPLY("Gather", APPLY("Shape", x), INTS(0, 2)));
 }
 
 static void expand_rotary_embedding(lnx_site *n)
@@ -227,15 +233,15 @@ static void expand_rotary_embedding(lnx_site *n)
         lnx_term *depth = APPLY("Mul", lnx_term_size(n, in[COS], 1), INTS(2));
         x = swap_heads(n, APPLY("Reshape", x, APPLY_ALONG("Concat", 0, INTS(0, 0, -1), depth)));
     }
-    x = rotate(n, x, in + COS, token_positions(n, in[POSITIONS], lnx_term_size(n, x, 2)),
-               "interleaved");
+    x = rotate(n, x, in + COS, token_positions(n, in[POSITIONS], x), "interleaved");
     n->results[0] = joined ? APPLY("Reshape", swap_heads(n, x), APPLY("Shape", in[X])) : x;
 }
 
 /* ---- GroupQueryAttention ----
  *
  * Each sequence has its own length, and its new keys go right after its old ones. The cache grows
- * to total_sequence_length, unless it has room to spare. */
+ * to total_sequence_length, unless it has room to spare. The mask stops at that length in any
+ * case, so that all layers can share it. */
 
 enum {
     PAST_K = 3,
@@ -267,30 +273,21 @@ static void take_grouped_heads(lnx_site *n, attention *a)
             swap_heads(n, a->qkv[i] ? a->qkv[i] : split_heads(n, in[i], i == Q ? heads : kv_heads));
 }
 
-/* Adds that many zeros, a scalar, at the end of an axis. */
-static lnx_term *extend(lnx_site *n, lnx_term *x, int64_t axis, lnx_term *count)
+/* Adds zeros before and after an axis. after is a vector of one element. */
+static lnx_term *extend(lnx_site *n, lnx_term *x, int64_t axis, int64_t before, lnx_term *after)
 {
-    lnx_term *pads = APPLY_ALONG("Concat", 0, INTS(0), APPLY("Unsqueeze", count, INTS(0)));
-    n->applied_opset = 18;
-    lnx_term *y = APPLY("Pad", x, pads, NULL, INTS(axis));
-    n->applied_opset = LNX_EXPANSION_OPSET;
-    return y;
+    lnx_term *pads = APPLY_ALONG("Concat", 0, INTS(before), after);
+    return APPLY("Pad", x, pads, NULL, INTS(axis));
 }
 
-/* Writes K and V into their caches, and returns the length of those. */
-static lnx_term *update_caches(lnx_site *n, attention *a, lnx_term *starts)
+static void update_caches(lnx_site *n, attention *a, lnx_term *starts, lnx_term *total)
 {
-    lnx_term **in = n->arguments;
-    if (!in[PAST_K] || !in[PAST_V])
-        return lnx_term_size(n, a->qkv[K], 2);
-    lnx_term *total = lnx_apply_cast(n, APPLY("Reshape", in[TOTAL], INTS(1)), LNX_INT64);
-    lnx_term *room = lnx_term_size(n, in[PAST_K], 2);
-    lnx_term *length = APPLY("Max", APPLY("Squeeze", total), room),
-             *growth = APPLY("Sub", length, room);
+    lnx_term **past = n->arguments + PAST_K;
+    lnx_term *room = APPLY("Gather", APPLY("Shape", past[0]), INTS(2));
+    lnx_term *growth = APPLY("Sub", APPLY("Max", total, room), room);
     for (int i = K; i <= V; i++)
-        a->qkv[i] = APPLY_ALONG("TensorScatter", 2, extend(n, in[PAST_K + i - K], 2, growth),
-                                a->qkv[i], starts);
-    return length;
+        a->qkv[i] = APPLY_ALONG("TensorScatter", 2, extend(n, past[i - K], 2, 0, growth), a->qkv[i],
+                                starts);
 }
 
 /* positions is [B, S], and last is [B, 1]. */
@@ -307,23 +304,20 @@ static lnx_term *window_mask(lnx_site *n, const attention *a, lnx_term *position
     if (window > 0)
         allowed = APPLY("And", allowed,
                         lnx_apply_number(n, "Less", age, (double)lnx_clamp(window, 0, INT32_MAX)));
-    lnx_term *mask = additive_mask(n, a, allowed, -INFINITY), *bias = n->arguments[SCORE_BIAS];
-    return bias ? APPLY("Add", mask,
-                        extend(n, bias, 3, APPLY("Sub", length, lnx_term_size(n, bias, 3))))
-                : mask;
+    return lnx_apply_sum(n, additive_mask(n, a, allowed, -INFINITY), n->arguments[SCORE_BIAS]);
 }
 
 /* A sink is one more score for each head: that of a key and a value of zeros, plus its mask. */
 static void add_sinks(lnx_site *n, attention *a, lnx_term *length)
 {
-    lnx_term *one = lnx_term_scalar(n, LNX_INT64, 1), *sinks = n->arguments[SINKS];
     for (int i = K; i <= V; i++)
-        a->qkv[i] = extend(n, a->qkv[i], 2, one);
-    a->mask = extend(n, a->mask, 3, one);
-    if (sinks)
-        a->mask =
-            APPLY("Where", APPLY("Less", lnx_term_indices(n, APPLY("Add", length, one)), length),
-                  a->mask, APPLY("Unsqueeze", sinks, INTS(1, 2)));
+        a->qkv[i] = extend(n, a->qkv[i], 2, 1, INTS(0));
+    a->mask = extend(n, a->mask, 3, 1, INTS(0));
+    if (!n->arguments[SINKS])
+        return;
+    lnx_term *keys = lnx_term_indices(n, lnx_apply_number(n, "Add", length, 1));
+    a->mask = APPLY("Where", lnx_apply_number(n, "Greater", keys, 0), a->mask,
+                    APPLY("Unsqueeze", n->arguments[SINKS], INTS(1, 2)));
 }
 
 static void expand_group_query_attention(lnx_site *n)
@@ -348,7 +342,11 @@ static void expand_group_query_attention(lnx_site *n)
     for (int i = Q; rotates && in[COS] && i <= K; i++)
         a.qkv[i] = rotate(n, a.qkv[i], in + COS, in[POSITIONS] ? in[POSITIONS] : positions,
                           "rotary_interleaved");
-    lnx_term *length = update_caches(n, &a, APPLY("Reshape", starts, INTS(-1)));
+    lnx_term *length =
+        APPLY("Squeeze", APPLY("Reshape", lnx_apply_cast(n, in[TOTAL], LNX_INT64), INTS(1)));
+    n->applied_opset = 24;
+    if (in[PAST_K] && in[PAST_V])
+        update_caches(n, &a, APPLY("Reshape", starts, INTS(-1)), length);
     n->results[K] = a.qkv[K];
     n->results[V] = a.qkv[V];
     a.mask = window_mask(n, &a, positions, last, length);

@@ -84,9 +84,10 @@ static lnx_value *masked_softmax(lnx_builder *b, lnx_value *scores)
     return lnx_binary(b, LNX_MUL, weights, lnx_cast(b, sees, scores->type.dtype));
 }
 
-static lnx_value *attend(lnx_builder *b, lnx_value *const *qkv, lnx_value *mask, float scale)
+static lnx_value *attend(lnx_builder *b, lnx_value *const *qkv, lnx_value *mask, float scale,
+                         int flags)
 {
-    lnx_attrs attrs = {.scale = scale, .flags = mask ? LNX_ZERO_FOR_NAN : 0};
+    lnx_attrs attrs = {.scale = scale, .flags = mask ? flags | LNX_ZERO_FOR_NAN : 0};
     lnx_value *k = swap_heads(b, qkv[K]), *v = swap_heads(b, qkv[V]);
     if (!lnx_made_by(qkv[K], &lnx_op_transpose) || !lnx_made_by(qkv[V], &lnx_op_transpose)) {
         attrs.flags |= LNX_HEADS_FIRST_KV;
@@ -120,26 +121,35 @@ static lnx_value *hide(lnx_builder *b, lnx_value *mask, lnx_value *allowed, lnx_
                       lnx_scalar(b, dtype, -INFINITY));
 }
 
-/* From opset 24, a mask may stop short of the last keys, which hides them. */
-static lnx_value *given_mask(lnx_builder *b, lnx_site *n, lnx_value *k, lnx_dtype dtype)
+static lnx_value *given_mask(lnx_builder *b, lnx_site *n, lnx_dtype dtype)
 {
-    lnx_value *mask = n->in[MASK];
-    mask = mask->type.dtype == LNX_BOOL ? hide(b, NULL, mask, dtype) : lnx_cast(b, mask, dtype);
+    const lnx_node *stretch = n->opset < 24 ? lnx_made_by(n->in[MASK], &lnx_op_broadcast) : NULL;
+    lnx_value *mask = stretch ? stretch->in[0] : n->in[MASK]; /* It is stretched anyway. */
+    return mask->type.dtype == LNX_BOOL ? hide(b, NULL, mask, dtype) : lnx_cast(b, mask, dtype);
+}
+
+/* From opset 24, a mask may stop short of the last keys, which hides them. */
+static bool may_be_short(const lnx_site *n, const lnx_value *mask, const lnx_value *k)
+{
+    if (n->opset < 24 || !mask || mask->type.rank == 0)
+        return false;
     int64_t width = lnx_dim(&mask->type, mask->type.rank - 1);
-    if (n->opset < 24 || mask->type.rank == 0 ||
-        (width != LNX_UNKNOWN && width == lnx_dim(&k->type, 2)))
-        return mask;
+    return width == LNX_UNKNOWN || width != lnx_dim(&k->type, 2);
+}
+
+static lnx_value *cover_keys(lnx_builder *b, lnx_value *mask, lnx_value *k)
+{
     lnx_value *missing = lnx_binary(b, LNX_SUB, lnx_axis_size(b, k, 2), lnx_axis_size(b, mask, -1));
     lnx_value *pads = LNX_JOIN(b, LNX_INTS(b, 0), lnx_binary(b, LNX_MAX, missing, LNX_INTS(b, 0)));
-    return LNX_EMIT(b, &lnx_op_pad, NULL, mask, pads, lnx_scalar(b, dtype, -INFINITY),
+    return LNX_EMIT(b, &lnx_op_pad, NULL, mask, pads, lnx_scalar_like(b, mask, -INFINITY),
                     LNX_INTS(b, -1));
 }
 
-/* What is added to the scores, or NULL. Causal queries follow the past, or end a padded cache. */
-static lnx_value *build_mask(lnx_builder *b, lnx_site *n, lnx_value *q, lnx_value *k)
+/* Hides padding and the future. Causal queries follow the past, or else end a padded cache. */
+static lnx_value *restrict_mask(lnx_builder *b, lnx_site *n, lnx_value *mask, lnx_value *q,
+                                lnx_value *k)
 {
     lnx_dtype dtype = q->type.dtype;
-    lnx_value *mask = n->in[MASK] ? given_mask(b, n, k, dtype) : NULL;
     lnx_value *keys = lnx_count_up_to(b, lnx_axis_size(b, k, 2)), *queries = lnx_axis_size(b, q, 1);
     lnx_value *past = n->in[PAST_K] ? lnx_axis_size(b, n->in[PAST_K], 2) : LNX_INTS(b, 0);
     if (n->opset >= 24 && n->in[LENGTHS]) {
@@ -170,10 +180,16 @@ static void lower_attention(lnx_builder *b, lnx_site *n)
         qkv[i] = lnx_cast(b, n->out[i], qkv[Q]->type.dtype);
     }
     float scale = find_scale(b, lnx_attr(n, "scale"), n, &qkv[Q]);
-    lnx_value *mask = build_mask(b, n, qkv[Q], qkv[K]);
-    lnx_value *y = lnx_wants(n, 3) || lnx_attr_float(n, "softcap") > 0
-                       ? attend_in_steps(b, n, qkv, mask, scale)
-                       : attend(b, qkv, mask, scale);
+    lnx_value *mask = n->in[MASK] ? given_mask(b, n, qkv[Q]->type.dtype) : NULL;
+    bool takes_steps = lnx_wants(n, 3) || lnx_attr_float(n, "softcap") > 0;
+    bool is_restricted = lnx_attr_int(n, "is_causal") || (n->opset >= 24 && n->in[LENGTHS]);
+    bool is_short = may_be_short(n, mask, qkv[K]);
+    if (is_short && (takes_steps || is_restricted))
+        mask = cover_keys(b, mask, qkv[K]);
+    if (is_restricted)
+        mask = restrict_mask(b, n, mask, qkv[Q], qkv[K]);
+    lnx_value *y = takes_steps ? attend_in_steps(b, n, qkv, mask, scale)
+                               : attend(b, qkv, mask, scale, is_short ? LNX_MASK_ENDS_KEYS : 0);
     n->out[0] = lnx_cast(b, joined ? join_heads(b, y) : swap_heads(b, y), n->in[Q]->type.dtype);
 }
 
@@ -198,7 +214,7 @@ static void lower_flex_attention(lnx_builder *b, lnx_site *n)
         lnx_value *scores = modify(b, n, "score_mod", score(b, qkv[Q], qkv[K], scale));
         y = multiply_grouped(b, modify(b, n, "prob_mod", softmax(b, scores)), qkv[V]);
     } else {
-        y = swap_heads(b, attend(b, qkv, NULL, scale));
+        y = swap_heads(b, attend(b, qkv, NULL, scale, 0));
     }
     n->out[0] = lnx_cast(b, y, n->in[Q]->type.dtype);
 }
