@@ -11,6 +11,8 @@ typedef struct lnx_map {
     size_t capacity, count;
 } lnx_map;
 
+uint64_t lnx_hash(const void *key, size_t size);
+
 /* The key's value, or NULL. */
 void *lnx_map_get(const lnx_map *map, const void *key, size_t size);
 

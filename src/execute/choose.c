@@ -1,8 +1,9 @@
 #include "execute/choose.h"
 
-static lnx_matcher *const matchers[] = {
-    lnx_match_elementwise, lnx_match_quantize,  lnx_match_rows, lnx_match_reduce, lnx_match_pool,
-    lnx_match_copy,        lnx_match_attention, lnx_match_rope, lnx_match_update};
+static lnx_matcher *const matchers[] = {lnx_match_elementwise, lnx_match_quantize,  lnx_match_rows,
+                                        lnx_match_reduce,      lnx_match_pool,      lnx_match_copy,
+                                        lnx_match_classical,   lnx_match_attention, lnx_match_rope,
+                                        lnx_match_update};
 
 lnx_status lnx_choose_executor(lnx_step *step, const lnx_kernels *kernels, lnx_error *error)
 {

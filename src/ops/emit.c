@@ -83,8 +83,21 @@ lnx_value *lnx_clamp_to(lnx_builder *b, lnx_value *x, lnx_value *low, lnx_value 
     return low || high ? LNX_EMIT(b, &lnx_op_clamp, NULL, x, low, high) : x;
 }
 
+static lnx_value *cast_text(lnx_builder *b, lnx_value *x, lnx_dtype dtype)
+{
+    lnx_tensor type = x->type;
+    type.dtype = dtype;
+    type.data = NULL;
+    lnx_attrs attrs = {.kind = LNX_CAST_TEXT, .dtype = dtype};
+    lnx_node *node = lnx_append(b, &lnx_op_text, &attrs, &x, 1, &type, 1);
+    return node ? node->out[0] : &b->placeholder;
+}
+
 lnx_value *lnx_cast(lnx_builder *b, lnx_value *x, lnx_dtype dtype)
 {
+    if ((x->type.dtype == LNX_STRING && lnx_dtype_in(dtype, LNX_SCALARS)) ||
+        (dtype == LNX_STRING && lnx_dtype_in(x->type.dtype, LNX_SCALARS)))
+        return cast_text(b, x, dtype);
     return x->type.dtype == dtype ? x : LNX_EMIT(b, &lnx_op_cast, &(lnx_attrs){.dtype = dtype}, x);
 }
 

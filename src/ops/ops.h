@@ -424,3 +424,41 @@ extern const lnx_op lnx_op_fail; /* (constant message): refuses the run */
     X(ZIP, "zip")
 typedef enum lnx_container_kind { LNX_CONTAINER_KINDS(LNX_ENUMERATOR) } lnx_container_kind;
 extern const lnx_op lnx_op_container;
+
+/* ---- Strings and classical models ---- */
+
+/*     append(x, y)          split(x, delimiter; the most cuts, as block): pieces and their counts
+ *     lower(x), upper(x)    keep(x, wanted): those of one row, or else one empty string
+ *     match(x, pattern)     cast(x; dtype): to or from strings */
+#define LNX_TEXT_KINDS(X)    \
+    X(APPEND_TEXT, "append") \
+    X(SPLIT_TEXT, "split")   \
+    X(LOWER_CASE, "lower")   \
+    X(UPPER_CASE, "upper")   \
+    X(KEEP_TEXT, "keep")     \
+    X(MATCH_TEXT, "match")   \
+    X(CAST_TEXT, "cast")
+typedef enum lnx_text_kind { LNX_TEXT_KINDS(LNX_ENUMERATOR) } lnx_text_kind;
+extern const lnx_op lnx_op_text;
+
+/* (x, keys, table, [values]; kind, flags), with the constants of ops/lookup.h. The result is:
+ *     find      each element's position among the keys, or else their count
+ *     one_hot   the same, as a 1 along a new axis
+ *     places    a row with each of the values at its element's position
+ *     ngrams    each row's counts, in block columns. values has a column for each key, and up to
+ *               group tokens may be skipped at a time. */
+#define LNX_LOOKUP_KINDS(X)    \
+    X(FIND, "find")            \
+    X(FIND_ONE_HOT, "one_hot") \
+    X(FIND_PLACES, "places")   \
+    X(FIND_NGRAMS, "ngrams")
+typedef enum lnx_lookup_kind { LNX_LOOKUP_KINDS(LNX_ENUMERATOR) } lnx_lookup_kind;
+enum { LNX_MUST_FIND = 1 };
+extern const lnx_op lnx_op_lookup;
+
+/* (rows, the constants of ops/forest.h...; a kind of reduce, and the counts of features, trees and
+ * targets as axis, group and block) */
+extern const lnx_op lnx_op_forest;
+
+/* (wins; the classes, as group): each row's probabilities, from those that i beats j for i < j. */
+extern const lnx_op lnx_op_couple;

@@ -31,6 +31,10 @@
     X("", lnx_vision_rules)                           \
     X("ai.onnx.preview", lnx_flex_attention_rules)    \
     X("ai.onnx.preview.training", lnx_training_rules) \
+    X("", lnx_text_rules)                             \
+    X("ai.onnx.ml", lnx_feature_rules)                \
+    X("ai.onnx.ml", lnx_linear_rules)                 \
+    X("ai.onnx.ml", lnx_tree_rules)                   \
     X("com.microsoft", lnx_blocked_rules)             \
     X("com.microsoft", lnx_fused_rules)               \
     X("com.microsoft", lnx_integer_rules)             \

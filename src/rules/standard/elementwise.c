@@ -107,6 +107,8 @@ static void lower_clip_by_attributes(lnx_builder *b, lnx_site *n)
 
 static lnx_value *cast_to(lnx_builder *b, lnx_site *n, lnx_dtype dtype)
 {
+    if (dtype == LNX_STRING || n->in[0]->type.dtype == LNX_STRING)
+        return lnx_cast(b, n->in[0], dtype);
     bool overflows = lnx_attr(n, "saturate") && !lnx_attr_int(n, "saturate");
     lnx_attrs attrs = {.dtype = dtype, .flags = overflows ? LNX_NO_SATURATE : 0};
     if (dtype == LNX_FLOAT8_E8M0)
