@@ -23,6 +23,8 @@ add_compile_definitions(_GNU_SOURCE)
 find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+# Its loops are left to the vectorizer, and read elements of any type by their width.
+set_source_files_properties(src/execute/typed.c PROPERTIES COMPILE_OPTIONS "-O3;-fno-strict-aliasing")
 function(add_instruction_set name)
     file(GLOB kernels src/kernels/${name}/*.c)
     set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS "-O3;${ARGN}")

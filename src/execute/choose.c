@@ -2,6 +2,7 @@
 
 static lnx_matcher *const matchers[] = {lnx_match_elementwise, lnx_match_quantize,  lnx_match_rows,
                                         lnx_match_reduce,      lnx_match_pool,      lnx_match_copy,
+                                        lnx_match_typed,       lnx_match_indexed,   lnx_match_parts,
                                         lnx_match_classical,   lnx_match_attention, lnx_match_rope,
                                         lnx_match_update};
 

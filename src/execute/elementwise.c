@@ -8,8 +8,11 @@
 static lnx_unary_fn *unary_kernel(const lnx_kernels *k, int kind)
 {
     lnx_unary_fn *const by_kind[LNX_UNARY_COUNT] = {
-        [LNX_ABS] = k->abs, [LNX_NEG] = k->neg,   [LNX_SQRT] = k->sqrt,       [LNX_EXP] = k->exp,
-        [LNX_ERF] = k->erf, [LNX_TANH] = k->tanh, [LNX_SIGMOID] = k->sigmoid, [LNX_GELU] = k->gelu};
+        [LNX_ABS] = k->abs,           [LNX_NEG] = k->neg,   [LNX_SQRT] = k->sqrt,
+        [LNX_EXP] = k->exp,           [LNX_ERF] = k->erf,   [LNX_TANH] = k->tanh,
+        [LNX_SIGMOID] = k->sigmoid,   [LNX_GELU] = k->gelu, [LNX_ROUND] = k->round,
+        [LNX_FLOOR] = k->floor,       [LNX_CEIL] = k->ceil, [LNX_LOG] = k->log,
+        [LNX_SOFTPLUS] = k->softplus, [LNX_SIN] = k->sin,   [LNX_COS] = k->cos};
     return by_kind[kind];
 }
 

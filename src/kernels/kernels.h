@@ -52,6 +52,9 @@ typedef struct lnx_kernels {
     void (*interleave)(void *y, const uint8_t *const *rows, size_t row_count, size_t count);
 
     lnx_unary_fn *abs, *neg, *sqrt, *exp, *erf, *tanh, *sigmoid, *gelu;
+    lnx_unary_fn *round, *floor, *ceil, *log, *softplus, *sin, *cos;
+    void (*from_half)(float *y, const uint16_t *x, size_t count);
+    void (*to_half)(uint16_t *y, const float *x, size_t count);
     lnx_binary_fn *add, *sub, *mul, *div, *min, *max;
     void (*clamp)(float *y, const float *x, size_t count, float low, float high);
 

@@ -5,8 +5,6 @@
 
 #include "ops/infer.h"
 
-enum { LNX_PLACES_AT_ONCE = 256 };
-
 typedef struct lnx_places {
     const lnx_call *call;
     size_t count, run;

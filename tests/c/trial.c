@@ -60,7 +60,8 @@ static size_t result_count(const trial *t)
 {
     if (t->op == &lnx_op_rnn)
         return t->attrs.kind >= LNX_LSTM ? 3 : 2;
-    return t->op == &lnx_op_choose_qparams ? 2 : 1;
+    return t->op == &lnx_op_choose_qparams || t->op == &lnx_op_topk || t->op == &lnx_op_split ? 2
+                                                                                              : 1;
 }
 
 bool infer_trial(const trial *t, lnx_tensor *result)
@@ -100,7 +101,10 @@ static void start(machine *m, const trial *t, const lnx_kernels *kernels, lnx_th
         else if (type.dtype)
             operands[i] = m->inputs[graph->input_count++] = lnx_new_value(&b, &type);
     }
-    lnx_emit_all(&b, t->op, &t->attrs, operands, LNX_LAYER_OPERANDS, m->outputs, result_count(t));
+    size_t given = LNX_LAYER_OPERANDS;
+    while (given && !operands[given - 1])
+        given--;
+    lnx_emit_all(&b, t->op, &t->attrs, operands, given, m->outputs, result_count(t));
     for (size_t i = 0; i < result_count(t); i++)
         m->outputs[i]->uses++;
     CHECK(b.status == LNX_OK &&

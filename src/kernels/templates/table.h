@@ -3,6 +3,8 @@
 
 #include "kernels/templates/blocked.h"
 #include "kernels/templates/elementwise.h"
+#include "kernels/templates/functions.h"
+#include "kernels/templates/half.h"
 #include "kernels/templates/matrix_vector.h"
 #include "kernels/templates/reduce.h"
 #include "kernels/templates/staging.h"
@@ -23,4 +25,6 @@
     .flip_sign = flip_sign_row, .qadd = qadd_row, .stretch = stretch, .sum = sum_row,             \
     .softmax = softmax, .norm = norm_row, .max_bytes = max_bytes, .max_floats = max_floats,       \
     .sum_floats = sum_floats, .dot_rows = dot_rows, .mix_rows = mix_rows, .transpose = transpose, \
-    .weave = weave
+    .weave = weave, .round = round_row, .floor = floor_row, .ceil = ceil_row, .log = log_row,     \
+    .softplus = softplus_row, .sin = sin_row, .cos = cos_row, .from_half = from_half,             \
+    .to_half = to_half

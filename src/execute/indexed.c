@@ -1,0 +1,127 @@
+/* gather, take, scatter and topk. */
+#include <stdatomic.h>
+
+#include "execute/choose.h"
+#include "execute/parallel.h"
+#include "ops/places.h"
+#include "ops/topk.h"
+
+typedef struct moving {
+    lnx_places places;
+    atomic_bool *failed; /* Set by whichever thread meets an index out of range. */
+} moving;
+
+/* Inlined for each short size, where memcpy becomes one move. */
+static inline __attribute__((always_inline)) void move_runs(char *dense, char *spread,
+                                                            const size_t *offsets, size_t count,
+                                                            size_t size, size_t run_bytes,
+                                                            bool scatters)
+{
+    for (size_t i = 0; i < count; i++) {
+        char *place = spread + offsets[i] * size, *run = dense + i * run_bytes;
+        memcpy(scatters ? place : run, scatters ? run : place, run_bytes);
+    }
+}
+
+static void move_places(const moving *m, size_t first, const size_t *offsets, size_t count)
+{
+    const lnx_call *call = m->places.call;
+    bool scatters = call->op == &lnx_op_scatter;
+    size_t size = lnx_dtype_bits(call->out[0]->dtype) / 8, run_bytes = m->places.run * size;
+    char *dense = (char *)(scatters ? call->in[2] : call->out[0])->data + first * run_bytes;
+    char *spread = (scatters ? call->out[0] : call->in[0])->data;
+    if (call->attrs->flags & LNX_COMBINES) {
+        for (size_t i = 0; i < count; i++)
+            for (size_t j = 0; j < m->places.run; j++)
+                ((float *)spread)[offsets[i] + j] += ((const float *)dense)[i * m->places.run + j];
+    } else if (run_bytes == 4) {
+        move_runs(dense, spread, offsets, count, size, 4, scatters);
+    } else if (run_bytes == 8) {
+        move_runs(dense, spread, offsets, count, size, 8, scatters);
+    } else {
+        move_runs(dense, spread, offsets, count, size, run_bytes, scatters);
+    }
+}
+
+static void move_range(const void *work, size_t first, size_t end, size_t worker)
+{
+    (void)worker;
+    const moving *m = work;
+    size_t offsets[256];
+    for (size_t count; first < end; first += count) {
+        count = lnx_min(end - first, LNX_COUNT_OF(offsets));
+        if (lnx_find_places(&m->places, first, count, offsets, NULL) != LNX_OK) {
+            *m->failed = true;
+            return;
+        }
+        move_places(m, first, offsets, count);
+    }
+}
+
+static void copy_operand(const lnx_job *job, const int64_t *at, const int64_t *step, size_t count)
+{
+    (void)step;
+    lnx_copy_elements(job->call.out[0], (size_t)*at, job->call.in[0], (size_t)*at, count);
+}
+
+/* Updates may meet in one place, so one thread applies them. */
+static lnx_status run_indexed(const lnx_job *job)
+{
+    const lnx_call *call = &job->call;
+    atomic_bool failed = false;
+    moving m = {lnx_call_places(call), &failed};
+    if (call->op == &lnx_op_scatter) {
+        if (call->out[0]->data != call->in[0]->data)
+            lnx_for_elements(job, 1, copy_operand);
+        move_range(&m, 0, m.places.count, 0);
+    } else {
+        lnx_for_ranges(job, m.places.count, m.places.run + 8, move_range, &m);
+    }
+    for (size_t i = 0, offset; failed && i < m.places.count; i++)
+        LNX_TRY(lnx_find_places(&m.places, i, 1, &offset, call->error));
+    return LNX_OK;
+}
+
+typedef struct ranking {
+    const lnx_call *call;
+    char *heaps;
+    size_t heap_bytes;
+} ranking;
+
+static void rank_range(const void *work, size_t first, size_t end, size_t worker)
+{
+    const ranking *r = work;
+    lnx_rank_lines(r->call, first, end, (lnx_ranked *)(r->heaps + worker * r->heap_bytes));
+}
+
+static lnx_status run_topk(const lnx_job *job)
+{
+    const lnx_call *call = &job->call;
+    int axis = lnx_call_axis(call);
+    size_t k = (size_t)call->out[0]->dims[axis];
+    ranking r = {call, NULL, k * sizeof(lnx_ranked)};
+    LNX_TRY(lnx_reserve_scratch(job, 0, &r.heap_bytes, &r.heaps));
+    lnx_for_ranges(job, lnx_tensor_count(call->out[0]) / k,
+                   4 * (size_t)call->in[0]->dims[axis] + 100 * k, rank_range, &r);
+    return LNX_OK;
+}
+
+static const lnx_executor gather = {.name = "indexed", .run = run_indexed};
+static const lnx_executor scatter = {.name = "indexed", .overwrites = 1, .run = run_indexed};
+static const lnx_executor topk = {.name = "heap", .run = run_topk};
+
+const lnx_executor *lnx_match_indexed(const lnx_node *node, const lnx_kernels *kernels)
+{
+    (void)kernels;
+    const lnx_op *op = node->op;
+    const lnx_executor *executor = op == &lnx_op_gather || op == &lnx_op_take ? &gather
+                                   : op == &lnx_op_scatter                    ? &scatter
+                                   : op == &lnx_op_topk                       ? &topk
+                                                                              : NULL;
+    if (!executor || lnx_dtype_bits(node->in[0]->type.dtype) < 8)
+        return NULL;
+    if (executor != &scatter)
+        return executor;
+    bool adds_floats = node->attrs.group == LNX_ADD && node->in[0]->type.dtype == LNX_FLOAT32;
+    return adds_floats || !(node->attrs.flags & LNX_COMBINES) ? executor : NULL;
+}
