@@ -2,6 +2,7 @@
 #include "command.h"
 #include "print.h"
 #include "profile.h"
+#include "progress.h"
 #include "session.h"
 #include "synthetic.h"
 #include "trace.h"
@@ -14,7 +15,7 @@
 
 static const char help[] =
     "Usage: lonnx bench MODEL [[NAME=]FILE...] [--shape NAME=DIMS]... [--threads N]\n"
-    "                   [--seconds S] [--profile] [--trace FILE] [--plugin FILE]...\n"
+    "                   [--seconds S] [--profile] [--json] [--trace FILE] [--plugin FILE]...\n"
     "\n"
     "Times a model. Files are as for 'lonnx run'. Other inputs are made up: seeded values for\n"
     "floats and zeros for integers, with size 1 in each free dimension.\n"
@@ -24,6 +25,7 @@ static const char help[] =
     "  --seconds S        how long to repeat the run (default: 2), up to a million runs\n"
     "  --profile          also list each step's mean time and rate, and each kernel's total.\n"
     "                     [!] marks a step that missed its fast kernel\n"
+    "  --json             print JSON\n"
     "  --trace FILE       write the steps of one more run as JSON, for ui.perfetto.dev\n"
     "  --plugin FILE      load a shared library that adds operators\n"
     "  -h, --help         print this help\n"
@@ -39,8 +41,14 @@ typedef struct bench_request {
     size_t shape_count;
     lnx_options *settings;
     double seconds;
-    bool profile;
+    bool profile, json;
 } bench_request;
+
+/* In milliseconds. */
+typedef struct timings {
+    double load, first_run, median, least;
+    size_t runs;
+} timings;
 
 static double now_ms(void)
 {
@@ -63,30 +71,25 @@ static bool time_run(cli_session *session, double *milliseconds)
     return ran;
 }
 
-static bool time_repeated_runs(cli_session *session, const bench_request *request)
+static bool time_repeated_runs(cli_session *session, const bench_request *request, timings *t)
 {
     double *times = malloc(MAX_RUNS * sizeof *times);
     if (!times)
         return cli_refuse("out of memory");
     lnx_context_set_profiling(session->context, request->profile);
     double deadline = now_ms() + 1e3 * request->seconds;
-    size_t runs = 0;
     bool ran;
     do
-        ran = time_run(session, &times[runs++]);
-    while (ran && runs < MAX_RUNS && now_ms() < deadline);
-
-    if (ran) {
-        qsort(times, runs, sizeof *times, ascending);
-        printf("runs       %zu\n", runs);
-        printf("median     %.3f ms\n", (times[(runs - 1) / 2] + times[runs / 2]) / 2);
-        printf("min        %.3f ms\n", times[0]);
-    }
+        ran = time_run(session, &times[t->runs++]);
+    while (ran && t->runs < MAX_RUNS && now_ms() < deadline);
+    qsort(times, t->runs, sizeof *times, ascending);
+    t->median = (times[(t->runs - 1) / 2] + times[t->runs / 2]) / 2;
+    t->least = times[0];
     free(times);
-    return ran && (!request->profile || cli_print_profile(session, runs));
+    return ran;
 }
 
-static void print_setup(const cli_session *session)
+static bool print_text(const cli_session *session, const timings *t, bool profile)
 {
     for (size_t i = 0; i < session->input_count; i++) {
         fputs("input      ", stdout);
@@ -95,6 +98,26 @@ static void print_setup(const cli_session *session)
     }
     printf("isa        %s\n", lnx_model_isa(session->model));
     printf("threads    %zu\n", lnx_model_threads(session->model));
+    printf("load       %.3f ms\n", t->load);
+    printf("first run  %.3f ms\n", t->first_run);
+    printf("runs       %zu\n", t->runs);
+    printf("median     %.3f ms\n", t->median);
+    printf("min        %.3f ms\n", t->least);
+    return !profile || cli_print_profile(session, t->runs);
+}
+
+static bool print_json(const cli_session *session, const timings *t, bool profile)
+{
+    printf("{\"isa\": \"%s\", \"threads\": %zu, \"load_ms\": %.6g, \"first_run_ms\": %.6g, "
+           "\"runs\": %zu, \"median_ms\": %.6g, \"min_ms\": %.6g",
+           lnx_model_isa(session->model), lnx_model_threads(session->model), t->load, t->first_run,
+           t->runs, t->median, t->least);
+    if (profile) {
+        fputs(",\n \"steps\": ", stdout);
+        cli_print_profile_json(session, t->runs);
+    }
+    puts("}");
+    return true;
 }
 
 static int bench(const bench_request *request)
@@ -102,17 +125,14 @@ static int bench(const bench_request *request)
     cli_session session;
     double start = now_ms();
     bool done = cli_session_open(&session, request->model, request->settings);
-    double load = now_ms() - start, first_run;
+    timings t = {.load = now_ms() - start};
+    cli_progress("timing");
     done = done && cli_session_load_inputs(&session, request->files, request->file_count) &&
            cli_make_up_inputs(&session, request->shapes, request->shape_count) &&
-           time_run(&session, &first_run);
-    if (done) {
-        print_setup(&session);
-        printf("load       %.3f ms\n", load);
-        printf("first run  %.3f ms\n", first_run);
-        done = time_repeated_runs(&session, request) &&
-               (!request->trace || cli_trace_run(&session, request->trace));
-    }
+           time_run(&session, &t.first_run) && time_repeated_runs(&session, request, &t);
+    cli_progress_end();
+    done = done && (request->json ? print_json : print_text)(&session, &t, request->profile) &&
+           (!request->trace || cli_trace_run(&session, request->trace));
     cli_session_close(&session);
     return done ? CLI_DONE : CLI_REFUSED;
 }
@@ -128,10 +148,15 @@ static bool parse_seconds(const char *text, double *seconds)
 static int parse_and_bench(int argc, char **argv, lnx_options *settings, cli_shape *shapes)
 {
     static const struct option options[] = {
-        {"shape", required_argument, NULL, 'd'},   {"threads", required_argument, NULL, 't'},
-        {"seconds", required_argument, NULL, 's'}, {"profile", no_argument, NULL, 'p'},
-        {"trace", required_argument, NULL, 'r'},   {"plugin", required_argument, NULL, 'P'},
-        {"help", no_argument, NULL, 'h'},          {0},
+        {"shape", required_argument, NULL, 'd'},
+        {"threads", required_argument, NULL, 't'},
+        {"seconds", required_argument, NULL, 's'},
+        {"profile", no_argument, NULL, 'p'},
+        {"trace", required_argument, NULL, 'r'},
+        {"plugin", required_argument, NULL, 'P'},
+        {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     bench_request request = {.shapes = shapes, .settings = settings, .seconds = 2};
     for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
@@ -147,6 +172,9 @@ static int parse_and_bench(int argc, char **argv, lnx_options *settings, cli_sha
         case 's':
             if (!parse_seconds(optarg, &request.seconds))
                 return cli_wrong_usage(argv[0], "--seconds needs 0 or more, not '%s'", optarg);
+            break;
+        case 'j':
+            request.json = true;
             break;
         case 'p':
             request.profile = true;

@@ -5,12 +5,13 @@
 #include <string.h>
 
 static const char help[] =
-    "Usage: lonnx check MODEL [--plugin FILE]...\n"
+    "Usage: lonnx check MODEL [--json] [--plugin FILE]...\n"
     "\n"
     "Lists every operator of the model that lonnx cannot run, a line each, with tabs between its\n"
     "name, domain, opset, number of nodes and any reason. If there is none, checks each node's\n"
     "attributes, types and shapes. The model is neither compiled nor run.\n"
     "\n"
+    "  --json         print each line as a JSON object\n"
     "  --plugin FILE  load a shared library that adds operators\n"
     "  -h, --help     print this help\n"
     "\n"
@@ -29,15 +30,29 @@ static void print_unsupported(void *user, const char *domain, const char *name, 
            reason ? "\t" : "", reason ? reason : "");
 }
 
-static bool check(const char *path, const lnx_options *settings)
+static void print_json(void *user, const char *domain, const char *name, int opset,
+                       size_t node_count, const char *reason)
+{
+    ++*(size_t *)user;
+    fputs("{\"name\": ", stdout);
+    cli_print_json(stdout, name);
+    fputs(", \"domain\": ", stdout);
+    cli_print_json(stdout, domain);
+    printf(", \"opset\": %d, \"nodes\": %zu, \"reason\": ", opset, node_count);
+    cli_print_json(stdout, reason);
+    puts("}");
+}
+
+static bool check(const char *path, const lnx_options *settings, bool json)
 {
     lnx_error error;
     size_t count = 0;
-    lnx_status status = lnx_check(path, settings, print_unsupported, &count, &error);
+    lnx_status status =
+        lnx_check(path, settings, json ? print_json : print_unsupported, &count, &error);
     fflush(stdout);
     if (count)
         return cli_refuse("%s: %zu unsupported operator%s", path, count, count == 1 ? "" : "s");
-    if (status == LNX_OK) {
+    if (status == LNX_OK && !json) {
         cli_print_escaped(stdout, path, strlen(path));
         puts(": every operator is supported");
     }
@@ -47,12 +62,17 @@ static bool check(const char *path, const lnx_options *settings)
 static int check_main(int argc, char **argv, lnx_options *settings)
 {
     static const struct option options[] = {
+        {"json", no_argument, NULL, 'j'},
         {"plugin", required_argument, NULL, 'P'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
+    bool json = false;
     for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         switch (option) {
+        case 'j':
+            json = true;
+            break;
         case 'P':
             if (!cli_load_plugin(settings, optarg))
                 return CLI_REFUSED;
@@ -66,7 +86,7 @@ static int check_main(int argc, char **argv, lnx_options *settings)
     }
     if (argc - optind != 1)
         return cli_wrong_usage(argv[0], "it takes one model");
-    return check(argv[optind], settings) ? CLI_DONE : CLI_REFUSED;
+    return check(argv[optind], settings, json) ? CLI_DONE : CLI_REFUSED;
 }
 
 const cli_command cli_check_command = {"check", "list a model's unsupported operators", check_main};

@@ -1,6 +1,7 @@
 /* lonnx export: writes a model again with only standard operators. */
 #include "command.h"
 #include "print.h"
+#include "progress.h"
 
 static const char help[] =
     "Usage: lonnx export MODEL -o OUT.onnx [--plugin FILE]...\n"
@@ -52,6 +53,7 @@ static int export_main(int argc, char **argv, lnx_options *settings)
     if (!*output)
         return cli_wrong_usage(argv[0], "-o needs the file to write");
     lnx_error error;
+    cli_progress("exporting");
     lnx_status status = lnx_export(argv[optind], output, settings, print_warning, NULL, &error);
     return cli_check(status, &error) ? CLI_DONE : CLI_REFUSED;
 }

@@ -1,6 +1,7 @@
 /* The lonnx command: picks a subcommand. */
 #include "command.h"
 #include "print.h"
+#include "progress.h"
 
 #include <errno.h>
 #include <lonnx/lonnx.h>
@@ -8,11 +9,11 @@
 #include <string.h>
 
 extern const cli_command cli_run_command, cli_bench_command, cli_export_command, cli_check_command,
-    cli_ops_command;
+    cli_ops_command, cli_inspect_command, cli_diff_command;
 
 static const cli_command *const commands[] = {
-    &cli_run_command,   &cli_bench_command, &cli_export_command,
-    &cli_check_command, &cli_ops_command,   NULL,
+    &cli_run_command,    &cli_bench_command, &cli_inspect_command, &cli_diff_command,
+    &cli_export_command, &cli_check_command, &cli_ops_command,     NULL,
 };
 
 static void print_help(void)
@@ -46,6 +47,7 @@ static int run_command(const cli_command *command, int argc, char **argv)
     if (!cli_check(lnx_options_create(&settings, &error), &error))
         return CLI_REFUSED;
     int status = command->main(argc, argv, settings);
+    cli_progress_end();
     lnx_options_destroy(settings);
     return status;
 }

@@ -6,12 +6,13 @@
 #include <string.h>
 
 static const char help[] =
-    "Usage: lonnx ops [--format text|markdown|json] [--plugin FILE]...\n"
+    "Usage: lonnx ops [--format text|markdown|json] [--json] [--plugin FILE]...\n"
     "\n"
     "Lists the operators, with their domains and opsets.\n"
     "\n"
     "  --format FORMAT  json has a line for each range of opsets, with its arity and attributes\n"
     "                   (default: text)\n"
+    "  --json           the same as --format json\n"
     "  --plugin FILE    load a shared library that adds operators\n"
     "  -h, --help       print this help\n"
     "\n"
@@ -21,10 +22,7 @@ static const char help[] =
 static void print_json_text(const char *key, const char *text)
 {
     printf(", \"%s\": ", key);
-    if (text)
-        cli_print_json(stdout, text);
-    else
-        fputs("null", stdout);
+    cli_print_json(stdout, text);
 }
 
 static void print_json_range(const char *key, int least, int most)
@@ -117,6 +115,7 @@ static int ops_main(int argc, char **argv, lnx_options *settings)
 {
     static const struct option options[] = {
         {"format", required_argument, NULL, 'f'},
+        {"json", no_argument, NULL, 'j'},
         {"plugin", required_argument, NULL, 'P'},
         {"help", no_argument, NULL, 'h'},
         {0},
@@ -130,6 +129,9 @@ static int ops_main(int argc, char **argv, lnx_options *settings)
                 strcmp(format, "json") != 0)
                 return cli_wrong_usage(argv[0], "--format needs text, markdown or json, not '%s'",
                                        format);
+            break;
+        case 'j':
+            format = "json";
             break;
         case 'P':
             if (!cli_load_plugin(settings, optarg))

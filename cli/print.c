@@ -1,7 +1,10 @@
 #include "print.h"
 
+#include "progress.h"
+
 #include <inttypes.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 
 void cli_print_escaped(FILE *stream, const char *text, size_t size)
@@ -20,6 +23,10 @@ void cli_print_escaped(FILE *stream, const char *text, size_t size)
 
 void cli_print_json(FILE *stream, const char *text)
 {
+    if (!text) {
+        fputs("null", stream);
+        return;
+    }
     fputc('"', stream);
     for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
         if (*at < 0x20 || *at == 0x7f || *at == '"' || *at == '\\')
@@ -39,6 +46,14 @@ void cli_print_signature(const lnx_port *port, const lnx_tensor *tensor)
     putchar(']');
 }
 
+void cli_print_report(const lnx_report *report, bool json)
+{
+    cli_progress_end();
+    fputs(json ? report->json : report->text, stdout);
+    free(report->text);
+    free(report->json);
+}
+
 bool cli_refuse(const char *format, ...)
 {
     char message[2 * sizeof(lnx_error)];
@@ -47,6 +62,7 @@ bool cli_refuse(const char *format, ...)
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
 
+    cli_progress_end();
     fputs("lonnx: ", stderr);
     cli_print_escaped(stderr, message, strlen(message));
     fputc('\n', stderr);

@@ -2,18 +2,21 @@
 #ifndef LONNX_CLI_PRINT_H
 #define LONNX_CLI_PRINT_H
 
-#include <lonnx/lonnx.h>
+#include <lonnx/tools.h>
 #include <stdbool.h>
 #include <stdio.h>
 
 /* Prints text from a model or a file, with its control characters as escapes. */
 void cli_print_escaped(FILE *stream, const char *text, size_t size);
 
-/* Prints a JSON string, with its quotes. */
+/* Prints a JSON string, with its quotes, or null for NULL. */
 void cli_print_json(FILE *stream, const char *text);
 
 /* Prints a line's start such as: pixels: float32[1, 3, 224, 224] */
 void cli_print_signature(const lnx_port *port, const lnx_tensor *tensor);
+
+/* Prints one form of the report, and frees both. */
+void cli_print_report(const lnx_report *report, bool json);
 
 /* Prints one escaped line to standard error. Returns false. */
 bool cli_refuse(const char *format, ...) __attribute__((format(printf, 1, 2)));

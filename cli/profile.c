@@ -73,3 +73,19 @@ bool cli_print_profile(const cli_session *session, size_t runs)
     free(totals);
     return true;
 }
+
+void cli_print_profile_json(const cli_session *session, size_t runs)
+{
+    putchar('[');
+    for (size_t step = 0; step < lnx_model_step_count(session->model); step++) {
+        printf("%s\n  {\"kernel\": \"%s\", \"ms\": %.6g, \"macs\": %.0f, \"source\": ",
+               step ? "," : "", lnx_model_step_kernel(session->model, step),
+               1e3 * lnx_context_step_seconds(session->context, step) / (double)runs,
+               lnx_context_step_multiply_adds(session->context, step));
+        cli_print_json(stdout, lnx_model_step_source(session->model, step));
+        fputs(", \"warning\": ", stdout);
+        cli_print_json(stdout, lnx_context_step_warning(session->context, step));
+        putchar('}');
+    }
+    putchar(']');
+}

@@ -1,6 +1,7 @@
 /* lonnx run: runs a model once, and writes or summarises its outputs. */
 #include "command.h"
 #include "print.h"
+#include "progress.h"
 #include "session.h"
 #include "summary.h"
 
@@ -11,14 +12,15 @@
 
 static const char help[] =
     "Usage: lonnx run MODEL [[NAME=]FILE...] [-o DIR] [--format npy|pb] [--threads N]\n"
-    "                 [--reference] [--plugin FILE]...\n"
+    "                 [--output NAME]... [--reference] [--plugin FILE]...\n"
     "\n"
     "Runs a model once. Each FILE is a NumPy .npy file or an ONNX TensorProto. Unnamed files\n"
     "fill the model's other inputs in order. Write ./a=b.npy for a path that looks like a name.\n"
     "Sequences, optionals and maps are always SequenceProto, OptionalProto and MapProto files.\n"
     "\n"
-    "  -o, --output DIR  write output N to DIR/output_N.npy or .pb, and create DIR if need be\n"
+    "  -o DIR            write output N to DIR/output_N.npy or .pb, and create DIR if need be\n"
     "                    (default: print a summary of each output)\n"
+    "  --output NAME     give this tensor, which may be an inner one, in place of the outputs\n"
     "  --format npy|pb   the files' format (default: npy, which cannot hold every type)\n"
     "  --threads N       threads to use (default: 0, the cores that the process may use)\n"
     "  --reference       use the slow reference evaluator, to check a result\n"
@@ -75,7 +77,7 @@ static void summarise_outputs(const cli_session *session)
 static int run_main(int argc, char **argv, lnx_options *settings)
 {
     static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'},
+        {"output", required_argument, NULL, 'O'},
         {"format", required_argument, NULL, 'f'},
         {"threads", required_argument, NULL, 't'},
         {"reference", no_argument, NULL, 'r'},
@@ -84,12 +86,17 @@ static int run_main(int argc, char **argv, lnx_options *settings)
         {0},
     };
     const char *directory = NULL, *format = "npy";
+    lnx_error error;
     for (int option; (option = getopt_long(argc, argv, "o:h", options, NULL)) != -1;) {
         switch (option) {
         case 'o':
             directory = optarg;
             if (!*directory)
                 return cli_wrong_usage(argv[0], "-o needs a directory");
+            break;
+        case 'O':
+            if (!cli_check(lnx_options_add_output(settings, optarg, &error), &error))
+                return CLI_REFUSED;
             break;
         case 'f':
             format = optarg;
@@ -119,8 +126,10 @@ static int run_main(int argc, char **argv, lnx_options *settings)
 
     cli_session session;
     bool done = cli_session_open(&session, argv[optind], settings) &&
-                cli_session_load_inputs(&session, argv + optind + 1, (size_t)(argc - optind - 1)) &&
-                cli_session_run(&session);
+                cli_session_load_inputs(&session, argv + optind + 1, (size_t)(argc - optind - 1));
+    cli_progress("running");
+    done = done && cli_session_run(&session);
+    cli_progress_end();
     if (done && directory)
         done = save_outputs(&session, directory, format);
     else if (done)

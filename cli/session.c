@@ -1,6 +1,7 @@
 #include "session.h"
 
 #include "print.h"
+#include "progress.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +11,7 @@ bool cli_session_open(cli_session *session, const char *path, const lnx_options 
 {
     *session = (cli_session){0};
     lnx_error error;
+    cli_progress("compiling");
     lnx_status status = lnx_model_open(path, settings, &session->model, &error);
     if (status == LNX_OK)
         status = lnx_context_create(session->model, &session->context, &error);

@@ -145,6 +145,10 @@ LNX_API void lnx_options_set_threads(lnx_options *options, size_t threads);
  * vector kernel. That is slow, and meant for checking a result. */
 LNX_API void lnx_options_set_reference(lnx_options *options, int reference);
 
+/* Names a tensor of the main graph, which may be an inner one. Once any is named, a model that is
+ * opened with these options has those outputs, in that order, in place of its own. */
+LNX_API lnx_status lnx_options_add_output(lnx_options *options, const char *name, lnx_error *error);
+
 /* Loads a plugin, a shared library that adds operators, for all that is done with these options.
  * That runs its code, and it stays loaded until the process ends. No model can ask for one. It may
  * override built-in operators, but not another plugin's. plugin.h says how to write one. */
@@ -212,6 +216,16 @@ LNX_API void lnx_model_close(lnx_model *model);
 /* The instruction set of the model's kernels, named as in LONNX_ISA. */
 LNX_API const char *lnx_model_isa(const lnx_model *model);
 LNX_API size_t lnx_model_threads(const lnx_model *model);
+
+/* It lives as long as the model. No string is NULL. Later releases may add fields at the end. */
+typedef struct lnx_metadata {
+    const char *producer, *domain, *description, *graph_name, *graph_description;
+    int64_t version;
+    size_t count; /* Of the model's own keys and values. */
+    const char *const *keys, *const *values;
+} lnx_metadata;
+
+LNX_API const lnx_metadata *lnx_model_metadata(const lnx_model *model);
 
 /* A model's input or output. It lives as long as the model. */
 typedef struct lnx_port lnx_port;

@@ -38,7 +38,7 @@ void lnx_context_destroy(lnx_context *context)
     free(context);
 }
 
-static bool suits(const lnx_tensor *tensor, const lnx_tensor *wanted)
+bool lnx_suits(const lnx_tensor *tensor, const lnx_tensor *wanted)
 {
     if (tensor->dtype != wanted->dtype || lnx_dims_conflict(tensor->rank, wanted->rank))
         return false;
@@ -50,7 +50,7 @@ static bool suits(const lnx_tensor *tensor, const lnx_tensor *wanted)
 
 static lnx_status check_input(const lnx_tensor *tensor, const lnx_port *port, lnx_error *error)
 {
-    if (!suits(tensor, &port->type))
+    if (!lnx_suits(tensor, &port->type))
         return lnx_fail(error, LNX_INVALID_INPUT, "must be %s, but is %s", LNX_TYPE(&port->type),
                         LNX_TYPE(tensor));
     size_t count = port->items ? lnx_tensor_count(tensor) : 0;

@@ -4,10 +4,10 @@
 #include "import/importer.h"
 #include "onnx/write_model.h"
 
-static lnx_status read_file(lnx_onnx_model *model, const char *path, lnx_error *error)
+lnx_status lnx_read_file(lnx_onnx_model *onnx, const char *path, lnx_error *error)
 {
-    LNX_TRY(lnx_onnx_source_open(&model->source, path, error));
-    return lnx_onnx_read_model(model, error);
+    LNX_TRY(lnx_onnx_source_open(&onnx->source, path, error));
+    return lnx_onnx_read_model(onnx, error);
 }
 
 static lnx_status close_file(lnx_onnx_model *model, const char *path, lnx_status status,
@@ -36,7 +36,7 @@ lnx_status lnx_check(const char *path, const lnx_options *options, lnx_unsupport
                      void *user, lnx_error *error)
 {
     lnx_onnx_model model = {0};
-    lnx_status status = read_file(&model, path, error);
+    lnx_status status = lnx_read_file(&model, path, error);
     if (status == LNX_OK)
         status = check_model(&model, options, report, user, error);
     return close_file(&model, path, status, error);
@@ -47,7 +47,7 @@ lnx_status lnx_export(const char *path, const char *out_path, const lnx_options 
 {
     lnx_onnx_model model = {0};
     lnx_export_request request = {out_path, LNX_PROTOBUF_LIMIT, warn, user};
-    lnx_status status = read_file(&model, path, error);
+    lnx_status status = lnx_read_file(&model, path, error);
     if (status == LNX_OK)
         status = lnx_export_model(&model, options ? options->plugins.first : NULL, &request, error);
     return close_file(&model, path, status, error);

@@ -9,6 +9,8 @@ struct lnx_options {
     size_t threads;
     bool reference;
     lnx_plugins plugins;
+    char **outputs; /* If there are any, they replace the model's. */
+    size_t output_count;
 };
 
 struct lnx_model {
@@ -20,6 +22,7 @@ struct lnx_model {
     lnx_port *inputs, *outputs;
     size_t input_count, output_count;
     lnx_map inputs_by_name;
+    lnx_metadata metadata;
     const struct lnx_kernels *kernels; /* NULL on the reference evaluator. */
     lnx_threads *threads;
 };
@@ -34,6 +37,29 @@ struct lnx_context {
     lnx_buffer *targets;  /* By output: the caller's buffer, if it has one. */
     bool has_outputs;
 };
+
+/* Opens and decodes a model's file, whose source needs closing also after a failure. */
+lnx_status lnx_read_file(lnx_onnx_model *onnx, const char *path, lnx_error *error);
+
+/* Compiles a decoded model with the outputs that its graph has. Errors leave out the label. */
+lnx_status lnx_model_from_onnx(const lnx_onnx_model *onnx, const char *label,
+                               const lnx_options *options, lnx_model **out, lnx_error *error);
+
+/* Gives the graph the outputs that the options name, if they name any. */
+lnx_status lnx_choose_outputs(lnx_onnx_model *onnx, const lnx_options *options, lnx_error *error);
+
+/* False when memory runs out. */
+bool lnx_copy_metadata(lnx_model *model, const lnx_onnx_model *onnx);
+
+/* Whether the tensor has the type, and no size that conflicts with it. */
+bool lnx_suits(const lnx_tensor *tensor, const lnx_tensor *wanted);
+
+/* Whether the operator is a product, and the multiply-adds of a call whose shapes are known. */
+bool lnx_multiplies(const lnx_op *op);
+double lnx_multiply_adds(const lnx_call *call);
+
+/* Whether the node is a float layer that reads a dequantized tensor. */
+bool lnx_falls_back_to_float(const lnx_node *node);
 
 /* These fill in model->steps and context->records. */
 lnx_status lnx_list_steps(lnx_model *model, lnx_error *error);

@@ -64,38 +64,49 @@ static bool copy_ports(lnx_model *model, const lnx_onnx_graph *declared)
     return copied;
 }
 
-static lnx_status build(lnx_model *model, lnx_onnx_model *onnx, const lnx_options *options,
+static lnx_status build(lnx_model *model, const lnx_onnx_model *onnx, const lnx_options *options,
                         lnx_error *error)
 {
     if (!options->reference)
         LNX_TRY(lnx_choose_kernels(getenv("LONNX_ISA"), &model->kernels, error));
     size_t threads = options->threads ? options->threads : lnx_allowed_cores();
     LNX_TRY(lnx_threads_create(threads, &model->threads, error));
-    LNX_TRY(lnx_onnx_read_model(onnx, error));
     LNX_TRY(lnx_import(onnx, options->plugins.first, &model->module, error));
-    if (!copy_ports(model, &onnx->graph))
+    if (!copy_ports(model, &onnx->graph) || !lnx_copy_metadata(model, onnx))
         return lnx_no_memory(error);
     LNX_TRY(lnx_compile(&model->module, model->kernels, model->threads, &model->plan, error));
     return lnx_list_steps(model, error);
+}
+
+lnx_status lnx_model_from_onnx(const lnx_onnx_model *onnx, const char *label,
+                               const lnx_options *options, lnx_model **out, lnx_error *error)
+{
+    lnx_model *model = calloc(1, sizeof *model);
+    if (model)
+        model->label = lnx_arena_format(&model->module.arena, "%s", label);
+    lnx_status status =
+        model && model->label ? build(model, onnx, options, error) : lnx_no_memory(error);
+    if (status != LNX_OK)
+        lnx_model_close(model);
+    *out = status == LNX_OK ? model : NULL;
+    return status;
 }
 
 /* Closes the source. status is that of opening it. */
 static lnx_status open_source(lnx_onnx_model *onnx, lnx_status status, const char *label,
                               const lnx_options *options, lnx_model **out, lnx_error *error)
 {
-    lnx_model *model = status == LNX_OK ? calloc(1, sizeof *model) : NULL;
-    if (model)
-        model->label = lnx_arena_format(&model->module.arena, "%s", label);
-    if (model && model->label)
-        status = build(model, onnx, options ? options : &(lnx_options){0}, error);
-    else if (status == LNX_OK)
-        status = lnx_no_memory(error);
-    lnx_onnx_source_close(&onnx->source);
-    *out = status == LNX_OK ? model : NULL;
+    static const lnx_options defaults;
+    options = options ? options : &defaults;
+    *out = NULL;
     if (status == LNX_OK)
-        return LNX_OK;
-    lnx_model_close(model);
-    return lnx_fail_within(error, status, "%s", label);
+        status = lnx_onnx_read_model(onnx, error);
+    if (status == LNX_OK)
+        status = lnx_choose_outputs(onnx, options, error);
+    if (status == LNX_OK)
+        status = lnx_model_from_onnx(onnx, label, options, out, error);
+    lnx_onnx_source_close(&onnx->source);
+    return status == LNX_OK ? LNX_OK : lnx_fail_within(error, status, "%s", label);
 }
 
 lnx_status lnx_model_open(const char *path, const lnx_options *options, lnx_model **out,

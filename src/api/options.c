@@ -15,8 +15,12 @@ lnx_status lnx_options_create(lnx_options **out, lnx_error *error)
 
 void lnx_options_destroy(lnx_options *options)
 {
-    if (options)
-        lnx_plugins_free(&options->plugins);
+    if (!options)
+        return;
+    lnx_plugins_free(&options->plugins);
+    for (size_t i = 0; i < options->output_count; i++)
+        free(options->outputs[i]);
+    free(options->outputs);
     free(options);
 }
 
@@ -28,4 +32,31 @@ void lnx_options_set_threads(lnx_options *options, size_t threads)
 void lnx_options_set_reference(lnx_options *options, int reference)
 {
     options->reference = reference;
+}
+
+lnx_status lnx_options_add_output(lnx_options *options, const char *name, lnx_error *error)
+{
+    char **outputs = realloc(options->outputs, (options->output_count + 1) * sizeof *outputs);
+    if (!outputs)
+        return lnx_no_memory(error);
+    options->outputs = outputs;
+    outputs[options->output_count] = strdup(name);
+    if (!outputs[options->output_count])
+        return lnx_no_memory(error);
+    options->output_count++;
+    return LNX_OK;
+}
+
+lnx_status lnx_choose_outputs(lnx_onnx_model *onnx, const lnx_options *options, lnx_error *error)
+{
+    if (!options->output_count)
+        return LNX_OK;
+    lnx_port *ports = lnx_arena_alloc(&onnx->source.arena, options->output_count, sizeof *ports);
+    if (!ports)
+        return lnx_no_memory(error);
+    for (size_t i = 0; i < options->output_count; i++)
+        ports[i].name = options->outputs[i];
+    onnx->graph.outputs = ports;
+    onnx->graph.output_count = options->output_count;
+    return LNX_OK;
 }

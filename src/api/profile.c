@@ -63,23 +63,43 @@ static bool has_run(const lnx_context *context, size_t index)
            context->records[index]->tensors;
 }
 
+bool lnx_multiplies(const lnx_op *op)
+{
+    return lnx_is_layer(op) || op == &lnx_op_attention || op == &lnx_op_rnn;
+}
+
+double lnx_multiply_adds(const lnx_call *call)
+{
+    if (call->op == &lnx_op_attention) {
+        lnx_attention a = lnx_call_attention(call);
+        return (double)(a.batch * a.heads * a.queries) * (double)a.keys *
+               (double)(a.depth + a.value_depth);
+    }
+    if (call->op == &lnx_op_rnn)
+        return (double)lnx_dims_product(call->in[LNX_RNN_X], 0, 2) *
+               (double)lnx_tensor_count(call->in[LNX_RNN_R]);
+    if (!lnx_is_layer(call->op))
+        return 0;
+    const lnx_tensor *x = call->in[LNX_LAYER_X], *w = call->in[LNX_LAYER_W];
+    int64_t depth =
+        lnx_is_convolution(call->op) ? lnx_dims_product(w, 1, w->rank) : x->dims[x->rank - 1];
+    return (double)lnx_tensor_count(call->out[0]) * (double)depth;
+}
+
 double lnx_context_step_multiply_adds(const lnx_context *context, size_t index)
 {
     if (!has_run(context, index))
         return 0;
     const lnx_node *node = context->model->steps[index]->node;
     lnx_call call = lnx_node_call(node, context->records[index]->tensors, NULL);
-    if (call.op == &lnx_op_attention) {
-        lnx_attention a = lnx_call_attention(&call);
-        return (double)(a.batch * a.heads * a.queries) * (double)a.keys *
-               (double)(a.depth + a.value_depth);
-    }
-    if (!lnx_is_layer(call.op))
-        return 0;
-    const lnx_tensor *x = call.in[LNX_LAYER_X], *w = call.in[LNX_LAYER_W];
-    int64_t depth =
-        lnx_is_convolution(call.op) ? lnx_dims_product(w, 1, w->rank) : x->dims[x->rank - 1];
-    return (double)lnx_tensor_count(call.out[0]) * (double)depth;
+    return lnx_multiply_adds(&call);
+}
+
+bool lnx_falls_back_to_float(const lnx_node *node)
+{
+    return lnx_is_layer(node->op) && !lnx_is_integer_layer(node->op) &&
+           (lnx_made_by(node->in[LNX_LAYER_X], &lnx_op_dequantize) ||
+            lnx_made_by(node->in[LNX_LAYER_W], &lnx_op_dequantize));
 }
 
 const char *lnx_context_step_warning(const lnx_context *context, size_t index)
@@ -87,12 +107,7 @@ const char *lnx_context_step_warning(const lnx_context *context, size_t index)
     if (!has_run(context, index))
         return NULL;
     const lnx_step *step = context->model->steps[index];
-    const lnx_node *node = step->node;
     if (context->records[index]->took_reference && !step->follows_shapes)
         return "ran on the reference evaluator";
-    bool is_float_layer = lnx_is_layer(node->op) && !lnx_is_integer_layer(node->op);
-    if (is_float_layer && (lnx_made_by(node->in[LNX_LAYER_X], &lnx_op_dequantize) ||
-                           lnx_made_by(node->in[LNX_LAYER_W], &lnx_op_dequantize)))
-        return "has a quantized input, but ran in float";
-    return NULL;
+    return lnx_falls_back_to_float(step->node) ? "has a quantized input, but ran in float" : NULL;
 }

@@ -66,7 +66,7 @@ typedef struct lnx_onnx_graph {
     lnx_onnx_tensor *initializers;
     lnx_port *inputs, *outputs;
     size_t node_count, initializer_count, input_count, output_count;
-    lnx_bytes encoded;
+    lnx_bytes encoded, name, doc;
 } lnx_onnx_graph;
 
 typedef struct lnx_onnx_opset {

@@ -333,6 +333,10 @@ static lnx_status read_graph(reader *r, lnx_bytes message, lnx_onnx_graph *graph
             LNX_TRY(read_port(r, wire.bytes, &graph->inputs[graph->input_count++]));
         else if (wire.field == GRAPH_OUTPUT)
             LNX_TRY(read_port(r, wire.bytes, &graph->outputs[graph->output_count++]));
+        else if (wire.field == GRAPH_NAME)
+            graph->name = wire.bytes;
+        else if (wire.field == GRAPH_DOC)
+            graph->doc = wire.bytes;
     }
     return finish(r, &wire);
 }

@@ -1,0 +1,110 @@
+/* lonnx diff: finds the layer where a model loses its accuracy. */
+#include "command.h"
+#include "print.h"
+#include "progress.h"
+#include "session.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char help[] =
+    "Usage: lonnx diff MODEL [QUANTIZED] [[NAME=]FILE...] [--json] [--threads N]\n"
+    "                  [--plugin FILE]...\n"
+    "\n"
+    "Compares a model with its quantized form, layer by layer, and names the layer that loses\n"
+    "the most by itself. With one model, compares the optimized run with the reference evaluator.\n"
+    "Files are as for 'lonnx run'. QUANTIZED is known by ending in .onnx or .lnx.\n"
+    "\n"
+    "  SNR dB   the signal-to-noise ratio at the layer's end, with all that it inherited\n"
+    "  own dB   the same when both forms of the layer are given equal inputs\n"
+    "  clipped  the share of the float values that lie outside the quantized range\n"
+    "\n"
+    "  --json         print JSON\n"
+    "  --threads N    threads to use (default: 0, the cores that the process may use)\n"
+    "  --plugin FILE  load a shared library that adds operators\n"
+    "  -h, --help     print this help\n"
+    "\n"
+    "Example:\n"
+    "  lonnx diff net.onnx net_int8.onnx photos.npy\n";
+
+static bool names_model(const char *path)
+{
+    const char *extension = strrchr(path, '.');
+    return extension && (strcasecmp(extension, ".onnx") == 0 || strcasecmp(extension, ".lnx") == 0);
+}
+
+static int show_stage(void *user, const char *stage)
+{
+    (void)user;
+    cli_progress(stage);
+    return 0;
+}
+
+static bool compare(const cli_session *session, const char *path, const char *other,
+                    const lnx_options *settings, bool json)
+{
+    for (size_t i = 0; i < session->input_count; i++)
+        if (!session->inputs[i].tensor)
+            return cli_refuse("%s: missing input \"%s\"", path,
+                              lnx_port_name(lnx_model_input(session->model, i)));
+    const lnx_tensor **inputs = calloc(session->input_count + 1, sizeof(lnx_tensor *));
+    if (!inputs)
+        return cli_refuse("out of memory");
+    for (size_t i = 0; i < session->input_count; i++)
+        inputs[i] = session->inputs[i].tensor;
+    lnx_error error;
+    lnx_report report;
+    cli_progress("matching layers");
+    lnx_status status = lnx_diff(path, other, settings, inputs, session->input_count, show_stage,
+                                 NULL, &report, &error);
+    free(inputs);
+    if (status == LNX_OK)
+        cli_print_report(&report, json);
+    return cli_check(status, &error);
+}
+
+static int diff_main(int argc, char **argv, lnx_options *settings)
+{
+    static const struct option options[] = {
+        {"json", no_argument, NULL, 'j'},
+        {"threads", required_argument, NULL, 't'},
+        {"plugin", required_argument, NULL, 'P'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    bool json = false;
+    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+        switch (option) {
+        case 'j':
+            json = true;
+            break;
+        case 't':
+            if (!cli_set_threads(settings, argv[0], optarg))
+                return CLI_WRONG_USAGE;
+            break;
+        case 'P':
+            if (!cli_load_plugin(settings, optarg))
+                return CLI_REFUSED;
+            break;
+        case 'h':
+            fputs(help, stdout);
+            return CLI_DONE;
+        default:
+            return cli_wrong_usage(argv[0], NULL);
+        }
+    }
+    if (optind == argc)
+        return cli_wrong_usage(argv[0], "no model given");
+    const char *path = argv[optind++];
+    const char *other = optind < argc && names_model(argv[optind]) ? argv[optind++] : NULL;
+
+    cli_session session;
+    bool done = cli_session_open(&session, path, settings) &&
+                cli_session_load_inputs(&session, argv + optind, (size_t)(argc - optind)) &&
+                compare(&session, path, other, settings, json);
+    cli_session_close(&session);
+    return done ? CLI_DONE : CLI_REFUSED;
+}
+
+const cli_command cli_diff_command = {"diff", "find the layer that loses the most accuracy",
+                                      diff_main};
