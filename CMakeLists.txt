@@ -45,8 +45,15 @@ else()
     list(FILTER sources EXCLUDE REGEX "/src/kernels/(neon|dotprod)/")
 endif()
 
-add_library(lonnx_objects OBJECT ${sources})
-target_include_directories(lonnx_objects PRIVATE include src)
+# A compiled file's plan is only used by a build of the same sources.
+file(GLOB_RECURSE hashed CONFIGURE_DEPENDS include/*.h src/*.[ch])
+add_custom_command(OUTPUT generated/build_id.h DEPENDS ${hashed} cmake/build_id.cmake VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DOUTPUT=${PROJECT_BINARY_DIR}/generated/build_id.h
+            -DTARGET=${CMAKE_SYSTEM_PROCESSOR}-${CMAKE_SIZEOF_VOID_P} -P cmake/build_id.cmake
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+
+add_library(lonnx_objects OBJECT ${sources} generated/build_id.h)
+target_include_directories(lonnx_objects PRIVATE include src ${PROJECT_BINARY_DIR}/generated)
 add_library(lonnx_static STATIC $<TARGET_OBJECTS:lonnx_objects>)
 add_library(lonnx_shared SHARED $<TARGET_OBJECTS:lonnx_objects>)
 foreach(library lonnx_static lonnx_shared)

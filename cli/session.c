@@ -17,6 +17,9 @@ bool cli_session_open(cli_session *session, const char *path, const lnx_options 
         status = lnx_context_create(session->model, &session->context, &error);
     if (!cli_check(status, &error))
         return false;
+    if (lnx_model_recompiled(session->model))
+        cli_refuse("note: %s was compiled again, since %s", path,
+                   lnx_model_recompiled(session->model));
 
     size_t count = lnx_model_input_count(session->model);
     session->inputs = calloc(count, sizeof *session->inputs);

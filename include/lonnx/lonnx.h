@@ -200,15 +200,28 @@ LNX_API lnx_status lnx_export(const char *path, const char *out_path, const lnx_
 /* A compiled model. It never changes, so threads may share it. */
 typedef struct lnx_model lnx_model;
 
-/* Reads and compiles an ONNX file. options may be NULL. Neither the options nor the file are
- * needed afterwards. The environment variable LONNX_ISA caps the instruction set: portable, avx2,
- * avxvnni or avx512 on x86-64, and portable, neon or dotprod on Arm64. */
+/* Reads and compiles an ONNX file, or maps a compiled file. options may be NULL, and are not needed
+ * afterwards. The file may then be deleted or replaced by rename, but a compiled one must not be
+ * written to while the model is open. The environment variable LONNX_ISA caps the instruction set:
+ * portable, avx2, avxvnni or avx512 on x86-64, and portable, neon or dotprod on Arm64. */
 LNX_API lnx_status lnx_model_open(const char *path, const lnx_options *options, lnx_model **out,
                                   lnx_error *error);
 
-/* The same for a model in memory, which cannot refer to external data. */
+/* The same for a model in memory, which cannot refer to external files. The bytes are not needed
+ * afterwards. */
 LNX_API lnx_status lnx_model_open_memory(const void *bytes, size_t size, const lnx_options *options,
                                          lnx_model **out, lnx_error *error);
+
+/* Writes a compiled (.lnx) file, which every function that takes a model takes too. It holds the
+ * whole model, and a plan that this build runs on this instruction set without compiling. It writes
+ * by rename, so a failure leaves an existing file whole. options may be NULL, and outputs that they
+ * name are ignored. */
+LNX_API lnx_status lnx_compile_file(const char *path, const char *out_path,
+                                    const lnx_options *options, lnx_error *error);
+
+/* If the model is from a compiled file and had to be compiled again, why, in words for people.
+ * Else NULL. */
+LNX_API const char *lnx_model_recompiled(const lnx_model *model);
 
 /* Destroy the model's contexts first. */
 LNX_API void lnx_model_close(lnx_model *model);

@@ -4,6 +4,7 @@
 >>> (scores,) = session.run(None, {"pixels": pixels})
 """
 
+from lonnx._compile import compile
 from lonnx._core import Error, __version__
 from lonnx._export import export
 from lonnx._operators import Builder, Operator, Term, expansion, kernel
@@ -21,6 +22,7 @@ __all__ = [
     "Step",
     "Term",
     "__version__",
+    "compile",
     "expansion",
     "export",
     "kernel",

@@ -49,7 +49,7 @@ class InferenceSession:
         sess_options: SessionOptions | None = None,
         providers: Sequence[object] | None = None,  # noqa: ARG002
     ) -> None:
-        """Compile an ONNX file, or its content. lonnx runs on the CPU, and ignores `providers`."""
+        """Open an ONNX or .lnx file or its bytes. lonnx runs on the CPU, and ignores `providers`."""
         options = sess_options or SessionOptions()
         self._plugins = tuple(options.plugins)  # The model calls into them.
         source = path_or_bytes if isinstance(path_or_bytes, bytes) else os.fsdecode(path_or_bytes)
@@ -92,6 +92,10 @@ class InferenceSession:
     def get_steps(self) -> list[Step]:
         """Return each step's kernel, such as "qconv.gemm", and the nodes that it comes from."""
         return [Step(*step) for step in self._model.steps()]
+
+    def get_recompiled(self) -> str | None:
+        """Return why a .lnx file had to be compiled again, or None if that did not happen."""
+        return self._model.recompiled()
 
     def get_isa(self) -> str:
         """Return the kernels' instruction set, named as in the variable LONNX_ISA."""

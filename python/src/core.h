@@ -21,6 +21,9 @@ lnx_options *core_options_create(PyObject *settings);
 /* export(path, out_path, settings), which returns its warnings. */
 PyObject *core_export(PyObject *module, PyObject *args);
 
+/* compile(path, out_path, settings) */
+PyObject *core_compile(PyObject *module, PyObject *args);
+
 extern PyType_Spec core_model_spec;
 
 /* A tensor over a Python object's elements. */

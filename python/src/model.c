@@ -153,6 +153,12 @@ static PyObject *model_isa(PyObject *self, PyObject *Py_UNUSED(args))
     return text(lnx_model_isa(model_of(self)));
 }
 
+static PyObject *model_recompiled(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    const char *reason = lnx_model_recompiled(model_of(self));
+    return reason ? text(reason) : Py_NewRef(Py_None);
+}
+
 /* ---- Running ---- */
 
 static pooled_context *take_context(model_object *self)
@@ -249,9 +255,13 @@ static PyObject *model_run(PyObject *self, PyObject *args)
 }
 
 static PyMethodDef methods[] = {
-    {"inputs", model_inputs, METH_NOARGS, NULL}, {"outputs", model_outputs, METH_NOARGS, NULL},
-    {"steps", model_steps, METH_NOARGS, NULL},   {"isa", model_isa, METH_NOARGS, NULL},
-    {"run", model_run, METH_VARARGS, NULL},      {0},
+    {"inputs", model_inputs, METH_NOARGS, NULL},
+    {"outputs", model_outputs, METH_NOARGS, NULL},
+    {"steps", model_steps, METH_NOARGS, NULL},
+    {"isa", model_isa, METH_NOARGS, NULL},
+    {"recompiled", model_recompiled, METH_NOARGS, NULL},
+    {"run", model_run, METH_VARARGS, NULL},
+    {0},
 };
 
 static PyType_Slot slots[] = {

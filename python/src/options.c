@@ -1,4 +1,4 @@
-/* Options, and lonnx._core.export. */
+/* Options, and the functions that write a model's file again. */
 #include "core.h"
 
 #include <lonnx/plugin.h>
@@ -69,4 +69,22 @@ PyObject *core_export(PyObject *Py_UNUSED(module), PyObject *args)
     }
     lnx_options_destroy(options);
     return warnings;
+}
+
+PyObject *core_compile(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const char *path, *out_path;
+    PyObject *settings;
+    if (!PyArg_ParseTuple(args, "yyO!", &path, &out_path, &PyTuple_Type, &settings))
+        return NULL;
+    lnx_options *options = core_options_create(settings);
+    if (!options)
+        return NULL;
+    lnx_error error;
+    lnx_status status;
+    Py_BEGIN_ALLOW_THREADS
+    status = lnx_compile_file(path, out_path, options, &error);
+    Py_END_ALLOW_THREADS
+    lnx_options_destroy(options);
+    return core_check(status, &error) ? Py_NewRef(Py_None) : NULL;
 }

@@ -25,6 +25,10 @@ struct lnx_model {
     lnx_metadata metadata;
     const struct lnx_kernels *kernels; /* NULL on the reference evaluator. */
     lnx_threads *threads;
+    /* What a plan from a compiled file points into: that file, or copies of parts of it. */
+    lnx_bytes mapping;
+    lnx_buffer copies[2];
+    lnx_error recompiled; /* Why the file's plan was not used. Else empty. */
 };
 
 struct lnx_context {
@@ -64,3 +68,11 @@ bool lnx_falls_back_to_float(const lnx_node *node);
 /* These fill in model->steps and context->records. */
 lnx_status lnx_list_steps(lnx_model *model, lnx_error *error);
 lnx_status lnx_list_records(lnx_context *context, lnx_error *error);
+
+/* A model with only its label, kernels and threads, which needs closing after a failure too. */
+lnx_status lnx_start_model(const char *label, const lnx_options *options, lnx_model **out,
+                           lnx_error *error);
+
+/* Opens the plan of a compiled file, or else gives no model and fills in the empty obstacle. */
+lnx_status lnx_restore_model(lnx_onnx_source *source, const char *label, const lnx_options *options,
+                             lnx_model **out, lnx_error *obstacle, lnx_error *error);

@@ -7,6 +7,7 @@
 #include "import/import.h"
 #include "ir/form.h"
 #include "kernels/kernels.h"
+#include "onnx/archive.h"
 
 static bool describe_items(lnx_arena *arena, lnx_port *port, const lnx_form *forms)
 {
@@ -64,13 +65,23 @@ static bool copy_ports(lnx_model *model, const lnx_onnx_graph *declared)
     return copied;
 }
 
-static lnx_status build(lnx_model *model, const lnx_onnx_model *onnx, const lnx_options *options,
-                        lnx_error *error)
+lnx_status lnx_start_model(const char *label, const lnx_options *options, lnx_model **out,
+                           lnx_error *error)
 {
+    lnx_model *model = *out = calloc(1, sizeof *model);
+    if (model)
+        model->label = lnx_arena_format(&model->module.arena, "%s", label);
+    if (!model || !model->label)
+        return lnx_no_memory(error);
     if (!options->reference)
         LNX_TRY(lnx_choose_kernels(getenv("LONNX_ISA"), &model->kernels, error));
     size_t threads = options->threads ? options->threads : lnx_allowed_cores();
-    LNX_TRY(lnx_threads_create(threads, &model->threads, error));
+    return lnx_threads_create(threads, &model->threads, error);
+}
+
+static lnx_status build(lnx_model *model, const lnx_onnx_model *onnx, const lnx_options *options,
+                        lnx_error *error)
+{
     LNX_TRY(lnx_import(onnx, options->plugins.first, &model->module, error));
     if (!copy_ports(model, &onnx->graph) || !lnx_copy_metadata(model, onnx))
         return lnx_no_memory(error);
@@ -81,30 +92,38 @@ static lnx_status build(lnx_model *model, const lnx_onnx_model *onnx, const lnx_
 lnx_status lnx_model_from_onnx(const lnx_onnx_model *onnx, const char *label,
                                const lnx_options *options, lnx_model **out, lnx_error *error)
 {
-    lnx_model *model = calloc(1, sizeof *model);
-    if (model)
-        model->label = lnx_arena_format(&model->module.arena, "%s", label);
-    lnx_status status =
-        model && model->label ? build(model, onnx, options, error) : lnx_no_memory(error);
+    lnx_model *model;
+    lnx_status status = lnx_start_model(label, options, &model, error);
+    if (status == LNX_OK)
+        status = build(model, onnx, options, error);
     if (status != LNX_OK)
         lnx_model_close(model);
     *out = status == LNX_OK ? model : NULL;
     return status;
 }
 
+static lnx_status load(lnx_onnx_model *onnx, const char *label, const lnx_options *options,
+                       lnx_model **out, lnx_error *error)
+{
+    lnx_error obstacle = {""};
+    if (lnx_is_archive(onnx->source.bytes))
+        LNX_TRY(lnx_restore_model(&onnx->source, label, options, out, &obstacle, error));
+    if (*out)
+        return LNX_OK;
+    LNX_TRY(lnx_onnx_read_model(onnx, error));
+    LNX_TRY(lnx_choose_outputs(onnx, options, error));
+    LNX_TRY(lnx_model_from_onnx(onnx, label, options, out, error));
+    (*out)->recompiled = obstacle;
+    return LNX_OK;
+}
+
 /* Closes the source. status is that of opening it. */
 static lnx_status open_source(lnx_onnx_model *onnx, lnx_status status, const char *label,
                               const lnx_options *options, lnx_model **out, lnx_error *error)
 {
-    static const lnx_options defaults;
-    options = options ? options : &defaults;
     *out = NULL;
     if (status == LNX_OK)
-        status = lnx_onnx_read_model(onnx, error);
-    if (status == LNX_OK)
-        status = lnx_choose_outputs(onnx, options, error);
-    if (status == LNX_OK)
-        status = lnx_model_from_onnx(onnx, label, options, out, error);
+        status = load(onnx, label, options ? options : &(lnx_options){0}, out, error);
     lnx_onnx_source_close(&onnx->source);
     return status == LNX_OK ? LNX_OK : lnx_fail_within(error, status, "%s", label);
 }
@@ -131,5 +150,8 @@ void lnx_model_close(lnx_model *model)
     lnx_threads_destroy(model->threads);
     lnx_plan_free(&model->plan);
     lnx_module_free(&model->module);
+    lnx_file_unmap(&model->mapping);
+    lnx_buffer_free(&model->copies[0]);
+    lnx_buffer_free(&model->copies[1]);
     free(model);
 }

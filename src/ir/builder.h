@@ -12,6 +12,7 @@ typedef struct lnx_builder {
     lnx_node *before;       /* New nodes go in front of this one, or last if it is NULL. */
     const char *origin;     /* For new nodes and for errors. */
     bool folds_large;       /* Whether to fold results of more than a few kilobytes. */
+    bool keeps_nodes;       /* Whether to fold nothing, and only carry symbols. */
     const lnx_op *unfolded; /* An operator that is left alone even on constants. */
     size_t discarded;       /* The nodes of regions that were built in vain. */
     bool is_malformed;      /* The error would be one for any types and shapes. */

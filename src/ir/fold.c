@@ -105,6 +105,11 @@ bool lnx_fold(lnx_builder *b, const lnx_node *node, lnx_value **outputs)
 {
     if (!node->op->evaluate || node->op->traits & LNX_RANDOM || node->op == b->unfolded)
         return false;
+    if (b->keeps_nodes) {
+        if (carries_symbols(node))
+            evaluate(b, node, &node->out[0]->type);
+        return false;
+    }
     if (!is_worth_folding(b, node))
         return carries_symbols(node) && fold_symbols(b, node, outputs) && b->status == LNX_OK;
     if (node->op->traits & LNX_VIEW)

@@ -87,13 +87,20 @@ static inline bool lnx_is_standard_domain(const char *domain)
     return !*domain || strncmp(domain, "ai.onnx.", strlen("ai.onnx.")) == 0;
 }
 
+typedef struct lnx_external_file {
+    const char *location;
+    lnx_bytes bytes;
+    struct lnx_external_file *next;
+} lnx_external_file;
+
 /* Where a file's bytes and its external data come from, and who owns what is decoded. */
 typedef struct lnx_onnx_source {
-    const char *path; /* NULL for bytes in memory. */
-    lnx_bytes bytes;
+    const char *path;         /* NULL for bytes in memory. */
+    lnx_bytes mapping, bytes; /* The whole file, and the model in it. */
+    bool is_archive;          /* It is a compiled file, which holds all of the external ones. */
     lnx_arena arena;
     lnx_map external_files;
-    struct lnx_external_file *first_external;
+    lnx_external_file *first_external;
 } lnx_onnx_source;
 
 typedef struct lnx_onnx_model {
@@ -112,9 +119,13 @@ void lnx_onnx_source_close(lnx_onnx_source *source);
 lnx_status lnx_onnx_source_external(lnx_onnx_source *source, const char *location, lnx_bytes *out,
                                     lnx_error *error);
 
+/* Makes the bytes stand for that location, whose text must live as long as the source. */
+lnx_status lnx_onnx_source_add(lnx_onnx_source *source, const char *location, lnx_bytes bytes,
+                               lnx_error *error);
+
 /* Copies a name out of the file, as a C string. */
 lnx_status lnx_onnx_source_name(lnx_onnx_source *source, lnx_bytes bytes, const char **out,
                                 lnx_error *error);
 
-/* Decodes model->source. */
+/* Decodes model->source, which may be a compiled file. */
 lnx_status lnx_onnx_read_model(lnx_onnx_model *model, lnx_error *error);

@@ -2,6 +2,7 @@
  * inferred anyway. */
 #include "base/container.h"
 #include "base/error.h"
+#include "onnx/archive.h"
 #include "onnx/schema.h"
 #include "onnx/tensor_proto.h"
 
@@ -429,6 +430,7 @@ static lnx_status refuse_file(lnx_bytes file, lnx_status decoded, lnx_error *err
 
 lnx_status lnx_onnx_read_model(lnx_onnx_model *model, lnx_error *error)
 {
+    LNX_TRY(lnx_archive_unwrap(&model->source, error));
     reader r = {.source = &model->source, .error = error};
     lnx_bytes file = model->source.bytes, graph;
     lnx_status status = find_message(&r, file, MODEL_GRAPH, &graph);

@@ -5,22 +5,19 @@
 #include "base/error.h"
 #include "onnx/model.h"
 
-struct lnx_external_file {
-    lnx_bytes bytes;
-    struct lnx_external_file *next;
-};
-
 lnx_status lnx_onnx_source_open(lnx_onnx_source *source, const char *path, lnx_error *error)
 {
-    *source = (lnx_onnx_source){.path = path, .external_files.arena = &source->arena};
-    return lnx_file_map(path, &source->bytes, error);
+    *source = (lnx_onnx_source){.path = path};
+    LNX_TRY(lnx_file_map(path, &source->mapping, error));
+    source->bytes = source->mapping;
+    return LNX_OK;
 }
 
 void lnx_onnx_source_close(lnx_onnx_source *source)
 {
-    if (source->path)
-        lnx_file_unmap(&source->bytes);
-    for (struct lnx_external_file *file = source->first_external; file; file = file->next)
+    lnx_file_unmap(&source->mapping);
+    for (lnx_external_file *file = source->first_external; file && !source->is_archive;
+         file = file->next)
         lnx_file_unmap(&file->bytes);
     lnx_arena_free(&source->arena);
     *source = (lnx_onnx_source){0};
@@ -71,26 +68,39 @@ static bool links_outside(const char *model_path, const char *path)
     return !in_folder && strncmp(target, model, (size_t)folder_length(model)) != 0;
 }
 
+lnx_status lnx_onnx_source_add(lnx_onnx_source *source, const char *location, lnx_bytes bytes,
+                               lnx_error *error)
+{
+    lnx_external_file *file = lnx_arena_alloc(&source->arena, 1, sizeof *file);
+    source->external_files.arena = &source->arena;
+    if (!file || !lnx_map_put_name(&source->external_files, location, file))
+        return lnx_no_memory(error);
+    *file = (lnx_external_file){location, bytes, source->first_external};
+    source->first_external = file;
+    return LNX_OK;
+}
+
 lnx_status lnx_onnx_source_external(lnx_onnx_source *source, const char *location, lnx_bytes *out,
                                     lnx_error *error)
 {
+    const lnx_external_file *file = lnx_map_get_name(&source->external_files, location);
+    if (file) {
+        *out = file->bytes;
+        return LNX_OK;
+    }
+    if (source->is_archive)
+        return lnx_fail(error, LNX_INVALID_MODEL, "the compiled file does not hold it");
     if (!source->path)
         return lnx_fail(error, LNX_UNSUPPORTED, "a model in memory has no folder to find it in");
-    struct lnx_external_file *file = lnx_map_get_name(&source->external_files, location);
-    if (!file) {
-        const char *path = lnx_arena_format(&source->arena, "%.*s%s", folder_length(source->path),
-                                            source->path, location);
-        file = lnx_arena_alloc(&source->arena, 1, sizeof *file);
-        if (!path || !file)
-            return lnx_no_memory(error);
-        if (climbs(location) || links_outside(source->path, path))
-            return lnx_fail(error, LNX_INVALID_MODEL, "it lies outside the model's folder");
-        LNX_TRY(lnx_file_map(path, &file->bytes, error));
-        file->next = source->first_external;
-        source->first_external = file;
-        if (!lnx_map_put_name(&source->external_files, location, file))
-            return lnx_no_memory(error);
-    }
-    *out = file->bytes;
-    return LNX_OK;
+    const char *path = lnx_arena_format(&source->arena, "%.*s%s", folder_length(source->path),
+                                        source->path, location);
+    if (!path)
+        return lnx_no_memory(error);
+    if (climbs(location) || links_outside(source->path, path))
+        return lnx_fail(error, LNX_INVALID_MODEL, "it lies outside the model's folder");
+    LNX_TRY(lnx_file_map(path, out, error));
+    lnx_status status = lnx_onnx_source_add(source, location, *out, error);
+    if (status != LNX_OK)
+        lnx_file_unmap(out);
+    return status;
 }

@@ -1,0 +1,10 @@
+# Writes the header OUTPUT, with a hash of the library's sources and of TARGET.
+file(GLOB_RECURSE files RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} include/*.h src/*.[ch])
+set(hashes ${TARGET})
+foreach(file ${files})
+    file(SHA256 ${file} hash)
+    string(APPEND hashes " ${file} ${hash}")
+endforeach()
+string(SHA256 id "${hashes}")
+string(SUBSTRING ${id} 0 32 id)
+file(WRITE ${OUTPUT} "#define LNX_BUILD_ID \"${id}\"\n")

@@ -1,0 +1,130 @@
+/* Writing a compiled file, and opening a model from its plan. */
+#include "api/handles.h"
+#include "file/stored.h"
+
+/* A model in memory keeps a copy, since its caller's bytes may go away. */
+static lnx_status keep_section(const lnx_archive *archive, lnx_section_kind kind, lnx_buffer *copy,
+                               lnx_bytes *out, lnx_error *error)
+{
+    /* A run reads all that is packed, but maybe few rows of a table. */
+    LNX_TRY(lnx_archive_read(archive, kind, kind == LNX_SECTION_PACKED, out, error));
+    if (archive->is_mapped && out->data)
+        return LNX_OK;
+    LNX_TRY(lnx_buffer_reserve(copy, out->size, error));
+    if (out->data)
+        memcpy(copy->data, out->data, out->size);
+    out->data = (const uint8_t *)copy->data;
+    return LNX_OK;
+}
+
+/* Why the plan under that key cannot be used, or NULL. */
+static const char *find_obstacle(const lnx_model *model, const lnx_options *options, lnx_bytes key)
+{
+    if (!model->kernels)
+        return "the reference evaluator runs the model as it is written";
+    if (options->plugins.first)
+        return "a plugin is loaded";
+    if (options->output_count)
+        return "other outputs are asked for";
+    if (!key.data)
+        return "the file holds no plan";
+    lnx_key own = lnx_plan_key(model->kernels);
+    size_t length = strlen(own.text), build = length - strlen(model->kernels->name);
+    if (key.size < build || memcmp(key.data, own.text, build) != 0)
+        return "the plan is from another build of lonnx";
+    if (key.size != length || memcmp(key.data, own.text, length) != 0)
+        return "the plan is for another instruction set";
+    return NULL;
+}
+
+static lnx_status adopt_ports(lnx_model *model, const lnx_stored *stored, lnx_error *error)
+{
+    model->inputs = stored->inputs;
+    model->outputs = stored->outputs;
+    model->input_count = model->module.graph.input_count;
+    model->output_count = model->module.graph.output_count;
+    model->inputs_by_name.arena = &model->module.arena;
+    for (size_t i = 0; i < model->input_count; i++)
+        if (!lnx_map_put_name(&model->inputs_by_name, model->inputs[i].name, &model->inputs[i]))
+            return lnx_no_memory(error);
+    return LNX_OK;
+}
+
+/* Leaves the model unfinished if it sets the obstacle. */
+static lnx_status restore(lnx_model *model, lnx_onnx_source *source, const lnx_options *options,
+                          lnx_error *obstacle, lnx_error *error)
+{
+    lnx_archive archive;
+    lnx_bytes key;
+    LNX_TRY(lnx_archive_open(&archive, source, error));
+    archive.threads = model->threads;
+    LNX_TRY(lnx_archive_read(&archive, LNX_SECTION_KEY, false, &key, error));
+    const char *reason = find_obstacle(model, options, key);
+    if (reason)
+        return lnx_fail(obstacle, LNX_OK, "%s", reason);
+
+    lnx_plan_bytes bytes;
+    lnx_buffer *copies = model->copies;
+    LNX_TRY(lnx_archive_read(&archive, LNX_SECTION_PLAN, true, &bytes.plan, error));
+    LNX_TRY(keep_section(&archive, LNX_SECTION_CONSTANTS, &copies[0], &bytes.constants, error));
+    LNX_TRY(keep_section(&archive, LNX_SECTION_PACKED, &copies[1], &bytes.packed, error));
+    lnx_stored stored = {.module = &model->module,
+                         .plan = &model->plan,
+                         .metadata = &model->metadata,
+                         .kernels = model->kernels};
+    lnx_error cause;
+    if (lnx_read_plan(&stored, bytes, &cause) != LNX_OK)
+        return lnx_fail(obstacle, LNX_OK, "the plan is unsound: %s", cause.message);
+    model->mapping = source->mapping;
+    source->mapping = (lnx_bytes){0};
+    LNX_TRY(adopt_ports(model, &stored, error));
+    return lnx_list_steps(model, error);
+}
+
+lnx_status lnx_restore_model(lnx_onnx_source *source, const char *label, const lnx_options *options,
+                             lnx_model **out, lnx_error *obstacle, lnx_error *error)
+{
+    lnx_status status = lnx_start_model(label, options, out, error);
+    if (status == LNX_OK)
+        status = restore(*out, source, options, obstacle, error);
+    if (status != LNX_OK || *obstacle->message) {
+        lnx_model_close(*out);
+        *out = NULL;
+    }
+    return status;
+}
+
+static lnx_status write_model(lnx_model *model, const lnx_onnx_source *source, const char *path,
+                              const lnx_options *options, lnx_error *error)
+{
+    /* A plugin's code may change while the key does not. */
+    bool has_plan =
+        model->kernels && !options->plugins.first && lnx_can_store(&model->module.graph);
+    lnx_stored stored = {&model->module, &model->plan,     model->inputs,
+                         model->outputs, &model->metadata, model->kernels};
+    lnx_status status = lnx_archive_write(path, source, has_plan ? LNX_PLAN_SECTIONS : 0,
+                                          lnx_write_plan, &stored, error);
+    return status == LNX_OK ? LNX_OK : lnx_fail_within(error, status, "%s", path);
+}
+
+lnx_status lnx_compile_file(const char *path, const char *out_path, const lnx_options *options,
+                            lnx_error *error)
+{
+    const lnx_options defaults = {0};
+    options = options ? options : &defaults;
+    lnx_onnx_model onnx = {0};
+    lnx_model *model = NULL;
+    lnx_status status = lnx_read_file(&onnx, path, error);
+    if (status == LNX_OK)
+        status = lnx_model_from_onnx(&onnx, path, options, &model, error);
+    status = status == LNX_OK ? write_model(model, &onnx.source, out_path, options, error)
+                              : lnx_fail_within(error, status, "%s", path);
+    lnx_model_close(model);
+    lnx_onnx_source_close(&onnx.source);
+    return status;
+}
+
+const char *lnx_model_recompiled(const lnx_model *model)
+{
+    return *model->recompiled.message ? model->recompiled.message : NULL;
+}

@@ -1,0 +1,48 @@
+/* The container of a .lnx file, and its durable part. docs/lnx-format.md defines both, and every
+ * later release must read them. */
+#pragma once
+
+#include "base/threads.h"
+#include "onnx/model.h"
+
+typedef enum lnx_section_kind {
+    LNX_SECTION_MODEL = 1,
+    LNX_SECTION_LOCATION = 2,
+    LNX_SECTION_EXTERNAL = 3,
+    LNX_SECTION_KEY = 16,
+    LNX_SECTION_PLAN = 17,
+    LNX_SECTION_CONSTANTS = 18,
+    LNX_SECTION_PACKED = 19
+} lnx_section_kind;
+
+typedef struct lnx_archive {
+    lnx_bytes file;
+    size_t section_count;
+    bool is_mapped;
+    lnx_threads *threads; /* For checksums. May be NULL. */
+} lnx_archive;
+
+bool lnx_is_archive(lnx_bytes file);
+
+/* Checks the header, the table, and the sections that are too short for that to take time. */
+lnx_status lnx_archive_open(lnx_archive *archive, const lnx_onnx_source *source, lnx_error *error);
+
+/* The first section of that kind, once its checksum has matched. If there is none, data is NULL.
+ * Unless it stays, the check leaves none of its pages in memory. */
+lnx_status lnx_archive_read(const lnx_archive *archive, lnx_section_kind kind, bool stays,
+                            lnx_bytes *out, lnx_error *error);
+
+/* If the source is an archive, checks all of it, and turns the source to the model inside. */
+lnx_status lnx_archive_unwrap(lnx_onnx_source *source, lnx_error *error);
+
+typedef struct lnx_archive_writer lnx_archive_writer;
+typedef void lnx_sections_fn(lnx_archive_writer *writer, const void *argument);
+
+/* Writes by rename: the files of a source that has been read, and then that many more sections. */
+lnx_status lnx_archive_write(const char *path, const lnx_onnx_source *source, size_t more,
+                             lnx_sections_fn *write_more, const void *argument, lnx_error *error);
+
+void lnx_archive_begin(lnx_archive_writer *writer, lnx_section_kind kind);
+void lnx_archive_put(lnx_archive_writer *writer, const void *data, size_t size);
+/* Adds zeros up to a multiple of 64 bytes. */
+void lnx_archive_align(lnx_archive_writer *writer);
