@@ -57,6 +57,7 @@ format: $(VENV)/test.installed
 bench: python $(VENV)/bench.installed
 	$(VENV_PYTHON) -m bench.accuracy
 	$(VENV_PYTHON) -m bench.race
+	$(VENV_PYTHON) -m bench.startup
 
 # The exporter needs older libraries than the benchmarks do, so it has an environment of its own.
 $(MODELS_VENV)/installed: requirements/models.txt requirements/test.txt

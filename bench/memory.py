@@ -1,9 +1,10 @@
-"""An engine's peak memory, measured in a process that imports only NumPy and that engine."""
+"""An engine's peak memory and start-up, in a process that imports only NumPy and that engine."""
 
 import importlib
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ RUNS = 5
 class Memory(NamedTuple):
     peak_mib: float
     growth_mib: float  # Over the level after the imports.
+    first_result_ms: float  # From opening the model.
 
 
 def measure(engine: str, model: Path, feed: Feed, threads: int) -> Memory:
@@ -40,11 +42,14 @@ def main(engine: str, model: str, feed_file: str, threads: str) -> None:
     importlib.import_module(engine)
     imported = status_mib("VmRSS")
     open_engine = open_lonnx if engine == "lonnx" else open_onnxruntime
+    start = time.perf_counter()
     run = open_engine(Path(model), int(threads))
-    for _ in range(RUNS):
+    run(feed)
+    first_result_ms = 1000 * (time.perf_counter() - start)
+    for _ in range(RUNS - 1):
         run(feed)
     peak = status_mib("VmHWM")
-    print(peak, peak - imported)
+    print(peak, peak - imported, first_result_ms)
 
 
 if __name__ == "__main__":
