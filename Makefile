@@ -20,6 +20,11 @@ build/CMakeCache.txt:
 
 demo: all
 	cd examples/digits && ../../build/classify digits_int8.onnx images.npy labels.npy
+	@echo "The same network in the Ascend dialect, which other runtimes refuse:"
+	cd examples/digits && ../../build/classify digits_ascend.onnx images.npy labels.npy
+	@echo "Converted to standard ONNX, which they accept:"
+	build/lonnx export examples/digits/digits_ascend.onnx -o build/digits_standard.onnx
+	build/lonnx check build/digits_standard.onnx
 
 $(VENV)/%.installed: requirements/%.txt requirements/test.txt
 	test -x $(VENV_PYTHON) || $(PYTHON) -m venv $(VENV)

@@ -1,6 +1,7 @@
 """Fetch or build the benchmark models, and print where they are."""
 
 import argparse
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +11,8 @@ import onnx
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 
-from bench import convnets, minilm, photos, seeded
+import lonnx
+from bench import convnets, dialects, minilm, photos, seeded
 from bench.arrays import Feed
 from bench.cache import cached
 from bench.quantize import SCHEMES, quantize
@@ -27,9 +29,19 @@ class Model:
     quantized: bool
     qdq_twin: str | None = None  # For a QOperator model, the QDQ one with the same scales.
     write_tuned: Callable[[Path], None] | None = None  # A form that onnxruntime runs faster.
+    rewritten_from: str | None = None  # For a model in a dialect, the QDQ one that it was.
 
     def path(self) -> Path:
         return cached(f"{self.name}.onnx", self.write)
+
+    def standard_path(self) -> Path:
+        """The model as the peers can load it. An export is made anew, to be this lonnx's."""
+        if not self.rewritten_from:
+            return self.path()
+        exported = self.path().with_stem(f"{self.name}_exported")
+        with warnings.catch_warnings(action="ignore"):
+            lonnx.export(self.path(), exported)
+        return exported
 
     def tuned_path(self) -> Path | None:
         return cached(f"{self.name}_tuned.onnx", self.write_tuned) if self.write_tuned else None
@@ -71,6 +83,15 @@ def image_models(family: str, write: Callable[[Path], None]) -> list[Model]:
     ]
 
 
+def dialect_model(family: str, dialect: str) -> Model:
+    source = f"{family}_int8_u8"
+
+    def write(target: Path) -> None:
+        dialects.rewrite(MODELS[source].path(), dialect, target)
+
+    return Model(f"{family}_{dialect}", write, photo_feeds, quantized=True, rewritten_from=source)
+
+
 def minilm_model(name: str, filename: str, *, quantized: bool) -> Model:
     def write_tuned(target: Path) -> None:
         minilm.write_tuned(MODELS["minilm_fp32"].path(), target, quantized=quantized)
@@ -83,6 +104,7 @@ MODELS: dict[str, Model] = {
     model.name: model
     for model in [
         *image_models("resnet50", write_resnet50),
+        *(dialect_model("resnet50", dialect) for dialect in dialects.DIALECTS),
         *image_models("mobilenetv2", write_mobilenetv2),
         minilm_model("minilm_fp32", "onnx/model.onnx", quantized=False),
         minilm_model("minilm_int8", "onnx/model_quantized.onnx", quantized=True),

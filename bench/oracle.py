@@ -30,11 +30,12 @@ class Oracle:
     An int8 output must reach MIN_COSINE against one of them. Where the two are further apart than
     that on any feed, their own lowest cosine is the bar. Neither run may saturate, or the bar would
     let anything through: so the optimized one uses the widened kernels, and a QOperator model,
-    which saturates even unoptimized, is judged by its QDQ twin.
+    which saturates even unoptimized, is judged by its QDQ twin. A model in a dialect is judged by
+    its export.
     """
 
     def __init__(self, model: Model) -> None:
-        path = MODELS[model.qdq_twin or model.name].path()
+        path = MODELS[model.qdq_twin or model.name].standard_path()
         self.quantized = model.quantized
         self.feeds = model.feeds()
         self.unoptimized = list(map(open_onnxruntime(path, 0, optimized=False), self.feeds))

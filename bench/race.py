@@ -98,6 +98,26 @@ def race_speed(models: list[Model], thread_counts: list[int]) -> bool:
     return lonnx_agrees
 
 
+def race_dialects(models: list[Model], thread_counts: list[int]) -> bool:
+    """Print each time beside the QDQ model's. Return whether lonnx's outputs were right."""
+    print("\nModels in a dialect. The peers refuse them, so onnxruntime runs lonnx's export.\n")
+    print_header("Model", "Threads", "lonnx", "lonnx on QDQ", "Time over QDQ", "onnxruntime")
+    lonnx_agrees = True
+    for model in models:
+        oracle, exported = Oracle(model), model.standard_path()
+        feed, qdq = oracle.feeds[0], MODELS[model.rewritten_from or model.name].path()
+        for threads in thread_counts:
+            peer = open_onnxruntime(exported, threads, sizes=free_sizes(exported, feed))
+            runs = [open_lonnx(model.path(), threads), open_lonnx(qdq, threads), peer]
+            ours, plain, theirs = median_milliseconds(runs, feed)
+            agrees = [oracle.judge(0, run(feed)).agrees for run in (runs[0], peer)]
+            marks = ["" if each else "*" for each in agrees]
+            cells = f"{ours:.2f}{marks[0]}", f"{plain:.2f}", f"{ours / plain:.2f}"
+            print_row(model.name, threads, *cells, f"{theirs:.2f}{marks[1]}")
+            lonnx_agrees &= agrees[0]
+    return lonnx_agrees
+
+
 def race_memory(models: list[Model], threads: int) -> None:
     print(f"\nPeak memory in MiB (threads: {threads}). Growth is over the level after import.\n")
     print_header("Model", "lonnx peak", "onnxruntime peak", "lonnx growth", "onnxruntime growth")
@@ -124,8 +144,12 @@ def main() -> int:
     isa = lonnx.InferenceSession(models[0].path()).get_isa()
     peers = f"onnxruntime {version('onnxruntime')}, OpenVINO {version('openvino')}"
     print(f"lonnx {lonnx.__version__} ({isa}), {peers}\n")
-    lonnx_agrees = race_speed(models, args.threads)
-    race_memory(models, max(args.threads))
+    lonnx_agrees = True
+    if standard := [model for model in models if not model.rewritten_from]:
+        lonnx_agrees &= race_speed(standard, args.threads)
+        race_memory(standard, max(args.threads))
+    if rewritten := [model for model in models if model.rewritten_from]:
+        lonnx_agrees &= race_dialects(rewritten, args.threads)
     return 0 if lonnx_agrees else 1
 
 

@@ -1,7 +1,9 @@
 """Train a small convolutional network on handwritten digits, and quantize it to int8.
 
 Writes digits_int8.onnx beside this script, with held-out samples in images.npy and labels.npy.
-Needs the packages in requirements/bench.txt.
+Needs the packages in requirements/bench.txt. digits_ascend.onnx is made from the result by
+
+    python -m bench.dialects examples/digits/digits_int8.onnx ascend OUT.onnx
 
 The data is scikit-learn's copy of "Optical Recognition of Handwritten Digits", by E. Alpaydin and
 C. Kaynak (1998), from the UCI Machine Learning Repository.

@@ -30,7 +30,7 @@ class Array(Structure):
         """The elements in place, which last only as long as the call that they were given to."""
         dtype, shape = _arrays.plain_dtype(self.dtype), self.dims[: self.rank]
         size = dtype.itemsize * int(np.prod(shape))
-        memory = (ctypes.c_char * size).from_address(self.data) if size else bytearray()
+        memory: Any = (ctypes.c_char * size).from_address(self.data) if size else bytearray()
         return np.frombuffer(memory, dtype).reshape(shape)
 
 

@@ -9,7 +9,7 @@ _Type: TypeAlias = tuple[int, list[_Type]]
 _Port: TypeAlias = tuple[str, _Type, list[int | str | None]]
 # Element type, shape, and a contiguous array, encoded strings or items.
 _Input: TypeAlias = tuple[int, tuple[int, ...], NDArray[Any] | tuple[bytes | _Input, ...]]
-# Threads, whether to use the reference evaluator, and each plugin: a path, or a name and an address.
+# Threads, whether it is the reference evaluator, and each plugin: a path, or a name and address.
 Settings: TypeAlias = tuple[int, bool, tuple[tuple[bytes] | tuple[bytes, int], ...]]
 
 __version__: str

@@ -75,7 +75,7 @@ class Builder:
         host.apply(
             call, name.encode(), self.opset, given, len(given), handles, len(inputs), results, count
         )
-        return [self._term(call, handle) for handle in results]
+        return [self._term(call, handle or 0) for handle in results]
 
     def _handle(self, call: _abi.Invocation, value: object, like: DTypeLike | None) -> int | None:
         if isinstance(value, Term):
