@@ -77,8 +77,8 @@ foreach(plugin running_max swish)
 endforeach()
 
 include(GNUInstallDirs)
-install(TARGETS lonnx lonnx_static lonnx_shared)
-install(DIRECTORY include/lonnx TYPE INCLUDE)
+install(TARGETS lonnx lonnx_static lonnx_shared COMPONENT library)
+install(DIRECTORY include/lonnx TYPE INCLUDE COMPONENT library)
 
 if(SKBUILD OR LONNX_PYTHON)
     add_subdirectory(python)

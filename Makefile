@@ -10,7 +10,7 @@ FOREIGN_KERNELS = $(if $(filter x86_64,$(shell uname -m)),%/neon/kernels.c %/dot
 export PYTHONPATH = $(CURDIR)/build/python
 export ORT_DISABLE_TELEMETRY = 1
 
-.PHONY: all demo python test test-arm lint format bench models clean
+.PHONY: all demo python test test-arm lint format docs bench models clean
 
 all: build/CMakeCache.txt
 	@cmake --build build -j $(JOBS) -- --no-print-directory
@@ -58,6 +58,11 @@ lint: python
 format: $(VENV)/test.installed
 	clang-format -i $(C_SOURCES) $(C_HEADERS)
 	$(VENV)/bin/ruff format
+
+# Rewrites the table at the end of the page.
+docs: all
+	{ sed '/^| Domain/,$$d' docs/operators.md && build/lonnx ops --format markdown; } >build/operators.md
+	mv build/operators.md docs/operators.md
 
 bench: python $(VENV)/bench.installed
 	$(VENV_PYTHON) -m bench.accuracy

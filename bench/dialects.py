@@ -93,7 +93,9 @@ class Writer:
         return helper.make_model(graph, opset_imports=imports, ir_version=7)
 
 
-def quantize_layer(layer: Layer, x_scale: float, *, per_channel: bool) -> tuple[Array, Array, Array]:
+def quantize_layer(
+    layer: Layer, x_scale: float, *, per_channel: bool
+) -> tuple[Array, Array, Array]:
     """Return symmetric int8 weights, their scales, and the bias in the units of the sums."""
     weights, bias = layer.constants
     peaks = np.abs(weights).reshape(len(weights), -1).max(axis=1)
@@ -146,7 +148,9 @@ def caffe2_layer(w: Writer, layer: Layer, inputs: list[str], x: Grid, y: Grid, s
     elif layer.op == "GlobalAveragePool":
         window["global_pooling"] = 1
     inputs[0] = add("Int8Transpose", x, inputs[0], axes=[0, 2, 3, 1])
-    image = add(f"Int8{layer.op.removeprefix('Global')}{suffix}", y, *inputs, order="NHWC", **window)
+    image = add(
+        f"Int8{layer.op.removeprefix('Global')}{suffix}", y, *inputs, order="NHWC", **window
+    )
     return add("Int8Transpose", y, image, axes=[0, 3, 1, 2])
 
 

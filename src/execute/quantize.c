@@ -19,7 +19,7 @@ static void convert_row(const lnx_job *job, const int64_t *at, const int64_t *st
     float scale = ((const float *)call->in[1]->data)[parameter];
     if (call->op == &lnx_op_quantize)
         job->kernels->quantize((uint8_t *)y->data + *at, (const float *)x->data + *at, count, scale,
-                               zero, flip);
+                               call->attrs->flags & LNX_MULTIPLIES, zero, flip);
     else
         job->kernels->dequantize((float *)y->data + *at, (const uint8_t *)x->data + *at, count,
                                  scale, zero, flip);

@@ -59,7 +59,8 @@ typedef struct lnx_kernels {
     void (*clamp)(float *y, const float *x, size_t count, float low, float high);
 
     /* flip is 128 where the bytes are int8, and else 0. zero is in the range of uint8. */
-    void (*quantize)(uint8_t *y, const float *x, size_t count, float scale, int zero, int flip);
+    void (*quantize)(uint8_t *y, const float *x, size_t count, float scale, bool multiplies,
+                     int zero, int flip);
     void (*dequantize)(float *y, const uint8_t *x, size_t count, float scale, int zero, int flip);
     void (*flip_sign)(uint8_t *y, const uint8_t *x, size_t count);
     void (*qadd)(uint8_t *y, const uint8_t *a, const uint8_t *b, size_t count, const lnx_qadd *add);

@@ -16,7 +16,8 @@ enum {
     LNX_HEADS_FIRST_KV = 128, /* attention */
     LNX_TRANSPOSED_W = 256,   /* matmul, blocked_matmul: the last two axes of W are swapped */
     LNX_ZERO_FOR_NAN = 512, /* attention: weights that are NaN, as in a row all masked, become 0 */
-    LNX_MASK_ENDS_KEYS = 1024 /* attention: keys beyond the last column of the mask are not read */
+    LNX_MASK_ENDS_KEYS = 1024, /* attention: keys beyond the last column of the mask are not read */
+    LNX_MULTIPLIES = 2048,     /* quantize: by the scale, rather than dividing */
 };
 
 #define LNX_ENUMERATOR(constant, name) LNX_##constant,

@@ -84,7 +84,8 @@ static void quantize_element(const lnx_call *call, size_t index, size_t paramete
     lnx_dtype precision = call->attrs->precision;
     double x = lnx_round_to(precision, lnx_get_real(call->in[0], index));
     double scale = lnx_round_to(precision, lnx_get_real(call->in[1], parameter));
-    double steps = lnx_round_to(precision, x / scale);
+    double steps =
+        lnx_round_to(precision, call->attrs->flags & LNX_MULTIPLIES ? x * scale : x / scale);
     double zero = call->in[2] ? lnx_get_real(call->in[2], parameter) : 0;
     if (lnx_dtype_in(y->dtype, LNX_FLOATS)) {
         bool saturate = !(call->attrs->flags & LNX_NO_SATURATE);

@@ -34,6 +34,7 @@ static lnx_pass *const passes[] = {
     lnx_merge_duplicates,
     lnx_fuse_epilogues,
     lnx_absorb_flips,
+    lnx_absorb_multipliers,
     lnx_absorb_transposes,
     /* Last, since a reshape hides the order of axes from the passes above. */
     lnx_reshape_for_transposes,

@@ -146,3 +146,23 @@ void lnx_requantize(lnx_builder *b)
 {
     lnx_rewrite_all(b, rewrite);
 }
+
+/* A model that must not divide writes a mul, and then a quantize by 1. No earlier pass knows the
+ * flag that this sets. */
+static lnx_value *absorb_multiplier(lnx_builder *b, lnx_node *node)
+{
+    lnx_value *product = node->op == &lnx_op_quantize ? lnx_if_unshared(node->in[0]) : NULL;
+    double factor;
+    lnx_value *x = lnx_beside_number(lnx_made_by_kind(product, &lnx_op_binary, LNX_MUL), &factor);
+    if (!x || x->type.dtype != LNX_FLOAT32 || node->attrs.precision != LNX_FLOAT32 ||
+        lnx_number(node->in[1]) != 1)
+        return NULL;
+    lnx_attrs attrs = node->attrs;
+    attrs.flags |= LNX_MULTIPLIES;
+    return LNX_EMIT(b, node->op, &attrs, x, lnx_scalar(b, LNX_FLOAT32, factor), node->in[2]);
+}
+
+void lnx_absorb_multipliers(lnx_builder *b)
+{
+    lnx_rewrite_all(b, absorb_multiplier);
+}

@@ -85,7 +85,10 @@ static void try_quantization(int64_t count)
     for (size_t i = 0; i < lnx_tensor_count(&x); i += 3) /* Ties, which a reciprocal would move. */
         lnx_set_real(&x, i, ((double)random_int(-99, 99) + 0.5) * lnx_get_real(&scale, 0));
     run_trial(&(trial){&lnx_op_quantize,
-                       {.dtype = dtype, .precision = LNX_FLOAT32, .axis = 1},
+                       {.flags = one_in(2) ? LNX_MULTIPLIES : 0,
+                        .dtype = dtype,
+                        .precision = LNX_FLOAT32,
+                        .axis = 1},
                        {x, scale, one_in(4) ? (lnx_tensor){0} : RANDOM(dtype, low, high, scales)},
                        .executor = "vector"});
     run_trial(&(trial){&lnx_op_dequantize,

@@ -53,11 +53,14 @@ static void clamp_row(float *y, const float *x, size_t count, float low, float h
         store(y + i, least(splat(high), most(splat(low), load(x + i, count - i))), count - i);
 }
 
-static void quantize_row(uint8_t *y, const float *x, size_t count, float scale, int zero, int flip)
+static void quantize_row(uint8_t *y, const float *x, size_t count, float scale, bool multiplies,
+                         int zero, int flip)
 {
     floats low = splat((float)-zero), high = splat((float)(255 - zero));
     for (size_t i = 0; i < count; i += LANES) {
-        ints q = round_between(load(x + i, count - i) / scale, low, high, splat_int(zero));
+        floats real = load(x + i, count - i);
+        ints q =
+            round_between(multiplies ? real * scale : real / scale, low, high, splat_int(zero));
         store_bytes(y + i, q ^ flip, count - i);
     }
 }

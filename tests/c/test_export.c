@@ -1,0 +1,53 @@
+/* An export that is too large for one file keeps its weights in a second one. */
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "check.h"
+#include "import/export.h"
+#include "onnx/write_model.h"
+
+static lnx_error error;
+
+static void read_model(lnx_onnx_model *model, const char *path)
+{
+    CHECK(lnx_onnx_source_open(&model->source, path, &error) == LNX_OK, "%s", error.message);
+    CHECK(lnx_onnx_read_model(model, &error) == LNX_OK, "%s", error.message);
+}
+
+static size_t size_of(const char *path)
+{
+    struct stat facts;
+    return stat(path, &facts) == 0 ? (size_t)facts.st_size : 0;
+}
+
+int main(void)
+{
+    char folder[] = "export-XXXXXX";
+    CHECK(mkdtemp(folder) && chdir(folder) == 0, "no folder to work in");
+    lnx_onnx_model source = {0}, whole = {0}, split = {0};
+    read_model(&source, EXAMPLES "/digits/digits_ascend.onnx");
+    lnx_export_request request = {"whole.onnx", LNX_PROTOBUF_LIMIT};
+    CHECK(lnx_export_model(&source, NULL, &request, &error) == LNX_OK, "%s", error.message);
+    request = (lnx_export_request){"./split.onnx", size_of("whole.onnx") - 1};
+    CHECK(lnx_export_model(&source, NULL, &request, &error) == LNX_OK, "%s", error.message);
+    CHECK(!size_of("whole.onnx.data"), "a small model has external data");
+    CHECK(size_of("split.onnx") < size_of("split.onnx.data"), "the weights did not move");
+
+    read_model(&whole, "whole.onnx");
+    read_model(&split, "split.onnx");
+    CHECK(whole.graph.initializer_count == split.graph.initializer_count, "tensors were lost");
+    for (size_t i = 0; i < whole.graph.initializer_count; i++) {
+        const lnx_tensor *a = &whole.graph.initializers[i].tensor;
+        const lnx_tensor *b = &split.graph.initializers[i].tensor;
+        CHECK(lnx_shapes_equal(a, b) && memcmp(a->data, b->data, lnx_tensor_bytes(a)) == 0,
+              "%s changed", whole.graph.initializers[i].name);
+    }
+    lnx_onnx_source_close(&source.source);
+    lnx_onnx_source_close(&whole.source);
+    lnx_onnx_source_close(&split.source);
+    CHECK(!unlink("whole.onnx") && !unlink("split.onnx") && !unlink("split.onnx.data") &&
+              !chdir("..") && !rmdir(folder),
+          "other files were left behind");
+    return 0;
+}
