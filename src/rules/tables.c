@@ -27,7 +27,6 @@
     X("", lnx_sequence_rules)                         \
     X("", lnx_signal_rules)                           \
     X("", lnx_statistics_rules)                       \
-    X("", lnx_unlisted_norm_rules)                    \
     X("", lnx_vision_rules)                           \
     X("ai.onnx.preview", lnx_flex_attention_rules)    \
     X("ai.onnx.preview.training", lnx_training_rules) \
@@ -46,8 +45,9 @@
 #define CAFFE2(X, domain)                  \
     X(domain, lnx_caffe2_arithmetic_rules) \
     X(domain, lnx_caffe2_movement_rules)
-#define DIALECTS(X)         \
-    X("", lnx_ascend_rules) \
+#define DIALECTS(X)                \
+    X("", lnx_ascend_rules)        \
+    X("", lnx_unlisted_norm_rules) \
     CAFFE2(X, "org.pytorch._caffe2") CAFFE2(X, "_caffe2") CAFFE2(X, "")
 
 #define DECLARE(domain, rules) extern const lnx_rule rules[];
