@@ -56,7 +56,8 @@ def test_standard_rows_admit_what_their_schemas_do(rows):
         for schema in schemas_of(row)
         for what in differences(row, schema)
     ]
-    assert faults == ["GRU-1: the default of direction"]  # ONNX spells it "foward".
+    # The schemas' own slips: a default spelt "foward", and a pool that needs no kernel.
+    assert faults == ["GRU-1: the default of direction", "LpPool-1: kernel_shape"]
 
 
 def test_an_operators_rows_cover_all_its_opsets_once(rows):
