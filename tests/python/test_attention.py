@@ -151,3 +151,9 @@ def test_refuses_a_length_beyond_the_cache():
     *inputs, _, total = grouped(1, [7], 6)
     with pytest.raises(lonnx.Error, match="do not fit a cache of 7"):
         run("ms.GroupQueryAttention", *inputs, np.int32([7]), total, **GROUPED)
+
+
+def test_group_query_attention_in_half_precision():
+    inputs = [x.astype(np.float16) if x.dtype.kind == "f" else x for x in grouped(2, [7], 5)]
+    rotary = (Fixed(cache.array.astype(np.float16)) for cache in caches())
+    check("ms.GroupQueryAttention", *inputs, *rotary, do_rotary=1, atol=5e-3, **GROUPED)

@@ -196,3 +196,12 @@ def test_embed_layer_normalization(is_full):
         inputs[1], inputs[4] = mask, segments
         inputs += [mask, np.int32([[2, 0, 1]])]
     check("ms.EmbedLayerNormalization", *inputs, outputs=3)
+
+
+def test_matmul_nbits_in_half_precision():
+    (a, w, scales, zeros), attributes = nbits(4, 80, "packed")
+    inputs = a.astype(np.float16), w, Fixed(scales.array.astype(np.float16)), zeros
+    check("ms.MatMulNBits", *inputs, rtol=2e-3, atol=1e-2, **attributes)
+    assert "blocked_matmul.packed" in helpers.kernels(
+        build("ms.MatMulNBits", *inputs, **attributes)[0]
+    )

@@ -72,10 +72,10 @@ def test_norm(norm, shape, axes):
 
 @pytest.mark.parametrize(("axes", "variance_axes"), [([1], [1]), ([2], [1, 2])])
 def test_almost_norm(axes, variance_axes):
+    """The mean stays apart, though what follows it may be an RMS normalization."""
     g = Graph()
-    assert "norm" not in g.steps(
-        torch_norm(g, g.input(g.floats(2, 3, 4)), (4,), axes, variance_axes)
-    )
+    y = torch_norm(g, g.input(g.floats(2, 3, 4)), (4,), axes, variance_axes)
+    assert g.steps(y).startswith("reduce sub")
 
 
 def test_norm_over_the_channels_of_an_image():
