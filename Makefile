@@ -42,7 +42,6 @@ test: python
 
 # Needs Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user.
 test-arm: python
-	
 	cmake -S . -B build-arm --toolchain tests/arm64.cmake -DLONNX_TESTS=ON >/dev/null
 	@cmake --build build-arm -j $(JOBS) -- --no-print-directory
 	ctest --test-dir build-arm --output-on-failure -j $(JOBS)
@@ -67,6 +66,7 @@ docs: all
 bench: python $(VENV)/bench.installed
 	$(VENV_PYTHON) -m bench.accuracy
 	$(VENV_PYTHON) -m bench.race
+	$(VENV_PYTHON) -m bench.race --variants
 	$(VENV_PYTHON) -m bench.startup
 
 # The exporter needs older libraries than the benchmarks do, so it has an environment of its own.

@@ -31,6 +31,12 @@ class Model:
     write_tuned: Callable[[Path], None] | None = None  # A form that onnxruntime runs faster.
     rewritten_from: str | None = None  # For a model in a dialect, the QDQ one that it was.
 
+    feed_label: str = ""  # Tells apart entries that run one file.
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}, {self.feed_label}" if self.feed_label else self.name
+
     def path(self) -> Path:
         return cached(f"{self.name}.onnx", self.write)
 
@@ -127,9 +133,9 @@ def add_models_argument(parser: argparse.ArgumentParser) -> None:
         "--models",
         nargs="+",
         choices=MODELS,
-        default=[name for name, model in MODELS.items() if not model.qdq_twin],
+        default=list(MODELS),
         metavar="NAME",
-        help="any of %(choices)s (default: all but the QOperator forms)",
+        help="any of %(choices)s (default: all)",
     )
 
 

@@ -35,7 +35,7 @@ class Oracle:
     """
 
     def __init__(self, model: Model) -> None:
-        path = MODELS[model.qdq_twin or model.name].standard_path()
+        path = (MODELS[model.qdq_twin] if model.qdq_twin else model).standard_path()
         self.quantized = model.quantized
         self.feeds = model.feeds()
         self.unoptimized = list(map(open_onnxruntime(path, 0, optimized=False), self.feeds))

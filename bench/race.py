@@ -1,19 +1,23 @@
-"""Race lonnx against onnxruntime and OpenVINO at batch size 1, and print Markdown tables."""
+"""Race lonnx against onnxruntime and OpenVINO and print Markdown tables."""
 
 import argparse
 import sys
 from dataclasses import dataclass
 from importlib.metadata import version
+from pathlib import Path
 
 import lonnx
-from bench import memory
+from bench import chart, memory
 from bench.engines import Runner, open_lonnx, open_onnxruntime, open_openvino
 from bench.models import MODELS, Model, add_models_argument, free_sizes
 from bench.oracle import Oracle, Verdict
+from bench.peak import MultiplyAdds, count_work, measure_peak
 from bench.timing import median_milliseconds
+from bench.variants import VARIANTS
 
 LEGEND = """
 Times are medians in ms. A ratio is lonnx's speed over a peer's: above 1, lonnx is faster.
+A share of the peak is the time that the multiply-adds would take at the peak, over the time taken.
 * marks a run whose output is outside the tolerance around onnxruntime's non-saturating results.
 "widened" is onnxruntime with session.x64quantprecision=1, raced where its default saturates.
 "tuned" has Attention fused beforehand and SkipLayerNormFusion disabled. Its int8 form is quantized
@@ -74,28 +78,52 @@ def time_cells(entrants: list[Entrant], times: list[float]) -> list[str]:
     return [*cells, f"{min(times[1:]) / times[0]:.2f}", over_right]
 
 
-def race_speed(models: list[Model], thread_counts: list[int]) -> bool:
+def share_cells(floor_ms: float | None, times: list[float]) -> list[str]:
+    return [f"{floor_ms / ms:.0%}" if floor_ms else "" for ms in (times[0], min(times[1:]))]
+
+
+def race_speed(
+    models: list[Model], peaks: dict[int, MultiplyAdds | None], chart_path: Path | None
+) -> bool:
     """Print the times and every disagreement. Return whether lonnx's outputs were right."""
-    peers = ("onnxruntime", "OpenVINO")
-    print_header("Model", "Threads", "lonnx", *peers, "Over fastest", "Over fastest without *")
+    engines = ("lonnx", "onnxruntime", "OpenVINO")
+    shares = ("lonnx's share of peak", "Fastest peer's")
+    print_header("Model", "Threads", *engines, "Over fastest", "Over fastest without *", *shares)
     disagreements: dict[str, str] = {}
+    ratios: dict[int, dict[str, float]] = {threads: {} for threads in peaks}
     lonnx_agrees = True
     for model in models:
         oracle = Oracle(model)
-        for threads in thread_counts:
+        work = count_work(model.path(), oracle.feeds[0])
+        for threads, peak in peaks.items():
             entrants = enter(model, oracle, threads)
             times = median_milliseconds([each.run for each in entrants], oracle.feeds[0])
-            print_row(model.name, threads, *time_cells(entrants, times))
+            floor_ms = 1000 * work.seconds_at(peak) if peak else None
+            cells = *time_cells(entrants, times), *share_cells(floor_ms, times)
+            print_row(model.title, threads, *cells)
+            ratios[threads][model.title] = min(times[1:]) / times[0]
             lonnx_agrees &= entrants[0].verdict.agrees
             for each in entrants:
                 if not each.verdict.agrees:
                     who = f"{each.engine} {each.form}".strip()
-                    disagreements[f"{model.name}: {who} is off"] = each.verdict.detail
+                    disagreements[f"{model.title}: {who} is off"] = each.verdict.detail
     print(LEGEND)
     for what, detail in disagreements.items():
         print(f"- {what}: {detail}")
     print("- lonnx's outputs are right." if lonnx_agrees else "- lonnx's outputs are WRONG.")
+    if chart_path:
+        chart.draw(ratios, chart_path)
     return lonnx_agrees
+
+
+def print_peaks(isa: str, thread_counts: list[int]) -> dict[int, MultiplyAdds | None]:
+    peaks = {threads: measure_peak(isa, threads) for threads in thread_counts}
+    for threads, peak in peaks.items():
+        if peak:
+            rates = f"int8 {peak.integer / 1e9:.0f}, fp32 {peak.real / 1e9:.1f}"
+            print(f"Peak GMAC/s (threads: {threads}): {rates}")
+    print()
+    return peaks
 
 
 def race_dialects(models: list[Model], thread_counts: list[int]) -> bool:
@@ -133,10 +161,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add_models_argument(parser)
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2], metavar="N")
+    parser.add_argument("--variants", action="store_true", help="race the variants instead")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the ratios, as SVG or PNG")
     args = parser.parse_args()
     if min(args.threads) < 1:
         parser.error("--threads needs counts of 1 or more")
-    models = [MODELS[name] for name in args.models]
+    models = VARIANTS if args.variants else [MODELS[name] for name in args.models]
     for model in models:  # Downloads and builds print, which would break up the table.
         model.path()
         model.tuned_path()
@@ -146,8 +176,9 @@ def main() -> int:
     print(f"lonnx {lonnx.__version__} ({isa}), {peers}\n")
     lonnx_agrees = True
     if standard := [model for model in models if not model.rewritten_from]:
-        lonnx_agrees &= race_speed(standard, args.threads)
-        race_memory(standard, max(args.threads))
+        lonnx_agrees &= race_speed(standard, print_peaks(isa, args.threads), args.chart)
+        if not args.variants:
+            race_memory(standard, max(args.threads))
     if rewritten := [model for model in models if model.rewritten_from]:
         lonnx_agrees &= race_dialects(rewritten, args.threads)
     return 0 if lonnx_agrees else 1
