@@ -70,9 +70,9 @@ lnx_term *lnx_apply(lnx_site *n, const char *op, const lnx_onnx_attribute *attri
             number                                      \
         }                                               \
     }
-#define LNX_INT_LIST(key, items, length)                         \
-    {                                                            \
-        key, LNX_ATTRIBUTE_INTS, (size_t)(length), .ints = items \
+#define LNX_INT_LIST(key, items, length)                           \
+    {                                                              \
+        key, LNX_ATTRIBUTE_INTS, (size_t)(length), .ints = (items) \
     }
 #define LNX_TEXT(key, text)                                    \
     {                                                          \

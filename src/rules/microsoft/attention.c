@@ -160,7 +160,10 @@ static void expand_qattention(lnx_site *n)
 static lnx_term *take_heads(lnx_site *n, int which, lnx_term *bias)
 {
     lnx_term **in = n->arguments;
-    int holder = in[which] ? which : in[K] ? K : Q, heads = lnx_attr_count(n, "num_heads");
+    int holder = which == Q || in[which] ? which
+                 : in[K]                 ? K
+                                         : Q,
+        heads = lnx_attr_count(n, "num_heads");
     int rank = lnx_term_type(in[holder])->rank;
     if (holder != which && rank != 5)
         lnx_invalid(n->b, "key or value is left out, but is not packed into another input");
