@@ -1,6 +1,7 @@
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 
-add_library(lonnx_python MODULE src/arrays.c src/model.c src/module.c src/options.c)
+file(GLOB extension_sources CONFIGURE_DEPENDS src/*.c)
+add_library(lonnx_python MODULE ${extension_sources})
 target_compile_definitions(lonnx_python PRIVATE Py_LIMITED_API=0x030B0000)
 target_link_libraries(lonnx_python PRIVATE lonnx_static Python::Module)
 # Hides the library's symbols, so that another liblonnx in the process cannot replace them.
@@ -10,8 +11,10 @@ set_target_properties(lonnx_python PROPERTIES
 
 install(TARGETS lonnx_python LIBRARY DESTINATION lonnx COMPONENT python EXCLUDE_FROM_ALL)
 
-# Makes the build tree's python folder importable.
-if(NOT SKBUILD)
+if(SKBUILD)
+    install(TARGETS lonnx RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+else()
+    # Makes the build tree's python folder importable.
     set(package ${CMAKE_CURRENT_BINARY_DIR}/lonnx)
     set_target_properties(lonnx_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
     file(MAKE_DIRECTORY ${package})

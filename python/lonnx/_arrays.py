@@ -1,6 +1,6 @@
 """ONNX's element types in NumPy, and arrays in the form that the extension takes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -59,10 +59,6 @@ def type_name(declared: Type) -> str:
     return f"tensor({_ELEMENT_TYPES[code][0]})"
 
 
-def is_optional(declared: Type) -> bool:
-    return declared[0] == _OPTIONAL
-
-
 def dtype_of(code: int) -> np.dtype[Any]:
     return np.dtype(_ELEMENT_TYPES[code][1])
 
@@ -104,11 +100,26 @@ def _describe_array(name: str, value: ArrayLike) -> Description:
     return _CODES[dtype], array.shape, array
 
 
-def describe(name: str, value: Any, declared: Type) -> Description:  # noqa: ANN401
+def _convert(name: str, value: Any, declared: Type) -> NDArray[Any]:
+    """Python's own numbers take the model's type, unless that would cut off a fraction."""
+    dtype = np.dtype(_ELEMENT_TYPES[declared[0]][1])
+    try:
+        array = np.array(value, dtype)
+        if dtype.kind in "biu" and not np.array_equal(array, value):
+            raise ValueError("the values would change")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise Error(f"input {name!r} must be a {type_name(declared)}: {error}") from None
+    return array
+
+
+def describe(name: str, value: Any, declared: Type) -> Description:
     """Return an input as the extension takes it. Copies only what C cannot read in place."""
     code, types = declared
     if not types:
-        return _describe_array(name, value)
+        is_plain = isinstance(value, list | tuple | int | float) and not isinstance(
+            value, np.generic
+        )
+        return _describe_array(name, _convert(name, value, declared) if is_plain else value)
     if code == _OPTIONAL:
         items = [] if value is None else [describe(name, value, types[0])]
     elif code == _SEQUENCE and isinstance(value, list | tuple):
@@ -125,3 +136,33 @@ def describe(name: str, value: Any, declared: Type) -> Description:  # noqa: ANN
         wanted = "dict" if code == _MAP else "list"
         raise Error(f"input {name!r} must be a {wanted}, but is a {type(value).__name__}")
     return code, (len(items),), tuple(items)
+
+
+class Inputs:
+    """A model's inputs, by name."""
+
+    def __init__(self, types: Iterable[tuple[str, Type]]) -> None:
+        self._types = dict(types)
+        dtypes = {code: dtype for dtype, code in _CODES.items() if code != _STRING}
+        self._rows = [(name, kind, dtypes.get(kind[0])) for name, kind in self._types.items()]
+
+    def _check_names(self, feed: Mapping[str, object]) -> None:
+        for name in feed:
+            if name not in self._types:
+                raise Error(f"the model has no input {name!r}; its inputs are {list(self._types)}")
+        missing = [n for n, kind in self._types.items() if n not in feed and kind[0] != _OPTIONAL]
+        if missing:
+            raise Error(f"missing inputs: {missing}; those that came are {list(feed)}")
+
+    def describe(self, feed: Mapping[str, Any]) -> tuple[Description, ...]:
+        """Return them in the model's order. An array that C can read costs only a few tests."""
+        if feed.keys() != self._types.keys():
+            self._check_names(feed)
+        described: list[Description] = []
+        for name, declared, dtype in self._rows:
+            value = feed.get(name)
+            if type(value) is np.ndarray and value.dtype is dtype and value.flags.carray:
+                described.append((declared[0], value.shape, value))
+            else:
+                described.append(describe(name, value, declared))
+        return tuple(described)

@@ -9,8 +9,11 @@ _Type: TypeAlias = tuple[int, list[_Type]]
 _Port: TypeAlias = tuple[str, _Type, list[int | str | None]]
 # Element type, shape, and a contiguous array, encoded strings or items.
 _Input: TypeAlias = tuple[int, tuple[int, ...], NDArray[Any] | tuple[bytes | _Input, ...]]
-# Threads, whether it is the reference evaluator, and each plugin: a path, or a name and address.
-Settings: TypeAlias = tuple[int, bool, tuple[tuple[bytes] | tuple[bytes, int], ...]]
+# Threads, whether to use the reference evaluator, plugins (a path, or a name and an address), and
+# the tensors that replace the outputs.
+Settings: TypeAlias = tuple[
+    int, bool, tuple[tuple[bytes] | tuple[bytes, int], ...], tuple[bytes, ...]
+]
 
 __version__: str
 
@@ -18,6 +21,17 @@ class Error(Exception): ...
 
 def compile(path: bytes, out_path: bytes, settings: Settings, /) -> None: ...
 def export(path: bytes, out_path: bytes, settings: Settings, /) -> list[str]: ...
+def inspect(
+    path: bytes, settings: Settings, view: int, shapes: tuple[tuple[bytes, bytes], ...], /
+) -> tuple[str, str]: ...
+def diff(
+    path: bytes,
+    other: bytes | None,
+    settings: Settings,
+    inputs: tuple[_Input, ...],
+    progress: Callable[[str], None],
+    /,
+) -> tuple[str, str]: ...
 
 @final
 class Model:
@@ -25,6 +39,7 @@ class Model:
     def inputs(self) -> list[_Port]: ...
     def outputs(self) -> list[_Port]: ...
     def steps(self) -> list[tuple[str, str]]: ...
+    def metadata(self) -> tuple[tuple[str, str, str, str, str, int], list[tuple[str, str]]]: ...
     def isa(self) -> str: ...
     def recompiled(self) -> str | None: ...
     def run(
@@ -32,5 +47,6 @@ class Model:
         inputs: tuple[_Input, ...],
         output_indices: tuple[int, ...],
         allocate: Callable[[int, tuple[int, ...]], NDArray[Any]],
+        is_main_thread: bool,
         /,
     ) -> list[Any]: ...

@@ -1,6 +1,7 @@
-"""Settings for a session."""
+"""Settings for a session, named as onnxruntime's are."""
 
 import os
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
 
@@ -18,9 +19,14 @@ class GraphOptimizationLevel(IntEnum):
     ORT_ENABLE_ALL = 99
 
 
+class ExecutionMode(IntEnum):
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
 @dataclass(slots=True, kw_only=True)
 class SessionOptions:
-    """Read once, when a session is made."""
+    """Read once, when a session is made. It warns of each option that it cannot honour."""
 
     intra_op_num_threads: int = 0
     """The threads that work on one run. 0 means the cores that the process may use."""
@@ -30,8 +36,61 @@ class SessionOptions:
     plugins: list[Operator | str | os.PathLike[str]] = field(default_factory=list)
     """Decorated functions, and paths of shared libraries, that add operators."""
 
+    # Any value of these is met: steps run in order, results repeat, and only errors are reported.
+    inter_op_num_threads: int = 0
+    use_deterministic_compute: bool = False
+    logid: str = ""
+    log_verbosity_level: int = 0
 
-def settings(options: SessionOptions) -> "_core.Settings":
+    # Other values of these are not.
+    log_severity_level: int = 2
+    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    enable_cpu_mem_arena: bool = True
+    enable_mem_pattern: bool = True
+    enable_mem_reuse: bool = True
+    enable_profiling: bool = False
+    profile_file_prefix: str = ""
+    optimized_model_filepath: str = ""
+    _config_entries: dict[str, str] = field(default_factory=dict, repr=False)
+
+    def add_session_config_entry(self, key: str, value: str) -> None:
+        self._config_entries[key] = value
+
+    def get_session_config_entry(self, key: str) -> str:
+        return self._config_entries[key]
+
+
+@dataclass(slots=True, kw_only=True)
+class RunOptions:
+    """A run logs nothing, so these change nothing."""
+
+    logid: str = ""
+    log_severity_level: int = 2
+    log_verbosity_level: int = 0
+
+
+def unmet(options: SessionOptions) -> Iterator[str]:
+    """Say of each option that cannot be honoured what happens instead."""
+    if 0 <= options.log_severity_level < 2:
+        yield "log_severity_level is ignored: there is no log, but see lonnx.inspect"
+    if options.execution_mode != ExecutionMode.ORT_SEQUENTIAL:
+        yield "execution_mode is ignored: steps run in order, each on intra_op_num_threads"
+    for name in ("enable_cpu_mem_arena", "enable_mem_pattern", "enable_mem_reuse"):
+        if not getattr(options, name):
+            yield f"{name}=False is ignored: a session always reuses its working memory"
+    if options.enable_profiling:
+        yield "enable_profiling is ignored: use `lonnx bench --profile` or `--trace`"
+    if options.optimized_model_filepath:
+        yield "optimized_model_filepath is ignored: use `lonnx compile`"
+    for key in options._config_entries:
+        yield f"the config entry {key!r} is ignored"
+
+
+def encode(name: str) -> bytes:
+    return name.encode(errors="surrogateescape")
+
+
+def settings(options: SessionOptions, outputs: Iterable[str] = ()) -> "_core.Settings":
     """The options as the extension takes them. They point into the Operators among the plugins."""
     threads = options.intra_op_num_threads
     if threads < 0:
@@ -40,4 +99,4 @@ def settings(options: SessionOptions) -> "_core.Settings":
     plugins = (
         p._plugin() if isinstance(p, Operator) else (os.fsencode(p),) for p in options.plugins
     )
-    return threads, reference, tuple(plugins)
+    return threads, reference, tuple(plugins), tuple(map(encode, outputs))

@@ -1,13 +1,18 @@
 """A compiled model and its runs."""
 
 import os
+import threading
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from lonnx import _arrays
+from lonnx import _arrays, _options, _providers
 from lonnx._core import Error, Model
-from lonnx._options import SessionOptions, settings
+from lonnx._options import RunOptions, SessionOptions, settings
+
+_MOST_VARIANTS = 4  # Each holds the weights that it needs.
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,17 @@ class NodeArg:
     """Such as "tensor(float)" or "seq(map(int64,tensor(float)))"."""
 
 
+@dataclass(frozen=True)
+class ModelMetadata:
+    producer_name: str
+    domain: str
+    description: str
+    graph_name: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
 class Step(NamedTuple):
     """One step of a run. The strings are for people, and may change between releases."""
 
@@ -34,53 +50,95 @@ def _node_args(ports: Iterable[tuple[str, _arrays.Type, list[int | str | None]]]
     return [NodeArg(name, shape, _arrays.type_name(kind)) for name, kind, shape in ports]
 
 
-def _require_known(kind: str, names: Iterable[str], known: list[str]) -> None:
-    for name in names:
-        if name not in known:
-            raise Error(f"the model has no {kind} {name!r}; its {kind}s are {known}")
+def _stamp(source: str | bytes) -> tuple[int, int] | None:
+    """Tells a file from one that has taken its place."""
+    if isinstance(source, bytes) or not Path(source).exists():
+        return None
+    status = Path(source).stat()
+    return status.st_size, status.st_mtime_ns
 
 
 class InferenceSession:
-    """A compiled model. Threads may share it and run it at the same time."""
+    """A compiled model. Threads may share it and run it at the same time, also after a fork.
+
+    A pickle holds the options, and the model's absolute path or its bytes, whichever was given.
+    """
 
     def __init__(
         self,
         path_or_bytes: str | os.PathLike[str] | bytes,
         sess_options: SessionOptions | None = None,
-        providers: Sequence[object] | None = None,  # noqa: ARG002
+        providers: _providers.Providers | None = None,
+        provider_options: _providers.ProviderOptions | None = None,
     ) -> None:
-        """Open an ONNX or .lnx file or its bytes. lonnx runs on the CPU, and ignores `providers`."""
+        """Open an ONNX or .lnx file, or its bytes."""
         options = sess_options or SessionOptions()
-        self._plugins = tuple(options.plugins)  # The model calls into them.
-        source = path_or_bytes if isinstance(path_or_bytes, bytes) else os.fsdecode(path_or_bytes)
+        for message in (*_options.unmet(options), *_providers.unmet(providers, provider_options)):
+            warnings.warn(message, stacklevel=2)
+        if isinstance(path_or_bytes, bytes | bytearray | memoryview):
+            self._open(bytes(path_or_bytes), options)
+        else:
+            self._open(os.fsdecode(path_or_bytes), options)
+
+    def _open(self, source: str | bytes, options: SessionOptions) -> None:
+        self._options = replace(options, plugins=[*options.plugins])  # The model calls into them.
         self._model = Model(source, settings(options))
-        self._input_types = {name: declared for name, declared, _ in self._model.inputs()}
-        self._input_names = list(self._input_types)
-        self._required = [n for n, t in self._input_types.items() if not _arrays.is_optional(t)]
-        self._output_names = [port.name for port in self.get_outputs()]
+        self._source = source if isinstance(source, bytes) else str(Path(source).absolute())
+        self._stamp = _stamp(source)
+        self._inputs = _arrays.Inputs((name, kind) for name, kind, _ in self._model.inputs())
+        outputs = self._model.outputs()
+        self._all_outputs = tuple(range(len(outputs)))
+        self._output_indices = {name: index for index, (name, _, _) in enumerate(outputs)}
+        self._variants: dict[tuple[str, ...], Model] = {}
+
+    def __getstate__(self) -> tuple[str | bytes, SessionOptions]:
+        return self._source, self._options
+
+    def __setstate__(self, state: tuple[str | bytes, SessionOptions]) -> None:
+        self._open(*state)
+
+    def _variant(self, names: tuple[str, ...]) -> Model:
+        """The model with those tensors as its outputs."""
+        if model := self._variants.get(names):
+            return model
+        try:
+            if _stamp(self._source) != self._stamp:
+                raise Error(f"{self._source!r} has changed since the session was made")
+            model = Model(self._source, settings(self._options, names))
+        except Error as error:
+            inner = [name for name in names if name not in self._output_indices]
+            outputs = list(self._output_indices)
+            raise Error(f"cannot fetch {inner}; the outputs are {outputs}: {error}") from None
+        self._variants = dict([*self._variants.items(), (names, model)][-_MOST_VARIANTS:])
+        return model
 
     def run(
-        self, output_names: Sequence[str] | None, input_feed: Mapping[str, object]
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, object],
+        run_options: RunOptions | None = None,  # noqa: ARG002
     ) -> list[Any]:
-        """Return the named outputs, or all if none is named, as new arrays.
+        """Return the named tensors, or all outputs if none is named, as new arrays.
 
-        Each input must have the model's element type. Types that NumPy lacks are those of
-        ml_dtypes, and strings come back in arrays of objects. A sequence is a list, a map a dict,
-        and an empty optional None, which an input that is left out is too.
+        A name may be that of any tensor in the main graph. The first run that asks for a list with
+        an inner one compiles the model again.
+
+        An array must have the model's element type, and a list is converted to it. Types that NumPy
+        lacks are those of ml_dtypes, and strings come back in arrays of objects. A sequence is a
+        list, a map a dict, and an empty optional None, which an input that is left out is too.
         """
-        _require_known("input", input_feed, self._input_names)
-        if missing := [name for name in self._required if name not in input_feed]:
-            raise Error(f"missing inputs: {missing}")
-        inputs = tuple(
-            _arrays.describe(name, input_feed.get(name), declared)
-            for name, declared in self._input_types.items()
-        )
+        inputs = self._inputs.describe(input_feed)
+        model, wanted = self._model, self._all_outputs
         if output_names:
-            _require_known("output", output_names, self._output_names)
-            wanted = tuple(map(self._output_names.index, output_names))
-        else:
-            wanted = tuple(range(len(self._output_names)))
-        return self._model.run(inputs, wanted, _arrays.allocate)
+            if isinstance(output_names, str):
+                raise Error(f"output_names must be a list, such as [{output_names!r}]")
+            indices = self._output_indices
+            if all(map(indices.__contains__, output_names)):
+                wanted = tuple(map(indices.__getitem__, output_names))
+            else:
+                model, wanted = self._variant(tuple(output_names)), tuple(range(len(output_names)))
+        is_main_thread = threading.get_ident() == threading.main_thread().ident
+        return model.run(inputs, wanted, _arrays.allocate, is_main_thread)
 
     def get_inputs(self) -> list[NodeArg]:
         """Return the graph's inputs that have no initializer."""
@@ -88,6 +146,27 @@ class InferenceSession:
 
     def get_outputs(self) -> list[NodeArg]:
         return _node_args(self._model.outputs())
+
+    def get_modelmeta(self) -> ModelMetadata:
+        fields, entries = self._model.metadata()
+        return ModelMetadata(*fields, dict(entries))
+
+    def get_providers(self) -> list[str]:
+        return [_providers.CPU]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {_providers.CPU: {}}
+
+    def set_providers(
+        self,
+        providers: _providers.Providers | None = None,
+        provider_options: _providers.ProviderOptions | None = None,
+    ) -> None:
+        for message in _providers.unmet(providers, provider_options):
+            warnings.warn(message, stacklevel=2)
+
+    def get_session_options(self) -> SessionOptions:
+        return replace(self._options, plugins=[*self._options.plugins])
 
     def get_steps(self) -> list[Step]:
         """Return each step's kernel, such as "qconv.gemm", and the nodes that it comes from."""

@@ -65,7 +65,7 @@ static bool borrow_numbers(core_input *input, lnx_dtype dtype, PyObject *array)
     return true;
 }
 
-static bool borrow_items(core_input *input, PyObject *descriptions)
+bool core_input_borrow_items(core_input *input, PyObject *descriptions)
 {
     Py_ssize_t count = PyTuple_Size(descriptions);
     if (count < 0)
@@ -104,7 +104,7 @@ bool core_input_borrow(core_input *input, PyObject *description)
             return false;
     }
 
-    bool borrowed = dtype >= LNX_SEQUENCE ? borrow_items(input, elements)
+    bool borrowed = dtype >= LNX_SEQUENCE ? core_input_borrow_items(input, elements)
                     : dtype == LNX_STRING ? borrow_strings(input, elements)
                                           : borrow_numbers(input, dtype, elements);
     const void *data = input->converted ? input->converted : input->view.buf;

@@ -23,6 +23,11 @@ PyObject *core_export(PyObject *module, PyObject *args);
 
 /* compile(path, out_path, settings) */
 PyObject *core_compile(PyObject *module, PyObject *args);
+PyObject *core_inspect(PyObject *module, PyObject *args);
+PyObject *core_diff(PyObject *module, PyObject *args);
+
+/* Releases the GIL for the run. Only in the main thread does Ctrl-C stop it. */
+bool core_run(lnx_context *context, bool is_main_thread);
 
 extern PyType_Spec core_model_spec;
 
@@ -38,6 +43,8 @@ typedef struct core_input {
 /* Fills a zeroed input from a tuple (element type, shape, elements), which must outlive it.
  * Release it whether or not this succeeds. */
 bool core_input_borrow(core_input *input, PyObject *description);
+/* The same for a tuple of such tuples, as items with no tensor around them. */
+bool core_input_borrow_items(core_input *input, PyObject *descriptions);
 void core_input_release(core_input *input);
 
 /* Copies a tensor into the array that allocate(element type, shape) returns. A sequence becomes

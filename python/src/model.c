@@ -148,6 +148,20 @@ static PyObject *model_steps(PyObject *self, PyObject *Py_UNUSED(args))
     return make_list(model_of(self), lnx_model_step_count(model_of(self)), describe_step);
 }
 
+static PyObject *describe_entry(const void *owner, size_t index)
+{
+    const lnx_metadata *metadata = owner;
+    return Py_BuildValue("NN", text(metadata->keys[index]), text(metadata->values[index]));
+}
+
+static PyObject *model_metadata(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    const lnx_metadata *m = lnx_model_metadata(model_of(self));
+    return Py_BuildValue("(NNNNNL)N", text(m->producer), text(m->domain), text(m->description),
+                         text(m->graph_name), text(m->graph_description), (long long)m->version,
+                         make_list(m, m->count, describe_entry));
+}
+
 static PyObject *model_isa(PyObject *self, PyObject *Py_UNUSED(args))
 {
     return text(lnx_model_isa(model_of(self)));
@@ -201,16 +215,6 @@ static bool set_inputs(const lnx_model *model, lnx_context *context, PyObject *d
     return true;
 }
 
-static bool run_context(lnx_context *context)
-{
-    lnx_error error;
-    lnx_status status;
-    Py_BEGIN_ALLOW_THREADS
-    status = lnx_context_run(context, &error);
-    Py_END_ALLOW_THREADS
-    return core_check(status, &error);
-}
-
 typedef struct output_request {
     const lnx_context *context;
     PyObject *indices;
@@ -230,8 +234,9 @@ static PyObject *model_run(PyObject *self, PyObject *args)
 {
     PyObject *descriptions;
     output_request request;
-    if (!PyArg_ParseTuple(args, "O!O!O", &PyTuple_Type, &descriptions, &PyTuple_Type,
-                          &request.indices, &request.allocate))
+    int is_main_thread;
+    if (!PyArg_ParseTuple(args, "O!O!Op", &PyTuple_Type, &descriptions, &PyTuple_Type,
+                          &request.indices, &request.allocate, &is_main_thread))
         return NULL;
 
     size_t input_count = lnx_model_input_count(model_of(self));
@@ -244,7 +249,7 @@ static PyObject *model_run(PyObject *self, PyObject *args)
     if (entry) {
         request.context = entry->context;
         if (set_inputs(model_of(self), entry->context, descriptions, inputs) &&
-            run_context(entry->context))
+            core_run(entry->context, is_main_thread))
             outputs = make_list(&request, PyTuple_Size(request.indices), copy_output);
         return_context((model_object *)self, entry);
     }
@@ -255,6 +260,7 @@ static PyObject *model_run(PyObject *self, PyObject *args)
 }
 
 static PyMethodDef methods[] = {
+    {"metadata", model_metadata, METH_NOARGS, NULL},
     {"inputs", model_inputs, METH_NOARGS, NULL},
     {"outputs", model_outputs, METH_NOARGS, NULL},
     {"steps", model_steps, METH_NOARGS, NULL},

@@ -22,21 +22,27 @@ lnx_options *core_options_create(PyObject *settings)
 {
     Py_ssize_t threads;
     int reference;
-    PyObject *plugins;
+    PyObject *plugins, *outputs;
     lnx_error error;
     lnx_options *options;
-    if (!PyArg_ParseTuple(settings, "npO!", &threads, &reference, &PyTuple_Type, &plugins) ||
+    if (!PyArg_ParseTuple(settings, "npO!O!", &threads, &reference, &PyTuple_Type, &plugins,
+                          &PyTuple_Type, &outputs) ||
         !core_check(lnx_options_create(&options, &error), &error))
         return NULL;
     lnx_options_set_threads(options, threads);
     lnx_options_set_reference(options, reference);
-    for (Py_ssize_t i = 0; i < PyTuple_Size(plugins); i++) {
-        if (!add_plugin(options, PyTuple_GetItem(plugins, i))) {
-            lnx_options_destroy(options);
-            return NULL;
-        }
+    bool added = true;
+    for (Py_ssize_t i = 0; added && i < PyTuple_Size(plugins); i++)
+        added = add_plugin(options, PyTuple_GetItem(plugins, i));
+    for (Py_ssize_t i = 0; added && i < PyTuple_Size(outputs); i++) {
+        const char *name;
+        added = PyArg_Parse(PyTuple_GetItem(outputs, i), "y", &name) &&
+                core_check(lnx_options_add_output(options, name, &error), &error);
     }
-    return options;
+    if (added)
+        return options;
+    lnx_options_destroy(options);
+    return NULL;
 }
 
 /* A failure leaves its exception set, for core_export to find. */

@@ -82,3 +82,10 @@ def command(*arguments, **options):
     return subprocess.run(
         [COMMAND, *map(str, arguments)], capture_output=True, text=True, check=False, **options
     )
+
+
+def spoil(model, name, factor):
+    """Multiplies an initializer in place, and returns the model."""
+    (stored,) = (tensor for tensor in model.graph.initializer if tensor.name == name)
+    stored.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(stored) * factor, name))
+    return model

@@ -1,0 +1,38 @@
+"""What onnxruntime's scripts ask of the module before they make a session."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeAlias
+
+CPU = "CPUExecutionProvider"
+
+Providers: TypeAlias = Sequence[str | tuple[str, Mapping[str, object]]]
+ProviderOptions: TypeAlias = Sequence[Mapping[str, object]]
+
+
+def get_available_providers() -> list[str]:
+    return [CPU]
+
+
+def get_device() -> str:
+    return "CPU"
+
+
+def disable_telemetry_events() -> None:
+    """lonnx has no telemetry."""
+
+
+def set_default_logger_severity(severity: int) -> None:
+    """lonnx reports only warnings and errors, as Python's own."""
+    if severity < 2:
+        warnings.warn("the severity is ignored: lonnx keeps no log", stacklevel=2)
+
+
+def unmet(providers: Providers | None, options: ProviderOptions | None) -> Iterator[str]:
+    for index, provider in enumerate(providers or ()):
+        given = options[index] if options and index < len(options) else {}
+        name, given = (provider, given) if isinstance(provider, str) else provider
+        if name != CPU:
+            yield f"the provider {name!r} is ignored: lonnx runs on the CPU"
+        elif given:
+            yield f"the options of {CPU} are ignored: {list(given)}"

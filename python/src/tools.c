@@ -1,0 +1,98 @@
+/* lonnx._core.inspect and lonnx._core.diff. Each returns a report's text and JSON. */
+#include "core.h"
+
+#include <lonnx/tools.h>
+#include <stdlib.h>
+#include <string.h>
+
+static PyObject *take_report(lnx_status status, const lnx_report *report, const lnx_error *error)
+{
+    PyObject *pair = NULL;
+    if (!PyErr_Occurred() && core_check(status, error))
+        pair = Py_BuildValue("NN", core_text(report->text, strlen(report->text)),
+                             core_text(report->json, strlen(report->json)));
+    free(report->text);
+    free(report->json);
+    return pair;
+}
+
+/* From pairs of a name and packed int64 sizes, which must outlive the result. */
+static lnx_input_shape *borrow_shapes(PyObject *pairs)
+{
+    lnx_input_shape *shapes = PyMem_Calloc(PyTuple_Size(pairs), sizeof *shapes);
+    if (!shapes)
+        PyErr_NoMemory();
+    for (Py_ssize_t i = 0; shapes && i < PyTuple_Size(pairs); i++) {
+        Py_ssize_t bytes;
+        if (!PyArg_ParseTuple(PyTuple_GetItem(pairs, i), "yy#", &shapes[i].name, &shapes[i].dims,
+                              &bytes)) {
+            PyMem_Free(shapes);
+            return NULL;
+        }
+        shapes[i].rank = bytes / sizeof(int64_t);
+    }
+    return shapes;
+}
+
+PyObject *core_inspect(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const char *path;
+    int view;
+    PyObject *settings, *pairs, *result = NULL;
+    if (!PyArg_ParseTuple(args, "yO!iO!", &path, &PyTuple_Type, &settings, &view, &PyTuple_Type,
+                          &pairs))
+        return NULL;
+    lnx_options *options = core_options_create(settings);
+    lnx_input_shape *shapes = options ? borrow_shapes(pairs) : NULL;
+    if (shapes) {
+        size_t count = PyTuple_Size(pairs);
+        lnx_error error;
+        lnx_report report;
+        lnx_status status;
+        Py_BEGIN_ALLOW_THREADS
+        status = lnx_inspect(path, options, view, shapes, count, &report, &error);
+        Py_END_ALLOW_THREADS
+        result = take_report(status, &report, &error);
+    }
+    PyMem_Free(shapes);
+    lnx_options_destroy(options);
+    return result;
+}
+
+/* An exception, such as that of Ctrl-C, ends the work and stays set. */
+static int tell_stage(void *callable, const char *stage)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *result = PyObject_CallFunction(callable, "s", stage);
+    bool failed = !result;
+    Py_XDECREF(result);
+    PyGILState_Release(state);
+    return failed;
+}
+
+PyObject *core_diff(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const char *path;
+    PyObject *other, *settings, *descriptions, *progress, *result = NULL;
+    if (!PyArg_ParseTuple(args, "yOO!O!O", &path, &other, &PyTuple_Type, &settings, &PyTuple_Type,
+                          &descriptions, &progress))
+        return NULL;
+    const char *other_path = NULL;
+    if (other != Py_None && !PyArg_Parse(other, "y", &other_path))
+        return NULL;
+    core_input inputs = {0};
+    lnx_options *options = core_options_create(settings);
+    if (options && core_input_borrow_items(&inputs, descriptions)) {
+        lnx_error error;
+        lnx_report report;
+        lnx_status status;
+        Py_BEGIN_ALLOW_THREADS
+        status = lnx_diff(path, other_path, options, inputs.converted, inputs.item_count,
+                          tell_stage, progress, &report, &error);
+        Py_END_ALLOW_THREADS
+        result = take_report(status, &report, &error);
+    }
+    core_input_release(&inputs);
+    lnx_options_destroy(options);
+    return result;
+}
