@@ -4,13 +4,14 @@ PYTHON ?= python3
 VENV ?= .venv
 VENV_PYTHON = $(VENV)/bin/python
 MODELS_VENV ?= $(VENV)/models
+CLIENTS_VENV ?= $(VENV)/clients
 C_SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.c')
 C_HEADERS = $(shell git ls-files --cached --others --exclude-standard '*.h')
 FOREIGN_KERNELS = $(if $(filter x86_64,$(shell uname -m)),%/neon/kernels.c %/dotprod/kernels.c,src/kernels/avx%)
 export PYTHONPATH = $(CURDIR)/build/python
 export ORT_DISABLE_TELEMETRY = 1
 
-.PHONY: all demo python test test-arm lint format docs bench models clean
+.PHONY: all demo python test test-clients test-arm lint format docs bench models clean
 
 all: build/CMakeCache.txt
 	@cmake --build build -j $(JOBS) -- --no-print-directory
@@ -39,6 +40,15 @@ python: $(VENV)/test.installed
 test: python
 	ctest --test-dir build --output-on-failure -j $(JOBS)
 	$(VENV_PYTHON) -m pytest -q
+
+$(CLIENTS_VENV)/installed: requirements/clients.txt requirements/test.txt
+	$(PYTHON) -m venv $(CLIENTS_VENV)
+	$(CLIENTS_VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+# Installs the package, and tries it under other packages and on models from the Hugging Face hub.
+test-clients: python $(CLIENTS_VENV)/installed
+	$(CLIENTS_VENV)/bin/python -m pytest -q -m clients
 
 # Needs Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user.
 test-arm: python

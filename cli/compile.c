@@ -1,6 +1,7 @@
 /* lonnx compile: writes a file that opens without compiling. */
 #include "command.h"
 #include "print.h"
+#include "progress.h"
 
 static const char help[] =
     "Usage: lonnx compile MODEL -o OUT.lnx [--plugin FILE]...\n"
@@ -46,6 +47,7 @@ static int compile_main(int argc, char **argv, lnx_options *settings)
     if (!*output)
         return cli_wrong_usage(argv[0], "-o needs the file to write");
     lnx_error error;
+    cli_progress("compiling");
     lnx_status status = lnx_compile_file(argv[optind], output, settings, &error);
     return cli_check(status, &error) ? CLI_DONE : CLI_REFUSED;
 }

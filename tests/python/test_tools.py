@@ -161,6 +161,16 @@ def test_diff_refuses_what_it_cannot_compare(folder, tmp_path):
         lonnx.diff(folder / "float.onnx", tmp_path / "other.onnx", FEED)
 
 
+def test_a_compiled_file_serves_the_tools_too(folder, tmp_path):
+    source, compiled = folder / "QDQ.onnx", tmp_path / "net.lnx"
+    lonnx.compile(source, compiled)
+    assert lonnx.inspect(compiled) == lonnx.inspect(source)
+    assert lonnx.diff(compiled, inputs=FEED) == lonnx.diff(source, inputs=FEED)
+    first, second = map(lonnx.InferenceSession, (source, compiled))
+    assert first.get_modelmeta() == second.get_modelmeta()
+    np.testing.assert_array_equal(first.run(["r1"], FEED), second.run(["r1"], FEED))
+
+
 def test_progress_shows_only_on_a_terminal(folder):
     arguments = ["bench", folder / "float.onnx", "--seconds", "0.8", "--profile", "--json"]
     done = command(*arguments)
