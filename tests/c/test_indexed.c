@@ -18,8 +18,8 @@ static void try_indices(lnx_dtype dtype, const int64_t *dims, int axis)
     int64_t fewer[] = {random_int(1, dims[0]), random_int(1, dims[1]), dims[2]};
     fewer[axis] += random_int(0, 3);
     int64_t length = random_int(1, 3), least = dims[0];
-    for (int i = 1; i < length; i++)
-        least = dims[i] < least ? dims[i] : least;
+    for (int i = 1; i < 3; i++)
+        least = i < length && dims[i] < least ? dims[i] : least;
     for (int round = 0; round < 4; round++) {
         bool by_tuple = round % 2, scatters = round / 2;
         trial t = {

@@ -218,6 +218,7 @@ static labelled contract(lnx_builder *b, labelled x, labelled y, label_set neede
 static void lower_einsum(lnx_builder *b, lnx_site *n)
 {
     size_t count = n->input_count;
+    lnx_dtype dtype = n->in[0]->type.dtype;
     lnx_string given = lnx_attr_string(n, "equation");
     char *equation = lnx_builder_alloc(b, given.size + 1, 1);
     labelled *inputs = lnx_builder_alloc(b, count, sizeof *inputs), output = {0};
@@ -238,7 +239,7 @@ static void lower_einsum(lnx_builder *b, lnx_site *n)
     for (size_t i = 1; i < count && !b->status; i++)
         x = contract(b, x, inputs[i], needed_after[i]);
     simplify(b, &x, labels_of(&output));
-    n->out[0] = lnx_cast(b, arrange(b, &x, &output), n->in[0]->type.dtype);
+    n->out[0] = lnx_cast(b, arrange(b, &x, &output), dtype);
 }
 
 const lnx_rule lnx_einsum_rules[] = {
