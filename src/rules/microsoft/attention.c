@@ -160,10 +160,8 @@ static void expand_qattention(lnx_site *n)
 static lnx_term *take_heads(lnx_site *n, int which, lnx_term *bias)
 {
     lnx_term **in = n->arguments;
-    int holder = which == Q || in[which] ? which
-                 : in[K]                 ? K
-                                         : Q,
-        heads = lnx_attr_count(n, "num_heads");
+    int holder = which == Q || in[which] ? which : in[K] ? K : Q;
+    int heads = lnx_attr_count(n, "num_heads");
     int rank = lnx_term_type(in[holder])->rank;
     if (holder != which && rank != 5)
         lnx_invalid(n->b, "key or value is left out, but is not packed into another input");
@@ -268,12 +266,15 @@ static void take_grouped_heads(lnx_site *n, attention *a)
     int64_t heads = lnx_attr_count(n, "num_heads"), kv_heads = lnx_attr_count(n, "kv_num_heads");
     if (!in[K] != !in[V] || !in[PAST_K] != !in[PAST_V])
         lnx_invalid(n->b, "keys and values must be given together");
-    if (!in[K] || !in[V])
-        split(n, split_heads(n, in[Q], heads + 2 * kv_heads), 2, INTS(heads, kv_heads, kv_heads),
-              a->qkv, 3);
+    if (in[K] && in[V]) {
+        for (int i = Q; i <= V; i++)
+            a->qkv[i] = split_heads(n, in[i], i == Q ? heads : kv_heads);
+    } else {
+        lnx_term *all = split_heads(n, in[Q], heads + 2 * kv_heads);
+        split(n, all, 2, INTS(heads, kv_heads, kv_heads), a->qkv, 3);
+    }
     for (int i = Q; i <= V; i++)
-        a->qkv[i] =
-            swap_heads(n, a->qkv[i] ? a->qkv[i] : split_heads(n, in[i], i == Q ? heads : kv_heads));
+        a->qkv[i] = swap_heads(n, a->qkv[i]);
 }
 
 /* Adds zeros before and after an axis. after is a vector of one element. */
