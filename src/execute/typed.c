@@ -277,7 +277,7 @@ static void run_row(const lnx_job *job, const int64_t *at, const int64_t *step, 
     chunk_fn *run = chunk_function(call->op, call->attrs, call->in[0]->dtype,
                                    call->in[call->input_count - 1]->dtype);
     chunk repeated[3];
-    const void *x[] = {&repeated[0], &repeated[1], &repeated[2]};
+    const void *unused = call->in[0]->data, *x[] = {unused, unused, unused};
     size_t advance[3] = {0}, result_size = lnx_dtype_bits(call->out[0]->dtype) / 8;
     for (size_t k = 0; k < call->input_count; k++) {
         size_t size = lnx_dtype_bits(call->in[k]->dtype) / 8;
@@ -287,6 +287,7 @@ static void run_row(const lnx_job *job, const int64_t *at, const int64_t *step, 
             advance[k] = CHUNK * size;
         } else {
             repeat(&repeated[k], first, size, lnx_min(count, CHUNK));
+            x[k] = &repeated[k];
         }
     }
     for (size_t done = 0; done < count; done += CHUNK) {
