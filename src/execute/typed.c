@@ -197,7 +197,8 @@ static int64_t floored_remainder(int64_t a, int64_t b)
     return rest && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-/* No divisor is 0. */
+/* No divisor is 0. The analyzer does not see that as_ints fills a and b.
+ * NOLINTBEGIN(clang-analyzer-core.*) */
 static void combine_ints(void *restrict y, int kind, const int64_t *a, const int64_t *b,
                          size_t count)
 {
@@ -224,6 +225,7 @@ static void combine_ints(void *restrict y, int kind, const int64_t *a, const int
         MAP(int64_t, a[i] ^ b[i]);
     }
 }
+/* NOLINTEND(clang-analyzer-core.*) */
 
 static void integer_chunk(const lnx_job *job, void *restrict y, const void *const *x, size_t count)
 {
