@@ -10,7 +10,8 @@
 
 /* libc copies what a count repeats, and recurses into groups. */
 enum { MOST_REPEATS = 1000, MOST_ATOMS = 4000, MOST_DEPTH = 64 };
-enum { NUL_BYTE = 0xFF, LAST_WITH_CASE = 0x1E943 };
+enum { NUL_BYTE = 0xFF, NEWLINE_BYTE = 0xFE }; /* glibc's anchors would match beside a newline. */
+enum { LAST_WITH_CASE = 0x1E943 };
 enum { IGNORES_CASE = 1, DOT_TAKES_NEWLINE = 2, MULTILINE = 4, UNGREEDY = 8 };
 
 typedef struct byte_set {
@@ -105,7 +106,7 @@ static void start_range(translator *t, uint32_t character)
     if (character <= pattern->starts[place - 1])
         return;
     if (pattern->range_count == LNX_MOST_RANGES) {
-        refuse(t, "it tells apart more than 127 ranges beyond ASCII");
+        refuse(t, "it tells apart more than 126 ranges beyond ASCII");
         return;
     }
     memmove(&pattern->starts[place + 1], &pattern->starts[place],
@@ -218,8 +219,9 @@ static void read_brackets(translator *t, byte_set *set)
         set->has[byte] ^= is_negated;
 }
 
-static void put_set(const translator *t, const byte_set *set)
+static void put_set(const translator *t, byte_set *set)
 {
+    set->has[NEWLINE_BYTE] = set->has['\n'];
     bool is_empty = !memchr(set->has + 1, true, 255);
     put(t, is_empty ? "[^" : "[");
     for (int byte = 1; t->stream && byte < 256; byte++)
@@ -407,8 +409,10 @@ lnx_status lnx_pattern_match(const lnx_pattern *pattern, lnx_string text, lnx_bu
 {
     LNX_TRY(lnx_buffer_reserve(scratch, text.size + 1, error));
     char *at = scratch->data;
-    while (text.size)
-        *at++ = (char)byte_for(pattern, lnx_take_character(&text));
+    while (text.size) {
+        uint32_t character = lnx_take_character(&text);
+        *at++ = (char)(character == '\n' ? NEWLINE_BYTE : byte_for(pattern, character));
+    }
     *at = '\0';
     locale_t host = uselocale(pattern->plain);
     int code = regexec(&pattern->compiled, scratch->data, 0, NULL, 0);

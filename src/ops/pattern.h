@@ -10,7 +10,7 @@
 
 #include "base/buffer.h"
 
-enum { LNX_MOST_RANGES = 127 };
+enum { LNX_MOST_RANGES = 126 };
 
 typedef struct lnx_pattern {
     regex_t compiled;

@@ -47,6 +47,23 @@ static void rewrite_node(lnx_builder *b, lnx_node *node, lnx_rewrite *rewrite)
     }
 }
 
+/* A captured value that has been folded becomes a constant of the regions, where it can be packed.
+ */
+static void pass_constants_in(lnx_builder *b, lnx_node *node)
+{
+    size_t own = node->op == &lnx_op_loop ? 2 + (size_t)node->attrs.group : 1;
+    for (size_t i = own; node->region_count && i < node->input_count; i++) {
+        lnx_value *constant = node->in[i];
+        if (!lnx_is_constant(constant))
+            continue;
+        for (size_t r = 0; r < node->region_count; r++)
+            lnx_replace(node->regions[r]->inputs[i - 1], constant, NULL);
+        node->in[i] = lnx_scalar(b, LNX_BOOL, 0);
+        node->in[i]->uses++;
+        lnx_release(constant);
+    }
+}
+
 void lnx_rewrite_all(lnx_builder *b, lnx_rewrite *rewrite)
 {
     lnx_graph *graph = b->graph;
@@ -54,6 +71,7 @@ void lnx_rewrite_all(lnx_builder *b, lnx_rewrite *rewrite)
         if (node->dead)
             continue;
         lnx_resolve(node->in, node->input_count);
+        pass_constants_in(b, node);
         for (size_t r = 0; r < node->region_count; r++) {
             b->graph = node->regions[r];
             lnx_rewrite_all(b, rewrite);

@@ -161,6 +161,20 @@ static int32_t add_ngrams(lnx_site *n, ngram_tree *tree)
     return (int32_t)width;
 }
 
+/* The node has a weight for each n-gram. */
+static lnx_value *column_weights(lnx_site *n, int32_t width)
+{
+    const lnx_onnx_attribute *given = lnx_attr(n, "weights"),
+                             *columns = lnx_attr(n, "ngram_indexes");
+    if (given->count != columns->count)
+        return lnx_invalid(n->b, "it has %zu weights for %zu n-grams", given->count,
+                           columns->count);
+    float *weights = lnx_site_alloc(n, (size_t)width, sizeof *weights);
+    for (size_t i = 0; weights && i < given->count; i++)
+        weights[columns->ints[i]] = given->floats[i];
+    return lnx_constant(n->b, &(lnx_tensor){LNX_FLOAT32, 1, {width}, weights});
+}
+
 static void lower_tfidf(lnx_builder *b, lnx_site *n)
 {
     bool has_strings = n->in[0]->type.dtype == LNX_STRING;
@@ -186,11 +200,8 @@ static void lower_tfidf(lnx_builder *b, lnx_site *n)
     enum { TF, IDF, TFIDF } mode = lnx_attr_choice(n, "mode", "TF IDF TFIDF");
     if (mode == IDF)
         y = lnx_clamp_to(b, y, NULL, lnx_scalar_like(b, y, 1));
-    lnx_value *weights = lnx_attr_value(n, "weights");
-    if (mode != TF && weights && weights->type.dims[0] > 0) {
-        lnx_value *pads = LNX_INTS(b, 0, attrs.block - weights->type.dims[0]);
-        y = lnx_binary(b, LNX_MUL, y, LNX_EMIT(b, &lnx_op_pad, NULL, weights, pads));
-    }
+    if (mode != TF && lnx_attr(n, "weights") && lnx_attr(n, "weights")->count)
+        y = lnx_binary(b, LNX_MUL, y, column_weights(n, attrs.block));
     n->out[0] = y;
 }
 
