@@ -11,3 +11,10 @@ foreach(source ${tests})
     target_compile_definitions(${name} PRIVATE EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
     add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+foreach(name test_crafted_plans test_embedding)
+    target_compile_definitions(${name} PRIVATE
+        DIGITS_MODEL="${PROJECT_SOURCE_DIR}/examples/digits/digits_int8.onnx")
+endforeach()
+target_link_options(test_embedding PRIVATE
+    LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=mmap)
