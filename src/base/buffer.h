@@ -12,7 +12,7 @@ typedef struct lnx_buffer {
  * the machine's memory, which the system would promise and then kill the process over. */
 lnx_status lnx_buffer_reserve(lnx_buffer *buffer, size_t bytes, lnx_error *error);
 
-/* The same for an empty buffer, with all of its capacity zeroed. */
+/* The same for an empty buffer that is about to be filled. All of its capacity is zeroed. */
 lnx_status lnx_buffer_zeroed(lnx_buffer *buffer, size_t bytes, lnx_error *error);
 
 void lnx_buffer_free(lnx_buffer *buffer);
