@@ -99,7 +99,7 @@ def speech() -> Workload:
 
 
 def decoding(path: Path, prompt: list[int], count: int, context: Feed) -> Workload:
-    """Generate tokens with a KV cache, and return each step's logits.
+    """Generate tokens with a KV cache, and return the steps' logits as one output.
 
     Every engine is fed onnxruntime's greedy choices, so that one near tie cannot part their texts.
     """
@@ -133,7 +133,7 @@ def decoding(path: Path, prompt: list[int], count: int, context: Feed) -> Worklo
             if feeds is not None:
                 feeds.append(feed)
                 tokens.append(int(logits[-1].argmax()))
-        return logits
+        return [np.array(logits)]
 
     feeds: list[Feed] = []
     generate(reference, feeds)

@@ -4,7 +4,7 @@ static lnx_matcher *const matchers[] = {lnx_match_elementwise, lnx_match_quantiz
                                         lnx_match_reduce,      lnx_match_pool,      lnx_match_copy,
                                         lnx_match_typed,       lnx_match_indexed,   lnx_match_parts,
                                         lnx_match_classical,   lnx_match_attention, lnx_match_rope,
-                                        lnx_match_update};
+                                        lnx_match_update,      lnx_match_col2im};
 
 lnx_status lnx_choose_executor(lnx_step *step, const lnx_kernels *kernels, lnx_error *error)
 {

@@ -24,7 +24,7 @@ lnx_status lnx_adopt_packed(lnx_step *step, bool header_fits, size_t bytes, lnx_
 typedef const lnx_executor *lnx_matcher(const lnx_node *node, const lnx_kernels *kernels);
 lnx_matcher lnx_match_elementwise, lnx_match_quantize, lnx_match_rows, lnx_match_reduce,
     lnx_match_pool, lnx_match_copy, lnx_match_typed, lnx_match_indexed, lnx_match_parts,
-    lnx_match_classical, lnx_match_attention, lnx_match_rope, lnx_match_update;
+    lnx_match_classical, lnx_match_attention, lnx_match_rope, lnx_match_update, lnx_match_col2im;
 
 static inline lnx_status lnx_fall_back(const lnx_job *job)
 {

@@ -48,8 +48,7 @@ static lnx_status infer_col2im(const lnx_call *call)
     return LNX_OK;
 }
 
-/* Of the convolution that this is the transpose of: its input is the image. */
-static lnx_geometry geometry_of(const lnx_call *call)
+lnx_geometry lnx_col2im_geometry(const lnx_call *call)
 {
     const lnx_window *window = &call->attrs->window;
     const lnx_tensor *y = call->out[0];
@@ -75,7 +74,7 @@ static lnx_status evaluate_col2im(const lnx_call *call)
     size_t count = lnx_tensor_count(y);
     LNX_TRY(lnx_buffer_reserve(call->scratch, count * sizeof(double), call->error));
     double *sums = memset(call->scratch->data, 0, count * sizeof(double));
-    lnx_geometry g = geometry_of(call);
+    lnx_geometry g = lnx_col2im_geometry(call);
     size_t taps = lnx_volume(g.kernel), blocks = lnx_volume(g.out);
     for (size_t row = 0; row < g.batch * blocks; row++) {
         double *image = sums + row / blocks * lnx_volume(g.in) * g.channels;

@@ -177,6 +177,9 @@ extern const lnx_op lnx_op_resize;
  * block * stride + tap * dilation - offset, if there is one. */
 extern const lnx_op lnx_op_col2im;
 
+/* Of the convolution that a col2im call is the transpose of: its input is the image. */
+lnx_geometry lnx_col2im_geometry(const lnx_call *call);
+
 /* ---- Indexing and searching ---- */
 
 /* Indices as in ONNX's GatherElements, or as in its GatherND, whose batch_dims is attrs.axis. */

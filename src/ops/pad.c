@@ -98,6 +98,14 @@ static int64_t source_row(const lnx_call *call, const margins *m, int64_t row)
     return position;
 }
 
+/* Each copy doubles what has been filled. */
+static void fill(const lnx_tensor *y, size_t first, size_t count, const lnx_tensor *constant)
+{
+    lnx_copy_elements(y, first, constant, 0, 1);
+    for (size_t done = 1; done < count; done *= 2)
+        lnx_copy_elements(y, first + done, y, first, lnx_min(done, count - done));
+}
+
 static lnx_status evaluate_pad(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[0], *y = call->out[0];
@@ -116,9 +124,14 @@ static lnx_status evaluate_pad(const lnx_call *call)
         int64_t from = source_row(call, &m, row);
         for (int64_t i = 0, run; i < width; i += run) {
             int64_t index = from < 0 ? -1 : source_index(call, &m, last, i);
-            run = index >= 0 && i == start ? kept : 1;
-            lnx_copy_elements(y, (size_t)(row * width + i), index < 0 ? constant : x,
-                              index < 0 ? 0 : (size_t)(from + index), (size_t)run);
+            if (index < 0) {
+                run = (from >= 0 && i < start ? lnx_clamp(start, 0, width) : width) - i;
+                fill(y, (size_t)(row * width + i), (size_t)run, constant);
+            } else {
+                run = i == start ? kept : 1;
+                lnx_copy_elements(y, (size_t)(row * width + i), x, (size_t)(from + index),
+                                  (size_t)run);
+            }
         }
     }
     return LNX_OK;

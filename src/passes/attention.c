@@ -108,7 +108,7 @@ static bool shapes_suit(const operands *o, int rank)
     int64_t mask_heads = mask && mask->rank >= 3 ? mask->dims[mask->rank - 3] : 1;
     return rank == 3 ||
            (k->dims[1] == o->v->type.dims[1] && (k->dims[1] == 1 || k->dims[1] == q->dims[1]) &&
-            (mask_heads == 1 || mask_heads == q->dims[1]));
+            (mask_heads == 1 || mask_heads == q->dims[1] || q->dims[1] > 1));
 }
 
 static lnx_value *swap_heads_and_rows(lnx_builder *b, lnx_value *x)

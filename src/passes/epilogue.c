@@ -187,6 +187,20 @@ static bool absorb_conversion(layer *l, const lnx_node *node)
                       (!node->in[2] || lnx_number(node->in[2]) == 0));
 }
 
+/* Gemm needs matrices, so exporters flatten its input and restore its result. matmul does not. */
+static bool absorb_reshape(layer *l, const lnx_tensor *restored)
+{
+    const lnx_node *flatten = lnx_made_by(l->in[LNX_LAYER_X], &lnx_op_reshape);
+    if (!flatten || lnx_is_convolution(l->op) || l->in[LNX_LAYER_W]->type.rank != 2 ||
+        l->in[LNX_LAYER_RESIDUAL] || l->in[LNX_LAYER_X_ZERO] || l->result->rank != 2 ||
+        restored->rank < 3 || restored->dims[restored->rank - 1] != l->result->dims[1])
+        return false;
+    lnx_tensor unflattened = *restored;
+    unflattened.dims[restored->rank - 1] = flatten->out[0]->type.dims[1];
+    l->in[LNX_LAYER_X] = flatten->in[0];
+    return lnx_shapes_equal(&flatten->in[0]->type, &unflattened);
+}
+
 static bool absorb(lnx_builder *b, layer *l, const lnx_node *node, size_t side)
 {
     float low, high;
@@ -198,6 +212,8 @@ static bool absorb(lnx_builder *b, layer *l, const lnx_node *node, size_t side)
         return false;
     if (node->op == &lnx_op_cast || node->op == &lnx_op_dequantize)
         return absorb_conversion(l, node);
+    if (node->op == &lnx_op_reshape)
+        return absorb_reshape(l, &node->out[0]->type);
     if (node->op == &lnx_op_quantize)
         return absorb_quantize(b, l, node);
     if (node->op == &lnx_op_clamp)

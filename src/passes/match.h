@@ -28,6 +28,11 @@ static inline lnx_value *lnx_if_unshared(lnx_value *value)
     return value && value->uses == 1 ? value : NULL;
 }
 
+static inline bool lnx_is_symbol(int64_t size)
+{
+    return lnx_is_unknown(size) && size != LNX_UNKNOWN;
+}
+
 /* An axis that may count from the end, for a value of known rank. */
 static inline int lnx_axis_of(const lnx_value *value, int64_t axis)
 {

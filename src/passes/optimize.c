@@ -5,6 +5,7 @@
 static lnx_pass *const passes[] = {
     /* One spelling for each thing, so that the patterns below can be short. */
     lnx_fold_constants,
+    lnx_unify_symbols,
     lnx_simplify,
     lnx_simplify_reshapes,
     lnx_read_sizes_early,
@@ -32,6 +33,7 @@ static lnx_pass *const passes[] = {
     /* Fusion goes by use counts, so duplicates go first. */
     lnx_simplify,
     lnx_merge_duplicates,
+    lnx_unify_symbols,
     lnx_fuse_epilogues,
     lnx_absorb_flips,
     lnx_absorb_multipliers,

@@ -1,10 +1,13 @@
-/* Reads each free size from the first value that has it. Exporters read sizes from the latest
- * value instead, and that second use keeps the value from being fused away. */
+/* Reads each free size from the first lasting value that has it. Exporters read sizes from the
+ * latest value instead, and that second use keeps the value from being fused away. */
 #include "passes/pass.h"
 
-static bool is_symbol(int64_t size)
+/* Whether no fusion would take in the value, or pass a transpose through it. */
+static bool stays(const lnx_value *value)
 {
-    return lnx_is_unknown(size) && size != LNX_UNKNOWN;
+    const lnx_op *op = value->producer ? value->producer->op : NULL;
+    return !op || op == &lnx_op_norm || op == &lnx_op_pool || op == &lnx_op_concat ||
+           op == &lnx_op_gather || op == &lnx_op_reshape;
 }
 
 static bool is_alive(const lnx_value *value)
@@ -17,7 +20,8 @@ static void note_holders(lnx_builder *b, lnx_map *holders, lnx_value *const *val
     for (size_t i = 0; i < count; i++) {
         for (int axis = 0; axis < values[i]->type.rank; axis++) {
             const int64_t *size = &values[i]->type.dims[axis];
-            if (is_symbol(*size) && !is_alive(lnx_map_get(holders, size, sizeof *size)) &&
+            if (lnx_is_symbol(*size) && stays(values[i]) &&
+                !is_alive(lnx_map_get(holders, size, sizeof *size)) &&
                 !lnx_map_put(holders, size, sizeof *size, values[i]))
                 lnx_reject(b, LNX_OUT_OF_MEMORY, "out of memory");
         }

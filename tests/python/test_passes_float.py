@@ -157,3 +157,30 @@ def test_a_fused_step_names_its_sources():
     steps = helpers.open_lonnx(helpers.make_model(g.nodes, g.inputs, [y], g.constants)).get_steps()
     sources = [re.findall(r"\((\w+),", step.source) for step in steps if "conv" in step.kernel]
     assert sources == [["Conv", "Mul", "Relu"], ["Conv"]]
+
+
+@pytest.mark.parametrize(("padding", "fuses"), [(1, True), (0, False)])
+def test_residual_of_a_free_size(padding, fuses):
+    """Without padding the window leaves one pixel, which is broadcast."""
+    g = Graph()
+    x = g.input(g.floats(1, 3, 4, 4), ["batch", 3, "height", "width"])
+    y = g.Conv(x, g.floats(4, 3, 3, 3), strides=[2, 2], pads=[padding] * 4)
+    y = g.Add(y, g.Conv(x, g.floats(4, 3, 1, 1), strides=[2, 2]))
+    y = g.Add(g.Conv(y, g.floats(4, 4, 1, 1)), y)
+    assert ("add" not in g.steps(y)) == fuses
+
+
+def test_gemm_between_reshapes():
+    g = Graph()
+    x = g.input(g.floats(2, 3, 4), ["batch", "tokens", 4])
+    y = g.Gemm(g.Reshape(x, [-1, 4]), g.floats(4, 4), g.floats(4))
+    assert g.steps(g.Add(g.Reshape(y, g.Shape(x)), x)) == "matmul"
+
+
+def test_transposed_convolution_with_several_bands_of_channels():
+    g = Graph()
+    x, w = g.input(g.floats(2, 3, 9, 40)), g.floats(3, 37, 3, 5)
+    y = g.ConvTranspose(x, w, strides=[4, 2], pads=[1, 0, 0, 3], dilations=[1, 2])
+    model = helpers.make_model(g.nodes, g.inputs, [y], g.constants)
+    assert "col2im.vector" in g.kernels(y)
+    helpers.assert_same(*(helpers.run_lonnx(model, g.feed, threads=n) for n in (1, 3)))

@@ -62,7 +62,9 @@ def test_a_bias_that_would_overflow_the_sum_is_added_as_a_float():
     assert g.steps(g.Add(y, g.DequantizeLinear(np.full(2, 2**31 - 1, np.int32), 1.0))) == "qmatmul"
 
 
-@pytest.mark.parametrize(("depth", "steps"), [(33025, "qmatmul"), (33026, "dequantize matmul")])
+@pytest.mark.parametrize(
+    ("depth", "steps"), [(33025, "qmatmul"), (33026, "dequantize blocked_matmul")]
+)
 def test_sums_that_could_overflow_stay_float(depth, steps):
     g = Graph()
     x = g.DequantizeLinear(g.input(np.full((1, depth), 255, u8)), 1 / 255)
