@@ -88,7 +88,7 @@ def test_a_product_of_two_activations():
 def test_scales_that_do_not_factor_out_stay_float(axis, scale):
     g = Graph()
     y = g.MatMul(dequantized(g, 2, 4, scale=scale), weights(g, (4, 4), axis)[0])
-    assert g.steps(y) == "dequantize matmul"
+    assert g.steps(y) == f"dequantize {'blocked_' * axis}matmul"
 
 
 def test_a_second_consumer_sees_the_layer_before_its_rounding():
@@ -147,7 +147,7 @@ def test_integer_islands_between_float_layers():
         sums = g.ConvInteger(q, g.integers(s8, 4, 4, 1, 1), s8(-5))
         sums = g.Add(sums, g.rng.integers(-999, 999, (4, 1, 1), np.int32))
         x = g.Relu(g.Mul(g.Cast(sums, to=TensorProto.FLOAT), g.floats(4, 1, 1) * 3e-4))
-    assert g.steps(x) == "mul quantize transpose qconv qconv transpose"
+    assert g.steps(x) == "quantize transpose qconv qconv transpose"
 
 
 @pytest.mark.parametrize(
@@ -203,9 +203,9 @@ def test_an_embedding_table_stays_quantized(scales, attributes, steps):
     assert g.steps(g.Gather(table, g.input(np.array([[8, 0, 3], [-1, 2, 2]])))) == steps
 
 
-@pytest.mark.parametrize(("columns", "steps"), [(2, "matmul"), (512, "dequantize matmul")])
-def test_large_blocked_weights_stay_quantized(columns, steps):
+@pytest.mark.parametrize("columns", [2, 512])
+def test_blocked_weights_stay_quantized(columns):
     g = Graph(opset=21)
     w = g.rng.integers(-8, 8, (256, columns)).astype(ml_dtypes.int4)
     w = g.DequantizeLinear(w, g.floats(8, columns) / 64, axis=0, block_size=32)
-    assert g.steps(g.MatMul(g.input(g.floats(1, 256)), w)) == steps
+    assert g.steps(g.MatMul(g.input(g.floats(1, 256)), w)) == "blocked_matmul"
