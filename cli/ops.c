@@ -65,9 +65,10 @@ static void print_row(const table *t)
     if (!row->name)
         return;
     char opsets[32];
-    const char *format = row->last_opset == row->first_opset ? "%d" : "%d-%d";
-    snprintf(opsets, sizeof opsets, row->last_opset == INT_MAX ? "%d+" : format, row->first_opset,
-             row->last_opset);
+    int length = snprintf(opsets, sizeof opsets, "%d%s", row->first_opset,
+                          row->last_opset == INT_MAX ? "+" : "");
+    if (row->last_opset != INT_MAX && row->last_opset != row->first_opset)
+        snprintf(opsets + length, sizeof opsets - (size_t)length, "-%d", row->last_opset);
     fputs(t->is_markdown ? "| " : "", stdout);
     print_cell(t, *row->domain ? row->domain : "ai.onnx", 21);
     print_cell(t, row->name, 32);

@@ -63,7 +63,9 @@ static void find_producers(sorter *s, const lnx_onnx_graph *graph)
 
 static void add_read(sorter *s, vertex *reader, const char *name)
 {
-    vertex *producer = *name ? lnx_map_get_name(&s->producers, name) : &s->given;
+    if (!*name)
+        return;
+    vertex *producer = lnx_map_get_name(&s->producers, name);
     if (!producer) {
         free_name *found = lnx_importer_alloc(s->importer, 1, sizeof *found);
         if (!found)

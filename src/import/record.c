@@ -223,7 +223,8 @@ static void add_initializer(lnx_importer *importer, lnx_record **earlier, const 
     lnx_record *record = lnx_importer_alloc(importer, 1, sizeof *record);
     if (!record)
         return;
-    *record = (lnx_record){.constant = {term->name, term->value->type}, .earlier = *earlier};
+    *record =
+        (lnx_record){.constant = {term->name, .tensor = term->value->type}, .earlier = *earlier};
     *earlier = record;
 }
 

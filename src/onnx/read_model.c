@@ -291,13 +291,14 @@ static lnx_status read_type(const reader *r, lnx_bytes message, lnx_port *port, 
 static lnx_status read_port(const reader *r, lnx_bytes message, lnx_port *port)
 {
     port->name = "";
-    port->encoded = message;
     for (lnx_wire wire = {.rest = message}; lnx_wire_next(&wire);)
         if (wire.field == VALUE_INFO_NAME)
             LNX_TRY(read_name(r, &wire, &port->name));
     lnx_bytes type;
     LNX_TRY(find_message(r, message, VALUE_INFO_TYPE, &type));
-    return read_type(r, type, port, 0);
+    LNX_TRY(read_type(r, type, port, 0));
+    port->encoded = message;
+    return LNX_OK;
 }
 
 static lnx_status read_next_node(reader *r, lnx_bytes message, lnx_onnx_graph *graph)

@@ -228,7 +228,7 @@ static lnx_status reserve(const lnx_call *call, const stretch *plan, size_t widt
 {
     size_t count = lnx_tensor_count(call->in[X]), most = count, longest = 0, total = 0;
     for (int axis = call->in[X]->rank - 1; axis >= 0; axis--) {
-        count = lnx_times(count / (size_t)plan[axis].in, (size_t)plan[axis].out);
+        count = lnx_times(count / (size_t)call->in[X]->dims[axis], (size_t)plan[axis].out);
         most = lnx_max(most, count);
         longest = lnx_max(longest, lnx_max((size_t)plan[axis].in, (size_t)plan[axis].out));
     }
@@ -255,7 +255,7 @@ static lnx_status evaluate_resize(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[X], *y = call->out[0];
     bool is_nearest = call->attrs->kind == LNX_RESIZE_NEAREST;
-    stretch plan[LNX_MAX_RANK];
+    stretch plan[LNX_MAX_RANK] = {0};
     char *parts[3];
     LNX_TRY(plan_resize(call, plan));
     LNX_TRY(reserve(call, plan, is_nearest ? lnx_dtype_bytes(x->dtype, 1) : sizeof(double), parts));

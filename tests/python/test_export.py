@@ -106,6 +106,13 @@ def test_functions_and_subgraphs_are_converted(rng, flag):
     )
 
 
+def test_a_sequence_keeps_its_declaration():
+    model = parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 16]>
+        same (seq(float[n]) x) => (seq(float[n]) y) { y = Identity(x) }""")
+    assert exported(model).graph == model.graph
+
+
 @pytest.fixture
 def caffe2_file(tmp_path):
     g = DialectGraph(9, "_caffe2")
