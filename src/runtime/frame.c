@@ -98,11 +98,21 @@ static lnx_status place(lnx_tensor *tensor, lnx_buffer *block, lnx_error *error)
     return LNX_OK;
 }
 
+/* A number in the data that looks like a symbol would leave a size unknown. */
+static lnx_status bind_results(const lnx_call *call)
+{
+    LNX_TRY(lnx_infer(call));
+    for (size_t i = 0; i < call->output_count; i++)
+        if (!lnx_shape_known(call->out[i]))
+            return lnx_refuse(call, "a size, an axis or an index is out of range");
+    return LNX_OK;
+}
+
 static lnx_status compute(lnx_frame *frame, const lnx_step *step, const lnx_job *job, bool binds)
 {
     const lnx_call *call = &job->call;
     if (binds)
-        LNX_TRY(lnx_infer(call));
+        LNX_TRY(bind_results(call));
     if (call->op->traits & LNX_VIEW) {
         call->out[0]->data = call->in[0]->data;
         return LNX_OK;

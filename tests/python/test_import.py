@@ -64,3 +64,10 @@ def test_an_input_with_an_initializer_is_a_constant():
     model = helpers.make_model([node("Neg", ["x"], ["y"])], X, ["y"], X)
     assert helpers.open_lonnx(model).get_inputs() == []
     helpers.assert_same(helpers.run_lonnx(model, {}), [-X["x"]])
+
+
+def test_a_huge_negative_size_is_refused():
+    feed = {**X, "shape": np.array([-(2**62), -1])}
+    model = helpers.make_model([node("Reshape", ["x", "shape"], ["y"])], feed, ["y"])
+    with pytest.raises(lonnx.Error, match=r"Reshape.*out of range"):
+        helpers.run_lonnx(model, feed)
