@@ -1,15 +1,16 @@
 """ONNX's element types in NumPy, and arrays in the form that the extension takes."""
 
+import functools
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lonnx._core import Error
 
 _STRING, _SEQUENCE, _OPTIONAL, _MAP = 8, 64, 65, 66
+_FIRST_OF_ML_DTYPES = 16
 _NOT_PLAIN = (_STRING, 21, 22, 23, 25, 26)  # Strings, and the types that C packs.
 
 Type: TypeAlias = tuple[int, list["Type"]]
@@ -18,36 +19,36 @@ Type: TypeAlias = tuple[int, list["Type"]]
 Description: TypeAlias = tuple[int, tuple[int, ...], "NDArray[Any] | tuple[Any, ...]"]
 """A value's type, shape and elements."""
 
-# By TensorProto.DataType: ONNX's name and NumPy's type.
-_ELEMENT_TYPES: dict[int, tuple[str, type]] = {
-    1: ("float", np.float32),
-    2: ("uint8", np.uint8),
-    3: ("int8", np.int8),
-    4: ("uint16", np.uint16),
-    5: ("int16", np.int16),
-    6: ("int32", np.int32),
-    7: ("int64", np.int64),
-    _STRING: ("string", np.object_),
-    9: ("bool", np.bool_),
-    10: ("float16", np.float16),
-    11: ("double", np.float64),
-    12: ("uint32", np.uint32),
-    13: ("uint64", np.uint64),
-    14: ("complex64", np.complex64),
-    15: ("complex128", np.complex128),
-    16: ("bfloat16", ml_dtypes.bfloat16),
-    17: ("float8e4m3fn", ml_dtypes.float8_e4m3fn),
-    18: ("float8e4m3fnuz", ml_dtypes.float8_e4m3fnuz),
-    19: ("float8e5m2", ml_dtypes.float8_e5m2),
-    20: ("float8e5m2fnuz", ml_dtypes.float8_e5m2fnuz),
-    21: ("uint4", ml_dtypes.uint4),
-    22: ("int4", ml_dtypes.int4),
-    23: ("float4e2m1", ml_dtypes.float4_e2m1fn),
-    24: ("float8e8m0", ml_dtypes.float8_e8m0fnu),
-    25: ("uint2", ml_dtypes.uint2),
-    26: ("int2", ml_dtypes.int2),
+# By TensorProto.DataType: ONNX's name and NumPy's.
+_ELEMENT_TYPES: dict[int, tuple[str, str]] = {
+    1: ("float", "float32"),
+    2: ("uint8", "uint8"),
+    3: ("int8", "int8"),
+    4: ("uint16", "uint16"),
+    5: ("int16", "int16"),
+    6: ("int32", "int32"),
+    7: ("int64", "int64"),
+    _STRING: ("string", "object"),
+    9: ("bool", "bool"),
+    10: ("float16", "float16"),
+    11: ("double", "float64"),
+    12: ("uint32", "uint32"),
+    13: ("uint64", "uint64"),
+    14: ("complex64", "complex64"),
+    15: ("complex128", "complex128"),
+    16: ("bfloat16", "bfloat16"),
+    17: ("float8e4m3fn", "float8_e4m3fn"),
+    18: ("float8e4m3fnuz", "float8_e4m3fnuz"),
+    19: ("float8e5m2", "float8_e5m2"),
+    20: ("float8e5m2fnuz", "float8_e5m2fnuz"),
+    21: ("uint4", "uint4"),
+    22: ("int4", "int4"),
+    23: ("float4e2m1", "float4_e2m1fn"),
+    24: ("float8e8m0", "float8_e8m0fnu"),
+    25: ("uint2", "uint2"),
+    26: ("int2", "int2"),
 }
-_CODES = {np.dtype(scalar): code for code, (_, scalar) in _ELEMENT_TYPES.items()}
+_CODES = {name: code for code, (_, name) in _ELEMENT_TYPES.items()}
 
 
 def type_name(declared: Type) -> str:
@@ -59,8 +60,15 @@ def type_name(declared: Type) -> str:
     return f"tensor({_ELEMENT_TYPES[code][0]})"
 
 
+@functools.cache
 def dtype_of(code: int) -> np.dtype[Any]:
-    return np.dtype(_ELEMENT_TYPES[code][1])
+    name = _ELEMENT_TYPES[code][1]
+    if code < _FIRST_OF_ML_DTYPES:
+        return np.dtype(name)
+    import ml_dtypes  # noqa: PLC0415 (It takes 8 MB, and few models need it.)
+
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+    return dtype
 
 
 def plain_dtype(code: int) -> np.dtype[Any]:
@@ -71,13 +79,13 @@ def plain_dtype(code: int) -> np.dtype[Any]:
 
 
 def plain_code(dtype: np.dtype[Any]) -> int:
-    if dtype not in _CODES or _CODES[dtype] in _NOT_PLAIN:
+    if not dtype.isnative or _CODES.get(dtype.name, _STRING) in _NOT_PLAIN:
         raise Error(f"an operator in Python cannot give an array of {dtype}")
-    return _CODES[dtype]
+    return _CODES[dtype.name]
 
 
 def allocate(code: int, shape: tuple[int, ...]) -> NDArray[Any]:
-    return np.empty(shape, _ELEMENT_TYPES[code][1])
+    return np.empty(shape, dtype_of(code))
 
 
 def _encode(name: str, element: object) -> bytes:
@@ -93,16 +101,16 @@ def _describe_array(name: str, value: ArrayLike) -> Description:
     if array.dtype.kind in "OSTU":
         return _STRING, array.shape, tuple(_encode(name, element) for element in array.flat)
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
-    if dtype not in _CODES:
+    if dtype.name not in _CODES:
         raise Error(f"input {name!r} has type {dtype}, which ONNX lacks")
     if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative):
         array = array.astype(dtype, order="C")
-    return _CODES[dtype], array.shape, array
+    return _CODES[dtype.name], array.shape, array
 
 
 def _convert(name: str, value: Any, declared: Type) -> NDArray[Any]:
     """Python's own numbers take the model's type, unless that would cut off a fraction."""
-    dtype = np.dtype(_ELEMENT_TYPES[declared[0]][1])
+    dtype = dtype_of(declared[0])
     try:
         array = np.array(value, dtype)
         if dtype.kind in "biu" and not np.array_equal(array, value):
@@ -127,7 +135,7 @@ def describe(name: str, value: Any, declared: Type) -> Description:
     elif code == _MAP and isinstance(value, Mapping):
         try:
             items = [
-                _describe_array(name, np.array(list(column), _ELEMENT_TYPES[element][1]))
+                _describe_array(name, np.array(list(column), dtype_of(element)))
                 for column, (element, _) in zip((value.keys(), value.values()), types, strict=True)
             ]
         except (TypeError, ValueError, OverflowError) as error:
@@ -143,7 +151,8 @@ class Inputs:
 
     def __init__(self, types: Iterable[tuple[str, Type]]) -> None:
         self._types = dict(types)
-        dtypes = {code: dtype for dtype, code in _CODES.items() if code != _STRING}
+        codes = {code for code, items in self._types.values() if not items and code != _STRING}
+        dtypes = {code: dtype_of(code) for code in codes}
         self._rows = [(name, kind, dtypes.get(kind[0])) for name, kind in self._types.items()]
 
     def _check_names(self, feed: Mapping[str, object]) -> None:
