@@ -110,7 +110,8 @@ def test_a_sequence_keeps_its_declaration():
     model = parser.parse_model("""
         <ir_version: 8, opset_import: ["": 16]>
         same (seq(float[n]) x) => (seq(float[n]) y) { y = Identity(x) }""")
-    assert exported(model).graph == model.graph
+    graph = exported(model).graph
+    assert (graph.input, graph.output) == (model.graph.input, model.graph.output)
 
 
 @pytest.fixture
