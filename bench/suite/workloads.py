@@ -114,7 +114,7 @@ def decoding(path: Path, prompt: list[int], count: int, context: Feed) -> Worklo
 
     def generate(session: Session, feeds: list[Feed] | None = None) -> list[Array]:
         past: Feed = dict(empty_cache)
-        logits = []
+        logits: list[Array] = []
         for end in range(len(prompt), len(prompt) + count):
             start = end - 1 if logits else 0
             offered = {
