@@ -47,7 +47,7 @@ static bool swallows_scores(const lnx_value *value)
 static bool match_logits(lnx_builder *b, lnx_value *logits, int masks, operands *o)
 {
     const lnx_node *node = masks && lnx_if_unshared(logits) ? logits->producer : NULL;
-    for (int side = 0; lnx_node_is(node, &lnx_op_binary, LNX_ADD) && side < 2; side++) {
+    for (int side = 0; node && lnx_node_is(node, &lnx_op_binary, LNX_ADD) && side < 2; side++) {
         if (match_logits(b, node->in[side], masks - 1, o)) {
             o->mask = add_masks(b, o->mask, node->in[!side]);
             return true;

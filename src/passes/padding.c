@@ -10,8 +10,10 @@ static bool add_padding(lnx_window *window, const lnx_node *pad, const lnx_node 
         return false;
     size_t count = lnx_tensor_count(&amounts->type) / 2;
     for (size_t i = 0; i < 2 * count; i++) {
-        int64_t amount = lnx_get_int(&amounts->type, i), place = (int64_t)(i % count);
-        int padded = lnx_axis_of(pad->out[0], axes ? lnx_get_int(&axes->type, i % count) : place);
+        size_t place = i < count ? i : i - count;
+        int64_t amount = lnx_get_int(&amounts->type, i);
+        int padded =
+            lnx_axis_of(pad->out[0], axes ? lnx_get_int(&axes->type, place) : (int64_t)place);
         int axis = 0;
         while (axis < window->rank &&
                (transpose ? transpose->attrs.perm[axis + 1] : axis + 1) != padded)
