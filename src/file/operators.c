@@ -108,7 +108,7 @@ static bool is_loop(const lnx_node *node)
 }
 
 #define ONE_MORE(constant, name) +1 /* NOLINT(*-macro-parentheses) */
-#define KINDS(list) .last_kind = -1 list(ONE_MORE)
+#define KINDS(list) .last_kind = (-1 list(ONE_MORE))
 #define ANY_NUMBER SIZE_MAX
 
 /* An operator is left out if its safety rests on more than a short check can establish, such as
