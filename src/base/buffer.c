@@ -57,6 +57,10 @@ lnx_status lnx_buffer_zeroed(lnx_buffer *buffer, size_t bytes, lnx_error *error)
     LNX_TRY(lnx_buffer_reserve(buffer, bytes, error));
     if (buffer->capacity < MAPPED_FROM)
         memset(buffer->data, 0, buffer->capacity);
+#ifdef MADV_POPULATE_WRITE
+    else /* One call costs less than a fault for each page. */
+        madvise(buffer->data, buffer->capacity, MADV_POPULATE_WRITE);
+#endif
     return LNX_OK;
 }
 
