@@ -133,10 +133,11 @@ def describe(name: str, value: Any, declared: Type) -> Description:
     elif code == _SEQUENCE and isinstance(value, list | tuple):
         items = [describe(name, item, types[0]) for item in value]
     elif code == _MAP and isinstance(value, Mapping):
+        columns = (list(value), list(value.values()))
         try:
             items = [
-                _describe_array(name, np.array(list(column), dtype_of(element)))
-                for column, (element, _) in zip((value.keys(), value.values()), types, strict=True)
+                _describe_array(name, np.array(column, dtype_of(element)))
+                for column, (element, _) in zip(columns, types, strict=True)
             ]
         except (TypeError, ValueError, OverflowError) as error:
             raise Error(f"input {name!r} must be a {type_name(declared)}: {error}") from None
