@@ -1,7 +1,9 @@
 """Continue a text as it is generated, with a language model that has a KV cache.
 
-pip install tokenizers "optimum[onnx]"
+The folder comes from Optimum, which needs an environment of its own:
 optimum-cli export onnx --model distilbert/distilgpt2 --task text-generation-with-past gpt2
+
+pip install "tokenizers>=1"
 python examples/generate.py gpt2 "The ferry leaves at dawn, and"
 """
 
@@ -21,7 +23,7 @@ parser.add_argument("--tokens", type=int, default=40, help="the most to generate
 arguments = parser.parse_args()
 
 session = lonnx.InferenceSession(arguments.folder / "model.onnx")
-tokenizer = Tokenizer.from_file(str(arguments.folder / "tokenizer.json"))
+tokenizer = Tokenizer.from_file(arguments.folder / "tokenizer.json").compile()
 ends = np.ravel(json.loads((arguments.folder / "config.json").read_text())["eos_token_id"])
 
 # Each is [batch, heads, length, depth], and comes back one step longer as "present.*".

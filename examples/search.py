@@ -1,6 +1,6 @@
 """Find the sentences nearest in meaning to a query, with int8 MiniLM from the Hugging Face hub.
 
-pip install huggingface_hub tokenizers
+pip install huggingface_hub "tokenizers>=1"
 python examples/search.py "How do I get to the island?" sentences.txt
 """
 
@@ -22,8 +22,9 @@ arguments = parser.parse_args()
 sentences = [line for line in arguments.file.read_text().splitlines() if line.strip()]
 
 session = lonnx.InferenceSession(hf_hub_download(REPOSITORY, "onnx/model_quantized.onnx"))
-tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-tokenizer.no_padding()
+settings = Tokenizer.from_pretrained(REPOSITORY)
+settings.padding = None
+tokenizer = settings.compile()
 
 vectors = []
 for text in [arguments.query, *sentences]:

@@ -46,5 +46,5 @@ def plot(diff: Diff) -> Figure:
     ratios.grid(alpha=0.3)
     figure.legend(loc="outside upper center", ncols=3)
     clipping.barh(rows, [100 * (layer.clipped or 0) for layer in diff.layers], color="tab:orange")
-    clipping.set(xlabel="clipped (%)", xlim=(0, None))
+    clipping.set(xlabel="clipped (%)", xlim=(0, max(clipping.get_xlim()[1], 1)))
     return figure

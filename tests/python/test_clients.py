@@ -168,8 +168,8 @@ def test_the_search_example(example, tmp_path):
 
 
 def test_the_photo_example(example, resnet50):
-    photo = resources.files("sklearn.datasets.images") / "flower.jpg"
-    assert "daisy" in example("photo.py", resnet50, photo)
+    photo = resources.files("sklearn.datasets.images") / "china.jpg"
+    assert example("photo.py", resnet50, photo).splitlines()[0].endswith("palace")
 
 
 def test_the_generation_example(example, tmp_path, monkeypatch):
