@@ -292,6 +292,11 @@ LNX_API lnx_status lnx_context_set_input(lnx_context *context, const char *name,
 LNX_API lnx_status lnx_context_set_output(lnx_context *context, size_t index, void *buffer,
                                           size_t bytes, lnx_error *error);
 
+/* The same for a caller who can only guess the size: an output that does not fit, or cannot be put
+ * in a buffer, stays in the context. The output's data tells which it was. */
+LNX_API void lnx_context_offer_output(lnx_context *context, size_t index, void *buffer,
+                                      size_t bytes);
+
 /* Computes every output. With the shapes of the run before, it allocates nothing. The context
  * stays usable after a failure. */
 LNX_API lnx_status lnx_context_run(lnx_context *context, lnx_error *error);

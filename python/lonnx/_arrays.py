@@ -71,6 +71,12 @@ def dtype_of(code: int) -> np.dtype[Any]:
     return dtype
 
 
+@functools.cache
+def _code_of(dtype: np.dtype[Any]) -> int | None:
+    """NumPy takes microseconds to spell a name."""
+    return _CODES.get(dtype.name)
+
+
 def plain_dtype(code: int) -> np.dtype[Any]:
     """Refuses a type whose elements C and NumPy lay out differently."""
     if code in _NOT_PLAIN:
@@ -101,11 +107,11 @@ def _describe_array(name: str, value: ArrayLike) -> Description:
     if array.dtype.kind in "OSTU":
         return _STRING, array.shape, tuple(_encode(name, element) for element in array.flat)
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
-    if dtype.name not in _CODES:
+    if not (code := _code_of(dtype)):
         raise Error(f"input {name!r} has type {dtype}, which ONNX lacks")
     if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative):
         array = array.astype(dtype, order="C")
-    return _CODES[dtype.name], array.shape, array
+    return code, array.shape, array
 
 
 def _convert(name: str, value: Any, declared: Type) -> NDArray[Any]:
@@ -124,9 +130,7 @@ def describe(name: str, value: Any, declared: Type) -> Description:
     """Return an input as the extension takes it. Copies only what C cannot read in place."""
     code, types = declared
     if not types:
-        is_plain = isinstance(value, list | tuple | int | float) and not isinstance(
-            value, np.generic
-        )
+        is_plain = type(value) in (list, tuple, bool, int, float)
         return _describe_array(name, _convert(name, value, declared) if is_plain else value)
     if code == _OPTIONAL:
         items = [] if value is None else [describe(name, value, types[0])]

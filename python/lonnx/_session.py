@@ -12,7 +12,7 @@ from lonnx import _arrays, _options, _providers
 from lonnx._core import Error, Model
 from lonnx._options import RunOptions, SessionOptions, settings
 
-_MOST_VARIANTS = 4  # Each holds the weights that it needs.
+_MOST_CHOICES = 4  # Of outputs. One with inner tensors holds the weights that it needs.
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class InferenceSession:
         outputs = self._model.outputs()
         self._all_outputs = tuple(range(len(outputs)))
         self._output_indices = {name: index for index, (name, _, _) in enumerate(outputs)}
-        self._variants: dict[tuple[str, ...], Model] = {}
+        self._choices: dict[tuple[str, ...], tuple[Model, tuple[int, ...]]] = {}
 
     def __getstate__(self) -> tuple[str | bytes, SessionOptions]:
         return self._source, self._options
@@ -99,18 +99,23 @@ class InferenceSession:
 
     def _variant(self, names: tuple[str, ...]) -> Model:
         """The model with those tensors as its outputs."""
-        if model := self._variants.get(names):
-            return model
         try:
             if _stamp(self._source) != self._stamp:
                 raise Error(f"{self._source!r} has changed since the session was made")
-            model = Model(self._source, settings(self._options, names))
+            return Model(self._source, settings(self._options, names))
         except Error as error:
             inner = [name for name in names if name not in self._output_indices]
             outputs = list(self._output_indices)
             raise Error(f"cannot fetch {inner}; the outputs are {outputs}: {error}") from None
-        self._variants = dict([*self._variants.items(), (names, model)][-_MOST_VARIANTS:])
-        return model
+
+    def _choose(self, names: tuple[str, ...]) -> tuple[Model, tuple[int, ...]]:
+        """A model that gives those tensors, and their indices, of which no two are equal."""
+        if len(self._output_indices.keys() & names) == len(names):
+            choice = self._model, tuple(self._output_indices[name] for name in names)
+        else:
+            choice = self._variant(names), tuple(range(len(names)))
+        self._choices = dict([*self._choices.items(), (names, choice)][-_MOST_CHOICES:])
+        return choice
 
     def run(
         self,
@@ -132,11 +137,8 @@ class InferenceSession:
         if output_names:
             if isinstance(output_names, str):
                 raise Error(f"output_names must be a list, such as [{output_names!r}]")
-            indices = self._output_indices
-            if all(map(indices.__contains__, output_names)):
-                wanted = tuple(map(indices.__getitem__, output_names))
-            else:
-                model, wanted = self._variant(tuple(output_names)), tuple(range(len(output_names)))
+            names = tuple(output_names)
+            model, wanted = self._choices.get(names) or self._choose(names)
         is_main_thread = threading.get_ident() == threading.main_thread().ident
         return model.run(inputs, wanted, _arrays.allocate, is_main_thread)
 

@@ -151,7 +151,7 @@ static bool copy_numbers(const lnx_tensor *tensor, PyObject *array)
     return true;
 }
 
-static PyObject *shape_of(const lnx_tensor *tensor)
+PyObject *core_shape_of(const lnx_tensor *tensor)
 {
     PyObject *shape = PyTuple_New(lnx_tensor_rank(tensor));
     for (size_t axis = 0; shape && axis < lnx_tensor_rank(tensor); axis++) {
@@ -165,7 +165,7 @@ static PyObject *shape_of(const lnx_tensor *tensor)
 static PyObject *copy_array(const lnx_tensor *tensor, PyObject *allocate)
 {
     lnx_dtype dtype = lnx_tensor_dtype(tensor);
-    PyObject *array = PyObject_CallFunction(allocate, "iN", (int)dtype, shape_of(tensor));
+    PyObject *array = PyObject_CallFunction(allocate, "iN", (int)dtype, core_shape_of(tensor));
     if (array && !(dtype == LNX_STRING ? copy_strings(tensor, array) : copy_numbers(tensor, array)))
         Py_CLEAR(array);
     return array;

@@ -51,4 +51,20 @@ void core_input_release(core_input *input);
  * a list, a map a dict, and an optional its item or None. */
 PyObject *core_output_copy(const lnx_tensor *tensor, PyObject *allocate);
 
+PyObject *core_shape_of(const lnx_tensor *tensor);
+
+/* What one context has shown of one output. It starts zeroed. */
+typedef struct core_output {
+    PyObject *array; /* Flat, and offered to the run. */
+    void *data;      /* The array's. */
+    lnx_dtype dtype;
+    size_t count;     /* Of the last run's elements. */
+    Py_ssize_t guess; /* Of the next run's, or 0 to offer nothing. */
+} core_output;
+
+/* Before a run, after one that succeeded, and in the end, whatever happened. Take it only once. */
+bool core_output_offer(core_output *output, lnx_context *context, size_t index, PyObject *allocate);
+PyObject *core_output_take(core_output *output, const lnx_tensor *tensor, PyObject *allocate);
+void core_output_withdraw(core_output *output, lnx_context *context, size_t index);
+
 #endif

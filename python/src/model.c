@@ -6,6 +6,7 @@
 typedef struct pooled_context {
     lnx_context *context;
     struct pooled_context *next;
+    core_output outputs[];
 } pooled_context;
 
 typedef struct model_object {
@@ -182,7 +183,8 @@ static pooled_context *take_context(model_object *self)
         self->idle = entry->next;
         return entry;
     }
-    entry = PyMem_Malloc(sizeof *entry);
+    entry =
+        PyMem_Calloc(1, sizeof *entry + lnx_model_output_count(self->model) * sizeof(core_output));
     if (!entry) {
         PyErr_NoMemory();
         return NULL;
@@ -216,18 +218,42 @@ static bool set_inputs(const lnx_model *model, lnx_context *context, PyObject *d
 }
 
 typedef struct output_request {
-    const lnx_context *context;
-    PyObject *indices;
+    pooled_context *entry;
+    PyObject *indices; /* In range, and each only once. */
     PyObject *allocate;
 } output_request;
 
-static PyObject *copy_output(const void *owner, size_t position)
+static size_t index_at(const output_request *request, size_t position)
+{
+    return PyLong_AsSize_t(PyTuple_GetItem(request->indices, position));
+}
+
+static PyObject *take_output(const void *owner, size_t position)
 {
     const output_request *request = owner;
-    size_t index = PyLong_AsSize_t(PyTuple_GetItem(request->indices, position));
-    const lnx_tensor *tensor = lnx_context_output(request->context, index);
-    return tensor ? core_output_copy(tensor, request->allocate)
-                  : PyErr_Format(PyExc_IndexError, "no output %zu", index);
+    size_t index = index_at(request, position);
+    return core_output_take(&request->entry->outputs[index],
+                            lnx_context_output(request->entry->context, index), request->allocate);
+}
+
+static PyObject *run_for_outputs(const lnx_model *model, const output_request *request,
+                                 bool is_main_thread)
+{
+    pooled_context *entry = request->entry;
+    size_t count = PyTuple_Size(request->indices), output_count = lnx_model_output_count(model);
+    bool done = true;
+    for (size_t i = 0; done && i < count; i++) {
+        size_t index = index_at(request, i);
+        if (index >= output_count)
+            PyErr_Format(PyExc_IndexError, "no output %zu", index);
+        done = index < output_count &&
+               core_output_offer(&entry->outputs[index], entry->context, index, request->allocate);
+    }
+    done = done && core_run(entry->context, is_main_thread);
+    PyObject *outputs = done ? make_list(request, count, take_output) : NULL;
+    for (size_t index = 0; index < output_count; index++)
+        core_output_withdraw(&entry->outputs[index], entry->context, index);
+    return outputs;
 }
 
 static PyObject *model_run(PyObject *self, PyObject *args)
@@ -247,10 +273,9 @@ static PyObject *model_run(PyObject *self, PyObject *args)
     PyObject *outputs = NULL;
     pooled_context *entry = take_context((model_object *)self);
     if (entry) {
-        request.context = entry->context;
-        if (set_inputs(model_of(self), entry->context, descriptions, inputs) &&
-            core_run(entry->context, is_main_thread))
-            outputs = make_list(&request, PyTuple_Size(request.indices), copy_output);
+        request.entry = entry;
+        if (set_inputs(model_of(self), entry->context, descriptions, inputs))
+            outputs = run_for_outputs(model_of(self), &request, is_main_thread);
         return_context((model_object *)self, entry);
     }
     for (size_t i = 0; i < input_count; i++)

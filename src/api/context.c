@@ -15,7 +15,7 @@ lnx_status lnx_context_create(const lnx_model *model, lnx_context **out, lnx_err
         lnx_frame_init(&context->frame, &model->plan, &context->workspace, &context->arena, error);
     if (status == LNX_OK)
         status = lnx_list_records(context, error);
-    context->targets = lnx_arena_alloc(&context->arena, model->output_count, sizeof(lnx_buffer));
+    context->targets = lnx_arena_alloc(&context->arena, model->output_count, sizeof(lnx_target));
     if (status == LNX_OK && !context->targets)
         status = lnx_no_memory(error);
     if (status != LNX_OK) {
@@ -102,9 +102,15 @@ lnx_status lnx_context_set_output(lnx_context *context, size_t index, void *buff
         return lnx_fail(error, LNX_INVALID_ARGUMENT,
                         "%s: output \"%.200s\" is %s, which cannot be put in a buffer",
                         model->label, port->name, LNX_TYPE(&port->type));
-    context->targets[index] = (lnx_buffer){buffer, bytes};
-    lnx_frame_lend_output(&context->frame, index, context->targets[index]);
+    context->targets[index] = (lnx_target){.buffer = {buffer, bytes}};
+    lnx_frame_lend_output(&context->frame, index, context->targets[index].buffer);
     return LNX_OK;
+}
+
+void lnx_context_offer_output(lnx_context *context, size_t index, void *buffer, size_t bytes)
+{
+    if (lnx_context_set_output(context, index, buffer, bytes, NULL) == LNX_OK)
+        context->targets[index].is_offer = true;
 }
 
 void lnx_context_set_cancelled(lnx_context *context, int cancelled)
@@ -151,8 +157,10 @@ static lnx_status keep_outputs(lnx_context *context, lnx_error *error)
         lnx_tensor *output = &context->frame.outputs[i];
         if (lnx_is_indirect(output->dtype) && !lnx_copy_deeply(kept, output))
             return lnx_no_memory(error);
-        if (context->targets[i].data)
-            LNX_TRY(deliver(output, context->targets[i], context->model->outputs[i].name, error));
+        lnx_target target = context->targets[i];
+        if (target.buffer.data &&
+            !(target.is_offer && lnx_tensor_bytes(output) > target.buffer.capacity))
+            LNX_TRY(deliver(output, target.buffer, context->model->outputs[i].name, error));
     }
     return LNX_OK;
 }

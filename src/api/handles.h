@@ -31,6 +31,11 @@ struct lnx_model {
     lnx_error recompiled; /* Why the file's plan was not used. Else empty. */
 };
 
+typedef struct lnx_target {
+    lnx_buffer buffer;
+    bool is_offer; /* An output that does not fit is no failure. */
+} lnx_target;
+
 struct lnx_context {
     const lnx_model *model;
     lnx_arena arena;
@@ -38,7 +43,7 @@ struct lnx_context {
     lnx_frame frame;
     lnx_record **records; /* In the order of the model's steps. */
     lnx_arena kept[2];    /* What the outputs point to, by the frame's turn. */
-    lnx_buffer *targets;  /* By output: the caller's buffer, if it has one. */
+    lnx_target *targets;  /* By output: the caller's buffer, if it has one. */
     bool has_outputs;
 };
 

@@ -31,6 +31,8 @@ static void count_stored(census *c, const char *name, const lnx_tensor *tensor)
 
 static void count_node(census *c, const lnx_onnx_node *node)
 {
+    if (strcmp(node->op, "DequantizeLinear") == 0 && node->input_count)
+        c->dequantizes_weights |= lnx_map_get_name(&c->stored, node->inputs[0]) != NULL;
     const char *op =
         *node->domain ? lnx_arena_format(&c->w->arena, "%s.%s", node->domain, node->op) : node->op;
     tally *entry = op ? lnx_map_get_name(&c->tallies, op) : NULL;
@@ -43,8 +45,6 @@ static void count_node(census *c, const lnx_onnx_node *node)
     if (entry)
         entry->count++;
     c->nodes++;
-    if (strcmp(node->op, "DequantizeLinear") == 0 && node->input_count)
-        c->dequantizes_weights |= lnx_map_get_name(&c->stored, node->inputs[0]) != NULL;
 }
 
 static void count_graph(census *c, const lnx_onnx_graph *graph)

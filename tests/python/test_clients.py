@@ -10,7 +10,6 @@ import zipfile
 from importlib import resources
 from pathlib import Path
 
-import numpy as np
 import onnx
 import pytest
 from helpers import ROOT, spoil

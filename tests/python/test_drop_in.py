@@ -92,6 +92,22 @@ def test_any_layout_goes_in_and_outputs_own_their_memory(path, x):
     assert_same([y], [2 * np.maximum(x, 0).astype(np.float32)])
 
 
+def test_large_outputs_that_grow_shrink_and_share_a_tensor(rng):
+    nodes = [node("Neg", ["x"], ["a"]), node("Relu", ["a"], ["b"]), node("Flatten", ["b"], ["c"])]
+    session = open_lonnx(make_model(nodes, {"x": (np.float32, ["n", 1000])}, ["a", "b", "c", "x"]))
+    runs = []
+    for rows in (20, 20, 21, 22, 60, 61, 30, 0, 40, 40, 1):
+        x = rng.standard_normal((rows, 1000), np.float32)
+        wanted = {"a": -x, "b": np.maximum(-x, 0), "c": np.maximum(-x, 0), "x": x}
+        runs += [
+            (session.run(names, {"x": x}), [wanted[name] for name in names])
+            for names in (list(wanted), ["c"], ["a", "a"])
+        ]
+    for got, expected in runs:
+        assert all(array.flags.owndata for array in got)
+        assert_same(got, expected)
+
+
 @pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, ml_dtypes.float8_e5m2, ml_dtypes.int4])
 def test_small_types(dtype):
     x = X.astype(dtype)
