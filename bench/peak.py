@@ -28,7 +28,7 @@ class MultiplyAdds:
 
 def measure_peak(isa: str, threads: int) -> MultiplyAdds | None:
     """Return the best of several tries, or None for an instruction set without a loop."""
-    spin = ctypes.CDLL(BUILD / "libpeak.so").spin
+    spin = ctypes.CDLL(str(BUILD / "libpeak.so")).spin
     spin.restype = ctypes.c_double
 
     def best(pool: ThreadPoolExecutor, is_integer: int) -> float:

@@ -109,7 +109,7 @@ bool cli_make_up_inputs(cli_session *session, const cli_shape *shapes, size_t sh
     for (size_t i = 0; i < session->input_count; i++) {
         if (session->inputs[i].tensor)
             continue;
-        cli_shape shape;
+        cli_shape shape = {0};
         if (!smallest_shape(lnx_model_input(session->model, i), &shape) ||
             !make_up_input(session, i, &shape))
             return false;

@@ -3,7 +3,7 @@
  *     classify digits_int8.onnx images.npy labels.npy
  *
  * The images are [N, 1, height, width], from 0 for paper to 1 for ink, and the labels are [N]. */
-#define _POSIX_C_SOURCE 200809L
+#define _POSIX_C_SOURCE 200809L /* NOLINT(*-reserved-identifier) */
 
 #include <lonnx/lonnx.h>
 #include <stdio.h>

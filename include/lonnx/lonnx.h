@@ -307,7 +307,7 @@ LNX_API lnx_status lnx_context_run(lnx_context *context, lnx_error *error);
 LNX_API void lnx_context_set_cancelled(lnx_context *context, int cancelled);
 
 /* An output of the last run, or NULL if that failed or the index is out of range. The context owns
- * it until its next run ends, so it may be set as an input of that run. */
+ * it, and its next run replaces it. It may be set as an input of that run all the same. */
 LNX_API const lnx_tensor *lnx_context_output(const lnx_context *context, size_t index);
 
 /* Nonzero makes later runs time each step, and restarts the totals. */

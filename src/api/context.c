@@ -151,7 +151,7 @@ static lnx_status deliver(lnx_tensor *output, lnx_buffer target, const char *nam
 /* Strings and items may still lie in the run's heap or in the caller's inputs. */
 static lnx_status keep_outputs(lnx_context *context, lnx_error *error)
 {
-    lnx_arena *kept = &context->kept[context->frame.turn];
+    lnx_arena *kept = &context->kept[context->kept_turn ^= 1];
     lnx_arena_clear(kept);
     for (size_t i = 0; i < context->model->output_count; i++) {
         lnx_tensor *output = &context->frame.outputs[i];

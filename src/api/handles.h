@@ -42,8 +42,9 @@ struct lnx_context {
     lnx_workspace workspace;
     lnx_frame frame;
     lnx_record **records; /* In the order of the model's steps. */
-    lnx_arena kept[2];    /* What the outputs point to, by the frame's turn. */
-    lnx_target *targets;  /* By output: the caller's buffer, if it has one. */
+    lnx_arena kept[2];    /* What the outputs point to, in turn. */
+    size_t kept_turn;
+    lnx_target *targets; /* By output: the caller's buffer, if it has one. */
     bool has_outputs;
 };
 

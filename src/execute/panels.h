@@ -92,7 +92,7 @@ typedef struct lnx_tiling {
 
 static inline lnx_tiling lnx_tile_rows(const lnx_products *products, size_t rows)
 {
-    size_t count = lnx_divide_up(rows, products->rows);
+    size_t count = lnx_max(lnx_divide_up(rows, products->rows), 1);
     return (lnx_tiling){count, rows / count, rows % count};
 }
 

@@ -52,7 +52,7 @@ static bool carries_symbols(const lnx_node *node)
 /* Evaluates the node into the given results, whose data is set. */
 static bool evaluate(lnx_builder *b, const lnx_node *node, lnx_tensor *results)
 {
-    lnx_tensor **tensors = calloc(node->input_count + node->output_count, sizeof(lnx_tensor *));
+    lnx_tensor **tensors = calloc(node->input_count + node->output_count + 1, sizeof(lnx_tensor *));
     if (!tensors)
         return lnx_builder_accept(b, lnx_no_memory(b->error));
     for (size_t i = 0; i < node->input_count; i++)

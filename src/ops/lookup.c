@@ -112,7 +112,7 @@ static void evaluate_ngrams(const lnx_call *call)
     const lnx_tensor *x = call->in[X];
     size_t length = x->rank ? (size_t)x->dims[x->rank - 1] : 1;
     size_t widest = lnx_min((size_t)call->attrs->group + 1, length);
-    for (size_t i = 0, count = lnx_tensor_count(x); i < count; i++) {
+    for (size_t i = 0, count = lnx_tensor_count(x); length && i < count; i++) {
         size_t row = i / length;
         for (size_t stride = 1; stride <= widest; stride++)
             count_ngrams(call, i, (row + 1) * length, stride,

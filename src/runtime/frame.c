@@ -1,6 +1,7 @@
 #include "runtime/frame.h"
 
 #include "base/clock.h"
+#include "base/container.h"
 
 static lnx_tensor *tensor_of(const lnx_frame *frame, lnx_value *value)
 {
@@ -232,8 +233,29 @@ static lnx_status match_pairs(lnx_frame *frame, lnx_error *error)
     return LNX_OK;
 }
 
+/* Whether an input may lie in an output of the run before. Otherwise the outputs stay in their
+ * blocks, and the other ones are never touched. */
+static bool is_fed_back(const lnx_frame *frame)
+{
+    enum { MOST_PAIRS = 1024 };
+    const lnx_graph *graph = frame->plan->graph;
+    if (graph->input_count * graph->output_count > MOST_PAIRS)
+        return true;
+    for (size_t o = 0; o < graph->output_count; o++) {
+        const lnx_tensor *output = &frame->outputs[o];
+        size_t bytes = output->data ? lnx_tensor_bytes(output) : 0;
+        for (size_t i = 0; i < graph->input_count; i++)
+            if ((uintptr_t)frame->slots[i].data - (uintptr_t)output->data < bytes ||
+                lnx_is_container(frame->slots[i].dtype))
+                return true;
+    }
+    return false;
+}
+
 lnx_status lnx_frame_run(lnx_frame *frame, lnx_error *error)
 {
+    bool turns = is_fed_back(frame);
+    frame->turn ^= turns;
     lnx_status status = run_steps(frame, error);
     if (status == LNX_OK)
         status = collect_outputs(frame, error);
@@ -243,6 +265,6 @@ lnx_status lnx_frame_run(lnx_frame *frame, lnx_error *error)
         memset(frame->changed, 0, frame->plan->slot_count * sizeof(bool));
     frame->has_changes = false;
     frame->is_bound = status == LNX_OK;
-    frame->turn ^= status == LNX_OK;
+    frame->turn ^= turns && status != LNX_OK;
     return status;
 }

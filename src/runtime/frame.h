@@ -18,7 +18,7 @@ typedef struct lnx_frame {
     lnx_workspace *workspace;
     lnx_tensor *slots;
     lnx_tensor **tensors; /* Each step's operands and results. */
-    lnx_tensor *outputs;  /* After a run. Their data is valid until the next run ends. */
+    lnx_tensor *outputs;  /* After a run. They may be inputs of the next, which replaces them. */
     lnx_tensor *former;   /* Room for the results of any one step. */
     lnx_buffer *blocks;
     lnx_buffer *lent;           /* By slot: the caller's memory, which stands in for its block. */

@@ -72,7 +72,7 @@ typedef struct lnx_step {
 /* A value that is not a constant. Its index in the plan is value->index. */
 typedef struct lnx_slot {
     size_t block;   /* The block of memory that holds it. An input or a view has none. */
-    bool is_output; /* It has two blocks, and uses them in turn. */
+    bool is_output; /* It has two blocks, so that it can be an input of the next run. */
 } lnx_slot;
 
 typedef struct lnx_plan {

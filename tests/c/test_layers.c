@@ -149,8 +149,9 @@ static void try_winograd_limit(int8_t weight)
                 RANDOM(LNX_INT8, weight, weight, 64, 128, 3, 3)},
                1U << LNX_LAYER_W,
                abs(weight) <= 114 ? "winograd or gemm" : "gemm"};
-    for (size_t i = 0; i < lnx_tensor_count(&t.in[0]) / 2; i += 128)
-        memset((char *)t.in[0].data + i, one_in(2) ? 0 : 255, 128);
+    char *pixels = t.in[0].data;
+    for (size_t i = 0; pixels && i < lnx_tensor_count(&t.in[0]) / 2; i += 128)
+        memset(pixels + i, one_in(2) ? 0 : 255, 128);
     run_trial(&t);
 }
 

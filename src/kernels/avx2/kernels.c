@@ -3,7 +3,6 @@
 
 #define BYTE_DEPTH 2
 #define HAS_SMALL_DOT
-#define wide_dot dot
 
 INLINE ints load_weights(const char *at)
 {

@@ -8,7 +8,7 @@ typedef enum step_kind { FLOAT_STEP, BYTE_STEP, SMALL_STEP, WIDE_STEP } step_kin
 /* The bytes of one vector of weights. */
 INLINE size_t weights_size(step_kind kind)
 {
-    return (size_t)LANES * (kind == BYTE_STEP ? BYTE_DEPTH : 4);
+    return (size_t)LANES * (kind == BYTE_STEP && BYTE_DEPTH == 2 ? 2 : 4);
 }
 
 INLINE ints step_weights(const char *at, step_kind kind)
@@ -37,7 +37,7 @@ INLINE void step(total_lanes *sum, ints inputs, ints weights, step_kind kind)
     else if (kind == SMALL_STEP)
         sum->whole = small_dot(sum->whole, inputs, weights);
 #endif
-#ifdef HAS_WIDE_DOT
+#if defined(HAS_WIDE_DOT) && BYTE_DEPTH == 4 /* At depth 2, dot is that step. */
     else if (kind == WIDE_STEP)
         sum->whole = wide_dot(sum->whole, inputs, weights);
 #endif

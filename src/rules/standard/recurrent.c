@@ -138,12 +138,13 @@ static layer read_layer(lnx_builder *b, lnx_site *n)
 static void lower_recurrent(lnx_builder *b, lnx_site *n)
 {
     layer l = read_layer(b, n);
-    lnx_value *x = lnx_at_least_float32(b, swap_if_batch_first(b, &l, n->in[X])), *results[2][3];
+    lnx_value *x = lnx_at_least_float32(b, swap_if_batch_first(b, &l, n->in[X])),
+              *results[2][3] = {{0}};
     for (size_t direction = 0; direction < l.directions; direction++)
         run_direction(b, n, &l, x, direction, results[direction]);
     for (size_t i = 0; i < l.results; i++) {
         lnx_attrs join = {.axis = (i == 0) + l.batch_first};
-        lnx_value *parts[2];
+        lnx_value *parts[2] = {0};
         for (size_t direction = 0; direction < l.directions; direction++) {
             lnx_value *y = results[direction][i];
             parts[direction] = lnx_reshape(b, LNX_UNSQUEEZE, i ? y : swap_if_batch_first(b, &l, y),
