@@ -84,13 +84,14 @@ typedef struct depthwise {
     const header *h;
     lnx_geometry g;
     const lnx_products *products;
-    lnx_finisher *finishers; /* One for each panel. */
+    lnx_epilogue epilogue;
     bool is_float;
     size_t window_rows;
     size_t stretches, length, span; /* A row's stretches; the outputs and inputs of one. */
-    const char *padding;            /* span pixels of it. */
+    size_t padding_bytes;
+    bool *is_prepared; /* By worker. */
     char *workers;
-    size_t each, taps_at, lanes_at;
+    size_t each, rows_at, taps_at, lanes_at, padding_at;
 } depthwise;
 
 /* Some outputs of one row, and the input rows under them, which are NULL for padding. */
@@ -99,6 +100,8 @@ typedef struct stretch {
     size_t *taps; /* From the first output's base to each tap. */
     size_t first, end, row_start;
     char *lanes;
+    const char *padding;           /* span pixels of it. */
+    const lnx_finisher *finishers; /* One for each panel. */
 } stretch;
 
 static void convolve(const depthwise *d, const stretch *s, const char *base, size_t first,
@@ -113,7 +116,7 @@ static void convolve(const depthwise *d, const stretch *s, const char *base, siz
     alignas(LNX_CACHE_LINE) int32_t sums[LNX_MAX_TILE_ROWS * LNX_MAX_PANEL];
     lnx_tiling tiling = lnx_tile_rows(d->products, end - first);
     lnx_tile tile = {
-        .offsets = s->taps, .runs = d->h->taps, .sums = sums, .finisher = d->finishers};
+        .offsets = s->taps, .runs = d->h->taps, .sums = sums, .finisher = s->finishers};
     for (size_t channel = 0; channel < channels; channel += widest, tile.finisher++) {
         size_t vectors = channels - channel < widest ? lnx_divide_up(channels - channel, lanes)
                                                      : d->products->vectors;
@@ -145,9 +148,9 @@ static void convolve_floats(const depthwise *d, const stretch *s)
         for (size_t row = 0; row < d->window_rows; row++)
             for (size_t t = 0, x = left; t < g->kernel[2]; t++, x += g->dilation[2])
                 *tap++ = s->rows[row] && x < g->in[2]
-                             ? (uintptr_t)s->rows[row] + 4 * x * g->channels - (uintptr_t)d->padding
+                             ? (uintptr_t)s->rows[row] + 4 * x * g->channels - (uintptr_t)s->padding
                              : 0;
-        convolve(d, s, d->padding, out, end);
+        convolve(d, s, s->padding, out, end);
     }
 }
 
@@ -161,7 +164,7 @@ static void interleave(const depthwise *d, const stretch *s, size_t at, size_t x
         size_t count = lnx_min(depth, d->window_rows - bundle * depth);
         for (size_t i = 0; i < count; i++) {
             const char *row = s->rows[bundle * depth + i];
-            from[i] = (const uint8_t *)(row && x != SIZE_MAX ? row + x * channels : d->padding);
+            from[i] = (const uint8_t *)(row && x != SIZE_MAX ? row + x * channels : s->padding);
         }
         k->interleave(s->lanes + 4 * (bundle * d->span + at) * channels, from, count,
                       pixels * channels);
@@ -203,11 +206,26 @@ static void list_window_rows(const depthwise *d, size_t out_row, const char **ro
     }
 }
 
+/* Each worker makes its own finishers and padding, which is faster than fetching another core's. */
+static void prepare_worker(const depthwise *d, char *scratch)
+{
+    size_t channels = d->g.channels, widest = d->products->vectors * d->job->kernels->lanes;
+    for (size_t channel = 0; channel < channels; channel += widest)
+        d->job->kernels->prepare((lnx_finisher *)scratch + channel / widest, &d->epilogue, channel,
+                                 lnx_min(widest, channels - channel));
+    memset(scratch + d->padding_at, d->epilogue.x_zero, d->padding_bytes);
+}
+
 static void run_rows(const void *work, size_t first, size_t end, size_t worker)
 {
     const depthwise *d = work;
     char *scratch = d->workers + worker * d->each;
-    stretch s = {.rows = (const char **)scratch,
+    if (!d->is_prepared[worker])
+        prepare_worker(d, scratch);
+    d->is_prepared[worker] = true;
+    stretch s = {.finishers = (const lnx_finisher *)scratch,
+                 .padding = scratch + d->padding_at,
+                 .rows = (const char **)(scratch + d->rows_at),
                  .taps = (size_t *)(scratch + d->taps_at),
                  .lanes = scratch + d->lanes_at};
     for (size_t i = first; i < end; i++) {
@@ -222,17 +240,6 @@ static void run_rows(const void *work, size_t first, size_t end, size_t worker)
         else
             convolve_bytes(d, &s);
     }
-}
-
-static void prepare_panels(const depthwise *d, lnx_epilogue *epilogue)
-{
-    size_t channels = d->g.channels, widest = d->products->vectors * d->job->kernels->lanes;
-    epilogue->stride = channels;
-    if (!d->is_float)
-        epilogue->weight_sums = (lnx_per_channel){(const char *)d->h + d->h->sums_at, true};
-    for (size_t channel = 0; channel < channels; channel += widest)
-        d->job->kernels->prepare(&d->finishers[channel / widest], epilogue, channel,
-                                 lnx_min(widest, channels - channel));
 }
 
 static lnx_status run_depthwise(const lnx_job *job)
@@ -254,19 +261,21 @@ static lnx_status run_depthwise(const lnx_job *job)
     d.span =
         (d.length - 1) * g->stride[2] + (d.is_float ? 0 : (g->kernel[2] - 1) * g->dilation[2]) + 1;
 
-    size_t span_bytes = lnx_times(d.span, pixel_bytes),
-           padding_bytes = d.is_float ? span_bytes : span_bytes / 4, shared = 0;
-    lnx_buffer_part(&shared, lnx_divide_up(g->channels, d.products->vectors * k->lanes) *
+    size_t span_bytes = lnx_times(d.span, pixel_bytes);
+    d.padding_bytes = d.is_float ? span_bytes : span_bytes / 4;
+    lnx_buffer_part(&d.each, lnx_divide_up(g->channels, d.products->vectors * k->lanes) *
                                  sizeof(lnx_finisher));
-    size_t padding_at = lnx_buffer_part(&shared, padding_bytes);
-    lnx_buffer_part(&d.each, d.window_rows * sizeof(char *));
+    d.padding_at = lnx_buffer_part(&d.each, d.padding_bytes);
+    d.rows_at = lnx_buffer_part(&d.each, d.window_rows * sizeof(char *));
     d.taps_at = lnx_buffer_part(&d.each, d.h->taps * sizeof(size_t));
     d.lanes_at = lnx_buffer_part(&d.each, d.is_float ? 0 : lnx_times(d.h->bundles, span_bytes));
     lnx_buffer_part(&d.each, 4 * k->lanes); /* The last vector is read whole. */
-    LNX_TRY(lnx_reserve_scratch(job, shared, &d.each, &d.workers));
-    d.finishers = (lnx_finisher *)job->call.scratch->data;
-    d.padding = memset(job->call.scratch->data + padding_at, epilogue.x_zero, padding_bytes);
-    prepare_panels(&d, &epilogue);
+    LNX_TRY(lnx_reserve_scratch(job, 0, &d.each, &d.workers));
+    d.is_prepared = (bool[LNX_MAX_THREADS]){0};
+    d.epilogue = epilogue;
+    d.epilogue.stride = g->channels;
+    if (!d.is_float)
+        d.epilogue.weight_sums = (lnx_per_channel){(const char *)d.h + d.h->sums_at, true};
     lnx_for_ranges(job, g->batch * g->out[0] * g->out[1] * d.stretches,
                    d.length * g->channels * (d.h->taps + 8) / 8, run_rows, &d);
     return LNX_OK;

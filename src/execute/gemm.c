@@ -268,7 +268,8 @@ static lnx_status run_gemm(const lnx_job *job)
     lnx_buffer_part(&shared, m.panels.runs * sizeof(size_t));
     size_t matrices_at =
         lnx_buffer_part(&shared, job->packed ? 0 : lnx_times(matrices.count, m.panels.bytes));
-    bool shares_finishers = matrices.count == 1 && m.g.batch * lnx_volume(m.blocks) > 2;
+    bool shares_finishers = matrices.count == 1 &&
+                            m.g.batch * lnx_volume(m.blocks) > 2 * lnx_threads_count(job->threads);
     size_t finishers_at =
         lnx_buffer_part(&shared, shares_finishers ? m.panels.count * sizeof(lnx_finisher) : 0);
     size_t staged_bytes = lnx_lay_out_stage(&m.stage, m.block);

@@ -89,13 +89,15 @@ void lnx_frame_lend_output(lnx_frame *frame, size_t index, lnx_buffer buffer)
         frame->lent[value->index] = buffer;
 }
 
-/* A block that has to grow again gets room to spare, since a cache of keys grows every run. */
+/* A block that has to grow again gets room to spare, since a cache of keys grows every run.
+ * Tenants are centred, so that a thread's share of each lies in lines that its core already owns.
+ */
 static lnx_status place(lnx_tensor *tensor, lnx_buffer *block, lnx_error *error)
 {
     size_t bytes = lnx_tensor_bytes(tensor);
     if (!block->data || bytes > block->capacity)
         LNX_TRY(lnx_buffer_reserve(block, lnx_max(bytes, block->capacity / 4 * 5), error));
-    tensor->data = block->data;
+    tensor->data = block->data + (block->capacity - bytes) / 2 / LNX_CACHE_LINE * LNX_CACHE_LINE;
     return LNX_OK;
 }
 
