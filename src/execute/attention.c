@@ -100,7 +100,7 @@ static void multiply(const lnx_panels *panels, const char *matrix, strided x, st
     const char *rows[LNX_MAX_BLOCK_ROWS];
     for (size_t r = 0; r < count; r++)
         rows[r] = (const char *)(x.data + r * x.stride);
-    lnx_block block = {matrix, rows, &(size_t){0}, count, 0, panels->count, 0, scratch, NULL};
+    lnx_block block = {matrix, rows, &(size_t){0}, count, 0, panels->count, 0, scratch, NULL, NULL};
     lnx_multiply_block(
         panels, &block,
         &(lnx_epilogue){.low = -INFINITY, .high = INFINITY, .result = y.data, .stride = y.stride});

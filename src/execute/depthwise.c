@@ -100,6 +100,7 @@ typedef struct stretch {
     size_t *taps; /* From the first output's base to each tap. */
     size_t first, end, row_start;
     char *lanes;
+    lnx_lookahead *ahead;
     const char *padding;           /* span pixels of it. */
     const lnx_finisher *finishers; /* One for each panel. */
 } stretch;
@@ -127,6 +128,7 @@ static void convolve(const depthwise *d, const stretch *s, const char *base, siz
         tile.row = s->row_start + first;
         for (size_t t = 0; t < tiling.count; t++) {
             size_t height = lnx_tile_height(tiling, t);
+            lnx_look_ahead(s->ahead);
             d->products->tiles[height - 1][vectors - 1](&tile);
             tile.rows += height;
             tile.row += height;
@@ -206,6 +208,20 @@ static void list_window_rows(const depthwise *d, size_t out_row, const char **ro
     }
 }
 
+/* last is the lowest input row under this row of outputs, or NULL. */
+static lnx_lookahead next_row(const depthwise *d, size_t row, const char *last)
+{
+    const lnx_geometry *g = &d->g;
+    const lnx_tensor *x = d->job->call.in[LNX_LAYER_X], *y = d->job->call.out[0];
+    size_t x_bytes = lnx_dtype_bytes(x->dtype, g->in[2] * g->channels),
+           y_bytes = lnx_dtype_bytes(y->dtype, g->out[2] * g->channels);
+    size_t tiles = lnx_divide_up(g->channels, d->products->vectors * d->job->kernels->lanes) *
+                   lnx_divide_up(g->out[2], d->products->rows);
+    size_t offset = last ? (size_t)(last - (const char *)x->data) + x_bytes : SIZE_MAX;
+    return (lnx_lookahead){lnx_open_stream(x, offset, g->stride[1] * x_bytes, tiles),
+                           lnx_open_stream(y, (row + 1) * y_bytes, y_bytes, tiles)};
+}
+
 /* Each worker makes its own finishers and padding, which is faster than fetching another core's. */
 static void prepare_worker(const depthwise *d, char *scratch)
 {
@@ -223,15 +239,21 @@ static void run_rows(const void *work, size_t first, size_t end, size_t worker)
     if (!d->is_prepared[worker])
         prepare_worker(d, scratch);
     d->is_prepared[worker] = true;
-    stretch s = {.finishers = (const lnx_finisher *)scratch,
+    lnx_lookahead ahead;
+    bool is_large = lnx_tensor_bytes(d->job->call.in[LNX_LAYER_X]) >= LNX_FETCHED_FROM;
+    stretch s = {.ahead = is_large ? &ahead : NULL,
+                 .finishers = (const lnx_finisher *)scratch,
                  .padding = scratch + d->padding_at,
                  .rows = (const char **)(scratch + d->rows_at),
                  .taps = (size_t *)(scratch + d->taps_at),
                  .lanes = scratch + d->lanes_at};
     for (size_t i = first; i < end; i++) {
         size_t row = i / d->stretches, part = i % d->stretches;
-        if (part == 0 || i == first)
+        if (part == 0 || i == first) {
             list_window_rows(d, row, s.rows);
+            if (s.ahead)
+                ahead = next_row(d, row, s.rows[d->window_rows - 1]);
+        }
         s.row_start = row * d->g.out[2];
         s.first = part * d->length;
         s.end = lnx_min(s.first + d->length, d->g.out[2]);

@@ -10,7 +10,8 @@
 enum {
     HEADER_BYTES = LNX_CACHE_LINE, /* Before the packed matrices. It holds their traits. */
     LEAST_SHARED_BYTES = 64 << 10, /* Less is packed by one thread. */
-    LEAST_SHARED_ROWS = 24         /* Fewer rows would wait for their weights. */
+    MOST_AHEAD = 400 << 10, /* The bytes of a block that may be fetched beside the one in use. */
+    LEAST_SHARED_ROWS = 24  /* Fewer rows would wait for their weights. */
 };
 
 static lnx_panels lay_out(const lnx_kernels *kernels, const lnx_matrices *m,
@@ -91,7 +92,7 @@ typedef struct gemm {
     lnx_panels panels;
     lnx_epilogue epilogue;
     lnx_stage stage;
-    bool is_batched, is_staged;
+    bool is_batched, is_staged, looks_ahead;
     size_t groups;
     size_t block[LNX_MAX_SPATIAL], blocks[LNX_MAX_SPATIAL]; /* A block's size; those of an image. */
     size_t parts;                                           /* That the panels are divided into. */
@@ -138,6 +139,26 @@ static void skip_channels(lnx_epilogue *e, size_t channels)
         e->residual = (const char *)e->residual + bytes;
 }
 
+static bool is_pointwise(const lnx_geometry *g)
+{
+    for (int axis = 0; axis < LNX_MAX_SPATIAL; axis++)
+        if (g->kernel[axis] != 1 || g->stride[axis] != 1 || g->in[axis] != g->out[axis])
+            return false;
+    return true;
+}
+
+/* Other inputs than a pointwise layer's are staged in order, which the hardware foresees. */
+static lnx_lookahead next_block(const gemm *m, const lnx_block *block)
+{
+    const lnx_tensor *x = m->call->in[LNX_LAYER_X], *y = m->call->out[0];
+    size_t rows = block->row_count, next = block->first_row + rows;
+    size_t tiles = m->panels.count * lnx_divide_up(rows, m->panels.products->rows);
+    size_t x_bytes = is_pointwise(&m->g) ? m->g.channels * m->stage.element_bytes : 0;
+    size_t y_bytes = lnx_dtype_bytes(y->dtype, m->panels.columns);
+    return (lnx_lookahead){lnx_open_stream(x, next * x_bytes, rows * x_bytes, tiles),
+                           lnx_open_stream(y, next * y_bytes, rows * y_bytes, tiles)};
+}
+
 static void run_block(const void *job, size_t task, size_t worker)
 {
     const gemm *m = job;
@@ -175,6 +196,11 @@ static void run_block(const void *job, size_t task, size_t worker)
                        .first_row = first_row,
                        .scratch = state + 1,
                        .finishers = m->finishers};
+    lnx_lookahead ahead;
+    if (m->looks_ahead) {
+        ahead = next_block(m, &block);
+        block.ahead = &ahead;
+    }
     lnx_multiply_block(&m->panels, &block, &epilogue);
 }
 
@@ -187,14 +213,6 @@ static lnx_geometry row_of_pixels(size_t images, size_t pixels, size_t channels)
                           .kernel = {1, 1, 1},
                           .stride = {1, 1, 1},
                           .dilation = {1, 1, 1}};
-}
-
-static bool is_pointwise(const lnx_geometry *g)
-{
-    for (int axis = 0; axis < LNX_MAX_SPATIAL; axis++)
-        if (g->kernel[axis] != 1 || g->stride[axis] != 1 || g->in[axis] != g->out[axis])
-            return false;
-    return true;
 }
 
 static void describe_inputs(gemm *m, const lnx_matrices *matrices)
@@ -263,6 +281,10 @@ static lnx_status run_gemm(const lnx_job *job)
                                    : find_traits(job->kernels, &matrices));
     describe_inputs(&m, &matrices);
     bool is_shared = divide_work(&m, job);
+    size_t largest =
+        lnx_max(lnx_tensor_bytes(call->in[LNX_LAYER_X]), lnx_tensor_bytes(call->out[0]));
+    m.looks_ahead = largest >= LNX_FETCHED_FROM && matrices.count == 1 && m.parts == 1 &&
+                    LNX_MAX_BLOCK_ROWS * 4 * (m.g.channels + m.panels.columns) <= MOST_AHEAD;
 
     size_t shared = 0;
     lnx_buffer_part(&shared, m.panels.runs * sizeof(size_t));

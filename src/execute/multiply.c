@@ -32,6 +32,7 @@ static void multiply_chunk(const pass *p, lnx_tile *tile)
         tile->sums = p->sums + row * sums_stride;
         tile->row = p->block->first_row + row;
         tile->row_sums = p->row_sums ? p->row_sums + row * lanes : NULL;
+        lnx_look_ahead(p->block->ahead);
         p->panels->products->tiles[height - 1][p->vectors - 1](tile);
         tile->prefetch += steps * tile->prefetch_step;
         row += height;

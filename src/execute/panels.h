@@ -1,6 +1,7 @@
 /* Weights packed for the tiles of a matrix product, and the product of some rows with them. */
 #pragma once
 
+#include "execute/lookahead.h"
 #include "kernels/kernels.h"
 
 enum { LNX_MAX_BLOCK_ROWS = 120 };
@@ -64,6 +65,7 @@ typedef struct lnx_block {
     size_t first_row;              /* In the result, whose channels are the matrix's columns. */
     void *scratch;                 /* LNX_BLOCK_SCRATCH bytes, aligned to a cache line. */
     const lnx_finisher *finishers; /* One for each panel if they are prepared, or NULL. */
+    lnx_lookahead *ahead;          /* Or NULL. */
 } lnx_block;
 
 #define LNX_BLOCK_SCRATCH \
