@@ -50,11 +50,12 @@ $(CLIENTS_VENV)/installed: requirements/clients.txt requirements/test.txt
 test-clients: python $(CLIENTS_VENV)/installed
 	$(CLIENTS_VENV)/bin/python -m pytest -q -m clients
 
-# Needs Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user.
+# Needs Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user. test_threads is left
+# out, since qemu-user aborts when a forked child starts a thread.
 test-arm: python
 	cmake -S . -B build-arm --toolchain tests/arm64.cmake -DLONNX_TESTS=ON >/dev/null
 	@cmake --build build-arm -j $(JOBS) -- --no-print-directory
-	ctest --test-dir build-arm --output-on-failure -j $(JOBS)
+	ctest --test-dir build-arm --output-on-failure -j $(JOBS) -E test_threads
 	LONNX_ARM_COMMAND=$(CURDIR)/tests/arm64-lonnx $(VENV_PYTHON) -m pytest -q tests/python/test_same_bytes.py
 
 lint: python

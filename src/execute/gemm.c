@@ -259,6 +259,10 @@ static bool divide_work(gemm *m, const lnx_job *job)
     size_t even = lnx_divide_up(lnx_round_up(cuts * others, threads), others);
     if (cuts * others > 1 && even <= out[axis] && rows / others / even >= LEAST_SHARED_ROWS)
         cuts = even;
+    size_t cuts_for_all = lnx_divide_up(threads, others * m->panels.count);
+    cuts = lnx_max(
+        cuts, lnx_min(cuts_for_all, lnx_min(out[axis], rows / others / m->panels.products->rows)));
+
     m->blocks[0] = out[0];
     m->blocks[1] = axis == 2 ? out[1] : cuts;
     m->blocks[2] = axis == 2 ? cuts : 1;

@@ -128,6 +128,9 @@ static lnx_status run_winograd(const lnx_job *job)
     if (w.blocks > 1)
         w.blocks = lnx_min(lnx_round_up(w.blocks, lnx_min(tasks, lnx_threads_count(job->threads))),
                            2 * w.blocks);
+    size_t cuts_for_all =
+        lnx_divide_up(lnx_min(tasks, lnx_threads_count(job->threads)), w.panels.count);
+    w.blocks = lnx_max(w.blocks, lnx_min(cuts_for_all, w.squares / w.panels.products->rows));
     w.parts = lnx_min(lnx_divide_up(tasks, w.blocks), w.panels.count);
     size_t most = lnx_divide_up(w.squares, w.blocks);
     w.pixel_bytes = lnx_dtype_bytes(weights->dtype, w.g.channels);
