@@ -159,15 +159,11 @@ static int parse_and_bench(int argc, char **argv, lnx_options *settings, cli_sha
         {0},
     };
     bench_request request = {.shapes = shapes, .settings = settings, .seconds = 2};
-    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+    for (int option, outcome; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         switch (option) {
         case 'd':
             if (!cli_parse_shape(optarg, &shapes[request.shape_count++]))
                 return cli_wrong_usage(argv[0], "--shape needs NAME=1x2x3, not '%s'", optarg);
-            break;
-        case 't':
-            if (!cli_set_threads(settings, argv[0], optarg))
-                return CLI_WRONG_USAGE;
             break;
         case 's':
             if (!parse_seconds(optarg, &request.seconds))
@@ -182,15 +178,9 @@ static int parse_and_bench(int argc, char **argv, lnx_options *settings, cli_sha
         case 'r':
             request.trace = optarg;
             break;
-        case 'P':
-            if (!cli_load_plugin(settings, optarg))
-                return CLI_REFUSED;
-            break;
-        case 'h':
-            fputs(help, stdout);
-            return CLI_DONE;
         default:
-            return cli_wrong_usage(argv[0], NULL);
+            if ((outcome = cli_shared_option(option, argv[0], help, settings)) != CLI_GO_ON)
+                return outcome;
         }
     }
     if (optind == argc)

@@ -68,20 +68,14 @@ static int check_main(int argc, char **argv, lnx_options *settings)
         {0},
     };
     bool json = false;
-    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+    for (int option, outcome; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         switch (option) {
         case 'j':
             json = true;
             break;
-        case 'P':
-            if (!cli_load_plugin(settings, optarg))
-                return CLI_REFUSED;
-            break;
-        case 'h':
-            fputs(help, stdout);
-            return CLI_DONE;
         default:
-            return cli_wrong_usage(argv[0], NULL);
+            if ((outcome = cli_shared_option(option, argv[0], help, settings)) != CLI_GO_ON)
+                return outcome;
         }
     }
     if (argc - optind != 1)

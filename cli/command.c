@@ -22,19 +22,50 @@ int cli_wrong_usage(const char *program, const char *format, ...)
     return CLI_WRONG_USAGE;
 }
 
-bool cli_set_threads(lnx_options *settings, const char *program, const char *text)
+static int set_threads(lnx_options *settings, const char *program, const char *text)
 {
     char *end;
     errno = 0;
     lnx_options_set_threads(settings, strtoul(text, &end, 10));
     if (isdigit((unsigned char)*text) && !*end && !errno)
-        return true;
-    cli_wrong_usage(program, "--threads needs a whole number, not '%s'", text);
-    return false;
+        return CLI_GO_ON;
+    return cli_wrong_usage(program, "--threads needs a whole number, not '%s'", text);
 }
 
-bool cli_load_plugin(lnx_options *settings, const char *path)
+int cli_shared_option(int option, const char *program, const char *help, lnx_options *settings)
 {
     lnx_error error;
-    return cli_check(lnx_options_load_plugin(settings, path, &error), &error);
+    switch (option) {
+    case 't':
+        return set_threads(settings, program, optarg);
+    case 'P':
+        return cli_check(lnx_options_load_plugin(settings, optarg, &error), &error) ? CLI_GO_ON
+                                                                                    : CLI_REFUSED;
+    case 'h':
+        fputs(help, stdout);
+        return CLI_DONE;
+    default:
+        return cli_wrong_usage(program, NULL);
+    }
+}
+
+int cli_parse_conversion(int argc, char **argv, const char *help, lnx_options *settings,
+                         const char **output)
+{
+    static const struct option options[] = {
+        {"output", required_argument, NULL, 'o'},
+        {"plugin", required_argument, NULL, 'P'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    *output = "";
+    for (int option, status; (option = getopt_long(argc, argv, "o:h", options, NULL)) != -1;) {
+        if (option == 'o')
+            *output = optarg;
+        else if ((status = cli_shared_option(option, argv[0], help, settings)) != CLI_GO_ON)
+            return status;
+    }
+    if (argc - optind != 1)
+        return cli_wrong_usage(argv[0], "it takes one model");
+    return **output ? CLI_GO_ON : cli_wrong_usage(argv[0], "-o needs the file to write");
 }

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum { CLI_DONE = 0, CLI_REFUSED = 1, CLI_WRONG_USAGE = 2 };
+enum { CLI_GO_ON = -1, CLI_DONE = 0, CLI_REFUSED = 1, CLI_WRONG_USAGE = 2 };
 
 typedef struct cli_command {
     const char *name;
@@ -21,10 +21,12 @@ typedef struct cli_command {
 int cli_wrong_usage(const char *program, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* Sets the count of threads, or reports wrong usage and returns false. */
-bool cli_set_threads(lnx_options *settings, const char *program, const char *text);
+/* Acts on what getopt_long gave, unless it is a command's own option: 't' for --threads, 'P' for
+ * --plugin, 'h', or a mistake. Returns CLI_GO_ON, or the exit status. */
+int cli_shared_option(int option, const char *program, const char *help, lnx_options *settings);
 
-/* Returns false if it has printed why the plugin is refused. */
-bool cli_load_plugin(lnx_options *settings, const char *path);
+/* Parses "MODEL -o FILE [--plugin FILE]...", and leaves optind at the model. Returns the same. */
+int cli_parse_conversion(int argc, char **argv, const char *help, lnx_options *settings,
+                         const char **output);
 
 #endif

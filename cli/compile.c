@@ -19,33 +19,10 @@ static const char help[] =
 
 static int compile_main(int argc, char **argv, lnx_options *settings)
 {
-    static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'},
-        {"plugin", required_argument, NULL, 'P'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
-    const char *output = "";
-    for (int option; (option = getopt_long(argc, argv, "o:h", options, NULL)) != -1;) {
-        switch (option) {
-        case 'o':
-            output = optarg;
-            break;
-        case 'P':
-            if (!cli_load_plugin(settings, optarg))
-                return CLI_REFUSED;
-            break;
-        case 'h':
-            fputs(help, stdout);
-            return CLI_DONE;
-        default:
-            return cli_wrong_usage(argv[0], NULL);
-        }
-    }
-    if (argc - optind != 1)
-        return cli_wrong_usage(argv[0], "it takes one model");
-    if (!*output)
-        return cli_wrong_usage(argv[0], "-o needs the file to write");
+    const char *output;
+    int parsed = cli_parse_conversion(argc, argv, help, settings, &output);
+    if (parsed != CLI_GO_ON)
+        return parsed;
     lnx_error error;
     cli_progress("compiling");
     lnx_status status = lnx_compile_file(argv[optind], output, settings, &error);

@@ -41,7 +41,7 @@ static int parse_and_inspect(int argc, char **argv, lnx_options *settings, cli_s
     lnx_view view = LNX_VIEW_SUMMARY;
     bool json = false, dot = false;
     size_t count = 0;
-    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+    for (int option, outcome; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         switch (option) {
         case 's':
             if (!cli_parse_shape(optarg, &parsed[count]))
@@ -62,15 +62,9 @@ static int parse_and_inspect(int argc, char **argv, lnx_options *settings, cli_s
         case 'd':
             dot = true;
             break;
-        case 'P':
-            if (!cli_load_plugin(settings, optarg))
-                return CLI_REFUSED;
-            break;
-        case 'h':
-            fputs(help, stdout);
-            return CLI_DONE;
         default:
-            return cli_wrong_usage(argv[0], NULL);
+            if ((outcome = cli_shared_option(option, argv[0], help, settings)) != CLI_GO_ON)
+                return outcome;
         }
     }
     if (dot)

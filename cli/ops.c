@@ -122,7 +122,7 @@ static int ops_main(int argc, char **argv, lnx_options *settings)
         {0},
     };
     const char *format = "text";
-    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+    for (int option, outcome; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         switch (option) {
         case 'f':
             format = optarg;
@@ -134,15 +134,9 @@ static int ops_main(int argc, char **argv, lnx_options *settings)
         case 'j':
             format = "json";
             break;
-        case 'P':
-            if (!cli_load_plugin(settings, optarg))
-                return CLI_REFUSED;
-            break;
-        case 'h':
-            fputs(help, stdout);
-            return CLI_DONE;
         default:
-            return cli_wrong_usage(argv[0], NULL);
+            if ((outcome = cli_shared_option(option, argv[0], help, settings)) != CLI_GO_ON)
+                return outcome;
         }
     }
     if (optind != argc)

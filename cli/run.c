@@ -87,7 +87,7 @@ static int run_main(int argc, char **argv, lnx_options *settings)
     };
     const char *directory = NULL, *format = "npy";
     lnx_error error;
-    for (int option; (option = getopt_long(argc, argv, "o:h", options, NULL)) != -1;) {
+    for (int option, outcome; (option = getopt_long(argc, argv, "o:h", options, NULL)) != -1;) {
         switch (option) {
         case 'o':
             directory = optarg;
@@ -103,22 +103,12 @@ static int run_main(int argc, char **argv, lnx_options *settings)
             if (strcmp(format, "npy") != 0 && strcmp(format, "pb") != 0)
                 return cli_wrong_usage(argv[0], "--format needs npy or pb, not '%s'", format);
             break;
-        case 't':
-            if (!cli_set_threads(settings, argv[0], optarg))
-                return CLI_WRONG_USAGE;
-            break;
         case 'r':
             lnx_options_set_reference(settings, true);
             break;
-        case 'P':
-            if (!cli_load_plugin(settings, optarg))
-                return CLI_REFUSED;
-            break;
-        case 'h':
-            fputs(help, stdout);
-            return CLI_DONE;
         default:
-            return cli_wrong_usage(argv[0], NULL);
+            if ((outcome = cli_shared_option(option, argv[0], help, settings)) != CLI_GO_ON)
+                return outcome;
         }
     }
     if (optind == argc)
