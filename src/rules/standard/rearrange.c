@@ -74,7 +74,7 @@ static image measure_image(lnx_builder *b, lnx_site *n)
     if (lnx_dims_conflict(x->type.rank, 4))
         lnx_invalid(b, "the input is %s, but needs rank 4", LNX_TYPE(&x->type));
     return (image){lnx_axis_size(b, x, 0), lnx_axis_size(b, x, 1), lnx_axis_size(b, x, 2),
-                   lnx_axis_size(b, x, 3), LNX_INTS(b, block),      LNX_INTS(b, block * block)};
+                   lnx_axis_size(b, x, 3), LNX_INTS(b, block),     LNX_INTS(b, block * block)};
 }
 
 static void lower_depth_to_space(lnx_builder *b, lnx_site *n)
