@@ -58,9 +58,10 @@ test-arm: python
 	ctest --test-dir build-arm --output-on-failure -j $(JOBS) -E test_threads
 	LONNX_ARM_COMMAND=$(CURDIR)/tests/arm64-lonnx $(VENV_PYTHON) -m pytest -q tests/python/test_same_bytes.py
 
+# clang-tidy gets one file at a time, since its va_list check misfires from the second on.
 lint: python
 	clang-format --dry-run --Werror $(C_SOURCES) $(C_HEADERS)
-	echo $(filter-out $(FOREIGN_KERNELS),$(C_SOURCES)) | xargs -n 4 -P $(JOBS) clang-tidy -p build --quiet
+	echo $(filter-out $(FOREIGN_KERNELS),$(C_SOURCES)) | xargs -n 1 -P $(JOBS) clang-tidy -p build --quiet
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
