@@ -50,7 +50,10 @@ def enter(model: Model, oracle: Oracle, threads: int) -> list[Entrant]:
         disabled = ["SkipLayerNormFusion"]
         tuned = open_onnxruntime(tuned_path, threads, sizes=sizes, disabled_fusions=disabled)
         entrants.append(entrant("onnxruntime", "tuned", tuned))
-    return [*entrants, entrant("OpenVINO", "", open_openvino(path, threads, feed))]
+    if model.qdq_twin:  # OpenVINO refuses the QOperator form.
+        path = MODELS[model.qdq_twin].path()
+    form = "QDQ" if model.qdq_twin else ""
+    return [*entrants, entrant("OpenVINO", form, open_openvino(path, threads, feed))]
 
 
 def print_row(*cells: object) -> None:
