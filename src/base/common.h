@@ -33,9 +33,7 @@ static inline size_t lnx_max(size_t a, size_t b)
 /* The divisor is not 0, which static analysis cannot always see. */
 static inline size_t lnx_divide_up(size_t value, size_t divisor)
 {
-    if (!divisor)
-        __builtin_unreachable();
-    return value / divisor + (value % divisor != 0);
+    return value / divisor + (value % divisor != 0); /* NOLINT(*.DivideZero) */
 }
 
 static inline size_t lnx_round_up(size_t value, size_t multiple)
