@@ -22,7 +22,7 @@ typedef struct header {
 static int centred_weight(const lnx_matrices *m, size_t channel, size_t tap)
 {
     lnx_weights w = lnx_matrix_weights(m, channel);
-    return lnx_signed_weight(w.dtype, (uint8_t)w.data[tap]) - lnx_weight_zero(&w, 0);
+    return lnx_centred_weight(&w, 0, tap);
 }
 
 static size_t count_pieces(const lnx_matrices *m)

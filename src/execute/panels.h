@@ -51,6 +51,13 @@ static inline int8_t lnx_weight_zero(const lnx_weights *w, size_t column)
     return lnx_signed_weight(w->dtype, w->zeros ? w->zeros[column * w->zero_step] : 0);
 }
 
+/* A column's weight at that offset, less its zero point. */
+static inline int lnx_centred_weight(const lnx_weights *w, size_t column, size_t at)
+{
+    return lnx_signed_weight(w->dtype, (uint8_t)w->data[column * w->column_stride + at]) -
+           lnx_weight_zero(w, column);
+}
+
 /* Packs one panel of the matrix, which is aligned to a cache line. */
 void lnx_pack_panel(const lnx_panels *panels, const lnx_weights *weights, size_t panel,
                     char *matrix);

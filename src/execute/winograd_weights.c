@@ -44,19 +44,13 @@ bool lnx_suits_winograd(const lnx_node *node, const lnx_kernels *kernels)
     return (y[1] + side - 1) / side * ((y[2] + side - 1) / side) >= LEAST_SQUARES;
 }
 
-static int centred_weight(const lnx_weights *w, size_t filter, size_t at)
-{
-    return lnx_signed_weight(w->dtype, (uint8_t)w->data[filter * w->column_stride + at]) -
-           lnx_weight_zero(w, filter);
-}
-
 /* The sums of products must fit in 26 bits, for any input. */
 bool lnx_winograd_is_exact(const lnx_matrices *m)
 {
     for (size_t filter = 0; m->first.dtype != LNX_FLOAT32 && filter < m->columns; filter++) {
         int64_t positive = 0, all = 0;
         for (size_t at = 0; at < m->first.column_stride; at++) {
-            int weight = centred_weight(&m->first, filter, at);
+            int weight = lnx_centred_weight(&m->first, filter, at);
             positive += weight > 0 ? weight : 0;
             all += weight;
         }
@@ -104,7 +98,7 @@ static int transform_bytes(const lnx_weights *w, size_t filter, size_t step, voi
     for (size_t half = 0; half < 2; half++) {
         int taps[9], lines[18], wide[MOST_POINTS];
         for (size_t i = 0; i < 9; i++)
-            sum += taps[i] = centred_weight(w, filter, (2 * step + half) * 9 + i);
+            sum += taps[i] = lnx_centred_weight(w, filter, (2 * step + half) * 9 + i);
         for (size_t i = 0; i < 3; i++)
             spread_ints(lines + i, 3, taps + i);
         for (size_t i = 0; i < 6; i++)
