@@ -8,10 +8,11 @@ CLIENTS_VENV ?= $(VENV)/clients
 C_SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.c')
 C_HEADERS = $(shell git ls-files --cached --others --exclude-standard '*.h')
 FOREIGN_KERNELS = $(if $(filter x86_64,$(shell uname -m)),%/neon/kernels.c %/dotprod/kernels.c,src/kernels/avx%)
+COMMA = ,
 export PYTHONPATH = $(CURDIR)/build/python
 export ORT_DISABLE_TELEMETRY = 1
 
-.PHONY: all demo python test test-clients test-arm lint format docs bench models clean
+.PHONY: all demo python asan test test-sanitized test-clients test-arm lint format docs bench models clean
 
 all: build/CMakeCache.txt
 	@cmake --build build -j $(JOBS) -- --no-print-directory
@@ -40,6 +41,24 @@ python: $(VENV)/test.installed
 test: python
 	ctest --test-dir build --output-on-failure -j $(JOBS)
 	$(VENV_PYTHON) -m pytest -q
+
+# $(call build_sanitized,FOLDER,SANITIZERS,OPTIONS,TARGETS). Needs clang and its runtime libraries.
+define build_sanitized
+	cmake -S . -B $(1) -DCMAKE_C_COMPILER=clang -DLONNX_TESTS=ON -DLONNX_SANITIZE=$(2) $(3) >/dev/null
+	@cmake --build $(1) -j $(JOBS) --target $(4) -- --no-print-directory --quiet
+endef
+
+# Python is not built with the sanitizer, so it has the runtime preloaded, and its leaks ignored.
+SANITIZED_PYTHON = PYTHONPATH=$(CURDIR)/build-asan/python ASAN_OPTIONS=detect_leaks=0 \
+	LD_PRELOAD="$(shell clang -print-file-name=libclang_rt.asan-$(shell uname -m).so) libstdc++.so.6" \
+	$(VENV_PYTHON)
+
+asan: $(VENV)/test.installed
+	$(call build_sanitized,build-asan,address$(COMMA)undefined,-DLONNX_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(VENV_PYTHON)),all)
+
+test-sanitized: asan
+	ctest --test-dir build-asan --output-on-failure -j $(JOBS)
+	$(SANITIZED_PYTHON) -m pytest -q --capture=sys tests/python/test_onnx_suite.py
 
 $(CLIENTS_VENV)/installed: requirements/clients.txt requirements/test.txt
 	$(PYTHON) -m venv $(CLIENTS_VENV)

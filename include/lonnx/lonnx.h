@@ -145,6 +145,24 @@ LNX_API void lnx_options_set_threads(lnx_options *options, size_t threads);
  * vector kernel. That is slow, and meant for checking a result. */
 LNX_API void lnx_options_set_reference(lnx_options *options, int reference);
 
+typedef enum lnx_limit {
+    /* The bytes that reading and compiling a model may hold at once, and that each of its contexts
+     * may. Mapped files and the caller's tensors do not count. By default it is nine tenths of the
+     * machine's memory, or of the cgroup's if that is less. Beyond it, LNX_OUT_OF_MEMORY. */
+    LNX_LIMIT_MEMORY = 0,
+    /* The seconds that one run may take. By default there is no limit. Beyond it, LNX_CANCELLED. */
+    LNX_LIMIT_TIME = 1,
+    /* The nodes that calls of the model's functions may expand to. By default 500,000. */
+    LNX_LIMIT_EXPANSION = 2,
+    /* The work on constants that is done while compiling, in elements and multiply-adds. What is
+     * beyond it is done in each run. By default 2^27, and 64 for each byte of the model. */
+    LNX_LIMIT_FOLDING = 3
+} lnx_limit;
+
+/* 0 restores the default, and INFINITY lifts the limit. */
+LNX_API lnx_status lnx_options_set_limit(lnx_options *options, lnx_limit limit, double value,
+                                         lnx_error *error);
+
 /* Names a tensor of the main graph, which may be an inner one. Once any is named, a model that is
  * opened with these options has those outputs, in that order, in place of its own. */
 LNX_API lnx_status lnx_options_add_output(lnx_options *options, const char *name, lnx_error *error);
@@ -301,7 +319,7 @@ LNX_API void lnx_context_offer_output(lnx_context *context, size_t index, void *
  * stays usable after a failure. */
 LNX_API lnx_status lnx_context_run(lnx_context *context, lnx_error *error);
 
-/* While this is nonzero, a run fails with LNX_CANCELLED before its next step or trip of a loop.
+/* While this is nonzero, a run fails with LNX_CANCELLED, even in the middle of a long step.
  * Unlike the context's other functions, it may be called during a run, from any thread or from a
  * signal handler. Set it back to 0 to run again. */
 LNX_API void lnx_context_set_cancelled(lnx_context *context, int cancelled);

@@ -112,15 +112,15 @@ lnx_status lnx_compile_file(const char *path, const char *out_path, const lnx_op
 {
     const lnx_options defaults = {0};
     options = options ? options : &defaults;
-    lnx_onnx_model onnx = {0};
+    lnx_open_model file;
     lnx_model *model = NULL;
-    lnx_status status = lnx_read_file(&onnx, path, error);
+    lnx_status status = lnx_open_file(&file, path, options, error);
     if (status == LNX_OK)
-        status = lnx_model_from_onnx(&onnx, path, options, &model, error);
-    status = status == LNX_OK ? write_model(model, &onnx.source, out_path, options, error)
-                              : lnx_fail_within(error, status, "%s", path);
+        status = lnx_model_from_onnx(&file.onnx, path, options, &model, error);
+    if (status == LNX_OK)
+        status = write_model(model, &file.onnx.source, out_path, options, error);
+    status = lnx_close_file(&file, status, error);
     lnx_model_close(model);
-    lnx_onnx_source_close(&onnx.source);
     return status;
 }
 

@@ -4,25 +4,33 @@
 #include "base/clock.h"
 #include "base/container.h"
 
+static lnx_status fill_context(lnx_context *context, lnx_error *error)
+{
+    const lnx_model *model = context->model;
+    LNX_TRY(lnx_budget_enter(&context->budget, error));
+    LNX_TRY(
+        lnx_frame_init(&context->frame, &model->plan, &context->workspace, &context->arena, error));
+    LNX_TRY(lnx_list_records(context, error));
+    context->targets = lnx_arena_alloc(&context->arena, model->output_count, sizeof(lnx_target));
+    return context->targets ? LNX_OK : lnx_no_memory(error);
+}
+
 lnx_status lnx_context_create(const lnx_model *model, lnx_context **out, lnx_error *error)
 {
     lnx_context *context = *out = calloc(1, sizeof *context);
     if (!context)
-        return lnx_no_memory(error);
+        return lnx_fail(error, LNX_OUT_OF_MEMORY, "%s: out of memory", model->label);
     context->model = model;
-    context->workspace = (lnx_workspace){.kernels = model->kernels, .threads = model->threads};
-    lnx_status status =
-        lnx_frame_init(&context->frame, &model->plan, &context->workspace, &context->arena, error);
+    context->budget.limits = model->limits;
+    context->workspace = (lnx_workspace){.kernels = model->kernels,
+                                         .threads = model->threads,
+                                         .watch.seconds = model->limits.values[LNX_LIMIT_TIME]};
+    lnx_status status = lnx_budget_leave(&context->budget, fill_context(context, error), error);
     if (status == LNX_OK)
-        status = lnx_list_records(context, error);
-    context->targets = lnx_arena_alloc(&context->arena, model->output_count, sizeof(lnx_target));
-    if (status == LNX_OK && !context->targets)
-        status = lnx_no_memory(error);
-    if (status != LNX_OK) {
-        lnx_context_destroy(context);
-        *out = NULL;
-    }
-    return status;
+        return LNX_OK;
+    lnx_context_destroy(context);
+    *out = NULL;
+    return lnx_fail_within(error, status, "%s", model->label);
 }
 
 void lnx_context_destroy(lnx_context *context)
@@ -115,7 +123,7 @@ void lnx_context_offer_output(lnx_context *context, size_t index, void *buffer, 
 
 void lnx_context_set_cancelled(lnx_context *context, int cancelled)
 {
-    context->workspace.is_cancelled = cancelled;
+    context->workspace.watch.is_cancelled = cancelled;
 }
 
 static lnx_status check_inputs_set(const lnx_context *context, lnx_error *error)
@@ -151,30 +159,46 @@ static lnx_status deliver(lnx_tensor *output, lnx_buffer target, const char *nam
 /* Strings and items may still lie in the run's heap or in the caller's inputs. */
 static lnx_status keep_outputs(lnx_context *context, lnx_error *error)
 {
-    lnx_arena *kept = &context->kept[context->kept_turn ^= 1];
+    lnx_arena *kept = &context->kept[!context->kept_turn];
     lnx_arena_clear(kept);
     for (size_t i = 0; i < context->model->output_count; i++) {
         lnx_tensor *output = &context->frame.outputs[i];
-        if (lnx_is_indirect(output->dtype) && !lnx_copy_deeply(kept, output))
-            return lnx_no_memory(error);
+        if (lnx_is_indirect(output->dtype) && !lnx_copy_deeply(kept, output)) {
+            lnx_arena_free(kept);
+            return lnx_fail(error, LNX_OUT_OF_MEMORY, "output \"%.200s\": out of memory",
+                            context->model->outputs[i].name);
+        }
         lnx_target target = context->targets[i];
         if (target.buffer.data &&
             !(target.is_offer && lnx_tensor_bytes(output) > target.buffer.capacity))
             LNX_TRY(deliver(output, target.buffer, context->model->outputs[i].name, error));
     }
+    context->kept_turn ^= 1;
     return LNX_OK;
+}
+
+static lnx_status run(lnx_context *context, lnx_error *error)
+{
+    LNX_TRY(lnx_budget_enter(&context->budget, error));
+    LNX_TRY(check_inputs_set(context, error));
+    if (context->workspace.is_profiling)
+        context->workspace.clock = lnx_now();
+    lnx_watch_start(&context->workspace.watch);
+    LNX_TRY(lnx_frame_run(&context->frame, error));
+    return keep_outputs(context, error);
 }
 
 lnx_status lnx_context_run(lnx_context *context, lnx_error *error)
 {
-    lnx_status status = check_inputs_set(context, error);
-    if (context->workspace.is_profiling)
-        context->workspace.clock = lnx_now();
-    if (status == LNX_OK)
-        status = lnx_frame_run(&context->frame, error);
-    if (status == LNX_OK)
-        status = keep_outputs(context, error);
+    lnx_status status = run(context, error);
+    if (status == LNX_OUT_OF_MEMORY || status == LNX_CANCELLED) {
+        /* What a runaway has taken would count against the runs after it. */
+        lnx_frame_shed(&context->frame);
+        lnx_buffer_free(&context->workspace.scratch);
+        lnx_arena_free(&context->workspace.heap);
+    }
     lnx_arena_clear(&context->workspace.heap);
+    status = lnx_budget_leave(&context->budget, status, error);
     context->has_outputs = status == LNX_OK;
     return status == LNX_OK ? LNX_OK : lnx_fail_within(error, status, "%s", context->model->label);
 }

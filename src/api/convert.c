@@ -10,11 +10,19 @@ lnx_status lnx_read_file(lnx_onnx_model *onnx, const char *path, lnx_error *erro
     return lnx_onnx_read_model(onnx, error);
 }
 
-static lnx_status close_file(lnx_onnx_model *model, const char *path, lnx_status status,
-                             lnx_error *error)
+lnx_status lnx_open_file(lnx_open_model *file, const char *path, const lnx_options *options,
+                         lnx_error *error)
 {
-    lnx_onnx_source_close(&model->source);
-    return status == LNX_OK ? LNX_OK : lnx_fail_within(error, status, "%s", path);
+    *file = (lnx_open_model){.path = path, .budget = lnx_budget_for(options)};
+    LNX_TRY(lnx_budget_enter(&file->budget, error));
+    return lnx_read_file(&file->onnx, path, error);
+}
+
+lnx_status lnx_close_file(lnx_open_model *file, lnx_status status, lnx_error *error)
+{
+    status = lnx_budget_leave(&file->budget, status, error);
+    lnx_onnx_source_close(&file->onnx.source);
+    return status == LNX_OK ? LNX_OK : lnx_fail_within(error, status, "%s", file->path);
 }
 
 static lnx_status check_model(const lnx_onnx_model *model, const lnx_options *options,
@@ -35,20 +43,21 @@ static lnx_status check_model(const lnx_onnx_model *model, const lnx_options *op
 lnx_status lnx_check(const char *path, const lnx_options *options, lnx_unsupported_fn *report,
                      void *user, lnx_error *error)
 {
-    lnx_onnx_model model = {0};
-    lnx_status status = lnx_read_file(&model, path, error);
+    lnx_open_model file;
+    lnx_status status = lnx_open_file(&file, path, options, error);
     if (status == LNX_OK)
-        status = check_model(&model, options, report, user, error);
-    return close_file(&model, path, status, error);
+        status = check_model(&file.onnx, options, report, user, error);
+    return lnx_close_file(&file, status, error);
 }
 
 lnx_status lnx_export(const char *path, const char *out_path, const lnx_options *options,
                       lnx_warning_fn *warn, void *user, lnx_error *error)
 {
-    lnx_onnx_model model = {0};
+    lnx_open_model file;
     lnx_export_request request = {out_path, LNX_PROTOBUF_LIMIT, warn, user};
-    lnx_status status = lnx_read_file(&model, path, error);
+    lnx_status status = lnx_open_file(&file, path, options, error);
     if (status == LNX_OK)
-        status = lnx_export_model(&model, options ? options->plugins.first : NULL, &request, error);
-    return close_file(&model, path, status, error);
+        status =
+            lnx_export_model(&file.onnx, options ? options->plugins.first : NULL, &request, error);
+    return lnx_close_file(&file, status, error);
 }

@@ -1,6 +1,7 @@
 /* What stands behind the public handles that several files use. */
 #pragma once
 
+#include "base/budget.h"
 #include "onnx/model.h"
 #include "plugin/plugins.h"
 #include "runtime/frame.h"
@@ -8,6 +9,7 @@
 struct lnx_options {
     size_t threads;
     bool reference;
+    lnx_limits limits;
     lnx_plugins plugins;
     char **outputs; /* If there are any, they replace the model's. */
     size_t output_count;
@@ -25,6 +27,7 @@ struct lnx_model {
     lnx_metadata metadata;
     const struct lnx_kernels *kernels; /* NULL on the reference evaluator. */
     lnx_threads *threads;
+    lnx_limits limits;
     /* What a plan from a compiled file points into: that file, or copies of parts of it. */
     lnx_bytes mapping;
     lnx_buffer copies[2];
@@ -38,6 +41,7 @@ typedef struct lnx_target {
 
 struct lnx_context {
     const lnx_model *model;
+    lnx_budget budget;
     lnx_arena arena;
     lnx_workspace workspace;
     lnx_frame frame;
@@ -48,8 +52,23 @@ struct lnx_context {
     bool has_outputs;
 };
 
+/* options may be NULL. */
+lnx_budget lnx_budget_for(const lnx_options *options);
+
 /* Opens and decodes a model's file, whose source needs closing also after a failure. */
 lnx_status lnx_read_file(lnx_onnx_model *onnx, const char *path, lnx_error *error);
+
+/* A file that one public function works on, within a budget. */
+typedef struct lnx_open_model {
+    const char *path;
+    lnx_budget budget;
+    lnx_onnx_model onnx;
+} lnx_open_model;
+
+/* It needs closing after a failure too, which returns the status with the path in its message. */
+lnx_status lnx_open_file(lnx_open_model *file, const char *path, const lnx_options *options,
+                         lnx_error *error);
+lnx_status lnx_close_file(lnx_open_model *file, lnx_status status, lnx_error *error);
 
 /* Compiles a decoded model with the outputs that its graph has. Errors leave out the label. */
 lnx_status lnx_model_from_onnx(const lnx_onnx_model *onnx, const char *label,

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "api/handles.h"
-#include "base/cores.h"
+#include "base/allowance.h"
 #include "compile/compile.h"
 #include "import/import.h"
 #include "ir/form.h"
@@ -73,6 +73,7 @@ lnx_status lnx_start_model(const char *label, const lnx_options *options, lnx_mo
         model->label = lnx_arena_format(&model->module.arena, "%s", label);
     if (!model || !model->label)
         return lnx_no_memory(error);
+    model->limits = options->limits;
     if (!options->reference)
         LNX_TRY(lnx_choose_kernels(getenv("LONNX_ISA"), &model->kernels, error));
     size_t threads = options->threads ? options->threads : lnx_allowed_cores();
@@ -122,8 +123,13 @@ static lnx_status open_source(lnx_onnx_model *onnx, lnx_status status, const cha
                               const lnx_options *options, lnx_model **out, lnx_error *error)
 {
     *out = NULL;
-    if (status == LNX_OK)
-        status = load(onnx, label, options ? options : &(lnx_options){0}, out, error);
+    lnx_budget budget = lnx_budget_for(options);
+    if (status == LNX_OK) {
+        status = lnx_budget_enter(&budget, error);
+        if (status == LNX_OK)
+            status = load(onnx, label, options ? options : &(lnx_options){0}, out, error);
+        status = lnx_budget_leave(&budget, status, error);
+    }
     lnx_onnx_source_close(&onnx->source);
     return status == LNX_OK ? LNX_OK : lnx_fail_within(error, status, "%s", label);
 }

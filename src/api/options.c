@@ -34,6 +34,22 @@ void lnx_options_set_reference(lnx_options *options, int reference)
     options->reference = reference;
 }
 
+lnx_status lnx_options_set_limit(lnx_options *options, lnx_limit limit, double value,
+                                 lnx_error *error)
+{
+    if ((unsigned)limit >= LNX_LIMIT_COUNT)
+        return lnx_fail(error, LNX_INVALID_ARGUMENT, "there is no limit %d", limit);
+    if (!(value >= 0))
+        return lnx_fail(error, LNX_INVALID_ARGUMENT, "a limit must be 0 or more, not %g", value);
+    options->limits.values[limit] = value;
+    return LNX_OK;
+}
+
+lnx_budget lnx_budget_for(const lnx_options *options)
+{
+    return options ? (lnx_budget){.limits = options->limits} : (lnx_budget){0};
+}
+
 lnx_status lnx_options_add_output(lnx_options *options, const char *name, lnx_error *error)
 {
     char **outputs = realloc(options->outputs, (options->output_count + 1) * sizeof *outputs);

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/budget.h"
+
 enum { CHUNK_BYTES = 32 << 10 };
 
 struct lnx_arena_chunk {
@@ -16,9 +18,13 @@ struct lnx_arena_chunk {
 
 static char *add_chunk(lnx_arena *arena, size_t bytes)
 {
-    struct lnx_arena_chunk *chunk = calloc(1, sizeof *chunk + bytes);
-    if (!chunk)
+    if (!lnx_budget_charge(bytes))
         return NULL;
+    struct lnx_arena_chunk *chunk = calloc(1, sizeof *chunk + bytes);
+    if (!chunk) {
+        lnx_budget_refund(bytes);
+        return NULL;
+    }
     chunk->next = arena->chunks;
     chunk->size = bytes;
     arena->chunks = chunk;
@@ -74,6 +80,7 @@ static void free_chunks(lnx_arena *arena, const struct lnx_arena_chunk *kept)
     while (arena->chunks != kept) {
         struct lnx_arena_chunk *chunk = arena->chunks;
         arena->chunks = chunk->next;
+        lnx_budget_refund(chunk->size);
         free(chunk);
     }
 }

@@ -3,14 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
+#include "base/budget.h"
 #include "base/error.h"
 
 /* Large blocks are mapped, so that freeing one returns it to the system. malloc would keep the
- * weights that compiling has replaced, and double the process's memory. AddressSanitizer only
- * guards what comes from malloc. */
-#ifdef __SANITIZE_ADDRESS__
+ * weights that compiling has replaced, and double the process's memory. The sanitizers only
+ * guard what comes from malloc. */
+#ifdef LNX_SANITIZED
 #define MAPPED_FROM SIZE_MAX
 #else
 #define MAPPED_FROM ((size_t)64 << 10)
@@ -32,19 +32,14 @@ static void *allocate(size_t bytes)
     return data;
 }
 
-static bool exceeds_machine(size_t bytes)
-{
-    return bytes > HUGE_PAGE &&
-           bytes / (size_t)sysconf(_SC_PAGESIZE) >= (size_t)sysconf(_SC_PHYS_PAGES);
-}
-
 lnx_status lnx_buffer_reserve(lnx_buffer *buffer, size_t bytes, lnx_error *error)
 {
     if (buffer->data && bytes <= buffer->capacity)
         return LNX_OK;
     lnx_buffer_free(buffer);
-    size_t capacity = lnx_round_up(lnx_max(bytes, 1), LNX_CACHE_LINE);
-    buffer->data = exceeds_machine(bytes) ? NULL : allocate(capacity);
+    size_t capacity = lnx_round_up(lnx_min(lnx_max(bytes, 1), PTRDIFF_MAX / 2), LNX_CACHE_LINE);
+    if (lnx_budget_charge(capacity) && !(buffer->data = allocate(capacity)))
+        lnx_budget_refund(capacity);
     if (!buffer->data)
         return lnx_fail(error, LNX_OUT_OF_MEMORY, "out of memory: cannot allocate %.1f MB",
                         (double)bytes / 1e6);
@@ -66,6 +61,7 @@ lnx_status lnx_buffer_zeroed(lnx_buffer *buffer, size_t bytes, lnx_error *error)
 
 void lnx_buffer_free(lnx_buffer *buffer)
 {
+    lnx_budget_refund(buffer->capacity);
     if (buffer->capacity < MAPPED_FROM)
         free(buffer->data);
     else

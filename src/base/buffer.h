@@ -8,8 +8,7 @@ typedef struct lnx_buffer {
     size_t capacity;
 } lnx_buffer;
 
-/* Makes data point to at least this many bytes. Growing loses the contents. Fails for more than
- * the machine's memory, which the system would promise and then kill the process over. */
+/* Makes data point to at least this many bytes. Growing loses the contents. */
 lnx_status lnx_buffer_reserve(lnx_buffer *buffer, size_t bytes, lnx_error *error);
 
 /* The same for an empty buffer that is about to be filled. All of its capacity is zeroed. */

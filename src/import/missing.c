@@ -1,4 +1,5 @@
 /* Finds every operator of a model that cannot be run, so that one message names them all. */
+#include "base/budget.h"
 #include "import/importer.h"
 
 /* The nodes that calls of functions may add, and how deep calls and subgraphs may nest in all. */
@@ -80,9 +81,10 @@ static void include(survey *s, extent *whole, extent part)
     whole->own_nodes += part.own_nodes;
     whole->added_nodes += part.added_nodes;
     whole->depth = lnx_max(whole->depth, 1 + part.depth);
-    if (whole->added_nodes > MOST_EXPANDED)
-        lnx_unsupported(&s->importer->b, "its functions expand beyond the limit of %d nodes",
-                        MOST_EXPANDED);
+    size_t most = lnx_budget_limit(LNX_LIMIT_EXPANSION, MOST_EXPANDED);
+    if (whole->added_nodes > most)
+        lnx_unsupported(&s->importer->b, "its functions expand beyond the limit of %zu nodes",
+                        most);
 }
 
 static extent survey_graph(survey *s, const lnx_onnx_graph *graph)

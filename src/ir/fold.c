@@ -4,6 +4,7 @@
  * through the Shape, Gather and Concat chains that exporters write, with no algebra. */
 #include <stdlib.h>
 
+#include "base/budget.h"
 #include "ir/builder.h"
 
 /* While a model is imported, its names keep constants alive that the IR cannot count. So large
@@ -13,6 +14,35 @@
 /* A result that dwarfs its operands, such as a huge fill, is cheaper to make at run time. */
 #define FREE_GROWTH ((size_t)64 << 20)
 #define GROWTH_FACTOR 8
+
+/* Folding may not keep a small file busy, so its work is counted. That gives the same plan on every
+ * machine, as a time limit would not. What is left unfolded is done in each run. */
+#define MOST_WORK ((size_t)1 << 27)
+#define WORK_PER_BYTE 64
+#define FREE_WORK 1024 /* Enough for any arithmetic on shapes. */
+/* For one node, so that a large product, which the kernels do faster, leaves work for the rest. */
+#define NODE_WORK ((size_t)1 << 25)
+#define WORK_PER_ELEMENT 16
+
+static size_t count_elements(lnx_value *const *values, size_t count)
+{
+    size_t elements = 0;
+    for (size_t i = 0; i < count; i++)
+        elements += values[i] ? lnx_tensor_count(&values[i]->type) : 0;
+    return elements;
+}
+
+/* A watch on which the reading of the operands and the writing of the results is spent already. */
+static void watch_folding(lnx_watch *watch, const lnx_module *module, const lnx_node *node)
+{
+    size_t most =
+        lnx_budget_limit(LNX_LIMIT_FOLDING, MOST_WORK + WORK_PER_BYTE * module->file_bytes);
+    size_t left = most - lnx_min(module->folded_work, most);
+    watch->work =
+        count_elements(node->in, node->input_count) + count_elements(node->out, node->output_count);
+    watch->most_work =
+        lnx_clamp((int64_t)left, FREE_WORK, (int64_t)(NODE_WORK + WORK_PER_ELEMENT * watch->work));
+}
 
 static bool is_worth_folding(const lnx_builder *b, const lnx_node *node)
 {
@@ -49,8 +79,8 @@ static bool carries_symbols(const lnx_node *node)
     return true;
 }
 
-/* Evaluates the node into the given results, whose data is set. */
-static bool evaluate(lnx_builder *b, const lnx_node *node, lnx_tensor *results)
+/* Evaluates the node into the given results, whose data is set, unless the watch stops it. */
+static bool evaluate(lnx_builder *b, const lnx_node *node, lnx_tensor *results, lnx_watch *watch)
 {
     lnx_tensor **tensors = calloc(node->input_count + node->output_count + 1, sizeof(lnx_tensor *));
     if (!tensors)
@@ -62,16 +92,17 @@ static bool evaluate(lnx_builder *b, const lnx_node *node, lnx_tensor *results)
     lnx_buffer scratch = {0};
     lnx_call call = lnx_node_call(node, tensors, b->error);
     call.scratch = &scratch;
+    call.watch = watch;
     lnx_status status = lnx_results_empty(&call) ? LNX_OK : node->op->evaluate(&call);
     lnx_buffer_free(&scratch);
     free(tensors);
-    return lnx_builder_accept(b, status);
+    return status != LNX_CANCELLED && lnx_builder_accept(b, status);
 }
 
 static bool fold_symbols(lnx_builder *b, const lnx_node *node, lnx_value **outputs)
 {
     lnx_tensor *result = &node->out[0]->type;
-    if (!evaluate(b, node, result))
+    if (!evaluate(b, node, result, NULL))
         return false;
     for (size_t i = 0; i < lnx_tensor_count(result); i++)
         if (lnx_is_unknown(((const int64_t *)result->data)[i]))
@@ -80,25 +111,30 @@ static bool fold_symbols(lnx_builder *b, const lnx_node *node, lnx_value **outpu
     return true;
 }
 
-static void fold_constants(lnx_builder *b, const lnx_node *node, lnx_value **outputs)
+static bool fold_constants(lnx_builder *b, const lnx_node *node, lnx_value **outputs)
 {
+    lnx_watch watch = {0};
+    watch_folding(&watch, b->module, node);
+    if (watch.work > watch.most_work)
+        return false;
     lnx_tensor *results = lnx_builder_alloc(b, node->output_count, sizeof *results);
     lnx_buffer *buffers = lnx_builder_alloc(b, node->output_count, sizeof *buffers);
     if (!results || !buffers)
-        return;
+        return false;
     for (size_t i = 0; i < node->output_count && b->status == LNX_OK; i++) {
         results[i] = node->out[i]->type;
         lnx_builder_accept(
             b, lnx_buffer_reserve(&buffers[i], lnx_tensor_bytes(&results[i]), b->error));
         results[i].data = buffers[i].data;
     }
-    if (b->status == LNX_OK)
-        evaluate(b, node, results);
+    bool is_done = b->status == LNX_OK && evaluate(b, node, results, &watch);
+    b->module->folded_work += lnx_min(watch.work, watch.most_work);
     for (size_t i = 0; i < node->output_count; i++) {
-        if (b->status == LNX_OK)
+        if (is_done)
             outputs[i] = lnx_adopted_constant(b, &results[i], &buffers[i]);
         lnx_buffer_free(&buffers[i]);
     }
+    return is_done;
 }
 
 bool lnx_fold(lnx_builder *b, const lnx_node *node, lnx_value **outputs)
@@ -107,14 +143,14 @@ bool lnx_fold(lnx_builder *b, const lnx_node *node, lnx_value **outputs)
         return false;
     if (b->keeps_nodes) {
         if (carries_symbols(node))
-            evaluate(b, node, &node->out[0]->type);
+            evaluate(b, node, &node->out[0]->type, NULL);
         return false;
     }
     if (!is_worth_folding(b, node))
         return carries_symbols(node) && fold_symbols(b, node, outputs) && b->status == LNX_OK;
     if (node->op->traits & LNX_VIEW)
         outputs[0] = lnx_constant_view(b, &node->out[0]->type, node->in[0]);
-    else
-        fold_constants(b, node, outputs);
+    else if (!fold_constants(b, node, outputs))
+        return false;
     return b->status == LNX_OK;
 }

@@ -58,6 +58,7 @@ typedef struct lnx_module {
     lnx_map small_constants;
     lnx_value *large_constants;
     size_t symbol_count, node_count;
+    size_t file_bytes, folded_work; /* The first decides how large the second may grow. */
 } lnx_module;
 
 #define LNX_FOR_EACH_NODE(node, graph)                                                            \

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/layer.h"
 #include "base/tensor.h"
+#include "base/watch.h"
 
 typedef enum lnx_padding { LNX_PAD_EXPLICIT, LNX_PAD_SAME_UPPER, LNX_PAD_SAME_LOWER } lnx_padding;
 
@@ -43,7 +44,8 @@ typedef struct lnx_call {
     lnx_tensor *const *out;
     size_t input_count, output_count;
     lnx_buffer *scratch;
-    lnx_arena *heap; /* Lasts for the run. Only for an operator that places its results. */
+    lnx_arena *heap;  /* Lasts for the run. Only for an operator that places its results. */
+    lnx_watch *watch; /* May be NULL. */
     lnx_error *error;
 } lnx_call;
 
@@ -87,6 +89,13 @@ static inline bool lnx_computes(const lnx_op *op)
 }
 
 #define lnx_refuse(call, ...) lnx_fail((call)->error, LNX_INVALID_MODEL, __VA_ARGS__)
+
+/* An implementation whose work can outgrow its operands and results counts that work as it goes,
+ * and returns a failure at once. So a run can be stopped, and folding has a bound. */
+static inline lnx_status lnx_spend(const lnx_call *call, size_t work)
+{
+    return lnx_watch_spend(call->watch, work, call->error);
+}
 
 /* Runs the shape function, and checks that the results are not too large to count. */
 lnx_status lnx_infer(const lnx_call *call);

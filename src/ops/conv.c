@@ -69,6 +69,7 @@ static lnx_status evaluate_conv(const lnx_call *call)
     size_t per_group = filters / (size_t)call->attrs->group, pixels = lnx_volume(g.out);
     for (size_t row = 0; row < g.batch * pixels; row++) {
         const double *image = x + row / pixels * lnx_volume(g.in) * g.channels;
+        LNX_TRY(lnx_spend(call, lnx_tensor_count(weights)));
         for (size_t m = 0; m < filters; m++)
             lnx_finish_element(call, row * filters + m,
                                window_sum(&g, row % pixels, image + m / per_group * depth,

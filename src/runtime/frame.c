@@ -147,6 +147,7 @@ static lnx_status run_step(lnx_frame *frame, size_t index, bool binds, lnx_error
     record->took_reference = false;
     job.call.scratch = &frame->workspace->scratch;
     job.call.heap = &frame->workspace->heap;
+    job.call.watch = &frame->workspace->watch;
     size_t watched = binds ? node->output_count : 0;
     for (size_t i = 0; i < watched && !step->follows_shapes; i++)
         frame->former[i] = *job.call.out[i];
@@ -178,14 +179,15 @@ static bool must_bind(const lnx_frame *frame, const lnx_step *step)
 static lnx_status run_steps(lnx_frame *frame, lnx_error *error)
 {
     lnx_workspace *workspace = frame->workspace;
-    LNX_TRY(lnx_check_cancelled(workspace, error)); /* A loop's body may have no step. */
+    LNX_TRY(lnx_watch_check(&workspace->watch, error)); /* A loop's body may have no step. */
     for (size_t s = 0; s < frame->plan->step_count; s++) {
         const lnx_step *step = &frame->plan->steps[s];
         bool binds = must_bind(frame, step);
         if (step->follows_shapes && !binds)
             continue;
-        LNX_TRY(lnx_check_cancelled(workspace, error));
         lnx_status status = run_step(frame, s, binds, error);
+        if (status == LNX_OK) /* Tasks that stop early have no status to say so with. */
+            status = lnx_watch_check(&workspace->watch, error);
         if (status != LNX_OK) /* The model passed these checks for the shapes that it fixes. */
             return lnx_fail_within(error, status == LNX_INVALID_MODEL ? LNX_INVALID_INPUT : status,
                                    "%s", step->node->origin ? step->node->origin : step->kernel);
@@ -215,24 +217,22 @@ static lnx_status collect_outputs(lnx_frame *frame, lnx_error *error)
 }
 
 /* Readies the other block of each output, so that the next run with these shapes allocates
- * nothing. Its pages are not touched before then. */
-static lnx_status match_pair(lnx_frame *frame, size_t first, lnx_error *error)
+ * nothing. Its pages are not touched before then, and this run does not need it. */
+static void match_pair(lnx_frame *frame, size_t first)
 {
-    if (first == LNX_NO_BLOCK)
-        return LNX_OK;
-    return lnx_buffer_reserve(&frame->blocks[first + !frame->turn],
-                              frame->blocks[first + frame->turn].capacity, error);
+    if (first != LNX_NO_BLOCK)
+        lnx_buffer_reserve(&frame->blocks[first + !frame->turn],
+                           frame->blocks[first + frame->turn].capacity, NULL);
 }
 
-static lnx_status match_pairs(lnx_frame *frame, lnx_error *error)
+static void match_pairs(lnx_frame *frame)
 {
     const lnx_plan *plan = frame->plan;
     for (size_t i = 0; i < plan->slot_count; i++)
         if (plan->slots[i].is_output)
-            LNX_TRY(match_pair(frame, plan->slots[i].block, error));
+            match_pair(frame, plan->slots[i].block);
     for (size_t i = 0; i < plan->graph->output_count; i++)
-        LNX_TRY(match_pair(frame, plan->output_copies[i], error));
-    return LNX_OK;
+        match_pair(frame, plan->output_copies[i]);
 }
 
 /* Whether an input may lie in an output of the run before. Otherwise the outputs stay in their
@@ -254,15 +254,35 @@ static bool is_fed_back(const lnx_frame *frame)
     return false;
 }
 
+static void shed(lnx_frame *frame, bool keeps_outputs)
+{
+    const lnx_plan *plan = frame->plan;
+    frame->is_bound = false;
+    for (size_t i = 0; i < plan->block_count && !keeps_outputs; i++)
+        lnx_buffer_free(&frame->blocks[i]);
+    for (size_t i = 0; i < plan->slot_count; i++)
+        if (!plan->slots[i].is_output && plan->slots[i].block != LNX_NO_BLOCK)
+            lnx_buffer_free(&frame->blocks[plan->slots[i].block]);
+    for (size_t s = 0; s < plan->step_count; s++)
+        for (size_t r = 0; r < plan->steps[s].node->region_count; r++)
+            shed(&frame->regions[s][r],
+                 keeps_outputs && plan->steps[s].executor == &lnx_if_executor);
+}
+
+void lnx_frame_shed(lnx_frame *frame)
+{
+    shed(frame, frame->was_fed_back);
+}
+
 lnx_status lnx_frame_run(lnx_frame *frame, lnx_error *error)
 {
-    bool turns = is_fed_back(frame);
+    bool turns = frame->was_fed_back = is_fed_back(frame);
     frame->turn ^= turns;
     lnx_status status = run_steps(frame, error);
     if (status == LNX_OK)
         status = collect_outputs(frame, error);
     if (status == LNX_OK && (!frame->is_bound || frame->has_changes))
-        status = match_pairs(frame, error);
+        match_pairs(frame);
     if (frame->has_changes)
         memset(frame->changed, 0, frame->plan->slot_count * sizeof(bool));
     frame->has_changes = false;

@@ -24,10 +24,11 @@ typedef struct lnx_frame {
     lnx_buffer *lent;           /* By slot: the caller's memory, which stands in for its block. */
     struct lnx_frame **regions; /* By step. */
     lnx_record *records;        /* By step. */
-    bool *changed;    /* By slot: since the last run, its shape or what follows from shapes has. */
-    size_t turn;      /* Which of its two blocks each output uses. */
-    bool is_bound;    /* The last run succeeded. */
-    bool has_changes; /* Some entry of changed is set. */
+    bool *changed;     /* By slot: since the last run, its shape or what follows from shapes has. */
+    size_t turn;       /* Which of its two blocks each output uses. */
+    bool is_bound;     /* The last run succeeded. */
+    bool was_fed_back; /* An input of the last run may lie in an output of the one before. */
+    bool has_changes;  /* Some entry of changed is set. */
 } lnx_frame;
 
 /* The frame lives in the arena, but for its blocks, which lnx_frame_free frees even after a
@@ -35,6 +36,9 @@ typedef struct lnx_frame {
 lnx_status lnx_frame_init(lnx_frame *frame, const lnx_plan *plan, lnx_workspace *workspace,
                           lnx_arena *arena, lnx_error *error);
 void lnx_frame_free(lnx_frame *frame);
+
+/* Frees the blocks, but for those that may hold an input, and leaves the frame ready to run. */
+void lnx_frame_shed(lnx_frame *frame);
 
 /* The tensor must have the input's type, and any dimension that the graph fixes. */
 void lnx_frame_set_input(lnx_frame *frame, size_t index, const lnx_tensor *tensor);

@@ -2,8 +2,6 @@
  * depends on the sizes of the inputs, and nothing in it changes during a run. */
 #pragma once
 
-#include <stdatomic.h>
-
 #include "base/file.h"
 #include "base/threads.h"
 #include "ir/graph.h"
@@ -19,14 +17,8 @@ typedef struct lnx_workspace {
     lnx_arena heap;     /* The bytes of strings and the items of containers, for one run. */
     double clock;       /* When the last step ended, while profiling. */
     bool is_profiling;
-    atomic_bool is_cancelled;
+    lnx_watch watch;
 } lnx_workspace;
-
-static inline lnx_status lnx_check_cancelled(const lnx_workspace *workspace, lnx_error *error)
-{
-    return workspace->is_cancelled ? lnx_fail(error, LNX_CANCELLED, "the run was cancelled")
-                                   : LNX_OK;
-}
 
 /* One run of one step. */
 typedef struct lnx_job {

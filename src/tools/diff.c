@@ -368,7 +368,11 @@ lnx_status lnx_diff(const char *path, const char *other_path, const lnx_options 
         c.sides[FIRST].options.reference = true;
         c.sides[SECOND].options.reference = false;
     }
-    lnx_status status = compare(&c, out, error);
+    lnx_budget budget = lnx_budget_for(options);
+    lnx_status status = lnx_budget_enter(&budget, error);
+    if (status == LNX_OK)
+        status = compare(&c, out, error);
+    status = lnx_budget_leave(&budget, status, error);
     for (side *s = c.sides; s < c.sides + SIDES; s++) {
         close_run(s);
         lnx_onnx_source_close(&s->onnx.source);

@@ -49,14 +49,13 @@ lnx_status lnx_inspect(const char *path, const lnx_options *options, lnx_view vi
     *out = (lnx_report){0};
     if ((unsigned)view > LNX_VIEW_OPTIMIZED_DOT)
         return lnx_fail(error, LNX_INVALID_ARGUMENT, "there is no view %d", view);
-    lnx_onnx_model onnx = {0};
-    lnx_inspection request = {&onnx, options ? options : &(lnx_options){0}, view};
-    lnx_status status = lnx_read_file(&onnx, path, error);
+    lnx_open_model file;
+    lnx_inspection request = {&file.onnx, options ? options : &(lnx_options){0}, view};
+    lnx_status status = lnx_open_file(&file, path, options, error);
     for (size_t i = 0; status == LNX_OK && i < shape_count; i++)
-        status = fix_shape(&onnx.graph, &shapes[i], error);
+        status = fix_shape(&file.onnx.graph, &shapes[i], error);
     if (status == LNX_OK)
         status = lnx_write_report(view == LNX_VIEW_SUMMARY ? lnx_write_summary : write_graph,
                                   &request, out, error);
-    lnx_onnx_source_close(&onnx.source);
-    return status == LNX_OK ? LNX_OK : lnx_fail_within(error, status, "%s", path);
+    return lnx_close_file(&file, status, error);
 }

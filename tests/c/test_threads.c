@@ -1,4 +1,4 @@
-/* The thread pool, and the count of cores that a cgroup allows. */
+/* The thread pool, and the cores and memory that a cgroup allows. */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/cores.h"
+#include "base/allowance.h"
 #include "base/threads.h"
 #include "check.h"
 
@@ -69,15 +69,22 @@ static void test_quota(void)
     write_file("cgroups/membership", "0::/pod/app\n");
     write_file("cgroups/pod/app/cpu.max", "max 100000\n");
     write_file("cgroups/pod/cpu.max", "250000 100000\n");
-    CHECK(lnx_cgroup_cores("cgroups/membership", "cgroups") == 3, "an ancestor's quota counts");
+    CHECK(lnx_cgroup_quota("cpu", "cgroups/membership", "cgroups") == 3,
+          "an ancestor's quota counts");
     write_file("cgroups/pod/cpu.max", "max 100000\n");
-    CHECK(lnx_cgroup_cores("cgroups/membership", "cgroups") == SIZE_MAX, "there is no quota");
+    CHECK(lnx_cgroup_quota("cpu", "cgroups/membership", "cgroups") == SIZE_MAX,
+          "there is no quota");
 
     mkdir("cgroups/cpu,cpuacct", 0777);
     write_file("cgroups/membership", "4:cpu,cpuacct:/\n");
     write_file("cgroups/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
     write_file("cgroups/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
-    CHECK(lnx_cgroup_cores("cgroups/membership", "cgroups") == 1, "version 1 counts too");
+    CHECK(lnx_cgroup_quota("cpu", "cgroups/membership", "cgroups") == 1, "version 1 counts too");
+
+    write_file("cgroups/membership", "0::/pod/app\n");
+    write_file("cgroups/pod/app/memory.max", "max\n");
+    write_file("cgroups/pod/memory.max", "4096000\n");
+    CHECK(lnx_cgroup_quota("memory", "cgroups/membership", "cgroups") == 4096000, "memory counts");
 }
 
 int main(void)

@@ -22,7 +22,11 @@
 #include "kernels/kernels.h"
 
 #define INLINE static inline __attribute__((always_inline, unused))
+#ifdef LNX_SANITIZED /* Unrolled loops take many minutes to instrument. */
+#define UNROLL
+#else
 #define UNROLL _Pragma("GCC unroll 16")
+#endif
 
 /* Adding it rounds a number of up to 22 bits to a whole one, which it leaves in the low bits. */
 #define ROUNDER 0x1.8p23F

@@ -1,4 +1,4 @@
-#include "base/cores.h"
+#include "base/allowance.h"
 
 #include <limits.h>
 #include <sched.h>
@@ -23,7 +23,7 @@ static void read_numbers(const char *folder, const char *name, long long numbers
     numbers[1] = strtoll(rest, NULL, 10);
 }
 
-static size_t folder_quota(const char *folder, bool unified)
+static size_t cpu_quota(const char *folder, bool unified)
 {
     long long quota[2], period[2];
     read_numbers(folder, unified ? "cpu.max" : "cpu.cfs_quota_us", quota);
@@ -36,35 +36,55 @@ static size_t folder_quota(const char *folder, bool unified)
     return lnx_divide_up((size_t)quota[0], (size_t)quota[1]);
 }
 
-static size_t hierarchy_quota(const char *root, const char *controllers, const char *group)
+static size_t memory_quota(const char *folder, bool unified)
+{
+    long long quota[2];
+    read_numbers(folder, unified ? "memory.max" : "memory.limit_in_bytes", quota);
+    return quota[0] > 0 ? (size_t)quota[0] : SIZE_MAX;
+}
+
+static size_t hierarchy_quota(bool of_cpu, const char *root, const char *controllers,
+                              const char *group)
 {
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%s/%s/%s", root, controllers, group);
-    size_t cores = SIZE_MAX;
+    size_t quota = SIZE_MAX;
     for (char *end = folder + strlen(folder); end && end > folder + strlen(root);
          end = strrchr(folder, '/')) {
         *end = '\0';
-        cores = lnx_min(cores, folder_quota(folder, *controllers == '\0'));
+        quota = lnx_min(quota, (of_cpu ? cpu_quota : memory_quota)(folder, *controllers == '\0'));
     }
-    return cores;
+    return quota;
 }
 
-size_t lnx_cgroup_cores(const char *membership, const char *root)
+size_t lnx_cgroup_quota(const char *controller, const char *membership, const char *root)
 {
     FILE *file = fopen(membership, "re");
     if (!file)
         return SIZE_MAX;
-    size_t cores = SIZE_MAX;
+    bool of_cpu = strcmp(controller, "cpu") == 0;
+    size_t quota = SIZE_MAX;
     char line[PATH_MAX / 2];
     while (fgets(line, sizeof line, file)) { /* ID:CONTROLLERS:PATH, with none for version 2. */
         char *rest = line;
         strsep(&rest, ":");
         const char *controllers = strsep(&rest, ":"), *group = strsep(&rest, "\n");
-        if (group && (*controllers == '\0' || strstr(controllers, "cpu")))
-            cores = lnx_min(cores, hierarchy_quota(root, controllers, group));
+        if (group && (*controllers == '\0' || strstr(controllers, controller)))
+            quota = lnx_min(quota, hierarchy_quota(of_cpu, root, controllers, group));
     }
     fclose(file);
-    return cores;
+    return quota;
+}
+
+static size_t own_quota(const char *controller)
+{
+    return lnx_cgroup_quota(controller, "/proc/self/cgroup", "/sys/fs/cgroup");
+}
+
+size_t lnx_allowed_memory(void)
+{
+    return lnx_min(lnx_times((size_t)sysconf(_SC_PHYS_PAGES), (size_t)sysconf(_SC_PAGESIZE)),
+                   own_quota("memory"));
 }
 
 size_t lnx_allowed_cores(void)
@@ -75,6 +95,5 @@ size_t lnx_allowed_cores(void)
     if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
         cores = CPU_COUNT(&allowed);
 #endif
-    return lnx_min(cores > 0 ? (size_t)cores : 1,
-                   lnx_cgroup_cores("/proc/self/cgroup", "/sys/fs/cgroup"));
+    return lnx_min(cores > 0 ? (size_t)cores : 1, own_quota("cpu"));
 }
