@@ -16,6 +16,7 @@
 static const char help[] =
     "Usage: lonnx bench MODEL [[NAME=]FILE...] [--shape NAME=DIMS]... [--threads N]\n"
     "                   [--seconds S] [--profile] [--json] [--trace FILE] [--plugin FILE]...\n"
+    "                   [--limit NAME=N]...\n"
     "\n"
     "Times a model. Files are as for 'lonnx run'. Other inputs are made up: seeded values for\n"
     "floats and zeros for integers, with size 1 in each free dimension.\n"
@@ -28,7 +29,7 @@ static const char help[] =
     "  --json             print JSON\n"
     "  --trace FILE       write the steps of one more run as JSON, for ui.perfetto.dev\n"
     "  --plugin FILE      load a shared library that adds operators\n"
-    "  -h, --help         print this help\n"
+    "  --limit NAME=N     " CLI_LIMIT_HELP "  -h, --help         print this help\n"
     "\n"
     "Example:\n"
     "  lonnx bench resnet50.onnx --shape pixels=8x3x224x224 --threads 2 --profile\n";
@@ -148,15 +149,11 @@ static bool parse_seconds(const char *text, double *seconds)
 static int parse_and_bench(int argc, char **argv, lnx_options *settings, cli_shape *shapes)
 {
     static const struct option options[] = {
-        {"shape", required_argument, NULL, 'd'},
-        {"threads", required_argument, NULL, 't'},
-        {"seconds", required_argument, NULL, 's'},
-        {"profile", no_argument, NULL, 'p'},
-        {"trace", required_argument, NULL, 'r'},
-        {"plugin", required_argument, NULL, 'P'},
-        {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"shape", required_argument, NULL, 'd'},   {"threads", required_argument, NULL, 't'},
+        {"seconds", required_argument, NULL, 's'}, {"profile", no_argument, NULL, 'p'},
+        {"trace", required_argument, NULL, 'r'},   {"plugin", required_argument, NULL, 'P'},
+        {"limit", required_argument, NULL, 'L'},   {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},          {0},
     };
     bench_request request = {.shapes = shapes, .settings = settings, .seconds = 2};
     for (int option, outcome; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {

@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 int cli_wrong_usage(const char *program, const char *format, ...)
 {
@@ -32,12 +33,35 @@ static int set_threads(lnx_options *settings, const char *program, const char *t
     return cli_wrong_usage(program, "--threads needs a whole number, not '%s'", text);
 }
 
+static int set_limit(lnx_options *settings, const char *program, const char *text)
+{
+    static const char *const names[] = {[LNX_LIMIT_MEMORY] = "memory=",
+                                        [LNX_LIMIT_TIME] = "time=",
+                                        [LNX_LIMIT_EXPANSION] = "expansion=",
+                                        [LNX_LIMIT_FOLDING] = "folding="};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        size_t length = strlen(names[i]);
+        if (strncmp(text, names[i], length) != 0)
+            continue;
+        char *end;
+        double value = strtod(text + length, &end);
+        if (text[length] && !*end && !lnx_options_set_limit(settings, (lnx_limit)i, value, NULL))
+            return CLI_GO_ON;
+    }
+    return cli_wrong_usage(program,
+                           "--limit needs memory, time, expansion or folding, and a number, as in "
+                           "memory=2e9, not '%s'",
+                           text);
+}
+
 int cli_shared_option(int option, const char *program, const char *help, lnx_options *settings)
 {
     lnx_error error;
     switch (option) {
     case 't':
         return set_threads(settings, program, optarg);
+    case 'L':
+        return set_limit(settings, program, optarg);
     case 'P':
         return cli_check(lnx_options_load_plugin(settings, optarg, &error), &error) ? CLI_GO_ON
                                                                                     : CLI_REFUSED;
@@ -55,6 +79,7 @@ int cli_parse_conversion(int argc, char **argv, const char *help, lnx_options *s
     static const struct option options[] = {
         {"output", required_argument, NULL, 'o'},
         {"plugin", required_argument, NULL, 'P'},
+        {"limit", required_argument, NULL, 'L'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };

@@ -12,7 +12,7 @@
 
 static const char help[] =
     "Usage: lonnx run MODEL [[NAME=]FILE...] [-o DIR] [--format npy|pb] [--threads N]\n"
-    "                 [--output NAME]... [--reference] [--plugin FILE]...\n"
+    "                 [--output NAME]... [--reference] [--plugin FILE]... [--limit NAME=N]...\n"
     "\n"
     "Runs a model once. Each FILE is a NumPy .npy file or an ONNX TensorProto. Unnamed files\n"
     "fill the model's other inputs in order. Write ./a=b.npy for a path that looks like a name.\n"
@@ -25,7 +25,7 @@ static const char help[] =
     "  --threads N       threads to use (default: 0, the cores that the process may use)\n"
     "  --reference       use the slow reference evaluator, to check a result\n"
     "  --plugin FILE     load a shared library that adds operators\n"
-    "  -h, --help        print this help\n"
+    "  --limit NAME=N    " CLI_LIMIT_HELP "  -h, --help        print this help\n"
     "\n"
     "Example:\n"
     "  lonnx run bert.onnx input_ids=ids.npy attention_mask=mask.npy -o results\n";
@@ -77,13 +77,10 @@ static void summarise_outputs(const cli_session *session)
 static int run_main(int argc, char **argv, lnx_options *settings)
 {
     static const struct option options[] = {
-        {"output", required_argument, NULL, 'O'},
-        {"format", required_argument, NULL, 'f'},
-        {"threads", required_argument, NULL, 't'},
-        {"reference", no_argument, NULL, 'r'},
-        {"plugin", required_argument, NULL, 'P'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"output", required_argument, NULL, 'O'},  {"format", required_argument, NULL, 'f'},
+        {"threads", required_argument, NULL, 't'}, {"reference", no_argument, NULL, 'r'},
+        {"plugin", required_argument, NULL, 'P'},  {"limit", required_argument, NULL, 'L'},
+        {"help", no_argument, NULL, 'h'},          {0},
     };
     const char *directory = NULL, *format = "npy";
     lnx_error error;

@@ -12,10 +12,11 @@ def export(
     out_path: str | os.PathLike[str],
     options: SessionOptions | None = None,
 ) -> None:
-    """Write an ONNX file again with only standard operators. Of the options, only plugins count.
+    """Write an ONNX file again with only standard operators.
 
-    Where an operator's rounding has no exact equivalent, it issues a UserWarning. Above 2 GB, the
-    weights go to a second file, with ".data" after out_path. A failure leaves out_path as it was.
+    Of the options, only plugins and limits count. Where an operator's rounding has no exact
+    equivalent, it issues a UserWarning. Above 2 GB, the weights go to a second file, with ".data"
+    after out_path. A failure leaves out_path as it was.
     """
     chosen = settings(options or SessionOptions())
     for message in _core.export(os.fsencode(path), os.fsencode(out_path), chosen):

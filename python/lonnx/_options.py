@@ -36,6 +36,19 @@ class SessionOptions:
     plugins: list[Operator | str | os.PathLike[str]] = field(default_factory=list)
     """Decorated functions, and paths of shared libraries, that add operators."""
 
+    # For each limit, 0 means the default and math.inf none. lonnx.h has the defaults.
+    memory_limit: float = 0
+    """The bytes that opening the model may hold, and that each concurrent run may."""
+
+    time_limit: float = 0
+    """The seconds that one run may take."""
+
+    expansion_limit: float = 0
+    """The nodes that calls of the model's functions may expand to."""
+
+    folding_limit: float = 0
+    """The work on constants that is done while compiling. The rest is done in each run."""
+
     # Any value of these is met: steps run in order, results repeat, and only errors are reported.
     inter_op_num_threads: int = 0
     use_deterministic_compute: bool = False
@@ -99,4 +112,10 @@ def settings(options: SessionOptions, outputs: Iterable[str] = ()) -> "_core.Set
     plugins = (
         p._plugin() if isinstance(p, Operator) else (os.fsencode(p),) for p in options.plugins
     )
-    return threads, reference, tuple(plugins), tuple(map(encode, outputs))
+    limits = (
+        options.memory_limit,
+        options.time_limit,
+        options.expansion_limit,
+        options.folding_limit,
+    )
+    return threads, reference, tuple(plugins), tuple(map(encode, outputs)), limits

@@ -22,11 +22,11 @@ lnx_options *core_options_create(PyObject *settings)
 {
     Py_ssize_t threads;
     int reference;
-    PyObject *plugins, *outputs;
+    PyObject *plugins, *outputs, *limits;
     lnx_error error;
     lnx_options *options;
-    if (!PyArg_ParseTuple(settings, "npO!O!", &threads, &reference, &PyTuple_Type, &plugins,
-                          &PyTuple_Type, &outputs) ||
+    if (!PyArg_ParseTuple(settings, "npO!O!O!", &threads, &reference, &PyTuple_Type, &plugins,
+                          &PyTuple_Type, &outputs, &PyTuple_Type, &limits) ||
         !core_check(lnx_options_create(&options, &error), &error))
         return NULL;
     lnx_options_set_threads(options, threads);
@@ -38,6 +38,11 @@ lnx_options *core_options_create(PyObject *settings)
         const char *name;
         added = PyArg_Parse(PyTuple_GetItem(outputs, i), "y", &name) &&
                 core_check(lnx_options_add_output(options, name, &error), &error);
+    }
+    for (Py_ssize_t i = 0; added && i < PyTuple_Size(limits); i++) {
+        double value;
+        added = PyArg_Parse(PyTuple_GetItem(limits, i), "d", &value) &&
+                core_check(lnx_options_set_limit(options, (lnx_limit)i, value, &error), &error);
     }
     if (added)
         return options;
