@@ -143,10 +143,10 @@ static lnx_status evaluate_attention(const lnx_call *call)
 {
     lnx_attention a = lnx_call_attention(call);
     LNX_TRY(lnx_buffer_reserve(call->scratch, a.keys * sizeof(double), call->error));
-    for (size_t batch = 0; batch < a.batch; batch++)
-        for (size_t head = 0; head < a.heads; head++)
-            for (size_t query = 0; query < a.queries; query++)
-                attend(call, &a, batch, head, query);
+    for (size_t i = 0; i < a.batch * a.heads * a.queries; i++) {
+        LNX_TRY(lnx_spend(call, lnx_times(a.keys, a.depth + a.value_depth)));
+        attend(call, &a, i / a.queries / a.heads, i / a.queries % a.heads, i % a.queries);
+    }
     return LNX_OK;
 }
 

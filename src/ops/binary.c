@@ -147,6 +147,8 @@ static lnx_status evaluate_compare(const lnx_call *call)
     for (lnx_start_broadcast(&walk, call); walk.rows_left; lnx_walk_next(&walk)) {
         for (int64_t i = 0; i < walk.length; i++) {
             size_t left = lnx_walk_at(&walk, 1, i), right = lnx_walk_at(&walk, 2, i);
+            if (a->dtype == LNX_STRING)
+                LNX_TRY(lnx_spend(call, lnx_element_work(a, left)));
             bool holds = (kind != LNX_EQUAL && lnx_element_less(a, left, b, right)) ||
                          (kind != LNX_LESS && lnx_element_equal(a, left, b, right));
             lnx_set_bits(call->out[0], lnx_walk_at(&walk, 0, i), holds);

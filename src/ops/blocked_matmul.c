@@ -47,6 +47,7 @@ static lnx_status evaluate_blocked_matmul(const lnx_call *call)
     size_t depth = (size_t)x->dims[x->rank - 1];
     for (size_t i = 0, count = lnx_tensor_count(call->out[0]); i < count; i++) {
         size_t row = i / b.columns, column = i % b.columns;
+        LNX_TRY(lnx_spend(call, depth));
         double sum = 0;
         for (size_t k = 0; k < depth; k++) {
             size_t at = column * b.scale_column + k / b.block * b.scale_block;

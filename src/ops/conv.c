@@ -43,7 +43,7 @@ static double window_sum(const lnx_geometry *g, size_t position, const double *i
     size_t out[LNX_MAX_SPATIAL], tap[LNX_MAX_SPATIAL] = {0}, taps = lnx_volume(g->kernel);
     lnx_unravel(position, g->out, out);
     double sum = 0;
-    for (size_t t = 0; t < taps; t++, lnx_advance(g->kernel, tap)) {
+    for (size_t t = 0; depth && t < taps; t++, lnx_advance(g->kernel, tap)) {
         size_t pixel = lnx_tap_pixel(g, out, tap);
         for (size_t c = 0; pixel != SIZE_MAX && c < depth; c++)
             sum += image[pixel * g->channels + c] * filter[c * taps + t];
@@ -69,7 +69,7 @@ static lnx_status evaluate_conv(const lnx_call *call)
     size_t per_group = filters / (size_t)call->attrs->group, pixels = lnx_volume(g.out);
     for (size_t row = 0; row < g.batch * pixels; row++) {
         const double *image = x + row / pixels * lnx_volume(g.in) * g.channels;
-        LNX_TRY(lnx_spend(call, lnx_tensor_count(weights)));
+        LNX_TRY(lnx_spend(call, filters + lnx_tensor_count(weights)));
         for (size_t m = 0; m < filters; m++)
             lnx_finish_element(call, row * filters + m,
                                window_sum(&g, row % pixels, image + m / per_group * depth,

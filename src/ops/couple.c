@@ -44,14 +44,16 @@ static double measure(const double *q, const double *p, size_t classes, double *
     return spread;
 }
 
-static void minimize(const double *q, size_t classes, double *p, double *gradient)
+static lnx_status minimize(const lnx_call *call, const double *q, size_t classes, double *p,
+                           double *gradient)
 {
     for (size_t i = 0; i < classes; i++)
         p[i] = 1 / (double)classes;
     for (size_t round = 0; round < lnx_max(100, classes); round++) {
+        LNX_TRY(lnx_spend(call, 3 * classes * classes));
         double objective;
         if (measure(q, p, classes, gradient, &objective) < 0.005 / (double)classes)
-            return;
+            break;
         for (size_t i = 0; i < classes; i++) {
             const double *row = q + i * classes;
             double step = (objective - gradient[i]) / row[i], shrink = 1 / (1 + step);
@@ -63,6 +65,7 @@ static void minimize(const double *q, size_t classes, double *p, double *gradien
             }
         }
     }
+    return LNX_OK;
 }
 
 static lnx_status evaluate_couple(const lnx_call *call)
@@ -74,7 +77,7 @@ static lnx_status evaluate_couple(const lnx_call *call)
     double *p = (double *)call->scratch->data, *gradient = p + classes, *q = gradient + classes;
     for (size_t row = 0; row < (size_t)wins->dims[0]; row++) {
         fill_matrix(wins, row * (size_t)wins->dims[1], classes, q);
-        minimize(q, classes, p, gradient);
+        LNX_TRY(minimize(call, q, classes, p, gradient));
         for (size_t i = 0; i < classes; i++)
             ((float *)call->out[0]->data)[row * classes + i] = (float)p[i];
     }

@@ -17,17 +17,20 @@ static lnx_status infer_det(const lnx_call *call)
 }
 
 /* Gaussian elimination with partial pivoting, in place. */
-static double determinant(double *m, size_t size)
+static lnx_status find_determinant(const lnx_call *call, double *m, size_t size, double *product)
 {
-    double product = 1;
+    *product = 1;
     for (size_t k = 0; k < size; k++) {
+        LNX_TRY(lnx_spend(call, (size - k) * (size - k)));
         double *top = m + k * size, *pivot = top;
         for (double *row = top; row < m + size * size; row += size)
             if (fabs(row[k]) > fabs(pivot[k]) || isnan(row[k]))
                 pivot = row;
-        if (pivot[k] == 0)
-            return 0;
-        product *= pivot == top ? pivot[k] : -pivot[k];
+        if (pivot[k] == 0) {
+            *product = 0;
+            break;
+        }
+        *product *= pivot == top ? pivot[k] : -pivot[k];
         for (size_t j = k; j < size; j++) {
             double held = top[j];
             top[j] = pivot[j];
@@ -39,7 +42,7 @@ static double determinant(double *m, size_t size)
                 row[j] -= factor * top[j];
         }
     }
-    return product;
+    return LNX_OK;
 }
 
 static lnx_status evaluate_det(const lnx_call *call)
@@ -51,7 +54,9 @@ static lnx_status evaluate_det(const lnx_call *call)
     for (size_t i = 0, count = lnx_tensor_count(call->out[0]); i < count; i++) {
         for (size_t j = 0; j < area; j++)
             matrix[j] = lnx_get_real(x, i * area + j);
-        lnx_set_real(call->out[0], i, determinant(matrix, size));
+        double determinant;
+        LNX_TRY(find_determinant(call, matrix, size, &determinant));
+        lnx_set_real(call->out[0], i, determinant);
     }
     return LNX_OK;
 }

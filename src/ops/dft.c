@@ -3,6 +3,8 @@
 
 #include "ops/infer.h"
 
+enum { WORK_PER_POINT = 64 };
+
 typedef struct point {
     double re, im;
 } point;
@@ -187,11 +189,15 @@ static lnx_status evaluate_dft(const lnx_call *call)
     int64_t length = 1;
     transform t;
     LNX_TRY(read_operands(call, &axis, &length));
+    size_t work = (size_t)length * WORK_PER_POINT;
+    LNX_TRY(lnx_spend(call, work));
     LNX_TRY(prepare(call, (size_t)length, &t));
     size_t lines =
         (size_t)(lnx_dims_product(y, 0, axis) * lnx_dims_product(y, axis + 1, y->rank - 1));
-    for (size_t i = 0; i < lines; i++)
+    for (size_t i = 0; i < lines; i++) {
+        LNX_TRY(lnx_spend(call, work));
         transform_between(call, &t, line_of(call->in[0], axis, i), line_of(y, axis, i));
+    }
     return LNX_OK;
 }
 

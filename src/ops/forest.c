@@ -164,7 +164,13 @@ void lnx_forest_rows(const lnx_call *call, size_t first, size_t end, void *scrat
 static lnx_status evaluate_forest(const lnx_call *call)
 {
     LNX_TRY(lnx_buffer_reserve(call->scratch, lnx_forest_scratch_bytes(call), call->error));
-    lnx_forest_rows(call, 0, (size_t)call->out[0]->dims[0], call->scratch->data);
+    size_t rows = (size_t)call->out[0]->dims[0];
+    size_t most_steps = lnx_tensor_bytes(call->in[LNX_FOREST_NODES]) / sizeof(lnx_tree_node);
+    for (size_t first = 0; first < rows; first += LANES) {
+        size_t count = lnx_min(LANES, rows - first);
+        LNX_TRY(lnx_spend(call, count * most_steps));
+        lnx_forest_rows(call, first, first + count, call->scratch->data);
+    }
     return LNX_OK;
 }
 

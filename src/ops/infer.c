@@ -30,17 +30,17 @@ lnx_status lnx_read_number(const lnx_call *call, size_t operand, const char *wha
     LNX_TRY(lnx_check_family(call, tensor, LNX_INTEGERS));
     LNX_TRY(lnx_check_single(call, tensor, what));
     *out = LNX_UNKNOWN;
-    if (!lnx_contents_known(call, tensor))
+    if (!lnx_contents_known(call, tensor, 1))
         return LNX_OK;
     *out = lnx_get_int(tensor, 0);
     return lnx_is_unknown(*out) ? lnx_refuse(call, "%s is out of range", what) : LNX_OK;
 }
 
-bool lnx_contents_known(const lnx_call *call, const lnx_tensor *operand)
+bool lnx_contents_known(const lnx_call *call, const lnx_tensor *operand, size_t most)
 {
     if (call->scratch) /* Only a run has any. */
         return true;
-    if (!operand->data || !lnx_shape_known(operand))
+    if (!operand->data || !lnx_shape_known(operand) || lnx_tensor_count(operand) > most)
         return false;
     size_t count = lnx_tensor_count(operand);
     for (size_t i = 0; operand->dtype == LNX_INT64 && i < lnx_min(count, LNX_MAX_RANK); i++)

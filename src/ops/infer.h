@@ -20,8 +20,9 @@ lnx_status lnx_read_list(const lnx_call *call, size_t operand, const char *what,
 /* The same for one integer, which is LNX_UNKNOWN if it is not known yet. */
 lnx_status lnx_read_number(const lnx_call *call, size_t operand, const char *what, int64_t *out);
 
-/* Whether every element of an operand can be read. In a run, that is always so. */
-bool lnx_contents_known(const lnx_call *call, const lnx_tensor *operand);
+/* Whether every element of an operand can be read. In a run, that is always so. While compiling,
+ * where nothing counts a shape function's work, it must have no more than that many. */
+bool lnx_contents_known(const lnx_call *call, const lnx_tensor *operand, size_t most);
 
 /* Makes a negative axis count from the end, and refuses one out of range. */
 lnx_status lnx_check_axis(const lnx_call *call, int64_t axis, int rank, int *out);
@@ -66,6 +67,12 @@ void lnx_start_broadcast(lnx_walk *walk, const lnx_call *call);
 static inline size_t lnx_walk_at(const lnx_walk *walk, int operand, int64_t i)
 {
     return (size_t)(walk->at[operand] + i * walk->step[operand]);
+}
+
+/* The work of reading an element: a string's bytes, and 1. */
+static inline size_t lnx_element_work(const lnx_tensor *tensor, size_t index)
+{
+    return 1 + (tensor->dtype == LNX_STRING ? ((const lnx_string *)tensor->data)[index].size : 0);
 }
 
 /* A tensor seen as [outer, length, inner], where length covers the axes from first up to end. */

@@ -80,16 +80,20 @@ static lnx_status evaluate_linear_attention(const lnx_call *call)
     const lnx_tensor *states = call->out[1];
     size_t tokens = (size_t)call->in[K]->dims[1], heads = (size_t)states->dims[1];
     lnx_span span = lnx_span_of(states, 2, 4);
+    size_t work = lnx_times(span.length + 1, 3 + (size_t)call->in[Q]->dims[2] / heads);
     LNX_TRY(
         lnx_buffer_reserve(call->scratch, (size_t)states->dims[3] * sizeof(float), call->error));
     if (call->in[STATE])
         lnx_copy_elements(states, 0, call->in[STATE], 0, lnx_tensor_count(states));
     else
         memset(states->data, 0, lnx_tensor_bytes(states));
-    for (size_t i = 0; i < span.outer; i++)
-        for (size_t token = 0; token < tokens; token++)
+    for (size_t i = 0; i < span.outer; i++) {
+        for (size_t token = 0; token < tokens; token++) {
+            LNX_TRY(lnx_spend(call, work));
             advance(call, (i / heads * tokens + token) * heads + i % heads,
                     (float *)states->data + i * span.length);
+        }
+    }
     return LNX_OK;
 }
 

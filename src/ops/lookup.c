@@ -92,22 +92,24 @@ static int64_t find(const lnx_call *call, const lnx_tensor *x, size_t index)
 }
 
 /* Counts the n-grams that begin with the first token and take every stride-th one. */
-static void count_ngrams(const lnx_call *call, size_t first, size_t end, size_t stride,
-                         float *counts)
+static lnx_status count_ngrams(const lnx_call *call, size_t first, size_t end, size_t stride,
+                               float *counts)
 {
     int64_t edge = -1;
     for (size_t at = first, length = 1; at < end; at += stride, length++) {
+        LNX_TRY(lnx_spend(call, 1));
         int64_t key = lnx_ngram_key(edge, lnx_get_int(call->in[X], at));
         edge = find(call, &(lnx_tensor){.dtype = LNX_INT64, .data = &key}, 0);
         if (edge < 0)
-            return;
+            break;
         int64_t column = lnx_get_int(call->in[VALUES], (size_t)edge);
         if (column >= 0 && (length > 1 || stride == 1))
             counts[column]++;
     }
+    return LNX_OK;
 }
 
-static void evaluate_ngrams(const lnx_call *call)
+static lnx_status evaluate_ngrams(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[X];
     size_t length = x->rank ? (size_t)x->dims[x->rank - 1] : 1;
@@ -115,9 +117,10 @@ static void evaluate_ngrams(const lnx_call *call)
     for (size_t i = 0, count = lnx_tensor_count(x); length && i < count; i++) {
         size_t row = i / length;
         for (size_t stride = 1; stride <= widest; stride++)
-            count_ngrams(call, i, (row + 1) * length, stride,
-                         (float *)call->out[0]->data + row * (size_t)call->attrs->block);
+            LNX_TRY(count_ngrams(call, i, (row + 1) * length, stride,
+                                 (float *)call->out[0]->data + row * (size_t)call->attrs->block));
     }
+    return LNX_OK;
 }
 
 static lnx_status evaluate_lookup(const lnx_call *call)
@@ -126,11 +129,10 @@ static lnx_status evaluate_lookup(const lnx_call *call)
     int kind = call->attrs->kind;
     int64_t keys = call->in[KEYS]->dims[0];
     memset(y->data, 0, lnx_tensor_bytes(y));
-    if (kind == LNX_FIND_NGRAMS) {
-        evaluate_ngrams(call);
-        return LNX_OK;
-    }
+    if (kind == LNX_FIND_NGRAMS)
+        return evaluate_ngrams(call);
     for (size_t i = 0, count = lnx_tensor_count(x); i < count; i++) {
+        LNX_TRY(lnx_spend(call, lnx_element_work(x, i)));
         int64_t position = find(call, x, i);
         if (position < 0 && call->attrs->flags & LNX_MUST_FIND)
             return lnx_refuse(call, "element %zu is in no known category", i);

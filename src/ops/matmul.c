@@ -88,6 +88,7 @@ static lnx_status evaluate_matmul(const lnx_call *call)
         for (size_t i = 0; i < p.rows * p.columns; i++, index++) {
             size_t row = x_first + i / p.columns * p.depth;
             size_t column = w_first + i % p.columns * column_step;
+            LNX_TRY(lnx_spend(call, p.depth));
             if (is_exact) {
                 lnx_set_bits(call->out[0], index, exact_sum(call, &p, row, column));
                 continue;

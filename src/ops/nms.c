@@ -72,9 +72,9 @@ static bool overlaps(const candidate *a, const candidate *b, float limit)
     return shared / (area(a) + area(b) - shared) > limit;
 }
 
-/* Leaves one class's selection at the start of boxes, and returns its length. */
-static size_t select_boxes(const lnx_call *call, size_t image, size_t label, float overlap,
-                           candidate *boxes)
+/* Leaves one class's selection at the start of boxes, and sets its length. */
+static lnx_status select_boxes(const lnx_call *call, size_t image, size_t label, float overlap,
+                               candidate *boxes, size_t *length)
 {
     const lnx_tensor *scores = call->in[SCORES], *least = call->in[LEAST_SCORE];
     size_t count = (size_t)scores->dims[2], found = 0, kept = 0;
@@ -85,16 +85,19 @@ static size_t select_boxes(const lnx_call *call, size_t image, size_t label, flo
         if (least ? score > threshold : !isnan(score))
             boxes[found++] = read_box(call, image, i, (float)score);
     }
+    LNX_TRY(lnx_spend(call, count));
     qsort(boxes, found, sizeof *boxes, best_first);
     int64_t most = lnx_get_int(call->in[MOST], 0);
     for (size_t i = 0; i < found && (int64_t)kept < most; i++) {
+        LNX_TRY(lnx_spend(call, kept));
         size_t rival = 0;
         while (rival < kept && !overlaps(&boxes[rival], &boxes[i], overlap))
             rival++;
         if (rival == kept)
             boxes[kept++] = boxes[i];
     }
-    return kept;
+    *length = kept;
+    return LNX_OK;
 }
 
 static lnx_status evaluate_nms(const lnx_call *call)
@@ -109,7 +112,8 @@ static lnx_status evaluate_nms(const lnx_call *call)
     memset(rows, 0, lnx_tensor_bytes(call->out[0]));
     for (int64_t image = 0; dims[2] && image < dims[0]; image++) {
         for (int64_t label = 0; label < dims[1]; label++) {
-            size_t kept = select_boxes(call, (size_t)image, (size_t)label, overlap, boxes);
+            size_t kept;
+            LNX_TRY(select_boxes(call, (size_t)image, (size_t)label, overlap, boxes, &kept));
             for (size_t i = 0; i < kept; i++)
                 memcpy(rows[count++], (int64_t[]){image, label, (int64_t)boxes[i].index},
                        sizeof *rows);

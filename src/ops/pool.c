@@ -30,30 +30,45 @@ static size_t column_major(const lnx_geometry *g, size_t pixel)
     return (at[2] * g->in[1] + at[1]) * g->in[0] + at[0];
 }
 
-static void pool_element(const lnx_call *call, const lnx_geometry *g, size_t index)
+/* The part of a window that lies in the image: its first tap, and its size. */
+static void clip_window(const lnx_geometry *g, const size_t out[LNX_MAX_SPATIAL],
+                        size_t first[LNX_MAX_SPATIAL], size_t sizes[LNX_MAX_SPATIAL])
+{
+    for (int axis = 0; axis < LNX_MAX_SPATIAL; axis++) {
+        size_t start = out[axis] * g->stride[axis], step = g->dilation[axis];
+        size_t low = g->pad_before[axis], high = low + g->in[axis];
+        size_t end = lnx_min(lnx_divide_up(high - lnx_min(start, high), step), g->kernel[axis]);
+        first[axis] = lnx_min(lnx_divide_up(low - lnx_min(start, low), step), end);
+        sizes[axis] = end - first[axis];
+    }
+}
+
+static lnx_status pool_element(const lnx_call *call, const lnx_geometry *g, size_t index)
 {
     const lnx_tensor *x = call->in[0], *y = call->out[0];
     size_t channel = index % g->channels, image = index / g->channels / lnx_volume(g->out);
     size_t out[LNX_MAX_SPATIAL], tap[LNX_MAX_SPATIAL] = {0}, best = SIZE_MAX;
     lnx_unravel(index / g->channels, g->out, out);
-    double greatest = -INFINITY, sum = 0, taps = 0;
-    do {
-        size_t pixel = lnx_tap_pixel(g, out, tap);
-        if (pixel == SIZE_MAX)
-            continue;
+    size_t first[LNX_MAX_SPATIAL], sizes[LNX_MAX_SPATIAL];
+    clip_window(g, out, first, sizes);
+    size_t taps = lnx_volume(sizes);
+    LNX_TRY(lnx_spend(call, 1 + taps));
+    double greatest = -INFINITY, sum = 0;
+    for (size_t t = 0; t < taps; t++, lnx_advance(sizes, tap)) {
+        size_t pixel = lnx_tap_pixel(
+            g, out, (size_t[]){first[0] + tap[0], first[1] + tap[1], first[2] + tap[2]});
         double value = lnx_get_real(x, (image * lnx_volume(g->in) + pixel) * g->channels + channel);
         if (value > greatest || best == SIZE_MAX) {
             greatest = fmax(greatest, value);
             best = pixel;
         }
         sum += value;
-        taps++;
-    } while (lnx_advance(g->kernel, tap));
+    }
 
     if (call->attrs->kind == LNX_POOL_AVERAGE) {
         lnx_set_real(y, index,
-                     sum /
-                         (call->attrs->flags & LNX_COUNT_PADDING ? lnx_padded_taps(g, out) : taps));
+                     sum / (call->attrs->flags & LNX_COUNT_PADDING ? lnx_padded_taps(g, out)
+                                                                   : (double)taps));
     } else if (call->attrs->kind == LNX_POOL_SUM) {
         lnx_set_real(y, index, sum);
     } else if (call->attrs->kind == LNX_POOL_MAX) {
@@ -67,13 +82,14 @@ static void pool_element(const lnx_call *call, const lnx_geometry *g, size_t ind
                      plane +
                          (call->attrs->flags & LNX_COLUMN_MAJOR ? column_major(g, best) : best));
     }
+    return LNX_OK;
 }
 
 static lnx_status evaluate_pool(const lnx_call *call)
 {
     lnx_geometry g = lnx_call_geometry(call);
     for (size_t i = 0, count = lnx_tensor_count(call->out[0]); i < count; i++)
-        pool_element(call, &g, i);
+        LNX_TRY(pool_element(call, &g, i));
     return LNX_OK;
 }
 

@@ -267,11 +267,12 @@ static lnx_status evaluate_resize(const lnx_call *call)
     }
     for (int axis = x->rank - 1; axis >= 0; axis--) {
         const stretch *s = &plan[axis];
-        if (s->scale == 1 && s->start == 0 && s->end == 1)
+        if (s->in == s->out && s->scale == 1 && s->start == 0 && s->end == 1)
             continue;
         lnx_span span = lnx_span_of(&image, axis, axis + 1);
         lnx_tensor next = image;
         next.dims[axis] = s->out;
+        LNX_TRY(lnx_spend(call, lnx_tensor_count(&next)));
         next.data = parts[image.data == parts[0]];
         if (is_nearest)
             pick_nearest(call, s, span, &image, &next, (size_t *)parts[2]);

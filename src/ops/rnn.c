@@ -144,7 +144,7 @@ static void advance(const cell *s)
     memcpy(s->h, s->next_h, s->rnn.units * sizeof(double));
 }
 
-static void run_sequence(cell *s, size_t sequence)
+static lnx_status run_sequence(cell *s, size_t sequence)
 {
     const lnx_call *call = s->call;
     size_t units = s->rnn.units, length = lnx_sequence_length(call, sequence);
@@ -156,6 +156,7 @@ static void run_sequence(cell *s, size_t sequence)
         size_t time = call->attrs->flags & LNX_BACKWARD ? s->rnn.steps - 1 - step : step;
         size_t row = (time * s->rnn.batch + sequence) * units;
         s->x_row = row * s->rnn.gates;
+        LNX_TRY(lnx_spend(call, s->rnn.gates * units * units));
         if (time < length)
             advance(s);
         for (size_t unit = 0; unit < units; unit++)
@@ -164,6 +165,7 @@ static void run_sequence(cell *s, size_t sequence)
     for (size_t i = 1; i < call->output_count; i++)
         for (size_t unit = 0; unit < units; unit++)
             lnx_set_real(call->out[i], sequence * units + unit, (i == 1 ? s->h : s->c)[unit]);
+    return LNX_OK;
 }
 
 static lnx_status evaluate_rnn(const lnx_call *call)
@@ -174,7 +176,7 @@ static lnx_status evaluate_rnn(const lnx_call *call)
     double *h = (double *)call->scratch->data;
     cell s = {call, rnn, 0, h, h + rnn.units, h + 2 * rnn.units, h + 3 * rnn.units};
     for (size_t sequence = 0; sequence < rnn.batch; sequence++)
-        run_sequence(&s, sequence);
+        LNX_TRY(run_sequence(&s, sequence));
     return LNX_OK;
 }
 

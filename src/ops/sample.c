@@ -137,11 +137,14 @@ static lnx_status evaluate_sample(const lnx_call *call)
     size_t rank = points.inner;
     taps axes[LNX_MAX_RANK] = {0};
     for (size_t point = 0; point < points.outer * points.length; point++) {
+        size_t work = s.channels;
         for (size_t axis = 0; axis < rank; axis++) {
             size_t place = call->attrs->flags & LNX_IN_PIXELS ? axis : rank - 1 - axis;
             double coordinate = lnx_get_real(grid, point * rank + place);
             axes[axis] = find_taps(call->attrs, coordinate, (double)x->dims[axis + 1]);
+            work *= lnx_max(axes[axis].count, 1);
         }
+        LNX_TRY(lnx_spend(call, work));
         add_taps(&s, axes, 0, point / points.length, 1);
         finish_pixel(&s, call->out[0], point);
     }
@@ -209,13 +212,17 @@ static interval pixels_of(const side *s, size_t bin)
                    ceilf((float)(bin + 1) * s->bin) + s->start, s->size);
 }
 
-static void pool_pixels(const blend *s, size_t image, interval rows, interval columns)
+static lnx_status pool_pixels(const lnx_call *call, const blend *s, size_t image, interval rows,
+                              interval columns)
 {
     size_t height = (size_t)s->image->dims[1], width = (size_t)s->image->dims[2];
-    for (size_t row = rows.first; row < rows.end; row++)
+    for (size_t row = rows.first; columns.first < columns.end && row < rows.end; row++) {
+        LNX_TRY(lnx_spend(call, (columns.end - columns.first) * s->channels));
         for (size_t column = columns.first; column < columns.end; column++)
             maximize_pixel(s, (image * height + row) * width + column, 1,
                            row == rows.first && column == columns.first);
+    }
+    return LNX_OK;
 }
 
 /* The samples of a bin, without most of those that a huge box has outside the image. One of those
@@ -234,7 +241,7 @@ static interval samples_of(const side *s, size_t bin)
 static taps sample_taps(const side *s, size_t bin, size_t sample)
 {
     float x = s->start + (float)bin * s->bin + ((float)sample + 0.5F) * s->bin / s->samples;
-    if (!(x >= -1 && x <= s->size) || !s->size)
+    if (!(x >= -1 && x <= s->size))
         return (taps){0};
     double inside = fmin(fmax(x, 0), s->size - 1), low = floor(inside);
     return (taps){
@@ -242,24 +249,28 @@ static taps sample_taps(const side *s, size_t bin, size_t sample)
 }
 
 /* The max kind takes the greatest of the weighted pixels, as ONNX's reference does. */
-static void pool_samples(const blend *s, size_t image, const side sides[2], const size_t bin[2],
-                         bool takes_max)
+static lnx_status pool_samples(const lnx_call *call, const blend *s, size_t image,
+                               const side sides[2], const size_t bin[2])
 {
+    bool takes_max = call->attrs->kind == LNX_ROI_MAX;
     size_t height = (size_t)s->image->dims[1], width = (size_t)s->image->dims[2];
     interval rows = samples_of(&sides[0], bin[0]), columns = samples_of(&sides[1], bin[1]);
     double share = 1 / ((double)sides[0].samples * sides[1].samples);
-    for (size_t row = rows.first; row < rows.end; row++) {
+    for (size_t row = rows.first; height && width && columns.first < columns.end && row < rows.end;
+         row++) {
         for (size_t column = columns.first; column < columns.end; column++) {
+            LNX_TRY(lnx_spend(call, 4 * s->channels));
             taps t[2] = {sample_taps(&sides[0], bin[0], row),
                          sample_taps(&sides[1], bin[1], column)};
             if (!takes_max)
                 add_taps(s, t, 0, image, share);
-            for (size_t i = 0; takes_max && height && width && i < 4; i++)
+            for (size_t i = 0; takes_max && i < 4; i++)
                 maximize_pixel(s, (image * height + t[0].at[i / 2]) * width + t[1].at[i % 2],
                                t[0].weights[i / 2] * t[1].weights[i % 2],
                                !i && row == rows.first && column == columns.first);
         }
     }
+    return LNX_OK;
 }
 
 static lnx_status evaluate_roi_pool(const lnx_call *call)
@@ -277,10 +288,10 @@ static lnx_status evaluate_roi_pool(const lnx_call *call)
         for (size_t i = 0; i < (size_t)(y->dims[1] * y->dims[2]); i++) {
             size_t bin[2] = {i / (size_t)y->dims[2], i % (size_t)y->dims[2]};
             if (kind == LNX_ROI_MAX_PIXEL)
-                pool_pixels(&s, (size_t)image, pixels_of(&sides[0], bin[0]),
-                            pixels_of(&sides[1], bin[1]));
+                LNX_TRY(pool_pixels(call, &s, (size_t)image, pixels_of(&sides[0], bin[0]),
+                                    pixels_of(&sides[1], bin[1])));
             else
-                pool_samples(&s, (size_t)image, sides, bin, kind == LNX_ROI_MAX);
+                LNX_TRY(pool_samples(call, &s, (size_t)image, sides, bin));
             finish_pixel(&s, y, pixel++);
         }
     }

@@ -4,6 +4,10 @@
 
 #include "ops/infer.h"
 
+/* The most elements that are looked at while compiling. */
+enum { MOST_COUNTED = 1 << 18, MOST_SORTED = 1 << 12 };
+enum { SORTING_WORK = 64 }; /* For each slice. */
+
 static bool is_set(const lnx_tensor *x, size_t index)
 {
     if (x->dtype == LNX_BOOL)
@@ -28,7 +32,7 @@ static lnx_status infer_nonzero(const lnx_call *call)
     lnx_set_unknown_shape(y, 2);
     if (x->rank >= 0)
         y->dims[0] = x->rank;
-    if (!lnx_contents_known(call, x))
+    if (!lnx_contents_known(call, x, MOST_COUNTED))
         return LNX_OK;
     int64_t found = 0;
     for (size_t i = 0, count = lnx_tensor_count(x); i < count; i++)
@@ -100,6 +104,7 @@ static lnx_status group_slices(const lnx_call *call, lnx_buffer *memory, slices 
     int axis = lnx_call_axis(call);
     *s = (slices){.x = call->in[0], .span = lnx_span_of(call->in[0], axis, axis + 1)};
     size_t count = s->span.length;
+    LNX_TRY(lnx_spend(call, count * SORTING_WORK));
     LNX_TRY(lnx_buffer_reserve(memory, 2 * count * sizeof(size_t), call->error));
     s->order = (size_t *)memory->data;
     s->leader = s->order + count;
@@ -136,9 +141,11 @@ static lnx_status infer_unique(const lnx_call *call)
     if (x->rank >= 0) {
         int axis;
         LNX_TRY(lnx_check_axis(call, call->attrs->axis, x->rank, &axis));
-        if (lnx_contents_known(call, x))
-            LNX_TRY(count_distinct(call, &distinct));
         all = x->dims[axis];
+        if (lnx_shape_known(x) && !lnx_tensor_count(x))
+            distinct = all > 0;
+        else if (lnx_contents_known(call, x, MOST_SORTED))
+            LNX_TRY(count_distinct(call, &distinct));
         call->out[DISTINCT]->dims[axis] = distinct;
     }
     for (int i = FIRSTS; i <= COUNTS; i++)

@@ -43,6 +43,7 @@ static lnx_status concatenate(const lnx_call *call)
         for (int64_t i = 0; i < walk.length; i++) {
             lnx_string left = strings_of(call->in[0])[lnx_walk_at(&walk, 1, i)];
             lnx_string right = strings_of(call->in[1])[lnx_walk_at(&walk, 2, i)];
+            LNX_TRY(lnx_spend(call, 1 + left.size + right.size));
             char *joined = lnx_arena_alloc(call->heap, left.size + right.size, 1);
             if (!joined)
                 return lnx_no_memory(call->error);
@@ -100,6 +101,7 @@ static lnx_status split(const lnx_call *call)
     size_t most_cuts = call->attrs->block < 0 ? SIZE_MAX : (size_t)call->attrs->block, width = 0;
     LNX_TRY(allocate(call, 1, LNX_INT64, x));
     for (size_t i = 0; i < lnx_tensor_count(x); i++) {
+        LNX_TRY(lnx_spend(call, lnx_element_work(x, i)));
         size_t count = split_one(strings_of(x)[i], delimiter, most_cuts, NULL);
         lnx_set_int(call->out[1], i, (int64_t)count);
         width = lnx_max(width, count);
@@ -202,8 +204,10 @@ static lnx_status convert(const lnx_call *call, const char *locale_name,
         return lnx_fail(call->error, LNX_UNSUPPORTED, "it needs the locale %s", locale_name);
     locale_t host = uselocale(locale);
     lnx_status status = LNX_OK;
-    for (size_t i = 0; status == LNX_OK && i < lnx_tensor_count(call->in[0]); i++)
-        status = convert_one(call, i);
+    for (size_t i = 0; status == LNX_OK && i < lnx_tensor_count(call->in[0]); i++) {
+        status = lnx_spend(call, lnx_element_work(call->in[0], i));
+        status = status ? status : convert_one(call, i);
+    }
     uselocale(host);
     freelocale(locale);
     return status;
