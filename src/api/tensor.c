@@ -6,6 +6,7 @@
 #include "base/element.h"
 #include "base/error.h"
 #include "onnx/container_proto.h"
+#include "onnx/identify.h"
 #include "onnx/npy.h"
 
 typedef struct owned_tensor {
@@ -40,6 +41,8 @@ static lnx_status read_tensor(lnx_onnx_source *source, const lnx_port *port, own
     if (lnx_npy_detect(source->bytes))
         return lnx_npy_read(source->bytes, &owned->tensor, &owned->storage, error);
     lnx_status status = lnx_onnx_read_value(source, source->bytes, port, &owned->tensor, error);
+    if (status == LNX_INVALID_MODEL && lnx_explain_input_file(source->bytes, error))
+        return LNX_INVALID_INPUT;
     if (status == LNX_INVALID_MODEL && port->items)
         return lnx_fail_within(error, LNX_INVALID_INPUT, "not a sound %s",
                                lnx_dtype_name(port->type.dtype));

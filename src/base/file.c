@@ -24,7 +24,8 @@ static lnx_status map_descriptor(int descriptor, lnx_bytes *out, lnx_error *erro
         return system_failure(error, "read");
     if (!S_ISREG(facts.st_mode))
         return lnx_fail(error, LNX_IO_ERROR, "cannot read: it is %s",
-                        S_ISDIR(facts.st_mode) ? "a folder" : "not a regular file");
+                        S_ISDIR(facts.st_mode) ? "a folder: name the file in it"
+                                               : "not a regular file");
     if (facts.st_size == 0)
         return LNX_OK;
     void *data = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);

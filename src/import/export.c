@@ -188,7 +188,8 @@ lnx_status lnx_export_model(const lnx_onnx_model *model, const lnx_registered *p
         lnx_recording recording;
         lnx_importer_init(&importer, model, plugins, &module, error);
         lnx_start_recording(&importer, &recording, &model->graph,
-                            target ? target : lnx_opset_of(&importer, ""));
+                            target ? target
+                                   : (int)lnx_clamp(lnx_opset_of(&importer, ""), 1, INT_MAX));
         lnx_importer_run(&importer, &model->graph);
         bool is_final = recording.needed == recording.target;
         if (is_final && importer.b.status == LNX_OK)

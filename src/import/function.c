@@ -36,18 +36,27 @@ const lnx_onnx_function *lnx_function_for(lnx_importer *importer, const lnx_onnx
                             key_for(importer, node->domain, node->op, node->overload));
 }
 
-static const lnx_onnx_attribute *find(const lnx_onnx_attribute *list, size_t count,
-                                      const char *name)
+void lnx_gather_attributes(lnx_importer *importer)
 {
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(list[i].name, name) == 0)
-            return &list[i];
-    return NULL;
+    const lnx_onnx_function *function = importer->inside.function;
+    const lnx_onnx_node *call = importer->inside.call;
+    lnx_map *named = &importer->inside.attributes;
+    named->arena = &importer->arena;
+    for (size_t i = 0; i < call->attribute_count + function->default_count; i++) {
+        bool is_given = i < call->attribute_count;
+        const lnx_onnx_attribute *a =
+            is_given ? &call->attributes[i] : &function->defaults[i - call->attribute_count];
+        if (a->reference)
+            lnx_invalid(&importer->b, "the default of attribute %.200s has no value", a->name);
+        else if (!lnx_map_get_name(named, a->name))
+            lnx_importer_put(importer, named, a->name, strlen(a->name), a);
+        else if (is_given)
+            lnx_invalid(&importer->b, "attribute %.200s is given twice", a->name);
+    }
 }
 
 const lnx_onnx_node *lnx_resolve_references(lnx_importer *importer, const lnx_onnx_node *node)
 {
-    const lnx_onnx_function *function = importer->inside.function;
     const lnx_onnx_node *call = importer->inside.call;
     size_t first = 0;
     while (first < node->attribute_count && !node->attributes[first].reference)
@@ -67,9 +76,7 @@ const lnx_onnx_node *lnx_resolve_references(lnx_importer *importer, const lnx_on
     for (size_t i = 0; i < node->attribute_count; i++) {
         const lnx_onnx_attribute *own = &node->attributes[i], *given = own;
         if (own->reference)
-            given = find(call->attributes, call->attribute_count, own->reference);
-        if (!given)
-            given = find(function->defaults, function->default_count, own->reference);
+            given = lnx_map_get_name(&importer->inside.attributes, own->reference);
         if (!given)
             continue;
         if (own->reference && given->graph)

@@ -66,6 +66,7 @@ static lnx_term **import_call(lnx_importer *importer, const lnx_onnx_function *f
     if (node->input_count > body->input_count || node->output_count > body->output_count)
         lnx_invalid(&importer->b, "it has %zu inputs and %zu outputs, but its function %zu and %zu",
                     node->input_count, node->output_count, body->input_count, body->output_count);
+    importer->b.is_malformed = importer->b.status;
     lnx_value **outputs = lnx_importer_alloc(importer, body->output_count, sizeof(lnx_value *));
     lnx_term **results = lnx_importer_alloc(importer, node->output_count, sizeof(lnx_term *));
     if (!outputs || !results)
@@ -74,7 +75,10 @@ static lnx_term **import_call(lnx_importer *importer, const lnx_onnx_function *f
     lnx_activation caller = importer->inside;
     importer->scope = &scope;
     importer->inside = (lnx_activation){function, node, importer->b.origin,
-                                        lnx_fresh_name(importer, function->name)};
+                                        .prefix = lnx_fresh_name(importer, function->name)};
+    lnx_gather_attributes(importer);
+    /* No shape can cause these faults, so a branch must not put them off until it is taken. */
+    importer->b.is_malformed = !lnx_order_of(importer, body, NULL) || importer->b.status;
     for (size_t i = 0; i < body->input_count; i++) {
         const lnx_term *given = i < node->input_count ? arguments[i] : NULL;
         define_term(importer, body->inputs[i].name, given ? given : lnx_new_term(importer, NULL));
@@ -185,6 +189,8 @@ void lnx_importer_run(lnx_importer *importer, const lnx_onnx_graph *graph)
 {
     lnx_builder *b = &importer->b;
     lnx_refuse_missing(importer, lnx_find_missing(importer, graph));
+    if (!graph->output_count)
+        lnx_invalid(b, "the graph has no outputs");
     if (!allocate_ports(b, graph->input_count, graph->output_count))
         return;
     lnx_scope scope = {.terms.arena = &importer->arena};

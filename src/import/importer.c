@@ -61,11 +61,10 @@ lnx_term *lnx_new_term(lnx_importer *importer, lnx_value *value)
 
 int lnx_opset_of(const lnx_importer *importer, const char *domain)
 {
-    const lnx_onnx_opset *opset = lnx_map_get_name(&importer->opsets, domain);
-    for (size_t i = 0; importer->inside.function && i < importer->inside.function->opset_count; i++)
-        if (strcmp(importer->inside.function->opsets[i].domain, domain) == 0)
-            opset = &importer->inside.function->opsets[i];
-    return opset ? (int)lnx_clamp(opset->version, 1, INT_MAX) : 1;
+    const lnx_onnx_function *function = importer->inside.function;
+    const lnx_onnx_opset *opset = function ? lnx_map_get_name(&function->opsets, domain) : NULL;
+    opset = opset ? opset : lnx_map_get_name(&importer->opsets, domain);
+    return (int)lnx_clamp(opset ? opset->version : 0, *domain != 0, INT_MAX);
 }
 
 const char *lnx_node_label(lnx_importer *importer, const lnx_onnx_graph *graph, size_t index,

@@ -15,6 +15,7 @@ typedef struct lnx_activation {
     const lnx_onnx_node *call;
     const char *origin; /* The call's. */
     const char *prefix; /* Of the body's names in an export. */
+    lnx_map attributes; /* The call's, and the function's defaults for the others. */
 } lnx_activation;
 
 typedef struct lnx_importer {
@@ -47,7 +48,8 @@ void lnx_importer_put(lnx_importer *importer, lnx_map *map, const void *key, siz
 
 lnx_term *lnx_new_term(lnx_importer *importer, lnx_value *value);
 
-/* The current function's, or else the model's. A domain that neither imports has opset 1. */
+/* The current function's, or else the model's. If neither imports the domain it has opset 1, but
+ * the default domain, whose operators have changed their meanings, has 0. */
 int lnx_opset_of(const lnx_importer *importer, const char *domain);
 
 /* Names a node as errors do. attribute is the one that holds its graph, or NULL. */
@@ -63,6 +65,9 @@ void lnx_index_functions(lnx_importer *importer, const lnx_onnx_model *model);
 
 /* The model's function that the node calls, or NULL. A rule for the operator comes first. */
 const lnx_onnx_function *lnx_function_for(lnx_importer *importer, const lnx_onnx_node *node);
+
+/* Fills in the attributes of the current call. */
+void lnx_gather_attributes(lnx_importer *importer);
 
 /* The node with the current call's attributes in the place of its references to them. */
 const lnx_onnx_node *lnx_resolve_references(lnx_importer *importer, const lnx_onnx_node *node);

@@ -5,6 +5,9 @@
 /* The nodes that calls of functions may add, and how deep calls and subgraphs may nest in all. */
 enum { MOST_EXPANDED = 500000, MOST_NESTED = 2 * LNX_MAX_NESTING };
 
+/* Each call works through all of a function's names and lists, so long ones count as more nodes. */
+enum { BYTES_PER_NODE = 1024 };
+
 /* What a graph or a function comes to, once every call is expanded. */
 typedef struct extent {
     size_t own_nodes, added_nodes, depth;
@@ -30,7 +33,16 @@ static const char *reason_for(lnx_importer *importer, const lnx_onnx_node *node,
         lnx_registry_standard(&importer->registry, node->domain, node->op, opset);
     if (entry)
         return entry->rule->refusal;
-    return later ? lnx_arena_format(&importer->arena, "it begins at opset %d", later->first) : NULL;
+    if (later)
+        return lnx_arena_format(&importer->arena, "it begins at opset %d", later->first);
+    int last = 0;
+    for (entry = lnx_map_get_name(&importer->registry.by_name, node->op); entry;
+         entry = entry->next)
+        if (strcmp(entry->domain, node->domain) == 0 && entry->rule->last > last)
+            last = entry->rule->last;
+    return last && last < opset
+               ? lnx_arena_format(&importer->arena, "it is known up to opset %d", last)
+               : NULL;
 }
 
 static void count_missing(survey *s, const lnx_onnx_node *node, int opset)
@@ -61,7 +73,9 @@ static extent survey_function(survey *s, const lnx_onnx_function *function)
     lnx_importer *importer = s->importer;
     callee *known = lnx_map_get(&s->callees, &function, sizeof function);
     if (known && !known->size.depth)
-        lnx_invalid(&importer->b, "the function \"%.200s\" calls itself", function->name);
+        lnx_invalid(&importer->b,
+                    "the function \"%.200s\" calls itself, directly or through others",
+                    function->name);
     if (known)
         return known->size;
     known = lnx_importer_alloc(importer, 1, sizeof *known);
@@ -73,18 +87,25 @@ static extent survey_function(survey *s, const lnx_onnx_function *function)
     importer->inside.function = function;
     extent body = survey_graph(s, &function->body);
     importer->inside.function = caller;
-    return known->size = (extent){0, body.own_nodes + body.added_nodes, body.depth};
+    size_t own = lnx_max(body.own_nodes, lnx_divide_up(function->decoded_bytes, BYTES_PER_NODE));
+    return known->size = (extent){0, own + body.added_nodes, body.depth};
 }
 
-static void include(survey *s, extent *whole, extent part)
+static void include(survey *s, extent *whole, extent part, const lnx_onnx_node *node)
 {
     whole->own_nodes += part.own_nodes;
     whole->added_nodes += part.added_nodes;
     whole->depth = lnx_max(whole->depth, 1 + part.depth);
     size_t most = lnx_budget_limit(LNX_LIMIT_EXPANSION, MOST_EXPANDED);
     if (whole->added_nodes > most)
-        lnx_unsupported(&s->importer->b, "its functions expand beyond the limit of %zu nodes",
-                        most);
+        lnx_unsupported(
+            &s->importer->b,
+            "its functions expand beyond the limit of %zu nodes, at a call of \"%.200s\"", most,
+            node->op);
+    if (s->depth - 1 + whole->depth > MOST_NESTED)
+        lnx_unsupported(&s->importer->b,
+                        "functions and subgraphs are nested more than %d deep, at \"%.200s\"",
+                        MOST_NESTED, node->op);
 }
 
 static extent survey_graph(survey *s, const lnx_onnx_graph *graph)
@@ -99,15 +120,19 @@ static extent survey_graph(survey *s, const lnx_onnx_graph *graph)
         const lnx_registered *entry =
             lnx_registry_find(&s->importer->registry, node->domain, node->op, opset);
         if (function)
-            include(s, &size, survey_function(s, function));
+            include(s, &size, survey_function(s, function), node);
+        else if (opset < 1)
+            lnx_invalid(b,
+                        "the model imports no valid opset for %.200s: if the file is truncated, "
+                        "download it again",
+                        node->op);
         else if (!entry || entry->rule->refusal)
             count_missing(s, node, opset);
         for (size_t j = 0; j < node->attribute_count; j++)
             if (node->attributes[j].graph)
-                include(s, &size, survey_graph(s, node->attributes[j].graph));
+                include(s, &size, survey_graph(s, node->attributes[j].graph), node);
     }
-    if (--s->depth + size.depth > MOST_NESTED)
-        lnx_unsupported(b, "functions and subgraphs are nested more than %d deep", MOST_NESTED);
+    s->depth--;
     return size;
 }
 

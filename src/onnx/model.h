@@ -78,8 +78,8 @@ typedef struct lnx_onnx_function {
     const char *name, *domain, *overload;
     lnx_onnx_graph body; /* Its ports have only names. */
     lnx_onnx_attribute *defaults;
-    lnx_onnx_opset *opsets;
-    size_t default_count, opset_count;
+    size_t default_count, decoded_bytes;
+    lnx_map opsets; /* From a domain to its lnx_onnx_opset. */
 } lnx_onnx_function;
 
 static inline bool lnx_is_standard_domain(const char *domain)
@@ -101,6 +101,7 @@ typedef struct lnx_onnx_source {
     lnx_arena arena;
     lnx_map external_files;
     lnx_external_file *first_external;
+    size_t densified; /* The bytes that its sparse tensors have become. */
 } lnx_onnx_source;
 
 typedef struct lnx_onnx_model {
@@ -123,9 +124,14 @@ lnx_status lnx_onnx_source_external(lnx_onnx_source *source, const char *locatio
 lnx_status lnx_onnx_source_add(lnx_onnx_source *source, const char *location, lnx_bytes bytes,
                                lnx_error *error);
 
-/* Copies a name out of the file, as a C string. */
+/* Copies a name out of the file, as a C string. A NUL in it becomes U+2400, the symbol for one. */
 lnx_status lnx_onnx_source_name(lnx_onnx_source *source, lnx_bytes bytes, const char **out,
                                 lnx_error *error);
+
+/* A nested message, whose data is NULL if there is none. One that comes in several parts is joined,
+ * which is how protobuf merges them. */
+lnx_status lnx_onnx_source_message(lnx_onnx_source *source, lnx_bytes parent, uint32_t field,
+                                   lnx_bytes *out, lnx_error *error);
 
 /* Decodes model->source, which may be a compiled file. */
 lnx_status lnx_onnx_read_model(lnx_onnx_model *model, lnx_error *error);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "base/walk.h"
 
 static const char magic[] = "\x93NUMPY";
@@ -33,7 +34,10 @@ static lnx_status take_header(lnx_bytes *file, char header[MAX_HEADER], lnx_erro
     size_t length_at = MAGIC_SIZE + 2;
     if (file->size < length_at + sizeof(uint32_t))
         return bad_header(error);
-    size_t text_at = length_at + (file->data[MAGIC_SIZE] == 1 ? 2 : 4), length = 0;
+    int version = file->data[MAGIC_SIZE];
+    if (version < 1 || version > 3)
+        return lnx_fail(error, LNX_UNSUPPORTED, "the .npy format has no known version %d", version);
+    size_t text_at = length_at + (version == 1 ? 2 : 4), length = 0;
     memcpy(&length, file->data + length_at, text_at - length_at);
     if (length > file->size - text_at)
         return bad_header(error);
@@ -52,8 +56,15 @@ static const char *value_of(const char *header, const char *key)
     return at ? at + strspn(at, ": '\"") : "";
 }
 
-static lnx_status parse_dtype(const char *descr, lnx_dtype *dtype, lnx_error *error)
+/* How the elements are stored. */
+typedef struct layout {
+    bool is_big_endian, is_fortran_order;
+    size_t characters, character_size; /* Of each string, which is padded with zeros. */
+} layout;
+
+static lnx_status parse_dtype(const char *descr, lnx_dtype *dtype, layout *stored, lnx_error *error)
 {
+    stored->is_big_endian = *descr == '>';
     const char *code = descr + strspn(descr, "<>|=");
     size_t length = strcspn(code, "'\"");
     for (size_t i = 0; i < LNX_COUNT_OF(codes); i++) {
@@ -62,8 +73,22 @@ static lnx_status parse_dtype(const char *descr, lnx_dtype *dtype, lnx_error *er
             return LNX_OK;
         }
     }
+    if (!length)
+        return bad_header(error);
+    if (*code == '[')
+        return lnx_fail(error, LNX_UNSUPPORTED, "it is a structured array: save one of its fields");
+    if (*code == 'O')
+        return lnx_fail(
+            error, LNX_UNSUPPORTED,
+            "it is an array of Python objects: convert it with astype, such as astype(str)");
+    *dtype = LNX_STRING;
+    stored->characters = strtoull(code + 1, NULL, 10);
+    stored->character_size = *code == 'U' ? 4 : 1;
+    if (strchr("US", *code) && stored->characters)
+        return LNX_OK;
     return lnx_fail(error, LNX_UNSUPPORTED,
-                    "the NumPy type \"%.*s\" is no plain number: store the tensor as .pb",
+                    "the NumPy type \"%.*s\" is no plain number or string: convert the array, or "
+                    "store it as .pb",
                     (int)length, code);
 }
 
@@ -112,22 +137,62 @@ static void swap_bytes(const lnx_tensor *tensor)
     }
 }
 
+/* Writes one string at text, which never takes more bytes than it does in the file. */
+static lnx_string decode_string(const uint8_t *data, const layout *stored, char *text)
+{
+    char *at = text, *end = text;
+    for (size_t i = 0; i < stored->characters; i++) {
+        uint32_t character = 0;
+        memcpy(&character, data + i * stored->character_size, stored->character_size);
+        if (stored->character_size == 1) {
+            *at++ = (char)character;
+        } else {
+            character = stored->is_big_endian ? __builtin_bswap32(character) : character;
+            at = lnx_put_character(at, character > LNX_LAST_CHARACTER ? 0xFFFD : character);
+        }
+        end = character ? at : end;
+    }
+    return (lnx_string){text, (size_t)(end - text)};
+}
+
+/* The storage holds the strings in their order, then in the file's, and then their text. */
+static lnx_status read_strings(const uint8_t *data, const layout *stored, lnx_tensor *out,
+                               lnx_buffer *storage, lnx_error *error)
+{
+    size_t count = lnx_tensor_count(out), width = stored->characters * stored->character_size;
+    LNX_TRY(lnx_buffer_reserve(storage, 2 * lnx_tensor_bytes(out) + count * width, error));
+    out->data = storage->data;
+    lnx_string *strings = (lnx_string *)storage->data + count;
+    for (size_t i = 0; i < count; i++)
+        strings[i] = decode_string(data + i * width, stored, (char *)(strings + count) + i * width);
+    copy_data(out, strings, stored->is_fortran_order);
+    return LNX_OK;
+}
+
 lnx_status lnx_npy_read(lnx_bytes file, lnx_tensor *out, lnx_buffer *storage, lnx_error *error)
 {
     char header[MAX_HEADER];
     LNX_TRY(take_header(&file, header, error));
-    const char *descr = value_of(header, "descr");
+    char order = *value_of(header, "fortran_order");
+    layout stored = {.is_fortran_order = order == 'T'};
+    LNX_TRY(parse_dtype(value_of(header, "descr"), &out->dtype, &stored, error));
     LNX_TRY(parse_shape(value_of(header, "shape"), out, error));
-    LNX_TRY(parse_dtype(descr, &out->dtype, error));
-    size_t bytes = lnx_tensor_bytes(out);
+    if (order != 'T' && order != 'F')
+        return bad_header(error);
+    size_t bytes =
+        out->dtype == LNX_STRING
+            ? lnx_times(lnx_tensor_count(out), lnx_times(stored.characters, stored.character_size))
+            : lnx_tensor_bytes(out);
     if (file.size < bytes)
         return lnx_fail(error, LNX_INVALID_INPUT,
                         "the file is truncated: %s needs %zu bytes, but %zu are stored",
                         LNX_TYPE(out), bytes, file.size);
+    if (out->dtype == LNX_STRING)
+        return read_strings(file.data, &stored, out, storage, error);
     LNX_TRY(lnx_buffer_reserve(storage, bytes, error));
     out->data = storage->data;
-    copy_data(out, file.data, *value_of(header, "fortran_order") == 'T');
-    if (*descr == '>')
+    copy_data(out, file.data, stored.is_fortran_order);
+    if (stored.is_big_endian)
         swap_bytes(out);
     return LNX_OK;
 }

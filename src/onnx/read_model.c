@@ -1,16 +1,23 @@
 /* Decodes ModelProto and what it holds. value_info is skipped: it is often stale, and shapes are
  * inferred anyway. */
+#include <inttypes.h>
+
 #include "base/container.h"
 #include "base/error.h"
 #include "onnx/archive.h"
+#include "onnx/identify.h"
 #include "onnx/schema.h"
 #include "onnx/tensor_proto.h"
+
+/* ONNX's helpers stamp their newest IR version on any model, and a new type or operator is refused
+ * by name. So the next few are read too. */
+enum { KNOWN_IR_VERSION = 13, LAST_IR_VERSION = 20 };
 
 typedef struct reader {
     lnx_onnx_source *source;
     lnx_error *error;
     int depth;
-    bool too_deep;
+    bool has_blamed; /* The error names a node. */
 } reader;
 
 static lnx_status read_graph(reader *r, lnx_bytes message, lnx_onnx_graph *graph);
@@ -23,6 +30,8 @@ static lnx_status finish(const reader *r, const lnx_wire *wire)
 
 static lnx_status read_name(const reader *r, const lnx_wire *wire, const char **out)
 {
+    if (wire->type != LNX_WIRE_BYTES)
+        return lnx_fail(r->error, LNX_INVALID_MODEL, "the data is corrupt: a name is a number");
     return lnx_onnx_source_name(r->source, wire->bytes, out, r->error);
 }
 
@@ -40,20 +49,14 @@ static void *allocate_for(const reader *r, lnx_bytes message, uint32_t field, si
     return lnx_arena_alloc(&r->source->arena, lnx_wire_count(message, field), size);
 }
 
-/* The last occurrence of a nested message. Its data is NULL if there is none. */
 static lnx_status find_message(const reader *r, lnx_bytes message, uint32_t field, lnx_bytes *out)
 {
-    *out = (lnx_bytes){0};
-    lnx_wire wire = {.rest = message};
-    while (lnx_wire_next(&wire))
-        if (wire.field == field && wire.type == LNX_WIRE_BYTES)
-            *out = wire.bytes;
-    return finish(r, &wire);
+    return lnx_onnx_source_message(r->source, message, field, out, r->error);
 }
 
 /* ---- Attributes ---- */
 
-/* A scalar that is left out is 0. */
+/* A scalar that is left out is 0, and one that is repeated is the last. */
 static lnx_status read_numbers(const reader *r, lnx_bytes message, uint32_t field,
                                lnx_onnx_attribute *attribute)
 {
@@ -65,10 +68,11 @@ static lnx_status read_numbers(const reader *r, lnx_bytes message, uint32_t fiel
     void *numbers = lnx_arena_alloc(&r->source->arena, count + 1, width);
     if (!numbers)
         return lnx_no_memory(r->error);
+    bool is_list = field >= ATTRIBUTE_FLOATS;
     uint64_t number;
-    for (size_t i = 0; lnx_wire_list_next(&list, &number); i++)
+    for (size_t i = 0; lnx_wire_list_next(&list, &number); i += is_list)
         memcpy((char *)numbers + i * width, &number, width);
-    attribute->count = field == ATTRIBUTE_F || field == ATTRIBUTE_I ? 1 : count;
+    attribute->count = is_list ? count : 1;
     if (is_float)
         attribute->floats = numbers;
     else
@@ -92,7 +96,8 @@ static lnx_status read_strings(const reader *r, lnx_bytes message, uint32_t fiel
         const char *copy = lnx_arena_copy(&r->source->arena, wire.bytes.data, wire.bytes.size);
         if (!copy)
             return lnx_no_memory(r->error);
-        *strings++ = (lnx_string){copy, wire.bytes.size};
+        *strings = (lnx_string){copy, wire.bytes.size};
+        strings += field == ATTRIBUTE_STRINGS;
     }
     return LNX_OK;
 }
@@ -113,8 +118,7 @@ static lnx_status read_tensor_attribute(const reader *r, lnx_bytes message, uint
 
 static lnx_status read_graph_attribute(reader *r, lnx_bytes message, lnx_onnx_attribute *attribute)
 {
-    r->too_deep = r->depth == LNX_MAX_NESTING;
-    if (r->too_deep)
+    if (r->depth == LNX_MAX_NESTING)
         return lnx_fail(r->error, LNX_UNSUPPORTED, "subgraphs are nested more than %d deep",
                         LNX_MAX_NESTING);
     lnx_bytes nested;
@@ -142,27 +146,37 @@ static lnx_status read_type_attribute(const reader *r, lnx_bytes message,
     return read_type(r, nested, port, 0);
 }
 
-static lnx_status read_attribute(reader *r, lnx_bytes message, lnx_onnx_attribute *attribute)
+/* The type of attribute whose value is in that field, or 0. */
+static lnx_attribute_type type_held_in(uint32_t field)
 {
-    attribute->name = "";
-    attribute->encoded = message;
-    lnx_attribute_type implied = 0; /* The oldest files state no type. */
-    lnx_wire wire = {.rest = message};
-    while (lnx_wire_next(&wire)) {
-        if (wire.field == ATTRIBUTE_NAME)
-            LNX_TRY(read_name(r, &wire, &attribute->name));
-        else if (wire.field == ATTRIBUTE_REFERENCE && wire.bytes.size)
-            LNX_TRY(read_name(r, &wire, &attribute->reference));
-        else if (wire.field == ATTRIBUTE_TYPE)
-            attribute->type = (lnx_attribute_type)lnx_min(wire.number, UINT8_MAX);
-        else if (wire.field >= ATTRIBUTE_F && wire.field <= ATTRIBUTE_STRINGS)
-            implied = (lnx_attribute_type)(wire.field - ATTRIBUTE_F + LNX_ATTRIBUTE_FLOAT);
+    if (field >= ATTRIBUTE_F && field <= ATTRIBUTE_STRINGS)
+        return (lnx_attribute_type)(field - ATTRIBUTE_F + LNX_ATTRIBUTE_FLOAT);
+    return field == ATTRIBUTE_TP              ? LNX_ATTRIBUTE_TYPE
+           : field == ATTRIBUTE_SPARSE_TENSOR ? LNX_ATTRIBUTE_SPARSE_TENSOR
+                                              : 0;
+}
+
+/* The oldest files state no type. Some writers add every other field too, as 0 or empty. */
+static lnx_status settle_type(const reader *r, lnx_bytes message, lnx_onnx_attribute *attribute)
+{
+    lnx_attribute_type present = 0, filled = 0;
+    for (lnx_wire wire = {.rest = message}; lnx_wire_next(&wire);) {
+        lnx_attribute_type held = type_held_in(wire.field);
+        if (held && held == attribute->type)
+            return LNX_OK;
+        present = held ? held : present;
+        filled = held && (wire.number || wire.bytes.size) ? held : filled;
     }
-    LNX_TRY(finish(r, &wire));
-    if (attribute->reference)
-        return LNX_OK;
+    if (attribute->type && filled)
+        return lnx_fail(r->error, LNX_INVALID_MODEL, "its value is not of the type that it states");
     if (!attribute->type)
-        attribute->type = implied;
+        attribute->type = filled ? filled : present;
+    return LNX_OK;
+}
+
+static lnx_status read_value(reader *r, lnx_bytes message, lnx_onnx_attribute *attribute)
+{
+    LNX_TRY(settle_type(r, message, attribute));
     uint32_t field = attribute->type - LNX_ATTRIBUTE_FLOAT + ATTRIBUTE_F;
     switch (attribute->type) {
     case LNX_ATTRIBUTE_FLOAT:
@@ -184,6 +198,28 @@ static lnx_status read_attribute(reader *r, lnx_bytes message, lnx_onnx_attribut
     default:
         return LNX_OK; /* No rule declares another type, so the importer refuses it by name. */
     }
+}
+
+static lnx_status read_attribute(reader *r, lnx_bytes message, lnx_onnx_attribute *attribute)
+{
+    attribute->name = "";
+    attribute->encoded = message;
+    lnx_wire wire = {.rest = message};
+    while (lnx_wire_next(&wire)) {
+        if (wire.field == ATTRIBUTE_NAME)
+            LNX_TRY(read_name(r, &wire, &attribute->name));
+        else if (wire.field == ATTRIBUTE_REFERENCE && wire.bytes.size)
+            LNX_TRY(read_name(r, &wire, &attribute->reference));
+        else if (wire.field == ATTRIBUTE_TYPE)
+            attribute->type = (lnx_attribute_type)lnx_min(wire.number, UINT8_MAX);
+    }
+    LNX_TRY(finish(r, &wire));
+    if (!*attribute->name)
+        return lnx_fail(r->error, LNX_INVALID_MODEL, "an attribute has no name");
+    lnx_status status = attribute->reference ? LNX_OK : read_value(r, message, attribute);
+    if (status != LNX_OK && (!r->has_blamed || !r->depth))
+        lnx_error_prefix(r->error, "attribute %.200s", attribute->name);
+    return status;
 }
 
 /* ---- Graphs ---- */
@@ -214,7 +250,9 @@ static lnx_status read_node(reader *r, lnx_bytes message, lnx_onnx_node *node)
         else if (wire.field == NODE_ATTRIBUTE)
             LNX_TRY(read_attribute(r, wire.bytes, &node->attributes[node->attribute_count++]));
     }
-    return finish(r, &wire);
+    LNX_TRY(finish(r, &wire));
+    return *node->op ? LNX_OK
+                     : lnx_fail(r->error, LNX_INVALID_MODEL, "it names no operator (op_type)");
 }
 
 /* A negative dim_value is a common way to write "any size". */
@@ -274,18 +312,21 @@ static lnx_status read_container_type(const reader *r, lnx_bytes message, lnx_dt
 static lnx_status read_type(const reader *r, lnx_bytes message, lnx_port *port, int depth)
 {
     port->type.rank = LNX_ANY_RANK;
-    lnx_wire wire = {.rest = message};
-    while (lnx_wire_next(&wire)) {
-        if (wire.field == TYPE_TENSOR)
-            return read_tensor_type(r, wire.bytes, port);
-        if (wire.field == TYPE_SEQUENCE)
-            return read_container_type(r, wire.bytes, LNX_SEQUENCE, port, depth);
-        if (wire.field == TYPE_OPTIONAL)
-            return read_container_type(r, wire.bytes, LNX_OPTIONAL, port, depth);
-        if (wire.field == TYPE_MAP)
-            return read_container_type(r, wire.bytes, LNX_MAP, port, depth);
-    }
-    return finish(r, &wire);
+    uint32_t field = 0;
+    for (lnx_wire wire = {.rest = message}; lnx_wire_next(&wire);)
+        if (wire.field == TYPE_TENSOR || wire.field == TYPE_SEQUENCE ||
+            wire.field == TYPE_OPTIONAL || wire.field == TYPE_MAP)
+            field = wire.field;
+    lnx_bytes nested;
+    LNX_TRY(find_message(r, message, field, &nested));
+    if (!field)
+        return LNX_OK;
+    if (field == TYPE_TENSOR)
+        return read_tensor_type(r, nested, port);
+    lnx_dtype dtype = field == TYPE_MAP        ? LNX_MAP
+                      : field == TYPE_SEQUENCE ? LNX_SEQUENCE
+                                               : LNX_OPTIONAL;
+    return read_container_type(r, nested, dtype, port, depth);
 }
 
 static lnx_status read_port(const reader *r, lnx_bytes message, lnx_port *port)
@@ -301,13 +342,55 @@ static lnx_status read_port(const reader *r, lnx_bytes message, lnx_port *port)
     return LNX_OK;
 }
 
+/* An error names the innermost node and the outermost, which leaves room for its cause. */
 static lnx_status read_next_node(reader *r, lnx_bytes message, lnx_onnx_graph *graph)
 {
     size_t index = graph->node_count++;
     lnx_status status = read_node(r, message, &graph->nodes[index]);
-    if (status != LNX_OK && !r->too_deep)
-        lnx_error_prefix(r->error, "node %zu \"%.200s\"", index, graph->nodes[index].name);
+    const char *name = graph->nodes[index].name;
+    if (status != LNX_OK && (!r->has_blamed || !r->depth))
+        lnx_error_prefix(r->error, *name ? "node %zu \"%.200s\"" : "node %zu", index, name);
+    r->has_blamed = status != LNX_OK;
     return status;
+}
+
+static bool tensors_equal(const lnx_tensor *a, const lnx_tensor *b)
+{
+    if (a->dtype != b->dtype || !lnx_shapes_equal(a, b))
+        return false;
+    if (a->dtype != LNX_STRING)
+        return a->data == b->data || memcmp(a->data, b->data, lnx_tensor_bytes(a)) == 0;
+    const lnx_string *x = a->data, *y = b->data;
+    for (size_t i = 0; i < lnx_tensor_count(a); i++)
+        if (x[i].size != y[i].size || (x[i].size && memcmp(x[i].data, y[i].data, x[i].size) != 0))
+            return false;
+    return true;
+}
+
+/* Keeps one of each initializer that is stored twice. IR version 3 lists initializers as inputs,
+ * and no node feeds those of a subgraph. */
+static lnx_status tidy_initializers(const reader *r, lnx_onnx_graph *graph, lnx_map *named)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < graph->initializer_count; i++) {
+        lnx_onnx_tensor *stored = &graph->initializers[kept];
+        *stored = graph->initializers[i];
+        const lnx_tensor *earlier = lnx_map_get_name(named, stored->name);
+        if (earlier && *stored->name && !tensors_equal(earlier, &stored->tensor))
+            return lnx_fail(r->error, LNX_INVALID_MODEL,
+                            "the initializer \"%.200s\" is defined twice, with different values",
+                            stored->name);
+        if (!earlier && !lnx_map_put_name(named, stored->name, &stored->tensor))
+            return lnx_no_memory(r->error);
+        kept += !earlier;
+    }
+    graph->initializer_count = kept;
+    kept = 0;
+    for (size_t i = 0; i < graph->input_count; i++)
+        if (!r->depth || !lnx_map_get_name(named, graph->inputs[i].name))
+            graph->inputs[kept++] = graph->inputs[i];
+    graph->input_count = kept;
+    return LNX_OK;
 }
 
 static lnx_status read_graph(reader *r, lnx_bytes message, lnx_onnx_graph *graph)
@@ -340,7 +423,8 @@ static lnx_status read_graph(reader *r, lnx_bytes message, lnx_onnx_graph *graph
         else if (wire.field == GRAPH_DOC)
             graph->doc = wire.bytes;
     }
-    return finish(r, &wire);
+    LNX_TRY(finish(r, &wire));
+    return tidy_initializers(r, graph, &(lnx_map){.arena = &r->source->arena});
 }
 
 /* ---- The model ---- */
@@ -358,16 +442,24 @@ static lnx_status read_opset(const reader *r, lnx_bytes message, lnx_onnx_opset 
     return finish(r, &wire);
 }
 
+static lnx_status add_opset(const reader *r, lnx_bytes message, lnx_map *opsets)
+{
+    lnx_onnx_opset opset = {0};
+    LNX_TRY(read_opset(r, message, &opset));
+    const lnx_onnx_opset *kept = lnx_arena_copy(opsets->arena, &opset, sizeof opset);
+    return kept && lnx_map_put_name(opsets, opset.domain, kept) ? LNX_OK : lnx_no_memory(r->error);
+}
+
 static lnx_status read_function(reader *r, lnx_bytes message, lnx_onnx_function *function)
 {
     lnx_onnx_graph *body = &function->body;
     function->name = function->domain = "";
     function->defaults = allocate_for(r, message, FUNCTION_DEFAULT, sizeof *function->defaults);
-    function->opsets = allocate_for(r, message, FUNCTION_OPSET_IMPORT, sizeof *function->opsets);
+    function->opsets.arena = &r->source->arena;
     body->nodes = allocate_for(r, message, FUNCTION_NODE, sizeof *body->nodes);
     body->inputs = allocate_for(r, message, FUNCTION_INPUT, sizeof *body->inputs);
     body->outputs = allocate_for(r, message, FUNCTION_OUTPUT, sizeof *body->outputs);
-    if (!function->defaults || !function->opsets || !body->nodes || !body->inputs || !body->outputs)
+    if (!function->defaults || !body->nodes || !body->inputs || !body->outputs)
         return lnx_no_memory(r->error);
     lnx_wire wire = {.rest = message};
     while (lnx_wire_next(&wire)) {
@@ -386,7 +478,7 @@ static lnx_status read_function(reader *r, lnx_bytes message, lnx_onnx_function 
         else if (wire.field == FUNCTION_DEFAULT)
             LNX_TRY(read_attribute(r, wire.bytes, &function->defaults[function->default_count++]));
         else if (wire.field == FUNCTION_OPSET_IMPORT)
-            LNX_TRY(read_opset(r, wire.bytes, &function->opsets[function->opset_count++]));
+            LNX_TRY(add_opset(r, wire.bytes, &function->opsets));
     }
     return finish(r, &wire);
 }
@@ -400,33 +492,38 @@ static lnx_status read_functions(reader *r, lnx_bytes file, lnx_onnx_model *mode
         if (wire.field != MODEL_FUNCTIONS)
             continue;
         lnx_onnx_function *function = &model->functions[model->function_count++];
+        size_t used = r->source->arena.used;
         lnx_status status = read_function(r, wire.bytes, function);
+        function->decoded_bytes = r->source->arena.used - used;
         if (status != LNX_OK)
             return lnx_fail_within(r->error, status, "function \"%.200s\"", function->name);
     }
     return LNX_OK;
 }
 
-/* Says what a file that failed to decode really is, going by the usual mix-ups. */
-static lnx_status refuse_file(lnx_bytes file, lnx_status decoded, lnx_error *error)
+static lnx_status read_versions(const reader *r, lnx_bytes file, lnx_onnx_model *model)
 {
-    static const struct {
-        const char *start, *verdict;
-    } kinds[] = {
-        {"version https://git-lfs", "a Git LFS pointer: run `git lfs pull` to fetch the model"},
-        {"<", "a web page: download the model again, from its raw file link"},
-        {"PK\3\4", "a zip archive, such as a PyTorch checkpoint: unpack it, or export it to ONNX"},
-    };
-    if (file.size == 0)
-        return lnx_fail(error, LNX_INVALID_MODEL, "not an ONNX model: the file is empty");
-    for (size_t i = 0; i < LNX_COUNT_OF(kinds); i++) {
-        size_t length = strlen(kinds[i].start);
-        if (file.size >= length && memcmp(file.data, kinds[i].start, length) == 0)
-            return lnx_fail(error, LNX_INVALID_MODEL, "not an ONNX model but %s", kinds[i].verdict);
+    model->opsets = lnx_arena_alloc(&r->source->arena, lnx_wire_count(file, MODEL_OPSET_IMPORT) + 1,
+                                    sizeof *model->opsets);
+    if (!model->opsets)
+        return lnx_no_memory(r->error);
+    int64_t version = 0;
+    for (lnx_wire wire = {.rest = file}; lnx_wire_next(&wire);) {
+        if (wire.field == MODEL_IR_VERSION)
+            version = (int64_t)wire.number;
+        else if (wire.field == MODEL_OPSET_IMPORT)
+            LNX_TRY(read_opset(r, wire.bytes, &model->opsets[model->opset_count++]));
     }
-    if (decoded == LNX_OK)
-        return lnx_fail(error, LNX_INVALID_MODEL, "not an ONNX model: it has no graph");
-    return lnx_fail_within(error, decoded, "not a valid ONNX model");
+    if (version > LAST_IR_VERSION)
+        return lnx_fail(r->error, LNX_UNSUPPORTED,
+                        "the model has IR version %" PRId64 ", and the newest that is known is %d",
+                        version, KNOWN_IR_VERSION);
+    if (!model->opset_count && (version == 1 || version == 2)) /* These had no imports. */
+        model->opsets[model->opset_count++] = (lnx_onnx_opset){"", 1};
+    if (!model->opset_count) /* They come after the graph. */
+        return lnx_fail(r->error, LNX_INVALID_MODEL,
+                        "the model imports no opset: if the file is truncated, download it again");
+    return LNX_OK;
 }
 
 lnx_status lnx_onnx_read_model(lnx_onnx_model *model, lnx_error *error)
@@ -434,20 +531,9 @@ lnx_status lnx_onnx_read_model(lnx_onnx_model *model, lnx_error *error)
     LNX_TRY(lnx_archive_unwrap(&model->source, error));
     reader r = {.source = &model->source, .error = error};
     lnx_bytes file = model->source.bytes, graph;
-    lnx_status status = find_message(&r, file, MODEL_GRAPH, &graph);
-    if (status != LNX_OK || !graph.data)
-        return refuse_file(file, status, error);
-    model->opsets = allocate_for(&r, file, MODEL_OPSET_IMPORT, sizeof *model->opsets);
-    if (!model->opsets)
-        return lnx_no_memory(error);
-    bool needs_opsets = false;
-    for (lnx_wire wire = {.rest = file}; lnx_wire_next(&wire);) {
-        needs_opsets |= wire.field == MODEL_IR_VERSION && wire.number >= 3;
-        if (wire.field == MODEL_OPSET_IMPORT)
-            LNX_TRY(read_opset(&r, wire.bytes, &model->opsets[model->opset_count++]));
-    }
-    if (needs_opsets && !model->opset_count) /* They come after the graph. */
-        return lnx_fail(error, LNX_INVALID_MODEL, "it names no opset: the file may be cut off");
+    LNX_TRY(lnx_check_model_file(file, error));
+    LNX_TRY(read_versions(&r, file, model));
+    LNX_TRY(find_message(&r, file, MODEL_GRAPH, &graph));
     LNX_TRY(read_graph(&r, graph, &model->graph));
     LNX_TRY(read_functions(&r, file, model));
     if (model->source.path) /* Decoding touched the pages around every tensor's header. */

@@ -1,6 +1,9 @@
 /* The field numbers of the messages in onnx.proto. */
 #pragma once
 
+/* A member of a set of fields, of which each is below 32. */
+#define FIELD(number) (1U << (number))
+
 enum {
     MODEL_IR_VERSION = 1,
     MODEL_PRODUCER = 2,

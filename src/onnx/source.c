@@ -1,9 +1,11 @@
 /* The files behind a model. */
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 
 #include "base/error.h"
 #include "onnx/model.h"
+#include "onnx/wire.h"
 
 lnx_status lnx_onnx_source_open(lnx_onnx_source *source, const char *path, lnx_error *error)
 {
@@ -26,12 +28,45 @@ void lnx_onnx_source_close(lnx_onnx_source *source)
 lnx_status lnx_onnx_source_name(lnx_onnx_source *source, lnx_bytes bytes, const char **out,
                                 lnx_error *error)
 {
-    const char *name = lnx_arena_copy(&source->arena, bytes.data, bytes.size);
-    if (!name)
+    static const char symbol[] = {'\xE2', '\x90', '\x80'};
+    size_t size = 1;
+    for (size_t i = 0; i < bytes.size; i++)
+        size += bytes.data[i] ? 1 : sizeof symbol;
+    char *at = lnx_arena_alloc(&source->arena, size, 1);
+    if (!at)
         return lnx_no_memory(error);
-    if (strlen(name) != bytes.size)
-        return lnx_fail(error, LNX_INVALID_MODEL, "the name \"%.200s\" has a NUL byte", name);
-    *out = name;
+    *out = at;
+    for (size_t i = 0; i < bytes.size; i++) {
+        if (bytes.data[i])
+            *at++ = (char)bytes.data[i];
+        else
+            at = mempcpy(at, symbol, sizeof symbol);
+    }
+    return LNX_OK;
+}
+
+lnx_status lnx_onnx_source_message(lnx_onnx_source *source, lnx_bytes parent, uint32_t field,
+                                   lnx_bytes *out, lnx_error *error)
+{
+    *out = (lnx_bytes){0};
+    size_t size = 0;
+    lnx_wire wire = {.rest = parent};
+    while (lnx_wire_next(&wire)) {
+        if (wire.field == field && wire.type == LNX_WIRE_BYTES) {
+            *out = wire.bytes;
+            size += wire.bytes.size;
+        }
+    }
+    LNX_TRY(lnx_wire_check(&wire, LNX_INVALID_MODEL, error));
+    if (size == out->size)
+        return LNX_OK;
+    uint8_t *at = lnx_arena_alloc(&source->arena, size, 1);
+    if (!at)
+        return lnx_no_memory(error);
+    *out = (lnx_bytes){at, size};
+    for (wire.rest = parent; lnx_wire_next(&wire);)
+        if (wire.field == field)
+            at = mempcpy(at, wire.bytes.data, wire.bytes.size);
     return LNX_OK;
 }
 
@@ -42,30 +77,49 @@ static int folder_length(const char *path)
     return slash ? (int)(slash - path + 1) : 0;
 }
 
-static bool climbs(const char *location)
+static bool starts_with(const char *text, const char *start)
 {
-    for (const char *part = location; *part; part += strspn(part, "/")) {
-        size_t length = strcspn(part, "/");
-        if (length == 2 && strncmp(part, "..", 2) == 0)
-            return true;
-        part += length;
-    }
-    return location[0] == '/';
+    return strncmp(text, start, strlen(start)) == 0;
 }
 
-/* Links may lead into the model's folder, or into the folder that the model itself is a link to,
- * which is how the Hugging Face cache stores files. */
-static bool links_outside(const char *model_path, const char *path)
+/* Goes by the text alone, so that a message never tells whether a file outside exists. */
+static bool climbs_out(const char *location)
 {
-    char target[PATH_MAX], model[PATH_MAX], named[PATH_MAX], folder[PATH_MAX];
+    ptrdiff_t depth = location[0] == '/' ? -1 : 0;
+    for (const char *part = location; *part && depth >= 0; part += strspn(part, "/")) {
+        size_t length = strcspn(part, "/"), dots = strspn(part, ".");
+        depth += dots < length || dots > 2 ? 1 : 1 - (ptrdiff_t)dots;
+        part += length;
+    }
+    return depth < 0;
+}
+
+/* The Hugging Face cache has links in CACHE/REPO/snapshots/, which lead to files in
+ * CACHE/REPO/blobs/ or CACHE/blobs/. */
+static bool is_cached_blob(const char *folder, const char *target)
+{
+    size_t shared = 0;
+    for (size_t i = 0; folder[i] && folder[i] == target[i]; i++)
+        shared = folder[i] == '/' ? i + 1 : shared;
+    const char *below = folder + shared;
+    return starts_with(target + shared, "blobs/") &&
+           (starts_with(below, "snapshots/") ||
+            starts_with(below + strcspn(below, "/"), "/snapshots/"));
+}
+
+/* A model that is a link has a second folder, where it really is. One further up does not count: an
+ * archive could use that to reach all that lies around the place where it was unpacked. */
+static bool is_inside(const char *model_path, const char *target)
+{
+    char named[PATH_MAX], folder[PATH_MAX + 1], second[PATH_MAX];
     snprintf(named, sizeof named, "%.*s.", folder_length(model_path), model_path);
-    if (!realpath(path, target))
-        return false; /* Opening it will say why. */
-    if (!realpath(model_path, model) || !realpath(named, folder))
-        return true;
-    size_t length = strlen(folder);
-    bool in_folder = strncmp(target, folder, length) == 0 && target[length] == '/';
-    return !in_folder && strncmp(target, model, (size_t)folder_length(model)) != 0;
+    if (!realpath(named, folder) || !realpath(model_path, second))
+        return false;
+    if (folder[1])
+        memcpy(folder + strlen(folder), "/", sizeof "/");
+    second[folder_length(second)] = '\0';
+    return starts_with(target, folder) || is_cached_blob(folder, target) ||
+           (starts_with(target, second) && !starts_with(folder, second));
 }
 
 lnx_status lnx_onnx_source_add(lnx_onnx_source *source, const char *location, lnx_bytes bytes,
@@ -96,9 +150,17 @@ lnx_status lnx_onnx_source_external(lnx_onnx_source *source, const char *locatio
                                         source->path, location);
     if (!path)
         return lnx_no_memory(error);
-    if (climbs(location) || links_outside(source->path, path))
+    if (climbs_out(location))
         return lnx_fail(error, LNX_INVALID_MODEL, "it lies outside the model's folder");
-    LNX_TRY(lnx_file_map(path, out, error));
+    char target[PATH_MAX];
+    if (!realpath(path, target))
+        return lnx_fail(error, errno == ENOMEM ? LNX_OUT_OF_MEMORY : LNX_IO_ERROR,
+                        "cannot open: %s%s", strerror(errno),
+                        errno == ENOENT ? ": copy it into the model's folder" : "");
+    if (!is_inside(source->path, target))
+        return lnx_fail(error, LNX_INVALID_MODEL,
+                        "a link leads outside the model's folder: put the file itself there");
+    LNX_TRY(lnx_file_map(target, out, error));
     lnx_status status = lnx_onnx_source_add(source, location, *out, error);
     if (status != LNX_OK)
         lnx_file_unmap(out);

@@ -6,9 +6,10 @@
 
 #include "base/element.h"
 #include "base/error.h"
+#include "onnx/identify.h"
 #include "onnx/schema.h"
 
-/* A sparse tensor takes no room in the file for what it needs in memory. */
+/* For all of a file's sparse tensors, which take no room there for what they need in memory. */
 #define MAX_DENSIFIED_BYTES ((size_t)2 << 30)
 
 typedef struct storage {
@@ -68,12 +69,22 @@ static lnx_status locate_external(lnx_onnx_source *source, storage *stored, size
         LNX_TRY(parse_size(stored->length, &length, error));
     if (length == 0)
         length = needed;
+    if (!*stored->location)
+        return lnx_fail(error, LNX_INVALID_MODEL, "its location is missing");
     lnx_bytes file;
     LNX_TRY(lnx_onnx_source_external(source, stored->location, &file, error));
-    if (offset > file.size || length > file.size - offset)
-        return lnx_fail(error, LNX_INVALID_MODEL,
-                        "the file is too short: it has %zu bytes, and %zu are needed at offset %zu",
-                        file.size, length, offset);
+    if (offset > file.size || length > file.size - offset) {
+        const lnx_file_kind *kind = lnx_identify(file);
+        lnx_error_set(error,
+                      "the file is too short: it has %zu bytes, and %zu are needed at offset %zu",
+                      file.size, length, offset);
+        if (kind && kind->is_stand_in)
+            lnx_error_append(error, ": it looks like %s: %s", kind->name, kind->advice);
+        return LNX_INVALID_MODEL;
+    }
+    if (lnx_is_lfs_pointer(file)) /* Small tensors would fit in it. */
+        return lnx_fail(error, LNX_INVALID_MODEL, "it is %s: %s", lnx_identify(file)->name,
+                        lnx_identify(file)->advice);
     stored->raw = (lnx_bytes){length ? file.data + offset : NULL, length};
     return LNX_OK;
 }
@@ -134,8 +145,16 @@ static lnx_status read_typed(lnx_onnx_source *source, lnx_bytes message, lnx_ten
     char *at = tensor->data = lnx_arena_alloc(&source->arena, count, width);
     if (!at)
         return lnx_no_memory(error);
-    for (uint64_t number; lnx_wire_list_next(&list, &number); at += width)
-        memcpy(at, &number, width);
+    for (uint64_t number; lnx_wire_list_next(&list, &number); at += width) {
+        int64_t value = list.field == TENSOR_INT32_DATA ? (int32_t)number : (int64_t)number;
+        if (tensor->dtype == LNX_BOOL)
+            value = value != 0;
+        /* Writers differ on whether the bits of a narrow type are signed. */
+        if (width < sizeof value && value >> 8 * width != 0 && value >> (8 * width - 1) != -1)
+            return lnx_fail(error, LNX_INVALID_MODEL, "%" PRId64 " is out of range for %s", value,
+                            lnx_dtype_name(tensor->dtype));
+        memcpy(at, &value, width);
+    }
     return lnx_wire_check(&list.message, LNX_INVALID_MODEL, error);
 }
 
@@ -156,7 +175,9 @@ static lnx_status read_contents(lnx_onnx_source *source, lnx_bytes message, stor
     if (stored->raw.size != needed)
         return wrong_count(tensor, needed, stored->raw.size, "bytes of raw data", error);
     tensor->data = (void *)stored->raw.data;
-    out->mapped = source->path != NULL;
+    /* A message that came in parts has been copied. */
+    bool is_in_file = (uintptr_t)tensor->data - (uintptr_t)source->bytes.data < source->bytes.size;
+    out->mapped = source->path && (stored->is_external || is_in_file);
     return LNX_OK;
 }
 
@@ -202,12 +223,13 @@ lnx_status lnx_onnx_read_tensor(lnx_onnx_source *source, lnx_bytes message, lnx_
 
 /* The indices are either positions in the flattened tensor, or a row of coordinates each. */
 static lnx_status scatter(const lnx_tensor *values, const lnx_tensor *indices, lnx_tensor *dense,
-                          lnx_error *error)
+                          uint8_t *taken, lnx_error *error)
 {
     size_t count = lnx_tensor_count(values);
     size_t width = indices->rank == 2 ? (size_t)dense->rank : 1;
-    if (count && (!lnx_dtype_in(indices->dtype, LNX_INTEGERS) ||
-                  lnx_tensor_count(indices) != count * width || lnx_tensor_count(dense) == 0))
+    if (count &&
+        (!lnx_dtype_in(indices->dtype, LNX_INTEGERS) || lnx_dim(indices, 0) != (int64_t)count ||
+         lnx_tensor_count(indices) != count * width || lnx_tensor_count(dense) == 0))
         return lnx_fail(error, LNX_INVALID_MODEL, "sparse indices %s do not suit %zu values",
                         LNX_TYPE(indices), count);
     for (size_t i = 0; i < count; i++) {
@@ -221,6 +243,10 @@ static lnx_status scatter(const lnx_tensor *values, const lnx_tensor *indices, l
                                 "sparse index %" PRId64 " is out of range", index);
             position = position * size + index;
         }
+        if (taken[position / 8] >> position % 8 & 1)
+            return lnx_fail(error, LNX_INVALID_MODEL, "sparse index %" PRId64 " is given twice",
+                            position);
+        taken[position / 8] |= (uint8_t)(1 << position % 8);
         lnx_copy_elements(dense, (size_t)position, values, i, 1);
     }
     return LNX_OK;
@@ -231,28 +257,35 @@ static lnx_status densify(lnx_onnx_source *source, lnx_bytes message, const lnx_
 {
     dense->dtype = values->dtype;
     LNX_TRY(read_dims(message, SPARSE_DIMS, dense, error));
-    if (lnx_tensor_bytes(dense) > MAX_DENSIFIED_BYTES)
-        return lnx_fail(error, LNX_UNSUPPORTED, "the sparse %s is too large to make dense",
+    source->densified += lnx_tensor_bytes(dense);
+    if (source->densified > MAX_DENSIFIED_BYTES)
+        return lnx_fail(error, LNX_UNSUPPORTED,
+                        "the sparse %s is too large: the limit for a model's sparse tensors, made "
+                        "dense, is 2 GB",
                         LNX_TYPE(dense));
     dense->data = lnx_arena_alloc(&source->arena, lnx_tensor_bytes(dense), 1);
-    return dense->data ? scatter(values, indices, dense, error) : lnx_no_memory(error);
+    uint8_t *taken = lnx_arena_alloc(&source->arena, lnx_tensor_count(dense) / 8 + 1, 1);
+    return dense->data && taken ? scatter(values, indices, dense, taken, error)
+                                : lnx_no_memory(error);
 }
 
 lnx_status lnx_onnx_read_sparse_tensor(lnx_onnx_source *source, lnx_bytes message,
                                        lnx_onnx_tensor *out, lnx_error *error)
 {
-    lnx_onnx_tensor values = {0}, indices = {0};
-    lnx_wire wire = {.rest = message};
-    while (lnx_wire_next(&wire))
-        if (wire.field == SPARSE_VALUES || wire.field == SPARSE_INDICES)
-            LNX_TRY(lnx_onnx_read_tensor(source, wire.bytes,
-                                         wire.field == SPARSE_VALUES ? &values : &indices, error));
-    LNX_TRY(lnx_wire_check(&wire, LNX_INVALID_MODEL, error));
-    if (!values.name)
+    lnx_bytes stored_values, stored_indices;
+    LNX_TRY(lnx_onnx_source_message(source, message, SPARSE_VALUES, &stored_values, error));
+    LNX_TRY(lnx_onnx_source_message(source, message, SPARSE_INDICES, &stored_indices, error));
+    if (!stored_values.data)
         return lnx_fail(error, LNX_INVALID_MODEL, "a sparse tensor has no values");
+    lnx_onnx_tensor values, indices = {0};
+    LNX_TRY(lnx_onnx_read_tensor(source, stored_values, &values, error));
     *out = (lnx_onnx_tensor){.name = values.name};
-    return name_tensor(
-        densify(source, message, &values.tensor, &indices.tensor, &out->tensor, error), out, error);
+    lnx_status status = stored_indices.size
+                            ? lnx_onnx_read_tensor(source, stored_indices, &indices, error)
+                            : LNX_OK;
+    if (status == LNX_OK)
+        status = densify(source, message, &values.tensor, &indices.tensor, &out->tensor, error);
+    return name_tensor(status, out, error);
 }
 
 void lnx_onnx_encode_tensor_type(lnx_wire_sink *sink, const lnx_onnx_tensor *named)

@@ -41,9 +41,17 @@ static bool read_number(lnx_wire *wire, lnx_wire_type type, uint64_t *number)
     return stop(wire, LNX_WIRE_GARBLED);
 }
 
-static bool read_value(lnx_wire *wire)
+static bool read_field(lnx_wire *wire)
 {
-    uint64_t size;
+    uint64_t tag, size;
+    if (!read_number(wire, LNX_WIRE_VARINT, &tag))
+        return false;
+    if (tag >> 3 == 0 || tag > UINT32_MAX)
+        return stop(wire, LNX_WIRE_GARBLED);
+    wire->field = (uint32_t)(tag >> 3);
+    wire->type = (lnx_wire_type)(tag & 7);
+    wire->number = 0;
+    wire->bytes = (lnx_bytes){wire->rest.data, 0};
     switch (wire->type) {
     case LNX_WIRE_BYTES:
         return read_number(wire, LNX_WIRE_VARINT, &size) && take(wire, size, &wire->bytes);
@@ -51,27 +59,36 @@ static bool read_value(lnx_wire *wire)
     case LNX_WIRE_FIXED32:
     case LNX_WIRE_FIXED64:
         return read_number(wire, wire->type, &wire->number);
+    case LNX_WIRE_GROUP:
+    case LNX_WIRE_GROUP_END:
+        return true;
     default:
         return stop(wire, LNX_WIRE_GARBLED);
     }
 }
 
+/* ONNX has no groups, but a field that it does not know may be one. It is read as a whole. */
+static bool skip_group(lnx_wire *wire)
+{
+    lnx_wire inner = *wire;
+    for (size_t depth = 1; depth;) {
+        if (!read_field(&inner))
+            return stop(wire, inner.fault);
+        depth += inner.type == LNX_WIRE_GROUP;
+        depth -= inner.type == LNX_WIRE_GROUP_END;
+    }
+    wire->rest = inner.rest;
+    return inner.field == wire->field || stop(wire, LNX_WIRE_GARBLED);
+}
+
 bool lnx_wire_next(lnx_wire *wire)
 {
     lnx_bytes before = wire->rest;
-    uint64_t tag;
-    if (before.size == 0 || !read_number(wire, LNX_WIRE_VARINT, &tag))
-        return false;
-    if (tag >> 3 == 0 || tag > UINT32_MAX)
-        return stop(wire, LNX_WIRE_GARBLED);
-    wire->field = (uint32_t)(tag >> 3);
-    wire->type = (lnx_wire_type)(tag & 7);
-    wire->number = 0;
-    wire->bytes = (lnx_bytes){before.data, 0};
-    if (!read_value(wire))
+    if (before.size == 0 || !read_field(wire) ||
+        (wire->type == LNX_WIRE_GROUP && !skip_group(wire)))
         return false;
     wire->whole = (lnx_bytes){before.data, before.size - wire->rest.size};
-    return true;
+    return wire->type != LNX_WIRE_GROUP_END || stop(wire, LNX_WIRE_GARBLED);
 }
 
 lnx_wire_list lnx_wire_list_open(lnx_bytes message, uint32_t field, lnx_wire_type type)
@@ -116,9 +133,8 @@ size_t lnx_wire_count(lnx_bytes message, uint32_t field)
 lnx_status lnx_wire_check(const lnx_wire *wire, lnx_status refusal, lnx_error *error)
 {
     if (wire->fault == LNX_WIRE_TRUNCATED)
-        return lnx_fail(
-            error, refusal,
-            "the data is truncated: a field runs past its end (was a download cut off?)");
+        return lnx_fail(error, refusal,
+                        "the data is truncated or corrupt: a field runs past its end");
     if (wire->fault == LNX_WIRE_GARBLED)
         return lnx_fail(error, refusal, "the data is corrupt: it is not valid protobuf");
     return LNX_OK;

@@ -8,6 +8,8 @@ typedef enum lnx_wire_type {
     LNX_WIRE_VARINT = 0,
     LNX_WIRE_FIXED64 = 1,
     LNX_WIRE_BYTES = 2,
+    LNX_WIRE_GROUP = 3,
+    LNX_WIRE_GROUP_END = 4,
     LNX_WIRE_FIXED32 = 5
 } lnx_wire_type;
 

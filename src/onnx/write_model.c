@@ -38,8 +38,6 @@ static void put_text(lnx_wire_sink *sink, uint32_t field, const char *text)
     lnx_wire_put_bytes(sink, field, text, strlen(text));
 }
 
-#define FIELD(number) (UINT32_C(1) << (number))
-
 static void copy_other_fields(lnx_wire_sink *sink, lnx_bytes message, uint32_t written)
 {
     for (lnx_wire wire = {.rest = message}; lnx_wire_next(&wire);)

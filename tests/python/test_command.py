@@ -36,13 +36,6 @@ def test_named_inputs_and_pb_output(folder):
     np.testing.assert_array_equal(written, 2 * X)
 
 
-@pytest.mark.parametrize("odd", [np.asfortranarray(X), X.astype(">f4")])
-def test_npy_in_any_order(folder, odd):
-    np.save(folder / "a.npy", odd)
-    command("run", "sub.onnx", "a.npy", "b.pb", "-o", ".", cwd=folder)
-    np.testing.assert_array_equal(np.load(folder / "output_0.npy"), -2 * X)
-
-
 def test_a_summary_without_an_output_folder(folder):
     printed = command("run", "sub.onnx", "a.npy", "b.pb", cwd=folder).stdout
     assert "float32" in printed

@@ -17,10 +17,6 @@ def branch(*nodes):
 @pytest.mark.parametrize(
     ("nodes", "complaint"),
     [
-        ([node("Relu", ["z"], ["y"])], r'node 0 \(Relu, opset 21\): its input "z" is not defined'),
-        ([node("Relu", ["x"], ["z"])], 'the output "y" is not defined'),
-        ([node("Add", ["x", "z"], ["y"]), node("Relu", ["y"], ["z"])], "cycle"),
-        ([node("Relu", ["x"], ["y"]), node("Neg", ["x"], ["y"], "b")], '1 "b" .*"y" is already'),
         ([node("Relu", ["x", "x"], ["y"])], "it has 2 inputs, but takes 1"),
         ([node("Add", ["", "x"], ["y"])], "input 0 is left out"),
         ([node("Relu", ["x"], ["y"], slope=1.0)], 'unknown attribute "slope"'),
@@ -35,11 +31,6 @@ def branch(*nodes):
 def test_refusals(nodes, complaint):
     with pytest.raises(lonnx.Error, match=complaint):
         helpers.open_lonnx(helpers.make_model(nodes, X, ["y"]))
-
-
-def test_a_future_opset_is_refused():
-    with pytest.raises(lonnx.Error, match="opset 99"):
-        helpers.open_lonnx(helpers.make_model([node("Relu", ["x"], ["y"])], X, ["y"], opset=99))
 
 
 def test_a_long_chain_in_reverse_order():

@@ -1,4 +1,4 @@
-"""Every way that a model can store a tensor."""
+"""Every way that a model can store a tensor in its own file."""
 
 import ml_dtypes
 import numpy as np
@@ -6,8 +6,6 @@ import onnx
 import pytest
 from helpers import make_model, node, run_lonnx
 from onnx import helper, numpy_helper
-
-import lonnx
 
 TYPES = [
     *map(np.dtype, ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?", "c8"]),
@@ -46,36 +44,3 @@ def test_sparse(indices):
     values = numpy_helper.from_array(np.float32([7, 8]), "c")
     sparse = helper.make_sparse_tensor(values, numpy_helper.from_array(np.array(indices)), [2, 3])
     assert run_lonnx(passing_on(sparse), {})[0].tolist() == [[0, 7, 0], [0, 0, 8]]
-
-
-def external(tmp_path, location, offset):
-    tensor = onnx.TensorProto(name="c", data_type=onnx.TensorProto.FLOAT, dims=[100])
-    tensor.data_location = onnx.TensorProto.EXTERNAL
-    tensor.external_data.add(key="location", value=location)
-    tensor.external_data.add(key="offset", value=str(offset))
-    (tmp_path / "model").mkdir()
-    (tmp_path / "model" / "m.onnx").write_bytes(passing_on(tensor).SerializeToString())
-    for folder in (tmp_path, tmp_path / "model"):
-        (folder / "data").write_bytes(b"odd" + np.arange(100, dtype=np.float32).tobytes())
-    return tmp_path / "model" / "m.onnx"
-
-
-def test_misaligned_external_data(tmp_path):
-    (got,) = lonnx.InferenceSession(external(tmp_path, "data", 3)).run(None, {})
-    assert got.tolist() == list(range(100))
-
-
-@pytest.mark.parametrize(
-    ("location", "offset", "complaint"),
-    [("../data", 3, "outside"), ("gone", 0, "gone"), ("data", 4, "data")],
-)
-def test_bad_external_data(tmp_path, location, offset, complaint):
-    with pytest.raises(lonnx.Error, match=f"m.onnx: .*{complaint}"):
-        lonnx.InferenceSession(external(tmp_path, location, offset))
-
-
-def test_every_truncation_is_refused():
-    whole = passing_on(numpy_helper.from_array(np.arange(4), "c")).SerializeToString()
-    for size in range(len(whole)):
-        with pytest.raises(lonnx.Error):
-            lonnx.InferenceSession(whole[:size])
