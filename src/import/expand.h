@@ -17,6 +17,7 @@ struct lnx_term {
     const lnx_note *note;
     const char *name;   /* As an export names it. NULL until the expansion ends. */
     lnx_term *original; /* If this is a copy that only adds a note. */
+    bool is_recorded;   /* A node of the export makes it. */
 };
 
 static inline const lnx_tensor *lnx_term_type(const lnx_term *term)

@@ -158,6 +158,9 @@ static void add_record(lnx_importer *importer, lnx_tape *tape, const lnx_onnx_no
     tape->last = record;
     for (size_t i = 0; i < count; i++)
         terms[i] = i < node->input_count ? original_of(inputs[i]) : outputs[i - node->input_count];
+    for (size_t i = 0; i < node->output_count; i++)
+        if (outputs[i])
+            outputs[i]->is_recorded = true;
     record->node.op = keep_text(importer, node->op);
     record->node.attributes = kept;
     for (size_t i = 0; i < node->attribute_count; i++) {
@@ -228,15 +231,6 @@ static void add_initializer(lnx_importer *importer, lnx_record **earlier, const 
     *earlier = record;
 }
 
-static bool is_made_by(const lnx_tape *tape, const lnx_term *term)
-{
-    for (const lnx_record *record = tape->last; record; record = record->earlier)
-        for (size_t i = 0; i < record->node.output_count; i++)
-            if (record->outputs[i] == term)
-                return true;
-    return false;
-}
-
 /* A result that has a name already keeps it. Its Identity stays only if something reads that. */
 static void name_result(lnx_importer *importer, lnx_tape *tape, lnx_term *result, const char *name)
 {
@@ -248,7 +242,7 @@ static void name_result(lnx_importer *importer, lnx_tape *tape, lnx_term *result
         return;
     }
     result->name = name;
-    if (!is_made_by(tape, result))
+    if (!result->is_recorded)
         add_initializer(importer, &tape->last, result);
 }
 
