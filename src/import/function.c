@@ -81,6 +81,8 @@ const lnx_onnx_node *lnx_resolve_references(lnx_importer *importer, const lnx_on
             continue;
         if (own->reference && given->graph)
             lnx_unsupported(&importer->b, "a function cannot take a graph as an attribute");
+        if (own->reference)
+            lnx_count_passed_attribute(importer, given);
         kept[resolved->attribute_count] = *given;
         kept[resolved->attribute_count++].name = own->name;
     }

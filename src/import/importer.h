@@ -27,6 +27,7 @@ typedef struct lnx_importer {
     lnx_scope *scope;
     lnx_term placeholder;
     lnx_map functions;
+    size_t passed_bytes;             /* Of the attributes that functions have been given. */
     lnx_activation inside;           /* Zeroed outside any function. */
     struct lnx_recording *recording; /* NULL unless the model is being exported. */
 } lnx_importer;
@@ -95,6 +96,9 @@ typedef struct lnx_missing {
 /* In the order of their first use. It looks into subgraphs and called functions too, and refuses
  * functions that call themselves or expand beyond the limits. */
 lnx_missing *lnx_find_missing(lnx_importer *importer, const lnx_onnx_graph *graph);
+
+/* Counts a use of a call's attribute against the limit on expansion. */
+void lnx_count_passed_attribute(lnx_importer *importer, const lnx_onnx_attribute *attribute);
 
 /* Records an error that names them all, if there are any. */
 void lnx_refuse_missing(lnx_importer *importer, const lnx_missing *missing);

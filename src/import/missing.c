@@ -87,7 +87,7 @@ static extent survey_function(survey *s, const lnx_onnx_function *function)
     importer->inside.function = function;
     extent body = survey_graph(s, &function->body);
     importer->inside.function = caller;
-    size_t own = lnx_max(body.own_nodes, lnx_divide_up(function->decoded_bytes, BYTES_PER_NODE));
+    size_t own = lnx_max(body.own_nodes, function->decoded_bytes / BYTES_PER_NODE);
     return known->size = (extent){0, own + body.added_nodes, body.depth};
 }
 
@@ -134,6 +134,18 @@ static extent survey_graph(survey *s, const lnx_onnx_graph *graph)
     }
     s->depth--;
     return size;
+}
+
+void lnx_count_passed_attribute(lnx_importer *importer, const lnx_onnx_attribute *attribute)
+{
+    if (attribute->tensor && attribute->tensor->tensor.dtype != LNX_STRING)
+        return; /* Its data is shared. */
+    importer->passed_bytes += attribute->decoded_bytes;
+    size_t most = lnx_budget_limit(LNX_LIMIT_EXPANSION, MOST_EXPANDED);
+    if (importer->passed_bytes / BYTES_PER_NODE > most)
+        lnx_unsupported(&importer->b,
+                        "the attributes passed to functions expand beyond the limit of %zu KB",
+                        most);
 }
 
 lnx_missing *lnx_find_missing(lnx_importer *importer, const lnx_onnx_graph *graph)

@@ -40,6 +40,7 @@ typedef struct lnx_onnx_attribute {
     const struct lnx_onnx_graph *graph;
     const lnx_port *declared;
     const char *reference; /* In a function, the caller's attribute that gives the value. */
+    size_t decoded_bytes;
     lnx_bytes encoded; /* Here and below: the message in the file, for the writer to copy from. */
 } lnx_onnx_attribute;
 

@@ -216,7 +216,9 @@ static lnx_status read_attribute(reader *r, lnx_bytes message, lnx_onnx_attribut
     LNX_TRY(finish(r, &wire));
     if (!*attribute->name)
         return lnx_fail(r->error, LNX_INVALID_MODEL, "an attribute has no name");
+    size_t used = r->source->arena.used;
     lnx_status status = attribute->reference ? LNX_OK : read_value(r, message, attribute);
+    attribute->decoded_bytes = r->source->arena.used - used;
     if (status != LNX_OK && (!r->has_blamed || !r->depth))
         lnx_error_prefix(r->error, "attribute %.200s", attribute->name);
     return status;
@@ -337,6 +339,8 @@ static lnx_status read_port(const reader *r, lnx_bytes message, lnx_port *port)
             LNX_TRY(read_name(r, &wire, &port->name));
     lnx_bytes type;
     LNX_TRY(find_message(r, message, VALUE_INFO_TYPE, &type));
+    if (!*port->name && !r->depth)
+        return lnx_fail(r->error, LNX_INVALID_MODEL, "an input or output of the graph has no name");
     LNX_TRY(read_type(r, type, port, 0));
     port->encoded = message;
     return LNX_OK;

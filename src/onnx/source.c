@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "base/error.h"
 #include "onnx/model.h"
@@ -10,9 +11,13 @@
 lnx_status lnx_onnx_source_open(lnx_onnx_source *source, const char *path, lnx_error *error)
 {
     *source = (lnx_onnx_source){.path = path};
-    LNX_TRY(lnx_file_map(path, &source->mapping, error));
+    lnx_status status = lnx_file_map(path, &source->mapping, error);
+    struct stat facts;
+    if (status == LNX_IO_ERROR && lstat(path, &facts) == 0 && stat(path, &facts) != 0)
+        lnx_error_append(error,
+                         ": it is a link to a missing file, which `git annex get` may fetch");
     source->bytes = source->mapping;
-    return LNX_OK;
+    return status;
 }
 
 void lnx_onnx_source_close(lnx_onnx_source *source)

@@ -105,9 +105,15 @@ static lnx_status read_strings(lnx_onnx_source *source, lnx_bytes message, lnx_t
     lnx_string *strings = tensor->data = lnx_arena_alloc(&source->arena, count, sizeof *strings);
     if (!strings)
         return lnx_no_memory(error);
-    for (lnx_wire wire = {.rest = message}; lnx_wire_next(&wire);)
-        if (wire.field == TENSOR_STRING_DATA)
-            *strings++ = (lnx_string){(const char *)wire.bytes.data, wire.bytes.size};
+    for (lnx_wire wire = {.rest = message}; lnx_wire_next(&wire);) {
+        if (wire.field != TENSOR_STRING_DATA)
+            continue;
+        /* A copy, so that the text counts among the decoded bytes. */
+        const char *text = lnx_arena_copy(&source->arena, wire.bytes.data, wire.bytes.size);
+        if (!text)
+            return lnx_no_memory(error);
+        *strings++ = (lnx_string){text, wire.bytes.size};
+    }
     return LNX_OK;
 }
 

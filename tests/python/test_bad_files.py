@@ -130,6 +130,12 @@ def test_a_folder(tmp_path):
         lonnx.InferenceSession(tmp_path)
 
 
+def test_a_link_to_a_file_that_was_never_fetched(tmp_path):
+    (tmp_path / "m.onnx").symlink_to(".git/annex/objects/ab")
+    with pytest.raises(lonnx.Error, match="link to a missing file"):
+        lonnx.InferenceSession(tmp_path / "m.onnx")
+
+
 def test_a_download_cut_off_at_any_byte():
     model = sound()
     model.producer_name = "maker"
@@ -198,6 +204,26 @@ def doubling(levels, last):
     return with_functions([*calls, last])
 
 
+def passing_down(numbers):
+    """Each call of the last function makes a constant from the first call's attribute."""
+    model = doubling(14, [node("Constant", [], ["y"])])
+    model.graph.node[0].attribute.append(helper.make_attribute("value_ints", numbers))
+    for function in model.functions:
+        for n in function.node:
+            n.attribute.append(helper.make_attribute_ref("value_ints", onnx.AttributeProto.INTS))
+    return model
+
+
+def colliding_names(count):
+    """Undefined names that all have the same lnx_hash, which a table would search one by one."""
+    first = np.random.default_rng(0).integers(1, 256, (count, 8), np.uint8).view(np.uint64)
+    mixed = (first ^ np.uint64(16)) * np.uint64(0x9E3779B97F4A7C15)
+    tags = np.full((count, 2), (0x0A, 16), np.uint8)
+    names = np.hstack([tags, first.view(np.uint8), (mixed ^ mixed >> np.uint64(32)).view(np.uint8)])
+    reader = names.tobytes() + node("Sum", [], ["y"]).SerializeToString()
+    return model_of(field(1, reader) + field(12, field(1, b"y")))
+
+
 def nested_graphs(depth):
     graph = b""
     for _ in range(depth):
@@ -220,6 +246,7 @@ def with_opset(version):
 INT = onnx.AttributeProto.INT
 LINK = onnx.AttributeProto(name="axis", type=INT, ref_attr_name="axis")
 SOFTMAX_BY_LINK = with_attributes({"name": "axis", "type": INT, "ref_attr_name": "axis"})
+LONG_TEXT = helper.make_tensor("", TensorProto.STRING, [], [b"a" * 10**6])
 NEG = [node("Neg", ["x"], ["y"])]
 
 MALFORMED = [
@@ -267,6 +294,8 @@ MALFORMED = [
         changed(lambda m: m.graph.initializer.append(numpy_helper.from_array(-X["x"], "w"))),
         '"w" is defined twice',
     ),
+    (colliding_names(400_000), "is not defined"),
+    (model_of(field(11, b"") * 10**6), "an input or output of the graph has no name"),
     # Attributes
     (with_attributes(*[{"name": "axis", "i": 0}] * 2), '"soft" .*axis is given twice'),
     (with_attributes({"name": "axis", "type": INT, "f": -1}), '"soft": attribute axis: its value'),
@@ -279,6 +308,8 @@ MALFORMED = [
     (doubling(60, NEG), 'expand beyond the limit.*"F'),
     (doubling(14, [node("Sum", ["x"] * 100_000, ["y"])]), "expand beyond the limit of"),
     (doubling(14, [node("Neg", ["x"], ["y"], "n" * 10**6)]), "expand beyond the limit of"),
+    (doubling(14, [node("Constant", [], ["y"], value=LONG_TEXT)]), "expand beyond the limit of"),
+    (passing_down(range(100_000)), "attributes passed to functions expand beyond the limit"),
     (
         with_functions([[node("Neg", ["y"], ["y"])]], branching(call("F0", "x", "t"))),
         "then_branch .*cycle",
@@ -324,6 +355,6 @@ def cap_memory():
 def test_a_malformed_model_is_refused_with_its_cause(tmp_path, model, cause):
     path = tmp_path / "m.onnx"
     path.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
-    done = command("run", path, preexec_fn=cap_memory, timeout=20)
+    done = command("run", path, errors="replace", preexec_fn=cap_memory, timeout=20)
     assert done.returncode == 1
     assert re.search(f"m.onnx: .*{cause}", done.stderr), done.stderr
