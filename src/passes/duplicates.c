@@ -27,7 +27,7 @@ static bool merge(lnx_map *seen, lnx_node *node)
     memcpy(key->operands, by_dims ? (const void *)measured->dims : node->in,
            size - sizeof(identity));
     const lnx_node *twin = lnx_map_get(seen, key, size);
-    if (!twin)
+    if (!twin || twin->dead) /* It dies if only its shape was read, and that has been merged. */
         return lnx_map_put(seen, key, size, node);
     for (size_t i = 0; i < node->output_count; i++)
         lnx_replace(node->out[i], twin->out[i], NULL);

@@ -80,3 +80,11 @@ def test_branches_are_optimized(condition):
         branches[name] = helper.make_graph(nodes, name, [], [port])
         del g.nodes[first:]
     assert "mul" not in g.steps(g.If(flag, **branches)).split()
+
+
+def test_a_node_is_not_merged_with_a_twin_that_has_died():
+    """Only the first Neg's shape is read, and that is merged with the input's."""
+    g = Graph()
+    x = g.input(g.floats(2, 3), ["batch", 3])
+    shapes = g.Shape(x), g.Shape(g.Neg(x))
+    assert g.steps(*shapes, g.Neg(x)) == "neg"
