@@ -230,8 +230,7 @@ static bool absorb(lnx_builder *b, layer *l, const lnx_node *node, size_t side)
 static const lnx_node *open_layer(lnx_value *value)
 {
     const lnx_node *node = lnx_if_unshared(value) ? value->producer : NULL;
-    bool is_open = node && lnx_is_layer(node->op) && value->type.rank >= 1 &&
-                   node->in[LNX_LAYER_W]->type.rank >= 2 &&
+    bool is_open = node && lnx_is_layer(node->op) && lnx_has_channels(node) &&
                    (lnx_is_integer_layer(node->op) || value->type.dtype == LNX_FLOAT32);
     return is_open ? node : NULL;
 }

@@ -75,7 +75,8 @@ static bool is_sum_bias(const lnx_node *layer, const lnx_node *dequantize)
     const lnx_tensor *y = &layer->out[0]->type;
     if (!lnx_is_constant(bias) || !lnx_is_constant(step) || !lnx_is_constant(scale) ||
         (zero && !lnx_is_constant(zero)) || bias->type.dtype != LNX_INT32 || bias->type.rank != 1 ||
-        dequantize->attrs.block || y->rank < 1 || bias->type.dims[0] != y->dims[y->rank - 1])
+        dequantize->attrs.block || !lnx_has_channels(layer) ||
+        bias->type.dims[0] != y->dims[y->rank - 1])
         return false;
     double room = INT32_MAX - largest_sum(layer->op, layer->in);
     for (size_t i = 0; i < lnx_tensor_count(&bias->type); i++) {

@@ -61,6 +61,12 @@ bool lnx_is_plain_max_pool(const lnx_node *node);
 /* Whether a layer has no zero points and no epilogue. */
 bool lnx_is_bare_layer(const lnx_node *layer);
 
+/* Whether the last axis of a layer's result holds channels. A product with a vector has none. */
+static inline bool lnx_has_channels(const lnx_node *layer)
+{
+    return layer->out[0]->type.rank >= 1 && layer->in[LNX_LAYER_W]->type.rank >= 2;
+}
+
 /* A bit for each axis that a reduce node covers. 0 if that is not known. */
 uint32_t lnx_axes_reduced_by(const lnx_node *reduce);
 

@@ -209,3 +209,10 @@ def test_blocked_weights_stay_quantized(columns):
     w = g.rng.integers(-8, 8, (256, columns)).astype(ml_dtypes.int4)
     w = g.DequantizeLinear(w, g.floats(8, columns) / 64, axis=0, block_size=32)
     assert g.steps(g.MatMul(g.input(g.floats(1, 256)), w)) == "blocked_matmul"
+
+
+def test_a_product_with_a_vector_has_no_channels_for_a_bias():
+    g = Graph()
+    y = g.MatMul(dequantized(g, 3, 8, scale=0.5), g.DequantizeLinear(g.integers(s8, 8), 0.25))
+    bias = g.DequantizeLinear(np.int32([100, -200, 300]), 0.125)
+    assert g.steps(g.Add(y, bias)) == "qmatmul add"
