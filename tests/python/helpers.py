@@ -1,5 +1,6 @@
 """Builds small models, and runs them in lonnx and in onnxruntime."""
 
+import platform
 import subprocess
 from pathlib import Path
 
@@ -11,6 +12,11 @@ import lonnx
 
 ROOT = Path(__file__).parents[2]
 COMMAND = ROOT / "build" / "lonnx"
+
+# What LONNX_ISA may be.
+X86 = ["portable", "avx2", "avxvnni", "avx512"]
+ARM = ["portable", "neon", "dotprod"]
+NATIVE = {"x86_64": X86, "aarch64": ARM}.get(platform.machine(), ["portable"])
 
 node = helper.make_node
 
@@ -46,13 +52,17 @@ def run_lonnx(model, feeds, **options):
     return open_lonnx(model, **options).run(None, feeds)
 
 
-def run_onnxruntime(model, feeds):
+def open_onnxruntime(model):
     """Unoptimized, which is the model's literal meaning."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
-    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+def run_onnxruntime(model, feeds):
+    return open_onnxruntime(model).run(None, feeds)
 
 
 def kernels(model):

@@ -1,19 +1,15 @@
 """A whole quantized model gives the same bytes on every instruction set and thread count."""
 
 import os
-import platform
 import subprocess
 
 import numpy as np
 import onnx
 import pytest
-from helpers import COMMAND, ROOT, kernels, make_model, node
+from helpers import ARM, COMMAND, NATIVE, ROOT, kernels, make_model, node
 
-X86 = ["portable", "avx2", "avxvnni", "avx512"]
-ARM = ["portable", "neon", "dotprod"]
 # `make test-arm` gives the command that runs the Arm build.
 EMULATED = os.environ.get("LONNX_ARM_COMMAND")
-NATIVE = {"x86_64": X86, "aarch64": ARM}.get(platform.machine(), ["portable"])
 
 
 class Network:

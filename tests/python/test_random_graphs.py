@@ -1,0 +1,28 @@
+"""On random graphs, the optimized run agrees with the reference evaluator and with onnxruntime."""
+
+import random_graphs
+from hypothesis import event, given
+from hypothesis import strategies as st
+from random_graphs import checks
+
+# The graphs test little unless they get this far.
+TO_REACH = {
+    *("conv.gemm", "conv.depthwise", "conv.winograd", "matmul.gemm", "matmul.batched"),
+    *("qconv.gemm", "qconv.depthwise", "qmatmul.gemm", "qmatmul.batched", "blocked_matmul.packed"),
+    *("attention.vector", "gelu.vector", "norm.vector", "lut.vector", "qadd.vector"),
+    *("epilogue takes Add", "epilogue takes Clip", "epilogue takes QuantizeLinear"),
+    *("if.branch", "loop.repeat", "sizes change", "a tensor is empty", checks.EXACT),
+}
+
+
+def test_every_way_to_run_a_graph_agrees():
+    reached = set()
+
+    @given(random_graphs.recipes, st.integers(1, 3))
+    def agrees(recipe, threads):
+        for fact in checks.check(*random_graphs.build(recipe), threads):
+            event(fact)
+            reached.add(fact)
+
+    agrees()
+    assert reached >= TO_REACH
