@@ -24,7 +24,7 @@ void lnx_importer_init(lnx_importer *importer, const lnx_onnx_model *model,
     lnx_builder_accept(&importer->b, lnx_registry_init(&importer->registry, plugins, error));
     module->file_bytes = model->source.bytes.size;
     for (const lnx_external_file *file = model->source.first_external; file; file = file->next)
-        module->file_bytes += file->bytes.size;
+        module->file_bytes += file->is_alias ? 0 : file->bytes.size;
     read_opsets(importer, model);
     lnx_index_functions(importer, model);
 }

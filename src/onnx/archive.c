@@ -138,6 +138,27 @@ lnx_status lnx_archive_read(const lnx_archive *archive, lnx_section_kind kind, b
     return LNX_OK;
 }
 
+static lnx_status add_external_files(const lnx_archive *archive, lnx_onnx_source *source,
+                                     lnx_error *error)
+{
+    lnx_external_file *latest = NULL;
+    for (size_t i = 1; i < archive->section_count; i++) {
+        uint64_t kind = section_at(archive, i).kind;
+        bool is_alias = kind == LNX_SECTION_ALIAS;
+        if (kind != LNX_SECTION_EXTERNAL && !is_alias)
+            continue;
+        if (is_alias ? !latest : section_at(archive, i - 1).kind != LNX_SECTION_LOCATION)
+            return damaged(error, "section %zu has no location", i);
+        const char *location;
+        LNX_TRY(lnx_onnx_source_name(source, contents(archive, i - !is_alias), &location, error));
+        latest = is_alias ? lnx_onnx_source_add(source, location, latest->bytes, latest)
+                          : lnx_onnx_source_add(source, location, contents(archive, i), NULL);
+        if (!latest)
+            return lnx_no_memory(error);
+    }
+    return LNX_OK;
+}
+
 lnx_status lnx_archive_unwrap(lnx_onnx_source *source, lnx_error *error)
 {
     if (!lnx_is_archive(source->bytes))
@@ -149,16 +170,7 @@ lnx_status lnx_archive_unwrap(lnx_onnx_source *source, lnx_error *error)
             LNX_TRY(check_section(&archive, i, false, error));
     source->bytes = contents(&archive, 0);
     source->is_archive = true;
-    for (size_t i = 1; i < archive.section_count; i++) {
-        if (section_at(&archive, i).kind != LNX_SECTION_EXTERNAL)
-            continue;
-        if (section_at(&archive, i - 1).kind != LNX_SECTION_LOCATION)
-            return damaged(error, "section %zu has no location", i);
-        const char *location;
-        LNX_TRY(lnx_onnx_source_name(source, contents(&archive, i - 1), &location, error));
-        LNX_TRY(lnx_onnx_source_add(source, location, contents(&archive, i), error));
-    }
-    return LNX_OK;
+    return add_external_files(&archive, source, error);
 }
 
 /* ---- Writing ---- */
@@ -234,8 +246,10 @@ static lnx_status write_archive(FILE *stream, const void *argument, lnx_error *e
     fseek(stream, (long)w->written, SEEK_SET);
     put_section(w, LNX_SECTION_MODEL, r->source->bytes.data, r->source->bytes.size);
     for (const lnx_external_file *file = r->source->first_external; file; file = file->next) {
-        put_section(w, LNX_SECTION_LOCATION, file->location, strlen(file->location));
-        put_section(w, LNX_SECTION_EXTERNAL, file->bytes.data, file->bytes.size);
+        put_section(w, file->is_alias ? LNX_SECTION_ALIAS : LNX_SECTION_LOCATION, file->location,
+                    strlen(file->location));
+        if (!file->is_alias)
+            put_section(w, LNX_SECTION_EXTERNAL, file->bytes.data, file->bytes.size);
     }
     if (r->write_more)
         r->write_more(w, r->argument);
@@ -257,6 +271,6 @@ lnx_status lnx_archive_write(const char *path, const lnx_onnx_source *source, si
 {
     request r = {source, 1 + more, more ? write_more : NULL, argument};
     for (const lnx_external_file *file = source->first_external; file; file = file->next)
-        r.section_count += 2;
+        r.section_count += file->is_alias ? 1 : 2;
     return lnx_file_write(path, write_archive, &r, error);
 }

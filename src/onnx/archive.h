@@ -9,6 +9,7 @@ typedef enum lnx_section_kind {
     LNX_SECTION_MODEL = 1,
     LNX_SECTION_LOCATION = 2,
     LNX_SECTION_EXTERNAL = 3,
+    LNX_SECTION_ALIAS = 4,
     LNX_SECTION_KEY = 16,
     LNX_SECTION_PLAN = 17,
     LNX_SECTION_CONSTANTS = 18,

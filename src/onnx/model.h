@@ -91,6 +91,7 @@ static inline bool lnx_is_standard_domain(const char *domain)
 typedef struct lnx_external_file {
     const char *location;
     lnx_bytes bytes;
+    bool is_alias; /* Another location of the file before it in the list. */
     struct lnx_external_file *next;
 } lnx_external_file;
 
@@ -100,7 +101,7 @@ typedef struct lnx_onnx_source {
     lnx_bytes mapping, bytes; /* The whole file, and the model in it. */
     bool is_archive;          /* It is a compiled file, which holds all of the external ones. */
     lnx_arena arena;
-    lnx_map external_files;
+    lnx_map external_files, inodes; /* To its lnx_external_file, from a location and an inode. */
     lnx_external_file *first_external;
     size_t densified; /* The bytes that its sparse tensors have become. */
 } lnx_onnx_source;
@@ -121,9 +122,10 @@ void lnx_onnx_source_close(lnx_onnx_source *source);
 lnx_status lnx_onnx_source_external(lnx_onnx_source *source, const char *location, lnx_bytes *out,
                                     lnx_error *error);
 
-/* Makes the bytes stand for that location, whose text must live as long as the source. */
-lnx_status lnx_onnx_source_add(lnx_onnx_source *source, const char *location, lnx_bytes bytes,
-                               lnx_error *error);
+/* Makes the bytes stand for that location, whose text must live as long as the source. original is
+ * the entry that has them already, or NULL. Gives NULL when memory runs out. */
+lnx_external_file *lnx_onnx_source_add(lnx_onnx_source *source, const char *location,
+                                       lnx_bytes bytes, lnx_external_file *original);
 
 /* Copies a name out of the file, as a C string. A NUL in it becomes U+2400, the symbol for one. */
 lnx_status lnx_onnx_source_name(lnx_onnx_source *source, lnx_bytes bytes, const char **out,

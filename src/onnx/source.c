@@ -25,7 +25,8 @@ void lnx_onnx_source_close(lnx_onnx_source *source)
     lnx_file_unmap(&source->mapping);
     for (lnx_external_file *file = source->first_external; file && !source->is_archive;
          file = file->next)
-        lnx_file_unmap(&file->bytes);
+        if (!file->is_alias)
+            lnx_file_unmap(&file->bytes);
     lnx_arena_free(&source->arena);
     *source = (lnx_onnx_source){0};
 }
@@ -127,16 +128,37 @@ static bool is_inside(const char *model_path, const char *target)
            (starts_with(target, second) && !starts_with(folder, second));
 }
 
-lnx_status lnx_onnx_source_add(lnx_onnx_source *source, const char *location, lnx_bytes bytes,
-                               lnx_error *error)
+lnx_external_file *lnx_onnx_source_add(lnx_onnx_source *source, const char *location,
+                                       lnx_bytes bytes, lnx_external_file *original)
 {
     lnx_external_file *file = lnx_arena_alloc(&source->arena, 1, sizeof *file);
     source->external_files.arena = &source->arena;
     if (!file || !lnx_map_put_name(&source->external_files, location, file))
-        return lnx_no_memory(error);
-    *file = (lnx_external_file){location, bytes, source->first_external};
-    source->first_external = file;
-    return LNX_OK;
+        return NULL;
+    lnx_external_file **place = original ? &original->next : &source->first_external;
+    *file = (lnx_external_file){location, bytes, original != NULL, *place};
+    return *place = file;
+}
+
+/* A file has any number of locations, such as "w" and "./w", but is mapped and stored only once. */
+static lnx_status map_once(lnx_onnx_source *source, const char *location, const char *target,
+                           const struct stat *facts, lnx_bytes *out, lnx_error *error)
+{
+    const uint64_t inode[] = {facts->st_dev, facts->st_ino};
+    lnx_external_file *original = lnx_map_get(&source->inodes, inode, sizeof inode);
+    if (original) {
+        *out = original->bytes;
+        return lnx_onnx_source_add(source, location, *out, original) ? LNX_OK
+                                                                     : lnx_no_memory(error);
+    }
+    LNX_TRY(lnx_file_map(target, out, error));
+    const lnx_external_file *file = lnx_onnx_source_add(source, location, *out, NULL);
+    if (!file)
+        lnx_file_unmap(out);
+    const void *key = file ? lnx_arena_copy(&source->arena, inode, sizeof inode) : NULL;
+    source->inodes.arena = &source->arena;
+    return key && lnx_map_put(&source->inodes, key, sizeof inode, file) ? LNX_OK
+                                                                        : lnx_no_memory(error);
 }
 
 lnx_status lnx_onnx_source_external(lnx_onnx_source *source, const char *location, lnx_bytes *out,
@@ -158,16 +180,13 @@ lnx_status lnx_onnx_source_external(lnx_onnx_source *source, const char *locatio
     if (climbs_out(location))
         return lnx_fail(error, LNX_INVALID_MODEL, "it lies outside the model's folder");
     char target[PATH_MAX];
-    if (!realpath(path, target))
+    struct stat facts;
+    if (!realpath(path, target) || stat(target, &facts) != 0)
         return lnx_fail(error, errno == ENOMEM ? LNX_OUT_OF_MEMORY : LNX_IO_ERROR,
                         "cannot open: %s%s", strerror(errno),
                         errno == ENOENT ? ": copy it into the model's folder" : "");
     if (!is_inside(source->path, target))
         return lnx_fail(error, LNX_INVALID_MODEL,
                         "a link leads outside the model's folder: put the file itself there");
-    LNX_TRY(lnx_file_map(target, out, error));
-    lnx_status status = lnx_onnx_source_add(source, location, *out, error);
-    if (status != LNX_OK)
-        lnx_file_unmap(out);
-    return status;
+    return map_once(source, location, target, &facts, out, error);
 }

@@ -141,6 +141,21 @@ def test_several_files_and_a_compiled_file_that_holds_them(tmp_path):
     assert load(tmp_path / "m.lnx") == expected
 
 
+def test_a_file_with_many_locations_is_stored_once(tmp_path):
+    locations = ["one", "two", "link", *("./" * i + "one" for i in range(1, 9)), "./two"]
+    tensors = [stored(f"w{i}", location=location) for i, location in enumerate(locations)]
+    one = DATA + bytes(10**6)
+    files = {"m.onnx": joining(*tensors), "one": one, "two": (-VALUES).tobytes(), "link": "one"}
+    lay_out(tmp_path, files)
+    lonnx.compile(tmp_path / "m.onnx", tmp_path / "m.lnx")
+    lonnx.compile(tmp_path / "m.lnx", tmp_path / "again.lnx")
+    lonnx.export(tmp_path / "again.lnx", tmp_path / "exported.onnx")
+    expected = np.concatenate([-VALUES if "two" in name else VALUES for name in locations])
+    for name in "m.onnx", "m.lnx", "again.lnx", "exported.onnx":
+        assert load(tmp_path / name) == expected.tolist()
+        assert (tmp_path / name).stat().st_size < 2 * len(one)
+
+
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
