@@ -87,7 +87,8 @@ const lnx_order *lnx_order_of(lnx_importer *importer, const lnx_onnx_graph *grap
 /* An operator that has no rule to run it, and how many nodes use it. */
 typedef struct lnx_missing {
     const char *domain, *op;
-    const char *reason; /* Or NULL. */
+    const char *first_name; /* Of the first node that uses it. */
+    const char *reason;     /* Or NULL. */
     int opset;
     size_t count;
     struct lnx_missing *next;

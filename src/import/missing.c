@@ -59,8 +59,8 @@ static void count_missing(survey *s, const lnx_onnx_node *node, int opset)
         known->count++;
         return;
     }
-    *fresh =
-        (lnx_missing){node->domain, node->op, reason_for(s->importer, node, opset), opset, 1, NULL};
+    *fresh = (lnx_missing){node->domain, node->op, node->name, reason_for(s->importer, node, opset),
+                           opset,        1,        NULL};
     lnx_importer_put(s->importer, &s->seen, key, size, fresh);
     *s->end = fresh;
     s->end = &fresh->next;
@@ -173,4 +173,6 @@ void lnx_refuse_missing(lnx_importer *importer, const lnx_missing *missing)
                          m->count == 1 ? "" : "s");
         lnx_error_append(error, "%s%s)", m->reason ? ": " : "", m->reason ? m->reason : "");
     }
+    if (*missing->first_name)
+        lnx_error_append(error, "; the first is in node \"%.200s\"", missing->first_name);
 }

@@ -239,6 +239,11 @@ def nested_types(depth):
     return model_of(field(11, field(1, b"x") + field(2, declared)))
 
 
+def applying(op, *shapes, outputs="y", opset=21, **attributes):
+    inputs = {f"x{i}": ("f4", shape) for i, shape in enumerate(shapes)}
+    return make_model([node(op, inputs, outputs, "it", **attributes)], inputs, ["y"], opset=opset)
+
+
 def with_opset(version):
     return changed(lambda model: setattr(model.opset_import[0], "version", version))
 
@@ -300,6 +305,16 @@ MALFORMED = [
     (with_attributes(*[{"name": "axis", "i": 0}] * 2), '"soft" .*axis is given twice'),
     (with_attributes({"name": "axis", "type": INT, "f": -1}), '"soft": attribute axis: its value'),
     (SOFTMAX_BY_LINK, "outside any function"),
+    # Operators
+    (applying("Mystery", [2]), 'Mystery .*; the first is in node "it"'),
+    (applying("ConvTranspose", [1, 4, 5], [4, 2, 3], group=3), r'"it" .*\[4,2,3\] with group 3'),
+    (applying("ConvTranspose", [1, 4, 5], [3, 2, 3]), r'"it" .*channels .*\[3,2,3\]'),
+    (applying("DepthToSpace", [1, 6, 2, 2], blocksize=2), "blocksize 2 does not suit axis 1"),
+    (applying("SpaceToDepth", [1, 3, 2, 5], blocksize=2), "blocksize 2 does not suit axis 3"),
+    (applying("BatchNormalization", [1, 4, 5], [4], [4], [1], [4]), "input 3 .* each channel"),
+    (applying("InstanceNormalization", [1, 1, 5], [4], [4]), "input 1 .* each channel"),
+    (applying("GroupNormalization", [1, 4, 5], [4], [1], num_groups=2), "input 2 .* each channel"),
+    (applying("Split", [2, 5], outputs="yz", opset=13, axis=-1), "does not make 2 equal parts"),
     # Functions and nesting
     (with_functions([[call("F0")]]), '"F0" calls itself'),
     (with_functions([[call("F1")], [call("F0")]]), '"F0" calls itself'),

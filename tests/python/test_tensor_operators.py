@@ -254,7 +254,7 @@ REFUSALS = [
     ("ReverseSequence", [floats(2, 2), ints(3, 1)], {}, "out of range"),
     ("Compress", [floats(1), np.ones(2, bool)], {}, "out of range"),
     ("Tile", [floats(2), ints(-1)], {}, "negative"),
-    ("DepthToSpace", [floats(1, 5, 2, 2)], {"blocksize": 2}, "cannot be reshaped"),
+    ("DepthToSpace", [floats(1, 5, 2, 2)], {"blocksize": 2}, "blocksize 2 does not suit"),
     ("DFT", [floats(1, 4, 1), np.int64(0)], {}, "must be positive"),
     ("Det", [floats(2, 3)], {}, "square"),
     ("Einsum", [floats(2, 3)], {"equation": "ijk"}, "gives 3 axes"),

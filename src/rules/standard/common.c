@@ -60,6 +60,18 @@ lnx_value *lnx_along_channels(lnx_builder *b, lnx_value *vector, lnx_value *x)
     return lnx_reshape(b, LNX_UNSQUEEZE, lnx_ravel(b, vector), ones);
 }
 
+void lnx_check_per_channel(const lnx_site *n)
+{
+    const lnx_tensor *x = &n->in[0]->type;
+    for (size_t i = 1; i < n->input_count; i++) {
+        const lnx_tensor *given = &n->in[i]->type;
+        if (lnx_shape_known(given) &&
+            lnx_dims_conflict((int64_t)lnx_tensor_count(given), lnx_dim(x, 1)))
+            lnx_invalid(n->b, "input %zu is %s, but needs one entry for each channel of %s", i,
+                        LNX_TYPE(given), LNX_TYPE(x));
+    }
+}
+
 lnx_value *lnx_quantize_sums(lnx_builder *b, lnx_value *sums, lnx_value *x_scale,
                              lnx_value *w_scale, lnx_value *y_scale, lnx_value *y_zero)
 {

@@ -26,6 +26,9 @@ lnx_value *lnx_at_least_float32(lnx_builder *b, lnx_value *x);
 /* A vector, shaped to broadcast along axis 1 of x. */
 lnx_value *lnx_along_channels(lnx_builder *b, lnx_value *vector, lnx_value *x);
 
+/* Refuses a later input whose size is not the first one's channels, since it might broadcast. */
+void lnx_check_per_channel(const lnx_site *n);
+
 /* Takes a layer's int32 sums to its quantized result. The scales broadcast to the sums. */
 lnx_value *lnx_quantize_sums(lnx_builder *b, lnx_value *sums, lnx_value *x_scale,
                              lnx_value *w_scale, lnx_value *y_scale, lnx_value *y_zero);

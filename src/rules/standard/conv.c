@@ -110,6 +110,11 @@ static void lower_conv_transpose(lnx_builder *b, lnx_site *n)
     if (!lnx_dtype_in(x->type.dtype, LNX_FLOATS))
         lnx_invalid(b, "X is %s, but must be a float", LNX_TYPE(&x->type));
     lnx_attrs attrs = read_conv(n, w, LNX_UNDEFINED);
+    int64_t channels = lnx_dim(&w->type, 0);
+    if (lnx_dims_conflict(lnx_dim(&x->type, 1), channels) ||
+        (channels > 0 && attrs.group > 0 && channels % attrs.group))
+        lnx_invalid(b, "the channels of %s do not suit weights %s with group %d",
+                    LNX_TYPE(&n->in[0]->type), LNX_TYPE(&n->in[1]->type), attrs.group);
     const lnx_window *window = &attrs.window;
     int32_t extra[LNX_MAX_SPATIAL];
     lnx_attr_sizes(n, "output_padding", window->rank, 0, 0, extra);

@@ -67,6 +67,11 @@ static void lower_split(lnx_builder *b, lnx_site *n)
         lnx_invalid(b, "num_outputs is %" PRId64 ", but it has %zu outputs",
                     lnx_attr_int(n, "num_outputs"), n->output_count);
     lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis")};
+    const lnx_tensor *x = &n->in[0]->type;
+    int64_t size = lnx_dim(x, attrs.axis < 0 ? attrs.axis + x->rank : attrs.axis);
+    if (n->opset < 18 && !inputs[1] && size > 0 && (size_t)size % n->output_count)
+        lnx_invalid(b, "axis %d of %s does not make %zu equal parts", attrs.axis, LNX_TYPE(x),
+                    n->output_count);
     lnx_emit_all(b, &lnx_op_split, &attrs, inputs, 2, n->out, n->output_count);
 }
 

@@ -65,7 +65,7 @@ typedef struct image {
     lnx_value *batch, *channels, *height, *width, *block, *area;
 } image;
 
-static image measure_image(lnx_builder *b, lnx_site *n)
+static image measure_image(lnx_builder *b, lnx_site *n, bool divides_channels)
 {
     lnx_value *x = n->in[0];
     int64_t block = lnx_attr_int32(n, "blocksize");
@@ -73,13 +73,19 @@ static image measure_image(lnx_builder *b, lnx_site *n)
         lnx_invalid(b, "blocksize is %" PRId64 ", but must be positive", block);
     if (lnx_dims_conflict(x->type.rank, 4))
         lnx_invalid(b, "the input is %s, but needs rank 4", LNX_TYPE(&x->type));
+    for (int axis = divides_channels ? 1 : 2; axis < (divides_channels ? 2 : 4); axis++) {
+        int64_t size = lnx_dim(&x->type, axis);
+        if (block > 0 && size > 0 && size % (divides_channels ? block * block : block))
+            lnx_invalid(b, "blocksize %" PRId64 " does not suit axis %d of %s", block, axis,
+                        LNX_TYPE(&x->type));
+    }
     return (image){lnx_axis_size(b, x, 0), lnx_axis_size(b, x, 1), lnx_axis_size(b, x, 2),
                    lnx_axis_size(b, x, 3), LNX_INTS(b, block),     LNX_INTS(b, block * block)};
 }
 
 static void lower_depth_to_space(lnx_builder *b, lnx_site *n)
 {
-    image in = measure_image(b, n);
+    image in = measure_image(b, n, true);
     bool blocks_last = lnx_attr_choice(n, "mode", "DCR CRD");
     lnx_value *depth = lnx_binary(b, LNX_DIV, in.channels, in.area);
     lnx_value *parts = blocks_last ? LNX_JOIN(b, depth, in.block, in.block)
@@ -94,7 +100,7 @@ static void lower_depth_to_space(lnx_builder *b, lnx_site *n)
 
 static void lower_space_to_depth(lnx_builder *b, lnx_site *n)
 {
-    image in = measure_image(b, n);
+    image in = measure_image(b, n, false);
     lnx_value *rows = lnx_binary(b, LNX_DIV, in.height, in.block);
     lnx_value *columns = lnx_binary(b, LNX_DIV, in.width, in.block);
     lnx_value *x =

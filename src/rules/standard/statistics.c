@@ -31,6 +31,7 @@ static lnx_value *normalize_from_axis_2(lnx_builder *b, lnx_site *n, lnx_value *
 
 static void lower_instance_normalization(lnx_builder *b, lnx_site *n)
 {
+    lnx_check_per_channel(n);
     lnx_value *y = scale_channels(b, n, normalize_from_axis_2(b, n, n->in[0]));
     n->out[0] = lnx_cast(b, y, n->in[0]->type.dtype);
 }
@@ -46,6 +47,8 @@ static void lower_group_normalization(lnx_builder *b, lnx_site *n)
         lnx_invalid(b, "%" PRId64 " channels do not make %d groups", channels, groups);
     lnx_value *y = normalize_from_axis_2(b, n, in_groups(b, x, LNX_INTS(b, groups)));
     bool by_group = n->opset < 21 && !lnx_dims_conflict(lnx_dim(&n->in[1]->type, 0), groups);
+    if (!by_group)
+        lnx_check_per_channel(n);
     y = by_group ? reshaped_like(b, scale_channels(b, n, y), x)
                  : scale_channels(b, n, reshaped_like(b, y, x));
     n->out[0] = lnx_cast(b, y, x->type.dtype);
