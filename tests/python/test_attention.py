@@ -91,6 +91,11 @@ def test_rotary_embedding(positions, interleaved):
     check("ms.RotaryEmbedding", floats(2, 3, WIDTH), positions, *caches(4), **options)
 
 
+def test_rotary_embedding_of_no_tokens():
+    (y,) = run("ms.RotaryEmbedding", floats(2, 0, WIDTH), np.zeros((2, 0), np.int64), *caches())
+    assert y.shape == (2, 0, WIDTH)
+
+
 def test_refuses_a_position_out_of_range():
     with pytest.raises(lonnx.Error, match="position 20"):
         run("ms.RotaryEmbedding", floats(1, 2, WIDTH), np.int64([19]), *caches())

@@ -72,10 +72,11 @@ def test_conv(g, op, low):
     assert g.check(y, to_bytes(nhwc(real), low=low)) == ["quantize.vector", "qconv.gemm"]
 
 
-def test_fc_flattens(g):
-    q, (w, b, weights, bias) = quantized(g, 3, 4, 5), layer(g, 7, 20)
+@pytest.mark.parametrize("batch", [3, 0])
+def test_fc_flattens(g, batch):
+    q, (w, b, weights, bias) = quantized(g, batch, 4, 5), layer(g, 7, 20)
     y = g.Int8FC(q.name, w, b, **OUT)
-    assert "qconv.gemm" in g.check(y, to_bytes(q.real.reshape(3, 20) @ weights.T + bias))
+    assert "qconv.gemm" in g.check(y, to_bytes(q.real.reshape(batch, 20) @ weights.T + bias))
 
 
 def test_transposes_between_layers_cancel(g):

@@ -145,9 +145,11 @@ static void expand_conv(lnx_site *n)
     lnx_caffe2_finish_transposed(n, y, to_nhwc, 4, lnx_caffe2_stated(n));
 }
 
+/* Reshape alone could not infer the channels of an empty batch. */
 static lnx_term *as_pixels(lnx_site *n, lnx_term *x)
 {
-    return LNX_APPLY(n, "Reshape", NULL, x, LNX_TERM_INTS(n, 0, -1, 1, 1));
+    lnx_term *rows = LNX_APPLY(n, "Flatten", NULL, x);
+    return LNX_APPLY(n, "Reshape", NULL, rows, LNX_TERM_INTS(n, 0, 0, 1, 1));
 }
 
 /* A 1x1 convolution, since QLinearMatMul has no bias. */

@@ -232,7 +232,9 @@ static void expand_rotary_embedding(lnx_site *n)
         x = swap_heads(n, split_heads(n, x, lnx_attr_count(n, "num_heads")));
     } else if (joined) {
         lnx_term *depth = APPLY("Mul", lnx_term_size(n, in[COS], 1), INTS(2));
-        x = swap_heads(n, APPLY("Reshape", x, APPLY_ALONG("Concat", 0, INTS(0, 0, -1), depth)));
+        lnx_term *heads = APPLY("Div", lnx_term_size(n, x, 2), depth);
+        lnx_term *shape = APPLY_ALONG("Concat", 0, INTS(0, 0), heads, depth);
+        x = swap_heads(n, APPLY("Reshape", x, shape));
     }
     x = rotate(n, x, in + COS, token_positions(n, in[POSITIONS], x), "interleaved");
     n->results[0] = joined ? APPLY("Reshape", swap_heads(n, x), APPLY("Shape", in[X])) : x;
