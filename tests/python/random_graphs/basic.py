@@ -4,7 +4,7 @@ import numpy as np
 
 from . import qdq
 from .builder import element_type, pattern
-from .value import is_fixed, most_elements, per_run
+from .value import RUNS, is_fixed, most_elements, per_run
 
 SOME_AXIS = (1, 2, 3, 3, 4, 4, 4, 5)
 LAST = 2**63 - 1
@@ -49,7 +49,9 @@ def activate(g, x):
         lambda x: g.Pow(x, g.number(g.one_of(2, 2, 3), x)),
         lambda x: g.Mul(*g.shuffled(x, g.Sigmoid(x))),
         lambda x: x if x.error else getattr(g, g.one_of("Floor", "Round", "Sign"))(x),
-        getattr(g, g.one_of("Sigmoid", "Tanh", "Erf", "Gelu", "HardSigmoid", "HardSwish")),
+        getattr(
+            g, g.one_of("Sigmoid", "Tanh", "Erf", "Gelu", "HardSigmoid", "HardSwish", "Softplus")
+        ),
     )(x)
 
 
@@ -112,6 +114,7 @@ def slice_(g, x):
     spans += [(1, -1, 1)] if g.has_empties else []
     starts, ends, steps = zip(*(g.one_of(*spans) for _ in axes), strict=True)
     axes = None if g.rarely() else [g.axis(axis, x.rank) for axis in axes]
+    starts = g.input([np.int64(starts)] * RUNS) if g.rarely() else starts
     return g.Slice(x, starts, ends, axes, steps)
 
 
@@ -122,7 +125,7 @@ def gather(g, x):
         return x
     dims = g.one_of((), (g.size(3),), (2, g.size(2))) if x.rank < 5 and is_small(x) else ()
     rng = g.generator()
-    arrays = [rng.integers(-limit, limit, [per_run(s)[run] for s in dims]) for run in range(3)]
+    arrays = [rng.integers(-limit, limit, [per_run(s)[run] for s in dims]) for run in range(RUNS)]
     indices = arrays[0] if is_fixed(*dims) and g.chance(0.5) else g.input(arrays)
     return g.Gather(x, indices, axis=g.axis(axis, x.rank))
 
@@ -143,7 +146,11 @@ def pad(g, x):
     axes = g.shuffled(*range(x.rank))[:2]
     amounts = [g.between(0, 1) for _ in 2 * axes]
     if g.chance(0.3):
-        return g.Pad(x, amounts, None, axes, mode="edge")
+        is_long = all(min(per_run(x.dims[axis])) > 1 for axis in axes)
+        mode = g.one_of("edge", "reflect", "wrap") if is_long else "edge"
+        return g.Pad(x, amounts, None, axes, mode=mode)
+    if g.chance(0.2) and min(per_run(x.dims[axes[0]])) > 1:
+        amounts[0] = -1
     value = g.one_of(None, x.dtype.type(0), x.dtype.type(3))
     return g.Pad(x, amounts, value, [g.axis(axis, x.rank) for axis in axes])
 
@@ -153,6 +160,19 @@ def expand(g, x):
         return x
     other = g.reals(g.broadcastable(x.dims), fed=0.5)
     return g.Expand(x, g.Shape(other))
+
+
+def tile(g, x):
+    repeats = g.shuffled(2, *[1] * (x.rank - 1))
+    return g.Tile(x, repeats) if is_small(x) else x
+
+
+def gather_elements(g, x):
+    axis, rng = g.between(0, x.rank - 1), g.generator()
+    if not has_elements(x):
+        return x
+    indices = g.input([rng.integers(0, a.shape[axis], a.shape) for a in x.arrays])
+    return g.GatherElements(x, indices, axis=g.axis(axis, x.rank))
 
 
 def size_list(g, x, axis):
@@ -200,7 +220,7 @@ def regroup(g, x):
 def move(g, x):
     moves = transpose, transpose, slice_, gather, split, pad, expand, reshape, reshape, regroup
     for _ in range(g.one_of(1, 1, 2, 3)):
-        x = g.one_of(*moves)(g, x) if 0 < x.rank <= 5 else x
+        x = g.one_of(*moves, g.one_of(tile, gather_elements))(g, x) if 0 < x.rank <= 5 else x
     return x
 
 

@@ -293,7 +293,9 @@ class Builder:
         is_half = y.dtype == np.float16
         is_tame = not y.is_wild and y.bulk < (100 if is_half else 2**14)
         is_sharp = y.error <= y.largest * (2**-6 if is_half else 2**-10)
-        if is_tame and is_sharp and y.rank <= 5 and most_elements(y.dims) <= MOST_ELEMENTS:
+        is_small = y.rank <= 5 and most_elements(y.dims) <= MOST_ELEMENTS
+        is_native = y.dtype.type.__module__ == "numpy"  # onnxruntime returns no others.
+        if is_tame and is_sharp and is_small and is_native:
             self.pool.append(y)
         return y
 

@@ -3,6 +3,7 @@
 import functools
 
 import helpers
+import ml_dtypes
 import numpy as np
 
 from . import basic, layers, qdq
@@ -146,6 +147,17 @@ def qlinear_concat(g):
     return finish(g, g.instead(y, "QLinearConcat", *result, *operands, axis=axis, domain=MICROSOFT))
 
 
+@integer_pattern()
+def qlinear_where(g):
+    x = activation(g, suits=basic.has_elements)
+    data = qdq.integers(g, x.data.dims, x.data.dtype, fed=0.5)
+    a, b = g.shuffled(x, Quantized(data, qdq.scales(g, (), 2**-5), qdq.zeros(g, (), data.dtype)))
+    condition = g.booleans(data.dims)
+    with g.scope():
+        y = qdq.quantize(g, g.Where(condition, *dequantized(g, a, b)), data.dtype)
+    return finish(g, g.instead(y.data, "QLinearWhere", condition, *a, *b, *y[1:], domain=MICROSOFT))
+
+
 @integer_pattern(2)
 def qlinear_unary(g):
     op = g.one_of("Sigmoid", "LeakyRelu", "AveragePool", "GlobalAveragePool")
@@ -181,6 +193,21 @@ def multiplied(g):
     product = g.Mul(*g.shuffled(x, g.number(g.one_of(8, 32, -16, 0, 12.5, 3.7), x)))
     zero = qdq.zeros(g, (), g.one_of(u8, s8, np.int16, np.uint16))
     return g.QuantizeLinear(product, f32(2 if g.rarely() else 1), zero)
+
+
+@integer_pattern()
+def other_round_trip(g):
+    """Through 4 bits, through float8, or with com.microsoft's own Q and DQ."""
+    x = g.operand(suits=lambda v: not v.error and basic.has_elements(v))
+    if g.chance(0.3):
+        dtype = g.one_of(ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2)
+        parameters = f32(g.one_of(0.25, 1, 4)), np.zeros((), dtype)
+        return g.DequantizeLinear(g.QuantizeLinear(x, *parameters), *parameters)
+    dtype = g.one_of(ml_dtypes.int4, ml_dtypes.uint4, u8, s8)
+    parameters = qdq.parameters(g, x, dtype, fed=0)
+    domain = MICROSOFT if dtype in (u8, s8) else None
+    q = g.QuantizeLinear(x, *parameters, domain=domain)
+    return g.DequantizeLinear(q, *parameters, domain=domain)
 
 
 def _dynamic_operand(g, ranks, suits):
@@ -257,3 +284,20 @@ def matmul_nbits(g):
     operands = x, _packed(numbers, bits), scales, None if zeros is None else _packed(zeros, bits)
     attributes = {"K": depth, "N": count, "bits": bits, "block_size": block, "domain": MICROSOFT}
     return layers.epilogue(g, g.instead(literal, "MatMulNBits", *operands, None, b, **attributes))
+
+
+@integer_pattern()
+def gather_blocks(g):
+    """An embedding table of 4 bits."""
+    dtype, block = g.one_of(ml_dtypes.int4, ml_dtypes.uint4), g.one_of(16, 32)
+    rows, width = g.channels(17), g.one_of(16, 32, 40, 64)
+    blocks = rows, -(-width // block)
+    table, scales = qdq.integers(g, (rows, width), dtype), qdq.scales(g, blocks, 0.25, fed=0)
+    zeros = qdq.zeros(g, blocks, dtype, fed=0)
+    dims = (g.size(3, False), g.size(9, False))[: g.between(1, 2)]
+    indices = g.tensor(dims, lambda rng, shape: rng.integers(0, rows, shape), fed=1)
+    with g.scope():
+        real = g.DequantizeLinear(table, scales, zeros, axis=1, block_size=block)
+        literal = g.Gather(real, indices)
+    operands = table, indices, scales, zeros
+    return g.instead(literal, "GatherBlockQuantized", *operands, block_size=block, domain=MICROSOFT)

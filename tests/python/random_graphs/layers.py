@@ -141,8 +141,11 @@ def conv(g):
         amounts = [g.between(0, 2) if axis > 1 else 0 for axis in 2 * [*range(x.rank)]]
         if g.rarely():
             amounts[g.between(0, 1)] = 1
+        elif g.rarely() and min(per_run(x.dims[2])) > 1:
+            amounts[2] = -1
         value = x.dtype.type(1 if g.rarely() else 0)
-        x = g.Pad(x, amounts, g.one_of(None, value)) if basic.has_elements(x) else x
+        mode = "edge" if g.rarely() and not any(amounts[:2]) and min(amounts) >= 0 else "constant"
+        x = g.Pad(x, amounts, g.one_of(None, value), mode=mode) if basic.has_elements(x) else x
     return convolve(g, x, *filters(g, x))
 
 
@@ -220,9 +223,20 @@ def resize(g):
     scales = np.float32([1, 1, g.one_of(1, 2), 2])
     if g.chance(0.4):
         return g.Resize(x, None, scales, mode="linear")
-    y = g.Resize(x, None, scales, coordinate_transformation_mode="asymmetric", nearest_mode="floor")
+    attributes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    if g.chance(0.4):
+        attributes["axes"] = g.shuffled(2, 3)
+        scales = scales[attributes["axes"]]
+    y = g.Resize(x, None, scales, **attributes)
     y.error = x.error  # It only copies.
     return y
+
+
+@pattern()
+def depth_to_space(g):
+    x = g.operand((4,), lambda v: is_image(v) and v.dims[1] % 4 == 0 and basic.has_elements(v))
+    y = g.DepthToSpace(x, blocksize=2, mode=g.one_of("DCR", "CRD"))
+    return g.SpaceToDepth(y, blocksize=2) if g.chance(0.3) else y
 
 
 @pattern()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import ml_dtypes
 import numpy as np
 
-from .value import Value, is_fixed
+from .value import RUNS, Value, is_fixed
 
 f32, u8, s8 = np.float32, np.uint8, np.int8
 
@@ -28,7 +28,9 @@ def scales(g, dims, near, fed=0.03):
 
     rng = g.generator()
     return (
-        g.input([f32(fill(rng)) for _ in range(3)]) if g.chance(fed) else g.constant(f32(fill(rng)))
+        g.input([f32(fill(rng)) for _ in range(RUNS)])
+        if g.chance(fed)
+        else g.constant(f32(fill(rng)))
     )
 
 

@@ -182,6 +182,8 @@ def _dequantize(y, q, scale, *_):
 @rule("QuantizeLinear")
 def _quantize(y, x, scale, *_):
     """Rounding can move a result by one step, and only if it is near a tie."""
+    if y.dtype.name.startswith("float8"):  # Its steps vary, so it gets exact quotients only.
+        return 0.0 if scale.is_power_of_two and not x.error else math.inf, y.largest
     if not x.op and not x.error:
         return 0.0, y.largest  # There is nothing to fuse with, and QuantizeLinear divides.
     grid = x.grid if scale.is_power_of_two else 0

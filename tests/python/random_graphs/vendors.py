@@ -1,6 +1,7 @@
 """Islands in the Ascend and Caffe2 Int8 dialects, which mean what docs/dialects.md says."""
 
 import dataclasses
+import math
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from . import basic, layers, qdq
 from .builder import CAFFE2, element_type
 from .integer import integer_pattern, integer_sums, onnxruntime_saturates
 from .qdq import f32, s8, u8
+from .value import is_fixed
 
 
 def hidden(g, literal, op, *operands, **attributes):
@@ -32,6 +34,19 @@ def ascend_quant(g, x):
     return hidden(g, literal, "AscendQuant", x, scale=float(scale), offset=float(offset)), offset
 
 
+def _ascend_move(g, q, offset):
+    """The offset travels with the bytes, and is what a Pad fills with."""
+    if g.chance(0.5):
+        attributes = layers.window(g, q, is_pool=True)
+        with g.scope():
+            literal = g.MaxPool(q, **attributes)
+        return hidden(g, literal, "MaxPool", q, **attributes)
+    amounts = [g.between(0, 2) if axis > 1 else 0 for axis in 2 * [*range(q.rank)]]
+    with g.scope():
+        literal = g.Pad(q, amounts, offset)
+    return hidden(g, literal, "Pad", q, amounts)
+
+
 @integer_pattern(3)
 def ascend(g):
     op = g.one_of("Conv", "Conv", "MatMul", "Gemm", None)
@@ -42,8 +57,10 @@ def ascend(g):
         with g.scope():
             literal = g.DequantizeLinear(q, f32(2**-5), offset)
         return g.instead(literal, "AscendAntiQuant", q, scale=2**-5, offset=float(offset))
+    if op == "Conv" and basic.has_elements(x) and g.chance(0.3):
+        q = _ascend_move(g, q, offset)
     dims, attributes = (
-        layers.filters(g, x) if op == "Conv" else ((x.dims[-1], layers.columns(g, x)), {})
+        layers.filters(g, q) if op == "Conv" else ((x.dims[-1], layers.columns(g, x)), {})
     )
     count, spatial = (dims[0], x.rank - 2) if op == "Conv" else (dims[1], 0)
     w = qdq.integers(g, dims, s8, reach=g.one_of(3, 63, 63 if onnxruntime_saturates() else 128))
@@ -73,7 +90,7 @@ def _int8(g, literal, op, *operands, scale, zero, **attributes):
 def _requantized(g, make_real, op, *operands, **attributes):
     with g.scope():
         real = make_real()
-        real = g.Relu(real) if op.endswith("Relu") else real
+        real = g.Relu(real) if op in ("AddRelu", "ConvRelu") else real
         scale, zero = scale_for(g, real), u8(g.between(0, 160))
         literal = g.QuantizeLinear(real, scale, zero)
     return _int8(g, literal, op, *operands, scale=scale, zero=zero, **attributes)
@@ -90,6 +107,28 @@ def _int8_window(attributes):
     return {**renamed, "order": "NHWC"}
 
 
+def _int8_weights(g, q, w):
+    """Fills for these weights and for a bias, then the weights' zero point and the bias itself."""
+    w_zero, b = u8(g.between(100, 150)), g.generator().integers(-3000, 3000, len(w))
+    fill = {"shape": w.shape, "values": w.tobytes(), "scale": 2**-7, "zero": w_zero}
+    weights = _int8(g, q[0], "GivenTensorFill", **fill)[0]
+    fill = {"shape": b.shape, "values": b.tolist(), "scale": q[1] * 2**-7, "zero": 0}
+    return weights, _int8(g, q[0], "GivenIntTensorFill", **fill)[0], g.constant(w_zero), f32(b)
+
+
+def _int8_fc(g, q):
+    data, scale, zero = q
+    dims = g.channels(17), math.prod(data.dims[1:])
+    w = g.generator().integers(0, 256, dims).astype(u8)
+    weights, bias, w_zero, b = _int8_weights(g, q, w)
+
+    def make_real():
+        sums = integer_sums(g, "MatMul", g.Flatten(data), zero, w.T, w_zero)
+        return g.Mul(g.Add(sums, b), f32(scale * 2**-7))
+
+    return _requantized(g, make_real, "FC", data, weights, bias)
+
+
 def _int8_layer(g, q):
     """Takes and gives channels-first bytes, as PyTorch's exporter does."""
     data, scale, zero = q
@@ -97,17 +136,12 @@ def _int8_layer(g, q):
     attributes.pop("auto_pad", None)
     if "pads" not in attributes:
         attributes["pads"] = [size // 2 for size in 2 * dims[2:]]
-    w, w_zero = g.generator().integers(0, 256, dims).astype(u8), u8(g.between(100, 150))
-    b = g.generator().integers(-3000, 3000, dims[0])
-    stored = w.transpose(0, 2, 3, 1)
-    fill = {"shape": stored.shape, "values": stored.tobytes(), "scale": 2**-7, "zero": w_zero}
-    weights = _int8(g, data, "GivenTensorFill", **fill)[0]
-    fill = {"shape": dims[:1], "values": b.tolist(), "scale": scale * 2**-7, "zero": 0}
-    bias = _int8(g, data, "GivenIntTensorFill", **fill)[0]
+    w = g.generator().integers(0, 256, dims).astype(u8)
+    weights, bias, w_zero, b = _int8_weights(g, q, w.transpose(0, 2, 3, 1))
 
     def make_real():
-        sums = integer_sums(g, "Conv", data, zero, w, g.constant(w_zero), **attributes)
-        real = g.Mul(g.Add(sums, f32(b).reshape(-1, 1, 1)), f32(scale * 2**-7))
+        sums = integer_sums(g, "Conv", data, zero, w, w_zero, **attributes)
+        real = g.Mul(g.Add(sums, b.reshape(-1, 1, 1)), f32(scale * 2**-7))
         return g.Transpose(real, perm=[0, 2, 3, 1])
 
     image, op = _int8_transpose(g, q, [0, 2, 3, 1])[0], g.one_of("Conv", "ConvRelu")
@@ -132,6 +166,19 @@ def _int8_relu(g, q):
     return _int8(g, literal, "Relu", q[0], scale=q[1], zero=q[2])
 
 
+def _int8_leaky_relu(g, q):
+    def make_real():
+        return g.LeakyRelu(g.DequantizeLinear(*q), alpha=0.25)
+
+    return _requantized(g, make_real, "LeakyRelu", q[0], alpha=0.25)
+
+
+def _int8_concat(g, q):
+    with g.scope():
+        literal = g.Concat(q[0], q[0], axis=1)
+    return _int8(g, literal, "Concat", q[0], q[0], scale=q[1], zero=q[2], axis=1)
+
+
 @integer_pattern(2)
 def caffe2(g):
     x = exact_operand(g, (4,), lambda v: layers.is_image(v) and basic.is_small(v))
@@ -148,7 +195,11 @@ def caffe2(g):
 
             island.append(_requantized(g, make_sum, g.one_of("Add", "AddRelu"), q[0], other[0]))
         else:
-            island.append(g.one_of(_int8_layer, _int8_layer, _int8_max_pool, _int8_relu)(g, q))
+            other_op = g.one_of(_int8_relu, _int8_leaky_relu, _int8_concat)
+            island.append(g.one_of(_int8_layer, _int8_layer, _int8_max_pool, other_op)(g, q))
+    last = island[-1][0]
+    if not last.error and is_fixed(*last.dims[1:]) and basic.is_small(last) and g.chance(0.4):
+        island.append(_int8_fc(g, island[-1]))
     with g.scope():
         literal = g.DequantizeLinear(*island[-1])
     return g.instead(literal, "Int8Dequantize", island[-1][0], domain=CAFFE2)
