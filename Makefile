@@ -8,11 +8,18 @@ CLIENTS_VENV ?= $(VENV)/clients
 C_SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.c')
 C_HEADERS = $(shell git ls-files --cached --others --exclude-standard '*.h')
 FOREIGN_KERNELS = $(if $(filter x86_64,$(shell uname -m)),%/neon/kernels.c %/dotprod/kernels.c,src/kernels/avx%)
+SEEDS = build/seeds
+FUZZERS = model compiled npy pb
+# Seconds for each, which make an hour.
+FUZZ_model = 2400
+FUZZ_compiled = 900
+FUZZ_npy = 120
+FUZZ_pb = 180
 COMMA = ,
 export PYTHONPATH = $(CURDIR)/build/python
 export ORT_DISABLE_TELEMETRY = 1
 
-.PHONY: all demo python asan test test-sanitized test-clients test-arm lint format docs bench models clean
+.PHONY: all demo python asan test test-sanitized fuzzers fuzz test-clients test-arm lint format docs bench models clean
 
 all: build/CMakeCache.txt
 	@cmake --build build -j $(JOBS) -- --no-print-directory
@@ -40,7 +47,12 @@ python: $(VENV)/test.installed
 
 test: python
 	ctest --test-dir build --output-on-failure -j $(JOBS)
-	$(VENV_PYTHON) -m pytest -q
+	rm -rf $(SEEDS)
+	PYTHONPATH=$(PYTHONPATH):tests/fuzz $(VENV_PYTHON) -m pytest -q -p record_seeds --seeds=$(SEEDS)
+	build/tests/c/test_allocations $(SEEDS)/sample/*
+
+$(SEEDS):
+	$(MAKE) --no-print-directory test
 
 # $(call build_sanitized,FOLDER,SANITIZERS,OPTIONS,TARGETS). Needs clang and its runtime libraries.
 define build_sanitized
@@ -56,9 +68,23 @@ SANITIZED_PYTHON = PYTHONPATH=$(CURDIR)/build-asan/python ASAN_OPTIONS=detect_le
 asan: $(VENV)/test.installed
 	$(call build_sanitized,build-asan,address$(COMMA)undefined,-DLONNX_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(VENV_PYTHON)),all)
 
-test-sanitized: asan
+test-sanitized: asan $(SEEDS)
 	ctest --test-dir build-asan --output-on-failure -j $(JOBS)
 	$(SANITIZED_PYTHON) -m pytest -q --capture=sys tests/python/test_onnx_suite.py
+	$(foreach name,$(FUZZERS),build-asan/tests/fuzz/$(name) -runs=0 -verbosity=0 -artifact_prefix=build-asan/ $(SEEDS)/$(name) &&) true
+	$(call build_sanitized,build-tsan,thread,,test_threads test_concurrent_runs)
+	ctest --test-dir build-tsan --output-on-failure -R 'test_threads|test_concurrent_runs'
+	build-tsan/tests/c/test_concurrent_runs $(SEEDS)/sample/*
+
+fuzzers:
+	$(call build_sanitized,build-fuzz,address$(COMMA)undefined$(COMMA)fuzzer-no-link,,fuzzers)
+
+# Each stops at its first finding, which it leaves in build-fuzz, and goes on from its corpus later.
+fuzz: $(FUZZERS:%=fuzz-%)
+fuzz-%: fuzzers $(SEEDS)
+	mkdir -p build-fuzz/corpus/$*
+	build-fuzz/tests/fuzz/$* -max_total_time=$(FUZZ_$*) -timeout=10 -max_len=20000 \
+		-artifact_prefix=build-fuzz/$*- $(ARGS) build-fuzz/corpus/$* $(SEEDS)/$*
 
 $(CLIENTS_VENV)/installed: requirements/clients.txt requirements/test.txt
 	$(PYTHON) -m venv $(CLIENTS_VENV)
@@ -110,4 +136,4 @@ models: python $(MODELS_VENV)/installed
 	$(MODELS_VENV)/bin/python -m bench.suite $(ARGS)
 
 clean:
-	rm -rf build build-arm
+	rm -rf build build-*

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/budget.h"
+#include "base/fence.h"
 
 enum { CHUNK_BYTES = 32 << 10 };
 
@@ -28,15 +29,12 @@ static char *add_chunk(lnx_arena *arena, size_t bytes)
     chunk->next = arena->chunks;
     chunk->size = bytes;
     arena->chunks = chunk;
+    LNX_FENCE(chunk->bytes, bytes);
     return chunk->bytes;
 }
 
-void *lnx_arena_alloc(lnx_arena *arena, size_t count, size_t size)
+static void *take(lnx_arena *arena, size_t bytes)
 {
-    size_t bytes = lnx_times(count, size);
-    if (bytes > PTRDIFF_MAX / 2)
-        return NULL;
-    bytes = lnx_round_up(lnx_max(bytes, 1), alignof(max_align_t));
     arena->used += bytes;
     if (bytes > arena->left && bytes > CHUNK_BYTES / 4)
         return add_chunk(arena, bytes);
@@ -49,6 +47,17 @@ void *lnx_arena_alloc(lnx_arena *arena, size_t count, size_t size)
     void *piece = arena->next;
     arena->next += bytes;
     arena->left -= bytes;
+    return piece;
+}
+
+void *lnx_arena_alloc(lnx_arena *arena, size_t count, size_t size)
+{
+    size_t bytes = lnx_times(count, size);
+    if (bytes > PTRDIFF_MAX / 2)
+        return NULL;
+    void *piece =
+        take(arena, lnx_round_up(lnx_max(bytes + LNX_FENCE_BYTES, 1), alignof(max_align_t)));
+    LNX_UNFENCE(piece, piece ? bytes : 0);
     return piece;
 }
 
@@ -91,7 +100,9 @@ void lnx_arena_clear(lnx_arena *arena)
     if (!used)
         return;
     if (arena->chunks && !arena->chunks->next && used <= arena->chunks->size) {
+        LNX_UNFENCE(arena->chunks->bytes, arena->chunks->size);
         memset(arena->chunks->bytes, 0, arena->chunks->size - arena->left);
+        LNX_FENCE(arena->chunks->bytes, arena->chunks->size);
     } else {
         lnx_arena_free(arena);
         add_chunk(arena, used + used / 4);

@@ -10,6 +10,13 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/fence.h"
+
+/* The bytes that follow a mapping's end in its last page, on a machine with the smallest pages. */
+static size_t slack(const lnx_bytes *mapping)
+{
+    return -mapping->size % 4096;
+}
 
 static lnx_status system_failure(lnx_error *error, const char *action)
 {
@@ -32,6 +39,7 @@ static lnx_status map_descriptor(int descriptor, lnx_bytes *out, lnx_error *erro
     if (data == MAP_FAILED)
         return system_failure(error, "map");
     *out = (lnx_bytes){data, (size_t)facts.st_size};
+    LNX_FENCE(out->data + out->size, slack(out));
     return LNX_OK;
 }
 
@@ -48,8 +56,10 @@ lnx_status lnx_file_map(const char *path, lnx_bytes *out, lnx_error *error)
 
 void lnx_file_unmap(lnx_bytes *mapping)
 {
-    if (mapping->data)
+    if (mapping->data) {
+        LNX_UNFENCE(mapping->data + mapping->size, slack(mapping));
         munmap((void *)mapping->data, mapping->size);
+    }
     *mapping = (lnx_bytes){0};
 }
 

@@ -162,6 +162,8 @@ static lnx_lookahead next_block(const gemm *m, const lnx_block *block)
 static void run_block(const void *job, size_t task, size_t worker)
 {
     const gemm *m = job;
+    if (lnx_watch_stops(m->call->watch))
+        return;
     const lnx_geometry *g = &m->g;
     size_t part = task % m->parts, index = task / m->parts, group = index % m->groups;
     size_t image = index / m->groups / lnx_volume(m->blocks), source = image, matrix = group;

@@ -3,6 +3,7 @@
 enum {
     LEAST_TASK_COST = 16384, /* A few microseconds, which is what moving work to a core costs. */
     TASKS_PER_THREAD = 4,    /* So that a thread that runs late is helped. */
+    SLICE_COST = 1 << 26,    /* Some tens of milliseconds, after which a run may be stopped. */
     ROW_GRAIN = 64           /* Elements, so that threads do not share cache lines. */
 };
 
@@ -18,24 +19,33 @@ size_t lnx_task_count(const lnx_job *job, size_t cost)
 typedef struct ranges {
     lnx_range_fn *run;
     const void *work;
-    size_t count, tasks;
+    lnx_watch *watch;
+    size_t count, tasks, item_cost;
 } ranges;
 
 static void run_range(const void *job, size_t task, size_t worker)
 {
     const ranges *r = job;
-    r->run(r->work, lnx_share(r->count, r->tasks, task), lnx_share(r->count, r->tasks, task + 1),
-           worker);
+    size_t first = lnx_share(r->count, r->tasks, task),
+           end = lnx_share(r->count, r->tasks, task + 1);
+    while (lnx_times(end - first, r->item_cost) > SLICE_COST) {
+        size_t next = first + lnx_divide_up(SLICE_COST, r->item_cost);
+        r->run(r->work, first, next, worker);
+        first = lnx_watch_stops(r->watch) ? end : next;
+    }
+    if (first < end)
+        r->run(r->work, first, end, worker);
 }
 
 void lnx_for_ranges(const lnx_job *job, size_t count, size_t item_cost, lnx_range_fn *run,
                     const void *work)
 {
-    ranges r = {run, work, count, lnx_min(lnx_task_count(job, lnx_times(count, item_cost)), count)};
-    if (r.tasks == 1)
+    size_t cost = lnx_times(count, item_cost), tasks = lnx_min(lnx_task_count(job, cost), count);
+    if (tasks == 1 && cost <= SLICE_COST)
         run(work, 0, count, 0);
     else
-        lnx_threads_run(job->threads, run_range, &r, r.tasks);
+        lnx_threads_run(job->threads, run_range,
+                        &(ranges){run, work, job->call.watch, count, tasks, item_cost}, tasks);
 }
 
 typedef struct rows {

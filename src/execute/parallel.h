@@ -15,7 +15,7 @@ static inline size_t lnx_share(size_t count, size_t parts, size_t index)
 
 typedef void lnx_range_fn(const void *work, size_t first, size_t end, size_t worker);
 
-/* Covers the items from 0 up to count with ranges. */
+/* Covers the items from 0 up to count with ranges, unless the run is stopped. */
 void lnx_for_ranges(const lnx_job *job, size_t count, size_t item_cost, lnx_range_fn *run,
                     const void *work);
 

@@ -223,7 +223,7 @@ static void run_steps(recurrence *r)
     size_t width = r->rnn.batch * r->rnn.gates * r->rnn.units;
     /* A weight is loaded once, and multiplied for each sequence. */
     size_t cost = r->rnn.gates * r->panels.bytes / r->panels.count * (r->rnn.batch + 7) / 64;
-    for (size_t step = 0; step < r->rnn.steps; step++) {
+    for (size_t step = 0; step < r->rnn.steps && !lnx_watch_stops(call->watch); step++) {
         r->time = call->attrs->flags & LNX_BACKWARD ? r->rnn.steps - 1 - step : step;
         r->x = (const float *)call->in[LNX_RNN_X]->data + r->time * width;
         r->only_resets = call->attrs->kind == LNX_GRU;

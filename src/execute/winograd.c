@@ -76,6 +76,8 @@ static void finish_squares(const winograd *w, worker_state *state, const lnx_fin
 static void run_block(const void *job, size_t task, size_t worker)
 {
     const winograd *w = job;
+    if (lnx_watch_stops(w->job->call.watch))
+        return;
     const lnx_panels *panels = &w->panels;
     size_t index = task / w->parts, part = task % w->parts;
     size_t first = lnx_share(w->squares, w->blocks, index),

@@ -21,6 +21,20 @@ static bool has_window(const lnx_node *node)
     return holds;
 }
 
+/* Whether the bounds and the zero point keep a result within a byte. */
+static bool gives_bytes(float low, float high, int32_t zero)
+{
+    return is_within(zero, 0, UINT8_MAX) && low >= (float)-zero && low <= high &&
+           high <= (float)(UINT8_MAX - zero);
+}
+
+static bool adds_bytes(const lnx_node *node)
+{
+    const lnx_qadd *add = &node->attrs.add;
+    return is_within(add->a_zero, 0, UINT8_MAX) && is_within(add->b_zero, 0, UINT8_MAX) &&
+           gives_bytes(add->low, add->high, add->zero);
+}
+
 static bool is_layer(const lnx_node *node)
 {
     lnx_dtype dtype = node->attrs.dtype;
@@ -29,8 +43,10 @@ static bool is_layer(const lnx_node *node)
     if (node->attrs.flags & LNX_TRANSPOSED_W &&
         (lnx_is_integer_layer(node->op) || node->in[LNX_LAYER_W]->type.rank < 2))
         return false;
+    if (lnx_is_integer_layer(node->op) && dtype == LNX_UINT8)
+        return gives_bytes(node->attrs.low, node->attrs.high, node->attrs.zero) && adds_bytes(node);
     if (lnx_is_integer_layer(node->op))
-        return dtype == LNX_INT32 || dtype == LNX_FLOAT32 || dtype == LNX_UINT8;
+        return dtype == LNX_INT32 || dtype == LNX_FLOAT32;
     return dtype == node->in[LNX_LAYER_X]->type.dtype && !node->in[LNX_LAYER_X_ZERO] &&
            (node->op == &lnx_op_blocked_matmul || !node->in[LNX_LAYER_W_ZERO]);
 }
@@ -134,7 +150,7 @@ static const struct storable {
     {.op = &lnx_op_quantize},
     {.op = &lnx_op_dequantize},
     {&lnx_op_choose_qparams, .more_results = 1},
-    {.op = &lnx_op_qadd},
+    {&lnx_op_qadd, .check = adds_bytes},
     {.op = &lnx_op_lut},
     {&lnx_op_reshape, KINDS(LNX_RESHAPE_KINDS), .check = is_reshape},
     {&lnx_op_transpose, .check = permutes},

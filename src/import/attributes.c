@@ -1,7 +1,8 @@
 #include "import/attributes.h"
 
-#include <locale.h>
 #include <stdlib.h>
+
+#include "base/locales.h"
 
 /* In the order of lnx_attribute_type. */
 static const char *const type_names[] = {"of another type",
@@ -162,14 +163,12 @@ float lnx_attr_float(const lnx_site *n, const char *name)
     if (given && given->type == LNX_ATTRIBUTE_FLOAT)
         return given->floats[0];
     lnx_string fallback = find_declaration(n->rule, name).fallback;
-    locale_t plain = newlocale(LC_ALL_MASK, "C", 0); /* The host's may have a decimal comma. */
-    if (!plain) {
+    locale_t plain;
+    if (lnx_plain_locale(&plain, NULL) != LNX_OK) {
         lnx_reject(n->b, LNX_OUT_OF_MEMORY, "out of memory");
         return 0;
     }
-    float number = fallback.size ? strtof_l(fallback.data, NULL, plain) : 0;
-    freelocale(plain);
-    return number;
+    return fallback.size ? strtof_l(fallback.data, NULL, plain) : 0;
 }
 
 lnx_string lnx_attr_string(const lnx_site *n, const char *name)

@@ -1,32 +1,29 @@
 #include "ops/pattern.h"
 
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <wctype.h>
 
 #include "base/error.h"
+#include "base/locales.h"
 #include "base/utf8.h"
 
-/* libc copies what a count repeats, and recurses into groups. */
-enum { MOST_REPEATS = 1000, MOST_ATOMS = 4000, MOST_DEPTH = 64 };
-enum { NUL_BYTE = 0xFF, NEWLINE_BYTE = 0xFE }; /* glibc's anchors would match beside a newline. */
-enum { LAST_WITH_CASE = 0x1E943 };
+enum { MOST_REPEATS = 1000, MOST_STATES = 100000, MOST_DEPTH = 64 };
+enum { LAST_WITH_CASE = 0x1E943, MOST_CASE_LOOKUPS = 1 << 22 };
 enum { IGNORES_CASE = 1, DOT_TAKES_NEWLINE = 2, MULTILINE = 4, UNGREEDY = 8 };
 
-typedef struct byte_set {
-    bool has[256];
-} byte_set;
+typedef struct letter_set {
+    bool has[LNX_LETTERS];
+} letter_set;
 
-/* It reads the pattern twice: first to find the ranges, and then to write to the stream. */
+/* While the automaton has no room for states, a reading only counts them and finds the ranges. */
 typedef struct translator {
     lnx_string rest;
-    lnx_pattern *pattern;
-    locale_t unicode;
-    FILE *stream;
+    lnx_automaton *automaton;
+    locale_t unicode; /* If NULL, other cases are left out. */
     const char *fault;
+    size_t case_lookups;
     int flags, depth;
-    bool is_quoting;
+    bool is_quoting, ignores_case;
 } translator;
 
 static void refuse(translator *t, const char *fault)
@@ -76,64 +73,43 @@ static int take_number(translator *t, int base, int most_digits)
     return number;
 }
 
-static void put(const translator *t, const char *text)
-{
-    if (t->stream)
-        fputs(text, t->stream);
-}
-
 /* ---- Sets of characters ---- */
-
-static size_t range_of(const lnx_pattern *pattern, uint32_t character)
-{
-    size_t range = 0;
-    while (range + 1 < pattern->range_count && pattern->starts[range + 1] <= character)
-        range++;
-    return range;
-}
-
-static uint8_t byte_for(const lnx_pattern *pattern, uint32_t character)
-{
-    return !character         ? NUL_BYTE
-           : character < 0x80 ? character
-                              : 0x80 + range_of(pattern, character);
-}
 
 static void start_range(translator *t, uint32_t character)
 {
-    lnx_pattern *pattern = t->pattern;
-    size_t place = range_of(pattern, character) + 1;
-    if (character <= pattern->starts[place - 1])
+    lnx_automaton *a = t->automaton;
+    if (character < LNX_ASCII)
         return;
-    if (pattern->range_count == LNX_MOST_RANGES) {
-        refuse(t, "it tells apart more than 126 ranges beyond ASCII");
+    size_t place = lnx_letter_for(a, character) - LNX_ASCII + 1;
+    if (character == a->range_starts[place - 1])
+        return;
+    if (a->range_count == LNX_COUNT_OF(a->range_starts)) {
+        refuse(t, "it tells apart more than 128 ranges beyond ASCII");
         return;
     }
-    memmove(&pattern->starts[place + 1], &pattern->starts[place],
-            (pattern->range_count++ - place) * sizeof *pattern->starts);
-    pattern->starts[place] = character;
+    memmove(&a->range_starts[place + 1], &a->range_starts[place],
+            (a->range_count++ - place) * sizeof *a->range_starts);
+    a->range_starts[place] = character;
 }
 
-static void add_exactly(translator *t, byte_set *set, uint32_t low, uint32_t high)
+static void add_exactly(translator *t, letter_set *set, uint32_t low, uint32_t high)
 {
     start_range(t, low);
     start_range(t, high + 1);
-    set->has[NUL_BYTE] |= low == 0;
-    for (int byte = byte_for(t->pattern, low ? low : 1); high && byte <= byte_for(t->pattern, high);
-         byte++)
-        set->has[byte] = true;
+    size_t first = lnx_letter_for(t->automaton, low);
+    memset(&set->has[first], true, lnx_letter_for(t->automaton, high) + 1 - first);
 }
 
-static void add_range(translator *t, byte_set *set, uint32_t low, uint32_t high)
+static void add_range(translator *t, letter_set *set, uint32_t low, uint32_t high)
 {
     add_exactly(t, set, low, high);
     if (!(t->flags & IGNORES_CASE))
         return;
-    if (!t->unicode)
-        t->unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", 0);
-    if (!t->unicode)
-        refuse(t, "ignoring case needs the locale C.UTF-8");
-    for (uint32_t c = low; !t->fault && c <= lnx_min(high, LAST_WITH_CASE); c++) {
+    t->ignores_case = true;
+    t->case_lookups += lnx_min(high - low, LAST_WITH_CASE);
+    if (t->case_lookups > MOST_CASE_LOOKUPS)
+        refuse(t, "it ignores the case of too many characters");
+    for (uint32_t c = low; t->unicode && !t->fault && c <= lnx_min(high, LAST_WITH_CASE); c++) {
         uint32_t lower = towlower_l(c, t->unicode);
         uint32_t other = lower != c ? lower : towupper_l(c, t->unicode), last = other;
         if (other >= low && other <= high)
@@ -148,7 +124,7 @@ static void add_range(translator *t, byte_set *set, uint32_t low, uint32_t high)
 }
 
 /* \d, [:alpha:] and the like. Gives whether one came next. */
-static bool take_named_class(translator *t, byte_set *set, bool in_brackets)
+static bool take_named_class(translator *t, letter_set *set, bool in_brackets)
 {
     static const struct {
         const char *name, *negated, *ranges;
@@ -164,11 +140,11 @@ static bool take_named_class(translator *t, byte_set *set, bool in_brackets)
         bool is_negated = take(t, classes[i].negated);
         if (!is_negated && !take(t, classes[i].name))
             continue;
-        byte_set named = {0};
+        letter_set named = {0};
         for (const char *range = classes[i].ranges; *range; range += 2) /* \1 stands for NUL. */
             add_range(t, &named, range[0] == 1 ? 0 : range[0], range[1]);
-        for (int byte = 1; byte < 256; byte++)
-            set->has[byte] |= named.has[byte] != is_negated;
+        for (int letter = 0; letter < LNX_LETTERS; letter++)
+            set->has[letter] |= named.has[letter] != is_negated;
         return true;
     }
     return false;
@@ -197,12 +173,12 @@ static uint32_t take_literal(translator *t)
     uint32_t escaped = next(t);
     if (escaped == 'p' || escaped == 'P')
         refuse(t, "Unicode classes such as \\p{L} are not supported");
-    if (escaped < 0x80 && iswalnum_l(escaped, t->pattern->plain))
+    if (escaped < LNX_ASCII && iswalnum(escaped))
         refuse(t, "it has an unknown escape");
     return escaped;
 }
 
-static void read_brackets(translator *t, byte_set *set)
+static void read_brackets(translator *t, letter_set *set)
 {
     bool is_negated = take(t, "^");
     do {
@@ -215,26 +191,71 @@ static void read_brackets(translator *t, byte_set *set)
         else
             add_range(t, set, low, high);
     } while (!t->fault && !take(t, "]"));
-    for (int byte = 1; byte < 256; byte++)
-        set->has[byte] ^= is_negated;
+    for (int letter = 0; letter < LNX_LETTERS; letter++)
+        set->has[letter] ^= is_negated;
 }
 
-static void put_set(const translator *t, byte_set *set)
+/* ---- States ---- */
+
+static void grow(translator *t, size_t states)
 {
-    set->has[NEWLINE_BYTE] = set->has['\n'];
-    bool is_empty = !memchr(set->has + 1, true, 255);
-    put(t, is_empty ? "[^" : "[");
-    for (int byte = 1; t->stream && byte < 256; byte++)
-        if (set->has[byte] || is_empty)
-            fprintf(t->stream, strchr("[]^-.:=", byte) ? "[.%c.]" : "%c", byte);
-    put(t, "]");
+    t->automaton->state_count += states;
+    if (t->automaton->state_count > MOST_STATES)
+        refuse(t, "it is too large");
 }
 
-/* ---- Expressions. Each function gives the atoms that its part comes to. ---- */
+/* Gives its index. */
+static size_t add_state(translator *t, lnx_state state)
+{
+    lnx_automaton *a = t->automaton;
+    if (a->states)
+        a->states[a->state_count] = state;
+    grow(t, 1);
+    return a->state_count - 1;
+}
 
-static size_t read_alternatives(translator *t);
+/* It only goes on, until it is aimed. */
+static size_t add_fork(translator *t)
+{
+    return add_state(t, (lnx_state){LNX_FORK, 1, {0}});
+}
 
-static size_t read_group(translator *t)
+static void aim(const translator *t, size_t state, lnx_state_kind kind, size_t target)
+{
+    if (t->automaton->states)
+        t->automaton->states[state] = (lnx_state){kind, (int32_t)target - (int32_t)state, {0}};
+}
+
+static void add_set(translator *t, const letter_set *set)
+{
+    lnx_state state = {.kind = LNX_TAKE_LETTER};
+    for (int letter = 0; letter < LNX_LETTERS; letter++)
+        state.letters[letter / 8] |= set->has[letter] << letter % 8;
+    add_state(t, state);
+}
+
+/* Repeats the states from a fork at start up to the last. most is -1 for no end. */
+static void repeat(translator *t, size_t start, int least, int most)
+{
+    lnx_automaton *a = t->automaton;
+    size_t size = a->state_count - start;
+    int copies = most > 0 ? most : least > 0 ? least : 1;
+    for (size_t i = 0; a->states && i < (size_t)(copies - 1) * size; i++)
+        a->states[a->state_count + i] = a->states[start + i];
+    grow(t, (size_t)(copies - 1) * size);
+    if (most < 0) {
+        size_t back = add_fork(t);
+        aim(t, back, LNX_FORK, back - size);
+    }
+    for (int copy = least; copy < copies; copy++)
+        aim(t, start + (size_t)copy * size, most ? LNX_FORK : LNX_JUMP, a->state_count);
+}
+
+/* ---- Expressions. Those that give a bool say if there was something that can be repeated. ---- */
+
+static void read_alternatives(translator *t);
+
+static bool read_group(translator *t)
 {
     int outer_flags = t->flags;
     if (looks_at(t, "?=") || looks_at(t, "?!") || looks_at(t, "?<=") || looks_at(t, "?<!")) {
@@ -249,45 +270,49 @@ static size_t read_group(translator *t)
             for (int flag; (flag = take_one_of(t, "ismU")) >= 0;)
                 t->flags &= ~(1 << flag);
         if (take(t, ")"))
-            return 0;
+            return false;
         if (!take(t, ":"))
             refuse(t, "a group has an unknown flag");
     }
     if (++t->depth > MOST_DEPTH)
         refuse(t, "its groups are nested too deeply");
-    put(t, "(");
-    size_t atoms = read_alternatives(t);
-    put(t, ")");
+    read_alternatives(t);
     if (!take(t, ")"))
         refuse(t, "a parenthesis is not closed");
     t->depth--;
     t->flags = outer_flags;
-    return atoms + 1;
+    return true;
 }
 
-static size_t read_atom(translator *t)
+static bool read_atom(translator *t)
 {
-    static const char *const anchors[][2] = {{"^", "^"},   {"$", "$"},     {"\\A", "^"},
-                                             {"\\z", "$"}, {"\\b", "\\b"}, {"\\B", "\\B"}};
+    static const struct {
+        const char *word;
+        lnx_state_kind plain, multiline;
+    } anchors[] = {{"^", LNX_AT_TEXT_START, LNX_AT_LINE_START},
+                   {"$", LNX_AT_TEXT_END, LNX_AT_LINE_END},
+                   {"\\A", LNX_AT_TEXT_START, LNX_AT_TEXT_START},
+                   {"\\z", LNX_AT_TEXT_END, LNX_AT_TEXT_END},
+                   {"\\b", LNX_AT_WORD_EDGE, LNX_AT_WORD_EDGE},
+                   {"\\B", LNX_AT_NO_WORD_EDGE, LNX_AT_NO_WORD_EDGE}};
     t->is_quoting = t->is_quoting || take(t, "\\Q");
-    byte_set set = {0};
+    letter_set set = {0};
     if (t->is_quoting) {
         bool is_empty = !t->rest.size || looks_at(t, "\\E");
         uint32_t character = is_empty ? 0 : next(t);
         t->is_quoting = !take(t, "\\E");
         if (is_empty)
-            return 0;
+            return false;
         add_range(t, &set, character, character);
-        put_set(t, &set);
-        return 1;
+        add_set(t, &set);
+        return true;
     }
     for (size_t i = 0; i < LNX_COUNT_OF(anchors); i++) {
-        if (!take(t, anchors[i][0]))
+        if (!take(t, anchors[i].word))
             continue;
-        if (i < 2 && t->flags & MULTILINE)
-            refuse(t, "^ and $ are not supported with the flag m");
-        put(t, anchors[i][1]);
-        return 1;
+        add_state(
+            t, (lnx_state){.kind = t->flags & MULTILINE ? anchors[i].multiline : anchors[i].plain});
+        return true;
     }
     if (take(t, "("))
         return read_group(t);
@@ -302,121 +327,91 @@ static size_t read_atom(translator *t)
         uint32_t character = take_literal(t);
         add_range(t, &set, character, character);
     }
-    put_set(t, &set);
-    return 1;
+    add_set(t, &set);
+    return true;
 }
 
 /* Whether a repetition is lazy makes no difference to a full match. */
-static size_t read_repetition(translator *t, size_t atoms)
+static void read_repetition(translator *t, size_t start)
 {
-    lnx_string start = t->rest;
-    int least = 2, most = -1;
+    lnx_string before = t->rest;
+    int least = 0, most = -1;
     if (take(t, "{")) {
         least = take_number(t, 10, 8);
         most = take(t, ",") ? take_number(t, 10, 8) : least;
         if (least < 0 || !take(t, "}")) {
-            t->rest = start;
-            return atoms;
+            t->rest = before;
+            return;
         }
         if (least > MOST_REPEATS || most > MOST_REPEATS || (most >= 0 && most < least))
             refuse(t, "a repetition's count is out of range");
-    } else if (take_one_of(t, "*?") >= 0) {
+    } else if (take(t, "+")) {
         least = 1;
-    } else if (!take(t, "+")) {
-        return atoms;
+    } else if (take(t, "?")) {
+        most = 1;
+    } else if (!take(t, "*")) {
+        return;
     }
-    if (t->stream)
-        fwrite(start.data, 1, (size_t)(t->rest.data - start.data), t->stream);
     take(t, "?");
-    return atoms * lnx_max(1, most < 0 ? least : most);
+    if (!t->fault)
+        repeat(t, start, least, most);
 }
 
-static size_t read_alternatives(translator *t)
+static void read_sequence(translator *t)
 {
-    size_t atoms = 0;
-    while (t->rest.size && (t->is_quoting || !looks_at(t, ")"))) {
-        if (!t->is_quoting && take(t, "|")) {
-            put(t, "|");
-            atoms++;
-        } else {
-            size_t part = read_atom(t);
-            atoms += part && !t->is_quoting ? read_repetition(t, part) : part;
-        }
-        if (atoms > MOST_ATOMS)
-            refuse(t, "it is too large");
+    while (t->rest.size && (t->is_quoting || (!looks_at(t, ")") && !looks_at(t, "|")))) {
+        size_t start = add_fork(t);
+        if (read_atom(t) && !t->is_quoting)
+            read_repetition(t, start);
     }
-    return atoms;
 }
 
-static void translate(translator *t, lnx_string source)
+/* Each but the last ends in a jump to the end of the next. */
+static void read_alternatives(translator *t)
+{
+    size_t fork = add_fork(t);
+    read_sequence(t);
+    while (take(t, "|")) {
+        size_t leave = add_fork(t), next_fork = add_fork(t);
+        aim(t, fork, LNX_FORK, next_fork);
+        fork = next_fork;
+        read_sequence(t);
+        aim(t, leave, LNX_JUMP, t->automaton->state_count);
+    }
+}
+
+static lnx_status translate(translator *t, lnx_string source, lnx_error *error)
 {
     t->rest = source;
+    t->case_lookups = t->automaton->state_count = 0;
     t->flags = t->is_quoting = false;
-    put(t, "^(");
     read_alternatives(t);
-    put(t, ")$");
     if (t->rest.size)
         refuse(t, "a parenthesis closes nothing");
-}
-
-static lnx_status compile(translator *t, lnx_string source, lnx_error *error)
-{
-    translate(t, source);
-    char *posix = NULL;
-    size_t size;
-    t->stream = open_memstream(&posix, &size);
-    if (!t->stream)
-        return lnx_no_memory(error);
-    if (!t->fault)
-        translate(t, source);
-    int code = fclose(t->stream) ? REG_ESPACE : 0;
-    locale_t host = uselocale(t->pattern->plain);
-    if (!code && !t->fault)
-        code = regcomp(&t->pattern->compiled, posix, REG_EXTENDED | REG_NOSUB);
-    uselocale(host);
-    free(posix);
-    if (code == REG_ESPACE)
-        return lnx_no_memory(error);
-    if (code || t->fault)
+    if (t->fault)
         return lnx_fail(error, LNX_UNSUPPORTED, "the pattern \"%.*s\" cannot be used: %s",
-                        (int)lnx_min(source.size, 200), source.data,
-                        t->fault ? t->fault : "libc refuses it");
+                        (int)lnx_min(source.size, 200), source.data, t->fault);
     return LNX_OK;
 }
 
-lnx_status lnx_pattern_compile(lnx_string source, lnx_pattern *pattern, lnx_error *error)
+lnx_status lnx_pattern_check(lnx_string source, lnx_error *error)
 {
-    *pattern = (lnx_pattern){.plain = newlocale(LC_ALL_MASK, "C", 0), .starts = {0x80}, 1};
-    if (!pattern->plain)
-        return lnx_no_memory(error);
-    translator t = {.pattern = pattern};
-    lnx_status status = compile(&t, source, error);
-    if (t.unicode)
-        freelocale(t.unicode);
-    if (status != LNX_OK)
-        freelocale(pattern->plain);
-    return status;
+    lnx_automaton automaton = {.range_starts = {LNX_ASCII}, .range_count = 1};
+    return translate(&(translator){.automaton = &automaton}, source, error);
 }
 
-void lnx_pattern_free(lnx_pattern *pattern)
+lnx_status lnx_pattern_compile(lnx_string source, lnx_buffer *memory, lnx_watch *watch,
+                               lnx_automaton *automaton, lnx_error *error)
 {
-    regfree(&pattern->compiled);
-    freelocale(pattern->plain);
-}
-
-lnx_status lnx_pattern_match(const lnx_pattern *pattern, lnx_string text, lnx_buffer *scratch,
-                             bool *matches, lnx_error *error)
-{
-    LNX_TRY(lnx_buffer_reserve(scratch, text.size + 1, error));
-    char *at = scratch->data;
-    while (text.size) {
-        uint32_t character = lnx_take_character(&text);
-        *at++ = (char)(character == '\n' ? NEWLINE_BYTE : byte_for(pattern, character));
+    *automaton = (lnx_automaton){.range_starts = {LNX_ASCII}, .range_count = 1};
+    translator t = {.automaton = automaton};
+    LNX_TRY(translate(&t, source, error));
+    LNX_TRY(lnx_watch_spend(watch, source.size + t.case_lookups + automaton->state_count, error));
+    if (t.ignores_case) {
+        LNX_TRY(lnx_unicode_locale(&t.unicode, error));
+        LNX_TRY(translate(&t, source, error));
     }
-    *at = '\0';
-    locale_t host = uselocale(pattern->plain);
-    int code = regexec(&pattern->compiled, scratch->data, 0, NULL, 0);
-    uselocale(host);
-    *matches = code == 0;
-    return code && code != REG_NOMATCH ? lnx_no_memory(error) : LNX_OK;
+    LNX_TRY(lnx_buffer_reserve(memory, lnx_automaton_bytes(automaton->state_count), error));
+    automaton->states = (lnx_state *)memory->data;
+    return translate(&t, source, error);
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <wctype.h>
 
+#include "base/locales.h"
 #include "base/utf8.h"
 #include "ops/infer.h"
 #include "ops/pattern.h"
@@ -135,15 +136,14 @@ static lnx_status match(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[0];
     LNX_TRY(allocate(call, 0, LNX_BOOL, x));
-    lnx_pattern pattern;
-    LNX_TRY(lnx_pattern_compile(strings_of(call->in[1])[0], &pattern, call->error));
+    lnx_automaton automaton;
+    LNX_TRY(lnx_pattern_compile(strings_of(call->in[1])[0], call->scratch, call->watch, &automaton,
+                                call->error));
     bool *matches = call->out[0]->data;
-    lnx_status status = LNX_OK;
-    for (size_t i = 0; status == LNX_OK && i < lnx_tensor_count(x); i++)
-        status =
-            lnx_pattern_match(&pattern, strings_of(x)[i], call->scratch, &matches[i], call->error);
-    lnx_pattern_free(&pattern);
-    return status;
+    for (size_t i = 0; i < lnx_tensor_count(x); i++)
+        LNX_TRY(lnx_automaton_match(&automaton, strings_of(x)[i], call->watch, &matches[i],
+                                    call->error));
+    return LNX_OK;
 }
 
 static lnx_status change_case(const lnx_call *call, size_t index)
@@ -195,13 +195,13 @@ static lnx_status parse(const lnx_call *call, size_t index)
 }
 
 /* Converts each element, in a locale that does not depend on the host's. */
-static lnx_status convert(const lnx_call *call, const char *locale_name,
+static lnx_status convert(const lnx_call *call,
                           lnx_status (*convert_one)(const lnx_call *call, size_t index))
 {
     LNX_TRY(allocate(call, 0, call->attrs->dtype, call->in[0]));
-    locale_t locale = newlocale(LC_CTYPE_MASK, locale_name, 0);
-    if (!locale)
-        return lnx_fail(call->error, LNX_UNSUPPORTED, "it needs the locale %s", locale_name);
+    locale_t locale;
+    LNX_TRY(
+        (convert_one == change_case ? lnx_unicode_locale : lnx_plain_locale)(&locale, call->error));
     locale_t host = uselocale(locale);
     lnx_status status = LNX_OK;
     for (size_t i = 0; status == LNX_OK && i < lnx_tensor_count(call->in[0]); i++) {
@@ -209,7 +209,6 @@ static lnx_status convert(const lnx_call *call, const char *locale_name,
         status = status ? status : convert_one(call, i);
     }
     uselocale(host);
-    freelocale(locale);
     return status;
 }
 
@@ -225,9 +224,9 @@ static lnx_status evaluate_text(const lnx_call *call)
     case LNX_MATCH_TEXT:
         return match(call);
     case LNX_CAST_TEXT:
-        return convert(call, "C", call->attrs->dtype == LNX_STRING ? format : parse);
+        return convert(call, call->attrs->dtype == LNX_STRING ? format : parse);
     default:
-        return convert(call, "C.UTF-8", change_case);
+        return convert(call, change_case);
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/container.h"
+#include "base/fence.h"
 
 static lnx_tensor *tensor_of(const lnx_frame *frame, lnx_value *value)
 {
@@ -98,6 +99,8 @@ static lnx_status place(lnx_tensor *tensor, lnx_buffer *block, lnx_error *error)
     if (!block->data || bytes > block->capacity)
         LNX_TRY(lnx_buffer_reserve(block, lnx_max(bytes, block->capacity / 4 * 5), error));
     tensor->data = block->data + (block->capacity - bytes) / 2 / LNX_CACHE_LINE * LNX_CACHE_LINE;
+    LNX_FENCE(block->data, block->capacity);
+    LNX_UNFENCE(tensor->data, bytes);
     return LNX_OK;
 }
 

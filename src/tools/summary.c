@@ -201,6 +201,7 @@ static void count_work(lnx_writer *w, const lnx_graph *graph, work *total)
             continue;
         size_t count = node->input_count + node->output_count;
         lnx_tensor **tensors = lnx_arena_alloc(&w->arena, count, sizeof(lnx_tensor *));
+        w->lacks_memory |= !tensors;
         bool is_known = tensors;
         for (size_t i = 0; tensors && i < count; i++) {
             lnx_value *value =
@@ -234,10 +235,9 @@ static void write_work(lnx_writer *w, const lnx_inspection *request, const lnx_m
     work total = {0};
     lnx_module fixed = {0};
     bool had_free_sizes = fix_free_sizes(&request->onnx->graph);
-    if (had_free_sizes && lnx_inspect_module(request, true, &fixed, NULL) == LNX_OK)
-        count_work(w, &fixed.graph, &total);
-    else
-        count_work(w, &model->module.graph, &total);
+    lnx_status status = had_free_sizes ? lnx_inspect_module(request, true, &fixed, NULL) : LNX_OK;
+    w->lacks_memory |= status == LNX_OUT_OF_MEMORY;
+    count_work(w, had_free_sizes && status == LNX_OK ? &fixed.graph : &model->module.graph, &total);
     lnx_module_free(&fixed);
     fprintf(w->json, ",\n \"macs\": %.0f, \"integer_macs\": %.0f, \"macs_complete\": %s", total.all,
             total.in_integers, total.is_partial ? "false" : "true");

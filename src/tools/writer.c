@@ -1,35 +1,27 @@
 #include "tools/writer.h"
 
-#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
-
-static bool close_stream(FILE *stream)
-{
-    bool is_whole = stream && !ferror(stream);
-    return stream && fclose(stream) == 0 && is_whole;
-}
+#include "base/locales.h"
+#include "base/text_stream.h"
 
 lnx_status lnx_write_report(lnx_report_fn *write, const void *argument, lnx_report *out,
                             lnx_error *error)
 {
     lnx_writer w = {0};
-    lnx_report report = {0};
-    size_t text_size, json_size;
-    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
-    if (!plain)
-        return lnx_no_memory(error);
+    lnx_text_stream text, json;
+    locale_t plain;
+    LNX_TRY(lnx_plain_locale(&plain, error));
     locale_t former = uselocale(plain);
-    w.text = open_memstream(&report.text, &text_size);
-    w.json = open_memstream(&report.json, &json_size);
+    w.text = lnx_text_stream_open(&text);
+    w.json = lnx_text_stream_open(&json);
     lnx_status status = w.text && w.json ? write(&w, argument, error) : LNX_OK;
-    w.lacks_memory |= !close_stream(w.text);
-    w.lacks_memory |= !close_stream(w.json);
-    freelocale(uselocale(former));
+    lnx_report report = {lnx_text_stream_close(&text), lnx_text_stream_close(&json)};
+    uselocale(former);
     lnx_arena_free(&w.arena);
-    if (status == LNX_OK && !w.lacks_memory) {
+    if (status == LNX_OK && !w.lacks_memory && report.text && report.json) {
         *out = report;
         return LNX_OK;
     }

@@ -28,3 +28,7 @@ static inline bool one_in(int64_t chances)
 #define ONE_OF(...) \
     ((int64_t[]){   \
         __VA_ARGS__}[random_int(0, sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t) - 1)])
+
+/* A path in a temporary folder, and a file there with those bytes. The last 8 paths stay valid. */
+const char *scratch_path(const char *name);
+const char *scratch_file(const char *name, const void *data, size_t size);

@@ -1,5 +1,7 @@
 """The string operators, against onnxruntime."""
 
+import random
+
 import numpy as np
 import pytest
 from helpers import assert_matches_onnxruntime, make_model, node, open_lonnx, run_lonnx
@@ -25,13 +27,33 @@ PATTERNS = [
     *["(?i)ab", "a(?i:b)", "(?i)É.?", "(?i)[а-я]", "(?i)[^a]", "[[:alpha:]]+", "[[:^ascii:]]+"],  # noqa: RUF001
     *[r"\x{65e5}本", r"a\x00b", r"\101", r"\Qa.b\E", r"\Qa|b", r"a\b.\bb", r"a\Bb", r"\Aa\z"],
     *["(?P<name>a)b", r"\\", "[[:=]+", r"[^\x00-\x{10FFFF}]", "a$\n", "a\n^b"],
-    *["[[:punct:]]+", "()"],
+    *["[[:punct:]]+", "()", "a{0}b?", "(a|ab){2,}", "a{1,}b*", "(|a)+", "a|b|ab|", "(a*)*b"],
+    *["(?m)a$\n^b", "(?m)^a$", r"(?m)a\z\n", r"(\b|\B|a?){40}", "((a*)*b*){200}"],
 ]
 
 
 @pytest.mark.parametrize("pattern", PATTERNS)
 def test_patterns_match_as_in_re2(pattern):
     assert_matches_onnxruntime(*single("RegexFullMatch", TEXTS, pattern=pattern))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_random_patterns_match_as_in_re2(seed):
+    rng = random.Random(seed)
+
+    def term(depth):
+        if not depth or rng.random() < 0.5:
+            return rng.choice(["a", "b", "é", ".", "[^a]", r"\w", r"\n", "^", "$", r"\b"])
+        return f"({'|'.join(sequence(depth - 1) for _ in range(rng.randint(1, 3)))})"
+
+    def sequence(depth):
+        counts = ["", "", "", "*", "+", "?", "{2}", "{0,2}", "{2,}", "{0}"]
+        return "".join(term(depth) + rng.choice(counts) for _ in range(rng.randint(0, 3)))
+
+    texts = strings(*("".join(rng.choices("aabé\n", k=rng.randint(0, 5))) for _ in range(200)))
+    for _ in range(20):
+        pattern = rng.choice(["", "(?m)", "(?s)"]) + sequence(2)
+        assert_matches_onnxruntime(*single("RegexFullMatch", texts, pattern=pattern))
 
 
 @pytest.mark.parametrize(
@@ -50,6 +72,7 @@ def test_patterns_match_as_in_re2(pattern):
             r"(a{999}){999}",
         ],
         "(" * 99,
+        "(?i)" + r"[\x00-\x{10FFFF}]" * 99,
     ],
 )
 def test_patterns_that_cannot_be_used(pattern):

@@ -51,11 +51,7 @@ static void lower_split(lnx_builder *b, lnx_site *n)
 
 static void lower_match(lnx_builder *b, lnx_site *n)
 {
-    lnx_pattern pattern;
-    lnx_status status = lnx_pattern_compile(lnx_attr_string(n, "pattern"), &pattern, b->error);
-    if (status == LNX_OK)
-        lnx_pattern_free(&pattern);
-    lnx_builder_accept(b, status);
+    lnx_builder_accept(b, lnx_pattern_check(lnx_attr_string(n, "pattern"), b->error));
     lnx_form form = shaped_like(n->in[0], LNX_BOOL);
     emit_text(b, (lnx_attrs){.kind = LNX_MATCH_TEXT}, n->in[0], string_attribute(n, "pattern"),
               &form, n->out);

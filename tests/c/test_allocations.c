@@ -1,0 +1,193 @@
+/* Fails each allocation in turn while a model is opened, run, compiled, exported and inspected.
+ * Each time there must be a clean error or else the right result, and nothing left allocated.
+ *
+ *     test_allocations [MODEL...] */
+#include <lonnx/tools.h>
+#include <string.h>
+
+#include "check.h"
+#include "exercise.h"
+#include "shortage/shortage.h"
+
+typedef struct subject {
+    const char *path, *written;
+    lnx_options *options;
+    made_inputs inputs[2];
+    lnx_model *model;
+    uint64_t expected; /* Of both runs. */
+    bool runs[2], is_repeatable;
+} subject;
+
+/* Gives a hash of its result. */
+typedef lnx_status task(subject *s, uint64_t *digest, lnx_error *error);
+
+static lnx_status run_both(subject *s, const lnx_model *model, lnx_context *context,
+                           uint64_t *digest, lnx_error *error)
+{
+    for (size_t i = 0; i < 2; i++) {
+        uint64_t own = 0;
+        if (s->runs[i])
+            LNX_TRY(run_on(context, model, &s->inputs[i], &own, error));
+        *digest = *digest * 31 + (s->is_repeatable ? own : 0);
+    }
+    return LNX_OK;
+}
+
+/* A context whose run has failed must work once there is memory again. */
+static lnx_status run(subject *s, const lnx_model *model, uint64_t *digest, lnx_error *error)
+{
+    lnx_context *context;
+    LNX_TRY(lnx_context_create(model, &context, error));
+    lnx_status status = run_both(s, model, context, digest, error);
+    if (status != LNX_OK) {
+        lnx_error second;
+        uint64_t again = 0;
+        end_shortage();
+        CHECK(!run_both(s, model, context, &again, &second), "%s", second.message);
+        CHECK(again == s->expected, "%s gives another result after: %s", s->path, error->message);
+    }
+    lnx_context_destroy(context);
+    return status;
+}
+
+static lnx_status open_and_run(subject *s, const char *path, uint64_t *digest, lnx_error *error)
+{
+    lnx_model *model;
+    LNX_TRY(lnx_model_open(path, s->options, &model, error));
+    lnx_status status = run(s, model, digest, error);
+    lnx_model_close(model);
+    return status;
+}
+
+static lnx_status run_model(subject *s, uint64_t *digest, lnx_error *error)
+{
+    return open_and_run(s, s->path, digest, error);
+}
+
+static lnx_status run_written(subject *s, uint64_t *digest, lnx_error *error)
+{
+    return open_and_run(s, s->written, digest, error);
+}
+
+/* Without a failure among its own allocations. */
+static uint64_t digest_of_file(const char *path)
+{
+    uint64_t digest = 0;
+    end_shortage();
+    FILE *file = fopen(path, "rb");
+    CHECK(file, "%s is missing", path);
+    for (int byte; (byte = getc_unlocked(file)) != EOF;)
+        digest = digest * 31 + (uint64_t)byte;
+    fclose(file);
+    return digest;
+}
+
+static lnx_status compile(subject *s, uint64_t *digest, lnx_error *error)
+{
+    LNX_TRY(lnx_compile_file(s->path, s->written, s->options, error));
+    *digest = digest_of_file(s->written);
+    return LNX_OK;
+}
+
+static lnx_status export(subject *s, uint64_t *digest, lnx_error *error)
+{
+    LNX_TRY(lnx_export(s->path, s->written, s->options, NULL, NULL, error));
+    *digest = digest_of_file(s->written);
+    return LNX_OK;
+}
+
+static lnx_status inspect(subject *s, uint64_t *digest, lnx_error *error)
+{
+    lnx_report report;
+    LNX_TRY(lnx_inspect(s->path, s->options, LNX_VIEW_SUMMARY, NULL, 0, &report, error));
+    for (const char *c = report.json; *c; c++)
+        *digest = *digest * 31 + (uint64_t)*c;
+    free(report.text);
+    free(report.json);
+    return LNX_OK;
+}
+
+static lnx_status save_and_load(subject *s, uint64_t *digest, lnx_error *error)
+{
+    for (size_t i = 0; s->runs[0] && i < lnx_model_input_count(s->model); i++) {
+        const lnx_tensor *input = s->inputs[0].tensors[i];
+        lnx_tensor *loaded;
+        LNX_TRY(lnx_tensor_save(
+            input, s->written,
+            lnx_tensor_dtype(input) == LNX_FLOAT32 ? LNX_FORMAT_NPY : LNX_FORMAT_PB, error));
+        LNX_TRY(lnx_port_load(lnx_model_input(s->model, i), s->written, &loaded, error));
+        *digest = *digest * 31 + digest_of(loaded);
+        lnx_tensor_destroy(loaded);
+    }
+    return LNX_OK;
+}
+
+static size_t failure_count;
+
+static void fail_each(subject *s, task *attempt, const char *name)
+{
+    lnx_error error;
+    uint64_t expected = 0;
+    if (attempt(s, &expected, &error) != LNX_OK) /* Not every model can be exported. */
+        return;
+    for (long turn = 0;; turn++) {
+        uint64_t digest = 0;
+        long before = live_allocations();
+        start_shortage(turn / 2, turn % 2);
+        lnx_status status = attempt(s, &digest, &error);
+        bool was_short = end_shortage();
+        CHECK(live_allocations() <= before, "%s: %s leaks when allocation %ld fails", s->path, name,
+              turn / 2);
+        CHECK(status == LNX_OK
+                  ? digest == expected
+                  : status == LNX_OUT_OF_MEMORY && strstr(error.message, "memory") &&
+                        (strstr(error.message, s->path) || strstr(error.message, s->written)),
+              "%s: %s gives \"%s\" when allocation %ld fails", s->path, name,
+              status ? error.message : "another result", turn / 2);
+        failure_count += status != LNX_OK;
+        if (!was_short)
+            return;
+    }
+}
+
+static void try_model(const char *path, lnx_options *options)
+{
+    subject s = {.path = path, .written = scratch_path("written"), .options = options};
+    lnx_error error;
+    lnx_context *context;
+    CHECK(!lnx_model_open(path, options, &s.model, &error) &&
+              !lnx_context_create(s.model, &context, &error),
+          "%s", error.message);
+    for (unsigned i = 0; i < 2; i++)
+        s.runs[i] = make_inputs(&s.inputs[i], s.model, 4 * i) &&
+                    !run_on(context, s.model, &s.inputs[i], &(uint64_t){0}, NULL);
+    lnx_context_destroy(context);
+    s.is_repeatable = !is_random(s.model);
+    CHECK(!run_model(&s, &s.expected, &error), "%s", error.message);
+
+    fail_each(&s, run_model, "opening and running");
+    fail_each(&s, compile, "compiling");
+    fail_each(&s, run_written, "running the compiled file");
+    fail_each(&s, export, "exporting");
+    fail_each(&s, inspect, "inspecting");
+    fail_each(&s, save_and_load, "saving and loading");
+    free_inputs(&s.inputs[0]);
+    free_inputs(&s.inputs[1]);
+    lnx_model_close(s.model);
+}
+
+int main(int argc, char **argv)
+{
+    lnx_options *options;
+    CHECK(!lnx_options_create(&options, NULL), "out of memory");
+    lnx_options_set_threads(options, 1);
+    for (int i = 1; i < argc; i++)
+        try_model(argv[i], options);
+    lnx_options_set_threads(options, 2);
+    if (argc == 1)
+        try_model(DIGITS_MODEL, options);
+    lnx_options_destroy(options);
+    printf("%zu failures were clean\n", failure_count);
+    CHECK(failure_count > 100, "the wrappers see too little");
+    return 0;
+}
