@@ -125,6 +125,7 @@ bench: python $(VENV)/bench.installed
 	$(VENV_PYTHON) -m bench.race
 	$(VENV_PYTHON) -m bench.race --variants
 	$(VENV_PYTHON) -m bench.startup
+	$(VENV_PYTHON) -m bench.scaling
 
 # The exporter needs older libraries than the benchmarks do, so it has an environment of its own.
 $(MODELS_VENV)/installed: requirements/models.txt requirements/test.txt
