@@ -75,11 +75,21 @@ class SessionOptions:
 
 @dataclass(slots=True, kw_only=True)
 class RunOptions:
-    """A run logs nothing, so these change nothing."""
+    """Setting terminate, from any thread, stops the runs that have been given these options.
+
+    A run logs nothing, so the others change nothing.
+    """
 
     logid: str = ""
     log_severity_level: int = 2
     log_verbosity_level: int = 0
+    _running: set[object] = field(default_factory=set, init=False, repr=False, compare=False)
+    terminate: bool = False
+
+    def __setattr__(self, name: str, value: object) -> None:
+        object.__setattr__(self, name, bool(value) if name == "terminate" else value)
+        if name == "terminate" and value:
+            _core.cancel(self._running)
 
 
 def unmet(options: SessionOptions) -> Iterator[str]:

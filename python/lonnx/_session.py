@@ -121,7 +121,7 @@ class InferenceSession:
         self,
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, object],
-        run_options: RunOptions | None = None,  # noqa: ARG002
+        run_options: RunOptions | None = None,
     ) -> list[Any]:
         """Return the named tensors, or all outputs if none is named, as new arrays.
 
@@ -140,7 +140,8 @@ class InferenceSession:
             names = tuple(output_names)
             model, wanted = self._choices.get(names) or self._choose(names)
         is_main_thread = threading.get_ident() == threading.main_thread().ident
-        return model.run(inputs, wanted, _arrays.allocate, is_main_thread)
+        own_options = run_options if isinstance(run_options, RunOptions) else None
+        return model.run(inputs, wanted, _arrays.allocate, own_options, is_main_thread)
 
     def get_inputs(self) -> list[NodeArg]:
         """Return the graph's inputs that have no initializer."""

@@ -26,8 +26,12 @@ PyObject *core_compile(PyObject *module, PyObject *args);
 PyObject *core_inspect(PyObject *module, PyObject *args);
 PyObject *core_diff(PyObject *module, PyObject *args);
 
-/* Releases the GIL for the run. Only in the main thread does Ctrl-C stop it. */
-bool core_run(lnx_context *context, bool is_main_thread);
+/* Releases the GIL for the run. Only in the main thread does Ctrl-C stop it. options is a
+ * RunOptions or None. */
+bool core_run(lnx_context *context, PyObject *options, bool is_main_thread);
+
+/* Cancels the runs in the set that core_run keeps in a RunOptions. */
+PyObject *core_cancel(PyObject *module, PyObject *running);
 
 extern PyType_Spec core_model_spec;
 

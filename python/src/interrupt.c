@@ -1,10 +1,13 @@
-/* Runs a context without the GIL, so that Ctrl-C stops it. */
+/* Runs a context without the GIL, so that Ctrl-C or another thread can stop it. */
 #include "core.h"
 
 #include <signal.h>
 #include <stdatomic.h>
 
+#define CONTEXT "lonnx.context"
+
 static _Atomic(lnx_context *) watched;
+static atomic_bool is_interrupted;
 static struct sigaction former;
 
 /* Python's own handler only sets a flag, which nobody reads during a run. */
@@ -21,14 +24,15 @@ static void on_interrupt(int number, siginfo_t *info, void *state)
         former.sa_handler(number);
     }
     lnx_context *context = watched;
+    is_interrupted = true;
     if (context)
         lnx_context_set_cancelled(context, true);
 }
 
 static lnx_status run_once(lnx_context *context, bool watches, lnx_error *error)
 {
-    lnx_context_set_cancelled(context, false);
     if (watches) {
+        is_interrupted = false;
         watched = context;
         sigaction(
             SIGINT,
@@ -46,14 +50,51 @@ static lnx_status run_once(lnx_context *context, bool watches, lnx_error *error)
     return status;
 }
 
-bool core_run(lnx_context *context, bool is_main_thread)
+static bool run_until_done(lnx_context *context, PyObject *options, bool is_main_thread)
 {
     bool watches = is_main_thread && !watched; /* A kernel in Python may start another run. */
-    lnx_error error;
-    lnx_status status;
-    /* A handler that raises nothing wants the work done. */
-    while ((status = run_once(context, watches, &error)) == LNX_CANCELLED)
-        if (PyErr_CheckSignals() < 0)
+    for (;;) {
+        PyObject *terminate =
+            options == Py_None ? Py_NewRef(Py_False) : PyObject_GetAttrString(options, "terminate");
+        if (!terminate)
             return false;
-    return core_check(status, &error);
+        lnx_context_set_cancelled(context, terminate == Py_True);
+        Py_DECREF(terminate);
+        lnx_error error;
+        lnx_status status = run_once(context, watches, &error);
+        if (status != LNX_CANCELLED || !watches || !is_interrupted)
+            return core_check(status, &error);
+        if (PyErr_CheckSignals() < 0) /* A handler that raises nothing wants the work done. */
+            return false;
+    }
+}
+
+bool core_run(lnx_context *context, PyObject *options, bool is_main_thread)
+{
+    if (options == Py_None)
+        return run_until_done(context, options, is_main_thread);
+    PyObject *running = PyObject_GetAttrString(options, "_running");
+    PyObject *handle = running ? PyCapsule_New(context, CONTEXT, NULL) : NULL;
+    bool done = handle && PySet_Add(running, handle) == 0;
+    if (done) {
+        done = run_until_done(context, options, is_main_thread);
+        PyObject *type, *error, *traceback;
+        PyErr_Fetch(&type, &error, &traceback);
+        PySet_Discard(running, handle);
+        PyErr_Restore(type, error, traceback);
+    }
+    Py_XDECREF(handle);
+    Py_XDECREF(running);
+    return done;
+}
+
+/* The GIL keeps each of the runs from returning meanwhile. */
+PyObject *core_cancel(PyObject *Py_UNUSED(module), PyObject *running)
+{
+    PyObject *handles = PyObject_GetIter(running);
+    for (PyObject *handle; handles && (handle = PyIter_Next(handles)); Py_DECREF(handle))
+        if (PyCapsule_IsValid(handle, CONTEXT))
+            lnx_context_set_cancelled(PyCapsule_GetPointer(handle, CONTEXT), true);
+    Py_XDECREF(handles);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }

@@ -220,7 +220,7 @@ static bool set_inputs(const lnx_model *model, lnx_context *context, PyObject *d
 typedef struct output_request {
     pooled_context *entry;
     PyObject *indices; /* In range, and each only once. */
-    PyObject *allocate;
+    PyObject *allocate, *run_options;
 } output_request;
 
 static size_t index_at(const output_request *request, size_t position)
@@ -249,7 +249,7 @@ static PyObject *run_for_outputs(const lnx_model *model, const output_request *r
         done = index < output_count &&
                core_output_offer(&entry->outputs[index], entry->context, index, request->allocate);
     }
-    done = done && core_run(entry->context, is_main_thread);
+    done = done && core_run(entry->context, request->run_options, is_main_thread);
     PyObject *outputs = done ? make_list(request, count, take_output) : NULL;
     for (size_t index = 0; index < output_count; index++)
         core_output_withdraw(&entry->outputs[index], entry->context, index);
@@ -261,8 +261,9 @@ static PyObject *model_run(PyObject *self, PyObject *args)
     PyObject *descriptions;
     output_request request;
     int is_main_thread;
-    if (!PyArg_ParseTuple(args, "O!O!Op", &PyTuple_Type, &descriptions, &PyTuple_Type,
-                          &request.indices, &request.allocate, &is_main_thread))
+    if (!PyArg_ParseTuple(args, "O!O!OOp", &PyTuple_Type, &descriptions, &PyTuple_Type,
+                          &request.indices, &request.allocate, &request.run_options,
+                          &is_main_thread))
         return NULL;
 
     size_t input_count = lnx_model_input_count(model_of(self));

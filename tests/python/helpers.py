@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from onnx import helper, numpy_helper
+from onnx import helper, numpy_helper, parser
 
 import lonnx
 
@@ -39,6 +39,12 @@ def make_model(nodes, inputs, outputs, constants=None, opset=21, domains=None):
     )
     opsets = [helper.make_opsetid(*pair) for pair in {"": opset, **(domains or {})}.items()]
     return helper.make_model(graph, opset_imports=opsets, ir_version=10)
+
+
+def parse(text, opset=21):
+    """A model in ONNX's text form, whose functions are in the domain f."""
+    header = f'<ir_version: 10, opset_import: ["": {opset}, "f": 1]>'
+    return parser.parse_model(header + text)
 
 
 def open_lonnx(model, *, reference=False, threads=1):

@@ -15,6 +15,7 @@ from helpers import (
     make_model,
     node,
     open_lonnx,
+    parse,
     run_lonnx,
     run_onnxruntime,
 )
@@ -23,11 +24,6 @@ from onnx import numpy_helper
 import lonnx
 
 X = np.arange(6, dtype="f4").reshape(2, 3)
-
-
-def parse(text, opset=21):
-    header = f'<ir_version: 10, opset_import: ["": {opset}, "f": 1]>'
-    return onnx.parser.parse_model(header + text)
 
 
 GROWING = """g (int64 n, float[N,3] x) => (float[] y, float[] sums) {
