@@ -83,8 +83,8 @@ def test_branches_are_optimized(condition):
 
 
 def test_a_node_is_not_merged_with_a_twin_that_has_died():
-    """Only the first Neg's shape is read, and that is merged with the input's."""
+    """Only the first Neg's shape is read, and that is merged with the sum's."""
     g = Graph()
-    x = g.input(g.floats(2, 3), ["batch", 3])
+    x = g.Add(g.input(g.floats(2), ["m"]), g.input(g.floats(2), ["n"]))
     shapes = g.Shape(x), g.Shape(g.Neg(x))
-    assert g.steps(*shapes, g.Neg(x)) == "neg"
+    assert g.steps(*shapes, g.Neg(x)) == "add neg"

@@ -2,7 +2,6 @@
 
 import random_graphs
 from hypothesis import event, given
-from hypothesis import strategies as st
 from random_graphs import checks
 
 # The graphs test little unless they get this far.
@@ -18,9 +17,9 @@ TO_REACH = {
 def test_every_way_to_run_a_graph_agrees():
     reached = set()
 
-    @given(random_graphs.recipes, st.integers(1, 3))
-    def agrees(recipe, threads):
-        for fact in checks.check(*random_graphs.build(recipe), threads):
+    @given(random_graphs.recipes)
+    def agrees(recipe):
+        for fact in checks.check(*random_graphs.build(recipe), threads=1 + recipe.seed % 3):
             event(fact)
             reached.add(fact)
 

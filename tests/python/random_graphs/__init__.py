@@ -10,7 +10,7 @@ from typing import NamedTuple
 from hypothesis import strategies as st
 
 from . import basic, control, integer, layers, transformer, vendors  # noqa: F401
-from .builder import FORMS, PATTERNS, Builder
+from .builder import FORMS, Builder, any_pattern
 
 
 class Recipe(NamedTuple):
@@ -19,14 +19,13 @@ class Recipe(NamedTuple):
     steps: list[tuple[str, int]]
 
 
-def _recipes():
-    seeds = st.integers(0, 2**32 - 1)
-    names = st.sampled_from([name for name, p in PATTERNS.items() for _ in range(p.weight)])
-    steps = st.lists(st.tuples(names, seeds), min_size=1, max_size=8)
-    return st.builds(Recipe, seed=seeds, form=st.sampled_from(FORMS), steps=steps)
+def _recipe(seed, steps):
+    patterns = [(any_pattern(random.Random(f"{seed} {step}")), step) for step in steps]
+    return Recipe(seed, random.Random(f"{seed} form").choice(FORMS), patterns)
 
 
-recipes = _recipes()
+# Each byte is a step. With a list of draws, Hypothesis spends most examples on copying its items.
+recipes = st.builds(_recipe, st.integers(0, 2**64 - 1), st.binary(min_size=1, max_size=8))
 
 
 def build(recipe):

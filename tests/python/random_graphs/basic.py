@@ -66,6 +66,14 @@ def binary(g):
     return clamp(g, y) if g.chance(0.3) else y
 
 
+@pattern(3, forms=("float",))
+def quantized_sum(g):
+    x = g.operand(suits=lambda v: not v.error)
+    terms = (qdq.round_trip(g, term) for term in g.shuffled(x, g.reals(g.broadcastable(x.dims))))
+    y = getattr(g, "Mul" if g.rarely() else g.one_of("Add", "Sub"))(*terms)
+    return qdq.round_trip(g, clamp(g, y) if g.chance(0.3) else y, may_stay=True)
+
+
 @pattern()
 def where(g):
     x = g.operand()
@@ -85,19 +93,26 @@ def cast(g):
     return g.Cast(g.Cast(x, to=element_type(through)), to=element_type(x.dtype))
 
 
-@pattern(2)
-def reduce(g):
+def reduced(g, x):
     op = g.one_of("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin")
-    x = g.operand(SOME_AXIS, lambda v: op == "ReduceSum" or has_elements(v))
+    op = op if has_elements(x) else "ReduceSum"
     axes = g.shuffled(*range(x.rank))[: g.one_of(1, 1, 2, 3)]
     if has_elements(x):  # Otherwise onnxruntime overlooks negative axes.
         axes = None if g.rarely() else [g.axis(axis, x.rank) for axis in axes]
     return getattr(g, op)(x, axes, keepdims=g.between(0, 1))
 
 
+@pattern(2)
+def reduce(g):
+    return reduced(g, g.operand(SOME_AXIS))
+
+
 @pattern()
 def softmax(g):
-    x = g.operand(SOME_AXIS)
+    return softmax_of(g, g.operand(SOME_AXIS))
+
+
+def softmax_of(g, x):
     return getattr(g, g.one_of("Softmax", "LogSoftmax"))(x, axis=g.between(-x.rank, x.rank - 1))
 
 
@@ -196,8 +211,8 @@ def reshape(g, x):
     size, is_full = x.dims[at], has_elements(x)
     style = g.one_of("join", "join", "part", "swap", "same")
     if style == "join" and at:
-        joined = [-1] if is_full and g.chance(0.6) else g.Mul(sizes[at - 1], sizes[at])
-        sizes[at - 1 : at + 1] = [joined]
+        product = [-1] if is_full and g.chance(0.6) else g.Mul(sizes[at - 1], sizes[at])
+        sizes[at - 1 : at + 1] = [product]
     elif style == "part" and is_fixed(size) and size % 2 == 0:
         sizes[at : at + 1] = [[2], [-1] if is_full and g.chance(0.5) else [size // 2]]
     elif style == "swap":
@@ -240,7 +255,10 @@ def moved_weights(g):
 
 @pattern(2)
 def concat(g):
-    x = g.operand(SOME_AXIS, is_small)
+    return joined(g, g.operand(SOME_AXIS, is_small))
+
+
+def joined(g, x):
     axis = g.one_of(min(1, x.rank - 1), g.between(0, x.rank - 1))
     parts = [x]
     for _ in range(g.one_of(0, 1, 1, 1, 2)):
@@ -262,5 +280,5 @@ def repeated(g):
     second = op(x)
     if first.dims == second.dims and g.chance(0.3):
         return g.Add(first, second)
-    g.extra_outputs += shapes if g.nodes is g.main_nodes else []
+    g.keep(*shapes)
     return second

@@ -49,6 +49,10 @@ def pattern(weight=1, forms=tuple(FORMS)):
     return register
 
 
+def any_pattern(chooser):
+    return chooser.choices(list(PATTERNS), [p.weight for p in PATTERNS.values()])[0]
+
+
 def element_type(dtype):
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
@@ -70,6 +74,7 @@ class Builder:
     def __init__(self, seed, form):
         self.random = random.Random(seed)
         self.usual_form = self.form = form
+        self.departures = 0.06
         self.has_free_sizes = self.chance(0.6)
         self.has_empties = self.chance(0.15)
         self.is_on_grid = self.chance(0.85)
@@ -86,7 +91,7 @@ class Builder:
 
     def rarely(self):
         """Whether to depart from a pattern here."""
-        return self.chance(0.06)
+        return self.chance(self.departures)
 
     def one_of(self, *options):
         return self.random.choice(options)
@@ -299,6 +304,10 @@ class Builder:
             self.pool.append(y)
         return y
 
+    def keep(self, *values):
+        """Makes them outputs, unless they are in a body."""
+        self.extra_outputs += values if self.nodes is self.main_nodes else ()
+
     @contextlib.contextmanager
     def scope(self):
         """Gives a list for the nodes added meanwhile, which the graph and its later steps lack."""
@@ -318,7 +327,8 @@ class Builder:
 
     def step(self, name):
         add, _, forms = PATTERNS[name]
-        self.form = self.one_of(*FORMS) if self.rarely() else self.usual_form
+        self.departures = self.one_of(0.03, 0.1, 0.2)
+        self.form = self.one_of(*FORMS) if self.chance(0.06) else self.usual_form
         self.form = self.form if self.form in forms else "float"
         y = add(self)
         if self.form == "qdq" and y.dtype == f32 and y in self.pool and self.chance(0.7):
@@ -329,7 +339,8 @@ class Builder:
     def choose_outputs(self, results):
         read = {name for node in self.nodes for name in node.input}
         outputs = [y for y in results if y is results[-1] or y.name not in read or self.chance(0.1)]
-        outputs += [y for y in self.pool if self.chance(0.03)] + self.extra_outputs
+        outputs += [y for y in self.pool if self.chance(0.03)]
+        outputs += [y for y in dict.fromkeys(self.extra_outputs) if y not in outputs]
         if self.chance(0.1):
             twice = self.one_of(*outputs)
             outputs.append(self.Identity(twice) if self.chance(0.5) else twice)

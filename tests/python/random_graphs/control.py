@@ -5,15 +5,14 @@ import dataclasses
 import numpy as np
 from onnx import helper
 
-from .builder import PATTERNS, declare, element_type, pattern
+from .builder import any_pattern, declare, element_type, pattern
 from .value import RUNS, Value
 
 
 def body_result(g):
     """Adds a few steps, and gives a float32 result that is the body's own."""
-    names = [name for name, p in PATTERNS.items() for _ in range(p.weight)]
     for _ in range(g.between(1, 2)):
-        y = g.step(g.one_of(*names))
+        y = g.step(any_pattern(g.random))
     return g.Cast(y, to=element_type(np.float32))
 
 

@@ -134,19 +134,60 @@ def convolve(g, x, dims, attributes, op="Conv"):
     return epilogue(g, g.instead(literal, op, x, w, b, **attributes))
 
 
-@pattern(8)
+@pattern(6)
 def conv(g):
     x = g.operand(IMAGES, is_image)
-    if g.chance(0.15):
-        amounts = [g.between(0, 2) if axis > 1 else 0 for axis in 2 * [*range(x.rank)]]
-        if g.rarely():
-            amounts[g.between(0, 1)] = 1
-        elif g.rarely() and min(per_run(x.dims[2])) > 1:
-            amounts[2] = -1
-        value = x.dtype.type(1 if g.rarely() else 0)
-        mode = "edge" if g.rarely() and not any(amounts[:2]) and min(amounts) >= 0 else "constant"
-        x = g.Pad(x, amounts, g.one_of(None, value), mode=mode) if basic.has_elements(x) else x
     return convolve(g, x, *filters(g, x))
+
+
+@pattern(2)
+def padded_conv(g):
+    x = g.operand(IMAGES, lambda v: is_image(v) and basic.has_elements(v))
+    amounts = [g.between(0, 2) if axis > 1 else 0 for axis in 2 * [*range(x.rank)]]
+    value, mode = g.one_of(None, x.dtype.type(0)), "constant"
+    miss = g.one_of(None, None, "value", "mode", "axis", "cut")
+    if miss == "value":
+        value = x.dtype.type(1)
+    elif miss == "mode":
+        mode = "edge"
+    elif miss == "axis":
+        amounts[g.between(0, 1)] = 1
+    elif miss == "cut" and min(per_run(x.dims[2])) > 1:
+        amounts[2] = -1
+    x = g.Pad(x, amounts, value, mode=mode)
+    return convolve(g, x, *filters(g, x))
+
+
+@pattern(4)
+def after_conv(g):
+    """Operators with axes, each of which a transpose may pass through."""
+    x = g.operand(IMAGES, lambda v: is_image(v) and basic.has_elements(v) and basic.is_small(v))
+    dims, attributes = filters(g, x)
+    y = g.Conv(x, g.weights(dims, 0, x.dtype), **attributes)
+    ops = basic.softmax_of, basic.reduced, basic.slice_, basic.split, basic.pad, basic.joined
+    results = [op(g, y) for op in g.shuffled(*ops)[:3]]
+    g.keep(*results)
+    return results[0]
+
+
+@pattern(3)
+def short_epilogues(g):
+    """Two parts in any order, on each of several small products."""
+    x = g.operand((2,), lambda v: is_matrix(v) and basic.is_small(v))
+
+    def scaled(g, y):
+        factor = g.number(g.one_of(2, -2, -0.5), y)
+        return g.Div(y, factor) if g.chance(0.3) else transformer.times(g, y, factor)
+
+    def shifted(g, y):
+        return g.one_of(g.Add, g.Sub)(*g.shuffled(y, g.reals(y.dims[-1:], y.dtype)))
+
+    for _ in range(3):
+        y = g.MatMul(x, g.weights((x.dims[-1], g.channels(17)), 1, x.dtype))
+        for part in g.shuffled(scaled, shifted, basic.clamp, g.one_of(residual, basic.clamp))[:2]:
+            y = part(g, y)
+        g.keep(y)
+    return y
 
 
 @pattern()

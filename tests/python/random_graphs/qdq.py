@@ -130,4 +130,4 @@ def sum_bias(g, count, x_scale, w_scale):
     data = integers(g, (count,), np.int32, reach=3000)
     step = x_scale.arrays[0].ravel()[0] * w_scale.arrays[0].ravel()
     step = step if step.size == count else step[0]
-    return g.DequantizeLinear(data, f32(step * (2 if g.rarely() else 1)), axis=0)
+    return g.DequantizeLinear(data, f32(step * g.one_of(1, 1, 1, 2)), axis=0)

@@ -157,7 +157,7 @@ def attention(g):
         masked, empties_rows = _masked(g, logits)
         if masked.dims[-1] == keys and _broadcasts(masked, _batch_of(g, v)):
             logits, may_be_nan = masked, may_be_nan or empties_rows
-    weights = g.Softmax(logits, axis=-2 if g.rarely() else g.axis(-1, logits.rank))
+    weights = g.Softmax(logits, axis=-2 if g.chance(0.15) else g.axis(-1, logits.rank))
     if g.chance(0.8 if may_be_nan else 0.1):
         weights = g.Where(g.IsNaN(weights), g.number(0.5 if g.rarely() else 0, weights), weights)
     y = g.MatMul(weights, v)
