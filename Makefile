@@ -66,7 +66,7 @@ SANITIZED_PYTHON = PYTHONPATH=$(CURDIR)/build-asan/python ASAN_OPTIONS=detect_le
 	$(VENV_PYTHON)
 
 asan: $(VENV)/test.installed
-	$(call build_sanitized,build-asan,address$(COMMA)undefined,-DLONNX_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(VENV_PYTHON)),all)
+	$(call build_sanitized,build-asan,address$(COMMA)undefined,-DLONNX_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(VENV_PYTHON)),all fuzzers)
 
 test-sanitized: asan $(SEEDS)
 	ctest --test-dir build-asan --output-on-failure -j $(JOBS)

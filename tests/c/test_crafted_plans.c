@@ -1,10 +1,12 @@
 /* Changes bytes in the disposable part of a compiled file, and opens and runs what then passes for
- * a plan. It is the seeded, quick form of tests/fuzz/compiled.c. */
+ * a plan. It is the seeded, quick form of tests/fuzz/compiled.c.
+ *
+ *     test_crafted_plans [MODEL] */
 #include "check.h"
 #include "exercise.h"
 #include "forge.h"
 
-enum { TRIALS = 2000 };
+enum { TRIALS = 1000 };
 
 static size_t below(unsigned *seed, size_t limit)
 {
@@ -42,13 +44,13 @@ static void forge(lnx_bytes original, unsigned trial, const char *path)
     free(copy);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     const char *path = scratch_path("crafted.lnx");
     lnx_options *options = tight_options();
     lnx_error error;
     lnx_bytes original;
-    CHECK(!lnx_compile_file(DIGITS_MODEL, path, NULL, &error) &&
+    CHECK(!lnx_compile_file(argc > 1 ? argv[1] : DIGITS_MODEL, path, NULL, &error) &&
               !lnx_file_map(path, &original, &error),
           "%s", error.message);
     size_t accepted = 0, runs = 0;

@@ -1,5 +1,5 @@
-# Each is a libFuzzer program. It is only guided by coverage if fuzzer-no-link is among the
-# sanitizers, but it can always be given files to try.
+# Each is a libFuzzer program, so it needs clang. It is only guided by coverage if fuzzer-no-link is
+# among the sanitizers, but it can always be given files to try.
 foreach(name model compiled npy pb)
     add_executable(fuzz_${name} ${name}.c)
     target_link_libraries(fuzz_${name} PRIVATE test_support -fsanitize=fuzzer)

@@ -111,7 +111,7 @@ def test_plan_runs_as_the_model_does(build, tmp_path):
 @pytest.mark.parametrize("build", PLANNED)
 def test_crafted_plans_do_not_crash(build, tmp_path):
     source, _, _ = save(build, tmp_path)
-    subprocess.run([ROOT / "build/tests/c/test_crafted_plans", "1000", source], check=True)
+    subprocess.run([ROOT / "build/tests/c/test_crafted_plans", source], check=True)
 
 
 def test_every_operator_is_listed_as_storable_or_not():
