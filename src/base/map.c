@@ -6,21 +6,9 @@ struct lnx_map_entry {
     uint64_t hash;
 };
 
-uint64_t lnx_hash(const void *key, size_t size)
-{
-    uint64_t hash = size;
-    for (size_t at = 0; at < size; at += sizeof hash) {
-        uint64_t word = 0;
-        memcpy(&word, (const char *)key + at, lnx_min(sizeof word, size - at));
-        hash = (hash ^ word) * 0x9E3779B97F4A7C15U;
-        hash ^= hash >> 32;
-    }
-    return hash;
-}
-
 /* A file could hold names that all collide under a hash that its author can compute. This one
  * starts from an address that the system randomizes, and its wide product hides differences. */
-static uint64_t keyed_hash(const void *key, size_t size)
+uint64_t lnx_hash(const void *key, size_t size)
 {
     static const char secret = 0;
     uint64_t hash = ((uintptr_t)&secret + size) * 0x9E3779B97F4A7C15U;
@@ -62,14 +50,14 @@ static bool grow(lnx_map *map)
 
 void *lnx_map_get(const lnx_map *map, const void *key, size_t size)
 {
-    return map->count ? (void *)probe(map, key, size, keyed_hash(key, size))->value : NULL;
+    return map->count ? (void *)probe(map, key, size, lnx_hash(key, size))->value : NULL;
 }
 
 bool lnx_map_put(lnx_map *map, const void *key, size_t size, const void *value)
 {
     if (2 * map->count >= map->capacity && !grow(map))
         return false;
-    uint64_t hash = keyed_hash(key, size);
+    uint64_t hash = lnx_hash(key, size);
     struct lnx_map_entry *entry = probe(map, key, size, hash);
     map->count += !entry->key;
     *entry = (struct lnx_map_entry){.key = key, .value = value, .size = size, .hash = hash};

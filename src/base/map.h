@@ -11,6 +11,7 @@ typedef struct lnx_map {
     size_t capacity, count;
 } lnx_map;
 
+/* It differs between processes. */
 uint64_t lnx_hash(const void *key, size_t size);
 
 /* The key's value, or NULL. */

@@ -32,7 +32,8 @@ const lnx_executor *lnx_match_classical(const lnx_node *node, const lnx_kernels 
 {
     static const lnx_executor forest = {.name = "lanes", .run = run_forest};
     (void)kernels;
-    if (node->op == &lnx_op_lookup || node->op == &lnx_op_couple)
+    if (node->op == &lnx_op_lookup || node->op == &lnx_op_couple ||
+        node->op == &lnx_op_require_range)
         return &lnx_direct_executor;
     return node->op == &lnx_op_forest ? &forest : NULL;
 }

@@ -187,6 +187,8 @@ static const struct storable {
     {&lnx_op_roi_pool, KINDS(LNX_ROI_KINDS), .check = has_bins},
     {&lnx_op_nms, .more_results = 1},
     {&lnx_op_rnn, KINDS(LNX_RNN_KINDS), .more_results = ANY_NUMBER, .check = is_recurrence},
+    {&lnx_op_require_shape, KINDS(LNX_SUBJECTS)},
+    {&lnx_op_require_range, KINDS(LNX_SUBJECTS)},
     {&lnx_op_if, .more_results = ANY_NUMBER, .check = has_conditions},
     {&lnx_op_loop, .more_results = ANY_NUMBER, .check = is_loop},
     {&lnx_op_fail, .more_results = ANY_NUMBER},

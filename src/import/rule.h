@@ -104,6 +104,15 @@ lnx_dtype lnx_attr_dtype(const lnx_site *n, const char *name);
 /* Refuses a value that is not a positive int32, and then gives 1. */
 int32_t lnx_attr_count(const lnx_site *n, const char *name);
 
+/* Refuses a value other than 0 and 1, since runtimes disagree on what it means. */
+static inline bool lnx_attr_flag(const lnx_site *n, const char *name)
+{
+    int64_t number = lnx_attr_int(n, name);
+    if (number != 0 && number != 1)
+        lnx_invalid(n->b, "%s is %" PRId64 ", but must be 0 or 1", name, number);
+    return number == 1;
+}
+
 /* The position of a string among the words of choices. Refuses any other, and then gives 0. */
 int lnx_attr_choice(const lnx_site *n, const char *name, const char *choices);
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/budget.h"
+#include "base/element.h"
 #include "ir/builder.h"
 
 /* While a model is imported, its names keep constants alive that the IR cannot count. So large
@@ -62,6 +63,16 @@ static bool is_worth_folding(const lnx_builder *b, const lnx_node *node)
     return b->folds_large && results <= lnx_max(FREE_GROWTH, GROWTH_FACTOR * operands);
 }
 
+/* Whether a constant has a number that would be taken for a symbol among sizes. */
+static bool imitates_symbols(const lnx_value *value)
+{
+    const lnx_tensor *type = &value->type;
+    for (size_t i = 0; lnx_is_constant(value) && i < lnx_tensor_count(type); i++)
+        if (lnx_is_unknown(lnx_get_int(type, i)))
+            return true;
+    return false;
+}
+
 static bool carries_symbols(const lnx_node *node)
 {
     if (!node->out[0]->type.data)
@@ -72,8 +83,10 @@ static bool carries_symbols(const lnx_node *node)
         return false;
     for (size_t i = 0; i < node->input_count; i++) {
         bool is_moved = i == 0 || node->op->traits & LNX_VARIADIC;
-        if (node->in[i] &&
-            !(is_moved ? node->in[i]->type.data != NULL : lnx_is_constant(node->in[i])))
+        const lnx_value *operand = node->in[i];
+        if (operand && !(is_moved ? operand->type.data != NULL : lnx_is_constant(operand)))
+            return false;
+        if (node->op->traits & LNX_VARIADIC && operand && imitates_symbols(operand))
             return false;
     }
     return true;

@@ -86,7 +86,8 @@ static inline lnx_call lnx_node_call(const lnx_node *node, lnx_tensor *const *te
                       .out = tensors + node->input_count,
                       .input_count = node->input_count,
                       .output_count = node->output_count,
-                      .error = error};
+                      .error = error,
+                      .node = node};
 }
 
 void lnx_module_free(lnx_module *module);

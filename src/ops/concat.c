@@ -71,7 +71,7 @@ const lnx_op lnx_op_concat = {.name = "concat",
 static int64_t part_size(const lnx_call *call, int64_t whole, size_t part)
 {
     if (call->in[1])
-        return call->in[1]->data ? lnx_get_int(call->in[1], part) : LNX_UNKNOWN;
+        return lnx_read_item(call, 1, part);
     if (whole < 0)
         return LNX_UNKNOWN;
     int64_t each = (int64_t)lnx_divide_up((size_t)whole, call->output_count);
@@ -150,7 +150,7 @@ static lnx_status evaluate_gather(const lnx_call *call)
     size_t count = lnx_tensor_count(indices);
     for (size_t outer = 0; outer < span.outer; outer++) {
         for (size_t i = 0; i < count; i++) {
-            int64_t index = lnx_get_int(indices, i);
+            int64_t index = lnx_get_index(indices, i);
             if (index < -size || index >= size)
                 return lnx_refuse(call, "index %" PRId64 " is out of range for axis %d of %s",
                                   index, axis, LNX_TYPE(x));

@@ -34,7 +34,7 @@ static lnx_status read_position(const lnx_call *call, size_t operand, int64_t la
     int64_t count = call->in[0]->dims[0], given = last;
     if (operand < call->input_count) {
         LNX_TRY(lnx_check_single(call, call->in[operand], "the position"));
-        given = lnx_get_int(call->in[operand], 0);
+        given = lnx_get_index(call->in[operand], 0);
     }
     if (call->in[0]->dtype == LNX_OPTIONAL && !count)
         return lnx_refuse(call, "the optional holds nothing");

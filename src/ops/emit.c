@@ -10,6 +10,9 @@ lnx_value *lnx_scalar(lnx_builder *b, lnx_dtype dtype, double number)
     uint64_t bits = 0;
     lnx_tensor scalar = {.dtype = dtype, .data = &bits};
     lnx_set_real(&scalar, 0, number);
+    if (!lnx_dtype_in(dtype, LNX_FLOATS) && lnx_get_real(&scalar, 0) != number)
+        return lnx_reject(b, LNX_INVALID_MODEL, "it needs the number %g, which %s cannot hold",
+                          number, lnx_dtype_name(dtype));
     return lnx_constant(b, &scalar);
 }
 

@@ -4,6 +4,7 @@
 #include "ir/builder.h"
 #include "ops/ops.h"
 
+/* A float is rounded. A number that any other type cannot hold is refused. */
 lnx_value *lnx_scalar(lnx_builder *b, lnx_dtype dtype, double number);
 lnx_value *lnx_scalar_like(lnx_builder *b, const lnx_value *like, double number);
 

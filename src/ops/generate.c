@@ -50,16 +50,19 @@ static lnx_status infer_range(const lnx_call *call)
     bool known = true;
     for (size_t i = 0; i < call->input_count; i++) {
         const lnx_tensor *bound = call->in[i];
-        LNX_TRY(lnx_check_family(call, bound, LNX_NUMBERS));
+        LNX_TRY(lnx_check_family(call, bound, LNX_FLOATS | LNX_SIGNED));
         LNX_TRY(lnx_check_dtype(call, bound, y->dtype));
         LNX_TRY(lnx_check_single(call, bound, "each input"));
-        known &= bound->data && !lnx_is_unknown(lnx_get_int(bound, 0));
+        known &= lnx_contents_known(call, bound, 1);
     }
     if (!known)
         return LNX_OK;
     if (lnx_get_real(call->in[2], 0) == 0)
         return lnx_refuse(call, "delta is 0");
-    y->dims[0] = (int64_t)fmin(fmax(range_length(call->in), 0), 2.0 * LNX_MAX_ELEMENTS);
+    double length = range_length(call->in);
+    if (isnan(length))
+        return lnx_refuse(call, "the number of elements, (limit - start) / delta, is NaN");
+    y->dims[0] = (int64_t)fmin(fmax(length, 0), 2.0 * LNX_MAX_ELEMENTS);
     return LNX_OK;
 }
 

@@ -1,5 +1,16 @@
 #include "ops/infer.h"
 
+#include "ir/graph.h"
+
+int64_t lnx_read_item(const lnx_call *call, size_t operand, size_t position)
+{
+    if (!call->in[operand]->data)
+        return LNX_UNKNOWN;
+    int64_t item = lnx_get_index(call->in[operand], position);
+    bool is_number = call->scratch || !call->node || lnx_is_constant(call->node->in[operand]);
+    return is_number && lnx_is_unknown(item) ? LNX_UNKNOWN + 1 : item;
+}
+
 lnx_status lnx_read_list(const lnx_call *call, size_t operand, const char *what, lnx_list *out)
 {
     const lnx_tensor *tensor = call->in[operand];
@@ -18,7 +29,7 @@ lnx_status lnx_read_list(const lnx_call *call, size_t operand, const char *what,
                         lnx_tensor_count(tensor), LNX_MAX_RANK);
     out->count = (int)lnx_tensor_count(tensor);
     for (int i = 0; i < out->count; i++) {
-        out->items[i] = tensor->data ? lnx_get_int(tensor, (size_t)i) : LNX_UNKNOWN;
+        out->items[i] = lnx_read_item(call, operand, (size_t)i);
         out->known &= !lnx_is_unknown(out->items[i]);
     }
     return LNX_OK;
@@ -29,11 +40,9 @@ lnx_status lnx_read_number(const lnx_call *call, size_t operand, const char *wha
     const lnx_tensor *tensor = call->in[operand];
     LNX_TRY(lnx_check_family(call, tensor, LNX_INTEGERS));
     LNX_TRY(lnx_check_single(call, tensor, what));
-    *out = LNX_UNKNOWN;
-    if (!lnx_contents_known(call, tensor, 1))
-        return LNX_OK;
-    *out = lnx_get_int(tensor, 0);
-    return lnx_is_unknown(*out) ? lnx_refuse(call, "%s is out of range", what) : LNX_OK;
+    *out = lnx_read_item(call, operand, 0);
+    *out = lnx_is_unknown(*out) ? LNX_UNKNOWN : *out;
+    return LNX_OK;
 }
 
 bool lnx_contents_known(const lnx_call *call, const lnx_tensor *operand, size_t most)
@@ -172,6 +181,12 @@ void lnx_start_broadcast(lnx_walk *walk, const lnx_call *call)
     for (size_t i = 0; i < call->input_count; i++)
         lnx_walk_add_broadcast(walk, call->in[i]);
     lnx_walk_start(walk);
+}
+
+lnx_status lnx_copy_operand(const lnx_call *call)
+{
+    lnx_copy_elements(call->out[0], 0, call->in[0], 0, lnx_tensor_count(call->in[0]));
+    return LNX_OK;
 }
 
 lnx_span lnx_span_of(const lnx_tensor *tensor, int first, int end)

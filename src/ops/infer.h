@@ -14,6 +14,17 @@ typedef struct lnx_list {
     int64_t items[LNX_MAX_RANK];
 } lnx_list;
 
+/* An integer that is a size or a position. A uint64 above the int64s does not turn negative. */
+static inline int64_t lnx_get_index(const lnx_tensor *tensor, size_t position)
+{
+    int64_t index = lnx_get_int(tensor, position);
+    return index < 0 && tensor->dtype == LNX_UINT64 ? INT64_MAX : index;
+}
+
+/* One item of an integer operand, for a shape function. A model's own number that looks like a
+ * symbol gives the nearest one that does not, which is as far out of every range. */
+int64_t lnx_read_item(const lnx_call *call, size_t operand, size_t position);
+
 /* An operand that is left out gives an empty list. what names it in errors. */
 lnx_status lnx_read_list(const lnx_call *call, size_t operand, const char *what, lnx_list *out);
 
@@ -81,6 +92,9 @@ typedef struct lnx_span {
 } lnx_span;
 
 lnx_span lnx_span_of(const lnx_tensor *tensor, int first, int end);
+
+/* The implementation of an operator whose result has the bytes of operand 0. */
+lnx_status lnx_copy_operand(const lnx_call *call);
 
 /* Sets the spatial dimensions of result 0 for a window over operand 0. */
 lnx_status lnx_infer_window(const lnx_call *call);

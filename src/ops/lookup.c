@@ -24,7 +24,8 @@ int32_t *lnx_table_place(const lnx_tensor *table, const lnx_tensor *keys, const 
                          size_t index)
 {
     uint64_t print = fingerprint(x, index);
-    for (uint64_t probe = (print ^ print >> 32) * 0x9E3779B97F4A7C15U >> 32;; probe++) {
+    for (uint64_t probe = x->dtype == LNX_STRING ? print : lnx_hash(&print, sizeof print);;
+         probe++) {
         int32_t *place = (int32_t *)table->data + (probe & (uint64_t)(table->dims[0] - 1));
         if (!*place || (x->dtype == LNX_STRING ? lnx_element_equal(x, index, keys, *place - 1)
                                                : fingerprint(keys, *place - 1) == print))

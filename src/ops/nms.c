@@ -87,7 +87,7 @@ static lnx_status select_boxes(const lnx_call *call, size_t image, size_t label,
     }
     LNX_TRY(lnx_spend(call, count));
     qsort(boxes, found, sizeof *boxes, best_first);
-    int64_t most = lnx_get_int(call->in[MOST], 0);
+    int64_t most = lnx_get_index(call->in[MOST], 0);
     for (size_t i = 0; i < found && (int64_t)kept < most; i++) {
         LNX_TRY(lnx_spend(call, kept));
         size_t rival = 0;

@@ -398,6 +398,29 @@ enum {
 enum { LNX_BACKWARD = 1 };
 extern const lnx_op lnx_op_rnn; /* (...; kind, high, flags) */
 
+/* ---- Requirements. Each gives x, or refuses it by the name of its kind. ---- */
+
+#define LNX_SUBJECTS(X)                              \
+    X(THE_RESULT, "the broadcast result")            \
+    X(AN_INPUT, "an input")                          \
+    X(THE_BIAS, "the bias")                          \
+    X(THE_WEIGHT, "the weight")                      \
+    X(THE_TARGET, "the target")                      \
+    X(THE_OFFSET, "the offset")                      \
+    X(THE_MASK, "the mask")                          \
+    X(THE_LENGTHS, "the list of lengths")            \
+    X(A_LENGTH, "a sequence's length")               \
+    X(LAST_TOKEN, "seqlens_k")                       \
+    X(AN_INDEX, "an index")                          \
+    X(A_SIZE, "a size")                              \
+    X(THE_ROOM, "the padded size less the kernel's") \
+    X(THE_STEP, "the step")                          \
+    X(THE_RATIO, "the ratio")                        \
+    X(A_FREQUENCY, "a frequency")
+typedef enum lnx_subject { LNX_SUBJECTS(LNX_ENUMERATOR) } lnx_subject;
+extern const lnx_op lnx_op_require_shape; /* (x, shape; kind): a negative size admits any */
+extern const lnx_op lnx_op_require_range; /* (x, [end]; kind, low): low <= x < end */
+
 /* ---- Control ---- */
 
 /* (condition, captures...): runs region 0 if the condition holds, else region 1. */

@@ -24,8 +24,8 @@ static lnx_status read_margins(const lnx_call *call, margins *m)
         return lnx_refuse(call, "pads has %zu entries, but needs %zu", lnx_tensor_count(pads),
                           2 * count);
     for (size_t i = 0; i < count; i++) {
-        m->before[axes.items[i]] = pads->data ? lnx_get_int(pads, i) : LNX_UNKNOWN;
-        m->after[axes.items[i]] = pads->data ? lnx_get_int(pads, count + i) : LNX_UNKNOWN;
+        m->before[axes.items[i]] = lnx_read_item(call, 1, i);
+        m->after[axes.items[i]] = lnx_read_item(call, 1, count + i);
     }
     return LNX_OK;
 }

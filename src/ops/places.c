@@ -32,7 +32,7 @@ static inline lnx_status follow(const lnx_places *places, size_t position, int a
     if (indices->dtype == LNX_INT64)
         memcpy(&index, (const char *)indices->data + position * sizeof index, sizeof index);
     else
-        index = lnx_get_int(indices, position);
+        index = lnx_get_index(indices, position);
     if (index < -size || index >= size)
         return lnx_fail(error, LNX_INVALID_MODEL,
                         "index %" PRId64 " is out of range for axis %d of %s", index, axis,

@@ -1,4 +1,5 @@
 /* reshape, in its five kinds. */
+#include "ir/graph.h"
 #include "ops/infer.h"
 
 static lnx_status cannot_reshape(const lnx_call *call, const lnx_list *shape)
@@ -32,6 +33,14 @@ static int64_t missing_size(lnx_tensor x, lnx_tensor y)
     return divisor == 0 || product % divisor ? -1 : product / divisor;
 }
 
+/* Whether an entry of the target was taken for the result's size when the model was compiled. */
+static bool was_symbol(const lnx_call *call, int entry)
+{
+    const lnx_tensor *target = call->node ? &call->node->in[1]->type : NULL;
+    int64_t size = target && target->data ? lnx_get_int(target, (size_t)entry) : 0;
+    return lnx_is_unknown(size) && size != LNX_UNKNOWN;
+}
+
 static lnx_status infer_target(const lnx_call *call, const lnx_list *shape)
 {
     const lnx_tensor *x = call->in[0];
@@ -47,6 +56,9 @@ static lnx_status infer_target(const lnx_call *call, const lnx_list *shape)
             if (x->rank >= 0 && i >= x->rank)
                 return cannot_reshape(call, shape);
             y->dims[i] = x->rank < 0 ? LNX_UNKNOWN : x->dims[i];
+            if (y->dims[i] && was_symbol(call, i))
+                return lnx_refuse(call, "a free size of 0 would stand for axis %d of %s", i,
+                                  LNX_TYPE(x));
         } else if (size >= 0 || lnx_is_unknown(size)) {
             y->dims[i] = size;
         } else {
@@ -140,12 +152,6 @@ static lnx_status infer_reshape(const lnx_call *call)
     }
 }
 
-static lnx_status evaluate_reshape(const lnx_call *call)
-{
-    lnx_copy_elements(call->out[0], 0, call->in[0], 0, lnx_tensor_count(call->in[0]));
-    return LNX_OK;
-}
-
 static const char *const reshape_names[] = {LNX_RESHAPE_KINDS(LNX_KIND_NAME)};
 
 const lnx_op lnx_op_reshape = {.name = "reshape",
@@ -155,4 +161,4 @@ const lnx_op lnx_op_reshape = {.name = "reshape",
                                .traits = LNX_MOVES | LNX_VIEW,
                                .shape_operands = 0x2,
                                .infer = infer_reshape,
-                               .evaluate = evaluate_reshape};
+                               .evaluate = lnx_copy_operand};

@@ -40,7 +40,7 @@ static lnx_status read_scale(const lnx_call *call, size_t index, stretch *s)
 
 static lnx_status read_size(const lnx_call *call, size_t index, stretch *s)
 {
-    s->out = lnx_get_int(call->in[SIZES], index);
+    s->out = lnx_read_item(call, SIZES, index);
     if ((s->out < 0 && !lnx_is_unknown(s->out)) || (s->out > 0 && s->in == 0))
         return lnx_refuse(call, "size %" PRId64 " cannot be resized to %" PRId64,
                           lnx_clamp(s->in, -1, INT64_MAX), s->out);

@@ -205,11 +205,5 @@ static lnx_status infer_bitcast(const lnx_call *call)
     return LNX_OK;
 }
 
-static lnx_status evaluate_bitcast(const lnx_call *call)
-{
-    lnx_copy_elements(call->out[0], 0, call->in[0], 0, lnx_tensor_count(call->in[0]));
-    return LNX_OK;
-}
-
 const lnx_op lnx_op_bitcast = {
-    .name = "bitcast", .required = 1, .infer = infer_bitcast, .evaluate = evaluate_bitcast};
+    .name = "bitcast", .required = 1, .infer = infer_bitcast, .evaluate = lnx_copy_operand};

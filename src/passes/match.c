@@ -36,6 +36,25 @@ bool lnx_is_finite(const lnx_value *value)
     return true;
 }
 
+static bool traces_to_shapes(const lnx_value *value, int *visits_left)
+{
+    if (!value || lnx_is_constant(value))
+        return true;
+    const lnx_node *node = value->producer;
+    if (!node || node->op->traits & LNX_RANDOM || --*visits_left < 0)
+        return false;
+    for (size_t i = 0; i < node->input_count && !(node->op->traits & LNX_READS_SHAPE); i++)
+        if (--*visits_left < 0 || !traces_to_shapes(node->in[i], visits_left))
+            return false;
+    return true;
+}
+
+bool lnx_comes_from_shapes(const lnx_value *value)
+{
+    enum { MOST_VISITS = 256 };
+    return traces_to_shapes(value, &(int){MOST_VISITS});
+}
+
 bool lnx_only_moves(const lnx_node *node)
 {
     return (node->op->traits & (LNX_MOVES | LNX_VARIADIC)) == LNX_MOVES ||

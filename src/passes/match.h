@@ -33,6 +33,10 @@ static inline bool lnx_is_symbol(int64_t size)
     return lnx_is_unknown(size) && size != LNX_UNKNOWN;
 }
 
+/* Whether the value is seen, within a few nodes, to come from constants and shapes alone. Any other
+ * size is the caller's data, and the node that checks it has to stay. */
+bool lnx_comes_from_shapes(const lnx_value *value);
+
 /* An axis that may count from the end, for a value of known rank. */
 static inline int lnx_axis_of(const lnx_value *value, int64_t axis)
 {

@@ -44,20 +44,41 @@ static int inferred_axis(const lnx_node *node)
     return -1;
 }
 
+/* Whether the node's target has a free size that y is not known to have. Only the node would refuse
+ * a run in which it does not, and later nodes trust that it has. */
+static bool promises_more(const lnx_node *node, const lnx_tensor *wanted, const lnx_value *y)
+{
+    const lnx_tensor *target = node && node->in[1] ? &node->in[1]->type : NULL;
+    for (size_t i = 0; target && target->data && i < lnx_tensor_count(target); i++) {
+        int64_t size = lnx_get_int(target, i);
+        for (int axis = 0; lnx_is_symbol(size) && axis < wanted->rank; axis++)
+            if (wanted->dims[axis] == size && lnx_dim(&y->type, axis) != size)
+                return true;
+    }
+    return false;
+}
+
+/* One reshape for the node, and for the inner one before it unless that is NULL. */
+static lnx_value *restate(lnx_builder *b, const lnx_node *node, const lnx_node *inner)
+{
+    const lnx_tensor *wanted = &node->out[0]->type;
+    lnx_value *y = reshape_to(b, (inner ? inner : node)->in[0], wanted, inferred_axis(node));
+    return y && !promises_more(node, wanted, y) && !promises_more(inner, wanted, y) ? y : NULL;
+}
+
 static lnx_value *simplify_reshape(lnx_builder *b, lnx_node *node)
 {
-    if (node->op != &lnx_op_reshape)
+    if (node->op != &lnx_op_reshape || !lnx_comes_from_shapes(node->in[1]))
         return NULL;
-    lnx_value *x = node->in[0];
-    const lnx_tensor *wanted = &node->out[0]->type;
-    const lnx_node *inner = lnx_made_by(x, &lnx_op_reshape);
-    lnx_value *joined = inner ? reshape_to(b, inner->in[0], wanted, inferred_axis(node)) : NULL;
+    const lnx_node *inner = lnx_made_by(node->in[0], &lnx_op_reshape);
+    lnx_value *joined =
+        inner && lnx_comes_from_shapes(inner->in[1]) ? restate(b, node, inner) : NULL;
     if (joined)
         return joined;
     bool is_plain = !node->in[1] || lnx_is_constant(node->in[1]);
-    if (is_plain && !lnx_shapes_equal(&x->type, wanted))
+    if (is_plain && !lnx_shapes_equal(&node->in[0]->type, &node->out[0]->type))
         return NULL;
-    return reshape_to(b, x, wanted, inferred_axis(node));
+    return restate(b, node, NULL);
 }
 
 /* Whether only axes of size 1 change places. */

@@ -49,7 +49,8 @@ static bool is_identity(const lnx_node *node)
 {
     if (node->op == &lnx_op_concat)
         return node->input_count == 1;
-    if (node->op == &lnx_op_broadcast || (node->op == &lnx_op_slice && steps_forward(node->in[4])))
+    if ((node->op == &lnx_op_broadcast && lnx_comes_from_shapes(node->in[1])) ||
+        (node->op == &lnx_op_slice && steps_forward(node->in[4])))
         return lnx_shapes_equal(&node->in[0]->type, &node->out[0]->type);
     return false;
 }

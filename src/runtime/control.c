@@ -53,6 +53,7 @@ static lnx_status push_row(const lnx_call *call, lnx_tensor *stack, lnx_buffer *
                           LNX_TYPE(stack), LNX_TYPE(row));
     size_t count = lnx_tensor_count(stack), kept = lnx_tensor_bytes(stack);
     stack->dims[0]++;
+    LNX_TRY(lnx_tensor_check_size(stack, call->error));
     if (lnx_tensor_bytes(stack) > buffer->capacity) {
         lnx_buffer larger = {0};
         LNX_TRY(lnx_buffer_reserve(&larger, kept + lnx_tensor_bytes(stack), call->error));

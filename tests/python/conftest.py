@@ -1,8 +1,12 @@
 import os
 
 import numpy as np
+import onnx
 import pytest
+import spoiling
 from hypothesis import HealthCheck, settings
+
+import lonnx
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -16,3 +20,25 @@ settings.load_profile("quick")
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--spoil", type=int, default=0, help="see tests/python/spoiling.py")
+
+
+@pytest.fixture(autouse=True)
+def spoil_first_model(request):
+    count, run, runs = request.config.getoption("spoil"), lonnx.InferenceSession.run, []
+
+    def run_and_record(session, names, feeds, *options):
+        results = run(session, names, feeds, *options)
+        runs.append((session._source, dict(feeds)))
+        return results
+
+    with pytest.MonkeyPatch.context() as patch:
+        if count:
+            patch.setattr(lonnx.InferenceSession, "run", run_and_record)
+        yield
+    for source, feeds in runs[:1]:
+        if isinstance(source, bytes) and spoiling.is_small(source, feeds):
+            spoiling.sweep(onnx.load_from_string(source), feeds, request.node.name, count)

@@ -154,7 +154,7 @@ def test_group_query_attention_ignores_spare_room():
 
 def test_refuses_a_length_beyond_the_cache():
     *inputs, _, total = grouped(1, [7], 6)
-    with pytest.raises(lonnx.Error, match="do not fit a cache of 7"):
+    with pytest.raises(lonnx.Error, match="seqlens_k is 7, but must be below 7"):
         run("ms.GroupQueryAttention", *inputs, np.int32([7]), total, **GROUPED)
 
 

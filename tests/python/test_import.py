@@ -60,5 +60,5 @@ def test_an_input_with_an_initializer_is_a_constant():
 def test_a_huge_negative_size_is_refused():
     feed = {**X, "shape": np.array([-(2**62), -1])}
     model = helpers.make_model([node("Reshape", ["x", "shape"], ["y"])], feed, ["y"])
-    with pytest.raises(lonnx.Error, match=r"Reshape.*out of range"):
+    with pytest.raises(lonnx.Error, match=r"Reshape.*cannot be reshaped"):
         helpers.run_lonnx(model, feed)

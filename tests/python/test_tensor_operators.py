@@ -251,7 +251,7 @@ REFUSALS = [
     ("ScatterND", [floats(2, 3), ints([-3]), floats(1, 3)], {}, "index -3 is out of range"),
     ("ScatterND", [floats(2, 3), ints([0]), floats(1, 2)], {}, "the updates are"),
     ("TensorScatter", [floats(1, 4, 2), floats(1, 2, 2), ints(3)], {"opset": 24}, "do not fit"),
-    ("ReverseSequence", [floats(2, 2), ints(3, 1)], {}, "out of range"),
+    ("ReverseSequence", [floats(2, 2), ints(3, 1)], {}, "length is 3"),
     ("Compress", [floats(1), np.ones(2, bool)], {}, "out of range"),
     ("Tile", [floats(2), ints(-1)], {}, "negative"),
     ("DepthToSpace", [floats(1, 5, 2, 2)], {"blocksize": 2}, "blocksize 2 does not suit"),

@@ -132,7 +132,7 @@ INLINE void depthwise_tile(const lnx_tile *tile, tile_form form)
            channels = form.kind == FLOAT_STEP ? tile->finisher->channels : form.vectors * LANES;
     bool is_whole = channels == form.vectors * LANES;
     do {
-        size_t at = tile->offsets[run] + tile->shift;
+        ptrdiff_t at = (ptrdiff_t)(tile->offsets[run] + tile->shift); /* It may lead backward. */
         ints w[TILE_VECTORS];
         load_step(w, &weights, form);
         if (is_whole) {

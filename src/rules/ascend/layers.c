@@ -161,7 +161,7 @@ static void expand_conv_transpose(lnx_site *n)
 {
     const lnx_tensor *w = &n->in[1]->type;
     int64_t group = lnx_attr_int(n, "group"), pads[2 * LNX_MAX_SPATIAL + 4] = {0};
-    if (!lnx_shape_known(w) || lnx_tensor_count(w) > INT32_MAX || group < 1)
+    if (!lnx_shape_known(w) || !lnx_tensor_count(w) || lnx_tensor_count(w) > INT32_MAX || group < 1)
         lnx_unsupported(n->b, "it needs weights of a fixed shape, and a positive group");
     refuse_packed(n, 1, 0, 1);
     lnx_window window = lnx_read_window(n, w->rank - 2);

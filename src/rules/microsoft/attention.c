@@ -119,7 +119,7 @@ static void attend_projection(lnx_site *n, lnx_term *packed, lnx_term *mask, lnx
     refuse_attribute(n, "do_rotary");
     refuse_attribute(n, "past_present_share_buffer");
     const lnx_onnx_attribute *sizes = lnx_attr(n, "qkv_hidden_sizes");
-    attention a = {.is_causal = lnx_attr_int(n, "unidirectional")};
+    attention a = {.is_causal = lnx_attr_flag(n, "unidirectional")};
     split(n, packed, 2, sizes && sizes->count ? lnx_term_ints(n, sizes->ints, sizes->count) : NULL,
           a.qkv, 3);
     for (int i = Q; i <= V; i++)
@@ -187,7 +187,7 @@ static void expand_multi_head_attention(lnx_site *n)
     refuse_input(n, PAST_LENGTH, "past_sequence_length");
     refuse_input(n, INDIRECTION, "cache_indirection");
     attention a = {.past = {in[PAST_K], in[PAST_V]},
-                   .is_causal = lnx_attr_int(n, "unidirectional"),
+                   .is_causal = lnx_attr_flag(n, "unidirectional"),
                    .shown = 2};
     for (int i = Q; i <= V; i++)
         a.qkv[i] = take_heads(n, i, in[BIAS]);
@@ -207,7 +207,7 @@ static lnx_term *rotate(lnx_site *n, lnx_term *x, lnx_term *const *caches, lnx_t
             rotated = lnx_attr_int(n, "rotary_embedding_dim");
     return LNX_APPLY(
         n, "RotaryEmbedding",
-        LNX_WITH(LNX_INT("interleaved", lnx_attr_int(n, interleaved)),
+        LNX_WITH(LNX_INT("interleaved", lnx_attr_flag(n, interleaved)),
                  LNX_INT("rotary_embedding_dim", rotated || pairs < 0 ? rotated : 2 * pairs)),
         x, caches[0], caches[1], positions);
 }
@@ -301,11 +301,11 @@ static lnx_term *window_mask(lnx_site *n, const attention *a, lnx_term *position
                              lnx_term *length)
 {
     int64_t window = lnx_attr_int(n, "local_window_size");
-    lnx_term *newest = lnx_attr_int(n, "causal") ? APPLY("Min", positions, last) : last;
+    lnx_term *newest = lnx_attr_flag(n, "causal") ? APPLY("Min", positions, last) : last;
     lnx_term *age =
         APPLY("Sub", APPLY("Unsqueeze", newest, INTS(1, 3)), lnx_term_indices(n, length));
     lnx_term *allowed = lnx_apply_number(n, "GreaterOrEqual", age, 0);
-    if (window > 0 && !lnx_attr_int(n, "causal"))
+    if (window > 0 && !lnx_attr_flag(n, "causal"))
         lnx_unsupported(n->b, "a local window is supported only for causal attention");
     if (window > 0)
         allowed = APPLY("And", allowed,
@@ -338,18 +338,19 @@ static void expand_group_query_attention(lnx_site *n)
     attention a = {0};
     take_grouped_heads(n, &a);
     lnx_term *tokens = lnx_term_size(n, in[Q], 1);
+    lnx_term *length =
+        APPLY("Squeeze", APPLY("Reshape", lnx_apply_cast(n, in[TOTAL], LNX_INT64), INTS(1)));
     lnx_term *last = APPLY("Reshape", lnx_apply_cast(n, in[LAST], LNX_INT64), INTS(-1, 1));
+    last = lnx_term_in_range(n, LNX_LAST_TOKEN, last, -1, length);
     lnx_term *starts = APPLY("Sub", last, lnx_apply_number(n, "Sub", tokens, 1));
     starts = lnx_apply_number(n, "Max", starts, 0); /* A prompt may be padded at its end. */
     lnx_term *positions = APPLY("Add", starts, lnx_term_indices(n, tokens));
-    bool rotates = lnx_attr_int(n, "do_rotary");
+    bool rotates = lnx_attr_flag(n, "do_rotary");
     if (rotates && (!in[COS] || !in[SIN]))
         lnx_invalid(n->b, "do_rotary needs cos_cache and sin_cache");
     for (int i = Q; rotates && in[COS] && i <= K; i++)
         a.qkv[i] = rotate(n, a.qkv[i], in + COS, in[POSITIONS] ? in[POSITIONS] : positions,
                           "rotary_interleaved");
-    lnx_term *length =
-        APPLY("Squeeze", APPLY("Reshape", lnx_apply_cast(n, in[TOTAL], LNX_INT64), INTS(1)));
     n->applied_opset = 24;
     if (in[PAST_K] && in[PAST_V])
         update_caches(n, &a, APPLY("Reshape", starts, INTS(-1)), length);

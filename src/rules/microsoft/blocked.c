@@ -63,6 +63,9 @@ static lnx_term *zero_points(lnx_site *n, const layout *l, lnx_dtype dtype)
         return fields(n, l, given, l->blocks);
     if (given)
         return APPLY("Reshape", given, INTS(l->rows, l->blocks));
+    if (!l->stays_packed) /* The attributes alone could ask for any size. */
+        return APPLY("Expand", lnx_term_scalar(n, dtype, 1 << (l->bits - 1)),
+                     INTS(l->rows, l->blocks));
     lnx_tensor type = {dtype, 2, {l->rows, l->blocks}, NULL};
     lnx_buffer filled = {0};
     size_t bytes = n->b->status ? 0 : lnx_tensor_bytes(&type);
@@ -80,7 +83,8 @@ static lnx_term *dequantize_by_group(lnx_site *n, const layout *l, lnx_term *val
 {
     lnx_term *groups = n->arguments[GROUPS],
              *depth = lnx_term_scalar(n, LNX_INT64, (double)l->depth);
-    groups = groups ? first_of_last_axis(n, groups, INTS(l->depth))
+    groups = groups ? lnx_term_in_range(n, LNX_AN_INDEX,
+                                        first_of_last_axis(n, groups, INTS(l->depth)), 0, NULL)
                     : lnx_apply_number(n, "Div", lnx_term_indices(n, depth), (double)l->block);
     values =
         first_of_last_axis(n, lnx_apply_cast(n, values, lnx_term_dtype(scales)), INTS(l->depth));

@@ -69,7 +69,7 @@ static void expand_qlinear_softmax(lnx_site *n)
 /* Moves the channels of a channels_last operator's image to axis 1, or back. */
 static lnx_term *move_channels(lnx_site *n, lnx_term *x, bool to_last)
 {
-    if (!lnx_attr_int(n, "channels_last"))
+    if (!lnx_attr_flag(n, "channels_last"))
         return x;
     return to_last ? lnx_move_axis(n, x, 1, -1) : lnx_move_axis(n, x, -1, 1);
 }
@@ -100,7 +100,7 @@ static void expand_conversion(lnx_site *n)
 static void expand_qlinear_global_average_pool(lnx_site *n)
 {
     lnx_term *x = dequantize(n, 0), *mean;
-    if (lnx_attr_int(n, "channels_last")) {
+    if (lnx_attr_flag(n, "channels_last")) {
         int64_t axes[LNX_MAX_RANK];
         int count = 0;
         for (int axis = 1; axis < lnx_rank(n->b, x->value) - 1; axis++)

@@ -21,6 +21,17 @@ lnx_term *lnx_term_indices(lnx_site *n, lnx_term *count)
                  lnx_term_scalar(n, LNX_INT64, 1));
 }
 
+lnx_term *lnx_term_in_range(lnx_site *n, lnx_subject subject, lnx_term *x, float least,
+                            lnx_term *end)
+{
+    lnx_term *checked = lnx_site_alloc(n, 1, sizeof *checked);
+    if (!checked)
+        return x;
+    checked->value = lnx_require_range(n->b, subject, x->value, least, end ? end->value : NULL);
+    checked->original = x->original ? x->original : x;
+    return checked;
+}
+
 lnx_term *lnx_move_axis(lnx_site *n, lnx_term *x, int from, int to)
 {
     int rank = lnx_rank(n->b, x->value);

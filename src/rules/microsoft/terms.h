@@ -2,6 +2,7 @@
 #pragma once
 
 #include "import/expand.h"
+#include "rules/require.h"
 
 #define APPLY(op, ...) LNX_APPLY(n, op, NULL, __VA_ARGS__)
 #define APPLY_ALONG(op, axis, ...) LNX_APPLY(n, op, LNX_WITH(LNX_INT("axis", axis)), __VA_ARGS__)
@@ -23,6 +24,10 @@ lnx_term *lnx_term_size(lnx_site *n, lnx_term *x, int64_t axis);
 
 /* 0, 1, ... up to an int64 scalar. */
 lnx_term *lnx_term_indices(lnx_site *n, lnx_term *count);
+
+/* The term with its elements checked, as by lnx_require_range. An export has no such check. */
+lnx_term *lnx_term_in_range(lnx_site *n, lnx_subject subject, lnx_term *x, float least,
+                            lnx_term *end);
 
 /* Transposes one axis to another place. Either may count from the end. */
 lnx_term *lnx_move_axis(lnx_site *n, lnx_term *x, int from, int to);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "import/expand.h"
+#include "rules/require.h"
 #include "rules/standard/compose.h"
 
 enum { LNX_LATEST_ML = 5 };

@@ -34,9 +34,10 @@ static void lower_imputer(lnx_builder *b, lnx_site *n)
     lnx_value *replaced =
         is_real ? lnx_scalar_like(b, x, real)
                 : lnx_cast(b, LNX_INTS(b, lnx_attr_int(n, "replaced_value_int64")), x->type.dtype);
-    n->out[0] = is_real && isnan(real)
-                    ? lnx_select(b, lnx_compare(b, LNX_EQUAL, x, x), x, imputed)
-                    : lnx_select(b, lnx_compare(b, LNX_EQUAL, x, replaced), imputed, x);
+    lnx_value *y = is_real && isnan(real)
+                       ? lnx_select(b, lnx_compare(b, LNX_EQUAL, x, x), x, imputed)
+                       : lnx_select(b, lnx_compare(b, LNX_EQUAL, x, replaced), imputed, x);
+    n->out[0] = x->type.rank == 0 ? y : lnx_require_like(b, LNX_THE_RESULT, y, x);
 }
 
 static void lower_normalizer(lnx_builder *b, lnx_site *n)
@@ -60,9 +61,9 @@ static void lower_scaler(lnx_builder *b, lnx_site *n)
     lnx_value *x =
         lnx_cast(b, n->in[0], n->in[0]->type.dtype == LNX_FLOAT64 ? LNX_FLOAT64 : LNX_FLOAT32);
     if (offset)
-        x = lnx_binary(b, LNX_SUB, x, lnx_cast(b, offset, x->type.dtype));
+        x = lnx_binary_onto(b, LNX_SUB, x, lnx_cast(b, offset, x->type.dtype));
     if (scale)
-        x = lnx_binary(b, LNX_MUL, x, lnx_cast(b, scale, x->type.dtype));
+        x = lnx_binary_onto(b, LNX_MUL, x, lnx_cast(b, scale, x->type.dtype));
     n->out[0] = lnx_cast(b, x, LNX_FLOAT32);
 }
 
@@ -93,7 +94,7 @@ static void lower_one_hot(lnx_builder *b, lnx_site *n)
     lnx_value *x = n->in[0];
     bool has_strings = x->type.dtype == LNX_STRING;
     lnx_attrs attrs = {.kind = LNX_FIND_ONE_HOT,
-                       .flags = lnx_attr_int(n, "zeros") ? 0 : LNX_MUST_FIND};
+                       .flags = lnx_attr_flag(n, "zeros") ? 0 : LNX_MUST_FIND};
     n->out[0] = lnx_lookup(b, attrs, has_strings ? x : lnx_cast(b, x, LNX_INT64),
                            lnx_attr_value(n, has_strings ? "cats_strings" : "cats_int64s"), NULL);
 }

@@ -17,13 +17,14 @@ typedef struct packer {
     int32_t features;
 } packer;
 
-/* Removes nodes that nothing leads to, until none are left or the rest are in a cycle. */
-static void refuse_cycles(lnx_site *n, const lnx_trees *trees)
+/* Lists the nodes with parents before children, by removing those that nothing leads to until none
+ * are left or the rest are in a cycle. */
+static const size_t *order_nodes(lnx_site *n, const lnx_trees *trees)
 {
     size_t *parents = lnx_site_alloc(n, trees->node_count, sizeof *parents);
     size_t *queue = lnx_site_alloc(n, trees->node_count, sizeof *queue), queued = 0;
     if (!parents || !queue)
-        return;
+        return NULL;
     for (size_t i = 0; i < trees->node_count; i++)
         for (int side = 0; side < 2 && trees->nodes[i].test != LNX_IS_LEAF; side++)
             parents[trees->nodes[i].children[side]]++;
@@ -38,6 +39,7 @@ static void refuse_cycles(lnx_site *n, const lnx_trees *trees)
     }
     if (queued < trees->node_count)
         lnx_invalid(n->b, "a tree has a cycle");
+    return queue;
 }
 
 static bool counts(const lnx_trees *trees, const lnx_leaf_weight *given)
@@ -132,6 +134,41 @@ static lnx_tree_node pack_test(packer *p, const lnx_decision *node)
     return record;
 }
 
+/* The members that a node compares a feature with, or the votes that it casts. */
+static size_t own_work(const packer *p, size_t node)
+{
+    const lnx_tree_node *record = &p->records[node];
+    size_t work = 1;
+    if (p->trees->nodes[node].test == LNX_IS_LEAF) {
+        for (const lnx_vote *vote = &p->votes[(size_t)record->threshold]; !vote->is_last; vote++)
+            work++;
+    } else if (record->column < 0) {
+        while (!isnan(p->sets[(size_t)record->threshold + work]))
+            work++;
+    }
+    return work;
+}
+
+/* Trees may share nodes, but not so many that a row's work grows with the square of the file. */
+static void refuse_sharing(const packer *p, const size_t *order)
+{
+    enum { MOST_VISITS = 64 };
+    const lnx_trees *trees = p->trees;
+    size_t *longest = lnx_site_alloc(p->n, trees->node_count, sizeof *longest), work = 0;
+    if (!longest)
+        return;
+    for (size_t i = trees->node_count; i-- > 0;) {
+        const lnx_decision *node = &trees->nodes[order[i]];
+        longest[order[i]] = own_work(p, order[i]);
+        if (node->test != LNX_IS_LEAF)
+            longest[order[i]] += lnx_max(longest[node->children[0]], longest[node->children[1]]);
+    }
+    for (size_t i = 0; i < trees->root_count; i++)
+        work += longest[trees->roots[i]];
+    if (work > MOST_VISITS * (trees->root_count + trees->node_count + p->vote_count + p->set_size))
+        lnx_unsupported(p->n->b, "its trees share too many of their nodes");
+}
+
 static void place(const packer *p, lnx_tree_node *places, size_t at, size_t node)
 {
     places[at] = p->records[node];
@@ -153,7 +190,7 @@ lnx_value *lnx_emit_forest(lnx_site *n, const lnx_trees *trees)
         lnx_invalid(b, "it has %" PRId64 " targets", trees->target_count);
     if (count + trees->root_count > INT32_MAX / 2)
         lnx_unsupported(b, "%zu nodes are too many", count);
-    refuse_cycles(n, trees);
+    const size_t *order = order_nodes(n, trees);
     packer p = {n,
                 trees,
                 lnx_site_alloc(n, count, sizeof *p.records),
@@ -168,6 +205,7 @@ lnx_value *lnx_emit_forest(lnx_site *n, const lnx_trees *trees)
     for (size_t i = 0; i < count; i++)
         if (trees->nodes[i].test != LNX_IS_LEAF)
             p.records[i] = pack_test(&p, &trees->nodes[i]);
+    refuse_sharing(&p, order);
     lnx_tree_node *places = lnx_site_alloc(n, p.place_count, sizeof *places);
     if (!places)
         return &b->placeholder;

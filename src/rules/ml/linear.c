@@ -16,7 +16,7 @@ static lnx_value *as_columns(lnx_builder *b, lnx_value *list, int64_t rows)
 static lnx_value *affine(lnx_builder *b, lnx_value *x, lnx_value *weights, lnx_value *bias)
 {
     lnx_value *y = LNX_EMIT(b, &lnx_op_matmul, &(lnx_attrs){.dtype = x->type.dtype}, x, weights);
-    return bias ? lnx_binary(b, LNX_ADD, y, bias) : y;
+    return bias ? lnx_binary_onto(b, LNX_ADD, y, bias) : y;
 }
 
 static lnx_value *linear_scores(const lnx_site *n, int64_t count, const char *bias)
@@ -39,6 +39,8 @@ static void lower_linear_classifier(lnx_builder *b, lnx_site *n)
     lnx_value *scores = linear_scores(n, count ? count : classes, "intercepts");
     if (count == 1 && classes == 2)
         scores = lnx_both_classes(b, scores, 0);
+    else if (count && count != classes)
+        lnx_invalid(b, "it has %" PRId64 " intercepts for %" PRId64 " classes", count, classes);
     n->out[0] = lnx_best_label(b, scores, labels);
     n->out[1] = lnx_transformed(b, scores, lnx_read_transform(n));
 }

@@ -84,7 +84,7 @@ static void lower_ensemble(lnx_builder *b, lnx_site *n)
         return;
     for (size_t i = 0; i < count; i++) {
         trees.nodes[i].test = (lnx_test)lnx_get_int(&tests, i);
-        if (trees.nodes[i].test > LNX_IS_MEMBER)
+        if ((uint64_t)lnx_get_int(&tests, i) > LNX_IS_MEMBER)
             lnx_invalid(b, "node %zu has an unknown mode", i);
     }
     read_branches(n, &trees, 0, count);
@@ -203,7 +203,7 @@ static lnx_value *scores_of(lnx_site *n, const lnx_trees *trees)
     lnx_value *base = LNX_FIRST_ATTR(n, "base_values", "base_values_as_tensor");
     if (base && trees->target_count == 1)
         base = lnx_sublist(b, base, -1, INT64_MAX);
-    return base ? lnx_binary(b, LNX_ADD, y, lnx_cast(b, base, y->type.dtype)) : y;
+    return base ? lnx_binary_onto(b, LNX_ADD, y, lnx_cast(b, base, y->type.dtype)) : y;
 }
 
 static void lower_regressor(lnx_builder *b, lnx_site *n)

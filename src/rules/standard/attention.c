@@ -153,11 +153,13 @@ static lnx_value *restrict_mask(lnx_builder *b, lnx_site *n, lnx_value *mask, ln
     lnx_value *keys = lnx_count_up_to(b, lnx_axis_size(b, k, 2)), *queries = lnx_axis_size(b, q, 1);
     lnx_value *past = n->in[PAST_K] ? lnx_axis_size(b, n->in[PAST_K], 2) : LNX_INTS(b, 0);
     if (n->opset >= 24 && n->in[LENGTHS]) {
-        lnx_value *lengths = lnx_reshape(b, LNX_UNSQUEEZE, n->in[LENGTHS], LNX_INTS(b, 1, 2, 3));
+        lnx_value *too_long = lnx_with_number(b, LNX_ADD, lnx_axis_size(b, k, 2), 1);
+        lnx_value *lengths = lnx_require_range(b, LNX_A_LENGTH, n->in[LENGTHS], 0, too_long);
+        lengths = lnx_reshape(b, LNX_UNSQUEEZE, lengths, LNX_INTS(b, 1, 2, 3));
         mask = hide(b, mask, lnx_compare(b, LNX_LESS, keys, lengths), dtype);
         past = n->in[PAST_K] ? past : lnx_binary(b, LNX_SUB, lengths, queries);
     }
-    if (!lnx_attr_int(n, "is_causal"))
+    if (!lnx_attr_flag(n, "is_causal"))
         return mask;
     lnx_value *rows = lnx_reshape(b, LNX_UNSQUEEZE, lnx_count_up_to(b, queries), LNX_INTS(b, 1));
     return hide(b, mask, lnx_compare(b, LNX_LESS_EQUAL, keys, lnx_binary(b, LNX_ADD, rows, past)),
@@ -182,7 +184,7 @@ static void lower_attention(lnx_builder *b, lnx_site *n)
     float scale = find_scale(b, lnx_attr(n, "scale"), n, &qkv[Q]);
     lnx_value *mask = n->in[MASK] ? given_mask(b, n, qkv[Q]->type.dtype) : NULL;
     bool takes_steps = lnx_wants(n, 3) || lnx_attr_float(n, "softcap") > 0;
-    bool is_restricted = lnx_attr_int(n, "is_causal") || (n->opset >= 24 && n->in[LENGTHS]);
+    bool is_restricted = lnx_attr_flag(n, "is_causal") || (n->opset >= 24 && n->in[LENGTHS]);
     bool is_short = may_be_short(n, mask, qkv[K]);
     if (is_short && (takes_steps || is_restricted))
         mask = cover_keys(b, mask, qkv[K]);
@@ -222,7 +224,7 @@ static void lower_flex_attention(lnx_builder *b, lnx_site *n)
 static void lower_rotary_embedding(lnx_builder *b, lnx_site *n)
 {
     bool joined = has_joined_heads(n, "num_heads");
-    lnx_attrs attrs = {.flags = lnx_attr_int(n, "interleaved") ? LNX_INTERLEAVED : 0,
+    lnx_attrs attrs = {.flags = lnx_attr_flag(n, "interleaved") ? LNX_INTERLEAVED : 0,
                        .axis = joined ? 1 : 2,
                        .block = lnx_attr_int32(n, "rotary_embedding_dim")};
     if (attrs.block < 0)
@@ -270,7 +272,9 @@ static void lower_causal_conv(lnx_builder *b, lnx_site *n)
     if (channels < 1 || channels > INT32_MAX)
         lnx_unsupported(b, "the number of channels must be known before the model runs");
     lnx_value *kept = lnx_binary(b, LNX_SUB, lnx_axis_size(b, w, 2), LNX_INTS(b, 1));
-    if (!past)
+    if (past)
+        past = lnx_require_shape(b, LNX_AN_INPUT, past, LNX_JOIN(b, lnx_any_sizes(b, 2), kept));
+    else
         past = LNX_EMIT(b, &lnx_op_broadcast, NULL, lnx_scalar_like(b, x, 0),
                         LNX_JOIN(b, lnx_sublist(b, lnx_shape(b, x), 0, 2), kept));
     lnx_value *joined = LNX_EMIT(b, &lnx_op_concat, &(lnx_attrs){.axis = 2}, past, x);
@@ -282,7 +286,7 @@ static void lower_causal_conv(lnx_builder *b, lnx_site *n)
                        .window = {.rank = 1, .stride = {1}, .dilation = {1}}};
     y = LNX_EMIT(b, &lnx_op_conv, &attrs, y, lnx_at_least_float32(b, w));
     if (bias)
-        y = lnx_binary(b, LNX_ADD, y, lnx_at_least_float32(b, bias));
+        y = lnx_binary_onto(b, LNX_ADD, y, lnx_at_least_float32(b, bias));
     if (lnx_attr_choice(n, "activation", "none silu swish"))
         y = lnx_binary(b, LNX_MUL, y, lnx_unary(b, LNX_SIGMOID, y));
     n->out[0] = lnx_to_channels_first(b, lnx_cast(b, y, x->type.dtype), 3);
@@ -294,8 +298,8 @@ static bool extends_axis(const lnx_node *pad, int32_t axis)
     if (!pad || pad->attrs.kind != LNX_FILL_CONSTANT || pad->in[2] || !lnx_is_constant(pad->in[3]))
         return false;
     const lnx_tensor *pads = &pad->in[1]->type, *axes = &pad->in[3]->type;
-    return lnx_is_single(axes) && lnx_get_int(axes, 0) == axis && pads->data &&
-           !lnx_get_int(pads, 0);
+    return lnx_is_single(axes) && lnx_get_int(axes, 0) == axis && pads->data && pads->rank == 1 &&
+           pads->dims[0] == 2 && !lnx_get_int(pads, 0);
 }
 
 /* A cache that is padded first grows as it is written, which saves a copy of it. */

@@ -1,5 +1,7 @@
 #include "rules/standard/common.h"
 
+#include <math.h>
+
 lnx_window lnx_read_window(const lnx_site *n, int64_t rank)
 {
     if (rank < 1 || rank > LNX_MAX_SPATIAL) {
@@ -8,7 +10,7 @@ lnx_window lnx_read_window(const lnx_site *n, int64_t rank)
                    lnx_clamp(rank, 0, INT64_MAX));
         rank = 1;
     }
-    lnx_window window = {.rank = (int32_t)rank, .ceil_mode = lnx_attr_int(n, "ceil_mode") != 0};
+    lnx_window window = {.rank = (int32_t)rank, .ceil_mode = lnx_attr_flag(n, "ceil_mode")};
     int32_t pads[2 * LNX_MAX_SPATIAL];
     lnx_attr_sizes(n, "kernel_shape", window.rank, 1, 0, window.kernel);
     lnx_attr_sizes(n, "strides", window.rank, 1, 1, window.stride);
@@ -39,6 +41,16 @@ size_t lnx_legacy_broadcast_axes(const lnx_site *n, int64_t axes[LNX_MAX_RANK])
     for (int i = 0; i < count; i++)
         axes[i] = covered + i;
     return (size_t)count;
+}
+
+lnx_value *lnx_clip_bound(const lnx_site *n, const char *name)
+{
+    lnx_dtype dtype = n->in[0]->type.dtype;
+    double bound = lnx_attr_float(n, name);
+    if (lnx_dtype_in(dtype, LNX_INTEGERS))
+        bound = fmin(fmax(bound, (double)lnx_dtype_lowest(dtype)),
+                     dtype == LNX_UINT64 ? 0x1p64 : (double)lnx_dtype_highest(dtype));
+    return lnx_scalar(n->b, dtype, bound);
 }
 
 lnx_value *lnx_upsample_scales(const lnx_site *n)
@@ -78,6 +90,6 @@ lnx_value *lnx_quantize_sums(lnx_builder *b, lnx_value *sums, lnx_value *x_scale
     lnx_value *step = lnx_binary(b, LNX_MUL, lnx_cast(b, x_scale, LNX_FLOAT32),
                                  lnx_cast(b, w_scale, LNX_FLOAT32));
     lnx_value *scale = lnx_binary(b, LNX_DIV, step, lnx_cast(b, y_scale, LNX_FLOAT32));
-    lnx_value *steps = lnx_binary(b, LNX_MUL, lnx_cast(b, sums, LNX_FLOAT32), scale);
+    lnx_value *steps = lnx_binary_onto(b, LNX_MUL, lnx_cast(b, sums, LNX_FLOAT32), scale);
     return lnx_quantize(b, steps, lnx_scalar(b, LNX_FLOAT32, 1), y_zero);
 }

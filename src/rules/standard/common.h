@@ -2,6 +2,7 @@
 #pragma once
 
 #include "import/rule.h"
+#include "rules/require.h"
 
 /* The attributes that lnx_read_window reads, but for kernel_shape and ceil_mode. */
 #define LNX_WINDOW_ATTRIBUTES "auto_pad:s=NOTSET dilations:I pads:I strides:I "
@@ -16,6 +17,16 @@ lnx_window lnx_read_window(const lnx_site *n, int64_t rank);
 /* Before opset 7, a second input's axes could start at a given axis of the first. Sets the axes to
  * insert into it so that it broadcasts as in NumPy, and gives their number. */
 size_t lnx_legacy_broadcast_axes(const lnx_site *n, int64_t axes[LNX_MAX_RANK]);
+
+/* How many windows fit along each axis, for lists of an image's and a kernel's sizes. */
+lnx_value *lnx_count_windows(lnx_builder *b, const lnx_window *window, lnx_value *image,
+                             lnx_value *kernel);
+
+/* Weights [.., .., kernel...], which must agree with kernel_shape. */
+lnx_value *lnx_require_kernel(lnx_builder *b, const lnx_window *window, lnx_value *w);
+
+/* A bound of Clip before opset 11, in the input's type. */
+lnx_value *lnx_clip_bound(const lnx_site *n, const char *name);
 
 /* The scales of Upsample in any opset, or of Resize in opset 10. */
 lnx_value *lnx_upsample_scales(const lnx_site *n);

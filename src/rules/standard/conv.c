@@ -19,11 +19,8 @@ static lnx_attrs read_conv(lnx_site *n, const lnx_value *w, lnx_dtype result)
 /* Adds the bias, if there is one, and puts the channels first again. */
 static lnx_value *finish_image(lnx_builder *b, lnx_value *y, lnx_value *bias, int rank)
 {
-    if (bias && y->type.rank == rank &&
-        (bias->type.rank > 1 ||
-         (bias->type.rank == 1 && lnx_dims_conflict(bias->type.dims[0], y->type.dims[rank - 1]))))
-        lnx_invalid(b, "the bias is %s, but needs one entry for each output channel",
-                    LNX_TYPE(&bias->type));
+    if (bias && bias->type.rank != 0)
+        bias = lnx_require_along(b, LNX_THE_BIAS, bias, y, -1);
     return lnx_to_channels_first(b, bias ? lnx_binary(b, LNX_ADD, y, bias) : y, rank);
 }
 
@@ -89,6 +86,24 @@ static lnx_value *total_padding(lnx_builder *b, const lnx_window *window)
                       per_axis(b, window, window->pad_after));
 }
 
+lnx_value *lnx_count_windows(lnx_builder *b, const lnx_window *window, lnx_value *image,
+                             lnx_value *kernel)
+{
+    lnx_value *padded = lnx_binary(b, LNX_ADD, image, total_padding(b, window));
+    lnx_value *room = lnx_binary(b, LNX_SUB, padded, window_span(b, window, kernel));
+    room = lnx_require_range(b, LNX_THE_ROOM, room, 0, NULL);
+    lnx_value *steps = lnx_binary(b, LNX_DIV, room, per_axis(b, window, window->stride));
+    return lnx_binary(b, LNX_ADD, steps, LNX_INTS(b, 1));
+}
+
+lnx_value *lnx_require_kernel(lnx_builder *b, const lnx_window *window, lnx_value *w)
+{
+    int64_t shape[LNX_MAX_SPATIAL + 2] = {-1, -1};
+    for (int axis = 0; axis < window->rank; axis++)
+        shape[axis + 2] = window->kernel[axis] ? window->kernel[axis] : -1;
+    return lnx_require_shape(b, LNX_THE_WEIGHT, w, lnx_ints(b, shape, (size_t)window->rank + 2));
+}
+
 /* Each pixel's products with every tap, as [N, spatial..., M * taps], by a 1x1 convolution. */
 static lnx_value *multiply_by_taps(lnx_builder *b, lnx_value *x, lnx_value *w,
                                    const lnx_attrs *conv)
@@ -118,6 +133,7 @@ static void lower_conv_transpose(lnx_builder *b, lnx_site *n)
     const lnx_window *window = &attrs.window;
     int32_t extra[LNX_MAX_SPATIAL];
     lnx_attr_sizes(n, "output_padding", window->rank, 0, 0, extra);
+    w = lnx_require_kernel(b, window, w);
     lnx_value *columns = multiply_by_taps(b, x, w, &attrs), *kernel = spatial_sizes(b, w);
     lnx_value *in = spatial_sizes(b, x), *strides = per_axis(b, window, window->stride);
     lnx_value *full =
@@ -149,10 +165,7 @@ static void lower_col2im(lnx_builder *b, lnx_site *n)
     }
     lnx_attrs attrs = {.window = lnx_read_window(n, image->type.dims[0])};
     const lnx_window *window = &attrs.window;
-    lnx_value *padded = lnx_binary(b, LNX_ADD, image, total_padding(b, window));
-    lnx_value *room = lnx_binary(b, LNX_SUB, padded, window_span(b, window, kernel));
-    lnx_value *steps = lnx_binary(b, LNX_DIV, room, per_axis(b, window, window->stride));
-    lnx_value *blocks = lnx_binary(b, LNX_ADD, steps, LNX_INTS(b, 1)), *in = lnx_shape(b, n->in[0]);
+    lnx_value *blocks = lnx_count_windows(b, window, image, kernel), *in = lnx_shape(b, n->in[0]);
     lnx_value *shape = LNX_EMIT(b, &lnx_op_concat, NULL, lnx_sublist(b, in, 0, 1), blocks,
                                 lnx_sublist(b, in, 1, 2));
     lnx_value *columns =

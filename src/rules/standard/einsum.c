@@ -82,6 +82,7 @@ static const char *read_input(lnx_builder *b, const char *text, labelled *x)
     if (lnx_dims_conflict(x->value->type.rank, x->rank))
         lnx_invalid(b, "the equation gives %d axes to an input that is %s", x->rank,
                     LNX_TYPE(&x->value->type));
+    x->value = lnx_require_shape(b, LNX_AN_INPUT, x->value, lnx_any_sizes(b, x->rank));
     return end;
 }
 
@@ -121,12 +122,22 @@ static lnx_value *sum_axis(lnx_builder *b, labelled *x, int axis)
     return lnx_reduce(b, LNX_REDUCE_SUM, x->value, LNX_INTS(b, axis), 0);
 }
 
+/* Makes sure that an axis of x is as long as the first with its label in the other. */
+static void match_size(lnx_builder *b, labelled *x, int axis, const labelled *other)
+{
+    lnx_value *size = lnx_axis_size(b, other->value, axis_of(other, x->labels[axis]));
+    lnx_value *shape =
+        LNX_JOIN(b, lnx_any_sizes(b, axis), size, lnx_any_sizes(b, x->rank - axis - 1));
+    x->value = lnx_require_shape(b, LNX_AN_INPUT, x->value, shape);
+}
+
 /* Takes the diagonal where a label repeats, and sums over the labels that are not needed. */
 static void simplify(lnx_builder *b, labelled *x, label_set needed)
 {
     for (int axis = x->rank - 1; axis >= 0; axis--) {
         int first = axis_of(x, x->labels[axis]);
         if (first < axis) {
+            match_size(b, x, axis, x);
             lnx_value *on_diagonal = lnx_compare(b, LNX_EQUAL, lnx_coordinates(b, x->value, first),
                                                  lnx_coordinates(b, x->value, axis));
             x->value = lnx_select(b, on_diagonal, x->value, lnx_blank_like(b, x->value));
@@ -188,6 +199,9 @@ static labelled contract(lnx_builder *b, labelled x, labelled y, label_set neede
     simplify(b, &x, ~apart);
     simplify(b, &y, ~apart);
     label_set shared = labels_of(&x) & labels_of(&y), inner = shared & ~needed;
+    for (int axis = 0; inner & (inner - 1) && axis < y.rank; axis++) /* They will be merged. */
+        if (inner & only(y.labels[axis]))
+            match_size(b, &y, axis, &x);
     labelled left = {0};
     add_labels(b, &left, &x, shared & needed);
     labelled right = left;

@@ -39,7 +39,7 @@ static void lower_mean(lnx_builder *b, lnx_site *n)
 
 static void lower_mod(lnx_builder *b, lnx_site *n)
 {
-    n->out[0] = lnx_binary(b, lnx_attr_int(n, "fmod") ? LNX_FMOD : LNX_MOD, n->in[0], n->in[1]);
+    n->out[0] = lnx_binary(b, lnx_attr_flag(n, "fmod") ? LNX_FMOD : LNX_MOD, n->in[0], n->in[1]);
 }
 
 static void lower_bit_shift(lnx_builder *b, lnx_site *n)
@@ -50,7 +50,8 @@ static void lower_bit_shift(lnx_builder *b, lnx_site *n)
 
 static void lower_bitwise_not(lnx_builder *b, lnx_site *n)
 {
-    n->out[0] = lnx_with_number(b, LNX_XOR, n->in[0], -1);
+    n->out[0] = lnx_binary(b, LNX_XOR, n->in[0],
+                           lnx_cast(b, lnx_scalar(b, LNX_INT64, -1), n->in[0]->type.dtype));
 }
 
 static void lower_reciprocal(lnx_builder *b, lnx_site *n)
@@ -66,8 +67,8 @@ static void lower_is_nan(lnx_builder *b, lnx_site *n)
 /* Nothing equals NaN, which stands for the infinity to find when neither is wanted. */
 static void lower_is_inf(lnx_builder *b, lnx_site *n)
 {
-    bool negative = lnx_attr_int(n, "detect_negative"),
-         positive = lnx_attr_int(n, "detect_positive");
+    bool negative = lnx_attr_flag(n, "detect_negative"),
+         positive = lnx_attr_flag(n, "detect_positive");
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
     lnx_value *wanted = lnx_scalar_like(b, x, positive ? INFINITY : negative ? -INFINITY : NAN);
     n->out[0] =
@@ -101,15 +102,15 @@ static void lower_clip(lnx_builder *b, lnx_site *n)
 
 static void lower_clip_by_attributes(lnx_builder *b, lnx_site *n)
 {
-    lnx_value *x = n->in[0], *low = lnx_scalar_like(b, x, lnx_attr_float(n, "min"));
-    n->out[0] = lnx_clamp_to(b, x, low, lnx_scalar_like(b, x, lnx_attr_float(n, "max")));
+    lnx_value *low = lnx_clip_bound(n, "min");
+    n->out[0] = lnx_clamp_to(b, n->in[0], low, lnx_clip_bound(n, "max"));
 }
 
 static lnx_value *cast_to(lnx_builder *b, lnx_site *n, lnx_dtype dtype)
 {
     if (dtype == LNX_STRING || n->in[0]->type.dtype == LNX_STRING)
         return lnx_cast(b, n->in[0], dtype);
-    bool overflows = lnx_attr(n, "saturate") && !lnx_attr_int(n, "saturate");
+    bool overflows = lnx_attr(n, "saturate") && !lnx_attr_flag(n, "saturate");
     lnx_attrs attrs = {.dtype = dtype, .flags = overflows ? LNX_NO_SATURATE : 0};
     if (dtype == LNX_FLOAT8_E8M0)
         attrs.kind = lnx_attr_choice(n, "round_mode", "up down nearest");

@@ -1,4 +1,5 @@
 /* Operators that read or write elements by their coordinates. */
+#include "rules/require.h"
 #include "rules/standard/compose.h"
 
 static lnx_attrs index_attrs(const lnx_site *n)
@@ -32,8 +33,12 @@ static void lower_reverse_sequence(lnx_builder *b, lnx_site *n)
         lnx_invalid(b, "one of time_axis and batch_axis must be 0, and the other 1");
         return;
     }
+    lnx_value *x = n->in[0], *at[2];
+    lnx_value *lengths = lnx_require_along(b, LNX_THE_LENGTHS, n->in[1], x, (int)batch_axis);
+    lengths = lnx_require_range(b, LNX_A_LENGTH, lengths, 0,
+                                lnx_with_number(b, LNX_ADD, lnx_axis_size(b, x, time_axis), 1));
     /* Each is shaped to broadcast to the tuples: the two leading axes, and one of size 1. */
-    lnx_value *x = n->in[0], *lengths = lnx_along_axis(b, n->in[1], x, batch_axis - 3), *at[2];
+    lengths = lnx_along_axis(b, lengths, x, batch_axis - 3);
     for (int axis = 0; axis < 2; axis++)
         at[axis] = lnx_along_axis(b, lnx_count_up_to(b, lnx_axis_size(b, x, axis)), x, axis - 3);
     lnx_value *mirrored =
@@ -57,16 +62,14 @@ static void lower_trilu(lnx_builder *b, lnx_site *n)
     lnx_value *x = n->in[0], *at = diagonals(b, x);
     lnx_value *k =
         n->in[1] ? lnx_reshape(b, LNX_RESHAPE, n->in[1], LNX_INTS(b, 1)) : LNX_INTS(b, 0);
-    bool is_upper = lnx_attr_int(n, "upper");
+    bool is_upper = lnx_attr_flag(n, "upper");
     lnx_value *is_kept = lnx_compare(b, LNX_LESS_EQUAL, is_upper ? k : at, is_upper ? at : k);
     n->out[0] = lnx_select(b, is_kept, x, lnx_blank_like(b, x));
 }
 
 static void lower_eye_like(lnx_builder *b, lnx_site *n)
 {
-    lnx_value *x = n->in[0];
-    if (lnx_dims_conflict(x->type.rank, 2))
-        lnx_invalid(b, "the input is %s, but must be a matrix", LNX_TYPE(&x->type));
+    lnx_value *x = lnx_require_shape(b, LNX_AN_INPUT, n->in[0], lnx_any_sizes(b, 2));
     lnx_value *is_one =
         lnx_compare(b, LNX_EQUAL, diagonals(b, x), LNX_INTS(b, lnx_attr_int(n, "k")));
     n->out[0] =
@@ -79,6 +82,7 @@ static void lower_one_hot(lnx_builder *b, lnx_site *n)
     int32_t axis = lnx_attr_int32(n, "axis");
     lnx_value *depth =
         lnx_reshape(b, LNX_RESHAPE, lnx_cast(b, n->in[1], LNX_INT64), LNX_INTS(b, 1));
+    depth = lnx_require_range(b, LNX_A_SIZE, depth, 0, NULL);
     lnx_value *hot = lnx_insert_axis(b, lnx_cast(b, n->in[0], LNX_INT64), axis);
     if (n->opset >= 11)
         hot = lnx_select(b, lnx_compare(b, LNX_LESS, hot, LNX_INTS(b, 0)),

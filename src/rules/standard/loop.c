@@ -1,6 +1,7 @@
 /* Loop, Scan and SequenceMap, which all become the loop operator. */
 #include "base/element.h"
 #include "import/expand.h"
+#include "rules/require.h"
 #include "rules/standard/sequence.h"
 
 /* A body is emitted again until the forms of what it carries hold for every trip. Nested loops
@@ -297,7 +298,8 @@ static lnx_value *batch_body(const loop *batch, lnx_value *row, lnx_value **in, 
     l.scanned = l.initial + l.carried;
     for (size_t i = 0; i < scanned_count(n); i++)
         full = longer(b, full, l.scanned[i], 0);
-    l.trips = rows[0] ? rows[0] : full;
+    lnx_value *too_long = lnx_binary(b, LNX_ADD, full, lnx_scalar(b, LNX_INT64, 1));
+    l.trips = rows[0] ? lnx_require_range(b, LNX_A_LENGTH, rows[0], 0, too_long) : full;
     emit_loop(&l, out);
     for (size_t i = l.carried; rows[0] && i < l.carried + l.stacked; i++) {
         lnx_value *rest = lnx_ravel(b, lnx_binary(b, LNX_SUB, full, l.trips));

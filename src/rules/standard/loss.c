@@ -12,17 +12,24 @@ static lnx_value *negative_log_likelihood(lnx_builder *b, lnx_site *n, lnx_value
     enum { NONE, SUM, MEAN };
     int reduction = lnx_attr_choice(n, "reduction", "none sum mean");
     lnx_value *target = lnx_cast(b, n->in[1], LNX_INT64), *zero = lnx_scalar_like(b, logs, 0);
+    lnx_value *sizes = lnx_shape(b, logs);
+    target = lnx_require_shape(
+        b, LNX_THE_TARGET, target,
+        LNX_JOIN(b, lnx_sublist(b, sizes, 0, 1), lnx_sublist(b, sizes, 2, INT64_MAX)));
     lnx_value *ignored = lnx_attr_value(n, "ignore_index");
     lnx_value *is_ignored = ignored ? lnx_compare(b, LNX_EQUAL, target, ignored)
                                     : lnx_compare(b, LNX_LESS, target, target);
     target = lnx_select(b, is_ignored, lnx_scalar_like(b, target, 0), target);
+    target = lnx_require_range(b, LNX_THE_TARGET, target, 0, NULL);
     lnx_attrs along_classes = {.kind = LNX_BY_ELEMENT, .axis = 1};
     lnx_value *picked =
         LNX_EMIT(b, &lnx_op_take, &along_classes, logs, lnx_insert_axis(b, target, 1));
     lnx_value *loss = lnx_unary(b, LNX_NEG, lnx_reshape(b, LNX_SQUEEZE, picked, LNX_INTS(b, 1)));
-    lnx_value *weights =
-        n->in[2] ? LNX_EMIT(b, &lnx_op_gather, NULL, lnx_at_least_float32(b, n->in[2]), target)
-                 : lnx_scalar_like(b, logs, 1);
+    lnx_value *weights = lnx_scalar_like(b, logs, 1);
+    if (n->in[2]) {
+        weights = lnx_require_along(b, LNX_THE_WEIGHT, lnx_at_least_float32(b, n->in[2]), logs, 1);
+        weights = LNX_EMIT(b, &lnx_op_gather, NULL, weights, target);
+    }
     loss = lnx_select(b, is_ignored, zero, lnx_binary(b, LNX_MUL, loss, weights));
     if (reduction != NONE)
         loss = total(b, loss);

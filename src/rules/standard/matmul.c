@@ -36,7 +36,7 @@ static void lower_gemm(lnx_builder *b, lnx_site *n)
     float beta = lnx_attr_float(n, "beta");
     if (c && c->type.rank > 2)
         lnx_invalid(b, "C is %s, which does not broadcast to a matrix", LNX_TYPE(&c->type));
-    n->out[0] = c && beta != 0 ? lnx_binary(b, LNX_ADD, y, scaled(b, c, beta)) : y;
+    n->out[0] = c && beta != 0 ? lnx_binary_onto(b, LNX_ADD, y, scaled(b, c, beta)) : y;
 }
 
 /* A vector of the left matrix's scales or zero points runs down its rows. */

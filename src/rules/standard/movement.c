@@ -9,7 +9,7 @@ static void lower_identity(lnx_builder *b, lnx_site *n)
 
 static void lower_reshape(lnx_builder *b, lnx_site *n)
 {
-    lnx_reshape_kind kind = lnx_attr_int(n, "allowzero") ? LNX_RESHAPE_EXACT : LNX_RESHAPE;
+    lnx_reshape_kind kind = lnx_attr_flag(n, "allowzero") ? LNX_RESHAPE_EXACT : LNX_RESHAPE;
     n->out[0] = lnx_reshape(b, kind, n->in[0], lnx_attr_or_input(n, "shape", 1));
 }
 

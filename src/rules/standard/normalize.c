@@ -82,10 +82,10 @@ static void lower_batch_normalization(lnx_builder *b, lnx_site *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
     lnx_dtype dtype = x->type.dtype;
-    bool is_spatial = !lnx_attr(n, "spatial") || lnx_attr_int(n, "spatial");
+    bool is_spatial = !lnx_attr(n, "spatial") || lnx_attr_flag(n, "spatial");
     if (is_spatial)
         lnx_check_per_channel(n);
-    bool trains = n->opset < 14 ? lnx_wants(n, 1) : lnx_attr_int(n, "training_mode");
+    bool trains = n->opset < 14 ? lnx_wants(n, 1) : lnx_attr_flag(n, "training_mode");
     moments given = {lnx_cast(b, n->in[3], dtype), lnx_cast(b, n->in[4], dtype)};
     moments used = trains ? measure_batch(b, n, x, is_spatial) : given;
     lnx_value *scale =
@@ -96,7 +96,7 @@ static void lower_batch_normalization(lnx_builder *b, lnx_site *n)
         scale = lnx_along_channels(b, scale, x);
         shift = lnx_along_channels(b, shift, x);
     }
-    lnx_value *y = lnx_binary(b, LNX_ADD, lnx_binary(b, LNX_MUL, x, scale), shift);
+    lnx_value *y = lnx_binary_onto(b, LNX_ADD, lnx_binary_onto(b, LNX_MUL, x, scale), shift);
     n->out[0] = lnx_cast(b, y, n->in[0]->type.dtype);
 }
 

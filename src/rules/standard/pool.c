@@ -14,12 +14,12 @@ static void lower_max_pool(lnx_builder *b, lnx_site *n)
     n->out[0] = pool(b, n, LNX_POOL_MAX, 0);
     if (lnx_wants(n, 1))
         n->out[1] =
-            pool(b, n, LNX_POOL_ARGMAX, lnx_attr_int(n, "storage_order") ? LNX_COLUMN_MAJOR : 0);
+            pool(b, n, LNX_POOL_ARGMAX, lnx_attr_flag(n, "storage_order") ? LNX_COLUMN_MAJOR : 0);
 }
 
 static void lower_average_pool(lnx_builder *b, lnx_site *n)
 {
-    int flags = lnx_attr_int(n, "count_include_pad") ? LNX_COUNT_PADDING : 0;
+    int flags = lnx_attr_flag(n, "count_include_pad") ? LNX_COUNT_PADDING : 0;
     n->out[0] = pool(b, n, LNX_POOL_AVERAGE, flags);
 }
 

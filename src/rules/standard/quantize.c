@@ -27,7 +27,7 @@ static void lower_quantize_linear(lnx_builder *b, lnx_site *n)
     lnx_attrs attrs = read_granularity(n);
     attrs.dtype = or_else(lnx_attr_dtype(n, "output_dtype"), zero ? zero->type.dtype : LNX_UINT8);
     attrs.precision = or_else(lnx_attr_dtype(n, "precision"), working_type(n->in[1]));
-    attrs.flags = lnx_attr_int(n, "saturate") ? 0 : LNX_NO_SATURATE;
+    attrs.flags = lnx_attr_flag(n, "saturate") ? 0 : LNX_NO_SATURATE;
     n->out[0] = lnx_emit(b, &lnx_op_quantize, &attrs, n->in, 3);
 }
 

@@ -41,10 +41,9 @@ static void lower_bernoulli(lnx_builder *b, lnx_site *n)
 /* A sample's class is the number of running totals that its fraction of the whole reaches. */
 static void lower_multinomial(lnx_builder *b, lnx_site *n)
 {
-    lnx_value *x = lnx_insert_axis(b, lnx_cast(b, n->in[0], LNX_FLOAT64), 1),
-              *last = LNX_INTS(b, 2);
-    if (lnx_dims_conflict(x->type.rank, 3))
-        lnx_invalid(b, "the input is %s, but must be a matrix", LNX_TYPE(&n->in[0]->type));
+    lnx_value *x = lnx_require_shape(b, LNX_AN_INPUT, n->in[0], lnx_any_sizes(b, 2));
+    lnx_value *last = LNX_INTS(b, 2);
+    x = lnx_insert_axis(b, lnx_cast(b, x, LNX_FLOAT64), 1);
     lnx_value *chances = LNX_EMIT(b, &lnx_op_softmax, &(lnx_attrs){.axis = 2}, x);
     lnx_value *totals =
         LNX_EMIT(b, &lnx_op_cumulate, &(lnx_attrs){.kind = LNX_REDUCE_SUM}, chances, last);
@@ -73,6 +72,7 @@ static void drop_at_random(lnx_builder *b, lnx_site *n)
     lnx_value *ratio = n->in[1] ? lnx_cast(b, as_scalar(b, n->in[1]), LNX_FLOAT64)
                                 : lnx_scalar(b, LNX_FLOAT64, 0.5);
     ratio = lnx_select(b, as_scalar(b, n->in[2]), ratio, lnx_scalar(b, LNX_FLOAT64, 0));
+    ratio = lnx_require_range(b, LNX_THE_RATIO, ratio, 0, one);
     n->out[1] = lnx_compare(b, LNX_LESS_EQUAL, ratio, draw_fractions(n, lnx_shape(b, x)));
     lnx_value *scale = lnx_binary(b, LNX_DIV, one, lnx_binary(b, LNX_SUB, one, ratio));
     lnx_value *kept = lnx_binary(b, LNX_MUL, x, lnx_cast(b, scale, x->type.dtype));

@@ -1,5 +1,6 @@
 /* Operators that repeat or regroup elements, composed from reshapes and copies. */
 #include "base/element.h"
+#include "rules/require.h"
 #include "rules/standard/compose.h"
 
 static lnx_value *reshape(lnx_builder *b, lnx_value *x, lnx_value *shape)
@@ -116,7 +117,9 @@ static void lower_center_crop_pad(lnx_builder *b, lnx_site *n)
     lnx_value *x = n->in[0],
               *axes = lnx_attr(n, "axes") ? lnx_attr_value(n, "axes") : lnx_axes_from(b, x, 0);
     lnx_value *sizes = LNX_EMIT(b, &lnx_op_gather, NULL, lnx_shape(b, x), axes);
-    lnx_value *growth = lnx_binary(b, LNX_SUB, lnx_cast(b, n->in[1], LNX_INT64), sizes);
+    lnx_value *wanted = lnx_require_like(b, LNX_AN_INPUT, lnx_cast(b, n->in[1], LNX_INT64), sizes);
+    wanted = lnx_require_range(b, LNX_A_SIZE, wanted, 0, NULL);
+    lnx_value *growth = lnx_binary(b, LNX_SUB, wanted, sizes);
     lnx_value *before = lnx_with_number(b, LNX_DIV, growth, 2);
     n->out[0] = LNX_EMIT(b, &lnx_op_pad, NULL, x,
                          LNX_JOIN(b, before, lnx_binary(b, LNX_SUB, growth, before)), NULL, axes);

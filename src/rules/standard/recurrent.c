@@ -93,8 +93,10 @@ static void run_direction(lnx_builder *b, lnx_site *n, const layer *l, lnx_value
     lnx_value *w = lnx_transpose(b, part_of(b, l, n->in[W], direction), (int32_t[]){1, 0}, 2);
     lnx_value *bias = part_of(b, l, n->in[BIAS], direction);
     x = LNX_EMIT(b, &lnx_op_matmul, &(lnx_attrs){.dtype = x->type.dtype}, x, w);
-    if (bias)
-        x = lnx_binary(b, LNX_ADD, x, merge_biases(b, l->attrs.kind, bias, &in[LNX_RNN_R_BIAS]));
+    if (bias) {
+        bias = merge_biases(b, l->attrs.kind, bias, &in[LNX_RNN_R_BIAS]);
+        x = lnx_binary(b, LNX_ADD, x, lnx_require_along(b, LNX_THE_BIAS, bias, w, 1));
+    }
     in[LNX_RNN_X] = x;
     in[LNX_RNN_R] = part_of(b, l, n->in[R], direction);
     in[LNX_RNN_ACTIVATIONS] =
@@ -119,16 +121,16 @@ static layer read_layer(lnx_builder *b, lnx_site *n)
                          .high = lnx_attr(n, "clip") ? lnx_attr_float(n, "clip") : INFINITY},
                .directions = direction == BIDIRECTIONAL ? 2 : 1,
                .results = (size_t)n->rule->outputs.max,
-               .batch_first = lnx_attr_int(n, "layout")};
+               .batch_first = lnx_attr_flag(n, "layout")};
     if (lnx_attr_int(n, "linear_before_reset"))
         l.attrs.kind = LNX_GRU_LINEAR;
-    if (lnx_attr_int(n, "input_forget"))
+    if (lnx_attr_flag(n, "input_forget"))
         l.attrs.kind = LNX_LSTM_COUPLED;
     if (!(l.attrs.high > 0))
         lnx_invalid(b, "clip must be positive");
     const lnx_tensor *r = &n->in[R]->type;
     if (lnx_attr(n, "hidden_size") &&
-        lnx_dims_conflict(lnx_dim(r, 2), lnx_attr_int(n, "hidden_size")))
+        lnx_dims_conflict(lnx_dim(r, 2), lnx_attr_count(n, "hidden_size")))
         lnx_invalid(b, "hidden_size is %" PRId64 ", but R is %s", lnx_attr_int(n, "hidden_size"),
                     LNX_TYPE(r));
     read_activations(b, n, &l);

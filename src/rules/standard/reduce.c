@@ -6,8 +6,8 @@
 
 static lnx_value *reduce(lnx_site *n, lnx_reduce_kind kind, lnx_value *x, bool keeps_dims)
 {
-    int flags = (keeps_dims || lnx_attr_int(n, "keepdims") ? LNX_KEEP_DIMS : 0) |
-                (lnx_attr_int(n, "noop_with_empty_axes") ? LNX_NO_AXES_NO_OP : 0);
+    int flags = (keeps_dims || lnx_attr_flag(n, "keepdims") ? LNX_KEEP_DIMS : 0) |
+                (lnx_attr_flag(n, "noop_with_empty_axes") ? LNX_NO_AXES_NO_OP : 0);
     return lnx_reduce(n->b, kind, x, lnx_attr_or_input(n, "axes", 1), flags);
 }
 
@@ -60,8 +60,8 @@ static void lower_log_sum_exp(lnx_builder *b, lnx_site *n)
 static void lower_cumulate(lnx_builder *b, lnx_site *n)
 {
     lnx_attrs attrs = {.kind = n->rule->variant,
-                       .flags = (lnx_attr_int(n, "exclusive") ? LNX_EXCLUSIVE : 0) |
-                                (lnx_attr_int(n, "reverse") ? LNX_REVERSED : 0)};
+                       .flags = (lnx_attr_flag(n, "exclusive") ? LNX_EXCLUSIVE : 0) |
+                                (lnx_attr_flag(n, "reverse") ? LNX_REVERSED : 0)};
     n->out[0] = lnx_emit(b, &lnx_op_cumulate, &attrs, n->in, 2);
 }
 

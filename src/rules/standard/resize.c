@@ -22,8 +22,8 @@ static void lower_resize(lnx_builder *b, lnx_site *n)
     how->rounding =
         lnx_attr_choice(n, "nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil");
     how->aspect = lnx_attr_choice(n, "keep_aspect_ratio_policy", "stretch not_larger not_smaller");
-    how->antialias = lnx_attr_int(n, "antialias") != 0;
-    how->exclude_outside = lnx_attr_int(n, "exclude_outside") != 0;
+    how->antialias = lnx_attr_flag(n, "antialias");
+    how->exclude_outside = lnx_attr_flag(n, "exclude_outside");
     how->cubic_a = lnx_attr_float(n, "cubic_coeff_a");
     how->extrapolation = lnx_attr_float(n, "extrapolation_value");
     lnx_value *roi = how->coordinates == LNX_CROP ? n->in[1] : NULL;

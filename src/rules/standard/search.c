@@ -4,7 +4,7 @@
 static void lower_topk(lnx_builder *b, lnx_site *n)
 {
     lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis"),
-                       .flags = n->opset < 11 || lnx_attr_int(n, "largest") ? 0 : LNX_SMALLEST};
+                       .flags = n->opset < 11 || lnx_attr_flag(n, "largest") ? 0 : LNX_SMALLEST};
     lnx_value *inputs[] = {n->in[0], lnx_attr_or_input(n, "k", 1)};
     lnx_emit_all(b, &lnx_op_topk, &attrs, inputs, 2, n->out, 2);
 }
@@ -21,9 +21,9 @@ static lnx_value *index_of_best(lnx_builder *b, lnx_value *x, int32_t axis, int 
 static void lower_arg(lnx_builder *b, lnx_site *n)
 {
     int32_t axis = lnx_attr_int32(n, "axis");
-    int ties = lnx_attr_int(n, "select_last_index") ? LNX_LAST_OF_EQUALS : 0;
+    int ties = lnx_attr_flag(n, "select_last_index") ? LNX_LAST_OF_EQUALS : 0;
     n->out[0] = index_of_best(b, n->in[0], axis, n->rule->variant | ties);
-    if (!lnx_attr_int(n, "keepdims"))
+    if (!lnx_attr_flag(n, "keepdims"))
         n->out[0] = lnx_reshape(b, LNX_SQUEEZE, n->out[0], LNX_INTS(b, axis));
 }
 
@@ -66,7 +66,7 @@ static void lower_compress(lnx_builder *b, lnx_site *n)
 static void lower_unique(lnx_builder *b, lnx_site *n)
 {
     lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis"),
-                       .flags = lnx_attr_int(n, "sorted") ? LNX_SORTED : 0};
+                       .flags = lnx_attr_flag(n, "sorted") ? LNX_SORTED : 0};
     lnx_value *x = sliced_input(b, n);
     lnx_emit_all(b, &lnx_op_unique, &attrs, &x, 1, n->out, 4);
 }

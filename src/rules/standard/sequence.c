@@ -2,6 +2,7 @@
 #include "rules/standard/sequence.h"
 
 #include "base/element.h"
+#include "ops/infer.h"
 
 /* Each insertion copies the list of known items, so longer ones are left to the run. */
 enum { MOST_KNOWN = 1024 };
@@ -74,7 +75,7 @@ static int64_t known_position(lnx_builder *b, const lnx_value *container, const 
         return last;
     if (!lnx_is_constant(position) || !lnx_is_single(&position->type))
         return -1;
-    int64_t given = lnx_get_int(&position->type, 0);
+    int64_t given = lnx_get_index(&position->type, 0);
     return given < -count || given > last ? -1 : given < 0 ? given + count : given;
 }
 
@@ -174,7 +175,7 @@ static lnx_value *known_sizes(lnx_builder *b, lnx_value *split, int64_t length)
 static void lower_split(lnx_builder *b, lnx_site *n)
 {
     lnx_value *x = n->in[0], *split = n->in[1];
-    bool keeps = split || lnx_attr_int(n, "keepdims");
+    bool keeps = split || lnx_attr_flag(n, "keepdims");
     lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis")};
     int rank = x->type.rank, axis = attrs.axis < 0 ? attrs.axis + rank : attrs.axis;
     if (rank >= 0 && (axis < 0 || axis >= rank))
@@ -209,7 +210,7 @@ static void lower_concat(lnx_builder *b, lnx_site *n)
     lnx_value *sequence = n->in[0];
     if (!lnx_expect(b, sequence, LNX_SEQUENCE))
         return;
-    bool stacks = lnx_attr_int(n, "new_axis");
+    bool stacks = lnx_attr_flag(n, "new_axis");
     lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis")};
     int64_t count = sequence->type.dims[0];
     if (sequence->items && count > 0) {

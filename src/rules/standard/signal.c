@@ -1,12 +1,13 @@
 /* Fourier transforms, their windows and the mel scale. */
 #include <math.h>
 
+#include "rules/require.h"
 #include "rules/standard/compose.h"
 
 static lnx_value *dft(lnx_site *n, lnx_value *x, lnx_value *axis, lnx_value *length)
 {
-    lnx_attrs attrs = {.flags = (lnx_attr_int(n, "inverse") ? LNX_INVERSE : 0) |
-                                (lnx_attr_int(n, "onesided") ? LNX_ONE_SIDED : 0)};
+    lnx_attrs attrs = {.flags = (lnx_attr_flag(n, "inverse") ? LNX_INVERSE : 0) |
+                                (lnx_attr_flag(n, "onesided") ? LNX_ONE_SIDED : 0)};
     return LNX_EMIT(n->b, &lnx_op_dft, &attrs, x, axis, length);
 }
 
@@ -26,18 +27,22 @@ static lnx_value *single(lnx_builder *b, lnx_value *x, lnx_dtype dtype)
 static void lower_stft(lnx_builder *b, lnx_site *n)
 {
     lnx_value *x = n->in[0]->type.rank == 2 ? lnx_insert_axis(b, n->in[0], 2) : n->in[0];
+    x = lnx_require_shape(b, LNX_AN_INPUT, x, lnx_any_sizes(b, 3));
     lnx_value *window = n->in[2], *samples = lnx_axis_size(b, x, 1);
     lnx_value *length = n->in[3] ? single(b, n->in[3], LNX_INT64)
                         : window ? lnx_axis_size(b, window, 0)
                                  : samples;
+    length = lnx_require_range(b, LNX_A_SIZE, length, 1, NULL);
     lnx_value *end = lnx_with_number(b, LNX_ADD, lnx_binary(b, LNX_SUB, samples, length), 1);
-    lnx_value *starts =
-        LNX_EMIT(b, &lnx_op_range, NULL, LNX_INTS(b, 0), end, single(b, n->in[1], LNX_INT64));
+    lnx_value *step = lnx_require_range(b, LNX_THE_STEP, single(b, n->in[1], LNX_INT64), 1, NULL);
+    lnx_value *starts = LNX_EMIT(b, &lnx_op_range, NULL, LNX_INTS(b, 0), end, step);
     lnx_value *positions =
         lnx_binary(b, LNX_ADD, lnx_insert_axis(b, starts, 1), lnx_count_up_to(b, length));
     lnx_value *frames = LNX_EMIT(b, &lnx_op_gather, &(lnx_attrs){.axis = 1}, x, positions);
     if (window)
-        frames = lnx_binary(b, LNX_MUL, frames, lnx_insert_axis(b, window, 1));
+        frames =
+            lnx_binary(b, LNX_MUL, frames,
+                       lnx_insert_axis(b, lnx_require_shape(b, LNX_THE_WEIGHT, window, length), 1));
     n->out[0] = dft(n, frames, LNX_INTS(b, -2), NULL);
 }
 
@@ -49,8 +54,9 @@ static void lower_window(lnx_builder *b, lnx_site *n)
     static const double terms[][3] = {
         [HANN] = {0.5, -0.5}, [HAMMING] = {25.0 / 46, -21.0 / 46}, [BLACKMAN] = {0.42, -0.5, 0.08}};
     const double *weights = terms[n->rule->variant];
-    lnx_value *size = single(b, n->in[0], LNX_FLOAT64), *y = lnx_scalar_like(b, size, weights[0]);
-    lnx_value *period = lnx_with_number(b, LNX_SUB, size, !lnx_attr_int(n, "periodic"));
+    lnx_value *size = lnx_require_range(b, LNX_A_SIZE, single(b, n->in[0], LNX_FLOAT64), 0, NULL);
+    lnx_value *y = lnx_scalar_like(b, size, weights[0]);
+    lnx_value *period = lnx_with_number(b, LNX_SUB, size, !lnx_attr_flag(n, "periodic"));
     lnx_value *phase = lnx_binary(b, LNX_DIV, lnx_count_up_to(b, size), period);
     for (int k = 1; k < 3 && weights[k] != 0; k++) {
         lnx_value *wave = lnx_unary(b, LNX_COS, lnx_with_number(b, LNX_MUL, phase, 2 * M_PI * k));
@@ -87,7 +93,8 @@ static void lower_mel_weight_matrix(lnx_builder *b, lnx_site *n)
 {
     lnx_value *in[MEL_INPUTS];
     for (int i = 0; i < MEL_INPUTS; i++)
-        in[i] = single(b, n->in[i], LNX_FLOAT64);
+        in[i] = lnx_require_range(b, i < MEL_RATE ? LNX_A_SIZE : LNX_A_FREQUENCY,
+                                  single(b, n->in[i], LNX_FLOAT64), i == MEL_RATE ? 1 : 0, NULL);
     lnx_value *half = lnx_unary(b, LNX_FLOOR, lnx_with_number(b, LNX_DIV, in[MEL_LENGTH], 2));
     lnx_value *bins =
         lnx_insert_axis(b, lnx_count_up_to(b, lnx_with_number(b, LNX_ADD, half, 1)), 1);

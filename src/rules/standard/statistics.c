@@ -18,7 +18,7 @@ static lnx_value *scale_channels(lnx_builder *b, lnx_site *n, lnx_value *y)
 {
     for (int i = 1; i <= 2; i++) {
         lnx_value *parameter = lnx_along_channels(b, lnx_cast(b, n->in[i], y->type.dtype), y);
-        y = lnx_binary(b, i == 1 ? LNX_MUL : LNX_ADD, y, parameter);
+        y = lnx_binary_onto(b, i == 1 ? LNX_MUL : LNX_ADD, y, parameter);
     }
     return y;
 }
@@ -45,6 +45,10 @@ static void lower_group_normalization(lnx_builder *b, lnx_site *n)
     int64_t channels = lnx_dim(&x->type, 1);
     if (channels > 0 && channels % groups)
         lnx_invalid(b, "%" PRId64 " channels do not make %d groups", channels, groups);
+    lnx_value *each = lnx_with_number(b, LNX_DIV, lnx_axis_size(b, x, 1), groups);
+    x = lnx_require_shape(b, LNX_AN_INPUT, x,
+                          LNX_JOIN(b, LNX_INTS(b, -1), lnx_with_number(b, LNX_MUL, each, groups),
+                                   lnx_sublist(b, lnx_shape(b, x), 2, INT64_MAX)));
     lnx_value *y = normalize_from_axis_2(b, n, in_groups(b, x, LNX_INTS(b, groups)));
     bool by_group = n->opset < 21 && !lnx_dims_conflict(lnx_dim(&n->in[1]->type, 0), groups);
     if (!by_group)
@@ -124,8 +128,12 @@ static void lower_global_lp_pool(lnx_builder *b, lnx_site *n)
 static void lower_lp_pool(lnx_builder *b, lnx_site *n)
 {
     double p = read_p(n);
-    lnx_attrs attrs = {.kind = LNX_POOL_SUM,
-                       .window = lnx_read_window(n, (int64_t)lnx_attr(n, "kernel_shape")->count)};
+    const lnx_onnx_attribute *kernel = lnx_attr(n, "kernel_shape");
+    if (!kernel) { /* Opset 1 does not ask for it. */
+        lnx_invalid(b, "the attribute kernel_shape is missing");
+        return;
+    }
+    lnx_attrs attrs = {.kind = LNX_POOL_SUM, .window = lnx_read_window(n, (int64_t)kernel->count)};
     int rank = attrs.window.rank + 2;
     lnx_value *x = magnitudes(b, lnx_to_channels_last(b, n->in[0], rank), p);
     lnx_value *y = power(b, LNX_EMIT(b, &lnx_op_pool, &attrs, x), 1 / p);

@@ -89,7 +89,7 @@ static void lower_normalizer(lnx_builder *b, lnx_site *n)
     lnx_value *x = n->in[0], *stops = lnx_attr_value(n, "stopwords");
     lnx_value *wanted = lnx_scalar(b, LNX_BOOL, 1);
     if (stops) {
-        bool is_exact = lnx_attr_int(n, "is_case_sensitive");
+        bool is_exact = lnx_attr_flag(n, "is_case_sensitive");
         lnx_value *position = lnx_lookup(b, (lnx_attrs){.kind = LNX_FIND},
                                          is_exact ? x : in_case(b, LNX_LOWER_CASE, x),
                                          is_exact ? stops : constant_in_lower_case(n, stops), NULL);

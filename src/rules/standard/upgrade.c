@@ -42,11 +42,6 @@ static lnx_term *list_of(lnx_site *n, const char *name)
     return list && list->count ? lnx_term_ints(n, list->ints, list->count) : NULL;
 }
 
-static lnx_term *number_of(lnx_site *n, const char *name)
-{
-    return lnx_term_scalar(n, n->in[0]->type.dtype, lnx_attr_float(n, name));
-}
-
 static void upgrade_axes(lnx_site *n)
 {
     n->arguments[1] = list_of(n, "axes");
@@ -65,7 +60,7 @@ static void upgrade_broadcast(lnx_site *n)
 
 static void upgrade_batch_normalization(lnx_site *n)
 {
-    if (lnx_wants(n, 1) || (!lnx_attr_int(n, "spatial") && n->in[1]->type.rank != 1))
+    if (lnx_wants(n, 1) || (!lnx_attr_flag(n, "spatial") && n->in[1]->type.rank != 1))
         lnx_unsupported(n->b, "later opsets lack its training outputs, and spatial=0");
     drop_declared(n);
 }
@@ -78,8 +73,8 @@ static void upgrade_cast(lnx_site *n)
 
 static void upgrade_clip(lnx_site *n)
 {
-    n->arguments[1] = number_of(n, "min");
-    n->arguments[2] = number_of(n, "max");
+    n->arguments[1] = lnx_new_term(n->importer, lnx_clip_bound(n, "min"));
+    n->arguments[2] = lnx_new_term(n->importer, lnx_clip_bound(n, "max"));
     drop_declared(n);
 }
 
@@ -112,7 +107,7 @@ static void upgrade_grid_sample(lnx_site *n)
 static void upgrade_pad(lnx_site *n)
 {
     n->arguments[1] = list_of(n, n->opset < 2 ? "paddings" : "pads");
-    n->arguments[2] = number_of(n, "value");
+    n->arguments[2] = lnx_term_scalar(n, n->in[0]->type.dtype, lnx_attr_float(n, "value"));
     drop_declared(n);
 }
 

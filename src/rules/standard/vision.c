@@ -7,7 +7,7 @@ static void lower_grid_sample(lnx_builder *b, lnx_site *n)
     lnx_attrs attrs = {
         .kind = lnx_attr_choice(n, "mode", "nearest linear cubic nearest bilinear bicubic") % 3,
         .group = lnx_attr_choice(n, "padding_mode", "zeros border reflection"),
-        .flags = lnx_attr_int(n, "align_corners") ? LNX_CORNERS_ALIGNED : 0};
+        .flags = lnx_attr_flag(n, "align_corners") ? LNX_CORNERS_ALIGNED : 0};
     int rank = n->opset < 20 ? 4 : lnx_rank(b, n->in[n->in[0]->type.rank < 0]);
     lnx_value *x = lnx_to_channels_last(b, n->in[0], rank);
     n->out[0] = lnx_to_channels_first(b, LNX_EMIT(b, &lnx_op_sample, &attrs, x, n->in[1]), rank);
@@ -47,12 +47,16 @@ static void lower_affine_grid(lnx_builder *b, lnx_site *n)
                     LNX_TYPE(&n->in[0]->type), LNX_TYPE(&size->type));
         return;
     }
+    theta = lnx_require_shape(b, LNX_AN_INPUT, theta,
+                              LNX_JOIN(b, element(b, size, 0), LNX_INTS(b, rank, rank + 1)));
+    size = lnx_require_shape(b, LNX_AN_INPUT, size, LNX_INTS(b, rank + 2));
+    size = lnx_require_range(b, LNX_A_SIZE, size, 0, NULL);
     lnx_value *shape = rank == 2 ? LNX_INTS(b, 0, 1, 1, 2) : LNX_INTS(b, 0, 1, 1, 1, 3);
     lnx_emit_all(b, &lnx_op_split, &(lnx_attrs){.axis = 2}, &theta, 1, columns, (size_t)rank + 1);
     lnx_value *grid = lnx_reshape(b, LNX_RESHAPE, columns[rank], shape);
     for (int i = 0; i < rank; i++) {
         lnx_value *line =
-            pixel_centres(b, element(b, size, rank + 1 - i), lnx_attr_int(n, "align_corners"));
+            pixel_centres(b, element(b, size, rank + 1 - i), lnx_attr_flag(n, "align_corners"));
         lnx_value *column = lnx_reshape(b, LNX_RESHAPE, columns[i], shape);
         grid = lnx_binary(b, LNX_ADD, grid,
                           lnx_binary(b, LNX_MUL, followed_by(b, line, i + 1), column));
@@ -109,7 +113,12 @@ static void lower_deform_conv(lnx_builder *b, lnx_site *n)
     lnx_value **in = n->in, *groups = LNX_INTS(b, lnx_attr_count(n, "offset_group"));
     lnx_window window = lnx_read_window(n, lnx_rank(b, in[in[W]->type.rank < 0 ? X : W]) - 2);
     int rank = window.rank;
-    lnx_value *windows = sizes_from(b, in[OFFSET], 2), *taps = sizes_from(b, in[W], 2);
+    in[W] = lnx_require_kernel(b, &window, in[W]);
+    lnx_value *taps = sizes_from(b, in[W], 2), *batch = lnx_axis_size(b, in[X], 0);
+    lnx_value *windows = lnx_count_windows(b, &window, sizes_from(b, in[X], 2), taps);
+    lnx_value *per_window = LNX_JOIN(b, batch, LNX_INTS(b, -1), windows);
+    in[OFFSET] = lnx_require_shape(b, LNX_THE_OFFSET, in[OFFSET], per_window);
+    in[MASK] = in[MASK] ? lnx_require_shape(b, LNX_THE_MASK, in[MASK], per_window) : NULL;
     lnx_value *grid =
         by_window(b, in[OFFSET], groups, rank, LNX_JOIN(b, windows, taps, LNX_INTS(b, rank)));
     grid = lnx_binary(b, LNX_ADD, grid,
@@ -122,7 +131,6 @@ static void lower_deform_conv(lnx_builder *b, lnx_site *n)
             b, LNX_MUL, x,
             by_window(b, in[MASK], groups, rank, LNX_JOIN(b, windows, taps, LNX_INTS(b, 1))));
 
-    lnx_value *batch = lnx_axis_size(b, in[X], 0);
     lnx_value *window_count = lnx_axis_size(b, lnx_flatten(b, in[OFFSET], 2), 1);
     lnx_value *tap_count = lnx_axis_size(b, lnx_flatten(b, in[W], 2), 1);
     lnx_value *depth = lnx_binary(b, LNX_MUL, lnx_axis_size(b, in[X], 1), tap_count);
@@ -135,7 +143,7 @@ static void lower_deform_conv(lnx_builder *b, lnx_site *n)
                            .window = {.rank = 1, .stride = {1}, .dilation = {1}}};
     lnx_value *y = LNX_EMIT(b, &lnx_op_conv, &pointwise, x, w);
     if (in[BIAS])
-        y = lnx_binary(b, LNX_ADD, y, lnx_at_least_float32(b, in[BIAS]));
+        y = lnx_binary_onto(b, LNX_ADD, y, lnx_at_least_float32(b, in[BIAS]));
     y = reshape(b, y, LNX_JOIN(b, batch, windows, lnx_axis_size(b, w, 0)));
     n->out[0] = lnx_to_channels_first(b, lnx_cast(b, y, in[X]->type.dtype), rank + 2);
 }
@@ -151,6 +159,9 @@ static void pool_boxes(lnx_builder *b, lnx_site *n, lnx_attrs *attrs, lnx_value 
 
 static void lower_roi_align(lnx_builder *b, lnx_site *n)
 {
+    enum { MOST_SAMPLES = 256 }; /* A bin costs the square of it. Models use up to 4. */
+    if (lnx_attr_int(n, "sampling_ratio") > MOST_SAMPLES)
+        lnx_unsupported(b, "sampling_ratio is above the limit of %d", MOST_SAMPLES);
     bool centered = n->opset >= 16 && lnx_attr_choice(n, "coordinate_transformation_mode",
                                                       "output_half_pixel half_pixel");
     lnx_attrs attrs = {
@@ -185,8 +196,9 @@ static void lower_max_unpool(lnx_builder *b, lnx_site *n)
     lnx_value *shape = lnx_binary(b, LNX_MUL, lnx_shape(b, n->in[0]), lnx_ints(b, factors, rank));
     shape = lnx_binary(b, LNX_ADD, shape, lnx_ints(b, extras, rank));
     lnx_value *y = LNX_EMIT(b, &lnx_op_broadcast, NULL, lnx_blank_like(b, n->in[0]), shape);
+    lnx_value *indices = lnx_require_range(b, LNX_AN_INDEX, n->in[1], 0, NULL);
     y = LNX_EMIT(b, &lnx_op_scatter, &(lnx_attrs){.kind = LNX_BY_ELEMENT}, lnx_ravel(b, y),
-                 lnx_ravel(b, n->in[1]), lnx_ravel(b, n->in[0]));
+                 lnx_ravel(b, indices), lnx_ravel(b, n->in[0]));
     n->out[0] = reshape(b, y, shape);
     if (n->in[2])
         n->out[0] = LNX_EMIT(b, &lnx_op_pad, NULL, n->out[0],
@@ -196,7 +208,7 @@ static void lower_max_unpool(lnx_builder *b, lnx_site *n)
 
 static void lower_non_max_suppression(lnx_builder *b, lnx_site *n)
 {
-    lnx_attrs attrs = {.flags = lnx_attr_int(n, "center_point_box") ? LNX_BOXES_CENTERED : 0};
+    lnx_attrs attrs = {.flags = lnx_attr_flag(n, "center_point_box") ? LNX_BOXES_CENTERED : 0};
     lnx_value *in[] = {n->in[0], n->in[1], n->in[2] ? n->in[2] : LNX_INTS(b, 0), n->in[3],
                        n->in[4]};
     lnx_value *results[2];

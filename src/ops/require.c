@@ -1,0 +1,58 @@
+/* require_shape and require_range, for what a rule's other operators would let pass. */
+#include <math.h>
+
+#include "ops/infer.h"
+
+static const char *const subjects[] = {LNX_SUBJECTS(LNX_KIND_NAME)};
+
+static lnx_status infer_shape(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[0];
+    lnx_tensor *y = call->out[0];
+    lnx_list shape;
+    LNX_TRY(lnx_read_list(call, 1, "the shape", &shape));
+    lnx_set_type(y, x->dtype, x);
+    if (shape.count < 0)
+        return LNX_OK;
+    if (x->rank < 0)
+        lnx_set_unknown_shape(y, shape.count);
+    LNX_TRY(lnx_check_dims(call, x, subjects[call->attrs->kind], shape.items, shape.count));
+    for (int axis = 0; axis < shape.count; axis++)
+        if (shape.items[axis] >= 0)
+            y->dims[axis] = shape.items[axis];
+    return LNX_OK;
+}
+
+const lnx_op lnx_op_require_shape = {.name = "require_shape",
+                                     .required = 2,
+                                     .traits = LNX_VIEW,
+                                     .shape_operands = 0x2,
+                                     .infer = infer_shape,
+                                     .evaluate = lnx_copy_operand};
+
+static lnx_status infer_range(const lnx_call *call)
+{
+    lnx_set_type(call->out[0], call->in[0]->dtype, call->in[0]);
+    LNX_TRY(lnx_check_family(call, call->in[0], LNX_NUMBERS));
+    LNX_TRY(lnx_check_family(call, call->in[1], LNX_NUMBERS));
+    return lnx_check_single(call, call->in[1], "the bound");
+}
+
+static lnx_status evaluate_range(const lnx_call *call)
+{
+    double least = call->attrs->low, end = call->in[1] ? lnx_get_real(call->in[1], 0) : INFINITY;
+    for (size_t i = 0, count = lnx_tensor_count(call->in[0]); i < count; i++) {
+        double value = lnx_get_real(call->in[0], i);
+        if (!(value >= least && value < end))
+            return lnx_refuse(call, "%s is %.15g, but must be %s %.15g",
+                              subjects[call->attrs->kind], value,
+                              value >= least ? "below" : "at least", value >= least ? end : least);
+    }
+    return lnx_copy_operand(call);
+}
+
+const lnx_op lnx_op_require_range = {.name = "require_range",
+                                     .required = 1,
+                                     .optional = 1,
+                                     .infer = infer_range,
+                                     .evaluate = evaluate_range};
