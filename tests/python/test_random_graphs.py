@@ -1,7 +1,9 @@
 """On random graphs, the optimized run agrees with the reference evaluator and with onnxruntime."""
 
+from collections import Counter
+
 import random_graphs
-from hypothesis import event, given
+from hypothesis import given
 from random_graphs import checks
 
 # The graphs test little unless they get this far.
@@ -15,13 +17,13 @@ TO_REACH = {
 
 
 def test_every_way_to_run_a_graph_agrees():
-    reached = set()
+    reached = Counter()
 
     @given(random_graphs.recipes)
     def agrees(recipe):
-        for fact in checks.check(*random_graphs.build(recipe), threads=1 + recipe.seed % 3):
-            event(fact)
-            reached.add(fact)
+        facts = checks.check(*random_graphs.build(recipe), threads=1 + recipe.seed % 3)
+        reached.update(["graphs", *facts])
 
     agrees()
-    assert reached >= TO_REACH
+    print(*(f"{count:6} {fact}" for fact, count in reached.most_common()), sep="\n")  # For `-s`.
+    assert reached.keys() >= TO_REACH

@@ -80,7 +80,7 @@ class Builder:
         self.is_on_grid = self.chance(0.85)
         self.nodes, self.pool, self.inputs, self.constants = [], [], {}, []
         self.shared, self.used, self.counter = {}, set(), itertools.count()
-        self.has_dialect, self.latest = False, None
+        self.has_dialect, self.has_dead_branch, self.latest = False, False, None
         self.is_empty_in = [False] * RUNS
         self.main_nodes, self.extra_outputs = self.nodes, []
 

@@ -32,6 +32,7 @@ def branch(g):
         results.append(y)
         bodies.append(graph(nodes, [], [y]))
     condition = g.booleans((), fed=1 if g.has_dialect else 0.85)  # Export needs both branches.
+    g.has_dead_branch |= condition.initializer is not None
     arrays = [results[not condition.arrays[run]].arrays[run] for run in range(RUNS)]
     literal = Value("", arrays, "If", max(y.error for y in results), max(y.bulk for y in results))
     return g.instead(literal, "If", condition, then_branch=bodies[0], else_branch=bodies[1])

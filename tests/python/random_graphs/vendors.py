@@ -7,7 +7,13 @@ import numpy as np
 
 from . import basic, layers, qdq
 from .builder import CAFFE2, element_type
-from .integer import integer_pattern, integer_sums, onnxruntime_saturates
+from .integer import (
+    integer_layer,
+    integer_pattern,
+    integer_sums,
+    onnxruntime_saturates,
+    qlinear_conv,
+)
 from .qdq import f32, s8, u8
 from .value import is_fixed
 
@@ -49,6 +55,8 @@ def _ascend_move(g, q, offset):
 
 @integer_pattern(3)
 def ascend(g):
+    if g.has_dead_branch:  # Export would refuse the graph.
+        return integer_layer(g)
     op = g.one_of("Conv", "Conv", "MatMul", "Gemm", None)
     kinds = {"Conv": (layers.IMAGES, layers.is_image), "Gemm": ((2,), layers.is_matrix)}
     x = exact_operand(g, *kinds.get(op, ((2, 3), layers.is_matrix)))
@@ -181,6 +189,8 @@ def _int8_concat(g, q):
 
 @integer_pattern(2)
 def caffe2(g):
+    if g.has_dead_branch:
+        return qlinear_conv(g)
     x = exact_operand(g, (4,), lambda v: layers.is_image(v) and basic.is_small(v))
     island = [_requantized(g, lambda: x, "Quantize", x)]
     for _ in range(g.between(1, 3)):
