@@ -274,7 +274,7 @@ def matmul_nbits(g):
     numbers = rng.integers(0, 2**bits, (count, blocks, block))
     zeros = rng.integers(0, 2**bits, (count, blocks)) if g.chance(0.5) else None
     scales = qdq.scales(g, (count, blocks), 2 ** (2 - bits), fed=0)
-    b = g.reals((count,)) if g.chance(0.3) else None
+    b = g.reals((count,), fed=0) if g.chance(0.3) else None  # onnxruntime wants its size fixed.
     with g.scope():
         points = np.full((count, blocks), 2 ** (bits - 1)) if zeros is None else zeros
         stored = numbers.reshape(count, -1).astype(u8)
