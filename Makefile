@@ -49,7 +49,7 @@ test: python
 	ctest --test-dir build --output-on-failure -j $(JOBS)
 	rm -rf $(SEEDS)
 	PYTHONPATH=$(PYTHONPATH):tests/fuzz $(VENV_PYTHON) -m pytest -q -p record_seeds --seeds=$(SEEDS)
-	build/tests/c/test_allocations $(SEEDS)/sample/*
+	ls $(SEEDS)/sample/* | xargs -n 8 -P $(JOBS) build/tests/c/test_allocations
 
 $(SEEDS):
 	$(MAKE) --no-print-directory test

@@ -37,8 +37,10 @@ static void forge(lnx_bytes original, unsigned trial, const char *path)
     for (size_t changes = trial ? 1 + below(&seed, 4) / 3 : 0; changes; changes--) {
         lnx_section_kind kind = LNX_SECTION_PLAN + (below(&seed, 8) ? 0 : 1 + below(&seed, 2));
         lnx_bytes section = find_section(file, kind);
-        mutate((uint8_t *)section.data, kind == LNX_SECTION_PACKED ? LNX_CACHE_LINE : section.size,
-               &seed);
+        if (kind == LNX_SECTION_PACKED) /* Only its header steers anything. */
+            section.size = lnx_min(section.size, LNX_CACHE_LINE);
+        if (section.size)
+            mutate((uint8_t *)section.data, section.size, &seed);
     }
     seal(file, path);
     free(copy);
