@@ -18,8 +18,9 @@ import lonnx
 
 f32, u8, i8 = np.float32, np.uint8, np.int8
 
-# Never write this file again: it stands for those that users have stored.
+# Never write these files again: they stand for those that users have stored.
 VERSION_1 = Path(__file__).parent / "data" / "version1.lnx"
+TWO_LOCATIONS = VERSION_1.with_name("version1_two_locations.lnx")
 MODEL, KEY, PLAN, PACKED = 1, 16, 17, 19
 PIECE = 1 << 20
 
@@ -163,6 +164,10 @@ def test_version_1_file_opens_with_its_external_weights(tmp_path):
     result = command("run", VERSION_1, tmp_path / "x.npy")
     assert result.returncode == 0
     assert "was compiled again" in result.stderr
+
+
+def test_version_1_file_opens_with_two_locations_of_one_file():
+    assert_same(lonnx.InferenceSession(TWO_LOCATIONS).run(None, {}), [f32([0, 1, 2, 3])])
 
 
 def test_truncated_and_damaged_files_are_refused(tmp_path):

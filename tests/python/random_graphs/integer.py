@@ -153,8 +153,11 @@ def qlinear_where(g):
     data = qdq.integers(g, x.data.dims, x.data.dtype, fed=0.5)
     a, b = g.shuffled(x, Quantized(data, qdq.scales(g, (), 2**-5), qdq.zeros(g, (), data.dtype)))
     condition = g.booleans(data.dims)
-    with g.scope():
+    with g.scope() as literal:
         y = qdq.quantize(g, g.Where(condition, *dequantized(g, a, b)), data.dtype)
+    if len({bool(p.initializer) for q in (a, b, y) for p in q[1:]}) > 1:
+        g.nodes += literal  # onnxruntime crashes if only some parameters are constant.
+        return finish(g, g.offer(y.data))
     return finish(g, g.instead(y.data, "QLinearWhere", condition, *a, *b, *y[1:], domain=MICROSOFT))
 
 
