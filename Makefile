@@ -70,8 +70,10 @@ asan: $(VENV)/test.installed
 
 test-sanitized: asan $(SEEDS)
 	ctest --test-dir build-asan --output-on-failure -j $(JOBS)
+	TRIALS=2000 build-asan/tests/c/test_crafted_nodes $(SEEDS)/sample/*
 	$(SANITIZED_PYTHON) -m pytest -q --capture=sys tests/python/test_onnx_suite.py
-	$(foreach name,$(FUZZERS),build-asan/tests/fuzz/$(name) -runs=0 -verbosity=0 -artifact_prefix=build-asan/ $(SEEDS)/$(name) &&) true
+	$(foreach name,$(FUZZERS),build-asan/tests/fuzz/$(name) -runs=0 -verbosity=0 -artifact_prefix=build-asan/ \
+		$(SEEDS)/$(name) $(wildcard tests/fuzz/findings/$(name)) &&) true
 	$(call build_sanitized,build-tsan,thread,,test_threads test_concurrent_runs)
 	ctest --test-dir build-tsan --output-on-failure -R 'test_threads|test_concurrent_runs'
 	build-tsan/tests/c/test_concurrent_runs $(SEEDS)/sample/*
@@ -83,7 +85,7 @@ fuzzers:
 fuzz: $(FUZZERS:%=fuzz-%)
 fuzz-%: fuzzers $(SEEDS)
 	mkdir -p build-fuzz/corpus/$*
-	build-fuzz/tests/fuzz/$* -max_total_time=$(FUZZ_$*) -timeout=10 -max_len=20000 \
+	build-fuzz/tests/fuzz/$* -max_total_time=$(FUZZ_$*) -timeout=10 -max_len=20000 -entropic=0 \
 		-artifact_prefix=build-fuzz/$*- $(ARGS) build-fuzz/corpus/$* $(SEEDS)/$*
 
 $(CLIENTS_VENV)/installed: requirements/clients.txt requirements/test.txt

@@ -30,7 +30,7 @@ static void move_places(const moving *m, size_t first, const size_t *offsets, si
     size_t size = lnx_dtype_bits(call->out[0]->dtype) / 8, run_bytes = m->places.run * size;
     char *dense = (char *)(scatters ? call->in[2] : call->out[0])->data + first * run_bytes;
     char *spread = (scatters ? call->out[0] : call->in[0])->data;
-    if (call->attrs->flags & LNX_COMBINES) {
+    if (scatters && call->attrs->flags & LNX_COMBINES) {
         for (size_t i = 0; i < count; i++)
             for (size_t j = 0; j < m->places.run; j++)
                 ((float *)spread)[offsets[i] + j] += ((const float *)dense)[i * m->places.run + j];

@@ -65,12 +65,13 @@ size_t lnx_batch_source(const lnx_tensor *batch, const lnx_tensor *operand_batch
 }
 
 /* Double cannot hold the products of 32-bit and 64-bit integers. */
-static uint64_t exact_sum(const lnx_call *call, const lnx_product *p, size_t row, size_t column)
+static uint64_t exact_sum(const lnx_call *call, size_t depth, size_t row, size_t column,
+                          size_t step)
 {
     uint64_t sum = 0;
-    for (size_t k = 0; k < p->depth; k++)
+    for (size_t k = 0; k < depth; k++)
         sum += (uint64_t)lnx_get_int(call->in[LNX_LAYER_X], row + k) *
-               (uint64_t)lnx_get_int(call->in[LNX_LAYER_W], column + k * p->columns);
+               (uint64_t)lnx_get_int(call->in[LNX_LAYER_W], column + k * step);
     return sum;
 }
 
@@ -90,7 +91,8 @@ static lnx_status evaluate_matmul(const lnx_call *call)
             size_t column = w_first + i % p.columns * column_step;
             LNX_TRY(lnx_spend(call, p.depth));
             if (is_exact) {
-                lnx_set_bits(call->out[0], index, exact_sum(call, &p, row, column));
+                lnx_set_bits(call->out[0], index,
+                             exact_sum(call, p.depth, row, column, depth_step));
                 continue;
             }
             double sum = 0;

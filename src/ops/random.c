@@ -62,6 +62,8 @@ static lnx_status infer_random(const lnx_call *call)
     lnx_tensor *y = call->out[0];
     lnx_list shape;
     LNX_TRY(lnx_read_list(call, 0, "the shape", &shape));
+    LNX_TRY(lnx_check_family(call, call->in[1], LNX_NUMBERS));
+    LNX_TRY(lnx_check_single(call, call->in[1], "the seed"));
     y->dtype = call->attrs->dtype;
     if (!lnx_dtype_in(y->dtype, LNX_FLOATS))
         return lnx_refuse(call, "it makes floats, and not %s", lnx_dtype_name(y->dtype));

@@ -62,6 +62,9 @@ lnx_status lnx_call_rnn(const lnx_call *call, lnx_rnn *out)
     const int64_t *y = call->out[0]->dims;
     lnx_activation listed[3];
     memcpy(listed, call->in[LNX_RNN_ACTIVATIONS]->data, sizeof listed);
+    for (size_t i = 0; i < LNX_COUNT_OF(listed); i++)
+        if (!(listed[i].kind >= 0 && listed[i].kind <= LNX_ACT_ELU))
+            return lnx_refuse(call, "an activation is unknown");
     *out = (lnx_rnn){(size_t)y[0], (size_t)y[1], (size_t)y[2], lnx_gate_count(call->attrs->kind),
                      listed[0],    listed[1],    listed[2]};
     for (size_t i = 0; i < out->batch; i++)

@@ -89,6 +89,8 @@ static lnx_status infer_unary(const lnx_call *call)
     const lnx_tensor *x = call->in[0];
     lnx_dtype flipped = x->dtype == LNX_INT8 ? LNX_UINT8 : LNX_INT8;
     lnx_set_type(call->out[0], call->attrs->kind == LNX_FLIP_SIGN ? flipped : x->dtype, x);
+    if (call->attrs->kind == LNX_FLIP_SIGN && !lnx_dtype_is_byte(x->dtype))
+        return lnx_refuse(call, "it takes bytes, and not %s", LNX_TYPE(x));
     return lnx_check_family(call, x, functions[call->attrs->kind].families);
 }
 

@@ -202,8 +202,10 @@ static void count_work(lnx_writer *w, const lnx_graph *graph, work *total)
         size_t count = node->input_count + node->output_count;
         lnx_tensor **tensors = lnx_arena_alloc(&w->arena, count, sizeof(lnx_tensor *));
         w->lacks_memory |= !tensors;
-        bool is_known = tensors;
-        for (size_t i = 0; tensors && i < count; i++) {
+        if (!tensors)
+            return;
+        bool is_known = true;
+        for (size_t i = 0; i < count; i++) {
             lnx_value *value =
                 i < node->input_count ? node->in[i] : node->out[i - node->input_count];
             tensors[i] = value ? &value->type : NULL;

@@ -1,5 +1,4 @@
 /* A .lnx file as it is, and again with its checksums forged, through to its runs. */
-#include "base/map.h"
 #include "check.h"
 #include "exercise.h"
 #include "forge.h"
@@ -21,7 +20,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (is_success(lnx_model_open_memory(forged.data, forged.size, options, &model, &error),
                    &error) &&
         !lnx_model_recompiled(model))
-        exercise(model, (unsigned)lnx_hash(data, size));
+        exercise(model, choice_for(data, size));
     lnx_model_close(model);
     lnx_file_unmap(&forged);
     remove(path);

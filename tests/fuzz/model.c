@@ -1,7 +1,6 @@
 /* An ONNX file, through to its runs. Some also go through the other functions that take a model. */
 #include <lonnx/tools.h>
 
-#include "base/map.h"
 #include "check.h"
 #include "exercise.h"
 #include "fuzz.h"
@@ -27,7 +26,7 @@ static void inspect(const char *path, const lnx_options *options, lnx_view view)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const char *const instruction_sets[] = {"", "", "portable", "avx2"};
-    unsigned choice = (unsigned)lnx_hash(data, size), seed = choice >> 16;
+    unsigned choice = choice_for(data, size), seed = choice >> 16;
     const char *path = scratch_file("model", data, size), *written = scratch_path("written");
     lnx_options *options = tight_options();
     lnx_error error = {""};

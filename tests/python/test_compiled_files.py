@@ -21,7 +21,7 @@ f32, u8, i8 = np.float32, np.uint8, np.int8
 # Never write these files again: they stand for those that users have stored.
 VERSION_1 = Path(__file__).parent / "data" / "version1.lnx"
 TWO_LOCATIONS = VERSION_1.with_name("version1_two_locations.lnx")
-MODEL, KEY, PLAN, PACKED = 1, 16, 17, 19
+MODEL, KEY, PLAN, CONSTANTS, PACKED = 1, 16, 17, 18, 19
 PIECE = 1 << 20
 
 
@@ -249,6 +249,18 @@ def test_model_is_compiled_again_if_the_plan_does_not_serve(kind, change, reason
     session = lonnx.InferenceSession(assemble(changed))
     assert reason in session.get_recompiled()
     assert_same(session.run(None, feed), lonnx.InferenceSession(source).run(None, feed))
+
+
+@pytest.mark.parametrize("kind", [-np.inf, np.nan, 11])
+def test_forged_activation_is_refused(kind, tmp_path):
+    _, compiled, feed = save(recurrence, tmp_path)
+    sections = sections_of(compiled.read_bytes())
+    sigmoid_then_tanh = f32([0, 1, 0, 1, 1, 0]).tobytes()
+    assert sections[CONSTANTS].count(sigmoid_then_tanh) == 1
+    forged = f32(kind).tobytes() + sigmoid_then_tanh[4:]
+    sections[CONSTANTS] = sections[CONSTANTS].replace(sigmoid_then_tanh, forged)
+    with pytest.raises(lonnx.Error, match=r"LSTM.*activation is unknown"):
+        lonnx.InferenceSession(assemble(sections)).run(None, feed)
 
 
 def test_long_sections_are_checked_when_they_are_needed(tmp_path):

@@ -41,7 +41,8 @@ UNCHECKED static bool fails(void)
     if (!is_turn && !(has_failed && is_lasting))
         return false;
     errno = ENOMEM;
-    return has_failed = true;
+    has_failed = true;
+    return true;
 }
 
 UNCHECKED static void *counted(void *memory)
