@@ -22,13 +22,15 @@ class Memory(NamedTuple):
     first_result_ms: float  # From opening the model.
 
 
-def measure(engine: str, model: Path, feed: Feed, threads: int) -> Memory:
+def measure(
+    engine: str, model: Path, feed: Feed, threads: int, seconds: float | None = None
+) -> Memory:
     """Load the model and run it a few times in a new process. `engine` is a module's name."""
     with tempfile.NamedTemporaryFile(suffix=".npz") as file:
         arrays: dict[str, Any] = feed
         np.savez(file.name, **arrays)
         command = [sys.executable, "-m", "bench.memory", engine, model, file.name, str(threads)]
-        report = subprocess.check_output(list(map(str, command)), text=True)
+        report = subprocess.check_output(list(map(str, command)), text=True, timeout=seconds)
     return Memory(*map(float, report.split()))
 
 

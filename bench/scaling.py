@@ -2,6 +2,7 @@
 
 import argparse
 import statistics
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -12,28 +13,35 @@ from bench.large_graphs import FEED, GRAPHS, Graph
 from bench.race import print_header, print_row
 
 SMALL, LARGE = 20_000, 200_000
+PATIENCE = 60  # Seconds.
 LEGEND = """
-Each figure is the median over new processes that take turns. The time is from opening the file to
-the first result. Memory is the peak's growth over the level after the imports. In brackets: the
-ratio to the smaller graph, where 10 is linear.
+lonnx's figures are medians over new processes in which the sizes take turns, and onnxruntime runs
+once after them. The time is from opening the file to the first result. Memory is the peak's growth
+over the level after the imports. In brackets: the ratio to the smaller graph, where 10 is linear.
 """
+
+
+def time_onnxruntime(model: Path) -> str:
+    try:
+        return f"{memory.measure('onnxruntime', model, FEED, 1, PATIENCE).first_result_ms:.0f}"
+    except subprocess.TimeoutExpired:
+        return f"over {1000 * PATIENCE}"
 
 
 def race(name: str, folder: Path, rounds: int) -> None:
     for size in (SMALL, LARGE):
         graph = Graph(size)
         onnx.save(graph.model(GRAPHS[name](graph)), folder / str(size))
-    entrants = [("onnxruntime", SMALL), ("lonnx", SMALL), ("lonnx", LARGE)]
     results = [
-        [memory.measure(engine, folder / str(size), FEED, 1) for engine, size in entrants]
+        [memory.measure("lonnx", folder / str(size), FEED, 1) for size in (SMALL, LARGE)]
         for _ in range(rounds)
     ]
-    by_entrant = list(zip(*results, strict=True))
-    theirs, small, large = (statistics.median(r.first_result_ms for r in rs) for rs in by_entrant)
-    _, small_mib, large_mib = (statistics.median(r.growth_mib for r in rs) for rs in by_entrant)
+    by_size = list(zip(*results, strict=True))
+    small, large = (statistics.median(r.first_result_ms for r in rs) for rs in by_size)
+    small_mib, large_mib = (statistics.median(r.growth_mib for r in rs) for rs in by_size)
     print_row(
         name,
-        f"{theirs:.0f}",
+        time_onnxruntime(folder / str(SMALL)),
         f"{small:.0f}",
         f"{large:.0f} ({large / small:.1f})",
         f"{small_mib:.0f}",
@@ -44,7 +52,7 @@ def race(name: str, folder: Path, rounds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--graphs", nargs="+", choices=GRAPHS, default=list(GRAPHS))
-    parser.add_argument("--rounds", type=int, default=3, metavar="N")
+    parser.add_argument("--rounds", type=int, default=7, metavar="N")
     args = parser.parse_args()
     if args.rounds < 1:
         parser.error("--rounds needs a count of 1 or more")

@@ -110,6 +110,7 @@ static void link_node(lnx_builder *b, lnx_node *node)
         if (node->in[i])
             node->in[i]->uses++;
     node->serial = b->module->node_count++;
+    b->graph->is_swept = false;
     node->next = b->before;
     node->previous = b->before ? b->before->previous : b->graph->last;
     *(node->previous ? &node->previous->next : &b->graph->first) = node;

@@ -37,6 +37,8 @@ static void add_if_dying(lnx_node *node, lnx_node **dying)
 {
     if (node && !node->dead && is_unused(node)) {
         node->dead = true;
+        for (size_t i = 0; i < node->output_count; i++)
+            node->out[i]->graph->is_swept = false;
         node->next_dying = *dying;
         *dying = node;
     }
@@ -101,6 +103,7 @@ void lnx_replace(lnx_value *old, lnx_value *replacement, lnx_node *heir)
     replacement->uses += old->uses;
     old->uses = 0;
     old->replacement = replacement;
+    old->graph->is_swept = false;
     lnx_node *dying = NULL;
     add_if_dying(old->producer, &dying);
     bury(dying, heir);
@@ -115,8 +118,15 @@ void lnx_resolve(lnx_value **values, size_t count)
 
 static void sweep_graph(lnx_graph *graph)
 {
+    if (graph->is_swept && !graph->has_regions)
+        return;
+    const lnx_node *later[16] = {0};
+    size_t kept = 0;
     for (lnx_node *node = graph->last; node; node = node->previous) {
-        lnx_kill_if_unused(node);
+        if (!graph->is_swept) {
+            lnx_kill_if_unused(node);
+            lnx_resolve(node->in, node->input_count);
+        }
         if (node->dead) {
             *(node->previous ? &node->previous->next : &graph->first) = node->next;
             *(node->next ? &node->next->previous : &graph->last) = node->previous;
@@ -124,7 +134,12 @@ static void sweep_graph(lnx_graph *graph)
         }
         for (size_t r = 0; r < node->region_count; r++)
             sweep_graph(node->regions[r]);
+        node->ahead = later[kept % LNX_COUNT_OF(later)];
+        later[kept++ % LNX_COUNT_OF(later)] = node;
+        graph->has_regions |= node->region_count > 0;
     }
+    lnx_resolve(graph->outputs, graph->output_count);
+    graph->is_swept = true;
 }
 
 void lnx_sweep(lnx_module *module)

@@ -31,24 +31,30 @@ typedef struct lnx_value {
     struct lnx_value *next_large;
 } lnx_value;
 
+/* What every pass reads comes first, since a large graph's walks wait on memory. */
 typedef struct lnx_node {
     const lnx_op *op;
-    lnx_attrs attrs;
+    struct lnx_node *previous, *next;
+    const struct lnx_node *ahead; /* Some places later at the last sweep. Only for prefetching. */
+    size_t serial;                /* Rises in the order of creation. */
+    bool dead; /* It no longer uses its operands, and the next sweep unlinks it. */
+    size_t region_count, input_count, output_count;
     lnx_value **in, **out;
+    const char *origin; /* The ONNX node that it comes from, as errors name it. */
+    lnx_attrs attrs;
     struct lnx_graph **regions;
-    size_t input_count, output_count, region_count;
-    const char *origin;  /* The ONNX node that it comes from, as errors name it. */
-    const char *sources; /* That, and those that passes have fused with it. NULL if none are. */
+    const char
+        *sources; /* The origin, and those that passes have fused with it. NULL if none are. */
     struct lnx_node *first_fused, *last_fused, *next_fused; /* Dead nodes whose work it does. */
-    struct lnx_node *previous, *next, *next_dying;
-    size_t serial; /* Rises in the order of creation. */
-    bool dead;     /* It no longer uses its operands, and the next sweep unlinks it. */
+    struct lnx_node *next_dying;
 } lnx_node;
 
 typedef struct lnx_graph {
     lnx_node *first, *last;
     lnx_value **inputs, **outputs;
     size_t input_count, output_count;
+    bool is_swept;    /* Since the last sweep, nothing was added, was replaced or has died. */
+    bool has_regions; /* At the last sweep. */
 } lnx_graph;
 
 /* Owns a graph and all that is in it. A zeroed module is empty, and it must not move. */
@@ -61,9 +67,18 @@ typedef struct lnx_module {
     size_t file_bytes, folded_work; /* The first decides how large the second may grow. */
 } lnx_module;
 
-#define LNX_FOR_EACH_NODE(node, graph)                                                            \
-    for (lnx_node *node = (graph)->first; node; node = node->next) /* NOLINT(*-macro-parentheses) \
-                                                                    */
+static inline lnx_node *lnx_next_node(const lnx_node *node)
+{
+    if (node->ahead) {
+        __builtin_prefetch(node->ahead);
+        __builtin_prefetch(&node->ahead->origin);
+    }
+    return node->next;
+}
+
+/* NOLINTNEXTLINE(*-macro-parentheses) */
+#define LNX_FOR_EACH_NODE(node, graph) \
+    for (lnx_node *node = (graph)->first; node; node = lnx_next_node(node))
 
 static inline bool lnx_is_constant(const lnx_value *value)
 {
@@ -104,7 +119,7 @@ void lnx_kill_if_unused(lnx_node *node);
 void lnx_replace(lnx_value *old, lnx_value *replacement, lnx_node *heir);
 void lnx_resolve(lnx_value **values, size_t count);
 
-/* Removes unused nodes, and frees the data of unused constants. */
+/* Removes unused nodes, resolves operands, and frees the data of unused constants. */
 void lnx_sweep(lnx_module *module);
 
 /* Copies the constants that still borrow from the model file, so that it can be closed. Afterwards

@@ -67,10 +67,11 @@ static void pass_constants_in(lnx_builder *b, lnx_node *node)
 void lnx_rewrite_all(lnx_builder *b, lnx_rewrite *rewrite)
 {
     lnx_graph *graph = b->graph;
-    for (lnx_node *node = graph->first; node && b->status == LNX_OK; node = node->next) {
+    for (lnx_node *node = graph->first; node && b->status == LNX_OK; node = lnx_next_node(node)) {
         if (node->dead)
             continue;
-        lnx_resolve(node->in, node->input_count);
+        if (!graph->is_swept)
+            lnx_resolve(node->in, node->input_count);
         pass_constants_in(b, node);
         for (size_t r = 0; r < node->region_count; r++) {
             b->graph = node->regions[r];

@@ -10,6 +10,18 @@ typedef struct identity {
     const lnx_value *operands[]; /* Or the dimensions of the only one. */
 } identity;
 
+/* Whether the node is the only reader of a value, and will stay so. Then it has no twin, and need
+ * not be looked up. A result's index says whether its node may have one. */
+static bool is_alone(const lnx_node *node)
+{
+    for (size_t i = 0; node->op != &lnx_op_shape && i < node->input_count; i++) {
+        const lnx_value *operand = node->in[i];
+        if (operand && operand->uses == 1 && !(operand->producer && operand->index))
+            return true;
+    }
+    return false;
+}
+
 /* Merges the node with an earlier twin, or else records it. False when memory runs out. */
 static bool merge(lnx_map *seen, lnx_node *node)
 {
@@ -39,11 +51,14 @@ static bool merge_within(lnx_graph *graph)
     lnx_arena arena = {0};
     lnx_map seen = {.arena = &arena};
     bool ok = true;
-    for (lnx_node *node = graph->first; node && ok; node = node->next) {
+    for (lnx_node *node = graph->first; node && ok; node = lnx_next_node(node)) {
         lnx_resolve(node->in, node->input_count);
         for (size_t r = 0; r < node->region_count; r++)
             ok &= merge_within(node->regions[r]);
-        if (lnx_is_pure(node))
+        bool may_have_twin = lnx_is_pure(node) && !is_alone(node);
+        for (size_t i = 0; i < node->output_count; i++)
+            node->out[i]->index = may_have_twin;
+        if (may_have_twin)
             ok &= merge(&seen, node);
     }
     lnx_resolve(graph->outputs, graph->output_count);

@@ -68,7 +68,7 @@ static void redirect_within(lnx_builder *b, lnx_graph *graph)
     lnx_arena arena = {0};
     lnx_map holders = {.arena = &arena};
     note_holders(b, &holders, graph->inputs, graph->input_count);
-    for (lnx_node *node = graph->first; node && b->status == LNX_OK; node = node->next) {
+    for (lnx_node *node = graph->first; node && b->status == LNX_OK; node = lnx_next_node(node)) {
         lnx_resolve(node->in, node->input_count);
         for (size_t r = 0; r < node->region_count; r++)
             redirect_within(b, node->regions[r]);

@@ -187,7 +187,11 @@ static lnx_status build(machine *m, const sketch *s, lnx_error *error)
         else if (type.dtype)
             operands[i] = m->inputs[graph->input_count++] = lnx_new_value(&b, &type);
     }
-    lnx_node draft = {s->op, s->attrs, operands, NULL, NULL, s->input_count, s->output_count};
+    lnx_node draft = {.op = s->op,
+                      .attrs = s->attrs,
+                      .in = operands,
+                      .input_count = s->input_count,
+                      .output_count = s->output_count};
     if (!lnx_is_well_formed(&draft))
         return lnx_fail(error, LNX_INVALID_MODEL, "malformed");
     lnx_emit_all(&b, s->op, &s->attrs, operands, s->input_count, m->outputs, s->output_count);
