@@ -1,9 +1,15 @@
 #include "base/map.h"
 
+/* Entries stand in the order of insertion, which is about the order of use. Only the slots are read
+ * at random, and they are small so that a large graph's names stay in the cache. */
 struct lnx_map_entry {
     const void *key, *value;
     size_t size;
-    uint64_t hash;
+};
+
+struct lnx_map_slot {
+    uint32_t hash;
+    uint32_t number; /* Its entry's, from 1. A free slot has 0. */
 };
 
 /* A file could hold names that all collide under a hash that its author can compute. This one
@@ -21,45 +27,56 @@ uint64_t lnx_hash(const void *key, size_t size)
     return hash;
 }
 
-/* The entry with this key, or the free one where it belongs. */
-static struct lnx_map_entry *probe(const lnx_map *map, const void *key, size_t size, uint64_t hash)
+/* The slot of this key, or the free one where it belongs. */
+static struct lnx_map_slot *probe(const lnx_map *map, const void *key, size_t size, uint32_t hash)
 {
     for (size_t at = hash;; at++) {
-        struct lnx_map_entry *entry = &map->entries[at & (map->capacity - 1)];
-        if (!entry->key ||
-            (entry->hash == hash && entry->size == size && memcmp(entry->key, key, size) == 0))
-            return entry;
+        struct lnx_map_slot *slot = &map->slots[at & (map->capacity - 1)];
+        if (!slot->number)
+            return slot;
+        const struct lnx_map_entry *entry = &map->entries[slot->number - 1];
+        if (slot->hash == hash && entry->size == size && memcmp(entry->key, key, size) == 0)
+            return slot;
     }
 }
 
 static bool grow(lnx_map *map)
 {
-    lnx_map grown = *map;
-    grown.capacity = lnx_max(2 * map->capacity, 16);
-    grown.entries = lnx_arena_alloc(map->arena, grown.capacity, sizeof *grown.entries);
-    if (!grown.entries)
+    size_t capacity = lnx_max(2 * map->capacity, 16);
+    if (capacity / 2 >= UINT32_MAX)
+        return false;
+    struct lnx_map_slot *slots = lnx_arena_alloc(map->arena, capacity, sizeof *slots);
+    struct lnx_map_entry *entries = lnx_arena_alloc(map->arena, capacity / 2, sizeof *entries);
+    if (!slots || !entries)
         return false;
     for (size_t i = 0; i < map->capacity; i++) {
-        const struct lnx_map_entry *entry = &map->entries[i];
-        if (entry->key)
-            *probe(&grown, entry->key, entry->size, entry->hash) = *entry;
+        if (!map->slots[i].number)
+            continue;
+        size_t at = map->slots[i].hash;
+        while (slots[at & (capacity - 1)].number)
+            at++;
+        slots[at & (capacity - 1)] = map->slots[i];
     }
-    *map = grown;
+    if (map->count)
+        memcpy(entries, map->entries, map->count * sizeof *entries);
+    *map = (lnx_map){map->arena, slots, entries, capacity, map->count};
     return true;
 }
 
 void *lnx_map_get(const lnx_map *map, const void *key, size_t size)
 {
-    return map->count ? (void *)probe(map, key, size, lnx_hash(key, size))->value : NULL;
+    size_t number = map->count ? probe(map, key, size, (uint32_t)lnx_hash(key, size))->number : 0;
+    return number ? (void *)map->entries[number - 1].value : NULL;
 }
 
 bool lnx_map_put(lnx_map *map, const void *key, size_t size, const void *value)
 {
     if (2 * map->count >= map->capacity && !grow(map))
         return false;
-    uint64_t hash = lnx_hash(key, size);
-    struct lnx_map_entry *entry = probe(map, key, size, hash);
-    map->count += !entry->key;
-    *entry = (struct lnx_map_entry){.key = key, .value = value, .size = size, .hash = hash};
+    uint32_t hash = (uint32_t)lnx_hash(key, size);
+    struct lnx_map_slot *slot = probe(map, key, size, hash);
+    if (!slot->number)
+        *slot = (struct lnx_map_slot){hash, (uint32_t)++map->count};
+    map->entries[slot->number - 1] = (struct lnx_map_entry){key, value, size};
     return true;
 }

@@ -7,6 +7,7 @@
 
 typedef struct lnx_map {
     lnx_arena *arena;
+    struct lnx_map_slot *slots;
     struct lnx_map_entry *entries;
     size_t capacity, count;
 } lnx_map;
