@@ -68,6 +68,7 @@ SANITIZED_PYTHON = PYTHONPATH=$(CURDIR)/build-asan/python ASAN_OPTIONS=detect_le
 asan: $(VENV)/test.installed
 	$(call build_sanitized,build-asan,address$(COMMA)undefined,-DLONNX_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(VENV_PYTHON)),all fuzzers)
 
+# test_threads starts threads in a forked child, which ThreadSanitizer only allows on request.
 test-sanitized: asan $(SEEDS)
 	ctest --test-dir build-asan --output-on-failure -j $(JOBS)
 	TRIALS=2000 build-asan/tests/c/test_crafted_nodes $(SEEDS)/sample/*
@@ -75,7 +76,7 @@ test-sanitized: asan $(SEEDS)
 	$(foreach name,$(FUZZERS),build-asan/tests/fuzz/$(name) -runs=0 -verbosity=0 -artifact_prefix=build-asan/ \
 		$(SEEDS)/$(name) $(wildcard tests/fuzz/findings/$(name)) &&) true
 	$(call build_sanitized,build-tsan,thread,,test_threads test_concurrent_runs)
-	ctest --test-dir build-tsan --output-on-failure -R 'test_threads|test_concurrent_runs'
+	TSAN_OPTIONS=die_after_fork=0 ctest --test-dir build-tsan --output-on-failure -R 'test_threads|test_concurrent_runs'
 	build-tsan/tests/c/test_concurrent_runs $(SEEDS)/sample/*
 
 fuzzers:
