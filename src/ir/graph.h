@@ -76,9 +76,10 @@ static inline lnx_node *lnx_next_node(const lnx_node *node)
     return node->next;
 }
 
-/* NOLINTNEXTLINE(*-macro-parentheses) */
+/* NOLINTBEGIN(*-macro-parentheses) */
 #define LNX_FOR_EACH_NODE(node, graph) \
     for (lnx_node *node = (graph)->first; node; node = lnx_next_node(node))
+/* NOLINTEND(*-macro-parentheses) */
 
 static inline bool lnx_is_constant(const lnx_value *value)
 {

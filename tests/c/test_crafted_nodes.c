@@ -268,7 +268,8 @@ static void try_model(const char *path, bool is_reference, long trials)
 
 int main(int argc, char **argv)
 {
-    long trials = getenv("TRIALS") ? strtol(getenv("TRIALS"), NULL, 10) : 500;
+    const char *asked = getenv("TRIALS");
+    long trials = asked ? strtol(asked, NULL, 10) : 500;
     for (int is_reference = 0; is_reference < 2; is_reference++)
         for (int i = argc > 1; i < argc; i++)
             try_model(i ? argv[i] : DIGITS_MODEL, is_reference, trials);

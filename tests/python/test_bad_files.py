@@ -215,7 +215,7 @@ def passing_down(numbers):
 
 
 def colliding_names(count):
-    """Undefined names that collide under an unkeyed multiplying hash, and would be searched in turn."""
+    """Undefined names that collide under an unkeyed multiplying hash."""
     first = np.random.default_rng(0).integers(1, 256, (count, 8), np.uint8).view(np.uint64)
     mixed = (first ^ np.uint64(16)) * np.uint64(0x9E3779B97F4A7C15)
     tags = np.full((count, 2), (0x0A, 16), np.uint8)

@@ -1,4 +1,4 @@
-"""The limits on time, memory, expansion and folding, and that a model works on after meeting one."""
+"""The limits on time, memory, expansion and folding. A model works on after meeting one."""
 
 import math
 import threading
