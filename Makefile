@@ -91,7 +91,7 @@ fuzz-%: fuzzers $(SEEDS)
 
 $(CLIENTS_VENV)/installed: requirements/clients.txt requirements/test.txt
 	$(PYTHON) -m venv $(CLIENTS_VENV)
-	$(CLIENTS_VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	$(CLIENTS_VENV)/bin/python -m pip install --no-compile --quiet --disable-pip-version-check -r $<
 	touch $@
 
 # Installs the package, and tries it under other packages and on models from the Hugging Face hub.
@@ -99,11 +99,12 @@ test-clients: python $(CLIENTS_VENV)/installed
 	$(CLIENTS_VENV)/bin/python -m pytest -q -m clients
 
 # Needs Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user. test_threads is left
-# out, since qemu-user aborts when a forked child starts a thread.
+# out, since qemu-user aborts when a forked child starts a thread, and test_allocations, which is
+# slow there and the same on every CPU.
 test-arm: python
 	cmake -S . -B build-arm --toolchain tests/arm64.cmake -DLONNX_TESTS=ON >/dev/null
 	@cmake --build build-arm -j $(JOBS) -- --no-print-directory
-	ctest --test-dir build-arm --output-on-failure -j $(JOBS) -E test_threads
+	ctest --test-dir build-arm --output-on-failure -j $(JOBS) -E 'test_threads|test_allocations'
 	LONNX_ARM_COMMAND=$(CURDIR)/tests/arm64-lonnx $(VENV_PYTHON) -m pytest -q tests/python/test_same_bytes.py
 
 # clang-tidy gets one file at a time, since its va_list check misfires from the second on.

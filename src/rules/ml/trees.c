@@ -10,7 +10,8 @@ static const lnx_reduce_kind aggregates[] = {LNX_REDUCE_MEAN, LNX_REDUCE_SUM, LN
 static const lnx_onnx_attribute *list_of(const lnx_site *n, const char *name, size_t count)
 {
     static const int64_t nothing;
-    static const lnx_onnx_attribute empty = {.ints = &nothing};
+    static const lnx_string no_text;
+    static const lnx_onnx_attribute empty = {.ints = &nothing, .strings = &no_text};
     if (lnx_attr_length(n, name) != count)
         lnx_invalid(n->b, "%s has %zu entries, but needs %zu", name, lnx_attr_length(n, name),
                     count);
