@@ -28,9 +28,9 @@ static lnx_tensor sizes_of(const lnx_call *call, size_t operand)
 }
 
 /* Stretches the batch, the queries and the keys of all operands to each other. */
-static lnx_status find_extent(const lnx_call *call, lnx_dtype dtype, lnx_tensor *extent)
+static lnx_status find_extent(const lnx_call *call, lnx_tensor *extent)
 {
-    *extent = (lnx_tensor){.dtype = dtype, .rank = 3, .dims = {1, 1, 1}};
+    *extent = (lnx_tensor){.rank = 3, .dims = {1, 1, 1}};
     for (size_t i = 0; i < call->input_count; i++) {
         lnx_tensor sizes = sizes_of(call, i), own = *extent;
         bool is_kv = i == LNX_ATTENTION_K || i == LNX_ATTENTION_V;
@@ -69,7 +69,7 @@ static lnx_status infer_attention(const lnx_call *call)
         return lnx_refuse(call, "the mask %s does not suit %" PRId64 " heads",
                           LNX_TYPE(call->in[LNX_ATTENTION_MASK]), heads);
     lnx_tensor extent;
-    LNX_TRY(find_extent(call, dtype, &extent));
+    LNX_TRY(find_extent(call, &extent));
     lnx_tensor y = {.rank = RANK, .dims = {extent.dims[0], extent.dims[1], heads, v.dims[COLUMN]}};
     lnx_set_type(call->out[0], dtype, &y);
     return LNX_OK;
@@ -91,7 +91,7 @@ lnx_attention lnx_call_attention(const lnx_call *call)
 {
     const int64_t *y = call->out[0]->dims;
     lnx_tensor extent, k = sizes_of(call, LNX_ATTENTION_K);
-    find_extent(call, call->in[0]->dtype, &extent);
+    find_extent(call, &extent);
     lnx_attention a = {.batch = (size_t)y[0],
                        .heads = (size_t)y[2],
                        .queries = (size_t)y[1],
