@@ -100,7 +100,7 @@ test-clients: python $(CLIENTS_VENV)/installed
 
 # Needs Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user. test_threads is left
 # out, since qemu-user aborts when a forked child starts a thread, and test_allocations, which is
-# slow there and the same on every CPU.
+# slow there.
 test-arm: python
 	cmake -S . -B build-arm --toolchain tests/arm64.cmake -DLONNX_TESTS=ON >/dev/null
 	@cmake --build build-arm -j $(JOBS) -- --no-print-directory
