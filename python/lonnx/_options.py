@@ -10,7 +10,7 @@ from lonnx._operators import Operator
 
 
 class GraphOptimizationLevel(IntEnum):
-    """ORT_DISABLE_ALL selects the slow reference evaluator. Every other level optimizes fully."""
+    """Every level optimizes fully. SessionOptions.reference runs a model as it is written."""
 
     ORT_DISABLE_ALL = 0
     ORT_ENABLE_BASIC = 1
@@ -29,9 +29,10 @@ class SessionOptions:
     """Read once, when a session is made. It warns of each option that it cannot honour."""
 
     intra_op_num_threads: int = 0
-    """The threads that work on one run. 0 means the cores that the process may use."""
+    """The threads that work on one run. 0 or less means the cores that the process may use."""
 
-    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+    reference: bool = False
+    """Run the model as it is written, on the reference evaluator, which is very slow."""
 
     plugins: list[Operator | str | os.PathLike[str]] = field(default_factory=list)
     """Decorated functions, and paths of shared libraries, that add operators."""
@@ -49,7 +50,9 @@ class SessionOptions:
     folding_limit: float = 0
     """The work on constants that is done while compiling. The rest is done in each run."""
 
-    # Any value of these is met: steps run in order, results repeat, and only errors are reported.
+    # These change nothing: the model is optimized, steps run in order, results repeat, and only
+    # errors are reported.
+    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     inter_op_num_threads: int = 0
     use_deterministic_compute: bool = False
     logid: str = ""
@@ -115,10 +118,7 @@ def encode(name: str) -> bytes:
 
 def settings(options: SessionOptions, outputs: Iterable[str] = ()) -> "_core.Settings":
     """The options as the extension takes them. They point into the Operators among the plugins."""
-    threads = options.intra_op_num_threads
-    if threads < 0:
-        raise _core.Error(f"intra_op_num_threads must be 0 or more, not {threads}")
-    reference = options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL
+    threads = max(options.intra_op_num_threads, 0)
     plugins = (
         p._plugin() if isinstance(p, Operator) else (os.fsencode(p),) for p in options.plugins
     )
@@ -128,4 +128,4 @@ def settings(options: SessionOptions, outputs: Iterable[str] = ()) -> "_core.Set
         options.expansion_limit,
         options.folding_limit,
     )
-    return threads, reference, tuple(plugins), tuple(map(encode, outputs)), limits
+    return threads, options.reference, tuple(plugins), tuple(map(encode, outputs)), limits

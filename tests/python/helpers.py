@@ -48,9 +48,7 @@ def parse(text, opset=21):
 
 
 def open_lonnx(model, *, reference=False, threads=1):
-    options = lonnx.SessionOptions(intra_op_num_threads=threads)
-    if reference:
-        options.graph_optimization_level = lonnx.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options = lonnx.SessionOptions(intra_op_num_threads=threads, reference=reference)
     return lonnx.InferenceSession(model.SerializeToString(), options)
 
 

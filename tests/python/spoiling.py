@@ -23,7 +23,6 @@ INTEGERS = [
 ]
 FLOATS = [0.0, -1.0, 0.3, 7.0, 1e-30, 1e10, -1e10, 3e38, -(2.0**62), math.inf, -math.inf, math.nan]
 TYPES = [*range(TensorProto.FLOAT, TensorProto.INT4 + 1)]
-LEVELS = [lonnx.GraphOptimizationLevel.ORT_ENABLE_ALL, lonnx.GraphOptimizationLevel.ORT_DISABLE_ALL]
 
 
 def resized(items, rng, fresh):
@@ -169,12 +168,12 @@ def attempt(action, *arguments):
         return error
 
 
-def open_model(content, level):
+def open_model(content, reference):
     """A loop may rightly run for ever, so it is soon stopped."""
     seconds = 0.2 if b"Loop" in content else 60
     options = lonnx.SessionOptions(
         intra_op_num_threads=1,
-        graph_optimization_level=level,
+        reference=reference,
         memory_limit=16e6,
         time_limit=seconds,
     )
@@ -270,8 +269,8 @@ class Trial:
         content = rebuild(self.model, self.bad, self.constants, self.sizes)
         is_random = re.search(b"Random|Bernoulli|Multinomial|Dropout", content)
         results = []
-        for level in LEVELS:
-            run = open_model(content, level)
+        for reference in (False, True):
+            run = open_model(content, reference)
             before = attempt(run, None, self.feeds(self.good))
             results.append(attempt(run, None, self.feeds(self.bad)))
             after = attempt(run, None, self.feeds(self.good))

@@ -44,8 +44,8 @@ def sessions(model, feeds):
         constants = {*stored, *(list(feeds)[1:] if has_constants else ())}
         content = spoiling.rebuild(model, stored | feeds, constants, sizes)
         fed = {name: x for name, x in feeds.items() if name not in constants}
-        for level in spoiling.LEVELS:
-            yield spoiling.attempt(spoiling.open_model(content, level), None, fed)
+        for reference in (False, True):
+            yield spoiling.attempt(spoiling.open_model(content, reference), None, fed)
 
 
 def assert_refused(cause, model, feeds):

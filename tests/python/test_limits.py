@@ -69,15 +69,14 @@ LONG_STEPS = {
 }
 
 
-@pytest.mark.parametrize("level", ["ORT_DISABLE_ALL", "ORT_ENABLE_ALL"])
+@pytest.mark.parametrize("reference", [True, False])
 @pytest.mark.parametrize("op", LONG_STEPS)
-def test_a_time_limit_stops_one_long_step(op, level):
+def test_a_time_limit_stops_one_long_step(op, reference):
     operands, attributes = LONG_STEPS[op]
     feeds = {f"x{i}": operand for i, operand in enumerate(operands)}
     model = make_model([node(op, feeds, ["y"], **attributes)], feeds, ["y"])
-    level = getattr(lonnx.GraphOptimizationLevel, level)
     with pytest.raises(lonnx.Error, match="time limit"):
-        open_with(model, time_limit=0.1, graph_optimization_level=level).run(None, feeds)
+        open_with(model, time_limit=0.1, reference=reference).run(None, feeds)
 
 
 def test_a_memory_limit_refuses_a_large_run_and_no_other():

@@ -21,8 +21,7 @@ from .value import RUNS, Value, as_size, is_fixed, most_elements, per_run, shape
 f32 = np.float32
 MICROSOFT, CAFFE2 = "com.microsoft", "org.pytorch._caffe2"
 OPSETS = [helper.make_opsetid(*pair) for pair in {"": 22, MICROSOFT: 1, CAFFE2: 1}.items()]
-AS_WRITTEN = lonnx.SessionOptions(intra_op_num_threads=1)
-AS_WRITTEN.graph_optimization_level = lonnx.GraphOptimizationLevel.ORT_DISABLE_ALL
+AS_WRITTEN = lonnx.SessionOptions(intra_op_num_threads=1, reference=True)
 
 # How a pattern's operands are written. "weights" quantizes those alone.
 FORMS = ["float", "qdq", "float", "qdq", "weights", "half"]
