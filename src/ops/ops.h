@@ -66,7 +66,9 @@ extern const lnx_op lnx_op_random;
     X(ATANH, "atanh")         \
     X(SOFTPLUS, "softplus")   \
     X(SIGMOID, "sigmoid")     \
-    X(GELU, "gelu")
+    X(GELU, "gelu")           \
+    X(EXPM1, "expm1")         \
+    X(LOG1P, "log1p")
 typedef enum lnx_unary_kind { LNX_UNARY_KINDS(LNX_ENUMERATOR) LNX_UNARY_COUNT } lnx_unary_kind;
 extern const lnx_op lnx_op_unary; /* (x; kind) */
 

@@ -82,6 +82,8 @@ static const struct {
     [LNX_SOFTPLUS] = {LNX_FLOATS, softplus, NULL},
     [LNX_SIGMOID] = {LNX_FLOATS, sigmoid, NULL},
     [LNX_GELU] = {LNX_FLOATS, gelu, NULL},
+    [LNX_EXPM1] = {LNX_FLOATS, expm1, NULL},
+    [LNX_LOG1P] = {LNX_FLOATS, log1p, NULL},
 };
 
 static lnx_status infer_unary(const lnx_call *call)
