@@ -81,6 +81,8 @@ typedef enum lnx_dtype {
     LNX_FLOAT8_E8M0 = 24,
     LNX_UINT2 = 25,
     LNX_INT2 = 26,
+    LNX_FLOAT6_E2M3 = 27,
+    LNX_FLOAT6_E3M2 = 28,
 
     /* Containers are vectors whose elements are `const lnx_tensor *`, their items. Wrap, read and
      * save them as any tensor. An item's handle must live as long as its container's data. */

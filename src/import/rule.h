@@ -12,7 +12,7 @@
 #include "ops/emit.h"
 
 enum {
-    LNX_LATEST = 27,         /* The newest opset that the rules have been checked against. */
+    LNX_LATEST = 29,         /* The newest opset that the rules have been checked against. */
     LNX_UNBOUNDED = INT_MAX, /* As a last opset, or as the most inputs or outputs. */
 };
 

@@ -11,7 +11,7 @@
 
 /* ONNX's helpers stamp their newest IR version on any model, and a new type or operator is refused
  * by name. So the next few are read too. */
-enum { KNOWN_IR_VERSION = 13, LAST_IR_VERSION = 20 };
+enum { KNOWN_IR_VERSION = 14, LAST_IR_VERSION = 20 };
 
 typedef struct reader {
     lnx_onnx_source *source;

@@ -192,7 +192,8 @@ static void encode_opset(lnx_wire_sink *sink, const void *argument)
  */
 static int64_t ir_version(const lnx_onnx_model *model)
 {
-    static const int first_opsets[] = {10, 11, 12, 15, 19, 21, 23, 24, 25}; /* Of 5, 6 and so on. */
+    /* Of IR version 5, 6 and so on. */
+    static const int first_opsets[] = {10, 11, 12, 15, 19, 21, 23, 24, 25, 28};
     int64_t version = 4;
     for (size_t i = 0; i < LNX_COUNT_OF(first_opsets); i++)
         version += model->opsets[0].version >= first_opsets[i];
