@@ -1,5 +1,6 @@
 #include "base/allowance.h"
 
+#include <dirent.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
@@ -43,9 +44,10 @@ static size_t memory_quota(const char *folder, bool unified)
     return quota[0] > 0 ? (size_t)quota[0] : SIZE_MAX;
 }
 
-static size_t hierarchy_quota(bool of_cpu, const char *root, const char *controllers,
+static size_t hierarchy_quota(const char *controller, const char *root, const char *controllers,
                               const char *group)
 {
+    bool of_cpu = strcmp(controller, "cpu") == 0;
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%s/%s/%s", root, controllers, group);
     size_t quota = SIZE_MAX;
@@ -57,20 +59,43 @@ static size_t hierarchy_quota(bool of_cpu, const char *root, const char *control
     return quota;
 }
 
+/* Whether the name is in a list that commas divide. */
+static bool is_listed(const char *name, const char *list)
+{
+    size_t length = strcspn(list, ",");
+    return (length == strlen(name) && strncmp(list, name, length) == 0) ||
+           (list[length] && is_listed(name, list + length + 1));
+}
+
+/* A folder of version 1 is named for its controllers, but not always in the kernel's order. */
+static size_t version1_quota(const char *controller, const char *root, const char *group)
+{
+    size_t quota = SIZE_MAX;
+    DIR *folders = opendir(root);
+    if (!folders)
+        return quota;
+    for (const struct dirent *folder; (folder = readdir(folders));)
+        if (is_listed(controller, folder->d_name))
+            quota = lnx_min(quota, hierarchy_quota(controller, root, folder->d_name, group));
+    closedir(folders);
+    return quota;
+}
+
 size_t lnx_cgroup_quota(const char *controller, const char *membership, const char *root)
 {
     FILE *file = fopen(membership, "re");
     if (!file)
         return SIZE_MAX;
-    bool of_cpu = strcmp(controller, "cpu") == 0;
     size_t quota = SIZE_MAX;
     char line[PATH_MAX / 2];
     while (fgets(line, sizeof line, file)) { /* ID:CONTROLLERS:PATH, with none for version 2. */
         char *rest = line;
         strsep(&rest, ":");
         const char *controllers = strsep(&rest, ":"), *group = strsep(&rest, "\n");
-        if (group && (*controllers == '\0' || strstr(controllers, controller)))
-            quota = lnx_min(quota, hierarchy_quota(of_cpu, root, controllers, group));
+        if (group && *controllers == '\0')
+            quota = lnx_min(quota, hierarchy_quota(controller, root, "", group));
+        else if (group && is_listed(controller, controllers))
+            quota = lnx_min(quota, version1_quota(controller, root, group));
     }
     fclose(file);
     return quota;

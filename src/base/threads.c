@@ -31,7 +31,9 @@ struct lnx_threads {
     size_t count;
 
     alignas(LNX_CACHE_LINE) atomic_size_t unfinished;
-    alignas(LNX_CACHE_LINE) atomic_bool busy;
+    /* The epoch of the process in which a job is running, or 0. So a job that another thread was
+     * running at a fork does not keep the child's pool busy. */
+    alignas(LNX_CACHE_LINE) atomic_uint busy;
     atomic_size_t sleepers;
     size_t started; /* Workers 1 to started have a thread. */
     unsigned epoch; /* The process in which they were started, or 0. */
@@ -122,6 +124,8 @@ static void start_workers(lnx_threads *pool)
     pool->epoch = process_epoch;
     pool->sleepers = 0;
     pool->started = 0;
+    for (size_t i = 0; i < pool->count; i++) /* A fork may have cut a job short. */
+        pool->workers[i].unclaimed = 0;
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->wake, NULL);
 
@@ -171,7 +175,8 @@ size_t lnx_threads_count(const lnx_threads *threads)
 
 void lnx_threads_run(lnx_threads *threads, lnx_task_fn *run, const void *job, size_t tasks)
 {
-    if (tasks < 2 || lnx_threads_count(threads) < 2 || atomic_exchange(&threads->busy, true)) {
+    if (tasks < 2 || lnx_threads_count(threads) < 2 ||
+        atomic_exchange(&threads->busy, process_epoch) == process_epoch) {
         for (size_t task = 0; task < tasks; task++)
             run(job, task, 0);
         return;
@@ -191,5 +196,5 @@ void lnx_threads_run(lnx_threads *threads, lnx_task_fn *run, const void *job, si
     work(threads, 0);
     for (unsigned turn = 1; threads->unfinished; turn++)
         relax(turn);
-    threads->busy = false;
+    threads->busy = 0;
 }

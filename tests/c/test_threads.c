@@ -55,6 +55,56 @@ static void test_pool(void)
     CHECK(status == 0, "the pool failed after a fork");
 }
 
+typedef struct meeting {
+    atomic_int arrived;
+    int awaited;
+} meeting;
+
+static void await_arrivals(meeting *m, int count)
+{
+    for (int waits = 0; m->arrived < count; waits++) {
+        CHECK(waits < 20000, "only %d of %d threads came", m->arrived, count);
+        usleep(1000);
+    }
+}
+
+/* Ends only once that many tasks have begun, which takes as many threads. */
+static void meet(const void *job, size_t task, size_t worker)
+{
+    (void)task, (void)worker;
+    meeting *m = (meeting *)job;
+    m->arrived++;
+    await_arrivals(m, m->awaited);
+}
+
+static meeting interrupted = {.awaited = THREADS + 1};
+
+static void *run_interrupted_job(void *pool)
+{
+    lnx_threads_run(pool, meet, &interrupted, MOST_TASKS);
+    return NULL;
+}
+
+static void test_fork_during_a_job(void)
+{
+    lnx_threads *pool;
+    CHECK(lnx_threads_create(THREADS, &pool, NULL) == LNX_OK, "no pool");
+    pthread_t caller;
+    CHECK(pthread_create(&caller, NULL, run_interrupted_job, pool) == 0, "no thread");
+    await_arrivals(&interrupted, THREADS);
+    pid_t child = fork();
+    if (child == 0) {
+        lnx_threads_run(pool, meet, &(meeting){.awaited = THREADS}, THREADS);
+        _exit(interrupted.arrived != THREADS);
+    }
+    interrupted.arrived++;
+    pthread_join(caller, NULL);
+    lnx_threads_destroy(pool);
+    int status = -1;
+    waitpid(child, &status, 0);
+    CHECK(status == 0, "the child did not get its threads, or took up the parent's job");
+}
+
 static void write_file(const char *path, const char *text)
 {
     FILE *file = fopen(path, "w");
@@ -80,6 +130,12 @@ static void test_quota(void)
     write_file("cgroups/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
     write_file("cgroups/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
     CHECK(lnx_cgroup_quota("cpu", "cgroups/membership", "cgroups") == 1, "version 1 counts too");
+    write_file("cgroups/membership", "5:cpuset:/\n4:cpuacct,cpu:/docker/1f\n");
+    CHECK(lnx_cgroup_quota("cpu", "cgroups/membership", "cgroups") == 1,
+          "the controllers may be listed in another order than their folder's");
+    write_file("cgroups/membership", "5:cpuset:/\n");
+    CHECK(lnx_cgroup_quota("cpu", "cgroups/membership", "cgroups") == SIZE_MAX,
+          "cpuset is not cpu");
 
     write_file("cgroups/membership", "0::/pod/app\n");
     write_file("cgroups/pod/app/memory.max", "max\n");
@@ -90,6 +146,7 @@ static void test_quota(void)
 int main(void)
 {
     test_pool();
+    test_fork_during_a_job();
     test_quota();
     return 0;
 }
