@@ -179,6 +179,8 @@ static lnx_status keep_outputs(lnx_context *context, lnx_error *error)
 
 static lnx_status run(lnx_context *context, lnx_error *error)
 {
+    if (context->has_outputs)
+        lnx_frame_pin_fed_back(&context->frame);
     LNX_TRY(lnx_budget_enter(&context->budget, error));
     LNX_TRY(check_inputs_set(context, error));
     if (context->workspace.is_profiling)

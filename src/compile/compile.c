@@ -12,7 +12,7 @@ static const char *operator_name(const lnx_node *node)
 
 static const char *executor_name(const lnx_step *step)
 {
-    if (step->node->op->traits & LNX_VIEW)
+    if (step->is_view)
         return "view";
     return step->follows_shapes ? "on_bind" : step->executor->name;
 }
@@ -50,7 +50,7 @@ lnx_status lnx_compile_as_is(lnx_module *module, const struct lnx_kernels *kerne
 {
     lnx_sweep(module);
     LNX_TRY(lnx_verify(module, error));
-    LNX_TRY(lnx_plan_steps(plan, &module->graph, &module->arena, error));
+    LNX_TRY(lnx_plan_steps(plan, &module->graph, !kernels, &module->arena, error));
     LNX_TRY(lnx_choose_executors(plan, kernels, threads, &module->arena, error));
     LNX_TRY(lnx_plan_memory(plan, &module->arena, error));
     return lnx_own_constants(module, error);

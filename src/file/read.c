@@ -355,7 +355,7 @@ static const claim *offer_packed(const lnx_plan *plan, const claim *next)
 static lnx_status make_steps(reader *r, const lnx_stored *stored, lnx_error *error)
 {
     lnx_arena *arena = &stored->module->arena;
-    LNX_TRY(lnx_plan_steps(stored->plan, &stored->module->graph, arena, error));
+    LNX_TRY(lnx_plan_steps(stored->plan, &stored->module->graph, false, arena, error));
     offer_packed(stored->plan, r->first_claim);
     LNX_TRY(lnx_choose_executors(stored->plan, stored->kernels, NULL, arena, error));
     for (const lnx_value *c = r->constants; c < r->constants + r->constant_count; c++)

@@ -47,6 +47,7 @@ typedef struct lnx_call {
     lnx_arena *heap;  /* Lasts for the run. Only for an operator that places its results. */
     lnx_watch *watch; /* May be NULL. */
     lnx_error *error;
+    size_t draw;                 /* How often a random node has run before. */
     const struct lnx_node *node; /* May be NULL, if no operand holds symbols. */
 } lnx_call;
 

@@ -29,7 +29,7 @@ extern const lnx_op lnx_op_shape; /* (x): its dimensions, as int64 */
 extern const lnx_op lnx_op_range; /* (start, limit, delta) */
 
 /* (shape, [seed]; kind, dtype, low, high): uniform between low and high, or normal with the mean
- * low and the deviation high. With a seed, every run gives the same numbers. */
+ * low and the deviation high. With a seed, the numbers follow from it and the call's draw. */
 #define LNX_RANDOM_KINDS(X) \
     X(UNIFORM, "uniform")   \
     X(NORMAL, "normal")

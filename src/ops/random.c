@@ -1,5 +1,5 @@
-/* random. The generator is MT19937, drawn from as NumPy's RandomState does, so that a seed gives
- * the numbers of ONNX's reference implementation. */
+/* random. The generator is MT19937, drawn from as NumPy's RandomState does, so that a seed's
+ * first draw gives the numbers of ONNX's reference implementation. */
 #include <errno.h>
 #include <math.h>
 #include <string.h>
@@ -80,7 +80,7 @@ static lnx_status evaluate_random(const lnx_call *call)
 {
     uint64_t seed;
     if (call->in[1])
-        seed = (uint64_t)lnx_get_int(call->in[1], 0);
+        seed = (uint64_t)lnx_get_int(call->in[1], 0) + ((uint64_t)call->draw << 32);
     else if (getentropy(&seed, sizeof seed) != 0)
         return lnx_fail(call->error, LNX_UNSUPPORTED, "cannot get a seed: %s", strerror(errno));
     twister t;

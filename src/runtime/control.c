@@ -15,6 +15,20 @@ static lnx_status read_single(const lnx_call *call, const lnx_tensor *tensor, co
     return LNX_OK;
 }
 
+/* Makes a region's output the step's result, without copying it. */
+static void take_output(const lnx_job *job, size_t result, const lnx_frame *region, size_t output)
+{
+    *job->call.out[result] = region->outputs[output];
+    job->frame->holders[job->call.node->out[result]->index] = region->output_holders[output];
+}
+
+static lnx_status secure_results(const lnx_job *job, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        LNX_TRY(lnx_frame_secure(job->frame, job->call.node->out[i], job->call.error));
+    return LNX_OK;
+}
+
 static lnx_status run_if(const lnx_job *job)
 {
     const lnx_call *call = &job->call;
@@ -22,11 +36,11 @@ static lnx_status run_if(const lnx_job *job)
     LNX_TRY(read_single(call, call->in[0], "condition", &holds));
     lnx_frame *branch = &job->regions[holds ? 0 : 1];
     for (size_t i = 1; i < call->input_count; i++)
-        lnx_frame_set_input(branch, i - 1, call->in[i]);
+        lnx_frame_pass(job->frame, call->node->in[i], branch, i - 1);
     LNX_TRY(lnx_frame_run(branch, call->error));
     for (size_t i = 0; i < call->output_count; i++)
-        *call->out[i] = branch->outputs[i];
-    return LNX_OK;
+        take_output(job, i, branch, i);
+    return secure_results(job, call->output_count);
 }
 
 const lnx_executor lnx_if_executor = {.name = "branch", .run = run_if};
@@ -82,52 +96,66 @@ static lnx_status compact(const lnx_call *call, const lnx_arena *before_loop)
     return copied ? LNX_OK : lnx_no_memory(call->error);
 }
 
-/* The loop's results hold its state between trips. */
+static lnx_block **holder_of_result(const lnx_job *job, size_t result)
+{
+    return &job->frame->holders[job->call.node->out[result]->index];
+}
+
+/* The loop's results are its state between trips. The reference evaluator copies the state out of
+ * the body, and so does not rest on the pins. */
 static lnx_status run_trip(const lnx_job *job, int64_t trip, int64_t *goes_on)
 {
     const lnx_call *call = &job->call;
     lnx_frame *body = job->regions;
     size_t carried = (size_t)call->attrs->group;
+    if (body->plan->is_literal)
+        LNX_TRY(secure_results(job, carried));
     lnx_frame_set_input(body, 0, &(lnx_tensor){.dtype = LNX_INT64, .data = &trip});
+    for (size_t i = 0; i < carried; i++) {
+        lnx_frame_pass(job->frame, call->node->out[i], body, 1 + i);
+        lnx_pin(*holder_of_result(job, i));
+    }
+    lnx_status status = lnx_frame_run(body, call->error);
     for (size_t i = 0; i < carried; i++)
-        lnx_frame_set_input(body, 1 + i, call->out[i]);
-    LNX_TRY(lnx_frame_run(body, call->error));
+        lnx_unpin(*holder_of_result(job, i));
+    LNX_TRY(status);
     for (size_t i = 0; i < carried; i++)
-        *call->out[i] = body->outputs[1 + i];
+        take_output(job, i, body, 1 + i);
     for (size_t i = carried; i < call->output_count; i++)
-        LNX_TRY(push_row(call, call->out[i], &job->results[i], &body->outputs[1 + i]));
+        LNX_TRY(push_row(call, call->out[i], &(*holder_of_result(job, i))->buffer,
+                         &body->outputs[1 + i]));
     return read_single(call, &body->outputs[0], "condition", goes_on);
 }
 
-/* With no trip, a result is a copy of its initial value, whose block may be reused. */
-static lnx_status start_result(const lnx_job *job, size_t i, bool is_final)
+/* Sets the results to those of no trips. */
+static lnx_status start_results(const lnx_job *job)
 {
     const lnx_call *call = &job->call;
-    lnx_tensor *result = call->out[i];
-    if (i < (size_t)call->attrs->group) {
-        *result = *call->in[2 + i];
-        if (!is_final || lnx_is_container(result->dtype))
-            return LNX_OK;
-    } else {
-        LNX_TRY(start_stack(call, result, &job->regions->plan->graph->outputs[1 + i]->type));
+    size_t carried = (size_t)call->attrs->group;
+    for (size_t i = 0; i < carried; i++) {
+        *call->out[i] = *call->in[2 + i];
+        *holder_of_result(job, i) = lnx_frame_holder(job->frame, call->node->in[2 + i]);
     }
-    LNX_TRY(lnx_buffer_reserve(&job->results[i], lnx_tensor_bytes(result), call->error));
-    if (lnx_tensor_count(result))
-        memcpy(job->results[i].data, result->data, lnx_tensor_bytes(result));
-    result->data = job->results[i].data;
+    for (size_t i = carried; i < call->output_count; i++) {
+        lnx_block *block;
+        LNX_TRY(start_stack(call, call->out[i], &job->regions->plan->graph->outputs[1 + i]->type));
+        LNX_TRY(lnx_frame_claim(job->frame, call->node->out[i], &block, call->error));
+        LNX_TRY(lnx_buffer_reserve(&block->buffer, 0, call->error));
+        call->out[i]->data = block->buffer.data;
+    }
     return LNX_OK;
 }
 
 static lnx_status run_loop(const lnx_job *job)
 {
     const lnx_call *call = &job->call;
+    size_t carried = (size_t)call->attrs->group;
     int64_t trips = 0, goes_on = 0;
     LNX_TRY(read_single(call, call->in[0], "trip count", &trips));
     LNX_TRY(read_single(call, call->in[1], "condition", &goes_on));
-    for (size_t i = 0; i < call->output_count; i++)
-        LNX_TRY(start_result(job, i, trips <= 0 || !goes_on));
-    for (size_t i = 2 + (size_t)call->attrs->group; i < call->input_count; i++)
-        lnx_frame_set_input(job->regions, i - 1, call->in[i]);
+    LNX_TRY(start_results(job));
+    for (size_t i = 2 + carried; i < call->input_count; i++)
+        lnx_frame_pass(job->frame, call->node->in[i], job->regions, i - 1);
     const lnx_arena before = *call->heap;
     size_t alive = 0;
     for (int64_t trip = 0; trip < trips && goes_on; trip++) {
@@ -137,7 +165,7 @@ static lnx_status run_loop(const lnx_job *job)
             alive = call->heap->used - before.used;
         }
     }
-    return LNX_OK;
+    return secure_results(job, carried);
 }
 
 const lnx_executor lnx_loop_executor = {.name = "repeat", .run = run_loop};

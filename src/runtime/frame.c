@@ -2,7 +2,9 @@
 
 #include "base/clock.h"
 #include "base/container.h"
-#include "base/fence.h"
+
+/* The reference evaluator frees a larger block after its last use, since it shares none. */
+enum { KEPT_BYTES = 4096 };
 
 static lnx_tensor *tensor_of(const lnx_frame *frame, lnx_value *value)
 {
@@ -11,27 +13,56 @@ static lnx_tensor *tensor_of(const lnx_frame *frame, lnx_value *value)
     return lnx_is_constant(value) ? &value->type : &frame->slots[value->index];
 }
 
+static bool create_ring(lnx_frame *frame, size_t block, bool is_output)
+{
+    if (block == LNX_NO_BLOCK || frame->blocks[block])
+        return true;
+    frame->blocks[block] = lnx_ring_create(frame->arena, is_output ? NULL : frame);
+    return frame->blocks[block];
+}
+
+static bool create_rings(lnx_frame *frame)
+{
+    const lnx_plan *plan = frame->plan;
+    bool created = true;
+    for (size_t i = 0; created && i < plan->slot_count; i++) {
+        frame->holders[i] = &frame->foreign;
+        created = create_ring(frame, plan->slots[i].block, plan->slots[i].is_output);
+    }
+    for (size_t i = 0; created && i < plan->graph->output_count; i++)
+        created = create_ring(frame, plan->output_copies[i], true);
+    return created;
+}
+
 lnx_status lnx_frame_init(lnx_frame *frame, const lnx_plan *plan, lnx_workspace *workspace,
                           lnx_arena *arena, lnx_error *error)
 {
-    size_t most_results = 0;
+    size_t most_results = 0, outputs = plan->graph->output_count;
     for (size_t s = 0; s < plan->step_count; s++)
         most_results = lnx_max(most_results, plan->steps[s].node->output_count);
-    *frame = (lnx_frame){
-        .workspace = workspace,
-        .slots = lnx_arena_alloc(arena, plan->slot_count, sizeof(lnx_tensor)),
-        .tensors = lnx_arena_alloc(arena, plan->tensor_count, sizeof(lnx_tensor *)),
-        .outputs = lnx_arena_alloc(arena, plan->graph->output_count, sizeof(lnx_tensor)),
-        .former = lnx_arena_alloc(arena, most_results, sizeof(lnx_tensor)),
-        .blocks = lnx_arena_alloc(arena, plan->block_count, sizeof(lnx_buffer)),
-        .lent = lnx_arena_alloc(arena, plan->slot_count, sizeof(lnx_buffer)),
-        .records = lnx_arena_alloc(arena, plan->step_count, sizeof(lnx_record)),
-        .changed = lnx_arena_alloc(arena, plan->slot_count, sizeof(bool)),
-        .regions = lnx_arena_alloc(arena, plan->step_count, sizeof(lnx_frame *))};
+    *frame =
+        (lnx_frame){.workspace = workspace,
+                    .slots = lnx_arena_alloc(arena, plan->slot_count, sizeof(lnx_tensor)),
+                    .tensors = lnx_arena_alloc(arena, plan->tensor_count, sizeof(lnx_tensor *)),
+                    .outputs = lnx_arena_alloc(arena, outputs, sizeof(lnx_tensor)),
+                    .former = lnx_arena_alloc(arena, most_results, sizeof(lnx_tensor)),
+                    .blocks = lnx_arena_alloc(arena, plan->block_count, sizeof(lnx_block *)),
+                    .holders = lnx_arena_alloc(arena, plan->slot_count, sizeof(lnx_block *)),
+                    .output_holders = lnx_arena_alloc(arena, outputs, sizeof(lnx_block *)),
+                    .pinned = lnx_arena_alloc(arena, outputs, sizeof(lnx_block *)),
+                    .foreign.reuser = frame,
+                    .arena = arena,
+                    .lent = lnx_arena_alloc(arena, plan->slot_count, sizeof(lnx_buffer)),
+                    .records = lnx_arena_alloc(arena, plan->step_count, sizeof(lnx_record)),
+                    .changed = lnx_arena_alloc(arena, plan->slot_count, sizeof(bool)),
+                    .regions = lnx_arena_alloc(arena, plan->step_count, sizeof(lnx_frame *))};
     if (!frame->slots || !frame->tensors || !frame->outputs || !frame->former || !frame->blocks ||
-        !frame->lent || !frame->records || !frame->changed || !frame->regions)
+        !frame->holders || !frame->output_holders || !frame->pinned || !frame->lent ||
+        !frame->records || !frame->changed || !frame->regions)
         return lnx_no_memory(error);
     frame->plan = plan;
+    if (!create_rings(frame))
+        return lnx_no_memory(error);
     lnx_tensor **next = frame->tensors;
     for (size_t s = 0; s < plan->step_count; s++) {
         const lnx_node *node = plan->steps[s].node;
@@ -49,15 +80,26 @@ lnx_status lnx_frame_init(lnx_frame *frame, const lnx_plan *plan, lnx_workspace 
     return LNX_OK;
 }
 
-void lnx_frame_free(lnx_frame *frame)
+static void free_blocks(lnx_frame *frame, bool spares_pinned)
 {
     if (!frame->plan)
         return;
+    frame->is_bound = false;
     for (size_t i = 0; i < frame->plan->block_count; i++)
-        lnx_buffer_free(&frame->blocks[i]);
+        lnx_ring_free(frame->blocks[i], spares_pinned);
     for (size_t s = 0; s < frame->plan->step_count && frame->regions[s]; s++)
         for (size_t r = 0; r < frame->plan->steps[s].node->region_count; r++)
-            lnx_frame_free(&frame->regions[s][r]);
+            free_blocks(&frame->regions[s][r], spares_pinned);
+}
+
+void lnx_frame_free(lnx_frame *frame)
+{
+    free_blocks(frame, false);
+}
+
+void lnx_frame_shed(lnx_frame *frame)
+{
+    free_blocks(frame, true);
 }
 
 static void note_change(lnx_frame *frame, size_t slot)
@@ -70,6 +112,39 @@ void lnx_frame_set_input(lnx_frame *frame, size_t index, const lnx_tensor *tenso
     if (!lnx_shapes_equal(&frame->slots[index], tensor))
         note_change(frame, index);
     frame->slots[index] = *tensor;
+}
+
+void lnx_frame_pass(const lnx_frame *frame, lnx_value *value, lnx_frame *region, size_t index)
+{
+    lnx_frame_set_input(region, index, tensor_of(frame, value));
+    region->holders[index] = lnx_frame_holder(frame, value);
+}
+
+static bool is_fed_back(const lnx_frame *frame)
+{
+    enum { MOST_PAIRS = 1024 }; /* With more to compare, the answer is taken to be yes. */
+    const lnx_graph *graph = frame->plan->graph;
+    if (graph->input_count * graph->output_count > MOST_PAIRS)
+        return true;
+    for (size_t o = 0; o < graph->output_count; o++) {
+        const lnx_tensor *output = &frame->outputs[o];
+        size_t bytes = output->data ? lnx_tensor_bytes(output) : 0;
+        for (size_t i = 0; i < graph->input_count; i++)
+            if ((uintptr_t)frame->slots[i].data - (uintptr_t)output->data < bytes ||
+                lnx_is_container(frame->slots[i].dtype))
+                return true;
+    }
+    return false;
+}
+
+void lnx_frame_pin_fed_back(lnx_frame *frame)
+{
+    bool pins = is_fed_back(frame);
+    for (size_t i = 0; i < frame->plan->graph->output_count; i++) {
+        lnx_unpin(frame->pinned[i]);
+        frame->pinned[i] = pins ? frame->output_holders[i] : NULL;
+        lnx_pin(frame->pinned[i]);
+    }
 }
 
 static const lnx_value *viewed_value(const lnx_value *value)
@@ -90,18 +165,51 @@ void lnx_frame_lend_output(lnx_frame *frame, size_t index, lnx_buffer buffer)
         frame->lent[value->index] = buffer;
 }
 
-/* A block that has to grow again gets room to spare, since a cache of keys grows every run.
- * Tenants are centred, so that a thread's share of each lies in lines that its core already owns.
- */
-static lnx_status place(lnx_tensor *tensor, lnx_buffer *block, lnx_error *error)
+lnx_status lnx_frame_claim(lnx_frame *frame, const lnx_value *value, lnx_block **out,
+                           lnx_error *error)
 {
-    size_t bytes = lnx_tensor_bytes(tensor);
-    if (!block->data || bytes > block->capacity)
-        LNX_TRY(lnx_buffer_reserve(block, lnx_max(bytes, block->capacity / 4 * 5), error));
-    tensor->data = block->data + (block->capacity - bytes) / 2 / LNX_CACHE_LINE * LNX_CACHE_LINE;
-    LNX_FENCE(block->data, block->capacity);
-    LNX_UNFENCE(tensor->data, bytes);
+    lnx_block **ring = &frame->blocks[frame->plan->slots[value->index].block];
+    LNX_TRY(lnx_ring_claim(ring, frame->arena, error));
+    *out = frame->holders[value->index] = *ring;
     return LNX_OK;
+}
+
+/* Copies the tensor to a block of the ring, unless its holder is safe from this frame's steps. A
+ * container's list is never in a block. */
+static lnx_status secure(lnx_frame *frame, size_t ring, lnx_tensor *tensor, lnx_block **holder,
+                         lnx_error *error)
+{
+    bool is_safe = !frame->plan->is_literal && (!*holder || (*holder)->reuser != frame);
+    if (is_safe || lnx_is_container(tensor->dtype))
+        return LNX_OK;
+    const void *source = tensor->data;
+    LNX_TRY(lnx_ring_claim(&frame->blocks[ring], frame->arena, error));
+    *holder = frame->blocks[ring];
+    LNX_TRY(lnx_block_place(*holder, tensor, error));
+    if (lnx_tensor_count(tensor))
+        memcpy(tensor->data, source, lnx_tensor_bytes(tensor));
+    return LNX_OK;
+}
+
+lnx_status lnx_frame_secure(lnx_frame *frame, const lnx_value *value, lnx_error *error)
+{
+    size_t slot = value->index;
+    return secure(frame, frame->plan->slots[slot].block, &frame->slots[slot], &frame->holders[slot],
+                  error);
+}
+
+static lnx_status place(lnx_frame *frame, const lnx_value *value, lnx_error *error)
+{
+    lnx_tensor *tensor = &frame->slots[value->index];
+    const lnx_buffer *lent = &frame->lent[value->index];
+    if (lent->data && lnx_tensor_bytes(tensor) <= lent->capacity) {
+        tensor->data = lent->data;
+        frame->holders[value->index] = &frame->foreign;
+        return LNX_OK;
+    }
+    lnx_block *block;
+    LNX_TRY(lnx_frame_claim(frame, value, &block, error));
+    return lnx_block_place(block, tensor, error);
 }
 
 /* A number in the data that looks like a symbol would leave a size unknown. */
@@ -119,31 +227,26 @@ static lnx_status compute(lnx_frame *frame, const lnx_step *step, const lnx_job 
     const lnx_call *call = &job->call;
     if (binds)
         LNX_TRY(bind_results(call));
-    if (call->op->traits & LNX_VIEW) {
+    if (step->is_view) {
         call->out[0]->data = call->in[0]->data;
+        frame->holders[step->node->out[0]->index] = lnx_frame_holder(frame, step->node->in[0]);
         return LNX_OK;
     }
-    for (size_t i = 0; i < call->output_count; i++) {
-        const lnx_slot *slot = &frame->plan->slots[step->node->out[i]->index];
-        size_t block = slot->block + (slot->is_output ? frame->turn : 0);
-        const lnx_buffer *lent = &frame->lent[step->node->out[i]->index];
-        if (lent->data && lnx_tensor_bytes(call->out[i]) <= lent->capacity)
-            call->out[i]->data = lent->data;
-        else
-            LNX_TRY(place(call->out[i], &frame->blocks[block], call->error));
-    }
+    for (size_t i = 0; i < call->output_count; i++)
+        LNX_TRY(place(frame, step->node->out[i], call->error));
     return lnx_results_empty(call) ? LNX_OK : step->executor->run(job);
 }
 
 static lnx_status run_step(lnx_frame *frame, size_t index, bool binds, lnx_error *error)
 {
-    const lnx_step *step = &frame->plan->steps[index];
+    lnx_step *step = &frame->plan->steps[index];
     const lnx_node *node = step->node;
     lnx_record *record = &frame->records[index];
     lnx_job job = {.call = lnx_node_call(node, frame->tensors + step->first_tensor, error),
                    .kernels = frame->workspace->kernels,
                    .threads = frame->workspace->threads,
                    .packed = step->packed.data,
+                   .frame = frame,
                    .regions = frame->regions[index],
                    .took_reference = &record->took_reference};
     record->tensors = NULL;
@@ -151,15 +254,13 @@ static lnx_status run_step(lnx_frame *frame, size_t index, bool binds, lnx_error
     job.call.scratch = &frame->workspace->scratch;
     job.call.heap = &frame->workspace->heap;
     job.call.watch = &frame->workspace->watch;
+    if (node->op->traits & LNX_RANDOM)
+        job.call.draw = step->draws++;
     size_t watched = binds ? node->output_count : 0;
     for (size_t i = 0; i < watched && !step->follows_shapes; i++)
         frame->former[i] = *job.call.out[i];
-    if (lnx_places_results(node->op)) {
-        job.results = &frame->blocks[frame->plan->slots[node->out[0]->index].block];
-        LNX_TRY(step->executor->run(&job));
-    } else {
-        LNX_TRY(compute(frame, step, &job, binds));
-    }
+    LNX_TRY(lnx_places_results(node->op) ? step->executor->run(&job)
+                                         : compute(frame, step, &job, binds));
     for (size_t i = 0; i < watched; i++)
         if (step->follows_shapes || !lnx_shapes_equal(&frame->former[i], job.call.out[i]))
             note_change(frame, (size_t)(job.call.out[i] - frame->slots));
@@ -179,6 +280,17 @@ static bool must_bind(const lnx_frame *frame, const lnx_step *step)
     return false;
 }
 
+static void free_dead(const lnx_frame *frame, lnx_value *const *values, size_t count, size_t step)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!values[i] || !values[i]->producer)
+            continue;
+        const lnx_slot *slot = &frame->plan->slots[values[i]->index];
+        if (slot->last_use == step && frame->blocks[slot->block]->buffer.capacity > KEPT_BYTES)
+            lnx_ring_free(frame->blocks[slot->block], true);
+    }
+}
+
 static lnx_status run_steps(lnx_frame *frame, lnx_error *error)
 {
     lnx_workspace *workspace = frame->workspace;
@@ -194,6 +306,10 @@ static lnx_status run_steps(lnx_frame *frame, lnx_error *error)
         if (status != LNX_OK) /* The model passed these checks for the shapes that it fixes. */
             return lnx_fail_within(error, status == LNX_INVALID_MODEL ? LNX_INVALID_INPUT : status,
                                    "%s", step->node->origin ? step->node->origin : step->kernel);
+        if (frame->plan->is_literal) {
+            free_dead(frame, step->node->in, step->node->input_count, s);
+            free_dead(frame, step->node->out, step->node->output_count, s);
+        }
         if (workspace->is_profiling) {
             double started = workspace->clock;
             workspace->clock = lnx_now();
@@ -207,89 +323,26 @@ static lnx_status collect_outputs(lnx_frame *frame, lnx_error *error)
 {
     const lnx_plan *plan = frame->plan;
     for (size_t i = 0; i < plan->graph->output_count; i++) {
-        const lnx_tensor *made = tensor_of(frame, plan->graph->outputs[i]);
-        frame->outputs[i] = *made;
-        if (plan->output_copies[i] == LNX_NO_BLOCK)
-            continue;
-        LNX_TRY(
-            place(&frame->outputs[i], &frame->blocks[plan->output_copies[i] + frame->turn], error));
-        if (lnx_tensor_count(made))
-            memcpy(frame->outputs[i].data, made->data, lnx_tensor_bytes(made));
+        frame->outputs[i] = *tensor_of(frame, plan->graph->outputs[i]);
+        frame->output_holders[i] = lnx_frame_holder(frame, plan->graph->outputs[i]);
+        if (plan->output_copies[i] != LNX_NO_BLOCK)
+            LNX_TRY(secure(frame, plan->output_copies[i], &frame->outputs[i],
+                           &frame->output_holders[i], error));
     }
     return LNX_OK;
 }
 
-/* Readies the other block of each output, so that the next run with these shapes allocates
- * nothing. Its pages are not touched before then, and this run does not need it. */
-static void match_pair(lnx_frame *frame, size_t first)
-{
-    if (first != LNX_NO_BLOCK)
-        lnx_buffer_reserve(&frame->blocks[first + !frame->turn],
-                           frame->blocks[first + frame->turn].capacity, NULL);
-}
-
-static void match_pairs(lnx_frame *frame)
-{
-    const lnx_plan *plan = frame->plan;
-    for (size_t i = 0; i < plan->slot_count; i++)
-        if (plan->slots[i].is_output)
-            match_pair(frame, plan->slots[i].block);
-    for (size_t i = 0; i < plan->graph->output_count; i++)
-        match_pair(frame, plan->output_copies[i]);
-}
-
-/* Whether an input may lie in an output of the run before. Otherwise the outputs stay in their
- * blocks, and the other ones are never touched. */
-static bool is_fed_back(const lnx_frame *frame)
-{
-    enum { MOST_PAIRS = 1024 };
-    const lnx_graph *graph = frame->plan->graph;
-    if (graph->input_count * graph->output_count > MOST_PAIRS)
-        return true;
-    for (size_t o = 0; o < graph->output_count; o++) {
-        const lnx_tensor *output = &frame->outputs[o];
-        size_t bytes = output->data ? lnx_tensor_bytes(output) : 0;
-        for (size_t i = 0; i < graph->input_count; i++)
-            if ((uintptr_t)frame->slots[i].data - (uintptr_t)output->data < bytes ||
-                lnx_is_container(frame->slots[i].dtype))
-                return true;
-    }
-    return false;
-}
-
-static void shed(lnx_frame *frame, bool keeps_outputs)
-{
-    const lnx_plan *plan = frame->plan;
-    frame->is_bound = false;
-    for (size_t i = 0; i < plan->block_count && !keeps_outputs; i++)
-        lnx_buffer_free(&frame->blocks[i]);
-    for (size_t i = 0; i < plan->slot_count; i++)
-        if (!plan->slots[i].is_output && plan->slots[i].block != LNX_NO_BLOCK)
-            lnx_buffer_free(&frame->blocks[plan->slots[i].block]);
-    for (size_t s = 0; s < plan->step_count; s++)
-        for (size_t r = 0; r < plan->steps[s].node->region_count; r++)
-            shed(&frame->regions[s][r],
-                 keeps_outputs && plan->steps[s].executor == &lnx_if_executor);
-}
-
-void lnx_frame_shed(lnx_frame *frame)
-{
-    shed(frame, frame->was_fed_back);
-}
-
 lnx_status lnx_frame_run(lnx_frame *frame, lnx_error *error)
 {
-    bool turns = frame->was_fed_back = is_fed_back(frame);
-    frame->turn ^= turns;
     lnx_status status = run_steps(frame, error);
     if (status == LNX_OK)
         status = collect_outputs(frame, error);
-    if (status == LNX_OK && (!frame->is_bound || frame->has_changes))
-        match_pairs(frame);
+    bool may_have_grown = status == LNX_OK && (!frame->is_bound || frame->has_changes);
+    for (size_t i = 0; may_have_grown && i < frame->plan->block_count; i++)
+        lnx_ring_prepare(frame->blocks[i]);
     if (frame->has_changes)
         memset(frame->changed, 0, frame->plan->slot_count * sizeof(bool));
     frame->has_changes = false;
     frame->is_bound = status == LNX_OK;
-    frame->turn ^= turns && status != LNX_OK;
     return status;
 }

@@ -11,9 +11,8 @@ enum {
 };
 
 typedef struct lifetime {
-    size_t root;     /* The slot whose memory it is: its own, unless it is a view. */
-    size_t last_use; /* The last step that reads the memory. */
-    bool is_shared;  /* It holds a block that others may have after it. */
+    size_t root;    /* The slot whose memory it is: its own, unless it is a view. */
+    bool is_shared; /* It holds a block that others may have after it. */
 } lifetime;
 
 typedef struct free_block {
@@ -56,19 +55,20 @@ static void find_lifetimes(const planner *p)
     for (size_t s = 0; s < p->plan->step_count; s++) {
         const lnx_node *node = p->plan->steps[s].node;
         for (size_t i = 0; i < node->output_count; i++)
-            p->lives[node->out[i]->index].last_use = s;
+            p->plan->slots[node->out[i]->index].last_use = s;
         for (size_t i = 0; i < node->input_count; i++)
             if (is_variable(node->in[i]) && !(node->op->traits & LNX_READS_SHAPE))
-                p->lives[root_of(p, node->in[i])].last_use = s;
-        if (node->op->traits & LNX_VIEW && is_variable(node->in[0]))
+                p->plan->slots[root_of(p, node->in[i])].last_use = s;
+        if (p->plan->steps[s].is_view && is_variable(node->in[0]))
             p->lives[node->out[0]->index].root = root_of(p, node->in[0]);
     }
-}
-
-static size_t new_blocks(lnx_plan *plan, size_t count)
-{
-    plan->block_count += count;
-    return plan->block_count - count;
+    for (size_t i = 0; i < p->plan->graph->output_count; i++) {
+        if (!is_variable(p->plan->graph->outputs[i]))
+            continue;
+        lnx_slot *slot = &p->plan->slots[root_of(p, p->plan->graph->outputs[i])];
+        slot->last_use = p->plan->step_count;
+        slot->is_output = true;
+    }
 }
 
 /* The smallest free block that is large enough, or else the largest. */
@@ -82,7 +82,7 @@ static void take_block(planner *p, const lnx_value *value)
                                         : other->size >= size && other->size < best->size))
             best = other;
     }
-    p->plan->slots[value->index].block = best ? best->block : new_blocks(p->plan, 1);
+    p->plan->slots[value->index].block = best ? best->block : p->plan->block_count++;
     p->held[value->index] = best && best->size > size ? best->size : size;
     p->lives[value->index].is_shared = true;
     if (best)
@@ -92,7 +92,7 @@ static void take_block(planner *p, const lnx_value *value)
 static bool ends_at(const planner *p, const lnx_value *value, size_t step)
 {
     return is_variable(value) && p->lives[root_of(p, value)].is_shared &&
-           p->lives[root_of(p, value)].last_use == step;
+           p->plan->slots[root_of(p, value)].last_use == step;
 }
 
 static void release_blocks(planner *p, lnx_value *const *values, size_t count, size_t step)
@@ -140,13 +140,12 @@ static void place_results(planner *p, size_t s)
 {
     const lnx_step *step = &p->plan->steps[s];
     const lnx_node *node = step->node;
-    for (size_t i = 0; i < node->output_count && !(node->op->traits & LNX_VIEW); i++) {
+    for (size_t i = 0; i < node->output_count && !step->is_view; i++) {
         lnx_slot *slot = &p->plan->slots[node->out[i]->index];
-        bool is_apart = step->follows_shapes || lnx_places_results(node->op);
-        /* A branch runs at most once, so its outputs last as long as these must. */
-        slot->is_output &= !is_apart || step->executor == &lnx_if_executor;
+        bool is_apart = p->plan->is_literal || step->follows_shapes || lnx_places_results(node->op);
+        slot->is_output &= !is_apart || (node->region_count && !p->plan->is_literal);
         if (slot->is_output || is_apart)
-            slot->block = new_blocks(p->plan, slot->is_output ? 2 : 1);
+            slot->block = p->plan->block_count++;
         else if (i > 0 || !inherit_block(p, s))
             take_block(p, node->out[i]);
     }
@@ -159,9 +158,6 @@ static void assign_blocks(planner *p)
     lnx_plan *plan = p->plan;
     lnx_value *const *outputs = plan->graph->outputs;
     find_lifetimes(p);
-    for (size_t i = 0; i < plan->graph->output_count; i++)
-        if (is_variable(outputs[i]))
-            plan->slots[root_of(p, outputs[i])].is_output = true;
     for (size_t s = 0; s < plan->step_count; s++)
         place_results(p, s);
     for (size_t i = 0; i < plan->graph->output_count; i++) {
@@ -169,7 +165,7 @@ static void assign_blocks(planner *p)
             is_variable(outputs[i]) ? &plan->slots[root_of(p, outputs[i])] : NULL;
         bool can_stay = !slot || (slot->is_output && slot->block != LNX_NO_BLOCK) ||
                         lnx_is_container(outputs[i]->type.dtype);
-        plan->output_copies[i] = can_stay ? LNX_NO_BLOCK : new_blocks(plan, 2);
+        plan->output_copies[i] = can_stay ? LNX_NO_BLOCK : plan->block_count++;
     }
 }
 

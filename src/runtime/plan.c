@@ -56,9 +56,10 @@ static void number_values(lnx_plan *plan, lnx_value *const *values, size_t count
         values[i]->index = plan->slot_count++;
 }
 
-lnx_status lnx_plan_steps(lnx_plan *plan, lnx_graph *graph, lnx_arena *arena, lnx_error *error)
+lnx_status lnx_plan_steps(lnx_plan *plan, lnx_graph *graph, bool is_literal, lnx_arena *arena,
+                          lnx_error *error)
 {
-    *plan = (lnx_plan){.graph = graph};
+    *plan = (lnx_plan){.graph = graph, .is_literal = is_literal};
     size_t nodes = 0;
     number_values(plan, graph->inputs, graph->input_count);
     LNX_FOR_EACH_NODE (node, graph) {
@@ -78,13 +79,14 @@ lnx_status lnx_plan_steps(lnx_plan *plan, lnx_graph *graph, lnx_arena *arena, ln
                            .executor = &lnx_reference_executor,
                            .regions = regions,
                            .first_tensor = plan->tensor_count,
-                           .follows_shapes = follows_shapes(node, fixed),
-                           .decides_shapes = decides_shapes(node, fixed)};
+                           .is_view = !is_literal && node->op->traits & LNX_VIEW,
+                           .follows_shapes = !is_literal && follows_shapes(node, fixed),
+                           .decides_shapes = is_literal || decides_shapes(node, fixed)};
         plan->tensor_count += node->input_count + node->output_count;
         for (size_t i = 0; i < node->output_count; i++)
             fixed[node->out[i]->index] = step->follows_shapes;
         for (size_t r = 0; r < node->region_count; r++)
-            LNX_TRY(lnx_plan_steps(&regions[r], node->regions[r], arena, error));
+            LNX_TRY(lnx_plan_steps(&regions[r], node->regions[r], is_literal, arena, error));
     }
     return LNX_OK;
 }

@@ -1,5 +1,6 @@
 /* A compiled graph: for each node, how it runs and where its results live. Nothing in a plan
- * depends on the sizes of the inputs, and nothing in it changes during a run. */
+ * depends on the sizes of the inputs, and a run changes nothing in it but the count of a random
+ * step's draws. */
 #pragma once
 
 #include "base/file.h"
@@ -26,8 +27,8 @@ typedef struct lnx_job {
     const struct lnx_kernels *kernels;
     lnx_threads *threads;
     const void *packed;        /* What was prepared for the step while compiling. */
+    struct lnx_frame *frame;   /* The frame that runs the step. */
     struct lnx_frame *regions; /* One for each of the node's regions. */
-    lnx_buffer *results;       /* For a node with regions: a buffer of its own for each result. */
     bool *took_reference;      /* Set by the reference executor, also as another's fallback. */
 } lnx_job;
 
@@ -55,6 +56,8 @@ typedef struct lnx_step {
     lnx_threads *packers; /* May be NULL. */
     struct lnx_plan *regions;
     size_t first_tensor; /* Where its operands, and then its results, stand in a frame's list. */
+    atomic_size_t draws; /* How often a random step has run, in all contexts. */
+    bool is_view;        /* Its result is its first operand's memory. */
     bool follows_shapes; /* Its results are short, and change only when some shape does. */
     bool decides_shapes; /* Its results' shapes depend on data. */
 } lnx_step;
@@ -63,23 +66,28 @@ typedef struct lnx_step {
 
 /* A value that is not a constant. Its index in the plan is value->index. */
 typedef struct lnx_slot {
-    size_t block;   /* The block of memory that holds it. An input or a view has none. */
-    bool is_output; /* It has two blocks, so that it can be an input of the next run. */
+    size_t block;    /* The block of memory that holds it. An input or a view has none. */
+    size_t last_use; /* The last step that reads its memory, or step_count for an output. */
+    bool is_output;  /* Its block outlasts the run, so that it can be an input of the next. */
 } lnx_slot;
 
 typedef struct lnx_plan {
     lnx_graph *graph;
     lnx_step *steps;
     lnx_slot *slots;
-    /* For each of the graph's outputs, the first of two blocks that it is copied to in turn, or
-     * LNX_NO_BLOCK if it is made where it can stay. */
+    /* For each of the graph's outputs, the block that it is copied to if its memory would not
+     * outlast the run, or LNX_NO_BLOCK if it is always made where it can stay. */
     size_t *output_copies;
     size_t step_count, slot_count, block_count, tensor_count;
+    /* The plan of the reference evaluator, which is the oracle for all others. Every step infers
+     * and computes its results in each run, and no two values share memory. */
+    bool is_literal;
 } lnx_plan;
 
 /* Lists the steps of a swept graph and its regions, each with the reference executor. The plan
  * lives in the arena, but for what is packed, which lnx_plan_free frees even after a failure. */
-lnx_status lnx_plan_steps(lnx_plan *plan, lnx_graph *graph, lnx_arena *arena, lnx_error *error);
+lnx_status lnx_plan_steps(lnx_plan *plan, lnx_graph *graph, bool is_literal, lnx_arena *arena,
+                          lnx_error *error);
 
 /* Once the executors are chosen, shares blocks between values whose lifetimes do not overlap. */
 lnx_status lnx_plan_memory(lnx_plan *plan, lnx_arena *arena, lnx_error *error);
