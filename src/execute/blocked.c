@@ -1,18 +1,29 @@
 /* blocked_matmul. A few rows are multiplied by the packed weights directly, which is bound by
- * memory. For more, each panel is first expanded to floats, in the cache. */
+ * memory. For more, each panel is first expanded to floats, in the cache. So it is for huge inputs
+ * or scales: the direct way applies scales and zero points to sums, which could overflow before. */
+#include <math.h>
+
 #include "base/element.h"
 #include "execute/layer.h"
 #include "execute/parallel.h"
 
 enum { EXPANDED_FROM = 3, LONGEST_GROUP = 128 };
 
+#define HUGE_FACTOR 0x1p48F
+
 /* Stands before the panels. */
 typedef struct header {
     alignas(LNX_CACHE_LINE) size_t bits;
     size_t groups, group_size;
     size_t vector_bytes; /* Of one vector's share of a panel. */
-    bool has_zeros;
+    bool has_zeros, has_huge_scales;
 } header;
+
+/* Of one group in one vector. */
+static size_t group_bytes(const header *h, const lnx_kernels *kernels)
+{
+    return (1 + h->has_zeros + h->group_size * h->bits / 32) * kernels->lanes * 4;
+}
 
 static lnx_panels float_panels(const lnx_kernels *kernels, size_t columns, size_t depth)
 {
@@ -47,11 +58,12 @@ static uint32_t read_word(const source *s, size_t bits, size_t column, size_t k)
     return word;
 }
 
-static void pack_column(const source *s, const header *h, size_t column, size_t width, uint32_t *to)
+static void pack_column(const source *s, header *h, size_t column, size_t width, uint32_t *to)
 {
     for (size_t k = 0; k < h->groups * h->group_size;) {
         size_t at = column * s->b.scale_column + k / s->b.block * s->b.scale_block;
         float parameters[] = {(float)lnx_get_real(s->scale, at), centred_zero(s, at)};
+        h->has_huge_scales |= fabsf(parameters[0]) > HUGE_FACTOR;
         for (size_t i = 0; i <= h->has_zeros; i++, to += width)
             memcpy(to, &parameters[i], sizeof(float));
         for (size_t end = k + h->group_size; k < end; k += 32 / h->bits, to += width)
@@ -69,16 +81,16 @@ static lnx_status pack(const source *s, const lnx_kernels *kernels, size_t depth
     h.groups = lnx_divide_up(depth, h.group_size);
     const uint8_t *stored = step->stored.data;
     h.has_zeros = stored && stored[offsetof(header, has_zeros)];
+    h.has_huge_scales = stored && stored[offsetof(header, has_huge_scales)];
     for (size_t i = 0; !stored && i < lnx_tensor_count(s->scale) && !h.has_zeros; i++)
         h.has_zeros = centred_zero(s, i) != 0;
-    h.vector_bytes = h.groups * (1 + h.has_zeros + h.group_size * h.bits / 32) * kernels->lanes * 4;
+    h.vector_bytes = h.groups * group_bytes(&h, kernels);
     lnx_panels panels = float_panels(kernels, s->b.columns, depth);
     size_t bytes = sizeof h + panels.vectors * h.vector_bytes;
-    const size_t fields = offsetof(header, has_zeros) + sizeof h.has_zeros;
+    const size_t fields = offsetof(header, has_huge_scales) + sizeof h.has_huge_scales;
     if (stored)
         return lnx_adopt_packed(step, memcmp(stored, &h, fields) == 0, bytes, error);
     LNX_TRY(lnx_buffer_zeroed(&step->packed, bytes, error));
-    memcpy(step->packed.data, &h, fields);
     for (size_t panel = 0; panel < panels.count; panel++) {
         size_t vector = lnx_panel_start(&panels, panel), first = vector * kernels->lanes;
         size_t width = lnx_panel_start(&panels, panel + 1) * kernels->lanes - first;
@@ -86,6 +98,7 @@ static lnx_status pack(const source *s, const lnx_kernels *kernels, size_t depth
         for (size_t i = 0; i < width && first + i < s->b.columns; i++)
             pack_column(s, &h, first + i, width, to + i);
     }
+    memcpy(step->packed.data, &h, fields);
     return LNX_OK;
 }
 
@@ -111,6 +124,23 @@ static lnx_blocked_panel panel_of(const product *p, size_t panel)
                                .has_zeros = p->h->has_zeros};
 }
 
+/* One row times the panel, a block of groups at a time. x is a padded row. */
+static void multiply_row(const product *p, float *y, const float *x, const lnx_blocked_panel *panel)
+{
+    const lnx_kernels *k = p->job->kernels;
+    lnx_blocked_panel block = *panel;
+    float sums[LNX_MAX_PANEL];
+    for (size_t group = 0; group < panel->groups; group += block.groups) {
+        block.groups = lnx_min(panel->groups - group, LNX_SUM_TERMS);
+        block.x_sums = x + panel->groups * panel->group_size + group;
+        k->multiply_blocked(group ? sums : y, x + group * panel->group_size, &block);
+        if (group)
+            k->add(y, y, 1, sums, 1, panel->vectors * k->lanes);
+        block.data =
+            (const char *)block.data + block.groups * group_bytes(p->h, k) * panel->vectors;
+    }
+}
+
 static void multiply_directly(const void *work, size_t first, size_t end, size_t worker)
 {
     (void)worker;
@@ -121,11 +151,9 @@ static void multiply_directly(const void *work, size_t first, size_t end, size_t
     alignas(LNX_CACHE_LINE) float sums[EXPANDED_FROM * LNX_MAX_PANEL];
     for (size_t index = first; index < end; index++) {
         lnx_blocked_panel panel = panel_of(p, index);
-        for (size_t row = 0; row < p->rows; row++) {
-            const float *x = p->padded + row * panel.groups * (panel.group_size + 1);
-            panel.x_sums = x + panel.groups * panel.group_size;
-            k->multiply_blocked(sums + row * panel.vectors * k->lanes, x, &panel);
-        }
+        for (size_t row = 0; row < p->rows; row++)
+            multiply_row(p, sums + row * panel.vectors * k->lanes,
+                         p->padded + row * panel.groups * (panel.group_size + 1), &panel);
         lnx_prepare_panel(&p->panels, NULL, index, &epilogue, &finisher);
         k->finish(&(lnx_tile){.sums = sums, .finisher = &finisher}, p->rows, panel.vectors);
     }
@@ -149,7 +177,7 @@ static void multiply_expanded(const void *work, size_t first, size_t end, size_t
         lnx_block block = {
             scratch + LNX_BLOCK_SCRATCH, rows, &(size_t){0}, .end_panel = 1, .scratch = scratch,
             .finishers = &finisher};
-        for (size_t b = 0; b < blocks; b++) {
+        for (size_t b = 0; b < blocks && !lnx_watch_stops(p->job->call.watch); b++) {
             block.first_row = lnx_share(p->rows, blocks, b);
             block.row_count = lnx_share(p->rows, blocks, b + 1) - block.first_row;
             for (size_t r = 0; r < block.row_count; r++)
@@ -172,6 +200,13 @@ static void pad_rows(const product *p)
     }
 }
 
+static bool holds_huge(const lnx_kernels *kernels, const lnx_tensor *x)
+{
+    float bounds[2] = {0};
+    kernels->stretch(bounds, x->data, lnx_tensor_count(x));
+    return bounds[1] - bounds[0] > HUGE_FACTOR;
+}
+
 static lnx_status run_blocked(const lnx_job *job)
 {
     const lnx_tensor *x = job->call.in[LNX_LAYER_X], *y = job->call.out[0];
@@ -182,7 +217,7 @@ static lnx_status run_blocked(const lnx_job *job)
     p.epilogue.stride = (size_t)y->dims[y->rank - 1];
     p.panels = float_panels(job->kernels, p.epilogue.stride, p.depth);
     p.rows = lnx_tensor_count(x) / p.depth;
-    bool expands = p.rows >= EXPANDED_FROM;
+    bool expands = p.rows >= EXPANDED_FROM || p.h->has_huge_scales || holds_huge(job->kernels, x);
     size_t padded_bytes = p.h->groups * (p.h->group_size + 1) * sizeof(float);
     p.each = expands ? LNX_BLOCK_SCRATCH + padded_bytes * LNX_MAX_PANEL : 0;
     LNX_TRY(lnx_reserve_scratch(job, expands ? 0 : p.rows * padded_bytes, &p.each, &p.workers));

@@ -2,7 +2,10 @@
 #include "execute/choose.h"
 #include "execute/parallel.h"
 
-enum { BAND = LNX_CACHE_LINE / sizeof(float) }; /* Channels that stay with one thread. */
+enum {
+    BAND = LNX_CACHE_LINE / sizeof(float), /* Channels that stay with one thread. */
+    WATCHED_ROWS = 256                     /* After so many, a run may be stopped. */
+};
 
 typedef struct folding {
     const lnx_job *job;
@@ -24,6 +27,8 @@ static void fold_bands(const void *work, size_t first, size_t end, size_t worker
     for (size_t pixel = 0; pixel < g->batch * pixels; pixel++)
         memset(y + pixel * g->channels, 0, width * sizeof *y);
     for (size_t row = 0; row < g->batch * blocks; row++) {
+        if (row % WATCHED_ROWS == 0 && lnx_watch_stops(f->job->call.watch))
+            return;
         k->transpose((char *)by_tap, width * sizeof *x,
                      (const char *)(x + row * g->channels * taps), taps * sizeof *x, width, taps);
         size_t block[LNX_MAX_SPATIAL], tap[LNX_MAX_SPATIAL] = {0};

@@ -3,6 +3,8 @@
  * Floats are read where they lie. Bytes are first interleaved, so that a lane holds the inputs
  * under a bundle of the window's rows. A weight less its zero point may not fit in int8; it is then
  * the sum of several pieces, each with taps of its own. */
+#include <math.h>
+
 #include "execute/layer.h"
 #include "execute/parallel.h"
 
@@ -105,6 +107,32 @@ typedef struct stretch {
     const lnx_finisher *finishers; /* One for each panel. */
 } stretch;
 
+/* Runs a tile of floats whose window is long, a block of taps at a time. */
+static void convolve_in_blocks(const depthwise *d, const lnx_tile *tile, size_t height,
+                               size_t vectors)
+{
+    const lnx_kernels *k = d->job->kernels;
+    alignas(LNX_CACHE_LINE) float totals[LNX_MAX_TILE_ROWS * LNX_MAX_PANEL] = {0};
+    lnx_epilogue adding = {.low = -INFINITY,
+                           .high = INFINITY,
+                           .result = totals,
+                           .residual = totals,
+                           .stride = vectors * k->lanes};
+    lnx_finisher adder;
+    k->prepare(&adder, &adding, 0, tile->finisher->channels);
+    lnx_tile block = *tile;
+    block.finisher = &adder;
+    block.row = 0;
+    for (size_t tap = 0; tap < tile->runs; tap += block.runs) {
+        block.runs = lnx_min(tile->runs - tap, LNX_SUM_TERMS);
+        block.offsets = tile->offsets + tap;
+        block.weights = tile->weights + tap * adding.stride * sizeof(float);
+        d->products->tiles[height - 1][vectors - 1](&block);
+    }
+    k->finish(&(lnx_tile){.sums = totals, .finisher = tile->finisher, .row = tile->row}, height,
+              vectors);
+}
+
 static void convolve(const depthwise *d, const stretch *s, const char *base, size_t first,
                      size_t end)
 {
@@ -129,7 +157,10 @@ static void convolve(const depthwise *d, const stretch *s, const char *base, siz
         for (size_t t = 0; t < tiling.count; t++) {
             size_t height = lnx_tile_height(tiling, t);
             lnx_look_ahead(s->ahead);
-            d->products->tiles[height - 1][vectors - 1](&tile);
+            if (tile.runs > LNX_LONGEST_SUM && d->is_float)
+                convolve_in_blocks(d, &tile, height, vectors);
+            else
+                d->products->tiles[height - 1][vectors - 1](&tile);
             tile.rows += height;
             tile.row += height;
         }

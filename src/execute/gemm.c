@@ -270,7 +270,8 @@ static bool divide_work(gemm *m, const lnx_job *job)
     m->blocks[2] = axis == 2 ? cuts : 1;
     for (int i = 0; i < LNX_MAX_SPATIAL; i++)
         m->block[i] = lnx_divide_up(out[i], m->blocks[i]);
-    m->parts = lnx_min(lnx_divide_up(tasks, cuts * others), m->panels.count);
+    m->parts =
+        lnx_count_parts(&m->panels, lnx_volume(m->block), lnx_divide_up(tasks, cuts * others));
     return tasks > 1;
 }
 

@@ -48,7 +48,7 @@ static void move_range(const void *work, size_t first, size_t end, size_t worker
     (void)worker;
     const moving *m = work;
     size_t offsets[256];
-    for (size_t count; first < end; first += count) {
+    for (size_t count; first < end && !lnx_watch_stops(m->places.call->watch); first += count) {
         count = lnx_min(end - first, LNX_COUNT_OF(offsets));
         if (lnx_find_places(&m->places, first, count, offsets, NULL) != LNX_OK) {
             *m->failed = true;

@@ -113,7 +113,7 @@ lnx_status lnx_choose_layer(lnx_step *step, const lnx_kernels *kernels, lnx_erro
             lnx_pack_depthwise(kernels, &m, (size_t)w->type.dims[w->type.rank - 1], step, error));
     } else if (lnx_suits_winograd(node, kernels) &&
                (step->stored.data ? lnx_was_packed_for(step, &lnx_winograd_executor)
-                                  : lnx_winograd_is_exact(&m))) {
+                                  : lnx_weights_suit_winograd(&m))) {
         step->executor = &lnx_winograd_executor;
         LNX_TRY(lnx_pack_winograd(kernels, &w->type, &m, step, error));
     } else {

@@ -1,10 +1,18 @@
 /* Multiplies a block of rows by packed panels.
  *
  * A panel is taken in chunks that stay in the cache while every tile of rows passes over them. The
- * tiles fetch the next chunk meanwhile, since a layer's weights are usually cold. */
+ * tiles fetch the next chunk meanwhile, since a layer's weights are usually cold.
+ *
+ * Each float sum takes its terms in order, and where its blocks end depends on the runs and their
+ * length alone. So neither the tiles' size nor the division of rows and panels shows in it. */
+#include <string.h>
+
 #include "execute/panels.h"
 
-enum { CHUNK_STEPS = 256 };
+enum {
+    CHUNK_STEPS = 256,
+    TASK_STEPS = 1 << 25 /* Of one vector each. They take about ten milliseconds. */
+};
 
 static const alignas(LNX_CACHE_LINE) int32_t zeros[LNX_MAX_PANEL];
 
@@ -45,24 +53,54 @@ static size_t next_piece(size_t left, size_t most)
     return left <= most ? left : lnx_divide_up(left, lnx_divide_up(left, most));
 }
 
+/* Adds a block of a long float sum to the totals. After the last block, finishes those. */
+static void end_block(const pass *p, bool is_first, bool is_last)
+{
+    const lnx_kernels *k = p->panels->kernels;
+    const size_t count = p->block->row_count * p->vectors * k->lanes;
+    float *sums = (float *)p->sums, *totals = sums + (size_t)LNX_MAX_BLOCK_ROWS * LNX_MAX_PANEL;
+    if (is_first)
+        memcpy(totals, sums, count * sizeof(float));
+    else
+        k->add(totals, totals, 1, sums, 1, count);
+    if (is_last)
+        k->finish(&(lnx_tile){.sums = totals, .finisher = p->finisher, .row = p->block->first_row},
+                  p->block->row_count, p->vectors);
+}
+
 /* A chunk is some whole runs, or a part of one long run. */
 static void multiply_panel(const pass *p, const char *weights, const void *start)
 {
     const size_t runs = p->panels->runs, steps = p->panels->steps;
+    const bool is_long = p->panels->is_float && runs * steps > LNX_LONGEST_SUM;
+    size_t summed = 0; /* The steps in the blocks that have ended. */
     lnx_tile tile = {.weights = weights, .start = start};
-    for (size_t run = 0; run < runs; run += tile.runs) {
+    for (size_t run = 0, done = 0; run < runs; run += tile.runs) {
         tile.runs = runs == 1 ? 1 : next_piece(runs - run, lnx_max(CHUNK_STEPS / steps, 1));
         tile.offsets = p->block->offsets + run;
         for (size_t step = 0; step < steps; step += tile.steps) {
             tile.shift = 4 * step;
             tile.steps = next_piece(steps - step, CHUNK_STEPS);
-            if (run + tile.runs == runs && step + tile.steps == steps)
+            done += tile.runs * tile.steps;
+            bool is_last = done == runs * steps;
+            if (is_last && !is_long)
                 tile.finisher = p->finisher;
             multiply_chunk(p, &tile);
             tile.weights += tile.runs * tile.steps * p->vectors * p->panels->step_bytes;
             tile.start = NULL;
+            if (is_long && (is_last || done - summed >= LNX_SUM_TERMS)) {
+                end_block(p, !summed, is_last);
+                summed = done;
+                tile.start = zeros;
+            }
         }
     }
+}
+
+size_t lnx_count_parts(const lnx_panels *panels, size_t rows, size_t wanted)
+{
+    size_t steps = lnx_times(rows, panels->vectors * panels->runs * panels->steps);
+    return lnx_min(lnx_max(wanted, steps / TASK_STEPS + 1), panels->count);
 }
 
 void lnx_sum_run(const lnx_panels *panels, const lnx_block *block, size_t panel, size_t run)
@@ -95,7 +133,6 @@ void lnx_prepare_panel(const lnx_panels *panels, const char *matrix, size_t pane
 
 void lnx_multiply_block(const lnx_panels *panels, const lnx_block *block, lnx_epilogue *epilogue)
 {
-
     pass p = {.panels = panels,
               .block = block,
               .vectors = 1,

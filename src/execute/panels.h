@@ -4,7 +4,10 @@
 #include "execute/lookahead.h"
 #include "kernels/kernels.h"
 
-enum { LNX_MAX_BLOCK_ROWS = 120 };
+enum {
+    LNX_MAX_BLOCK_ROWS = 120,
+    LNX_LONGEST_SUM = 4 * LNX_SUM_TERMS /* A tile's float sum of more terms is taken in blocks. */
+};
 
 /* The layout of one packed matrix. Its columns are divided evenly into panels, each as wide as a
  * tile or a vector less. A row of inputs is read in runs of equal length. */
@@ -75,8 +78,8 @@ typedef struct lnx_block {
     lnx_lookahead *ahead;          /* Or NULL. */
 } lnx_block;
 
-#define LNX_BLOCK_SCRATCH \
-    ((size_t)LNX_MAX_BLOCK_ROWS * (LNX_MAX_TILE_VECTORS + 1) * LNX_MAX_LANES * sizeof(int32_t))
+/* A panel's sums, and beside them each row's sum of integer inputs, or the totals of floats. */
+#define LNX_BLOCK_SCRATCH ((size_t)2 * LNX_MAX_BLOCK_ROWS * LNX_MAX_PANEL * sizeof(int32_t))
 
 /* The matrix supplies the epilogue's weight_sums and w_zero. */
 void lnx_multiply_block(const lnx_panels *panels, const lnx_block *block, lnx_epilogue *epilogue);
@@ -93,6 +96,10 @@ static inline size_t lnx_panel_start(const lnx_panels *panels, size_t panel)
 {
     return panels->vectors * panel / panels->count;
 }
+
+/* Into how many tasks the panels are divided for a block of rows: as many as are wanted, or more if
+ * a task would take so long that a run could not be stopped in time. */
+size_t lnx_count_parts(const lnx_panels *panels, size_t rows, size_t wanted);
 
 /* Rows divided evenly into tiles, of which the first few are a row taller. */
 typedef struct lnx_tiling {

@@ -3,7 +3,7 @@
 enum {
     LEAST_TASK_COST = 16384, /* A few microseconds, which is what moving work to a core costs. */
     TASKS_PER_THREAD = 4,    /* So that a thread that runs late is helped. */
-    SLICE_COST = 1 << 26,    /* Some tens of milliseconds, after which a run may be stopped. */
+    SLICE_COST = 1 << 24,    /* About ten milliseconds, after which a run may be stopped. */
     ROW_GRAIN = 64           /* Elements, so that threads do not share cache lines. */
 };
 
@@ -28,13 +28,10 @@ static void run_range(const void *job, size_t task, size_t worker)
     const ranges *r = job;
     size_t first = lnx_share(r->count, r->tasks, task),
            end = lnx_share(r->count, r->tasks, task + 1);
-    while (lnx_times(end - first, r->item_cost) > SLICE_COST) {
-        size_t next = first + lnx_divide_up(SLICE_COST, r->item_cost);
-        r->run(r->work, first, next, worker);
-        first = lnx_watch_stops(r->watch) ? end : next;
-    }
-    if (first < end)
-        r->run(r->work, first, end, worker);
+    size_t slice = lnx_times(end - first, r->item_cost) > SLICE_COST ? SLICE_COST / r->item_cost + 1
+                                                                     : end - first;
+    for (; first < end && !lnx_watch_stops(r->watch); first += slice)
+        r->run(r->work, first, lnx_min(first + slice, end), worker);
 }
 
 void lnx_for_ranges(const lnx_job *job, size_t count, size_t item_cost, lnx_range_fn *run,

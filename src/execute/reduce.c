@@ -5,7 +5,7 @@
 
 enum {
     STRIP = 256,     /* The results that are gathered at once. */
-    SUM_PIECE = 4096 /* Longer sums are added in pieces, which keeps their rounding small. */
+    SUM_PIECE = 4096 /* A longer row is folded as strips, between which a run may be stopped. */
 };
 
 typedef struct reduction {
@@ -15,13 +15,16 @@ typedef struct reduction {
     bool averages;
 } reduction;
 
-/* Combines count rows of width elements, which lie stride apart. */
+/* Combines count rows of width elements, which lie stride apart. Many are combined in
+ * halves, which keeps a sum's rounding small. */
 static void fold_rows(const reduction *r, float *y, const float *x, size_t count, size_t stride,
                       size_t width)
 {
-    if (count > SUM_PIECE) {
+    if (count > LNX_SUM_TERMS) {
         float second[STRIP];
         fold_rows(r, y, x, count / 2, stride, width);
+        if (lnx_watch_stops(r->job->call.watch))
+            return;
         fold_rows(r, second, x + count / 2 * stride, count - count / 2, stride, width);
         r->combine(y, y, 1, second, 1, width);
         return;

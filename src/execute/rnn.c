@@ -112,12 +112,14 @@ static float *open_gate(const strip *s, const lnx_activation *f, size_t gate)
     return values;
 }
 
-/* y = a + weight * (b - a). It overwrites b, which y may be. */
-static void blend(const strip *s, float *y, const float *a, float *b, const float *weight)
+/* y = (1 - weight) * a + weight * b. It overwrites b and weight, and y may be a or b. The shorter
+ * a + weight * (b - a) would turn an infinite a into NaN. */
+static void blend(const strip *s, float *y, const float *a, float *b, float *weight)
 {
-    s->k->sub(b, b, 1, a, 1, s->count);
     s->k->mul(b, b, 1, weight, 1, s->count);
-    s->k->add(y, a, 1, b, 1, s->count);
+    s->k->sub(weight, &(float){1}, 0, weight, 1, s->count);
+    s->k->mul(weight, weight, 1, a, 1, s->count);
+    s->k->add(y, weight, 1, b, 1, s->count);
 }
 
 static void finish_gru(const strip *s, float *next_h)
@@ -150,7 +152,7 @@ static void finish_lstm(const strip *s, float *next_h)
 {
     const recurrence *r = s->r;
     float *c = r->c + in_state(s), *candidate = open_gate(s, &r->rnn.g, LSTM_CANDIDATE);
-    const float *taken = open_peeping_gate(s, INPUT, next_h);
+    float *taken = open_peeping_gate(s, INPUT, next_h);
     if (r->job->call.attrs->kind == LNX_LSTM_COUPLED) {
         blend(s, c, c, candidate, taken);
     } else {
@@ -193,6 +195,8 @@ static void step_panels(const void *work, size_t first, size_t end, size_t worke
     size_t count = lnx_min(lnx_panel_start(&r->panels, end) * lanes, r->rnn.units) - unit;
     bool has_halves = r->job->call.attrs->kind == LNX_GRU;
     for (size_t row = 0; row < r->rnn.batch; row += LNX_MAX_BLOCK_ROWS) {
+        if (row && lnx_watch_stops(r->job->call.watch))
+            return;
         lnx_block block = {.row_count = lnx_min(LNX_MAX_BLOCK_ROWS, r->rnn.batch - row),
                            .first_panel = first,
                            .end_panel = end,

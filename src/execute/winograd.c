@@ -27,26 +27,61 @@ typedef struct winograd {
 typedef struct worker_state {
     alignas(LNX_CACHE_LINE) int32_t results[MOST_SIDE][PIXELS_AT_ONCE * LNX_MAX_PANEL];
     size_t ready; /* The block whose inputs it has, plus 1. */
+    bool is_transformed[BLOCK_SQUARES];
 } worker_state;
 
-static void transform_inputs(const winograd *w, size_t square, char *to)
+/* The (side + 2)^2 pixels under a square. */
+static void list_pixels(const winograd *w, size_t square, const char **pixel)
 {
     const lnx_geometry *g = &w->g;
     const size_t side = w->method->side, line = square / w->across;
     const size_t top = line % w->down * side - g->pad_before[1],
                  left = square % w->across * side - g->pad_before[2];
-    const char *pixels[(MOST_SIDE + 2) * (MOST_SIDE + 2)], **pixel = pixels;
     const char *image = w->job->call.in[LNX_LAYER_X]->data;
     image += line / w->down * lnx_volume(g->in) * w->pixel_bytes;
     for (size_t y = top; y != top + side + 2; y++)
         for (size_t x = left; x != left + side + 2; x++)
             *pixel++ = y < g->in[1] && x < g->in[2] ? image + (y * g->in[2] + x) * w->pixel_bytes
                                                     : w->padding;
-    w->method->transform(to, w->input_stride, pixels, g->channels);
+}
+
+static bool transform_inputs(const winograd *w, size_t square, char *to)
+{
+    const char *pixels[(MOST_SIDE + 2) * (MOST_SIDE + 2)];
+    list_pixels(w, square, pixels);
+    return w->method->transform(to, w->input_stride, pixels, w->g.channels);
+}
+
+/* Gives a square of floats its results without the transforms, one tap at a time. */
+static void sum_directly(const winograd *w, size_t index, size_t panel, const lnx_square *square)
+{
+    const lnx_kernels *k = w->job->kernels;
+    const lnx_panels inner = lnx_lay_out_inner_taps(k, w->job->call.in[LNX_LAYER_W]);
+    const size_t line_length = 2 * square->vectors * k->lanes;
+    const char *pixels[(MOST_SIDE + 2) * (MOST_SIDE + 2)];
+    list_pixels(w, index, pixels);
+    alignas(LNX_CACHE_LINE) float sums[4 * LNX_MAX_PANEL];
+    for (size_t line = 0; line < 2; line++)
+        memset(square->results + line * square->line_bytes, 0, line_length * sizeof(float));
+    for (size_t tap = 0; tap < 9; tap++) {
+        const lnx_tap_place place = lnx_tap_places[tap];
+        const char **under = pixels + tap / 3 * 4 + tap % 3;
+        lnx_block block = {.matrix = (const char *)w->job->packed +
+                                     (place.is_inner ? w->panels.bytes : 0),
+                           .rows = (const char *[]){under[0], under[1], under[4], under[5]},
+                           .offsets = &(size_t){0},
+                           .row_count = 4,
+                           .scratch = sums};
+        lnx_sum_run(place.is_inner ? &inner : &w->panels, &block, panel, place.run);
+        for (size_t line = 0; line < 2; line++) {
+            float *y = (float *)(square->results + line * square->line_bytes);
+            k->add(y, y, 1, sums + line * line_length, 1, line_length);
+        }
+    }
 }
 
 static void finish_squares(const winograd *w, worker_state *state, const lnx_finisher *finisher,
-                           const char *sums, size_t first, size_t end)
+                           size_t panel, const char *sums, size_t first, size_t end)
 {
     const lnx_kernels *k = w->job->kernels;
     const size_t *out = w->g.out, side = w->method->side,
@@ -62,7 +97,10 @@ static void finish_squares(const winograd *w, worker_state *state, const lnx_fin
         count = lnx_min(PIXELS_AT_ONCE / side, lnx_min(end - index, w->across - x));
         for (size_t i = 0; i < count; i++, square.sums += pixel_bytes) {
             square.results = (char *)state->results + i * side * pixel_bytes;
-            w->method->restore(&square);
+            if (state->is_transformed[index + i - first])
+                w->method->restore(&square);
+            else
+                sum_directly(w, index + i, panel, &square);
         }
         for (size_t i = 0; i < side && y + i < out[1]; i++) {
             lnx_tile tile = {.sums = state->results[i],
@@ -88,7 +126,7 @@ static void run_block(const void *job, size_t task, size_t worker)
     for (size_t i = 0; i < end - first; i++) {
         rows[i] = inputs + i * w->square_bytes;
         if (state->ready != index + 1)
-            transform_inputs(w, first + i, inputs + i * w->square_bytes);
+            state->is_transformed[i] = transform_inputs(w, first + i, inputs + i * w->square_bytes);
     }
     state->ready = index + 1;
 
@@ -105,7 +143,7 @@ static void run_block(const void *job, size_t task, size_t worker)
             lnx_sum_run(panels, &block, panel, point);
         }
         lnx_prepare_panel(panels, block.matrix, panel, &epilogue, &finisher);
-        finish_squares(w, state, &finisher, sums, first, end);
+        finish_squares(w, state, &finisher, panel, sums, first, end);
     }
 }
 
@@ -133,8 +171,8 @@ static lnx_status run_winograd(const lnx_job *job)
     size_t cuts_for_all =
         lnx_divide_up(lnx_min(tasks, lnx_threads_count(job->threads)), w.panels.count);
     w.blocks = lnx_max(w.blocks, lnx_min(cuts_for_all, w.squares / w.panels.products->rows));
-    w.parts = lnx_min(lnx_divide_up(tasks, w.blocks), w.panels.count);
     size_t most = lnx_divide_up(w.squares, w.blocks);
+    w.parts = lnx_count_parts(&w.panels, most, lnx_divide_up(tasks, w.blocks));
     w.pixel_bytes = lnx_dtype_bytes(weights->dtype, w.g.channels);
     w.square_bytes = lnx_round_up(4 * w.panels.steps, LNX_CACHE_LINE);
     w.input_stride = staggered(most * w.square_bytes);

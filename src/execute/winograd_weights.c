@@ -1,4 +1,7 @@
 /* Which layers Winograd's method suits, and their transformed weights. */
+#include <math.h>
+#include <string.h>
+
 #include "execute/winograd.h"
 
 enum {
@@ -7,8 +10,16 @@ enum {
     MOST_CHANNELS = 512,
     LEAST_SQUARES = 36,          /* With fewer, reading the larger weights does. */
     MOST_BYTES_UNSEEN = 4 << 20, /* If the size is unknown: wider layers have small images. */
-    MOST_POINTS = 36
+    MOST_POINTS = 36,
+    FLOAT_POINTS = 16,
+    INNER_TAPS = 5
 };
+
+/* No sum of such weights times the inputs that the transform accepts comes near overflowing. */
+#define LARGEST_WEIGHT 0x1p32F
+
+const lnx_tap_place lnx_tap_places[9] = {{false, 0}, {true, 0},   {false, 3}, {true, 1},  {true, 2},
+                                         {true, 3},  {false, 12}, {true, 4},  {false, 15}};
 
 lnx_panels lnx_lay_out_winograd(const lnx_kernels *kernels, const lnx_tensor *w)
 {
@@ -23,6 +34,13 @@ lnx_panels lnx_lay_out_winograd(const lnx_kernels *kernels, const lnx_tensor *w)
     return panels;
 }
 
+lnx_panels lnx_lay_out_inner_taps(const lnx_kernels *kernels, const lnx_tensor *w)
+{
+    return lnx_lay_out_panels(kernels, (lnx_weight_traits){.is_float = true}, (size_t)w->dims[0],
+                              INNER_TAPS, (size_t)w->dims[1]);
+}
+
+/* For floats the answer shows in the results, so it must not depend on the instruction set. */
 bool lnx_suits_winograd(const lnx_node *node, const lnx_kernels *kernels)
 {
     const lnx_window *window = &node->attrs.window;
@@ -40,14 +58,25 @@ bool lnx_suits_winograd(const lnx_node *node, const lnx_kernels *kernels)
             (y[axis + 1] >= 0 && y[axis + 1] < side))
             return false;
     if (y[1] < 0 || y[2] < 0)
-        return lnx_lay_out_winograd(kernels, weights).bytes <= MOST_BYTES_UNSEEN;
+        return w[0] <= MOST_BYTES_UNSEEN / ((side + 2) * (side + 2) * (is_float ? 4 : 2) * w[1]);
     return (y[1] + side - 1) / side * ((y[2] + side - 1) / side) >= LEAST_SQUARES;
 }
 
-/* The sums of products must fit in 26 bits, for any input. */
-bool lnx_winograd_is_exact(const lnx_matrices *m)
+static bool floats_are_moderate(const lnx_matrices *m)
 {
-    for (size_t filter = 0; m->first.dtype != LNX_FLOAT32 && filter < m->columns; filter++) {
+    for (size_t i = 0; i < m->stride; i++) {
+        float weight;
+        memcpy(&weight, m->first.data + i * sizeof weight, sizeof weight);
+        if (!(fabsf(weight) <= LARGEST_WEIGHT))
+            return false;
+    }
+    return true;
+}
+
+/* The sums of products must fit in 26 bits, for any input. */
+static bool sums_are_exact(const lnx_matrices *m)
+{
+    for (size_t filter = 0; filter < m->columns; filter++) {
         int64_t positive = 0, all = 0;
         for (size_t at = 0; at < m->first.column_stride; at++) {
             int weight = lnx_centred_weight(&m->first, filter, at);
@@ -58,6 +87,11 @@ bool lnx_winograd_is_exact(const lnx_matrices *m)
             return false;
     }
     return true;
+}
+
+bool lnx_weights_suit_winograd(const lnx_matrices *m)
+{
+    return m->first.dtype == LNX_FLOAT32 ? floats_are_moderate(m) : sums_are_exact(m);
 }
 
 static void spread_floats(float *to, size_t step, const float *from)
@@ -81,6 +115,7 @@ static void spread_ints(int *to, size_t step, const int *from)
     to[5 * step] = 3 * from[2 * step];
 }
 
+/* The inner taps follow the points. */
 static void transform_floats(const lnx_weights *w, size_t filter, size_t step, void *points)
 {
     float taps[9], lines[12];
@@ -89,6 +124,9 @@ static void transform_floats(const lnx_weights *w, size_t filter, size_t step, v
         spread_floats(lines + i, 3, taps + i);
     for (size_t i = 0; i < 4; i++)
         spread_floats((float *)points + 4 * i, 1, lines + 3 * i);
+    for (size_t i = 0; i < 9; i++)
+        if (lnx_tap_places[i].is_inner)
+            ((float *)points)[FLOAT_POINTS + lnx_tap_places[i].run] = taps[i];
 }
 
 /* A step has two channels. Returns the sum of their weights. */
@@ -134,6 +172,11 @@ static void pack_panel(const void *job, size_t panel, size_t worker)
         }
         p.kernels->transpose(to, 4 * p.steps * width, (char *)points, sizeof points[0], width,
                              p.runs);
+        if (p.is_float)
+            p.kernels->transpose(work->to + p.bytes +
+                                     4 * (first * INNER_TAPS * p.steps + step * width),
+                                 4 * p.steps * width, (char *)&points[0][FLOAT_POINTS],
+                                 sizeof points[0], width, INNER_TAPS);
     }
 }
 
@@ -141,9 +184,10 @@ lnx_status lnx_pack_winograd(const lnx_kernels *kernels, const lnx_tensor *w, co
                              lnx_step *step, lnx_error *error)
 {
     lnx_panels p = lnx_lay_out_winograd(kernels, w);
+    size_t bytes = p.bytes + (p.is_float ? lnx_lay_out_inner_taps(kernels, w).bytes : 0);
     if (step->stored.data)
-        return lnx_adopt_packed(step, true, p.bytes, error);
-    LNX_TRY(lnx_buffer_zeroed(&step->packed, p.bytes, error));
+        return lnx_adopt_packed(step, true, bytes, error);
+    LNX_TRY(lnx_buffer_zeroed(&step->packed, bytes, error));
     lnx_threads_run(step->packers, pack_panel, &(packing){p, &m->first, step->packed.data},
                     p.count);
     return LNX_OK;

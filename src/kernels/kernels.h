@@ -1,7 +1,8 @@
 /* The vector kernels: one table for each instruction set, all made from the same templates.
  *
  * A kernel touches only the elements that its contract names, and never allocates or fails.
- * Integer results are the same bytes on every instruction set. */
+ * Integer results are the same bytes on every instruction set, and so are floats on those with
+ * FMA, but for a NaN's sign and payload. */
 #pragma once
 
 #include "kernels/products.h"

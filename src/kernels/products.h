@@ -15,6 +15,7 @@ enum {
     LNX_MAX_DEPTH = 4,
     LNX_MAX_LANES = 16,
     LNX_MAX_PANEL = LNX_MAX_TILE_VECTORS * LNX_MAX_LANES,
+    LNX_SUM_TERMS = 512,  /* A long float sum starts a new block after about so many terms. */
     LNX_SMALL_WEIGHT = 64 /* Two products of a uint8 and such a weight add up within 16 bits. */
 };
 
@@ -118,7 +119,8 @@ typedef struct lnx_winograd {
     size_t side; /* Of a square of outputs, or 0 if the method does not pay. */
     const lnx_products *products;
     /* From (side + 2)^2 pixels to as many points, which lie stride apart and are written in whole
-     * vectors. Bytes come in whole vectors of 16-bit lanes. */
-    void (*transform)(char *y, size_t stride, const char *const *pixels, size_t channels);
+     * vectors. Bytes come in whole vectors of 16-bit lanes. Returns whether the points may be used:
+     * never if a float is NaN or above 2^49 in size, and always if all are within 2^43. */
+    bool (*transform)(char *y, size_t stride, const char *const *pixels, size_t channels);
     void (*restore)(const lnx_square *square);
 } lnx_winograd;

@@ -50,7 +50,8 @@ static void prepare(lnx_finisher *f, const lnx_epilogue *e, size_t channel, size
     for (size_t c = 0; c < channels; c += LANES) {
         size_t at = channel + c, count = channels - c;
         floats scale = e->scale.data ? (floats)load_channels(e->scale, at, count) : splat(1);
-        floats bias = (floats)load_channels(e->bias, at, count);
+        /* Adding -0 changes nothing, not even the sign of a zero. */
+        floats bias = e->bias.data ? (floats)load_channels(e->bias, at, count) : splat(-0.0F);
         words start =
             (words)load_channels(e->sum_bias, at, count) -
             (words)load_channels(e->weight_sums, at, count) * (uint32_t)(e->x_zero - INPUT_OFFSET);

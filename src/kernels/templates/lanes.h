@@ -67,13 +67,14 @@ INLINE floats fill_rest(floats x, size_t count, float filler)
 /* Each lane's neighbour at that distance, which is a power of 2. */
 INLINE floats swap_lanes(floats x, int distance)
 {
-    floats y;
+    floats y = x;
     UNROLL
     for (int i = 0; i < LANES; i++)
         y[i] = x[i ^ distance];
     return y;
 }
 
+/* Its order depends on LANES. sums.h has the sums that may reach a result. */
 INLINE float sum_lanes(floats x)
 {
     UNROLL

@@ -1,21 +1,29 @@
 /* Products of a vector with rows that are not packed. */
 #pragma once
 
-#include "kernels/templates/lanes.h"
+#include "kernels/templates/sums.h"
 
 enum { ROWS_AT_ONCE = 4 };
 
 INLINE void dot_some_rows(float *y, const float *x, const float *rows, size_t stride, size_t count,
                           size_t length)
 {
-    floats sums[ROWS_AT_ONCE] = {{0}};
-    for (size_t i = 0; i < length; i += LANES) {
-        floats v = load(x + i, length - i);
+    float totals[ROWS_AT_ONCE] = {0};
+    for (size_t first = 0, end; first < length; first = end) {
+        partial_sums sums[ROWS_AT_ONCE] = {{{0}}};
+        end = lnx_min(first + SUM_BLOCK, length);
+        EACH_PART (i, p, first, end) {
+            floats v = load(x + i, end - i);
+            UNROLL
+            for (size_t r = 0; r < count; r++)
+                sums[r][p] = fused(v, load(rows + r * stride + i, end - i), sums[r][p]);
+        }
+        UNROLL
         for (size_t r = 0; r < count; r++)
-            sums[r] = fused(v, load(rows + r * stride + i, length - i), sums[r]);
+            totals[r] += add_up(sums[r]);
     }
     for (size_t r = 0; r < count; r++)
-        y[r] = sum_lanes(sums[r]);
+        y[r] = totals[r];
 }
 
 static void dot_rows(float *y, const float *x, const float *rows, size_t stride, size_t count,
@@ -31,14 +39,19 @@ static void dot_rows(float *y, const float *x, const float *rows, size_t stride,
 INLINE void mix_columns(float *y, const float *x, const float *rows, size_t stride, size_t count,
                         size_t vectors, size_t length)
 {
-    floats sums[4] = {{0}};
-    for (size_t r = 0; r < count; r++)
+    floats totals[4] = {{0}};
+    for (size_t r = 0; r < count;) {
+        floats sums[4] = {{0}};
+        for (size_t end = lnx_min(r + LNX_SUM_TERMS, count); r < end; r++)
+            for (size_t v = 0; v < vectors; v++)
+                sums[v] = fused(splat(x[r]),
+                                load(rows + r * stride + v * LANES, lanes_left(v, vectors, length)),
+                                sums[v]);
         for (size_t v = 0; v < vectors; v++)
-            sums[v] =
-                fused(splat(x[r]),
-                      load(rows + r * stride + v * LANES, lanes_left(v, vectors, length)), sums[v]);
+            totals[v] += sums[v];
+    }
     for (size_t v = 0; v < vectors; v++)
-        store(y + v * LANES, sums[v], lanes_left(v, vectors, length));
+        store(y + v * LANES, totals[v], lanes_left(v, vectors, length));
 }
 
 static void mix_rows(float *y, const float *x, const float *rows, size_t stride, size_t count,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/templates/math.h"
+#include "kernels/templates/sums.h"
 
 enum { CHAINS = 4 }; /* Separate totals, which hide the latency of adding. */
 
@@ -30,23 +31,46 @@ static void stretch(float bounds[2], const float *x, size_t count)
     bounds[1] = most_lane(most(most(high[0], high[1]), most(high[2], high[3])));
 }
 
-/* The sum of the elements, or of their squared distances from the centre. */
-INLINE float total(const float *x, size_t count, bool squares, float centre)
+/* The sum of the elements, or of their squared distances from the centre, which is 0 for a sum. */
+INLINE float block_total(const float *x, size_t count, bool squares, float centre)
 {
-    floats sums[CHAINS] = {{0}};
-    size_t i = 0;
-    while (i + (size_t)CHAINS * LANES <= count) {
+    partial_sums sums[CHAINS] = {{{0}}};
+    size_t done = 0;
+    while (done + (size_t)CHAINS * SUM_LANES <= count) {
         UNROLL
-        for (size_t c = 0; c < CHAINS; c++, i += LANES) {
-            floats v = load(x + i, LANES);
-            sums[c] = squares ? fused(v - centre, v - centre, sums[c]) : sums[c] + v;
+        for (size_t c = 0; c < CHAINS; c++) {
+            UNROLL
+            for (size_t p = 0; p < SUM_VECTORS; p++, done += LANES) {
+                floats v = load(x + done, LANES);
+                sums[c][p] = squares ? fused(v - centre, v - centre, sums[c][p]) : sums[c][p] + v;
+            }
         }
     }
-    for (; i < count; i += LANES) {
+    EACH_PART (i, p, done, count) {
         floats v = fill_rest(load(x + i, count - i) - centre, count - i, 0);
-        sums[0] += squares ? v * v : v;
+        sums[0][p] += squares ? v * v : v;
     }
-    return sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    UNROLL
+    for (size_t p = 0; p < SUM_VECTORS; p++)
+        sums[0][p] = (sums[0][p] + sums[1][p]) + (sums[2][p] + sums[3][p]);
+    return add_up(sums[0]);
+}
+
+static float long_total(const float *x, size_t count, bool squares, float centre)
+{
+    double sum = 0;
+    for (size_t i = 0; i < count; i += SUM_BLOCK) {
+        size_t length = lnx_min(count - i, SUM_BLOCK);
+        sum += squares ? block_total(x + i, length, true, centre)
+                       : block_total(x + i, length, false, 0);
+    }
+    return (float)sum;
+}
+
+INLINE float total(const float *x, size_t count, bool squares, float centre)
+{
+    return count <= SUM_BLOCK ? block_total(x, count, squares, centre)
+                              : long_total(x, count, squares, centre);
 }
 
 static float sum_row(const float *x, size_t count)
@@ -57,7 +81,7 @@ static float sum_row(const float *x, size_t count)
 /* Each phase goes over all the rows, so that one row's work hides another's sum across lanes. */
 INLINE void softmax_side_by_side(lnx_softmax_rows s, size_t rows)
 {
-    floats greatest[CHAINS], sums[CHAINS] = {{0}};
+    floats greatest[CHAINS];
     for (size_t r = 0; r < rows; r++)
         greatest[r] = splat(-INFINITY);
     for (size_t i = 0; i < s.length; i += LANES) {
@@ -71,20 +95,29 @@ INLINE void softmax_side_by_side(lnx_softmax_rows s, size_t rows)
     }
     for (size_t r = 0; r < rows; r++)
         greatest[r] = splat(most_lane(greatest[r]));
-    for (size_t i = 0; i < s.length; i += LANES) {
-        for (size_t r = 0, left = s.length - i; r < rows; r++) {
-            float *y = s.y + r * s.stride + i;
-            floats e = exp_of_negative(fill_rest(load(y, left) - greatest[r], left, -INFINITY));
-            store(y, e, left);
-            sums[r] += e;
+    float totals[CHAINS] = {0};
+    for (size_t first = 0, end; first < s.length; first = end) {
+        partial_sums sums[CHAINS] = {{{0}}};
+        end = lnx_min(first + SUM_BLOCK, s.length);
+        EACH_PART (i, p, first, end) {
+            UNROLL
+            for (size_t r = 0; r < rows; r++) {
+                float *y = s.y + r * s.stride + i;
+                size_t left = end - i;
+                floats e = exp_of_negative(fill_rest(load(y, left) - greatest[r], left, -INFINITY));
+                store(y, e, left);
+                sums[r][p] += e;
+            }
         }
+        UNROLL
+        for (size_t r = 0; r < rows; r++)
+            totals[r] += add_up(sums[r]);
     }
     /* Subnormal weights become 0: making or multiplying one costs a hundred cycles. */
     floats tiny[CHAINS], inverse[CHAINS];
     for (size_t r = 0; r < rows; r++) {
-        float sum = sum_lanes(sums[r]);
-        tiny[r] = splat(sum * 0x1p-126F);
-        inverse[r] = splat(1 / sum);
+        tiny[r] = splat(totals[r] * 0x1p-126F);
+        inverse[r] = splat(1 / totals[r]);
     }
     for (size_t i = 0; i < s.length; i += LANES) {
         for (size_t r = 0, left = s.length - i; r < rows; r++) {
@@ -146,7 +179,7 @@ static void max_bytes(void *y, const char *const *rows, size_t row_count, size_t
 }
 
 INLINE void combine_floats(float *y, const char *const *rows, size_t row_count, size_t count,
-                           bool sums)
+                           bool sums, bool goes_on)
 {
     for (size_t i = 0; i < count; i += LANES) {
         floats result = splat(sums ? 0 : -INFINITY);
@@ -154,16 +187,18 @@ INLINE void combine_floats(float *y, const char *const *rows, size_t row_count, 
             floats v = load((const float *)rows[r] + i, count - i);
             result = sums ? result + v : most(v, result);
         }
-        store(y + i, result, count - i);
+        store(y + i, goes_on ? load(y + i, count - i) + result : result, count - i);
     }
 }
 
 static void max_floats(void *y, const char *const *rows, size_t row_count, size_t count)
 {
-    combine_floats(y, rows, row_count, count, false);
+    combine_floats(y, rows, row_count, count, false, false);
 }
 
 static void sum_floats(void *y, const char *const *rows, size_t row_count, size_t count)
 {
-    combine_floats(y, rows, row_count, count, true);
+    combine_floats(y, rows, lnx_min(row_count, LNX_SUM_TERMS), count, true, false);
+    for (size_t r = LNX_SUM_TERMS; r < row_count; r += LNX_SUM_TERMS)
+        combine_floats(y, rows + r, lnx_min(row_count - r, LNX_SUM_TERMS), count, true, true);
 }

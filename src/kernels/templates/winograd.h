@@ -12,12 +12,17 @@ INLINE void spread_line(floats *x, size_t step)
     x[3 * step] = b - d;
 }
 
-static void transform_floats(char *y, size_t stride, const char *const *pixels, size_t channels)
+/* A huge input overflows its channel's magnified sum, at one instruction for each vector. */
+static bool transform_floats(char *y, size_t stride, const char *const *pixels, size_t channels)
 {
+    floats zero_or_nan = {0};
     for (size_t c = 0; c < channels; c += LANES) {
-        floats x[16];
-        for (size_t i = 0; i < 16; i++)
+        floats x[16], magnified = {0};
+        for (size_t i = 0; i < 16; i++) {
             x[i] = load((const float *)pixels[i] + c, channels - c);
+            magnified = fused(x[i], splat(0x1p80F), magnified);
+        }
+        zero_or_nan = fused(magnified, splat(0), zero_or_nan);
         for (size_t i = 0; i < 4; i++)
             spread_line(x + i, 4);
         for (size_t i = 0; i < 4; i++)
@@ -25,6 +30,7 @@ static void transform_floats(char *y, size_t stride, const char *const *pixels, 
         for (size_t i = 0; i < 16; i++)
             store((float *)(y + i * stride) + c, x[i], LANES);
     }
+    return sum_lanes(zero_or_nan) == 0;
 }
 
 static void restore_floats(const lnx_square *square)
@@ -64,7 +70,7 @@ INLINE void spread_shorts(shorts *x, size_t step)
     x[5 * step] = f - d - (odd << 2);
 }
 
-static void transform_bytes(char *y, size_t stride, const char *const *pixels, size_t channels)
+static bool transform_bytes(char *y, size_t stride, const char *const *pixels, size_t channels)
 {
     for (size_t c = 0; c < channels; c += (size_t)2 * LANES, y += sizeof(shorts)) {
         shorts x[36];
@@ -79,6 +85,7 @@ static void transform_bytes(char *y, size_t stride, const char *const *pixels, s
                 *(shorts *)(y + j * stride) = x[j];
         }
     }
+    return true;
 }
 
 /* Gives 24 times the results, since the weights' transform leaves out its fractions. */
