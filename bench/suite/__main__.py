@@ -15,22 +15,16 @@ from bench.suite.catalog import MODELS, Model, cases_in
 from bench.suite.workloads import Workload
 
 LEGEND = """
-Error is the worst output's distance from onnxruntime's, over its norm. Its limit, in brackets, is
-the precision's own, or twice the distance between onnxruntime's optimized and unoptimized outputs.
+Error is the worst output's distance from onnxruntime's, over its norm. Its limit is in brackets.
 Times and peak memory are lonnx's / onnxruntime's. A ratio above 1 means that lonnx is faster.
 A decoder's time is for its whole text. Binding is the share of a step that new shapes cost it.
 """
 
 
-def agreement(model: Model, path: Path, workload: Workload) -> tuple[float, float]:
-    """Return the error and its limit."""
+def error_of(path: Path, workload: Workload) -> float:
     outputs = workload.run(lonnx_session(path, 0))
     expected = workload.run(onnxruntime_session(path, 0, widened=True))
-    error = measure.relative_error(outputs, expected)
-    if error <= model.tolerance:
-        return error, model.tolerance
-    unoptimized = workload.run(onnxruntime_session(path, 0, optimized=False))
-    return error, max(model.tolerance, 2 * measure.relative_error(unoptimized, expected))
+    return measure.relative_error(outputs, expected)
 
 
 def cost_cells(path: Path, workload: Workload, thread_counts: list[int]) -> list[str]:
@@ -60,7 +54,7 @@ def report(name: str, model: Model, thread_counts: list[int]) -> bool:
     path = model.path()
     workload = model.workload(path)
     try:
-        error, limit = agreement(model, path, workload)
+        error, limit = error_of(path, workload), model.tolerance
         costs = cost_cells(path, workload, thread_counts) if thread_counts else []
     except (lonnx.Error, subprocess.CalledProcessError) as failure:
         print_row(name, f"FAILED: {failure}")

@@ -9,9 +9,12 @@ from bench.suite import workloads as work
 from bench.suite.files import downloaded, exported, in_4_bits, in_float16
 
 # The error that is allowed, relative to an output's norm. 4-bit weights are computed in float32.
-FLOAT32 = 1e-4
-FLOAT16 = 2e-3
+FLOAT32 = 1e-4  # Sums in another order, through many layers.
+FLOAT16 = 2e-3  # Two steps of float16, which the engines round to in different places.
 INT8 = 0.045  # A cosine of 0.999, as in `make bench`.
+# This model's dynamic quantization magnifies last bits: onnxruntime's own outputs, with and without
+# its optimizations, are 0.05 apart.
+WHISPER_ENCODER_INT8 = 0.1
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DISTILGPT2 = "distilbert/distilgpt2"
@@ -48,7 +51,9 @@ MODELS = {
     "piper": Model(partial(downloaded, *work.VOICE), work.phonemes),
     "whisper_encoder": Model(published(work.WHISPER, "encoder_model"), lambda _: work.speech()),
     "whisper_encoder_int8": Model(
-        published(work.WHISPER, "encoder_model_quantized"), lambda _: work.speech(), INT8
+        published(work.WHISPER, "encoder_model_quantized"),
+        lambda _: work.speech(),
+        WHISPER_ENCODER_INT8,
     ),
     "whisper_decoder": Model(published(work.WHISPER, "decoder_model_merged"), work.transcription),
     "whisper_decoder_int8": Model(
