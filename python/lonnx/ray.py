@@ -1,6 +1,6 @@
 """A predictor for Ray Data. It needs the extra lonnx[ray].
 
->>> dataset.map_batches(Predictor, fn_constructor_args=["net.onnx"], batch_size=64, num_cpus=2)
+>>> dataset.map_batches(Predictor, fn_constructor_args=["net.onnx"], batch_size=64, concurrency=4)
 """
 
 import os
@@ -8,10 +8,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import ray
 from numpy.typing import NDArray
 
 from lonnx import InferenceSession, SessionOptions
+
+
+def _as_lists(value: object) -> object:
+    """Ray gives Arrow's lists as arrays of arrays. A session stacks and converts Python's lists."""
+    if isinstance(value, np.ndarray) and value.dtype == object and value.size:
+        return [_as_lists(item) for item in value]
+    return value
 
 
 class Predictor:
@@ -39,6 +47,6 @@ class Predictor:
         self._outputs = output_names or [port.name for port in self.session.get_outputs()]
 
     def __call__(self, batch: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-        feed = {name: column for name, column in batch.items() if name in self._inputs}
+        feed = {name: _as_lists(batch[name]) for name in self._inputs & batch.keys()}
         others = {name: column for name, column in batch.items() if name not in self._inputs}
         return others | dict(zip(self._outputs, self.session.run(self._outputs, feed), strict=True))

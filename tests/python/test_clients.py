@@ -86,18 +86,20 @@ def test_magika_gives_the_same_answers():
 
 
 RAY = """
-import numpy as np, ray, lonnx.ray
+import numpy as np, pyarrow, ray, lonnx.ray
 ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=10**8)
 assert ray.util.get_node_ip_address() == "127.0.0.1"
 images = np.load("images.npy")
-rows = ray.data.from_items([{"id": i, "images": image} for i, image in enumerate(images)])
-rows = rows.map_batches(
-    lonnx.ray.Predictor, fn_constructor_args=["digits_int8.onnx"], batch_size=64, num_cpus=1,
-    compute=ray.data.ActorPoolStrategy(size=1),
-)
-logits = {row["id"]: row["logits"] for row in rows.take_all()}
 (expected,) = lonnx.InferenceSession("digits_int8.onnx").run(None, {"images": images})
-assert np.array_equal([logits[i] for i in range(len(images))], expected)
+tensors = ray.data.from_items([{"id": i, "images": image} for i, image in enumerate(images)])
+lists = ray.data.from_arrow(pyarrow.table({"id": range(len(images)), "images": images.tolist()}))
+for rows in (tensors, lists):
+    rows = rows.map_batches(
+        lonnx.ray.Predictor, fn_constructor_args=["digits_int8.onnx"], batch_size=64,
+        concurrency=1, num_cpus=1,
+    )
+    logits = {row["id"]: row["logits"] for row in rows.take_all()}
+    assert np.array_equal([logits[i] for i in range(len(images))], expected)
 ray.shutdown()
 """
 
