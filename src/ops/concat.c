@@ -17,22 +17,38 @@ static size_t copy_part(const lnx_tensor *whole, const lnx_tensor *part, int axi
     return offset + block;
 }
 
-static lnx_status join(const lnx_call *call, lnx_tensor *y, const lnx_tensor *x, int joined)
+/* A part of no length may have 0 for any other size, as a loop's stack of no rows does. So that
+ * size of the part is sure to be the result's only if it or the length is known to be above 0. */
+static bool is_sure(const lnx_tensor *x, int axis, int joined)
 {
-    bool fits = x->rank < 0 || x->rank == y->rank;
-    for (int axis = 0; fits && axis < y->rank; axis++) {
-        int64_t dim = x->rank < 0 ? LNX_UNKNOWN : x->dims[axis];
-        if (axis == joined)
-            y->dims[axis] = dim < 0 || y->dims[axis] < 0 ? LNX_UNKNOWN : y->dims[axis] + dim;
-        else if (lnx_dims_conflict(y->dims[axis], dim))
-            fits = false;
-        else if (dim >= 0 || y->dims[axis] == LNX_UNKNOWN)
-            y->dims[axis] = dim;
+    return x->rank >= 0 && (x->dims[axis] > 0 || x->dims[joined] > 0);
+}
+
+static lnx_status refuse_part(const lnx_call *call, const lnx_tensor *x, int joined)
+{
+    return lnx_refuse(call, "%s cannot be joined to %s along axis %d", LNX_TYPE(x),
+                      LNX_TYPE(call->in[0]), joined);
+}
+
+/* Sets the result's size on another axis than the joined one. */
+static lnx_status match_sizes(const lnx_call *call, int axis, int joined)
+{
+    int64_t sure = LNX_UNKNOWN, common = LNX_UNKNOWN;
+    bool has_sure = false;
+    for (size_t i = 0; i < call->input_count; i++) {
+        const lnx_tensor *x = call->in[i];
+        int64_t size = x->rank < 0 ? LNX_UNKNOWN : x->dims[axis];
+        common = i == 0 || size == common ? size : LNX_UNKNOWN;
+        if (!is_sure(x, axis, joined))
+            continue;
+        if (lnx_dims_conflict(sure, size))
+            return refuse_part(call, x, joined);
+        if (size >= 0 || sure == LNX_UNKNOWN)
+            sure = size;
+        has_sure = true;
     }
-    if (!fits)
-        return lnx_refuse(call, "%s cannot be joined to %s along axis %d", LNX_TYPE(x),
-                          LNX_TYPE(call->in[0]), joined);
-    return lnx_tensor_check_size(y, call->error);
+    call->out[0]->dims[axis] = has_sure ? sure : common;
+    return LNX_OK;
 }
 
 static lnx_status infer_concat(const lnx_call *call)
@@ -47,11 +63,20 @@ static lnx_status infer_concat(const lnx_call *call)
     }
     if (y->rank < 0)
         return LNX_OK;
-    int axis;
-    LNX_TRY(lnx_check_axis(call, call->attrs->axis, y->rank, &axis));
-    y->dims[axis] = 0;
+    int joined;
+    LNX_TRY(lnx_check_axis(call, call->attrs->axis, y->rank, &joined));
     for (size_t i = 0; i < call->input_count; i++)
-        LNX_TRY(join(call, y, call->in[i], axis));
+        if (lnx_dims_conflict(call->in[i]->rank, y->rank))
+            return refuse_part(call, call->in[i], joined);
+    for (int axis = 0; axis < y->rank; axis++)
+        if (axis != joined)
+            LNX_TRY(match_sizes(call, axis, joined));
+    y->dims[joined] = 0;
+    for (size_t i = 0; i < call->input_count && y->dims[joined] >= 0; i++) {
+        int64_t length = call->in[i]->rank < 0 ? LNX_UNKNOWN : call->in[i]->dims[joined];
+        y->dims[joined] = length < 0 ? LNX_UNKNOWN : y->dims[joined] + length;
+        LNX_TRY(lnx_tensor_check_size(y, call->error));
+    }
     return LNX_OK;
 }
 

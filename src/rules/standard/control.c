@@ -1,41 +1,23 @@
 /* If. */
 #include "base/element.h"
-#include "import/rule.h"
+#include "rules/standard/fault.h"
 
 enum { THEN, ELSE };
 
-/* Exporters write branches that only suit other shapes than the model's, and are never taken. Such
- * a branch gives NULL, and sets *fault to the message for a run that does take it. */
+/* A branch with a fault gives NULL. The first such branch may defer it, and then sets *fault. */
 static lnx_graph *try_branch(lnx_site *n, const char *name, lnx_value **fault)
 {
     lnx_builder *b = n->b;
-    lnx_error error = {""}, *outer_error = b->error;
-    b->error = &error;
+    lnx_attempt attempt;
+    lnx_begin_attempt(b, &attempt);
     lnx_graph *outer = lnx_open_region(b, NULL, 0, n->output_count), *branch = b->graph;
     if (!b->status)
         lnx_inline_subgraph(n, name, NULL, 0, branch->outputs, n->output_count);
     lnx_close_region(b, outer);
-    b->error = outer_error;
-    if (b->status == LNX_OK)
-        return branch;
-    if (outer_error)
-        *outer_error = error;
-    if (b->status != LNX_INVALID_MODEL || b->is_malformed || *fault)
-        return NULL;
-    b->status = LNX_OK;
-    lnx_string message = {error.message, strlen(error.message)};
-    *fault = lnx_constant(b, &(lnx_tensor){.dtype = LNX_STRING, .data = &message});
-    return NULL;
-}
-
-static lnx_graph *failing_branch(lnx_builder *b, lnx_value *fault, const lnx_form *forms,
-                                 size_t count)
-{
-    lnx_graph *outer = lnx_open_region(b, NULL, 0, count), *branch = b->graph;
-    if (!b->status)
-        lnx_append_formed(b, &lnx_op_fail, NULL, &fault, 1, forms, branch->outputs, count);
-    lnx_close_region(b, outer);
-    return b->status ? NULL : branch;
+    lnx_value *message = lnx_end_attempt(b, &attempt, !*fault);
+    if (message)
+        *fault = message;
+    return message || b->status ? NULL : branch;
 }
 
 static lnx_form result_form(lnx_builder *b, lnx_graph *const branches[2], size_t i)
@@ -69,7 +51,8 @@ static void lower_if(lnx_builder *b, lnx_site *n)
     for (size_t i = 0; forms && i < count; i++)
         forms[i] = result_form(b, branches, i);
     if (fault && !b->status)
-        branches[branches[THEN] ? ELSE : THEN] = failing_branch(b, fault, forms, count);
+        branches[branches[THEN] ? ELSE : THEN] =
+            lnx_failing_region(b, fault, NULL, 0, forms, count);
     lnx_node *node = lnx_append_formed(b, &lnx_op_if, NULL, n->in, 1, forms, n->out, count);
     if (node)
         lnx_attach_regions(b, node, branches, 2);

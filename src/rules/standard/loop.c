@@ -2,6 +2,7 @@
 #include "base/element.h"
 #include "import/expand.h"
 #include "rules/require.h"
+#include "rules/standard/fault.h"
 #include "rules/standard/sequence.h"
 
 /* A body is emitted again until the forms of what it carries hold for every trip. Nested loops
@@ -17,6 +18,7 @@ typedef struct loop {
      * Gives the condition for going on, or NULL for always. */
     lnx_value *(*body)(const struct loop *l, lnx_value *trip, lnx_value **in, lnx_value **out);
     lnx_value *const *scanned; /* For the body. */
+    const lnx_port *rows;      /* What the body declares of each stack's rows. May be NULL. */
 } loop;
 
 static lnx_value **new_list(const lnx_site *n, size_t count)
@@ -57,6 +59,39 @@ static lnx_graph *emit_body(const loop *l, const lnx_form *forms, bool *unwraps)
     return b->status ? NULL : body;
 }
 
+/* Whether a fault in the body can be left to the run: the body may never run, and the types of its
+ * rows are declared. */
+static bool may_defer_fault(const loop *l, const lnx_value *condition)
+{
+    for (size_t i = 0; i < l->stacked; i++)
+        if (!l->rows || !lnx_dtype_valid(l->rows[i].type.dtype))
+            return false;
+    bool has_trips = !l->trips || (lnx_is_constant(l->trips) && lnx_is_single(&l->trips->type) &&
+                                   lnx_get_int(&l->trips->type, 0) > 0);
+    return !has_trips || !is_true(condition);
+}
+
+/* The body, or one that fails if it does not suit the initial values. */
+static lnx_graph *try_body(const loop *l, const lnx_value *condition, const lnx_form *forms,
+                           bool *unwraps)
+{
+    lnx_builder *b = l->n->b;
+    bool may_defer = !b->status && may_defer_fault(l, condition);
+    lnx_attempt attempt;
+    lnx_begin_attempt(b, &attempt);
+    lnx_graph *body = emit_body(l, forms, unwraps);
+    lnx_value *fault = lnx_end_attempt(b, &attempt, may_defer);
+    size_t count = 1 + l->carried + l->stacked;
+    lnx_form *outputs = fault ? lnx_site_alloc(l->n, count, sizeof *outputs) : NULL;
+    if (!outputs)
+        return body;
+    outputs[0].type.dtype = LNX_BOOL;
+    memcpy(outputs + 1, forms + 1, l->carried * sizeof *forms);
+    for (size_t i = 0; i < l->stacked; i++)
+        outputs[1 + l->carried + i] = lnx_declared_form(b, &l->rows[i]);
+    return lnx_failing_region(b, fault, forms, 1 + l->carried, outputs, count);
+}
+
 /* Widens the carried values' forms to admit what the body gives. Gives whether any changed. */
 static bool widen(const loop *l, const lnx_graph *body, lnx_form *forms)
 {
@@ -92,6 +127,55 @@ static int64_t trip_count(const loop *l, const lnx_value *condition, const lnx_g
     return count >= 0 || (lnx_is_unknown(count) && !lnx_is_constant(l->trips)) ? count : 0;
 }
 
+/* The shape of a stack of no rows, from what is inferred of a row and else from what is declared.
+ * Gives false if the declaration adds nothing. */
+static bool declared_empty_stack(const lnx_tensor *row, const lnx_tensor *declared,
+                                 lnx_tensor *stack)
+{
+    if (declared->dtype != row->dtype || declared->rank < 0 || declared->rank == LNX_MAX_RANK ||
+        lnx_dims_conflict(row->rank, declared->rank))
+        return false;
+    bool adds = row->rank < 0 && declared->rank > 0;
+    *stack = (lnx_tensor){.dtype = row->dtype, .rank = declared->rank + 1, .data = ""};
+    for (int axis = 0; axis < declared->rank; axis++) {
+        bool is_inferred = row->rank >= 0 && row->dims[axis] >= 0;
+        int64_t size = is_inferred ? row->dims[axis] : declared->dims[axis];
+        stack->dims[axis + 1] = size < 0 ? 0 : size;
+        adds |= !is_inferred && size > 0;
+    }
+    return adds && lnx_tensor_check_size(stack, NULL) == LNX_OK;
+}
+
+static lnx_graph *region_that_gives(lnx_builder *b, lnx_value *value)
+{
+    lnx_graph *outer = lnx_open_region(b, NULL, 0, 1), *region = b->graph;
+    if (!b->status)
+        region->outputs[0] = value;
+    lnx_close_region(b, outer);
+    return region;
+}
+
+/* With no trip, only the body's declaration can tell the sizes that inference has left open. It is
+ * not trusted otherwise, so a branch picks it for an empty stack alone. */
+static lnx_value *shape_if_empty(lnx_builder *b, lnx_value *stack, const lnx_value *row,
+                                 const lnx_port *declared)
+{
+    lnx_tensor empty;
+    if ((stack->type.rank > 0 && stack->type.dims[0] > 0) ||
+        !declared_empty_stack(&row->type, &declared->type, &empty))
+        return stack;
+    lnx_value *is_empty =
+        lnx_compare(b, LNX_EQUAL, lnx_length_along(b, stack, 0), lnx_scalar(b, LNX_INT64, 0));
+    lnx_graph *branches[2];
+    branches[0] = region_that_gives(b, lnx_constant(b, &empty));
+    branches[1] = region_that_gives(b, stack);
+    lnx_form form = lnx_without_symbols(lnx_form_of(stack));
+    lnx_node *node = lnx_append_formed(b, &lnx_op_if, NULL, &is_empty, 1, &form, &stack, 1);
+    if (node)
+        lnx_attach_regions(b, node, branches, 2);
+    return stack;
+}
+
 /* Sets a result for each carried value and each stack. */
 static void emit_loop(const loop *l, lnx_value **results)
 {
@@ -119,7 +203,7 @@ static void emit_loop(const loop *l, lnx_value **results)
             lnx_discard_region(b, body);
         for (size_t i = 1; b->discarded > MOST_DISCARDED && i <= l->carried; i++)
             forms[i] = lnx_widest_form(b, forms[i]);
-        body = emit_body(l, forms, unwraps);
+        body = body ? emit_body(l, forms, unwraps) : try_body(l, operands[1], forms, unwraps);
     } while (body && widen(l, body, forms) && !b->status);
     for (size_t i = 1 + l->carried; body && i <= count; i++)
         forms[i] = stack_form(b, body->outputs[i], trip_count(l, operands[1], body));
@@ -132,6 +216,8 @@ static void emit_loop(const loop *l, lnx_value **results)
     for (size_t i = 0; i < l->carried; i++)
         if (unwraps[i])
             results[i] = lnx_item_at(b, results[i], NULL);
+    for (size_t i = l->carried; node && l->rows && i < count; i++)
+        results[i] = shape_if_empty(b, results[i], body->outputs[1 + i], &l->rows[i - l->carried]);
 }
 
 static bool has_inputs_from(const lnx_site *n, size_t first)
@@ -174,15 +260,16 @@ static lnx_value *loop_body(const loop *l, lnx_value *trip, lnx_value **in, lnx_
 
 static void lower_loop(lnx_builder *b, lnx_site *n)
 {
-    size_t carried = n->input_count - 2, outputs = lnx_attr(n, "body")->graph->output_count;
+    const lnx_onnx_graph *graph = lnx_attr(n, "body")->graph;
+    size_t carried = n->input_count - 2, outputs = graph->output_count;
     if (outputs <= carried)
         lnx_invalid(b, "its body has %zu outputs, but needs at least %zu", outputs, carried + 1);
     lnx_value **results = new_list(n, outputs);
     if (!results || !has_inputs_from(n, 2))
         return;
-    emit_loop(
-        &(loop){n, n->in[0], n->in[1], n->in + 2, carried, outputs - 1 - carried, loop_body, NULL},
-        results);
+    emit_loop(&(loop){n, n->in[0], n->in[1], n->in + 2, carried, outputs - 1 - carried, loop_body,
+                      NULL, graph->outputs + 1 + carried},
+              results);
     give_results(n, results, outputs - 1);
 }
 
@@ -234,7 +321,8 @@ static lnx_value *scan_body(const loop *l, lnx_value *trip, lnx_value **in, lnx_
 static loop plan_scan(lnx_site *n, size_t first)
 {
     size_t given = n->input_count - first, count = scanned_count(n);
-    size_t outputs = lnx_attr(n, "body")->graph->output_count;
+    const lnx_onnx_graph *graph = lnx_attr(n, "body")->graph;
+    size_t outputs = graph->output_count;
     if (count < 1 || count > given || outputs < given - count)
         lnx_invalid(n->b, "num_scan_inputs does not suit %zu inputs and %zu outputs", given,
                     outputs);
@@ -245,7 +333,8 @@ static loop plan_scan(lnx_site *n, size_t first)
                   .carried = given - count,
                   .stacked = outputs - (given - count),
                   .body = scan_body,
-                  .scanned = n->in + n->input_count - count};
+                  .scanned = n->in + n->input_count - count,
+                  .rows = graph->outputs + (given - count)};
 }
 
 /* Moves axis 0 to that place. */
