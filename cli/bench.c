@@ -4,6 +4,7 @@
 #include "profile.h"
 #include "progress.h"
 #include "session.h"
+#include "sources.h"
 #include "synthetic.h"
 #include "trace.h"
 
@@ -16,7 +17,7 @@
 static const char help[] =
     "Usage: lonnx bench MODEL [[NAME=]FILE...] [--shape NAME=DIMS]... [--threads N]\n"
     "                   [--seconds S] [--profile] [--json] [--trace FILE] [--plugin FILE]...\n"
-    "                   [--limit NAME=N]...\n"
+    "                   [--limit NAME=N]... [--map]\n"
     "\n"
     "Times a model. Files are as for 'lonnx run'. Other inputs are made up: seeded values for\n"
     "floats and zeros for integers, with size 1 in each free dimension.\n"
@@ -29,7 +30,8 @@ static const char help[] =
     "  --json             print JSON\n"
     "  --trace FILE       write the steps of one more run as JSON, for ui.perfetto.dev\n"
     "  --plugin FILE      load a shared library that adds operators\n"
-    "  --limit NAME=N     " CLI_LIMIT_HELP "  -h, --help         print this help\n"
+    "  --map              " CLI_MAP_HELP "  --limit NAME=N     " CLI_LIMIT_HELP
+    "  -h, --help         print this help\n"
     "\n"
     "Example:\n"
     "  lonnx bench resnet50.onnx --shape pixels=8x3x224x224 --threads 2 --profile\n";
@@ -128,7 +130,9 @@ static int bench(const bench_request *request)
     bool done = cli_session_open(&session, request->model, request->settings);
     timings t = {.load = now_ms() - start};
     cli_progress("timing");
+    const cli_sources sources = {session.model, request->files, request->file_count};
     done = done && cli_session_load_inputs(&session, request->files, request->file_count) &&
+           (!request->trace || cli_may_write(&sources, request->trace)) &&
            cli_make_up_inputs(&session, request->shapes, request->shape_count) &&
            time_run(&session, &t.first_run) && time_repeated_runs(&session, request, &t);
     cli_progress_end();
@@ -149,11 +153,17 @@ static bool parse_seconds(const char *text, double *seconds)
 static int parse_and_bench(int argc, char **argv, lnx_options *settings, cli_shape *shapes)
 {
     static const struct option options[] = {
-        {"shape", required_argument, NULL, 'd'},   {"threads", required_argument, NULL, 't'},
-        {"seconds", required_argument, NULL, 's'}, {"profile", no_argument, NULL, 'p'},
-        {"trace", required_argument, NULL, 'r'},   {"plugin", required_argument, NULL, 'P'},
-        {"limit", required_argument, NULL, 'L'},   {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},          {0},
+        {"shape", required_argument, NULL, 'd'},
+        {"threads", required_argument, NULL, 't'},
+        {"seconds", required_argument, NULL, 's'},
+        {"profile", no_argument, NULL, 'p'},
+        {"trace", required_argument, NULL, 'r'},
+        {"plugin", required_argument, NULL, 'P'},
+        {"limit", required_argument, NULL, 'L'},
+        {"json", no_argument, NULL, 'j'},
+        {"map", no_argument, NULL, 'M'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     bench_request request = {.shapes = shapes, .settings = settings, .seconds = 2};
     for (int option, outcome; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {

@@ -5,7 +5,7 @@
 #include <string.h>
 
 static const char help[] =
-    "Usage: lonnx check MODEL [--json] [--plugin FILE]... [--limit NAME=N]...\n"
+    "Usage: lonnx check MODEL [--json] [--plugin FILE]... [--limit NAME=N]... [--map]\n"
     "\n"
     "Lists every operator of the model that lonnx cannot run, a line each, with tabs between its\n"
     "name, domain, opset, number of nodes and any reason. If there is none, checks each node's\n"
@@ -13,7 +13,8 @@ static const char help[] =
     "\n"
     "  --json         print each line as a JSON object\n"
     "  --plugin FILE  load a shared library that adds operators\n"
-    "  --limit NAME=N " CLI_LIMIT_HELP "  -h, --help     print this help\n"
+    "  --map          " CLI_MAP_HELP "  --limit NAME=N " CLI_LIMIT_HELP
+    "  -h, --help     print this help\n"
     "\n"
     "Example:\n"
     "  lonnx check net.onnx --plugin ./swish.so\n";
@@ -62,11 +63,9 @@ static bool check(const char *path, const lnx_options *settings, bool json)
 static int check_main(int argc, char **argv, lnx_options *settings)
 {
     static const struct option options[] = {
-        {"json", no_argument, NULL, 'j'},
-        {"plugin", required_argument, NULL, 'P'},
-        {"limit", required_argument, NULL, 'L'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"json", no_argument, NULL, 'j'},        {"plugin", required_argument, NULL, 'P'},
+        {"limit", required_argument, NULL, 'L'}, {"map", no_argument, NULL, 'M'},
+        {"help", no_argument, NULL, 'h'},        {0},
     };
     bool json = false;
     for (int option, outcome; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {

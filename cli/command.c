@@ -62,6 +62,9 @@ int cli_shared_option(int option, const char *program, const char *help, lnx_opt
         return set_threads(settings, program, optarg);
     case 'L':
         return set_limit(settings, program, optarg);
+    case 'M':
+        lnx_options_set_mapping(settings, true);
+        return CLI_GO_ON;
     case 'P':
         return cli_check(lnx_options_load_plugin(settings, optarg, &error), &error) ? CLI_GO_ON
                                                                                     : CLI_REFUSED;
@@ -77,11 +80,9 @@ int cli_parse_conversion(int argc, char **argv, const char *help, lnx_options *s
                          const char **output)
 {
     static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'},
-        {"plugin", required_argument, NULL, 'P'},
-        {"limit", required_argument, NULL, 'L'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"output", required_argument, NULL, 'o'}, {"plugin", required_argument, NULL, 'P'},
+        {"limit", required_argument, NULL, 'L'},  {"map", no_argument, NULL, 'M'},
+        {"help", no_argument, NULL, 'h'},         {0},
     };
     *output = "";
     for (int option, status; (option = getopt_long(argc, argv, "o:h", options, NULL)) != -1;) {

@@ -18,13 +18,16 @@ typedef struct cli_command {
 
 #define CLI_LIMIT_HELP "set memory (bytes), time (seconds of a run), expansion or folding\n"
 
+#define CLI_MAP_HELP "map the model's files; nothing may then write into them\n"
+
 /* Prints the message and where to find help. Returns CLI_WRONG_USAGE. The format is NULL where
  * getopt_long has said what is wrong. */
 int cli_wrong_usage(const char *program, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
 /* Acts on what getopt_long gave, unless it is a command's own option: 't' for --threads, 'P' for
- * --plugin, 'L' for --limit, 'h', or a mistake. Returns CLI_GO_ON, or the exit status. */
+ * --plugin, 'L' for --limit, 'M' for --map, 'h', or a mistake. Returns CLI_GO_ON, or the exit
+ * status. */
 int cli_shared_option(int option, const char *program, const char *help, lnx_options *settings);
 
 /* Parses "MODEL -o FILE" with those options, and leaves optind at the model. Returns the same. */

@@ -4,7 +4,7 @@
 #include "progress.h"
 
 static const char help[] =
-    "Usage: lonnx compile MODEL -o OUT.lnx [--plugin FILE]... [--limit NAME=N]...\n"
+    "Usage: lonnx compile MODEL -o OUT.lnx [--plugin FILE]... [--limit NAME=N]... [--map]\n"
     "\n"
     "Writes one file that every command takes in place of the model, and that opens without\n"
     "compiling. On another instruction set or release of lonnx it still opens, as slowly as the\n"
@@ -12,7 +12,8 @@ static const char help[] =
     "\n"
     "  -o, --output FILE  the file to write; a failure leaves an existing one whole\n"
     "  --plugin FILE      load a shared library that adds operators; the file then has no plan\n"
-    "  --limit NAME=N     " CLI_LIMIT_HELP "  -h, --help         print this help\n"
+    "  --map              " CLI_MAP_HELP "  --limit NAME=N     " CLI_LIMIT_HELP
+    "  -h, --help         print this help\n"
     "\n"
     "Example:\n"
     "  lonnx compile net.onnx -o net.lnx\n";

@@ -9,7 +9,7 @@
 
 static const char help[] =
     "Usage: lonnx diff MODEL [QUANTIZED] [[NAME=]FILE...] [--json] [--threads N]\n"
-    "                  [--plugin FILE]... [--limit NAME=N]...\n"
+    "                  [--plugin FILE]... [--limit NAME=N]... [--map]\n"
     "\n"
     "Compares a model with its quantized form, layer by layer, and names the layer that loses\n"
     "the most by itself. With one model, compares the optimized run with the reference evaluator.\n"
@@ -22,7 +22,8 @@ static const char help[] =
     "  --json         print JSON\n"
     "  --threads N    threads to use (default: 0, the cores that the process may use)\n"
     "  --plugin FILE  load a shared library that adds operators\n"
-    "  --limit NAME=N " CLI_LIMIT_HELP "  -h, --help     print this help\n"
+    "  --map          " CLI_MAP_HELP "  --limit NAME=N " CLI_LIMIT_HELP
+    "  -h, --help     print this help\n"
     "\n"
     "Example:\n"
     "  lonnx diff net.onnx net_int8.onnx photos.npy\n";
@@ -66,9 +67,13 @@ static bool compare(const cli_session *session, const char *path, const char *ot
 static int diff_main(int argc, char **argv, lnx_options *settings)
 {
     static const struct option options[] = {
-        {"json", no_argument, NULL, 'j'},         {"threads", required_argument, NULL, 't'},
-        {"plugin", required_argument, NULL, 'P'}, {"limit", required_argument, NULL, 'L'},
-        {"help", no_argument, NULL, 'h'},         {0},
+        {"json", no_argument, NULL, 'j'},
+        {"threads", required_argument, NULL, 't'},
+        {"plugin", required_argument, NULL, 'P'},
+        {"limit", required_argument, NULL, 'L'},
+        {"map", no_argument, NULL, 'M'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     bool json = false;
     for (int option, outcome; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {

@@ -4,7 +4,7 @@
 #include "progress.h"
 
 static const char help[] =
-    "Usage: lonnx export MODEL -o OUT.onnx [--plugin FILE]... [--limit NAME=N]...\n"
+    "Usage: lonnx export MODEL -o OUT.onnx [--plugin FILE]... [--limit NAME=N]... [--map]\n"
     "\n"
     "Writes the model with only standard ONNX operators, so that other runtimes can load it.\n"
     "Inputs, outputs and metadata stay as they are, and 8-bit weights stay 8-bit. Above 2 GB, the\n"
@@ -12,7 +12,8 @@ static const char help[] =
     "\n"
     "  -o, --output FILE  the file to write; a failure leaves an existing one whole\n"
     "  --plugin FILE      load a shared library that adds operators\n"
-    "  --limit NAME=N     " CLI_LIMIT_HELP "  -h, --help         print this help\n"
+    "  --map              " CLI_MAP_HELP "  --limit NAME=N     " CLI_LIMIT_HELP
+    "  -h, --help         print this help\n"
     "\n"
     "Example:\n"
     "  lonnx export resnet_ascend.onnx -o resnet.onnx\n";

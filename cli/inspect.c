@@ -9,7 +9,7 @@
 
 static const char help[] =
     "Usage: lonnx inspect MODEL [--shape NAME=DIMS]... [--json] [--ir STAGE] [--dot]\n"
-    "                     [--plugin FILE]... [--limit NAME=N]...\n"
+    "                     [--plugin FILE]... [--limit NAME=N]... [--map]\n"
     "\n"
     "Prints a model's inputs, outputs, opsets, parameters, multiply-adds, kind of quantization\n"
     "and operators, and how many of its layers will run in integers. [!] marks a layer that is\n"
@@ -20,7 +20,8 @@ static const char help[] =
     "  --ir STAGE         print the IR instead: imported (before fusion) or optimized\n"
     "  --dot              print that IR's graph for Graphviz (default stage: optimized)\n"
     "  --plugin FILE      load a shared library that adds operators\n"
-    "  --limit NAME=N     " CLI_LIMIT_HELP "  -h, --help         print this help\n"
+    "  --map              " CLI_MAP_HELP "  --limit NAME=N     " CLI_LIMIT_HELP
+    "  -h, --help         print this help\n"
     "\n"
     "Example:\n"
     "  lonnx inspect net.onnx --ir imported --dot | dot -Tsvg > net.svg\n";
@@ -30,10 +31,15 @@ static int parse_and_inspect(int argc, char **argv, lnx_options *settings, cli_s
                              lnx_input_shape *shapes)
 {
     static const struct option options[] = {
-        {"shape", required_argument, NULL, 's'},  {"json", no_argument, NULL, 'j'},
-        {"ir", required_argument, NULL, 'i'},     {"dot", no_argument, NULL, 'd'},
-        {"plugin", required_argument, NULL, 'P'}, {"limit", required_argument, NULL, 'L'},
-        {"help", no_argument, NULL, 'h'},         {0},
+        {"shape", required_argument, NULL, 's'},
+        {"json", no_argument, NULL, 'j'},
+        {"ir", required_argument, NULL, 'i'},
+        {"dot", no_argument, NULL, 'd'},
+        {"plugin", required_argument, NULL, 'P'},
+        {"limit", required_argument, NULL, 'L'},
+        {"map", no_argument, NULL, 'M'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     lnx_view view = LNX_VIEW_SUMMARY;
     bool json = false, dot = false;

@@ -9,16 +9,7 @@
 
 void cli_print_escaped(FILE *stream, const char *text, size_t size)
 {
-    const unsigned char *bytes = (const unsigned char *)text;
-    for (size_t i = 0; i < size; i++) {
-        /* Terminals also obey U+0080 to U+009F. */
-        if (bytes[i] == 0xc2 && i + 1 < size && bytes[i + 1] >= 0x80 && bytes[i + 1] < 0xa0)
-            fprintf(stream, "\\u%04x", bytes[++i]);
-        else if (bytes[i] < 0x20 || bytes[i] == 0x7f)
-            fprintf(stream, "\\x%02x", bytes[i]);
-        else
-            fputc(bytes[i], stream);
-    }
+    lnx_write_escaped(stream, text, size, LNX_SYNTAX_TERMINAL);
 }
 
 void cli_print_json(FILE *stream, const char *text)
@@ -28,12 +19,7 @@ void cli_print_json(FILE *stream, const char *text)
         return;
     }
     fputc('"', stream);
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        if (*at < 0x20 || *at == 0x7f || *at == '"' || *at == '\\')
-            fprintf(stream, "\\u%04x", *at);
-        else
-            fputc(*at, stream);
-    }
+    lnx_write_escaped(stream, text, strlen(text), LNX_SYNTAX_JSON);
     fputc('"', stream);
 }
 

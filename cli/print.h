@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-/* Prints text from a model or a file, with its control characters as escapes. */
+/* Prints text from a model or a file, with control characters and stray bytes as escapes. */
 void cli_print_escaped(FILE *stream, const char *text, size_t size);
 
 /* Prints a JSON string, with its quotes, or null for NULL. */

@@ -1,6 +1,7 @@
 #include "progress.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <time.h>
@@ -14,6 +15,9 @@ static char text[64];
 
 static void *tick(void *unused)
 {
+    sigset_t all; /* The main thread holds them back while a draft of a file has a name. */
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, NULL);
     size_t halves = 0;
     pthread_mutex_lock(&lock);
     while (is_running) {

@@ -1,71 +1,35 @@
 /* lonnx run: runs a model once, and writes or summarises its outputs. */
 #include "command.h"
+#include "folder.h"
 #include "print.h"
 #include "progress.h"
 #include "session.h"
 #include "summary.h"
 
-#include <errno.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 static const char help[] =
     "Usage: lonnx run MODEL [[NAME=]FILE...] [-o DIR] [--format npy|pb] [--threads N]\n"
-    "                 [--output NAME]... [--reference] [--plugin FILE]... [--limit NAME=N]...\n"
+    "                 [--output NAME]... [--reference] [--plugin FILE]... [--limit NAME=N]... "
+    "[--map]\n"
     "\n"
     "Runs a model once. Each FILE is a NumPy .npy file or an ONNX TensorProto. Unnamed files\n"
     "fill the model's other inputs in order. Write ./a=b.npy for a path that looks like a name.\n"
     "Sequences, optionals and maps are always SequenceProto, OptionalProto and MapProto files.\n"
     "\n"
-    "  -o DIR            write output N to DIR/output_N.npy or .pb, and create DIR if need be\n"
+    "  -o DIR            write output N to DIR/output_N.npy or .pb, and create DIR if need be.\n"
+    "                    Other files there with such names are removed\n"
     "                    (default: print a summary of each output)\n"
     "  --output NAME     give this tensor, which may be an inner one, in place of the outputs\n"
     "  --format npy|pb   the files' format (default: npy, which cannot hold every type)\n"
     "  --threads N       threads to use (default: 0, the cores that the process may use)\n"
     "  --reference       use the slow reference evaluator, to check a result\n"
     "  --plugin FILE     load a shared library that adds operators\n"
-    "  --limit NAME=N    " CLI_LIMIT_HELP "  -h, --help        print this help\n"
+    "  --map             " CLI_MAP_HELP "  --limit NAME=N    " CLI_LIMIT_HELP
+    "  -h, --help        print this help\n"
     "\n"
     "Example:\n"
     "  lonnx run bert.onnx input_ids=ids.npy attention_mask=mask.npy -o results\n";
-
-/* Creates the path's missing directories, parents first. */
-static bool make_directories(const char *path)
-{
-    char *prefix = strdup(path);
-    if (!prefix)
-        return cli_refuse("out of memory");
-    bool made = true;
-    for (size_t end = 1; made && path[end - 1]; end++) {
-        if (path[end] != '/' && path[end] != '\0')
-            continue;
-        prefix[end] = '\0';
-        if (mkdir(prefix, 0777) != 0 && errno != EEXIST)
-            made = cli_refuse("cannot create %s: %s", prefix, strerror(errno));
-        prefix[end] = path[end];
-    }
-    free(prefix);
-    return made;
-}
-
-static bool save_outputs(const cli_session *session, const char *directory, const char *extension)
-{
-    bool saved = make_directories(directory);
-    for (size_t i = 0; saved && i < lnx_model_output_count(session->model); i++) {
-        bool is_pb =
-            strcmp(extension, "pb") == 0 || lnx_port_item(lnx_model_output(session->model, i), 0);
-        lnx_file_format format = is_pb ? LNX_FORMAT_PB : LNX_FORMAT_NPY;
-        char *path;
-        if (asprintf(&path, "%s/output_%zu.%s", directory, i, is_pb ? "pb" : "npy") < 0)
-            return cli_refuse("out of memory");
-        lnx_error error;
-        const lnx_tensor *output = lnx_context_output(session->context, i);
-        saved = cli_check(lnx_tensor_save(output, path, format, &error), &error);
-        free(path);
-    }
-    return saved;
-}
 
 static void summarise_outputs(const cli_session *session)
 {
@@ -77,10 +41,15 @@ static void summarise_outputs(const cli_session *session)
 static int run_main(int argc, char **argv, lnx_options *settings)
 {
     static const struct option options[] = {
-        {"output", required_argument, NULL, 'O'},  {"format", required_argument, NULL, 'f'},
-        {"threads", required_argument, NULL, 't'}, {"reference", no_argument, NULL, 'r'},
-        {"plugin", required_argument, NULL, 'P'},  {"limit", required_argument, NULL, 'L'},
-        {"help", no_argument, NULL, 'h'},          {0},
+        {"output", required_argument, NULL, 'O'},
+        {"format", required_argument, NULL, 'f'},
+        {"threads", required_argument, NULL, 't'},
+        {"reference", no_argument, NULL, 'r'},
+        {"plugin", required_argument, NULL, 'P'},
+        {"limit", required_argument, NULL, 'L'},
+        {"map", no_argument, NULL, 'M'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     const char *directory = NULL, *format = "npy";
     lnx_error error;
@@ -112,13 +81,16 @@ static int run_main(int argc, char **argv, lnx_options *settings)
         return cli_wrong_usage(argv[0], "no model given");
 
     cli_session session;
-    bool done = cli_session_open(&session, argv[optind], settings) &&
-                cli_session_load_inputs(&session, argv + optind + 1, (size_t)(argc - optind - 1));
+    bool done = cli_session_open(&session, argv[optind], settings);
+    const cli_sources sources = {session.model, argv + optind + 1, (size_t)(argc - optind - 1)};
+    const cli_folder folder = {directory, strcmp(format, "pb") == 0, &sources};
+    done = done && cli_session_load_inputs(&session, sources.arguments, sources.argument_count) &&
+           (!directory || cli_folder_check(&folder));
     cli_progress("running");
     done = done && cli_session_run(&session);
     cli_progress_end();
     if (done && directory)
-        done = save_outputs(&session, directory, format);
+        done = cli_folder_save(&folder, session.context);
     else if (done)
         summarise_outputs(&session);
     cli_session_close(&session);

@@ -2,11 +2,10 @@
 
 #include "print.h"
 
-#include <errno.h>
-#include <string.h>
+#include <stdlib.h>
 
 /* Steps follow each other without a gap, so their times add up to where each begins. */
-static void write_events(FILE *file, const cli_session *session)
+static bool write_events(FILE *file, const cli_session *session)
 {
     double start = 0;
     fputs("{\"traceEvents\": [", file);
@@ -28,7 +27,7 @@ static void write_events(FILE *file, const cli_session *session)
         fputs("}}", file);
         start += microseconds + 0.002; /* Rounding must not make two events overlap. */
     }
-    fputs("\n]}\n", file);
+    return fputs("\n]}\n", file) != EOF && !ferror(file);
 }
 
 bool cli_trace_run(cli_session *session, const char *path)
@@ -36,12 +35,15 @@ bool cli_trace_run(cli_session *session, const char *path)
     lnx_context_set_profiling(session->context, true);
     if (!cli_session_run(session))
         return false;
-    FILE *file = fopen(path, "w");
-    if (file) {
-        write_events(file, session);
-        bool failed = ferror(file);
-        if (fclose(file) == 0 && !failed)
-            return true;
-    }
-    return cli_refuse("cannot write %s: %s", path, strerror(errno));
+    char *text = NULL;
+    size_t size = 0;
+    FILE *stream = open_memstream(&text, &size);
+    bool is_whole = stream && write_events(stream, session);
+    is_whole = stream && fclose(stream) == 0 && is_whole && text;
+    lnx_error error;
+    fflush(stdout); /* The path may be /dev/stdout. */
+    bool is_written = is_whole ? cli_check(lnx_write_file(path, text, size, &error), &error)
+                               : cli_refuse("out of memory");
+    free(text);
+    return is_written;
 }

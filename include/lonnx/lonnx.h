@@ -11,7 +11,10 @@
  *
  * A function that can fail returns a status and describes the failure in *error, which may be NULL.
  * A failed function sets the handle that it would have made to NULL. Every function that destroys
- * a handle accepts NULL. The library never prints, exits or aborts. */
+ * a handle accepts NULL. The library never prints, exits or aborts.
+ *
+ * A function that writes a file follows links, and replaces a regular file by rename, with its
+ * permissions. So a failure leaves an existing file whole. A FIFO or a device is written into. */
 #ifndef LONNX_LONNX_H
 #define LONNX_LONNX_H
 
@@ -113,8 +116,7 @@ LNX_API lnx_status lnx_tensor_load(const char *path, lnx_tensor **out, lnx_error
 
 typedef enum lnx_file_format { LNX_FORMAT_NPY = 0, LNX_FORMAT_PB = 1 } lnx_file_format;
 
-/* Writes by rename, so a failure leaves an existing file whole. Types that NumPy lacks, strings
- * and containers need LNX_FORMAT_PB. */
+/* Types that NumPy lacks, strings and containers need LNX_FORMAT_PB. */
 LNX_API lnx_status lnx_tensor_save(const lnx_tensor *tensor, const char *path,
                                    lnx_file_format format, lnx_error *error);
 
@@ -147,9 +149,15 @@ LNX_API void lnx_options_set_threads(lnx_options *options, size_t threads);
  * vector kernel. That is slow, and meant for checking a result. */
 LNX_API void lnx_options_set_reference(lnx_options *options, int reference);
 
+/* Nonzero maps a model's files in place of reading them, so that processes share a compiled file's
+ * weights, and what is not used takes no memory. Writing into a file while it is mapped can then
+ * change results or crash the process. A compiled file is mapped until its model is closed. */
+LNX_API void lnx_options_set_mapping(lnx_options *options, int maps);
+
 typedef enum lnx_limit {
     /* The bytes that reading and compiling a model may hold at once, and that each of its contexts
-     * may. Mapped files and the caller's tensors do not count. By default it is nine tenths of the
+     * may. What is read from the model's files must fit within it too, but is not added to the
+     * rest. Mapped files and the caller's tensors do not count. By default it is nine tenths of the
      * machine's memory, or of the cgroup's if that is less. Beyond it, LNX_OUT_OF_MEMORY. */
     LNX_LIMIT_MEMORY = 0,
     /* The seconds that one run may take. By default there is no limit. Beyond it, LNX_CANCELLED. */
@@ -210,8 +218,9 @@ typedef void lnx_warning_fn(void *user, const char *message);
 
 /* Writes an ONNX file again with only standard operators, raising its opset if they need that.
  * It keeps the inputs' and outputs' names and sizes, and the metadata. Above 2 GB, the weights go
- * to OUT_PATH.data. It writes by rename, so a failure leaves an existing file whole. warn is told
- * where an operator's rounding has no exact equivalent. options and warn may be NULL. */
+ * to OUT_PATH.data, or to OUT_PATH.1.data if the model reads that. It refuses to write to a file
+ * that it reads. warn is told where an operator's rounding has no exact equivalent. options and
+ * warn may be NULL. */
 LNX_API lnx_status lnx_export(const char *path, const char *out_path, const lnx_options *options,
                               lnx_warning_fn *warn, void *user, lnx_error *error);
 
@@ -220,9 +229,9 @@ LNX_API lnx_status lnx_export(const char *path, const char *out_path, const lnx_
 /* A compiled model. It never changes, so threads may share it. */
 typedef struct lnx_model lnx_model;
 
-/* Reads and compiles an ONNX file, or maps a compiled file. options may be NULL, and are not needed
- * afterwards. The file may then be deleted or replaced by rename, but a compiled one must not be
- * written to while the model is open. The environment variable LONNX_ISA caps the instruction set:
+/* Reads and compiles an ONNX file, or reads a compiled file. options may be NULL. Neither they nor
+ * the files are needed afterwards, and a file that is written to meanwhile gives LNX_IO_ERROR. The
+ * environment variable LONNX_ISA caps the instruction set:
  * portable, avx2, avxvnni or avx512 on x86-64, and portable, neon or dotprod on Arm64. */
 LNX_API lnx_status lnx_model_open(const char *path, const lnx_options *options, lnx_model **out,
                                   lnx_error *error);
@@ -233,15 +242,19 @@ LNX_API lnx_status lnx_model_open_memory(const void *bytes, size_t size, const l
                                          lnx_model **out, lnx_error *error);
 
 /* Writes a compiled (.lnx) file, which every function that takes a model takes too. It holds the
- * whole model, and a plan that this build runs on this instruction set without compiling. It writes
- * by rename, so a failure leaves an existing file whole. options may be NULL, and outputs that they
- * name are ignored. */
+ * whole model, and a plan that this build runs on this instruction set without compiling. It
+ * refuses to write to a file that it reads, but a compiled file may replace itself. options may be
+ * NULL, and outputs that they name are ignored. */
 LNX_API lnx_status lnx_compile_file(const char *path, const char *out_path,
                                     const lnx_options *options, lnx_error *error);
 
 /* If the model is from a compiled file and had to be compiled again, why, in words for people.
  * Else NULL. */
 LNX_API const char *lnx_model_recompiled(const lnx_model *model);
+
+/* The paths of the files that a model was opened from: its own, its plugins' and those of its
+ * external data. An index out of range gives NULL, as any does for a model from memory. */
+LNX_API const char *lnx_model_file(const lnx_model *model, size_t index);
 
 /* Destroy the model's contexts first. */
 LNX_API void lnx_model_close(lnx_model *model);

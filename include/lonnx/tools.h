@@ -2,6 +2,8 @@
 #ifndef LONNX_TOOLS_H
 #define LONNX_TOOLS_H
 
+#include <stdio.h>
+
 #include "lonnx.h"
 
 #ifdef __cplusplus
@@ -9,8 +11,8 @@ extern "C" {
 #endif
 
 /* The same findings twice, as C strings that the caller frees with free(). After a failure both
- * are NULL. The text is for people, and has control characters in names as escapes. Later releases
- * may change it, and may add keys to the JSON. */
+ * are NULL. The text is for people, and later releases may change it, and may add keys to the
+ * JSON. Names are escaped as by lnx_write_escaped. */
 typedef struct lnx_report {
     char *text, *json;
 } lnx_report;
@@ -46,6 +48,22 @@ LNX_API lnx_status lnx_diff(const char *path, const char *other_path, const lnx_
                             const lnx_tensor *const *inputs, size_t input_count,
                             lnx_progress_fn *progress, void *user, lnx_report *out,
                             lnx_error *error);
+
+/* ---- For reports of your own ---- */
+
+typedef enum lnx_syntax {
+    LNX_SYNTAX_TERMINAL = 0,
+    LNX_SYNTAX_JSON = 1, /* This and the next are for between a string's quotes. */
+    LNX_SYNTAX_DOT = 2
+} lnx_syntax;
+
+/* Writes any bytes, such as a name from a model, as valid UTF-8 that is only text in that syntax.
+ * A byte that is not UTF-8 reads as \xff does, and so does a control character, except in JSON. */
+LNX_API void lnx_write_escaped(FILE *stream, const char *text, size_t size, lnx_syntax syntax);
+
+/* Writes a file as the library writes its own. */
+LNX_API lnx_status lnx_write_file(const char *path, const void *data, size_t size,
+                                  lnx_error *error);
 
 #ifdef __cplusplus
 }

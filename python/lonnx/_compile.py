@@ -14,6 +14,7 @@ def compile(
     """Write a .lnx file, which InferenceSession opens without compiling.
 
     It holds the whole model, so it also opens on other CPUs and in later releases, by compiling
-    again. A failure leaves out_path as it was.
+    again. A failure leaves out_path as it was. A file that the model needs cannot be out_path, but
+    a .lnx file may replace itself.
     """
     _core.compile(os.fsencode(path), os.fsencode(out_path), settings(options or SessionOptions()))

@@ -14,9 +14,10 @@ def export(
 ) -> None:
     """Write an ONNX file again with only standard operators.
 
-    Of the options, only plugins and limits count. Where an operator's rounding has no exact
-    equivalent, it issues a UserWarning. Above 2 GB, the weights go to a second file, with ".data"
-    after out_path. A failure leaves out_path as it was.
+    Of the options, only plugins, limits and map_files count. Where an operator's rounding has no
+    exact equivalent, it issues a UserWarning. Above 2 GB, the weights go to a second file, with
+    ".data" after out_path. A failure leaves out_path as it was, and a file that the model needs
+    cannot be out_path.
     """
     chosen = settings(options or SessionOptions())
     for message in _core.export(os.fsencode(path), os.fsencode(out_path), chosen):

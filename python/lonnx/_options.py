@@ -34,6 +34,9 @@ class SessionOptions:
     reference: bool = False
     """Run the model as it is written, on the reference evaluator, which is very slow."""
 
+    map_files: bool = False
+    """Map the model's files in place of reading them. Nothing may then write into them."""
+
     plugins: list[Operator | str | os.PathLike[str]] = field(default_factory=list)
     """Decorated functions, and paths of shared libraries, that add operators."""
 
@@ -128,4 +131,5 @@ def settings(options: SessionOptions, outputs: Iterable[str] = ()) -> "_core.Set
         options.expansion_limit,
         options.folding_limit,
     )
-    return threads, options.reference, tuple(plugins), tuple(map(encode, outputs)), limits
+    names = tuple(map(encode, outputs))
+    return threads, options.reference, options.map_files, tuple(plugins), names, limits

@@ -21,16 +21,17 @@ static bool add_plugin(lnx_options *options, PyObject *plugin)
 lnx_options *core_options_create(PyObject *settings)
 {
     Py_ssize_t threads;
-    int reference;
+    int reference, maps;
     PyObject *plugins, *outputs, *limits;
     lnx_error error;
     lnx_options *options;
-    if (!PyArg_ParseTuple(settings, "npO!O!O!", &threads, &reference, &PyTuple_Type, &plugins,
-                          &PyTuple_Type, &outputs, &PyTuple_Type, &limits) ||
+    if (!PyArg_ParseTuple(settings, "nppO!O!O!", &threads, &reference, &maps, &PyTuple_Type,
+                          &plugins, &PyTuple_Type, &outputs, &PyTuple_Type, &limits) ||
         !core_check(lnx_options_create(&options, &error), &error))
         return NULL;
     lnx_options_set_threads(options, threads);
     lnx_options_set_reference(options, reference);
+    lnx_options_set_mapping(options, maps);
     bool added = true;
     for (Py_ssize_t i = 0; added && i < PyTuple_Size(plugins); i++)
         added = add_plugin(options, PyTuple_GetItem(plugins, i));

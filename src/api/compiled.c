@@ -6,9 +6,8 @@
 static lnx_status keep_section(const lnx_archive *archive, lnx_section_kind kind, lnx_buffer *copy,
                                lnx_bytes *out, lnx_error *error)
 {
-    /* A run reads all that is packed, but maybe few rows of a table. */
-    LNX_TRY(lnx_archive_read(archive, kind, kind == LNX_SECTION_PACKED, out, error));
-    if (archive->is_mapped && out->data)
+    LNX_TRY(lnx_archive_read(archive, kind, out, error));
+    if (archive->source->file.access != LNX_IN_MEMORY && out->data)
         return LNX_OK;
     LNX_TRY(lnx_buffer_reserve(copy, out->size, error));
     if (out->data)
@@ -57,15 +56,14 @@ static lnx_status restore(lnx_model *model, lnx_onnx_source *source, const lnx_o
     lnx_archive archive;
     lnx_bytes key;
     LNX_TRY(lnx_archive_open(&archive, source, error));
-    archive.threads = model->threads;
-    LNX_TRY(lnx_archive_read(&archive, LNX_SECTION_KEY, false, &key, error));
+    LNX_TRY(lnx_archive_read(&archive, LNX_SECTION_KEY, &key, error));
     const char *reason = find_obstacle(model, options, key);
     if (reason)
         return lnx_fail(obstacle, LNX_OK, "%s", reason);
 
     lnx_plan_bytes bytes;
     lnx_buffer *copies = model->copies;
-    LNX_TRY(lnx_archive_read(&archive, LNX_SECTION_PLAN, true, &bytes.plan, error));
+    LNX_TRY(lnx_archive_read(&archive, LNX_SECTION_PLAN, &bytes.plan, error));
     LNX_TRY(keep_section(&archive, LNX_SECTION_CONSTANTS, &copies[0], &bytes.constants, error));
     LNX_TRY(keep_section(&archive, LNX_SECTION_PACKED, &copies[1], &bytes.packed, error));
     lnx_stored stored = {.module = &model->module,
@@ -75,8 +73,9 @@ static lnx_status restore(lnx_model *model, lnx_onnx_source *source, const lnx_o
     lnx_error cause;
     if (lnx_read_plan(&stored, bytes, &cause) != LNX_OK)
         return lnx_fail(obstacle, LNX_OK, "the plan is unsound: %s", cause.message);
-    model->mapping = source->mapping;
-    source->mapping = (lnx_bytes){0};
+    lnx_file_rest(&source->file);
+    model->file = source->file;
+    source->file = (lnx_file){0};
     LNX_TRY(adopt_ports(model, &stored, error));
     return lnx_list_steps(model, error);
 }
@@ -102,9 +101,17 @@ static lnx_status write_model(lnx_model *model, const lnx_onnx_source *source, c
         model->kernels && !options->plugins.first && lnx_can_store(&model->module.graph);
     lnx_stored stored = {&model->module, &model->plan,     model->inputs,
                          model->outputs, &model->metadata, model->kernels};
-    lnx_status status = lnx_archive_write(path, source, has_plan ? LNX_PLAN_SECTIONS : 0,
-                                          lnx_write_plan, &stored, error);
-    return status == LNX_OK ? LNX_OK : lnx_fail_within(error, status, "%s", path);
+    return lnx_archive_write(path, source, has_plan ? LNX_PLAN_SECTIONS : 0, lnx_write_plan,
+                             &stored, error);
+}
+
+/* A compiled file may replace itself, since the new one holds the same model. */
+static lnx_status spare_inputs(const lnx_onnx_source *source, const char *path, lnx_error *error)
+{
+    if (source->is_archive && !lnx_is_stream(path) &&
+        lnx_find_file(&(lnx_path_list){source->path, NULL}, path))
+        return LNX_OK;
+    return lnx_spare_inputs(source->paths, path, error);
 }
 
 lnx_status lnx_compile_file(const char *path, const char *out_path, const lnx_options *options,
@@ -115,6 +122,9 @@ lnx_status lnx_compile_file(const char *path, const char *out_path, const lnx_op
     lnx_open_model file;
     lnx_model *model = NULL;
     lnx_status status = lnx_open_file(&file, path, options, error);
+    file.onnx.is_disposable = true;
+    if (status == LNX_OK)
+        status = spare_inputs(&file.onnx.source, out_path, error);
     if (status == LNX_OK)
         status = lnx_model_from_onnx(&file.onnx, path, options, &model, error);
     if (status == LNX_OK)

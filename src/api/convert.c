@@ -4,9 +4,21 @@
 #include "import/importer.h"
 #include "onnx/write_model.h"
 
-lnx_status lnx_read_file(lnx_onnx_model *onnx, const char *path, lnx_error *error)
+lnx_status lnx_open_source(lnx_onnx_source *source, const char *path, const lnx_options *options,
+                           lnx_error *error)
 {
-    LNX_TRY(lnx_onnx_source_open(&onnx->source, path, error));
+    const lnx_access access = options && options->maps ? LNX_MAPPED : LNX_READ;
+    LNX_TRY(lnx_onnx_source_open(source, path, access, error));
+    for (const lnx_path_list *p = options ? options->plugins.paths : NULL; p; p = p->next)
+        if (!lnx_onnx_source_list(source, p->path))
+            return lnx_no_memory(error);
+    return lnx_threads_create(lnx_threads_for(options), &source->threads, error);
+}
+
+lnx_status lnx_read_file(lnx_onnx_model *onnx, const char *path, const lnx_options *options,
+                         lnx_error *error)
+{
+    LNX_TRY(lnx_open_source(&onnx->source, path, options, error));
     return lnx_onnx_read_model(onnx, error);
 }
 
@@ -15,7 +27,7 @@ lnx_status lnx_open_file(lnx_open_model *file, const char *path, const lnx_optio
 {
     *file = (lnx_open_model){.path = path, .budget = lnx_budget_for(options)};
     LNX_TRY(lnx_budget_enter(&file->budget, error));
-    return lnx_read_file(&file->onnx, path, error);
+    return lnx_read_file(&file->onnx, path, options, error);
 }
 
 lnx_status lnx_close_file(lnx_open_model *file, lnx_status status, lnx_error *error)

@@ -8,7 +8,7 @@
 
 struct lnx_options {
     size_t threads;
-    bool reference;
+    bool reference, maps;
     lnx_limits limits;
     lnx_plugins plugins;
     char **outputs; /* If there are any, they replace the model's. */
@@ -20,7 +20,9 @@ struct lnx_model {
     lnx_plan plan;
     const lnx_step **steps; /* The plan's, each followed by those of its regions. */
     size_t step_count;
-    const char *label; /* Names the file in errors. */
+    const char *label;  /* Names the file in errors. */
+    const char **paths; /* Of the files that it was opened from. */
+    size_t path_count;
     lnx_port *inputs, *outputs;
     size_t input_count, output_count;
     lnx_map inputs_by_name;
@@ -29,7 +31,7 @@ struct lnx_model {
     lnx_threads *threads;
     lnx_limits limits;
     /* What a plan from a compiled file points into: that file, or copies of parts of it. */
-    lnx_bytes mapping;
+    lnx_file file;
     lnx_buffer copies[2];
     lnx_error recompiled; /* Why the file's plan was not used. Else empty. */
 };
@@ -54,9 +56,14 @@ struct lnx_context {
 
 /* options may be NULL. */
 lnx_budget lnx_budget_for(const lnx_options *options);
+size_t lnx_threads_for(const lnx_options *options);
 
-/* Opens and decodes a model's file, whose source needs closing also after a failure. */
-lnx_status lnx_read_file(lnx_onnx_model *onnx, const char *path, lnx_error *error);
+/* The first opens a model's file, and the second decodes it too. The source needs closing also
+ * after a failure. options may be NULL. */
+lnx_status lnx_open_source(lnx_onnx_source *source, const char *path, const lnx_options *options,
+                           lnx_error *error);
+lnx_status lnx_read_file(lnx_onnx_model *onnx, const char *path, const lnx_options *options,
+                         lnx_error *error);
 
 /* A file that one public function works on, within a budget. */
 typedef struct lnx_open_model {

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "api/handles.h"
-#include "base/allowance.h"
 #include "compile/compile.h"
 #include "import/import.h"
 #include "ir/form.h"
@@ -76,8 +75,7 @@ lnx_status lnx_start_model(const char *label, const lnx_options *options, lnx_mo
     model->limits = options->limits;
     if (!options->reference)
         LNX_TRY(lnx_choose_kernels(getenv("LONNX_ISA"), &model->kernels, error));
-    size_t threads = options->threads ? options->threads : lnx_allowed_cores();
-    return lnx_threads_create(threads, &model->threads, error);
+    return lnx_threads_create(lnx_threads_for(options), &model->threads, error);
 }
 
 static lnx_status build(lnx_model *model, const lnx_onnx_model *onnx, const lnx_options *options,
@@ -86,6 +84,8 @@ static lnx_status build(lnx_model *model, const lnx_onnx_model *onnx, const lnx_
     LNX_TRY(lnx_import(onnx, options->plugins.first, &model->module, error));
     if (!copy_ports(model, &onnx->graph) || !lnx_copy_metadata(model, onnx))
         return lnx_no_memory(error);
+    if (onnx->is_disposable)
+        LNX_TRY(lnx_dispose_of_borrowed(&model->module, error));
     LNX_TRY(lnx_compile(&model->module, model->kernels, model->threads, &model->plan, error));
     return lnx_list_steps(model, error);
 }
@@ -107,7 +107,7 @@ static lnx_status load(lnx_onnx_model *onnx, const char *label, const lnx_option
                        lnx_model **out, lnx_error *error)
 {
     lnx_error obstacle = {""};
-    if (lnx_is_archive(onnx->source.bytes))
+    if (lnx_is_archive(&onnx->source))
         LNX_TRY(lnx_restore_model(&onnx->source, label, options, out, &obstacle, error));
     if (*out)
         return LNX_OK;
@@ -116,6 +116,23 @@ static lnx_status load(lnx_onnx_model *onnx, const char *label, const lnx_option
     LNX_TRY(lnx_model_from_onnx(onnx, label, options, out, error));
     (*out)->recompiled = obstacle;
     return LNX_OK;
+}
+
+static bool copy_paths(lnx_model *model, const lnx_onnx_source *source)
+{
+    lnx_arena *arena = &model->module.arena;
+    for (const lnx_path_list *entry = source->paths; entry; entry = entry->next)
+        model->path_count++;
+    size_t left = model->path_count;
+    bool copied = (model->paths = lnx_arena_alloc(arena, left, sizeof *model->paths));
+    for (const lnx_path_list *entry = source->paths; copied && entry; entry = entry->next)
+        copied = (model->paths[--left] = lnx_arena_format(arena, "%s", entry->path));
+    return copied;
+}
+
+const char *lnx_model_file(const lnx_model *model, size_t index)
+{
+    return index < model->path_count ? model->paths[index] : NULL;
 }
 
 /* Closes the source. status is that of opening it. */
@@ -128,6 +145,11 @@ static lnx_status open_source(lnx_onnx_model *onnx, lnx_status status, const cha
         status = lnx_budget_enter(&budget, error);
         if (status == LNX_OK)
             status = load(onnx, label, options ? options : &(lnx_options){0}, out, error);
+        if (*out && !copy_paths(*out, &onnx->source)) {
+            lnx_model_close(*out);
+            *out = NULL;
+            status = lnx_no_memory(error);
+        }
         status = lnx_budget_leave(&budget, status, error);
     }
     lnx_onnx_source_close(&onnx->source);
@@ -137,8 +159,8 @@ static lnx_status open_source(lnx_onnx_model *onnx, lnx_status status, const cha
 lnx_status lnx_model_open(const char *path, const lnx_options *options, lnx_model **out,
                           lnx_error *error)
 {
-    lnx_onnx_model onnx = {0};
-    lnx_status status = lnx_onnx_source_open(&onnx.source, path, error);
+    lnx_onnx_model onnx = {.is_disposable = true};
+    lnx_status status = lnx_open_source(&onnx.source, path, options, error);
     return open_source(&onnx, status, path, options, out, error);
 }
 
@@ -156,7 +178,7 @@ void lnx_model_close(lnx_model *model)
     lnx_threads_destroy(model->threads);
     lnx_plan_free(&model->plan);
     lnx_module_free(&model->module);
-    lnx_file_unmap(&model->mapping);
+    lnx_file_close(&model->file);
     lnx_buffer_free(&model->copies[0]);
     lnx_buffer_free(&model->copies[1]);
     free(model);

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "api/handles.h"
+#include "base/allowance.h"
 
 const char *lnx_version(void)
 {
@@ -34,6 +35,11 @@ void lnx_options_set_reference(lnx_options *options, int reference)
     options->reference = reference;
 }
 
+void lnx_options_set_mapping(lnx_options *options, int maps)
+{
+    options->maps = maps;
+}
+
 lnx_status lnx_options_set_limit(lnx_options *options, lnx_limit limit, double value,
                                  lnx_error *error)
 {
@@ -48,6 +54,11 @@ lnx_status lnx_options_set_limit(lnx_options *options, lnx_limit limit, double v
 lnx_budget lnx_budget_for(const lnx_options *options)
 {
     return options ? (lnx_budget){.limits = options->limits} : (lnx_budget){0};
+}
+
+size_t lnx_threads_for(const lnx_options *options)
+{
+    return options && options->threads ? options->threads : lnx_allowed_cores();
 }
 
 lnx_status lnx_options_add_output(lnx_options *options, const char *name, lnx_error *error)

@@ -38,6 +38,7 @@ lnx_status lnx_tensor_wrap(lnx_dtype dtype, size_t rank, const int64_t *dims, co
 static lnx_status read_tensor(lnx_onnx_source *source, const lnx_port *port, owned_tensor *owned,
                               lnx_error *error)
 {
+    LNX_TRY(lnx_onnx_source_load(source, &source->file, source->bytes, NULL, error));
     if (lnx_npy_detect(source->bytes))
         return lnx_npy_read(source->bytes, &owned->tensor, &owned->storage, error);
     lnx_status status = lnx_onnx_read_value(source, source->bytes, port, &owned->tensor, error);
@@ -62,7 +63,8 @@ lnx_status lnx_port_load(const lnx_port *port, const char *path, lnx_tensor **ou
 {
     lnx_onnx_source source = {0};
     owned_tensor *owned = calloc(1, sizeof *owned);
-    lnx_status status = owned ? lnx_onnx_source_open(&source, path, error) : lnx_no_memory(error);
+    lnx_status status =
+        owned ? lnx_onnx_source_open(&source, path, LNX_READ, error) : lnx_no_memory(error);
     if (status == LNX_OK)
         status = read_tensor(&source, port, owned, error);
     lnx_onnx_source_close(&source);
@@ -84,8 +86,7 @@ lnx_status lnx_tensor_save(const lnx_tensor *tensor, const char *path, lnx_file_
                            lnx_error *error)
 {
     lnx_file_writer *writer = format == LNX_FORMAT_PB ? write_pb : lnx_npy_write;
-    lnx_status status = lnx_file_write(path, writer, tensor, error);
-    return status == LNX_OK ? LNX_OK : lnx_fail_within(error, status, "%s", path);
+    return lnx_write_outputs(&(lnx_output){path, writer, tensor}, 1, error);
 }
 
 void lnx_tensor_destroy(lnx_tensor *tensor)

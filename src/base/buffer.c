@@ -16,8 +16,6 @@
 #define MAPPED_FROM ((size_t)64 << 10)
 #endif
 
-#define HUGE_PAGE ((size_t)2 << 20)
-
 static void *allocate(size_t bytes)
 {
     if (bytes < MAPPED_FROM)
@@ -26,7 +24,7 @@ static void *allocate(size_t bytes)
     if (data == MAP_FAILED)
         return NULL;
 #ifdef MADV_HUGEPAGE
-    if (bytes >= HUGE_PAGE)
+    if (bytes >= LNX_HUGE_PAGE)
         madvise(data, bytes, MADV_HUGEPAGE);
 #endif
     return data;

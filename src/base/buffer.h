@@ -3,6 +3,8 @@
 
 #include "base/common.h"
 
+enum { LNX_HUGE_PAGE = 2 << 20 };
+
 typedef struct lnx_buffer {
     char *data;
     size_t capacity;

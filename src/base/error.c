@@ -3,28 +3,20 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { CAPACITY = sizeof(((lnx_error *)0)->message) };
+#include "base/escape.h"
 
-/* C0 controls and DEL, and both bytes of the C1 controls in UTF-8. */
-static bool is_control(const unsigned char *text, size_t at)
-{
-    size_t lead = at > 0 && text[at - 1] == 0xC2 ? at - 1 : at;
-    bool is_c1 = text[lead] == 0xC2 && text[lead + 1] >= 0x80 && text[lead + 1] <= 0x9F;
-    return text[at] < 0x20 || text[at] == 0x7F || is_c1;
-}
+enum { CAPACITY = sizeof(((lnx_error *)0)->message) };
 
 LNX_PRINTF(2, 0) static void append(lnx_error *error, const char *format, va_list arguments)
 {
-    unsigned char text[CAPACITY] = {0};
-    vsnprintf((char *)text, sizeof text, format, arguments);
-    size_t length = strlen(error->message);
-    for (size_t i = 0; text[i] && length + sizeof "\\xff" < CAPACITY; i++) {
-        if (is_control(text, i))
-            length += (size_t)snprintf(error->message + length, sizeof "\\xff", "\\x%02x", text[i]);
-        else
-            error->message[length++] = (char)text[i];
+    char text[CAPACITY] = {0};
+    vsnprintf(text, sizeof text, format, arguments);
+    char *end = error->message + strlen(error->message);
+    const char *last = error->message + CAPACITY - sizeof(lnx_escaped);
+    for (lnx_string rest = {text, strlen(text)}; rest.size && end <= last;) {
+        lnx_escaped next = lnx_take_escaped(&rest, LNX_SYNTAX_TERMINAL);
+        end = stpcpy(end, next.text);
     }
-    error->message[length] = '\0';
 }
 
 void lnx_error_setv(lnx_error *error, const char *format, va_list arguments)

@@ -165,7 +165,8 @@ static void write_recording(lnx_importer *importer, const lnx_onnx_model *source
                             const lnx_export_request *request)
 {
     lnx_builder *b = &importer->b;
-    lnx_onnx_model model = {.source.bytes = source->source.bytes};
+    lnx_onnx_model model = {
+        .source = {.bytes = source->source.bytes, .paths = source->source.paths}};
     assembler a = {importer, {.arena = &importer->arena}};
     assemble_graph(&a, &source->graph, importer->recording->body, &model.graph);
     assemble_ports(importer, &source->graph, &model.graph);
@@ -182,6 +183,7 @@ static void write_recording(lnx_importer *importer, const lnx_onnx_model *source
 lnx_status lnx_export_model(const lnx_onnx_model *model, const lnx_registered *plugins,
                             const lnx_export_request *request, lnx_error *error)
 {
+    LNX_TRY(lnx_spare_inputs(model->source.paths, request->path, error));
     for (int target = 0;;) {
         lnx_module module = {0};
         lnx_importer importer;

@@ -1,5 +1,7 @@
 #include "ir/graph.h"
 
+#include <stdlib.h>
+
 #include "base/file.h"
 
 void lnx_module_free(lnx_module *module)
@@ -10,13 +12,21 @@ void lnx_module_free(lnx_module *module)
     *module = (lnx_module){0};
 }
 
+static void give_back(const lnx_value *constant, size_t offset, size_t size)
+{
+    if (constant->mapped)
+        lnx_file_evict((char *)constant->type.data + offset, size);
+    else if (constant->is_disposable)
+        lnx_file_discard((char *)constant->type.data + offset, size);
+}
+
 /* Frees a large constant's data. Its type stays, for shape functions to read. */
 static void drop_data(lnx_value *constant)
 {
     if (!constant->storage.data && !constant->borrowed && !constant->owner)
         return;
-    if (constant->mapped)
-        lnx_file_evict(constant->type.data, lnx_tensor_bytes(&constant->type));
+    if (constant->borrowed)
+        give_back(constant, 0, lnx_tensor_bytes(&constant->type));
     lnx_buffer_free(&constant->storage);
     lnx_value *owner = constant->owner;
     constant->type.data = constant->owner = NULL;
@@ -150,6 +160,40 @@ void lnx_sweep(lnx_module *module)
             drop_data(value);
 }
 
+static uintptr_t start_of(const lnx_value *constant)
+{
+    return (uintptr_t)constant->type.data;
+}
+
+static int by_start(const void *a, const void *b)
+{
+    uintptr_t x = start_of(*(lnx_value *const *)a), y = start_of(*(lnx_value *const *)b);
+    return (x > y) - (x < y);
+}
+
+/* Constants that overlap, as tied weights and those of a function that is called twice do, keep
+ * their data until the file is closed. */
+lnx_status lnx_dispose_of_borrowed(lnx_module *module, lnx_error *error)
+{
+    size_t count = 0;
+    for (const lnx_value *value = module->large_constants; value; value = value->next_large)
+        count += value->borrowed;
+    lnx_value **sorted = lnx_arena_alloc(&module->arena, count, sizeof(lnx_value *)), **at = sorted;
+    if (!sorted)
+        return lnx_no_memory(error);
+    for (lnx_value *value = module->large_constants; value; value = value->next_large)
+        if (value->borrowed)
+            *at++ = value;
+    qsort(sorted, count, sizeof(lnx_value *), by_start);
+    for (uintptr_t i = 0, reached = 0; i < count; i++) {
+        uintptr_t start = start_of(sorted[i]), end = start + lnx_tensor_bytes(&sorted[i]->type);
+        sorted[i]->is_disposable =
+            reached <= start && (i + 1 == count || end <= start_of(sorted[i + 1]));
+        reached = lnx_max(reached, end);
+    }
+    return LNX_OK;
+}
+
 /* Copies a piece at a time, so that the file's pages and the copy are never both in memory. */
 static lnx_status own_constant(lnx_value *value, lnx_error *error)
 {
@@ -158,8 +202,7 @@ static lnx_status own_constant(lnx_value *value, lnx_error *error)
     LNX_TRY(lnx_buffer_reserve(&value->storage, bytes, error));
     for (size_t at = 0; at < bytes; at += piece) {
         memcpy(value->storage.data + at, source + at, lnx_min(piece, bytes - at));
-        if (value->mapped)
-            lnx_file_evict(source + at, lnx_min(piece, bytes - at));
+        give_back(value, at, lnx_min(piece, bytes - at));
     }
     value->type.data = value->storage.data;
     value->borrowed = value->mapped = false;

@@ -28,6 +28,7 @@ typedef struct lnx_value {
     lnx_buffer storage;
     struct lnx_value *owner; /* The constant that this one is a view of. */
     bool borrowed, mapped;   /* The data is the model file's; that file is mapped. */
+    bool is_disposable;      /* Nothing else needs the data that it borrows. */
     struct lnx_value *next_large;
 } lnx_value;
 
@@ -122,6 +123,10 @@ void lnx_resolve(lnx_value **values, size_t count);
 
 /* Removes unused nodes, resolves operands, and frees the data of unused constants. */
 void lnx_sweep(lnx_module *module);
+
+/* Lets constants destroy the data that they borrow once it is packed or copied, so that memory
+ * never holds it twice. Call it when no more will be borrowed. */
+lnx_status lnx_dispose_of_borrowed(lnx_module *module, lnx_error *error);
 
 /* Copies the constants that still borrow from the model file, so that it can be closed. Afterwards
  * every constant is aligned. */

@@ -8,6 +8,7 @@
 #include "base/error.h"
 
 enum { VERSION = 1, ALIGNMENT = 64, PIECE = 1 << 20 };
+_Static_assert((int)PIECE == LNX_PIECE, "a section is summed in the pieces in which it is loaded");
 
 static const char magic[8] = {'\x89', 'L', 'N', 'X', '\r', '\n', '\x1a', '\n'};
 
@@ -31,9 +32,19 @@ static size_t table_end(size_t section_count)
 #define damaged(error, ...) \
     lnx_fail(error, LNX_INVALID_MODEL, "the compiled file is damaged: " __VA_ARGS__)
 
-bool lnx_is_archive(lnx_bytes file)
+bool lnx_is_archive(const lnx_onnx_source *source)
 {
-    return file.size >= sizeof magic && memcmp(file.data, magic, sizeof magic) == 0;
+    char start[sizeof magic];
+    return source->bytes.size >= sizeof start &&
+           !lnx_file_copy(&source->file, (lnx_bytes){source->bytes.data, sizeof start}, start,
+                          NULL) &&
+           memcmp(start, magic, sizeof magic) == 0;
+}
+
+static lnx_status load(lnx_onnx_source *source, lnx_bytes part, const lnx_visitor *visitor,
+                       lnx_error *error)
+{
+    return lnx_onnx_source_load(source, &source->file, part, visitor, error);
 }
 
 static section section_at(const lnx_archive *archive, size_t index)
@@ -49,33 +60,57 @@ static lnx_bytes contents(const lnx_archive *archive, size_t index)
     return (lnx_bytes){archive->file.data + s.offset, s.size};
 }
 
-typedef struct summing {
-    lnx_bytes padded;
-    bool evicts;
-    atomic_uint_least64_t *sum;
-} summing;
-
-static void sum_piece(const void *job, size_t piece, size_t worker)
+static lnx_bytes padded(const lnx_archive *archive, size_t index)
 {
-    (void)worker;
-    const summing *s = job;
-    const uint8_t *data = s->padded.data + piece * PIECE;
-    size_t size = lnx_min(PIECE, s->padded.size - piece * PIECE);
-    *s->sum += lnx_checksum(data, size, piece);
-    if (s->evicts)
-        lnx_file_evict(data, size);
+    lnx_bytes bytes = contents(archive, index);
+    return (lnx_bytes){bytes.data, lnx_round_up(bytes.size, ALIGNMENT)};
 }
 
-static lnx_status check_section(const lnx_archive *archive, size_t index, bool stays,
-                                lnx_error *error)
+static lnx_status check_sum(const lnx_archive *archive, size_t index, uint64_t sum,
+                            lnx_error *error)
 {
-    atomic_uint_least64_t sum = 0;
-    summing job = {contents(archive, index), archive->is_mapped && !stays, &sum};
-    job.padded.size = lnx_round_up(job.padded.size, ALIGNMENT);
-    lnx_threads_run(archive->threads, sum_piece, &job, lnx_divide_up(job.padded.size, PIECE));
     if (sum != section_at(archive, index).checksum)
         return damaged(error, "section %zu does not match its checksum", index);
     return LNX_OK;
+}
+
+typedef struct summing {
+    bool evicts;
+    atomic_uint_least64_t sum;
+} summing;
+
+static void sum_piece(void *user, size_t index, lnx_bytes piece)
+{
+    summing *s = user;
+    s->sum += lnx_checksum(piece.data, piece.size, index);
+    if (s->evicts)
+        lnx_file_evict(piece.data, piece.size);
+}
+
+static lnx_status load_section(const lnx_archive *archive, size_t index, lnx_error *error)
+{
+    /* A run reads all that is packed, but maybe few rows of a table. */
+    const section s = section_at(archive, index);
+    summing job = {.evicts = archive->source->file.access == LNX_MAPPED && s.size > PIECE &&
+                             s.kind != LNX_SECTION_PACKED};
+    LNX_TRY(load(archive->source, padded(archive, index), &(lnx_visitor){sum_piece, &job}, error));
+    return check_sum(archive, index, job.sum, error);
+}
+
+/* Checks a section that is not needed, without keeping it in memory. */
+static lnx_status skim_section(const lnx_archive *archive, size_t index, lnx_error *error)
+{
+    const lnx_bytes whole = padded(archive, index);
+    char *copy = malloc(PIECE);
+    lnx_status status = copy ? LNX_OK : lnx_no_memory(error);
+    uint64_t sum = 0;
+    for (size_t at = 0; status == LNX_OK && at < whole.size; at += PIECE) {
+        lnx_bytes piece = {whole.data + at, lnx_min(PIECE, whole.size - at)};
+        status = lnx_file_copy(&archive->source->file, piece, copy, error);
+        sum += status == LNX_OK ? lnx_checksum(copy, piece.size, at / PIECE) : 0;
+    }
+    free(copy);
+    return status == LNX_OK ? check_sum(archive, index, sum, error) : status;
 }
 
 static bool is_short(const lnx_archive *archive, size_t index)
@@ -89,7 +124,7 @@ static lnx_status read_header(lnx_archive *archive, lnx_error *error)
     header h;
     if (file.size < ALIGNMENT)
         return lnx_fail(error, LNX_INVALID_MODEL, "the compiled file is truncated in its header");
-    memcpy(&h, file.data, sizeof h);
+    LNX_TRY(lnx_file_copy(&archive->source->file, (lnx_bytes){file.data, sizeof h}, &h, error));
     if (h.version != VERSION)
         return lnx_fail(error, LNX_UNSUPPORTED,
                         "the compiled file is damaged or from a later release: it has format "
@@ -100,6 +135,8 @@ static lnx_status read_header(lnx_archive *archive, lnx_error *error)
                         "the compiled file is %s: it has %zu bytes, but should have %" PRIu64,
                         file.size < h.file_size ? "truncated" : "damaged", file.size, h.file_size);
     size_t end = table_end(h.section_count);
+    if (end <= file.size)
+        LNX_TRY(load(archive->source, (lnx_bytes){file.data, end}, NULL, error));
     if (end > file.size ||
         lnx_checksum(file.data + sizeof h, end - sizeof h, h.section_count) != h.table_checksum)
         return damaged(error, "the section table does not match its checksum");
@@ -107,9 +144,9 @@ static lnx_status read_header(lnx_archive *archive, lnx_error *error)
     return LNX_OK;
 }
 
-lnx_status lnx_archive_open(lnx_archive *archive, const lnx_onnx_source *source, lnx_error *error)
+lnx_status lnx_archive_open(lnx_archive *archive, lnx_onnx_source *source, lnx_error *error)
 {
-    *archive = (lnx_archive){.file = source->bytes, .is_mapped = source->path};
+    *archive = (lnx_archive){.source = source, .file = source->bytes};
     LNX_TRY(read_header(archive, error));
     size_t end = table_end(archive->section_count);
     for (size_t i = 0; i < archive->section_count; i++) {
@@ -118,22 +155,22 @@ lnx_status lnx_archive_open(lnx_archive *archive, const lnx_onnx_source *source,
             return damaged(error, "section %zu is out of place", i);
         end += lnx_round_up(s.size, ALIGNMENT);
         if (is_short(archive, i))
-            LNX_TRY(check_section(archive, i, true, error));
+            LNX_TRY(load_section(archive, i, error));
     }
     if (!archive->section_count || section_at(archive, 0).kind != LNX_SECTION_MODEL)
         return damaged(error, "it holds no model");
     return end == archive->file.size ? LNX_OK : damaged(error, "bytes follow the last section");
 }
 
-lnx_status lnx_archive_read(const lnx_archive *archive, lnx_section_kind kind, bool stays,
-                            lnx_bytes *out, lnx_error *error)
+lnx_status lnx_archive_read(const lnx_archive *archive, lnx_section_kind kind, lnx_bytes *out,
+                            lnx_error *error)
 {
     *out = (lnx_bytes){0};
     for (size_t i = 0; i < archive->section_count; i++) {
         if (section_at(archive, i).kind != kind)
             continue;
         *out = contents(archive, i);
-        return is_short(archive, i) ? LNX_OK : check_section(archive, i, stays, error);
+        return is_short(archive, i) ? LNX_OK : load_section(archive, i, error);
     }
     return LNX_OK;
 }
@@ -161,13 +198,15 @@ static lnx_status add_external_files(const lnx_archive *archive, lnx_onnx_source
 
 lnx_status lnx_archive_unwrap(lnx_onnx_source *source, lnx_error *error)
 {
-    if (!lnx_is_archive(source->bytes))
-        return LNX_OK;
+    if (!lnx_is_archive(source))
+        return load(source, source->bytes, NULL, error);
     lnx_archive archive;
     LNX_TRY(lnx_archive_open(&archive, source, error));
-    for (size_t i = 0; i < archive.section_count; i++)
+    for (size_t i = 0; i < archive.section_count; i++) {
+        bool is_durable = section_at(&archive, i).kind <= LNX_SECTION_ALIAS;
         if (!is_short(&archive, i))
-            LNX_TRY(check_section(&archive, i, false, error));
+            LNX_TRY((is_durable ? load_section : skim_section)(&archive, i, error));
+    }
     source->bytes = contents(&archive, 0);
     source->is_archive = true;
     return add_external_files(&archive, source, error);
@@ -176,7 +215,7 @@ lnx_status lnx_archive_unwrap(lnx_onnx_source *source, lnx_error *error)
 /* ---- Writing ---- */
 
 struct lnx_archive_writer {
-    FILE *stream;
+    FILE *stream;     /* NULL while the table is being made. */
     section *current; /* In the table. NULL before the first. */
     size_t written, pieces, filled;
     char piece[PIECE];
@@ -187,11 +226,13 @@ static void flush_piece(lnx_archive_writer *w)
 {
     if (!w->filled)
         return;
-    size_t padded = lnx_round_up(w->filled, ALIGNMENT);
-    memset(w->piece + w->filled, 0, padded - w->filled);
-    w->current->checksum += lnx_checksum(w->piece, padded, w->pieces++);
-    fwrite(w->piece, 1, padded, w->stream);
-    w->written += padded;
+    size_t size = lnx_round_up(w->filled, ALIGNMENT);
+    memset(w->piece + w->filled, 0, size - w->filled);
+    if (w->stream)
+        fwrite(w->piece, 1, size, w->stream);
+    else
+        w->current->checksum += lnx_checksum(w->piece, size, w->pieces++);
+    w->written += size;
     w->filled = 0;
 }
 
@@ -221,10 +262,21 @@ void lnx_archive_align(lnx_archive_writer *w)
     lnx_archive_put(w, zeros, lnx_round_up(w->filled, ALIGNMENT) - w->filled);
 }
 
-static void put_section(lnx_archive_writer *w, lnx_section_kind kind, const void *data, size_t size)
+/* Compiling has given up parts of what was loaded, so this reads the file again. */
+static lnx_status put_file(lnx_archive_writer *w, lnx_section_kind kind, const lnx_file *file,
+                           lnx_bytes bytes, lnx_error *error)
 {
     lnx_archive_begin(w, kind);
-    lnx_archive_put(w, data, size);
+    w->current->size = bytes.size;
+    for (size_t at = 0; at < bytes.size; at += PIECE) {
+        w->filled = lnx_min(PIECE, bytes.size - at);
+        lnx_status status =
+            lnx_file_copy(file, (lnx_bytes){bytes.data + at, w->filled}, w->piece, error);
+        if (status != LNX_OK)
+            return lnx_fail_within(error, status, "copying %s", file->path);
+        flush_piece(w);
+    }
+    return LNX_OK;
 }
 
 typedef struct request {
@@ -234,43 +286,50 @@ typedef struct request {
     const void *argument;
 } request;
 
+static lnx_status put_sections(lnx_archive_writer *w, const request *r, lnx_error *error)
+{
+    w->current = NULL;
+    w->written = table_end(r->section_count);
+    LNX_TRY(put_file(w, LNX_SECTION_MODEL, &r->source->file, r->source->bytes, error));
+    for (const lnx_external_file *entry = r->source->first_external; entry; entry = entry->next) {
+        lnx_archive_begin(w, entry->is_alias ? LNX_SECTION_ALIAS : LNX_SECTION_LOCATION);
+        lnx_archive_put(w, entry->location, strlen(entry->location));
+        if (!entry->is_alias)
+            LNX_TRY(put_file(w, LNX_SECTION_EXTERNAL, entry->file, entry->bytes, error));
+    }
+    if (r->write_more)
+        r->write_more(w, r->argument);
+    flush_piece(w);
+    return LNX_OK;
+}
+
+/* The table comes first, and the stream may be a pipe, so a first pass makes only the table. */
 static lnx_status write_archive(FILE *stream, const void *argument, lnx_error *error)
 {
     const request *r = argument;
     const size_t table_bytes = table_end(r->section_count) - sizeof(header);
     lnx_archive_writer *w = calloc(1, sizeof *w + table_bytes);
-    if (!w)
-        return lnx_no_memory(error);
-    w->stream = stream;
-    w->written = table_end(r->section_count);
-    fseek(stream, (long)w->written, SEEK_SET);
-    put_section(w, LNX_SECTION_MODEL, r->source->bytes.data, r->source->bytes.size);
-    for (const lnx_external_file *file = r->source->first_external; file; file = file->next) {
-        put_section(w, file->is_alias ? LNX_SECTION_ALIAS : LNX_SECTION_LOCATION, file->location,
-                    strlen(file->location));
-        if (!file->is_alias)
-            put_section(w, LNX_SECTION_EXTERNAL, file->bytes.data, file->bytes.size);
+    lnx_status status = w ? put_sections(w, r, error) : lnx_no_memory(error);
+    if (status == LNX_OK) {
+        header h = {.version = VERSION,
+                    .section_count = (uint32_t)r->section_count,
+                    .file_size = w->written,
+                    .table_checksum = lnx_checksum(w->table, table_bytes, r->section_count)};
+        memcpy(h.magic, magic, sizeof magic);
+        fwrite(&h, sizeof h, 1, stream);
+        fwrite(w->table, 1, table_bytes, stream);
+        w->stream = stream;
+        status = put_sections(w, r, error);
     }
-    if (r->write_more)
-        r->write_more(w, r->argument);
-    flush_piece(w);
-    header h = {.version = VERSION,
-                .section_count = (uint32_t)r->section_count,
-                .file_size = w->written,
-                .table_checksum = lnx_checksum(w->table, table_bytes, r->section_count)};
-    memcpy(h.magic, magic, sizeof magic);
-    fseek(stream, 0, SEEK_SET);
-    fwrite(&h, sizeof h, 1, stream);
-    fwrite(w->table, 1, table_bytes, stream);
     free(w);
-    return LNX_OK;
+    return status;
 }
 
 lnx_status lnx_archive_write(const char *path, const lnx_onnx_source *source, size_t more,
                              lnx_sections_fn *write_more, const void *argument, lnx_error *error)
 {
     request r = {source, 1 + more, more ? write_more : NULL, argument};
-    for (const lnx_external_file *file = source->first_external; file; file = file->next)
-        r.section_count += file->is_alias ? 1 : 2;
-    return lnx_file_write(path, write_archive, &r, error);
+    for (const lnx_external_file *entry = source->first_external; entry; entry = entry->next)
+        r.section_count += entry->is_alias ? 1 : 2;
+    return lnx_write_outputs(&(lnx_output){path, write_archive, &r}, 1, error);
 }

@@ -17,29 +17,30 @@ typedef enum lnx_section_kind {
 } lnx_section_kind;
 
 typedef struct lnx_archive {
+    lnx_onnx_source *source;
     lnx_bytes file;
     size_t section_count;
-    bool is_mapped;
-    lnx_threads *threads; /* For checksums. May be NULL. */
 } lnx_archive;
 
-bool lnx_is_archive(lnx_bytes file);
+bool lnx_is_archive(const lnx_onnx_source *source);
 
-/* Checks the header, the table, and the sections that are too short for that to take time. */
-lnx_status lnx_archive_open(lnx_archive *archive, const lnx_onnx_source *source, lnx_error *error);
+/* Loads and checks the header, the table, and the sections that are too short for that to take
+ * time. */
+lnx_status lnx_archive_open(lnx_archive *archive, lnx_onnx_source *source, lnx_error *error);
 
-/* The first section of that kind, once its checksum has matched. If there is none, data is NULL.
- * Unless it stays, the check leaves none of its pages in memory. */
-lnx_status lnx_archive_read(const lnx_archive *archive, lnx_section_kind kind, bool stays,
-                            lnx_bytes *out, lnx_error *error);
+/* Loads the first section of that kind, and checks it. If there is none, data is NULL. */
+lnx_status lnx_archive_read(const lnx_archive *archive, lnx_section_kind kind, lnx_bytes *out,
+                            lnx_error *error);
 
-/* If the source is an archive, checks all of it, and turns the source to the model inside. */
+/* Loads the source's model. If it is in an archive, checks all of that, and turns the source to it.
+ */
 lnx_status lnx_archive_unwrap(lnx_onnx_source *source, lnx_error *error);
 
 typedef struct lnx_archive_writer lnx_archive_writer;
 typedef void lnx_sections_fn(lnx_archive_writer *writer, const void *argument);
 
-/* Writes by rename: the files of a source that has been read, and then that many more sections. */
+/* Writes the files of a source that has been decoded, which are read again, and then that many more
+ * sections. write_more is called twice, and must give the same bytes. */
 lnx_status lnx_archive_write(const char *path, const lnx_onnx_source *source, size_t more,
                              lnx_sections_fn *write_more, const void *argument, lnx_error *error);
 

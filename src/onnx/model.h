@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/map.h"
+#include "base/output.h"
 #include "base/tensor.h"
 
 enum { LNX_MAX_NESTING = 32 }; /* Of subgraphs. */
@@ -91,15 +92,21 @@ static inline bool lnx_is_standard_domain(const char *domain)
 typedef struct lnx_external_file {
     const char *location;
     lnx_bytes bytes;
-    bool is_alias; /* Another location of the file before it in the list. */
+    lnx_file *file;  /* Which the bytes are, or are part of. */
+    bool *is_loaded; /* For each huge page's worth. NULL if all of it is. */
+    bool is_alias;   /* Another location of the file before it in the list. */
     struct lnx_external_file *next;
 } lnx_external_file;
 
 /* Where a file's bytes and its external data come from, and who owns what is decoded. */
 typedef struct lnx_onnx_source {
-    const char *path;         /* NULL for bytes in memory. */
-    lnx_bytes mapping, bytes; /* The whole file, and the model in it. */
-    bool is_archive;          /* It is a compiled file, which holds all of the external ones. */
+    const char *path; /* NULL for bytes in memory. */
+    lnx_file file;
+    lnx_bytes bytes;            /* The model in it. */
+    bool is_archive;            /* It is a compiled file, which holds all of the external ones. */
+    const lnx_path_list *paths; /* Of every file that the model needs, the latest first. */
+    lnx_threads *threads;       /* Its own, for loading. May be NULL. */
+    size_t loaded;              /* Bytes, of all its files. */
     lnx_arena arena;
     lnx_map external_files, inodes; /* To its lnx_external_file, from a location and an inode. */
     lnx_external_file *first_external;
@@ -112,15 +119,26 @@ typedef struct lnx_onnx_model {
     lnx_onnx_opset *opsets;
     lnx_onnx_function *functions;
     size_t opset_count, function_count;
+    bool is_disposable; /* It is compiled only once, which may destroy its tensors' data. */
 } lnx_onnx_model;
 
-/* A zeroed source can be closed. It must not move once it is open. */
-lnx_status lnx_onnx_source_open(lnx_onnx_source *source, const char *path, lnx_error *error);
+/* Loads nothing yet. A zeroed source can be closed. It must not move once it is open. */
+lnx_status lnx_onnx_source_open(lnx_onnx_source *source, const char *path, lnx_access access,
+                                lnx_error *error);
 void lnx_onnx_source_close(lnx_onnx_source *source);
 
-/* The whole of a file that a tensor names as its location, which must be in the model's folder. */
-lnx_status lnx_onnx_source_external(lnx_onnx_source *source, const char *location, lnx_bytes *out,
-                                    lnx_error *error);
+/* Adds a path, which is not copied, to the source's. False when memory runs out. */
+bool lnx_onnx_source_list(lnx_onnx_source *source, const char *path);
+
+/* Loads part of one of the source's files, within the memory limit. visitor may be NULL. */
+lnx_status lnx_onnx_source_load(lnx_onnx_source *source, const lnx_file *file, lnx_bytes part,
+                                const lnx_visitor *visitor, lnx_error *error);
+
+/* Opens a file that a tensor names as its location, which must be in the model's folder. */
+lnx_status lnx_onnx_source_external(lnx_onnx_source *source, const char *location,
+                                    const lnx_external_file **out, lnx_error *error);
+lnx_status lnx_onnx_source_load_external(lnx_onnx_source *source, const lnx_external_file *entry,
+                                         size_t offset, size_t size, lnx_error *error);
 
 /* Makes the bytes stand for that location, whose text must live as long as the source. original is
  * the entry that has them already, or NULL. Gives NULL when memory runs out. */
@@ -136,5 +154,5 @@ lnx_status lnx_onnx_source_name(lnx_onnx_source *source, lnx_bytes bytes, const 
 lnx_status lnx_onnx_source_message(lnx_onnx_source *source, lnx_bytes parent, uint32_t field,
                                    lnx_bytes *out, lnx_error *error);
 
-/* Decodes model->source, which may be a compiled file. */
+/* Loads and decodes model->source, which may be a compiled file. */
 lnx_status lnx_onnx_read_model(lnx_onnx_model *model, lnx_error *error);

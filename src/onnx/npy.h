@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/file.h"
+#include "base/output.h"
 #include "base/tensor.h"
 
 bool lnx_npy_detect(lnx_bytes file);

@@ -540,7 +540,8 @@ lnx_status lnx_onnx_read_model(lnx_onnx_model *model, lnx_error *error)
     LNX_TRY(find_message(&r, file, MODEL_GRAPH, &graph));
     LNX_TRY(read_graph(&r, graph, &model->graph));
     LNX_TRY(read_functions(&r, file, model));
-    if (model->source.path) /* Decoding touched the pages around every tensor's header. */
+    /* Decoding touched the pages around every tensor's header. */
+    if (model->source.file.access == LNX_MAPPED)
         lnx_file_evict(file.data, file.size);
     return LNX_OK;
 }

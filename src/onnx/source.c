@@ -4,31 +4,56 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "base/budget.h"
 #include "base/error.h"
 #include "onnx/model.h"
 #include "onnx/wire.h"
 
-lnx_status lnx_onnx_source_open(lnx_onnx_source *source, const char *path, lnx_error *error)
+bool lnx_onnx_source_list(lnx_onnx_source *source, const char *path)
+{
+    lnx_path_list *entry = lnx_arena_alloc(&source->arena, 1, sizeof *entry);
+    if (!entry)
+        return false;
+    *entry = (lnx_path_list){path, source->paths};
+    source->paths = entry;
+    return true;
+}
+
+lnx_status lnx_onnx_source_open(lnx_onnx_source *source, const char *path, lnx_access access,
+                                lnx_error *error)
 {
     *source = (lnx_onnx_source){.path = path};
-    lnx_status status = lnx_file_map(path, &source->mapping, error);
+    lnx_status status = lnx_file_open(&source->file, path, access, error);
     struct stat facts;
     if (status == LNX_IO_ERROR && lstat(path, &facts) == 0 && stat(path, &facts) != 0)
         lnx_error_append(error,
                          ": it is a link to a missing file, which `git annex get` may fetch");
-    source->bytes = source->mapping;
-    return status;
+    source->bytes = source->file.bytes;
+    return status != LNX_OK || lnx_onnx_source_list(source, path) ? status : lnx_no_memory(error);
 }
 
 void lnx_onnx_source_close(lnx_onnx_source *source)
 {
-    lnx_file_unmap(&source->mapping);
-    for (lnx_external_file *file = source->first_external; file && !source->is_archive;
-         file = file->next)
-        if (!file->is_alias)
-            lnx_file_unmap(&file->bytes);
+    lnx_threads_destroy(source->threads);
+    lnx_file_close(&source->file);
+    for (lnx_external_file *entry = source->first_external; entry; entry = entry->next)
+        if (!entry->is_alias)
+            lnx_file_close(entry->file);
     lnx_arena_free(&source->arena);
     *source = (lnx_onnx_source){0};
+}
+
+/* What is loaded must fit within the memory limit, but is not charged to it, since it is given
+ * back as compiling replaces it. */
+lnx_status lnx_onnx_source_load(lnx_onnx_source *source, const lnx_file *file, lnx_bytes part,
+                                const lnx_visitor *visitor, lnx_error *error)
+{
+    source->loaded += file->access == LNX_READ ? part.size : 0;
+    if (!lnx_budget_charge(source->loaded))
+        return lnx_fail(error, LNX_OUT_OF_MEMORY, "out of memory: cannot read %.1f MB",
+                        (double)part.size / 1e6);
+    lnx_budget_refund(source->loaded);
+    return lnx_file_load(file, part, source->threads, visitor, error);
 }
 
 lnx_status lnx_onnx_source_name(lnx_onnx_source *source, lnx_bytes bytes, const char **out,
@@ -131,44 +156,68 @@ static bool is_inside(const char *model_path, const char *target)
 lnx_external_file *lnx_onnx_source_add(lnx_onnx_source *source, const char *location,
                                        lnx_bytes bytes, lnx_external_file *original)
 {
-    lnx_external_file *file = lnx_arena_alloc(&source->arena, 1, sizeof *file);
+    lnx_external_file *entry = lnx_arena_alloc(&source->arena, 1, sizeof *entry);
     source->external_files.arena = &source->arena;
-    if (!file || !lnx_map_put_name(&source->external_files, location, file))
+    if (!entry || !lnx_map_put_name(&source->external_files, location, entry))
         return NULL;
     lnx_external_file **place = original ? &original->next : &source->first_external;
-    *file = (lnx_external_file){location, bytes, original != NULL, *place};
-    return *place = file;
+    *entry = original ? *original : (lnx_external_file){.bytes = bytes, .file = &source->file};
+    entry->location = location;
+    entry->is_alias = original != NULL;
+    entry->next = *place;
+    return *place = entry;
 }
 
-/* A file has any number of locations, such as "w" and "./w", but is mapped and stored only once. */
-static lnx_status map_once(lnx_onnx_source *source, const char *location, const char *target,
-                           const struct stat *facts, lnx_bytes *out, lnx_error *error)
+/* A file has any number of locations, such as "w" and "./w", but is read and stored only once. */
+static lnx_status open_once(lnx_onnx_source *source, const char *location, const char *target,
+                            const struct stat *facts, const lnx_external_file **out,
+                            lnx_error *error)
 {
+    lnx_arena *arena = source->inodes.arena = &source->arena;
     const uint64_t inode[] = {facts->st_dev, facts->st_ino};
     lnx_external_file *original = lnx_map_get(&source->inodes, inode, sizeof inode);
-    if (original) {
-        *out = original->bytes;
-        return lnx_onnx_source_add(source, location, *out, original) ? LNX_OK
-                                                                     : lnx_no_memory(error);
-    }
-    LNX_TRY(lnx_file_map(target, out, error));
-    const lnx_external_file *file = lnx_onnx_source_add(source, location, *out, NULL);
-    if (!file)
-        lnx_file_unmap(out);
-    const void *key = file ? lnx_arena_copy(&source->arena, inode, sizeof inode) : NULL;
-    source->inodes.arena = &source->arena;
-    return key && lnx_map_put(&source->inodes, key, sizeof inode, file) ? LNX_OK
-                                                                        : lnx_no_memory(error);
+    lnx_external_file *entry = lnx_onnx_source_add(source, location, (lnx_bytes){0}, original);
+    *out = entry;
+    if (entry && original)
+        return LNX_OK;
+    lnx_file *file = lnx_arena_alloc(arena, 1, sizeof *file);
+    const void *key = lnx_arena_copy(arena, inode, sizeof inode);
+    const char *path = lnx_arena_format(arena, "%s", target);
+    if (!entry || !file || !key || !path || !lnx_onnx_source_list(source, path) ||
+        !lnx_map_put(&source->inodes, key, sizeof inode, entry))
+        return lnx_no_memory(error);
+    entry->file = file;
+    LNX_TRY(lnx_file_open(file, path, source->file.access, error));
+    lnx_file_rest(file);
+    entry->bytes = file->bytes;
+    entry->is_loaded = lnx_arena_alloc(arena, file->bytes.size / LNX_HUGE_PAGE + 1, sizeof(bool));
+    return entry->is_loaded ? LNX_OK : lnx_no_memory(error);
 }
 
-lnx_status lnx_onnx_source_external(lnx_onnx_source *source, const char *location, lnx_bytes *out,
-                                    lnx_error *error)
+/* Tensors may overlap, or be tiny, so each stretch of a huge page's size is loaded whole and once.
+ */
+lnx_status lnx_onnx_source_load_external(lnx_onnx_source *source, const lnx_external_file *entry,
+                                         size_t offset, size_t size, lnx_error *error)
 {
-    const lnx_external_file *file = lnx_map_get_name(&source->external_files, location);
-    if (file) {
-        *out = file->bytes;
-        return LNX_OK;
+    const size_t count = entry->is_loaded && size ? lnx_divide_up(offset + size, LNX_HUGE_PAGE) : 0;
+    for (size_t first = offset / LNX_HUGE_PAGE, next; first < count; first = next + 1) {
+        for (next = first; next < count && !entry->is_loaded[next]; next++)
+            entry->is_loaded[next] = true;
+        const size_t start = first * LNX_HUGE_PAGE;
+        lnx_bytes part = {entry->bytes.data + start,
+                          lnx_min(next * LNX_HUGE_PAGE, entry->bytes.size) - start};
+        if (part.size)
+            LNX_TRY(lnx_onnx_source_load(source, entry->file, part, NULL, error));
     }
+    return LNX_OK;
+}
+
+lnx_status lnx_onnx_source_external(lnx_onnx_source *source, const char *location,
+                                    const lnx_external_file **out, lnx_error *error)
+{
+    *out = lnx_map_get_name(&source->external_files, location);
+    if (*out)
+        return LNX_OK;
     if (source->is_archive)
         return lnx_fail(error, LNX_INVALID_MODEL, "the compiled file does not hold it");
     if (!source->path)
@@ -188,5 +237,5 @@ lnx_status lnx_onnx_source_external(lnx_onnx_source *source, const char *locatio
     if (!is_inside(source->path, target))
         return lnx_fail(error, LNX_INVALID_MODEL,
                         "a link leads outside the model's folder: put the file itself there");
-    return map_once(source, location, target, &facts, out, error);
+    return open_once(source, location, target, &facts, out, error);
 }

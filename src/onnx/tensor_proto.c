@@ -71,10 +71,13 @@ static lnx_status locate_external(lnx_onnx_source *source, storage *stored, size
         length = needed;
     if (!*stored->location)
         return lnx_fail(error, LNX_INVALID_MODEL, "its location is missing");
-    lnx_bytes file;
-    LNX_TRY(lnx_onnx_source_external(source, stored->location, &file, error));
+    const lnx_external_file *entry;
+    LNX_TRY(lnx_onnx_source_external(source, stored->location, &entry, error));
+    const lnx_bytes file = entry->bytes;
     if (offset > file.size || length > file.size - offset) {
-        const lnx_file_kind *kind = lnx_identify(file);
+        const lnx_bytes head = {file.data, lnx_min(file.size, LNX_PIECE)};
+        LNX_TRY(lnx_onnx_source_load_external(source, entry, 0, head.size, error));
+        const lnx_file_kind *kind = lnx_identify(head);
         lnx_error_set(error,
                       "the file is too short: it has %zu bytes, and %zu are needed at offset %zu",
                       file.size, length, offset);
@@ -82,7 +85,8 @@ static lnx_status locate_external(lnx_onnx_source *source, storage *stored, size
             lnx_error_append(error, ": it looks like %s: %s", kind->name, kind->advice);
         return LNX_INVALID_MODEL;
     }
-    if (lnx_is_lfs_pointer(file)) /* Small tensors would fit in it. */
+    LNX_TRY(lnx_onnx_source_load_external(source, entry, offset, length, error));
+    if (length && lnx_is_lfs_pointer(file)) /* Small tensors would fit in it. */
         return lnx_fail(error, LNX_INVALID_MODEL, "it is %s: %s", lnx_identify(file)->name,
                         lnx_identify(file)->advice);
     stored->raw = (lnx_bytes){length ? file.data + offset : NULL, length};
@@ -183,7 +187,7 @@ static lnx_status read_contents(lnx_onnx_source *source, lnx_bytes message, stor
     tensor->data = (void *)stored->raw.data;
     /* A message that came in parts has been copied. */
     bool is_in_file = (uintptr_t)tensor->data - (uintptr_t)source->bytes.data < source->bytes.size;
-    out->mapped = source->path && (stored->is_external || is_in_file);
+    out->mapped = source->file.access == LNX_MAPPED && (stored->is_external || is_in_file);
     return LNX_OK;
 }
 

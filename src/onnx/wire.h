@@ -2,6 +2,8 @@
  */
 #pragma once
 
+#include <stdio.h>
+
 #include "base/file.h"
 
 typedef enum lnx_wire_type {

@@ -260,20 +260,21 @@ static lnx_status write_data(FILE *stream, const void *argument, lnx_error *erro
     return LNX_OK;
 }
 
-/* The data replaces an older file only once the model is on disk too, but for its rename. */
-static lnx_status write_files(FILE *stream, const void *argument, lnx_error *error)
+static lnx_status write_graph(FILE *stream, const void *argument, lnx_error *error)
 {
-    const writer *w = argument;
-    encode_model(w, stream);
-    if (!w->data_path || fflush(stream) != 0 || ferror(stream))
-        return LNX_OK;
-    lnx_status status = lnx_file_write(w->data_path, write_data, w, error);
-    return status == LNX_OK ? LNX_OK : lnx_fail_within(error, status, "%s", w->location);
+    (void)error;
+    encode_model(argument, stream);
+    return LNX_OK;
 }
 
 static lnx_status move_tensors_out(writer *w, const char *path, lnx_error *error)
 {
+    if (lnx_is_stream(path))
+        return lnx_fail(error, LNX_INVALID_ARGUMENT,
+                        "above 2 GB the weights need a second file, so write to a regular file");
     w->data_path = lnx_arena_format(&w->arena, "%s.data", path);
+    for (size_t n = 1; w->data_path && lnx_find_file(w->model->source.paths, w->data_path); n++)
+        w->data_path = lnx_arena_format(&w->arena, "%s.%zu.data", path, n);
     if (!w->data_path || !place_tensors(w, &w->model->graph))
         return lnx_no_memory(error);
     const char *slash = strrchr(w->data_path, '/');
@@ -289,8 +290,9 @@ lnx_status lnx_onnx_write_model(const lnx_onnx_model *model, const char *path, s
     writer w = {.model = model, .placements.arena = &w.arena, .end = &w.first};
     lnx_status status =
         encode_model(&w, NULL) > inline_limit ? move_tensors_out(&w, path, error) : LNX_OK;
-    if (status == LNX_OK)
-        status = lnx_file_write(path, write_files, &w, error);
+    const lnx_output outputs[] = {{path, write_graph, &w}, {w.data_path, write_data, &w}};
+    status = status == LNX_OK ? lnx_write_outputs(outputs, w.data_path ? 2 : 1, error)
+                              : lnx_fail_within(error, status, "%s", path);
     lnx_arena_free(&w.arena);
-    return status == LNX_OK ? LNX_OK : lnx_fail_within(error, status, "%s", path);
+    return status;
 }

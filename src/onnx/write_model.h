@@ -5,8 +5,9 @@
 
 #define LNX_PROTOBUF_LIMIT ((size_t)INT32_MAX)
 
-/* Writes by rename. What model.h does not decode, such as metadata, is copied from the encoded
- * bytes that the model, its graphs and its nodes point to. If the file would pass inline_limit,
- * large tensors go to PATH.data. The first opset must be the default domain's. */
+/* What model.h does not decode, such as metadata, is copied from the encoded bytes that the model,
+ * its graphs and its nodes point to. If the file would pass inline_limit, large tensors go to
+ * PATH.data, or to PATH.N.data if that is among the source's paths. The first opset must be the
+ * default domain's. */
 lnx_status lnx_onnx_write_model(const lnx_onnx_model *model, const char *path, size_t inline_limit,
                                 lnx_error *error);

@@ -95,9 +95,13 @@ lnx_status lnx_plugins_add(lnx_plugins *plugins, const char *name, lnx_plugin_fn
 lnx_status lnx_plugins_load(lnx_plugins *plugins, const char *path, lnx_error *error)
 {
     /* Without a slash, dlopen would search the system's folders. */
-    const char *file = strchr(path, '/') ? path : lnx_arena_format(&plugins->arena, "./%s", path);
-    if (!file)
+    const char *file =
+        lnx_arena_format(&plugins->arena, "%s%s", strchr(path, '/') ? "" : "./", path);
+    lnx_path_list *listed = lnx_arena_alloc(&plugins->arena, 1, sizeof *listed);
+    if (!file || !listed)
         return lnx_no_memory(error);
+    *listed = (lnx_path_list){file, plugins->paths};
+    plugins->paths = listed;
     void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
     if (!library)
         return lnx_fail(error, LNX_IO_ERROR, "cannot load plugin %s", dlerror());
@@ -112,5 +116,5 @@ lnx_status lnx_plugins_load(lnx_plugins *plugins, const char *path, lnx_error *e
 void lnx_plugins_free(lnx_plugins *plugins)
 {
     lnx_arena_free(&plugins->arena);
-    plugins->first = NULL;
+    *plugins = (lnx_plugins){0};
 }

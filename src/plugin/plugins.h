@@ -1,6 +1,7 @@
 /* The operators that plugins have added, as rules. */
 #pragma once
 
+#include "base/output.h"
 #include "import/registry.h"
 #include "lonnx/plugin.h"
 
@@ -8,6 +9,7 @@
 typedef struct lnx_plugins {
     lnx_arena arena;
     const lnx_registered *first;
+    const lnx_path_list *paths; /* Of those that were loaded from files. */
 } lnx_plugins;
 
 /* After a failure, none of the plugin's operators has been added. */

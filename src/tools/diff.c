@@ -329,7 +329,7 @@ static lnx_status find_layers(comparison *c, lnx_error *error)
 static lnx_status compare(comparison *c, lnx_report *out, lnx_error *error)
 {
     for (side *s = c->sides; s < c->sides + SIDES; s++) {
-        lnx_status status = lnx_read_file(&s->onnx, s->path, error);
+        lnx_status status = lnx_read_file(&s->onnx, s->path, &s->options, error);
         if (status != LNX_OK)
             return lnx_fail_within(error, status, "%s", s->path);
     }

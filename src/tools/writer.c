@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/escape.h"
 #include "base/locales.h"
 #include "base/text_stream.h"
 
@@ -30,23 +31,17 @@ lnx_status lnx_write_report(lnx_report_fn *write, const void *argument, lnx_repo
     return status == LNX_OK ? lnx_no_memory(error) : status;
 }
 
-/* Terminals also obey U+0080 to U+009F, which count as control characters here. */
-static const char *escape(lnx_writer *w, const char *name, const char *quote, const char *special,
-                          const char *special_form, const char *control_form)
+static const char *escape(lnx_writer *w, const char *name, lnx_syntax syntax, const char *quote)
 {
-    enum { LONGEST = 8 };
-    char *start = lnx_arena_alloc(&w->arena, strlen(name) + 1, LONGEST);
+    lnx_string rest = {name, strlen(name)};
+    char *start = lnx_arena_alloc(&w->arena, rest.size + 1, sizeof(lnx_escaped));
     w->lacks_memory |= !start;
     if (!start)
         return "";
     char *end = stpcpy(start, quote);
-    for (const unsigned char *at = (const unsigned char *)name; *at; at++) {
-        if (*at == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0)
-            end += snprintf(end, LONGEST, control_form, *++at);
-        else if (*at < 0x20 || *at == 0x7f)
-            end += snprintf(end, LONGEST, control_form, *at);
-        else
-            end += snprintf(end, LONGEST, strchr(special, *at) ? special_form : "%c", *at);
+    while (rest.size) {
+        lnx_escaped next = lnx_take_escaped(&rest, syntax);
+        end = stpcpy(end, next.text);
     }
     stpcpy(end, quote);
     return start;
@@ -54,16 +49,15 @@ static const char *escape(lnx_writer *w, const char *name, const char *quote, co
 
 const char *lnx_for_text(lnx_writer *w, const char *name)
 {
-    return escape(w, name, "", "", "", "\\x%02x");
+    return escape(w, name, LNX_SYNTAX_TERMINAL, "");
 }
 
 const char *lnx_for_json(lnx_writer *w, const char *name)
 {
-    return escape(w, name, "\"", "\"\\", "\\%c", "\\u%04x");
+    return escape(w, name, LNX_SYNTAX_JSON, "\"");
 }
 
 const char *lnx_for_dot(lnx_writer *w, const char *name)
 {
-    const char *without_entities = escape(w, name, "", "&", "&#%d;", "\\x%02x");
-    return escape(w, without_entities, "", "\"\\", "\\%c", "");
+    return escape(w, name, LNX_SYNTAX_DOT, "");
 }

@@ -51,13 +51,13 @@ int main(int argc, char **argv)
     const char *path = scratch_path("crafted.lnx");
     lnx_options *options = tight_options();
     lnx_error error;
-    lnx_bytes original;
+    lnx_file original;
     CHECK(!lnx_compile_file(argc > 1 ? argv[1] : DIGITS_MODEL, path, NULL, &error) &&
-              !lnx_file_map(path, &original, &error),
+              !lnx_file_open(&original, path, LNX_MAPPED, &error),
           "%s", error.message);
     size_t accepted = 0, runs = 0;
     for (unsigned trial = 0; trial < TRIALS; trial++) {
-        forge(original, trial, path);
+        forge(original.bytes, trial, path);
         lnx_model *model;
         CHECK(!lnx_model_open(path, options, &model, &error), "trial %u: %s", trial, error.message);
         CHECK(trial || !lnx_model_recompiled(model), "%s", lnx_model_recompiled(model));
@@ -69,7 +69,7 @@ int main(int argc, char **argv)
     }
     CHECK(accepted > 1 && accepted < TRIALS && runs, "%zu plans were accepted, for %zu runs",
           accepted, runs);
-    lnx_file_unmap(&original);
+    lnx_file_close(&original);
     lnx_options_destroy(options);
     return 0;
 }

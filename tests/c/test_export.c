@@ -11,7 +11,8 @@ static lnx_error error;
 
 static void read_model(lnx_onnx_model *model, const char *path)
 {
-    CHECK(lnx_onnx_source_open(&model->source, path, &error) == LNX_OK, "%s", error.message);
+    CHECK(lnx_onnx_source_open(&model->source, path, LNX_READ, &error) == LNX_OK, "%s",
+          error.message);
     CHECK(lnx_onnx_read_model(model, &error) == LNX_OK, "%s", error.message);
 }
 
@@ -43,11 +44,31 @@ int main(void)
         CHECK(lnx_shapes_equal(a, b) && memcmp(a->data, b->data, lnx_tensor_bytes(a)) == 0,
               "%s changed", whole.graph.initializers[i].name);
     }
+
+    /* The model's own data is not the place for the export's. */
+    CHECK(!rename("split.onnx", "moved.onnx"), "cannot rename");
+    lnx_onnx_model moved = {0}, again = {0};
+    read_model(&moved, "moved.onnx");
+    struct stat before, after;
+    CHECK(!stat("split.onnx.data", &before), "no data");
+    request.inline_limit = 0;
+    CHECK(lnx_export_model(&moved, NULL, &request, &error) == LNX_OK, "%s", error.message);
+    CHECK(!stat("split.onnx.data", &after) && before.st_ino == after.st_ino, "data was replaced");
+    CHECK(!unlink("split.onnx.data"), "no data");
+    read_model(&again, "split.onnx");
+
+    CHECK(!mkfifo("pipe", 0600), "no FIFO");
+    request.path = "pipe";
+    CHECK(lnx_export_model(&source, NULL, &request, &error) && strstr(error.message, "second file"),
+          "a FIFO was given external data");
+
+    lnx_onnx_source_close(&moved.source);
+    lnx_onnx_source_close(&again.source);
     lnx_onnx_source_close(&source.source);
     lnx_onnx_source_close(&whole.source);
     lnx_onnx_source_close(&split.source);
-    CHECK(!unlink("whole.onnx") && !unlink("split.onnx") && !unlink("split.onnx.data") &&
-              !chdir("..") && !rmdir(folder),
+    CHECK(!unlink("whole.onnx") && !unlink("split.onnx") && !unlink("split.onnx.1.data") &&
+              !unlink("moved.onnx") && !unlink("pipe") && !chdir("..") && !rmdir(folder),
           "other files were left behind");
     return 0;
 }

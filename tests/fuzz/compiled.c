@@ -13,16 +13,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     lnx_model_close(model);
 
     const char *path = scratch_path("forged");
-    lnx_bytes forged;
+    lnx_file forged;
     seal((lnx_bytes){data, size}, path);
-    CHECK(!lnx_file_map(path, &forged, &error), "%s", error.message);
+    CHECK(!lnx_file_open(&forged, path, LNX_MAPPED, &error), "%s", error.message);
     /* From memory, each section gets an allocation of its own for the sanitizer to guard. */
-    if (is_success(lnx_model_open_memory(forged.data, forged.size, options, &model, &error),
-                   &error) &&
+    if (is_success(
+            lnx_model_open_memory(forged.bytes.data, forged.bytes.size, options, &model, &error),
+            &error) &&
         !lnx_model_recompiled(model))
         exercise(model, choice_for(data, size));
     lnx_model_close(model);
-    lnx_file_unmap(&forged);
+    lnx_file_close(&forged);
     remove(path);
     lnx_options_destroy(options);
     return 0;

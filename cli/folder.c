@@ -1,0 +1,118 @@
+#include "folder.h"
+
+#include "print.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define PREFIX "output_"
+
+/* One that is cut short is still too long for the system, and so names no other file. */
+typedef struct path {
+    char text[PATH_MAX + 1];
+} path;
+
+static bool is_pb(const cli_folder *folder, size_t index)
+{
+    return folder->prefers_pb || lnx_port_item(lnx_model_output(folder->sources->model, index), 0);
+}
+
+static size_t output_count(const cli_folder *folder)
+{
+    return lnx_model_output_count(folder->sources->model);
+}
+
+static path path_of(const cli_folder *folder, size_t index)
+{
+    path p;
+    snprintf(p.text, sizeof p.text, "%s/" PREFIX "%zu.%s", folder->path, index,
+             is_pb(folder, index) ? "pb" : "npy");
+    return p;
+}
+
+bool cli_folder_check(const cli_folder *folder)
+{
+    bool may = true;
+    for (size_t i = 0; may && i < output_count(folder); i++) {
+        const path output = path_of(folder, i);
+        may = cli_may_write(folder->sources, output.text);
+    }
+    return may;
+}
+
+/* Creates the missing directories, parents first. */
+static bool make_directories(const char *whole)
+{
+    char *prefix = strdup(whole);
+    if (!prefix)
+        return cli_refuse("out of memory");
+    bool made = true;
+    for (size_t end = 1; made && whole[end - 1]; end++) {
+        if (whole[end] != '/' && whole[end] != '\0')
+            continue;
+        prefix[end] = '\0';
+        if (mkdir(prefix, 0777) != 0 && errno != EEXIST)
+            made = cli_refuse("cannot create %s: %s", prefix, strerror(errno));
+        prefix[end] = whole[end];
+    }
+    free(prefix);
+    return made;
+}
+
+/* Whether path_of gives such a name for some model. */
+static bool is_output_name(const char *name)
+{
+    if (strncmp(name, PREFIX, strlen(PREFIX)) != 0)
+        return false;
+    const char *number = name + strlen(PREFIX), *end = number + strspn(number, "0123456789");
+    return end > number && (*number != '0' || end == number + 1) &&
+           (strcmp(end, ".npy") == 0 || strcmp(end, ".pb") == 0);
+}
+
+/* Any output may be a link to the file, but the one with its number is the likeliest to be it. */
+static bool is_stale(const cli_folder *folder, const char *file)
+{
+    const size_t number = strtoul(strrchr(file, '_') + 1, NULL, 10), count = output_count(folder);
+    struct stat facts;
+    bool stale = stat(file, &facts) == 0 && S_ISREG(facts.st_mode);
+    for (size_t i = 0; stale && i < count; i++) {
+        const path output = path_of(folder, (number + i) % count);
+        stale = !cli_is_same_file(output.text, file);
+    }
+    return stale && !cli_find_source(folder->sources, file);
+}
+
+static bool remove_stale(const cli_folder *folder)
+{
+    DIR *listing = opendir(folder->path);
+    if (!listing) /* One may be allowed to write to a folder, and not to list it. */
+        return errno == EACCES || cli_refuse("cannot list %s: %s", folder->path, strerror(errno));
+    bool removed = true;
+    for (const struct dirent *entry; removed && (entry = readdir(listing));) {
+        path file;
+        snprintf(file.text, sizeof file.text, "%s/%s", folder->path, entry->d_name);
+        if (is_output_name(entry->d_name) && is_stale(folder, file.text) && unlink(file.text) != 0)
+            removed = cli_refuse("cannot remove %s: %s", file.text, strerror(errno));
+    }
+    closedir(listing);
+    return removed;
+}
+
+/* It checks again, since a path such as new/../old leads somewhere only once new exists. */
+bool cli_folder_save(const cli_folder *folder, const lnx_context *context)
+{
+    bool saved = make_directories(folder->path) && cli_folder_check(folder);
+    for (size_t i = 0; saved && i < output_count(folder); i++) {
+        const path output = path_of(folder, i);
+        const lnx_file_format format = is_pb(folder, i) ? LNX_FORMAT_PB : LNX_FORMAT_NPY;
+        lnx_error error;
+        saved = cli_check(
+            lnx_tensor_save(lnx_context_output(context, i), output.text, format, &error), &error);
+    }
+    return saved && remove_stale(folder);
+}

@@ -1,0 +1,41 @@
+#include "sources.h"
+
+#include "print.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+bool cli_is_same_file(const char *a, const char *b)
+{
+    struct stat x, y;
+    return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+}
+
+/* Both NAME and FILE may hold an '=', so the file may start after any. */
+static const char *find_in_argument(const char *argument, const char *path)
+{
+    if (cli_is_same_file(argument, path))
+        return argument;
+    for (const char *sign = strchr(argument, '='); sign; sign = strchr(sign + 1, '='))
+        if (cli_is_same_file(sign + 1, path))
+            return sign + 1;
+    return NULL;
+}
+
+const char *cli_find_source(const cli_sources *sources, const char *path)
+{
+    const char *source;
+    for (size_t i = 0; (source = lnx_model_file(sources->model, i)); i++)
+        if (cli_is_same_file(source, path))
+            return source;
+    for (size_t i = 0; !source && i < sources->argument_count; i++)
+        source = find_in_argument(sources->arguments[i], path);
+    return source;
+}
+
+bool cli_may_write(const cli_sources *sources, const char *path)
+{
+    const char *source = cli_find_source(sources, path);
+    return !source || cli_refuse("writing %s would overwrite the input %s: choose another output",
+                                 path, source);
+}

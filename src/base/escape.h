@@ -1,0 +1,13 @@
+/* Users' text, made harmless for where it goes. lonnx/tools.h describes each syntax. */
+#pragma once
+
+#include "base/common.h"
+#include "lonnx/tools.h"
+
+/* For one character, with a NUL after it. */
+typedef struct lnx_escaped {
+    char text[sizeof "\\\\xc2\\\\x9b"];
+} lnx_escaped;
+
+/* Takes the first character off a text that is not empty. */
+lnx_escaped lnx_take_escaped(lnx_string *text, lnx_syntax syntax);
