@@ -47,7 +47,8 @@ static uint32_t encode_e8m0(double value, bool saturate)
 {
     if (isnan(value))
         return E8M0_NAN;
-    double code = ceil(log2(fabs(value))) + E8M0_BIAS;
+    double size = fabs(value), exponent = logb(size); /* Infinite for 0 and for infinity. */
+    double code = exponent + (isfinite(exponent) && size > ldexp(1, (int)exponent)) + E8M0_BIAS;
     if (code >= 0 && code < E8M0_NAN)
         return (uint32_t)code;
     return !saturate ? E8M0_NAN : code < 0 ? 0 : E8M0_NAN - 1;

@@ -8,11 +8,15 @@
 static lnx_unary_fn *unary_kernel(const lnx_kernels *k, int kind)
 {
     lnx_unary_fn *const by_kind[LNX_UNARY_COUNT] = {
-        [LNX_ABS] = k->abs,           [LNX_NEG] = k->neg,   [LNX_SQRT] = k->sqrt,
-        [LNX_EXP] = k->exp,           [LNX_ERF] = k->erf,   [LNX_TANH] = k->tanh,
-        [LNX_SIGMOID] = k->sigmoid,   [LNX_GELU] = k->gelu, [LNX_ROUND] = k->round,
-        [LNX_FLOOR] = k->floor,       [LNX_CEIL] = k->ceil, [LNX_LOG] = k->log,
-        [LNX_SOFTPLUS] = k->softplus, [LNX_SIN] = k->sin,   [LNX_COS] = k->cos};
+        [LNX_ABS] = k->abs,           [LNX_NEG] = k->neg,     [LNX_SQRT] = k->sqrt,
+        [LNX_EXP] = k->exp,           [LNX_ERF] = k->erf,     [LNX_TANH] = k->tanh,
+        [LNX_SIGMOID] = k->sigmoid,   [LNX_GELU] = k->gelu,   [LNX_ROUND] = k->round,
+        [LNX_FLOOR] = k->floor,       [LNX_CEIL] = k->ceil,   [LNX_LOG] = k->log,
+        [LNX_SOFTPLUS] = k->softplus, [LNX_SIN] = k->sin,     [LNX_COS] = k->cos,
+        [LNX_TAN] = k->tan,           [LNX_ASIN] = k->asin,   [LNX_ACOS] = k->acos,
+        [LNX_ATAN] = k->atan,         [LNX_SINH] = k->sinh,   [LNX_COSH] = k->cosh,
+        [LNX_ASINH] = k->asinh,       [LNX_ACOSH] = k->acosh, [LNX_ATANH] = k->atanh,
+        [LNX_LOG1P] = k->log1p,       [LNX_EXPM1] = k->expm1};
     return by_kind[kind];
 }
 

@@ -1,4 +1,7 @@
 /* softmax and norm, on float32. */
+#include <math.h>
+
+#include "base/elementary.h"
 #include "execute/choose.h"
 #include "execute/parallel.h"
 #include "ops/infer.h"
@@ -12,15 +15,40 @@ typedef struct lines {
 
 enum { BAND = 16 }; /* Lines along an outer axis that are transposed together. */
 
+static void log_softmax_row(const lnx_kernels *k, float *y, const float *x, size_t length)
+{
+    float bounds[] = {INFINITY, -INFINITY}, powers[1024];
+    k->stretch(bounds, x, length);
+    k->sub(y, x, 1, &bounds[1], 0, length);
+    double sum = 0;
+    for (size_t i = 0; i < length; i += LNX_COUNT_OF(powers)) {
+        size_t count = lnx_min(length - i, LNX_COUNT_OF(powers));
+        k->exp(powers, y + i, count);
+        sum += k->sum(powers, count);
+    }
+    k->sub(y, y, 1, &(float){(float)lnx_log(sum)}, 0, length);
+}
+
+/* Either kind of softmax, on dense rows. y may be x. */
+static void apply_softmax(const lines *l, float *y, const float *x, size_t count)
+{
+    const lnx_kernels *k = l->job->kernels;
+    size_t length = l->span.length;
+    if (l->job->call.attrs->kind == LNX_SOFTMAX)
+        k->softmax(&(lnx_softmax_rows){y, x, length, length, .scale = 1}, count);
+    else
+        for (size_t at = 0; at < count * length; at += length)
+            log_softmax_row(k, y + at, x + at, length);
+}
+
 static void softmax_rows(const void *work, size_t first, size_t end, size_t worker)
 {
     (void)worker;
     const lines *l = work;
     const float *x = l->job->call.in[0]->data;
     float *y = l->job->call.out[0]->data;
-    size_t length = l->span.length, at = first * length;
-    l->job->kernels->softmax(&(lnx_softmax_rows){y + at, x + at, length, length, .scale = 1},
-                             end - first);
+    size_t at = first * l->span.length;
+    apply_softmax(l, y + at, x + at, end - first);
 }
 
 static void softmax_bands(const void *work, size_t first, size_t end, size_t worker)
@@ -34,7 +62,7 @@ static void softmax_bands(const void *work, size_t first, size_t end, size_t wor
         size_t at = 4 * (band / bands * length * inner + column);
         k->transpose((char *)buffer, 4 * length, (const char *)l->job->call.in[0]->data + at,
                      4 * inner, length, width);
-        k->softmax(&(lnx_softmax_rows){buffer, buffer, length, length, .scale = 1}, width);
+        apply_softmax(l, buffer, buffer, width);
         k->transpose((char *)l->job->call.out[0]->data + at, 4 * inner, (char *)buffer, 4 * length,
                      width, length);
     }
@@ -98,7 +126,7 @@ const lnx_executor *lnx_match_rows(const lnx_node *node, const lnx_kernels *kern
     for (size_t i = 0; i < node->input_count; i++)
         if (node->in[i] && node->in[i]->type.dtype != LNX_FLOAT32)
             return NULL;
-    if (node->op == &lnx_op_softmax && node->attrs.kind == LNX_SOFTMAX)
+    if (node->op == &lnx_op_softmax)
         return &softmax;
     return node->op == &lnx_op_norm ? &norm : NULL;
 }

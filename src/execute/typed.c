@@ -4,6 +4,7 @@
  * computed on, so there is one loop for each operation rather than one for each type and step. */
 #include <math.h>
 
+#include "base/elementary.h"
 #include "execute/choose.h"
 #include "execute/parallel.h"
 #include "ops/infer.h"
@@ -180,6 +181,20 @@ static void logic_chunk(const lnx_job *job, void *restrict y, const void *const 
     MAP(uint8_t, !a[i] != !b[i]);
 }
 
+/* A float32 cannot tell whether a large integer is odd. */
+static void whole_power_chunk(const lnx_job *job, void *restrict y, const void *const *x,
+                              size_t count)
+{
+    const float *bases = x[0];
+    chunk room;
+    const int64_t *exponents = as_ints(job->call.in[1], x[1], count, &room);
+    widen_to_floats(y, LNX_INT64, exponents, count);
+    job->kernels->pow(y, bases, 1, y, 1, count);
+    for (size_t i = 0; i < count; i++)
+        if (exponents[i] > 1 << 24 || exponents[i] < -(1 << 24))
+            ((float *)y)[i] = (float)lnx_pow(bases[i], (double)exponents[i]);
+}
+
 static void power_chunk(const lnx_job *job, void *restrict y, const void *const *x, size_t count)
 {
     const float *a = x[0], *b = x[1];
@@ -188,7 +203,7 @@ static void power_chunk(const lnx_job *job, void *restrict y, const void *const 
         MAP(float, a[i] * a[i]);
     if (only == 3)
         MAP(float, a[i] * a[i] * a[i]);
-    MAP(float, powf(a[i], b[i]));
+    job->kernels->pow(y, a, 1, b, 1, count);
 }
 
 static int64_t floored_remainder(int64_t a, int64_t b)
@@ -247,9 +262,9 @@ static bool is_common(lnx_dtype dtype)
 
 static chunk_fn *binary_function(int kind, lnx_dtype first, lnx_dtype second)
 {
-    if (kind == LNX_POW)
-        return first == LNX_FLOAT32 && second == LNX_FLOAT32 ? power_chunk : NULL;
-    if (kind == LNX_FMOD || kind == LNX_SHIFT_LEFT || kind == LNX_SHIFT_RIGHT ||
+    if (kind == LNX_POW && first == LNX_FLOAT32 && is_common(second))
+        return second == LNX_FLOAT32 ? power_chunk : whole_power_chunk;
+    if (kind == LNX_POW || kind == LNX_FMOD || kind == LNX_SHIFT_LEFT || kind == LNX_SHIFT_RIGHT ||
         !is_integral(first))
         return NULL;
     return first == LNX_BOOL ? logic_chunk : integer_chunk;

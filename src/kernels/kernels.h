@@ -53,10 +53,11 @@ typedef struct lnx_kernels {
     void (*interleave)(void *y, const uint8_t *const *rows, size_t row_count, size_t count);
 
     lnx_unary_fn *abs, *neg, *sqrt, *exp, *erf, *tanh, *sigmoid, *gelu;
-    lnx_unary_fn *round, *floor, *ceil, *log, *softplus, *sin, *cos;
+    lnx_unary_fn *round, *floor, *ceil, *log, *log1p, *expm1, *softplus;
+    lnx_unary_fn *sin, *cos, *tan, *asin, *acos, *atan, *sinh, *cosh, *asinh, *acosh, *atanh;
     void (*from_half)(float *y, const uint16_t *x, size_t count);
     void (*to_half)(uint16_t *y, const float *x, size_t count);
-    lnx_binary_fn *add, *sub, *mul, *div, *min, *max;
+    lnx_binary_fn *add, *sub, *mul, *div, *min, *max, *pow;
     void (*clamp)(float *y, const float *x, size_t count, float low, float high);
 
     /* flip is 128 where the bytes are int8, and else 0. zero is in the range of uint8. */

@@ -1,6 +1,7 @@
 /* binary, compare and select. */
 #include <math.h>
 
+#include "base/elementary.h"
 #include "ops/infer.h"
 
 static lnx_status infer_binary(const lnx_call *call)
@@ -39,7 +40,7 @@ static double combine_reals(int kind, double a, double b)
     case LNX_FMOD:
         return fmod(a, b);
     default:
-        return pow(a, b);
+        return lnx_pow(a, b);
     }
 }
 

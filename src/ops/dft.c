@@ -1,6 +1,7 @@
 /* dft, in double: radix 2 for a power of two, and Bluestein's convolution for other lengths. */
 #include <math.h>
 
+#include "base/elementary.h"
 #include "ops/infer.h"
 
 enum { WORK_PER_POINT = 64 };
@@ -23,7 +24,7 @@ static point conjugate(point a)
 static point turn(size_t part, size_t whole)
 {
     double angle = -2 * M_PI * (double)part / (double)whole;
-    return (point){cos(angle), sin(angle)};
+    return (point){lnx_cos(angle), lnx_sin(angle)};
 }
 
 typedef struct transform {
@@ -63,8 +64,14 @@ static lnx_status prepare(const lnx_call *call, size_t length, transform *t)
     LNX_TRY(lnx_buffer_reserve(call->scratch, 4 * size * sizeof(point), call->error));
     point *room = (point *)call->scratch->data;
     *t = (transform){length, size, room, room + size, room + 2 * size, room + 3 * size};
-    for (size_t i = 0; i < size / 2; i++)
-        t->turns[i] = turn(i, size);
+    for (size_t i = 0; i < size / 2; i++) { /* The first eighth of the circle gives the rest. */
+        if (8 * i <= size)
+            t->turns[i] = turn(i, size);
+        else if (4 * i <= size)
+            t->turns[i] = (point){-t->turns[size / 4 - i].im, -t->turns[size / 4 - i].re};
+        else
+            t->turns[i] = (point){t->turns[i - size / 4].im, -t->turns[i - size / 4].re};
+    }
     if (size == length)
         return LNX_OK;
     for (size_t i = 0; i < size; i++)

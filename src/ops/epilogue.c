@@ -1,4 +1,5 @@
 #include "ops/epilogue.h"
+#include "base/elementary.h"
 
 #include <math.h>
 
@@ -89,7 +90,7 @@ static double channel_value(const lnx_call *call, size_t operand, size_t index, 
 static float activate(const lnx_attrs *attrs, float y)
 {
     if (attrs->flags & LNX_APPLIES_GELU)
-        y = (float)(0.5 * y * erfc(-y * M_SQRT1_2));
+        y = (float)(0.5 * y * lnx_erfc(-y * M_SQRT1_2));
     if (attrs->flags & LNX_APPLIES_CLAMP) {
         y = y < attrs->low ? attrs->low : y;
         y = y > attrs->high ? attrs->high : y;

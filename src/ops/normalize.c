@@ -1,6 +1,7 @@
 /* softmax and norm. */
 #include <math.h>
 
+#include "base/elementary.h"
 #include "ops/infer.h"
 
 static lnx_status infer_along_axis(const lnx_call *call)
@@ -21,12 +22,12 @@ static void softmax_line(const lnx_call *call, size_t first, size_t length, size
     for (size_t i = first; i < end; i += step)
         greatest = fmax(greatest, lnx_get_real(x, i));
     for (size_t i = first; i < end; i += step)
-        sum += exp(lnx_get_real(x, i) - greatest);
+        sum += lnx_exp(lnx_get_real(x, i) - greatest);
+    bool is_log = call->attrs->kind == LNX_LOG_SOFTMAX;
+    double log_sum = is_log ? lnx_log(sum) : 0;
     for (size_t i = first; i < end; i += step) {
         double shifted = lnx_get_real(x, i) - greatest;
-        lnx_set_real(call->out[0], i,
-                     call->attrs->kind == LNX_LOG_SOFTMAX ? shifted - log(sum)
-                                                          : exp(shifted) / sum);
+        lnx_set_real(call->out[0], i, is_log ? shifted - log_sum : lnx_exp(shifted) / sum);
     }
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/elementary.h"
 #include "ops/infer.h"
 
 enum { WORDS = 624, MIDDLE = 397 };
@@ -52,7 +53,7 @@ static void draw_normal_pair(twister *t, double pair[2])
         y = 2 * draw_uniform(t) - 1;
         square = x * x + y * y;
     } while (square >= 1 || square == 0);
-    double factor = sqrt(-2 * log(square) / square);
+    double factor = sqrt(-2 * lnx_log(square) / square);
     pair[0] = factor * y;
     pair[1] = factor * x;
 }

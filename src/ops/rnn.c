@@ -1,4 +1,5 @@
 #include "ops/rnn.h"
+#include "base/elementary.h"
 
 #include <math.h>
 #include <string.h>
@@ -33,15 +34,15 @@ double lnx_activate(const lnx_activation *activation, double x)
     double alpha = activation->alpha, beta = activation->beta;
     switch ((int)activation->kind) {
     case LNX_ACT_SIGMOID:
-        return 1 / (1 + exp(-x));
+        return 1 / (1 + lnx_exp(-x));
     case LNX_ACT_TANH:
-        return tanh(x);
+        return lnx_tanh(x);
     case LNX_ACT_RELU:
         return x < 0 ? 0 : x;
     case LNX_ACT_SOFTSIGN:
         return x / (1 + fabs(x));
     case LNX_ACT_SOFTPLUS:
-        return fmax(x, 0) + log1p(exp(-fabs(x)));
+        return fmax(x, 0) + lnx_log1p(lnx_exp(-fabs(x)));
     case LNX_ACT_AFFINE:
         return alpha * x + beta;
     case LNX_ACT_LEAKY_RELU:
@@ -49,11 +50,11 @@ double lnx_activate(const lnx_activation *activation, double x)
     case LNX_ACT_THRESHOLDED_RELU:
         return x > alpha ? x : 0;
     case LNX_ACT_SCALED_TANH:
-        return alpha * tanh(beta * x);
+        return alpha * lnx_tanh(beta * x);
     case LNX_ACT_HARD_SIGMOID:
         return fmin(fmax(alpha * x + beta, 0), 1);
     default:
-        return x < 0 ? alpha * expm1(x) : x;
+        return x < 0 ? alpha * lnx_expm1(x) : x;
     }
 }
 

@@ -1,6 +1,7 @@
 /* unary, clamp, cast and bitcast. */
 #include <math.h>
 
+#include "base/elementary.h"
 #include "base/minifloat.h"
 #include "ops/infer.h"
 
@@ -16,17 +17,17 @@ static double sign(double x)
 
 static double sigmoid(double x)
 {
-    return 1 / (1 + exp(-x));
+    return 1 / (1 + lnx_exp(-x));
 }
 
 static double softplus(double x)
 {
-    return (x > 0 ? x : 0) + log1p(exp(-fabs(x)));
+    return (x > 0 ? x : 0) + lnx_log1p(lnx_exp(-fabs(x)));
 }
 
 static double gelu(double x)
 {
-    return 0.5 * x * erfc(-x * M_SQRT1_2);
+    return 0.5 * x * lnx_erfc(-x * M_SQRT1_2);
 }
 
 static int64_t negate_int(int64_t x)
@@ -64,26 +65,26 @@ static const struct {
     [LNX_CEIL] = {LNX_FLOATS, ceil, NULL},
     [LNX_ROUND] = {LNX_FLOATS, nearbyint, NULL},
     [LNX_SQRT] = {LNX_FLOATS, sqrt, NULL},
-    [LNX_EXP] = {LNX_FLOATS, exp, NULL},
-    [LNX_LOG] = {LNX_FLOATS, log, NULL},
-    [LNX_ERF] = {LNX_NUMBERS, erf, NULL},
-    [LNX_TANH] = {LNX_FLOATS, tanh, NULL},
-    [LNX_SIN] = {LNX_FLOATS, sin, NULL},
-    [LNX_COS] = {LNX_FLOATS, cos, NULL},
-    [LNX_TAN] = {LNX_FLOATS, tan, NULL},
-    [LNX_ASIN] = {LNX_FLOATS, asin, NULL},
-    [LNX_ACOS] = {LNX_FLOATS, acos, NULL},
-    [LNX_ATAN] = {LNX_FLOATS, atan, NULL},
-    [LNX_SINH] = {LNX_FLOATS, sinh, NULL},
-    [LNX_COSH] = {LNX_FLOATS, cosh, NULL},
-    [LNX_ASINH] = {LNX_FLOATS, asinh, NULL},
-    [LNX_ACOSH] = {LNX_FLOATS, acosh, NULL},
-    [LNX_ATANH] = {LNX_FLOATS, atanh, NULL},
+    [LNX_EXP] = {LNX_FLOATS, lnx_exp, NULL},
+    [LNX_LOG] = {LNX_FLOATS, lnx_log, NULL},
+    [LNX_ERF] = {LNX_NUMBERS, lnx_erf, NULL},
+    [LNX_TANH] = {LNX_FLOATS, lnx_tanh, NULL},
+    [LNX_SIN] = {LNX_FLOATS, lnx_sin, NULL},
+    [LNX_COS] = {LNX_FLOATS, lnx_cos, NULL},
+    [LNX_TAN] = {LNX_FLOATS, lnx_tan, NULL},
+    [LNX_ASIN] = {LNX_FLOATS, lnx_asin, NULL},
+    [LNX_ACOS] = {LNX_FLOATS, lnx_acos, NULL},
+    [LNX_ATAN] = {LNX_FLOATS, lnx_atan, NULL},
+    [LNX_SINH] = {LNX_FLOATS, lnx_sinh, NULL},
+    [LNX_COSH] = {LNX_FLOATS, lnx_cosh, NULL},
+    [LNX_ASINH] = {LNX_FLOATS, lnx_asinh, NULL},
+    [LNX_ACOSH] = {LNX_FLOATS, lnx_acosh, NULL},
+    [LNX_ATANH] = {LNX_FLOATS, lnx_atanh, NULL},
     [LNX_SOFTPLUS] = {LNX_FLOATS, softplus, NULL},
     [LNX_SIGMOID] = {LNX_FLOATS, sigmoid, NULL},
     [LNX_GELU] = {LNX_FLOATS, gelu, NULL},
-    [LNX_EXPM1] = {LNX_FLOATS, expm1, NULL},
-    [LNX_LOG1P] = {LNX_FLOATS, log1p, NULL},
+    [LNX_EXPM1] = {LNX_FLOATS, lnx_expm1, NULL},
+    [LNX_LOG1P] = {LNX_FLOATS, lnx_log1p, NULL},
 };
 
 static lnx_status infer_unary(const lnx_call *call)

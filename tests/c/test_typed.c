@@ -110,6 +110,12 @@ static void try_functions(int64_t count)
                        "typed",
                        2e-7,
                        3e-45});
+    lnx_tensor bases = with_specials(RANDOM(LNX_FLOAT32, -9, 9, count)),
+               exponents = RANDOM(one_in(2) ? LNX_INT32 : LNX_INT64, -50, 50, count);
+    lnx_set_real(&bases, 0, -1);
+    lnx_set_int(&exponents, 0, (1 << 24) + 1);
+    run_trial(
+        &(trial){&lnx_op_binary, {.kind = LNX_POW}, {bases, exponents}, 0, "typed", 2e-7, 3e-45});
     run_trial(&(trial){
         &lnx_op_unary, {.kind = LNX_NOT}, {RANDOM(LNX_BOOL, 0, 1, count)}, .executor = "typed"});
 }

@@ -1,4 +1,7 @@
-/* Transcendental functions. The polynomials are weighted minimax fits, highest power first. */
+/* exp and the activations. The polynomials are weighted minimax fits, highest power first.
+ *
+ * Here and in the other transcendental kernels, a lane's result depends on that lane alone, and is
+ * the same on every instruction set whose fused() rounds once. */
 #pragma once
 
 #include "kernels/templates/lanes.h"
@@ -31,12 +34,22 @@ INLINE floats power_of_two(ints exponent)
     return (floats)(((words)exponent + 127) << 23);
 }
 
+/* ln 2 in two parts. The first is short, so that its product with an exponent is exact. */
+#define LN2_HIGH 0.693359375F
+#define LN2_LOW (-2.12194440e-4F)
+
+/* What is left of x after the nearest multiple of ln 2. For NaN, the multiple is any number. */
+INLINE floats reduce_by_ln2(floats x, ints *multiple)
+{
+    *multiple = nearest(x * 1.44269504F);
+    floats n = to_floats(*multiple);
+    return fused(n, splat(-LN2_LOW), fused(n, splat(-LN2_HIGH), x));
+}
+
 /* e^x as a factor near 1, and a power of two. */
 INLINE floats split_exp(floats x, ints *exponent)
 {
-    *exponent = nearest(x * 1.44269504F);
-    floats n = to_floats(*exponent);
-    floats r = fused(n, splat(2.12194440e-4F), fused(n, splat(-0.693359375F), x));
+    floats r = reduce_by_ln2(x, exponent);
     return POLYNOMIAL(r, 0.00138146162F, 0.00836871937F, 0.041668389F, 0.166665211F, 0.49999994F, 1,
                       1);
 }
@@ -57,12 +70,17 @@ INLINE floats exp_lanes(floats x)
     return factor * power_of_two(exponent >> 1) * power_of_two(exponent - (exponent >> 1));
 }
 
-/* 2^x for x from -126 to 0, with a relative error of 1e-7. */
+/* 2^x for |x| up to 0.5, with a relative error of 1e-7. */
+INLINE floats exp2_near_zero(floats x)
+{
+    return POLYNOMIAL(x, 0.00132647459F, 0.00967152044F, 0.0555073395F, 0.240222424F, 0.693147004F,
+                      1);
+}
+
+/* For x from -126 to 0. */
 INLINE floats exp2_lanes(floats x)
 {
-    floats shifted = x + ROUNDER, r = x - (shifted - ROUNDER);
-    floats factor =
-        POLYNOMIAL(r, 0.00132647459F, 0.00967152044F, 0.0555073395F, 0.240222424F, 0.693147004F, 1);
+    floats shifted = x + ROUNDER, factor = exp2_near_zero(x - (shifted - ROUNDER));
     return (floats)((words)factor + ((words)shifted << 23));
 }
 
@@ -78,47 +96,20 @@ INLINE floats erf_lanes(floats x)
     return pick(magnitude(x) > 0.9F, with_sign_of(1 - tail, x), small);
 }
 
-/* GELU is max(x, 0) - |x| * P(-|x|), for the normal distribution P. Both forms have an absolute
- * error of at most 2e-7. */
-#ifdef HAS_LOOK_UP
-/* P in 16 pieces, each a polynomial around a whole value of 2.875 |x|. */
+/* GELU is max(x, 0) - |x| P(-|x|), for the normal distribution P, with an absolute error of at most
+ * 2e-7. The fit is to log2(P) + 1, and is pinned to -126 at the limit, where the power of two
+ * becomes 0. So -infinity gives NaN and +infinity stays, as in the formula with erf. */
 INLINE floats gelu_lanes(floats x)
 {
-    static const floats pieces[] = {
-        {-6.295257e-5F, -2.277611e-4F, -3.325255e-4F, -2.793666e-4F, -1.3600207e-4F, 1.9946121e-6F,
-         7.7311386e-5F, 8.9057474e-5F, 6.673519e-5F, 3.861313e-5F, 1.8253511e-5F, 7.23895e-6F,
-         2.444306e-6F, 7.0926666e-7F, 1.7797082e-7F, 3.8788386e-8F},
-        {2.825409e-3F, 2.30372e-3F, 1.132249e-3F, -1.370872e-4F, -9.848876e-4F, -1.2415558e-3F,
-         -1.0612166e-3F, -7.123049e-4F, -3.947627e-4F, -1.8496215e-4F, -7.42406e-5F, -2.5737985e-5F,
-         -7.749308e-6F, -2.0341568e-6F, -4.6684264e-7F, -9.387594e-8F},
-        {-4.8829575e-6F, 7.901101e-3F, 1.3179771e-2F, 1.4609565e-2F, 1.2755005e-2F, 9.250297e-3F,
-         5.7063727e-3F, 3.0324014e-3F, 1.3986637e-3F, 5.6266994e-4F, 1.9808445e-4F, 6.1169e-5F,
-         1.6597969e-5F, 3.9627457e-6F, 8.332998e-7F, 1.5446244e-7F},
-        {-1.3876222e-1F, -1.3061671e-1F, -1.08940005e-1F, -8.050716e-2F, -5.271561e-2F,
-         -3.0584427e-2F, -1.5722303e-2F, -7.161181e-3F, -2.8900374e-3F, -1.0334031e-3F,
-         -3.274013e-4F, -9.190344e-5F, -2.2857032e-5F, -5.0366302e-6F, -9.833035e-7F,
-         -1.7008144e-7F},
-        {5.e-1F, 3.639854e-1F, 2.4332334e-1F, 1.4836343e-1F, 8.206659e-2F, 4.1005913e-2F,
-         1.8446032e-2F, 7.4503687e-3F, 2.696189e-3F, 8.7273837e-4F, 2.5233912e-4F, 6.509813e-5F,
-         1.4970606e-5F, 3.0666852e-6F, 5.592224e-7F, 9.073103e-8F}};
-    floats t = least(magnitude(x), splat(5.39F)), piece = fused(t, splat(2.875F), splat(ROUNDER));
-    floats offset = fused(t, splat(2.875F), ROUNDER - piece),
-           tail = look_up(pieces[0], (ints)piece);
-    for (size_t i = 1; i < LNX_COUNT_OF(pieces); i++)
-        tail = fused(tail, offset, look_up(pieces[i], (ints)piece));
-    return fused(-t, pick(t < 5.39F, tail, splat(0)), most(splat(0), x));
+    const float limit = 14.5F;
+    floats negative = (floats)((ints)least(x, splat(limit)) | INT32_MIN);
+    floats t = most(negative, splat(-limit));
+    floats slope = POLYNOMIAL(t, 2.84533944e-05F, 0.000726892904F, 0.00793498009F, 0.0531743914F,
+                              -0.458959073F, 1.15113652F);
+    floats shifted = fused(slope, t, splat(ROUNDER + 126));
+    floats factor = exp2_near_zero(fused(slope, t, ROUNDER + 126 - shifted));
+    return fused(negative * (floats)((words)shifted << 23), factor, most(splat(0), x));
 }
-#else
-/* A fit to log2 of P. */
-INLINE floats gelu_lanes(floats x)
-{
-    floats t = least(magnitude(x), splat(6));
-    floats tail = exp2_lanes(POLYNOMIAL(t, 5.18090292e-06F, -2.26828997e-05F, -0.000533818617F,
-                                        0.00758342305F, -0.0528561473F, -0.459089577F, -1.15111947F,
-                                        -0.999999702F));
-    return fused(-t, tail, most(splat(0), x));
-}
-#endif
 
 INLINE void gelu_vectors(floats *x, size_t count)
 {

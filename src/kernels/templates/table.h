@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/templates/blocked.h"
+#include "kernels/templates/circular.h"
 #include "kernels/templates/elementwise.h"
 #include "kernels/templates/functions.h"
 #include "kernels/templates/half.h"
@@ -26,5 +27,7 @@
     .softmax = softmax, .norm = norm_row, .max_bytes = max_bytes, .max_floats = max_floats,       \
     .sum_floats = sum_floats, .dot_rows = dot_rows, .mix_rows = mix_rows, .transpose = transpose, \
     .weave = weave, .round = round_row, .floor = floor_row, .ceil = ceil_row, .log = log_row,     \
-    .softplus = softplus_row, .sin = sin_row, .cos = cos_row, .from_half = from_half,             \
-    .to_half = to_half
+    .softplus = softplus_row, .sin = sin_row, .cos = cos_row, .tan = tan_row, .asin = asin_row,   \
+    .acos = acos_row, .atan = atan_row, .sinh = sinh_row, .cosh = cosh_row, .asinh = asinh_row,   \
+    .acosh = acosh_row, .atanh = atanh_row, .log1p = log1p_row, .expm1 = expm1_row,               \
+    .pow = pow_row, .from_half = from_half, .to_half = to_half

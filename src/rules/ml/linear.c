@@ -65,8 +65,10 @@ static double find_center(const float *vectors, size_t count, size_t features, f
     double reach = 0;
     for (size_t v = 0; v < count; v++) {
         double square = 0;
-        for (size_t f = 0; f < features; f++)
-            square += pow(vectors[v * features + f] - mean[f], 2);
+        for (size_t f = 0; f < features; f++) {
+            double distance = vectors[v * features + f] - mean[f];
+            square += distance * distance;
+        }
         reach = fmax(reach, square);
     }
     return reach;

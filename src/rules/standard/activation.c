@@ -29,9 +29,8 @@ static void set_result(lnx_site *n, lnx_value *y)
 static lnx_value *elu(lnx_builder *b, lnx_site *n, double rate)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
-    lnx_value *power = lnx_unary(b, LNX_EXP, scaled(b, negative_part(b, x), rate));
-    lnx_value *tail = scaled(b, lnx_with_number(b, LNX_SUB, power, 1), lnx_attr_float(n, "alpha"));
-    return lnx_binary(b, LNX_ADD, positive_part(b, x), tail);
+    lnx_value *tail = lnx_unary(b, LNX_EXPM1, scaled(b, negative_part(b, x), rate));
+    return lnx_binary(b, LNX_ADD, positive_part(b, x), scaled(b, tail, lnx_attr_float(n, "alpha")));
 }
 
 static void lower_elu(lnx_builder *b, lnx_site *n)
