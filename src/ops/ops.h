@@ -106,7 +106,9 @@ extern const lnx_op lnx_op_compare; /* (a, b; kind) */
 extern const lnx_op lnx_op_select; /* (condition, a, b) */
 extern const lnx_op lnx_op_clamp;  /* (x, [low], [high]): bounds of one element; high wins */
 
-/* The kind matters for float8_e8m0 alone. */
+/* The kind matters for float8_e8m0 alone. LNX_FOR_PRECISION marks a cast to or from the type that
+ * an operator is computed in, which the model does not ask for, so a pass may leave it out. */
+enum { LNX_FOR_PRECISION = 1 };
 typedef enum lnx_cast_kind { LNX_CAST_UP, LNX_CAST_DOWN, LNX_CAST_NEAREST } lnx_cast_kind;
 extern const lnx_op lnx_op_cast;    /* (x; dtype, kind, flags) */
 extern const lnx_op lnx_op_bitcast; /* (x; dtype): the same bits, in a type of the same width */

@@ -187,6 +187,25 @@ def test_layer_normalizations():
     check("SimplifiedLayerNormalization", x, Fixed(floats(3, 8)), axis=1, outputs=2, opset=14)
 
 
+def test_float16_sums_are_made_in_float32():
+    x, ones = np.float16([[[60000, -60000, 2049, 1]]]), Fixed(np.ones(4, np.float16))
+    table, close = Fixed(x[0]), {"rtol": 2e-3, "atol": 1e-6}
+    check("ms.SkipLayerNormalization", x, x, ones, ones, ones, outputs=4, **close)
+    check("ms.SkipSimplifiedLayerNormalization", x, x, ones, outputs=4, **close)
+    inputs = np.int32([[0]]), None, table, table, None, ones, ones
+    check("ms.EmbedLayerNormalization", *inputs, outputs=3, **close)
+    check("ms.BiasGelu", x, Fixed(x[0, 0]), **close)
+    check("ms.FastGelu", x, Fixed(x[0, 0]), **close)
+    check("ms.FusedMatMul", x[0], x[0].T.copy(), alpha=1e-6, **close)
+    check("Gemm", x[0], x[0], transB=1, alpha=1e-6, **close)
+
+
+@pytest.mark.parametrize("types", ["ef", "fe", "df", "fd"])
+def test_an_old_layer_normalization_has_the_type_of_its_scale(types):
+    x, scale = floats(3, 8, dtype=types[0]), Fixed(floats(8, dtype=types[1]))
+    check("LayerNormalization", x, scale, scale, outputs=3, opset=14, rtol=1e-3)
+
+
 @pytest.mark.parametrize("is_full", [False, True])
 def test_embed_layer_normalization(is_full):
     ids, mask = np.int32([[1, 4, 2], [0, 3, 3]]), np.int32([[1, 1, 1], [1, 0, 0]])

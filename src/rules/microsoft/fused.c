@@ -68,12 +68,23 @@ static lnx_term *arrange(lnx_site *n, lnx_term *x, const char *batch_flag, const
     return lnx_attr_int(n, flag) && lnx_term_type(x)->rank != 1 ? lnx_move_axis(n, x, -1, -2) : x;
 }
 
+static void set_result(lnx_site *n, lnx_term *y)
+{
+    n->results[0] = lnx_apply_precision(n, y, lnx_term_dtype(n->arguments[0]));
+}
+
 static void expand_fused_matmul(lnx_site *n)
 {
-    lnx_term *a = arrange(n, n->arguments[0], "transBatchA", "transA");
-    lnx_term *y = APPLY("MatMul", a, arrange(n, n->arguments[1], "transBatchB", "transB"));
+    lnx_term *left = arrange(n, n->arguments[0], "transBatchA", "transA");
+    lnx_term *right = arrange(n, n->arguments[1], "transBatchB", "transB");
     float alpha = lnx_attr_float(n, "alpha");
-    n->results[0] = alpha == 1 ? y : lnx_apply_number(n, "Mul", y, alpha);
+    if (alpha == 1) {
+        n->results[0] = APPLY("MatMul", left, right);
+        return;
+    }
+    left = lnx_apply_widening(n, left);
+    lnx_term *y = APPLY("MatMul", left, lnx_apply_widening(n, right));
+    set_result(n, lnx_apply_number(n, "Mul", y, alpha));
 }
 
 enum { APPROXIMATE = 1 };
@@ -81,16 +92,17 @@ enum { APPROXIMATE = 1 };
 static void expand_gelu(lnx_site *n)
 {
     const char *form = n->rule->variant == APPROXIMATE ? "tanh" : "none";
-    lnx_term *x = lnx_apply_sum(n, n->arguments[0], n->input_count > 1 ? n->arguments[1] : NULL);
-    n->results[0] = LNX_APPLY(n, "Gelu", LNX_WITH(LNX_TEXT("approximate", form)), x);
+    lnx_term *x = n->arguments[0], *bias = n->input_count > 1 ? n->arguments[1] : NULL;
+    x = lnx_apply_wide_sum(n, x, bias);
+    set_result(n, LNX_APPLY(n, "Gelu", LNX_WITH(LNX_TEXT("approximate", form)), x));
 }
 
 static void expand_quick_gelu(lnx_site *n)
 {
-    lnx_term *x = n->arguments[0];
+    lnx_term *x = lnx_apply_widening(n, n->arguments[0]);
     float alpha = lnx_attr_float(n, "alpha");
-    n->results[0] =
-        APPLY("Mul", x, APPLY("Sigmoid", alpha == 1 ? x : lnx_apply_number(n, "Mul", x, alpha)));
+    lnx_term *gate = APPLY("Sigmoid", alpha == 1 ? x : lnx_apply_number(n, "Mul", x, alpha));
+    set_result(n, APPLY("Mul", x, gate));
 }
 
 #define MATMUL_ATTRIBUTES "alpha:f=1 transA:i=0 transB:i=0 "

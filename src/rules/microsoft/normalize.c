@@ -3,6 +3,11 @@
 
 enum { SIMPLIFIED = 1 };
 
+static lnx_dtype stash_type(lnx_site *n)
+{
+    return lnx_attr(n, "stash_type") ? lnx_attr_dtype(n, "stash_type") : LNX_FLOAT32;
+}
+
 static lnx_term *inverse_root_mean_square(lnx_site *n, lnx_term *x, int64_t axis)
 {
     int64_t axes[LNX_MAX_RANK];
@@ -10,22 +15,30 @@ static lnx_term *inverse_root_mean_square(lnx_site *n, lnx_term *x, int64_t axis
     for (int64_t end = axis < 0 ? 0 : lnx_rank(n->b, x->value); axis < end && count < LNX_MAX_RANK;
          axis++)
         axes[count++] = axis;
-    x = lnx_apply_cast(n, x, LNX_FLOAT32);
+    x = lnx_apply_precision(n, x, stash_type(n));
     lnx_term *mean =
         LNX_APPLY(n, "ReduceMean", LNX_WITH(LNX_INT_LIST("axes", axes, count)), APPLY("Mul", x, x));
     return APPLY("Reciprocal",
                  APPLY("Sqrt", lnx_apply_number(n, "Add", mean, lnx_attr_float(n, "epsilon"))));
 }
 
-/* Sets that many of the result, the mean and the inverse deviation. */
+/* Sets that many of the result, the mean and the inverse deviation. The result has the scale's
+ * type, whereas the standard operators want one type throughout. */
 static void normalize(lnx_site *n, lnx_term *x, lnx_term *scale, lnx_term *bias, size_t results)
 {
     int64_t axis = lnx_attr(n, "axis") ? lnx_attr_int(n, "axis") : -1;
     const lnx_onnx_attribute *attributes =
-        LNX_WITH(LNX_INT("axis", axis), LNX_FLOAT("epsilon", lnx_attr_float(n, "epsilon")));
+        LNX_WITH(LNX_INT("axis", axis), LNX_FLOAT("epsilon", lnx_attr_float(n, "epsilon")),
+                 LNX_INT("stash_type", stash_type(n)));
+    lnx_dtype given = lnx_term_dtype(x), wanted = lnx_term_dtype(scale);
+    lnx_dtype dtype = lnx_dtype_bits(given) < lnx_dtype_bits(wanted) ? wanted : given;
+    lnx_term *in[] = {x, scale, bias};
+    for (size_t i = 0; i < LNX_COUNT_OF(in); i++)
+        in[i] = in[i] ? lnx_apply_precision(n, in[i], dtype) : NULL;
     n->applied_opset = 17;
     lnx_apply_all(n, n->rule->variant == SIMPLIFIED ? "RMSNormalization" : "LayerNormalization",
-                  attributes, (lnx_term *[]){x, scale, bias}, 3, n->results, results);
+                  attributes, in, LNX_COUNT_OF(in), n->results, results);
+    n->results[0] = lnx_apply_precision(n, n->results[0], wanted);
 }
 
 static size_t wanted_results(const lnx_site *n)
@@ -45,20 +58,28 @@ static void expand_simplified(lnx_site *n)
         n->results[1] = inverse_root_mean_square(n, n->arguments[0], lnx_attr_int(n, "axis"));
 }
 
+/* The bias comes first, where the layer that made x can take it in. */
+static lnx_term *add_skip(lnx_site *n, lnx_term *bias)
+{
+    lnx_term *x = n->arguments[0];
+    lnx_term *sum = lnx_apply_wide_sum(n, lnx_apply_wide_sum(n, x, bias), n->arguments[1]);
+    if (lnx_wants(n, 3))
+        n->results[3] = lnx_apply_precision(n, sum, lnx_term_dtype(x));
+    return sum;
+}
+
 static void expand_skip(lnx_site *n)
 {
     lnx_term **in = n->arguments;
-    n->results[3] = APPLY("Add", lnx_apply_sum(n, in[0], in[4]), in[1]);
-    normalize(n, n->results[3], in[2], in[3], wanted_results(n));
+    normalize(n, add_skip(n, in[4]), in[2], in[3], wanted_results(n));
 }
 
 static void expand_skip_simplified(lnx_site *n)
 {
-    lnx_term **in = n->arguments;
-    n->results[3] = APPLY("Add", lnx_apply_sum(n, in[0], in[3]), in[1]);
-    normalize(n, n->results[3], in[2], NULL, 1);
+    lnx_term **in = n->arguments, *sum = add_skip(n, in[3]);
+    normalize(n, sum, in[2], NULL, 1);
     if (wanted_results(n) > 1) {
-        n->results[2] = inverse_root_mean_square(n, n->results[3], -1);
+        n->results[2] = inverse_root_mean_square(n, sum, -1);
         n->results[1] = APPLY("ConstantOfShape", APPLY("Shape", n->results[2]));
     }
 }
@@ -70,12 +91,13 @@ static void expand_embed(lnx_site *n)
     if (!positions)
         positions = lnx_term_indices(n, lnx_term_size(n, in[IDS], 1));
     lnx_term *words = APPLY("Gather", in[WORDS], in[IDS]);
-    lnx_term *sum = APPLY("Add", words, APPLY("Gather", in[POSITIONS], positions));
+    lnx_term *sum = lnx_apply_wide_sum(n, words, APPLY("Gather", in[POSITIONS], positions));
     if (in[SEGMENT_IDS] || in[SEGMENTS])
-        sum = APPLY("Add", sum, APPLY("Gather", in[SEGMENTS], in[SEGMENT_IDS]));
+        sum = lnx_apply_wide_sum(n, sum, APPLY("Gather", in[SEGMENTS], in[SEGMENT_IDS]));
     lnx_term *mask = in[MASK] ? in[MASK] : lnx_apply_number(n, "Mul", in[IDS], 0);
     n->results[1] = LNX_APPLY(n, "ReduceSum", LNX_WITH(LNX_INT("keepdims", 0)), mask, INTS(1));
-    n->results[2] = sum;
+    if (lnx_wants(n, 2))
+        n->results[2] = lnx_apply_precision(n, sum, lnx_term_dtype(words));
     normalize(n, sum, in[SCALE], in[BIAS], 1);
 }
 

@@ -10,6 +10,30 @@ lnx_term *lnx_apply_sum(lnx_site *n, lnx_term *a, lnx_term *b)
     return a && b ? APPLY("Add", a, b) : a ? a : b;
 }
 
+lnx_term *lnx_apply_precision(lnx_site *n, lnx_term *x, lnx_dtype dtype)
+{
+    lnx_term *y = lnx_apply_cast(n, x, dtype);
+    lnx_node *cast = y != x ? lnx_made_by(y->value, &lnx_op_cast) : NULL;
+    if (cast)
+        cast->attrs.flags |= LNX_FOR_PRECISION;
+    return y;
+}
+
+lnx_term *lnx_apply_widening(lnx_site *n, lnx_term *x)
+{
+    lnx_dtype dtype = lnx_term_dtype(x);
+    return dtype == LNX_FLOAT16 || dtype == LNX_BFLOAT16 ? lnx_apply_precision(n, x, LNX_FLOAT32)
+                                                         : x;
+}
+
+lnx_term *lnx_apply_wide_sum(lnx_site *n, lnx_term *a, lnx_term *b)
+{
+    if (!b)
+        return a;
+    a = lnx_apply_widening(n, a);
+    return APPLY("Add", a, lnx_apply_widening(n, b));
+}
+
 lnx_term *lnx_term_size(lnx_site *n, lnx_term *x, int64_t axis)
 {
     return APPLY("Gather", APPLY("Shape", x), lnx_term_scalar(n, LNX_INT64, (double)axis));

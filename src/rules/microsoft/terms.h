@@ -19,6 +19,15 @@ lnx_term *lnx_apply_number(lnx_site *n, const char *op, lnx_term *x, double numb
 /* The sum of two terms, either of which may be NULL. */
 lnx_term *lnx_apply_sum(lnx_site *n, lnx_term *a, lnx_term *b);
 
+/* A cast to or from the type that an operator is computed in. See LNX_FOR_PRECISION. */
+lnx_term *lnx_apply_precision(lnx_site *n, lnx_term *x, lnx_dtype dtype);
+
+/* Casts a narrow float to float32, in which onnxruntime computes a whole fused operator. */
+lnx_term *lnx_apply_widening(lnx_site *n, lnx_term *x);
+
+/* The sum of the widened terms, or a as it is if b is NULL. */
+lnx_term *lnx_apply_wide_sum(lnx_site *n, lnx_term *a, lnx_term *b);
+
 /* The size of one axis, as a scalar. */
 lnx_term *lnx_term_size(lnx_site *n, lnx_term *x, int64_t axis);
 

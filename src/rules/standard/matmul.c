@@ -28,15 +28,20 @@ static lnx_value *scaled(lnx_builder *b, lnx_value *x, float factor)
                     x->type.dtype);
 }
 
+/* With a factor, narrow floats are widened: they could hold neither it nor what it scales down. */
 static void lower_gemm(lnx_builder *b, lnx_site *n)
 {
-    lnx_value *x = as_matrix(b, n->in[0], lnx_attr_int(n, "transA"));
-    lnx_value *w = as_matrix(b, n->in[1], lnx_attr_int(n, "transB"));
-    lnx_value *y = scaled(b, multiply(b, x, w), lnx_attr_float(n, "alpha")), *c = n->in[2];
-    float beta = lnx_attr_float(n, "beta");
+    float alpha = lnx_attr_float(n, "alpha"), beta = lnx_attr_float(n, "beta");
+    lnx_value *in[] = {n->in[0], n->in[1], n->in[2]};
+    for (size_t i = 0; (alpha != 1 || beta != 1) && i < LNX_COUNT_OF(in) && in[i]; i++)
+        in[i] = lnx_at_least_float32(b, in[i]);
+    lnx_value *x = as_matrix(b, in[0], lnx_attr_int(n, "transA"));
+    lnx_value *w = as_matrix(b, in[1], lnx_attr_int(n, "transB"));
+    lnx_value *y = scaled(b, multiply(b, x, w), alpha), *c = in[2];
     if (c && c->type.rank > 2)
         lnx_invalid(b, "C is %s, which does not broadcast to a matrix", LNX_TYPE(&c->type));
-    n->out[0] = c && beta != 0 ? lnx_binary_onto(b, LNX_ADD, y, scaled(b, c, beta)) : y;
+    y = c && beta != 0 ? lnx_binary_onto(b, LNX_ADD, y, scaled(b, c, beta)) : y;
+    n->out[0] = lnx_cast(b, y, n->in[0]->type.dtype);
 }
 
 /* A vector of the left matrix's scales or zero points runs down its rows. */
