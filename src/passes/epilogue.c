@@ -1,11 +1,23 @@
 /* Lets a layer take in the nodes after it, one at a time. ops.h gives the order of the epilogue's
- * parts. Weights never change: that would copy them, and round quantized ones again. */
+ * parts. Weights never change: that would copy them, and round quantized ones again.
+ *
+ * A node that fits that order gives the same bits as before. Any other is regrouped with the
+ * constants that are there, if that changes no more than last bits which nothing can tell. */
 #include "passes/pass.h"
+
+/* The largest constant term that is regrouped. The sum may cancel it, and leave only the error. */
+#define ROUNDED_TERM 64.0F     /* The error is a few millionths. */
+#define QUANTIZED_TERM 0x1p20F /* In a quantizer's steps, so the error is a fraction of one. */
+#define EXACT_TERM 0x1p64F     /* There is no error, and no sum can overflow because of it. */
+
+/* Two factors are joined only if they do not take a number far out of range and back again. */
+#define LARGEST_DETOUR 0x1p16
 
 /* A copy of the layer's node. The absorb functions change it, and say whether it now does more. */
 typedef struct layer {
     const lnx_op *op;
     const lnx_tensor *result;
+    bool may_tip; /* A later operator can tell the result's last bits. */
     lnx_attrs attrs;
     lnx_value *in[LNX_LAYER_OPERANDS];
 } layer;
@@ -29,33 +41,91 @@ static lnx_value *as_vector(lnx_builder *b, lnx_value *value)
     return lnx_is_constant(value) ? lnx_ravel(b, value) : value;
 }
 
-/* Merges a value into an operand that is there already. Only finite constants regroup safely. */
-static bool merge(lnx_builder *b, lnx_value **operand, lnx_binary_kind kind, lnx_value *value)
+static lnx_value *combine(lnx_builder *b, lnx_binary_kind kind, lnx_value *x, lnx_value *y)
 {
-    if (!lnx_is_constant(*operand) || !lnx_is_finite(value))
-        return false;
-    *operand = lnx_binary(b, kind, as_vector(b, *operand), as_vector(b, value));
-    return lnx_is_finite(*operand);
+    return lnx_binary(b, kind, as_vector(b, x), as_vector(b, y));
 }
 
-static bool absorb_term(lnx_builder *b, lnx_value **operand, lnx_value *term)
+/* Integers wrap around, so they regroup exactly. */
+static bool absorb_integer_term(lnx_builder *b, layer *l, lnx_value *term)
 {
-    if (*operand)
-        return merge(b, operand, LNX_ADD, term);
-    *operand = as_vector(b, term);
+    lnx_value **bias = &l->in[LNX_LAYER_SUM_BIAS];
+    if (*bias && !(lnx_is_constant(*bias) && lnx_is_constant(term)))
+        return false;
+    *bias = *bias ? combine(b, LNX_ADD, *bias, term) : as_vector(b, term);
+    return true;
+}
+
+static bool absorb_term(lnx_builder *b, layer *l, lnx_value *term)
+{
+    lnx_value **bias = &l->in[LNX_LAYER_BIAS];
+    if ((*bias || l->in[LNX_LAYER_RESIDUAL]) && (l->may_tip || !lnx_is_within(term, ROUNDED_TERM)))
+        return false;
+    if (*bias && !lnx_is_within(*bias, ROUNDED_TERM))
+        return false;
+    *bias = *bias ? combine(b, LNX_ADD, *bias, term) : as_vector(b, term);
+    return true;
+}
+
+static double entry(const lnx_value *vector, size_t channel)
+{
+    return lnx_get_real(&vector->type, channel % lnx_tensor_count(&vector->type));
+}
+
+static bool has_only_powers_of_two(const lnx_value *constant)
+{
+    int exponent;
+    for (size_t i = 0; i < lnx_tensor_count(&constant->type); i++)
+        if (fabs(frexp(entry(constant, i), &exponent)) != 0.5)
+            return false;
+    return true;
+}
+
+/* Whether the joined scale, which may be a reciprocal, overflows and vanishes where its two parts
+ * do. The exception is BatchNorm's scale with a smaller one after it, as Caffe's models have: near
+ * float32's limit, those act as if the product between them were wider. */
+static bool keeps_range(const layer *l, lnx_binary_kind kind, const lnx_value *factor,
+                        const lnx_value *joined)
+{
+    const lnx_value *scale = l->in[LNX_LAYER_SCALE];
+    if (!scale && kind == LNX_MUL)
+        return true;
+    double largest = lnx_is_integer_layer(l->op)             ? LNX_LARGEST_SCALE
+                     : scale && !lnx_is_single(&scale->type) ? LARGEST_DETOUR
+                                                             : 1;
+    for (size_t i = 0; i < lnx_tensor_count(&joined->type); i++) {
+        double first = scale ? fabs(entry(scale, i)) : 1, second = fabs(entry(factor, i));
+        second = kind == LNX_MUL ? second : 1 / second;
+        bool is_zero = (first == 0 || second == 0) && entry(joined, i) == 0;
+        bool may_vanish = first < 1 && !lnx_is_integer_layer(l->op);
+        if (!(is_zero || isnormal((float)entry(joined, i))) || (first > largest && second < 1) ||
+            (may_vanish && second > LARGEST_DETOUR))
+            return false;
+    }
     return true;
 }
 
 /* Multiplies or divides SCALE and BIAS. */
 static bool rescale(lnx_builder *b, layer *l, lnx_binary_kind kind, lnx_value *factor)
 {
-    lnx_value **scale = &l->in[LNX_LAYER_SCALE], **bias = &l->in[LNX_LAYER_BIAS];
-    if (kind == LNX_MUL && !*scale && !*bias) {
-        *scale = as_vector(b, factor);
+    lnx_value *scale = l->in[LNX_LAYER_SCALE], *bias = l->in[LNX_LAYER_BIAS];
+    if (kind == LNX_MUL && !scale && !bias) {
+        l->in[LNX_LAYER_SCALE] = as_vector(b, factor);
         return true;
     }
-    *scale = *scale ? *scale : lnx_scalar(b, LNX_FLOAT32, 1);
-    return merge(b, scale, kind, factor) && (!*bias || merge(b, bias, kind, factor));
+    if (!lnx_is_constant(factor) || (scale && !lnx_is_constant(scale)))
+        return false;
+    bool is_exact = has_only_powers_of_two(factor), quantizes = l->attrs.dtype == LNX_UINT8;
+    float most = is_exact ? EXACT_TERM : quantizes ? QUANTIZED_TERM : ROUNDED_TERM;
+    if ((l->may_tip && !is_exact) || (bias && !lnx_is_within(bias, most)))
+        return false;
+    scale = combine(b, kind, scale ? scale : lnx_scalar(b, LNX_FLOAT32, 1), factor);
+    bias = bias ? combine(b, kind, bias, factor) : NULL;
+    bool is_safe = lnx_is_constant(scale) && keeps_range(l, kind, factor, scale) &&
+                   (!bias || lnx_is_within(bias, most));
+    l->in[LNX_LAYER_SCALE] = scale;
+    l->in[LNX_LAYER_BIAS] = bias;
+    return is_safe;
 }
 
 static bool absorb_factor(lnx_builder *b, layer *l, lnx_binary_kind kind, lnx_value *factor)
@@ -87,7 +157,7 @@ static bool absorb_binary(lnx_builder *b, layer *l, const lnx_node *node, size_t
     int kind = node->attrs.kind;
     bool per_channel = is_per_channel(l, other);
     if (l->attrs.dtype == LNX_INT32)
-        return kind == LNX_ADD && per_channel && absorb_term(b, &l->in[LNX_LAYER_SUM_BIAS], other);
+        return kind == LNX_ADD && per_channel && absorb_integer_term(b, l, other);
     if (l->attrs.dtype != LNX_FLOAT32)
         return false;
     if (kind == LNX_MUL || (kind == LNX_DIV && side == 0))
@@ -98,12 +168,7 @@ static bool absorb_binary(lnx_builder *b, layer *l, const lnx_node *node, size_t
         return false;
     if (is_activated(l))
         return false;
-    lnx_value *bias = l->in[LNX_LAYER_BIAS];
-    if (per_channel && absorb_term(b, &bias, other)) {
-        l->in[LNX_LAYER_BIAS] = bias;
-        return true;
-    }
-    return absorb_residual(l, other);
+    return (per_channel && absorb_term(b, l, other)) || absorb_residual(l, other);
 }
 
 /* One clamp after another is a clamp. */
@@ -242,6 +307,7 @@ static lnx_value *fuse(lnx_builder *b, lnx_node *node)
         if (!source)
             continue;
         layer l = {.op = source->op, .result = &source->out[0]->type, .attrs = source->attrs};
+        l.may_tip = lnx_may_tip(node);
         memcpy(l.in, source->in, sizeof l.in);
         if (absorb(b, &l, node, side)) {
             b->origin = source->origin;
@@ -253,5 +319,6 @@ static lnx_value *fuse(lnx_builder *b, lnx_node *node)
 
 void lnx_fuse_epilogues(lnx_builder *b)
 {
+    lnx_mark_tipping(b->graph, LNX_JUMPS_AND_EDGES);
     lnx_rewrite_all(b, fuse);
 }

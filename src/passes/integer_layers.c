@@ -48,12 +48,28 @@ static double largest_sum(const lnx_op *op, lnx_value *const *in)
                            reach(in[LNX_LAYER_W], in[LNX_LAYER_W_ZERO]);
 }
 
+/* Whether one scale after the sums can stand for the two before them. */
+static bool scales_join(const lnx_node *layer, const lnx_value *x_scale, const lnx_value *w_scale)
+{
+    if ((lnx_is_constant(x_scale) && !lnx_is_within(x_scale, LNX_LARGEST_SCALE)) ||
+        (lnx_is_constant(w_scale) && !lnx_is_within(w_scale, LNX_LARGEST_SCALE)))
+        return false;
+    if (!lnx_may_tip(layer) || !lnx_is_constant(x_scale) || !lnx_is_constant(w_scale))
+        return true;
+    for (size_t i = 0; i < lnx_tensor_count(&w_scale->type); i++) {
+        double product = lnx_number(x_scale) * lnx_get_real(&w_scale->type, i);
+        if (product != (float)product)
+            return false;
+    }
+    return true;
+}
+
 static lnx_value *make_integer(lnx_builder *b, const lnx_node *layer)
 {
     const lnx_node *x = dequantized(layer->in[LNX_LAYER_X]),
                    *w = dequantized(layer->in[LNX_LAYER_W]);
     if (!x || !w || !lnx_is_bare_layer(layer) || !lnx_is_single(&x->in[1]->type) ||
-        !scales_channels(layer, w))
+        !scales_channels(layer, w) || !scales_join(layer, x->in[1], w->in[1]))
         return NULL;
     lnx_value *scale = lnx_binary(b, LNX_MUL, x->in[1], w->in[1]);
     lnx_value *in[LNX_LAYER_OPERANDS] = {[LNX_LAYER_X] = x->in[0],
@@ -62,7 +78,7 @@ static lnx_value *make_integer(lnx_builder *b, const lnx_node *layer)
                                          [LNX_LAYER_W_ZERO] = w->in[2],
                                          [LNX_LAYER_SCALE] = scale};
     const lnx_op *op = lnx_is_convolution(layer->op) ? &lnx_op_qconv : &lnx_op_qmatmul;
-    if ((lnx_is_constant(scale) && !lnx_is_finite(scale)) || largest_sum(op, in) > INT32_MAX)
+    if (largest_sum(op, in) > INT32_MAX)
         return NULL;
     return lnx_emit(b, op, &layer->attrs, in, LNX_LAYER_OPERANDS);
 }
@@ -110,7 +126,7 @@ static lnx_value *rewrite(lnx_builder *b, lnx_node *node)
 {
     if (node->op == &lnx_op_conv || node->op == &lnx_op_matmul)
         return make_integer(b, node);
-    if (!lnx_node_is(node, &lnx_op_binary, LNX_ADD))
+    if (!lnx_node_is(node, &lnx_op_binary, LNX_ADD) || lnx_may_tip(node))
         return NULL;
     lnx_value *biased = add_sum_bias(b, node->in[0], node->in[1]);
     return biased ? biased : add_sum_bias(b, node->in[1], node->in[0]);
@@ -118,5 +134,6 @@ static lnx_value *rewrite(lnx_builder *b, lnx_node *node)
 
 void lnx_make_integer_layers(lnx_builder *b)
 {
+    lnx_mark_tipping(b->graph, LNX_JUMPS);
     lnx_rewrite_all(b, rewrite);
 }

@@ -26,13 +26,20 @@ lnx_value *lnx_beside_number(const lnx_node *binary, double *number)
     return NULL;
 }
 
-bool lnx_is_finite(const lnx_value *value)
+bool lnx_is_within(const lnx_value *value, float limit)
 {
     if (!lnx_is_constant(value))
         return false;
-    for (size_t i = 0, count = lnx_tensor_count(&value->type); i < count; i++)
-        if (!isfinite(lnx_get_real(&value->type, i)))
+    const lnx_tensor *t = &value->type;
+    for (size_t i = 0, count = lnx_tensor_count(t); i < count; i++) {
+        float number;
+        if (t->dtype == LNX_FLOAT32) /* A language model has millions of scales. */
+            memcpy(&number, (const char *)t->data + i * sizeof number, sizeof number);
+        else
+            number = (float)lnx_get_real(t, i);
+        if (!(fabsf(number) <= limit))
             return false;
+    }
     return true;
 }
 

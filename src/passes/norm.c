@@ -97,7 +97,7 @@ static const lnx_value *cofactor(const lnx_node *mul, const lnx_value *factor)
                                   : NULL;
 }
 
-/* TensorFlow's spelling: x * gain + (bias - mean * gain). */
+/* TensorFlow's spelling: x * gain + (bias - mean * gain). An infinite scale would make that NaN. */
 static lnx_value *fuse_distributed(lnx_builder *b, const lnx_value *scaled, const lnx_value *shift)
 {
     const lnx_node *mul = binary_behind(scaled, LNX_MUL), *sub = binary_behind(shift, LNX_SUB);
@@ -105,6 +105,7 @@ static lnx_value *fuse_distributed(lnx_builder *b, const lnx_value *scaled, cons
         moments m;
         lnx_value *scale, *gain = mul->in[side];
         if (match_gain(gain, &m, &scale) && mul->in[!side] == m.x && m.mean &&
+            (!scale || lnx_is_within(scale, LNX_LARGEST_SCALE)) &&
             cofactor(binary_behind(sub->in[1], LNX_MUL), gain) == m.mean &&
             spans_row(sub->in[0], m.x, m.attrs.axis))
             return LNX_EMIT(b, &lnx_op_norm, &m.attrs, m.x, scale, sub->in[0]);
@@ -133,7 +134,7 @@ static lnx_value *fuse_ordered(lnx_builder *b, int kind, lnx_value *left, lnx_va
 
 static lnx_value *fuse(lnx_builder *b, lnx_node *node)
 {
-    if (node->op != &lnx_op_binary)
+    if (node->op != &lnx_op_binary || lnx_may_tip(node)) /* norm takes a reciprocal. */
         return NULL;
     int kind = node->attrs.kind;
     lnx_value *fused = fuse_ordered(b, kind, node->in[0], node->in[1]);
@@ -142,5 +143,6 @@ static lnx_value *fuse(lnx_builder *b, lnx_node *node)
 
 void lnx_fuse_norm(lnx_builder *b)
 {
+    lnx_mark_tipping(b->graph, LNX_JUMPS);
     lnx_rewrite_all(b, fuse);
 }

@@ -1,6 +1,7 @@
 /* The passes, and the driver that they share. */
 #pragma once
 
+#include "passes/jumps.h"
 #include "passes/match.h"
 
 /* The builder folds all that is constant but dequantize, and keeps the first error. */

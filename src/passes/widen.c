@@ -1,19 +1,26 @@
 /* Computes float16 and bfloat16 in float32, between casts, since the kernels are float32's.
  *
- * A float16 result goes on unrounded to the next such node. It is still rounded for the graph's
- * outputs, for the model's own casts, and for whatever a last bit can tip over. bfloat16 has too
- * few digits for its roundings to go unnoticed, so they all stay. */
+ * A float16 result goes on unrounded to the next such node, unless it leads to a jump, or another
+ * of its readers sees it rounded. bfloat16 has too few digits for its roundings to go unnoticed, so
+ * they all stay. */
 #include "passes/pass.h"
+
+/* Bits of a value's index, beside LNX_TIPS. */
+enum {
+    WIDE = 2,         /* Its node is to be computed in float32. */
+    SEEN_ROUNDED = 4, /* A reader gets it rounded, or gets copies of its elements so. */
+    SKIPPABLE = 8     /* It is a rounding that this pass has made, and that readers may go round. */
+};
 
 static bool is_half(lnx_dtype dtype)
 {
     return dtype == LNX_FLOAT16 || dtype == LNX_BFLOAT16;
 }
 
-/* What the value was before this pass rounded it, or NULL. index marks the pass's own casts. */
+/* What the value was before this pass rounded it, if its readers may take that. Or NULL. */
 static lnx_value *unrounded(const lnx_value *value)
 {
-    return lnx_made_by(value, &lnx_op_cast) && value->index ? value->producer->in[0] : NULL;
+    return value->producer && value->index & SKIPPABLE ? value->producer->in[0] : NULL;
 }
 
 static bool has_jumps(const lnx_node *node)
@@ -37,30 +44,103 @@ static bool is_arithmetic(const lnx_node *node)
     return false;
 }
 
+/* Whether a rule has made this cast between the two types, to compute its operator in float32. */
+static bool sets_precision(const lnx_node *node, lnx_dtype from, lnx_dtype to)
+{
+    return node->op == &lnx_op_cast && node->attrs.flags & LNX_FOR_PRECISION &&
+           node->in[0]->type.dtype == from && node->attrs.dtype == to;
+}
+
+static bool moves(const lnx_node *node)
+{
+    return lnx_only_moves(node) || node->op == &lnx_op_concat || node->op == &lnx_op_pad;
+}
+
+/* Whether each element of the result is one of an operand's, but for its sign. */
+static bool copies_elements(const lnx_node *node)
+{
+    const lnx_op *op = node->op;
+    int kind = node->attrs.kind;
+    return moves(node) || op == &lnx_op_select || op == &lnx_op_clamp ||
+           (op == &lnx_op_unary && (kind == LNX_ABS || kind == LNX_NEG)) ||
+           (op == &lnx_op_binary && (kind == LNX_MIN || kind == LNX_MAX)) ||
+           (op == &lnx_op_reduce && (kind == LNX_REDUCE_MIN || kind == LNX_REDUCE_MAX)) ||
+           lnx_node_is(node, &lnx_op_pool, LNX_POOL_MAX) ||
+           lnx_node_is(node, &lnx_op_resize, LNX_RESIZE_NEAREST);
+}
+
 /* Tables and caches are moved as they are, since widening them would only double the bytes. */
 static bool moves_wide_data(const lnx_node *node)
 {
-    if (!lnx_only_moves(node) && node->op != &lnx_op_concat && node->op != &lnx_op_pad)
+    if (!moves(node) || node->out[0]->type.dtype != LNX_FLOAT16 || lnx_may_tip(node))
         return false;
     bool is_wide = false;
     for (size_t i = 0; i < node->input_count; i++) {
         const lnx_value *x = node->in[i];
-        if (x && is_half(x->type.dtype) && !lnx_is_constant(x) && !unrounded(x))
+        if (!x || !is_half(x->type.dtype) || lnx_is_constant(x))
+            continue;
+        if (!(x->index & WIDE))
             return false;
-        is_wide |= unrounded(x) != NULL;
+        is_wide = true;
     }
     return is_wide;
 }
 
+static void mark_seen_rounded(lnx_value *const *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (values[i] && values[i]->producer)
+            values[i]->index |= SEEN_ROUNDED;
+}
+
+/* Marks the wide nodes' results, and then what the others read. Returns whether any is wide. */
+static bool plan(const lnx_graph *graph)
+{
+    bool widens = false;
+    LNX_FOR_EACH_NODE (node, graph) {
+        for (size_t r = 0; r < node->region_count; r++)
+            widens |= plan(node->regions[r]);
+        bool is_wide = lnx_is_pure(node) && is_half(node->out[0]->type.dtype) &&
+                       (is_arithmetic(node) || moves_wide_data(node) ||
+                        sets_precision(node, LNX_FLOAT32, LNX_FLOAT16));
+        for (size_t i = 0; is_wide && i < node->output_count; i++)
+            node->out[i]->index |= WIDE;
+        widens |= is_wide;
+    }
+    mark_seen_rounded(graph->outputs, graph->output_count);
+    for (const lnx_node *node = graph->last; widens && node; node = node->previous) {
+        size_t marks = 0;
+        for (size_t i = 0; i < node->output_count; i++)
+            marks |= node->out[i]->index;
+        if (marks & WIDE
+                ? marks & (SEEN_ROUNDED | LNX_TIPS) && copies_elements(node)
+                : node->op != &lnx_op_shape && !sets_precision(node, LNX_FLOAT16, LNX_FLOAT32))
+            mark_seen_rounded(node->in, node->input_count);
+    }
+    return widens;
+}
+
+/* With one reader, it is all the same whether the elements are rounded before or after a copy. */
+static bool may_stay_wide(const lnx_value *result, size_t uses)
+{
+    return result->type.dtype == LNX_FLOAT16 && !(result->index & LNX_TIPS) &&
+           !(result->index & SEEN_ROUNDED && uses > 1);
+}
+
 static lnx_value *widen(lnx_builder *b, lnx_node *node)
 {
-    if (node->op == &lnx_op_cast)
-        node->out[0]->index = false;
     if (node->op == &lnx_op_shape && unrounded(node->in[0]))
         return lnx_reapply(b, node, unrounded(node->in[0]));
+    if (sets_precision(node, LNX_FLOAT16, LNX_FLOAT32)) {
+        node->attrs.flags = 0; /* If it stays, it may merge with a cast of this pass. */
+        return unrounded(node->in[0]);
+    }
+    if (sets_precision(node, LNX_FLOAT32, LNX_FLOAT16)) {
+        node->out[0]->index = may_stay_wide(node->out[0], node->out[0]->uses) ? SKIPPABLE : 0;
+        return NULL;
+    }
     lnx_dtype dtype = node->out[0]->type.dtype;
-    bool suits = is_half(dtype) && (is_arithmetic(node) || moves_wide_data(node));
-    lnx_value **in = suits ? lnx_copy_operands(b, node) : NULL;
+    lnx_value **in = node->out[0]->index & WIDE ? lnx_copy_operands(b, node) : NULL;
     if (!in)
         return NULL;
     for (size_t i = 0; i < node->input_count; i++)
@@ -72,12 +152,16 @@ static lnx_value *widen(lnx_builder *b, lnx_node *node)
     const lnx_node rounding = {
         .op = &lnx_op_cast, .attrs.dtype = dtype, .in = in, .input_count = 1};
     lnx_remake(b, node, &attrs, in, &rounding);
-    for (size_t i = 0; b->status == LNX_OK && i < node->output_count; i++)
-        node->out[i]->replacement->index = dtype == LNX_FLOAT16;
+    for (size_t i = 0; b->status == LNX_OK && i < node->output_count; i++) {
+        lnx_value *rounded = node->out[i]->replacement;
+        rounded->index = may_stay_wide(node->out[i], rounded->uses) ? SKIPPABLE : 0;
+    }
     return NULL;
 }
 
 void lnx_widen_halves(lnx_builder *b)
 {
-    lnx_rewrite_all(b, widen);
+    lnx_mark_tipping(b->graph, LNX_JUMPS);
+    if (plan(b->graph))
+        lnx_rewrite_all(b, widen);
 }

@@ -3,6 +3,7 @@
 import helpers
 import ml_dtypes
 import numpy as np
+import pytest
 from graphs import Graph
 from onnx import TensorProto
 
@@ -11,7 +12,9 @@ f16 = np.float16
 
 def run(g, *outputs):
     """Return the optimized results, the reference evaluator's, and the operators that ran."""
-    model = helpers.make_model(g.nodes, g.inputs, outputs, g.constants, g.opset)
+    model = helpers.make_model(
+        g.nodes, g.inputs, outputs, g.constants, g.opset, {"com.microsoft": 1}
+    )
     steps = " ".join(kernel.split(".")[0] for kernel in helpers.kernels(model))
     return helpers.run_lonnx(model, g.feed), helpers.run_lonnx(model, g.feed, reference=True), steps
 
@@ -24,6 +27,17 @@ def test_layers_fuse_between_two_casts():
     results, literal, steps = run(g, g.Softmax(g.Transpose(gelu)))
     helpers.assert_same(results, literal, rtol=1e-2, atol=1e-3)
     assert steps == "cast matmul transpose softmax cast"
+
+
+def test_fused_operators_need_no_casts_between_them():
+    g = Graph()
+    x, ones = g.input(g.floats(1, 3, 8).astype(f16)), np.ones(8, f16)
+    y = g.BiasGelu(g.MatMul(x, g.floats(8, 8).astype(f16)), ones, domain="com.microsoft")
+    y = g.MatMul(y, g.floats(8, 8).astype(f16))
+    y = g.SkipLayerNormalization(y, x, ones, ones, ones, domain="com.microsoft")
+    results, literal, steps = run(g, g.MatMul(y, g.floats(8, 8).astype(f16)))
+    helpers.assert_same(results, literal, rtol=1e-2, atol=1e-2)
+    assert steps == "cast matmul matmul norm matmul cast"
 
 
 def test_casts_and_jumps_see_rounded_values():
@@ -52,3 +66,29 @@ def test_a_table_stays_narrow():
     results, literal, steps = run(g, g.Neg(rows))
     helpers.assert_same(results, literal, rtol=0, atol=0)
     assert steps == "gather cast neg cast"
+
+
+@pytest.mark.parametrize(
+    "rounded",
+    [
+        lambda g, y: g.Floor(y),
+        lambda g, y: g.Floor(g.Add(g.Mul(y, f16(2)), f16(-1))),
+        lambda g, y: g.Cast(g.Cast(y, to=TensorProto.FLOAT), to=TensorProto.FLOAT16),
+        lambda g, y: g.TopK(y, [1], outputs=2)[0],
+        lambda g, y: g.GatherElements(g.Reshape(g.Abs(y), [1, -1]), np.int64([[0]])),
+        lambda g, y: g.Slice(g.Concat(y, g.input(f16([1])), axis=0), [0], [1]),
+    ],
+)
+def test_all_readers_see_the_same_rounding(rounded):
+    """10 * 0.1 is 1 in float16, and less before it is rounded."""
+    g = Graph()
+    y = g.Mul(g.input(f16([10])), f16(0.1))
+    results, _, _ = run(g, g.Sqrt(g.Sub(y, rounded(g, y))))
+    assert results[0].ravel().tolist() == [0]
+
+
+def test_a_jump_sees_every_rounding_before_it():
+    g = Graph()
+    y = g.Sub(g.Add(g.input(f16([0.75])), f16(2047)), f16(2047))
+    results, _, _ = run(g, g.Cast(y, to=TensorProto.INT32))
+    assert results[0].tolist() == [1]
