@@ -330,8 +330,8 @@ LNX_API lnx_status lnx_context_set_output(lnx_context *context, size_t index, vo
 LNX_API void lnx_context_offer_output(lnx_context *context, size_t index, void *buffer,
                                       size_t bytes);
 
-/* Computes every output. With the shapes of the run before, it allocates nothing. The context
- * stays usable after a failure. */
+/* Computes every output. With the shapes of the run before, it allocates nothing, except on the
+ * reference evaluator. The context stays usable after a failure. */
 LNX_API lnx_status lnx_context_run(lnx_context *context, lnx_error *error);
 
 /* While this is nonzero, a run fails with LNX_CANCELLED, even in the middle of a long step.

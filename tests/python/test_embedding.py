@@ -7,11 +7,11 @@ import re
 import shlex
 import subprocess
 import threading
-from ctypes import byref, c_int64, c_size_t, c_void_p
+from ctypes import byref, c_float, c_int64, c_size_t, c_void_p
 
 import numpy as np
 import pytest
-from helpers import ROOT, declare, make_model, node
+from helpers import ROOT, declare, make_model, node, parse
 from onnx import helper
 
 import lonnx
@@ -149,6 +149,48 @@ def test_every_sort_of_output_reaches_the_callers_buffer():
         buffers[0][:] = 0
         assert not context.run(np.ones(4, np.float32))
         assert not buffers[0].any()
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "y = Concat<axis = 0>(first, x)",
+        """y = If(yes) <then_branch = t () => (float[] a) { a = Concat<axis = 0>(first, x) },
+                        else_branch = e () => (float[] b) { b = Neg(x) }>""",
+        """y = Loop(trips, "") <body = b (int64 i, bool c) => (bool c, float row) {
+            before = Sub(i, one) row = Gather(x, before)
+        }>""",
+        """y = Loop(one, "", x) <body = b (int64 i, bool c, float[] v) => (bool c, float[] w) {
+            w = Concat<axis = 0>(first, v)
+        }>""",
+    ],
+    ids=["step", "branch", "stack", "state"],
+)
+def test_an_output_may_be_the_next_input(step):
+    model = parse(f"""g (float[N] x) => (float[] y, float[] old) {{
+        one = Constant<value = int64 {{1}}>()
+        last = Constant<value = int64[1] {{-1}}>()
+        first = Gather(x, last)
+        size = Size(x)
+        trips = Add(size, one)
+        yes = Less(one, size)
+        {step}
+        old = Neg(x)
+    }}""")
+
+    def output(index, size):
+        return np.ctypeslib.as_array((c_float * size).from_address(context.output_address(index)))
+
+    x = expected = np.arange(20_000, dtype=np.float32)
+    with contextlib.closing(Context(model)) as context:
+        for turn in range(6):
+            context.set_cancelled(turn == 3)  # A failed run frees memory, but not the input's.
+            assert context.run(x) == (CANCELLED if turn == 3 else 0)
+            if turn != 3:
+                np.testing.assert_array_equal(output(1, len(x)), -expected)
+                expected = np.append(expected[-1], expected)
+                x = output(0, len(expected))
+                np.testing.assert_array_equal(x, expected)
 
 
 def test_another_thread_cancels_an_endless_loop():

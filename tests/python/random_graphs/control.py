@@ -2,10 +2,12 @@
 
 import dataclasses
 
+import helpers
 import numpy as np
 from onnx import helper
 
-from .builder import any_pattern, declare, element_type, pattern
+from .builder import any_pattern, declare, element_type, pattern, serialize
+from .nests import make_nest
 from .value import RUNS, Value
 
 
@@ -61,3 +63,22 @@ def loop(g):
     literals = zip((start, sums, stack), names, strict=True)
     results = [dataclasses.replace(y, name=n, op="Loop", initializer=None) for y, n in literals]
     return g.one_of(*[g.offer(y) for y in results][1:])
+
+
+@pattern()
+def nest(g):
+    """Carries an exact result through nested control flow. The oracle gives its values."""
+    found = g.find(lambda v: not v.error and not v.is_wild and all(a.size for a in v.arrays))
+    x = g.Cast(found or g.reals((g.size(9, False),)), to=element_type(np.float32))
+    x = g.Reshape(x, [-1])
+    counter = g.input([np.int64(g.between(0, 9)) for _ in range(RUNS)])
+    nodes, results = make_nest(g.random, [x.name], counter.name, g.counter)
+    name = g.one_of(*results)
+    model = serialize(nodes, [declare(x), declare(counter)], [name], [])
+    oracle = helpers.open_lonnx(model, reference=True)
+    feeds = ({v.name: v.arrays[run] for v in (x, counter)} for run in range(RUNS))
+    y = Value(name, [oracle.run(None, feed)[0] for feed in feeds], "Loop")
+    y.bulk = y.largest
+    g.nodes += nodes
+    g.used.add(x.name)
+    return g.offer(y)
