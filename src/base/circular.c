@@ -111,7 +111,8 @@ static dd angle_of(dd y, dd x)
     int nearest = (int)(8 * slope.high + 1) / 2;
     dd known = dd_of(nearest / 4.0);
     dd t = dd_div(dd_sub(slope, known), dd_add(dd_of(1), dd_mul(slope, known)));
-    dd angle = dd_add(atan_of_quarters[nearest], dd_arc_series(t, dd_mul(t, dd_scale(t, -1))));
+    dd z = dd_mul(t, dd_scale(t, -1));
+    dd angle = dd_add(atan_of_quarters[nearest], dd_odd_series(t, z, arc_series_rest(z.high)));
     return is_steep ? dd_sub(half_pi, angle) : angle;
 }
 

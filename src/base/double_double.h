@@ -1,5 +1,6 @@
-/* Double-double arithmetic: about 100 bits, as the sum of two doubles. Operands are finite and
- * below 2^996. It avoids fma(), which is slow where the CPU or the build lacks the instruction. */
+/* Double-double arithmetic and series, for the elementary functions: about 100 bits, as the sum of
+ * two doubles. Operands are finite and below 2^996. It avoids fma(), which is slow where the CPU or
+ * the build lacks the instruction. */
 #pragma once
 
 #include <math.h>
@@ -100,19 +101,17 @@ static inline double polynomial(double x, const double *coefficients, size_t cou
 #define POLYNOMIAL(x, ...) \
     polynomial(x, (const double[]){__VA_ARGS__}, sizeof((double[]){__VA_ARGS__}) / sizeof(double))
 
-/* x (1 + z / 3 + rest z^2): how the series of atanh, atan and sin begin. rest z^2 is small. */
+/* x (1 + z / 3 + rest z^2): how the series of atanh, atan, sin and erf begin. rest z^2 is small. */
 static inline dd dd_odd_series(dd x, dd z, double rest)
 {
     dd factor = dd_ordered_sum(1.0 / 3, 0x1p-54 / 3 + z.high * rest); /* 1.0 / 3 is that short. */
     return dd_add(x, dd_mul(dd_mul(x, z), factor));
 }
 
-/* x (1 + z / 3 + z^2 / 5 + ...), which is atanh(x) for z = x^2 and atan(x) for z = -x^2. The terms
- * suffice for |x| up to 0.172. */
-static inline dd dd_arc_series(dd x, dd z)
+/* The rest of 1 + z / 3 + z^2 / 5 + ..., which is atanh(x) / x for z = x^2 and atan(x) / x for
+ * z = -x^2. The terms suffice for |x| up to 0.172. */
+static inline double arc_series_rest(double z)
 {
-    return dd_odd_series(x, z,
-                         POLYNOMIAL(z.high, 1.0 / 27, 1.0 / 25, 1.0 / 23, 1.0 / 21, 1.0 / 19,
-                                    1.0 / 17, 1.0 / 15, 1.0 / 13, 1.0 / 11, 1.0 / 9, 1.0 / 7,
-                                    1.0 / 5));
+    return POLYNOMIAL(z, 1.0 / 27, 1.0 / 25, 1.0 / 23, 1.0 / 21, 1.0 / 19, 1.0 / 17, 1.0 / 15,
+                      1.0 / 13, 1.0 / 11, 1.0 / 9, 1.0 / 7, 1.0 / 5);
 }

@@ -65,15 +65,21 @@ static dd wide_expm1(double x)
     return dd_add(dd_sum(power, -1), dd_scale(part, power));
 }
 
-/* For positive, finite x. With m near 1, log(m) is 2 atanh((m - 1) / (m + 1)). */
+/* log(x) is 2 atanh(result) + exponent ln 2, for positive, finite x. */
+static dd split_log(dd x, int *exponent)
+{
+    if (frexp(x.high, exponent) < M_SQRT1_2)
+        --*exponent;
+    double near_one = scaled(x.high, -*exponent), low = scaled(x.low, -*exponent);
+    dd below = dd_sum(near_one, 1);
+    return dd_div(dd_ordered_sum(near_one - 1, low), (dd){below.high, below.low + low});
+}
+
 static dd wide_log(dd x)
 {
     int exponent;
-    if (frexp(x.high, &exponent) < M_SQRT1_2)
-        exponent--;
-    dd above_one = dd_ordered_sum(scaled(x.high, -exponent) - 1, scaled(x.low, -exponent));
-    dd s = dd_div(above_one, dd_add(above_one, dd_of(2)));
-    return dd_add(times_ln2(exponent), dd_scale(dd_arc_series(s, dd_mul(s, s)), 2));
+    dd s = split_log(x, &exponent), z = dd_mul(s, s);
+    return dd_add(times_ln2(exponent), dd_scale(dd_odd_series(s, z, arc_series_rest(z.high)), 2));
 }
 
 double lnx_exp(double x)
@@ -92,7 +98,13 @@ double lnx_log(double x)
 {
     if (x <= 0)
         return x == 0 ? -INFINITY : NAN;
-    return isfinite(x) ? wide_log(dd_of(x)).high : x;
+    if (!isfinite(x))
+        return x;
+    int exponent; /* As wide_log, with only the first term wide, which is much quicker. */
+    dd s = split_log(dd_of(x), &exponent), whole = times_ln2(exponent);
+    dd head = dd_ordered_sum(whole.high, 2 * s.high);
+    double z = s.high * s.high, tail = s.high * z * (1.0 / 3 + z * arc_series_rest(z));
+    return head.high + (head.low + whole.low + 2 * (s.low * (1 + z) + tail));
 }
 
 double lnx_log1p(double x)

@@ -20,11 +20,15 @@ static point conjugate(point a)
     return (point){a.re, -a.im};
 }
 
-/* That part of a clockwise turn. */
+/* That part of a clockwise turn. Whole quarters are taken out first, which is exact and quick. */
 static point turn(size_t part, size_t whole)
 {
-    double angle = -2 * M_PI * (double)part / (double)whole;
-    return (point){lnx_cos(angle), lnx_sin(angle)};
+    size_t quarters = (4 * part + whole / 2) / whole;
+    double angle = M_PI_2 * ((double)(quarters * whole) - (double)(4 * part)) / (double)whole;
+    point p = {lnx_cos(angle), lnx_sin(angle)};
+    while (quarters--)
+        p = (point){p.im, -p.re};
+    return p;
 }
 
 typedef struct transform {

@@ -6,6 +6,7 @@
 #include <math.h>
 
 #include "base/element.h"
+#include "base/elementary.h"
 #include "tools/layers.h"
 #include "tools/writer.h"
 
@@ -218,7 +219,9 @@ static lnx_status measure_whole(comparison *c, lnx_error *error)
 
 static double decibels(double signal, double noise)
 {
-    return noise == 0 ? INFINITY : isinf(noise) ? -INFINITY : 10 * log10(signal / noise);
+    return noise == 0     ? INFINITY
+           : isinf(noise) ? -INFINITY
+                          : 10 * M_LOG10E * lnx_log(signal / noise);
 }
 
 static void write_number(FILE *json, const char *key, double number)

@@ -117,7 +117,7 @@ static void try_doubles(void)
 {
     TRY_DOUBLE(exp, 0.6);
     TRY_DOUBLE(expm1, 0.6);
-    TRY_DOUBLE(log, 0.51);
+    TRY_DOUBLE(log, 0.55);
     TRY_DOUBLE(log1p, 0.6);
     TRY_DOUBLE(sinh, 0.6);
     TRY_DOUBLE(cosh, 0.6);
@@ -276,15 +276,29 @@ static void try_whole_powers(void)
         CHECK(lnx_pow(2, n) == ldexp(1, n), "2^%d", n);
 }
 
+static void try_formulas_for_pi(void)
+{
+    const lnx_kernels *k;
+    for (size_t set = 0; (k = lnx_usable_kernels(set)); set++) {
+        float y[] = {1, 1, -1};
+        k->atan(&y[0], &y[0], 1);
+        k->asin(&y[1], &y[1], 1);
+        k->acos(&y[2], &y[2], 1);
+        CHECK(4 * y[0] == (float)M_PI && 2 * y[1] == (float)M_PI && y[2] == (float)M_PI, "on %s",
+              k->name);
+    }
+}
+
 int main(void)
 {
     try_doubles();
     try_kernels();
     try_all_powers();
     try_whole_powers();
+    try_formulas_for_pi();
     /* These change with the functions or the arguments, and never with the system. */
-    CHECK(double_digest == 0x86CF31E19AD6F61A, "it is %#" PRIX64, double_digest);
-    CHECK(!lnx_usable_kernels(1) || kernel_digest == 0x6E85BCD96E821A25, "it is %#" PRIX64,
+    CHECK(double_digest == 0x5F5FD3F75C5D9ABF, "it is %#" PRIX64, double_digest);
+    CHECK(!lnx_usable_kernels(1) || kernel_digest == 0xF3FEF01C1E3940E4, "it is %#" PRIX64,
           kernel_digest);
     return 0;
 }

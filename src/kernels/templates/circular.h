@@ -48,13 +48,14 @@ DEFINE_UNARY(cos, for_any_angle(sine_lanes(x, 1), x, lnx_cos))
 DEFINE_UNARY(tan, for_any_angle(sine_lanes(x, 0) / sine_lanes(x, 1), x, lnx_tan))
 
 /* atan(y / x), where neither is negative. The polynomial interpolates (atan(t) - t) / t^3 at the
- * Chebyshev nodes in t^2, from 0 to 1. */
+ * Chebyshev nodes in t^2, from 0 to 1. Its first coefficient is raised by 3e-8, so that atan(1) is
+ * the float nearest to pi / 4. */
 INLINE floats angle_of(floats y, floats x)
 {
     ints is_steep = y > x;
     floats t = pick(is_steep, x, y) / pick(is_steep, y, x), z = t * t;
     floats series =
-        POLYNOMIAL(z, -0.00238699732F, 0.0135077714F, -0.035871539F, 0.0625016944F, -0.0865688043F,
+        POLYNOMIAL(z, -0.00238696732F, 0.0135077714F, -0.035871539F, 0.0625016944F, -0.0865688043F,
                    0.110337641F, -0.142785687F, 0.199997393F, -0.333333317F);
     floats angle = fused(series * z, t, t);
     return pick(is_steep, (float)M_PI_2 - angle, angle);
