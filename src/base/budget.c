@@ -17,7 +17,7 @@ static void create_key(void)
     has_key = pthread_key_create(&key, NULL) == 0;
 }
 
-static lnx_budget *current(void)
+lnx_budget *lnx_current_budget(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, create_key);
@@ -26,13 +26,14 @@ static lnx_budget *current(void)
 
 lnx_status lnx_budget_enter(lnx_budget *budget, lnx_error *error)
 {
-    budget->outer = current();
+    budget->outer = lnx_current_budget();
     budget->refused = 0;
     return has_key && pthread_setspecific(key, budget) == 0 ? LNX_OK : lnx_no_memory(error);
 }
 
 lnx_status lnx_budget_leave(lnx_budget *budget, lnx_status status, lnx_error *error)
 {
+    lnx_slab_free(&budget->slab);
     if (has_key)
         pthread_setspecific(key, budget->outer);
     if (status == LNX_OUT_OF_MEMORY && budget->refused != 0)
@@ -43,7 +44,7 @@ lnx_status lnx_budget_leave(lnx_budget *budget, lnx_status status, lnx_error *er
 
 bool lnx_budget_charge(size_t bytes)
 {
-    lnx_budget *budget = current();
+    lnx_budget *budget = lnx_current_budget();
     if (!budget)
         return true;
     double *limit = &budget->limits.values[LNX_LIMIT_MEMORY];
@@ -61,14 +62,14 @@ bool lnx_budget_charge(size_t bytes)
 
 void lnx_budget_refund(size_t bytes)
 {
-    lnx_budget *budget = current();
+    lnx_budget *budget = lnx_current_budget();
     if (budget)
         budget->held -= lnx_min(bytes, budget->held);
 }
 
 size_t lnx_budget_limit(lnx_limit limit, size_t standard)
 {
-    const lnx_budget *budget = current();
+    const lnx_budget *budget = lnx_current_budget();
     double value = budget ? budget->limits.values[limit] : 0;
     return value == 0 ? standard : value < 0x1p62 ? (size_t)value : (size_t)1 << 62;
 }

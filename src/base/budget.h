@@ -4,7 +4,7 @@
  * every reader, rule and kernel, and none of them has to pass it on. */
 #pragma once
 
-#include "base/common.h"
+#include "base/buffer.h"
 
 enum { LNX_LIMIT_COUNT = LNX_LIMIT_FOLDING + 1 };
 
@@ -17,6 +17,7 @@ typedef struct lnx_budget {
     lnx_limits limits;
     size_t held;    /* Bytes. */
     double refused; /* The last total that was not granted, or 0. */
+    lnx_slab slab;  /* For the call's zeroed buffers. */
     struct lnx_budget *outer;
 } lnx_budget;
 
@@ -24,6 +25,9 @@ typedef struct lnx_budget {
  * between, and returns it, with the limit added to the message if that was the cause. */
 lnx_status lnx_budget_enter(lnx_budget *budget, lnx_error *error);
 lnx_status lnx_budget_leave(lnx_budget *budget, lnx_status status, lnx_error *error);
+
+/* The one that the thread has entered, or NULL. */
+lnx_budget *lnx_current_budget(void);
 
 /* False, with nothing charged, if the bytes would pass the limit. */
 bool lnx_budget_charge(size_t bytes);

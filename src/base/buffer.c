@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/budget.h"
 #include "base/error.h"
@@ -15,6 +16,8 @@
 #else
 #define MAPPED_FROM ((size_t)64 << 10)
 #endif
+
+#define SLAB_BYTES ((size_t)32 << 20)
 
 static void *allocate(size_t bytes)
 {
@@ -30,13 +33,41 @@ static void *allocate(size_t bytes)
     return data;
 }
 
-lnx_status lnx_buffer_reserve(lnx_buffer *buffer, size_t bytes, lnx_error *error)
+void lnx_slab_free(lnx_slab *slab)
+{
+    if (slab->left)
+        munmap(slab->next, slab->left);
+    *slab = (lnx_slab){0};
+}
+
+/* Most layers' weights are smaller than a huge page, and small pages take several times as long to
+ * get. So once a call holds enough for a partly used huge page not to matter, they share some. Each
+ * has whole pages of the slab, and is unmapped as any other block is. */
+static void *allocate_together(size_t bytes)
+{
+    lnx_budget *budget = lnx_current_budget();
+    if (bytes < MAPPED_FROM || bytes > SLAB_BYTES / 2 || !budget || budget->held < LNX_HUGE_PAGE)
+        return allocate(bytes);
+    lnx_slab *slab = &budget->slab;
+    const size_t size = lnx_round_up(bytes, (size_t)sysconf(_SC_PAGESIZE));
+    if (size > slab->left) {
+        lnx_slab_free(slab);
+        if (!(slab->next = allocate(SLAB_BYTES)))
+            return NULL;
+        slab->left = SLAB_BYTES;
+    }
+    *slab = (lnx_slab){slab->next + size, slab->left - size};
+    return slab->next - size;
+}
+
+static lnx_status reserve(lnx_buffer *buffer, size_t bytes, void *(*allocator)(size_t),
+                          lnx_error *error)
 {
     if (buffer->data && bytes <= buffer->capacity)
         return LNX_OK;
     lnx_buffer_free(buffer);
     size_t capacity = lnx_round_up(lnx_min(lnx_max(bytes, 1), PTRDIFF_MAX / 2), LNX_CACHE_LINE);
-    if (lnx_budget_charge(capacity) && !(buffer->data = allocate(capacity)))
+    if (lnx_budget_charge(capacity) && !(buffer->data = allocator(capacity)))
         lnx_budget_refund(capacity);
     if (!buffer->data)
         return lnx_fail(error, LNX_OUT_OF_MEMORY, "out of memory: cannot allocate %.1f MB",
@@ -45,9 +76,14 @@ lnx_status lnx_buffer_reserve(lnx_buffer *buffer, size_t bytes, lnx_error *error
     return LNX_OK;
 }
 
+lnx_status lnx_buffer_reserve(lnx_buffer *buffer, size_t bytes, lnx_error *error)
+{
+    return reserve(buffer, bytes, allocate, error);
+}
+
 lnx_status lnx_buffer_zeroed(lnx_buffer *buffer, size_t bytes, lnx_error *error)
 {
-    LNX_TRY(lnx_buffer_reserve(buffer, bytes, error));
+    LNX_TRY(reserve(buffer, bytes, allocate_together, error));
     if (buffer->capacity < MAPPED_FROM)
         memset(buffer->data, 0, buffer->capacity);
 #ifdef MADV_POPULATE_WRITE

@@ -18,6 +18,15 @@ lnx_status lnx_buffer_zeroed(lnx_buffer *buffer, size_t bytes, lnx_error *error)
 
 void lnx_buffer_free(lnx_buffer *buffer);
 
+/* What is left of a mapping of huge pages from which buffers are cut. A zeroed slab is empty. */
+typedef struct lnx_slab {
+    char *next;
+    size_t left;
+} lnx_slab;
+
+/* The buffers that were cut from it live on. */
+void lnx_slab_free(lnx_slab *slab);
+
 /* For dividing a buffer: returns the aligned offset of a new part and advances *total past it.
  * On overflow *total sticks at a size that cannot be reserved. */
 size_t lnx_buffer_part(size_t *total, size_t bytes);

@@ -122,11 +122,11 @@ def caffe2_file(tmp_path):
     return tmp_path / "in.onnx"
 
 
-def test_inexact_rounding_is_warned_of_once(caffe2_file):
+def test_inexact_rounding_is_warned_of_once(caffe2_file, tmp_path):
     with pytest.warns(UserWarning, match="Int8Add: .* one step") as caught:
-        lonnx.export(caffe2_file, caffe2_file)
+        lonnx.export(caffe2_file, tmp_path / "out.onnx")
     assert len(caught) == 1
-    onnx.checker.check_model(caffe2_file, full_check=True)
+    onnx.checker.check_model(tmp_path / "out.onnx", full_check=True)
 
 
 def test_the_command(caffe2_file, tmp_path):

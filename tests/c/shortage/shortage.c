@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/arena.h"
 
@@ -92,14 +93,22 @@ void *__real_mmap(void *, size_t, int, int, int, off_t),
 void *__real_lnx_arena_copy(lnx_arena *, const void *, size_t);
 int __real_munmap(void *, size_t);
 
+/* A mapping may be unmapped in parts, so each of its pages counts. */
+static long pages_in(size_t size)
+{
+    return (long)lnx_divide_up(size, (size_t)sysconf(_SC_PAGESIZE));
+}
+
 void *__wrap_mmap(void *at, size_t size, int access, int flags, int file, off_t offset)
 {
-    return fails() ? MAP_FAILED : counted(__real_mmap(at, size, access, flags, file, offset));
+    void *mapping = fails() ? MAP_FAILED : __real_mmap(at, size, access, flags, file, offset);
+    alive += mapping == MAP_FAILED ? 0 : pages_in(size);
+    return mapping;
 }
 
 int __wrap_munmap(void *at, size_t size)
 {
-    alive--;
+    alive -= pages_in(size);
     return __real_munmap(at, size);
 }
 
