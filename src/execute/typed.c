@@ -181,18 +181,18 @@ static void logic_chunk(const lnx_job *job, void *restrict y, const void *const 
     MAP(uint8_t, !a[i] != !b[i]);
 }
 
-/* A float32 cannot tell whether a large integer is odd. */
+/* For integer exponents. Large ones go one by one, since rounding them to float32 makes them even.
+ */
 static void whole_power_chunk(const lnx_job *job, void *restrict y, const void *const *x,
                               size_t count)
 {
-    const float *bases = x[0];
-    chunk room;
-    const int64_t *exponents = as_ints(job->call.in[1], x[1], count, &room);
-    widen_to_floats(y, LNX_INT64, exponents, count);
-    job->kernels->pow(y, bases, 1, y, 1, count);
+    const lnx_tensor exact = {job->call.in[1]->dtype, 1, {(int64_t)count}, (void *)x[1]};
+    float exponents[CHUNK] = {0};
+    widen_to_floats(exponents, exact.dtype, x[1], count);
+    job->kernels->pow(y, x[0], 1, exponents, 1, count);
     for (size_t i = 0; i < count; i++)
-        if (exponents[i] > 1 << 24 || exponents[i] < -(1 << 24))
-            ((float *)y)[i] = (float)lnx_pow(bases[i], (double)exponents[i]);
+        if (fabsf(exponents[i]) >= 0x1p24F)
+            ((float *)y)[i] = (float)lnx_pow(AT(float, x[0]), lnx_get_real(&exact, i));
 }
 
 static void power_chunk(const lnx_job *job, void *restrict y, const void *const *x, size_t count)

@@ -257,8 +257,9 @@ static void try_whole_powers(void)
 {
     static const int bases[] = {2, 3, 5, 7, 10};
     for (size_t i = 0; i < LNX_COUNT_OF(bases); i++) {
-        double power = 1;
-        for (int n = 0; power < 0x1p53; n++, power *= bases[i]) {
+        int n = 0;
+        for (int64_t whole = 1; whole < (int64_t)1 << 53; whole *= bases[i], n++) {
+            double power = (double)whole;
             CHECK(lnx_pow(bases[i], n) == power && lnx_pow(bases[i], -n) == 1 / power, "%d^%d",
                   bases[i], n);
             CHECK(lnx_log(power) == (double)logl(power), "log(%d^%d)", bases[i], n);
