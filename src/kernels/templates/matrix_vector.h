@@ -5,25 +5,35 @@
 
 enum { ROWS_AT_ONCE = 4 };
 
+INLINE void dot_step(partial_sums *sums, const float *x, const float *rows, size_t stride,
+                     size_t count, size_t left)
+{
+    EACH_PART (p, left) {
+        size_t i = p * LANES;
+        floats v = load(x + i, left - i);
+        UNROLL
+        for (size_t r = 0; r < count; r++)
+            sums[r][p] = fused(v, load(rows + r * stride + i, left - i), sums[r][p]);
+    }
+}
+
 INLINE void dot_some_rows(float *y, const float *x, const float *rows, size_t stride, size_t count,
                           size_t length)
 {
-    float totals[ROWS_AT_ONCE] = {0};
-    for (size_t first = 0, end; first < length; first = end) {
-        partial_sums sums[ROWS_AT_ONCE] = {{{0}}};
-        end = lnx_min(first + SUM_BLOCK, length);
-        EACH_PART (i, p, first, end) {
-            floats v = load(x + i, end - i);
-            UNROLL
-            for (size_t r = 0; r < count; r++)
-                sums[r][p] = fused(v, load(rows + r * stride + i, end - i), sums[r][p]);
-        }
+    size_t i = 0;
+    do {
+        const size_t end = lnx_min(i + SUM_BLOCK, length);
+        partial_sums sums[ROWS_AT_ONCE];
+        clear_sums(sums, count);
+        for (; i + SUM_LANES <= end; i += SUM_LANES)
+            dot_step(sums, x + i, rows + i, stride, count, SUM_LANES);
+        if (i < end)
+            dot_step(sums, x + i, rows + i, stride, count, end - i);
         UNROLL
         for (size_t r = 0; r < count; r++)
-            totals[r] += add_up(sums[r]);
-    }
-    for (size_t r = 0; r < count; r++)
-        y[r] = totals[r];
+            y[r] = end > SUM_BLOCK ? y[r] + add_up(sums[r]) : add_up(sums[r]);
+        i = end;
+    } while (i < length);
 }
 
 static void dot_rows(float *y, const float *x, const float *rows, size_t stride, size_t count,

@@ -34,21 +34,21 @@ static void stretch(float bounds[2], const float *x, size_t count)
 /* The sum of the elements, or of their squared distances from the centre, which is 0 for a sum. */
 INLINE float block_total(const float *x, size_t count, bool squares, float centre)
 {
-    partial_sums sums[CHAINS] = {{{0}}};
-    size_t done = 0;
-    while (done + (size_t)CHAINS * SUM_LANES <= count) {
+    partial_sums sums[CHAINS];
+    clear_sums(sums, CHAINS);
+    for (; count >= (size_t)CHAINS * SUM_LANES; count -= (size_t)CHAINS * SUM_LANES) {
         UNROLL
-        for (size_t c = 0; c < CHAINS; c++) {
-            UNROLL
-            for (size_t p = 0; p < SUM_VECTORS; p++, done += LANES) {
-                floats v = load(x + done, LANES);
-                sums[c][p] = squares ? fused(v - centre, v - centre, sums[c][p]) : sums[c][p] + v;
-            }
+        for (size_t i = 0; i < (size_t)CHAINS * SUM_VECTORS; i++, x += LANES) {
+            floats v = load(x, LANES), *sum = &sums[i / SUM_VECTORS][i % SUM_VECTORS];
+            *sum = squares ? fused(v - centre, v - centre, *sum) : *sum + v;
         }
     }
-    EACH_PART (i, p, done, count) {
-        floats v = fill_rest(load(x + i, count - i) - centre, count - i, 0);
-        sums[0][p] += squares ? v * v : v;
+    for (size_t i = 0; i < count; i += SUM_LANES) {
+        EACH_PART (p, count - i) {
+            size_t at = i + p * LANES;
+            floats v = fill_rest(load(x + at, count - at) - centre, count - at, 0);
+            sums[0][p] += squares ? v * v : v;
+        }
     }
     UNROLL
     for (size_t p = 0; p < SUM_VECTORS; p++)
@@ -97,16 +97,19 @@ INLINE void softmax_side_by_side(lnx_softmax_rows s, size_t rows)
         greatest[r] = splat(most_lane(greatest[r]));
     float totals[CHAINS] = {0};
     for (size_t first = 0, end; first < s.length; first = end) {
-        partial_sums sums[CHAINS] = {{{0}}};
+        partial_sums sums[CHAINS];
+        clear_sums(sums, rows);
         end = lnx_min(first + SUM_BLOCK, s.length);
-        EACH_PART (i, p, first, end) {
-            UNROLL
-            for (size_t r = 0; r < rows; r++) {
-                float *y = s.y + r * s.stride + i;
-                size_t left = end - i;
-                floats e = exp_of_negative(fill_rest(load(y, left) - greatest[r], left, -INFINITY));
-                store(y, e, left);
-                sums[r][p] += e;
+        for (size_t i = first; i < end; i += SUM_LANES) {
+            EACH_PART (p, end - i) {
+                const size_t at = i + p * LANES, left = end - at;
+                for (size_t r = 0; r < rows; r++) {
+                    float *y = s.y + r * s.stride + at;
+                    floats e =
+                        exp_of_negative(fill_rest(load(y, left) - greatest[r], left, -INFINITY));
+                    store(y, e, left);
+                    sums[r][p] += e;
+                }
             }
         }
         UNROLL

@@ -14,13 +14,20 @@ enum {
 
 typedef floats partial_sums[SUM_VECTORS];
 
-/* Visits each vector from element first up to end: it starts at i, and belongs to partial sums p.
- * NOLINTBEGIN(*-macro-parentheses) */
-#define EACH_PART(i, p, first, end)                      \
-    for (size_t i = (first); i < (end);)                 \
-        UNROLL                                           \
-    for (size_t p = 0; p < SUM_VECTORS; p++, i += LANES) \
-        if (i < (end))
+/* An initializer would become a slow memset, and keep the sums out of registers. */
+INLINE void clear_sums(partial_sums *sums, size_t count)
+{
+    UNROLL
+    for (size_t i = 0; i < count * SUM_VECTORS; i++)
+        sums[i / SUM_VECTORS][i % SUM_VECTORS] = splat(0);
+}
+
+/* The vectors that cover the next SUM_LANES elements, or as many as are left, which is at least 1.
+ * Vector p belongs to partial sums p. NOLINTBEGIN(*-macro-parentheses) */
+#define EACH_PART(p, left)                   \
+    UNROLL                                   \
+    for (size_t p = 0; p < SUM_VECTORS; p++) \
+        if (p == 0 || p * LANES < (left))
 /* NOLINTEND(*-macro-parentheses) */
 
 /* Overwrites the sums. The result is never -0: only wider vectors add zeros past a row's end. */
