@@ -13,32 +13,48 @@ typedef struct lines {
     size_t each;
 } lines;
 
-enum { BAND = 16 }; /* Lines along an outer axis that are transposed together. */
+enum {
+    BAND = 16,         /* Lines along an outer axis that are transposed together. */
+    PIECE = 1024,      /* Of a row that no single kernel takes. */
+    LONG_ROW = 1 << 20 /* Elements, after which a run may be stopped. */
+};
 
-static void log_softmax_row(const lnx_kernels *k, float *y, const float *x, size_t length)
+/* The length of a row's piece that starts there, or 0 at the row's end or once the run stops. */
+static size_t piece_at(const lines *l, size_t at)
 {
-    float bounds[] = {INFINITY, -INFINITY}, powers[1024];
-    k->stretch(bounds, x, length);
-    k->sub(y, x, 1, &bounds[1], 0, length);
+    if (at && at % LONG_ROW == 0 && lnx_watch_stops(l->job->call.watch))
+        return 0;
+    return lnx_min(l->span.length - at, PIECE);
+}
+
+static void softmax_in_pieces(const lines *l, float *y, const float *x, bool is_log)
+{
+    const lnx_kernels *k = l->job->kernels;
+    float bounds[] = {INFINITY, -INFINITY}, room[PIECE];
+    for (size_t at = 0, count; (count = piece_at(l, at)); at += count)
+        k->stretch(bounds, x + at, count);
     double sum = 0;
-    for (size_t i = 0; i < length; i += LNX_COUNT_OF(powers)) {
-        size_t count = lnx_min(length - i, LNX_COUNT_OF(powers));
-        k->exp(powers, y + i, count);
+    for (size_t at = 0, count; (count = piece_at(l, at)); at += count) {
+        float *powers = is_log ? room : y + at;
+        k->sub(y + at, x + at, 1, &bounds[1], 0, count);
+        k->exp(powers, y + at, count);
         sum += k->sum(powers, count);
     }
-    k->sub(y, y, 1, &(float){(float)lnx_log(sum)}, 0, length);
+    const float total = (float)(is_log ? lnx_log(sum) : sum);
+    for (size_t at = 0, count; (count = piece_at(l, at)); at += count)
+        (is_log ? k->sub : k->div)(y + at, y + at, 1, &total, 0, count);
 }
 
 /* Either kind of softmax, on dense rows. y may be x. */
 static void apply_softmax(const lines *l, float *y, const float *x, size_t count)
 {
-    const lnx_kernels *k = l->job->kernels;
-    size_t length = l->span.length;
-    if (l->job->call.attrs->kind == LNX_SOFTMAX)
-        k->softmax(&(lnx_softmax_rows){y, x, length, length, .scale = 1}, count);
+    const size_t length = l->span.length;
+    const bool is_log = l->job->call.attrs->kind != LNX_SOFTMAX;
+    if (!is_log && length <= LONG_ROW)
+        l->job->kernels->softmax(&(lnx_softmax_rows){y, x, length, length, .scale = 1}, count);
     else
         for (size_t at = 0; at < count * length; at += length)
-            log_softmax_row(k, y + at, x + at, length);
+            softmax_in_pieces(l, y + at, x + at, is_log);
 }
 
 static void softmax_rows(const void *work, size_t first, size_t end, size_t worker)
@@ -93,16 +109,45 @@ static bool spans_row(const lnx_tensor *operand, const lnx_tensor *x, int axis, 
            lnx_dims_product(operand, first < 0 ? 0 : first, operand->rank) == (int64_t)length;
 }
 
+static void norm_in_pieces(const lines *l, float *y, const float *x)
+{
+    const lnx_kernels *k = l->job->kernels;
+    const lnx_call *call = &l->job->call;
+    const bool centers = !(call->attrs->flags & LNX_UNCENTERED);
+    double sum = 0, squares = 0, length = (double)l->span.length;
+    for (size_t at = 0, count; centers && (count = piece_at(l, at)); at += count)
+        sum += k->sum(x + at, count);
+    for (size_t at = 0, count; (count = piece_at(l, at)); at += count) {
+        float piece_squares;
+        k->sub(y + at, x + at, 1, &(float){(float)(sum / length)}, 0, count);
+        k->dot_rows(&piece_squares, y + at, y + at, 0, 1, count);
+        squares += piece_squares;
+    }
+    const float inverse = 1 / sqrtf((float)(squares / length) + call->attrs->epsilon);
+    for (size_t at = 0, count; (count = piece_at(l, at)); at += count) {
+        k->mul(y + at, y + at, 1, &inverse, 0, count);
+        if (call->in[1])
+            k->mul(y + at, y + at, 1, (const float *)call->in[1]->data + at, 1, count);
+        if (call->in[2])
+            k->add(y + at, y + at, 1, (const float *)call->in[2]->data + at, 1, count);
+    }
+}
+
 static void norm_rows(const void *work, size_t first, size_t end, size_t worker)
 {
     (void)worker;
     const lines *l = work;
     const lnx_call *call = &l->job->call;
-    for (size_t at = first * l->span.length; at < end * l->span.length; at += l->span.length)
-        l->job->kernels->norm(
-            (float *)call->out[0]->data + at, (const float *)call->in[0]->data + at, l->span.length,
-            !(call->attrs->flags & LNX_UNCENTERED), call->attrs->epsilon,
-            call->in[1] ? call->in[1]->data : NULL, call->in[2] ? call->in[2]->data : NULL);
+    for (size_t row = first; row < end; row++) {
+        float *y = (float *)call->out[0]->data + row * l->span.length;
+        const float *x = (const float *)call->in[0]->data + row * l->span.length;
+        if (l->span.length > LONG_ROW)
+            norm_in_pieces(l, y, x);
+        else
+            l->job->kernels->norm(y, x, l->span.length, !(call->attrs->flags & LNX_UNCENTERED),
+                                  call->attrs->epsilon, call->in[1] ? call->in[1]->data : NULL,
+                                  call->in[2] ? call->in[2]->data : NULL);
+    }
 }
 
 static lnx_status run_norm(const lnx_job *job)

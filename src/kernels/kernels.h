@@ -67,7 +67,8 @@ typedef struct lnx_kernels {
     void (*flip_sign)(uint8_t *y, const uint8_t *x, size_t count);
     void (*qadd)(uint8_t *y, const uint8_t *a, const uint8_t *b, size_t count, const lnx_qadd *add);
 
-    /* Stretches the least and the greatest in bounds over the elements, NaN aside. */
+    /* Stretches the least and the greatest in bounds over the elements, NaN aside. Where zeros of
+     * both signs tie, a zero in bounds stays, and else either may win. */
     void (*stretch)(float bounds[2], const float *x, size_t count);
     float (*sum)(const float *x, size_t count);
     void (*softmax)(const lnx_softmax_rows *rows, size_t count);
