@@ -36,7 +36,8 @@ static lnx_status infer_conv(const lnx_call *call)
     return lnx_infer_epilogue(call);
 }
 
-/* image points to the group's first channel, and filter to [depth, taps] weights. */
+/* image points to the group's first channel, and filter to [depth, taps] weights. Padding is
+ * multiplied too, since 0 times an infinite weight is NaN. */
 static double window_sum(const lnx_geometry *g, size_t position, const double *image,
                          const double *filter, size_t depth)
 {
@@ -45,8 +46,8 @@ static double window_sum(const lnx_geometry *g, size_t position, const double *i
     double sum = 0;
     for (size_t t = 0; depth && t < taps; t++, lnx_advance(g->kernel, tap)) {
         size_t pixel = lnx_tap_pixel(g, out, tap);
-        for (size_t c = 0; pixel != SIZE_MAX && c < depth; c++)
-            sum += image[pixel * g->channels + c] * filter[c * taps + t];
+        for (size_t c = 0; c < depth; c++)
+            sum += (pixel == SIZE_MAX ? 0 : image[pixel * g->channels + c]) * filter[c * taps + t];
     }
     return sum;
 }

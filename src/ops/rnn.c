@@ -52,7 +52,8 @@ double lnx_activate(const lnx_activation *activation, double x)
     case LNX_ACT_SCALED_TANH:
         return alpha * lnx_tanh(beta * x);
     case LNX_ACT_HARD_SIGMOID:
-        return fmin(fmax(alpha * x + beta, 0), 1);
+        x = alpha * x + beta;
+        return x < 0 ? 0 : x > 1 ? 1 : x;
     default:
         return x < 0 ? alpha * lnx_expm1(x) : x;
     }
@@ -122,7 +123,8 @@ static double gru_unit(const cell *s, size_t unit)
 
 static double peeping_gate(const cell *s, size_t gate, size_t unit)
 {
-    double peep = entry(s, LNX_RNN_PEEPHOLES, gate * s->rnn.units + unit) * s->c[unit];
+    const lnx_tensor *weights = s->call->in[LNX_RNN_PEEPHOLES];
+    double peep = weights ? lnx_get_real(weights, gate * s->rnn.units + unit) * s->c[unit] : 0;
     return open_gate(s, &s->rnn.f, gate, unit, product(s, gate, unit, s->h) + peep);
 }
 
