@@ -2,8 +2,11 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/element.h"
 #include "kernels/kernels.h"
 #include "trial.h"
+
+static const lnx_window plain_window = {.rank = 2, .stride = {1, 1}, .dilation = {1, 1}};
 
 static lnx_tensor per_channel(lnx_dtype dtype, int64_t channels, double low, double high)
 {
@@ -123,7 +126,7 @@ static void try_product(int64_t rows, int64_t depth, int64_t columns)
 static void try_winograd(bool is_float, int64_t longest)
 {
     trial t = {.op = is_float ? &lnx_op_conv : &lnx_op_qconv,
-               .attrs = {.group = 1, .window = {.rank = 2, .stride = {1, 1}, .dilation = {1, 1}}}};
+               .attrs = {.group = 1, .window = plain_window}};
     int64_t least = is_float ? 13 : 23,
             channels = is_float ? 15 + awkward_size(25) : ONE_OF(64, 96);
     int64_t x[] = {ONE_OF(1, 1, 2), least + random_int(0, 3), least + random_int(0, longest),
@@ -142,9 +145,7 @@ static void try_winograd(bool is_float, int64_t longest)
 static void try_winograd_limit(int8_t weight)
 {
     trial t = {&lnx_op_qconv,
-               {.group = 1,
-                .dtype = LNX_INT32,
-                .window = {.rank = 2, .stride = {1, 1}, .dilation = {1, 1}}},
+               {.group = 1, .dtype = LNX_INT32, .window = plain_window},
                {RANDOM(LNX_UINT8, 255, 255, 1, 23, 23, 128),
                 RANDOM(LNX_INT8, weight, weight, 64, 128, 3, 3)},
                1U << LNX_LAYER_W,
@@ -177,8 +178,106 @@ static void try_blocked(int64_t rows, int64_t depth, int64_t columns)
     finish(&t, columns, (double)depth, "packed");
 }
 
+static lnx_tensor sprinkled(lnx_tensor x, double value, int count)
+{
+    while (count--)
+        lnx_set_real(&x, (size_t)random_int(0, (int64_t)lnx_tensor_count(&x) - 1), value);
+    return x;
+}
+
+/* The weights are small and positive, so no direct sum cancels or overflows. */
+static void try_winograd_extreme(double value, bool in_weights)
+{
+    int64_t channels = 15 + awkward_size(25), filters = 15 + awkward_size(70);
+    trial t = {&lnx_op_conv,
+               {.group = 1, .dtype = LNX_FLOAT32, .window = plain_window},
+               {RANDOM(LNX_FLOAT32, 0.1, 0.9, 2, 15, 14, channels),
+                RANDOM(LNX_FLOAT32, 1e-9, 2e-3, filters, channels, 3, 3)},
+               1U << LNX_LAYER_W,
+               in_weights ? "gemm" : "winograd",
+               1e-5};
+    t.attrs.window.pad_before[0] = t.attrs.window.pad_after[1] = 1;
+    sprinkled(t.in[in_weights], value, in_weights ? 1 : 9);
+    if (!in_weights) /* They must hide a huge input from its neighbours, and make NaN of infinity.
+                      */
+        sprinkled(t.in[LNX_LAYER_W], 0, (int)(filters * channels));
+    run_trial(&t);
+}
+
+/* One row, with zero points. A sum of unscaled products would overflow, or be NaN. */
+static void try_blocked_extreme(double input, double scale)
+{
+    trial t = {
+        &lnx_op_blocked_matmul,
+        {.dtype = LNX_FLOAT32, .block = 32},
+        {sprinkled(RANDOM(LNX_FLOAT32, 0.1, 1, 1, 64), input, 1), RANDOM(LNX_UINT4, 3, 15, 64, 21)},
+        1U << LNX_LAYER_W | 1U << LNX_LAYER_W_ZERO | 1U << LNX_LAYER_W_SCALE,
+        "packed",
+        1e-5};
+    t.in[LNX_LAYER_W_ZERO] = RANDOM(LNX_UINT4, 3, 3, 42);
+    t.in[LNX_LAYER_W_SCALE] = RANDOM(LNX_FLOAT32, scale, scale, 42);
+    run_trial(&t);
+}
+
+/* Equal terms round the same way each time. One running sum of these is off by 1e-4 or more. */
+static void try_long_sums(void)
+{
+    const int64_t depth = 100003;
+    const double term = 0.1, tolerance = 2e-5;
+    const uint32_t known = 1U << LNX_LAYER_W | 1U << LNX_LAYER_W_SCALE;
+    for (int64_t rows = 1; rows <= 4; rows += 3) {
+        for (int form = 0; form < 3; form++)
+            run_trial(
+                &(trial){&lnx_op_matmul,
+                         {.dtype = LNX_FLOAT32, .flags = form == 2 ? LNX_TRANSPOSED_W : 0},
+                         {RANDOM(LNX_FLOAT32, term, term, rows, depth),
+                          RANDOM(LNX_FLOAT32, 1, 1, form == 2 ? 1 : depth, form == 2 ? depth : 1)},
+                         form ? 0 : known,
+                         form ? "batched" : "gemm",
+                         tolerance});
+        trial t = {&lnx_op_blocked_matmul,
+                   {.dtype = LNX_FLOAT32, .block = 8},
+                   {RANDOM(LNX_FLOAT32, term, term, rows, depth), RANDOM(LNX_INT4, 1, 1, depth, 1)},
+                   known,
+                   "packed",
+                   tolerance};
+        t.in[LNX_LAYER_W_SCALE] = RANDOM(LNX_FLOAT32, 1, 1, 1);
+        run_trial(&t);
+    }
+    for (int32_t groups = 1; groups <= 2; groups++)
+        run_trial(&(trial){&lnx_op_conv,
+                           {.group = groups, .dtype = LNX_FLOAT32, .window = plain_window},
+                           {RANDOM(LNX_FLOAT32, term, term, 1, 1000, 52, 2),
+                            RANDOM(LNX_FLOAT32, 1, 1, 2, 2 / groups, 1000, 51)},
+                           known,
+                           groups == 1 ? "gemm" : "depthwise",
+                           tolerance});
+}
+
+/* Integers take Winograd's method on some instruction sets only, and so another epilogue. */
+static void try_negative_zero(void)
+{
+    trial t = {&lnx_op_qconv,
+               {.group = 1, .dtype = LNX_FLOAT32, .window = plain_window},
+               {RANDOM(LNX_UINT8, 0, 0, 1, 23, 23, 80), RANDOM(LNX_INT8, -9, 9, 64, 80, 3, 3)},
+               1U << LNX_LAYER_W | 1U << LNX_LAYER_W_ZERO,
+               "winograd or gemm"};
+    t.in[LNX_LAYER_W_ZERO] = RANDOM(LNX_INT8, 1, 1, 1);
+    t.in[LNX_LAYER_SCALE] = RANDOM(LNX_FLOAT32, -1, -1, 1);
+    run_trial(&t);
+}
+
 int main(void)
 {
+    static const double extremes[] = {-INFINITY, INFINITY, NAN, -3.4e38, 1e20};
+    for (size_t i = 0; i < LNX_COUNT_OF(extremes); i++) {
+        try_winograd_extreme(extremes[i], false);
+        try_winograd_extreme(extremes[i], true);
+        try_blocked_extreme(extremes[i], 0.01);
+    }
+    try_blocked_extreme(1, INFINITY);
+    try_long_sums();
+    try_negative_zero();
     for (int i = 0; i < 18; i++)
         try_winograd(i % 3, i < 16 ? 7 : 57);
     try_winograd_limit(114);

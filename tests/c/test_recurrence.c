@@ -33,8 +33,28 @@ static void try_rnn(int kind, int64_t batch, int64_t units)
     run_trial(&t);
 }
 
+/* A gate that is half open keeps an infinite state infinite. */
+static void try_infinite_state(void)
+{
+    trial t = {&lnx_op_rnn,
+               {.kind = LNX_LSTM_COUPLED, .high = INFINITY},
+               {RANDOM(LNX_FLOAT32, -1, 1, 2, 1, 20), RANDOM(LNX_FLOAT32, -1, 1, 20, 5),
+                RANDOM(LNX_FLOAT32, 0, 0, 3, 3)},
+               1 << LNX_RNN_R,
+               "gemm",
+               1e-5,
+               1e-5};
+    t.in[LNX_RNN_C] = RANDOM(LNX_FLOAT32, -1, 1, 1, 5);
+    *(float *)t.in[LNX_RNN_C].data = INFINITY;
+    lnx_activation *activations = t.in[LNX_RNN_ACTIVATIONS].data;
+    for (int i = 0; i < 3; i++)
+        activations[i].kind = i ? LNX_ACT_TANH : LNX_ACT_SIGMOID;
+    run_trial(&t);
+}
+
 int main(void)
 {
+    try_infinite_state();
     for (int kind = LNX_RNN_PLAIN; kind <= LNX_LSTM_COUPLED; kind++) {
         for (int i = 0; i < 20; i++)
             try_rnn(kind, random_int(1, 7), awkward_size(70));

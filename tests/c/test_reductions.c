@@ -74,8 +74,58 @@ static void try_pool(void)
     run_trial(&t);
 }
 
+/* Equal terms round the same way each time, which a long running sum would pile up. */
+static void try_long_sums(void)
+{
+    const int64_t length = 300007;
+    const double tolerance = 1e-5;
+    for (int64_t inner = 1; inner <= 2; inner++)
+        run_trial(
+            &(trial){&lnx_op_reduce,
+                     {.kind = LNX_REDUCE_MEAN},
+                     {RANDOM(LNX_FLOAT32, 0.1, 0.1, length, inner), int_list(1, &(int64_t){0})},
+                     2,
+                     "vector",
+                     tolerance});
+    run_trial(&(trial){&lnx_op_norm,
+                       {.axis = 0, .flags = LNX_UNCENTERED},
+                       {RANDOM(LNX_FLOAT32, 0.3, 0.3, 3 * length)},
+                       0,
+                       "vector",
+                       tolerance});
+    lnx_tensor scores = RANDOM(LNX_FLOAT32, 0, 0, length);
+    *(float *)scores.data = 2.3F;
+    run_trial(&(trial){&lnx_op_softmax, {.axis = 0}, {scores}, 0, "vector", tolerance});
+    run_trial(&(trial){
+        &lnx_op_pool,
+        {.kind = LNX_POOL_AVERAGE,
+         .window = {.rank = 1, .kernel = {(int32_t)length}, .stride = {1}, .dilation = {1}}},
+        {RANDOM(LNX_FLOAT32, 0.1, 0.1, 1, length, 1)},
+        0,
+        "vector",
+        2 * tolerance});
+}
+
+/* Rows of more than a million elements are taken in pieces. */
+static void try_pieces(void)
+{
+    const int64_t length = (1 << 20) + 77;
+    run_trial(&(trial){
+        &lnx_op_softmax, {.axis = 0}, {RANDOM(LNX_FLOAT32, 80, 100, length)}, 0, "vector", 1e-5});
+    run_trial(&(trial){&lnx_op_norm,
+                       {.axis = 0, .epsilon = 1e-2F},
+                       {RANDOM(LNX_FLOAT32, 8, 12, length), RANDOM(LNX_FLOAT32, -1, 1, length),
+                        RANDOM(LNX_FLOAT32, -1, 1, length)},
+                       0,
+                       "vector",
+                       1e-5,
+                       2e-5});
+}
+
 int main(void)
 {
+    try_pieces();
+    try_long_sums();
     for (int i = 0; i < 100; i++) {
         int64_t length = awkward_size(i < 96 ? 300 : 10000);
         try_rows(length);

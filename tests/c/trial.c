@@ -143,21 +143,41 @@ static void compare(const trial *t, machine *m, const lnx_tensor *got, const lnx
     }
 }
 
+static void compare_bytes(machine *m, const machine *model, size_t result)
+{
+    const lnx_tensor *got = &m->frame.outputs[result], *expected = &model->frame.outputs[result];
+    if (!lnx_dtype_in(got->dtype, LNX_FLOATS))
+        return;
+    for (size_t i = 0, count = lnx_tensor_count(got); i < count; i++) {
+        double a = lnx_get_real(got, i), b = lnx_get_real(expected, i);
+        CHECK(isnan(a) ? isnan(b) : a == b && !signbit(a) == !signbit(b),
+              "%s on %s with %zu threads: element %zu is %a, but %a on %s with one",
+              m->plan.steps[0].kernel, m->workspace.kernels->name,
+              lnx_threads_count(m->workspace.threads), i, a, b, model->workspace.kernels->name);
+    }
+}
+
 void run_trial(const trial *t)
 {
     static lnx_threads *pool;
     if (!pool)
         CHECK(lnx_threads_create(3, &pool, NULL) == LNX_OK, "no threads");
-    machine reference, fast;
+    machine reference, models[2], other; /* The first runs without and with FMA are models. */
     start(&reference, t, NULL, NULL);
     for (size_t run = 0; lnx_usable_kernels(run / 2); run++) {
-        start(&fast, t, lnx_usable_kernels(run / 2), run % 2 ? pool : NULL);
-        CHECK(strstr(t->executor, fast.plan.steps[0].executor->name), "%s was chosen",
-              fast.plan.steps[0].kernel);
-        for (size_t i = 0; i < result_count(t); i++)
-            compare(t, &fast, &fast.frame.outputs[i], &reference.frame.outputs[i]);
-        stop(&fast);
+        machine *model = &models[run >= 2], *fast = run == 0 || run == 2 ? model : &other;
+        start(fast, t, lnx_usable_kernels(run / 2), run % 2 ? pool : NULL);
+        CHECK(strstr(t->executor, fast->plan.steps[0].executor->name), "%s was chosen",
+              fast->plan.steps[0].kernel);
+        for (size_t i = 0; i < result_count(t); i++) {
+            compare(t, fast, &fast->frame.outputs[i], &reference.frame.outputs[i]);
+            compare_bytes(fast, model, i);
+        }
+        if (fast != model)
+            stop(fast);
     }
+    for (size_t i = 0; i < LNX_COUNT_OF(models) && lnx_usable_kernels(i); i++)
+        stop(&models[i]);
     stop(&reference);
     for (; mapping_count; mapping_count--)
         munmap(mappings[mapping_count - 1].start, mappings[mapping_count - 1].size);

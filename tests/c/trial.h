@@ -1,5 +1,6 @@
 /* Runs one operator on every instruction set and on several threads, against the reference
- * evaluator. Inputs end at an unmapped page, so a kernel that reads too far crashes. */
+ * evaluator. All threads, and all sets but the portable one, must also agree in every byte but
+ * those of a NaN. Inputs end at an unmapped page, so a kernel that reads too far crashes. */
 #pragma once
 
 #include "check.h"

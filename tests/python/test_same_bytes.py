@@ -1,81 +1,159 @@
-"""A whole quantized model gives the same bytes on every instruction set and thread count."""
+"""A model gives the same bytes on every instruction set with FMA, and at every thread count.
 
+One that is quantized throughout gives them on the portable set too."""
+
+import json
 import os
 import subprocess
+from dataclasses import dataclass, field
+from pathlib import Path
 
+import networks
 import numpy as np
 import onnx
 import pytest
-from helpers import ARM, COMMAND, NATIVE, ROOT, kernels, make_model, node
+import sweeps
+from helpers import ARM, COMMAND, NATIVE, ROOT, kernels
+from networks import Dynamic, Float, FourBit, SignedStatic, Static
 
 # `make test-arm` gives the command that runs the Arm build.
 EMULATED = os.environ.get("LONNX_ARM_COMMAND")
+THREADS = (1, 2, 3, 7)
+DIGITS = ROOT / "examples" / "digits"
+
+# What each set needs, as /proc/cpuinfo names it.
+FEATURES = {
+    "avx2": "avx2 fma",
+    "avxvnni": "avx2 fma avx_vnni",
+    "avx512": "avx512bw avx512dq avx512vl avx512_vnni",
+    "dotprod": "asimddp",
+}
+CPU = set(Path("/proc/cpuinfo").read_text().split())
+USABLE = [isa for isa in NATIVE if CPU.issuperset(FEATURES.get(isa, "").split())]
+
+# How each model is built, and the kernels that it is there for.
+CASES = [
+    (networks.convnet, Float, "conv.gemm conv.winograd conv.depthwise"),
+    (networks.convnet, Static, "qconv.gemm qconv.depthwise"),
+    (networks.convnet, SignedStatic, "qconv.gemm qconv.depthwise"),
+    (networks.convnet, Dynamic, "qconv.gemm choose_qparams.vector"),
+    (networks.encoder, Float, "matmul.gemm attention.vector norm.vector"),
+    (networks.encoder, Static, "qmatmul.gemm attention.vector"),
+    (networks.encoder, Dynamic, "qmatmul.gemm attention.vector"),
+    (networks.encoder, FourBit, "blocked_matmul.packed attention.vector"),
+    (networks.decoder, Float, "matmul.gemm attention.vector softmax.vector"),
+    (networks.decoder, Dynamic, "qmatmul.gemm attention.vector"),
+    (networks.decoder, FourBit, "blocked_matmul.packed attention.vector"),
+    (networks.prompt, FourBit, "blocked_matmul.packed attention.vector"),
+    (sweeps.elementwise, Float, "exp.vector max.vector cast.typed quantize.vector topk.heap"),
+    (sweeps.rows, Float, "reduce.vector softmax.vector norm.vector"),
+    (sweeps.images, Float, "pool.vector conv.winograd conv.batched col2im.vector"),
+    (sweeps.open_size, Float, "conv.winograd"),
+    (sweeps.products, FourBit, "matmul.gemm matmul.batched blocked_matmul.packed conv.depthwise"),
+    (sweeps.recurrent, Float, "rnn.gemm"),
+    (sweeps.moves, Float, "transpose.copy concat.copy scatter.indexed"),
+]
 
 
-class Network:
-    """QDQ, with full-range weights and zero points of every kind."""
+@dataclass(frozen=True)
+class Machine:
+    program: Path | str
+    isa: str
 
-    def __init__(self, rng, dtype):
-        self.rng, self.dtype, self.nodes, self.constants = rng, dtype, [], {}
+    def command(self, *arguments):
+        environment = {**os.environ, "LONNX_ISA": self.isa}
+        arguments = [self.program, *map(str, arguments)]
+        return subprocess.run(arguments, env=environment, check=True, stdout=subprocess.PIPE).stdout
 
-    def constant(self, value):
-        self.constants[f"c{len(self.constants)}"] = value
-        return f"c{len(self.constants) - 1}"
-
-    def add(self, op, *inputs, **attributes):
-        self.nodes.append(node(op, inputs, [f"v{len(self.nodes)}"], **attributes))
-        return self.nodes[-1].output[0]
-
-    def rounded(self, x):
-        zero = np.iinfo(self.dtype).min + self.rng.integers(90, 160)
-        scale = self.constant(np.float32(self.rng.uniform(0.02, 0.04)))
-        zero = self.constant(self.dtype(zero))
-        return self.add("DequantizeLinear", self.add("QuantizeLinear", x, scale, zero), scale, zero)
-
-    def weights(self, *shape, zero=0):
-        values = self.constant(self.rng.integers(-128, 128, shape, np.int8))
-        scales = self.rng.uniform(0.5, 1.5, shape[0]) / (74 * np.sqrt(np.prod(shape[1:])))
-        parameters = np.float32(scales), np.full(shape[0], zero, np.int8)
-        return self.add("DequantizeLinear", values, *map(self.constant, parameters), axis=0)
-
-    def conv(self, x, *shape, zero=0, **attributes):
-        w = self.weights(*shape, zero=zero)
-        return self.rounded(self.add("Conv", x, w, pads=[shape[2] // 2] * 4, **attributes))
+    def confirm(self):
+        """LONNX_ISA is only a cap, so ask what runs under it."""
+        options = "--json", "--seconds", 0, "--threads", THREADS[-1]
+        report = json.loads(self.command("bench", DIGITS / "digits_int8.onnx", *options))
+        assert (report["isa"], report["threads"]) == (self.isa, THREADS[-1])
+        return self
 
 
-def convnet(rng, dtype):
-    net = Network(rng, dtype)
-    x = net.conv(net.rounded("x"), 64, 3, 5, 5, strides=[2, 2])
-    y = net.conv(net.conv(x, 64, 64, 3, 3), 64, 1, 3, 3, group=64, zero=-9)
-    x = net.rounded(net.add("Relu", net.add("Add", net.conv(y, 64, 64, 1, 1, zero=5), x)))
-    x = net.rounded(net.add("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2]))
-    features = net.conv(net.conv(x, 42, 32, 3, 3, group=2), 42, 1, 5, 5, group=42)
-    x = net.add("Flatten", net.rounded(net.add("GlobalAveragePool", features)))
-    scores = net.rounded(net.add("Gemm", x, net.weights(10, 42), transB=1))
-    pixels = rng.normal(size=(2, 3, 47, 51)).astype(np.float32)
-    return make_model(net.nodes, {"x": pixels}, [features, scores], net.constants), pixels
+@dataclass
+class Case:
+    folder: Path
+    files: list
+    names: list
+    is_integer: bool
+    results: dict = field(default_factory=dict)
+
+    def run(self, machine, threads):
+        if (machine, threads) not in self.results:
+            machine.command("run", *self.files, "-o", self.folder, "--threads", threads)
+            files = (self.folder / f"output_{i}.npy" for i in range(len(self.names)))
+            self.results[machine, threads] = [np.load(file) for file in files]
+        return self.results[machine, threads]
 
 
-def digits(_rng, _dtype):
-    folder = ROOT / "examples" / "digits"
-    return onnx.load(folder / "digits_int8.onnx"), np.load(folder / "images.npy")
+def native(isa):
+    lacks = pytest.mark.skipif(isa not in USABLE, reason=f"this CPU lacks {isa}")
+    return pytest.param(Machine(COMMAND, isa), id=isa, marks=lacks)
 
 
-@pytest.mark.parametrize(
-    ("build", "dtype"), [(convnet, np.uint8), (convnet, np.int8), (digits, None)]
-)
-def test_same_bytes(rng, tmp_path, build, dtype):
-    model, x = build(rng, dtype)
-    assert not [name for name in kernels(model) if name.startswith(("conv.", "matmul."))]
-    onnx.save(model, tmp_path / "m.onnx")
-    np.save(tmp_path / "x.npy", x)
-    runs = [(COMMAND, isa) for isa in NATIVE] + [(EMULATED, isa) for isa in ARM if EMULATED]
-    results = set()
-    for program, isa in runs:
-        for threads in ("1", "2", "7"):
-            arguments = ["run", "m.onnx", "x.npy", "-o", "out", "--threads", threads]
-            environment = {**os.environ, "LONNX_ISA": isa}
-            subprocess.run([program, *arguments], cwd=tmp_path, env=environment, check=True)
-            results.add(tuple(path.read_bytes() for path in sorted(tmp_path.glob("out/*"))))
-    assert len(results) == 1
-    assert len(np.unique(np.load(tmp_path / "out" / "output_0.npy"))) > 50
+def emulated(isa):
+    lacks = pytest.mark.skipif(not EMULATED, reason="`make test-arm` runs Arm under qemu")
+    return pytest.param(Machine(EMULATED, isa), id=f"qemu-{isa}", marks=lacks)
+
+
+@pytest.fixture(scope="module")
+def best():
+    return Machine(COMMAND, USABLE[-1]).confirm()
+
+
+@pytest.fixture(scope="module")
+def confirmed():
+    return set()
+
+
+@pytest.fixture(params=[*map(native, NATIVE), *map(emulated, ARM)])
+def machine(request, confirmed):
+    if request.param not in confirmed:
+        confirmed.add(request.param.confirm())
+    return request.param
+
+
+@pytest.fixture(scope="module", params=CASES, ids=lambda c: f"{c[0].__name__}-{c[1].__name__}")
+def case(request, tmp_path_factory):
+    build, arithmetic, wanted = request.param
+    net, folder = arithmetic(), tmp_path_factory.mktemp("case")
+    names = list(build(net))
+    model = net.model(names)
+    assert set(wanted.split()) <= set(kernels(model))
+    onnx.save(model, folder / "model.onnx")
+    for name, value in net.feeds.items():
+        np.save(folder / f"{name}.npy", value)
+    files = [folder / "model.onnx", *(folder / f"{name}.npy" for name in net.feeds)]
+    return Case(folder, files, names, build is networks.convnet and isinstance(net, Static))
+
+
+@pytest.fixture(scope="module")
+def digits(tmp_path_factory):
+    files = [DIGITS / "digits_int8.onnx", DIGITS / "images.npy"]
+    return Case(tmp_path_factory.mktemp("digits"), files, ["scores"], is_integer=True)
+
+
+def contents(x):
+    """All that is promised: a NaN's sign and payload are not."""
+    same_nan = np.where(np.isnan(x), x.dtype.type("nan"), x) if x.dtype.kind == "f" else x
+    return x.dtype, x.shape, same_nan.tobytes()
+
+
+def assert_same_bytes(case, machine, best):
+    expected = case.run(best if case.is_integer or machine.isa != "portable" else machine, 1)
+    assert len(np.unique(np.concatenate([x[np.isfinite(x)] for x in expected]))) > 50
+    for threads in THREADS:
+        results = zip(case.names, case.run(machine, threads), expected, strict=True)
+        differing = [name for name, got, wanted in results if contents(got) != contents(wanted)]
+        assert not differing, f"with {threads} threads: {' '.join(differing)}"
+
+
+def test_same_bytes(case, machine, best):
+    assert_same_bytes(case, machine, best)
+
+
+def test_trained_model(digits, machine, best):
+    assert_same_bytes(digits, machine, best)
