@@ -3,13 +3,11 @@
 #include "base/clock.h"
 #include "base/error.h"
 
-enum { WORK_BETWEEN_LOOKS = 1 << 16 };
-
 void lnx_watch_start(lnx_watch *watch)
 {
     watch->has_stopped = false;
     watch->deadline = watch->seconds != 0 ? lnx_now() + watch->seconds : 0;
-    watch->work = watch->next_look = 0;
+    watch->work = watch->next_look = watch->unseen_work = 0;
 }
 
 static bool is_late(const lnx_watch *watch)
@@ -29,7 +27,8 @@ lnx_status lnx_watch_check(lnx_watch *watch, lnx_error *error)
     if (watch->most_work && watch->work > watch->most_work)
         watch->has_stopped = true;
     if (!lnx_watch_stops(watch)) {
-        watch->next_look = watch->most_work ? watch->most_work : watch->work + WORK_BETWEEN_LOOKS;
+        watch->next_look =
+            watch->most_work ? watch->most_work : watch->work + LNX_WORK_BETWEEN_LOOKS;
         return LNX_OK;
     }
     if (is_late(watch))

@@ -99,6 +99,12 @@ static inline lnx_status lnx_spend(const lnx_call *call, size_t work)
     return lnx_watch_spend(call->watch, work, call->error);
 }
 
+/* Any other loop over elements has this in its condition, and just ends if the run is stopped. */
+static inline bool lnx_goes_on(const lnx_call *call, size_t work)
+{
+    return lnx_watch_allows(call->watch, work);
+}
+
 /* Runs the shape function, and checks that the results are not too large to count. */
 lnx_status lnx_infer(const lnx_call *call);
 
