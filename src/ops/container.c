@@ -131,7 +131,10 @@ static lnx_status split(const lnx_call *call)
     if (!inner.out)
         return lnx_no_memory(call->error);
     LNX_TRY(delegate(&inner));
-    for (size_t i = 0; !(call->attrs->flags & LNX_KEEP_DIMS) && i < inner.output_count; i++) {
+    bool unbinds =
+        !(call->attrs->flags & LNX_KEEP_DIMS) &&
+        (call->input_count == 1 || (!call->in[1]->rank && lnx_get_int(call->in[1], 0) == 1));
+    for (size_t i = 0; unbinds && i < inner.output_count; i++) {
         lnx_tensor *part = inner.out[i];
         part->rank--;
         for (int d = axis; d < part->rank; d++)

@@ -25,14 +25,12 @@ const lnx_op lnx_op_shape = {.name = "shape",
                              .infer = infer_shape,
                              .evaluate = evaluate_shape};
 
-/* As a double, so that a count beyond any limit does not wrap. */
+/* As a double, so that a count beyond any limit does not wrap. A narrower float's quotient could be
+ * rounded down to a whole number, and lose the last element. */
 static double range_length(const lnx_tensor *const *in)
 {
-    if (lnx_dtype_in(in[0]->dtype, LNX_FLOATS)) {
-        lnx_dtype working = in[0]->dtype == LNX_FLOAT64 ? LNX_FLOAT64 : LNX_FLOAT32;
-        double distance = lnx_round_to(working, lnx_get_real(in[1], 0) - lnx_get_real(in[0], 0));
-        return ceil(lnx_round_to(working, distance / lnx_get_real(in[2], 0)));
-    }
+    if (lnx_dtype_in(in[0]->dtype, LNX_FLOATS))
+        return ceil((lnx_get_real(in[1], 0) - lnx_get_real(in[0], 0)) / lnx_get_real(in[2], 0));
     int64_t start = lnx_get_int(in[0], 0), limit = lnx_get_int(in[1], 0);
     int64_t delta = lnx_get_int(in[2], 0);
     if (delta > 0 ? limit <= start : limit >= start)

@@ -247,7 +247,9 @@ extern const lnx_op lnx_op_softmax; /* (x; kind, axis) */
 enum { LNX_UNCENTERED = 1 };
 extern const lnx_op lnx_op_norm;
 
-/* argmax gives positions in the input as it would lie channels-first. */
+/* argmax gives positions in the input as it would lie channels-first. With
+ * LNX_COUNT_OVERHANG, the taps of a window that reach beyond the padding count as padding. */
+enum { LNX_COUNT_OVERHANG = 1 };
 #define LNX_POOL_KINDS(X)      \
     X(POOL_MAX, "max")         \
     X(POOL_AVERAGE, "average") \

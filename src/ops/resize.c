@@ -1,4 +1,5 @@
-/* resize, an axis at a time. Coordinates are float32, since that decides which pixel is nearest. */
+/* resize, an axis at a time. A coordinate takes one division of exact numbers, so it lands on a tie
+ * between two pixels exactly when its fraction does. */
 #include <math.h>
 
 #include "ops/infer.h"
@@ -7,8 +8,28 @@ enum { X, ROI, SCALES, SIZES, AXES };
 
 typedef struct stretch {
     int64_t in, out;
-    float scale, start, end;
+    double numerator, denominator; /* Of the scale. */
+    double start, end;
+    bool is_rounded; /* The scale or the region is only the float32 nearest to what was meant. */
 } stretch;
+
+static double scale_of(const stretch *s)
+{
+    return s->numerator / s->denominator;
+}
+
+/* True for such as 0.6, and false for such as 1.5. */
+static bool looks_rounded(double number)
+{
+    return number * 0x1p12 != floor(number * 0x1p12);
+}
+
+/* What follows from a rounded number is rounded too, which makes 10 * 0.7 be 7 and not 6.9999999.
+ */
+static double as_meant(const stretch *s, double number)
+{
+    return s->is_rounded ? (float)number : number;
+}
 
 static bool is_given(const lnx_tensor *operand)
 {
@@ -24,17 +45,20 @@ static lnx_status check_length(const lnx_call *call, size_t operand, const char 
     return lnx_check_family(call, list, operand == SIZES ? LNX_INTEGERS : LNX_FLOATS);
 }
 
-static int64_t whole_size(float size)
+static int64_t whole_size(double size)
 {
-    return (int64_t)fminf(size, 2.0F * LNX_MAX_ELEMENTS);
+    return (int64_t)fmin(size, 2.0 * LNX_MAX_ELEMENTS);
 }
 
 static lnx_status read_scale(const lnx_call *call, size_t index, stretch *s)
 {
-    s->scale = (float)lnx_get_real(call->in[SCALES], index);
-    if (!(s->scale > 0 && isfinite(s->scale)))
-        return lnx_refuse(call, "a scale is %g, but must be positive", s->scale);
-    s->out = s->scale == 1 ? s->in : s->in < 0 ? LNX_UNKNOWN : whole_size((float)s->in * s->scale);
+    double scale = s->numerator = (float)lnx_get_real(call->in[SCALES], index);
+    if (!(scale > 0 && isfinite(scale)))
+        return lnx_refuse(call, "a scale is %g, but must be positive", scale);
+    s->is_rounded = looks_rounded(scale);
+    s->out = scale == 1  ? s->in
+             : s->in < 0 ? LNX_UNKNOWN
+                         : whole_size(as_meant(s, (double)s->in * scale));
     return LNX_OK;
 }
 
@@ -44,7 +68,8 @@ static lnx_status read_size(const lnx_call *call, size_t index, stretch *s)
     if ((s->out < 0 && !lnx_is_unknown(s->out)) || (s->out > 0 && s->in == 0))
         return lnx_refuse(call, "size %" PRId64 " cannot be resized to %" PRId64,
                           lnx_clamp(s->in, -1, INT64_MAX), s->out);
-    s->scale = s->in > 0 && s->out >= 0 ? (float)s->out / (float)s->in : NAN;
+    s->numerator = (double)s->out;
+    s->denominator = (double)s->in;
     return LNX_OK;
 }
 
@@ -52,16 +77,19 @@ static lnx_status read_size(const lnx_call *call, size_t index, stretch *s)
 static void keep_aspect(const lnx_call *call, const lnx_list *axes, stretch *plan)
 {
     bool shrinks = call->attrs->resampling.aspect == LNX_NOT_LARGER, known = true;
-    float scale = NAN;
+    stretch chosen = {.numerator = 1, .denominator = 1};
     for (int i = 0; i < axes->count; i++) {
         const stretch *s = &plan[axes->items[i]];
         known &= s->in >= 0 && s->out >= 0;
-        scale = shrinks ? fminf(scale, s->scale) : fmaxf(scale, s->scale);
+        if (s->in > 0 && (!chosen.in || (scale_of(s) < scale_of(&chosen)) == shrinks))
+            chosen = *s;
     }
     for (int i = 0; i < axes->count; i++) {
         stretch *s = &plan[axes->items[i]];
-        s->scale = scale;
-        s->out = !known ? LNX_UNKNOWN : s->in ? whole_size(roundf(scale * (float)s->in)) : 0;
+        s->numerator = chosen.numerator;
+        s->denominator = chosen.denominator;
+        s->out =
+            known ? whole_size(round((double)s->in * s->numerator / s->denominator)) : LNX_UNKNOWN;
     }
 }
 
@@ -83,8 +111,8 @@ static lnx_status plan_resize(const lnx_call *call, stretch *plan)
     if (by_scales == by_sizes && (!by_sizes || (lnx_shape_known(scales) && lnx_shape_known(sizes))))
         return lnx_refuse(call, "it needs either scales or sizes");
     for (int axis = 0; axis < x->rank; axis++)
-        plan[axis] =
-            (stretch){x->dims[axis], bits >> axis & 1 ? LNX_UNKNOWN : x->dims[axis], 1, 0, 1};
+        plan[axis] = (stretch){
+            x->dims[axis], bits >> axis & 1 ? LNX_UNKNOWN : x->dims[axis], 1, 1, 0, 1, false};
     for (size_t i = 0; i < (size_t)axes.count; i++) {
         stretch *s = &plan[axes.items[i]];
         if (by_scales && scales->data)
@@ -94,6 +122,7 @@ static lnx_status plan_resize(const lnx_call *call, stretch *plan)
         if (is_given(roi) && roi->data) {
             s->start = (float)lnx_get_real(roi, i);
             s->end = (float)lnx_get_real(roi, (size_t)axes.count + i);
+            s->is_rounded = looks_rounded(s->start) || looks_rounded(s->end);
         }
     }
     if (!by_scales && call->attrs->resampling.aspect != LNX_STRETCH)
@@ -114,29 +143,32 @@ static lnx_status infer_resize(const lnx_call *call)
     return only_moves ? LNX_OK : lnx_check_family(call, x, LNX_SCALARS);
 }
 
-/* Where an index of the result lies in the input. NaN if it is outside a crop. */
-static float source_coordinate(const lnx_resampling *how, const stretch *s, int64_t index)
+/* A distance in the result, as one in the input. */
+static double unscaled(const stretch *s, double distance)
 {
-    float at = (float)index, last = (float)(s->in - 1), length = s->scale * (float)s->in;
-    float centred = (at + 0.5F) / s->scale - 0.5F;
-    if (fabsf(length - (float)s->out) <= length * 0x1p-22F)
-        length = (float)s->out;
+    return as_meant(s, distance * s->denominator / s->numerator);
+}
+
+/* Where an index of the result lies in the input. NaN if it is outside a crop. */
+static double source_coordinate(const lnx_resampling *how, const stretch *s, int64_t index)
+{
+    double at = (double)index, last = (double)(s->in - 1), steps = (double)(s->out - 1);
     switch (how->coordinates) {
     case LNX_HALF_PIXEL:
-        return centred;
-    case LNX_HALF_PIXEL_SYMMETRIC:
-        return (float)s->in / 2 * (1 - (float)s->out / length) + centred;
+        return unscaled(s, at + 0.5) - 0.5;
+    case LNX_HALF_PIXEL_SYMMETRIC: /* The two centres meet. */
+        return unscaled(s, at - steps / 2) + last / 2;
     case LNX_PYTORCH_HALF_PIXEL:
-        return s->out > 1 ? centred : 0;
+        return s->out > 1 ? unscaled(s, at + 0.5) - 0.5 : 0;
     case LNX_ALIGN_CORNERS:
-        return s->out > 1 ? at * last / (length - 1) : 0;
+        return s->out > 1 ? at * last / steps : 0;
     case LNX_ASYMMETRIC:
-        return at / s->scale;
+        return unscaled(s, at);
     case LNX_HALF_PIXEL_FOR_NN:
-        return (at + 0.5F) / s->scale;
+        return unscaled(s, at + 0.5);
     default:
-        at = s->out > 1 ? s->start * last + at * (s->end - s->start) * last / (length - 1)
-                        : 0.5F * (s->start + s->end) * last;
+        at = as_meant(s, s->out > 1 ? (s->start * (steps - at) + s->end * at) * last / steps
+                                    : (s->start + s->end) * last / 2);
         return at >= 0 && at <= last ? at : NAN;
     }
 }
@@ -147,7 +179,7 @@ static size_t nearest_index(const lnx_resampling *how, const stretch *s, double 
                               [LNX_TIES_UP] = floor(at + 0.5),
                               [LNX_ALWAYS_DOWN] = floor(at),
                               [LNX_ALWAYS_UP] = ceil(at),
-                              [LNX_UP_IF_SHRINKING] = s->scale < 1 ? ceil(at) : floor(at)};
+                              [LNX_UP_IF_SHRINKING] = scale_of(s) < 1 ? ceil(at) : floor(at)};
     return (size_t)fmin(fmax(rounded[how->rounding], 0), (double)(s->in - 1));
 }
 
@@ -156,7 +188,7 @@ static void pick_nearest(const lnx_call *call, const stretch *s, lnx_span span,
 {
     const lnx_resampling *how = &call->attrs->resampling;
     for (int64_t i = 0; i < s->out; i++) {
-        float at = source_coordinate(how, s, i);
+        double at = source_coordinate(how, s, i);
         indices[i] = isnan(at) && call->in[ROI] ? SIZE_MAX : nearest_index(how, s, at);
     }
     for (size_t outer = 0, next = 0; outer < span.outer; outer++) {
@@ -185,7 +217,7 @@ static double filter(const lnx_attrs *attrs, double distance)
 static size_t weigh(const lnx_attrs *attrs, const stretch *s, double at, double *weights,
                     size_t *first)
 {
-    double squeeze = attrs->resampling.antialias ? fminf(s->scale, 1) : 1, total = 0;
+    double squeeze = attrs->resampling.antialias ? fmin(scale_of(s), 1) : 1, total = 0;
     double reach = (attrs->kind == LNX_RESIZE_LINEAR ? 1 : 2) / squeeze;
     int64_t low = (int64_t)floor(at - reach) + 1, high = (int64_t)ceil(at + reach) - 1;
     size_t end = (size_t)lnx_clamp(high, 0, s->in - 1) + 1;
@@ -210,7 +242,7 @@ static void interpolate(const lnx_call *call, const stretch *s, lnx_span span, c
 {
     const lnx_resampling *how = &call->attrs->resampling;
     for (size_t i = 0; i < (size_t)s->out; i++) {
-        float at = source_coordinate(how, s, (int64_t)i);
+        double at = source_coordinate(how, s, (int64_t)i);
         size_t first = 0, end = isnan(at) ? 0 : weigh(call->attrs, s, at, weights, &first);
         for (size_t outer = 0; outer < span.outer; outer++) {
             double *line = to + (outer * (size_t)s->out + i) * span.inner;
@@ -267,7 +299,7 @@ static lnx_status evaluate_resize(const lnx_call *call)
     }
     for (int axis = x->rank - 1; axis >= 0; axis--) {
         const stretch *s = &plan[axis];
-        if (s->in == s->out && s->scale == 1 && s->start == 0 && s->end == 1)
+        if (s->in == s->out && scale_of(s) == 1 && s->start == 0 && s->end == 1)
             continue;
         lnx_span span = lnx_span_of(&image, axis, axis + 1);
         lnx_tensor next = image;

@@ -13,9 +13,12 @@ static int64_t kernel_size(const lnx_call *call, int axis)
     return w->rank < 0 ? LNX_UNKNOWN : w->dims[axis + 2];
 }
 
-/* For a known kernel size of at most INT32_MAX. out is -1 if the window does not fit. */
-static placement place(const lnx_window *window, int axis, int64_t in, int64_t kernel)
+/* For a known kernel size of at most INT32_MAX. out is -1 if the window does not fit. A pool's
+ * window may be too long, as in onnxruntime: by less than one stride it counts once, and by less
+ * than two it gives no result. */
+static placement place(const lnx_call *call, int axis, int64_t in, int64_t kernel)
 {
+    const lnx_window *window = &call->attrs->window;
     int64_t stride = window->stride[axis], span = (kernel - 1) * window->dilation[axis] + 1;
     placement p = {.before = window->pad_before[axis], .after = window->pad_after[axis]};
     bool is_same = window->padding != LNX_PAD_EXPLICIT;
@@ -26,6 +29,8 @@ static placement place(const lnx_window *window, int axis, int64_t in, int64_t k
         int64_t total = lnx_clamp((p.out - 1) * stride + span - in, 0, INT64_MAX);
         p.before = window->padding == LNX_PAD_SAME_UPPER ? total / 2 : total - total / 2;
         p.after = total - p.before;
+    } else if (call->op == &lnx_op_pool && in > 0 && in + p.before + p.after < span) {
+        p.out = lnx_clamp(1 - (span - in - p.before - p.after) / stride, -1, 1);
     } else {
         int64_t room = in + p.before + p.after - span + (window->ceil_mode ? stride - 1 : 0);
         p.out = room < 0 ? -1 : room / stride + 1;
@@ -56,7 +61,7 @@ lnx_status lnx_infer_window(const lnx_call *call)
             return lnx_refuse(call,
                               "the weights have kernel size %" PRId64 ", and kernel_shape says %d",
                               kernel, window->kernel[axis]);
-        y->dims[axis + 1] = place(window, axis, in, kernel).out;
+        y->dims[axis + 1] = place(call, axis, in, kernel).out;
         if (y->dims[axis + 1] == -1)
             return lnx_refuse(call,
                               "a kernel of size %" PRId64 " does not fit an input of size %" PRId64,
@@ -75,7 +80,7 @@ lnx_geometry lnx_call_geometry(const lnx_call *call)
         g.in[i] = g.out[i] = g.kernel[i] = g.stride[i] = g.dilation[i] = 1;
         if (axis < 0)
             continue;
-        placement p = place(window, axis, x->dims[axis + 1], kernel_size(call, axis));
+        placement p = place(call, axis, x->dims[axis + 1], kernel_size(call, axis));
         g.in[i] = (size_t)x->dims[axis + 1];
         g.out[i] = (size_t)p.out;
         g.kernel[i] = (size_t)kernel_size(call, axis);
@@ -83,6 +88,8 @@ lnx_geometry lnx_call_geometry(const lnx_call *call)
         g.dilation[i] = (size_t)window->dilation[axis];
         g.pad_before[i] = (size_t)p.before;
         g.pad_after[i] = (size_t)p.after;
+        if (call->op == &lnx_op_pool && call->attrs->flags & LNX_COUNT_OVERHANG)
+            g.pad_after[i] += g.stride[i];
     }
     return g;
 }

@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+import single
 from helpers import assert_same, make_model, node, open_lonnx, run_lonnx, run_onnxruntime
 from onnx import TensorProto
 
@@ -269,3 +270,27 @@ def test_refusals(op, inputs, options, message):
     for reference in (True, False):
         with pytest.raises(lonnx.Error, match=message):
             run_lonnx(*one_node(op, inputs, **options), reference=reference)
+
+
+@pytest.mark.parametrize("operand", [np.asarray, single.Fixed])
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32, np.float64])
+@pytest.mark.parametrize(
+    "bounds", [(1, 1.6, 0.2), (1.6, 1, -0.2), (-0.3, 0.6, 0.1), (-1e-5, 999, 1)]
+)
+def test_range_counts_without_rounding(operand, dtype, bounds):
+    (y,) = single.run("Range", *(operand(dtype(bound)) for bound in bounds), opset=27)
+    assert len(y) == len(np.arange(*(float(dtype(bound)) for bound in bounds)))
+
+
+@pytest.mark.parametrize("free", [0, 9])
+@pytest.mark.parametrize("operand", [np.asarray, single.Fixed])
+@pytest.mark.parametrize(
+    ("split", "keepdims", "shape"),
+    [(1, 0, (3,)), (1, 1, (3, 1)), ([1, 1, 1, 1], 0, (3, 1)), (2, 0, (3, 2))],
+)
+def test_a_scalar_split_of_one_unbinds(free, operand, split, keepdims, shape):
+    x = single.floats(3, 4)
+    (parts,) = single.run(
+        "SplitToSequence", x, operand(split), axis=1, keepdims=keepdims, free=free
+    )
+    assert_same(parts, [part.reshape(shape) for part in np.split(x, len(parts), axis=1)])

@@ -20,6 +20,9 @@ static void lower_max_pool(lnx_builder *b, lnx_site *n)
 static void lower_average_pool(lnx_builder *b, lnx_site *n)
 {
     int flags = lnx_attr_flag(n, "count_include_pad") ? LNX_COUNT_PADDING : 0;
+    /* For a window that is larger than the input, which ONNX leaves open, this is onnxruntime's. */
+    if (flags && n->opset < 19 && !lnx_attr_flag(n, "ceil_mode"))
+        flags |= LNX_COUNT_OVERHANG;
     n->out[0] = pool(b, n, LNX_POOL_AVERAGE, flags);
 }
 

@@ -172,10 +172,17 @@ static lnx_value *known_sizes(lnx_builder *b, lnx_value *split, int64_t length)
     return lnx_ints(b, sizes, count);
 }
 
+/* The specification ignores keepdims if split is given. But PyTorch's exporter wrote unbind as a
+ * scalar split of 1 with keepdims=0, which onnxruntime honours. */
+static bool may_unbind(const lnx_value *split)
+{
+    return !split || (split->type.rank <= 0 &&
+                      (!lnx_is_constant(split) || lnx_get_int(&split->type, 0) == 1));
+}
+
 static void lower_split(lnx_builder *b, lnx_site *n)
 {
     lnx_value *x = n->in[0], *split = n->in[1];
-    bool keeps = split || lnx_attr_flag(n, "keepdims");
     lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis")};
     int rank = x->type.rank, axis = attrs.axis < 0 ? attrs.axis + rank : attrs.axis;
     if (rank >= 0 && (axis < 0 || axis >= rank))
@@ -184,6 +191,9 @@ static void lower_split(lnx_builder *b, lnx_site *n)
         lnx_invalid(b, "split must be an integer or a list, but is %s", LNX_TYPE(&split->type));
     if (b->status)
         return;
+    bool keeps = !may_unbind(split) || lnx_attr_flag(n, "keepdims");
+    if (!keeps && split && !lnx_is_constant(split))
+        rank = LNX_ANY_RANK; /* The run decides whether the parts have the axis. */
     lnx_value *sizes = known_sizes(b, split, rank < 0 ? LNX_UNKNOWN : x->type.dims[axis]);
     if (sizes && !b->status) {
         size_t count = lnx_tensor_count(&sizes->type);

@@ -182,28 +182,38 @@ static void lower_max_roi_pool(lnx_builder *b, lnx_site *n)
     pool_boxes(b, n, &attrs, parts[1], lnx_cast(b, lnx_ravel(b, parts[0]), LNX_INT64));
 }
 
-/* The indices count in the shape that the window implies. A larger output_shape pads that. */
+/* The indices count in the result, whose shape the window implies unless output_shape gives it. */
 static void lower_max_unpool(lnx_builder *b, lnx_site *n)
 {
-    lnx_window window = lnx_read_window(n, (int64_t)lnx_attr(n, "kernel_shape")->count);
-    int64_t factors[LNX_MAX_SPATIAL + 2] = {1, 1}, extras[LNX_MAX_SPATIAL + 2] = {0};
-    for (int axis = 0; axis < window.rank; axis++) {
-        factors[axis + 2] = window.stride[axis];
-        extras[axis + 2] = (int64_t)window.kernel[axis] - window.stride[axis] -
-                           window.pad_before[axis] - window.pad_after[axis];
+    size_t rank = lnx_attr(n, "kernel_shape")->count + 2;
+    if (rank < 3 || rank > LNX_MAX_RANK) {
+        lnx_invalid(b, "it needs 1 to %d spatial axes, but has %zu", LNX_MAX_RANK - 2, rank - 2);
+        return;
     }
-    size_t rank = (size_t)window.rank + 2;
-    lnx_value *shape = lnx_binary(b, LNX_MUL, lnx_shape(b, n->in[0]), lnx_ints(b, factors, rank));
-    shape = lnx_binary(b, LNX_ADD, shape, lnx_ints(b, extras, rank));
-    lnx_value *y = LNX_EMIT(b, &lnx_op_broadcast, NULL, lnx_blank_like(b, n->in[0]), shape);
+    int spatial = (int)rank - 2;
+    int32_t kernel[LNX_MAX_RANK], strides[LNX_MAX_RANK], pads[2 * LNX_MAX_RANK];
+    lnx_attr_sizes(n, "kernel_shape", spatial, 1, 0, kernel);
+    lnx_attr_sizes(n, "strides", spatial, 1, 1, strides);
+    lnx_attr_sizes(n, "pads", 2 * spatial, 0, 0, pads);
+    int64_t factors[LNX_MAX_RANK] = {1, 1}, extras[LNX_MAX_RANK] = {0};
+    for (int axis = 0; axis < spatial; axis++) {
+        factors[axis + 2] = strides[axis];
+        extras[axis + 2] =
+            (int64_t)kernel[axis] - strides[axis] - pads[axis] - pads[spatial + axis];
+    }
+    lnx_value *x = lnx_require_shape(b, LNX_AN_INPUT, n->in[0], lnx_any_sizes(b, (int)rank));
+    lnx_value *shape = n->in[2];
+    if (shape) {
+        shape = lnx_require_shape(b, LNX_AN_INPUT, shape, LNX_INTS(b, (int64_t)rank));
+    } else {
+        shape = lnx_binary(b, LNX_MUL, lnx_shape(b, x), lnx_ints(b, factors, rank));
+        shape = lnx_binary(b, LNX_ADD, shape, lnx_ints(b, extras, rank));
+    }
+    lnx_value *y = LNX_EMIT(b, &lnx_op_broadcast, NULL, lnx_blank_like(b, x), shape);
     lnx_value *indices = lnx_require_range(b, LNX_AN_INDEX, n->in[1], 0, NULL);
     y = LNX_EMIT(b, &lnx_op_scatter, &(lnx_attrs){.kind = LNX_BY_ELEMENT}, lnx_ravel(b, y),
-                 lnx_ravel(b, indices), lnx_ravel(b, n->in[0]));
+                 lnx_ravel(b, indices), lnx_ravel(b, x));
     n->out[0] = reshape(b, y, shape);
-    if (n->in[2])
-        n->out[0] = LNX_EMIT(b, &lnx_op_pad, NULL, n->out[0],
-                             LNX_JOIN(b, lnx_ints(b, (int64_t[LNX_MAX_RANK]){0}, rank),
-                                      lnx_binary(b, LNX_SUB, n->in[2], shape)));
 }
 
 static void lower_non_max_suppression(lnx_builder *b, lnx_site *n)
