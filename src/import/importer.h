@@ -62,6 +62,10 @@ const char *lnx_node_label(lnx_importer *importer, const lnx_onnx_graph *graph, 
 lnx_term **lnx_run_rule(lnx_importer *importer, const lnx_rule *rule, const lnx_onnx_node *node,
                         int opset, lnx_term *const *arguments);
 
+/* The same, but a rule that needs a rank which is open just fails. */
+lnx_term **lnx_run_rule_once(lnx_importer *importer, const lnx_rule *rule,
+                             const lnx_onnx_node *node, int opset, lnx_term *const *arguments);
+
 void lnx_index_functions(lnx_importer *importer, const lnx_onnx_model *model);
 
 /* The model's function that the node calls, or NULL. A rule for the operator comes first. */

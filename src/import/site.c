@@ -38,8 +38,8 @@ static size_t listed(const char *const *names, size_t count, lnx_arity arity)
     return count;
 }
 
-lnx_term **lnx_run_rule(lnx_importer *importer, const lnx_rule *rule, const lnx_onnx_node *node,
-                        int opset, lnx_term *const *arguments)
+lnx_term **lnx_run_rule_once(lnx_importer *importer, const lnx_rule *rule,
+                             const lnx_onnx_node *node, int opset, lnx_term *const *arguments)
 {
     lnx_builder *b = &importer->b;
     lnx_site n = {.b = b,

@@ -33,12 +33,41 @@ static int64_t missing_size(lnx_tensor x, lnx_tensor y)
     return divisor == 0 || product % divisor ? -1 : product / divisor;
 }
 
+static bool has_size(const lnx_tensor *x, int64_t size)
+{
+    for (int axis = 0; axis < x->rank; axis++)
+        if (x->dims[axis] == size)
+            return true;
+    return false;
+}
+
+/* Whether the result is taken to have a free size of the target, though a 0 would copy x's instead.
+ * That is certain if x has the size on the same axis, or has no such axis. The fusions of attention
+ * also need it where the size moves, and where rows are split into several free sizes. If no entry
+ * is inferred, a copy there leaves too many elements, unless a second size is 0 as well. */
+static bool is_trusted(const lnx_tensor *x, const lnx_list *shape, int entry)
+{
+    int64_t size = shape->items[entry];
+    if (x->rank >= 0 && (entry >= x->rank || x->dims[entry] == size))
+        return true;
+    int free_sizes = 0;
+    for (int i = 0; i < shape->count; i++) {
+        if (shape->items[i] == -1 || shape->items[i] == LNX_UNKNOWN ||
+            (shape->items[i] == size && i != entry))
+            return false;
+        free_sizes += lnx_is_unknown(shape->items[i]);
+    }
+    bool splits_rows = x->rank == 2 && x->dims[0] < 0 && x->dims[1] >= 0 && shape->count > 2;
+    return has_size(x, size) || (splits_rows && free_sizes > 1);
+}
+
 /* Whether an entry of the target was taken for the result's size when the model was compiled. */
-static bool was_symbol(const lnx_call *call, int entry)
+static bool was_trusted(const lnx_call *call, int entry)
 {
     const lnx_tensor *target = call->node ? &call->node->in[1]->type : NULL;
     int64_t size = target && target->data ? lnx_get_int(target, (size_t)entry) : 0;
-    return lnx_is_unknown(size) && size != LNX_UNKNOWN;
+    return call->scratch && lnx_is_unknown(size) &&
+           size == lnx_dim(&call->node->out[0]->type, entry);
 }
 
 static lnx_status infer_target(const lnx_call *call, const lnx_list *shape)
@@ -56,9 +85,11 @@ static lnx_status infer_target(const lnx_call *call, const lnx_list *shape)
             if (x->rank >= 0 && i >= x->rank)
                 return cannot_reshape(call, shape);
             y->dims[i] = x->rank < 0 ? LNX_UNKNOWN : x->dims[i];
-            if (y->dims[i] && was_symbol(call, i))
+            if (y->dims[i] && was_trusted(call, i))
                 return lnx_refuse(call, "a free size of 0 would stand for axis %d of %s", i,
                                   LNX_TYPE(x));
+        } else if (lnx_is_unknown(size) && call->attrs->kind == LNX_RESHAPE) {
+            y->dims[i] = is_trusted(x, shape, i) ? size : LNX_UNKNOWN;
         } else if (size >= 0 || lnx_is_unknown(size)) {
             y->dims[i] = size;
         } else {

@@ -43,25 +43,53 @@ static bool add_part(recipe *r, int64_t size)
     return true;
 }
 
+/* Adds a size, or those that were broadcast to make it. False unless it is 1 or a symbol. */
+static bool add_size(const unifier *u, recipe *r, int64_t size)
+{
+    const symbol *s = symbol_of(u, size);
+    if (!s)
+        return size == 1;
+    if (!s->recipe.parts[0] || s->recipe.stride)
+        return add_part(r, s->same_as);
+    for (int k = 0; k < MOST_PARTS && s->recipe.parts[k]; k++)
+        if (!add_part(r, s->recipe.parts[k]))
+            return false;
+    return true;
+}
+
 /* For an axis that counts from the end, in the first count operands. */
 static bool broadcast_recipe(const unifier *u, const lnx_node *node, size_t count, int back,
                              recipe *r)
 {
     for (size_t i = 0; i < count; i++) {
         const lnx_tensor *x = node->in[i] ? &node->in[i]->type : NULL;
-        if (!x || x->rank < back || x->dims[x->rank - back] == 1)
-            continue;
-        const symbol *s = symbol_of(u, x->dims[x->rank - back]);
-        if (!s)
+        if (x && x->rank >= back && !add_size(u, r, x->dims[x->rank - back]))
             return false;
-        bool is_broadcast = s->recipe.parts[0] && !s->recipe.stride;
-        if (!is_broadcast && !add_part(r, s->same_as))
-            return false;
-        for (int k = 0; is_broadcast && k < MOST_PARTS && s->recipe.parts[k]; k++)
-            if (!add_part(r, s->recipe.parts[k]))
-                return false;
     }
     return r->parts[0];
+}
+
+/* An entry of the shape that a reshape or a broadcast is given, or LNX_UNKNOWN. */
+static int64_t target_size(const lnx_node *node, int back)
+{
+    const lnx_tensor *target = &node->in[1]->type;
+    if (!target->data || target->dtype != LNX_INT64 || lnx_tensor_count(target) < (size_t)back)
+        return LNX_UNKNOWN;
+    return lnx_get_int(target, lnx_tensor_count(target) - (size_t)back);
+}
+
+/* A free size of 0 in a reshape's target copies the operand's. That changes nothing if the
+ * operand's size is a broadcast of the same one, since it is then 0 as well. */
+static bool reshape_recipe(const unifier *u, const lnx_node *node, int axis, int back, recipe *r)
+{
+    int64_t size = target_size(node, back);
+    recipe copied = {0};
+    if (lnx_is_constant(node->in[1]) || !symbol_of(u, size) ||
+        !add_size(u, &copied, lnx_dim(&node->in[0]->type, axis)))
+        return false;
+    recipe both = copied;
+    r->parts[0] = size;
+    return add_size(u, &both, size) && memcmp(&both, &copied, sizeof both) == 0;
 }
 
 /* The size is (input + offset) / stride + 1. */
@@ -87,6 +115,11 @@ static bool find_recipe(const unifier *u, const lnx_node *node, int axis, recipe
     int back = node->out[0]->type.rank - axis;
     if (node->op->traits & LNX_ELEMENTWISE)
         return broadcast_recipe(u, node, node->input_count, back, r);
+    if (node->op == &lnx_op_broadcast)
+        return !lnx_is_constant(node->in[1]) && add_size(u, r, target_size(node, back)) &&
+               broadcast_recipe(u, node, 1, back, r);
+    if (lnx_node_is(node, &lnx_op_reshape, LNX_RESHAPE))
+        return reshape_recipe(u, node, axis, back, r);
     if (node->op == &lnx_op_matmul)
         return back > 2 && node->in[0]->type.rank > 1 && node->in[1]->type.rank > 1 &&
                broadcast_recipe(u, node, 2, back, r);

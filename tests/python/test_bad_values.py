@@ -183,10 +183,7 @@ def test_a_size_of_zero_that_a_reshape_copies_over_is_not_trusted():
     small, large = (g.Neg(g.Reshape(g.input(ones(rows, 64)), shape)) for rows in (1, 900))
     model = model_of(g, g.Neg(g.Add(small, large)))
     for result in sessions(model, g.feed):
-        if isinstance(result, lonnx.Error):
-            assert "free size of 0" in str(result)
-        else:
-            helpers.assert_same(result, [2 * ones(900, 64)])
+        helpers.assert_same(result, [2 * ones(900, 64)])
 
 
 def test_a_cache_grows_by_pads_of_any_shape():

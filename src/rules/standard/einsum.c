@@ -74,11 +74,63 @@ static const char *read_term(lnx_builder *b, const char *text, int covered, labe
     }
 }
 
-static const char *read_input(lnx_builder *b, const char *text, labelled *x)
+/* The axes that an ellipsis is given if its input's rank is open: all that the letters leave, but
+ * for one that without_axes needs. */
+static int spare_axes(const char *equation)
+{
+    bool seen[UCHAR_MAX + 1] = {0};
+    int letters = 0, longest = 0;
+    for (int length = 0; *equation; equation++) {
+        if (*equation == ',' || *equation == '-' || *equation == '>') {
+            length = 0;
+        } else if (*equation != '.') {
+            letters += !seen[(unsigned char)*equation];
+            seen[(unsigned char)*equation] = true;
+            longest = ++length > longest ? length : longest;
+        }
+    }
+    return (int)lnx_clamp(LNX_MAX_RANK - 1 - (letters > longest ? letters : longest), 0,
+                          LNX_MAX_RANK);
+}
+
+static lnx_value *rank_of(lnx_builder *b, lnx_value *x)
+{
+    return lnx_shape(b, lnx_shape(b, x));
+}
+
+/* A list of count axes, from the first on. */
+static lnx_value *axes_at(lnx_builder *b, int first, lnx_value *count)
+{
+    return lnx_with_number(b, LNX_ADD, lnx_count_up_to(b, count), first);
+}
+
+static int first_unnamed(const labelled *x)
+{
+    int axis = 0;
+    while (axis < x->rank && x->labels[axis] >= FIRST_LETTER)
+        axis++;
+    return axis;
+}
+
+/* An input of open rank gets axes of size 1 at the start of its ellipsis, until that covers the
+ * spare ones. *added becomes the least number of spare axes that an input has lacked so far. */
+static const char *read_input(lnx_builder *b, const char *text, int spare, labelled *x,
+                              lnx_value **added)
 {
     const char *end = read_term(b, text, 0, x);
-    if (memchr(text, '.', (size_t)(end - text)))
-        read_term(b, text, lnx_rank(b, x->value) - x->rank, x);
+    if (memchr(text, '.', (size_t)(end - text))) {
+        bool is_open = x->value->type.rank < 0;
+        int covered = is_open ? spare : x->value->type.rank - x->rank;
+        read_term(b, text, covered, x);
+        lnx_value *lacking = LNX_INTS(b, lnx_clamp(spare - covered, 0, spare));
+        if (is_open) {
+            lacking = lnx_binary(b, LNX_SUB, LNX_INTS(b, x->rank), rank_of(b, x->value));
+            lnx_value *axes =
+                axes_at(b, first_unnamed(x), lnx_binary(b, LNX_MIN, lacking, LNX_INTS(b, spare)));
+            x->value = lnx_reshape(b, LNX_UNSQUEEZE, x->value, axes);
+        }
+        *added = lnx_binary(b, LNX_MIN, *added, lacking);
+    }
     if (lnx_dims_conflict(x->value->type.rank, x->rank))
         lnx_invalid(b, "the equation gives %d axes to an input that is %s", x->rank,
                     LNX_TYPE(&x->value->type));
@@ -86,16 +138,19 @@ static const char *read_input(lnx_builder *b, const char *text, labelled *x)
     return end;
 }
 
-static void read_equation(lnx_builder *b, const char *text, labelled *inputs, size_t count,
-                          labelled *output)
+/* Gives the axes of the output that only the inputs' open ranks put there, or NULL. */
+static lnx_value *read_equation(lnx_builder *b, const char *text, labelled *inputs, size_t count,
+                                labelled *output)
 {
+    int spare = spare_axes(text);
+    lnx_value *added = LNX_INTS(b, spare);
     label_set seen = 0, repeated = 0, unnamed = only(FIRST_LETTER) - 1;
     for (size_t i = 0; i < count; i++) {
         if (i && *text != ',') {
             lnx_invalid(b, "the equation does not have a term for each input");
-            return;
+            return NULL;
         }
-        text = read_input(b, text + (i > 0), &inputs[i]);
+        text = read_input(b, text + (i > 0), spare, &inputs[i], &added);
         for (int axis = 0; axis < inputs[i].rank; axis++) {
             repeated |= seen & only(inputs[i].labels[axis]);
             seen |= only(inputs[i].labels[axis]);
@@ -111,6 +166,9 @@ static void read_equation(lnx_builder *b, const char *text, labelled *inputs, si
         lnx_invalid(b, "the equation makes no sense from \"%.20s\" on", text);
     else if (labels_of(output) & ~seen || __builtin_popcountll(labels_of(output)) != output->rank)
         lnx_invalid(b, "the equation's output repeats a letter, or has one that no input has");
+    if (lnx_is_constant(added) || !(labels_of(output) & unnamed))
+        return NULL;
+    return axes_at(b, first_unnamed(output), added);
 }
 
 /* ---- The products ---- */
@@ -160,6 +218,24 @@ static label_set stretched(const labelled *x, const labelled *other)
     return set;
 }
 
+/* Stretches those of the labels that have a free size in x, which may be 1, to the other's size. */
+static void stretch_in_run(lnx_builder *b, labelled *x, const labelled *other, label_set set)
+{
+    lnx_value *target[LNX_MAX_RANK];
+    bool may_stretch = false;
+    for (int axis = 0; axis < x->rank; axis++) {
+        int match = axis_of(other, x->labels[axis]);
+        int64_t size = lnx_dim(&x->value->type, axis);
+        bool is_free =
+            set & only(x->labels[axis]) && size < 0 && size != lnx_dim(&other->value->type, match);
+        target[axis] = is_free ? lnx_axis_size(b, other->value, match) : LNX_INTS(b, 1);
+        may_stretch |= is_free;
+    }
+    if (may_stretch)
+        x->value = LNX_EMIT(b, &lnx_op_broadcast, NULL, x->value,
+                            lnx_emit(b, &lnx_op_concat, NULL, target, (size_t)x->rank));
+}
+
 /* order has the same labels as x. */
 static lnx_value *arrange(lnx_builder *b, const labelled *x, const labelled *order)
 {
@@ -199,6 +275,8 @@ static labelled contract(lnx_builder *b, labelled x, labelled y, label_set neede
     simplify(b, &x, ~apart);
     simplify(b, &y, ~apart);
     label_set shared = labels_of(&x) & labels_of(&y), inner = shared & ~needed;
+    stretch_in_run(b, &x, &y, inner);
+    stretch_in_run(b, &y, &x, inner);
     for (int axis = 0; inner & (inner - 1) && axis < y.rank; axis++) /* They will be merged. */
         if (inner & only(y.labels[axis]))
             match_size(b, &y, axis, &x);
@@ -229,6 +307,14 @@ static labelled contract(lnx_builder *b, labelled x, labelled y, label_set neede
     return result;
 }
 
+/* Removes axes of size 1. Unlike a squeeze, it removes none if the list is empty. */
+static lnx_value *without_axes(lnx_builder *b, lnx_value *x, lnx_value *axes)
+{
+    lnx_value *last = LNX_INTS(b, -1);
+    return lnx_reshape(b, LNX_SQUEEZE, lnx_reshape(b, LNX_UNSQUEEZE, x, last),
+                       LNX_JOIN(b, axes, last));
+}
+
 static void lower_einsum(lnx_builder *b, lnx_site *n)
 {
     size_t count = n->input_count;
@@ -245,7 +331,7 @@ static void lower_einsum(lnx_builder *b, lnx_site *n)
     for (size_t i = 0; i < count; i++)
         inputs[i].value = n->in[i] ? lnx_at_least_float32(b, n->in[i])
                                    : lnx_invalid(b, "a required input is left out");
-    read_equation(b, equation, inputs, count, &output);
+    lnx_value *added_axes = read_equation(b, equation, inputs, count, &output);
     needed_after[count - 1] = labels_of(&output);
     for (size_t i = count - 1; i > 0; i--)
         needed_after[i - 1] = needed_after[i] | labels_of(&inputs[i]);
@@ -253,7 +339,8 @@ static void lower_einsum(lnx_builder *b, lnx_site *n)
     for (size_t i = 1; i < count && !b->status; i++)
         x = contract(b, x, inputs[i], needed_after[i]);
     simplify(b, &x, labels_of(&output));
-    n->out[0] = lnx_cast(b, arrange(b, &x, &output), dtype);
+    lnx_value *y = lnx_cast(b, arrange(b, &x, &output), dtype);
+    n->out[0] = added_axes ? without_axes(b, y, added_axes) : y;
 }
 
 const lnx_rule lnx_einsum_rules[] = {
