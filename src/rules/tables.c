@@ -47,6 +47,7 @@
     X(domain, lnx_caffe2_movement_rules)
 #define DIALECTS(X)                \
     X("", lnx_ascend_rules)        \
+    X("", lnx_experimental_rules)  \
     X("", lnx_unlisted_norm_rules) \
     CAFFE2(X, "org.pytorch._caffe2") CAFFE2(X, "_caffe2") CAFFE2(X, "")
 

@@ -28,8 +28,8 @@ UNBOUNDED = 2**31 - 1
 LATEST = {domain: last for domain, (_, last) in defs.C.schema_version_map().items()}
 OPERATORS = sorted({(s.domain, s.name) for s in defs.get_all_schemas_with_history()})
 
-# onnxruntime's optimizer wrote this one in the default domain before ONNX had it.
-EARLIER_THAN_ONNX = {"LayerNormalization"}
+# These were written in the default domain before they were standard.
+EARLIER_THAN_ONNX = {"LayerNormalization", "MeanVarianceNormalization", "ThresholdedRelu"}
 MISSPELLINGS = {"foward": "forward"}  # In GRU-1.
 
 

@@ -1,0 +1,137 @@
+/* ONNX's experimental operators, which it dropped or standardized by opset 10, and which old
+ * converters wrote. They mean what they do in onnxruntime. */
+#include "rules/microsoft/terms.h"
+
+static lnx_term *with_attribute(lnx_site *n, const char *op, lnx_term *x, const char *name)
+{
+    return lnx_apply_number(n, op, x, lnx_attr_float(n, name));
+}
+
+static void expand_affine(lnx_site *n)
+{
+    lnx_term *scaled = with_attribute(n, "Mul", n->arguments[0], "alpha");
+    n->results[0] = with_attribute(n, "Add", scaled, "beta");
+}
+
+static void expand_scale(lnx_site *n)
+{
+    n->results[0] = with_attribute(n, "Mul", n->arguments[0], "scale");
+}
+
+/* alpha * op(beta * x) */
+static void scale_around(lnx_site *n, const char *op)
+{
+    lnx_term *y = APPLY(op, with_attribute(n, "Mul", n->arguments[0], "beta"));
+    n->results[0] = with_attribute(n, "Mul", y, "alpha");
+}
+
+static void expand_scaled_tanh(lnx_site *n)
+{
+    scale_around(n, "Tanh");
+}
+
+static void expand_parametric_softplus(lnx_site *n)
+{
+    scale_around(n, "Softplus");
+}
+
+static void expand_thresholded_relu(lnx_site *n)
+{
+    n->results[0] = LNX_APPLY(n, "ThresholdedRelu", lnx_own_attributes(n, ""), n->arguments[0]);
+}
+
+static void expand_dynamic_slice(lnx_site *n)
+{
+    n->results[0] = lnx_apply(n, "Slice", NULL, n->arguments, n->input_count);
+}
+
+static void expand_copy(lnx_site *n)
+{
+    n->results[0] = APPLY("Identity", n->arguments[0]);
+}
+
+/* The input, which must be [N, C, H, W]. -1 admits any number of channels. */
+static lnx_term *read_image(lnx_site *n, int64_t channels)
+{
+    lnx_term *x = n->arguments[0];
+    lnx_value *shape = LNX_INTS(n->b, -1, channels, -1, -1);
+    lnx_term *image = lnx_site_alloc(n, 1, sizeof *image);
+    if (!image)
+        return x;
+    image->value = lnx_require_shape(n->b, LNX_AN_INPUT, x->value, shape);
+    image->original = x->original ? x->original : x;
+    return image;
+}
+
+static void expand_image_scaler(lnx_site *n)
+{
+    const lnx_onnx_attribute *bias = lnx_attr(n, "bias");
+    int64_t channels = bias && bias->count ? (int64_t)bias->count : -1;
+    lnx_term *y = with_attribute(n, "Mul", read_image(n, channels), "scale");
+    if (channels > 0) {
+        lnx_tensor column = {LNX_FLOAT32, 3, {channels, 1, 1}, (void *)bias->floats};
+        y = APPLY("Add", y, lnx_apply_cast(n, lnx_term_constant(n, &column), lnx_term_dtype(y)));
+    }
+    n->results[0] = y;
+}
+
+static lnx_term *as_sizes(lnx_site *n, lnx_term *list)
+{
+    return lnx_term_in_range(n, LNX_A_SIZE, list, 0, NULL);
+}
+
+/* scale is the result's height and width, and overrules the right and bottom borders. */
+static void expand_crop(lnx_site *n)
+{
+    enum { LEFT, TOP, RIGHT, BOTTOM };
+    int32_t border[4], scale[2];
+    lnx_attr_sizes(n, "border", 4, 0, 0, border);
+    lnx_attr_sizes(n, "scale", 2, 0, 0, scale);
+    lnx_term *x = read_image(n, -1), *starts = INTS(border[TOP], border[LEFT]);
+    lnx_term *sizes = APPLY("Gather", APPLY("Shape", x), INTS(2, 3));
+    lnx_term *ends; /* Checked, since a slice would put up with borders that do not fit. */
+    if (lnx_attr(n, "scale")) {
+        ends = APPLY("Add", starts, INTS(scale[0], scale[1]));
+        ends = APPLY("Sub", sizes, as_sizes(n, APPLY("Sub", sizes, ends)));
+    } else {
+        ends = APPLY("Sub", sizes, INTS(border[BOTTOM], border[RIGHT]));
+        ends = APPLY("Add", starts, as_sizes(n, APPLY("Sub", ends, starts)));
+    }
+    n->results[0] = APPLY("Slice", x, starts, ends, INTS(2, 3));
+}
+
+/* The moments are of the whole batch, and the deviation has no epsilon. */
+static void expand_mean_variance_normalization(lnx_site *n)
+{
+    lnx_term *x = n->arguments[0];
+    bool is_across = lnx_attr_flag(n, "across_channels");
+    int64_t axes[LNX_MAX_RANK] = {0}, count = 0;
+    for (int axis = 0; !is_across && axis < lnx_rank(n->b, x->value); axis++)
+        if (axis != 1)
+            axes[count++] = axis;
+    const lnx_onnx_attribute *over = count ? LNX_WITH(LNX_INT_LIST("axes", axes, count)) : NULL;
+    lnx_term *y = APPLY("Sub", x, LNX_APPLY(n, "ReduceMean", over, x));
+    if (lnx_attr_flag(n, "normalize_variance"))
+        y = APPLY("Div", y, APPLY("Sqrt", LNX_APPLY(n, "ReduceMean", over, APPLY("Mul", y, y))));
+    n->results[0] = y;
+}
+
+#define EXPERIMENTAL(op, last, attributes, rule) \
+    LNX_RULE(op, 1, last, {1, 1}, {1, 1}, attributes, .expand = (rule))
+
+const lnx_rule lnx_experimental_rules[] = {
+    EXPERIMENTAL("Affine", 9, "alpha:f=1 beta:f=0", expand_affine),
+    EXPERIMENTAL("Crop", 9, "border:I! scale:I", expand_crop),
+    LNX_RULE("DynamicSlice", 1, 9, {3, 4}, {1, 1}, "", .expand = expand_dynamic_slice),
+    EXPERIMENTAL("ImageScaler", 9, "bias:F scale:f=1", expand_image_scaler),
+    EXPERIMENTAL("MeanVarianceNormalization", 8, "across_channels:i=0 normalize_variance:i=1",
+                 expand_mean_variance_normalization),
+    EXPERIMENTAL("ParametricSoftplus", 9, "alpha:f! beta:f!", expand_parametric_softplus),
+    EXPERIMENTAL("Scale", 9, "scale:f=1", expand_scale),
+    EXPERIMENTAL("ScaledTanh", 9, "alpha:f! beta:f!", expand_scaled_tanh),
+    EXPERIMENTAL("ThresholdedRelu", 9, "alpha:f=1", expand_thresholded_relu),
+    /* onnxruntime leaves these in a model that it has optimized for a GPU. */
+    EXPERIMENTAL("MemcpyFromHost", LNX_UNBOUNDED, "", expand_copy),
+    EXPERIMENTAL("MemcpyToHost", LNX_UNBOUNDED, "", expand_copy),
+    {0},
+};
