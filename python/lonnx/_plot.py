@@ -14,8 +14,7 @@ _CEILING_DB = 140  # About float32's precision. An exact layer is drawn there.
 
 
 def _label(name: str) -> str:
-    printable = name.encode(errors="replace").decode()
-    return printable if len(printable) <= 48 else f"...{printable[-45:]}"
+    return name if len(name) <= 48 else f"...{name[-45:]}"
 
 
 def plot(diff: Diff) -> Figure:

@@ -124,8 +124,9 @@ static void keep_permissions(const draft *d, int descriptor)
     mode_t mode = d->old.st_mode & (has_owner && has_group ? ALLPERMS : ACCESSPERMS);
     if (needs_acl && (!has_group || size < 0 || fsetxattr(descriptor, acl, entries, size, 0) != 0))
         mode &= S_IRWXU;
-    if (!has_group) /* The new group's members were among the others. */
-        mode &= ~(mode_t)S_IRWXG | (mode & S_IRWXO) << 3;
+    const mode_t shared = mode >> 3 & mode & S_IRWXO;
+    if (!has_group) /* Users move between the group and the others. */
+        mode = (mode & S_IRWXU) | shared << 3 | shared;
     fchmod(descriptor, mode);
 }
 
