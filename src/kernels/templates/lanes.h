@@ -67,11 +67,11 @@ INLINE floats fill_rest(floats x, size_t count, float filler)
 /* Each lane's neighbour at that distance, which is a power of 2. */
 INLINE floats swap_lanes(floats x, int distance)
 {
-    floats y = x;
+    float swapped[LANES]; /* gcc 16 misjudges a vector that is set lane by lane. */
     UNROLL
     for (int i = 0; i < LANES; i++)
-        y[i] = x[i ^ distance];
-    return y;
+        swapped[i] = x[i ^ distance];
+    return load(swapped, LANES);
 }
 
 /* Its order depends on LANES. sums.h has the sums that may reach a result. */
