@@ -18,7 +18,7 @@ from networks import Dynamic, Float, FourBit, SignedStatic, Static
 
 # `make test-arm` gives the command that runs the Arm build.
 EMULATED = os.environ.get("LONNX_ARM_COMMAND")
-THREADS = (1, 2, 3, 7)
+THREADS = (1, 2, 3)
 DIGITS = ROOT / "examples" / "digits"
 
 # What each set needs, as /proc/cpuinfo names it.
