@@ -1,4 +1,7 @@
 /* Constants. Small ones live in the module's arena, and large ones own data that can be freed. */
+#include <math.h>
+
+#include "base/element.h"
 #include "ir/builder.h"
 
 enum { SMALL_BYTES = 128 };
@@ -103,4 +106,14 @@ lnx_value *lnx_constant_view(lnx_builder *b, const lnx_tensor *type, lnx_value *
     value->owner = source->owner ? source->owner : source;
     value->owner->uses++;
     return value;
+}
+
+bool lnx_is_within(const lnx_value *value, double limit)
+{
+    if (!lnx_is_constant(value))
+        return false;
+    for (size_t i = 0, count = lnx_tensor_count(&value->type); i < count; i++)
+        if (!(fabs(lnx_get_real(&value->type, i)) <= limit))
+            return false;
+    return true;
 }

@@ -87,6 +87,9 @@ static inline bool lnx_is_constant(const lnx_value *value)
     return value && !value->graph;
 }
 
+/* Whether the value is a constant with no NaN, and no element above the limit in size. */
+bool lnx_is_within(const lnx_value *value, double limit);
+
 /* The node that makes the value, if it is that operator. value may be NULL. */
 static inline lnx_node *lnx_made_by(const lnx_value *value, const lnx_op *op)
 {

@@ -43,8 +43,6 @@ static lnx_value *keep_quantized(lnx_builder *b, const lnx_node *node, bool only
     if ((!is_single && is_along_depth != (attrs.block != 0)) || attrs.block % 8 ||
         (only_below_8_bits && !attrs.block && lnx_dtype_bits(dequantize->in[0]->type.dtype) == 8))
         return NULL;
-    if (!lnx_is_within(dequantize->in[1], LNX_LARGEST_SCALE)) /* It multiplies whole sums. */
-        return NULL;
     attrs.flags |= depth_axis ? LNX_TRANSPOSED_W : 0;
     attrs.axis = (int32_t)unused_rows;
     lnx_value **in = lnx_copy_operands(b, node);

@@ -117,7 +117,9 @@ static bool rescale(lnx_builder *b, layer *l, lnx_binary_kind kind, lnx_value *f
         return false;
     bool is_exact = has_only_powers_of_two(factor), quantizes = l->attrs.dtype == LNX_UINT8;
     float most = is_exact ? EXACT_TERM : quantizes ? QUANTIZED_TERM : ROUNDED_TERM;
-    if ((l->may_tip && !is_exact) || (bias && !lnx_is_within(bias, most)))
+    /* A float layer's quotients are often whole, so it never takes a rounded reciprocal. */
+    bool may_round = !l->may_tip && (kind == LNX_MUL || lnx_is_integer_layer(l->op));
+    if (!(is_exact || may_round) || (bias && !lnx_is_within(bias, most)))
         return false;
     scale = combine(b, kind, scale ? scale : lnx_scalar(b, LNX_FLOAT32, 1), factor);
     bias = bias ? combine(b, kind, bias, factor) : NULL;

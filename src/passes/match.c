@@ -26,23 +26,6 @@ lnx_value *lnx_beside_number(const lnx_node *binary, double *number)
     return NULL;
 }
 
-bool lnx_is_within(const lnx_value *value, float limit)
-{
-    if (!lnx_is_constant(value))
-        return false;
-    const lnx_tensor *t = &value->type;
-    for (size_t i = 0, count = lnx_tensor_count(t); i < count; i++) {
-        float number;
-        if (t->dtype == LNX_FLOAT32) /* A language model has millions of scales. */
-            memcpy(&number, (const char *)t->data + i * sizeof number, sizeof number);
-        else
-            number = (float)lnx_get_real(t, i);
-        if (!(fabsf(number) <= limit))
-            return false;
-    }
-    return true;
-}
-
 static bool traces_to_shapes(const lnx_value *value, int *visits_left)
 {
     if (!value || lnx_is_constant(value))

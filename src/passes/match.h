@@ -53,9 +53,6 @@ double lnx_number_beside(const lnx_value *value, const lnx_value *other);
  * and max may have the number first. */
 lnx_value *lnx_beside_number(const lnx_node *binary, double *number);
 
-/* Whether the value is a constant with no NaN, and no element above the limit in size. */
-bool lnx_is_within(const lnx_value *value, float limit);
-
 /* Sums of bytes can be multiplied by two scales of this size, and not overflow. */
 #define LNX_LARGEST_SCALE 0x1p40F
 

@@ -15,6 +15,11 @@ def product(g, x=MULTIPLES):
     return g.MatMul(g.input(x), np.eye(x.shape[-1], dtype=f32))
 
 
+def tipping(g):
+    """1, but a little less if the constants are regrouped."""
+    return g.Mul(g.Add(product(g, np.full((4, 8), 2, f32)), 23.0), 1 / 25)
+
+
 def steps_if_exact(g, *outputs):
     model = helpers.make_model(g.nodes, g.inputs, outputs, g.constants, g.opset)
     literal = helpers.run_lonnx(model, g.feed, reference=True)
@@ -57,9 +62,19 @@ def body(g, inputs, make):
         lambda g, y: g.Div(1.0, g.Sub(y, 1.0)),
     ],
 )
-def test_a_quotient_is_exact_where_it_can_be_told(tell):
+def test_a_result_is_exact_where_it_can_be_told(tell):
     g = Graph()
-    steps_if_exact(g, tell(g, g.Div(product(g), 41.0)))
+    steps_if_exact(g, tell(g, tipping(g)))
+
+
+@pytest.mark.parametrize("is_integer", [False, True])
+def test_a_quotient_is_no_product(is_integer):
+    g = Graph()
+    if is_integer:
+        sums = g.MatMulInteger(g.input(np.uint8([[1], [2]])), np.uint8([[41]]))
+        steps_if_exact(g, g.Floor(g.Div(g.Cast(sums, to=TensorProto.FLOAT), 41.0)))
+    else:
+        steps_if_exact(g, g.Div(product(g), 41.0))
 
 
 @pytest.mark.parametrize(
@@ -82,10 +97,10 @@ def test_constants_keep_their_order_before_a_jump(regrouped):
 def test_a_jump_is_seen_across_a_branch(is_within):
     g = Graph()
     if is_within:
-        y = g.Div(product(g), 41.0)
+        y = tipping(g)
         branch = body(g, [], lambda: [g.Floor(y)])
     else:
-        branch = body(g, [], lambda: [g.Div(product(g), 41.0)])
+        branch = body(g, [], lambda: [tipping(g)])
     y = g.If(g.input(np.array(True)), then_branch=branch, else_branch=branch)
     steps_if_exact(g, y if is_within else g.Floor(y))
 
@@ -96,7 +111,7 @@ def test_a_jump_is_seen_two_turns_later():
     turn = body(
         g,
         ports,
-        lambda: [g.Identity("more"), g.Div(product(g), 41.0), g.Identity("a"), g.Floor("b")],
+        lambda: [g.Identity("more"), tipping(g), g.Identity("a"), g.Floor("b")],
     )
     steps_if_exact(g, g.Loop(np.int64(3), None, MULTIPLES, MULTIPLES, body=turn, outputs=3)[2])
 
@@ -130,12 +145,22 @@ def test_two_scales_stay_apart_before_a_jump():
         (0.0, lambda g, t: g.Div(t, 1e-42)),
         (1e38, lambda g, t: g.Div(t, 3e38)),
         (INF, lambda g, t: g.Mul(g.Relu(g.Neg(t)), 0.0)),
+        (0.0, lambda g, t: g.Div(1.0, g.Mul(t, -2.0))),
         (np.nan, lambda g, t: g.Clip(g.Relu(t), 1.0, 1.0)),
     ],
 )
 def test_large_and_small_constants_are_not_regrouped(x, after):
     g = Graph()
     steps_if_exact(g, after(g, product(g, f32([[x]]))))
+
+
+@pytest.mark.parametrize(("mean", "scale"), [(101325, 1.7), (1, INF)])
+def test_batch_normalization_subtracts_a_large_mean_first(mean, scale):
+    g = Graph()
+    x = f32([[101325.75]])
+    y = g.BatchNormalization(product(g, x), *f32([[scale], [0], [mean], [1]]), epsilon=0.0)
+    (result,) = helpers.run_lonnx(helpers.make_model(g.nodes, g.inputs, [y], g.constants), g.feed)
+    assert result == (x - f32(mean)) * f32(scale)
 
 
 def test_an_infinite_scale_stays_with_its_weights():
@@ -164,4 +189,4 @@ def test_ordinary_networks_keep_their_fusions(after, steps):
     g = Graph()
     y = g.Add(g.MatMul(g.input(g.floats(3, 8)), g.floats(8, 8)), g.floats(8))
     y = g.BatchNormalization(y, g.floats(8), g.floats(8), g.floats(8), g.floats(8) ** 2 + 1)
-    assert g.steps(after(g, g.Div(y, 3.0))) == f"matmul {steps}"
+    assert g.steps(after(g, g.Mul(y, 0.3))) == f"matmul {steps}"

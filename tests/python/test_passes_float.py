@@ -97,7 +97,9 @@ def test_a_transposed_layout_does_not_spread_through_a_transformer():
 @pytest.mark.parametrize(
     ("after", "steps"),
     [
-        (lambda g, y: g.Div(g.Sub(g.Mul(g.floats(3), y), g.floats(1, 3)), 3.0), ""),
+        (lambda g, y: g.Div(g.Sub(g.Mul(g.floats(3), y), g.floats(1, 3)), 8.0), ""),
+        (lambda g, y: g.Mul(g.Add(y, g.floats(3)), 0.3), ""),
+        (lambda g, y: g.Div(y, 3.0), " div"),
         (lambda g, y: g.Mul(g.Clip(g.Relu(y), -1.0, 2.0), 0.25), ""),
         (lambda g, y: g.Clip(y, 2.0, 1.0), ""),
         (lambda g, y: g.Add(g.Add(y, g.input(g.floats(3, 3))), g.floats(3)), ""),

@@ -78,6 +78,17 @@ static moments measure_batch(lnx_builder *b, lnx_site *n, lnx_value *x, bool is_
     return batch;
 }
 
+static lnx_value *apply_statistic(lnx_builder *b, lnx_binary_kind kind, lnx_value *x,
+                                  lnx_value *statistic, bool is_spatial)
+{
+    bool by_channel = is_spatial || statistic->type.rank == 1;
+    return lnx_binary_onto(b, kind, x,
+                           by_channel ? lnx_along_channels(b, statistic, x) : statistic);
+}
+
+/* Up to here the mean joins the shift, which saves a step. A larger one would cancel x's digits. */
+#define LARGEST_SCALED_MEAN 256
+
 static void lower_batch_normalization(lnx_builder *b, lnx_site *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
@@ -90,14 +101,15 @@ static void lower_batch_normalization(lnx_builder *b, lnx_site *n)
     moments used = trains ? measure_batch(b, n, x, is_spatial) : given;
     lnx_value *scale =
         lnx_binary(b, LNX_DIV, lnx_cast(b, n->in[1], dtype), deviation(b, n, used.variance));
-    lnx_value *shift = lnx_binary(b, LNX_SUB, lnx_cast(b, n->in[2], dtype),
-                                  lnx_binary(b, LNX_MUL, used.mean, scale));
-    if (is_spatial || scale->type.rank == 1) {
-        scale = lnx_along_channels(b, scale, x);
-        shift = lnx_along_channels(b, shift, x);
-    }
-    lnx_value *y = lnx_binary_onto(b, LNX_ADD, lnx_binary_onto(b, LNX_MUL, x, scale), shift);
-    n->out[0] = lnx_cast(b, y, n->in[0]->type.dtype);
+    lnx_value *shift = lnx_cast(b, n->in[2], dtype);
+    lnx_value *scaled_mean = lnx_binary(b, LNX_MUL, used.mean, scale);
+    if (lnx_is_within(scaled_mean, LARGEST_SCALED_MEAN))
+        shift = lnx_binary(b, LNX_SUB, shift, scaled_mean);
+    else
+        x = apply_statistic(b, LNX_SUB, x, used.mean, is_spatial);
+    x = apply_statistic(b, LNX_MUL, x, scale, is_spatial);
+    x = apply_statistic(b, LNX_ADD, x, shift, is_spatial);
+    n->out[0] = lnx_cast(b, x, n->in[0]->type.dtype);
 }
 
 #define BATCH_ATTRIBUTES "epsilon:f=1e-5 momentum:f=0.9"
