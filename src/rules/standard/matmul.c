@@ -32,8 +32,9 @@ static lnx_value *scaled(lnx_builder *b, lnx_value *x, float factor)
 static void lower_gemm(lnx_builder *b, lnx_site *n)
 {
     float alpha = lnx_attr_float(n, "alpha"), beta = lnx_attr_float(n, "beta");
+    lnx_dtype dtype = n->in[0]->type.dtype;
     lnx_value *in[] = {n->in[0], n->in[1], n->in[2]};
-    for (size_t i = 0; (alpha != 1 || beta != 1) && i < LNX_COUNT_OF(in) && in[i]; i++)
+    for (size_t i = 0; (alpha != 1 || beta != 1) && i < (in[2] ? 3U : 2U); i++)
         in[i] = lnx_at_least_float32(b, in[i]);
     lnx_value *x = as_matrix(b, in[0], lnx_attr_int(n, "transA"));
     lnx_value *w = as_matrix(b, in[1], lnx_attr_int(n, "transB"));
@@ -41,7 +42,7 @@ static void lower_gemm(lnx_builder *b, lnx_site *n)
     if (c && c->type.rank > 2)
         lnx_invalid(b, "C is %s, which does not broadcast to a matrix", LNX_TYPE(&c->type));
     y = c && beta != 0 ? lnx_binary_onto(b, LNX_ADD, y, scaled(b, c, beta)) : y;
-    n->out[0] = lnx_cast(b, y, n->in[0]->type.dtype);
+    n->out[0] = lnx_cast(b, y, dtype);
 }
 
 /* A vector of the left matrix's scales or zero points runs down its rows. */
