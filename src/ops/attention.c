@@ -7,7 +7,7 @@ enum { BATCH, HEAD, ROW, COLUMN, RANK };
 
 static bool has_heads_first(const lnx_call *call, size_t operand)
 {
-    return operand == LNX_ATTENTION_MASK ||
+    return operand >= LNX_ATTENTION_MASK ||
            (operand != LNX_ATTENTION_Q && call->attrs->flags & LNX_HEADS_FIRST_KV);
 }
 
@@ -27,11 +27,11 @@ static lnx_tensor sizes_of(const lnx_call *call, size_t operand)
     return sizes;
 }
 
-/* Stretches the batch, the queries and the keys of all operands to each other. */
+/* Stretches the batch, the queries and the keys of Q, K, V and MASK to each other. */
 static lnx_status find_extent(const lnx_call *call, lnx_tensor *extent)
 {
     *extent = (lnx_tensor){.rank = 3, .dims = {1, 1, 1}};
-    for (size_t i = 0; i < call->input_count; i++) {
+    for (size_t i = 0; i <= LNX_ATTENTION_MASK; i++) {
         lnx_tensor sizes = sizes_of(call, i), own = *extent;
         bool is_kv = i == LNX_ATTENTION_K || i == LNX_ATTENTION_V;
         own.dims[0] = sizes.dims[BATCH];
@@ -47,11 +47,31 @@ static lnx_status find_extent(const lnx_call *call, lnx_tensor *extent)
     return LNX_OK;
 }
 
+/* The operands after MASK, which stretch no other. */
+static lnx_status check_selectors(const lnx_call *call, const lnx_tensor *extent, int64_t heads)
+{
+    const lnx_tensor *const *in = call->in;
+    const int64_t *d = extent->dims;
+    const lnx_tensor scores = {.rank = RANK, .dims = {d[0], heads, d[1], d[2]}};
+    const lnx_tensor queries = {.rank = RANK, .dims = {d[0], 1, d[1], 1}};
+    for (size_t i = LNX_ATTENTION_KEPT; i <= LNX_ATTENTION_END; i++)
+        if (in[i] && in[i]->rank > RANK)
+            return lnx_refuse(call, "an input is %s, which has too many axes", LNX_TYPE(in[i]));
+    LNX_TRY(lnx_check_dtype(call, in[LNX_ATTENTION_KEPT], LNX_BOOL));
+    LNX_TRY(lnx_check_fits(call, in[LNX_ATTENTION_KEPT], &scores, "the condition"));
+    for (size_t i = LNX_ATTENTION_FIRST; i <= LNX_ATTENTION_END; i++) {
+        LNX_TRY(lnx_check_dtype(call, in[i], LNX_INT64));
+        LNX_TRY(lnx_check_fits(call, in[i], &queries, "the list of lengths"));
+    }
+    LNX_TRY(lnx_check_dtype(call, in[LNX_ATTENTION_SINKS], in[0]->dtype));
+    return LNX_CHECK_DIMS(call, in[LNX_ATTENTION_SINKS], "the list of sinks", heads);
+}
+
 static lnx_status infer_attention(const lnx_call *call)
 {
     lnx_dtype dtype = call->in[0]->dtype;
     LNX_TRY(lnx_check_family(call, call->in[0], LNX_FLOATS));
-    for (size_t i = 0; i < call->input_count && call->in[i]; i++) {
+    for (size_t i = 0; i <= LNX_ATTENTION_MASK && call->in[i]; i++) {
         const lnx_tensor *x = call->in[i];
         LNX_TRY(lnx_check_dtype(call, x, dtype));
         if (i == LNX_ATTENTION_MASK ? x->rank > RANK : lnx_dims_conflict(x->rank, RANK))
@@ -70,6 +90,7 @@ static lnx_status infer_attention(const lnx_call *call)
                           LNX_TYPE(call->in[LNX_ATTENTION_MASK]), heads);
     lnx_tensor extent;
     LNX_TRY(find_extent(call, &extent));
+    LNX_TRY(check_selectors(call, &extent, heads));
     lnx_tensor y = {.rank = RANK, .dims = {extent.dims[0], extent.dims[1], heads, v.dims[COLUMN]}};
     lnx_set_type(call->out[0], dtype, &y);
     return LNX_OK;
@@ -84,7 +105,7 @@ static lnx_attention_strides strides_of(const lnx_call *call, size_t operand)
     return (lnx_attention_strides){.batch = sizes.dims[BATCH] == 1 ? 0 : heads * rows * columns,
                                    .head = heads == 1 ? 0 : columns * (heads_first ? rows : 1),
                                    .row = rows == 1 ? 0 : columns * (heads_first ? 1 : heads),
-                                   .column = operand != LNX_ATTENTION_MASK || columns != 1};
+                                   .column = operand < LNX_ATTENTION_MASK || columns != 1};
 }
 
 lnx_attention lnx_call_attention(const lnx_call *call)
@@ -102,57 +123,153 @@ lnx_attention lnx_call_attention(const lnx_call *call)
                        .q = strides_of(call, LNX_ATTENTION_Q),
                        .k = strides_of(call, LNX_ATTENTION_K),
                        .v = strides_of(call, LNX_ATTENTION_V),
-                       .mask = strides_of(call, LNX_ATTENTION_MASK)};
+                       .mask = strides_of(call, LNX_ATTENTION_MASK),
+                       .kept = strides_of(call, LNX_ATTENTION_KEPT),
+                       .first = strides_of(call, LNX_ATTENTION_FIRST),
+                       .end = strides_of(call, LNX_ATTENTION_END)};
     size_t row = a.heads * a.value_depth;
     a.result = (lnx_attention_strides){a.queries * row, a.value_depth, row, 1};
     return a;
 }
 
-/* Scores are rounded to the tensors' type, so that a mask of the lowest number swallows them. */
-static void attend(const lnx_call *call, const lnx_attention *a, size_t batch, size_t head,
-                   size_t query)
+static size_t read_bound(const lnx_tensor *bounds, size_t at, size_t keys)
+{
+    return (size_t)lnx_clamp(lnx_get_int(bounds, at), 0, (int64_t)keys);
+}
+
+static lnx_keys range_of(const lnx_call *call, const lnx_attention *a, size_t batch, size_t query)
+{
+    const lnx_tensor *first = call->in[LNX_ATTENTION_FIRST], *end = call->in[LNX_ATTENTION_END];
+    return (lnx_keys){
+        first ? read_bound(first, lnx_attention_row(&a->first, batch, 0, query), a->keys) : 0,
+        end ? read_bound(end, lnx_attention_row(&a->end, batch, 0, query), a->keys) : a->keys};
+}
+
+lnx_keys lnx_keys_read(const lnx_call *call, const lnx_attention *a, size_t batch)
+{
+    lnx_keys all = {a->keys, 0};
+    for (size_t query = 0; query < (a->first.row || a->end.row ? a->queries : 1); query++) {
+        lnx_keys own = range_of(call, a, batch, query);
+        if (own.first < own.end)
+            all = (lnx_keys){lnx_min(all.first, own.first), lnx_max(all.end, own.end)};
+    }
+    return all.end ? all : (lnx_keys){0};
+}
+
+lnx_keys lnx_keys_seen(const lnx_call *call, const lnx_attention *a, lnx_keys read, size_t batch,
+                       size_t query)
+{
+    lnx_keys own = range_of(call, a, batch, query);
+    return own.first < own.end ? (lnx_keys){own.first - read.first, own.end - read.first}
+                               : (lnx_keys){0};
+}
+
+static double mask_of(const lnx_call *call, const lnx_attention *a, size_t row, size_t key)
+{
+    const lnx_tensor *mask = call->in[LNX_ATTENTION_MASK];
+    return mask ? lnx_get_real(mask, row + key * a->mask.column) : 0;
+}
+
+bool lnx_zeroes_weights(const lnx_call *call, const lnx_attention *a, size_t batch, size_t head,
+                        size_t query)
+{
+    if (!(call->attrs->flags & LNX_ZERO_IF_MASKED))
+        return call->attrs->flags & LNX_ZERO_FOR_NAN;
+    lnx_keys own = range_of(call, a, batch, query);
+    size_t row = lnx_attention_row(&a->mask, batch, head, query);
+    for (size_t key = own.first; key < own.end; key++)
+        if (mask_of(call, a, row, key) != -INFINITY)
+            return false;
+    return true;
+}
+
+/* One query of one head, and the keys that its batch entry reads. */
+typedef struct place {
+    size_t batch, head, query;
+    lnx_keys read;
+} place;
+
+/* It is rounded to the tensors' type, so that a mask of the lowest number swallows the score. */
+static double logit(const lnx_call *call, const lnx_attention *a, const place *p, size_t key)
 {
     const lnx_tensor *q = call->in[LNX_ATTENTION_Q], *k = call->in[LNX_ATTENTION_K];
-    const lnx_tensor *v = call->in[LNX_ATTENTION_V], *mask = call->in[LNX_ATTENTION_MASK];
-    size_t kv_head = head / a->heads_per_kv, q_row = lnx_attention_row(&a->q, batch, head, query);
-    size_t mask_row = lnx_attention_row(&a->mask, batch, head, query);
-    double *weights = (double *)call->scratch->data, greatest = -INFINITY, total = 0;
-    for (size_t key = 0; key < a->keys; key++) {
-        size_t k_row = lnx_attention_row(&a->k, batch, kv_head, key);
-        double dot = 0, bias = mask ? lnx_get_real(mask, mask_row + key * a->mask.column) : 0;
-        for (size_t d = 0; d < a->depth; d++)
-            dot += lnx_get_real(q, q_row + d) * lnx_get_real(k, k_row + d);
-        weights[key] = lnx_round_to(q->dtype, dot * call->attrs->scale + bias);
-        greatest = fmax(greatest, weights[key]);
+    const lnx_tensor *kept = call->in[LNX_ATTENTION_KEPT];
+    size_t q_row = lnx_attention_row(&a->q, p->batch, p->head, p->query);
+    size_t k_row = lnx_attention_row(&a->k, p->batch, p->head / a->heads_per_kv, key);
+    size_t kept_row = lnx_attention_row(&a->kept, p->batch, p->head, p->query);
+    double score = 0, cap = call->attrs->high;
+    for (size_t d = 0; d < a->depth; d++)
+        score += lnx_get_real(q, q_row + d) * lnx_get_real(k, k_row + d);
+    if (!(call->attrs->flags & LNX_SCALES_FIRST))
+        score = lnx_round_to(q->dtype, score);
+    score = lnx_round_to(q->dtype, score * call->attrs->scale);
+    if (kept && !lnx_get_int(kept, kept_row + key * a->kept.column))
+        score = 0;
+    if (cap > 0)
+        score = cap * tanh(score / cap);
+    size_t mask_row = lnx_attention_row(&a->mask, p->batch, p->head, p->query);
+    return lnx_round_to(q->dtype, score + mask_of(call, a, mask_row, key));
+}
+
+/* Sets a weight for each key that is read. */
+static lnx_status weigh(const lnx_call *call, const lnx_attention *a, const place *p,
+                        double *weights)
+{
+    const lnx_tensor *sinks = call->in[LNX_ATTENTION_SINKS];
+    lnx_keys seen = lnx_keys_seen(call, a, p->read, p->batch, p->query);
+    size_t count = p->read.end - p->read.first;
+    double sink = sinks ? lnx_get_real(sinks, p->head) : -INFINITY, greatest = sink;
+    for (size_t i = 0; i < count; i++) {
+        LNX_TRY(lnx_spend(call, a->depth + 1));
+        weights[i] = logit(call, a, p, p->read.first + i);
+        if (i < seen.first || i >= seen.end)
+            weights[i] =
+                call->attrs->flags & LNX_RANGE_IS_ADDED ? weights[i] - INFINITY : -INFINITY;
+        greatest = fmax(greatest, weights[i]);
     }
-    for (size_t key = 0; key < a->keys; key++)
-        total += weights[key] = exp(weights[key] - greatest);
-    if (isnan(total) && call->attrs->flags & LNX_ZERO_FOR_NAN) {
-        memset(weights, 0, a->keys * sizeof *weights);
-        total = 1;
+    double total = exp(sink - greatest);
+    for (size_t i = 0; i < count; i++)
+        total += weights[i] = exp(weights[i] - greatest);
+    bool is_zero = isnan(total) && lnx_zeroes_weights(call, a, p->batch, p->head, p->query);
+    for (size_t i = 0; i < count; i++)
+        weights[i] = is_zero ? 0 : weights[i] / total;
+    return LNX_OK;
+}
+
+static lnx_status attend(const lnx_call *call, const lnx_attention *a, const place *p)
+{
+    double *sums = (double *)call->scratch->data, *weights = sums + a->value_depth;
+    LNX_TRY(lnx_spend(call, a->value_depth));
+    LNX_TRY(weigh(call, a, p, weights));
+    memset(sums, 0, a->value_depth * sizeof *sums);
+    for (size_t key = p->read.first; key < p->read.end; key++) {
+        size_t row = lnx_attention_row(&a->v, p->batch, p->head / a->heads_per_kv, key);
+        LNX_TRY(lnx_spend(call, a->value_depth));
+        for (size_t d = 0; d < a->value_depth; d++)
+            sums[d] +=
+                weights[key - p->read.first] * lnx_get_real(call->in[LNX_ATTENTION_V], row + d);
     }
-    for (size_t d = 0; d < a->value_depth; d++) {
-        double sum = 0;
-        for (size_t key = 0; key < a->keys; key++)
-            sum += weights[key] / total *
-                   lnx_get_real(v, lnx_attention_row(&a->v, batch, kv_head, key) + d);
-        lnx_set_real(call->out[0], lnx_attention_row(&a->result, batch, head, query) + d, sum);
-    }
+    size_t row = lnx_attention_row(&a->result, p->batch, p->head, p->query);
+    for (size_t d = 0; d < a->value_depth; d++)
+        lnx_set_real(call->out[0], row + d, sums[d]);
+    return LNX_OK;
 }
 
 static lnx_status evaluate_attention(const lnx_call *call)
 {
     lnx_attention a = lnx_call_attention(call);
-    LNX_TRY(lnx_buffer_reserve(call->scratch, a.keys * sizeof(double), call->error));
-    for (size_t i = 0; i < a.batch * a.heads * a.queries; i++) {
-        LNX_TRY(lnx_spend(call, lnx_times(a.keys, a.depth + a.value_depth)));
-        attend(call, &a, i / a.queries / a.heads, i / a.queries % a.heads, i % a.queries);
+    LNX_TRY(
+        lnx_buffer_reserve(call->scratch, (a.keys + a.value_depth) * sizeof(double), call->error));
+    for (size_t batch = 0; batch < a.batch; batch++) {
+        lnx_keys read = lnx_keys_read(call, &a, batch);
+        for (size_t i = 0; i < a.heads * a.queries; i++)
+            LNX_TRY(attend(call, &a, &(place){batch, i / a.queries, i % a.queries, read}));
     }
     return LNX_OK;
 }
 
 const lnx_op lnx_op_attention = {.name = "attention",
                                  .required = 3,
-                                 .optional = 1,
+                                 .optional = 5,
                                  .infer = infer_attention,
                                  .evaluate = evaluate_attention};

@@ -10,11 +10,28 @@ typedef struct lnx_attention_strides {
 
 typedef struct lnx_attention {
     size_t batch, heads, queries, keys, depth, value_depth;
-    size_t heads_per_kv; /* Head h reads head h / heads_per_kv of K and V. */
-    lnx_attention_strides q, k, v, mask, result; /* Only the mask's column can be other than 1. */
+    size_t heads_per_kv;                   /* Head h reads head h / heads_per_kv of K and V. */
+    lnx_attention_strides q, k, v, result; /* A column is 1. */
+    lnx_attention_strides mask, kept, first, end;
 } lnx_attention;
 
 lnx_attention lnx_call_attention(const lnx_call *call);
+
+/* The keys from first up to end. */
+typedef struct lnx_keys {
+    size_t first, end;
+} lnx_keys;
+
+/* The keys that one batch entry reads: the least range that holds those of all its queries. */
+lnx_keys lnx_keys_read(const lnx_call *call, const lnx_attention *a, size_t batch);
+
+/* The keys that a query sees, counted from the first that is read. */
+lnx_keys lnx_keys_seen(const lnx_call *call, const lnx_attention *a, lnx_keys read, size_t batch,
+                       size_t query);
+
+/* Whether the flags turn this query's weights into zeros, given that they are NaN. */
+bool lnx_zeroes_weights(const lnx_call *call, const lnx_attention *a, size_t batch, size_t head,
+                        size_t query);
 
 /* The first element of a row. */
 static inline size_t lnx_attention_row(const lnx_attention_strides *strides, size_t batch,

@@ -6,16 +6,16 @@
 
 /* Values of attrs.flags. */
 enum {
-    LNX_KEEP_DIMS = 1,        /* reduce */
-    LNX_NO_AXES_NO_OP = 2,    /* reduce: no axes means none, rather than all */
-    LNX_NO_SATURATE = 4,      /* cast and quantize, to float8 */
-    LNX_COUNT_PADDING = 8,    /* average pool */
-    LNX_COLUMN_MAJOR = 16,    /* argmax pool */
-    LNX_APPLIES_GELU = 32,    /* layers */
-    LNX_APPLIES_CLAMP = 64,   /* layers */
-    LNX_HEADS_FIRST_KV = 128, /* attention */
-    LNX_TRANSPOSED_W = 256,   /* matmul, blocked_matmul: the last two axes of W are swapped */
-    LNX_ZERO_FOR_NAN = 512, /* attention: weights that are NaN, as in a row all masked, become 0 */
+    LNX_KEEP_DIMS = 1,         /* reduce */
+    LNX_NO_AXES_NO_OP = 2,     /* reduce: no axes means none, rather than all */
+    LNX_NO_SATURATE = 4,       /* cast and quantize, to float8 */
+    LNX_COUNT_PADDING = 8,     /* average pool */
+    LNX_COLUMN_MAJOR = 16,     /* argmax pool */
+    LNX_APPLIES_GELU = 32,     /* layers */
+    LNX_APPLIES_CLAMP = 64,    /* layers */
+    LNX_HEADS_FIRST_KV = 128,  /* attention */
+    LNX_TRANSPOSED_W = 256,    /* matmul, blocked_matmul: the last two axes of W are swapped */
+    LNX_ZERO_FOR_NAN = 512,    /* attention: weights that are NaN become 0 */
     LNX_MASK_ENDS_KEYS = 1024, /* attention: keys beyond the last column of the mask are not read */
     LNX_MULTIPLIES = 2048,     /* quantize: by the scale, rather than dividing */
 };
@@ -324,14 +324,36 @@ double lnx_padded_taps(const lnx_geometry *g, const size_t out[LNX_MAX_SPATIAL])
 
 /* ---- Attention ----
  *
- * (Q, K, V, [MASK]; scale, flags): softmax(scale * Q K' + MASK) V, for each batch and head.
+ * (Q, K, V, [MASK], [KEPT], [FIRST], [END], [SINKS]; scale, high, flags), for each batch and head:
+ *
+ *     scores = scale * Q K', or 0 where the boolean KEPT is false
+ *     scores = high * tanh(scores / high), if high is positive
+ *     result = softmax(scores + MASK) V
  *
  *     Q [B, Sq, H, D]    K [B, Sk, Hkv, D]    V [B, Sk, Hkv, Dv]    result [B, Sq, H, Dv]
  *
  * With LNX_HEADS_FIRST_KV, K and V are [B, Hkv, Sk, ...], as in a cache. H is a multiple of Hkv,
- * and head h uses head h / (H / Hkv) of K and V. MASK broadcasts to [B, H, Sq, Sk]. In any operand,
- * B, Sq or Sk may be 1 and is then stretched. ops/attention.h turns all of that into strides. */
-enum { LNX_ATTENTION_Q, LNX_ATTENTION_K, LNX_ATTENTION_V, LNX_ATTENTION_MASK };
+ * and head h uses head h / (H / Hkv) of K and V. MASK and KEPT broadcast to [B, H, Sq, Sk]. In any
+ * operand, B, Sq or Sk may be 1 and is then stretched. ops/attention.h turns that into strides.
+ *
+ * FIRST and END are int64 and broadcast to [B, 1, Sq, 1]. A query sees the keys from FIRST up to
+ * END, which is how lengths, causality and windows are stated. Rows of K and V before or after all
+ * the ranges of their batch entry are not read. SINKS [H] is one more logit, with no value. */
+enum {
+    LNX_ATTENTION_Q,
+    LNX_ATTENTION_K,
+    LNX_ATTENTION_V,
+    LNX_ATTENTION_MASK,
+    LNX_ATTENTION_KEPT,
+    LNX_ATTENTION_FIRST,
+    LNX_ATTENTION_END,
+    LNX_ATTENTION_SINKS
+};
+enum {
+    LNX_SCALES_FIRST = 1,   /* The scale applies to Q or K, so that the sums do not overflow. */
+    LNX_RANGE_IS_ADDED = 2, /* An unseen logit has -inf added, and so keeps a NaN. */
+    LNX_ZERO_IF_MASKED = 4  /* A query's weights are 0 if MASK is -inf at every key that it sees. */
+};
 extern const lnx_op lnx_op_attention;
 
 /* (x, cos, sin, [positions]; axis, block, flags): rotates pairs among the first block elements of
@@ -346,9 +368,12 @@ extern const lnx_op lnx_op_rope;
 enum { LNX_CIRCULAR = 1 };
 extern const lnx_op lnx_op_update;
 
-/* (Q, K, V, [STATE], [DECAY], [BETA]): the result and the last state of ONNX's LinearAttention,
- * with no scale, in float32. Q, K, V and the result are as for attention. STATE is
- * [B, Hkv, D, Dv], DECAY is a factor [B, S, Hkv, D or 1], and BETA is [B, S, Hkv or 1]. */
+/* (Q, K, V, [STATE], [DECAY], [BETA]; flags): the result and the last state of ONNX's
+ * LinearAttention, with no scale, in float32. Q, K and V are [B, S, heads, depth]. The result has
+ * Q's heads or V's Hv, whichever are more, and fewer heads are shared between neighbours. STATE is
+ * [B, Hv, D, Dv], DECAY is a factor [B, S, Hv, D or 1], and BETA is [B, S, Hv or 1].
+ * LNX_EVERY_STATE gives the first state and that after each token, as [B, S + 1, Hv, D, Dv]. */
+enum { LNX_EVERY_STATE = 1 };
 extern const lnx_op lnx_op_linear_attention;
 
 /* ---- Vision ---- */

@@ -6,30 +6,55 @@ enum { MOST_MASKS = 3 };
 
 /* Heads first, as the model has them: q is [B, H, Sq, D], and k is transposed, [B, H, D, Sk]. */
 typedef struct operands {
-    lnx_value *q, *k, *v, *mask;
+    lnx_value *q, *k, *v, *mask, *kept;
     double scale;
     int32_t flags;
 } operands;
 
-/* The value without the numbers that it is multiplied by, which go into the scale. */
-static lnx_value *unscaled(lnx_value *value, operands *o)
+/* x, if the value is x times or over a number and nothing else reads it. Otherwise NULL. */
+static lnx_value *without_factor(lnx_value *value, double *factor)
 {
-    lnx_factors factors = lnx_factorize(value);
-    if (factors.count != 1 || value->uses != 1)
-        return value;
-    o->scale *= factors.coefficient;
-    return factors.values[0];
+    const lnx_node *node = lnx_made_by(lnx_if_unshared(value), &lnx_op_binary);
+    if (!node || (node->attrs.kind != LNX_MUL && node->attrs.kind != LNX_DIV))
+        return NULL;
+    lnx_value *x = lnx_beside_number(node, factor);
+    if (node->attrs.kind == LNX_DIV)
+        *factor = 1 / *factor;
+    return x;
 }
 
+/* The value without the factors that shrink it, which go into the scale. Those alone can be joined
+ * without an overflow coming or going. */
+static lnx_value *unshrunk(lnx_value *value, double *scale)
+{
+    for (;;) {
+        double factor = 1;
+        lnx_value *x = without_factor(value, &factor);
+        if (!x || fabs(factor) > 1)
+            return value;
+        *scale *= factor;
+        value = x;
+    }
+}
+
+/* The scale stays on its side of the product. If both sides have one, q and k keep theirs. */
 static bool match_scores(lnx_value *scores, operands *o)
 {
-    o->scale = 1;
-    const lnx_node *product = lnx_made_by(lnx_if_unshared(unscaled(scores, o)), &lnx_op_matmul);
-    if (!product || !lnx_is_bare_layer(product))
+    double factor = 1;
+    lnx_value *x = without_factor(scores, &factor);
+    o->scale = x ? factor : 1;
+    if (x)
+        scores = fabs(factor) <= 1 ? unshrunk(x, &o->scale) : x;
+    const lnx_node *product = lnx_made_by(lnx_if_unshared(scores), &lnx_op_matmul);
+    if (!product || !lnx_is_bare_layer(product) || !isnormal((float)o->scale))
         return false;
-    o->q = unscaled(product->in[LNX_LAYER_X], o);
-    o->k = unscaled(product->in[LNX_LAYER_W], o);
-    return isnormal((float)o->scale);
+    o->q = product->in[LNX_LAYER_X];
+    o->k = product->in[LNX_LAYER_W];
+    double early = 1;
+    lnx_value *q = unshrunk(o->q, &early), *k = unshrunk(o->k, &early);
+    if (o->scale == 1 && isnormal((float)early))
+        *o = (operands){q, k, o->v, .scale = early, .flags = o->flags | LNX_SCALES_FIRST};
+    return true;
 }
 
 static lnx_value *add_masks(lnx_builder *b, lnx_value *inner, lnx_value *outer)
@@ -37,13 +62,8 @@ static lnx_value *add_masks(lnx_builder *b, lnx_value *inner, lnx_value *outer)
     return inner ? lnx_binary(b, LNX_ADD, inner, outer) : outer;
 }
 
-/* Whether the value is so low that adding a score to it changes nothing. */
-static bool swallows_scores(const lnx_value *value)
-{
-    return lnx_number(value) <= -1e30;
-}
-
-/* Matches the scores under up to that many masks, which become one to add. */
+/* Matches the scores under up to that many masks, which become one to add. A select also drops
+ * the scores that it replaces, so that its other operand is added to 0. */
 static bool match_logits(lnx_builder *b, lnx_value *logits, int masks, operands *o)
 {
     const lnx_node *node = masks && lnx_if_unshared(logits) ? logits->producer : NULL;
@@ -54,14 +74,15 @@ static bool match_logits(lnx_builder *b, lnx_value *logits, int masks, operands 
         }
     }
     for (int side = 1; node && node->op == &lnx_op_select && side <= 2; side++) {
-        if (swallows_scores(node->in[3 - side]) && match_logits(b, node->in[side], masks - 1, o)) {
+        if (match_logits(b, node->in[side], masks - 1, o)) {
             lnx_value *in[] = {node->in[0], node->in[1], node->in[2]};
             in[side] = o->mask ? o->mask : lnx_scalar(b, LNX_FLOAT32, 0);
             o->mask = lnx_select(b, in[0], in[1], in[2]);
+            lnx_value *kept = side == 1 ? in[0] : lnx_unary(b, LNX_NOT, in[0]);
+            o->kept = o->kept ? lnx_binary(b, LNX_AND, o->kept, kept) : kept;
             return true;
         }
     }
-    o->mask = NULL;
     return match_scores(logits, o);
 }
 
@@ -132,7 +153,8 @@ static lnx_value *emit_with_heads(lnx_builder *b, const operands *o)
         attrs.flags |= LNX_HEADS_FIRST_KV;
     }
     lnx_value *q = swap_heads_and_rows(b, o->q);
-    return swap_heads_and_rows(b, LNX_EMIT(b, &lnx_op_attention, &attrs, q, k, v, o->mask));
+    return swap_heads_and_rows(b,
+                               LNX_EMIT(b, &lnx_op_attention, &attrs, q, k, v, o->mask, o->kept));
 }
 
 static lnx_value *add_axis(lnx_builder *b, lnx_value *x, int64_t axis)
@@ -140,15 +162,21 @@ static lnx_value *add_axis(lnx_builder *b, lnx_value *x, int64_t axis)
     return lnx_reshape(b, LNX_UNSQUEEZE, x, LNX_INTS(b, axis));
 }
 
+/* A mask, which may be NULL, with an axis for the one head if it reaches the batch. */
+static lnx_value *add_head(lnx_builder *b, lnx_value *mask)
+{
+    return mask && mask->type.rank == 3 ? add_axis(b, mask, 1) : mask;
+}
+
 /* With rank 3 there is one head, or the heads are part of the batch. */
 static lnx_value *emit_without_heads(lnx_builder *b, const operands *o)
 {
     lnx_attrs attrs = {.scale = (float)o->scale, .flags = o->flags};
     lnx_value *k = lnx_transpose(b, o->k, (int32_t[]){0, 2, 1}, 3);
-    lnx_value *mask = o->mask && o->mask->type.rank == 3 ? add_axis(b, o->mask, 1) : o->mask;
+    lnx_value *mask = add_head(b, o->mask), *kept = add_head(b, o->kept);
     lnx_value *q = add_axis(b, o->q, 2);
     k = add_axis(b, k, 2);
-    lnx_value *y = LNX_EMIT(b, &lnx_op_attention, &attrs, q, k, add_axis(b, o->v, 2), mask);
+    lnx_value *y = LNX_EMIT(b, &lnx_op_attention, &attrs, q, k, add_axis(b, o->v, 2), mask, kept);
     return lnx_reshape(b, LNX_SQUEEZE, y, LNX_INTS(b, 2));
 }
 

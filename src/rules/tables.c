@@ -26,6 +26,7 @@
     X("", lnx_search_rules)                           \
     X("", lnx_sequence_rules)                         \
     X("", lnx_signal_rules)                           \
+    X("", lnx_stateful_rules)                         \
     X("", lnx_statistics_rules)                       \
     X("", lnx_vision_rules)                           \
     X("ai.onnx.preview", lnx_flex_attention_rules)    \
@@ -36,6 +37,7 @@
     X("ai.onnx.ml", lnx_tree_rules)                   \
     X("com.microsoft", lnx_blocked_rules)             \
     X("com.microsoft", lnx_fused_rules)               \
+    X("com.microsoft", lnx_grouped_rules)             \
     X("com.microsoft", lnx_integer_rules)             \
     X("com.microsoft", lnx_microsoft_attention_rules) \
     X("com.microsoft", lnx_microsoft_norm_rules)      \

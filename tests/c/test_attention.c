@@ -1,4 +1,4 @@
-/* attention, for one query and for many, with every kind of stretching. */
+/* attention, for one query and for many, with every kind of stretching and hiding. */
 #include "trial.h"
 
 static int64_t or_one(int64_t size)
@@ -13,6 +13,34 @@ static lnx_tensor keys_or_values(const trial *t, int64_t batch, int64_t heads, i
     keys = or_one(keys);
     return RANDOM(LNX_FLOAT32, -1, 1, or_one(batch), heads_first ? heads : keys,
                   heads_first ? keys : heads, depth);
+}
+
+/* The sizes of the batch, the queries and the keys, once the operands are stretched. */
+static lnx_tensor extent_of(const trial *t)
+{
+    lnx_tensor y;
+    CHECK(infer_trial(t, &y), "the operands are refused");
+    int axis = t->attrs.flags & LNX_HEADS_FIRST_KV ? 2 : 1;
+    return (lnx_tensor){.dims = {y.dims[0], y.dims[1], t->in[LNX_ATTENTION_K].dims[axis]}};
+}
+
+static void hide_keys(trial *t, int64_t heads)
+{
+    const lnx_tensor extent = extent_of(t);
+    const int64_t batch = extent.dims[0], queries = extent.dims[1], keys = extent.dims[2];
+    t->attrs.flags |=
+        LNX_ZERO_IF_MASKED | ONE_OF(0, LNX_RANGE_IS_ADDED) | ONE_OF(0, LNX_SCALES_FIRST);
+    t->attrs.high = one_in(4) ? 1.5F : 0;
+    if (one_in(2))
+        t->in[LNX_ATTENTION_KEPT] = RANDOM(LNX_BOOL, 0, 1, or_one(batch), ONE_OF(1, heads),
+                                           ONE_OF(1, queries), or_one(keys));
+    for (size_t i = LNX_ATTENTION_FIRST; i <= LNX_ATTENTION_END; i++) {
+        double most = i == LNX_ATTENTION_END ? (double)keys + 2 : (double)keys / 2;
+        if (one_in(2))
+            t->in[i] = RANDOM(LNX_INT64, -1, most, or_one(batch), 1, ONE_OF(1, queries), 1);
+    }
+    if (one_in(4))
+        t->in[LNX_ATTENTION_SINKS] = RANDOM(LNX_FLOAT32, -2, 2, heads);
 }
 
 int main(void)
@@ -33,6 +61,8 @@ int main(void)
         if (!one_in(3))
             t.in[LNX_ATTENTION_MASK] = RANDOM(LNX_FLOAT32, -9, 0, or_one(batch), ONE_OF(1, heads),
                                               ONE_OF(1, queries), or_one(keys));
+        if (one_in(2))
+            hide_keys(&t, heads);
         run_trial(&t);
     }
     return 0;

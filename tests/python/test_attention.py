@@ -2,7 +2,9 @@
 
 import helpers
 import numpy as np
+import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 from single import Fixed, build, check, floats, integers, run
 
 import lonnx
@@ -34,12 +36,99 @@ def test_a_query_with_no_keys_gives_zeros(softcap):
     check("Attention", *(floats(1, 2, 2, 4) for _ in range(3)), mask, opset=23, softcap=softcap)
 
 
+@pytest.mark.parametrize("reference", [False, True])
+@pytest.mark.parametrize(("heads", "queries"), [(1, 100_000), (100_000, 1)])
+def test_a_time_limit_stops_a_step_that_would_take_minutes(heads, queries, reference):
+    keys = np.ones((1, 1, 400_000, 1), np.float32)
+    q = np.ones((1, heads, queries, 1), np.float32)
+    model, feeds = build("Attention", q, keys, keys, opset=23)
+    options = lonnx.SessionOptions(time_limit=0.05, reference=reference)
+    with pytest.raises(lonnx.Error, match="time limit"):
+        lonnx.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+
+
+def check_with_onnx(op, *operands, **options):
+    """Compare both of lonnx's evaluators with onnx's, with fixed sizes and with unknown ones."""
+    for free in (0, 9):
+        model, feeds = build(op, *operands, free=free, **options)
+        with np.errstate(all="ignore"):
+            expected = ReferenceEvaluator(model).run(None, feeds)
+        for reference in (False, True):
+            got = helpers.run_lonnx(model, feeds, reference=reference)
+            helpers.assert_same(got, expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("queries", [3, 70])
+@pytest.mark.parametrize("causal", [0, 1])
+def test_only_a_query_with_no_keys_hides_a_nan(queries, causal):
+    q, k, v = floats(2, 1, queries, 4), floats(2, 1, queries, 4), floats(2, 1, queries, 4)
+    q[0, 0, 1:3] = k[1, 0, -1] = np.nan
+    mask = np.ones((queries, queries), bool)
+    mask[2] = False
+    options = {"outputs": 4, "qk_matmul_output_mode": 3, "is_causal": causal}
+    check_with_onnx("Attention", q, k, v, mask, opset=24, **options)
+
+
+@pytest.mark.parametrize("queries", [1, 6])
+def test_the_scale_comes_before_the_product(queries):
+    q, k = np.full((1, 1, queries, 4), 2e19, np.float32), np.abs(floats(1, 1, 3, 4)) * 2e19
+    check_with_onnx("Attention", q, k, floats(1, 1, 3, 4), scale=0.01, opset=23)
+
+
+@pytest.mark.parametrize("queries", [1, 6])
+@pytest.mark.parametrize("junk", [np.nan, 3e38])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"is_causal": 1, "softcap": 2.0}, {"outputs": ["y", "", "", "weights"]}],
+)
+def test_rows_beyond_the_length_take_no_part(queries, junk, options):
+    inputs = [floats(3, 4, queries, 8), floats(3, 2, 9, 8), floats(3, 2, 9, 8), None, None, None]
+    lengths = np.int64([7, 0, 3])
+    options = {"opset": 24, "qk_matmul_output_mode": 3, **options}
+    expected = run("Attention", *inputs, lengths, **options)
+    for cache in inputs[1:3]:
+        for entry, length in zip(cache, lengths, strict=True):
+            entry[:, length:] = junk
+    for reference in (False, True):
+        got = helpers.run_lonnx(
+            *build("Attention", *inputs, lengths, **options), reference=reference
+        )
+        helpers.assert_same(got, expected)
+
+
+@pytest.mark.parametrize(("left", "right"), [(2, -1), (-1, 1), (0, 0), (1, 2**62)])
+@pytest.mark.parametrize("causal", [0, 1])
+def test_windows(left, right, causal):
+    qkv = floats(2, 4, 5, 8), floats(2, 2, 6, 8), floats(2, 2, 6, 8)
+    past = floats(2, 2, 4, 8), floats(2, 2, 4, 8)
+    options = {"left_window_size": left, "right_window_size": right, "is_causal": causal}
+    for cache in ((), (floats(5, 10), *past), (None, None, None, np.int64([6, 3]))):
+        check_with_onnx(
+            "Attention", *qkv, *cache, outputs=4, qk_matmul_output_mode=2, opset=25, **options
+        )
+
+
+@pytest.mark.parametrize("tokens", [0, 3])
+def test_linear_attention_with_more_value_heads(tokens):
+    qkv = floats(2, tokens, 8), floats(2, tokens, 8), floats(2, tokens, 18)
+    rest = floats(2, 6, 4, 3), -np.abs(floats(2, tokens, 24)), floats(2, tokens, 6) / 4
+    options = {"q_num_heads": 2, "kv_num_heads": 2, "v_num_heads": 6}
+    check_with_onnx("LinearAttention", *qkv, *rest, outputs=3, opset=29, **options)
+
+
+@pytest.mark.parametrize("tokens", [0, 5])
+def test_dilated_causal_convolution(tokens):
+    inputs = floats(2, 3, tokens), Fixed(floats(3, 1, 3)), Fixed(floats(3)), floats(2, 3, 4)
+    check_with_onnx("CausalConvWithState", *inputs, outputs=2, dilation=2, opset=29)
+
+
 MASKS = [
     None,
     np.int32([5, 3]),
     np.int32([5, 4, 0, 1]),
     np.int32([[1, 1, 1, 1, 1], [0, 1, 1, 1, 0]]),
     np.int32(np.arange(30).reshape(2, 3, 5) % 4 > 0),
+    np.int32([5, 3, 0, 3, 6, 0, 5, 10]),
 ]
 
 
@@ -64,7 +153,7 @@ def test_qattention():
     check("ms.QAttention", *inputs, *scales, MASKS[3], *zeros, num_heads=2)
 
 
-@pytest.mark.parametrize("mask", [None, MASKS[1], MASKS[3]])
+@pytest.mark.parametrize("mask", [None, MASKS[1], *MASKS[3:]])
 def test_multi_head_attention(mask):
     q, bias = floats(2, 3, WIDTH), Fixed(floats(3 * WIDTH))
     past = floats(2, HEADS, 2, DEPTH), floats(2, HEADS, 2, DEPTH)
@@ -72,6 +161,37 @@ def test_multi_head_attention(mask):
     check("ms.MultiHeadAttention", *inputs, outputs=3, num_heads=HEADS, unidirectional=1)
     crossed = floats(2, HEADS, 5, DEPTH), floats(2, HEADS, 5, DEPTH)
     check("ms.MultiHeadAttention", q, *crossed, bias, mask, num_heads=HEADS)
+
+
+def check_export(tmp_path, op, *operands, **options):
+    """onnxruntime and lonnx compute from the export what lonnx does from the model."""
+    model, feeds = build(op, *operands, free=1, **options)
+    onnx.save(model, tmp_path / "model.onnx")
+    done = helpers.command("export", tmp_path / "model.onnx", "-o", tmp_path / "out.onnx")
+    assert done.returncode == 0, done.stderr
+    exported = onnx.load(tmp_path / "out.onnx")
+    assert not any(node.domain for node in exported.graph.node)
+    for engine in (helpers.run_onnxruntime, helpers.run_lonnx):
+        helpers.assert_same(engine(exported, feeds), helpers.run_lonnx(model, feeds), atol=1e-5)
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(1, 5), (3, 5), (4, 2)])
+def test_the_newest_query_sees_every_key(queries, keys, tmp_path):
+    qkv = floats(2, queries, WIDTH), floats(2, keys, WIDTH), floats(2, keys, WIDTH)
+    check("ms.MultiHeadAttention", *qkv, num_heads=HEADS, unidirectional=1)
+    check_export(tmp_path, "ms.MultiHeadAttention", *qkv, num_heads=HEADS, unidirectional=1)
+
+
+@pytest.mark.parametrize("mask", [None, MASKS[1], MASKS[3]])
+@pytest.mark.parametrize("tokens", [1, 3])
+def test_multi_head_attention_in_a_cache_of_fixed_room(mask, tokens, tmp_path):
+    past = floats(2, 2, HEADS, 8, DEPTH)
+    past[..., 5 - tokens :, :] = np.nan
+    qkv = (floats(2, tokens, WIDTH) for _ in range(3))
+    inputs = *qkv, None, mask, floats(2, 1, tokens, 5), *past, np.int32([5 - tokens])
+    options = {"outputs": 3, "num_heads": HEADS, "unidirectional": 1}
+    check("ms.MultiHeadAttention", *inputs, **options)
+    check_export(tmp_path, "ms.MultiHeadAttention", *inputs, **options)
 
 
 def test_multi_head_attention_packed():
@@ -145,11 +265,30 @@ def test_group_query_attention_copies_each_cache_once():
     assert [operators.count(op) for op in ("update", "attention", "pad")] == [2, 1, 0]
 
 
-def test_group_query_attention_ignores_spare_room():
-    inputs = grouped(1, [7], 12)
-    expected = run("ms.GroupQueryAttention", *inputs, **GROUPED)
-    inputs[3][:, :, 7:] = inputs[4][:, :, 7:] = np.nan
-    helpers.assert_same(run("ms.GroupQueryAttention", *inputs, **GROUPED)[:1], expected[:1])
+@pytest.mark.parametrize("options", [{}, {"softcap": 2.0}, {"smooth_softmax": 1}])
+def test_group_query_attention_ignores_unused_rows(options, tmp_path):
+    inputs = [*grouped(1, [7, 3], 12), None, None, None, floats(2, 1, 1, 7)]
+    expected = run("ms.GroupQueryAttention", *inputs, **GROUPED, **options)
+    for cache in inputs[3:5]:
+        cache[0, :, 6:] = cache[1, :, 2:] = np.nan
+    got = run("ms.GroupQueryAttention", *inputs, **GROUPED, **options)
+    helpers.assert_same(got[:1], expected[:1])
+    check_export(tmp_path, "ms.GroupQueryAttention", *inputs, **GROUPED, **options)
+
+
+def test_group_query_attention_hides_keys_outside_the_window():
+    inputs = grouped(6, [6], 0)
+    inputs[1][0, 2] = np.nan
+    (y, _, _) = run("ms.GroupQueryAttention", *inputs, local_window_size=2, **GROUPED)
+    assert np.isnan(y[0]).any(1).tolist() == [False, False, True, True, False, False]
+
+
+@pytest.mark.parametrize("options", [{}, {"local_window_size": 2}, {"causal": 0}])
+def test_group_query_attention_on_a_padded_first_prompt(options, tmp_path):
+    positions = np.int64([[2, 0, 0, 1, 7], [9, 9, 9, 9, 9]])
+    inputs = *grouped(5, [5, 2], 0), *caches(), positions
+    check("ms.GroupQueryAttention", *inputs, do_rotary=1, **GROUPED, **options)
+    check_export(tmp_path, "ms.GroupQueryAttention", *inputs, do_rotary=1, **GROUPED, **options)
 
 
 def test_refuses_a_length_beyond_the_cache():

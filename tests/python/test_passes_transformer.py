@@ -137,14 +137,65 @@ def test_almost_attention(axis, returns_weights):
     assert g.steps(g.MatMul(weights, v), *[weights] * returns_weights) == "matmul softmax matmul"
 
 
-@pytest.mark.parametrize(("fill", "fuses"), [(-np.inf, True), (-3e38, True), (-10.0, False)])
-def test_attention_masked_by_where(fill, fuses):
+@pytest.mark.parametrize("fill", [-np.inf, -3e38, -10.0])
+def test_attention_masked_by_where(fill):
     g = Graph()
     q, bias, v = (g.input(g.floats(2, 2, 4, 4), ["batch", 2, 4, 4]) for _ in range(3))
     scores = g.Add(g.MatMul(q, q), g.floats(2, 4, 4))
     visible = g.Expand(g.input(np.tri(4, dtype=bool)), g.Shape(scores))
     logits = g.Add(g.Where(visible, scores, fill), bias)
-    assert ("attention" in g.steps(g.MatMul(g.Softmax(logits), v))) == fuses
+    assert "attention" in g.steps(g.MatMul(g.Softmax(logits), v))
+
+
+def nan_to_zero(g, x):
+    return g.Where(g.IsNaN(x), 0.0, x)
+
+
+@pytest.mark.parametrize("junk", [np.nan, np.inf, 1e37])
+@pytest.mark.parametrize("queries", [1, 7])
+@pytest.mark.parametrize(("fill", "guarded"), [(-np.inf, False), (-np.inf, True), (-1e30, False)])
+def test_attention_selects_by_where(junk, queries, fill, guarded):
+    g = Graph()
+    keys = g.floats(2, 4, 37)
+    keys[0, :, 15:35] = keys[1, :, 36] = junk
+    used = np.abs(keys[:, :1]) < 9
+    odd = np.arange(37) % 2 == 1
+    scores = g.MatMul(g.input(g.floats(2, queries, 4)), g.input(keys))
+    logits = g.Where(g.input(~used & odd), fill, g.Where(g.input(used | odd), scores, fill))
+    weights = nan_to_zero(g, g.Softmax(logits)) if guarded else g.Softmax(logits)
+    assert "attention" in g.steps(g.MatMul(weights, g.input(g.floats(2, 37, 3))))
+
+
+@pytest.mark.parametrize("queries", [1, 7])
+def test_attention_weighs_masked_values_too(queries):
+    g = Graph()
+    values = g.floats(1, 5, 3)
+    values[0, 4, 1] = np.nan
+    scores = g.MatMul(g.input(g.floats(1, queries, 4)), g.input(g.floats(1, 4, 5)))
+    weights = g.Softmax(g.Where(g.input(np.arange(5) < 4), scores, -np.inf))
+    assert "attention" in g.steps(g.MatMul(weights, g.input(values)))
+
+
+@pytest.mark.parametrize("queries", [1, 7])
+@pytest.mark.parametrize(
+    ("sizes", "before", "after"),
+    [
+        ((3e19, 3e19), (0.01, 0.01), ()),
+        ((3e19, 3e19), (), (1e-4,)),
+        ((3e19, 3e19), (0.9, 0.9), (1e-4,)),
+        ((3e19, 3e19), (0.01, 0.01), (0.5,)),
+        ((1e30, 1e-30), (1e10, 1e-10), ()),
+        ((1e15, 1e15), (), (1e20, 1e-20)),
+    ],
+)
+def test_attention_overflows_where_it_is_written_to(queries, sizes, before, after):
+    g = Graph()
+    q = g.input(np.full((1, queries, 4), sizes[0], f32))
+    k = g.input(np.tile(f32([0.5, 1, 0.25]) * f32(sizes[1]), (1, 4, 1)))
+    scores = g.MatMul(*map(g.Mul, (q, k), before)) if before else g.MatMul(q, k)
+    for factor in after:
+        scores = g.Mul(scores, factor)
+    g.steps(g.MatMul(g.Softmax(scores), g.input(g.floats(1, 3, 2))))
 
 
 @pytest.mark.parametrize("queries", [2, 7])
