@@ -1,4 +1,5 @@
 #include "ops/attention.h"
+#include "base/elementary.h"
 
 #include <math.h>
 #include <string.h>
@@ -206,7 +207,7 @@ static double logit(const lnx_call *call, const lnx_attention *a, const place *p
     if (kept && !lnx_get_int(kept, kept_row + key * a->kept.column))
         score = 0;
     if (cap > 0)
-        score = cap * tanh(score / cap);
+        score = cap * lnx_tanh(score / cap);
     size_t mask_row = lnx_attention_row(&a->mask, p->batch, p->head, p->query);
     return lnx_round_to(q->dtype, score + mask_of(call, a, mask_row, key));
 }
@@ -227,9 +228,9 @@ static lnx_status weigh(const lnx_call *call, const lnx_attention *a, const plac
                 call->attrs->flags & LNX_RANGE_IS_ADDED ? weights[i] - INFINITY : -INFINITY;
         greatest = fmax(greatest, weights[i]);
     }
-    double total = exp(sink - greatest);
+    double total = lnx_exp(sink - greatest);
     for (size_t i = 0; i < count; i++)
-        total += weights[i] = exp(weights[i] - greatest);
+        total += weights[i] = lnx_exp(weights[i] - greatest);
     bool is_zero = isnan(total) && lnx_zeroes_weights(call, a, p->batch, p->head, p->query);
     for (size_t i = 0; i < count; i++)
         weights[i] = is_zero ? 0 : weights[i] / total;

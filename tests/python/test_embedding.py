@@ -77,6 +77,22 @@ def test_shared_library_has_a_soname_and_needs_only_libc(shared_library):
     assert needed <= {"c", "m", "dl", "pthread"}
 
 
+def test_library_takes_only_exact_functions_from_libm(shared_library):
+    """The others differ from system to system. src/base/elementary.h replaces them."""
+
+    def names(which, library):
+        return set(
+            re.findall(r" (\w+)(?:@.*)?$", output_of("nm", "-D", which, library), re.MULTILINE)
+        )
+
+    exact = r"(ceil|copysign|fabs|floor|fma|fmax|fmin|fmod|frexp|i?logb|ldexp|nearbyint|nextafter"
+    exact += r"|l*rint|l*round|scalbn|sqrt|trunc)f?"
+    libm = output_of("cc", "-print-file-name=libm.so.6").strip()
+    taken = names("--undefined-only", shared_library) & names("--defined-only", libm)
+    assert "fmod" in taken
+    assert not [name for name in taken if not re.fullmatch(exact, name)]
+
+
 def test_stripped_library_is_small(shared_library, tmp_path):
     output_of("strip", "-o", tmp_path / "stripped.so", shared_library)
     assert (tmp_path / "stripped.so").stat().st_size <= MOST_LIBRARY_BYTES
