@@ -94,9 +94,11 @@ static bool time_repeated_runs(cli_session *session, const bench_request *reques
 
 static bool print_text(const cli_session *session, const timings *t, bool profile)
 {
-    for (size_t i = 0; i < session->input_count; i++) {
+    for (size_t i = 0; i < session->port_count; i++) {
+        if (!session->inputs[i].tensor)
+            continue;
         fputs("input      ", stdout);
-        cli_print_signature(lnx_model_input(session->model, i), session->inputs[i].tensor);
+        cli_print_signature(cli_session_port(session, i), session->inputs[i].tensor);
         putchar('\n');
     }
     printf("isa        %s\n", lnx_model_isa(session->model));

@@ -48,6 +48,10 @@ static bool compare(const cli_session *session, const char *path, const char *ot
         if (!session->inputs[i].tensor)
             return cli_refuse("%s: missing input \"%s\"", path,
                               lnx_port_name(lnx_model_input(session->model, i)));
+    for (size_t i = session->input_count; i < session->port_count; i++)
+        if (session->inputs[i].tensor)
+            return cli_refuse("%s: diff cannot override the initializer \"%s\"", path,
+                              lnx_port_name(cli_session_port(session, i)));
     const lnx_tensor **inputs = calloc(session->input_count + 1, sizeof(lnx_tensor *));
     if (!inputs)
         return cli_refuse("out of memory");

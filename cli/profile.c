@@ -31,7 +31,7 @@ static void print_totals(kernel_total *totals, size_t count)
 
 static void print_step(const cli_session *session, size_t step, double milliseconds)
 {
-    const char *source = lnx_model_step_source(session->model, step);
+    const char *source = lnx_model_step_source(lnx_context_model(session->context), step);
     const char *warning = lnx_context_step_warning(session->context, step);
     double work = lnx_context_step_multiply_adds(session->context, step);
     printf("%5zu %10.4f ", step, milliseconds);
@@ -39,7 +39,7 @@ static void print_step(const cli_session *session, size_t step, double milliseco
         printf("%8.1f", work / milliseconds / 1e6);
     else
         printf("%8s", "");
-    printf("  %-24s ", lnx_model_step_kernel(session->model, step));
+    printf("  %-24s ", lnx_model_step_kernel(lnx_context_model(session->context), step));
     cli_print_escaped(stdout, source, strlen(source));
     if (warning)
         printf("  [!] %s", warning);
@@ -48,7 +48,7 @@ static void print_step(const cli_session *session, size_t step, double milliseco
 
 bool cli_print_profile(const cli_session *session, size_t runs)
 {
-    size_t step_count = lnx_model_step_count(session->model), kernel_count = 0;
+    size_t step_count = lnx_model_step_count(lnx_context_model(session->context)), kernel_count = 0;
     if (!step_count)
         return true;
     kernel_total *totals = calloc(step_count, sizeof *totals);
@@ -57,7 +57,7 @@ bool cli_print_profile(const cli_session *session, size_t runs)
 
     printf("\n%5s %10s %8s  %-24s %s\n", "step", "ms", "GMAC/s", "kernel", "source");
     for (size_t step = 0; step < step_count; step++) {
-        const char *kernel = lnx_model_step_kernel(session->model, step);
+        const char *kernel = lnx_model_step_kernel(lnx_context_model(session->context), step);
         double milliseconds = 1e3 * lnx_context_step_seconds(session->context, step) / (double)runs;
         print_step(session, step, milliseconds);
 
@@ -77,12 +77,13 @@ bool cli_print_profile(const cli_session *session, size_t runs)
 void cli_print_profile_json(const cli_session *session, size_t runs)
 {
     putchar('[');
-    for (size_t step = 0; step < lnx_model_step_count(session->model); step++) {
+    for (size_t step = 0; step < lnx_model_step_count(lnx_context_model(session->context));
+         step++) {
         printf("%s\n  {\"kernel\": \"%s\", \"ms\": %.6g, \"macs\": %.0f, \"source\": ",
-               step ? "," : "", lnx_model_step_kernel(session->model, step),
+               step ? "," : "", lnx_model_step_kernel(lnx_context_model(session->context), step),
                1e3 * lnx_context_step_seconds(session->context, step) / (double)runs,
                lnx_context_step_multiply_adds(session->context, step));
-        cli_print_json(stdout, lnx_model_step_source(session->model, step));
+        cli_print_json(stdout, lnx_model_step_source(lnx_context_model(session->context), step));
         fputs(", \"warning\": ", stdout);
         cli_print_json(stdout, lnx_context_step_warning(session->context, step));
         putchar('}');

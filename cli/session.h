@@ -13,21 +13,24 @@ typedef struct cli_input {
 typedef struct cli_session {
     lnx_model *model;
     lnx_context *context;
-    cli_input *inputs; /* In the model's order. */
-    size_t input_count;
+    cli_input *inputs; /* In the model's order, and then its overridable initializers. */
+    size_t input_count, port_count; /* Without and with those. */
 } cli_session;
 
 /* Close the session whether or not this succeeds. */
 bool cli_session_open(cli_session *session, const char *path, const lnx_options *settings);
 void cli_session_close(cli_session *session);
 
-/* The index of the input with this name, or input_count. */
+const lnx_port *cli_session_port(const cli_session *session, size_t index);
+
+/* The index of the port with this name, or port_count. */
 size_t cli_session_find_input(const cli_session *session, const char *name, size_t length);
 
 /* Hands inputs[index] to the context. A refusal starts with the origin, such as a file's name. */
 bool cli_session_set_input(cli_session *session, size_t index, const char *origin);
 
-/* Loads arguments of the form [NAME=]FILE. Unnamed files fill the other inputs in order. */
+/* Loads arguments of the form [NAME=]FILE. Without NAME, a file goes by the name that it holds, or
+ * else by the number in input_N. The rest fill the other ports in order. */
 bool cli_session_load_inputs(cli_session *session, char *const *arguments, size_t count);
 
 bool cli_session_run(cli_session *session);

@@ -60,7 +60,7 @@ static void fill_floats(lnx_dtype dtype, void *data, size_t count, size_t seed)
 
 static bool make_up_input(cli_session *session, size_t index, const cli_shape *shape)
 {
-    const lnx_port *port = lnx_model_input(session->model, index);
+    const lnx_port *port = cli_session_port(session, index);
     lnx_dtype dtype = lnx_port_dtype(port);
 
     /* A tensor that is never read gives the size in bytes, checked for overflow. */
@@ -99,7 +99,7 @@ bool cli_make_up_inputs(cli_session *session, const cli_shape *shapes, size_t sh
     for (const cli_shape *shape = shapes; shape < shapes + shape_count; shape++) {
         int length = (int)shape->name_length;
         size_t index = cli_session_find_input(session, shape->name, shape->name_length);
-        if (index == session->input_count)
+        if (index == session->port_count)
             return cli_refuse("--shape: the model has no input \"%.*s\"", length, shape->name);
         if (session->inputs[index].tensor)
             return cli_refuse("--shape: input \"%.*s\" is given twice", length, shape->name);

@@ -9,17 +9,18 @@ static bool write_events(FILE *file, const cli_session *session)
 {
     double start = 0;
     fputs("{\"traceEvents\": [", file);
-    for (size_t step = 0; step < lnx_model_step_count(session->model); step++) {
+    for (size_t step = 0; step < lnx_model_step_count(lnx_context_model(session->context));
+         step++) {
         double microseconds = 1e6 * lnx_context_step_seconds(session->context, step);
         const char *warning = lnx_context_step_warning(session->context, step);
         fprintf(
             file,
             "%s\n{\"ph\": \"X\", \"pid\": 1, \"tid\": 1, \"ts\": %.3f, \"dur\": %.3f, \"name\": ",
             step ? "," : "", start, microseconds);
-        cli_print_json(file, lnx_model_step_kernel(session->model, step));
+        cli_print_json(file, lnx_model_step_kernel(lnx_context_model(session->context), step));
         fprintf(file, ", \"args\": {\"multiply_adds\": %.0f, \"source\": ",
                 lnx_context_step_multiply_adds(session->context, step));
-        cli_print_json(file, lnx_model_step_source(session->model, step));
+        cli_print_json(file, lnx_model_step_source(lnx_context_model(session->context), step));
         if (warning) {
             fputs(", \"warning\": ", file);
             cli_print_json(file, warning);

@@ -237,9 +237,22 @@ LNX_API lnx_status lnx_model_open(const char *path, const lnx_options *options, 
                                   lnx_error *error);
 
 /* The same for a model in memory, which cannot refer to external files. The bytes are not needed
- * afterwards. */
+ * afterwards, so a model that has overridable initializers keeps a copy of them. */
 LNX_API lnx_status lnx_model_open_memory(const void *bytes, size_t size, const lnx_options *options,
                                          lnx_model **out, lnx_error *error);
+
+/* The same without any such copy. The bytes must stay as they are until the model, and any that is
+ * reopened from it, is closed. */
+LNX_API lnx_status lnx_model_open_borrowed(const void *bytes, size_t size,
+                                           const lnx_options *options, lnx_model **out,
+                                           lnx_error *error);
+
+/* These two read the model's files or bytes again, and fail if they have changed or were not kept.
+ * The first opens the same model with other options. The second sums up the contents, external data
+ * included, so that another process can tell whether it has the same model. */
+LNX_API lnx_status lnx_model_reopen(const lnx_model *model, const lnx_options *options,
+                                    lnx_model **out, lnx_error *error);
+LNX_API lnx_status lnx_model_checksum(const lnx_model *model, uint64_t *out, lnx_error *error);
 
 /* Writes a compiled (.lnx) file, which every function that takes a model takes too. It holds the
  * whole model, and a plan that this build runs on this instruction set without compiling. It
@@ -282,6 +295,14 @@ LNX_API const lnx_port *lnx_model_input(const lnx_model *model, size_t index);
 LNX_API size_t lnx_model_output_count(const lnx_model *model);
 LNX_API const lnx_port *lnx_model_output(const lnx_model *model, size_t index);
 
+/* The graph's inputs that have an initializer, from IR version 4 on. That is their default, and is
+ * compiled as a constant. The other ports describe a run with the defaults. */
+LNX_API size_t lnx_model_overridable_count(const lnx_model *model);
+LNX_API const lnx_port *lnx_model_overridable(const lnx_model *model, size_t index);
+
+/* The input or overridable initializer whose name a .pb file holds. NULL for any other file. */
+LNX_API const lnx_port *lnx_model_input_named_in(const lnx_model *model, const char *path);
+
 LNX_API const char *lnx_port_name(const lnx_port *port);
 LNX_API lnx_dtype lnx_port_dtype(const lnx_port *port);
 /* -1 if the rank is not fixed. */
@@ -314,7 +335,13 @@ LNX_API lnx_status lnx_context_create(const lnx_model *model, lnx_context **out,
 LNX_API void lnx_context_destroy(lnx_context *context);
 
 /* Checks the tensor's type and shape against the model's, and keeps it as that input for all later
- * runs. The data is not copied, and must stay valid; the handle of a wrapped tensor need not. */
+ * runs. The data is not copied, and must stay valid; the handle of a wrapped tensor need not.
+ * NULL unsets the input, which gives an overridable initializer its default again.
+ *
+ * Two kinds of input make the next run compile a variant of the model, from the model's files or
+ * bytes: an overridable initializer, and a scalar that comes as [1] or [1,1] if an output inherits
+ * those axes. The model keeps its last four variants for all its contexts. Where
+ * lnx_model_open_memory has kept no bytes, no output inherits axes. */
 LNX_API lnx_status lnx_context_set_input(lnx_context *context, const char *name,
                                          const lnx_tensor *tensor, lnx_error *error);
 
@@ -342,6 +369,10 @@ LNX_API void lnx_context_set_cancelled(lnx_context *context, int cancelled);
 /* An output of the last run, or NULL if that failed or the index is out of range. The context owns
  * it, and its next run replaces it. It may be set as an input of that run all the same. */
 LNX_API const lnx_tensor *lnx_context_output(const lnx_context *context, size_t index);
+
+/* The model whose steps the last run took, and to which the indices below refer: the context's, or
+ * a variant of it, which is only to be described, and only until the next run. */
+LNX_API const lnx_model *lnx_context_model(const lnx_context *context);
 
 /* Nonzero makes later runs time each step, and restarts the totals. */
 LNX_API void lnx_context_set_profiling(lnx_context *context, int enabled);

@@ -94,18 +94,25 @@ def allocate(code: int, shape: tuple[int, ...]) -> NDArray[Any]:
     return np.empty(shape, dtype_of(code))
 
 
-def _encode(name: str, element: object) -> bytes:
-    if isinstance(element, str):
-        return element.encode(errors="surrogateescape")
+def _encode(name: str, element: object, wants_text: bool) -> bytes:
+    """Where text is wanted any object gives its own, as in onnxruntime."""
     if isinstance(element, bytes):
         return element
+    if isinstance(element, str):
+        return element.encode(errors="surrogateescape")
+    if wants_text:
+        return str(element).encode(errors="surrogateescape")
     raise Error(f"input {name!r} holds a {type(element).__name__}, where a string must be")
 
 
-def _describe_array(name: str, value: ArrayLike) -> Description:
+def _describe_array(name: str, value: ArrayLike, wants_text: bool = False) -> Description:
     array = np.asarray(value)
     if array.dtype.kind in "OSTU":
-        return _STRING, array.shape, tuple(_encode(name, element) for element in array.flat)
+        return (
+            _STRING,
+            array.shape,
+            tuple(_encode(name, element, wants_text) for element in array.flat),
+        )
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
     if not (code := _code_of(dtype)):
         raise Error(f"input {name!r} has type {dtype}, which ONNX lacks")
@@ -129,9 +136,12 @@ def _convert(name: str, value: Any, declared: Type) -> NDArray[Any]:
 def describe(name: str, value: Any, declared: Type) -> Description:
     """Return an input as the extension takes it. Copies only what C cannot read in place."""
     code, types = declared
+    if value is None and code != _OPTIONAL:
+        raise Error(f"input {name!r} must be a {type_name(declared)}, but is None")
     if not types:
         is_plain = type(value) in (list, tuple, bool, int, float)
-        return _describe_array(name, _convert(name, value, declared) if is_plain else value)
+        array = _convert(name, value, declared) if is_plain else value
+        return _describe_array(name, array, code == _STRING)
     if code == _OPTIONAL:
         items = [] if value is None else [describe(name, value, types[0])]
     elif code == _SEQUENCE and isinstance(value, list | tuple):
@@ -161,8 +171,8 @@ class Inputs:
         self._rows = [(name, kind, dtypes.get(kind[0])) for name, kind in self._types.items()]
 
     def _check_names(self, feed: Mapping[str, object]) -> None:
-        for name in feed:
-            if name not in self._types:
+        for name, value in feed.items():
+            if name not in self._types and value is not None:
                 raise Error(f"the model has no input {name!r}; its inputs are {list(self._types)}")
         missing = [n for n, kind in self._types.items() if n not in feed and kind[0] != _OPTIONAL]
         if missing:

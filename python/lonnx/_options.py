@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import IntEnum
 
 from lonnx import _core
@@ -83,12 +83,14 @@ class SessionOptions:
 class RunOptions:
     """Setting terminate, from any thread, stops the runs that have been given these options.
 
-    A run logs nothing, so the others change nothing.
+    The others change nothing: a run logs nothing, and its results do not depend on them.
     """
 
     logid: str = ""
     log_severity_level: int = 2
     log_verbosity_level: int = 0
+    only_execute_path_to_fetches: bool = False
+    _config_entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
     _running: set[object] = field(default_factory=set, init=False, repr=False, compare=False)
     terminate: bool = False
 
@@ -96,6 +98,27 @@ class RunOptions:
         object.__setattr__(self, name, bool(value) if name == "terminate" else value)
         if name == "terminate" and value:
             _core.cancel(self._running)
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        self._config_entries[key] = value
+
+    def get_run_config_entry(self, key: str) -> str:
+        return self._config_entries[key]
+
+
+def adopt(options: object) -> SessionOptions:
+    """Take None for the defaults, and onnxruntime's own options too."""
+    if isinstance(options, SessionOptions):
+        return options
+    if options is None:
+        return SessionOptions()
+    if not hasattr(options, "intra_op_num_threads"):
+        raise TypeError(f"sess_options must be SessionOptions, not {type(options).__name__}")
+    names = [each.name for each in fields(SessionOptions) if hasattr(options, each.name)]
+    adopted = SessionOptions(**{name: getattr(options, name) for name in names})
+    adopted.execution_mode = ExecutionMode(int(adopted.execution_mode))
+    adopted.graph_optimization_level = GraphOptimizationLevel(int(adopted.graph_optimization_level))
+    return adopted
 
 
 def unmet(options: SessionOptions) -> Iterator[str]:

@@ -29,8 +29,10 @@ def set_default_logger_severity(severity: int) -> None:
 
 
 def unmet(providers: Providers | None, options: ProviderOptions | None) -> Iterator[str]:
-    for index, provider in enumerate(providers or ()):
-        given = options[index] if options and index < len(options) else {}
+    for index, provider in enumerate(
+        [providers] if isinstance(providers, str) else providers or ()
+    ):
+        given = options[index] if isinstance(options, Sequence) and index < len(options) else {}
         name, given = (provider, given) if isinstance(provider, str) else provider
         if name != CPU:
             yield f"the provider {name!r} is ignored: lonnx runs on the CPU"

@@ -4,15 +4,18 @@ import os
 import threading
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from lonnx import _arrays, _options, _providers
 from lonnx._core import Error, Model
 from lonnx._options import RunOptions, SessionOptions, settings
 
 _MOST_CHOICES = 4  # Of outputs. One with inner tensors holds the weights that it needs.
+
+_State: TypeAlias = tuple[str | bytes, SessionOptions, int | None]
 
 
 @dataclass(frozen=True)
@@ -50,18 +53,11 @@ def _node_args(ports: Iterable[tuple[str, _arrays.Type, list[int | str | None]]]
     return [NodeArg(name, shape, _arrays.type_name(kind)) for name, kind, shape in ports]
 
 
-def _stamp(source: str | bytes) -> tuple[int, int] | None:
-    """Tells a file from one that has taken its place."""
-    if isinstance(source, bytes) or not Path(source).exists():
-        return None
-    status = Path(source).stat()
-    return status.st_size, status.st_mtime_ns
-
-
 class InferenceSession:
     """A compiled model. Threads may share it and run it at the same time, also after a fork.
 
     A pickle holds the options, and the model's absolute path or its bytes, whichever was given.
+    With a path goes a checksum, and unpickling fails unless the files there match it.
     """
 
     def __init__(
@@ -70,9 +66,10 @@ class InferenceSession:
         sess_options: SessionOptions | None = None,
         providers: _providers.Providers | None = None,
         provider_options: _providers.ProviderOptions | None = None,
+        **_: object,
     ) -> None:
-        """Open an ONNX or .lnx file, or its bytes."""
-        options = sess_options or SessionOptions()
+        """Open an ONNX or .lnx file, or its bytes. Any other keyword is ignored."""
+        options = _options.adopt(sess_options)
         for message in (*_options.unmet(options), *_providers.unmet(providers, provider_options)):
             warnings.warn(message, stacklevel=2)
         if isinstance(path_or_bytes, bytes | bytearray | memoryview):
@@ -84,36 +81,53 @@ class InferenceSession:
         self._options = replace(options, plugins=[*options.plugins])  # The model calls into them.
         self._model = Model(source, settings(options))
         self._source = source if isinstance(source, bytes) else str(Path(source).absolute())
-        self._stamp = _stamp(source)
+        self._checksum: int | None = None
         self._inputs = _arrays.Inputs((name, kind) for name, kind, _ in self._model.inputs())
+        self._overridables = {name: kind for name, kind, _ in self._model.overridables()}
         outputs = self._model.outputs()
         self._all_outputs = tuple(range(len(outputs)))
         self._output_indices = {name: index for index, (name, _, _) in enumerate(outputs)}
         self._choices: dict[tuple[str, ...], tuple[Model, tuple[int, ...]]] = {}
 
-    def __getstate__(self) -> tuple[str | bytes, SessionOptions]:
-        return self._source, self._options
+    def __getstate__(self) -> _State:
+        """If the files have changed already there is no checksum, so unpickling will fail."""
+        if self._checksum is None and isinstance(self._source, str):
+            with suppress(Error):
+                self._checksum = self._model.checksum()
+        return self._source, self._options, self._checksum
 
-    def __setstate__(self, state: tuple[str | bytes, SessionOptions]) -> None:
-        self._open(*state)
+    def __setstate__(self, state: _State) -> None:
+        source, options, checksum = state
+        self._open(source, options)
+        if isinstance(source, str) and self._model.checksum() != checksum:
+            raise Error(f"{source} or its external data has changed since the session was made")
+        self._checksum = checksum
 
-    def _variant(self, names: tuple[str, ...]) -> Model:
-        """The model with those tensors as its outputs."""
+    def _with_outputs(self, names: tuple[str, ...]) -> Model:
         try:
-            if _stamp(self._source) != self._stamp:
-                raise Error(f"{self._source!r} has changed since the session was made")
-            return Model(self._source, settings(self._options, names))
+            return Model(self._model, settings(self._options, names))
         except Error as error:
             inner = [name for name in names if name not in self._output_indices]
             outputs = list(self._output_indices)
             raise Error(f"cannot fetch {inner}; the outputs are {outputs}: {error}") from None
+
+    def _describe(self, feed: Mapping[str, object]) -> tuple[_arrays.Description | None, ...]:
+        """The inputs, and if any initializer is overridden, an entry for each that may be."""
+        if not self._overridables or self._overridables.keys().isdisjoint(feed):
+            return self._inputs.describe(feed)
+        inputs = {name: value for name, value in feed.items() if name not in self._overridables}
+        overrides = (
+            None if feed.get(name) is None else _arrays.describe(name, feed[name], kind)
+            for name, kind in self._overridables.items()
+        )
+        return (*self._inputs.describe(inputs), *overrides)
 
     def _choose(self, names: tuple[str, ...]) -> tuple[Model, tuple[int, ...]]:
         """A model that gives those tensors, and their indices, of which no two are equal."""
         if len(self._output_indices.keys() & names) == len(names):
             choice = self._model, tuple(self._output_indices[name] for name in names)
         else:
-            choice = self._variant(names), tuple(range(len(names)))
+            choice = self._with_outputs(names), tuple(range(len(names)))
         self._choices = dict([*self._choices.items(), (names, choice)][-_MOST_CHOICES:])
         return choice
 
@@ -126,13 +140,14 @@ class InferenceSession:
         """Return the named tensors, or all outputs if none is named, as new arrays.
 
         A name may be that of any tensor in the main graph. The first run that asks for a list with
-        an inner one compiles the model again.
+        an inner one compiles the model again. So does the first that feeds a set of overridable
+        initializers. None for one of those, or for a name that the model lacks, is no feed.
 
         An array must have the model's element type, and a list is converted to it. Types that NumPy
         lacks are those of ml_dtypes, and strings come back in arrays of objects. A sequence is a
         list, a map a dict, and an empty optional None, which an input that is left out is too.
         """
-        inputs = self._inputs.describe(input_feed)
+        inputs = self._describe(input_feed)
         model, wanted = self._model, self._all_outputs
         if output_names:
             if isinstance(output_names, str):
@@ -146,6 +161,10 @@ class InferenceSession:
     def get_inputs(self) -> list[NodeArg]:
         """Return the graph's inputs that have no initializer."""
         return _node_args(self._model.inputs())
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """Return the graph's inputs that have an initializer, from IR version 4 on."""
+        return _node_args(self._model.overridables())
 
     def get_outputs(self) -> list[NodeArg]:
         return _node_args(self._model.outputs())
@@ -167,6 +186,11 @@ class InferenceSession:
     ) -> None:
         for message in _providers.unmet(providers, provider_options):
             warnings.warn(message, stacklevel=2)
+
+    def enable_fallback(self) -> None:
+        """There is no other provider to fall back from."""
+
+    disable_fallback = enable_fallback
 
     def get_session_options(self) -> SessionOptions:
         return replace(self._options, plugins=[*self._options.plugins])

@@ -12,6 +12,7 @@ typedef struct pooled_context {
 typedef struct model_object {
     PyObject_HEAD
     lnx_model *model;
+    PyObject *source;     /* It owns any bytes that the model borrows. */
     pooled_context *idle; /* Guarded by the GIL. */
 } model_object;
 
@@ -22,23 +23,26 @@ static lnx_model *model_of(PyObject *self)
 
 /* ---- Opening and closing ---- */
 
-/* source is a path as a str, or a model's content as bytes. */
-static bool open_model(PyObject *source, const lnx_options *options, lnx_model **model)
+/* source is a path as a str, a model's content as bytes, or a Model to reopen. */
+static bool open_model(PyObject *source, PyTypeObject *type, const lnx_options *options,
+                       lnx_model **model)
 {
+    const lnx_model *other = Py_IS_TYPE(source, type) ? model_of(source) : NULL;
     bool is_content = PyBytes_Check(source);
-    PyObject *bytes = is_content ? Py_NewRef(source) : NULL;
-    if (!is_content && !PyUnicode_FSConverter(source, &bytes))
+    PyObject *path = NULL;
+    if (!other && !is_content && !PyUnicode_FSConverter(source, &path))
         return false;
-    const char *data = PyBytes_AsString(bytes);
-    size_t size = PyBytes_Size(bytes);
+    const char *data = other ? NULL : PyBytes_AsString(path ? path : source);
+    size_t size = is_content ? PyBytes_Size(source) : 0;
 
     lnx_error error;
     lnx_status status;
     Py_BEGIN_ALLOW_THREADS
-    status = is_content ? lnx_model_open_memory(data, size, options, model, &error)
-                        : lnx_model_open(data, options, model, &error);
+    status = other        ? lnx_model_reopen(other, options, model, &error)
+             : is_content ? lnx_model_open_borrowed(data, size, options, model, &error)
+                          : lnx_model_open(data, options, model, &error);
     Py_END_ALLOW_THREADS
-    Py_DECREF(bytes);
+    Py_XDECREF(path);
     return core_check(status, &error);
 }
 
@@ -51,7 +55,9 @@ static PyObject *model_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
     if (!options)
         return NULL;
     PyObject *self = PyType_GenericAlloc(type, 0);
-    if (self && !open_model(source, options, &((model_object *)self)->model))
+    if (self)
+        ((model_object *)self)->source = Py_NewRef(source);
+    if (self && !open_model(source, type, options, &((model_object *)self)->model))
         Py_CLEAR(self);
     lnx_options_destroy(options);
     return self;
@@ -65,6 +71,7 @@ static void model_dealloc(PyObject *self)
         PyMem_Free(entry);
     }
     lnx_model_close(model_of(self));
+    Py_DECREF(((model_object *)self)->source);
     PyObject *type = (PyObject *)Py_TYPE(self);
     PyObject_Free(self);
     Py_DECREF(type);
@@ -123,6 +130,11 @@ static PyObject *describe_input(const void *model, size_t index)
     return describe_port(lnx_model_input(model, index));
 }
 
+static PyObject *describe_overridable(const void *model, size_t index)
+{
+    return describe_port(lnx_model_overridable(model, index));
+}
+
 static PyObject *describe_output(const void *model, size_t index)
 {
     return describe_port(lnx_model_output(model, index));
@@ -137,6 +149,12 @@ static PyObject *describe_step(const void *model, size_t index)
 static PyObject *model_inputs(PyObject *self, PyObject *Py_UNUSED(args))
 {
     return make_list(model_of(self), lnx_model_input_count(model_of(self)), describe_input);
+}
+
+static PyObject *model_overridables(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return make_list(model_of(self), lnx_model_overridable_count(model_of(self)),
+                     describe_overridable);
 }
 
 static PyObject *model_outputs(PyObject *self, PyObject *Py_UNUSED(args))
@@ -174,6 +192,17 @@ static PyObject *model_recompiled(PyObject *self, PyObject *Py_UNUSED(args))
     return reason ? text(reason) : Py_NewRef(Py_None);
 }
 
+static PyObject *model_checksum(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    uint64_t checksum;
+    lnx_error error;
+    lnx_status status;
+    Py_BEGIN_ALLOW_THREADS
+    status = lnx_model_checksum(model_of(self), &checksum, &error);
+    Py_END_ALLOW_THREADS
+    return core_check(status, &error) ? PyLong_FromUnsignedLongLong(checksum) : NULL;
+}
+
 /* ---- Running ---- */
 
 static pooled_context *take_context(model_object *self)
@@ -202,19 +231,38 @@ static void return_context(model_object *self, pooled_context *entry)
     self->idle = entry;
 }
 
+/* The overridable initializers follow the inputs. NULL beyond them. */
+static const char *input_name(const lnx_model *model, size_t index)
+{
+    size_t count = lnx_model_input_count(model);
+    const lnx_port *port =
+        index < count ? lnx_model_input(model, index) : lnx_model_overridable(model, index - count);
+    return port ? lnx_port_name(port) : NULL;
+}
+
 /* Sets every input, so that no pointer from the context's last run is read. */
 static bool set_inputs(const lnx_model *model, lnx_context *context, PyObject *descriptions,
                        core_input *inputs)
 {
-    for (size_t i = 0; i < lnx_model_input_count(model); i++) {
-        const char *name = lnx_port_name(lnx_model_input(model, i));
+    size_t required = lnx_model_input_count(model), given = PyTuple_Size(descriptions);
+    for (size_t i = 0; i < required || (i < given && input_name(model, i)); i++) {
         PyObject *description = PyTuple_GetItem(descriptions, i);
+        if (i >= required && description == Py_None)
+            continue;
         lnx_error error;
         if (!description || !core_input_borrow(&inputs[i], description) ||
-            !core_check(lnx_context_set_input(context, name, inputs[i].tensor, &error), &error))
+            !core_check(
+                lnx_context_set_input(context, input_name(model, i), inputs[i].tensor, &error),
+                &error))
             return false;
     }
     return true;
+}
+
+static void unset_overrides(const lnx_model *model, lnx_context *context, size_t given)
+{
+    for (size_t i = lnx_model_input_count(model); i < given && input_name(model, i); i++)
+        lnx_context_set_input(context, input_name(model, i), NULL, NULL);
 }
 
 typedef struct output_request {
@@ -266,7 +314,7 @@ static PyObject *model_run(PyObject *self, PyObject *args)
                           &is_main_thread))
         return NULL;
 
-    size_t input_count = lnx_model_input_count(model_of(self));
+    size_t input_count = PyTuple_Size(descriptions);
     core_input *inputs = PyMem_Calloc(input_count, sizeof *inputs);
     if (!inputs)
         return PyErr_NoMemory();
@@ -277,6 +325,7 @@ static PyObject *model_run(PyObject *self, PyObject *args)
         request.entry = entry;
         if (set_inputs(model_of(self), entry->context, descriptions, inputs))
             outputs = run_for_outputs(model_of(self), &request, is_main_thread);
+        unset_overrides(model_of(self), entry->context, input_count);
         return_context((model_object *)self, entry);
     }
     for (size_t i = 0; i < input_count; i++)
@@ -288,6 +337,8 @@ static PyObject *model_run(PyObject *self, PyObject *args)
 static PyMethodDef methods[] = {
     {"metadata", model_metadata, METH_NOARGS, NULL},
     {"inputs", model_inputs, METH_NOARGS, NULL},
+    {"overridables", model_overridables, METH_NOARGS, NULL},
+    {"checksum", model_checksum, METH_NOARGS, NULL},
     {"outputs", model_outputs, METH_NOARGS, NULL},
     {"steps", model_steps, METH_NOARGS, NULL},
     {"isa", model_isa, METH_NOARGS, NULL},

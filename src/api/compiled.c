@@ -42,8 +42,9 @@ static lnx_status adopt_ports(lnx_model *model, const lnx_stored *stored, lnx_er
     model->outputs = stored->outputs;
     model->input_count = model->module.graph.input_count;
     model->output_count = model->module.graph.output_count;
+    model->overridable_count = stored->overridable_count;
     model->inputs_by_name.arena = &model->module.arena;
-    for (size_t i = 0; i < model->input_count; i++)
+    for (size_t i = 0; i < lnx_key_size(model); i++)
         if (!lnx_map_put_name(&model->inputs_by_name, model->inputs[i].name, &model->inputs[i]))
             return lnx_no_memory(error);
     return LNX_OK;
@@ -99,8 +100,8 @@ static lnx_status write_model(lnx_model *model, const lnx_onnx_source *source, c
     /* A plugin's code may change while the key does not. */
     bool has_plan =
         model->kernels && !options->plugins.first && lnx_can_store(&model->module.graph);
-    lnx_stored stored = {&model->module, &model->plan,     model->inputs,
-                         model->outputs, &model->metadata, model->kernels};
+    lnx_stored stored = {&model->module,   &model->plan,   model->inputs,           model->outputs,
+                         &model->metadata, model->kernels, model->overridable_count};
     return lnx_archive_write(path, source, has_plan ? LNX_PLAN_SECTIONS : 0, lnx_write_plan,
                              &stored, error);
 }

@@ -4,15 +4,33 @@
 #include "base/clock.h"
 #include "base/container.h"
 
+/* The runner needs clearing after a failure too. */
+static lnx_status fill_runner(lnx_context *context, lnx_runner *runner, const lnx_model *model,
+                              lnx_error *error)
+{
+    runner->model = model;
+    LNX_TRY(
+        lnx_frame_init(&runner->frame, &model->plan, &context->workspace, &runner->arena, error));
+    return lnx_list_records(runner, error);
+}
+
+/* Leaves its variant, which is not to be released within the context's budget. */
+static void clear_runner(lnx_runner *runner)
+{
+    lnx_frame_free(&runner->frame);
+    lnx_arena_free(&runner->arena);
+    *runner = (lnx_runner){.variant = runner->variant};
+}
+
 static lnx_status fill_context(lnx_context *context, lnx_error *error)
 {
     const lnx_model *model = context->model;
+    context->latest = &context->runners[0];
     LNX_TRY(lnx_budget_enter(&context->budget, error));
-    LNX_TRY(
-        lnx_frame_init(&context->frame, &model->plan, &context->workspace, &context->arena, error));
-    LNX_TRY(lnx_list_records(context, error));
+    LNX_TRY(fill_runner(context, context->latest, model, error));
     context->targets = lnx_arena_alloc(&context->arena, model->output_count, sizeof(lnx_target));
-    return context->targets ? LNX_OK : lnx_no_memory(error);
+    context->key = lnx_arena_alloc(&context->arena, lnx_key_size(model), 1);
+    return context->targets && context->key ? LNX_OK : lnx_no_memory(error);
 }
 
 lnx_status lnx_context_create(const lnx_model *model, lnx_context **out, lnx_error *error)
@@ -37,65 +55,17 @@ void lnx_context_destroy(lnx_context *context)
 {
     if (!context)
         return;
-    lnx_frame_free(&context->frame);
+    for (size_t i = 0; i < LNX_COUNT_OF(context->runners); i++) {
+        clear_runner(&context->runners[i]);
+        lnx_variant_release(context->runners[i].variant);
+    }
+    free(context->overrides);
     lnx_buffer_free(&context->workspace.scratch);
     lnx_arena_free(&context->workspace.heap);
     lnx_arena_free(&context->kept[0]);
     lnx_arena_free(&context->kept[1]);
     lnx_arena_free(&context->arena);
     free(context);
-}
-
-bool lnx_suits(const lnx_tensor *tensor, const lnx_tensor *wanted)
-{
-    if (tensor->dtype != wanted->dtype || lnx_dims_conflict(tensor->rank, wanted->rank))
-        return false;
-    for (int axis = 0; axis < wanted->rank; axis++)
-        if (lnx_dims_conflict(tensor->dims[axis], wanted->dims[axis]))
-            return false;
-    return true;
-}
-
-static lnx_status check_input(const lnx_tensor *tensor, const lnx_port *port, lnx_error *error)
-{
-    if (!lnx_suits(tensor, &port->type))
-        return lnx_fail(error, LNX_INVALID_INPUT, "must be %s, but is %s", LNX_TYPE(&port->type),
-                        LNX_TYPE(tensor));
-    size_t count = port->items ? lnx_tensor_count(tensor) : 0;
-    const lnx_tensor **items = lnx_items(tensor);
-    bool is_map = tensor->dtype == LNX_MAP;
-    for (size_t i = 0; i < count; i++) {
-        lnx_status status = items[i] ? check_input(items[i], &port->items[is_map ? i : 0], error)
-                                     : lnx_fail(error, LNX_INVALID_ARGUMENT, "is NULL");
-        if (status != LNX_OK)
-            return lnx_fail_within(error, status, "at item %zu", i);
-    }
-    if (tensor->dtype == LNX_OPTIONAL && count > 1)
-        return lnx_fail(error, LNX_INVALID_INPUT, "must have no item or one, but has %zu", count);
-    if (is_map && !lnx_shapes_equal(items[0], items[1]))
-        return lnx_fail(error, LNX_INVALID_INPUT, "must have a value for each key");
-    return LNX_OK;
-}
-
-lnx_status lnx_context_set_input(lnx_context *context, const char *name, const lnx_tensor *tensor,
-                                 lnx_error *error)
-{
-    const lnx_model *model = context->model;
-    const lnx_port *port = lnx_map_get_name(&model->inputs_by_name, name);
-    if (!port) {
-        lnx_error_set(error, "%s: there is no input \"%.200s\"; the inputs are:", model->label,
-                      name);
-        for (size_t i = 0; i < model->input_count; i++)
-            lnx_error_append(error, "%s \"%.200s\"", i ? "," : "", model->inputs[i].name);
-        return LNX_INVALID_INPUT;
-    }
-    lnx_error cause;
-    lnx_status status = check_input(tensor, port, &cause);
-    if (status != LNX_OK)
-        return lnx_fail(error, status, "%s: input \"%.200s\" %s", model->label, name,
-                        cause.message);
-    lnx_frame_set_input(&context->frame, (size_t)(port - model->inputs), tensor);
-    return LNX_OK;
 }
 
 lnx_status lnx_context_set_output(lnx_context *context, size_t index, void *buffer, size_t bytes,
@@ -111,7 +81,7 @@ lnx_status lnx_context_set_output(lnx_context *context, size_t index, void *buff
                         "%s: output \"%.200s\" is %s, which cannot be put in a buffer",
                         model->label, port->name, LNX_TYPE(&port->type));
     context->targets[index] = (lnx_target){.buffer = {buffer, bytes}};
-    lnx_frame_lend_output(&context->frame, index, context->targets[index].buffer);
+    lnx_frame_lend_output(&context->runners[0].frame, index, context->targets[index].buffer);
     return LNX_OK;
 }
 
@@ -124,22 +94,6 @@ void lnx_context_offer_output(lnx_context *context, size_t index, void *buffer, 
 void lnx_context_set_cancelled(lnx_context *context, int cancelled)
 {
     context->workspace.watch.is_cancelled = cancelled;
-}
-
-static lnx_status check_inputs_set(const lnx_context *context, lnx_error *error)
-{
-    lnx_status status = LNX_OK;
-    for (size_t i = 0; i < context->model->input_count; i++) {
-        if (context->frame.slots[i].dtype)
-            continue;
-        if (status == LNX_OK)
-            lnx_error_set(error, "missing input");
-        const lnx_port *port = &context->model->inputs[i];
-        lnx_error_append(error, "%s \"%.200s\" (%s)", status ? "," : "", port->name,
-                         LNX_TYPE(&port->type));
-        status = LNX_INVALID_INPUT;
-    }
-    return status;
 }
 
 /* Most outputs have been made in the caller's buffer already. */
@@ -162,7 +116,7 @@ static lnx_status keep_outputs(lnx_context *context, lnx_error *error)
     lnx_arena *kept = &context->kept[!context->kept_turn];
     lnx_arena_clear(kept);
     for (size_t i = 0; i < context->model->output_count; i++) {
-        lnx_tensor *output = &context->frame.outputs[i];
+        lnx_tensor *output = &context->latest->frame.outputs[i];
         if (lnx_is_indirect(output->dtype) && !lnx_copy_deeply(kept, output)) {
             lnx_arena_free(kept);
             return lnx_fail(error, LNX_OUT_OF_MEMORY, "output \"%.200s\": out of memory",
@@ -177,30 +131,90 @@ static lnx_status keep_outputs(lnx_context *context, lnx_error *error)
     return LNX_OK;
 }
 
+/* Gives the runner to the variant, which it then owns. */
+static lnx_status replace_runner(lnx_context *context, lnx_runner *runner, lnx_variant *variant,
+                                 lnx_error *error)
+{
+    lnx_variant *former = runner->variant;
+    lnx_status status = lnx_budget_enter(&context->budget, error);
+    clear_runner(runner);
+    if (status == LNX_OK && variant->model)
+        status = fill_runner(context, runner, variant->model, error);
+    if (status != LNX_OK)
+        clear_runner(runner);
+    status = lnx_budget_leave(&context->budget, status, error);
+    runner->variant = status == LNX_OK ? variant : NULL;
+    lnx_variant_release(former);
+    if (status != LNX_OK)
+        lnx_variant_release(variant);
+    return status;
+}
+
+static lnx_status find_runner(lnx_context *context, lnx_runner **out, lnx_error *error)
+{
+    lnx_runner *runners = context->runners;
+    for (*out = &runners[1]; *out <= &runners[2]; (*out)++)
+        if ((*out)->variant &&
+            memcmp((*out)->variant->key, context->key, lnx_key_size(context->model)) == 0)
+            return LNX_OK;
+    const bool spares_first =
+        context->latest == &runners[1] || (context->latest == runners && runners[1].variant);
+    *out = &runners[spares_first ? 2 : 1];
+    lnx_variant *variant;
+    LNX_TRY(lnx_variant_acquire(context->model, context->key, &variant, error));
+    return replace_runner(context, *out, variant, error);
+}
+
+/* Makes the runner that the inputs need the latest, and gives it the inputs and the targets. */
+static lnx_status choose_runner(lnx_context *context, lnx_error *error)
+{
+    LNX_TRY(lnx_check_inputs_set(context, error));
+    lnx_runner *runner = NULL;
+    if (context->varied_count)
+        LNX_TRY(find_runner(context, &runner, error));
+    if (!runner || !runner->model) {
+        context->latest = &context->runners[0];
+        return LNX_OK;
+    }
+    context->latest = runner;
+    for (size_t i = 0; i < context->model->output_count; i++)
+        lnx_frame_lend_output(&runner->frame, i, context->targets[i].buffer);
+    return lnx_pass_inputs(context, runner, error);
+}
+
 static lnx_status run(lnx_context *context, lnx_error *error)
 {
-    if (context->has_outputs)
-        lnx_frame_pin_fed_back(&context->frame);
+    lnx_frame *frame = &context->latest->frame;
+    if (context->latest->has_outputs)
+        lnx_frame_pin_fed_back(frame);
     LNX_TRY(lnx_budget_enter(&context->budget, error));
-    LNX_TRY(check_inputs_set(context, error));
     if (context->workspace.is_profiling)
         context->workspace.clock = lnx_now();
     lnx_watch_start(&context->workspace.watch);
-    LNX_TRY(lnx_frame_run(&context->frame, error));
+    LNX_TRY(lnx_frame_run(frame, error));
     return keep_outputs(context, error);
 }
 
-lnx_status lnx_context_run(lnx_context *context, lnx_error *error)
+static lnx_status run_and_tidy(lnx_context *context, lnx_error *error)
 {
     lnx_status status = run(context, error);
     if (status == LNX_OUT_OF_MEMORY || status == LNX_CANCELLED) {
         /* What a runaway has taken would count against the runs after it. */
-        lnx_frame_shed(&context->frame);
+        lnx_frame_shed(&context->latest->frame);
         lnx_buffer_free(&context->workspace.scratch);
         lnx_arena_free(&context->workspace.heap);
     }
     lnx_arena_clear(&context->workspace.heap);
     status = lnx_budget_leave(&context->budget, status, error);
+    context->latest->has_outputs = status == LNX_OK;
+    return status;
+}
+
+lnx_status lnx_context_run(lnx_context *context, lnx_error *error)
+{
+    lnx_status status = choose_runner(context, error);
+    if (status == LNX_OK)
+        status = run_and_tidy(context, error);
     context->has_outputs = status == LNX_OK;
     return status == LNX_OK ? LNX_OK : lnx_fail_within(error, status, "%s", context->model->label);
 }
@@ -208,5 +222,5 @@ lnx_status lnx_context_run(lnx_context *context, lnx_error *error)
 const lnx_tensor *lnx_context_output(const lnx_context *context, size_t index)
 {
     bool exists = context->has_outputs && index < context->model->output_count;
-    return exists ? &context->frame.outputs[index] : NULL;
+    return exists ? &context->latest->frame.outputs[index] : NULL;
 }

@@ -22,6 +22,16 @@ const lnx_port *lnx_model_input(const lnx_model *model, size_t index)
     return index < model->input_count ? &model->inputs[index] : NULL;
 }
 
+size_t lnx_model_overridable_count(const lnx_model *model)
+{
+    return model->overridable_count;
+}
+
+const lnx_port *lnx_model_overridable(const lnx_model *model, size_t index)
+{
+    return index < model->overridable_count ? &model->inputs[model->input_count + index] : NULL;
+}
+
 size_t lnx_model_output_count(const lnx_model *model)
 {
     return model->output_count;

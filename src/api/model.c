@@ -4,65 +4,8 @@
 #include "api/handles.h"
 #include "compile/compile.h"
 #include "import/import.h"
-#include "ir/form.h"
 #include "kernels/kernels.h"
 #include "onnx/archive.h"
-
-static bool describe_items(lnx_arena *arena, lnx_port *port, const lnx_form *forms)
-{
-    size_t count = port->type.dtype == LNX_MAP ? 2 : 1;
-    lnx_port *items = lnx_arena_alloc(arena, count, sizeof *items);
-    port->items = items;
-    for (size_t i = 0; items && i < count; i++) {
-        items[i] = (lnx_port){.name = port->name, .type = forms[i].type};
-        if (forms[i].item && !describe_items(arena, &items[i], forms[i].item))
-            return false;
-    }
-    return items;
-}
-
-/* Copies a declaration out of the file, with the type that the graph really has. */
-static bool copy_port(lnx_arena *arena, lnx_port *port, const lnx_port *declared,
-                      const lnx_value *value)
-{
-    *port = (lnx_port){.name = lnx_arena_format(arena, "%s", declared->name), .type = value->type};
-    port->type.data = NULL;
-    if (port->type.rank < 0 && declared->type.dtype)
-        lnx_set_unknown_shape(&port->type, declared->type.rank);
-    for (int axis = 0; port->type.rank == declared->type.rank && axis < port->type.rank; axis++) {
-        if (port->type.dims[axis] >= 0 || !declared->dim_names[axis])
-            continue;
-        port->dim_names[axis] = lnx_arena_format(arena, "%s", declared->dim_names[axis]);
-        if (!port->dim_names[axis])
-            return false;
-    }
-    return port->name && (!value->item || describe_items(arena, port, value->item));
-}
-
-static bool copy_ports(lnx_model *model, const lnx_onnx_graph *declared)
-{
-    lnx_arena *arena = &model->module.arena;
-    const lnx_graph *graph = &model->module.graph;
-    lnx_map initialized = {.arena = arena};
-    model->inputs_by_name.arena = arena;
-    model->inputs = lnx_arena_alloc(arena, declared->input_count, sizeof(lnx_port));
-    model->outputs = lnx_arena_alloc(arena, declared->output_count, sizeof(lnx_port));
-    bool copied = model->inputs && model->outputs;
-    for (size_t i = 0; copied && i < declared->initializer_count; i++)
-        copied = lnx_map_put_name(&initialized, declared->initializers[i].name, declared);
-    for (size_t i = 0; copied && i < declared->input_count; i++) {
-        if (lnx_map_get_name(&initialized, declared->inputs[i].name))
-            continue;
-        lnx_port *port = &model->inputs[model->input_count];
-        copied =
-            copy_port(arena, port, &declared->inputs[i], graph->inputs[model->input_count++]) &&
-            lnx_map_put_name(&model->inputs_by_name, port->name, port);
-    }
-    for (size_t i = 0; copied && i < declared->output_count; i++)
-        copied = copy_port(arena, &model->outputs[model->output_count++], &declared->outputs[i],
-                           graph->outputs[i]);
-    return copied;
-}
 
 lnx_status lnx_start_model(const char *label, const lnx_options *options, lnx_model **out,
                            lnx_error *error)
@@ -73,6 +16,12 @@ lnx_status lnx_start_model(const char *label, const lnx_options *options, lnx_mo
     if (!model || !model->label)
         return lnx_no_memory(error);
     model->limits = options->limits;
+    if (options->parent) {
+        model->is_variant = true;
+        model->kernels = options->parent->kernels;
+        model->threads = options->parent->threads;
+        return LNX_OK;
+    }
     if (!options->reference)
         LNX_TRY(lnx_choose_kernels(getenv("LONNX_ISA"), &model->kernels, error));
     return lnx_threads_create(lnx_threads_for(options), &model->threads, error);
@@ -82,7 +31,7 @@ static lnx_status build(lnx_model *model, const lnx_onnx_model *onnx, const lnx_
                         lnx_error *error)
 {
     LNX_TRY(lnx_import(onnx, options->plugins.first, &model->module, error));
-    if (!copy_ports(model, &onnx->graph) || !lnx_copy_metadata(model, onnx))
+    if (!lnx_copy_ports(model, onnx) || !lnx_copy_metadata(model, onnx))
         return lnx_no_memory(error);
     if (onnx->is_disposable)
         LNX_TRY(lnx_dispose_of_borrowed(&model->module, error));
@@ -135,25 +84,53 @@ const char *lnx_model_file(const lnx_model *model, size_t index)
     return index < model->path_count ? model->paths[index] : NULL;
 }
 
-/* Closes the source. status is that of opening it. */
-static lnx_status open_source(lnx_onnx_model *onnx, lnx_status status, const char *label,
-                              const lnx_options *options, lnx_model **out, lnx_error *error)
+/* Keeps what compiling the model again takes. A copy of a caller's bytes is as large as the model,
+ * so it is made only where a feed could not be served without it. */
+static lnx_status keep_origin(lnx_model *model, const lnx_onnx_source *source, lnx_bytes given,
+                              const lnx_options *options, lnx_error *error)
+{
+    LNX_TRY(lnx_options_copy(&model->options, options, error));
+    if (model->origin)
+        return LNX_OK;
+    if (!source->path)
+        return model->overridable_count ? lnx_origin_of_bytes(given, true, &model->origin, error)
+                                        : LNX_OK;
+    const lnx_file *file = model->file.path ? &model->file : &source->file;
+    return lnx_origin_of_files(source, file, lnx_can_vary(model), &model->origin, error);
+}
+
+static lnx_status open_within_budget(lnx_onnx_model *onnx, lnx_origin *origin, const char *label,
+                                     const lnx_options *options, lnx_model **out, lnx_error *error)
+{
+    const lnx_bytes given = onnx->source.bytes;
+    LNX_TRY(load(onnx, label, options, out, error));
+    (*out)->origin = origin ? lnx_origin_share(origin) : NULL;
+    if (!copy_paths(*out, &onnx->source))
+        return lnx_no_memory(error);
+    return keep_origin(*out, &onnx->source, given, options, error);
+}
+
+/* Closes the source. status is that of opening it. origin is the source's, or NULL if it has none
+ * yet. */
+static lnx_status open_source(lnx_onnx_model *onnx, lnx_origin *origin, lnx_status status,
+                              const char *label, const lnx_options *options, lnx_model **out,
+                              lnx_error *error)
 {
     *out = NULL;
     lnx_budget budget = lnx_budget_for(options);
     if (status == LNX_OK) {
         status = lnx_budget_enter(&budget, error);
         if (status == LNX_OK)
-            status = load(onnx, label, options ? options : &(lnx_options){0}, out, error);
-        if (*out && !copy_paths(*out, &onnx->source)) {
-            lnx_model_close(*out);
-            *out = NULL;
-            status = lnx_no_memory(error);
-        }
+            status = open_within_budget(onnx, origin, label, options ? options : &(lnx_options){0},
+                                        out, error);
         status = lnx_budget_leave(&budget, status, error);
     }
     lnx_onnx_source_close(&onnx->source);
-    return status == LNX_OK ? LNX_OK : lnx_fail_within(error, status, "%s", label);
+    if (status == LNX_OK)
+        return LNX_OK;
+    lnx_model_close(*out);
+    *out = NULL;
+    return lnx_fail_within(error, status, "%s", label);
 }
 
 lnx_status lnx_model_open(const char *path, const lnx_options *options, lnx_model **out,
@@ -161,21 +138,53 @@ lnx_status lnx_model_open(const char *path, const lnx_options *options, lnx_mode
 {
     lnx_onnx_model onnx = {.is_disposable = true};
     lnx_status status = lnx_open_source(&onnx.source, path, options, error);
-    return open_source(&onnx, status, path, options, out, error);
+    return open_source(&onnx, NULL, status, path, options, out, error);
 }
+
+static const char in_memory[] = "the model in memory";
 
 lnx_status lnx_model_open_memory(const void *bytes, size_t size, const lnx_options *options,
                                  lnx_model **out, lnx_error *error)
 {
     lnx_onnx_model onnx = {.source.bytes = {bytes, size}};
-    return open_source(&onnx, LNX_OK, "the model in memory", options, out, error);
+    return open_source(&onnx, NULL, LNX_OK, in_memory, options, out, error);
+}
+
+lnx_status lnx_model_open_borrowed(const void *bytes, size_t size, const lnx_options *options,
+                                   lnx_model **out, lnx_error *error)
+{
+    lnx_onnx_model onnx = {.source.bytes = {bytes, size}};
+    lnx_origin *origin;
+    lnx_status status = lnx_origin_of_bytes(onnx.source.bytes, false, &origin, error);
+    status = open_source(&onnx, origin, status, in_memory, options, out, error);
+    lnx_origin_release(origin);
+    return status;
+}
+
+lnx_status lnx_model_reopen(const lnx_model *model, const lnx_options *options, lnx_model **out,
+                            lnx_error *error)
+{
+    lnx_onnx_model onnx;
+    lnx_status status = lnx_origin_open(model->origin, &onnx, error);
+    return open_source(&onnx, model->origin, status, model->label, options, out, error);
+}
+
+lnx_status lnx_model_checksum(const lnx_model *model, uint64_t *out, lnx_error *error)
+{
+    lnx_status status = lnx_origin_checksum(model->origin, out, error);
+    return status == LNX_OK ? LNX_OK : lnx_fail_within(error, status, "%s", model->label);
 }
 
 void lnx_model_close(lnx_model *model)
 {
     if (!model)
         return;
-    lnx_threads_destroy(model->threads);
+    for (size_t i = 0; i < LNX_KEPT_VARIANTS; i++)
+        lnx_variant_release(model->variants.kept[i]);
+    lnx_origin_release(model->origin);
+    lnx_options_clear(&model->options);
+    if (!model->is_variant)
+        lnx_threads_destroy(model->threads);
     lnx_plan_free(&model->plan);
     lnx_module_free(&model->module);
     lnx_file_close(&model->file);

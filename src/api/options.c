@@ -14,14 +14,27 @@ lnx_status lnx_options_create(lnx_options **out, lnx_error *error)
     return *out ? LNX_OK : lnx_no_memory(error);
 }
 
-void lnx_options_destroy(lnx_options *options)
+lnx_status lnx_options_copy(lnx_options *options, const lnx_options *other, lnx_error *error)
 {
-    if (!options)
-        return;
+    *options = (lnx_options){
+        .threads = other->threads, .reference = other->reference, .limits = other->limits};
+    for (size_t i = 0; i < other->output_count; i++)
+        LNX_TRY(lnx_options_add_output(options, other->outputs[i], error));
+    return lnx_plugins_copy(&options->plugins, &other->plugins, error);
+}
+
+void lnx_options_clear(lnx_options *options)
+{
     lnx_plugins_free(&options->plugins);
     for (size_t i = 0; i < options->output_count; i++)
         free(options->outputs[i]);
     free(options->outputs);
+}
+
+void lnx_options_destroy(lnx_options *options)
+{
+    if (options)
+        lnx_options_clear(options);
     free(options);
 }
 

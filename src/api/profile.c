@@ -35,32 +35,41 @@ static lnx_record **list_records(lnx_record **next, const lnx_frame *frame)
     return next;
 }
 
-lnx_status lnx_list_records(lnx_context *context, lnx_error *error)
+lnx_status lnx_list_records(lnx_runner *runner, lnx_error *error)
 {
-    context->records =
-        lnx_arena_alloc(&context->arena, context->model->step_count, sizeof(lnx_record *));
-    if (!context->records)
+    runner->records =
+        lnx_arena_alloc(&runner->arena, runner->model->step_count, sizeof(lnx_record *));
+    if (!runner->records)
         return lnx_no_memory(error);
-    list_records(context->records, &context->frame);
+    list_records(runner->records, &runner->frame);
     return LNX_OK;
+}
+
+const lnx_model *lnx_context_model(const lnx_context *context)
+{
+    return context->latest->model;
 }
 
 void lnx_context_set_profiling(lnx_context *context, int enabled)
 {
-    for (size_t i = 0; enabled && i < context->model->step_count; i++)
-        context->records[i]->seconds = 0;
+    for (size_t r = 0; enabled && r < LNX_COUNT_OF(context->runners); r++) {
+        const lnx_runner *runner = &context->runners[r];
+        for (size_t i = 0; runner->model && i < runner->model->step_count; i++)
+            runner->records[i]->seconds = 0;
+    }
     context->workspace.is_profiling = enabled;
 }
 
 double lnx_context_step_seconds(const lnx_context *context, size_t index)
 {
-    return index < context->model->step_count ? context->records[index]->seconds : 0;
+    return index < context->latest->model->step_count ? context->latest->records[index]->seconds
+                                                      : 0;
 }
 
 static bool has_run(const lnx_context *context, size_t index)
 {
-    return context->has_outputs && index < context->model->step_count &&
-           context->records[index]->tensors;
+    return context->has_outputs && index < context->latest->model->step_count &&
+           context->latest->records[index]->tensors;
 }
 
 bool lnx_multiplies(const lnx_op *op)
@@ -90,8 +99,8 @@ double lnx_context_step_multiply_adds(const lnx_context *context, size_t index)
 {
     if (!has_run(context, index))
         return 0;
-    const lnx_node *node = context->model->steps[index]->node;
-    lnx_call call = lnx_node_call(node, context->records[index]->tensors, NULL);
+    const lnx_node *node = context->latest->model->steps[index]->node;
+    lnx_call call = lnx_node_call(node, context->latest->records[index]->tensors, NULL);
     return lnx_multiply_adds(&call);
 }
 
@@ -106,8 +115,8 @@ const char *lnx_context_step_warning(const lnx_context *context, size_t index)
 {
     if (!has_run(context, index))
         return NULL;
-    const lnx_step *step = context->model->steps[index];
-    if (context->records[index]->took_reference && !step->follows_shapes)
+    const lnx_step *step = context->latest->model->steps[index];
+    if (context->latest->records[index]->took_reference && !step->follows_shapes)
         return "ran on the reference evaluator";
     return lnx_falls_back_to_float(step->node) ? "has a quantized input, but ran in float" : NULL;
 }

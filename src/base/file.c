@@ -39,7 +39,13 @@ static int open_descriptor(const char *path)
 
 lnx_status lnx_file_open(lnx_file *file, const char *path, lnx_access access, lnx_error *error)
 {
-    *file = (lnx_file){.access = access, .path = path, .descriptor = open_descriptor(path)};
+    return lnx_file_adopt(file, open_descriptor(path), path, access, error);
+}
+
+lnx_status lnx_file_adopt(lnx_file *file, int descriptor, const char *path, lnx_access access,
+                          lnx_error *error)
+{
+    *file = (lnx_file){.access = access, .path = path, .descriptor = descriptor};
     file->has_descriptor = file->descriptor >= 0;
     if (!file->has_descriptor)
         return failure(error, "open", errno);

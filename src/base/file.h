@@ -32,6 +32,9 @@ typedef struct lnx_file {
 
 /* Opens a regular file, which needs closing after a failure too. The path is not copied. */
 lnx_status lnx_file_open(lnx_file *file, const char *path, lnx_access access, lnx_error *error);
+/* The same for a descriptor, which the file then owns. A negative one fails with errno. */
+lnx_status lnx_file_adopt(lnx_file *file, int descriptor, const char *path, lnx_access access,
+                          lnx_error *error);
 void lnx_file_close(lnx_file *file);
 
 /* Gives up the descriptor, of which a process has few. Each later read opens the path again. */

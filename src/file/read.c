@@ -308,17 +308,26 @@ static void read_graph(reader *r, lnx_graph *graph, lnx_value *const *captures, 
     r->b.graph = outer;
 }
 
-static lnx_port *read_ports(reader *r, lnx_value *const *values, size_t count, bool are_inputs)
+static void read_port(reader *r, lnx_port *port)
 {
-    lnx_port *ports = lnx_builder_alloc(&r->b, count, sizeof *ports);
-    for (size_t i = 0; ports && i < count; i++) {
+    require(r, (port->name = read_text(r)), "a text is missing");
+    port->type = read_any_type(r);
+    for (int axis = 0; axis < port->type.rank; axis++)
+        port->dim_names[axis] = read_text(r);
+}
+
+/* The ports of the values, and then that many more. */
+static lnx_port *read_ports(reader *r, lnx_value *const *values, size_t count, size_t more,
+                            bool are_inputs)
+{
+    lnx_port *ports = lnx_builder_alloc(&r->b, count + more, sizeof *ports);
+    for (size_t i = 0; ports && i < count + more; i++) {
+        read_port(r, &ports[i]);
+        if (i >= count)
+            continue;
         const lnx_tensor *type = &values[i]->type;
-        ports[i].name = read_text(r);
-        ports[i].type = read_type(r);
-        for (int axis = 0; axis < ports[i].type.rank; axis++)
-            ports[i].dim_names[axis] = read_text(r);
         bool fits = are_inputs ? covers(type, &ports[i].type) : type->dtype == ports[i].type.dtype;
-        require(r, ports[i].name && fits, "a port does not suit the graph");
+        require(r, fits, "a port does not suit the graph");
     }
     return ports;
 }
@@ -375,8 +384,10 @@ lnx_status lnx_read_plan(lnx_stored *stored, lnx_plan_bytes bytes, lnx_error *er
         read_constant(&r, &r.constants[r.constant_count++].type);
     read_graph(&r, graph, NULL, 0);
     r.b.origin = NULL;
-    stored->inputs = read_ports(&r, graph->inputs, graph->input_count, true);
-    stored->outputs = read_ports(&r, graph->outputs, graph->output_count, false);
+    stored->overridable_count = read_count(&r);
+    stored->inputs =
+        read_ports(&r, graph->inputs, graph->input_count, stored->overridable_count, true);
+    stored->outputs = read_ports(&r, graph->outputs, graph->output_count, 0, false);
     read_metadata(&r, stored->metadata);
     return r.b.status ? r.b.status : make_steps(&r, stored, error);
 }

@@ -1,7 +1,7 @@
 /* The disposable part of a .lnx file. Only the build that wrote it reads it, so it may change
  * freely. The plan section is a series of 64-bit words, and of bytes whose size is known:
  *
- *     plan      count, constant...; graph; port...; metadata
+ *     plan      count, constant...; graph; count of overridables; port...; metadata
  *     constant  type; whether it has data, or the text of a string
  *     graph     count of values; count, type of each input that is no capture...; count, node...;
  *               count, operand...
@@ -26,6 +26,7 @@ typedef struct lnx_stored {
     lnx_port *inputs, *outputs; /* As many as the graph has. */
     lnx_metadata *metadata;
     const lnx_kernels *kernels;
+    size_t overridable_count; /* Their ports follow those of the inputs. */
 } lnx_stored;
 
 /* Names the build and the instruction set. */

@@ -199,7 +199,8 @@ void lnx_write_plan(lnx_archive_writer *w, const void *argument)
     put_word(w, data.count);
     visit_graph(&(listing){w, put_constant, 0}, graph);
     put_graph(w, stored->plan, graph->input_count);
-    put_ports(w, stored->inputs, graph->input_count);
+    put_word(w, stored->overridable_count);
+    put_ports(w, stored->inputs, graph->input_count + stored->overridable_count);
     put_ports(w, stored->outputs, graph->output_count);
     put_metadata(w, stored->metadata);
 }

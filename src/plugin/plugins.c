@@ -113,6 +113,19 @@ lnx_status lnx_plugins_load(lnx_plugins *plugins, const char *path, lnx_error *e
     return lnx_plugins_add(plugins, path, entry, error);
 }
 
+lnx_status lnx_plugins_copy(lnx_plugins *plugins, const lnx_plugins *other, lnx_error *error)
+{
+    lnx_plugin plugin = {.arena = &plugins->arena, .error = error};
+    for (const lnx_registered *entry = other->first; entry; entry = entry->next) {
+        plugin.name = lnx_arena_format(&plugins->arena, "%s", entry->plugin);
+        if (!plugin.name)
+            return lnx_no_memory(error);
+        LNX_TRY(add_operator(&plugin, &((const lnx_plugin_rule *)entry->rule)->definition));
+    }
+    plugins->first = plugin.first;
+    return LNX_OK;
+}
+
 void lnx_plugins_free(lnx_plugins *plugins)
 {
     lnx_arena_free(&plugins->arena);

@@ -16,4 +16,6 @@ typedef struct lnx_plugins {
 lnx_status lnx_plugins_add(lnx_plugins *plugins, const char *name, lnx_plugin_fn *entry,
                            lnx_error *error);
 lnx_status lnx_plugins_load(lnx_plugins *plugins, const char *path, lnx_error *error);
+/* Fills an empty set with the operators of another. */
+lnx_status lnx_plugins_copy(lnx_plugins *plugins, const lnx_plugins *other, lnx_error *error);
 void lnx_plugins_free(lnx_plugins *plugins);

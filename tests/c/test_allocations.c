@@ -5,9 +5,11 @@
 #include <lonnx/tools.h>
 #include <string.h>
 
+#include "base/tensor.h"
 #include "check.h"
 #include "exercise.h"
 #include "shortage/shortage.h"
+#include "sum_model.h"
 
 typedef struct subject {
     const char *path, *written;
@@ -122,6 +124,25 @@ static lnx_status save_and_load(subject *s, uint64_t *digest, lnx_error *error)
     return LNX_OK;
 }
 
+/* Overrides one more initializer of sum_model in each run. */
+static lnx_status override(subject *s, uint64_t *digest, lnx_error *error)
+{
+    static const float value = 2;
+    const lnx_tensor two = {.dtype = LNX_FLOAT32, .rank = 1, .dims = {1}, .data = (void *)&value};
+    lnx_model *model;
+    lnx_context *context;
+    LNX_TRY(lnx_model_open(s->path, s->options, &model, error));
+    lnx_status status = lnx_context_create(model, &context, error);
+    for (const char *name = "xabc"; *name && status == LNX_OK; name++) {
+        status = lnx_context_set_input(context, (char[]){*name, '\0'}, &two, error);
+        status = status == LNX_OK ? lnx_context_run(context, error) : status;
+    }
+    *digest = status == LNX_OK ? digest_of(lnx_context_output(context, 0)) : 0;
+    lnx_context_destroy(context);
+    lnx_model_close(model);
+    return status;
+}
+
 static size_t failure_count;
 
 static void fail_each(subject *s, task *attempt, const char *name)
@@ -184,8 +205,12 @@ int main(int argc, char **argv)
     for (int i = 1; i < argc; i++)
         try_model(argv[i], options);
     lnx_options_set_threads(options, 2);
-    if (argc == 1)
+    if (argc == 1) {
+        const char *sum = scratch_file("sum.onnx", sum_model, sizeof sum_model - 1);
+        fail_each(&(subject){.path = sum, .written = sum, .options = options}, override,
+                  "overriding");
         try_model(DIGITS_MODEL, options);
+    }
     lnx_options_destroy(options);
     printf("%zu failures were clean\n", failure_count);
     CHECK(failure_count > 100, "the wrappers see too little");

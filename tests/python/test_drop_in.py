@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from helpers import assert_same, declare, make_model, node, open_lonnx
+from helpers import assert_same, declare, make_model, node, open_lonnx, run_onnxruntime
 from onnx import helper
 
 import lonnx
@@ -59,6 +59,37 @@ def ordinary_script(ort, path):
 def test_an_ordinary_script_sees_the_same(path):
     with warnings.catch_warnings(action="error"):
         assert ordinary_script(lonnx, path) == ordinary_script(onnxruntime, path)
+
+
+def lenient_script(ort, path):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = -1
+    session = ort.InferenceSession(path, options, disabled_optimizers=["GeluFusion"], unknown=1)
+    session.disable_fallback()
+    run_options = ort.RunOptions()
+    run_options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "")
+    run_options.only_execute_path_to_fetches = True
+    return session.run(None, {"x": X, "token_type_ids": None}, run_options)
+
+
+def test_what_onnxruntime_lets_pass_passes(path):
+    with warnings.catch_warnings(action="error"):
+        assert_same(lenient_script(lonnx, path), lenient_script(onnxruntime, path))
+
+
+def test_any_object_stands_for_its_text():
+    model = make_model([node("Identity", ["x"], ["y"])], {"x": (object, [3])}, ["y"])
+    feed = {"x": np.array(["a", 7, np.nan], object)}
+    assert_same(open_lonnx(model).run(None, feed), run_onnxruntime(model, feed))
+
+
+def test_only_the_reference_option_gives_up_the_vector_kernels():
+    model = make_model([node("MatMul", ["x", "w"], ["y"])], {"x": X}, ["y"], {"w": X.T})
+    level = lonnx.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options = lonnx.SessionOptions(graph_optimization_level=level)
+    (step,) = lonnx.InferenceSession(model.SerializeToString(), options).get_steps()
+    assert step.kernel == "matmul.gemm"
+    assert open_lonnx(model, reference=True).get_steps()[0].kernel == "matmul.reference"
 
 
 def test_each_option_that_is_not_honoured_says_so(path):
@@ -119,6 +150,7 @@ def test_small_types(dtype):
     ("names", "feed", "complaint"),
     [
         (None, {"z": X}, r"no input 'z'; its inputs are \['x'\]"),
+        (None, {"x": None}, r"'x' must be a tensor\(float\), but is None"),
         (None, {}, r"missing inputs: \['x'\]"),
         (None, {"x": X.astype(float)}, r"must be float32\[\?,3\], but is float64\[2,3\]"),
         (None, {"x": X.T}, r"must be float32\[\?,3\], but is float32\[3,2\]"),

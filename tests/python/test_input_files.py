@@ -6,7 +6,7 @@ import struct
 import numpy as np
 import onnx
 import pytest
-from helpers import assert_same, command, make_model, node
+from helpers import assert_same, command, declare, make_model, node
 from onnx import helper, numpy_helper
 
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
@@ -126,3 +126,87 @@ def test_odd_paths_and_names(tmp_path):
     arguments = [folder / "模 型.onnx", folder / "ä =.npy", f"a=b/c={folder}/ö.npy"]
     assert command("run", *arguments, "-o", folder / "résultats =").stderr == ""
     assert_same([np.load(folder / "résultats =" / "output_0.npy")], [2 * X])
+
+
+# ---- Which input a file is for ----
+
+
+def bind(folder, names, files, defaults=(), verb="run"):
+    """files gives the name inside each .pb file. Returns each input's file, or the error."""
+    constants = dict.fromkeys(defaults, np.int64(-1))
+    model = make_model([], dict.fromkeys(names, (np.int64, [])), [*names, *defaults], constants)
+    model.graph.input.extend(declare(name, (np.int64, [])) for name in defaults)
+    onnx.save(model, folder / "m.onnx")
+    paths = [argument.split("=")[-1] for argument in files]
+    for number, (path, inside) in enumerate(zip(paths, files.values(), strict=True)):
+        value = np.array(number, np.int64)
+        encoded = numpy_helper.from_array(value, inside).SerializeToString()
+        (folder / path).write_bytes(npy(value) if path.endswith(".npy") else encoded)
+    done = command(verb, "m.onnx", *files, *(["-o", "out"] * (verb == "run")), cwd=folder)
+    if done.returncode:
+        return done.stderr
+    outputs = range(len(model.graph.output))
+    return [[*paths, None][np.load(folder / "out" / f"output_{i}.npy")] for i in outputs]
+
+
+@pytest.mark.parametrize("extension", ["pb", "npy"])
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("named", [[], ["b", "k"], "abcdefghijkl"])
+def test_a_glob_of_twelve_files(tmp_path, extension, first, named):
+    files = {
+        f"input_{i}.{extension}": n * (n in named) for i, n in enumerate("abcdefghijkl", first)
+    }
+    assert bind(tmp_path, "abcdefghijkl", dict(sorted(files.items()))) == list(files)
+
+
+@pytest.mark.parametrize(
+    ("names", "defaults", "files", "expected"),
+    [
+        ("ab", "", {"input_0.pb": "b", "input_1.pb": "a"}, ["input_1.pb", "input_0.pb"]),
+        ("abc", "", {"p.pb": "lacking", "q.npy": "", "r.pb": "a"}, ["r.pb", "p.pb", "q.npy"]),
+        ("ab", "", {"b=p.pb": "a", "q.pb": "a"}, ["q.pb", "p.pb"]),
+        ("ab", "", {"input_7.npy": "", "input_9.npy": ""}, ["input_7.npy", "input_9.npy"]),
+        (
+            ["input_2", "input_1"],
+            "",
+            {"input_2.npy": "", "input_1.npy": ""},
+            ["input_2.npy", "input_1.npy"],
+        ),
+        ("a", "vw", {"p.npy": "", "q.npy": ""}, ["p.npy", "q.npy", None]),
+        ("a", "vw", {"w=p.npy": "", "q.npy": ""}, ["q.npy", None, "p.npy"]),
+        ("a", "vw", {"p.pb": "w", "q.pb": ""}, ["q.pb", None, "p.pb"]),
+        ("a", "vw", {"input_0.pb": "", "input_2.pb": ""}, ["input_0.pb", None, "input_2.pb"]),
+        ("a", "vw", {"input_2.npy": ""}, ["input_2.npy", None, None]),
+    ],
+)
+def test_files_find_their_inputs(tmp_path, names, defaults, files, expected):
+    assert bind(tmp_path, names, files, defaults) == expected
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"p.pb": "a", "q.pb": "a"}, 'input "a" is given twice, by p.pb and q.pb'),
+        ({"a=p.npy": "", "q.pb": "a"}, 'input "a" is given twice'),
+        ({"input_10.pb": "", "input_9.pb": ""}, "numbers do not match the model's 2 inputs"),
+        ({"p.pb": "b"}, 'missing input "a"'),
+        ({"p.pb": "", "q.pb": "", "r.pb": ""}, "r.pb: too many inputs"),
+    ],
+)
+def test_ambiguous_files_are_refused(tmp_path, files, cause):
+    assert cause in bind(tmp_path, "ab", files)
+
+
+def test_diff_does_not_ignore_an_override(tmp_path):
+    assert "cannot override" in bind(tmp_path, "a", {"p.pb": "", "q.pb": ""}, "w", "diff")
+
+
+def test_sequences_go_by_their_names(tmp_path):
+    model = make_model([], {}, ["a", "b"])
+    for name, items in (("a", [X]), ("b", [X, X])):
+        model.graph.input.append(helper.make_tensor_sequence_value_info(name, 1, None))
+        (tmp_path / name).write_bytes(numpy_helper.from_list(items, name).SerializeToString())
+    onnx.save(model, tmp_path / "m.onnx")
+    assert command("run", "m.onnx", "b", "a", "-o", ".", cwd=tmp_path).stderr == ""
+    first = onnx.SequenceProto.FromString((tmp_path / "output_0.pb").read_bytes())
+    assert len(first.tensor_values) == 1

@@ -1,0 +1,292 @@
+#include "api/origin.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <math.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/checksum.h"
+#include "base/error.h"
+
+enum {
+    MOST_HELD = 64, /* Descriptors, in the whole process. Further files are found by their paths. */
+    SMALL_FILE = 1 << 17
+};
+
+typedef struct known_file {
+    const char *location; /* NULL for the model's own file. */
+    const char *path;     /* Absolute. NULL for another location of the file before. */
+    struct stat facts;
+    int descriptor; /* -1 unless it is held. */
+    bool has_checksum;
+    uint64_t checksum;
+    struct known_file *next;
+} known_file;
+
+struct lnx_origin {
+    atomic_size_t users;
+    known_file *files; /* NULL for bytes in memory. */
+    lnx_bytes bytes;
+    uint8_t copy[];
+};
+
+static atomic_int held_count;
+
+/* ---- Telling whether a file has changed ---- */
+
+static lnx_status add_checksum(const lnx_file *file, lnx_bytes bytes, uint64_t *sum,
+                               lnx_error *error)
+{
+    enum { STRIPE = 32, PIECE = 1 << 17 };
+    char *copy = malloc(PIECE);
+    lnx_status status = copy ? LNX_OK : lnx_no_memory(error);
+    for (size_t at = 0; status == LNX_OK && at < bytes.size; at += PIECE) {
+        const lnx_bytes piece = {bytes.data + at, lnx_min(PIECE, bytes.size - at)};
+        const size_t padded = lnx_round_up(piece.size, STRIPE);
+        memset(copy + piece.size, 0, padded - piece.size);
+        status = lnx_file_copy(file, piece, copy, error);
+        if (status == LNX_OK)
+            *sum = lnx_checksum(copy, padded, *sum + piece.size);
+    }
+    free(copy);
+    return status;
+}
+
+/* A file's times advance in ticks, of up to two seconds where they have no fraction. A second write
+ * in the tick of the first leaves no trace in them. */
+static bool was_just_written(const struct stat *facts)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    const double age = difftime(now.tv_sec, facts->st_mtim.tv_sec) +
+                       1e-9 * (double)(now.tv_nsec - facts->st_mtim.tv_nsec);
+    return fabs(age) < (facts->st_mtim.tv_nsec ? 0.011 : 2);
+}
+
+static bool same_time(struct timespec a, struct timespec b)
+{
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+static bool same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+/* `cp -p` can leave the time of writing as it was, but not that of the status. So a change of that
+ * needs another cause: a new mode, a link, or a move. */
+static bool looks_unchanged(const known_file *known, const struct stat *now)
+{
+    const struct stat *then = &known->facts;
+    struct stat at_path;
+    return same_file(then, now) && then->st_size == now->st_size &&
+           same_time(then->st_mtim, now->st_mtim) &&
+           (same_time(then->st_ctim, now->st_ctim) || then->st_mode != now->st_mode ||
+            then->st_nlink != now->st_nlink || stat(known->path, &at_path) != 0 ||
+            !same_file(&at_path, now));
+}
+
+static lnx_status open_known(const known_file *known, lnx_file *file, lnx_error *error)
+{
+    if (known->descriptor < 0)
+        return lnx_file_open(file, known->path, LNX_READ, error);
+    return lnx_file_adopt(file, fcntl(known->descriptor, F_DUPFD_CLOEXEC, 0), known->path, LNX_READ,
+                          error);
+}
+
+/* The file needs closing after a failure too. */
+static lnx_status open_unchanged(const known_file *known, lnx_file *file, lnx_error *error)
+{
+    uint64_t sum = 0;
+    lnx_status status = open_known(known, file, error);
+    if (status == LNX_OK && known->has_checksum)
+        status = add_checksum(file, file->bytes, &sum, error);
+    if (status != LNX_OK)
+        return lnx_fail_within(error, status, "%s", known->path);
+    if (known->has_checksum ? sum != known->checksum : !looks_unchanged(known, &file->facts))
+        return lnx_fail(error, LNX_IO_ERROR, "%s has changed since the model was opened",
+                        known->path);
+    return LNX_OK;
+}
+
+/* ---- Making an origin ---- */
+
+static lnx_origin *create(size_t copied_bytes)
+{
+    lnx_origin *origin = calloc(1, sizeof *origin + copied_bytes);
+    if (origin)
+        origin->users = 1;
+    return origin;
+}
+
+lnx_status lnx_origin_of_bytes(lnx_bytes bytes, bool copies, lnx_origin **out, lnx_error *error)
+{
+    lnx_origin *origin = *out = create(copies ? bytes.size : 0);
+    if (!origin)
+        return lnx_no_memory(error);
+    origin->bytes = bytes;
+    if (copies)
+        origin->bytes.data = memcpy(origin->copy, bytes.data, bytes.size);
+    return LNX_OK;
+}
+
+/* False when memory runs out. A file that has gone or changed already is reported only if it is
+ * needed again. */
+static bool examine(known_file *known, bool holds)
+{
+    const bool is_small = !known->location && known->facts.st_size <= SMALL_FILE;
+    const bool sums = is_small || was_just_written(&known->facts);
+    if (!sums && !holds)
+        return true;
+    lnx_file file = {0};
+    lnx_status status = open_unchanged(known, &file, NULL);
+    if (status == LNX_OK && sums)
+        status = add_checksum(&file, file.bytes, &known->checksum, NULL);
+    known->has_checksum = status == LNX_OK && sums;
+    if (status == LNX_OK && holds && held_count < MOST_HELD) {
+        held_count++;
+        known->descriptor = file.descriptor;
+        file.has_descriptor = false;
+    }
+    lnx_file_close(&file);
+    return status != LNX_OUT_OF_MEMORY;
+}
+
+/* file is NULL for another location of the file before. */
+static known_file *describe(const char *location, const lnx_file *file, bool holds)
+{
+    char absolute[PATH_MAX];
+    const char *path = !file ? "" : realpath(file->path, absolute) ? absolute : file->path;
+    const size_t path_size = strlen(path) + 1, location_size = location ? strlen(location) + 1 : 0;
+    known_file *known = malloc(sizeof *known + path_size + location_size);
+    if (!known)
+        return NULL;
+    char *texts = (char *)(known + 1);
+    *known = (known_file){.descriptor = -1};
+    if (location)
+        known->location = memcpy(texts + path_size, location, location_size);
+    if (!file)
+        return known;
+    known->path = memcpy(texts, path, path_size);
+    known->facts = file->facts;
+    if (examine(known, holds))
+        return known;
+    free(known);
+    return NULL;
+}
+
+lnx_status lnx_origin_of_files(const lnx_onnx_source *source, const lnx_file *file, bool holds,
+                               lnx_origin **out, lnx_error *error)
+{
+    lnx_origin *origin = *out = create(0);
+    known_file *last = origin ? origin->files = describe(NULL, file, holds) : NULL;
+    const lnx_external_file *entry = source->is_archive ? NULL : source->first_external;
+    for (; last && entry; entry = entry->next)
+        last = last->next = describe(entry->location, entry->is_alias ? NULL : entry->file, holds);
+    if (last)
+        return LNX_OK;
+    lnx_origin_release(origin);
+    *out = NULL;
+    return lnx_no_memory(error);
+}
+
+lnx_origin *lnx_origin_share(lnx_origin *origin)
+{
+    origin->users++;
+    return origin;
+}
+
+void lnx_origin_release(lnx_origin *origin)
+{
+    if (!origin || --origin->users)
+        return;
+    for (known_file *known = origin->files, *next; known; known = next) {
+        next = known->next;
+        if (known->descriptor >= 0) {
+            close(known->descriptor);
+            held_count--;
+        }
+        free(known);
+    }
+    free(origin);
+}
+
+/* ---- Reading it again ---- */
+
+static lnx_status refuse_missing(lnx_error *error)
+{
+    return lnx_fail(error, LNX_INVALID_ARGUMENT,
+                    "its bytes were not kept: open it with lnx_model_open_borrowed");
+}
+
+static lnx_status load_external(const known_file *known, lnx_onnx_source *source,
+                                lnx_external_file *entry, lnx_error *error)
+{
+    lnx_file *file = lnx_arena_alloc(&source->arena, 1, sizeof *file);
+    if (!file || !lnx_onnx_source_list(source, known->path))
+        return lnx_no_memory(error);
+    entry->file = file;
+    LNX_TRY(open_unchanged(known, file, error));
+    entry->bytes = file->bytes;
+    LNX_TRY(lnx_onnx_source_load(source, file, file->bytes, NULL, error));
+    lnx_file_rest(file);
+    return LNX_OK;
+}
+
+lnx_status lnx_origin_open(const lnx_origin *origin, lnx_onnx_model *onnx, lnx_error *error)
+{
+    *onnx = (lnx_onnx_model){0};
+    if (!origin)
+        return refuse_missing(error);
+    lnx_onnx_source *source = &onnx->source;
+    source->bytes = origin->bytes;
+    if (!origin->files)
+        return LNX_OK;
+    onnx->is_disposable = true;
+    source->path = origin->files->path;
+    LNX_TRY(open_unchanged(origin->files, &source->file, error));
+    source->bytes = source->file.bytes;
+    if (!lnx_onnx_source_list(source, source->path))
+        return lnx_no_memory(error);
+    lnx_external_file *entry = NULL;
+    for (const known_file *known = origin->files->next; known; known = known->next) {
+        entry = lnx_onnx_source_add(source, known->location, (lnx_bytes){0},
+                                    known->path ? NULL : entry);
+        if (!entry)
+            return lnx_no_memory(error);
+        if (known->path)
+            LNX_TRY(load_external(known, source, entry, error));
+    }
+    return LNX_OK;
+}
+
+static lnx_status checksum_of(const known_file *known, uint64_t *out, lnx_error *error)
+{
+    *out = known->has_checksum ? known->checksum : 0;
+    if (known->has_checksum || !known->path)
+        return LNX_OK;
+    lnx_file file = {0};
+    lnx_status status = open_unchanged(known, &file, error);
+    if (status == LNX_OK)
+        status = add_checksum(&file, file.bytes, out, error);
+    lnx_file_close(&file);
+    return status;
+}
+
+lnx_status lnx_origin_checksum(const lnx_origin *origin, uint64_t *out, lnx_error *error)
+{
+    *out = 0;
+    if (!origin)
+        return refuse_missing(error);
+    if (!origin->files)
+        return add_checksum(&(lnx_file){0}, origin->bytes, out, error);
+    for (const known_file *known = origin->files; known; known = known->next) {
+        uint64_t stripe[4] = {0};
+        LNX_TRY(checksum_of(known, stripe, error));
+        *out = lnx_checksum(stripe, sizeof stripe, *out);
+    }
+    return LNX_OK;
+}

@@ -1,0 +1,125 @@
+/* A model's inputs and outputs. */
+#include "api/handles.h"
+#include "ir/form.h"
+#include "onnx/npy.h"
+#include "onnx/schema.h"
+#include "onnx/wire.h"
+
+static bool describe_items(lnx_arena *arena, lnx_port *port, const lnx_form *forms)
+{
+    size_t count = port->type.dtype == LNX_MAP ? 2 : 1;
+    lnx_port *items = lnx_arena_alloc(arena, count, sizeof *items);
+    port->items = items;
+    for (size_t i = 0; items && i < count; i++) {
+        items[i] = (lnx_port){.name = port->name, .type = forms[i].type};
+        if (forms[i].item && !describe_items(arena, &items[i], forms[i].item))
+            return false;
+    }
+    return items;
+}
+
+/* Copies a declaration out of the file, with the type that the graph really has. */
+static bool copy_port(lnx_arena *arena, lnx_port *port, const lnx_port *declared, lnx_form form)
+{
+    *port = (lnx_port){.name = lnx_arena_format(arena, "%s", declared->name), .type = form.type};
+    port->type.data = NULL;
+    if (port->type.rank < 0 && declared->type.dtype)
+        lnx_set_unknown_shape(&port->type, declared->type.rank);
+    for (int axis = 0; port->type.rank == declared->type.rank && axis < port->type.rank; axis++) {
+        if (port->type.dims[axis] >= 0 || !declared->dim_names[axis])
+            continue;
+        port->dim_names[axis] = lnx_arena_format(arena, "%s", declared->dim_names[axis]);
+        if (!port->dim_names[axis])
+            return false;
+    }
+    return port->name && (!form.item || describe_items(arena, port, form.item));
+}
+
+static lnx_form form_of(const lnx_value *value)
+{
+    return (lnx_form){.type = value->type, .item = value->item};
+}
+
+static bool add_input(lnx_model *model, const lnx_port *declared, lnx_form form, size_t *count)
+{
+    lnx_port *port = &model->inputs[lnx_key_size(model)];
+    ++*count;
+    return copy_port(&model->module.arena, port, declared, form) &&
+           lnx_map_put_name(&model->inputs_by_name, port->name, port);
+}
+
+/* Before IR version 4 every initializer had to be listed as an input, so that meant nothing. */
+static bool allows_overrides(const lnx_onnx_model *onnx)
+{
+    int64_t version = 0;
+    for (lnx_wire wire = {.rest = onnx->source.bytes}; lnx_wire_next(&wire);)
+        version = wire.field == MODEL_IR_VERSION ? (int64_t)wire.number : version;
+    return version >= 4;
+}
+
+/* A declaration of another type than the initializer's says nothing that can be trusted. */
+static lnx_form overridable_form(const lnx_port *declared, const lnx_onnx_tensor *initializer)
+{
+    lnx_form form = {.type = declared->type};
+    if (form.type.dtype != initializer->tensor.dtype ||
+        lnx_tensor_check_size(&form.type, NULL) != LNX_OK)
+        form.type = (lnx_tensor){.dtype = initializer->tensor.dtype, .rank = LNX_ANY_RANK};
+    return form;
+}
+
+bool lnx_copy_ports(lnx_model *model, const lnx_onnx_model *onnx)
+{
+    lnx_arena *arena = &model->module.arena;
+    const lnx_onnx_graph *declared = &onnx->graph;
+    const lnx_graph *graph = &model->module.graph;
+    lnx_map initialized = {.arena = arena};
+    model->inputs_by_name.arena = arena;
+    model->inputs = lnx_arena_alloc(arena, declared->input_count, sizeof(lnx_port));
+    model->outputs = lnx_arena_alloc(arena, declared->output_count, sizeof(lnx_port));
+    bool copied = model->inputs && model->outputs;
+    for (size_t i = 0; copied && i < declared->initializer_count; i++)
+        copied = lnx_map_put_name(&initialized, declared->initializers[i].name,
+                                  &declared->initializers[i]);
+    for (size_t i = 0; copied && i < declared->input_count; i++)
+        if (!lnx_map_get_name(&initialized, declared->inputs[i].name))
+            copied = add_input(model, &declared->inputs[i],
+                               form_of(graph->inputs[model->input_count]), &model->input_count);
+    const size_t candidates = allows_overrides(onnx) ? declared->input_count : 0;
+    for (size_t i = 0; copied && i < candidates; i++) {
+        const lnx_port *port = &declared->inputs[i];
+        const lnx_onnx_tensor *initializer = lnx_map_get_name(&initialized, port->name);
+        if (initializer)
+            copied = add_input(model, port, overridable_form(port, initializer),
+                               &model->overridable_count);
+    }
+    for (size_t i = 0; copied && i < declared->output_count; i++)
+        copied = copy_port(arena, &model->outputs[model->output_count++], &declared->outputs[i],
+                           form_of(graph->outputs[i]));
+    return copied;
+}
+
+/* The input that a field of a TensorProto names, or of a container's message. */
+static const lnx_port *named_by(const lnx_model *model, lnx_bytes file, bool is_container)
+{
+    enum { CONTAINER_NAME = 1 };
+    const uint32_t field = is_container ? CONTAINER_NAME : TENSOR_NAME;
+    lnx_bytes name = {0};
+    lnx_wire wire = {.rest = file};
+    while (lnx_wire_next(&wire))
+        name = wire.field == field && wire.type == LNX_WIRE_BYTES ? wire.bytes : name;
+    const lnx_port *port =
+        name.size && !wire.fault ? lnx_map_get(&model->inputs_by_name, name.data, name.size) : NULL;
+    return port && (port->items != NULL) == is_container ? port : NULL;
+}
+
+const lnx_port *lnx_model_input_named_in(const lnx_model *model, const char *path)
+{
+    lnx_file file;
+    const lnx_port *port = NULL;
+    if (lnx_file_open(&file, path, LNX_MAPPED, NULL) == LNX_OK && !lnx_npy_detect(file.bytes)) {
+        port = named_by(model, file.bytes, false);
+        port = port ? port : named_by(model, file.bytes, true);
+    }
+    lnx_file_close(&file);
+    return port;
+}

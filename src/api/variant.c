@@ -1,0 +1,206 @@
+#include "api/variant.h"
+
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "api/handles.h"
+#include "import/import.h"
+
+size_t lnx_key_size(const lnx_model *model)
+{
+    return model->input_count + model->overridable_count;
+}
+
+bool lnx_can_vary(const lnx_model *model)
+{
+    bool can = model->overridable_count;
+    for (size_t i = 0; i < model->input_count; i++)
+        can |= model->inputs[i].type.rank == 0;
+    return can;
+}
+
+void lnx_give_axes(lnx_tensor *scalar, uint8_t entry)
+{
+    scalar->rank = entry - LNX_VARIED;
+    for (int axis = 0; axis < scalar->rank; axis++)
+        scalar->dims[axis] = 1;
+}
+
+/* ---- Compiling ---- */
+
+/* SIZE_MAX if the model has no such input. */
+static size_t place_of(const lnx_model *model, const char *name)
+{
+    const lnx_port *port = lnx_map_get_name(&model->inputs_by_name, name);
+    return port ? (size_t)(port - model->inputs) : SIZE_MAX;
+}
+
+static bool is_overridden(const lnx_model *model, const uint8_t *key, size_t place)
+{
+    return place != SIZE_MAX && place >= model->input_count && key[place];
+}
+
+/* Gives whether there were any. */
+static bool drop_overridden(lnx_onnx_graph *graph, const lnx_model *model, const uint8_t *key)
+{
+    const size_t count = graph->initializer_count;
+    graph->initializer_count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!is_overridden(model, key, place_of(model, graph->initializers[i].name)))
+            graph->initializers[graph->initializer_count++] = graph->initializers[i];
+    return graph->initializer_count < count;
+}
+
+/* Gives whether any scalar has got axes. */
+static bool declare_inputs(lnx_onnx_graph *graph, const lnx_model *model, const uint8_t *key,
+                           bool with_axes)
+{
+    bool has_axes = false;
+    for (lnx_port *port = graph->inputs; port < graph->inputs + graph->input_count; port++) {
+        const size_t place = place_of(model, port->name);
+        if (place == SIZE_MAX || !key[place])
+            continue;
+        port->type = model->inputs[place].type;
+        if (with_axes && key[place] > LNX_VARIED) {
+            lnx_give_axes(&port->type, key[place]);
+            has_axes = true;
+        }
+    }
+    return has_axes;
+}
+
+/* Whether the graph is still valid, and some output may have another shape than the model's. */
+static lnx_status changes_outputs(const lnx_onnx_model *onnx, const lnx_model *model, bool *changes,
+                                  lnx_error *error)
+{
+    lnx_module module = {0};
+    const lnx_status status = lnx_import(onnx, model->options.plugins.first, &module, error);
+    *changes = false;
+    for (size_t i = 0; status == LNX_OK && i < model->output_count; i++) {
+        const lnx_tensor *type = &module.graph.outputs[i]->type, *own = &model->outputs[i].type;
+        *changes |= model->outputs[i].items || own->rank < 0 || !lnx_suits(type, own) ||
+                    type->rank != own->rank;
+    }
+    lnx_module_free(&module);
+    return status == LNX_OUT_OF_MEMORY ? status : LNX_OK;
+}
+
+static lnx_status refuse_plan(lnx_error *error)
+{
+    return lnx_fail(error, LNX_INVALID_MODEL, "the compiled file's plan is not that of its model");
+}
+
+static lnx_status match_ports(lnx_variant *variant, const lnx_model *parent, lnx_error *error)
+{
+    lnx_model *model = variant->model;
+    variant->sources = lnx_arena_alloc(&model->module.arena, model->input_count, sizeof(size_t));
+    if (!variant->sources)
+        return lnx_no_memory(error);
+    for (size_t i = 0; i < model->input_count; i++) {
+        const size_t place = variant->sources[i] = place_of(parent, model->inputs[i].name);
+        if (place >= parent->input_count && !is_overridden(parent, variant->key, place))
+            return refuse_plan(error);
+    }
+    for (size_t i = 0; i < model->output_count; i++)
+        if (model->outputs[i].type.dtype != parent->outputs[i].type.dtype)
+            return refuse_plan(error);
+    return LNX_OK;
+}
+
+/* onnxruntime computes with a scalar's axes, which some outputs then inherit. Where none does, a
+ * second copy of the weights would buy nothing. */
+static lnx_status compile(lnx_variant *variant, const lnx_model *parent, lnx_onnx_model *onnx,
+                          lnx_error *error)
+{
+    LNX_TRY(lnx_origin_open(parent->origin, onnx, error));
+    LNX_TRY(lnx_onnx_read_model(onnx, error));
+    LNX_TRY(lnx_choose_outputs(onnx, &parent->options, error));
+    if (onnx->graph.output_count != parent->output_count)
+        return refuse_plan(error);
+    const bool overrides = drop_overridden(&onnx->graph, parent, variant->key);
+    bool with_axes = declare_inputs(&onnx->graph, parent, variant->key, true);
+    if (with_axes)
+        LNX_TRY(changes_outputs(onnx, parent, &with_axes, error));
+    if (!overrides && !with_axes)
+        return LNX_OK;
+    declare_inputs(&onnx->graph, parent, variant->key, with_axes);
+    lnx_options options = parent->options;
+    options.parent = parent;
+    LNX_TRY(lnx_model_from_onnx(onnx, parent->label, &options, &variant->model, error));
+    return match_ports(variant, parent, error);
+}
+
+static lnx_status create(const lnx_model *parent, const uint8_t *key, lnx_variant **out,
+                         lnx_error *error)
+{
+    lnx_variant *variant = calloc(1, sizeof *variant + lnx_key_size(parent));
+    if (!variant)
+        return lnx_no_memory(error);
+    variant->users = 1;
+    memcpy(variant->key, key, lnx_key_size(parent));
+    lnx_onnx_model onnx = {0};
+    lnx_budget budget = lnx_budget_for(&parent->options);
+    lnx_status status = lnx_budget_enter(&budget, error);
+    if (status == LNX_OK)
+        status = compile(variant, parent, &onnx, error);
+    status = lnx_budget_leave(&budget, status, error);
+    lnx_onnx_source_close(&onnx.source);
+    if (status == LNX_OK)
+        *out = variant;
+    else
+        lnx_variant_release(variant);
+    return status;
+}
+
+/* ---- Keeping ---- */
+
+/* Not a mutex, which a child that is forked while another thread compiles could never take. */
+static void lock(lnx_variants *variants)
+{
+    const int self = getpid();
+    while (atomic_exchange(&variants->holder, self) == self)
+        nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
+}
+
+static lnx_status find_or_create(lnx_variants *variants, const lnx_model *model, const uint8_t *key,
+                                 lnx_variant **out, lnx_error *error)
+{
+    for (size_t i = 0; i < LNX_KEPT_VARIANTS && !*out; i++)
+        if (variants->kept[i] && memcmp(variants->kept[i]->key, key, lnx_key_size(model)) == 0)
+            *out = variants->kept[i];
+    if (!*out) {
+        LNX_TRY(create(model, key, out, error));
+        lnx_variant *evicted = variants->kept[variants->oldest];
+        variants->kept[variants->oldest] = *out;
+        variants->oldest = (variants->oldest + 1) % LNX_KEPT_VARIANTS;
+        lnx_variant_release(evicted);
+    }
+    (*out)->users++;
+    return LNX_OK;
+}
+
+lnx_status lnx_variant_acquire(const lnx_model *model, const uint8_t *key, lnx_variant **out,
+                               lnx_error *error)
+{
+    *out = NULL;
+    lnx_variants *variants = (lnx_variants *)&model->variants;
+    lock(variants);
+    const lnx_status status = find_or_create(variants, model, key, out, error);
+    variants->holder = 0;
+    if (status == LNX_OK)
+        return LNX_OK;
+    size_t last = lnx_key_size(model) - 1;
+    while (!key[last])
+        last--;
+    return lnx_fail_within(error, status, "input \"%.200s\" needs the model to be compiled again",
+                           model->inputs[last].name);
+}
+
+void lnx_variant_release(lnx_variant *variant)
+{
+    if (!variant || --variant->users)
+        return;
+    lnx_model_close(variant->model);
+    free(variant);
+}

@@ -1,0 +1,88 @@
+/* Overriding initializers through the public API. */
+#include <pthread.h>
+#include <string.h>
+
+#include "check.h"
+#include "sum_model.h"
+
+#define REQUIRE(call) CHECK((call) == LNX_OK, "%s", error.message)
+
+static const char *const names[] = {"a", "b", "c"};
+static const float defaults[] = {1, 10, 100}, overrides[] = {2, 20, 200};
+
+static _Thread_local lnx_error error;
+
+/* NULL unsets the input. */
+static void set(lnx_context *context, const char *name, const float *value)
+{
+    lnx_tensor *tensor = NULL;
+    if (value)
+        REQUIRE(lnx_tensor_wrap(LNX_FLOAT32, 1, (int64_t[]){1}, value, &tensor, &error));
+    REQUIRE(lnx_context_set_input(context, name, tensor, &error));
+    lnx_tensor_destroy(tensor);
+}
+
+/* Feeds each output back, while the variant changes and more are used than the model keeps. */
+static void *accumulate(void *model)
+{
+    lnx_context *context;
+    REQUIRE(lnx_context_create(model, &context, &error));
+    float start = 0, expected = 0, target = 0;
+    set(context, "x", &start);
+    for (unsigned turn = 0; turn < 60; turn++) {
+        const unsigned overridden = turn * turn / 3 % 8;
+        for (size_t i = 0; i < LNX_COUNT_OF(names); i++) {
+            set(context, names[i], overridden >> i & 1 ? &overrides[i] : NULL);
+            expected += overridden >> i & 1 ? overrides[i] : defaults[i];
+        }
+        const bool has_target = turn % 5 == 0;
+        REQUIRE(
+            lnx_context_set_output(context, 0, has_target ? &target : NULL, sizeof target, &error));
+        REQUIRE(lnx_context_run(context, &error));
+        const lnx_tensor *y = lnx_context_output(context, 0);
+        CHECK(lnx_tensor_number(y, 0) == expected, "turn %u gives %g", turn,
+              lnx_tensor_number(y, 0));
+        CHECK(!has_target || target == expected, "turn %u misses the buffer", turn);
+        CHECK((lnx_context_model(context) != model) == (overridden != 0),
+              "turn %u has the wrong plan", turn);
+        REQUIRE(lnx_context_set_input(context, "x", y, &error));
+    }
+    set(context, "x", NULL);
+    CHECK(lnx_context_run(context, &error) == LNX_INVALID_INPUT, "x is still set");
+    lnx_context_destroy(context);
+    return NULL;
+}
+
+static void test_model(lnx_model *model)
+{
+    CHECK(lnx_model_input_count(model) == 1 && lnx_model_overridable_count(model) == 3 &&
+              strcmp(lnx_port_name(lnx_model_overridable(model, 2)), "c") == 0,
+          "the ports are wrong");
+    pthread_t other;
+    CHECK(pthread_create(&other, NULL, accumulate, model) == 0, "no thread");
+    accumulate(model);
+    pthread_join(other, NULL);
+    lnx_model_close(model);
+}
+
+int main(void)
+{
+    const size_t size = sizeof sum_model - 1;
+    char fleeting[sizeof sum_model];
+    lnx_model *model, *reopened;
+    REQUIRE(lnx_model_open_memory(memcpy(fleeting, sum_model, size), size, NULL, &model, &error));
+    memset(fleeting, 0, size);
+    test_model(model);
+
+    REQUIRE(lnx_model_open_borrowed(sum_model, size, NULL, &model, &error));
+    REQUIRE(lnx_model_reopen(model, NULL, &reopened, &error));
+    lnx_model_close(model);
+    test_model(reopened);
+
+    const char *path = scratch_path("sum.lnx");
+    REQUIRE(lnx_compile_file(scratch_file("sum.onnx", sum_model, size), path, NULL, &error));
+    REQUIRE(lnx_model_open(path, NULL, &model, &error));
+    CHECK(remove(path) == 0, "the file stays");
+    test_model(model);
+    return 0;
+}
