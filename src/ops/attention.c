@@ -229,8 +229,10 @@ static lnx_status weigh(const lnx_call *call, const lnx_attention *a, const plac
         greatest = fmax(greatest, weights[i]);
     }
     double total = lnx_exp(sink - greatest);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        LNX_TRY(lnx_spend(call, 1));
         total += weights[i] = lnx_exp(weights[i] - greatest);
+    }
     bool is_zero = isnan(total) && lnx_zeroes_weights(call, a, p->batch, p->head, p->query);
     for (size_t i = 0; i < count; i++)
         weights[i] = is_zero ? 0 : weights[i] / total;
