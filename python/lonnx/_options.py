@@ -110,7 +110,7 @@ def adopt(options: object) -> SessionOptions:
     """Take None for the defaults, and onnxruntime's own options too."""
     if isinstance(options, SessionOptions):
         return options
-    if options is None:
+    if not options:
         return SessionOptions()
     if not hasattr(options, "intra_op_num_threads"):
         raise TypeError(f"sess_options must be SessionOptions, not {type(options).__name__}")

@@ -131,6 +131,12 @@ static lnx_status compile(lnx_variant *variant, const lnx_model *parent, lnx_onn
     return match_ports(variant, parent, error);
 }
 
+static void destroy(lnx_variant *variant)
+{
+    lnx_model_close(variant->model);
+    free(variant);
+}
+
 static lnx_status create(const lnx_model *parent, const uint8_t *key, lnx_variant **out,
                          lnx_error *error)
 {
@@ -149,7 +155,7 @@ static lnx_status create(const lnx_model *parent, const uint8_t *key, lnx_varian
     if (status == LNX_OK)
         *out = variant;
     else
-        lnx_variant_release(variant);
+        destroy(variant);
     return status;
 }
 
@@ -199,8 +205,6 @@ lnx_status lnx_variant_acquire(const lnx_model *model, const uint8_t *key, lnx_v
 
 void lnx_variant_release(lnx_variant *variant)
 {
-    if (!variant || --variant->users)
-        return;
-    lnx_model_close(variant->model);
-    free(variant);
+    if (variant && --variant->users == 0)
+        destroy(variant);
 }
