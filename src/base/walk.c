@@ -140,9 +140,16 @@ static int64_t copy_strided(const lnx_walk *walk, const lnx_tensor *to, const ln
     }
 }
 
-void lnx_walk_copy(lnx_walk *walk, const lnx_tensor *to, const lnx_tensor *from)
+/* False if the watch stops it. */
+static bool copy_rows(lnx_walk *walk, const lnx_tensor *to, const lnx_tensor *from,
+                      lnx_watch *watch)
 {
-    while (walk->rows_left) {
+    for (int64_t looked_at = walk->rows_left; walk->rows_left;) {
+        if ((looked_at - walk->rows_left) * walk->length >= LNX_COPIED_AT_ONCE) {
+            if (lnx_watch_stops(watch))
+                return false;
+            looked_at = walk->rows_left;
+        }
         if (walk->step[0] == 1 && walk->step[1] == 1) {
             lnx_copy_elements(to, (size_t)walk->at[0], from, (size_t)walk->at[1],
                               (size_t)walk->length);
@@ -156,5 +163,21 @@ void lnx_walk_copy(lnx_walk *walk, const lnx_tensor *to, const lnx_tensor *from)
             }
         }
         lnx_walk_next(walk);
+    }
+    return true;
+}
+
+void lnx_walk_copy(const lnx_walk *walk, const lnx_tensor *to, const lnx_tensor *from,
+                   lnx_watch *watch)
+{
+    /* Strided rows are copied in blocks, so fewer of their columns are taken at once. */
+    const int64_t columns = walk->step[1] == 1 ? LNX_COPIED_AT_ONCE : LNX_COPIED_AT_ONCE / 32;
+    for (int64_t first = 0; first < walk->length; first += columns) {
+        lnx_walk band = *walk;
+        band.length = lnx_clamp(walk->length - first, 0, columns);
+        for (int k = 0; k < 2; k++)
+            band.at[k] += first * walk->step[k];
+        if ((first && lnx_watch_stops(watch)) || !copy_rows(&band, to, from, watch))
+            return;
     }
 }

@@ -7,8 +7,12 @@
 #pragma once
 
 #include "base/tensor.h"
+#include "base/watch.h"
 
 enum { LNX_WALK_OPERANDS = 4 };
+
+/* The elements that a copy moves between two looks at a watch. */
+enum { LNX_COPIED_AT_ONCE = 1 << 20 };
 
 typedef struct lnx_walk {
     int rank, operands;
@@ -36,5 +40,7 @@ void lnx_walk_next(lnx_walk *walk);
 /* Limits a walk that has just been started to count rows, from the given one on. */
 void lnx_walk_seek(lnx_walk *walk, int64_t row, int64_t count);
 
-/* Copies the rows that are left of a started walk, from operand 1 to operand 0. */
-void lnx_walk_copy(lnx_walk *walk, const lnx_tensor *to, const lnx_tensor *from);
+/* Copies the rows that are left of a started walk, from operand 1 to operand 0. It ends early if
+ * the watch stops, which may be NULL. For any thread. */
+void lnx_walk_copy(const lnx_walk *walk, const lnx_tensor *to, const lnx_tensor *from,
+                   lnx_watch *watch);

@@ -6,6 +6,8 @@
 
 enum { PACKED_FROM = 4 }; /* Rows for each matrix of weights. */
 
+enum { BAND_PRODUCTS = 1 << 24 }; /* After so many in one row, a run may be stopped. */
+
 typedef struct thin_product {
     const lnx_job *job;
     lnx_product p;
@@ -17,6 +19,7 @@ static void multiply_rows(const void *work, size_t first, size_t end, size_t wor
     const thin_product *t = work;
     const lnx_product *p = &t->p;
     const lnx_call *call = &t->job->call;
+    const size_t band = lnx_round_up(BAND_PRODUCTS / p->depth + 1, LNX_MAX_PANEL);
     for (size_t row = first; row < end; row++) {
         size_t x_matrix = lnx_batch_source(&p->batch, &p->x_batch, row / p->rows);
         size_t w_matrix = lnx_batch_source(&p->batch, &p->w_batch, row / p->rows);
@@ -24,10 +27,13 @@ static void multiply_rows(const void *work, size_t first, size_t end, size_t wor
         float *y = (float *)call->out[0]->data + row * p->columns;
         x += (x_matrix * p->rows + row % p->rows) * p->depth;
         w += w_matrix * p->depth * p->columns;
-        if (call->attrs->flags & LNX_TRANSPOSED_W)
-            t->job->kernels->dot_rows(y, x, w, p->depth, p->columns, p->depth);
-        else
-            t->job->kernels->mix_rows(y, x, w, p->columns, p->depth, p->columns);
+        for (size_t at = 0; at < p->columns && !(at && lnx_watch_stops(call->watch)); at += band) {
+            size_t width = lnx_min(p->columns - at, band);
+            if (call->attrs->flags & LNX_TRANSPOSED_W)
+                t->job->kernels->dot_rows(y + at, x, w + at * p->depth, p->depth, width, p->depth);
+            else
+                t->job->kernels->mix_rows(y + at, x, w + at, p->columns, p->depth, width);
+        }
     }
 }
 

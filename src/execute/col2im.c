@@ -24,7 +24,8 @@ static void fold_bands(const void *work, size_t first, size_t end, size_t worker
     const float *x = (const float *)f->job->call.in[0]->data + channel * taps;
     float *y = (float *)f->job->call.out[0]->data + channel;
     float *by_tap = (float *)(f->buffers + worker * f->each);
-    for (size_t pixel = 0; pixel < g->batch * pixels; pixel++)
+    for (size_t pixel = 0;
+         pixel < g->batch * pixels && lnx_watch_allows_turn(f->job->call.watch, pixel); pixel++)
         memset(y + pixel * g->channels, 0, width * sizeof *y);
     for (size_t row = 0; row < g->batch * blocks; row++) {
         if (row % WATCHED_ROWS == 0 && lnx_watch_stops(f->job->call.watch))

@@ -24,7 +24,7 @@ static void copy_rows(const void *work, size_t first, size_t end, size_t worker)
     bool weaves = length <= LNX_MOST_WOVEN;
     if (!is_transposition(&walk) || !(size == 4 || (size == 1 && weaves))) {
         lnx_walk_seek(&walk, (int64_t)first, (int64_t)(end - first));
-        lnx_walk_copy(&walk, y, x);
+        lnx_walk_copy(&walk, y, x, c->job->call.watch);
         return;
     }
     for (size_t row = first, rows; row < end; row += rows) {
@@ -36,8 +36,8 @@ static void copy_rows(const void *work, size_t first, size_t end, size_t worker)
         if (weaves)
             c->job->kernels->weave(to, from, (size_t)walk.step[1] * size, length, rows, size);
         else
-            c->job->kernels->transpose(to, length * size, from, (size_t)walk.step[1] * size, length,
-                                       rows);
+            lnx_transpose_floats(c->job, to, length * size, from, (size_t)walk.step[1] * size,
+                                 length, rows);
     }
 }
 

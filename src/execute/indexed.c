@@ -6,6 +6,8 @@
 #include "ops/places.h"
 #include "ops/topk.h"
 
+enum { LONG_RUN = 1 << 16 }; /* Elements. A longer one is moved in pieces, to notice a stop. */
+
 typedef struct moving {
     lnx_places places;
     atomic_bool *failed; /* Set by whichever thread meets an index out of range. */
@@ -23,6 +25,25 @@ static inline __attribute__((always_inline)) void move_runs(char *dense, char *s
     }
 }
 
+static void add_floats(float *sums, const float *terms, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        sums[i] += terms[i];
+}
+
+static void move_long_run(const lnx_call *call, size_t dense, size_t spread, size_t count)
+{
+    if (call->op != &lnx_op_scatter)
+        lnx_copy_run(call, call->out[0], dense, call->in[0], spread, count);
+    else if (!(call->attrs->flags & LNX_COMBINES))
+        lnx_copy_run(call, call->out[0], spread, call->in[2], dense, count);
+    else
+        for (size_t at = 0; at < count && !lnx_watch_stops(call->watch); at += LONG_RUN)
+            add_floats((float *)call->out[0]->data + spread + at,
+                       (const float *)call->in[2]->data + dense + at,
+                       lnx_min(count - at, LONG_RUN));
+}
+
 static void move_places(const moving *m, size_t first, const size_t *offsets, size_t count)
 {
     const lnx_call *call = m->places.call;
@@ -30,10 +51,13 @@ static void move_places(const moving *m, size_t first, const size_t *offsets, si
     size_t size = lnx_dtype_bits(call->out[0]->dtype) / 8, run_bytes = m->places.run * size;
     char *dense = (char *)(scatters ? call->in[2] : call->out[0])->data + first * run_bytes;
     char *spread = (scatters ? call->out[0] : call->in[0])->data;
-    if (scatters && call->attrs->flags & LNX_COMBINES) {
+    if (m->places.run > LONG_RUN) {
+        for (size_t i = 0; i < count && !lnx_watch_stops(call->watch); i++)
+            move_long_run(call, (first + i) * m->places.run, offsets[i], m->places.run);
+    } else if (scatters && call->attrs->flags & LNX_COMBINES) {
         for (size_t i = 0; i < count; i++)
-            for (size_t j = 0; j < m->places.run; j++)
-                ((float *)spread)[offsets[i] + j] += ((const float *)dense)[i * m->places.run + j];
+            add_floats((float *)spread + offsets[i], (const float *)dense + i * m->places.run,
+                       m->places.run);
     } else if (run_bytes == 4) {
         move_runs(dense, spread, offsets, count, size, 4, scatters);
     } else if (run_bytes == 8) {
@@ -77,7 +101,7 @@ static lnx_status run_indexed(const lnx_job *job)
     } else {
         lnx_for_ranges(job, m.places.count, m.places.run + 8, move_range, &m);
     }
-    for (size_t i = 0, offset; failed && i < m.places.count; i++)
+    for (size_t i = 0, offset; failed && i < m.places.count && lnx_goes_on(call, 1); i++)
         LNX_TRY(lnx_find_places(&m.places, i, 1, &offset, call->error));
     return LNX_OK;
 }

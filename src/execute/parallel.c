@@ -1,5 +1,7 @@
 #include "execute/parallel.h"
 
+#include "kernels/kernels.h"
+
 enum {
     LEAST_TASK_COST = 16384, /* A few microseconds, which is what moving work to a core costs. */
     TASKS_PER_THREAD = 4,    /* So that a thread that runs late is helped. */
@@ -89,6 +91,21 @@ void lnx_for_elements(const lnx_job *job, size_t element_cost, lnx_row_fn *run)
     walk.at[0] = 0;
     walk.length = (int64_t)lnx_tensor_count(job->call.out[0]);
     lnx_for_rows(job, &walk, element_cost, run);
+}
+
+void lnx_transpose_floats(const lnx_job *job, char *to, size_t to_stride, const char *from,
+                          size_t from_stride, size_t height, size_t width)
+{
+    enum { SIDE = 1 << 18 }; /* The other side is short, since callers work in slices or bands. */
+    for (size_t row = 0; row < height; row += SIDE) {
+        for (size_t column = 0; column < width; column += SIDE) {
+            if (row + column && lnx_watch_stops(job->call.watch))
+                return;
+            job->kernels->transpose(to + column * to_stride + row * sizeof(float), to_stride,
+                                    from + row * from_stride + column * sizeof(float), from_stride,
+                                    lnx_min(height - row, SIDE), lnx_min(width - column, SIDE));
+        }
+    }
 }
 
 lnx_status lnx_reserve_scratch(const lnx_job *job, size_t shared, size_t *each, char **workers)

@@ -28,5 +28,9 @@ void lnx_for_rows(const lnx_job *job, const lnx_walk *walk, size_t element_cost,
 /* The same for result 0 as one row, which serves operands of its shape too. */
 void lnx_for_elements(const lnx_job *job, size_t element_cost, lnx_row_fn *run);
 
+/* The kernels' transpose, of which a long one ends early if the run is stopped. */
+void lnx_transpose_floats(const lnx_job *job, char *to, size_t to_stride, const char *from,
+                          size_t from_stride, size_t height, size_t width);
+
 /* Reserves scratch memory: shared bytes, and then *each bytes, rounded up, for every worker. */
 lnx_status lnx_reserve_scratch(const lnx_job *job, size_t shared, size_t *each, char **workers);

@@ -3,6 +3,8 @@
 #include "execute/parallel.h"
 #include "ops/infer.h"
 
+enum { LARGEST_WINDOW = 1 << 26 }; /* A kernel takes a whole window, and cannot be stopped. */
+
 typedef struct pooling {
     const lnx_job *job;
     lnx_geometry g;
@@ -76,6 +78,8 @@ static lnx_status run_pool(const lnx_job *job)
         p.combine = job->call.attrs->kind == LNX_POOL_MAX ? k->max_floats : k->sum_floats;
     p.pixel_bytes = lnx_dtype_bytes(dtype, p.g.channels);
     size_t taps = lnx_min(lnx_volume(p.g.kernel), lnx_volume(p.g.in));
+    if (lnx_times(taps, p.g.channels + 8) > LARGEST_WINDOW)
+        return lnx_fall_back(job);
     p.each = taps * sizeof(char *);
     LNX_TRY(lnx_reserve_scratch(job, 0, &p.each, &p.lists));
     lnx_for_ranges(job, p.g.batch * lnx_volume(p.g.out), taps * (p.pixel_bytes / 8 + 8),

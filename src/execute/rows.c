@@ -70,17 +70,16 @@ static void softmax_rows(const void *work, size_t first, size_t end, size_t work
 static void softmax_bands(const void *work, size_t first, size_t end, size_t worker)
 {
     const lines *l = work;
-    const lnx_kernels *k = l->job->kernels;
     size_t length = l->span.length, inner = l->span.inner, bands = lnx_divide_up(inner, BAND);
     float *buffer = (float *)(l->buffers + worker * l->each);
     for (size_t band = first; band < end; band++) {
         size_t column = band % bands * BAND, width = lnx_min(BAND, inner - column);
         size_t at = 4 * (band / bands * length * inner + column);
-        k->transpose((char *)buffer, 4 * length, (const char *)l->job->call.in[0]->data + at,
-                     4 * inner, length, width);
+        lnx_transpose_floats(l->job, (char *)buffer, 4 * length,
+                             (const char *)l->job->call.in[0]->data + at, 4 * inner, length, width);
         apply_softmax(l, buffer, buffer, width);
-        k->transpose((char *)l->job->call.out[0]->data + at, 4 * inner, (char *)buffer, 4 * length,
-                     width, length);
+        lnx_transpose_floats(l->job, (char *)l->job->call.out[0]->data + at, 4 * inner,
+                             (char *)buffer, 4 * length, width, length);
     }
 }
 

@@ -120,7 +120,7 @@ static void copy_data(lnx_tensor *tensor, const void *data, bool fortran_order)
     lnx_walk_init(&walk, tensor);
     lnx_walk_add(&walk, 0, strides);
     lnx_walk_start(&walk);
-    lnx_walk_copy(&walk, tensor, &stored);
+    lnx_walk_copy(&walk, tensor, &stored, NULL);
 }
 
 static void swap_bytes(const lnx_tensor *tensor)

@@ -114,8 +114,9 @@ bool lnx_combine_elements(int kind, const lnx_tensor *y, size_t to, const lnx_te
 static lnx_status evaluate_binary(const lnx_call *call)
 {
     lnx_walk walk;
-    for (lnx_start_broadcast(&walk, call); walk.rows_left; lnx_walk_next(&walk))
-        for (int64_t i = 0; i < walk.length; i++)
+    for (lnx_start_broadcast(&walk, call); walk.rows_left && lnx_goes_on(call, 1);
+         lnx_walk_next(&walk))
+        for (int64_t i = 0; i < walk.length && lnx_goes_on(call, 1); i++)
             if (!lnx_combine_elements(call->attrs->kind, call->out[0], lnx_walk_at(&walk, 0, i),
                                       call->in[0], lnx_walk_at(&walk, 1, i), call->in[1],
                                       lnx_walk_at(&walk, 2, i)))
@@ -145,8 +146,9 @@ static lnx_status evaluate_compare(const lnx_call *call)
     const lnx_tensor *a = call->in[0], *b = call->in[1];
     int kind = call->attrs->kind;
     lnx_walk walk;
-    for (lnx_start_broadcast(&walk, call); walk.rows_left; lnx_walk_next(&walk)) {
-        for (int64_t i = 0; i < walk.length; i++) {
+    for (lnx_start_broadcast(&walk, call); walk.rows_left && lnx_goes_on(call, 1);
+         lnx_walk_next(&walk)) {
+        for (int64_t i = 0; i < walk.length && lnx_goes_on(call, 1); i++) {
             size_t left = lnx_walk_at(&walk, 1, i), right = lnx_walk_at(&walk, 2, i);
             if (a->dtype == LNX_STRING)
                 LNX_TRY(lnx_spend(call, lnx_element_work(a, left)));
@@ -177,8 +179,9 @@ static lnx_status infer_select(const lnx_call *call)
 static lnx_status evaluate_select(const lnx_call *call)
 {
     lnx_walk walk;
-    for (lnx_start_broadcast(&walk, call); walk.rows_left; lnx_walk_next(&walk)) {
-        for (int64_t i = 0; i < walk.length; i++) {
+    for (lnx_start_broadcast(&walk, call); walk.rows_left && lnx_goes_on(call, 1);
+         lnx_walk_next(&walk)) {
+        for (int64_t i = 0; i < walk.length && lnx_goes_on(call, 1); i++) {
             int chosen = lnx_get_bits(call->in[0], lnx_walk_at(&walk, 1, i)) ? 1 : 2;
             lnx_copy_elements(call->out[0], lnx_walk_at(&walk, 0, i), call->in[chosen],
                               lnx_walk_at(&walk, chosen + 1, i), 1);

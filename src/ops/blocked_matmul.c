@@ -49,7 +49,7 @@ static lnx_status evaluate_blocked_matmul(const lnx_call *call)
         size_t row = i / b.columns, column = i % b.columns;
         LNX_TRY(lnx_spend(call, depth));
         double sum = 0;
-        for (size_t k = 0; k < depth; k++) {
+        for (size_t k = 0; k < depth && lnx_goes_on(call, 1); k++) {
             size_t at = column * b.scale_column + k / b.block * b.scale_block;
             double steps = lnx_get_real(w, column * b.w_column + k * b.w_row) -
                            (zero ? lnx_get_real(zero, at) : 0);

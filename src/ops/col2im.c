@@ -1,6 +1,4 @@
 /* col2im. */
-#include <string.h>
-
 #include "ops/infer.h"
 
 enum { COLUMNS, IMAGE, KERNEL, OFFSET };
@@ -73,20 +71,21 @@ static lnx_status evaluate_col2im(const lnx_call *call)
     const lnx_tensor *x = call->in[COLUMNS], *y = call->out[0];
     size_t count = lnx_tensor_count(y);
     LNX_TRY(lnx_buffer_reserve(call->scratch, count * sizeof(double), call->error));
-    double *sums = memset(call->scratch->data, 0, count * sizeof(double));
+    double *sums = (double *)call->scratch->data;
+    lnx_clear_bytes(call, sums, count * sizeof(double));
     lnx_geometry g = lnx_col2im_geometry(call);
     size_t taps = lnx_volume(g.kernel), blocks = lnx_volume(g.out);
-    for (size_t row = 0; row < g.batch * blocks; row++) {
+    for (size_t row = 0; row < g.batch * blocks && lnx_goes_on(call, 1); row++) {
         double *image = sums + row / blocks * lnx_volume(g.in) * g.channels;
         size_t block[LNX_MAX_SPATIAL], tap[LNX_MAX_SPATIAL] = {0};
         lnx_unravel(row % blocks, g.out, block);
-        for (size_t t = 0; t < taps; t++, lnx_advance(g.kernel, tap)) {
+        for (size_t t = 0; t < taps && lnx_goes_on(call, 1); t++, lnx_advance(g.kernel, tap)) {
             size_t pixel = lnx_tap_pixel(&g, block, tap);
-            for (size_t c = 0; pixel != SIZE_MAX && c < g.channels; c++)
+            for (size_t c = 0; pixel != SIZE_MAX && c < g.channels && lnx_goes_on(call, 1); c++)
                 image[pixel * g.channels + c] += lnx_get_real(x, (row * g.channels + c) * taps + t);
         }
     }
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count && lnx_goes_on(call, 1); i++)
         lnx_set_real(y, i, sums[i]);
     return LNX_OK;
 }

@@ -3,16 +3,16 @@
 
 /* Copies the part's blocks to or from the whole, where they start at offset in each outer row.
  * Returns the offset of the next part. */
-static size_t copy_part(const lnx_tensor *whole, const lnx_tensor *part, int axis, size_t offset,
-                        bool to_whole)
+static size_t copy_part(const lnx_call *call, const lnx_tensor *whole, const lnx_tensor *part,
+                        int axis, size_t offset, bool to_whole)
 {
     lnx_span span = lnx_span_of(whole, axis, whole->rank);
     size_t block = (size_t)lnx_dims_product(part, axis, part->rank);
-    for (size_t row = 0; block && row < span.outer; row++) {
+    for (size_t row = 0; block && row < span.outer && lnx_goes_on(call, block); row++) {
         if (to_whole)
-            lnx_copy_elements(whole, row * span.length + offset, part, row * block, block);
+            lnx_copy_run(call, whole, row * span.length + offset, part, row * block, block);
         else
-            lnx_copy_elements(part, row * block, whole, row * span.length + offset, block);
+            lnx_copy_run(call, part, row * block, whole, row * span.length + offset, block);
     }
     return offset + block;
 }
@@ -82,8 +82,8 @@ static lnx_status infer_concat(const lnx_call *call)
 
 static lnx_status evaluate_concat(const lnx_call *call)
 {
-    for (size_t i = 0, offset = 0; i < call->input_count; i++)
-        offset = copy_part(call->out[0], call->in[i], lnx_call_axis(call), offset, true);
+    for (size_t i = 0, offset = 0; i < call->input_count && lnx_goes_on(call, 1); i++)
+        offset = copy_part(call, call->out[0], call->in[i], lnx_call_axis(call), offset, true);
     return LNX_OK;
 }
 
@@ -130,8 +130,8 @@ static lnx_status infer_split(const lnx_call *call)
 
 static lnx_status evaluate_split(const lnx_call *call)
 {
-    for (size_t i = 0, offset = 0; i < call->output_count; i++)
-        offset = copy_part(call->in[0], call->out[i], lnx_call_axis(call), offset, false);
+    for (size_t i = 0, offset = 0; i < call->output_count && lnx_goes_on(call, 1); i++)
+        offset = copy_part(call, call->in[0], call->out[i], lnx_call_axis(call), offset, false);
     return LNX_OK;
 }
 
@@ -173,15 +173,15 @@ static lnx_status evaluate_gather(const lnx_call *call)
     lnx_span span = lnx_span_of(x, axis, axis + 1);
     int64_t size = x->dims[axis];
     size_t count = lnx_tensor_count(indices);
-    for (size_t outer = 0; outer < span.outer; outer++) {
-        for (size_t i = 0; i < count; i++) {
+    for (size_t outer = 0; outer < span.outer && lnx_goes_on(call, 1); outer++) {
+        for (size_t i = 0; i < count && lnx_goes_on(call, 1 + span.inner); i++) {
             int64_t index = lnx_get_index(indices, i);
             if (index < -size || index >= size)
                 return lnx_refuse(call, "index %" PRId64 " is out of range for axis %d of %s",
                                   index, axis, LNX_TYPE(x));
             size_t row = outer * span.length + (size_t)(index < 0 ? index + size : index);
-            lnx_copy_elements(call->out[0], (outer * count + i) * span.inner, x, row * span.inner,
-                              span.inner);
+            lnx_copy_run(call, call->out[0], (outer * count + i) * span.inner, x, row * span.inner,
+                         span.inner);
         }
     }
     return LNX_OK;

@@ -14,8 +14,10 @@ static const lnx_tensor *as_item(const lnx_call *call, const lnx_tensor *operand
     lnx_tensor *item = lnx_arena_copy(call->heap, operand, sizeof *item);
     if (!item || lnx_is_container(item->dtype))
         return item;
-    item->data = lnx_arena_copy(call->heap, item->data, lnx_tensor_bytes(item));
-    return item->data ? item : NULL;
+    if (allocate(call, item) != LNX_OK)
+        return NULL;
+    lnx_copy_run(call, item, 0, operand, 0, lnx_tensor_count(item));
+    return item;
 }
 
 static lnx_status make(const lnx_call *call)
@@ -94,8 +96,10 @@ static lnx_tensor **new_parts(const lnx_call *call, size_t count, lnx_tensor *se
 static lnx_status delegate(const lnx_call *call)
 {
     LNX_TRY(lnx_infer(call));
-    for (size_t i = 0; i < call->output_count; i++)
+    for (size_t i = 0; i < call->output_count; i++) {
+        LNX_TRY(lnx_spend(call, 1));
         LNX_TRY(allocate(call, call->out[i]));
+    }
     return lnx_results_empty(call) ? LNX_OK : call->op->evaluate(call);
 }
 
@@ -107,8 +111,10 @@ static lnx_status chunk_sizes(const lnx_call *call, int64_t length, lnx_tensor *
         return lnx_refuse(call, "the size of a part must be positive, but is %" PRId64, each);
     *sizes = (lnx_tensor){LNX_INT64, 1, {(int64_t)lnx_divide_up(length, each)}, NULL};
     LNX_TRY(allocate(call, sizes));
-    for (int64_t i = 0; i < sizes->dims[0]; i++)
+    for (int64_t i = 0; i < sizes->dims[0]; i++) {
+        LNX_TRY(lnx_spend(call, 1));
         lnx_set_int(sizes, (size_t)i, lnx_clamp(length - i * each, 0, each));
+    }
     return LNX_OK;
 }
 
@@ -189,6 +195,7 @@ static lnx_status zip(const lnx_call *call)
     if (!maps || !rows)
         return lnx_no_memory(call->error);
     for (size_t i = 0; i < count; i++) {
+        LNX_TRY(lnx_spend(call, 1));
         if (!lnx_new_container(call->heap, LNX_MAP, 2, maps[i]))
             return lnx_no_memory(call->error);
         rows[i] = (lnx_tensor){values->dtype, 1, {keys->dims[0]}, NULL};

@@ -71,7 +71,7 @@ static lnx_status evaluate_conv(const lnx_call *call)
     for (size_t row = 0; row < g.batch * pixels; row++) {
         const double *image = x + row / pixels * lnx_volume(g.in) * g.channels;
         LNX_TRY(lnx_spend(call, filters + lnx_tensor_count(weights)));
-        for (size_t m = 0; m < filters; m++)
+        for (size_t m = 0; m < filters && lnx_goes_on(call, depth * lnx_volume(g.kernel)); m++)
             lnx_finish_element(call, row * filters + m,
                                window_sum(&g, row % pixels, image + m / per_group * depth,
                                           w + m * depth * lnx_volume(g.kernel), depth));

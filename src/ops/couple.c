@@ -54,7 +54,7 @@ static lnx_status minimize(const lnx_call *call, const double *q, size_t classes
         double objective;
         if (measure(q, p, classes, gradient, &objective) < 0.005 / (double)classes)
             break;
-        for (size_t i = 0; i < classes; i++) {
+        for (size_t i = 0; i < classes && lnx_goes_on(call, classes); i++) {
             const double *row = q + i * classes;
             double step = (objective - gradient[i]) / row[i], shrink = 1 / (1 + step);
             objective = (objective + step * (step * row[i] + 2 * gradient[i])) * shrink * shrink;

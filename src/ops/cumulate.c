@@ -25,7 +25,7 @@ static void cumulate_line(const lnx_call *call, lnx_span span, size_t origin)
          is_real = lnx_dtype_in(x->dtype, LNX_FLOATS);
     double real = multiplies;
     uint64_t bits = multiplies;
-    for (size_t i = 0; i < span.length; i++) {
+    for (size_t i = 0; i < span.length && lnx_goes_on(call, 1); i++) {
         size_t at =
             origin + (call->attrs->flags & LNX_REVERSED ? span.length - 1 - i : i) * span.inner;
         if (is_real) {
@@ -45,8 +45,8 @@ static lnx_status evaluate_cumulate(const lnx_call *call)
     int axis = 0;
     LNX_TRY(read_axis(call, &axis));
     lnx_span span = lnx_span_of(call->in[0], axis, axis + 1);
-    for (size_t outer = 0; outer < span.outer; outer++)
-        for (size_t i = 0; i < span.inner; i++)
+    for (size_t outer = 0; outer < span.outer && lnx_goes_on(call, 1); outer++)
+        for (size_t i = 0; i < span.inner && lnx_goes_on(call, 1); i++)
             cumulate_line(call, span, outer * span.length * span.inner + i);
     return LNX_OK;
 }

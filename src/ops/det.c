@@ -20,7 +20,7 @@ static lnx_status infer_det(const lnx_call *call)
 static lnx_status find_determinant(const lnx_call *call, double *m, size_t size, double *product)
 {
     *product = 1;
-    for (size_t k = 0; k < size; k++) {
+    for (size_t k = 0; k < size && lnx_goes_on(call, 1); k++) {
         LNX_TRY(lnx_spend(call, (size - k) * (size - k)));
         double *top = m + k * size, *pivot = top;
         for (double *row = top; row < m + size * size; row += size)
@@ -36,7 +36,8 @@ static lnx_status find_determinant(const lnx_call *call, double *m, size_t size,
             top[j] = pivot[j];
             pivot[j] = held;
         }
-        for (double *row = top + size; row < m + size * size; row += size) {
+        for (double *row = top + size; row < m + size * size && lnx_goes_on(call, size);
+             row += size) {
             double factor = row[k] / top[k];
             for (size_t j = k + 1; j < size; j++)
                 row[j] -= factor * top[j];
@@ -51,8 +52,9 @@ static lnx_status evaluate_det(const lnx_call *call)
     size_t size = (size_t)x->dims[x->rank - 1], area = size * size;
     LNX_TRY(lnx_buffer_reserve(call->scratch, area * sizeof(double), call->error));
     double *matrix = (double *)call->scratch->data;
-    for (size_t i = 0, count = lnx_tensor_count(call->out[0]); i < count; i++) {
-        for (size_t j = 0; j < area; j++)
+    for (size_t i = 0, count = lnx_tensor_count(call->out[0]); i < count && lnx_goes_on(call, 1);
+         i++) {
+        for (size_t j = 0; j < area && lnx_goes_on(call, 1); j++)
             matrix[j] = lnx_get_real(x, i * area + j);
         double determinant;
         LNX_TRY(find_determinant(call, matrix, size, &determinant));

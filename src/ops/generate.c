@@ -67,7 +67,7 @@ static lnx_status infer_range(const lnx_call *call)
 static lnx_status evaluate_range(const lnx_call *call)
 {
     const lnx_tensor *start = call->in[0], *delta = call->in[2], *y = call->out[0];
-    for (size_t i = 0; i < lnx_tensor_count(y); i++) {
+    for (size_t i = 0; i < lnx_tensor_count(y) && lnx_goes_on(call, 1); i++) {
         if (lnx_dtype_in(y->dtype, LNX_FLOATS))
             lnx_set_real(y, i, lnx_get_real(start, 0) + (double)i * lnx_get_real(delta, 0));
         else

@@ -1,5 +1,7 @@
 #include "ops/infer.h"
 
+#include <string.h>
+
 #include "ir/graph.h"
 
 int64_t lnx_read_item(const lnx_call *call, size_t operand, size_t position)
@@ -183,9 +185,16 @@ void lnx_start_broadcast(lnx_walk *walk, const lnx_call *call)
     lnx_walk_start(walk);
 }
 
+void lnx_clear_bytes(const lnx_call *call, void *bytes, size_t count)
+{
+    for (size_t done = 0; done < count && (!done || !lnx_watch_stops(call->watch));
+         done += LNX_COPIED_AT_ONCE)
+        memset((char *)bytes + done, 0, lnx_min(count - done, LNX_COPIED_AT_ONCE));
+}
+
 lnx_status lnx_copy_operand(const lnx_call *call)
 {
-    lnx_copy_elements(call->out[0], 0, call->in[0], 0, lnx_tensor_count(call->in[0]));
+    lnx_copy_run(call, call->out[0], 0, call->in[0], 0, lnx_tensor_count(call->in[0]));
     return LNX_OK;
 }
 

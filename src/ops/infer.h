@@ -93,6 +93,23 @@ typedef struct lnx_span {
 
 lnx_span lnx_span_of(const lnx_tensor *tensor, int first, int end);
 
+/* lnx_copy_elements, which ends early if it is long and the run is stopped. For any thread. */
+static inline void lnx_copy_run(const lnx_call *call, const lnx_tensor *to, size_t to_index,
+                                const lnx_tensor *from, size_t from_index, size_t count)
+{
+    for (; count > LNX_COPIED_AT_ONCE; count -= LNX_COPIED_AT_ONCE) {
+        lnx_copy_elements(to, to_index, from, from_index, LNX_COPIED_AT_ONCE);
+        if (lnx_watch_stops(call->watch))
+            return;
+        to_index += LNX_COPIED_AT_ONCE;
+        from_index += LNX_COPIED_AT_ONCE;
+    }
+    lnx_copy_elements(to, to_index, from, from_index, count);
+}
+
+/* The same for setting bytes to 0. */
+void lnx_clear_bytes(const lnx_call *call, void *bytes, size_t count);
+
 /* The implementation of an operator whose result has the bytes of operand 0. */
 lnx_status lnx_copy_operand(const lnx_call *call);
 

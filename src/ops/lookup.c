@@ -129,7 +129,7 @@ static lnx_status evaluate_lookup(const lnx_call *call)
     const lnx_tensor *x = call->in[X], *y = call->out[0];
     int kind = call->attrs->kind;
     int64_t keys = call->in[KEYS]->dims[0];
-    memset(y->data, 0, lnx_tensor_bytes(y));
+    lnx_clear_bytes(call, y->data, lnx_tensor_bytes(y));
     if (kind == LNX_FIND_NGRAMS)
         return evaluate_ngrams(call);
     for (size_t i = 0, count = lnx_tensor_count(x); i < count; i++) {

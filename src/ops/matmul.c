@@ -69,7 +69,7 @@ static uint64_t exact_sum(const lnx_call *call, size_t depth, size_t row, size_t
                           size_t step)
 {
     uint64_t sum = 0;
-    for (size_t k = 0; k < depth; k++)
+    for (size_t k = 0; k < depth && lnx_goes_on(call, 1); k++)
         sum += (uint64_t)lnx_get_int(call->in[LNX_LAYER_X], row + k) *
                (uint64_t)lnx_get_int(call->in[LNX_LAYER_W], column + k * step);
     return sum;
@@ -89,14 +89,14 @@ static lnx_status evaluate_matmul(const lnx_call *call)
         for (size_t i = 0; i < p.rows * p.columns; i++, index++) {
             size_t row = x_first + i / p.columns * p.depth;
             size_t column = w_first + i % p.columns * column_step;
-            LNX_TRY(lnx_spend(call, p.depth));
+            LNX_TRY(lnx_spend(call, lnx_max(p.depth, 1)));
             if (is_exact) {
                 lnx_set_bits(call->out[0], index,
                              exact_sum(call, p.depth, row, column, depth_step));
                 continue;
             }
             double sum = 0;
-            for (size_t k = 0; k < p.depth; k++)
+            for (size_t k = 0; k < p.depth && lnx_watch_allows_turn(call->watch, k); k++)
                 sum += x[row + k] * w[column + k * depth_step];
             lnx_finish_element(call, index, sum);
         }

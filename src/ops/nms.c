@@ -1,9 +1,9 @@
 /* nms. */
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "ops/infer.h"
+#include "ops/sort.h"
 
 enum { BOXES, SCORES, MOST, OVERLAP, LEAST_SCORE };
 
@@ -46,12 +46,10 @@ static candidate read_box(const lnx_call *call, size_t image, size_t index, floa
     return box;
 }
 
-static int best_first(const void *left, const void *right)
+static bool scores_higher(const void *left, const void *right, const void *context)
 {
-    const candidate *a = left, *b = right;
-    if (a->score != b->score)
-        return a->score > b->score ? -1 : 1;
-    return (a->index > b->index) - (a->index < b->index);
+    (void)context;
+    return ((const candidate *)left)->score > ((const candidate *)right)->score;
 }
 
 static float area(const candidate *box)
@@ -72,7 +70,8 @@ static bool overlaps(const candidate *a, const candidate *b, float limit)
     return shared / (area(a) + area(b) - shared) > limit;
 }
 
-/* Leaves one class's selection at the start of boxes, and sets its length. */
+/* Leaves one class's selection at the start of boxes, and sets its length. boxes has room for
+ * one and a half times all of them. */
 static lnx_status select_boxes(const lnx_call *call, size_t image, size_t label, float overlap,
                                candidate *boxes, size_t *length)
 {
@@ -80,15 +79,15 @@ static lnx_status select_boxes(const lnx_call *call, size_t image, size_t label,
     size_t count = (size_t)scores->dims[2], found = 0, kept = 0;
     size_t first = (image * (size_t)scores->dims[1] + label) * count;
     double threshold = least ? lnx_get_real(least, 0) : 0;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count && lnx_goes_on(call, 1); i++) {
         double score = lnx_get_real(scores, first + i);
         if (least ? score > threshold : !isnan(score))
             boxes[found++] = read_box(call, image, i, (float)score);
     }
     LNX_TRY(lnx_spend(call, count));
-    qsort(boxes, found, sizeof *boxes, best_first);
+    lnx_sort(&(lnx_sorting){call, sizeof *boxes, scores_higher, NULL, boxes + count}, boxes, found);
     int64_t most = lnx_get_index(call->in[MOST], 0);
-    for (size_t i = 0; i < found && (int64_t)kept < most; i++) {
+    for (size_t i = 0; i < found && (int64_t)kept < most && lnx_goes_on(call, 1); i++) {
         LNX_TRY(lnx_spend(call, kept));
         size_t rival = 0;
         while (rival < kept && !overlaps(&boxes[rival], &boxes[i], overlap))
@@ -106,10 +105,11 @@ static lnx_status evaluate_nms(const lnx_call *call)
     float overlap = call->in[OVERLAP] ? (float)lnx_get_real(call->in[OVERLAP], 0) : 0;
     if (!(overlap >= 0 && overlap <= 1))
         return lnx_refuse(call, "iou_threshold is %g, but must be from 0 to 1", overlap);
-    LNX_TRY(lnx_buffer_reserve(call->scratch, (size_t)dims[2] * sizeof(candidate), call->error));
+    LNX_TRY(lnx_buffer_reserve(call->scratch, (size_t)(dims[2] + dims[2] / 2) * sizeof(candidate),
+                               call->error));
     candidate *boxes = (candidate *)call->scratch->data;
     int64_t(*rows)[3] = call->out[0]->data, count = 0;
-    memset(rows, 0, lnx_tensor_bytes(call->out[0]));
+    lnx_clear_bytes(call, rows, lnx_tensor_bytes(call->out[0]));
     for (int64_t image = 0; dims[2] && image < dims[0]; image++) {
         for (int64_t label = 0; label < dims[1]; label++) {
             size_t kept;

@@ -99,18 +99,19 @@ static int64_t source_row(const lnx_call *call, const margins *m, int64_t row)
 }
 
 /* Each copy doubles what has been filled. */
-static void fill(const lnx_tensor *y, size_t first, size_t count, const lnx_tensor *constant)
+static void fill(const lnx_call *call, const lnx_tensor *y, size_t first, size_t count,
+                 const lnx_tensor *constant)
 {
-    lnx_copy_elements(y, first, constant, 0, 1);
-    for (size_t done = 1; done < count; done *= 2)
-        lnx_copy_elements(y, first + done, y, first, lnx_min(done, count - done));
+    lnx_copy_run(call, y, first, constant, 0, 1);
+    for (size_t done = 1; done < count && lnx_goes_on(call, done); done *= 2)
+        lnx_copy_run(call, y, first + done, y, first, lnx_min(done, count - done));
 }
 
 static lnx_status evaluate_pad(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[0], *y = call->out[0];
     if (x->rank == 0) {
-        lnx_copy_elements(y, 0, x, 0, 1);
+        lnx_copy_run(call, y, 0, x, 0, 1);
         return LNX_OK;
     }
     margins m;
@@ -120,17 +121,18 @@ static lnx_status evaluate_pad(const lnx_call *call)
     int last = x->rank - 1;
     int64_t width = y->dims[last], start = cropped(-m.before[last]);
     int64_t kept = x->dims[last] - cropped(m.before[last]) - cropped(m.after[last]);
-    for (int64_t row = 0, rows = lnx_dims_product(y, 0, last); row < rows; row++) {
+    for (int64_t row = 0, rows = lnx_dims_product(y, 0, last);
+         row < rows && lnx_goes_on(call, (size_t)width); row++) {
         int64_t from = source_row(call, &m, row);
-        for (int64_t i = 0, run; i < width; i += run) {
+        for (int64_t i = 0, run; i < width && lnx_goes_on(call, 1); i += run) {
             int64_t index = from < 0 ? -1 : source_index(call, &m, last, i);
             if (index < 0) {
                 run = (from >= 0 && i < start ? lnx_clamp(start, 0, width) : width) - i;
-                fill(y, (size_t)(row * width + i), (size_t)run, constant);
+                fill(call, y, (size_t)(row * width + i), (size_t)run, constant);
             } else {
                 run = i == start ? kept : 1;
-                lnx_copy_elements(y, (size_t)(row * width + i), x, (size_t)(from + index),
-                                  (size_t)run);
+                lnx_copy_run(call, y, (size_t)(row * width + i), x, (size_t)(from + index),
+                             (size_t)run);
             }
         }
     }

@@ -54,7 +54,7 @@ static lnx_status pool_element(const lnx_call *call, const lnx_geometry *g, size
     size_t taps = lnx_volume(sizes);
     LNX_TRY(lnx_spend(call, 1 + taps));
     double greatest = -INFINITY, sum = 0;
-    for (size_t t = 0; t < taps; t++, lnx_advance(sizes, tap)) {
+    for (size_t t = 0; t < taps && lnx_goes_on(call, 1); t++, lnx_advance(sizes, tap)) {
         size_t pixel = lnx_tap_pixel(
             g, out, (size_t[]){first[0] + tap[0], first[1] + tap[1], first[2] + tap[2]});
         double value = lnx_get_real(x, (image * lnx_volume(g->in) + pixel) * g->channels + channel);

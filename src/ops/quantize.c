@@ -55,10 +55,10 @@ static lnx_status convert_all(const lnx_call *call, element_converter *convert)
     int axis = x->rank == 1 ? 0 : lnx_call_axis(call);
     lnx_span span = per_tensor ? lnx_span_of(x, 0, 0) : lnx_span_of(x, axis, axis + 1);
     size_t block = per_tensor ? 0 : (size_t)call->attrs->block, index = 0;
-    for (size_t outer = 0; outer < span.outer; outer++) {
-        for (size_t along = 0; along < span.length; along++) {
+    for (size_t outer = 0; outer < span.outer && lnx_goes_on(call, 1); outer++) {
+        for (size_t along = 0; along < span.length && lnx_goes_on(call, 1); along++) {
             size_t row = block ? outer * lnx_divide_up(span.length, block) + along / block : 0;
-            for (size_t inner = 0; inner < span.inner; inner++)
+            for (size_t inner = 0; inner < span.inner && lnx_goes_on(call, 1); inner++)
                 convert(call, index++, block ? row * span.inner + inner : along);
         }
     }
@@ -150,7 +150,8 @@ void lnx_choose_qparams(float least, float greatest, float *scale, uint8_t *zero
 static lnx_status evaluate_choose_qparams(const lnx_call *call)
 {
     float least = 0, greatest = 0;
-    for (size_t i = 0, count = lnx_tensor_count(call->in[0]); i < count; i++) {
+    for (size_t i = 0, count = lnx_tensor_count(call->in[0]); i < count && lnx_goes_on(call, 1);
+         i++) {
         least = fminf(least, (float)lnx_get_real(call->in[0], i));
         greatest = fmaxf(greatest, (float)lnx_get_real(call->in[0], i));
     }
@@ -175,8 +176,9 @@ static lnx_status evaluate_qadd(const lnx_call *call)
     const uint8_t *a = call->in[0]->data, *b = call->in[1]->data;
     uint8_t *y = call->out[0]->data;
     lnx_walk walk;
-    for (lnx_start_broadcast(&walk, call); walk.rows_left; lnx_walk_next(&walk))
-        for (int64_t i = 0; i < walk.length; i++)
+    for (lnx_start_broadcast(&walk, call); walk.rows_left && lnx_goes_on(call, 1);
+         lnx_walk_next(&walk))
+        for (int64_t i = 0; i < walk.length && lnx_goes_on(call, 1); i++)
             y[lnx_walk_at(&walk, 0, i)] = lnx_add_quantized(
                 &call->attrs->add, a[lnx_walk_at(&walk, 1, i)], b[lnx_walk_at(&walk, 2, i)]);
     return LNX_OK;
@@ -200,7 +202,8 @@ static lnx_status evaluate_lut(const lnx_call *call)
 {
     const uint8_t *x = call->in[0]->data, *table = call->in[1]->data;
     uint8_t *y = call->out[0]->data;
-    for (size_t i = 0, count = lnx_tensor_count(call->in[0]); i < count; i++)
+    for (size_t i = 0, count = lnx_tensor_count(call->in[0]); i < count && lnx_goes_on(call, 1);
+         i++)
         y[i] = table[x[i]];
     return LNX_OK;
 }

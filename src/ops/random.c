@@ -88,7 +88,8 @@ static lnx_status evaluate_random(const lnx_call *call)
     seed_twister(&t, seed);
     bool is_normal = call->attrs->kind == LNX_NORMAL;
     double low = call->attrs->low, spread = call->attrs->high - (is_normal ? 0 : low), pair[2];
-    for (size_t i = 0, count = lnx_tensor_count(call->out[0]); i < count; i++) {
+    for (size_t i = 0, count = lnx_tensor_count(call->out[0]); i < count && lnx_goes_on(call, 1);
+         i++) {
         if (is_normal && i % 2 == 0)
             draw_normal_pair(&t, pair);
         lnx_set_real(call->out[0], i, low + spread * (is_normal ? pair[i % 2] : draw_uniform(&t)));

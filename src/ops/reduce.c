@@ -105,7 +105,7 @@ static lnx_status evaluate_reduce(const lnx_call *call)
     size_t count = lnx_tensor_count(y);
     LNX_TRY(lnx_buffer_reserve(call->scratch, count * sizeof(total), call->error));
     total *sums = (total *)call->scratch->data;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count && lnx_goes_on(call, 1); i++)
         sums[i] = initial_total(kind, x->dtype);
 
     lnx_tensor kept = *x;
@@ -115,8 +115,8 @@ static lnx_status evaluate_reduce(const lnx_call *call)
     lnx_walk walk;
     lnx_walk_init(&walk, x);
     lnx_walk_add_broadcast(&walk, &kept);
-    for (lnx_walk_start(&walk); walk.rows_left; lnx_walk_next(&walk)) {
-        for (int64_t i = 0; i < walk.length; i++) {
+    for (lnx_walk_start(&walk); walk.rows_left && lnx_goes_on(call, 1); lnx_walk_next(&walk)) {
+        for (int64_t i = 0; i < walk.length && lnx_goes_on(call, 1); i++) {
             total *sum = &sums[lnx_walk_at(&walk, 1, i)];
             size_t from = lnx_walk_at(&walk, 0, i);
             if (lnx_dtype_in(x->dtype, LNX_FLOATS))
@@ -125,7 +125,7 @@ static lnx_status evaluate_reduce(const lnx_call *call)
                 add_int(kind, &sum->bits, lnx_get_int(x, from), x->dtype == LNX_UINT64);
         }
     }
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count && lnx_goes_on(call, 1); i++)
         store_total(y, i, sums[i], kind == LNX_REDUCE_MEAN ? lnx_tensor_count(x) / count : 1);
     return LNX_OK;
 }

@@ -187,16 +187,20 @@ static void pick_nearest(const lnx_call *call, const stretch *s, lnx_span span,
                          const lnx_tensor *from, const lnx_tensor *to, size_t *indices)
 {
     const lnx_resampling *how = &call->attrs->resampling;
-    for (int64_t i = 0; i < s->out; i++) {
+    for (int64_t i = 0; i < s->out && lnx_goes_on(call, 1); i++) {
         double at = source_coordinate(how, s, i);
         indices[i] = isnan(at) && call->in[ROI] ? SIZE_MAX : nearest_index(how, s, at);
     }
-    for (size_t outer = 0, next = 0; outer < span.outer; outer++) {
-        for (int64_t i = 0; i < s->out; i++, next += span.inner) {
+    const size_t row = (size_t)s->out * span.inner;
+    const bool is_short = row < LNX_WORK_BETWEEN_LOOKS;
+    for (size_t outer = 0, next = 0; outer < span.outer && lnx_goes_on(call, row); outer++) {
+        for (int64_t i = 0; i < s->out && (is_short || lnx_goes_on(call, span.inner));
+             i++, next += span.inner) {
             if (indices[i] != SIZE_MAX)
-                lnx_copy_elements(to, next, from, (outer * span.length + indices[i]) * span.inner,
-                                  span.inner);
-            for (size_t j = 0; indices[i] == SIZE_MAX && j < span.inner; j++)
+                lnx_copy_run(call, to, next, from, (outer * span.length + indices[i]) * span.inner,
+                             span.inner);
+            for (size_t j = 0; indices[i] == SIZE_MAX && j < span.inner && lnx_goes_on(call, 1);
+                 j++)
                 lnx_set_real(to, next + j, how->extrapolation);
         }
     }
@@ -214,17 +218,17 @@ static double filter(const lnx_attrs *attrs, double distance)
 
 /* Sets the weights of the input's indices from *first up to the one returned. Taps outside the
  * input count for its edge, unless they are excluded. */
-static size_t weigh(const lnx_attrs *attrs, const stretch *s, double at, double *weights,
+static size_t weigh(const lnx_call *call, const stretch *s, double at, double *weights,
                     size_t *first)
 {
+    const lnx_attrs *attrs = call->attrs;
     double squeeze = attrs->resampling.antialias ? fmin(scale_of(s), 1) : 1, total = 0;
     double reach = (attrs->kind == LNX_RESIZE_LINEAR ? 1 : 2) / squeeze;
     int64_t low = (int64_t)floor(at - reach) + 1, high = (int64_t)ceil(at + reach) - 1;
     size_t end = (size_t)lnx_clamp(high, 0, s->in - 1) + 1;
     *first = (size_t)lnx_clamp(low, 0, s->in - 1);
-    for (size_t i = *first; i < end; i++)
-        weights[i] = 0;
-    for (int64_t tap = low; tap <= high; tap++) {
+    lnx_clear_bytes(call, weights + *first, (end - lnx_min(*first, end)) * sizeof *weights);
+    for (int64_t tap = low; tap <= high && lnx_goes_on(call, 1); tap++) {
         int64_t index = lnx_clamp(tap, 0, s->in - 1);
         if (index != tap && attrs->resampling.exclude_outside)
             continue;
@@ -232,7 +236,7 @@ static size_t weigh(const lnx_attrs *attrs, const stretch *s, double at, double 
         weights[index] += weight;
         total += weight;
     }
-    for (size_t i = *first; i < end; i++)
+    for (size_t i = *first; i < end && lnx_goes_on(call, 1); i++)
         weights[i] /= total;
     return end;
 }
@@ -241,16 +245,21 @@ static void interpolate(const lnx_call *call, const stretch *s, lnx_span span, c
                         double *to, double *weights)
 {
     const lnx_resampling *how = &call->attrs->resampling;
-    for (size_t i = 0; i < (size_t)s->out; i++) {
+    for (size_t i = 0; i < (size_t)s->out && lnx_goes_on(call, 1); i++) {
         double at = source_coordinate(how, s, (int64_t)i);
-        size_t first = 0, end = isnan(at) ? 0 : weigh(call->attrs, s, at, weights, &first);
-        for (size_t outer = 0; outer < span.outer; outer++) {
-            double *line = to + (outer * (size_t)s->out + i) * span.inner;
-            for (size_t j = 0; j < span.inner; j++)
-                line[j] = isnan(at) ? how->extrapolation : 0;
-            for (size_t tap = first; tap < end; tap++)
-                for (size_t j = 0; weights[tap] != 0 && j < span.inner; j++)
-                    line[j] += weights[tap] * from[(outer * span.length + tap) * span.inner + j];
+        size_t first = 0, end = isnan(at) ? 0 : weigh(call, s, at, weights, &first);
+        for (size_t column = 0; column < span.inner; column += LNX_WORK_BETWEEN_LOOKS) {
+            size_t width = lnx_min(span.inner - column, LNX_WORK_BETWEEN_LOOKS);
+            size_t work = width * (1 + end - first);
+            for (size_t outer = 0; outer < span.outer && lnx_goes_on(call, work); outer++) {
+                double *line = to + (outer * (size_t)s->out + i) * span.inner + column;
+                const double *taps = from + outer * span.length * span.inner + column;
+                for (size_t j = 0; j < width; j++)
+                    line[j] = isnan(at) ? how->extrapolation : 0;
+                for (size_t tap = first; tap < end; tap++)
+                    for (size_t j = 0; weights[tap] != 0 && j < width; j++)
+                        line[j] += weights[tap] * taps[tap * span.inner + j];
+            }
         }
     }
 }
@@ -274,12 +283,12 @@ static lnx_status reserve(const lnx_call *call, const stretch *plan, size_t widt
     return LNX_OK;
 }
 
-static void store_rounded(const lnx_tensor *y, const double *image)
+static void store_rounded(const lnx_call *call, const lnx_tensor *y, const double *image)
 {
     bool is_real = lnx_dtype_in(y->dtype, LNX_FLOATS);
     double low = is_real ? 0 : (double)lnx_dtype_lowest(y->dtype);
     double high = is_real ? 0 : (double)lnx_dtype_highest(y->dtype);
-    for (size_t i = 0, count = lnx_tensor_count(y); i < count; i++)
+    for (size_t i = 0, count = lnx_tensor_count(y); i < count && lnx_goes_on(call, 1); i++)
         lnx_set_real(y, i, is_real ? image[i] : fmin(fmax(nearbyint(image[i]), low), high));
 }
 
@@ -294,7 +303,7 @@ static lnx_status evaluate_resize(const lnx_call *call)
     lnx_tensor image = *x;
     if (!is_nearest) {
         double *wide = image.data = parts[0];
-        for (size_t i = 0, count = lnx_tensor_count(x); i < count; i++)
+        for (size_t i = 0, count = lnx_tensor_count(x); i < count && lnx_goes_on(call, 1); i++)
             wide[i] = lnx_get_real(x, i);
     }
     for (int axis = x->rank - 1; axis >= 0; axis--) {
@@ -313,9 +322,9 @@ static lnx_status evaluate_resize(const lnx_call *call)
         image = next;
     }
     if (is_nearest)
-        lnx_copy_elements(y, 0, &image, 0, lnx_tensor_count(y));
+        lnx_copy_run(call, y, 0, &image, 0, lnx_tensor_count(y));
     else
-        store_rounded(y, image.data);
+        store_rounded(call, y, image.data);
     return LNX_OK;
 }
 

@@ -141,9 +141,12 @@ static double lstm_unit(const cell *s, size_t unit)
 static void advance(const cell *s)
 {
     int kind = s->call->attrs->kind;
-    for (size_t unit = 0; kind == LNX_GRU && unit < s->rnn.units; unit++)
+    for (size_t unit = 0; kind == LNX_GRU && unit < s->rnn.units &&
+                          lnx_goes_on(s->call, s->rnn.gates * s->rnn.units);
+         unit++)
         s->reset_h[unit] = plain_gate(s, 1, unit) * s->h[unit];
-    for (size_t unit = 0; unit < s->rnn.units; unit++)
+    for (size_t unit = 0; unit < s->rnn.units && lnx_goes_on(s->call, s->rnn.gates * s->rnn.units);
+         unit++)
         s->next_h[unit] = kind >= LNX_LSTM  ? lstm_unit(s, unit)
                           : kind >= LNX_GRU ? gru_unit(s, unit)
                                             : plain_gate(s, 0, unit);

@@ -292,6 +292,7 @@ static lnx_status evaluate_roi_pool(const lnx_call *call)
                                     pixels_of(&sides[1], bin[1])));
             else
                 LNX_TRY(pool_samples(call, &s, (size_t)image, sides, bin));
+            LNX_TRY(lnx_spend(call, s.channels));
             finish_pixel(&s, y, pixel++);
         }
     }

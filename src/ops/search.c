@@ -1,8 +1,8 @@
 /* nonzero and unique, whose shapes follow from their operand's elements. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "ops/infer.h"
+#include "ops/sort.h"
 
 /* The most elements that are looked at while compiling. */
 enum { MOST_COUNTED = 1 << 18, MOST_SORTED = 1 << 12 };
@@ -35,7 +35,7 @@ static lnx_status infer_nonzero(const lnx_call *call)
     if (!lnx_contents_known(call, x, MOST_COUNTED))
         return LNX_OK;
     int64_t found = 0;
-    for (size_t i = 0, count = lnx_tensor_count(x); i < count; i++)
+    for (size_t i = 0, count = lnx_tensor_count(x); i < count && lnx_goes_on(call, 1); i++)
         found += is_set(x, i);
     y->dims[1] = found;
     return LNX_OK;
@@ -45,7 +45,7 @@ static lnx_status evaluate_nonzero(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[0], *y = call->out[0];
     int64_t at[LNX_MAX_RANK] = {0}, *coordinates = y->data;
-    for (int64_t i = 0, found = 0; found < y->dims[1]; i++) {
+    for (int64_t i = 0, found = 0; found < y->dims[1] && lnx_goes_on(call, 1); i++) {
         if (is_set(x, (size_t)i)) {
             for (int axis = 0; axis < x->rank; axis++)
                 coordinates[axis * y->dims[1] + found] = at[axis];
@@ -65,6 +65,7 @@ const lnx_op lnx_op_nonzero = {.name = "nonzero",
 
 /* A tensor's slices along the axis, and room for two numbers about each. */
 typedef struct slices {
+    const lnx_call *call;
     const lnx_tensor *x;
     lnx_span span;
     size_t *order;  /* Their indices, sorted. Equal slices keep their order. */
@@ -82,36 +83,38 @@ static int compare_elements(const lnx_tensor *x, size_t i, size_t j)
     return order ? order : (a.size > b.size) - (a.size < b.size);
 }
 
+/* Also not 0 if the run is stopped. */
 static int compare_slices(const slices *s, size_t a, size_t b)
 {
     int order = 0;
-    for (size_t outer = 0; !order && s->span.inner && outer < s->span.outer; outer++)
-        for (size_t i = 0, row = outer * s->span.length; !order && i < s->span.inner; i++)
-            order = compare_elements(s->x, (row + a) * s->span.inner + i,
-                                     (row + b) * s->span.inner + i);
+    for (size_t outer = 0; !order && s->span.inner && outer < s->span.outer; outer++) {
+        for (size_t i = 0, row = outer * s->span.length; !order && i < s->span.inner; i++) {
+            size_t left = (row + a) * s->span.inner + i, right = (row + b) * s->span.inner + i;
+            bool goes_on = lnx_goes_on(s->call, lnx_element_work(s->x, left));
+            order = goes_on ? compare_elements(s->x, left, right) : 1;
+        }
+    }
     return order;
 }
 
-static int compare_stably(const void *left, const void *right, void *s)
+static bool slice_precedes(const void *left, const void *right, const void *s)
 {
-    size_t a = *(const size_t *)left, b = *(const size_t *)right;
-    int order = compare_slices(s, a, b);
-    return order ? order : (a > b) - (a < b);
+    return compare_slices(s, *(const size_t *)left, *(const size_t *)right) < 0;
 }
 
 static lnx_status group_slices(const lnx_call *call, lnx_buffer *memory, slices *s)
 {
     int axis = lnx_call_axis(call);
-    *s = (slices){.x = call->in[0], .span = lnx_span_of(call->in[0], axis, axis + 1)};
+    *s = (slices){.call = call, .x = call->in[0], .span = lnx_span_of(call->in[0], axis, axis + 1)};
     size_t count = s->span.length;
     LNX_TRY(lnx_spend(call, count * SORTING_WORK));
     LNX_TRY(lnx_buffer_reserve(memory, 2 * count * sizeof(size_t), call->error));
     s->order = (size_t *)memory->data;
     s->leader = s->order + count;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count && lnx_goes_on(call, 1); i++)
         s->order[i] = i;
-    qsort_r(s->order, count, sizeof(size_t), compare_stably, s);
-    for (size_t i = 0; i < count; i++) {
+    lnx_sort(&(lnx_sorting){call, sizeof(size_t), slice_precedes, s, s->leader}, s->order, count);
+    for (size_t i = 0; i < count && lnx_goes_on(call, 1); i++) {
         bool repeats = i && compare_slices(s, s->order[i - 1], s->order[i]) == 0;
         s->leader[s->order[i]] = repeats ? s->leader[s->order[i - 1]] : s->order[i];
     }
@@ -124,7 +127,7 @@ static lnx_status count_distinct(const lnx_call *call, int64_t *count)
     slices s;
     LNX_TRY(group_slices(call, call->scratch ? call->scratch : &own, &s));
     *count = 0;
-    for (size_t i = 0; i < s.span.length; i++)
+    for (size_t i = 0; i < s.span.length && lnx_goes_on(call, 1); i++)
         *count += s.leader[i] == i;
     lnx_buffer_free(&own);
     return LNX_OK;
@@ -161,7 +164,7 @@ static lnx_status evaluate_unique(const lnx_call *call)
     int64_t *firsts = call->out[FIRSTS]->data, *inverse = call->out[INVERSE]->data;
     int64_t *counts = call->out[COUNTS]->data;
     size_t distinct = 0, inner = s.span.inner;
-    for (size_t i = 0; i < s.span.length; i++) {
+    for (size_t i = 0; i < s.span.length && lnx_goes_on(call, 1); i++) {
         size_t slice = call->attrs->flags & LNX_SORTED ? s.order[i] : i;
         if (s.leader[slice] == slice) {
             firsts[distinct] = (int64_t)slice;
@@ -171,10 +174,10 @@ static lnx_status evaluate_unique(const lnx_call *call)
         inverse[slice] = inverse[s.leader[slice]];
         counts[inverse[slice]]++;
     }
-    for (size_t outer = 0; inner && outer < s.span.outer; outer++)
-        for (size_t i = 0; i < distinct; i++)
-            lnx_copy_elements(call->out[DISTINCT], (outer * distinct + i) * inner, s.x,
-                              (outer * s.span.length + (size_t)firsts[i]) * inner, inner);
+    for (size_t outer = 0; inner && outer < s.span.outer && lnx_goes_on(call, 1); outer++)
+        for (size_t i = 0; i < distinct && lnx_goes_on(call, inner); i++)
+            lnx_copy_run(call, call->out[DISTINCT], (outer * distinct + i) * inner, s.x,
+                         (outer * s.span.length + (size_t)firsts[i]) * inner, inner);
     return LNX_OK;
 }
 

@@ -126,7 +126,7 @@ static lnx_status evaluate_strided(const lnx_call *call)
 {
     lnx_walk walk;
     lnx_start_strided(&walk, call);
-    lnx_walk_copy(&walk, call->out[0], call->in[0]);
+    lnx_walk_copy(&walk, call->out[0], call->in[0], call->watch);
     return LNX_OK;
 }
 

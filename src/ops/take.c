@@ -62,9 +62,9 @@ static lnx_status infer_take(const lnx_call *call)
 static lnx_status evaluate_take(const lnx_call *call)
 {
     lnx_places places = lnx_call_places(call);
-    for (size_t i = 0, offset; i < places.count; i++) {
+    for (size_t i = 0, offset; i < places.count && lnx_goes_on(call, 1 + places.run); i++) {
         LNX_TRY(lnx_find_places(&places, i, 1, &offset, call->error));
-        lnx_copy_elements(call->out[0], i * places.run, call->in[0], offset, places.run);
+        lnx_copy_run(call, call->out[0], i * places.run, call->in[0], offset, places.run);
     }
     return LNX_OK;
 }
@@ -99,14 +99,14 @@ static lnx_status infer_scatter(const lnx_call *call)
 static lnx_status evaluate_scatter(const lnx_call *call)
 {
     const lnx_tensor *updates = call->in[2], *y = call->out[0];
-    lnx_copy_elements(y, 0, call->in[0], 0, lnx_tensor_count(y));
+    lnx_copy_run(call, y, 0, call->in[0], 0, lnx_tensor_count(y));
     lnx_places places = lnx_call_places(call);
     bool combines = call->attrs->flags & LNX_COMBINES;
-    for (size_t i = 0, offset; i < places.count; i++) {
+    for (size_t i = 0, offset; i < places.count && lnx_goes_on(call, 1 + places.run); i++) {
         LNX_TRY(lnx_find_places(&places, i, 1, &offset, call->error));
         if (!combines)
-            lnx_copy_elements(y, offset, updates, i * places.run, places.run);
-        for (size_t j = 0; combines && j < places.run; j++)
+            lnx_copy_run(call, y, offset, updates, i * places.run, places.run);
+        for (size_t j = 0; combines && j < places.run && lnx_goes_on(call, 1); j++)
             lnx_combine_elements(call->attrs->group, y, offset + j, y, offset + j, updates,
                                  i * places.run + j);
     }

@@ -111,7 +111,7 @@ static lnx_status split(const lnx_call *call)
     shape.dims[shape.rank++] = (int64_t)width;
     LNX_TRY(allocate(call, 0, LNX_STRING, &shape));
     lnx_string *pieces = call->out[0]->data;
-    for (size_t i = 0; i < lnx_tensor_count(x); i++)
+    for (size_t i = 0; i < lnx_tensor_count(x) && lnx_goes_on(call, lnx_element_work(x, i)); i++)
         split_one(strings_of(x)[i], delimiter, most_cuts, pieces + i * width);
     return LNX_OK;
 }
@@ -125,7 +125,7 @@ static lnx_status keep(const lnx_call *call)
     shape.dims[x->rank - 1]++; /* With nothing to keep, it gives one empty string. */
     LNX_TRY(allocate(call, 0, LNX_STRING, &shape));
     size_t kept = 0;
-    for (size_t i = 0; i < lnx_tensor_count(x); i++)
+    for (size_t i = 0; i < lnx_tensor_count(x) && lnx_goes_on(call, 1); i++)
         if (lnx_get_bits(wanted, lnx_is_single(wanted) ? 0 : i))
             lnx_copy_elements(call->out[0], kept++, x, i, 1);
     call->out[0]->dims[x->rank - 1] = (int64_t)lnx_max(kept, 1);

@@ -43,6 +43,7 @@ typedef struct line {
     const lnx_tensor *x;
     size_t start, step, length; /* The step wraps around to go backward. */
     bool smallest;
+    lnx_watch *watch;
 } line;
 
 static lnx_ranked entry_at(const line *l, size_t visit)
@@ -60,29 +61,45 @@ static float merit_at(const line *l, size_t visit)
 }
 
 /* The next visit that may beat the worst. Most float32 elements are passed over without a key. */
-static size_t next_candidate(const line *l, size_t visit, lnx_ranked worst)
+static size_t next_candidate(const line *l, size_t visit, size_t end, lnx_ranked worst)
 {
     if (l->x->dtype == LNX_FLOAT32)
-        for (float bar = merit_at(l, worst.visit); visit < l->length && merit_at(l, visit) <= bar;)
+        for (float bar = merit_at(l, worst.visit); visit < end && merit_at(l, visit) <= bar;)
             visit++;
     return visit;
 }
 
-/* Leaves the k best in the heap, best first. */
-static void select_best(const line *l, lnx_ranked *heap, size_t k)
+/* Lets the visits from first up to end displace the heap's worst. */
+static void challenge(const line *l, lnx_ranked *heap, size_t k, size_t first, size_t end)
 {
-    for (size_t i = k; i-- > 0;)
-        sift(heap, k, i, entry_at(l, i));
-    for (size_t i = k; (i = next_candidate(l, i, heap[0])) < l->length; i++) {
+    for (size_t i = first; (i = next_candidate(l, i, end, heap[0])) < end; i++) {
         lnx_ranked entry = entry_at(l, i);
         if (is_worse(heap[0], entry))
             sift(heap, k, 0, entry);
     }
+}
+
+/* Leaves the k best in the heap, best first. False if the run is stopped. */
+static bool select_best(const line *l, lnx_ranked *heap, size_t k)
+{
+    for (size_t i = k; i-- > 0;) {
+        if (!lnx_watch_allows_turn(l->watch, i))
+            return false;
+        sift(heap, k, i, entry_at(l, i));
+    }
+    for (size_t first = k; first < l->length; first += LNX_WORK_BETWEEN_LOOKS) {
+        if (first > k && lnx_watch_stops(l->watch))
+            return false;
+        challenge(l, heap, k, first, lnx_min(first + LNX_WORK_BETWEEN_LOOKS, l->length));
+    }
     for (size_t size = k - 1; size > 0; size--) {
+        if (!lnx_watch_allows_turn(l->watch, size))
+            return false;
         lnx_ranked worst = heap[0];
         sift(heap, size, 0, heap[size]);
         heap[size] = worst;
     }
+    return true;
 }
 
 void lnx_rank_lines(const lnx_call *call, size_t first, size_t end, lnx_ranked *heap)
@@ -94,11 +111,15 @@ void lnx_rank_lines(const lnx_call *call, size_t first, size_t end, lnx_ranked *
     for (size_t i = first; i < end; i++) {
         size_t outer = i / span.inner, column = i % span.inner;
         size_t origin = outer * span.length * span.inner + column;
-        line l = {call->in[0], origin + (backward ? span.length - 1 : 0) * span.inner,
-                  backward ? 0 - span.inner : span.inner, span.length,
-                  call->attrs->flags & LNX_SMALLEST};
-        select_best(&l, heap, k);
-        for (size_t j = 0; j < k; j++) {
+        line l = {call->in[0],
+                  origin + (backward ? span.length - 1 : 0) * span.inner,
+                  backward ? 0 - span.inner : span.inner,
+                  span.length,
+                  call->attrs->flags & LNX_SMALLEST,
+                  call->watch};
+        if (!select_best(&l, heap, k))
+            return;
+        for (size_t j = 0; j < k && lnx_watch_allows_turn(call->watch, j); j++) {
             size_t index = backward ? span.length - 1 - heap[j].visit : heap[j].visit;
             size_t to = (outer * k + j) * span.inner + column;
             lnx_copy_elements(call->out[0], to, call->in[0], origin + index * span.inner, 1);
@@ -111,7 +132,10 @@ static lnx_status evaluate_topk(const lnx_call *call)
 {
     size_t k = (size_t)call->out[0]->dims[lnx_call_axis(call)];
     LNX_TRY(lnx_buffer_reserve(call->scratch, k * sizeof(lnx_ranked), call->error));
-    lnx_rank_lines(call, 0, lnx_tensor_count(call->out[0]) / k, (lnx_ranked *)call->scratch->data);
+    size_t lines = lnx_tensor_count(call->out[0]) / k,
+           length = lnx_tensor_count(call->in[0]) / lines;
+    for (size_t i = 0; i < lines && lnx_goes_on(call, length); i++)
+        lnx_rank_lines(call, i, i + 1, (lnx_ranked *)call->scratch->data);
     return LNX_OK;
 }
 

@@ -103,7 +103,7 @@ static lnx_status evaluate_unary(const lnx_call *call)
     int kind = call->attrs->kind;
     bool is_exact = functions[kind].exact && !lnx_dtype_in(x->dtype, LNX_FLOATS);
     bool is_identity = kind == LNX_ABS && x->dtype == LNX_UINT64;
-    for (size_t i = 0, count = lnx_tensor_count(x); i < count; i++) {
+    for (size_t i = 0, count = lnx_tensor_count(x); i < count && lnx_goes_on(call, 1); i++) {
         if (is_identity)
             lnx_copy_elements(y, i, x, i, 1);
         else if (is_exact)
@@ -137,7 +137,7 @@ static lnx_status infer_clamp(const lnx_call *call)
 static lnx_status evaluate_clamp(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[0], *low = call->in[1], *high = call->in[2], *y = call->out[0];
-    for (size_t i = 0, count = lnx_tensor_count(x); i < count; i++) {
+    for (size_t i = 0, count = lnx_tensor_count(x); i < count && lnx_goes_on(call, 1); i++) {
         bool is_low = low && lnx_element_less(x, i, low, 0);
         lnx_copy_elements(y, i, is_low ? low : x, is_low ? 0 : i, 1);
         if (high && lnx_element_less(high, 0, y, i))
@@ -180,7 +180,7 @@ static lnx_status evaluate_cast(const lnx_call *call)
     bool overflows =
         to_float && lnx_dtype_bits(y->dtype) == 8 && call->attrs->flags & LNX_NO_SATURATE;
     bool is_real = lnx_dtype_in(x->dtype, LNX_FLOATS) || (x->dtype == LNX_UINT64 && to_float);
-    for (size_t i = 0, count = lnx_tensor_count(x); i < count; i++) {
+    for (size_t i = 0, count = lnx_tensor_count(x); i < count && lnx_goes_on(call, 1); i++) {
         if (overflows || call->attrs->kind != LNX_CAST_UP)
             lnx_set_bits(y, i,
                          lnx_minifloat_encode(y->dtype,

@@ -1,0 +1,15 @@
+/* A sort that a run can stop, which qsort is not. */
+#pragma once
+
+#include "ir/op.h"
+
+typedef struct lnx_sorting {
+    const lnx_call *call;
+    size_t size; /* Of an item. */
+    bool (*precedes)(const void *a, const void *b, const void *context);
+    const void *context;
+    void *spare; /* Room for half of the items. */
+} lnx_sorting;
+
+/* Equal items keep their order. If the run is stopped, the items are left unspecified. */
+void lnx_sort(const lnx_sorting *how, void *items, size_t count);
