@@ -86,6 +86,17 @@ static bool moves_wide_data(const lnx_node *node)
     return is_wide;
 }
 
+/* For a node whose results have all their marks. */
+static bool shows_operands_rounded(const lnx_node *node)
+{
+    size_t marks = 0;
+    for (size_t i = 0; i < node->output_count; i++)
+        marks |= node->out[i]->index;
+    if (marks & WIDE)
+        return marks & (SEEN_ROUNDED | LNX_TIPS) && copies_elements(node);
+    return node->op != &lnx_op_shape && !sets_precision(node, LNX_FLOAT16, LNX_FLOAT32);
+}
+
 static void mark_seen_rounded(lnx_value *const *values, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -108,15 +119,9 @@ static bool plan(const lnx_graph *graph)
         widens |= is_wide;
     }
     mark_seen_rounded(graph->outputs, graph->output_count);
-    for (const lnx_node *node = graph->last; widens && node; node = node->previous) {
-        size_t marks = 0;
-        for (size_t i = 0; i < node->output_count; i++)
-            marks |= node->out[i]->index;
-        if (marks & WIDE
-                ? marks & (SEEN_ROUNDED | LNX_TIPS) && copies_elements(node)
-                : node->op != &lnx_op_shape && !sets_precision(node, LNX_FLOAT16, LNX_FLOAT32))
+    for (const lnx_node *node = graph->last; widens && node; node = node->previous)
+        if (shows_operands_rounded(node))
             mark_seen_rounded(node->in, node->input_count);
-    }
     return widens;
 }
 
