@@ -16,14 +16,22 @@ TO_REACH = {
 }
 
 
-def test_every_way_to_run_a_graph_agrees():
+def check_all(is_extreme):
     reached = Counter()
 
     @given(random_graphs.recipes)
     def agrees(recipe):
-        facts = checks.check(*random_graphs.build(recipe), threads=1 + recipe.seed % 3)
+        facts = checks.check(*random_graphs.build(recipe, is_extreme), threads=1 + recipe.seed % 3)
         reached.update(["graphs", *facts])
 
     agrees()
     print(*(f"{count:6} {fact}" for fact, count in reached.most_common()), sep="\n")  # For `-s`.
-    assert reached.keys() >= TO_REACH
+    return reached.keys()
+
+
+def test_every_way_to_run_a_graph_agrees():
+    assert check_all(is_extreme=False) >= TO_REACH
+
+
+def test_nans_and_infinities_lie_where_the_reference_evaluator_has_them():
+    assert check_all(is_extreme=True) >= {*TO_REACH, checks.NON_FINITE, checks.HUGE}

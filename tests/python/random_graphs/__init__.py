@@ -28,9 +28,9 @@ def _recipe(seed, steps):
 recipes = st.builds(_recipe, st.integers(0, 2**64 - 1), st.binary(min_size=1, max_size=8))
 
 
-def build(recipe):
+def build(recipe, is_extreme=False):
     """The builder that holds the graph, and the graph's outputs."""
-    g = Builder(recipe.seed, recipe.form)
+    g = Builder(recipe.seed, recipe.form, is_extreme)
     results = []
     for name, seed in recipe.steps:
         g.random = random.Random(f"{recipe.seed} {name} {seed}")

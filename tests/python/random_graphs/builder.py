@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import math
 import random
@@ -14,7 +15,7 @@ from onnx import helper, numpy_helper
 
 import lonnx
 
-from . import qdq
+from . import extremes, qdq
 from .rounding import RULES
 from .value import RUNS, Value, as_size, is_fixed, most_elements, per_run, shapes_of
 
@@ -70,9 +71,10 @@ def serialize(nodes, inputs, outputs, initializers):
 class Builder:
     """`g.Relu(x)` adds a node. An operand is a Value, None, an array or a list of integers."""
 
-    def __init__(self, seed, form):
+    def __init__(self, seed, form, is_extreme):
         self.random = random.Random(seed)
         self.usual_form = self.form = form
+        self.is_extreme = is_extreme
         self.departures = 0.06
         self.has_free_sizes = self.chance(0.6)
         self.has_empties = self.chance(0.15)
@@ -185,20 +187,29 @@ class Builder:
             self.shared[key] = self.constant(array)
         return self.shared[key]
 
+    def spoiled(self, rng, array):
+        return extremes.spoil(rng, array) if self.is_extreme else array
+
     def reals(self, dims, dtype=f32, fed=0.15, most=8):
         """Quarters, of up to that many."""
 
         def fill(rng, shape):
             if self.is_on_grid:
-                return (rng.integers(-most, most, shape, endpoint=True) / 4).astype(dtype)
-            return np.asarray(rng.normal(0, most / 8, shape), dtype)
+                array = np.asarray(rng.integers(-most, most, shape, endpoint=True) / 4, dtype)
+            else:
+                array = np.asarray(rng.normal(0, most / 8, shape), dtype)
+            return self.spoiled(rng, array)
 
         return self.tensor(dims, fill, fed)
 
     def factors(self, dims, dtype=f32):
         """Numbers to multiply or divide by."""
         options = [0.25, 0.5, 1, 2, -0.5, -1] if self.is_on_grid else [0.3, 1.7, 6, -0.9]
-        return self.tensor(dims, lambda rng, shape: np.asarray(rng.choice(options, shape), dtype))
+
+        def fill(rng, shape):
+            return self.spoiled(rng, np.asarray(rng.choice(options, shape), dtype))
+
+        return self.tensor(dims, fill)
 
     def booleans(self, dims, fed=0.7):
         return self.tensor(dims, lambda rng, shape: np.asarray(rng.random(shape) < 0.6), fed)
@@ -276,6 +287,9 @@ class Builder:
             for y in results:
                 error, y.bulk = RULES[op](y, *operands)
                 y.error = math.inf if math.isnan(error) else error
+                evaluate = functools.partial(self._evaluate_on, node, operands)
+                if self.is_extreme and extremes.is_open(y, operands, evaluate):
+                    y.error = math.inf
                 y.operands = operands
                 self._note_empties(y)
                 self.offer(y)
@@ -292,10 +306,15 @@ class Builder:
         runs = [session.run(None, {x.name: x.arrays[run] for x in fed}) for run in range(RUNS)]
         return zip(node.output, map(list, zip(*runs, strict=True)), strict=True)
 
+    def _evaluate_on(self, node, operands, arrays):
+        others = {x.name: Value(x.name, each) for x, each in zip(operands, arrays, strict=True)}
+        return next(self._evaluate(node, others.values()))[1]
+
     def offer(self, y):
         """Lets later steps read the value, if its bound leaves room for theirs."""
         is_half = y.dtype == np.float16
         is_tame = not y.is_wild and y.bulk < (100 if is_half else 2**14)
+        is_tame |= self.is_extreme and math.isfinite(y.error)
         is_sharp = y.error <= y.largest * (2**-6 if is_half else 2**-10)
         is_small = y.rank <= 5 and most_elements(y.dims) <= MOST_ELEMENTS
         is_native = y.dtype.type.__module__ == "numpy"  # onnxruntime returns no others.

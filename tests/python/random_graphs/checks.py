@@ -20,6 +20,8 @@ EPILOGUES = {"Add", "BatchNormalization", "Clip", "Erf", "Mul", "QuantizeLinear"
 REFUSED = "skipped: onnxruntime refuses to broadcast an empty MatMul in one of the runs"
 VAGUE = "skipped: an output's bound is above a quarter of its size"
 EXACT = "every output is exact"
+NON_FINITE = "a NaN or an infinity is compared"
+HUGE = "a number near the limit is compared"
 
 
 def assert_within_bounds(results, expected, outputs, what):
@@ -57,6 +59,8 @@ def describe(g, outputs, session):
         VAGUE: any(
             y.error > max(y.largest - y.error, 1) / 4 or y.error == math.inf for y in outputs
         ),
+        NON_FINITE: any(y.error < math.inf and not np.isfinite(y.numbers).all() for y in outputs),
+        HUGE: any(y.error < math.inf and y.largest > 1e36 for y in outputs),
         "sizes change": any(not is_fixed(*x.dims) for x in g.inputs),
         "a tensor is empty": any(g.is_empty_in),
     }
@@ -85,7 +89,8 @@ def check(g, outputs, threads):
         literal = [y.arrays[run] for y in outputs]
         assert_within_bounds(expected[run], literal, outputs, f"reference, literal, run {run}")
 
-    theirs = run_onnxruntime(g, model, feeds)
+    # onnxruntime has ways of its own with NaN, as in Max and the pools.
+    theirs = {} if g.is_extreme else run_onnxruntime(g, model, feeds)
     for isa in instruction_sets():
         optimized = open_optimized(model, isa, threads)
         for run in ORDER:
@@ -93,4 +98,6 @@ def check(g, outputs, threads):
             assert_within_bounds(ours, expected[run], outputs, f"{isa}, reference, run {run}")
             if run in theirs:
                 assert_within_bounds(ours, theirs[run], outputs, f"{isa}, onnxruntime, run {run}")
-    return describe(g, outputs, optimized) | ({REFUSED} if len(theirs) < RUNS else set())
+    return describe(g, outputs, optimized) | (
+        {REFUSED} if len(theirs) < RUNS and not g.is_extreme else set()
+    )

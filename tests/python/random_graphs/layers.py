@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from . import basic, qdq, transformer
-from .builder import pattern
+from .builder import element_type, pattern
 from .value import is_fixed, most_elements, per_run
 
 IMAGES = (3, 4, 4, 4, 4, 4, 5)
@@ -188,6 +188,22 @@ def short_epilogues(g):
             y = part(g, y)
         g.keep(y)
     return y
+
+
+@pattern(2, forms=("float",))
+def cells(g):
+    """Whole numbers go through a layer and some arithmetic to a jump, which sees every rounding."""
+    width, depth = g.one_of(3, 7, 41, 49, 107), g.between(1, 4)
+    x = g.tensor((g.size(9), depth), lambda rng, s: np.float32(rng.integers(0, 9, s)), fed=1)
+    y = g.MatMul(x, np.float32(width * g.generator().integers(0, 3, (depth, g.channels(17)))))
+    steps = [("Div", width), ("Mul", 1 / width), ("Add", width), ("Sub", 0.1), ("Mul", 10)]
+    with g.scope() as nodes:
+        for op, number in g.shuffled(*steps)[: g.between(1, 3)]:
+            y = getattr(g, op)(y, g.number(number, y))
+            y = g.one_of(basic.clamp, basic.transpose)(g, y) if g.chance(0.2) else y
+    g.nodes += nodes
+    y.error = 0.0
+    return g.one_of(g.Floor, g.Round, lambda y: g.Cast(y, to=element_type(np.int32)))(y)
 
 
 @pattern()

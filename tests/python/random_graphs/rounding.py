@@ -141,9 +141,13 @@ def _blend(y, x, *_):
     return x.error + rounding(y, x.largest, times=29), x.largest
 
 
+def finite_sizes(array):
+    return np.where(np.isfinite(array), np.abs(array.astype(float)), 0)
+
+
 def _largest_norm(x, axes):
     arrays = x.arrays[:1] if x.initializer else x.arrays
-    return max(float(np.abs(np.float32(array)).sum(axes).max(initial=0)) for array in arrays)
+    return max(float(finite_sizes(array).sum(axes).max(initial=0)) for array in arrays)
 
 
 def _products(y, x, w, depth, norm, growth=1):

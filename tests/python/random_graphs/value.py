@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 RUNS = 3
-MASKED = 1e29  # Larger numbers only mask attention scores, and no bound counts them.
+MASKED = np.finfo(np.float32).max  # It only masks attention scores, so no bound counts it.
 
 
 def per_run(size):
