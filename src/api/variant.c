@@ -108,6 +108,19 @@ static lnx_status match_ports(lnx_variant *variant, const lnx_model *parent, lnx
     return LNX_OK;
 }
 
+/* Lets each random step count on from its twin's draws, so that a seed's numbers do not repeat. */
+static void share_draws(const lnx_model *model, const lnx_model *parent)
+{
+    for (size_t s = 0, twin = 0; s < model->step_count; s++) {
+        if (!model->steps[s]->draws)
+            continue;
+        while (twin < parent->step_count && !parent->steps[twin]->draws)
+            twin++;
+        if (twin < parent->step_count)
+            ((lnx_step *)model->steps[s])->draws = parent->steps[twin++]->draws;
+    }
+}
+
 /* onnxruntime computes with a scalar's axes, which some outputs then inherit. Where none does, a
  * second copy of the weights would buy nothing. */
 static lnx_status compile(lnx_variant *variant, const lnx_model *parent, lnx_onnx_model *onnx,
@@ -128,6 +141,7 @@ static lnx_status compile(lnx_variant *variant, const lnx_model *parent, lnx_onn
     lnx_options options = parent->options;
     options.parent = parent;
     LNX_TRY(lnx_model_from_onnx(onnx, parent->label, &options, &variant->model, error));
+    share_draws(variant->model, parent);
     return match_ports(variant, parent, error);
 }
 

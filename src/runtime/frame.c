@@ -239,7 +239,7 @@ static lnx_status compute(lnx_frame *frame, const lnx_step *step, const lnx_job 
 
 static lnx_status run_step(lnx_frame *frame, size_t index, bool binds, lnx_error *error)
 {
-    lnx_step *step = &frame->plan->steps[index];
+    const lnx_step *step = &frame->plan->steps[index];
     const lnx_node *node = step->node;
     lnx_record *record = &frame->records[index];
     lnx_job job = {.call = lnx_node_call(node, frame->tensors + step->first_tensor, error),
@@ -254,8 +254,8 @@ static lnx_status run_step(lnx_frame *frame, size_t index, bool binds, lnx_error
     job.call.scratch = &frame->workspace->scratch;
     job.call.heap = &frame->workspace->heap;
     job.call.watch = &frame->workspace->watch;
-    if (node->op->traits & LNX_RANDOM)
-        job.call.draw = step->draws++;
+    if (step->draws)
+        job.call.draw = (*step->draws)++;
     size_t watched = binds ? node->output_count : 0;
     for (size_t i = 0; i < watched && !step->follows_shapes; i++)
         frame->former[i] = *job.call.out[i];

@@ -82,6 +82,9 @@ lnx_status lnx_plan_steps(lnx_plan *plan, lnx_graph *graph, bool is_literal, lnx
                            .is_view = !is_literal && node->op->traits & LNX_VIEW,
                            .follows_shapes = !is_literal && follows_shapes(node, fixed),
                            .decides_shapes = is_literal || decides_shapes(node, fixed)};
+        if (node->op->traits & LNX_RANDOM &&
+            !(step->draws = lnx_arena_alloc(arena, 1, sizeof *step->draws)))
+            return lnx_no_memory(error);
         plan->tensor_count += node->input_count + node->output_count;
         for (size_t i = 0; i < node->output_count; i++)
             fixed[node->out[i]->index] = step->follows_shapes;

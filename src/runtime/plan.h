@@ -1,6 +1,5 @@
 /* A compiled graph: for each node, how it runs and where its results live. Nothing in a plan
- * depends on the sizes of the inputs, and a run changes nothing in it but the count of a random
- * step's draws. */
+ * depends on the sizes of the inputs, and nothing in it changes during a run. */
 #pragma once
 
 #include "base/file.h"
@@ -55,11 +54,11 @@ typedef struct lnx_step {
     const char *stored_executor;
     lnx_threads *packers; /* May be NULL. */
     struct lnx_plan *regions;
-    size_t first_tensor; /* Where its operands, and then its results, stand in a frame's list. */
-    atomic_size_t draws; /* How often a random step has run, in all contexts. */
-    bool is_view;        /* Its result is its first operand's memory. */
-    bool follows_shapes; /* Its results are short, and change only when some shape does. */
-    bool decides_shapes; /* Its results' shapes depend on data. */
+    size_t first_tensor;  /* Where its operands, and then its results, stand in a frame's list. */
+    atomic_size_t *draws; /* How often a random step has run, in all contexts. Else NULL. */
+    bool is_view;         /* Its result is its first operand's memory. */
+    bool follows_shapes;  /* Its results are short, and change only when some shape does. */
+    bool decides_shapes;  /* Its results' shapes depend on data. */
 } lnx_step;
 
 #define LNX_NO_BLOCK SIZE_MAX

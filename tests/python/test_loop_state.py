@@ -181,3 +181,13 @@ def test_a_seeded_node_advances_and_repeats_in_a_new_session(op, reference):
     first = draws()
     assert len(np.unique(first)) == first.size
     assert np.array_equal(draws(), first)
+
+
+def test_a_seeded_node_advances_when_an_initializer_is_overridden():
+    model = parse("""g (float k) => (float[] y) <float k = {1}> {
+        r = RandomUniform<seed = 5.0, shape = [4]>()
+        y = Mul(r, k)
+    }""")
+    plain, mixed = open_lonnx(model), open_lonnx(model)
+    for feed in ({}, {"k": np.array(1, "f4")}) * 2:
+        assert_same(mixed.run(None, feed), plain.run(None, {}), rtol=0, atol=0)
