@@ -107,9 +107,9 @@ static lnx_status evaluate_linear_attention(const lnx_call *call)
         size_t batch = i / heads, head = i % heads, at = (batch * slots * heads + head) * size;
         LNX_TRY(lnx_spend(call, size + 1));
         if (call->in[STATE])
-            lnx_copy_elements(states, at, call->in[STATE], i * size, size);
+            lnx_copy_run(call, states, at, call->in[STATE], i * size, size);
         else
-            memset((float *)states->data + at, 0, size * sizeof(float));
+            lnx_clear_bytes(call, (float *)states->data + at, size * sizeof(float));
         for (size_t token = 0; token < tokens; token++) {
             LNX_TRY(lnx_spend(call, work));
             if (keeps_all) {

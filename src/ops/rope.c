@@ -36,7 +36,7 @@ lnx_status lnx_call_rope(const lnx_call *call, lnx_rope *out)
 {
     const lnx_tensor *positions = call->in[POSITIONS];
     const int64_t *dims = call->in[X]->dims, rows = call->in[COS]->dims[0];
-    for (size_t i = 0; positions && i < lnx_tensor_count(positions); i++) {
+    for (size_t i = 0; positions && i < lnx_tensor_count(positions) && lnx_goes_on(call, 1); i++) {
         int64_t position = lnx_get_int(positions, i);
         if (position < 0 || position >= rows)
             return lnx_refuse(call, "position %" PRId64 " is outside a cache of %" PRId64 " rows",
@@ -66,8 +66,8 @@ size_t lnx_rope_angles(const lnx_call *call, const lnx_rope *rope, size_t token)
 static void rotate(const lnx_call *call, const lnx_rope *rope, size_t head, size_t angles)
 {
     const lnx_tensor *x = call->in[X], *y = call->out[0];
-    lnx_copy_elements(y, head, x, head, rope->depth);
-    for (size_t i = 0; i < rope->pairs; i++) {
+    lnx_copy_run(call, y, head, x, head, rope->depth);
+    for (size_t i = 0; i < rope->pairs && lnx_goes_on(call, 1); i++) {
         size_t first = head + i * rope->step, second = first + rope->distance;
         double cos = lnx_get_real(call->in[COS], angles + i), real = lnx_get_real(x, first);
         double sin = lnx_get_real(call->in[SIN], angles + i), imaginary = lnx_get_real(x, second);
@@ -80,8 +80,8 @@ static lnx_status evaluate_rope(const lnx_call *call)
 {
     lnx_rope rope;
     LNX_TRY(lnx_call_rope(call, &rope));
-    for (size_t token = 0; token < rope.batch * rope.tokens; token++)
-        for (size_t head = 0; head < rope.heads; head++)
+    for (size_t token = 0; token < rope.batch * rope.tokens && lnx_goes_on(call, 1); token++)
+        for (size_t head = 0; head < rope.heads && lnx_goes_on(call, rope.depth); head++)
             rotate(call, &rope, lnx_rope_head(call, &rope, token, head),
                    lnx_rope_angles(call, &rope, token));
     return LNX_OK;

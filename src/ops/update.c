@@ -1,7 +1,5 @@
 #include "ops/update.h"
 
-#include <string.h>
-
 enum { CACHE, ROWS, STARTS, GROWTH };
 
 static lnx_status infer_update(const lnx_call *call)
@@ -37,7 +35,8 @@ lnx_status lnx_check_starts(const lnx_call *call)
 {
     int axis = lnx_call_axis(call);
     int64_t length = call->out[0]->dims[axis], count = call->in[ROWS]->dims[axis];
-    for (size_t i = 0; call->in[STARTS] && i < lnx_tensor_count(call->in[STARTS]); i++) {
+    for (size_t i = 0;
+         call->in[STARTS] && i < lnx_tensor_count(call->in[STARTS]) && lnx_goes_on(call, 1); i++) {
         int64_t start = lnx_get_int(call->in[STARTS], i);
         if (start < 0 || (start > length - count && !(call->attrs->flags & LNX_CIRCULAR)))
             return lnx_refuse(
@@ -47,12 +46,13 @@ lnx_status lnx_check_starts(const lnx_call *call)
     return LNX_OK;
 }
 
-static void clear(const lnx_tensor *y, size_t first, size_t count)
+static void clear(const lnx_call *call, const lnx_tensor *y, size_t first, size_t count)
 {
     size_t bits = lnx_dtype_bits(y->dtype);
     if (bits >= 8)
-        memset((char *)y->data + first * bits / 8, 0, count * bits / 8);
-    for (size_t i = first; bits < 8 && i < first + count; i++)
+        lnx_clear_bytes(call, (char *)y->data + first * bits / 8, count * bits / 8);
+    for (size_t i = first;
+         bits < 8 && i < first + count && lnx_watch_allows_turn(call->watch, i - first); i++)
         lnx_set_bits(y, i, 0);
 }
 
@@ -67,17 +67,19 @@ void lnx_update_slabs(const lnx_call *call, size_t first, size_t end)
         size_t batch = slab / (span.outer / (size_t)y->dims[0]);
         size_t row = call->in[STARTS] ? (size_t)lnx_get_int(call->in[STARTS], batch) : 0;
         size_t start = row % span.length * span.inner, ahead = lnx_min(added, size - start);
-        lnx_copy_elements(y, slab * size, cache, slab * old, kept);
-        clear(y, slab * size + kept, size - kept);
-        lnx_copy_elements(y, slab * size + start, rows, slab * added, ahead);
-        lnx_copy_elements(y, slab * size, rows, slab * added + ahead, added - ahead);
+        lnx_copy_run(call, y, slab * size, cache, slab * old, kept);
+        clear(call, y, slab * size + kept, size - kept);
+        lnx_copy_run(call, y, slab * size + start, rows, slab * added, ahead);
+        lnx_copy_run(call, y, slab * size, rows, slab * added + ahead, added - ahead);
     }
 }
 
 static lnx_status evaluate_update(const lnx_call *call)
 {
     LNX_TRY(lnx_check_starts(call));
-    lnx_update_slabs(call, 0, lnx_span_of(call->out[0], 0, lnx_call_axis(call)).length);
+    lnx_span span = lnx_span_of(call->out[0], 0, lnx_call_axis(call));
+    for (size_t slab = 0; slab < span.length && lnx_goes_on(call, span.inner); slab++)
+        lnx_update_slabs(call, slab, slab + 1);
     return LNX_OK;
 }
 
