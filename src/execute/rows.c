@@ -27,20 +27,35 @@ static size_t piece_at(const lines *l, size_t at)
     return lnx_min(l->span.length - at, PIECE);
 }
 
+/* A float sum just above 1 lacks the digits that its logarithm needs, so a term of 1 is taken
+ * out of the powers and counted apart. */
+static double sum_for_log(const lnx_kernels *k, float *powers, size_t count, double *ones)
+{
+    float sum = k->sum(powers, count);
+    for (size_t i = 0; sum >= 1 && sum < 2 && i < count; i++) {
+        if (powers[i] == 1) {
+            powers[i] = 0;
+            ++*ones;
+            return k->sum(powers, count);
+        }
+    }
+    return sum;
+}
+
 static void softmax_in_pieces(const lines *l, float *y, const float *x, bool is_log)
 {
     const lnx_kernels *k = l->job->kernels;
     float bounds[] = {INFINITY, -INFINITY}, room[PIECE];
     for (size_t at = 0, count; (count = piece_at(l, at)); at += count)
         k->stretch(bounds, x + at, count);
-    double sum = 0;
+    double sum = 0, ones = 0;
     for (size_t at = 0, count; (count = piece_at(l, at)); at += count) {
         float *powers = is_log ? room : y + at;
         k->sub(y + at, x + at, 1, &bounds[1], 0, count);
         k->exp(powers, y + at, count);
-        sum += k->sum(powers, count);
+        sum += is_log ? sum_for_log(k, powers, count, &ones) : k->sum(powers, count);
     }
-    const float total = (float)(is_log ? lnx_log(sum) : sum);
+    const float total = (float)(is_log ? lnx_log1p(ones - 1 + sum) : sum);
     for (size_t at = 0, count; (count = piece_at(l, at)); at += count)
         (is_log ? k->sub : k->div)(y + at, y + at, 1, &total, 0, count);
 }

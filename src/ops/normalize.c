@@ -18,13 +18,18 @@ static void softmax_line(const lnx_call *call, size_t first, size_t length, size
 {
     const lnx_tensor *x = call->in[0];
     size_t end = first + length * step;
-    double greatest = -INFINITY, sum = 0;
+    double greatest = -INFINITY;
     for (size_t i = first; i < end; i += step)
         greatest = fmax(greatest, lnx_get_real(x, i));
-    for (size_t i = first; i < end; i += step)
-        sum += lnx_exp(lnx_get_real(x, i) - greatest);
+    /* The terms that are 1 are counted apart, so that the logarithm of a sum near 1 is precise. */
+    double ones = 0, rest = 0;
+    for (size_t i = first; i < end; i += step) {
+        double shifted = lnx_get_real(x, i) - greatest;
+        ones += shifted == 0;
+        rest += shifted == 0 ? 0 : lnx_exp(shifted);
+    }
     bool is_log = call->attrs->kind == LNX_LOG_SOFTMAX;
-    double log_sum = is_log ? lnx_log(sum) : 0;
+    double sum = ones + rest, log_sum = is_log ? lnx_log1p(ones - 1 + rest) : 0;
     for (size_t i = first; i < end; i += step) {
         double shifted = lnx_get_real(x, i) - greatest;
         lnx_set_real(call->out[0], i, is_log ? shifted - log_sum : lnx_exp(shifted) / sum);
