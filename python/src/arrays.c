@@ -5,27 +5,33 @@
 
 #define MAX_RANK 64 /* NumPy's limit. */
 
-/* The elements in one byte of a tensor, or 0 if the type is not packed. In an array each of them
- * has the low bits of a byte of its own. */
-static size_t elements_per_byte(lnx_dtype dtype)
+/* The bits of an element, or 0 if the type is not packed. In an array each element has the low bits
+ * of a byte of its own. */
+static size_t packed_bits(lnx_dtype dtype)
 {
+    if (dtype == LNX_FLOAT6_E2M3 || dtype == LNX_FLOAT6_E3M2)
+        return 6;
     if (dtype == LNX_UINT4 || dtype == LNX_INT4 || dtype == LNX_FLOAT4_E2M1)
-        return 2;
-    return dtype == LNX_UINT2 || dtype == LNX_INT2 ? 4 : 0;
+        return 4;
+    return dtype == LNX_UINT2 || dtype == LNX_INT2 ? 2 : 0;
 }
 
-static void pack(const uint8_t *loose, size_t count, size_t per_byte, uint8_t *zeroed)
+static void pack(const uint8_t *loose, size_t count, size_t bits, uint8_t *zeroed)
 {
-    size_t bits = 8 / per_byte;
-    for (size_t i = 0; i < count; i++)
-        zeroed[i / per_byte] |= (loose[i] & ((1u << bits) - 1)) << (i % per_byte * bits);
+    for (size_t i = 0, at = 0; i < count; i++, at += bits) {
+        unsigned placed = (loose[i] & ((1u << bits) - 1)) << at % 8;
+        zeroed[at / 8] |= placed;
+        if (at % 8 + bits > 8)
+            zeroed[at / 8 + 1] |= placed >> 8;
+    }
 }
 
-static void unpack(const uint8_t *packed, size_t count, size_t per_byte, uint8_t *loose)
+static void unpack(const uint8_t *packed, size_t count, size_t bits, uint8_t *loose)
 {
-    size_t bits = 8 / per_byte;
-    for (size_t i = 0; i < count; i++)
-        loose[i] = (packed[i / per_byte] >> (i % per_byte * bits)) & ((1u << bits) - 1);
+    for (size_t i = 0, at = 0; i < count; i++, at += bits) {
+        unsigned pair = packed[at / 8] | (at % 8 + bits > 8 ? packed[at / 8 + 1] << 8 : 0);
+        loose[i] = pair >> at % 8 & ((1u << bits) - 1);
+    }
 }
 
 static bool borrow_strings(core_input *input, PyObject *strings)
@@ -53,15 +59,15 @@ static bool borrow_numbers(core_input *input, lnx_dtype dtype, PyObject *array)
     /* Asks for no format, since the types of ml_dtypes have none. */
     if (PyObject_GetBuffer(array, &input->view, PyBUF_SIMPLE) < 0)
         return false;
-    size_t per_byte = elements_per_byte(dtype);
-    if (!per_byte)
+    size_t bits = packed_bits(dtype);
+    if (!bits)
         return true;
-    input->converted = PyMem_Calloc((input->view.len + per_byte - 1) / per_byte, 1);
+    input->converted = PyMem_Calloc((input->view.len * bits + 7) / 8, 1);
     if (!input->converted) {
         PyErr_NoMemory();
         return false;
     }
-    pack(input->view.buf, input->view.len, per_byte, input->converted);
+    pack(input->view.buf, input->view.len, bits, input->converted);
     return true;
 }
 
@@ -142,9 +148,9 @@ static bool copy_numbers(const lnx_tensor *tensor, PyObject *array)
     Py_buffer view;
     if (PyObject_GetBuffer(array, &view, PyBUF_WRITABLE) < 0)
         return false;
-    size_t per_byte = elements_per_byte(lnx_tensor_dtype(tensor));
-    if (per_byte)
-        unpack(lnx_tensor_data(tensor), view.len, per_byte, view.buf);
+    size_t bits = packed_bits(lnx_tensor_dtype(tensor));
+    if (bits)
+        unpack(lnx_tensor_data(tensor), view.len, bits, view.buf);
     else if (view.len)
         memcpy(view.buf, lnx_tensor_data(tensor), view.len);
     PyBuffer_Release(&view);

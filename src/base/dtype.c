@@ -31,6 +31,8 @@ static const struct {
     [LNX_FLOAT8_E8M0] = {"float8_e8m0fnu", 8, LNX_FLOATS},
     [LNX_UINT2] = {"uint2", 2, LNX_UNSIGNED},
     [LNX_INT2] = {"int2", 2, LNX_SIGNED},
+    [LNX_FLOAT6_E2M3] = {"float6_e2m3fn", 6, LNX_FLOATS},
+    [LNX_FLOAT6_E3M2] = {"float6_e3m2fn", 6, LNX_FLOATS},
     [LNX_SEQUENCE] = {"sequence", 8 * sizeof(void *), 0},
     [LNX_OPTIONAL] = {"optional", 8 * sizeof(void *), 0},
     [LNX_MAP] = {"map", 8 * sizeof(void *), 0},

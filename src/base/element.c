@@ -7,28 +7,31 @@
 
 uint64_t lnx_get_bits(const lnx_tensor *tensor, size_t index)
 {
-    const uint8_t *bytes = tensor->data;
-    size_t width = lnx_dtype_bits(tensor->dtype);
-    if (width <= 8)
-        return (bytes[index * width / 8] >> (index * width % 8)) & ((1U << width) - 1);
+    size_t width = lnx_dtype_bits(tensor->dtype), shift = index * width % 8;
+    const uint8_t *bytes = (const uint8_t *)tensor->data + index * width / 8;
+    if (width <= 8) {
+        unsigned pair = shift + width > 8 ? bytes[0] | bytes[1] << 8 : bytes[0];
+        return pair >> shift & ((1U << width) - 1);
+    }
     uint64_t bits = 0;
-    memcpy(&bits, bytes + index * (width / 8), width / 8);
+    memcpy(&bits, bytes, width / 8);
     return bits;
 }
 
 void lnx_set_bits(const lnx_tensor *tensor, size_t index, uint64_t bits)
 {
-    uint8_t *bytes = tensor->data;
-    size_t width = lnx_dtype_bits(tensor->dtype);
+    size_t width = lnx_dtype_bits(tensor->dtype), shift = index * width % 8;
+    uint8_t *bytes = (uint8_t *)tensor->data + index * width / 8;
     if (width >= 8) {
-        memcpy(bytes + index * (width / 8), &bits, width / 8);
+        memcpy(bytes, &bits, width / 8);
         return;
     }
-    uint8_t *byte = &bytes[index * width / 8];
-    unsigned shift = index * width % 8, mask = ((1U << width) - 1) << shift;
+    unsigned mask = ((1U << width) - 1) << shift, placed = bits << shift & mask;
     /* The last element also clears the padding after it. */
     unsigned kept = index + 1 == lnx_tensor_count(tensor) ? (1U << shift) - 1 : ~mask;
-    *byte = (uint8_t)((*byte & kept) | ((bits << shift) & mask));
+    bytes[0] = (uint8_t)((bytes[0] & kept) | placed);
+    if (shift + width > 8)
+        bytes[1] = (uint8_t)((bytes[1] & kept >> 8) | placed >> 8);
 }
 
 /* C leaves the result undefined out of range, where this saturates. NaN gives 0. */
@@ -113,14 +116,14 @@ double lnx_round_to(lnx_dtype dtype, double value)
 void lnx_copy_elements(const lnx_tensor *to, size_t to_index, const lnx_tensor *from,
                        size_t from_index, size_t count)
 {
-    size_t size = lnx_dtype_bits(to->dtype) / 8;
-    if (size == 0) {
-        for (size_t i = 0; i < count; i++)
-            lnx_set_bits(to, to_index + i, lnx_get_bits(from, from_index + i));
-    } else if (count) {
-        memcpy((char *)to->data + to_index * size, (const char *)from->data + from_index * size,
-               count * size);
-    }
+    size_t width = lnx_dtype_bits(to->dtype), whole = count;
+    if (width < 8) /* Four packed elements of any width fill whole bytes. */
+        whole = (to_index * width | from_index * width) % 8 ? 0 : count - count % 4;
+    if (whole)
+        memcpy((char *)to->data + to_index * width / 8,
+               (const char *)from->data + from_index * width / 8, whole * width / 8);
+    for (size_t i = whole; i < count; i++)
+        lnx_set_bits(to, to_index + i, lnx_get_bits(from, from_index + i));
 }
 
 bool lnx_element_less(const lnx_tensor *a, size_t a_index, const lnx_tensor *b, size_t b_index)

@@ -15,7 +15,10 @@ static const layout layouts[] = {
     [LNX_FLOAT8_E4M3FNUZ] = {3, 8, 0x80, 0x7F, 0, 0x80},
     [LNX_FLOAT8_E5M2] = {2, 15, 0x80, 0x7B, 0x7C, 0x7E},
     [LNX_FLOAT8_E5M2FNUZ] = {2, 16, 0x80, 0x7F, 0, 0x80},
-    [LNX_FLOAT4_E2M1] = {1, 1, 0x8, 0x7, 0, 0x8}, /* No NaN: it becomes negative zero. */
+    /* These have no NaN: it becomes negative zero. */
+    [LNX_FLOAT6_E2M3] = {3, 1, 0x20, 0x1F, 0, 0x20},
+    [LNX_FLOAT6_E3M2] = {2, 3, 0x20, 0x1F, 0, 0x20},
+    [LNX_FLOAT4_E2M1] = {1, 1, 0x8, 0x7, 0, 0x8},
 };
 
 enum { E8M0_BIAS = 127, E8M0_NAN = 255 };
@@ -75,8 +78,8 @@ uint32_t lnx_minifloat_encode(lnx_dtype dtype, double value, bool saturate)
         return type->nan | sign;
     uint32_t code = round_magnitude(type, fabs(value));
     if (code > type->largest) {
-        bool is_float8 = type->sign == 0x80;
-        if (dtype == LNX_FLOAT4_E2M1 || (is_float8 && saturate))
+        bool is_float8 = type->sign == 0x80, is_narrower = type->sign < 0x80;
+        if (is_narrower || (is_float8 && saturate))
             code = type->largest;
         else
             code = type->infinity ? type->infinity : type->nan;

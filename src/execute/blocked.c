@@ -38,7 +38,7 @@ typedef struct source {
 
 static float centred_zero(const source *s, size_t at)
 {
-    return (float)((s->zero ? lnx_get_int(s->zero, at) : 0) - s->centre);
+    return (float)((s->zero ? lnx_get_real(s->zero, at) : 0) - s->centre);
 }
 
 /* The fields of a column from row k on. Rows past the end are 0. */

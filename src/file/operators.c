@@ -1,5 +1,6 @@
 /* The operators that a stored plan may hold, and what their shape functions take on trust. */
 #include "file/stored.h"
+#include "ops/gguf.h"
 #include "ops/ops.h"
 
 /* Whether a node's attributes and operands suit the operator. */
@@ -152,6 +153,9 @@ static const struct storable {
     {&lnx_op_choose_qparams, .more_results = 1},
     {&lnx_op_qadd, .check = adds_bytes},
     {.op = &lnx_op_lut},
+    {&lnx_op_unpack_gguf, KINDS(LNX_GGUF_KINDS), .more_results = 2},
+    {.op = &lnx_op_pack},
+    {.op = &lnx_op_unpack},
     {&lnx_op_reshape, KINDS(LNX_RESHAPE_KINDS), .check = is_reshape},
     {&lnx_op_transpose, .check = permutes},
     {.op = &lnx_op_broadcast},

@@ -100,6 +100,12 @@ static lnx_status wrong_count(const lnx_tensor *tensor, size_t needed, size_t st
                     LNX_TYPE(tensor), needed, unit, stored);
 }
 
+static lnx_status out_of_range(const lnx_tensor *tensor, int64_t value, lnx_error *error)
+{
+    return lnx_fail(error, LNX_INVALID_MODEL, "%" PRId64 " is out of range for %s", value,
+                    lnx_dtype_name(tensor->dtype));
+}
+
 static lnx_status read_strings(lnx_onnx_source *source, lnx_bytes message, lnx_tensor *tensor,
                                lnx_error *error)
 {
@@ -144,9 +150,30 @@ static lnx_wire_list open_typed_field(lnx_bytes message, lnx_dtype dtype, size_t
     }
 }
 
+/* Unlike the other packed types, float6 has one value for each element. */
+static lnx_status read_float6(lnx_onnx_source *source, lnx_bytes message, lnx_tensor *tensor,
+                              lnx_error *error)
+{
+    lnx_wire_list list = lnx_wire_list_open(message, TENSOR_INT32_DATA, LNX_WIRE_VARINT);
+    size_t count = lnx_wire_list_count(list), index = 0;
+    if (count != lnx_tensor_count(tensor))
+        return wrong_count(tensor, lnx_tensor_count(tensor), count, "values", error);
+    tensor->data = lnx_arena_alloc(&source->arena, lnx_tensor_bytes(tensor), 1);
+    if (!tensor->data)
+        return lnx_no_memory(error);
+    for (uint64_t number; lnx_wire_list_next(&list, &number); index++) {
+        if (number >> 6)
+            return out_of_range(tensor, (int64_t)number, error);
+        lnx_set_bits(tensor, index, number);
+    }
+    return lnx_wire_check(&list.message, LNX_INVALID_MODEL, error);
+}
+
 static lnx_status read_typed(lnx_onnx_source *source, lnx_bytes message, lnx_tensor *tensor,
                              lnx_error *error)
 {
+    if (lnx_dtype_bits(tensor->dtype) == 6)
+        return read_float6(source, message, tensor, error);
     size_t width;
     lnx_wire_list list = open_typed_field(message, tensor->dtype, &width);
     size_t count = lnx_wire_list_count(list), needed = lnx_tensor_bytes(tensor) / width;
@@ -161,8 +188,7 @@ static lnx_status read_typed(lnx_onnx_source *source, lnx_bytes message, lnx_ten
             value = value != 0;
         /* Writers differ on whether the bits of a narrow type are signed. */
         if (width < sizeof value && value >> 8 * width != 0 && value >> (8 * width - 1) != -1)
-            return lnx_fail(error, LNX_INVALID_MODEL, "%" PRId64 " is out of range for %s", value,
-                            lnx_dtype_name(tensor->dtype));
+            return out_of_range(tensor, value, error);
         memcpy(at, &value, width);
     }
     return lnx_wire_check(&list.message, LNX_INVALID_MODEL, error);

@@ -12,7 +12,7 @@ static lnx_status infer_binary(const lnx_call *call)
     bool is_shift = kind == LNX_SHIFT_LEFT || kind == LNX_SHIFT_RIGHT;
     LNX_TRY(lnx_check_family(call, a,
                              is_bitwise ? LNX_INTEGERS | LNX_BOOLS
-                             : is_shift ? LNX_UNSIGNED
+                             : is_shift ? LNX_INTEGERS
                                         : LNX_NUMBERS));
     LNX_TRY(kind == LNX_POW ? lnx_check_family(call, b, LNX_NUMBERS)
                             : lnx_check_dtype(call, b, a->dtype));
@@ -36,7 +36,7 @@ static double combine_reals(int kind, double a, double b)
         return a > b || isnan(a) ? a : b;
     case LNX_MOD:
         a = fmod(a, b);
-        return a != 0 && (a < 0) != (b < 0) ? a + b : a;
+        return a == 0 ? copysign(0, b) : (a < 0) != (b < 0) ? a + b : a;
     case LNX_FMOD:
         return fmod(a, b);
     default:
@@ -84,7 +84,7 @@ static uint64_t combine_ints(int kind, int64_t a, int64_t b, bool is_unsigned)
     case LNX_SHIFT_LEFT:
         return y < 64 ? x << y : 0;
     case LNX_SHIFT_RIGHT:
-        return y < 64 ? x >> y : 0;
+        return is_unsigned ? (y < 64 ? x >> y : 0) : (uint64_t)(a >> (y < 64 ? y : 63));
     case LNX_AND:
         return x & y;
     case LNX_OR:

@@ -1,4 +1,7 @@
 /* cumulate. */
+#include <math.h>
+
+#include "base/elementary.h"
 #include "ops/infer.h"
 
 /* Leaves the axis alone while it is unknown. */
@@ -13,8 +16,17 @@ static lnx_status read_axis(const lnx_call *call, int *axis)
 static lnx_status infer_cumulate(const lnx_call *call)
 {
     lnx_set_type(call->out[0], call->in[0]->dtype, call->in[0]);
-    LNX_TRY(lnx_check_family(call, call->in[0], LNX_NUMBERS));
+    LNX_TRY(lnx_check_family(call, call->in[0],
+                             call->attrs->flags & LNX_OF_LOGARITHMS ? LNX_FLOATS : LNX_NUMBERS));
     return read_axis(call, &(int){0});
+}
+
+/* log(exp(a) + exp(b)), with no overflow. */
+static double add_logarithms(double a, double b)
+{
+    if (isinf(a) && a == b) /* Their difference would be NaN. */
+        return a;
+    return (a > b ? a : b) + lnx_log1p(lnx_exp(-fabs(a - b)));
 }
 
 static void cumulate_line(const lnx_call *call, lnx_span span, size_t origin)
@@ -23,14 +35,17 @@ static void cumulate_line(const lnx_call *call, lnx_span span, size_t origin)
     bool multiplies = call->attrs->kind == LNX_REDUCE_PRODUCT;
     bool excludes = call->attrs->flags & LNX_EXCLUSIVE,
          is_real = lnx_dtype_in(x->dtype, LNX_FLOATS);
-    double real = multiplies;
+    bool of_logarithms = call->attrs->flags & LNX_OF_LOGARITHMS;
+    double real = of_logarithms ? -INFINITY : (double)multiplies;
     uint64_t bits = multiplies;
     for (size_t i = 0; i < span.length && lnx_goes_on(call, 1); i++) {
         size_t at =
             origin + (call->attrs->flags & LNX_REVERSED ? span.length - 1 - i : i) * span.inner;
         if (is_real) {
             double before = real, term = lnx_get_real(x, at);
-            real = multiplies ? real * term : real + term;
+            real = of_logarithms ? add_logarithms(real, term)
+                   : multiplies  ? real * term
+                                 : real + term;
             lnx_set_real(y, at, excludes ? before : real);
         } else {
             uint64_t before = bits, term = lnx_get_bits(x, at);

@@ -30,7 +30,9 @@ lnx_status lnx_infer_epilogue(const lnx_call *call)
                           lnx_dtype_name(x->dtype), lnx_dtype_name(w->dtype));
     }
     LNX_TRY(lnx_check_dtype(call, call->in[LNX_LAYER_X_ZERO], x->dtype));
-    LNX_TRY(lnx_check_dtype(call, call->in[LNX_LAYER_W_ZERO], w->dtype));
+    LNX_TRY(call->op == &lnx_op_blocked_matmul
+                ? lnx_check_family(call, call->in[LNX_LAYER_W_ZERO], LNX_NUMBERS)
+                : lnx_check_dtype(call, call->in[LNX_LAYER_W_ZERO], w->dtype));
     LNX_TRY(lnx_check_fits(call, call->in[LNX_LAYER_X_ZERO], x, "the input's zero point"));
     LNX_TRY(check_per_channel(call, LNX_LAYER_SUM_BIAS, LNX_INT32));
     LNX_TRY(check_per_channel(call, LNX_LAYER_SCALE, LNX_FLOAT32));

@@ -123,6 +123,17 @@ extern const lnx_op lnx_op_choose_qparams; /* (x): the scale and zero that fit x
 extern const lnx_op lnx_op_qadd;           /* (a, b; add) */
 extern const lnx_op lnx_op_lut;            /* (x, table): table[x], for uint8 and 256 entries */
 
+/* With this flag, dequantize's third operand is no zero point but a float32 to add last. */
+enum { LNX_ADDS_OFFSET = 1 };
+
+/* (bytes; kind): vectors of the codes, scales and offsets in blocks of a format of ops/gguf.h. A
+ * format has no offsets, or else no scale of 0. */
+extern const lnx_op lnx_op_unpack_gguf;
+
+/* ONNX's Pack and Unpack, with the radix as block. */
+extern const lnx_op lnx_op_pack;   /* (codes; dtype, axis, block, group) */
+extern const lnx_op lnx_op_unpack; /* (words, count; axis, block, group) */
+
 /* The rule of choose_qparams, for the least and the greatest of x's elements and 0. */
 void lnx_choose_qparams(float least, float greatest, float *scale, uint8_t *zero);
 
@@ -219,8 +230,9 @@ extern const lnx_op lnx_op_det; /* (x): of the matrices in the last two axes */
 
 /* ---- Reductions ---- */
 
-/* (x, axis; kind, flags): running sums or products, by that kind of reduce. */
-enum { LNX_EXCLUSIVE = 1, LNX_REVERSED = 2 };
+/* (x, axis; kind, flags): running sums or products, by that kind of reduce. LNX_OF_LOGARITHMS says
+ * that the terms of a sum, and the sum, are given as their logarithms. */
+enum { LNX_EXCLUSIVE = 1, LNX_REVERSED = 2, LNX_OF_LOGARITHMS = 4 };
 extern const lnx_op lnx_op_cumulate;
 
 #define LNX_REDUCE_KINDS(X) \
@@ -290,7 +302,8 @@ extern const lnx_op lnx_op_matmul, lnx_op_qmatmul;
 
 /* (...; block, axis, flags): float32 X times a constant matrix of integers, (W - W_ZERO) * W_SCALE.
  * Those two have one element, or one for each column and block of 8n rows, where block 0 means all
- * rows. The last attrs.axis rows are padding. With LNX_TRANSPOSED_W all three are transposed. */
+ * rows. W_ZERO may be a float. The last attrs.axis rows are padding. With LNX_TRANSPOSED_W all
+ * three are transposed. */
 extern const lnx_op lnx_op_blocked_matmul;
 
 typedef struct lnx_blocks {

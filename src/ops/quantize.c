@@ -20,12 +20,12 @@ static lnx_status check_blocks(const lnx_call *call, int axis)
     return LNX_OK;
 }
 
-static lnx_status check_parameters(const lnx_call *call, lnx_dtype quantized)
+static lnx_status check_parameters(const lnx_call *call, lnx_dtype zero_type)
 {
     const lnx_tensor *x = call->in[0], *scale = call->in[1], *zero = call->in[2];
     LNX_TRY(lnx_check_family(call, x, LNX_NUMBERS));
     LNX_TRY(lnx_check_family(call, scale, LNX_NUMBERS));
-    LNX_TRY(lnx_check_dtype(call, zero, quantized));
+    LNX_TRY(lnx_check_dtype(call, zero, zero_type));
     if (!lnx_shape_known(scale))
         return LNX_OK;
     if (zero && lnx_shape_known(zero) && lnx_tensor_count(zero) != lnx_tensor_count(scale))
@@ -113,14 +113,18 @@ static lnx_status infer_dequantize(const lnx_call *call)
     if (!lnx_dtype_in(call->attrs->dtype, LNX_FLOATS))
         return lnx_refuse(call, "it cannot dequantize to %s", lnx_dtype_name(call->attrs->dtype));
     lnx_set_type(call->out[0], call->attrs->dtype, call->in[0]);
-    return check_parameters(call, call->in[0]->dtype);
+    return check_parameters(call, call->attrs->flags & LNX_ADDS_OFFSET ? LNX_FLOAT32
+                                                                       : call->in[0]->dtype);
 }
 
+/* In float32, whatever the result's type. */
 static void dequantize_element(const lnx_call *call, size_t index, size_t parameter)
 {
-    double zero = call->in[2] ? lnx_get_real(call->in[2], parameter) : 0;
-    float steps = (float)(lnx_get_real(call->in[0], index) - zero);
-    lnx_set_real(call->out[0], index, steps * lnx_get_real(call->in[1], parameter));
+    bool adds = call->attrs->flags & LNX_ADDS_OFFSET;
+    double third = call->in[2] ? lnx_get_real(call->in[2], parameter) : 0;
+    float steps = (float)(lnx_get_real(call->in[0], index) - (adds ? 0 : third));
+    float y = (float)(steps * lnx_get_real(call->in[1], parameter));
+    lnx_set_real(call->out[0], index, adds ? y + (float)third : y);
 }
 
 static lnx_status evaluate_dequantize(const lnx_call *call)

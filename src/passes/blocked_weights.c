@@ -51,6 +51,12 @@ static lnx_value *keep_quantized(lnx_builder *b, const lnx_node *node, bool only
     in[LNX_LAYER_W] = dequantize->in[0];
     in[LNX_LAYER_W_SCALE] = dequantize->in[1];
     in[LNX_LAYER_W_ZERO] = dequantize->in[2];
+    if (dequantize->attrs.flags & LNX_ADDS_OFFSET) { /* As a zero point that need not be whole. */
+        lnx_value *steps = lnx_binary(b, LNX_DIV, dequantize->in[2], dequantize->in[1]);
+        in[LNX_LAYER_W_ZERO] = lnx_unary(b, LNX_NEG, steps);
+        if (!lnx_is_within(in[LNX_LAYER_W_ZERO], LNX_LARGEST_SCALE))
+            return NULL;
+    }
     return lnx_emit(b, &lnx_op_blocked_matmul, &attrs, in, LNX_LAYER_OPERANDS);
 }
 

@@ -6,8 +6,8 @@ static const lnx_node *dequantized(const lnx_value *value)
 {
     const lnx_node *node = lnx_made_by(value, &lnx_op_dequantize);
     bool fits = node && lnx_dtype_is_byte(node->in[0]->type.dtype) &&
-                value->type.dtype == LNX_FLOAT32 && node->in[1]->type.dtype == LNX_FLOAT32 &&
-                lnx_shape_known(&node->in[1]->type);
+                !(node->attrs.flags & LNX_ADDS_OFFSET) && value->type.dtype == LNX_FLOAT32 &&
+                node->in[1]->type.dtype == LNX_FLOAT32 && lnx_shape_known(&node->in[1]->type);
     return fits ? node : NULL;
 }
 

@@ -9,12 +9,14 @@
     X("", lnx_einsum_rules)                           \
     X("", lnx_elementwise_rules)                      \
     X("", lnx_generate_rules)                         \
+    X("", lnx_grouped_matmul_rules)                   \
     X("", lnx_indexing_rules)                         \
     X("", lnx_loop_rules)                             \
     X("", lnx_loss_rules)                             \
     X("", lnx_matmul_rules)                           \
     X("", lnx_movement_rules)                         \
     X("", lnx_normalize_rules)                        \
+    X("", lnx_packed_rules)                           \
     X("", lnx_pool_rules)                             \
     X("", lnx_quantize_rules)                         \
     X("", lnx_random_rules)                           \

@@ -66,11 +66,16 @@ static void lower_hard_swish(lnx_builder *b, lnx_site *n)
     set_result(n, lnx_binary(b, LNX_MUL, x, hard_sigmoid(b, x, 1.0 / 6, 0.5)));
 }
 
-static void lower_swish(lnx_builder *b, lnx_site *n)
+static lnx_value *swish(lnx_builder *b, lnx_site *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
     lnx_value *gate = lnx_unary(b, LNX_SIGMOID, scaled(b, x, lnx_attr_float(n, "alpha")));
-    set_result(n, lnx_binary(b, LNX_MUL, x, gate));
+    return lnx_binary(b, LNX_MUL, x, gate);
+}
+
+static void lower_swish(lnx_builder *b, lnx_site *n)
+{
+    set_result(n, swish(b, n));
 }
 
 /* tanh(log(1 + e)) is p / (p + 2) for p = e (e + 2). From x = 20 on, that is 1 even in double. */
@@ -84,17 +89,31 @@ static void lower_mish(lnx_builder *b, lnx_site *n)
 }
 
 /* x (1 + tanh(u)) / 2 is x sigmoid(2 u), which does not cancel for negative x. */
-static void lower_gelu(lnx_builder *b, lnx_site *n)
+static lnx_value *gelu(lnx_builder *b, lnx_site *n, lnx_value *x)
 {
-    if (lnx_attr_choice(n, "approximate", "none tanh") == 0) {
-        n->out[0] = lnx_unary(b, LNX_GELU, n->in[0]);
-        return;
-    }
-    lnx_value *x = lnx_at_least_float32(b, n->in[0]);
+    if (lnx_attr_choice(n, "approximate", "none tanh") == 0)
+        return lnx_unary(b, LNX_GELU, x);
+    x = lnx_at_least_float32(b, x);
     lnx_value *cube = lnx_binary(b, LNX_MUL, lnx_binary(b, LNX_MUL, x, x), x);
     lnx_value *sum = lnx_binary(b, LNX_ADD, x, lnx_with_number(b, LNX_MUL, cube, 0.044715));
     lnx_value *gate = lnx_unary(b, LNX_SIGMOID, lnx_with_number(b, LNX_MUL, sum, 2 * sqrt(M_2_PI)));
-    n->out[0] = lnx_cast(b, lnx_binary(b, LNX_MUL, x, gate), n->in[0]->type.dtype);
+    return lnx_binary(b, LNX_MUL, x, gate);
+}
+
+static void lower_gelu(lnx_builder *b, lnx_site *n)
+{
+    set_result(n, gelu(b, n, n->in[0]));
+}
+
+enum { GELU_GATE, SWISH_GATE };
+
+/* The activated first input times the second, which does not broadcast. */
+static void lower_gated(lnx_builder *b, lnx_site *n)
+{
+    lnx_value *gate =
+        n->rule->variant == GELU_GATE ? gelu(b, n, lnx_at_least_float32(b, n->in[0])) : swish(b, n);
+    lnx_value *value = lnx_require_like(b, LNX_AN_INPUT, n->in[1], n->in[0]);
+    set_result(n, lnx_binary(b, LNX_MUL, gate, lnx_at_least_float32(b, value)));
 }
 
 static void lower_softsign(lnx_builder *b, lnx_site *n)
@@ -150,6 +169,7 @@ static void lower_shrink(lnx_builder *b, lnx_site *n)
 const lnx_rule lnx_activation_rules[] = {
     ACTIVATION("Celu", 12, "alpha:f=1", lower_celu),
     ACTIVATION("Elu", 1, "alpha:f=1", lower_elu),
+    LNX_RULE("GeGLU", 29, LNX_LATEST, {2, 2}, {1, 1}, "approximate:s=none", lower_gated, GELU_GATE),
     ACTIVATION("Gelu", 20, "approximate:s=none", lower_gelu),
     ACTIVATION("HardSigmoid", 1, "alpha:f=0.2 beta:f=0.5", lower_hard_sigmoid),
     ACTIVATION("HardSwish", 14, "", lower_hard_swish),
@@ -160,6 +180,7 @@ const lnx_rule lnx_activation_rules[] = {
     ACTIVATION("Selu", 6, "alpha:f=1.6732632 gamma:f=1.050701", lower_selu),
     ACTIVATION("Shrink", 9, "bias:f=0 lambd:f=0.5", lower_shrink),
     ACTIVATION("Softsign", 1, "", lower_softsign),
+    LNX_RULE("SwiGLU", 28, LNX_LATEST, {2, 2}, {1, 1}, "alpha:f=1", lower_gated, SWISH_GATE),
     ACTIVATION("Swish", 24, "alpha:f=1", lower_swish),
     ACTIVATION("ThresholdedRelu", 10, "alpha:f=1", lower_thresholded_relu),
     {0},

@@ -106,10 +106,26 @@ static void lower_clip_by_attributes(lnx_builder *b, lnx_site *n)
     n->out[0] = lnx_clamp_to(b, n->in[0], low, lnx_clip_bound(n, "max"));
 }
 
+/* x, with 0 for each element that is out of the integer type's range once it is cut. */
+static lnx_value *zero_unless_fits(lnx_builder *b, lnx_value *x, lnx_dtype dtype)
+{
+    x = lnx_at_least_float32(b, x);
+    lnx_value *below = lnx_scalar_like(b, x, (double)lnx_dtype_lowest(dtype) - 1);
+    lnx_value *above = lnx_scalar_like(b, x, (double)lnx_dtype_highest(dtype) + 1);
+    lnx_value *fits = lnx_binary(b, LNX_AND, lnx_compare(b, LNX_LESS, below, x),
+                                 lnx_compare(b, LNX_LESS, x, above));
+    return lnx_select(b, fits, x, lnx_scalar_like(b, x, 0));
+}
+
+/* A float that 4-bit or 2-bit integers cannot hold has no defined result. ONNX's own cases of
+ * opset 28 give 0, while those published with earlier opsets wrap around. */
 static lnx_value *cast_to(lnx_builder *b, lnx_site *n, lnx_dtype dtype)
 {
     if (dtype == LNX_STRING || n->in[0]->type.dtype == LNX_STRING)
         return lnx_cast(b, n->in[0], dtype);
+    if (n->opset >= 28 && lnx_dtype_in(n->in[0]->type.dtype, LNX_FLOATS) &&
+        lnx_dtype_in(dtype, LNX_INTEGERS) && lnx_dtype_bits(dtype) < 8)
+        return lnx_cast(b, zero_unless_fits(b, n->in[0], dtype), dtype);
     bool overflows = lnx_attr(n, "saturate") && !lnx_attr_flag(n, "saturate");
     lnx_attrs attrs = {.dtype = dtype, .flags = overflows ? LNX_NO_SATURATE : 0};
     if (dtype == LNX_FLOAT8_E8M0)

@@ -1,4 +1,6 @@
 /* Operators that read or write elements by their coordinates. */
+#include <math.h>
+
 #include "rules/require.h"
 #include "rules/standard/compose.h"
 
@@ -15,15 +17,73 @@ static void lower_take(lnx_builder *b, lnx_site *n)
     n->out[0] = lnx_emit(b, &lnx_op_take, &attrs, n->in, 2);
 }
 
+static lnx_value *scatter(lnx_site *n, lnx_binary_kind combiner, lnx_value *x, lnx_value *updates)
+{
+    lnx_attrs attrs = index_attrs(n);
+    attrs.flags = LNX_COMBINES;
+    attrs.group = combiner;
+    return LNX_EMIT(n->b, &lnx_op_scatter, &attrs, x, n->in[1], updates);
+}
+
+static lnx_value *ones_like(lnx_builder *b, lnx_value *x)
+{
+    return LNX_EMIT(b, &lnx_op_broadcast, NULL, lnx_scalar_like(b, x, 1), lnx_shape(b, x));
+}
+
+/* Something for each element of the data, and for each update. */
+typedef struct terms {
+    lnx_value *data, *updates;
+} terms;
+
+/* For each element, the sum of its terms' quotients or remainders by its count. */
+static lnx_value *sum_shares(lnx_site *n, lnx_binary_kind kind, terms x, terms counts)
+{
+    return scatter(n, LNX_ADD, lnx_binary(n->b, kind, x.data, counts.data),
+                   lnx_binary(n->b, kind, x.updates, counts.updates));
+}
+
+/* A sum may overflow where the mean does not, so the widest types divide before they add. */
+static lnx_value *scatter_mean(lnx_builder *b, lnx_site *n)
+{
+    lnx_dtype dtype = n->in[0]->type.dtype;
+    if (!lnx_dtype_in(dtype, LNX_NUMBERS) || n->in[2]->type.dtype != dtype)
+        return lnx_invalid(b, "it cannot take the mean of %s and %s", lnx_dtype_name(dtype),
+                           lnx_dtype_name(n->in[2]->type.dtype));
+    lnx_dtype wide = lnx_dtype_in(dtype, LNX_FLOATS)   ? LNX_FLOAT64
+                     : lnx_dtype_in(dtype, LNX_SIGNED) ? LNX_INT64
+                                                       : LNX_UINT64;
+    terms x = {lnx_cast(b, n->in[0], wide), lnx_cast(b, n->in[2], wide)}, counts;
+    lnx_attrs attrs = index_attrs(n);
+    counts.data = scatter(n, LNX_ADD, ones_like(b, x.data), ones_like(b, x.updates));
+    counts.updates = LNX_EMIT(b, &lnx_op_take, &attrs, counts.data, n->in[1]);
+    if (wide != LNX_FLOAT64) {
+        lnx_value *rest = sum_shares(n, LNX_FMOD, x, counts);
+        rest = lnx_binary(b, LNX_SUB, rest, lnx_binary(b, LNX_MOD, rest, counts.data));
+        return lnx_binary(b, LNX_ADD, sum_shares(n, LNX_DIV, x, counts),
+                          lnx_binary(b, LNX_DIV, rest, counts.data));
+    }
+    lnx_value *mean = lnx_binary(b, LNX_DIV, scatter(n, LNX_ADD, x.data, x.updates), counts.data);
+    if (dtype != LNX_FLOAT64)
+        return mean;
+    lnx_value *is_finite =
+        lnx_compare(b, LNX_LESS, lnx_unary(b, LNX_ABS, mean), lnx_scalar_like(b, mean, INFINITY));
+    return lnx_select(b, is_finite, mean, sum_shares(n, LNX_DIV, x, counts));
+}
+
 static void lower_scatter(lnx_builder *b, lnx_site *n)
 {
-    static const int32_t combiners[] = {0, LNX_ADD, LNX_MUL, LNX_MAX, LNX_MIN};
-    int choice =
-        lnx_attr(n, "reduction") ? lnx_attr_choice(n, "reduction", "none add mul max min") : 0;
+    enum { NONE, MEAN };
+    static const lnx_binary_kind combiners[] = {[MEAN + 1] = LNX_ADD, LNX_MUL, LNX_MAX, LNX_MIN};
+    int choice = lnx_attr(n, "reduction")
+                     ? lnx_attr_choice(n, "reduction", "none mean add mul max min")
+                     : NONE;
     lnx_attrs attrs = index_attrs(n);
-    attrs.flags = choice ? LNX_COMBINES : 0;
-    attrs.group = combiners[choice];
-    n->out[0] = lnx_emit(b, &lnx_op_scatter, &attrs, n->in, 3);
+    if (choice == NONE)
+        n->out[0] = lnx_emit(b, &lnx_op_scatter, &attrs, n->in, 3);
+    else if (choice == MEAN)
+        n->out[0] = lnx_cast(b, scatter_mean(b, n), n->in[0]->type.dtype);
+    else
+        n->out[0] = scatter(n, combiners[choice], n->in[0], n->in[2]);
 }
 
 static void lower_reverse_sequence(lnx_builder *b, lnx_site *n)

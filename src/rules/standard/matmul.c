@@ -1,5 +1,6 @@
 /* Matrix products, and determinants. */
 #include "rules/standard/common.h"
+#include "rules/standard/compose.h"
 
 static lnx_value *multiply(lnx_builder *b, lnx_value *x, lnx_value *w)
 {
@@ -16,6 +17,27 @@ static void lower_matmul(lnx_builder *b, lnx_site *n)
 static lnx_value *as_matrix(lnx_builder *b, lnx_value *x, bool transposed)
 {
     return lnx_transpose(b, x, (int32_t[]){transposed, !transposed}, 2);
+}
+
+/* Swaps the last two axes, if there are two. */
+static lnx_value *transpose_matrices(lnx_builder *b, lnx_value *x)
+{
+    int rank = x->type.rank;
+    if (rank >= 0) {
+        int32_t perm[LNX_MAX_RANK] = {0};
+        for (int axis = 0; axis < rank; axis++)
+            perm[axis] = axis < rank - 2 ? axis : 2 * rank - 3 - axis;
+        return rank < 2 ? x : lnx_transpose(b, x, perm, rank);
+    }
+    /* As a stack of matrices, in which a vector is one column. */
+    lnx_value *shape = lnx_shape(b, x), *batch = lnx_sublist(b, shape, 0, -2);
+    lnx_value *sides = lnx_sublist(b, shape, -2, INT64_MAX);
+    lnx_value *stack = LNX_JOIN(b, lnx_reduce(b, LNX_REDUCE_PRODUCT, batch, NULL, LNX_KEEP_DIMS),
+                                sides, LNX_INTS(b, 1));
+    x = lnx_reshape(b, LNX_RESHAPE_EXACT, x, lnx_sublist(b, stack, 0, 3));
+    return lnx_reshape(
+        b, LNX_RESHAPE_EXACT, lnx_transpose(b, x, (int32_t[]){0, 2, 1}, 3),
+        LNX_JOIN(b, batch, lnx_sublist(b, sides, 1, 2), lnx_sublist(b, sides, 0, 1)));
 }
 
 static lnx_value *scaled(lnx_builder *b, lnx_value *x, float factor)
@@ -36,11 +58,15 @@ static void lower_gemm(lnx_builder *b, lnx_site *n)
     lnx_value *in[] = {n->in[0], n->in[1], n->in[2]};
     for (size_t i = 0; (alpha != 1 || beta != 1) && i < (in[2] ? 3U : 2U); i++)
         in[i] = lnx_at_least_float32(b, in[i]);
-    lnx_value *x = as_matrix(b, in[0], lnx_attr_int(n, "transA"));
+    if (n->opset < 29) /* Later, A may have any rank. */
+        in[0] = as_matrix(b, in[0], lnx_attr_int(n, "transA"));
+    else if (lnx_attr_int(n, "transA"))
+        in[0] = transpose_matrices(b, in[0]);
     lnx_value *w = as_matrix(b, in[1], lnx_attr_int(n, "transB"));
-    lnx_value *y = scaled(b, multiply(b, x, w), alpha), *c = in[2];
-    if (c && c->type.rank > 2)
-        lnx_invalid(b, "C is %s, which does not broadcast to a matrix", LNX_TYPE(&c->type));
+    lnx_value *y = scaled(b, multiply(b, in[0], w), alpha), *c = in[2];
+    if (c && y->type.rank >= 0 && c->type.rank > y->type.rank)
+        lnx_invalid(b, "C is %s, which does not broadcast to %s", LNX_TYPE(&c->type),
+                    LNX_TYPE(&y->type));
     y = c && beta != 0 ? lnx_binary_onto(b, LNX_ADD, y, scaled(b, c, beta)) : y;
     n->out[0] = lnx_cast(b, y, dtype);
 }

@@ -106,7 +106,9 @@ static void lower_space_to_depth(lnx_builder *b, lnx_site *n)
     lnx_value *columns = lnx_binary(b, LNX_DIV, in.width, in.block);
     lnx_value *x =
         reshape(b, n->in[0], LNX_JOIN(b, in.batch, in.channels, rows, in.block, columns, in.block));
-    x = lnx_transpose(b, x, (int32_t[]){0, 3, 5, 1, 2, 4}, 6);
+    bool blocks_last = lnx_attr_choice(n, "mode", "DCR CRD");
+    x = lnx_transpose(
+        b, x, blocks_last ? (int32_t[]){0, 1, 3, 5, 2, 4} : (int32_t[]){0, 3, 5, 1, 2, 4}, 6);
     n->out[0] = reshape(
         b, x, LNX_JOIN(b, in.batch, lnx_binary(b, LNX_MUL, in.channels, in.area), rows, columns));
 }
@@ -129,7 +131,8 @@ const lnx_rule lnx_rearrange_rules[] = {
     LNX_RULE("CenterCropPad", 18, LNX_LATEST, {2, 2}, {1, 1}, "axes:I", lower_center_crop_pad),
     LNX_RULE("DepthToSpace", 1, LNX_LATEST, {1, 1}, {1, 1}, "blocksize:i! mode:s=DCR",
              lower_depth_to_space),
-    LNX_RULE("SpaceToDepth", 1, LNX_LATEST, {1, 1}, {1, 1}, "blocksize:i!", lower_space_to_depth),
+    LNX_RULE("SpaceToDepth", 1, LNX_LATEST, {1, 1}, {1, 1}, "blocksize:i! mode:s=DCR",
+             lower_space_to_depth),
     LNX_RULE("Tile", 1, 5, {3, 3}, {1, 1}, "", lower_tile_along),
     LNX_RULE("Tile", 6, LNX_LATEST, {2, 2}, {1, 1}, "", lower_tile),
     {0},

@@ -65,6 +65,13 @@ static void lower_cumulate(lnx_builder *b, lnx_site *n)
     n->out[0] = lnx_emit(b, &lnx_op_cumulate, &attrs, n->in, 2);
 }
 
+static void lower_log_cum_sum_exp(lnx_builder *b, lnx_site *n)
+{
+    lnx_attrs attrs = {.kind = LNX_REDUCE_SUM, .flags = LNX_OF_LOGARITHMS};
+    n->out[0] =
+        LNX_EMIT(b, &lnx_op_cumulate, &attrs, n->in[0], LNX_INTS(b, lnx_attr_int32(n, "axis")));
+}
+
 /* The axes are an attribute at first, and an input from the given opset on. */
 #define REDUCTION(op, input_since, lower, kind)                                           \
     LNX_RULE(op, 1, (input_since)-1, {1, 1}, {1, 1}, "axes:I keepdims:i=1", lower, kind), \
@@ -76,6 +83,7 @@ const lnx_rule lnx_reduce_rules[] = {
              LNX_REDUCE_PRODUCT),
     LNX_RULE("CumSum", 11, LNX_LATEST, {2, 2}, {1, 1}, "exclusive:i=0 reverse:i=0", lower_cumulate,
              LNX_REDUCE_SUM),
+    LNX_RULE("LogCumSumExp", 29, LNX_LATEST, {1, 1}, {1, 1}, "axis:i=0", lower_log_cum_sum_exp),
     REDUCTION("ReduceL1", 18, lower_l1, 0),
     REDUCTION("ReduceL2", 18, lower_l2, 0),
     REDUCTION("ReduceLogSum", 18, lower_log_sum, 0),

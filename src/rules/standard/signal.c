@@ -46,19 +46,22 @@ static void lower_stft(lnx_builder *b, lnx_site *n)
     n->out[0] = dft(n, frames, LNX_INTS(b, -2), NULL);
 }
 
-enum { HANN, HAMMING, BLACKMAN };
+enum { HANN, HAMMING, BLACKMAN, BY_ATTRIBUTES };
 
 /* Each window is a sum of cosines. */
 static void lower_window(lnx_builder *b, lnx_site *n)
 {
-    static const double terms[][3] = {
-        [HANN] = {0.5, -0.5}, [HAMMING] = {25.0 / 46, -21.0 / 46}, [BLACKMAN] = {0.42, -0.5, 0.08}};
+    const double terms[][3] = {
+        [HANN] = {0.5, -0.5},
+        [HAMMING] = {25.0 / 46, -21.0 / 46},
+        [BLACKMAN] = {0.42, -0.5, 0.08},
+        [BY_ATTRIBUTES] = {lnx_attr_float(n, "alpha"), -lnx_attr_float(n, "beta")}};
     const double *weights = terms[n->rule->variant];
     lnx_value *size = lnx_require_range(b, LNX_A_SIZE, single(b, n->in[0], LNX_FLOAT64), 0, NULL);
     lnx_value *y = lnx_scalar_like(b, size, weights[0]);
     lnx_value *period = lnx_with_number(b, LNX_SUB, size, !lnx_attr_flag(n, "periodic"));
     lnx_value *phase = lnx_binary(b, LNX_DIV, lnx_count_up_to(b, size), period);
-    for (int k = 1; k < 3 && weights[k] != 0; k++) {
+    for (int k = 1; k <= (weights[2] != 0 ? 2 : 1); k++) {
         lnx_value *wave = lnx_unary(b, LNX_COS, lnx_with_number(b, LNX_MUL, phase, 2 * M_PI * k));
         y = lnx_binary(b, LNX_ADD, y, lnx_with_number(b, LNX_MUL, wave, weights[k]));
     }
@@ -110,14 +113,15 @@ static void lower_mel_weight_matrix(lnx_builder *b, lnx_site *n)
         lnx_cast(b, lnx_with_number(b, LNX_MAX, y, 0), lnx_attr_dtype(n, "output_datatype"));
 }
 
-#define WINDOW(op, kind)                                                                           \
-    LNX_RULE(op, 17, LNX_LATEST, {1, 1}, {1, 1}, "output_datatype:i=1 periodic:i=1", lower_window, \
-             kind)
+#define WINDOW(op, first, last, attributes, kind)                                            \
+    LNX_RULE(op, first, last, {1, 1}, {1, 1}, attributes "output_datatype:i=1 periodic:i=1", \
+             lower_window, kind)
 
 const lnx_rule lnx_signal_rules[] = {
-    WINDOW("BlackmanWindow", BLACKMAN),
-    WINDOW("HammingWindow", HAMMING),
-    WINDOW("HannWindow", HANN),
+    WINDOW("BlackmanWindow", 17, LNX_LATEST, "", BLACKMAN),
+    WINDOW("HammingWindow", 17, 28, "", HAMMING),
+    WINDOW("HammingWindow", 29, LNX_LATEST, "alpha:f=0.54 beta:f=0.46 ", BY_ATTRIBUTES),
+    WINDOW("HannWindow", 17, LNX_LATEST, "", HANN),
     LNX_RULE("DFT", 17, 19, {1, 2}, {1, 1}, "axis:i=1 inverse:i=0 onesided:i=0", lower_dft),
     LNX_RULE("DFT", 20, LNX_LATEST, {1, 3}, {1, 1}, "inverse:i=0 onesided:i=0", lower_dft),
     LNX_RULE("MelWeightMatrix", 17, LNX_LATEST, {5, 5}, {1, 1}, "output_datatype:i=1",

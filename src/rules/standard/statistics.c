@@ -146,8 +146,8 @@ static void lower_mean_variance_normalization(lnx_builder *b, lnx_site *n)
     lnx_value *axes = lnx_attr(n, "axes") ? lnx_attr_value(n, "axes") : LNX_INTS(b, 0, 2, 3);
     x = lnx_binary(b, LNX_SUB, x, lnx_reduce(b, LNX_REDUCE_MEAN, x, axes, LNX_KEEP_DIMS));
     lnx_value *variance = lnx_reduce(b, LNX_REDUCE_MEAN, power(b, x, 2), axes, LNX_KEEP_DIMS);
-    divide_input(b, n, x,
-                 lnx_binary(b, LNX_ADD, power(b, variance, 0.5), lnx_scalar_like(b, x, 1e-9)));
+    float epsilon = lnx_attr_float(n, "epsilon");
+    divide_input(b, n, x, lnx_with_number(b, LNX_ADD, power(b, variance, 0.5), epsilon));
 }
 
 /* As [N, C, the rest], x is a channels-last image whose one spatial axis is C. */
@@ -184,7 +184,7 @@ const lnx_rule lnx_statistics_rules[] = {
     LNX_RULE("LpPool", 1, 1, {1, 1}, {1, 1},
              "auto_pad:s=NOTSET kernel_shape:I p:f=2 pads:I strides:I", lower_lp_pool, REAL_P),
     LNX_RULE("LpPool", 2, LNX_LATEST, {1, 1}, {1, 1}, POOL_ATTRIBUTES "p:i=2", lower_lp_pool),
-    LNX_RULE("MeanVarianceNormalization", 9, LNX_LATEST, {1, 1}, {1, 1}, "axes:I",
+    LNX_RULE("MeanVarianceNormalization", 9, LNX_LATEST, {1, 1}, {1, 1}, "axes:I epsilon:f=1e-9",
              lower_mean_variance_normalization),
     LNX_RULE("RMSNormalization", 23, LNX_LATEST, {2, 2}, {1, 1},
              "axis:i=-1 epsilon:f=1e-5 stash_type:i=1", lower_rms_normalization),

@@ -104,6 +104,15 @@ static void upgrade_grid_sample(lnx_site *n)
     reapply_with(n, "GridSample", (lnx_onnx_attribute)LNX_TEXT("mode", mode), 2);
 }
 
+static void upgrade_hamming_window(lnx_site *n)
+{
+    apply_next_form(n, "HammingWindow",
+                    LNX_WITH(LNX_FLOAT("alpha", 25.0F / 46), LNX_FLOAT("beta", 21.0F / 46),
+                             LNX_INT("output_datatype", lnx_attr_int(n, "output_datatype")),
+                             LNX_INT("periodic", lnx_attr_int(n, "periodic"))),
+                    1);
+}
+
 static void upgrade_pad(lnx_site *n)
 {
     n->arguments[1] = list_of(n, n->opset < 2 ? "paddings" : "pads");
@@ -264,6 +273,7 @@ const lnx_rule lnx_upgrade_rules[] = {
     UPGRADE("GlobalLpPool", 1, 1, "", refuse),
     UPGRADE("GridSample", 19, 2, "mode:s=bilinear ", upgrade_grid_sample),
     UPGRADE("GroupNormalization", 20, 3, "", refuse),
+    UPGRADE("HammingWindow", 28, 1, "output_datatype:i=1 periodic:i=1 ", upgrade_hamming_window),
     UPGRADE("Hardmax", 12, 1, "axis:i=1 ", upgrade_softmax),
     UPGRADE("LSTM", 6, 8, "output_sequence:i ", drop_declared),
     UPGRADE("LogSoftmax", 12, 1, "axis:i=1 ", upgrade_softmax),
