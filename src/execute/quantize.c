@@ -1,4 +1,4 @@
-/* quantize, dequantize and choose_qparams, between float32 and 8 bits. */
+/* quantize, dequantize and choose_qparams, between float32 and 8 or 4 bits. */
 #include <math.h>
 
 #include "execute/choose.h"
@@ -6,6 +6,7 @@
 #include "ops/infer.h"
 
 enum { SHORTEST_ROW = 8 }; /* Below this, a kernel call for each scale is no gain. */
+enum { LONGEST_BLOCK = 256 };
 
 /* at[0] is the element, and at[1] its scale, if there are several. */
 static void convert_row(const lnx_job *job, const int64_t *at, const int64_t *step, size_t count)
@@ -45,6 +46,49 @@ static lnx_status run_convert(const lnx_job *job)
     return LNX_OK;
 }
 
+/* Blocks along the last axis, each of which starts a byte. */
+static void dequantize_blocks(const void *work, size_t first, size_t end, size_t worker)
+{
+    (void)worker;
+    const lnx_job *job = work;
+    const lnx_tensor *x = job->call.in[0], *third = job->call.in[2];
+    const size_t size = (size_t)job->call.attrs->block, bits = lnx_dtype_bits(x->dtype);
+    const bool adds = job->call.attrs->flags & LNX_ADDS_OFFSET;
+    const int flip = (int)-lnx_dtype_lowest(x->dtype);
+    for (size_t block = first; block < end; block++) {
+        const uint8_t *bytes = (const uint8_t *)x->data + block * size * bits / 8;
+        float *y = (float *)job->call.out[0]->data + block * size;
+        uint8_t codes[LONGEST_BLOCK];
+        for (size_t i = 0; bits == 4 && i < size; i += 2) {
+            codes[i] = bytes[i / 2] & 15;
+            codes[i + 1] = bytes[i / 2] >> 4;
+        }
+        int zero = flip + (third && !adds ? (int)lnx_get_int(third, block) : 0);
+        job->kernels->dequantize(y, bits == 4 ? codes : bytes, size,
+                                 ((const float *)job->call.in[1]->data)[block], zero, flip);
+        if (third && adds)
+            job->kernels->add(y, y, 1, (const float *)third->data + block, 0, size);
+    }
+}
+
+static lnx_status run_blocks(const lnx_job *job)
+{
+    const lnx_tensor *x = job->call.in[0];
+    size_t size = (size_t)job->call.attrs->block, count = lnx_tensor_count(job->call.in[1]);
+    if (count * size != lnx_tensor_count(x) || lnx_call_axis(&job->call) != x->rank - 1)
+        return lnx_fall_back(job);
+    lnx_for_ranges(job, count, 2 * size, dequantize_blocks, job);
+    return LNX_OK;
+}
+
+static bool has_short_blocks(const lnx_node *dequantize)
+{
+    lnx_dtype dtype = dequantize->in[0]->type.dtype;
+    int32_t size = dequantize->attrs.block;
+    return (lnx_dtype_is_byte(dtype) || dtype == LNX_INT4 || dtype == LNX_UINT4) &&
+           size >= SHORTEST_ROW && size <= LONGEST_BLOCK && size % 2 == 0;
+}
+
 typedef struct search {
     const lnx_job *job;
     char *bounds; /* Two floats for each worker. */
@@ -76,6 +120,7 @@ static lnx_status run_choose_qparams(const lnx_job *job)
 }
 
 static const lnx_executor convert = {.name = "vector", .run = run_convert};
+static const lnx_executor blocks = {.name = "blocks", .run = run_blocks};
 static const lnx_executor choose_qparams = {.name = "vector", .run = run_choose_qparams};
 
 const lnx_executor *lnx_match_quantize(const lnx_node *node, const lnx_kernels *kernels)
@@ -88,8 +133,11 @@ const lnx_executor *lnx_match_quantize(const lnx_node *node, const lnx_kernels *
         return NULL;
     const lnx_value *real = quantizes ? node->in[0] : node->out[0];
     const lnx_value *whole = quantizes ? node->out[0] : node->in[0];
-    bool suits = real->type.dtype == LNX_FLOAT32 && node->in[1]->type.dtype == LNX_FLOAT32 &&
-                 lnx_dtype_is_byte(whole->type.dtype) && !node->attrs.block &&
+    if (real->type.dtype != LNX_FLOAT32 || node->in[1]->type.dtype != LNX_FLOAT32)
+        return NULL;
+    if (!quantizes && has_short_blocks(node))
+        return &blocks;
+    bool suits = lnx_dtype_is_byte(whole->type.dtype) && !node->attrs.block &&
                  (!quantizes || node->attrs.precision == LNX_FLOAT32);
     return suits ? &convert : NULL;
 }

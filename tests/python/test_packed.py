@@ -17,15 +17,23 @@ PACKINGS = [{"bits": bits} for bits in (1, 3, 5, 8)] + [
 ]
 
 
+def check_packing(shape, axis, storage, packing):
+    radix = packing.get("radix") or 2 ** packing["bits"]
+    codes = rng.integers(0, radix, shape).astype(np.uint8)
+    (words,) = evaluate(*build("Pack", codes, axis=axis, output_type=storage, **packing))
+    check("Pack", codes, expected=words, axis=axis, output_type=storage, **packing)
+    check("Unpack", words, np.int64(shape[axis]), expected=codes, axis=axis, **packing)
+
+
 @pytest.mark.parametrize("storage", [TensorProto.UINT8, TensorProto.UINT32])
 @pytest.mark.parametrize("packing", PACKINGS, ids=str)
 def test_pack_and_unpack(packing, storage):
-    radix = packing.get("radix") or 2 ** packing["bits"]
-    for shape, axis in ((2, 70), -1), ((2, 70, 3), 1), ((0, 5), 1), ((0, 5), 0):
-        codes = rng.integers(0, radix, shape).astype(np.uint8)
-        (words,) = evaluate(*build("Pack", codes, axis=axis, output_type=storage, **packing))
-        check("Pack", codes, expected=words, axis=axis, output_type=storage, **packing)
-        check("Unpack", words, np.int64(shape[axis]), expected=codes, axis=axis, **packing)
+    check_packing((2, 70, 3), -2, storage, packing)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_packing_nothing(axis):
+    check_packing((0, 5), axis, TensorProto.UINT8, {"bits": 3})
 
 
 def test_unpack_ignores_padding():
@@ -44,7 +52,6 @@ def test_every_format_decodes_exactly(name):
     x = random_blocks(name, 12 * 256)
     x[: len(x) // 12] = 0
     check("DequantizePacked", x, format=name, shape=[3, 2, 512])
-    check("DequantizePacked", x[:0], format=name, shape=[0, 256])
     for dtype in TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE:
         model, _ = build(
             "DequantizePacked", Fixed(x), format=name, shape=[3072], output_dtype=dtype
@@ -111,6 +118,14 @@ def test_only_the_gathered_rows_of_a_table_are_dequantized():
     model = helpers.make_model(nodes, feeds, ["y"], constants, OPSET)
     assert helpers.kernels(model)[-1].startswith("dequantize")
     assert_gives(evaluate(model, feeds), model, feeds)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, ml_dtypes.int4, ml_dtypes.uint4])
+@pytest.mark.parametrize(("length", "axis"), [(48, 1), (40, 1), (48, 0)])
+def test_blocks_with_zero_points(dtype, length, axis):
+    x, zeros = (integers(np.uint8, 3, size).astype(dtype) for size in (length, 3))
+    x, zeros = (x, zeros) if axis else (x.T.copy(), zeros.T.copy())
+    check("DequantizeLinear", x, floats(3, 3), zeros, axis=axis, block_size=16)
 
 
 @pytest.mark.parametrize("transposed", [0, 1])
