@@ -173,11 +173,18 @@ static bool absorb_binary(lnx_builder *b, layer *l, const lnx_node *node, size_t
     return (per_channel && absorb_term(b, l, other)) || absorb_residual(l, other);
 }
 
+/* fminf and fmaxf would choose between 0 and -0 differently on x86 and on Arm. */
+static float clamped(float x, float low, float high)
+{
+    x = x < low ? low : x;
+    return x > high ? high : x;
+}
+
 /* One clamp after another is a clamp. */
 static void narrow(float *low, float *high, float next_low, float next_high)
 {
-    *low = fminf(fmaxf(*low, next_low), next_high);
-    *high = fminf(fmaxf(*high, next_low), next_high);
+    *low = clamped(*low, next_low, next_high);
+    *high = clamped(*high, next_low, next_high);
 }
 
 static void start_clamping(lnx_attrs *attrs)

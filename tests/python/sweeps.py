@@ -109,6 +109,8 @@ def products(net):
         yield net.add("Gemm", x, net.input(w.T.copy()), transB=1)
         yield net.product(x, depth, columns)
     yield net.product(wild(net, 2, 999), 999, 21)
+    y = net.add("MatMul", plain(net, 5, 9), net.normal(9, 7))
+    yield net.add("Relu", net.add("Clip", y, np.float32(-0.0)))  # One clamp, with a tie of zeros.
     tiny = np.full((3, 24), 1e-30, np.float32)  # Each product rounds to -0.
     yield net.add("Gemm", net.input(tiny), net.input(-tiny), transB=1)
     yield net.add("Conv", plain(net, 1, 5, 2111), net.normal(5, 1, 2100), group=5)

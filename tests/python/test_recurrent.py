@@ -85,3 +85,9 @@ def test_dynamic_quantize_lstm(per_gate):
     inputs = [x, *weights, *rest, scale, zero, scale, zero]
     options = {"hidden_size": UNITS, "direction": "bidirectional"}
     check("ms.DynamicQuantizeLSTM", *inputs, outputs=3, atol=0.02, **options)
+
+
+def test_hard_sigmoid_keeps_nan():
+    x, w = np.full((1, 1, 1), np.nan, np.float32), Fixed(floats(1, 1, 1))
+    (y,) = run("RNN", x, w, w, hidden_size=1, activations=["HardSigmoid"])
+    assert np.isnan(y).all()
