@@ -54,8 +54,8 @@ typedef struct lnx_error {
 
 /* ---- Tensors ---- */
 
-/* Numbered as in ONNX's TensorProto.DataType. The 4-bit and 2-bit types are packed, with the first
- * element in a byte's lowest bits. */
+/* Numbered as in ONNX's TensorProto.DataType. The types of 6, 4 and 2 bits are packed without
+ * gaps, with the first element in the first byte's lowest bits. */
 typedef enum lnx_dtype {
     LNX_UNDEFINED = 0,
     LNX_FLOAT32 = 1,
