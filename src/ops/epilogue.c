@@ -43,13 +43,14 @@ lnx_status lnx_infer_epilogue(const lnx_call *call)
     return lnx_check_dtype(call, residual, y->dtype);
 }
 
-static void widen(const lnx_tensor *tensor, const lnx_tensor *zero, double *wide)
+static void widen(const lnx_call *call, const lnx_tensor *tensor, const lnx_tensor *zero,
+                  double *wide)
 {
     lnx_walk walk;
     lnx_walk_init(&walk, tensor);
     lnx_walk_add_broadcast(&walk, zero ? zero : tensor);
-    for (lnx_walk_start(&walk); walk.rows_left; lnx_walk_next(&walk)) {
-        for (int64_t i = 0; i < walk.length; i++) {
+    for (lnx_walk_start(&walk); walk.rows_left && lnx_goes_on(call, 1); lnx_walk_next(&walk)) {
+        for (int64_t i = 0; i < walk.length && lnx_goes_on(call, 1); i++) {
             size_t at = lnx_walk_at(&walk, 0, i);
             wide[at] = lnx_get_real(tensor, at) -
                        (zero ? lnx_get_real(zero, lnx_walk_at(&walk, 1, i)) : 0);
@@ -64,8 +65,8 @@ lnx_status lnx_widen_operands(const lnx_call *call, const lnx_tensor *w_zero, co
     size_t count = x_count + lnx_tensor_count(call->in[LNX_LAYER_W]);
     LNX_TRY(lnx_buffer_reserve(call->scratch, count * sizeof(double), call->error));
     double *wide = (double *)call->scratch->data;
-    widen(call->in[LNX_LAYER_X], call->in[LNX_LAYER_X_ZERO], wide);
-    widen(call->in[LNX_LAYER_W], w_zero, wide + x_count);
+    widen(call, call->in[LNX_LAYER_X], call->in[LNX_LAYER_X_ZERO], wide);
+    widen(call, call->in[LNX_LAYER_W], w_zero, wide + x_count);
     *x = wide;
     *w = wide + x_count;
     return LNX_OK;

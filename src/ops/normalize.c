@@ -19,18 +19,18 @@ static void softmax_line(const lnx_call *call, size_t first, size_t length, size
     const lnx_tensor *x = call->in[0];
     size_t end = first + length * step;
     double greatest = -INFINITY;
-    for (size_t i = first; i < end; i += step)
+    for (size_t i = first; i < end && lnx_goes_on(call, 1); i += step)
         greatest = fmax(greatest, lnx_get_real(x, i));
     /* The terms that are 1 are counted apart, so that the logarithm of a sum near 1 is precise. */
     double ones = 0, rest = 0;
-    for (size_t i = first; i < end; i += step) {
+    for (size_t i = first; i < end && lnx_goes_on(call, 1); i += step) {
         double shifted = lnx_get_real(x, i) - greatest;
         ones += shifted == 0;
         rest += shifted == 0 ? 0 : lnx_exp(shifted);
     }
     bool is_log = call->attrs->kind == LNX_LOG_SOFTMAX;
     double sum = ones + rest, log_sum = is_log ? lnx_log1p(ones - 1 + rest) : 0;
-    for (size_t i = first; i < end; i += step) {
+    for (size_t i = first; i < end && lnx_goes_on(call, 1); i += step) {
         double shifted = lnx_get_real(x, i) - greatest;
         lnx_set_real(call->out[0], i, is_log ? shifted - log_sum : lnx_exp(shifted) / sum);
     }
@@ -40,8 +40,8 @@ static lnx_status evaluate_softmax(const lnx_call *call)
 {
     int axis = lnx_call_axis(call);
     lnx_span span = lnx_span_of(call->in[0], axis, axis + 1);
-    for (size_t outer = 0; outer < span.outer; outer++)
-        for (size_t inner = 0; inner < span.inner; inner++)
+    for (size_t outer = 0; outer < span.outer && lnx_goes_on(call, 1); outer++)
+        for (size_t inner = 0; inner < span.inner && lnx_goes_on(call, 1); inner++)
             softmax_line(call, outer * span.length * span.inner + inner, span.length, span.inner);
     return LNX_OK;
 }
@@ -67,13 +67,15 @@ typedef struct moments {
     double mean, deviation;
 } moments;
 
-static moments measure(const lnx_tensor *x, size_t first, size_t length, const lnx_attrs *attrs)
+static moments measure(const lnx_call *call, size_t first, size_t length)
 {
+    const lnx_tensor *x = call->in[0];
+    const lnx_attrs *attrs = call->attrs;
     double sum = 0, squares = 0;
-    for (size_t i = first; i < first + length; i++)
+    for (size_t i = first; i < first + length && lnx_goes_on(call, 1); i++)
         sum += lnx_get_real(x, i);
     double mean = attrs->flags & LNX_UNCENTERED ? 0 : sum / (double)length;
-    for (size_t i = first; i < first + length; i++)
+    for (size_t i = first; i < first + length && lnx_goes_on(call, 1); i++)
         squares += (lnx_get_real(x, i) - mean) * (lnx_get_real(x, i) - mean);
     return (moments){mean, sqrt(squares / (double)length + attrs->epsilon)};
 }
@@ -87,11 +89,11 @@ static lnx_status evaluate_norm(const lnx_call *call)
     lnx_walk_init(&walk, x);
     lnx_walk_add_broadcast(&walk, scale ? scale : x);
     lnx_walk_add_broadcast(&walk, bias ? bias : x);
-    for (lnx_walk_start(&walk); walk.rows_left; lnx_walk_next(&walk)) {
-        for (int64_t i = 0; i < walk.length; i++) {
+    for (lnx_walk_start(&walk); walk.rows_left && lnx_goes_on(call, 1); lnx_walk_next(&walk)) {
+        for (int64_t i = 0; i < walk.length && lnx_goes_on(call, 1); i++) {
             size_t at = lnx_walk_at(&walk, 0, i);
             if (at % length == 0)
-                row = measure(x, at, length, call->attrs);
+                row = measure(call, at, length);
             double y = (lnx_get_real(x, at) - row.mean) / row.deviation;
             y *= scale ? lnx_get_real(scale, lnx_walk_at(&walk, 1, i)) : 1;
             y += bias ? lnx_get_real(bias, lnx_walk_at(&walk, 2, i)) : 0;

@@ -1,6 +1,4 @@
 /* pack and unpack. */
-#include <string.h>
-
 #include "ops/infer.h"
 
 typedef struct packing {
@@ -128,7 +126,7 @@ static lnx_status evaluate_packing(const lnx_call *call)
     packing p;
     LNX_TRY(read_packing(call, &p));
     if (packs)
-        memset(words->data, 0, lnx_tensor_bytes(words));
+        lnx_clear_bytes(call, words->data, lnx_tensor_bytes(words));
     int axis = lnx_call_axis(call);
     lnx_span span = lnx_span_of(codes, axis, axis + 1);
     field f = {.stride = span.inner, .word_bytes = lnx_dtype_bytes(words->dtype, 1)};
