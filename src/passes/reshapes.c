@@ -45,12 +45,14 @@ static int inferred_axis(const lnx_node *node)
 }
 
 /* Whether the node's target has a free size that y is not known to have. Only the node would refuse
- * a run in which it does not, and later nodes trust that it has. */
+ * a run in which it does not, and later nodes may trust that it has. */
 static bool promises_more(const lnx_node *node, const lnx_tensor *wanted, const lnx_value *y)
 {
     const lnx_tensor *target = node && node->in[1] ? &node->in[1]->type : NULL;
     for (size_t i = 0; target && target->data && i < lnx_tensor_count(target); i++) {
         int64_t size = lnx_get_int(target, i);
+        if (lnx_is_symbol(size) && lnx_dim(&node->out[0]->type, (int)i) != size)
+            return true;
         for (int axis = 0; lnx_is_symbol(size) && axis < wanted->rank; axis++)
             if (wanted->dims[axis] == size && lnx_dim(&y->type, axis) != size)
                 return true;
