@@ -32,14 +32,14 @@ static point turn(size_t part, size_t whole)
 }
 
 typedef struct transform {
-    const lnx_call *call;
+    lnx_watch *watch;    /* NULL for short lines, between which a stop is noticed soon enough. */
     size_t length, size; /* size is a power of two, and the room in each array. */
     point *line, *turns, *chirp, *filter;
 } transform;
 
 static void transform_by_halves(const transform *t, point *x)
 {
-    for (size_t i = 1, reversed = 0; i < t->size && lnx_goes_on(t->call, 1); i++) {
+    for (size_t i = 1, reversed = 0; i < t->size && lnx_watch_allows(t->watch, 1); i++) {
         size_t bit = t->size;
         do
             reversed ^= bit >>= 1;
@@ -51,8 +51,9 @@ static void transform_by_halves(const transform *t, point *x)
         }
     }
     for (size_t half = 1, step = t->size / 2; half < t->size; half *= 2, step /= 2) {
-        for (point *low = x; low < x + t->size && lnx_goes_on(t->call, half); low += 2 * half) {
-            for (size_t i = 0; i < half && lnx_watch_allows_turn(t->call->watch, i); i++) {
+        for (point *low = x; low < x + t->size && lnx_watch_allows(t->watch, half);
+             low += 2 * half) {
+            for (size_t i = 0; i < half && lnx_watch_allows_turn(t->watch, i); i++) {
                 point a = low[i], b = times(low[half + i], t->turns[i * step]);
                 low[i] = (point){a.re + b.re, a.im + b.im};
                 low[half + i] = (point){a.re - b.re, a.im - b.im};
@@ -68,9 +69,10 @@ static lnx_status prepare(const lnx_call *call, size_t length, transform *t)
         size *= 2;
     LNX_TRY(lnx_buffer_reserve(call->scratch, 4 * size * sizeof(point), call->error));
     point *room = (point *)call->scratch->data;
-    *t = (transform){call, length, size, room, room + size, room + 2 * size, room + 3 * size};
-    for (size_t i = 0; i < size / 2 && lnx_goes_on(call, 1);
-         i++) { /* The first eighth of the circle gives the rest. */
+    lnx_watch *watch = size > LNX_WORK_BETWEEN_LOOKS ? call->watch : NULL;
+    *t = (transform){watch, length, size, room, room + size, room + 2 * size, room + 3 * size};
+    /* The first eighth of the circle gives the rest. */
+    for (size_t i = 0; i < size / 2 && lnx_goes_on(call, 1); i++) {
         if (8 * i <= size)
             t->turns[i] = turn(i, size);
         else if (4 * i <= size)
@@ -99,13 +101,13 @@ static void transform_line(const transform *t)
         transform_by_halves(t, x);
         return;
     }
-    for (size_t i = 0; i < t->size && lnx_goes_on(t->call, 1); i++)
+    for (size_t i = 0; i < t->size && lnx_watch_allows(t->watch, 1); i++)
         x[i] = i < t->length ? times(x[i], t->chirp[i]) : (point){0};
     transform_by_halves(t, x);
-    for (size_t i = 0; i < t->size && lnx_goes_on(t->call, 1); i++)
+    for (size_t i = 0; i < t->size && lnx_watch_allows(t->watch, 1); i++)
         x[i] = conjugate(times(x[i], t->filter[i]));
     transform_by_halves(t, x);
-    for (size_t i = 0; i < t->length && lnx_goes_on(t->call, 1); i++)
+    for (size_t i = 0; i < t->length && lnx_watch_allows(t->watch, 1); i++)
         x[i] = times(conjugate(x[i]), t->chirp[i]);
 }
 
@@ -179,7 +181,7 @@ static void transform_between(const lnx_call *call, const transform *t, line fro
 {
     bool inverts = call->attrs->flags & LNX_INVERSE;
     double sign = inverts ? -1 : 1, divisor = inverts ? (double)t->length : 1;
-    for (size_t i = 0, at = from.start; i < t->length && lnx_goes_on(t->call, 1);
+    for (size_t i = 0, at = from.start; i < t->length && lnx_watch_allows(t->watch, 1);
          i++, at += from.step) {
         if (makes_reals(call) && i > t->length / 2)
             t->line[i] = conjugate(t->line[t->length - i]);
@@ -190,7 +192,7 @@ static void transform_between(const lnx_call *call, const transform *t, line fro
                                  from.is_complex ? sign * lnx_get_real(from.tensor, at + 1) : 0};
     }
     transform_line(t);
-    for (size_t i = 0, at = to.start; i < to.length && lnx_goes_on(t->call, 1);
+    for (size_t i = 0, at = to.start; i < to.length && lnx_watch_allows(t->watch, 1);
          i++, at += to.step) {
         lnx_set_real(to.tensor, at, t->line[i].re / divisor);
         if (to.is_complex)

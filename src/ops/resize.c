@@ -24,8 +24,7 @@ static bool looks_rounded(double number)
     return number * 0x1p12 != floor(number * 0x1p12);
 }
 
-/* What follows from a rounded number is rounded too, which makes 10 * 0.7 be 7 and not 6.9999999.
- */
+/* What follows from a rounded number is rounded too, so that 10 * 0.7 is 7, not 6.9999999. */
 static double as_meant(const stretch *s, double number)
 {
     return s->is_rounded ? (float)number : number;
