@@ -54,8 +54,11 @@ static void unary_row(const lnx_job *job, const int64_t *at, const int64_t *step
 {
     (void)step;
     const lnx_call *call = &job->call;
-    unary_kernel(job->kernels, call->attrs->kind)(floats_at(call->out[0], *at),
-                                                  floats_at(call->in[0], *at), count);
+    const lnx_kernels *k = job->kernels;
+    lnx_unary_fn *kernel = unary_kernel(k, call->attrs->kind);
+    if (call->attrs->flags & LNX_KEEPS_SUBNORMALS)
+        kernel = call->attrs->kind == LNX_SIGMOID ? k->subnormal_sigmoid : k->subnormal_softplus;
+    kernel(floats_at(call->out[0], *at), floats_at(call->in[0], *at), count);
 }
 
 static void binary_row(const lnx_job *job, const int64_t *at, const int64_t *step, size_t count)

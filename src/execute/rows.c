@@ -65,7 +65,7 @@ static void apply_softmax(const lines *l, float *y, const float *x, size_t count
 {
     const size_t length = l->span.length;
     const bool is_log = l->job->call.attrs->kind != LNX_SOFTMAX;
-    if (!is_log && length <= LONG_ROW)
+    if (!is_log && length <= LONG_ROW && !(l->job->call.attrs->flags & LNX_KEEPS_SUBNORMALS))
         l->job->kernels->softmax(&(lnx_softmax_rows){y, x, length, length, .scale = 1}, count);
     else
         for (size_t at = 0; at < count * length; at += length)

@@ -55,6 +55,7 @@ typedef struct lnx_kernels {
     lnx_unary_fn *abs, *neg, *sqrt, *exp, *erf, *tanh, *sigmoid, *gelu;
     lnx_unary_fn *round, *floor, *ceil, *log, *log1p, *expm1, *softplus;
     lnx_unary_fn *sin, *cos, *tan, *asin, *acos, *atan, *sinh, *cosh, *asinh, *acosh, *atanh;
+    lnx_unary_fn *subnormal_sigmoid, *subnormal_softplus; /* These do not flush results to 0. */
     void (*from_half)(float *y, const uint16_t *x, size_t count);
     void (*to_half)(uint16_t *y, const float *x, size_t count);
     lnx_binary_fn *add, *sub, *mul, *div, *min, *max, *pow;

@@ -18,6 +18,7 @@ enum {
     LNX_ZERO_FOR_NAN = 512,    /* attention: weights that are NaN become 0 */
     LNX_MASK_ENDS_KEYS = 1024, /* attention: keys beyond the last column of the mask are not read */
     LNX_MULTIPLIES = 2048,     /* quantize: by the scale, rather than dividing */
+    LNX_KEEPS_SUBNORMALS = 4096, /* softmax, sigmoid, softplus: the kernel may not give 0 for one */
 };
 
 #define LNX_ENUMERATOR(constant, name) LNX_##constant,

@@ -10,14 +10,14 @@ static bool is_float(const lnx_value *value)
     return value && lnx_dtype_in(value->type.dtype, LNX_FLOATS);
 }
 
-static bool unary_breaks(int kind, bool at_edges)
+static lnx_breaks unary_breaks(int kind)
 {
     switch (kind) {
     case LNX_FLOOR:
     case LNX_CEIL:
     case LNX_ROUND:
     case LNX_SIGN:
-        return true;
+        return LNX_JUMPS;
     case LNX_SQRT:
     case LNX_LOG:
     case LNX_LOG1P:
@@ -25,9 +25,9 @@ static bool unary_breaks(int kind, bool at_edges)
     case LNX_ACOS:
     case LNX_ACOSH:
     case LNX_ATANH:
-        return at_edges;
+        return LNX_EDGES;
     default:
-        return false;
+        return 0;
     }
 }
 
@@ -37,14 +37,16 @@ static bool breaks_in(const lnx_node *node, size_t operand, lnx_breaks breaks)
 {
     const lnx_op *op = node->op;
     int kind = node->attrs.kind;
-    bool at_edges = breaks == LNX_JUMPS_AND_EDGES;
     if (!is_float(node->in[operand]))
         return false;
     if (op == &lnx_op_unary)
-        return unary_breaks(kind, at_edges);
+        return unary_breaks(kind) & breaks;
+    if (op == &lnx_op_binary && (kind == LNX_POW || (kind == LNX_DIV && operand == 1)))
+        return breaks & LNX_EDGES;
+    if (!(breaks & LNX_JUMPS))
+        return false;
     if (op == &lnx_op_binary)
-        return kind == LNX_MOD || kind == LNX_FMOD ||
-               (at_edges && (kind == LNX_POW || (kind == LNX_DIV && operand == 1)));
+        return kind == LNX_MOD || kind == LNX_FMOD;
     if (op == &lnx_op_compare)
         return node->in[0] != node->in[1] && !(node->out[0]->index & SEAMLESS);
     if (op == &lnx_op_cast)

@@ -5,8 +5,9 @@
 #include "ir/graph.h"
 
 typedef enum lnx_breaks {
-    LNX_JUMPS,          /* Of Floor, a comparison, a cast to an integer and their like. */
-    LNX_JUMPS_AND_EDGES /* Also where a root, a logarithm or a quotient stops being finite. */
+    LNX_JUMPS = 1, /* Of Floor, a comparison, a cast to an integer and their like. */
+    LNX_EDGES = 2, /* Where a root, a logarithm or a quotient stops being finite. */
+    LNX_JUMPS_AND_EDGES = LNX_JUMPS | LNX_EDGES
 } lnx_breaks;
 
 /* The lowest bit of a value's index. The others start as 0, and are the pass's own. */

@@ -38,6 +38,7 @@ static lnx_pass *const passes[] = {
     lnx_absorb_flips,
     lnx_absorb_multipliers,
     lnx_absorb_transposes,
+    lnx_keep_subnormals,
     /* Last, since a reshape hides the order of axes from the passes above. */
     lnx_reshape_for_transposes,
     lnx_simplify_reshapes,

@@ -14,7 +14,7 @@ lnx_pass lnx_make_unsigned, lnx_sink_transposes, lnx_sink_dequantize, lnx_make_i
 lnx_pass lnx_requantize, lnx_fuse_epilogues, lnx_absorb_flips, lnx_absorb_multipliers,
     lnx_reshape_for_transposes;
 lnx_pass lnx_unify_symbols, lnx_read_sizes_early, lnx_widen_halves, lnx_absorb_padding,
-    lnx_absorb_transposes, lnx_name_sources;
+    lnx_absorb_transposes, lnx_keep_subnormals, lnx_name_sources;
 
 /* Returns what replaces the node's only result, or NULL to keep it. New nodes go in front of the
  * node, and are not visited. What is made but not used is removed at once, so trying is harmless.

@@ -186,3 +186,12 @@ def test_transposed_convolution_with_several_bands_of_channels():
     model = helpers.make_model(g.nodes, g.inputs, [y], g.constants)
     assert "col2im.vector" in g.kernels(y)
     helpers.assert_same(*(helpers.run_lonnx(model, g.feed, threads=n) for n in (1, 3)))
+
+
+@pytest.mark.parametrize("op", ["Softmax", "Sigmoid", "Softplus"])
+def test_the_logarithm_of_a_subnormal_result_is_finite(op):
+    g = Graph()
+    x = np.float32([[-95, -90, 0], [-88, 0, -85]])
+    y = g.Log(g.Mul(getattr(g, op)(g.input(x)), np.float32(2)))
+    (got,) = helpers.run_lonnx(helpers.make_model(g.nodes, g.inputs, [y], g.constants), g.feed)
+    np.testing.assert_allclose(got[x < 0], x[x < 0] + np.log(2), rtol=1e-5)

@@ -30,4 +30,5 @@
     .softplus = softplus_row, .sin = sin_row, .cos = cos_row, .tan = tan_row, .asin = asin_row,   \
     .acos = acos_row, .atan = atan_row, .sinh = sinh_row, .cosh = cosh_row, .asinh = asinh_row,   \
     .acosh = acosh_row, .atanh = atanh_row, .log1p = log1p_row, .expm1 = expm1_row,               \
-    .pow = pow_row, .from_half = from_half, .to_half = to_half
+    .pow = pow_row, .subnormal_sigmoid = subnormal_sigmoid_row,                                   \
+    .subnormal_softplus = subnormal_softplus_row, .from_half = from_half, .to_half = to_half
