@@ -48,7 +48,7 @@ python: $(VENV)/test.installed
 test: python
 	ctest --test-dir build --output-on-failure -j $(JOBS)
 	rm -rf $(SEEDS)
-	PYTHONPATH=$(PYTHONPATH):tests/fuzz $(VENV_PYTHON) -m pytest -q -p record_seeds --seeds=$(SEEDS)
+	PYTHONPATH=$(PYTHONPATH):tests/fuzz $(VENV_PYTHON) -m pytest -q -n $(JOBS) --dist worksteal -p record_seeds --seeds=$(SEEDS)
 	ls $(SEEDS)/sample/* | xargs -n 8 -P $(JOBS) build/tests/c/test_allocations
 
 $(SEEDS):

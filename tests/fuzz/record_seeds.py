@@ -7,9 +7,11 @@ kernel, for the C tests that take models.
 import contextlib
 import hashlib
 import io
+import pickle
 from pathlib import Path
 
 import numpy as np
+import pytest
 from onnx import numpy_helper
 
 import lonnx
@@ -27,7 +29,8 @@ class Recorder:
     def keep(self, fuzzer, content):
         path = self.folder / fuzzer / hashlib.sha1(content).hexdigest()
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
+        if not path.exists():  # Another worker may be reading its size.
+            path.write_bytes(content)
         return path
 
     def keep_model(self, source):
@@ -36,10 +39,13 @@ class Recorder:
             source = path.read_bytes() if path.is_file() and path.stat().st_size < 1e5 else b""
         return self.keep("model", source) if 0 < len(source) <= MOST_BYTES else None
 
+    def rank(self, key, entry):
+        self.smallest[key] = min(self.smallest.get(key, entry), entry)
+
     def rank_model(self, path, steps):
         kernels = frozenset(step.kernel for step in steps)
         for key in [*kernels, kernels]:
-            self.smallest[key] = min(self.smallest.get(key, (1e9,)), (path.stat().st_size, path))
+            self.rank(key, (path.stat().st_size, path))
 
     def keep_input(self, value):
         if not isinstance(value, np.ndarray) or value.size > MOST_ELEMENTS:
@@ -76,7 +82,16 @@ class Recorder:
 
         session._open, session.run = open_and_record, record_and_run
 
-    def pytest_sessionfinish(self):
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node):
+        for key, entry in pickle.loads(node.workeroutput["smallest"]).items():
+            self.rank(key, entry)
+
+    def pytest_sessionfinish(self, session):
+        """A worker of pytest-xdist hands its ranking to the main process."""
+        if hasattr(session.config, "workeroutput"):
+            session.config.workeroutput["smallest"] = pickle.dumps(self.smallest)
+            return
         compiled = self.folder / "compiled.lnx"
         for key, (_, path) in self.smallest.items():
             with contextlib.suppress(lonnx.Error):
