@@ -7,7 +7,7 @@ MODELS_VENV ?= $(VENV)/models
 CLIENTS_VENV ?= $(VENV)/clients
 C_SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.c')
 C_HEADERS = $(shell git ls-files --cached --others --exclude-standard '*.h')
-FOREIGN_KERNELS = $(if $(filter x86_64,$(shell uname -m)),%/neon/kernels.c %/dotprod/kernels.c,src/kernels/avx%)
+FOREIGN_KERNELS = $(if $(filter x86_64,$(shell uname -m)),%/neon/kernels.c %/dotprod/kernels.c,src/cpu/kernels/avx%)
 SEEDS = build/seeds
 FUZZERS = model compiled npy pb
 # Seconds for each, which make an hour.

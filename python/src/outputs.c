@@ -2,7 +2,7 @@
  * before the run, so each is guessed from the runs before, and the array is cut to size after. */
 #include "core.h"
 
-enum { LEAST_BYTES = 1 << 15 }; /* Below this, copying is the cheaper. */
+enum { MIN_BYTES = 1 << 15 }; /* Below this, copying is the cheaper. */
 
 bool core_output_offer(core_output *output, lnx_context *context, size_t index, PyObject *allocate)
 {
@@ -33,7 +33,7 @@ static void guess_next(core_output *output, const lnx_tensor *tensor)
     output->dtype = lnx_tensor_dtype(tensor);
     output->count = count;
     bool is_plain = output->dtype != LNX_STRING && output->dtype < LNX_SEQUENCE && bytes >= count;
-    output->guess = is_plain && bytes >= LEAST_BYTES ? (Py_ssize_t)(count + room) : 0;
+    output->guess = is_plain && bytes >= MIN_BYTES ? (Py_ssize_t)(count + room) : 0;
 }
 
 PyObject *core_output_take(core_output *output, const lnx_tensor *tensor, PyObject *allocate)

@@ -1,6 +1,6 @@
 /* Writing a compiled file, and opening a model from its plan. */
 #include "api/handles.h"
-#include "file/stored.h"
+#include "lnx/stored.h"
 
 /* A model in memory keeps a copy, since its caller's bytes may go away. */
 static lnx_status keep_section(const lnx_archive *archive, lnx_section_kind kind, lnx_buffer *copy,

@@ -1,8 +1,8 @@
 #include <stdlib.h>
 
 #include "api/handles.h"
-#include "base/clock.h"
 #include "base/container.h"
+#include "os/clock.h"
 
 /* The runner needs clearing after a failure too. */
 static lnx_status fill_runner(lnx_context *context, lnx_runner *runner, const lnx_model *model,
@@ -11,7 +11,7 @@ static lnx_status fill_runner(lnx_context *context, lnx_runner *runner, const ln
     runner->model = model;
     LNX_TRY(
         lnx_frame_init(&runner->frame, &model->plan, &context->workspace, &runner->arena, error));
-    return lnx_list_records(runner, error);
+    return lnx_list_profiles(runner, error);
 }
 
 /* Leaves its variant, which is not to be released within the context's budget. */
@@ -42,7 +42,7 @@ lnx_status lnx_context_create(const lnx_model *model, lnx_context **out, lnx_err
     context->budget.limits = model->limits;
     context->workspace = (lnx_workspace){.kernels = model->kernels,
                                          .threads = model->threads,
-                                         .watch.seconds = model->limits.values[LNX_LIMIT_TIME]};
+                                         .cancel.seconds = model->limits.values[LNX_LIMIT_TIME]};
     lnx_status status = lnx_budget_leave(&context->budget, fill_context(context, error), error);
     if (status == LNX_OK)
         return LNX_OK;
@@ -81,7 +81,7 @@ lnx_status lnx_context_set_output(lnx_context *context, size_t index, void *buff
                         "%s: output \"%.200s\" is %s, which cannot be put in a buffer",
                         model->label, port->name, LNX_TYPE(&port->type));
     context->targets[index] = (lnx_target){.buffer = {buffer, bytes}};
-    lnx_frame_lend_output(&context->runners[0].frame, index, context->targets[index].buffer);
+    lnx_frame_bind_output(&context->runners[0].frame, index, context->targets[index].buffer);
     return LNX_OK;
 }
 
@@ -93,7 +93,7 @@ void lnx_context_offer_output(lnx_context *context, size_t index, void *buffer, 
 
 void lnx_context_set_cancelled(lnx_context *context, int cancelled)
 {
-    context->workspace.watch.is_cancelled = cancelled;
+    context->workspace.cancel.is_cancelled = cancelled;
 }
 
 /* Most outputs have been made in the caller's buffer already. */
@@ -178,7 +178,7 @@ static lnx_status choose_runner(lnx_context *context, lnx_error *error)
     }
     context->latest = runner;
     for (size_t i = 0; i < context->model->output_count; i++)
-        lnx_frame_lend_output(&runner->frame, i, context->targets[i].buffer);
+        lnx_frame_bind_output(&runner->frame, i, context->targets[i].buffer);
     return lnx_pass_inputs(context, runner, error);
 }
 
@@ -190,7 +190,7 @@ static lnx_status run(lnx_context *context, lnx_error *error)
     LNX_TRY(lnx_budget_enter(&context->budget, error));
     if (context->workspace.is_profiling)
         context->workspace.clock = lnx_now();
-    lnx_watch_start(&context->workspace.watch);
+    lnx_cancel_reset(&context->workspace.cancel);
     LNX_TRY(lnx_frame_run(frame, error));
     return keep_outputs(context, error);
 }
@@ -200,7 +200,7 @@ static lnx_status run_and_tidy(lnx_context *context, lnx_error *error)
     lnx_status status = run(context, error);
     if (status == LNX_OUT_OF_MEMORY || status == LNX_CANCELLED) {
         /* What a runaway has taken would count against the runs after it. */
-        lnx_frame_shed(&context->latest->frame);
+        lnx_frame_trim(&context->latest->frame);
         lnx_buffer_free(&context->workspace.scratch);
         lnx_arena_free(&context->workspace.heap);
     }

@@ -1,6 +1,6 @@
 /* Checking and exporting a model, neither of which compiles it. */
 #include "api/handles.h"
-#include "import/export.h"
+#include "export/export.h"
 #include "import/importer.h"
 #include "onnx/write_model.h"
 

@@ -1,6 +1,6 @@
 /* What a model says about itself. */
 #include "api/handles.h"
-#include "kernels/kernels.h"
+#include "cpu/kernels/kernels.h"
 
 const char *lnx_model_isa(const lnx_model *model)
 {

@@ -55,8 +55,8 @@ typedef struct lnx_runner {
     lnx_variant *variant; /* NULL for the model itself. */
     lnx_arena arena;
     lnx_frame frame;
-    lnx_record **records; /* In the order of the model's steps. */
-    bool has_outputs;     /* Its last run succeeded. */
+    lnx_step_profile **profiles; /* In the order of the model's steps. */
+    bool has_outputs;            /* Its last run succeeded. */
 } lnx_runner;
 
 struct lnx_context {
@@ -133,7 +133,7 @@ bool lnx_falls_back_to_float(const lnx_node *node);
 
 /* These fill in model->steps and runner->records. */
 lnx_status lnx_list_steps(lnx_model *model, lnx_error *error);
-lnx_status lnx_list_records(lnx_runner *runner, lnx_error *error);
+lnx_status lnx_list_profiles(lnx_runner *runner, lnx_error *error);
 
 /* A model with only its label, kernels and threads, which needs closing after a failure too. */
 lnx_status lnx_start_model(const char *label, const lnx_options *options, lnx_model **out,

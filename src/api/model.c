@@ -3,9 +3,9 @@
 
 #include "api/handles.h"
 #include "compile/compile.h"
+#include "cpu/kernels/kernels.h"
 #include "import/import.h"
-#include "kernels/kernels.h"
-#include "onnx/archive.h"
+#include "lnx/container.h"
 
 lnx_status lnx_start_model(const char *label, const lnx_options *options, lnx_model **out,
                            lnx_error *error)

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "api/handles.h"
-#include "base/allowance.h"
+#include "os/system_limits.h"
 
 const char *lnx_version(void)
 {

@@ -12,7 +12,7 @@
 #include "base/error.h"
 
 enum {
-    MOST_HELD = 64, /* Descriptors, in the whole process. Further files are found by their paths. */
+    MAX_HELD = 64, /* Descriptors, in the whole process. Further files are found by their paths. */
     SMALL_FILE = 1 << 17
 };
 
@@ -146,7 +146,7 @@ static bool examine(known_file *known, bool holds)
     if (status == LNX_OK && sums)
         status = add_checksum(&file, file.bytes, &known->checksum, NULL);
     known->has_checksum = status == LNX_OK && sums;
-    if (status == LNX_OK && holds && held_count < MOST_HELD) {
+    if (status == LNX_OK && holds && held_count < MAX_HELD) {
         held_count++;
         known->descriptor = file.descriptor;
         file.has_descriptor = false;

@@ -1,7 +1,7 @@
 /* A model's inputs and outputs. */
 #include "api/handles.h"
+#include "formats/npy.h"
 #include "ir/form.h"
-#include "onnx/npy.h"
 #include "onnx/schema.h"
 #include "onnx/wire.h"
 

@@ -1,6 +1,6 @@
 /* What a context says about the steps of its runs. */
 #include "api/handles.h"
-#include "ops/attention.h"
+#include "ops/nn/attention.h"
 
 /* Only counts while model->steps is NULL. */
 static void list_steps(lnx_model *model, const lnx_plan *plan)
@@ -25,23 +25,23 @@ lnx_status lnx_list_steps(lnx_model *model, lnx_error *error)
     return LNX_OK;
 }
 
-static lnx_record **list_records(lnx_record **next, const lnx_frame *frame)
+static lnx_step_profile **list_records(lnx_step_profile **next, const lnx_frame *frame)
 {
     for (size_t s = 0; s < frame->plan->step_count; s++) {
-        *next++ = &frame->records[s];
+        *next++ = &frame->profiles[s];
         for (size_t r = 0; r < frame->plan->steps[s].node->region_count; r++)
             next = list_records(next, &frame->regions[s][r]);
     }
     return next;
 }
 
-lnx_status lnx_list_records(lnx_runner *runner, lnx_error *error)
+lnx_status lnx_list_profiles(lnx_runner *runner, lnx_error *error)
 {
-    runner->records =
-        lnx_arena_alloc(&runner->arena, runner->model->step_count, sizeof(lnx_record *));
-    if (!runner->records)
+    runner->profiles =
+        lnx_arena_alloc(&runner->arena, runner->model->step_count, sizeof(lnx_step_profile *));
+    if (!runner->profiles)
         return lnx_no_memory(error);
-    list_records(runner->records, &runner->frame);
+    list_records(runner->profiles, &runner->frame);
     return LNX_OK;
 }
 
@@ -55,21 +55,21 @@ void lnx_context_set_profiling(lnx_context *context, int enabled)
     for (size_t r = 0; enabled && r < LNX_COUNT_OF(context->runners); r++) {
         const lnx_runner *runner = &context->runners[r];
         for (size_t i = 0; runner->model && i < runner->model->step_count; i++)
-            runner->records[i]->seconds = 0;
+            runner->profiles[i]->seconds = 0;
     }
     context->workspace.is_profiling = enabled;
 }
 
 double lnx_context_step_seconds(const lnx_context *context, size_t index)
 {
-    return index < context->latest->model->step_count ? context->latest->records[index]->seconds
+    return index < context->latest->model->step_count ? context->latest->profiles[index]->seconds
                                                       : 0;
 }
 
 static bool has_run(const lnx_context *context, size_t index)
 {
     return context->has_outputs && index < context->latest->model->step_count &&
-           context->latest->records[index]->tensors;
+           context->latest->profiles[index]->tensors;
 }
 
 bool lnx_multiplies(const lnx_op *op)
@@ -100,7 +100,7 @@ double lnx_context_step_multiply_adds(const lnx_context *context, size_t index)
     if (!has_run(context, index))
         return 0;
     const lnx_node *node = context->latest->model->steps[index]->node;
-    lnx_call call = lnx_node_call(node, context->latest->records[index]->tensors, NULL);
+    lnx_call call = lnx_node_call(node, context->latest->profiles[index]->tensors, NULL);
     return lnx_multiply_adds(&call);
 }
 
@@ -116,7 +116,7 @@ const char *lnx_context_step_warning(const lnx_context *context, size_t index)
     if (!has_run(context, index))
         return NULL;
     const lnx_step *step = context->latest->model->steps[index];
-    if (context->latest->records[index]->took_reference && !step->follows_shapes)
+    if (context->latest->profiles[index]->took_reference && !step->follows_shapes)
         return "ran on the reference evaluator";
     return lnx_falls_back_to_float(step->node) ? "has a quantized input, but ran in float" : NULL;
 }

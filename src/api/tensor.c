@@ -5,9 +5,9 @@
 #include "base/container.h"
 #include "base/element.h"
 #include "base/error.h"
+#include "formats/identify.h"
+#include "formats/npy.h"
 #include "onnx/container_proto.h"
-#include "onnx/identify.h"
-#include "onnx/npy.h"
 
 typedef struct owned_tensor {
     lnx_tensor tensor;

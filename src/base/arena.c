@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "base/budget.h"
-#include "base/fence.h"
+#include "base/poison.h"
 
 enum { CHUNK_BYTES = 32 << 10 };
 
@@ -29,7 +29,7 @@ static char *add_chunk(lnx_arena *arena, size_t bytes)
     chunk->next = arena->chunks;
     chunk->size = bytes;
     arena->chunks = chunk;
-    LNX_FENCE(chunk->bytes, bytes);
+    LNX_POISON(chunk->bytes, bytes);
     return chunk->bytes;
 }
 
@@ -56,8 +56,8 @@ void *lnx_arena_alloc(lnx_arena *arena, size_t count, size_t size)
     if (bytes > PTRDIFF_MAX / 2)
         return NULL;
     void *piece =
-        take(arena, lnx_round_up(lnx_max(bytes + LNX_FENCE_BYTES, 1), alignof(max_align_t)));
-    LNX_UNFENCE(piece, piece ? bytes : 0);
+        take(arena, lnx_round_up(lnx_max(bytes + LNX_REDZONE_BYTES, 1), alignof(max_align_t)));
+    LNX_UNPOISON(piece, piece ? bytes : 0);
     return piece;
 }
 
@@ -100,9 +100,9 @@ void lnx_arena_clear(lnx_arena *arena)
     if (!used)
         return;
     if (arena->chunks && !arena->chunks->next && used <= arena->chunks->size) {
-        LNX_UNFENCE(arena->chunks->bytes, arena->chunks->size);
+        LNX_UNPOISON(arena->chunks->bytes, arena->chunks->size);
         memset(arena->chunks->bytes, 0, arena->chunks->size - arena->left);
-        LNX_FENCE(arena->chunks->bytes, arena->chunks->size);
+        LNX_POISON(arena->chunks->bytes, arena->chunks->size);
     } else {
         lnx_arena_free(arena);
         add_chunk(arena, used + used / 4);

@@ -2,8 +2,8 @@
 
 #include <pthread.h>
 
-#include "base/allowance.h"
 #include "base/error.h"
+#include "os/system_limits.h"
 
 /* Below this, it is not worth asking the system how much memory there is. */
 #define ALWAYS_AFFORDABLE ((size_t)16 << 20)

@@ -1,6 +1,6 @@
 #include "compile/compile.h"
 
-#include "execute/choose.h"
+#include "cpu/choose.h"
 #include "ops/ops.h"
 #include "passes/passes.h"
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "base/locales.h"
+#include "os/locales.h"
 
 /* In the order of lnx_attribute_type. */
 static const char *const type_names[] = {"of another type",
@@ -112,7 +112,7 @@ static const lnx_onnx_attribute *find_attribute(const lnx_onnx_node *node, lnx_s
     return NULL;
 }
 
-const lnx_onnx_attribute *lnx_attr(const lnx_site *n, const char *name)
+const lnx_onnx_attribute *lnx_attr(const lnx_node_context *n, const char *name)
 {
     return find_attribute(n->node, (lnx_string){name, strlen(name)});
 }
@@ -122,7 +122,7 @@ bool lnx_is_ignored_attribute(const char *name)
     return strncmp(name, "__", 2) == 0 || strcmp(name, "consumed_inputs") == 0;
 }
 
-static void check_attribute(const lnx_site *n, const lnx_onnx_attribute *attribute)
+static void check_attribute(const lnx_node_context *n, const lnx_onnx_attribute *attribute)
 {
     const char *name = attribute->name;
     lnx_attribute_type type = lnx_declared_type(n->rule, name);
@@ -137,7 +137,7 @@ static void check_attribute(const lnx_site *n, const lnx_onnx_attribute *attribu
         lnx_invalid(n->b, "attribute %s is given twice", name);
 }
 
-void lnx_check_attributes(const lnx_site *n)
+void lnx_check_attributes(const lnx_node_context *n)
 {
     for (size_t i = 0; i < n->node->attribute_count && !n->b->status; i++)
         check_attribute(n, &n->node->attributes[i]);
@@ -148,7 +148,7 @@ void lnx_check_attributes(const lnx_site *n)
                         declared.name.data);
 }
 
-int64_t lnx_attr_int(const lnx_site *n, const char *name)
+int64_t lnx_attr_int(const lnx_node_context *n, const char *name)
 {
     const lnx_onnx_attribute *given = lnx_attr(n, name);
     if (given && given->type == LNX_ATTRIBUTE_INT)
@@ -157,7 +157,7 @@ int64_t lnx_attr_int(const lnx_site *n, const char *name)
     return fallback.size ? strtoll(fallback.data, NULL, 10) : 0;
 }
 
-float lnx_attr_float(const lnx_site *n, const char *name)
+float lnx_attr_float(const lnx_node_context *n, const char *name)
 {
     const lnx_onnx_attribute *given = lnx_attr(n, name);
     if (given && given->type == LNX_ATTRIBUTE_FLOAT)
@@ -171,14 +171,14 @@ float lnx_attr_float(const lnx_site *n, const char *name)
     return fallback.size ? strtof_l(fallback.data, NULL, plain) : 0;
 }
 
-lnx_string lnx_attr_string(const lnx_site *n, const char *name)
+lnx_string lnx_attr_string(const lnx_node_context *n, const char *name)
 {
     const lnx_onnx_attribute *given = lnx_attr(n, name);
     return given && given->type == LNX_ATTRIBUTE_STRING ? given->strings[0]
                                                         : find_declaration(n->rule, name).fallback;
 }
 
-int32_t lnx_attr_int32(const lnx_site *n, const char *name)
+int32_t lnx_attr_int32(const lnx_node_context *n, const char *name)
 {
     int64_t number = lnx_attr_int(n, name);
     if (number >= -INT32_MAX && number <= INT32_MAX)
@@ -187,7 +187,7 @@ int32_t lnx_attr_int32(const lnx_site *n, const char *name)
     return 0;
 }
 
-int32_t lnx_attr_count(const lnx_site *n, const char *name)
+int32_t lnx_attr_count(const lnx_node_context *n, const char *name)
 {
     int32_t count = lnx_attr_int32(n, name);
     if (count < 1)
@@ -195,7 +195,7 @@ int32_t lnx_attr_count(const lnx_site *n, const char *name)
     return count < 1 ? 1 : count;
 }
 
-lnx_dtype lnx_attr_dtype(const lnx_site *n, const char *name)
+lnx_dtype lnx_attr_dtype(const lnx_node_context *n, const char *name)
 {
     int64_t number = lnx_attr_int(n, name);
     if (number == LNX_UNDEFINED || lnx_dtype_valid(number))
@@ -204,7 +204,7 @@ lnx_dtype lnx_attr_dtype(const lnx_site *n, const char *name)
     return LNX_UNDEFINED;
 }
 
-int lnx_attr_choice(const lnx_site *n, const char *name, const char *choices)
+int lnx_attr_choice(const lnx_node_context *n, const char *name, const char *choices)
 {
     lnx_string given = lnx_attr_string(n, name);
     while (given.size && given.data[given.size - 1] == ' ')
@@ -216,7 +216,7 @@ int lnx_attr_choice(const lnx_site *n, const char *name, const char *choices)
     return position < 0 ? 0 : position;
 }
 
-lnx_value *lnx_attr_value(const lnx_site *n, const char *name)
+lnx_value *lnx_attr_value(const lnx_node_context *n, const char *name)
 {
     const lnx_onnx_attribute *given = lnx_attr(n, name);
     if (!given)
@@ -237,12 +237,12 @@ lnx_value *lnx_attr_value(const lnx_site *n, const char *name)
     return lnx_constant(n->b, &tensor);
 }
 
-lnx_value *lnx_attr_or_input(const lnx_site *n, const char *name, size_t input)
+lnx_value *lnx_attr_or_input(const lnx_node_context *n, const char *name, size_t input)
 {
     return input < n->input_count && n->in[input] ? n->in[input] : lnx_attr_value(n, name);
 }
 
-void lnx_attr_sizes(const lnx_site *n, const char *name, int count, int least, int absent,
+void lnx_attr_sizes(const lnx_node_context *n, const char *name, int count, int least, int absent,
                     int32_t *out)
 {
     const lnx_onnx_attribute *given = lnx_attr(n, name);

@@ -14,7 +14,7 @@ static inline lnx_attribute_type lnx_attribute_type_of(char letter)
 }
 
 /* Refuses a node's unknown, mistyped, repeated and missing attributes. */
-void lnx_check_attributes(const lnx_site *n);
+void lnx_check_attributes(const lnx_node_context *n);
 
 /* 0 if the row does not declare it. */
 lnx_attribute_type lnx_declared_type(const lnx_rule *rule, const char *name);

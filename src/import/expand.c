@@ -1,48 +1,49 @@
+#include "export/record.h"
 #include "import/attributes.h"
-#include "import/record.h"
 
-void *lnx_site_alloc(const lnx_site *n, size_t count, size_t size)
+void *lnx_rule_alloc(const lnx_node_context *n, size_t count, size_t size)
 {
     return lnx_importer_alloc(n->importer, count, size);
 }
 
-lnx_term *lnx_term_constant(lnx_site *n, const lnx_tensor *tensor)
+lnx_term *lnx_term_constant(lnx_node_context *n, const lnx_tensor *tensor)
 {
     return lnx_new_term(n->importer, lnx_constant(n->b, tensor));
 }
 
-lnx_term *lnx_term_borrowed(lnx_site *n, const lnx_tensor *tensor)
+lnx_term *lnx_term_borrowed(lnx_node_context *n, const lnx_tensor *tensor)
 {
     return lnx_new_term(n->importer, lnx_borrowed_constant(n->b, tensor, false));
 }
 
-lnx_term *lnx_term_view(lnx_site *n, const lnx_tensor *type, const lnx_term *constant)
+lnx_term *lnx_term_view(lnx_node_context *n, const lnx_tensor *type, const lnx_term *constant)
 {
     if (n->b->status)
         return &n->importer->placeholder;
     return lnx_new_term(n->importer, lnx_constant_view(n->b, type, constant->value));
 }
 
-lnx_term *lnx_term_scalar(lnx_site *n, lnx_dtype dtype, double number)
+lnx_term *lnx_term_scalar(lnx_node_context *n, lnx_dtype dtype, double number)
 {
     return lnx_new_term(n->importer, lnx_scalar(n->b, dtype, number));
 }
 
-lnx_term *lnx_term_ints(lnx_site *n, const int64_t *items, size_t count)
+lnx_term *lnx_term_ints(lnx_node_context *n, const int64_t *items, size_t count)
 {
     return lnx_new_term(n->importer, lnx_ints(n->b, items, count));
 }
 
 /* Rules read a name only to learn whether it is left out. */
-static const char **stand_in_names(lnx_site *n, lnx_term *const *terms, size_t count)
+static const char **stand_in_names(lnx_node_context *n, lnx_term *const *terms, size_t count)
 {
-    const char **names = lnx_site_alloc(n, count, sizeof(char *));
+    const char **names = lnx_rule_alloc(n, count, sizeof(char *));
     for (size_t i = 0; names && i < count; i++)
         names[i] = !terms || terms[i] ? "?" : "";
     return names;
 }
 
-static lnx_term **run_standard(lnx_site *n, const lnx_onnx_node *node, lnx_term *const *inputs)
+static lnx_term **run_standard(lnx_node_context *n, const lnx_onnx_node *node,
+                               lnx_term *const *inputs)
 {
     lnx_importer *importer = n->importer;
     const lnx_rule *rule =
@@ -58,7 +59,7 @@ static lnx_term **run_standard(lnx_site *n, const lnx_onnx_node *node, lnx_term 
     return lnx_run_rule(importer, rule, node, opset, inputs);
 }
 
-void lnx_apply_all(lnx_site *n, const char *op, const lnx_onnx_attribute *attributes,
+void lnx_apply_all(lnx_node_context *n, const char *op, const lnx_onnx_attribute *attributes,
                    lnx_term *const *inputs, size_t input_count, lnx_term **outputs,
                    size_t output_count)
 {
@@ -79,7 +80,7 @@ void lnx_apply_all(lnx_site *n, const char *op, const lnx_onnx_attribute *attrib
         outputs[i] = results ? results[i] : &n->importer->placeholder;
 }
 
-lnx_term *lnx_apply(lnx_site *n, const char *op, const lnx_onnx_attribute *attributes,
+lnx_term *lnx_apply(lnx_node_context *n, const char *op, const lnx_onnx_attribute *attributes,
                     lnx_term *const *inputs, size_t input_count)
 {
     lnx_term *output;
@@ -87,9 +88,9 @@ lnx_term *lnx_apply(lnx_site *n, const char *op, const lnx_onnx_attribute *attri
     return output;
 }
 
-lnx_onnx_attribute *lnx_own_attributes(const lnx_site *n, const char *except)
+lnx_onnx_attribute *lnx_own_attributes(const lnx_node_context *n, const char *except)
 {
-    lnx_onnx_attribute *kept = lnx_site_alloc(n, n->node->attribute_count + 1, sizeof *kept);
+    lnx_onnx_attribute *kept = lnx_rule_alloc(n, n->node->attribute_count + 1, sizeof *kept);
     for (size_t i = 0, count = 0; kept && i < n->node->attribute_count; i++) {
         const char *name = n->node->attributes[i].name;
         if (!lnx_is_ignored_attribute(name) &&
@@ -99,17 +100,17 @@ lnx_onnx_attribute *lnx_own_attributes(const lnx_site *n, const char *except)
     return kept;
 }
 
-lnx_term *lnx_apply_cast(lnx_site *n, lnx_term *x, lnx_dtype dtype)
+lnx_term *lnx_apply_cast(lnx_node_context *n, lnx_term *x, lnx_dtype dtype)
 {
     if (lnx_term_type(x)->dtype == dtype)
         return x;
     return LNX_APPLY(n, "Cast", LNX_WITH(LNX_INT("to", dtype)), x);
 }
 
-void lnx_set_noted_result(lnx_site *n, lnx_term *term, const lnx_note *note, size_t size)
+void lnx_set_noted_result(lnx_node_context *n, lnx_term *term, const lnx_note *note, size_t size)
 {
-    lnx_term *noted = lnx_site_alloc(n, 1, sizeof *noted);
-    void *kept = lnx_site_alloc(n, 1, size);
+    lnx_term *noted = lnx_rule_alloc(n, 1, sizeof *noted);
+    void *kept = lnx_rule_alloc(n, 1, size);
     if (!noted || !kept)
         return;
     *noted = (lnx_term){term->value, memcpy(kept, note, size),

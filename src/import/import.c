@@ -1,7 +1,7 @@
 /* Walks a model's graphs, and keeps track of what each name means. */
 #include "import/import.h"
 
-#include "import/record.h"
+#include "export/record.h"
 
 static lnx_term *look_up(const lnx_scope *scope, const char *name)
 {
@@ -72,9 +72,9 @@ static lnx_term **import_call(lnx_importer *importer, const lnx_onnx_function *f
     if (!outputs || !results)
         return NULL;
     lnx_scope scope = {.terms.arena = &importer->arena}, *outer = importer->scope;
-    lnx_activation caller = importer->inside;
+    lnx_call_frame caller = importer->inside;
     importer->scope = &scope;
-    importer->inside = (lnx_activation){function, node, importer->b.origin,
+    importer->inside = (lnx_call_frame){function, node, importer->b.origin,
                                         .prefix = lnx_fresh_name(importer, function->name)};
     lnx_gather_attributes(importer);
     /* No shape can cause these faults, so a branch must not put them off until it is taken. */
@@ -138,7 +138,7 @@ static void import_nodes(lnx_importer *importer, const lnx_onnx_graph *graph, ln
     }
 }
 
-void lnx_inline_subgraph(lnx_site *n, const char *name, lnx_value *const *inputs,
+void lnx_inline_subgraph(lnx_node_context *n, const char *name, lnx_value *const *inputs,
                          size_t input_count, lnx_value **outputs, size_t output_count)
 {
     lnx_importer *importer = n->importer;

@@ -10,13 +10,13 @@ typedef struct lnx_scope {
     const char *attribute; /* The one that holds the graph, or NULL for the model's own. */
 } lnx_scope;
 
-typedef struct lnx_activation {
+typedef struct lnx_call_frame {
     const lnx_onnx_function *function;
     const lnx_onnx_node *call;
     const char *origin; /* The call's. */
     const char *prefix; /* Of the body's names in an export. */
     lnx_map attributes; /* The call's, and the function's defaults for the others. */
-} lnx_activation;
+} lnx_call_frame;
 
 typedef struct lnx_importer {
     lnx_builder b;
@@ -28,7 +28,7 @@ typedef struct lnx_importer {
     lnx_term placeholder;
     lnx_map functions;
     size_t passed_bytes;             /* Of the attributes that functions have been given. */
-    lnx_activation inside;           /* Zeroed outside any function. */
+    lnx_call_frame inside;           /* Zeroed outside any function. */
     struct lnx_recording *recording; /* NULL unless the model is being exported. */
 } lnx_importer;
 

@@ -3,7 +3,7 @@
 #include "import/importer.h"
 
 /* The nodes that calls of functions may add, and how deep calls and subgraphs may nest in all. */
-enum { MOST_EXPANDED = 500000, MOST_NESTED = 2 * LNX_MAX_NESTING };
+enum { MAX_EXPANDED = 500000, MAX_NESTED = 2 * LNX_MAX_NESTING };
 
 /* Each call works through all of a function's names and lists, so long ones count as more nodes. */
 enum { BYTES_PER_NODE = 1024 };
@@ -96,16 +96,16 @@ static void include(survey *s, extent *whole, extent part, const lnx_onnx_node *
     whole->own_nodes += part.own_nodes;
     whole->added_nodes += part.added_nodes;
     whole->depth = lnx_max(whole->depth, 1 + part.depth);
-    size_t most = lnx_budget_limit(LNX_LIMIT_EXPANSION, MOST_EXPANDED);
+    size_t most = lnx_budget_limit(LNX_LIMIT_EXPANSION, MAX_EXPANDED);
     if (whole->added_nodes > most)
         lnx_unsupported(
             &s->importer->b,
             "its functions expand beyond the limit of %zu nodes, at a call of \"%.200s\"", most,
             node->op);
-    if (s->depth - 1 + whole->depth > MOST_NESTED)
+    if (s->depth - 1 + whole->depth > MAX_NESTED)
         lnx_unsupported(&s->importer->b,
                         "functions and subgraphs are nested more than %d deep, at \"%.200s\"",
-                        MOST_NESTED, node->op);
+                        MAX_NESTED, node->op);
 }
 
 static extent survey_graph(survey *s, const lnx_onnx_graph *graph)
@@ -113,7 +113,7 @@ static extent survey_graph(survey *s, const lnx_onnx_graph *graph)
     lnx_builder *b = &s->importer->b;
     extent size = {.own_nodes = graph->node_count, .depth = 1};
     s->depth++;
-    for (size_t i = 0; i < graph->node_count && !b->status && s->depth <= MOST_NESTED; i++) {
+    for (size_t i = 0; i < graph->node_count && !b->status && s->depth <= MAX_NESTED; i++) {
         const lnx_onnx_node *node = &graph->nodes[i];
         int opset = lnx_opset_of(s->importer, node->domain);
         const lnx_onnx_function *function = lnx_function_for(s->importer, node);
@@ -141,7 +141,7 @@ void lnx_count_passed_attribute(lnx_importer *importer, const lnx_onnx_attribute
     if (attribute->tensor && attribute->tensor->tensor.dtype != LNX_STRING)
         return; /* Its data is shared. */
     importer->passed_bytes += attribute->decoded_bytes;
-    size_t most = lnx_budget_limit(LNX_LIMIT_EXPANSION, MOST_EXPANDED);
+    size_t most = lnx_budget_limit(LNX_LIMIT_EXPANSION, MAX_EXPANDED);
     if (importer->passed_bytes / BYTES_PER_NODE > most)
         lnx_unsupported(&importer->b,
                         "the attributes passed to functions expand beyond the limit of %zu KB",

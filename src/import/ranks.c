@@ -1,9 +1,9 @@
 /* Lets a rule that needs ranks take an input whose rank is open, as after an If that may squeeze.
  * The rule is run for each rank, and the run picks among those that it accepts. */
-#include "import/record.h"
+#include "export/record.h"
 
 /* Enough for two inputs of any rank, and for more where the first ones' ranks rule out most. */
-enum { MOST_TRIES = 1000 };
+enum { MAX_TRIES = 1000 };
 
 typedef struct application {
     lnx_importer *importer;
@@ -148,5 +148,5 @@ static lnx_term **apply(application *a, lnx_term *const *arguments)
 lnx_term **lnx_run_rule(lnx_importer *importer, const lnx_rule *rule, const lnx_onnx_node *node,
                         int opset, lnx_term *const *arguments)
 {
-    return apply(&(application){importer, rule, node, opset, MOST_TRIES}, arguments);
+    return apply(&(application){importer, rule, node, opset, MAX_TRIES}, arguments);
 }

@@ -16,7 +16,7 @@ enum {
     LNX_UNBOUNDED = INT_MAX, /* As a last opset, or as the most inputs or outputs. */
 };
 
-typedef struct lnx_site lnx_site;
+typedef struct lnx_node_context lnx_node_context;
 typedef struct lnx_term lnx_term;
 
 typedef struct lnx_arity {
@@ -35,10 +35,10 @@ typedef struct lnx_rule {
     const char *attributes;
 
     /* Emits core operators that read n->in, and sets n->out. */
-    void (*lower)(lnx_builder *b, lnx_site *n);
+    void (*lower)(lnx_builder *b, lnx_node_context *n);
     int variant; /* For a function that serves several rows. */
     /* Or: applies standard operators to n->arguments, and sets n->results. See expand.h. */
-    void (*expand)(lnx_site *n);
+    void (*expand)(lnx_node_context *n);
     /* Or: why an operator that is known by name cannot be run. */
     const char *refusal;
 
@@ -55,7 +55,7 @@ typedef struct lnx_rule {
 
 /* One node, as its rule sees it. An input that is left out is NULL. Each array has as many places
  * as the row allows, so a rule may read an input and set an output that the node does not list. */
-struct lnx_site {
+struct lnx_node_context {
     lnx_builder *b;
     const lnx_rule *rule;
     const lnx_onnx_node *node;
@@ -71,7 +71,7 @@ struct lnx_site {
 #define lnx_unsupported(b, ...) lnx_reject(b, LNX_UNSUPPORTED, __VA_ARGS__)
 
 /* Whether the node names that output. */
-static inline bool lnx_wants(const lnx_site *n, size_t output)
+static inline bool lnx_wants(const lnx_node_context *n, size_t output)
 {
     return output < n->output_count && *n->node->outputs[output];
 }
@@ -90,22 +90,22 @@ lnx_form lnx_declared_form(lnx_builder *b, const lnx_port *port);
 /* ---- Attributes ---- */
 
 /* NULL if the node does not have it. */
-const lnx_onnx_attribute *lnx_attr(const lnx_site *n, const char *name);
+const lnx_onnx_attribute *lnx_attr(const lnx_node_context *n, const char *name);
 
 /* The node's value, else the row's default, else 0 or "". */
-int64_t lnx_attr_int(const lnx_site *n, const char *name);
-float lnx_attr_float(const lnx_site *n, const char *name);
-lnx_string lnx_attr_string(const lnx_site *n, const char *name);
+int64_t lnx_attr_int(const lnx_node_context *n, const char *name);
+float lnx_attr_float(const lnx_node_context *n, const char *name);
+lnx_string lnx_attr_string(const lnx_node_context *n, const char *name);
 
 /* These refuse a value out of range. A type may be 0, which is LNX_UNDEFINED. */
-int32_t lnx_attr_int32(const lnx_site *n, const char *name);
-lnx_dtype lnx_attr_dtype(const lnx_site *n, const char *name);
+int32_t lnx_attr_int32(const lnx_node_context *n, const char *name);
+lnx_dtype lnx_attr_dtype(const lnx_node_context *n, const char *name);
 
 /* Refuses a value that is not a positive int32, and then gives 1. */
-int32_t lnx_attr_count(const lnx_site *n, const char *name);
+int32_t lnx_attr_count(const lnx_node_context *n, const char *name);
 
 /* Refuses a value other than 0 and 1, since runtimes disagree on what it means. */
-static inline bool lnx_attr_flag(const lnx_site *n, const char *name)
+static inline bool lnx_attr_flag(const lnx_node_context *n, const char *name)
 {
     int64_t number = lnx_attr_int(n, name);
     if (number != 0 && number != 1)
@@ -114,21 +114,21 @@ static inline bool lnx_attr_flag(const lnx_site *n, const char *name)
 }
 
 /* The position of a string among the words of choices. Refuses any other, and then gives 0. */
-int lnx_attr_choice(const lnx_site *n, const char *name, const char *choices);
+int lnx_attr_choice(const lnx_node_context *n, const char *name, const char *choices);
 
 /* An attribute of any type but a graph as a constant, or NULL if the node does not have it. */
-lnx_value *lnx_attr_value(const lnx_site *n, const char *name);
+lnx_value *lnx_attr_value(const lnx_node_context *n, const char *name);
 
 /* For what began as an attribute and later became an input. */
-lnx_value *lnx_attr_or_input(const lnx_site *n, const char *name, size_t input);
+lnx_value *lnx_attr_or_input(const lnx_node_context *n, const char *name, size_t input);
 
 /* Sets count numbers from a list, each to absent if there is none. Refuses another length, and a
  * number below least. */
-void lnx_attr_sizes(const lnx_site *n, const char *name, int count, int least, int absent,
+void lnx_attr_sizes(const lnx_node_context *n, const char *name, int count, int least, int absent,
                     int32_t *out);
 
 /* ---- Subgraphs, named by their attribute. They read outer names as the node's graph does. ---- */
 
 /* Emits the subgraph in place, and sets output_count outputs. */
-void lnx_inline_subgraph(lnx_site *n, const char *name, lnx_value *const *inputs,
+void lnx_inline_subgraph(lnx_node_context *n, const char *name, lnx_value *const *inputs,
                          size_t input_count, lnx_value **outputs, size_t output_count);

@@ -18,7 +18,7 @@
 
 /* Folding may not keep a small file busy, so its work is counted. That gives the same plan on every
  * machine, as a time limit would not. What is left unfolded is done in each run. */
-#define MOST_WORK ((size_t)1 << 27)
+#define MAX_WORK ((size_t)1 << 27)
 #define WORK_PER_BYTE 64
 #define FREE_WORK 1024 /* Enough for any arithmetic on shapes. */
 /* For one node, so that a large product, which the kernels do faster, leaves work for the rest. */
@@ -34,15 +34,15 @@ static size_t count_elements(lnx_value *const *values, size_t count)
 }
 
 /* A watch on which the reading of the operands and the writing of the results is spent already. */
-static void watch_folding(lnx_watch *watch, const lnx_module *module, const lnx_node *node)
+static void watch_folding(lnx_cancel_token *cancel, const lnx_module *module, const lnx_node *node)
 {
     size_t most =
-        lnx_budget_limit(LNX_LIMIT_FOLDING, MOST_WORK + WORK_PER_BYTE * module->file_bytes);
+        lnx_budget_limit(LNX_LIMIT_FOLDING, MAX_WORK + WORK_PER_BYTE * module->file_bytes);
     size_t left = most - lnx_min(module->folded_work, most);
-    watch->work =
+    cancel->work =
         count_elements(node->in, node->input_count) + count_elements(node->out, node->output_count);
-    watch->most_work =
-        lnx_clamp((int64_t)left, FREE_WORK, (int64_t)(NODE_WORK + WORK_PER_ELEMENT * watch->work));
+    cancel->max_work =
+        lnx_clamp((int64_t)left, FREE_WORK, (int64_t)(NODE_WORK + WORK_PER_ELEMENT * cancel->work));
 }
 
 static bool is_worth_folding(const lnx_builder *b, const lnx_node *node)
@@ -93,7 +93,8 @@ static bool carries_symbols(const lnx_node *node)
 }
 
 /* Evaluates the node into the given results, whose data is set, unless the watch stops it. */
-static bool evaluate(lnx_builder *b, const lnx_node *node, lnx_tensor *results, lnx_watch *watch)
+static bool evaluate(lnx_builder *b, const lnx_node *node, lnx_tensor *results,
+                     lnx_cancel_token *cancel)
 {
     lnx_tensor **tensors = calloc(node->input_count + node->output_count + 1, sizeof(lnx_tensor *));
     if (!tensors)
@@ -105,7 +106,7 @@ static bool evaluate(lnx_builder *b, const lnx_node *node, lnx_tensor *results, 
     lnx_buffer scratch = {0};
     lnx_call call = lnx_node_call(node, tensors, b->error);
     call.scratch = &scratch;
-    call.watch = watch;
+    call.cancel = cancel;
     lnx_status status = lnx_results_empty(&call) ? LNX_OK : node->op->evaluate(&call);
     lnx_buffer_free(&scratch);
     free(tensors);
@@ -126,9 +127,9 @@ static bool fold_symbols(lnx_builder *b, const lnx_node *node, lnx_value **outpu
 
 static bool fold_constants(lnx_builder *b, const lnx_node *node, lnx_value **outputs)
 {
-    lnx_watch watch = {0};
-    watch_folding(&watch, b->module, node);
-    if (watch.work > watch.most_work)
+    lnx_cancel_token cancel = {0};
+    watch_folding(&cancel, b->module, node);
+    if (cancel.work > cancel.max_work)
         return false;
     lnx_tensor *results = lnx_builder_alloc(b, node->output_count, sizeof *results);
     lnx_buffer *buffers = lnx_builder_alloc(b, node->output_count, sizeof *buffers);
@@ -140,8 +141,8 @@ static bool fold_constants(lnx_builder *b, const lnx_node *node, lnx_value **out
             b, lnx_buffer_reserve(&buffers[i], lnx_tensor_bytes(&results[i]), b->error));
         results[i].data = buffers[i].data;
     }
-    bool is_done = b->status == LNX_OK && evaluate(b, node, results, &watch);
-    b->module->folded_work += lnx_min(watch.work, watch.most_work);
+    bool is_done = b->status == LNX_OK && evaluate(b, node, results, &cancel);
+    b->module->folded_work += lnx_min(cancel.work, cancel.max_work);
     for (size_t i = 0; i < node->output_count; i++) {
         if (is_done)
             outputs[i] = lnx_adopted_constant(b, &results[i], &buffers[i]);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "base/file.h"
+#include "os/file.h"
 
 void lnx_module_free(lnx_module *module)
 {

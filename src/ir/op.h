@@ -3,10 +3,10 @@
 
 #include "base/arena.h"
 #include "base/buffer.h"
+#include "base/cancel.h"
 #include "base/error.h"
-#include "base/layer.h"
 #include "base/tensor.h"
-#include "base/watch.h"
+#include "ir/geometry.h"
 
 typedef enum lnx_padding { LNX_PAD_EXPLICIT, LNX_PAD_SAME_UPPER, LNX_PAD_SAME_LOWER } lnx_padding;
 
@@ -44,8 +44,8 @@ typedef struct lnx_call {
     lnx_tensor *const *out;
     size_t input_count, output_count;
     lnx_buffer *scratch;
-    lnx_arena *heap;  /* Lasts for the run. Only for an operator that places its results. */
-    lnx_watch *watch; /* May be NULL. */
+    lnx_arena *heap;          /* Lasts for the run. Only for an operator that places its results. */
+    lnx_cancel_token *cancel; /* May be NULL. */
     lnx_error *error;
     size_t draw;                 /* How often a random node has run before. */
     const struct lnx_node *node; /* May be NULL, if no operand holds symbols. */
@@ -94,15 +94,15 @@ static inline bool lnx_computes(const lnx_op *op)
 
 /* An implementation whose work can outgrow its operands and results counts that work as it goes,
  * and returns a failure at once. So a run can be stopped, and folding has a bound. */
-static inline lnx_status lnx_spend(const lnx_call *call, size_t work)
+static inline lnx_status lnx_count_work(const lnx_call *call, size_t work)
 {
-    return lnx_watch_spend(call->watch, work, call->error);
+    return lnx_cancel_count_work(call->cancel, work, call->error);
 }
 
 /* Any other loop over elements has this in its condition, and just ends if the run is stopped. */
-static inline bool lnx_goes_on(const lnx_call *call, size_t work)
+static inline bool lnx_poll(const lnx_call *call, size_t work)
 {
-    return lnx_watch_allows(call->watch, work);
+    return lnx_cancel_poll(call->cancel, work);
 }
 
 /* Runs the shape function, and checks that the results are not too large to count. */

@@ -11,7 +11,7 @@
 #include "base/element.h"
 #include "ir/graph.h"
 
-enum { MOST_SHOWN = 8 }; /* Elements of a constant. */
+enum { MAX_SHOWN = 8 }; /* Elements of a constant. */
 
 typedef struct printer {
     FILE *stream;
@@ -22,7 +22,7 @@ static void print_constant(const printer *p, const lnx_tensor *tensor)
 {
     fputs(LNX_TYPE(tensor), p->stream);
     size_t count = lnx_tensor_count(tensor);
-    if (count > MOST_SHOWN || !tensor->data || !lnx_dtype_in(tensor->dtype, LNX_SCALARS))
+    if (count > MAX_SHOWN || !tensor->data || !lnx_dtype_in(tensor->dtype, LNX_SCALARS))
         return;
     fputc('{', p->stream);
     for (size_t i = 0; i < count; i++) {

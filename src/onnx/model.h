@@ -2,10 +2,10 @@
  */
 #pragma once
 
-#include "base/file.h"
 #include "base/map.h"
-#include "base/output.h"
 #include "base/tensor.h"
+#include "os/file.h"
+#include "os/output.h"
 
 enum { LNX_MAX_NESTING = 32 }; /* Of subgraphs. */
 

@@ -4,8 +4,8 @@
 
 #include "base/container.h"
 #include "base/error.h"
-#include "onnx/archive.h"
-#include "onnx/identify.h"
+#include "formats/identify.h"
+#include "lnx/container.h"
 #include "onnx/schema.h"
 #include "onnx/tensor_proto.h"
 

@@ -6,7 +6,7 @@
 
 #include "base/element.h"
 #include "base/error.h"
-#include "onnx/identify.h"
+#include "formats/identify.h"
 #include "onnx/schema.h"
 
 /* For all of a file's sparse tensors, which take no room there for what they need in memory. */

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "base/file.h"
+#include "os/file.h"
 
 typedef enum lnx_wire_type {
     LNX_WIRE_VARINT = 0,

@@ -4,7 +4,7 @@
 #include "onnx/schema.h"
 #include "onnx/tensor_proto.h"
 
-enum { LEAST_EXTERNAL_BYTES = 1024, EXTERNAL_ALIGNMENT = 4096 };
+enum { MIN_EXTERNAL_BYTES = 1024, EXTERNAL_ALIGNMENT = 4096 };
 
 typedef struct placement {
     const lnx_onnx_tensor *tensor;
@@ -220,8 +220,7 @@ static size_t encode_model(const writer *w, FILE *stream)
 /* These two give false when memory runs out. */
 static bool place_tensor(writer *w, const lnx_onnx_tensor *named)
 {
-    if (named->tensor.dtype == LNX_STRING ||
-        lnx_tensor_bytes(&named->tensor) < LEAST_EXTERNAL_BYTES)
+    if (named->tensor.dtype == LNX_STRING || lnx_tensor_bytes(&named->tensor) < MIN_EXTERNAL_BYTES)
         return true;
     placement *place = *w->end = lnx_arena_alloc(&w->arena, 1, sizeof *place);
     if (!place)

@@ -177,17 +177,17 @@ lnx_status lnx_infer_broadcast(const lnx_call *call, lnx_dtype dtype)
     return LNX_OK;
 }
 
-void lnx_start_broadcast(lnx_walk *walk, const lnx_call *call)
+void lnx_start_broadcast(lnx_iterator *iter, const lnx_call *call)
 {
-    lnx_walk_init(walk, call->out[0]);
+    lnx_iter_init(iter, call->out[0]);
     for (size_t i = 0; i < call->input_count; i++)
-        lnx_walk_add_broadcast(walk, call->in[i]);
-    lnx_walk_start(walk);
+        lnx_iter_add_broadcast(iter, call->in[i]);
+    lnx_iter_start(iter);
 }
 
 void lnx_clear_bytes(const lnx_call *call, void *bytes, size_t count)
 {
-    for (size_t done = 0; done < count && (!done || !lnx_watch_stops(call->watch));
+    for (size_t done = 0; done < count && (!done || !lnx_is_cancelled(call->cancel));
          done += LNX_COPIED_AT_ONCE)
         memset((char *)bytes + done, 0, lnx_min(count - done, LNX_COPIED_AT_ONCE));
 }

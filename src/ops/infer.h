@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "base/element.h"
-#include "base/walk.h"
+#include "base/iterator.h"
 #include "ops/ops.h"
 
 /* The contents of a short integer operand. Unknown items satisfy lnx_is_unknown. */
@@ -72,12 +72,12 @@ lnx_status lnx_broadcast_into(const lnx_call *call, lnx_tensor *result, const ln
 lnx_status lnx_infer_broadcast(const lnx_call *call, lnx_dtype dtype);
 
 /* A started walk over result 0, with each operand following as walk operand 1, 2 and 3. */
-void lnx_start_broadcast(lnx_walk *walk, const lnx_call *call);
+void lnx_start_broadcast(lnx_iterator *iter, const lnx_call *call);
 
 /* The position of element i of the current row, in one of a walk's operands. */
-static inline size_t lnx_walk_at(const lnx_walk *walk, int operand, int64_t i)
+static inline size_t lnx_iter_at(const lnx_iterator *iter, int operand, int64_t i)
 {
-    return (size_t)(walk->at[operand] + i * walk->step[operand]);
+    return (size_t)(iter->at[operand] + i * iter->step[operand]);
 }
 
 /* The work of reading an element: a string's bytes, and 1. */
@@ -99,7 +99,7 @@ static inline void lnx_copy_run(const lnx_call *call, const lnx_tensor *to, size
 {
     for (; count > LNX_COPIED_AT_ONCE; count -= LNX_COPIED_AT_ONCE) {
         lnx_copy_elements(to, to_index, from, from_index, LNX_COPIED_AT_ONCE);
-        if (lnx_watch_stops(call->watch))
+        if (lnx_is_cancelled(call->cancel))
             return;
         to_index += LNX_COPIED_AT_ONCE;
         from_index += LNX_COPIED_AT_ONCE;

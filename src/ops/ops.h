@@ -14,7 +14,7 @@ enum {
     LNX_APPLIES_GELU = 32,     /* layers */
     LNX_APPLIES_CLAMP = 64,    /* layers */
     LNX_HEADS_FIRST_KV = 128,  /* attention */
-    LNX_TRANSPOSED_W = 256,    /* matmul, blocked_matmul: the last two axes of W are swapped */
+    LNX_TRANSPOSED_W = 256,    /* matmul, lowbit_matmul: the last two axes of W are swapped */
     LNX_ZERO_FOR_NAN = 512,    /* attention: weights that are NaN become 0 */
     LNX_MASK_ENDS_KEYS = 1024, /* attention: keys beyond the last column of the mask are not read */
     LNX_MULTIPLIES = 2048,     /* quantize: by the scale, rather than dividing */
@@ -127,8 +127,8 @@ extern const lnx_op lnx_op_lut;            /* (x, table): table[x], for uint8 an
 /* With this flag, dequantize's third operand is no zero point but a float32 to add last. */
 enum { LNX_ADDS_OFFSET = 1 };
 
-/* (bytes; kind): vectors of the codes, scales and offsets in blocks of a format of ops/gguf.h. A
- * format has no offsets, or else no scale of 0. */
+/* (bytes; kind): vectors of the codes, scales and offsets in blocks of a format of
+ * ops/quant/gguf.h. A format has no offsets, or else no scale of 0. */
 extern const lnx_op lnx_op_unpack_gguf;
 
 /* ONNX's Pack and Unpack, with the radix as block. */
@@ -305,7 +305,7 @@ extern const lnx_op lnx_op_matmul, lnx_op_qmatmul;
  * Those two have one element, or one for each column and block of 8n rows, where block 0 means all
  * rows. W_ZERO may be a float. The last attrs.axis rows are padding. With LNX_TRANSPOSED_W all
  * three are transposed. */
-extern const lnx_op lnx_op_blocked_matmul;
+extern const lnx_op lnx_op_lowbit_matmul;
 
 typedef struct lnx_blocks {
     size_t columns, depth, block, count;
@@ -327,7 +327,7 @@ static inline bool lnx_is_convolution(const lnx_op *op)
 static inline bool lnx_is_layer(const lnx_op *op)
 {
     return lnx_is_convolution(op) || op == &lnx_op_matmul || op == &lnx_op_qmatmul ||
-           op == &lnx_op_blocked_matmul;
+           op == &lnx_op_lowbit_matmul;
 }
 
 /* The geometry of a convolution or pool call that the shape function accepted. */
@@ -348,7 +348,7 @@ double lnx_padded_taps(const lnx_geometry *g, const size_t out[LNX_MAX_SPATIAL])
  *
  * With LNX_HEADS_FIRST_KV, K and V are [B, Hkv, Sk, ...], as in a cache. H is a multiple of Hkv,
  * and head h uses head h / (H / Hkv) of K and V. MASK and KEPT broadcast to [B, H, Sq, Sk]. In any
- * operand, B, Sq or Sk may be 1 and is then stretched. ops/attention.h turns that into strides.
+ * operand, B, Sq or Sk may be 1 and is then stretched. ops/nn/attention.h turns that into strides.
  *
  * FIRST and END are int64 and broadcast to [B, 1, Sq, 1]. A query sees the keys from FIRST up to
  * END, which is how lengths, causality and windows are stated. Rows of K and V before or after all
@@ -380,7 +380,7 @@ extern const lnx_op lnx_op_rope;
 /* (cache, rows, [starts], [growth]; axis, flags): the cache, longer along the axis by that many
  * zeros, with the rows written from the start that each index of axis 0 has, or from 0. */
 enum { LNX_CIRCULAR = 1 };
-extern const lnx_op lnx_op_update;
+extern const lnx_op lnx_op_cache_update;
 
 /* (Q, K, V, [STATE], [DECAY], [BETA]; flags): the result and the last state of ONNX's
  * LinearAttention, with no scale, in float32. Q, K and V are [B, S, heads, depth]. The result has
@@ -422,7 +422,7 @@ extern const lnx_op lnx_op_nms;
  * [B, H], and for an LSTM the last C. attrs.high clips the gates' inputs.
  *
  * A linear GRU resets after its product, to which it adds R_BIAS [H]. A coupled LSTM forgets what
- * it does not take in. ACTIVATIONS is as in ops/rnn.h. */
+ * it does not take in. ACTIVATIONS is as in ops/nn/rnn.h. */
 #define LNX_RNN_KINDS(X)        \
     X(RNN_PLAIN, "plain")       \
     X(GRU, "gru")               \
@@ -513,7 +513,7 @@ extern const lnx_op lnx_op_container;
 typedef enum lnx_text_kind { LNX_TEXT_KINDS(LNX_ENUMERATOR) } lnx_text_kind;
 extern const lnx_op lnx_op_text;
 
-/* (x, keys, table, [values]; kind, flags), with the constants of ops/lookup.h. The result is:
+/* (x, keys, table, [values]; kind, flags), with the constants of ops/ml/lookup.h. The result is:
  *     find      each element's position among the keys, or else their count
  *     one_hot   the same, as a 1 along a new axis
  *     places    a row with each of the values at its element's position
@@ -528,9 +528,9 @@ typedef enum lnx_lookup_kind { LNX_LOOKUP_KINDS(LNX_ENUMERATOR) } lnx_lookup_kin
 enum { LNX_MUST_FIND = 1 };
 extern const lnx_op lnx_op_lookup;
 
-/* (rows, the constants of ops/forest.h...; a kind of reduce, and the counts of features, trees and
- * targets as axis, group and block) */
+/* (rows, the constants of ops/ml/forest.h...; a kind of reduce, and the counts of features, trees
+ * and targets as axis, group and block) */
 extern const lnx_op lnx_op_forest;
 
 /* (wins; the classes, as group): each row's probabilities, from those that i beats j for i < j. */
-extern const lnx_op lnx_op_couple;
+extern const lnx_op lnx_op_pairwise_coupling;

@@ -41,8 +41,7 @@ static lnx_status infer_range(const lnx_call *call)
 static lnx_status evaluate_range(const lnx_call *call)
 {
     double least = call->attrs->low, end = call->in[1] ? lnx_get_real(call->in[1], 0) : INFINITY;
-    for (size_t i = 0, count = lnx_tensor_count(call->in[0]); i < count && lnx_goes_on(call, 1);
-         i++) {
+    for (size_t i = 0, count = lnx_tensor_count(call->in[0]); i < count && lnx_poll(call, 1); i++) {
         double value = lnx_get_real(call->in[0], i);
         if (!(value >= least && value < end))
             return lnx_refuse(call, "%s is %.15g, but must be %s %.15g",

@@ -2,7 +2,7 @@
  * transposes, which cancel with those that split and join the model's heads. */
 #include "passes/pass.h"
 
-enum { MOST_MASKS = 3 };
+enum { MAX_MASKS = 3 };
 
 /* Heads first, as the model has them: q is [B, H, Sq, D], and k is transposed, [B, H, D, Sk]. */
 typedef struct operands {
@@ -192,7 +192,7 @@ static lnx_value *fuse(lnx_builder *b, lnx_node *node)
     operands o = {.v = node->in[LNX_LAYER_W], .flags = guarded ? LNX_ZERO_FOR_NAN : 0};
     if (!softmax || weights->type.dtype != LNX_FLOAT32 || (rank != 3 && rank != 4) ||
         lnx_axis_of(weights, softmax->attrs.axis) != rank - 1 ||
-        !match_logits(b, softmax->in[0], MOST_MASKS, &o) || !shapes_suit(&o, rank))
+        !match_logits(b, softmax->in[0], MAX_MASKS, &o) || !shapes_suit(&o, rank))
         return NULL;
     b->origin = softmax->origin;
     return rank == 4 ? emit_with_heads(b, &o) : emit_without_heads(b, &o);

@@ -78,7 +78,7 @@ static bool has_trained_weights(const lnx_node *layer)
     const lnx_value *w = layer->in[LNX_LAYER_W];
     for (int i = 0; i < DEEPEST && w->producer && lnx_only_moves(w->producer); i++)
         w = w->producer->in[0];
-    if (layer->op == &lnx_op_blocked_matmul || lnx_made_by(w, &lnx_op_dequantize))
+    if (layer->op == &lnx_op_lowbit_matmul || lnx_made_by(w, &lnx_op_dequantize))
         return true;
     size_t count = lnx_is_constant(w) ? lnx_tensor_count(&w->type) : 0, fine = 0;
     for (size_t i = 0; count >= SAMPLES && i < SAMPLES; i++) {

@@ -41,8 +41,8 @@ static bool traces_to_shapes(const lnx_value *value, int *visits_left)
 
 bool lnx_comes_from_shapes(const lnx_value *value)
 {
-    enum { MOST_VISITS = 256 };
-    return traces_to_shapes(value, &(int){MOST_VISITS});
+    enum { MAX_VISITS = 256 };
+    return traces_to_shapes(value, &(int){MAX_VISITS});
 }
 
 bool lnx_only_moves(const lnx_node *node)
@@ -107,7 +107,7 @@ static void add_factors(lnx_factors *factors, lnx_value *value, int depth)
     } else if (is_mul) {
         add_factors(factors, node->in[0], depth + 1);
         add_factors(factors, node->in[1], depth + 1);
-    } else if (factors->count++ < LNX_MOST_FACTORS) {
+    } else if (factors->count++ < LNX_MAX_FACTORS) {
         factors->values[factors->count - 1] = value;
     }
 }

@@ -78,11 +78,11 @@ uint32_t lnx_axes_reduced_by(const lnx_node *reduce);
 bool lnx_read_bounds(const lnx_node *clamp, float *low, float *high);
 
 /* A float32 or float16 product, taken apart through the mul nodes that nothing else uses. */
-enum { LNX_MOST_FACTORS = 3 };
+enum { LNX_MAX_FACTORS = 3 };
 typedef struct lnx_factors {
     double coefficient; /* All constant numbers that it is multiplied or divided by. */
     size_t count;       /* May be above the limit, where values is cut short. */
-    lnx_value *values[LNX_MOST_FACTORS];
+    lnx_value *values[LNX_MAX_FACTORS];
 } lnx_factors;
 
 lnx_factors lnx_factorize(lnx_value *product);

@@ -18,7 +18,7 @@ static lnx_pass *const passes[] = {
     lnx_fuse_norm,
     lnx_absorb_padding,
     /* Before dequantize moves, which would rearrange the weights. */
-    lnx_keep_blocked_weights,
+    lnx_keep_lowbit_weights,
     /* Integer arithmetic wherever the model quantizes. */
     lnx_sink_dequantize,
     lnx_make_integer_layers,

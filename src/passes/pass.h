@@ -8,7 +8,7 @@
 typedef void lnx_pass(lnx_builder *b);
 
 lnx_pass lnx_fold_constants, lnx_fold_dequantize, lnx_simplify, lnx_simplify_reshapes;
-lnx_pass lnx_keep_blocked_weights, lnx_keep_byte_weights;
+lnx_pass lnx_keep_lowbit_weights, lnx_keep_byte_weights;
 lnx_pass lnx_merge_duplicates, lnx_fuse_norm, lnx_fuse_gelu, lnx_fuse_attention;
 lnx_pass lnx_make_unsigned, lnx_sink_transposes, lnx_sink_dequantize, lnx_make_integer_layers;
 lnx_pass lnx_requantize, lnx_fuse_epilogues, lnx_absorb_flips, lnx_absorb_multipliers,

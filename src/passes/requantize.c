@@ -2,7 +2,7 @@
 #include "passes/pass.h"
 
 /* How far a search goes up the graph, which keeps the pass linear. */
-enum { MOST_TABULATED = 48, DEEPEST_HOIST = 8 };
+enum { MAX_TABULATED = 48, DEEPEST_HOIST = 8 };
 
 /* Whether an optional operand is the same for all elements, and on every run. */
 static bool is_fixed(const lnx_value *value)
@@ -58,7 +58,7 @@ static lnx_value *tabulate(lnx_builder *b, lnx_value *value, lnx_value *bytes)
 static lnx_value *as_lookup(lnx_builder *b, const lnx_node *quantize, lnx_value *x)
 {
     lnx_value *source = NULL;
-    int budget = MOST_TABULATED;
+    int budget = MAX_TABULATED;
     if (!find_source(x, &source, &budget) || !source || x->type.rank < 0 ||
         x->type.rank != source->type.rank)
         return NULL;

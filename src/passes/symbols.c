@@ -2,12 +2,12 @@
  * new symbol for every window and broadcast, and a residual then never matches its layer. */
 #include "passes/pass.h"
 
-enum { MOST_PARTS = 6 };
+enum { MAX_PARTS = 6 };
 
 /* How a size comes about. Compared as bytes. */
 typedef struct recipe {
-    int64_t parts[MOST_PARTS]; /* The sorted sizes that are broadcast together, and then zeros. */
-    int64_t offset, stride;    /* For a window, whose input is the only part. */
+    int64_t parts[MAX_PARTS]; /* The sorted sizes that are broadcast together, and then zeros. */
+    int64_t offset, stride;   /* For a window, whose input is the only part. */
 } recipe;
 
 typedef struct symbol {
@@ -32,13 +32,13 @@ static symbol *symbol_of(const unifier *u, int64_t size)
 static bool add_part(recipe *r, int64_t size)
 {
     int at = 0;
-    while (at < MOST_PARTS && r->parts[at] < size)
+    while (at < MAX_PARTS && r->parts[at] < size)
         at++;
-    if (at < MOST_PARTS && r->parts[at] == size)
+    if (at < MAX_PARTS && r->parts[at] == size)
         return true;
-    if (r->parts[MOST_PARTS - 1])
+    if (r->parts[MAX_PARTS - 1])
         return false;
-    memmove(&r->parts[at + 1], &r->parts[at], (size_t)(MOST_PARTS - 1 - at) * sizeof size);
+    memmove(&r->parts[at + 1], &r->parts[at], (size_t)(MAX_PARTS - 1 - at) * sizeof size);
     r->parts[at] = size;
     return true;
 }
@@ -51,7 +51,7 @@ static bool add_size(const unifier *u, recipe *r, int64_t size)
         return size == 1;
     if (!s->recipe.parts[0] || s->recipe.stride)
         return add_part(r, s->same_as);
-    for (int k = 0; k < MOST_PARTS && s->recipe.parts[k]; k++)
+    for (int k = 0; k < MAX_PARTS && s->recipe.parts[k]; k++)
         if (!add_part(r, s->recipe.parts[k]))
             return false;
     return true;

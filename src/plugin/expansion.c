@@ -3,15 +3,15 @@
 #include "plugin/host.h"
 
 /* NULL, with the call failed, outside an expansion. */
-static lnx_site *site_of(lnx_invocation *call)
+static lnx_node_context *site_of(lnx_invocation *call)
 {
-    lnx_site *n = ((lnx_host_call *)call)->site;
+    lnx_node_context *n = ((lnx_host_call *)call)->site;
     if (!n)
         call->host->fail(call, "the plugin builds a graph outside its expand function");
     return n;
 }
 
-static lnx_tensor read_constant(lnx_site *n, const lnx_array *array)
+static lnx_tensor read_constant(lnx_node_context *n, const lnx_array *array)
 {
     lnx_tensor tensor = {0};
     if (n->b->status == LNX_OK)
@@ -24,7 +24,7 @@ static lnx_tensor read_constant(lnx_site *n, const lnx_array *array)
 
 lnx_term *lnx_host_constant(lnx_invocation *call, const lnx_array *array)
 {
-    lnx_site *n = site_of(call);
+    lnx_node_context *n = site_of(call);
     if (!n)
         return NULL;
     lnx_tensor tensor = read_constant(n, array);
@@ -33,25 +33,25 @@ lnx_term *lnx_host_constant(lnx_invocation *call, const lnx_array *array)
 
 lnx_term *lnx_host_scalar(lnx_invocation *call, lnx_dtype dtype, double number)
 {
-    lnx_site *n = site_of(call);
+    lnx_node_context *n = site_of(call);
     return n ? lnx_term_scalar(n, dtype, number) : NULL;
 }
 
 void lnx_host_describe(lnx_invocation *call, const lnx_term *term, lnx_array *out)
 {
-    lnx_site *n = site_of(call);
+    lnx_node_context *n = site_of(call);
     *out = lnx_array_like(n && term ? lnx_term_type(term) : NULL);
     if (!n || !term || !lnx_is_constant(term->value))
         return;
     const lnx_tensor *tensor = lnx_term_type(term);
     out->data = tensor->data;
     if (!lnx_is_aligned(tensor)) {
-        void *copy = lnx_site_alloc(n, lnx_tensor_bytes(tensor), 1);
+        void *copy = lnx_rule_alloc(n, lnx_tensor_bytes(tensor), 1);
         out->data = copy ? memcpy(copy, tensor->data, lnx_tensor_bytes(tensor)) : NULL;
     }
 }
 
-static lnx_onnx_attribute read_attribute(lnx_site *n, const lnx_attribute *given)
+static lnx_onnx_attribute read_attribute(lnx_node_context *n, const lnx_attribute *given)
 {
     char type = given->type;
     lnx_onnx_attribute a = {given->name, lnx_attribute_type_of(type), .count = given->count};
@@ -59,7 +59,7 @@ static lnx_onnx_attribute read_attribute(lnx_site *n, const lnx_attribute *given
     a.ints = type == 'i' || type == 'I' ? given->ints : NULL;
     a.strings = type == 's' || type == 'S' ? given->strings : NULL;
     lnx_onnx_tensor *tensor =
-        type == 't' && given->tensor ? lnx_site_alloc(n, 1, sizeof *tensor) : NULL;
+        type == 't' && given->tensor ? lnx_rule_alloc(n, 1, sizeof *tensor) : NULL;
     if (tensor) {
         lnx_tensor contents = read_constant(n, given->tensor);
         tensor->tensor = lnx_lasting_tensor(n->b, &contents);
@@ -77,12 +77,12 @@ void lnx_host_apply(lnx_invocation *call, const char *name, int opset,
                     lnx_term *const *inputs, size_t input_count, lnx_term **outputs,
                     size_t output_count)
 {
-    lnx_site *n = site_of(call);
+    lnx_node_context *n = site_of(call);
     for (size_t i = 0; i < output_count; i++)
         outputs[i] = NULL;
     if (!n)
         return;
-    lnx_onnx_attribute *list = lnx_site_alloc(n, attribute_count + 1, sizeof *list);
+    lnx_onnx_attribute *list = lnx_rule_alloc(n, attribute_count + 1, sizeof *list);
     for (size_t i = 0; list && i < attribute_count; i++)
         list[i] = read_attribute(n, &attributes[i]);
     bool was_sound = n->b->status == LNX_OK;
@@ -92,10 +92,10 @@ void lnx_host_apply(lnx_invocation *call, const char *name, int opset,
         lnx_error_append(n->b->error, " (in the plugin's %.200s)", name);
 }
 
-void lnx_expand_by_plugin(lnx_site *n)
+void lnx_expand_by_plugin(lnx_node_context *n)
 {
     lnx_host_call call = {lnx_invocation_for(n), .site = n};
-    lnx_array *inputs = lnx_site_alloc(n, n->input_count, sizeof *inputs);
+    lnx_array *inputs = lnx_rule_alloc(n, n->input_count, sizeof *inputs);
     for (size_t i = 0; inputs && i < n->input_count; i++)
         lnx_host_describe(&call.invocation, n->arguments[i], &inputs[i]);
     call.invocation.inputs = inputs;

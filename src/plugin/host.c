@@ -68,7 +68,7 @@ static lnx_attribute lasting_attribute(lnx_builder *b, const lnx_onnx_attribute 
                            .tensor = tensor};
 }
 
-static lnx_attribute default_attribute(const lnx_site *n, const char *name)
+static lnx_attribute default_attribute(const lnx_node_context *n, const char *name)
 {
     lnx_onnx_attribute given = {name, lnx_declared_type(n->rule, name), .count = 1};
     float real = lnx_attr_float(n, name);
@@ -80,7 +80,7 @@ static lnx_attribute default_attribute(const lnx_site *n, const char *name)
     return lasting_attribute(n->b, &given);
 }
 
-lnx_invocation lnx_invocation_for(const lnx_site *n)
+lnx_invocation lnx_invocation_for(const lnx_node_context *n)
 {
     size_t most = n->node->attribute_count, count = 0;
     lnx_string declared;

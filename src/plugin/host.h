@@ -11,7 +11,7 @@ typedef struct lnx_plugin_rule {
     lnx_operator definition;
 } lnx_plugin_rule;
 
-static inline const lnx_operator *lnx_definition_of(const lnx_site *n)
+static inline const lnx_operator *lnx_definition_of(const lnx_node_context *n)
 {
     return &((const lnx_plugin_rule *)n->rule)->definition;
 }
@@ -19,13 +19,13 @@ static inline const lnx_operator *lnx_definition_of(const lnx_site *n)
 /* A call into a plugin, which hands its first member back to the host's functions. */
 typedef struct lnx_host_call {
     lnx_invocation invocation;
-    lnx_site *site; /* NULL outside an expansion. */
+    lnx_node_context *site; /* NULL outside an expansion. */
     lnx_status status;
     lnx_error *error;
 } lnx_host_call;
 
 /* An invocation for the node, with no tensors yet. Its attributes live as long as the module. */
-lnx_invocation lnx_invocation_for(const lnx_site *n);
+lnx_invocation lnx_invocation_for(const lnx_node_context *n);
 
 /* Without the data. tensor may be NULL. */
 lnx_array lnx_array_like(const lnx_tensor *tensor);
@@ -37,8 +37,8 @@ lnx_status lnx_read_array(const lnx_array *array, lnx_tensor *out, lnx_error *er
 lnx_tensor lnx_lasting_tensor(lnx_builder *b, const lnx_tensor *tensor);
 
 /* The rules of a plugin's operators. */
-void lnx_expand_by_plugin(lnx_site *n);
-void lnx_lower_to_plugin(lnx_builder *b, lnx_site *n);
+void lnx_expand_by_plugin(lnx_node_context *n);
+void lnx_lower_to_plugin(lnx_builder *b, lnx_node_context *n);
 
 /* The members of lnx_host. */
 void lnx_host_add_operator(lnx_plugin *plugin, const lnx_operator *definition);

@@ -4,7 +4,7 @@
 #include "plugin/host.h"
 
 enum {
-    MOST_TENSORS = 64
+    MAX_TENSORS = 64
 }; /* A node's inputs and outputs together, so that a run allocates nothing. */
 
 typedef struct kernel {
@@ -76,7 +76,7 @@ static lnx_status infer_kernel(const lnx_call *call)
         is_decided &= !input || (lnx_shape_known(input) &&
                                  (!is_read || with_data >> i & 1 || !lnx_tensor_count(input)));
     }
-    lnx_array arrays[MOST_TENSORS], *outputs = arrays + call->input_count;
+    lnx_array arrays[MAX_TENSORS], *outputs = arrays + call->input_count;
     memset(outputs, 0, call->output_count * sizeof *outputs);
     LNX_TRY(invoke(call, ((const kernel *)call->op)->shape, with_data, arrays));
     for (size_t i = 0; i < call->output_count; i++) {
@@ -91,7 +91,7 @@ static lnx_status infer_kernel(const lnx_call *call)
 
 static lnx_status evaluate_kernel(const lnx_call *call)
 {
-    lnx_array arrays[MOST_TENSORS], *outputs = arrays + call->input_count;
+    lnx_array arrays[MAX_TENSORS], *outputs = arrays + call->input_count;
     for (size_t i = 0; i < call->output_count; i++) {
         outputs[i] = lnx_array_like(call->out[i]);
         outputs[i].data = call->out[i]->data;
@@ -99,10 +99,10 @@ static lnx_status evaluate_kernel(const lnx_call *call)
     return invoke(call, ((const kernel *)call->op)->run, UINT64_MAX, arrays);
 }
 
-void lnx_lower_to_plugin(lnx_builder *b, lnx_site *n)
+void lnx_lower_to_plugin(lnx_builder *b, lnx_node_context *n)
 {
-    if (n->input_count + n->output_count > MOST_TENSORS)
-        lnx_unsupported(b, "a plugin's kernel takes at most %d inputs and outputs", MOST_TENSORS);
+    if (n->input_count + n->output_count > MAX_TENSORS)
+        lnx_unsupported(b, "a plugin's kernel takes at most %d inputs and outputs", MAX_TENSORS);
     const lnx_operator *definition = lnx_definition_of(n);
     lnx_invocation node = lnx_invocation_for(n);
     kernel *k = lnx_builder_alloc(b, 1, sizeof *k);

@@ -1,9 +1,9 @@
 /* The operators that plugins have added, as rules. */
 #pragma once
 
-#include "base/output.h"
 #include "import/registry.h"
 #include "lonnx/plugin.h"
+#include "os/output.h"
 
 /* A zeroed set is empty. */
 typedef struct lnx_plugins {

@@ -37,7 +37,7 @@
     X("ai.onnx.ml", lnx_feature_rules)                \
     X("ai.onnx.ml", lnx_linear_rules)                 \
     X("ai.onnx.ml", lnx_tree_rules)                   \
-    X("com.microsoft", lnx_blocked_rules)             \
+    X("com.microsoft", lnx_lowbit_rules)              \
     X("com.microsoft", lnx_fused_rules)               \
     X("com.microsoft", lnx_grouped_rules)             \
     X("com.microsoft", lnx_integer_rules)             \

@@ -96,7 +96,7 @@ static lnx_status compact(const lnx_call *call, const lnx_arena *before_loop)
     return copied ? LNX_OK : lnx_no_memory(call->error);
 }
 
-static lnx_block **holder_of_result(const lnx_job *job, size_t result)
+static lnx_allocation **holder_of_result(const lnx_job *job, size_t result)
 {
     return &job->frame->holders[job->call.node->out[result]->index];
 }
@@ -137,7 +137,7 @@ static lnx_status start_results(const lnx_job *job)
         *holder_of_result(job, i) = lnx_frame_holder(job->frame, call->node->in[2 + i]);
     }
     for (size_t i = carried; i < call->output_count; i++) {
-        lnx_block *block;
+        lnx_allocation *block;
         LNX_TRY(start_stack(call, call->out[i], &job->regions->plan->graph->outputs[1 + i]->type));
         LNX_TRY(lnx_frame_claim(job->frame, call->node->out[i], &block, call->error));
         LNX_TRY(lnx_buffer_reserve(&block->buffer, 0, call->error));

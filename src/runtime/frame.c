@@ -1,7 +1,7 @@
 #include "runtime/frame.h"
 
-#include "base/clock.h"
 #include "base/container.h"
+#include "os/clock.h"
 
 /* The reference evaluator frees a larger block after its last use, since it shares none. */
 enum { KEPT_BYTES = 4096 };
@@ -37,28 +37,28 @@ static bool create_rings(lnx_frame *frame)
 lnx_status lnx_frame_init(lnx_frame *frame, const lnx_plan *plan, lnx_workspace *workspace,
                           lnx_arena *arena, lnx_error *error)
 {
-    size_t most_results = 0, outputs = plan->graph->output_count;
+    size_t max_results = 0, outputs = plan->graph->output_count;
     for (size_t s = 0; s < plan->step_count; s++)
-        most_results = lnx_max(most_results, plan->steps[s].node->output_count);
+        max_results = lnx_max(max_results, plan->steps[s].node->output_count);
     *frame =
         (lnx_frame){.workspace = workspace,
                     .slots = lnx_arena_alloc(arena, plan->slot_count, sizeof(lnx_tensor)),
                     .tensors = lnx_arena_alloc(arena, plan->tensor_count, sizeof(lnx_tensor *)),
                     .outputs = lnx_arena_alloc(arena, outputs, sizeof(lnx_tensor)),
-                    .former = lnx_arena_alloc(arena, most_results, sizeof(lnx_tensor)),
-                    .blocks = lnx_arena_alloc(arena, plan->block_count, sizeof(lnx_block *)),
-                    .holders = lnx_arena_alloc(arena, plan->slot_count, sizeof(lnx_block *)),
-                    .output_holders = lnx_arena_alloc(arena, outputs, sizeof(lnx_block *)),
-                    .pinned = lnx_arena_alloc(arena, outputs, sizeof(lnx_block *)),
+                    .former = lnx_arena_alloc(arena, max_results, sizeof(lnx_tensor)),
+                    .blocks = lnx_arena_alloc(arena, plan->block_count, sizeof(lnx_allocation *)),
+                    .holders = lnx_arena_alloc(arena, plan->slot_count, sizeof(lnx_allocation *)),
+                    .output_holders = lnx_arena_alloc(arena, outputs, sizeof(lnx_allocation *)),
+                    .pinned = lnx_arena_alloc(arena, outputs, sizeof(lnx_allocation *)),
                     .foreign.reuser = frame,
                     .arena = arena,
-                    .lent = lnx_arena_alloc(arena, plan->slot_count, sizeof(lnx_buffer)),
-                    .records = lnx_arena_alloc(arena, plan->step_count, sizeof(lnx_record)),
+                    .bound_outputs = lnx_arena_alloc(arena, plan->slot_count, sizeof(lnx_buffer)),
+                    .profiles = lnx_arena_alloc(arena, plan->step_count, sizeof(lnx_step_profile)),
                     .changed = lnx_arena_alloc(arena, plan->slot_count, sizeof(bool)),
                     .regions = lnx_arena_alloc(arena, plan->step_count, sizeof(lnx_frame *))};
     if (!frame->slots || !frame->tensors || !frame->outputs || !frame->former || !frame->blocks ||
-        !frame->holders || !frame->output_holders || !frame->pinned || !frame->lent ||
-        !frame->records || !frame->changed || !frame->regions)
+        !frame->holders || !frame->output_holders || !frame->pinned || !frame->bound_outputs ||
+        !frame->profiles || !frame->changed || !frame->regions)
         return lnx_no_memory(error);
     frame->plan = plan;
     if (!create_rings(frame))
@@ -97,7 +97,7 @@ void lnx_frame_free(lnx_frame *frame)
     free_blocks(frame, false);
 }
 
-void lnx_frame_shed(lnx_frame *frame)
+void lnx_frame_trim(lnx_frame *frame)
 {
     free_blocks(frame, true);
 }
@@ -122,9 +122,9 @@ void lnx_frame_pass(const lnx_frame *frame, lnx_value *value, lnx_frame *region,
 
 static bool is_fed_back(const lnx_frame *frame)
 {
-    enum { MOST_PAIRS = 1024 }; /* With more to compare, the answer is taken to be yes. */
+    enum { MAX_PAIRS = 1024 }; /* With more to compare, the answer is taken to be yes. */
     const lnx_graph *graph = frame->plan->graph;
-    if (graph->input_count * graph->output_count > MOST_PAIRS)
+    if (graph->input_count * graph->output_count > MAX_PAIRS)
         return true;
     for (size_t o = 0; o < graph->output_count; o++) {
         const lnx_tensor *output = &frame->outputs[o];
@@ -154,7 +154,7 @@ static const lnx_value *viewed_value(const lnx_value *value)
     return value;
 }
 
-void lnx_frame_lend_output(lnx_frame *frame, size_t index, lnx_buffer buffer)
+void lnx_frame_bind_output(lnx_frame *frame, size_t index, lnx_buffer buffer)
 {
     const lnx_graph *graph = frame->plan->graph;
     const lnx_value *value = viewed_value(graph->outputs[index]);
@@ -162,13 +162,13 @@ void lnx_frame_lend_output(lnx_frame *frame, size_t index, lnx_buffer buffer)
         if (i != index && viewed_value(graph->outputs[i]) == value)
             return;
     if (value->producer && frame->plan->slots[value->index].is_output)
-        frame->lent[value->index] = buffer;
+        frame->bound_outputs[value->index] = buffer;
 }
 
-lnx_status lnx_frame_claim(lnx_frame *frame, const lnx_value *value, lnx_block **out,
+lnx_status lnx_frame_claim(lnx_frame *frame, const lnx_value *value, lnx_allocation **out,
                            lnx_error *error)
 {
-    lnx_block **ring = &frame->blocks[frame->plan->slots[value->index].block];
+    lnx_allocation **ring = &frame->blocks[frame->plan->slots[value->index].block];
     LNX_TRY(lnx_ring_claim(ring, frame->arena, error));
     *out = frame->holders[value->index] = *ring;
     return LNX_OK;
@@ -176,7 +176,7 @@ lnx_status lnx_frame_claim(lnx_frame *frame, const lnx_value *value, lnx_block *
 
 /* Copies the tensor to a block of the ring, unless its holder is safe from this frame's steps. A
  * container's list is never in a block. */
-static lnx_status secure(lnx_frame *frame, size_t ring, lnx_tensor *tensor, lnx_block **holder,
+static lnx_status secure(lnx_frame *frame, size_t ring, lnx_tensor *tensor, lnx_allocation **holder,
                          lnx_error *error)
 {
     bool is_safe = !frame->plan->is_literal && (!*holder || (*holder)->reuser != frame);
@@ -185,7 +185,7 @@ static lnx_status secure(lnx_frame *frame, size_t ring, lnx_tensor *tensor, lnx_
     const void *source = tensor->data;
     LNX_TRY(lnx_ring_claim(&frame->blocks[ring], frame->arena, error));
     *holder = frame->blocks[ring];
-    LNX_TRY(lnx_block_place(*holder, tensor, error));
+    LNX_TRY(lnx_allocation_place(*holder, tensor, error));
     if (lnx_tensor_count(tensor))
         memcpy(tensor->data, source, lnx_tensor_bytes(tensor));
     return LNX_OK;
@@ -201,15 +201,15 @@ lnx_status lnx_frame_secure(lnx_frame *frame, const lnx_value *value, lnx_error 
 static lnx_status place(lnx_frame *frame, const lnx_value *value, lnx_error *error)
 {
     lnx_tensor *tensor = &frame->slots[value->index];
-    const lnx_buffer *lent = &frame->lent[value->index];
-    if (lent->data && lnx_tensor_bytes(tensor) <= lent->capacity) {
-        tensor->data = lent->data;
+    const lnx_buffer *bound_outputs = &frame->bound_outputs[value->index];
+    if (bound_outputs->data && lnx_tensor_bytes(tensor) <= bound_outputs->capacity) {
+        tensor->data = bound_outputs->data;
         frame->holders[value->index] = &frame->foreign;
         return LNX_OK;
     }
-    lnx_block *block;
+    lnx_allocation *block;
     LNX_TRY(lnx_frame_claim(frame, value, &block, error));
-    return lnx_block_place(block, tensor, error);
+    return lnx_allocation_place(block, tensor, error);
 }
 
 /* A number in the data that looks like a symbol would leave a size unknown. */
@@ -241,19 +241,19 @@ static lnx_status run_step(lnx_frame *frame, size_t index, bool binds, lnx_error
 {
     const lnx_step *step = &frame->plan->steps[index];
     const lnx_node *node = step->node;
-    lnx_record *record = &frame->records[index];
+    lnx_step_profile *profile = &frame->profiles[index];
     lnx_job job = {.call = lnx_node_call(node, frame->tensors + step->first_tensor, error),
                    .kernels = frame->workspace->kernels,
                    .threads = frame->workspace->threads,
                    .packed = step->packed.data,
                    .frame = frame,
                    .regions = frame->regions[index],
-                   .took_reference = &record->took_reference};
-    record->tensors = NULL;
-    record->took_reference = false;
+                   .took_reference = &profile->took_reference};
+    profile->tensors = NULL;
+    profile->took_reference = false;
     job.call.scratch = &frame->workspace->scratch;
     job.call.heap = &frame->workspace->heap;
-    job.call.watch = &frame->workspace->watch;
+    job.call.cancel = &frame->workspace->cancel;
     if (step->draws)
         job.call.draw = (*step->draws)++;
     size_t watched = binds ? node->output_count : 0;
@@ -264,7 +264,7 @@ static lnx_status run_step(lnx_frame *frame, size_t index, bool binds, lnx_error
     for (size_t i = 0; i < watched; i++)
         if (step->follows_shapes || !lnx_shapes_equal(&frame->former[i], job.call.out[i]))
             note_change(frame, (size_t)(job.call.out[i] - frame->slots));
-    record->tensors = frame->tensors + step->first_tensor;
+    profile->tensors = frame->tensors + step->first_tensor;
     return LNX_OK;
 }
 
@@ -294,7 +294,7 @@ static void free_dead(const lnx_frame *frame, lnx_value *const *values, size_t c
 static lnx_status run_steps(lnx_frame *frame, lnx_error *error)
 {
     lnx_workspace *workspace = frame->workspace;
-    LNX_TRY(lnx_watch_check(&workspace->watch, error)); /* A loop's body may have no step. */
+    LNX_TRY(lnx_check_cancelled(&workspace->cancel, error)); /* A loop's body may have no step. */
     for (size_t s = 0; s < frame->plan->step_count; s++) {
         const lnx_step *step = &frame->plan->steps[s];
         bool binds = must_bind(frame, step);
@@ -302,7 +302,7 @@ static lnx_status run_steps(lnx_frame *frame, lnx_error *error)
             continue;
         lnx_status status = run_step(frame, s, binds, error);
         if (status == LNX_OK) /* Tasks that stop early have no status to say so with. */
-            status = lnx_watch_check(&workspace->watch, error);
+            status = lnx_check_cancelled(&workspace->cancel, error);
         if (status != LNX_OK) /* The model passed these checks for the shapes that it fixes. */
             return lnx_fail_within(error, status == LNX_INVALID_MODEL ? LNX_INVALID_INPUT : status,
                                    "%s", step->node->origin ? step->node->origin : step->kernel);
@@ -313,7 +313,7 @@ static lnx_status run_steps(lnx_frame *frame, lnx_error *error)
         if (workspace->is_profiling) {
             double started = workspace->clock;
             workspace->clock = lnx_now();
-            frame->records[s].seconds += workspace->clock - started;
+            frame->profiles[s].seconds += workspace->clock - started;
         }
     }
     return LNX_OK;

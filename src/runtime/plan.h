@@ -2,9 +2,9 @@
  * depends on the sizes of the inputs, and nothing in it changes during a run. */
 #pragma once
 
-#include "base/file.h"
-#include "base/threads.h"
 #include "ir/graph.h"
+#include "os/file.h"
+#include "os/threads.h"
 
 struct lnx_frame;
 struct lnx_kernels;
@@ -17,7 +17,7 @@ typedef struct lnx_workspace {
     lnx_arena heap;     /* The bytes of strings and the items of containers, for one run. */
     double clock;       /* When the last step ended, while profiling. */
     bool is_profiling;
-    lnx_watch watch;
+    lnx_cancel_token cancel;
 } lnx_workspace;
 
 /* One run of one step. */

@@ -259,7 +259,7 @@ static arithmetic arithmetic_of(const lnx_node *node)
 {
     if (lnx_is_integer_layer(node->op))
         return INTEGER;
-    if (node->op == &lnx_op_blocked_matmul)
+    if (node->op == &lnx_op_lowbit_matmul)
         return PACKED_WEIGHTS;
     return lnx_falls_back_to_float(node) ? FALLBACK : FLOAT;
 }

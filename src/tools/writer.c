@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 #include "base/escape.h"
-#include "base/locales.h"
-#include "base/text_stream.h"
+#include "os/locales.h"
+#include "os/text_stream.h"
 
 lnx_status lnx_write_report(lnx_report_fn *write, const void *argument, lnx_report *out,
                             lnx_error *error)

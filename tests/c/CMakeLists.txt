@@ -22,4 +22,4 @@ target_sources(test_allocations PRIVATE shortage/shortage.c)
 target_compile_options(test_allocations PRIVATE -fno-builtin)
 target_link_options(test_allocations PRIVATE LINKER:--wrap=mmap,--wrap=munmap
     LINKER:--wrap=lnx_arena_alloc,--wrap=lnx_arena_copy,--wrap=lnx_arena_format)
-target_link_options(test_stopping PRIVATE LINKER:--wrap=lnx_watch_stops,--wrap=lnx_watch_check)
+target_link_options(test_stopping PRIVATE LINKER:--wrap=lnx_is_cancelled,--wrap=lnx_check_cancelled)

@@ -7,7 +7,7 @@
 #include "base/map.h"
 #include "check.h"
 
-enum { MOST_ELEMENTS = 1 << 16, MOST_BLOCKS = 1024 };
+enum { MAX_ELEMENTS = 1 << 16, MAX_BLOCKS = 1024 };
 
 typedef struct maker {
     made_inputs *inputs;
@@ -21,7 +21,7 @@ static size_t below(maker *m, size_t limit)
 
 static void *new_block(maker *m, size_t bytes)
 {
-    if (m->inputs->block_count == MOST_BLOCKS)
+    if (m->inputs->block_count == MAX_BLOCKS)
         return NULL;
     return m->inputs->blocks[m->inputs->block_count++] = calloc(lnx_max(bytes, 1), 1);
 }
@@ -65,7 +65,7 @@ static const lnx_tensor *make_tensor(maker *m, const lnx_port *port)
     if (lnx_is_container(x->dtype))
         *x = (lnx_tensor){
             x->dtype, 1, {is_map ? 2 : (int64_t)below(m, x->dtype == LNX_SEQUENCE ? 4 : 2)}};
-    if (lnx_tensor_check_size(x, NULL) || lnx_tensor_count(x) > MOST_ELEMENTS ||
+    if (lnx_tensor_check_size(x, NULL) || lnx_tensor_count(x) > MAX_ELEMENTS ||
         !(x->data = new_block(m, lnx_tensor_bytes(x))))
         return NULL;
     fill(m, x);
@@ -78,7 +78,7 @@ static const lnx_tensor *make_tensor(maker *m, const lnx_port *port)
 bool make_inputs(made_inputs *inputs, const lnx_model *model, unsigned seed)
 {
     size_t count = lnx_model_input_count(model);
-    *inputs = (made_inputs){.blocks = malloc(MOST_BLOCKS * sizeof(void *))};
+    *inputs = (made_inputs){.blocks = malloc(MAX_BLOCKS * sizeof(void *))};
     CHECK(inputs->blocks, "out of memory");
     maker m = {inputs, seed, seed};
     inputs->tensors = new_block(&m, count * sizeof(lnx_tensor *));

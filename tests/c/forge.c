@@ -1,16 +1,16 @@
 #include "forge.h"
 
 #include "check.h"
-#include "file/stored.h"
+#include "lnx/stored.h"
 
-enum { TABLE_AT = 32, MOST_SECTIONS = 16 };
+enum { TABLE_AT = 32, MAX_SECTIONS = 16 };
 
 lnx_bytes find_section(lnx_bytes file, lnx_section_kind kind)
 {
     struct {
         uint64_t kind, offset, size, checksum;
     } row;
-    for (size_t i = 0; i < MOST_SECTIONS && TABLE_AT + (i + 1) * sizeof row <= file.size; i++) {
+    for (size_t i = 0; i < MAX_SECTIONS && TABLE_AT + (i + 1) * sizeof row <= file.size; i++) {
         memcpy(&row, file.data + TABLE_AT + i * sizeof row, sizeof row);
         if (row.kind == kind && row.offset <= file.size && row.size <= file.size - row.offset)
             return (lnx_bytes){file.data + row.offset, row.size};

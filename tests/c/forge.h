@@ -2,7 +2,7 @@
  * get past the checksums. */
 #pragma once
 
-#include "onnx/archive.h"
+#include "lnx/container.h"
 
 /* The first section of that kind, going by the table alone. Empty if it is not within the file. */
 lnx_bytes find_section(lnx_bytes file, lnx_section_kind kind);

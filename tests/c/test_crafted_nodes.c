@@ -10,17 +10,17 @@
 #include "check.h"
 #include "compile/compile.h"
 #include "exercise.h"
-#include "file/stored.h"
 #include "ir/builder.h"
+#include "lnx/stored.h"
 
-enum { MOST_OPERANDS = 16, MOST_RESULTS = 8, MOST_ELEMENTS = 1 << 14 };
+enum { MAX_OPERANDS = 16, MAX_RESULTS = 8, MAX_ELEMENTS = 1 << 14 };
 
 typedef struct sketch {
     const lnx_op *op;
     lnx_attrs attrs;
     size_t input_count, output_count;
-    lnx_tensor in[MOST_OPERANDS]; /* No type if left out, and no data if that is to be made up. */
-    bool is_constant[MOST_OPERANDS];
+    lnx_tensor in[MAX_OPERANDS]; /* No type if left out, and no data if that is to be made up. */
+    bool is_constant[MAX_OPERANDS];
 } sketch;
 
 static size_t trial_count, run_count;
@@ -131,7 +131,7 @@ static void spoil(sketch *s)
 /* In an allocation of just its size. NULL if it would be large. */
 static void *new_data(lnx_tensor x)
 {
-    if (lnx_tensor_check_size(&x, NULL) || lnx_tensor_count(&x) > MOST_ELEMENTS)
+    if (lnx_tensor_check_size(&x, NULL) || lnx_tensor_count(&x) > MAX_ELEMENTS)
         return NULL;
     const void *original = x.data;
     x.data = calloc(lnx_max(lnx_tensor_bytes(&x), 1), 1);
@@ -167,7 +167,7 @@ typedef struct machine {
     lnx_plan plan;
     lnx_workspace workspace;
     lnx_frame frame;
-    lnx_value *inputs[MOST_OPERANDS], *outputs[MOST_RESULTS];
+    lnx_value *inputs[MAX_OPERANDS], *outputs[MAX_RESULTS];
 } machine;
 
 /* As a plan's reader does. */
@@ -179,7 +179,7 @@ static lnx_status build(machine *m, const sketch *s, lnx_error *error)
     lnx_graph *graph = &m->module.graph;
     *graph =
         (lnx_graph){.inputs = m->inputs, .outputs = m->outputs, .output_count = s->output_count};
-    lnx_value *operands[MOST_OPERANDS] = {0};
+    lnx_value *operands[MAX_OPERANDS] = {0};
     for (size_t i = 0; i < s->input_count; i++) {
         lnx_tensor type = declared_type(s->in[i]);
         if (type.dtype && s->is_constant[i])
@@ -213,7 +213,7 @@ static lnx_status run(machine *m, const sketch *s, lnx_budget *budget, lnx_error
     for (size_t i = 0, input = 0; i < s->input_count; i++)
         if (s->in[i].dtype && !s->is_constant[i])
             lnx_frame_set_input(&m->frame, input++, &s->in[i]);
-    lnx_watch_start(&m->workspace.watch);
+    lnx_cancel_reset(&m->workspace.cancel);
     LNX_TRY(lnx_frame_run(&m->frame, error));
     for (size_t i = 0; i < s->output_count; i++)
         digest_of(&m->frame.outputs[i]);
@@ -230,7 +230,7 @@ static void try_sketch(sketch s)
     if (is_small) {
         /* A number beyond the instruction sets gives the reference evaluator. */
         machine m = {.workspace = {.kernels = lnx_usable_kernels((size_t)random_int(0, 4)),
-                                   .watch.seconds = 0.005}};
+                                   .cancel.seconds = 0.005}};
         lnx_budget budget = {.limits.values[LNX_LIMIT_MEMORY] = 2e6};
         lnx_error error = {""};
         lnx_status status = run(&m, &s, &budget, &error);
@@ -254,8 +254,8 @@ static void try_model(const char *path, bool is_reference, long trials)
     CHECK(!lnx_model_open(path, options, &model, &error), "%s", error.message);
     for (; model->step_count && lnx_can_store(&model->module.graph) && trials; trials--) {
         const lnx_node *node = model->steps[random_int(0, (int64_t)model->step_count - 1)]->node;
-        if (lnx_places_results(node->op) || node->input_count > MOST_OPERANDS ||
-            node->output_count > MOST_RESULTS)
+        if (lnx_places_results(node->op) || node->input_count > MAX_OPERANDS ||
+            node->output_count > MAX_RESULTS)
             continue;
         sketch s = sketch_of(node);
         for (int64_t changes = random_int(1, 3); changes; changes--)

@@ -25,7 +25,7 @@ static void try_update(int64_t length)
     int64_t added = random_int(1, 3), depth = awkward_size(70);
     bool wraps = one_in(2);
     run_trial(
-        &(trial){&lnx_op_update,
+        &(trial){&lnx_op_cache_update,
                  {.axis = 2, .flags = wraps ? LNX_CIRCULAR : 0},
                  {RANDOM(LNX_FLOAT32, -1, 1, 2, 3, length, depth),
                   RANDOM(LNX_FLOAT32, -1, 1, 2, 3, added, depth),

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "check.h"
-#include "import/export.h"
+#include "export/export.h"
 #include "onnx/write_model.h"
 
 static lnx_error error;

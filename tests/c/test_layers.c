@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/element.h"
-#include "kernels/kernels.h"
+#include "cpu/kernels/kernels.h"
 #include "trial.h"
 
 static const lnx_window plain_window = {.rank = 2, .stride = {1, 1}, .dilation = {1, 1}};
@@ -75,7 +75,7 @@ static void finish(trial *t, int64_t channels, double depth, const char *executo
     lnx_tensor y;
     CHECK(infer_trial(t, &y), "the layer is refused");
     add_epilogue(t, &y, channels, depth);
-    bool is_packed = t->op == &lnx_op_blocked_matmul || !one_in(4);
+    bool is_packed = t->op == &lnx_op_lowbit_matmul || !one_in(4);
     t->constants =
         is_packed ? 1U << LNX_LAYER_W | 1U << LNX_LAYER_W_ZERO | 1U << LNX_LAYER_W_SCALE : 0;
     t->executor = is_packed ? executor : "batched";
@@ -159,7 +159,7 @@ static void try_winograd_limit(int8_t weight)
 static void try_blocked(int64_t rows, int64_t depth, int64_t columns)
 {
     bool is_transposed = one_in(2);
-    trial t = {&lnx_op_blocked_matmul,
+    trial t = {&lnx_op_lowbit_matmul,
                {.dtype = LNX_FLOAT32,
                 .flags = is_transposed ? LNX_TRANSPOSED_W : 0,
                 .block = (int32_t)ONE_OF(0, 8, 24, 32, 256),
@@ -208,7 +208,7 @@ static void try_winograd_extreme(double value, bool in_weights)
 static void try_blocked_extreme(double input, double scale)
 {
     trial t = {
-        &lnx_op_blocked_matmul,
+        &lnx_op_lowbit_matmul,
         {.dtype = LNX_FLOAT32, .block = 32},
         {sprinkled(RANDOM(LNX_FLOAT32, 0.1, 1, 1, 64), input, 1), RANDOM(LNX_UINT4, 3, 15, 64, 21)},
         1U << LNX_LAYER_W | 1U << LNX_LAYER_W_ZERO | 1U << LNX_LAYER_W_SCALE,
@@ -235,7 +235,7 @@ static void try_long_sums(void)
                          form ? 0 : known,
                          form ? "batched" : "gemm",
                          tolerance});
-        trial t = {&lnx_op_blocked_matmul,
+        trial t = {&lnx_op_lowbit_matmul,
                    {.dtype = LNX_FLOAT32, .block = 8},
                    {RANDOM(LNX_FLOAT32, term, term, rows, depth), RANDOM(LNX_INT4, 1, 1, depth, 1)},
                    known,

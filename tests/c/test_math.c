@@ -6,7 +6,7 @@
 #include "base/checksum.h"
 #include "base/elementary.h"
 #include "check.h"
-#include "kernels/kernels.h"
+#include "cpu/kernels/kernels.h"
 
 enum { COUNT = 4096 };
 

@@ -1,7 +1,7 @@
 /* rnn. */
 #include <math.h>
 
-#include "ops/rnn.h"
+#include "ops/nn/rnn.h"
 #include "trial.h"
 
 static lnx_tensor sometimes(lnx_tensor operand)

@@ -9,50 +9,51 @@
 
 #include "base/element.h"
 #include "compile/compile.h"
-#include "file/stored.h"
+#include "cpu/kernels/kernels.h"
 #include "ir/builder.h"
-#include "kernels/kernels.h"
-#include "ops/forest.h"
-#include "ops/gguf.h"
+#include "lnx/stored.h"
+#include "ops/ml/forest.h"
+#include "ops/quant/gguf.h"
 #include "trial.h"
 
 /* A whole operand has 512 MB or more. An executor's slice of it may touch a part of that. */
 #define N ((int64_t)1 << 27)
 #define SCRATCH_BYTES ((size_t)1 << 35)
-#define MOST_BY_REFERENCE ((size_t)48 << 20)
-#define MOST_BY_EXECUTOR ((size_t)256 << 20)
-enum { ROOT = 1 << 14, MOST_RESULTS = 4 };
+#define MAX_BY_REFERENCE ((size_t)48 << 20)
+#define MAX_BY_EXECUTOR ((size_t)256 << 20)
+enum { ROOT = 1 << 14, MAX_RESULTS = 4 };
 
 /* ---- The watch. The linker sends the library's looks at it here. ---- */
 
 static size_t looks, last_look;
 
 /* NOLINTBEGIN(*-reserved-identifier, cert-dcl*, readability-identifier-naming) */
-bool __real_lnx_watch_stops(lnx_watch *watch), __wrap_lnx_watch_stops(lnx_watch *watch);
-lnx_status __real_lnx_watch_check(lnx_watch *watch, lnx_error *error),
-    __wrap_lnx_watch_check(lnx_watch *watch, lnx_error *error);
+bool __real_lnx_is_cancelled(lnx_cancel_token *cancel),
+    __wrap_lnx_is_cancelled(lnx_cancel_token *cancel);
+lnx_status __real_lnx_check_cancelled(lnx_cancel_token *cancel, lnx_error *error),
+    __wrap_lnx_check_cancelled(lnx_cancel_token *cancel, lnx_error *error);
 
-static lnx_watch *count_look(lnx_watch *watch)
+static lnx_cancel_token *count_look(lnx_cancel_token *cancel)
 {
-    if (watch && ++looks > last_look)
-        watch->is_cancelled = true;
-    return watch;
+    if (cancel && ++looks > last_look)
+        cancel->is_cancelled = true;
+    return cancel;
 }
 
-bool __wrap_lnx_watch_stops(lnx_watch *watch)
+bool __wrap_lnx_is_cancelled(lnx_cancel_token *cancel)
 {
-    return __real_lnx_watch_stops(count_look(watch));
+    return __real_lnx_is_cancelled(count_look(cancel));
 }
 
-lnx_status __wrap_lnx_watch_check(lnx_watch *watch, lnx_error *error)
+lnx_status __wrap_lnx_check_cancelled(lnx_cancel_token *cancel, lnx_error *error)
 {
-    return __real_lnx_watch_check(count_look(watch), error);
+    return __real_lnx_check_cancelled(count_look(cancel), error);
 }
 /* NOLINTEND(*-reserved-identifier, cert-dcl*, readability-identifier-naming) */
 
 /* ---- Memory ---- */
 
-static lnx_buffer mappings[LNX_LAYER_OPERANDS + MOST_RESULTS + 1];
+static lnx_buffer mappings[LNX_LAYER_OPERANDS + MAX_RESULTS + 1];
 static size_t mapping_count;
 
 static char *untouched(size_t bytes)
@@ -131,7 +132,7 @@ static size_t operand_count(const trial *t)
 typedef struct compiled {
     lnx_module module;
     lnx_plan plan;
-    lnx_value *inputs[LNX_LAYER_OPERANDS], *outputs[MOST_RESULTS];
+    lnx_value *inputs[LNX_LAYER_OPERANDS], *outputs[MAX_RESULTS];
 } compiled;
 
 /* The step that a model would have for the call. */
@@ -163,7 +164,7 @@ static const lnx_step *compile(compiled *c, const trial *t, const lnx_kernels *k
 /* Cancels the call after that many looks, and gives the bytes that it touched. */
 static size_t run(const trial *t, const lnx_step *step, size_t allowed_looks, bool *has_stopped)
 {
-    lnx_tensor tensors[LNX_LAYER_OPERANDS + MOST_RESULTS] = {0}, *pointers[LNX_COUNT_OF(tensors)];
+    lnx_tensor tensors[LNX_LAYER_OPERANDS + MAX_RESULTS] = {0}, *pointers[LNX_COUNT_OF(tensors)];
     for (size_t i = 0; i < LNX_COUNT_OF(tensors); i++) {
         tensors[i] = i < LNX_LAYER_OPERANDS ? t->in[i] : NONE;
         if (tensors[i].dtype && !tensors[i].data)
@@ -171,7 +172,7 @@ static size_t run(const trial *t, const lnx_step *step, size_t allowed_looks, bo
         pointers[i] = tensors[i].dtype || i >= LNX_LAYER_OPERANDS ? &tensors[i] : NULL;
     }
     lnx_error error;
-    lnx_watch watch = {0};
+    lnx_cancel_token cancel = {0};
     lnx_arena heap = {0};
     lnx_buffer scratch = {untouched(SCRATCH_BYTES), SCRATCH_BYTES};
     lnx_job job = {.call = {.op = t->op,
@@ -182,7 +183,7 @@ static size_t run(const trial *t, const lnx_step *step, size_t allowed_looks, bo
                             .output_count = result_count(t),
                             .scratch = &scratch,
                             .heap = &heap,
-                            .watch = &watch,
+                            .cancel = &cancel,
                             .error = &error},
                    .kernels = lnx_usable_kernels(0),
                    .packed = step ? step->packed.data : NULL,
@@ -195,7 +196,7 @@ static size_t run(const trial *t, const lnx_step *step, size_t allowed_looks, bo
     if (status == LNX_OK && !(t->op->infer && lnx_results_empty(&job.call)))
         status = step ? step->executor->run(&job) : t->op->evaluate(&job.call);
     CHECK(status == LNX_OK || status == LNX_CANCELLED, "%s: %s", t->op->name, error.message);
-    *has_stopped = watch.has_stopped;
+    *has_stopped = cancel.has_stopped;
     lnx_arena_free(&heap);
     return unmap_all();
 }
@@ -216,13 +217,13 @@ static void check_stops(const trial *t)
 {
     CHECK(tried_count < LNX_COUNT_OF(tried), "too many calls");
     tried[tried_count++] = t->op;
-    check_bound(t, NULL, MOST_BY_REFERENCE);
+    check_bound(t, NULL, MAX_BY_REFERENCE);
     if (lnx_places_results(t->op) || t->op->traits & LNX_VIEW)
         return;
     compiled c = {0};
     const lnx_step *step = compile(&c, t, lnx_usable_kernels(0));
     if (step->executor != &lnx_reference_executor)
-        check_bound(t, step, MOST_BY_EXECUTOR);
+        check_bound(t, step, MAX_BY_EXECUTOR);
     lnx_plan_free(&c.plan);
     lnx_module_free(&c.module);
 }
@@ -293,7 +294,7 @@ static void stop_along_rows(int64_t rows, int64_t columns)
     }
     STOPS(softmax, ATTRS(LNX_LOG_SOFTMAX, .axis = 1), x);
     STOPS(norm, ATTRS(.axis = 1), x);
-    STOPS(update, ATTRS(.axis = 1), x, FLOATS(rows, 1));
+    STOPS(cache_update, ATTRS(.axis = 1), x, FLOATS(rows, 1));
 }
 
 static void stop_layers(void)
@@ -322,7 +323,7 @@ static void stop_layers(void)
     STOPS(matmul, ATTRS(.dtype = LNX_FLOAT32), FLOATS(64, 64), FLOATS(64, N / 64));
     STOPS(matmul, ATTRS(.dtype = LNX_FLOAT32), FLOATS(ROOT, 0), FLOATS(0, ROOT));
     STOPS(qmatmul, ATTRS(.dtype = LNX_INT32), ZEROS(UINT8, N / 8, 8), filled(ZEROS(INT8, 8, 8)));
-    STOPS(blocked_matmul, ATTRS(.dtype = LNX_FLOAT32), FLOATS(N / 8, 8),
+    STOPS(lowbit_matmul, ATTRS(.dtype = LNX_FLOAT32), FLOATS(N / 8, 8),
           filled(ZEROS(INT8, 8, 8)), [LNX_LAYER_W_SCALE] = REALS(1));
     STOPS(det, PLAIN, FLOATS(ROOT, ROOT));
     STOPS(det, PLAIN, FLOATS(N, 1, 1));
@@ -372,7 +373,7 @@ static void stop_classical_models(void)
     const lnx_tensor table = filled(ZEROS(INT32, 2));
     for (int kind = LNX_FIND; kind <= LNX_FIND_NGRAMS; kind++)
         STOPS(lookup, ATTRS(kind, .block = 1), ZEROS(INT64, N), INTS(1), table, INTS(0));
-    STOPS(couple, ATTRS(.group = 2), FLOATS(N, 1));
+    STOPS(pairwise_coupling, ATTRS(.group = 2), FLOATS(N, 1));
     lnx_tensor leaf = filled(ZEROS(UINT8, sizeof(lnx_tree_node))),
                column = filled(ZEROS(UINT8, sizeof(lnx_column)));
     lnx_tensor vote = {LNX_UINT8, 1, {sizeof(lnx_vote)}, &(lnx_vote){.is_last = 1}};
@@ -386,7 +387,7 @@ static void check_looks_throughout(const trial *t, size_t passes)
 {
     bool has_stopped;
     run(t, NULL, SIZE_MAX, &has_stopped);
-    size_t all = looks, least = passes * lnx_tensor_count(&t->in[0]) / LNX_WORK_BETWEEN_LOOKS;
+    size_t all = looks, least = passes * lnx_tensor_count(&t->in[0]) / LNX_POLL_INTERVAL;
     CHECK(all >= least, "%s looked %zu times, not %zu", t->op->name, all, least);
     for (size_t fifth = 1; fifth < 5; fifth++) {
         run(t, NULL, all * fifth / 5, &has_stopped);

@@ -6,14 +6,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/allowance.h"
-#include "base/threads.h"
 #include "check.h"
+#include "os/system_limits.h"
+#include "os/threads.h"
 
-enum { THREADS = 4, MOST_TASKS = 40 };
+enum { THREADS = 4, MAX_TASKS = 40 };
 
 typedef struct tally {
-    atomic_int runs[MOST_TASKS], users[THREADS];
+    atomic_int runs[MAX_TASKS], users[THREADS];
 } tally;
 
 static void count_task(const void *job, size_t task, size_t worker)
@@ -28,9 +28,9 @@ static void *run_jobs(void *pool)
 {
     for (size_t job = 0; job < 2000; job++) {
         tally t = {0};
-        lnx_threads_run(pool, count_task, &t, job % MOST_TASKS);
-        for (size_t task = 0; task < MOST_TASKS; task++)
-            CHECK(t.runs[task] == (task < job % MOST_TASKS), "task %zu ran %d times", task,
+        lnx_threads_run(pool, count_task, &t, job % MAX_TASKS);
+        for (size_t task = 0; task < MAX_TASKS; task++)
+            CHECK(t.runs[task] == (task < job % MAX_TASKS), "task %zu ran %d times", task,
                   t.runs[task]);
     }
     return NULL;
@@ -81,7 +81,7 @@ static meeting interrupted = {.awaited = THREADS + 1};
 
 static void *run_interrupted_job(void *pool)
 {
-    lnx_threads_run(pool, meet, &interrupted, MOST_TASKS);
+    lnx_threads_run(pool, meet, &interrupted, MAX_TASKS);
     return NULL;
 }
 

@@ -6,8 +6,8 @@
 
 #include "base/element.h"
 #include "compile/compile.h"
+#include "cpu/kernels/kernels.h"
 #include "ir/builder.h"
-#include "kernels/kernels.h"
 #include "runtime/frame.h"
 
 static struct {

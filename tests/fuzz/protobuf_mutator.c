@@ -8,7 +8,7 @@
 #include "fuzz.h"
 #include "onnx/wire.h"
 
-enum { DEEPEST = 16, MOST_BYTES = 1 << 16 };
+enum { DEEPEST = 16, MAX_BYTES = 1 << 16 };
 
 /* A field, and those that it lies within, the outermost first. */
 typedef struct place {
@@ -111,7 +111,7 @@ static float other_real(void)
 /* As raw elements of a tensor, or else as any bytes. */
 static void put_changed_bytes(lnx_wire_sink *sink, const lnx_wire *field)
 {
-    static uint8_t bytes[MOST_BYTES];
+    static uint8_t bytes[MAX_BYTES];
     size_t size = lnx_min(field->bytes.size, sizeof bytes), width = below(2) ? 8 : 4;
     memcpy(bytes, field->bytes.data, size);
     if (size && size % width == 0 && below(3)) {

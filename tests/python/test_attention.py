@@ -262,7 +262,7 @@ def test_group_query_attention_extras():
 def test_group_query_attention_copies_each_cache_once():
     model, _ = build("ms.GroupQueryAttention", *grouped(1, [7], 6), free=2, **GROUPED)
     operators = [kernel.split(".")[0] for kernel in helpers.kernels(model)]
-    assert [operators.count(op) for op in ("update", "attention", "pad")] == [2, 1, 0]
+    assert [operators.count(op) for op in ("cache_update", "attention", "pad")] == [2, 1, 0]
 
 
 @pytest.mark.parametrize("options", [{}, {"softcap": 2.0}, {"smooth_softmax": 1}])

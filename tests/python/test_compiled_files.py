@@ -118,7 +118,7 @@ def test_crafted_plans_do_not_crash(build, tmp_path):
 def test_every_operator_is_listed_as_storable_or_not():
     declared, listed = (
         set(re.findall(r"lnx_op_\w+", (ROOT / "src" / path).read_text()))
-        for path in ("ops/ops.h", "file/operators.c")
+        for path in ("ops/ops.h", "lnx/operators.c")
     )
     assert declared == listed
 

@@ -123,7 +123,7 @@ def test_matmul_nbits_groups():
 def test_matmul_nbits_stays_packed(depth):
     inputs, attributes = nbits(4, depth)
     model, _ = build("ms.MatMulNBits", *inputs, **attributes)
-    assert helpers.kernels(model) == ["blocked_matmul.packed"]
+    assert helpers.kernels(model) == ["lowbit_matmul.packed"]
 
 
 @pytest.mark.parametrize("quant_type", [0, 1])
@@ -221,6 +221,6 @@ def test_matmul_nbits_in_half_precision():
     (a, w, scales, zeros), attributes = nbits(4, 80, "packed")
     inputs = a.astype(np.float16), w, Fixed(scales.array.astype(np.float16)), zeros
     check("ms.MatMulNBits", *inputs, rtol=2e-3, atol=1e-2, **attributes)
-    assert "blocked_matmul.packed" in helpers.kernels(
+    assert "lowbit_matmul.packed" in helpers.kernels(
         build("ms.MatMulNBits", *inputs, **attributes)[0]
     )

@@ -92,14 +92,14 @@ def test_a_product_keeps_the_weights_packed(name):
     made, constants = weights(name, 20, 512)
     product = node("Gemm", ["x", "w"], ["y"], transB=1)
     for rows in 1, 5:
-        check_kernel("blocked_matmul.packed", [made, product], {"x": floats(rows, 512)}, constants)
+        check_kernel("lowbit_matmul.packed", [made, product], {"x": floats(rows, 512)}, constants)
 
 
 def test_a_float16_product_keeps_the_weights_packed():
     made, constants = weights("gguf:q4_k", 8, 256, dtype=TensorProto.FLOAT16)
     nodes = [made, node("Transpose", ["w"], ["t"]), node("MatMul", ["x", "t"], ["y"])]
     feeds = {"x": floats(2, 256, dtype=np.float16)}
-    check_kernel("blocked_matmul.packed", nodes, feeds, constants, 3e-2)
+    check_kernel("lowbit_matmul.packed", nodes, feeds, constants, 3e-2)
 
 
 def test_an_offset_is_not_taken_for_a_zero_point():
@@ -167,7 +167,7 @@ def test_groups_of_constant_weights_are_packed_and_routed_anew_in_each_run():
 @pytest.mark.parametrize("name", ["gguf:q4_0", "gguf:q4_k", "gguf:mxfp4"])
 def test_groups_of_packed_weights_stay_packed(name):
     made, constants = weights(name, 3, 10, 256)
-    check_kernel("blocked_matmul.packed", [made, GROUPED], routed(4), constants)
+    check_kernel("lowbit_matmul.packed", [made, GROUPED], routed(4), constants)
 
 
 @pytest.mark.parametrize(
@@ -176,7 +176,7 @@ def test_groups_of_packed_weights_stay_packed(name):
 def test_groups_of_quantized_weights_stay_quantized(scales, options):
     made = node("DequantizeLinear", ["q", "s"], ["w"], **options)
     constants = {"q": integers(np.int8, 3, 10, 256), "s": floats(*scales) / 100}
-    check_kernel("blocked_matmul.packed", [made, GROUPED], routed(4), constants)
+    check_kernel("lowbit_matmul.packed", [made, GROUPED], routed(4), constants)
 
 
 FLOAT6 = [ml_dtypes.float6_e2m3fn, ml_dtypes.float6_e3m2fn]

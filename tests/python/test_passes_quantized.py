@@ -63,7 +63,7 @@ def test_a_bias_that_would_overflow_the_sum_is_added_as_a_float():
 
 
 @pytest.mark.parametrize(
-    ("depth", "steps"), [(33025, "qmatmul"), (33026, "dequantize blocked_matmul")]
+    ("depth", "steps"), [(33025, "qmatmul"), (33026, "dequantize lowbit_matmul")]
 )
 def test_sums_that_could_overflow_stay_float(depth, steps):
     g = Graph()
@@ -208,7 +208,7 @@ def test_blocked_weights_stay_quantized(columns):
     g = Graph(opset=21)
     w = g.rng.integers(-8, 8, (256, columns)).astype(ml_dtypes.int4)
     w = g.DequantizeLinear(w, g.floats(8, columns) / 64, axis=0, block_size=32)
-    assert g.steps(g.MatMul(g.input(g.floats(1, 256)), w)) == "blocked_matmul"
+    assert g.steps(g.MatMul(g.input(g.floats(1, 256)), w)) == "lowbit_matmul"
 
 
 def test_a_product_with_a_vector_has_no_channels_for_a_bias():

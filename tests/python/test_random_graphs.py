@@ -9,7 +9,7 @@ from random_graphs import checks
 # The graphs test little unless they get this far.
 TO_REACH = {
     *("conv.gemm", "conv.depthwise", "conv.winograd", "matmul.gemm", "matmul.batched"),
-    *("qconv.gemm", "qconv.depthwise", "qmatmul.gemm", "qmatmul.batched", "blocked_matmul.packed"),
+    *("qconv.gemm", "qconv.depthwise", "qmatmul.gemm", "qmatmul.batched", "lowbit_matmul.packed"),
     *("attention.vector", "gelu.vector", "norm.vector", "lut.vector", "qadd.vector"),
     *("epilogue takes Add", "epilogue takes Clip", "epilogue takes QuantizeLinear"),
     *("if.branch", "loop.repeat", "sizes change", "a tensor is empty", checks.EXACT),

@@ -6,7 +6,7 @@
 
 enum { ROUND, FLOOR, CEIL, TRUNC };
 
-static lnx_term *number(lnx_site *n, double value)
+static lnx_term *number(lnx_node_context *n, double value)
 {
     return lnx_term_scalar(n, LNX_FLOAT32, value);
 }
@@ -17,7 +17,7 @@ bool lnx_ascend_is_zero_point(float offset, lnx_dtype dtype)
            offset >= (float)lnx_dtype_lowest(dtype) && offset <= (float)lnx_dtype_highest(dtype);
 }
 
-lnx_term *lnx_ascend_dequantize(lnx_site *n, lnx_term *q, float offset, float scale)
+lnx_term *lnx_ascend_dequantize(lnx_node_context *n, lnx_term *q, float offset, float scale)
 {
     lnx_dtype dtype = lnx_term_type(q)->dtype;
     if (lnx_ascend_is_zero_point(offset, dtype))
@@ -28,7 +28,7 @@ lnx_term *lnx_ascend_dequantize(lnx_site *n, lnx_term *q, float offset, float sc
     return scale == 1 ? steps : LNX_APPLY(n, "Mul", NULL, steps, number(n, scale));
 }
 
-lnx_term *lnx_ascend_along_channels(lnx_site *n, lnx_term *vector, const lnx_term *x)
+lnx_term *lnx_ascend_along_channels(lnx_node_context *n, lnx_term *vector, const lnx_term *x)
 {
     int64_t shape[LNX_MAX_RANK] = {-1};
     int rank = lnx_rank(n->b, x->value) - 1;
@@ -38,14 +38,14 @@ lnx_term *lnx_ascend_along_channels(lnx_site *n, lnx_term *vector, const lnx_ter
                     : LNX_APPLY(n, "Reshape", NULL, vector, lnx_term_ints(n, shape, (size_t)rank));
 }
 
-static float read_scale(lnx_site *n)
+static float read_scale(lnx_node_context *n)
 {
     float scale = lnx_attr_float(n, "scale");
     return lnx_attr_int(n, "sqrt_mode") ? scale * scale : scale;
 }
 
 /* The attribute is in GE's numbering, not ONNX's. */
-static lnx_term *to_result_type(lnx_site *n, lnx_term *y)
+static lnx_term *to_result_type(lnx_node_context *n, lnx_term *y)
 {
     int64_t dtype = lnx_attr_int(n, "dtype");
     if (dtype != 0 && dtype != 1)
@@ -54,7 +54,7 @@ static lnx_term *to_result_type(lnx_site *n, lnx_term *y)
     return lnx_apply_cast(n, y, dtype ? LNX_FLOAT16 : LNX_FLOAT32);
 }
 
-static void require_input(lnx_site *n, size_t input, unsigned families, const char *what)
+static void require_input(lnx_node_context *n, size_t input, unsigned families, const char *what)
 {
     if (!lnx_dtype_in(n->in[input]->type.dtype, families))
         lnx_invalid(n->b, "input %zu is %s, but must be %s", input, LNX_TYPE(&n->in[input]->type),
@@ -63,7 +63,8 @@ static void require_input(lnx_site *n, size_t input, unsigned families, const ch
 
 /* Rounds and saturates to the range of a signed type. int4 is held in int8. "Round" adds the offset
  * after rounding, as AMCT does, and the other modes before, as the device does. */
-static void finish_rounded(lnx_site *n, lnx_term *steps, float offset, int mode, lnx_dtype range)
+static void finish_rounded(lnx_node_context *n, lnx_term *steps, float offset, int mode,
+                           lnx_dtype range)
 {
     lnx_dtype dtype = range == LNX_INT4 ? LNX_INT8 : range;
     double low = (double)lnx_dtype_lowest(range), high = (double)lnx_dtype_highest(range);
@@ -86,7 +87,7 @@ static void finish_rounded(lnx_site *n, lnx_term *steps, float offset, int mode,
 }
 
 /* It multiplies, since dividing by the reciprocal would move values near ties. */
-static void expand_quant(lnx_site *n)
+static void expand_quant(lnx_node_context *n)
 {
     static const lnx_dtype ranges[] = {LNX_INT8, LNX_INT16, LNX_INT4};
     lnx_dtype range = ranges[lnx_attr_choice(n, "dst_type", "INT8 INT16 INT4")];
@@ -99,7 +100,7 @@ static void expand_quant(lnx_site *n)
     finish_rounded(n, LNX_APPLY(n, "Mul", NULL, x, number(n, read_scale(n))), offset, mode, range);
 }
 
-static void expand_anti_quant(lnx_site *n)
+static void expand_anti_quant(lnx_node_context *n)
 {
     require_input(n, 0, LNX_SIGNED, "int8");
     n->results[0] = to_result_type(
@@ -113,7 +114,7 @@ typedef struct table {
     float *numbers;
 } table;
 
-static table open_table(lnx_site *n)
+static table open_table(lnx_node_context *n)
 {
     const lnx_tensor *words = &n->in[1]->type, *sums = &n->in[0]->type;
     if (!lnx_is_constant(n->in[1]) || words->dtype != LNX_UINT64 || !lnx_tensor_count(words)) {
@@ -125,19 +126,19 @@ static table open_table(lnx_site *n)
     int axis = lnx_ascend_is_product(n->arguments[0]) || sums->rank == 1 ? sums->rank - 1 : 1;
     if (count > 1 && sums->rank > 0 && lnx_dims_conflict((int64_t)count, sums->dims[axis]))
         lnx_invalid(n->b, "%zu scales do not suit axis %d of %s", count, axis, LNX_TYPE(sums));
-    float *numbers = lnx_site_alloc(n, count, sizeof *numbers);
+    float *numbers = lnx_rule_alloc(n, count, sizeof *numbers);
     return (table){words, numbers ? count : 0, numbers};
 }
 
 /* Shapes a vector to broadcast along the channels of input 0. */
-static lnx_term *per_channel(lnx_site *n, lnx_term *vector)
+static lnx_term *per_channel(lnx_node_context *n, lnx_term *vector)
 {
     if (lnx_is_single(lnx_term_type(vector)) || lnx_ascend_is_product(n->arguments[0]))
         return vector;
     return lnx_ascend_along_channels(n, vector, n->arguments[0]);
 }
 
-static lnx_term *table_term(lnx_site *n, const table *t)
+static lnx_term *table_term(lnx_node_context *n, const table *t)
 {
     lnx_tensor vector = {LNX_FLOAT32, t->count != 1, {(int64_t)t->count}, t->numbers};
     return per_channel(n, lnx_term_constant(n, &vector));
@@ -151,7 +152,7 @@ static float float_from_bits(uint64_t word)
 }
 
 /* clamp_int16(floor(sums / 2^N)), in float64, which holds every int32. */
-static lnx_term *shift_right(lnx_site *n, const table *t)
+static lnx_term *shift_right(lnx_node_context *n, const table *t)
 {
     for (size_t i = 0; i < t->count; i++) /* From 2^31 on, every shift leaves only the sign. */
         t->numbers[i] = ldexpf(1, -(int)lnx_min(lnx_get_bits(t->words, i) >> 32, 31));
@@ -162,7 +163,7 @@ static lnx_term *shift_right(lnx_site *n, const table *t)
 }
 
 /* A word has a float32 scale in bits 31..0, and a shift in bits 39..32. */
-static lnx_term *scale_by_words(lnx_site *n)
+static lnx_term *scale_by_words(lnx_node_context *n)
 {
     table t = open_table(n);
     uint64_t all = 0;
@@ -179,7 +180,7 @@ static lnx_term *scale_by_words(lnx_site *n)
     return LNX_APPLY(n, "Mul", NULL, x, table_term(n, &t));
 }
 
-static lnx_term *scale_by_float16(lnx_site *n)
+static lnx_term *scale_by_float16(lnx_node_context *n)
 {
     lnx_term *scale = lnx_apply_cast(n, n->arguments[1], LNX_FLOAT32);
     if (lnx_attr_int(n, "sqrt_mode"))
@@ -188,12 +189,12 @@ static lnx_term *scale_by_float16(lnx_site *n)
     return LNX_APPLY(n, "Mul", NULL, x, per_channel(n, scale));
 }
 
-static lnx_term *relu_if_flagged(lnx_site *n, lnx_term *y)
+static lnx_term *relu_if_flagged(lnx_node_context *n, lnx_term *y)
 {
     return lnx_attr_int(n, "relu_flag") ? LNX_APPLY(n, "Relu", NULL, y) : y;
 }
 
-static void expand_dequant(lnx_site *n)
+static void expand_dequant(lnx_node_context *n)
 {
     lnx_term *y = n->in[1]->type.dtype == LNX_FLOAT16 ? scale_by_float16(n) : scale_by_words(n);
     n->results[0] = to_result_type(n, relu_if_flagged(n, y));
@@ -201,7 +202,7 @@ static void expand_dequant(lnx_site *n)
 
 /* A word has the top of a float32 scale in bits 31..13, a signed offset in bits 45..37, and bit 46
  * set for a signed result. */
-static void expand_requant(lnx_site *n)
+static void expand_requant(lnx_node_context *n)
 {
     table t = open_table(n);
     uint64_t tail = t.count ? lnx_get_bits(t.words, 0) >> 37 & 0x3FF : 0;
@@ -233,7 +234,7 @@ static extremes extremes_of(const lnx_tensor *tensor)
     return found;
 }
 
-static void expand_weight_quant(lnx_site *n)
+static void expand_weight_quant(lnx_node_context *n)
 {
     lnx_attr_choice(n, "dst_type", "INT8 INT4");
     for (size_t i = 0; i < 2; i++)

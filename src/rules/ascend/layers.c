@@ -18,14 +18,14 @@ static float offset_of(const lnx_term *term)
     return is_quantized ? ((const ascend_note *)term->note)->offset : 0;
 }
 
-void lnx_ascend_finish_quantized(lnx_site *n, lnx_term *q, float offset)
+void lnx_ascend_finish_quantized(lnx_node_context *n, lnx_term *q, float offset)
 {
     ascend_note quantized = {{quantized_claims()}, offset};
     lnx_set_noted_result(n, q, &quantized.note, sizeof quantized);
 }
 
 /* Whether the layer can run on 8-bit integers. If not, it runs on whole numbers in float32. */
-static bool runs_on_bytes(lnx_site *n)
+static bool runs_on_bytes(lnx_node_context *n)
 {
     for (size_t i = 0; i < 2; i++) {
         lnx_dtype dtype = n->in[i]->type.dtype;
@@ -40,14 +40,14 @@ static bool runs_on_bytes(lnx_site *n)
     return true;
 }
 
-static lnx_term *zero_point(lnx_site *n, size_t input)
+static lnx_term *zero_point(lnx_node_context *n, size_t input)
 {
     float offset = offset_of(n->arguments[input]);
     return offset != 0 ? lnx_term_scalar(n, n->in[input]->type.dtype, offset) : NULL;
 }
 
 /* x and w are the node's first two inputs, perhaps rearranged. */
-static lnx_term *sum_products(lnx_site *n, const char *op, const char *integer_op,
+static lnx_term *sum_products(lnx_node_context *n, const char *op, const char *integer_op,
                               const lnx_onnx_attribute *attributes, lnx_term *x, lnx_term *w)
 {
     if (runs_on_bytes(n))
@@ -58,13 +58,13 @@ static lnx_term *sum_products(lnx_site *n, const char *op, const char *integer_o
 }
 
 /* A bias is in the units of the sums, even if it has been cast to float. */
-static lnx_term *add_bias(lnx_site *n, lnx_term *sums, lnx_term *bias)
+static lnx_term *add_bias(lnx_node_context *n, lnx_term *sums, lnx_term *bias)
 {
     return LNX_APPLY(n, "Add", NULL, sums, lnx_apply_cast(n, bias, lnx_term_type(sums)->dtype));
 }
 
 /* The only sign of two 4-bit weights in a byte is that they cover half of the input's channels. */
-static void refuse_packed(lnx_site *n, int x_axis, int w_axis, int64_t groups)
+static void refuse_packed(lnx_node_context *n, int x_axis, int w_axis, int64_t groups)
 {
     const lnx_tensor *x = &n->in[0]->type, *w = &n->in[1]->type;
     if (x->rank < 2 || w->rank < 2 || groups < 1)
@@ -77,28 +77,28 @@ static void refuse_packed(lnx_site *n, int x_axis, int w_axis, int64_t groups)
                         LNX_TYPE(w), LNX_TYPE(x));
 }
 
-static void finish_convolution(lnx_site *n, const lnx_onnx_attribute *attributes, lnx_term *x,
-                               lnx_term *w)
+static void finish_convolution(lnx_node_context *n, const lnx_onnx_attribute *attributes,
+                               lnx_term *x, lnx_term *w)
 {
     lnx_term *sums = sum_products(n, "Conv", "ConvInteger", attributes, x, w);
     lnx_term *bias = n->arguments[2];
     n->results[0] = bias ? add_bias(n, sums, lnx_ascend_along_channels(n, bias, sums)) : sums;
 }
 
-static void expand_conv(lnx_site *n)
+static void expand_conv(lnx_node_context *n)
 {
     refuse_packed(n, 1, 1, lnx_attr_int(n, "group"));
     finish_convolution(n, lnx_own_attributes(n, ""), n->arguments[0], n->arguments[1]);
 }
 
-static lnx_term *pad_with_offset(lnx_site *n, lnx_term *x, lnx_term *pads, lnx_term *axes)
+static lnx_term *pad_with_offset(lnx_node_context *n, lnx_term *x, lnx_term *pads, lnx_term *axes)
 {
     lnx_term *offset = lnx_term_scalar(n, n->in[0]->type.dtype, offset_of(n->arguments[0]));
     return LNX_APPLY(n, "Pad", NULL, x, pads, offset, axes);
 }
 
 /* Puts stride - 1 offsets after each element, along each spatial axis. */
-static lnx_term *spread(lnx_site *n, lnx_term *x, const int32_t *strides, int rank)
+static lnx_term *spread(lnx_node_context *n, lnx_term *x, const int32_t *strides, int rank)
 {
     int64_t axes[LNX_MAX_SPATIAL], factors[LNX_MAX_SPATIAL], pads[4 * LNX_MAX_SPATIAL + 4] = {0};
     int wide = 2 + 2 * rank;
@@ -122,7 +122,7 @@ static lnx_term *spread(lnx_site *n, lnx_term *x, const int32_t *strides, int ra
 }
 
 /* From [C, M / group, kernel...] to [M, C / group, kernel...], with the kernel reversed. */
-static lnx_term *mirror_weights(lnx_site *n, int64_t group)
+static lnx_term *mirror_weights(lnx_node_context *n, int64_t group)
 {
     lnx_tensor type = n->in[1]->type;
     lnx_term *w = LNX_APPLY(n, "Reshape", NULL, n->arguments[1],
@@ -136,7 +136,7 @@ static lnx_term *mirror_weights(lnx_site *n, int64_t group)
 }
 
 /* Sets how much a transposed convolution cuts from either end of one axis of its full result. */
-static void read_cuts(lnx_site *n, const lnx_window *window, int axis, int64_t growth,
+static void read_cuts(lnx_node_context *n, const lnx_window *window, int axis, int64_t growth,
                       int64_t cuts[2])
 {
     const lnx_onnx_attribute *asked = lnx_attr(n, "output_shape");
@@ -157,7 +157,7 @@ static void read_cuts(lnx_site *n, const lnx_window *window, int axis, int64_t g
 }
 
 /* ONNX has no integer ConvTranspose, so this is a convolution of the spread input. */
-static void expand_conv_transpose(lnx_site *n)
+static void expand_conv_transpose(lnx_node_context *n)
 {
     const lnx_tensor *w = &n->in[1]->type;
     int64_t group = lnx_attr_int(n, "group"), pads[2 * LNX_MAX_SPATIAL + 4] = {0};
@@ -183,12 +183,12 @@ static void expand_conv_transpose(lnx_site *n)
                        x, mirror_weights(n, group));
 }
 
-static lnx_term *transposed_if(lnx_site *n, const char *flag, lnx_term *matrix)
+static lnx_term *transposed_if(lnx_node_context *n, const char *flag, lnx_term *matrix)
 {
     return lnx_attr_int(n, flag) ? LNX_APPLY(n, "Transpose", NULL, matrix) : matrix;
 }
 
-static void expand_gemm(lnx_site *n)
+static void expand_gemm(lnx_node_context *n)
 {
     if (lnx_attr_float(n, "alpha") != 1 || (n->arguments[2] && lnx_attr_float(n, "beta") != 1))
         lnx_unsupported(n->b, "alpha and beta must be 1 in a quantized layer");
@@ -199,7 +199,7 @@ static void expand_gemm(lnx_site *n)
     n->results[0] = n->arguments[2] ? add_bias(n, sums, n->arguments[2]) : sums;
 }
 
-static void expand_bias_add(lnx_site *n);
+static void expand_bias_add(lnx_node_context *n);
 
 /* A MatMul has no bias of its own, so the Add after it is part of the layer. */
 static const lnx_rule product_claims[] = {
@@ -213,14 +213,14 @@ bool lnx_ascend_is_product(const lnx_term *sums)
     return sums->note && sums->note->claims == product_claims;
 }
 
-static void expand_bias_add(lnx_site *n)
+static void expand_bias_add(lnx_node_context *n)
 {
     size_t side = !lnx_ascend_is_product(n->arguments[0]);
     lnx_term *sums = add_bias(n, n->arguments[side], n->arguments[!side]);
     lnx_set_noted_result(n, sums, &product, sizeof product);
 }
 
-static void expand_matmul(lnx_site *n)
+static void expand_matmul(lnx_node_context *n)
 {
     refuse_packed(n, -1, -2, 1);
     lnx_term *sums =
@@ -229,7 +229,7 @@ static void expand_matmul(lnx_site *n)
 }
 
 /* The mean is not rounded, so AscendDequant gets floats. */
-static void expand_average_pool(lnx_site *n)
+static void expand_average_pool(lnx_node_context *n)
 {
     lnx_term *x = lnx_ascend_dequantize(n, n->arguments[0], offset_of(n->arguments[0]), 1);
     n->applied_opset = n->opset;
@@ -237,7 +237,7 @@ static void expand_average_pool(lnx_site *n)
 }
 
 /* For a node that only selects or rearranges elements. */
-static void expand_as_is(lnx_site *n)
+static void expand_as_is(lnx_node_context *n)
 {
     n->applied_opset = n->opset;
     lnx_apply_all(n, n->node->op, lnx_own_attributes(n, ""), n->arguments, n->input_count,
@@ -245,7 +245,7 @@ static void expand_as_is(lnx_site *n)
     lnx_ascend_finish_quantized(n, n->results[0], offset_of(n->arguments[0]));
 }
 
-static bool pads_with_zero(lnx_site *n)
+static bool pads_with_zero(lnx_node_context *n)
 {
     const lnx_value *value = n->in[2];
     if (!value)
@@ -254,7 +254,7 @@ static bool pads_with_zero(lnx_site *n)
            lnx_dtype_in(value->type.dtype, LNX_NUMBERS) && lnx_get_real(&value->type, 0) == 0;
 }
 
-static void expand_pad(lnx_site *n)
+static void expand_pad(lnx_node_context *n)
 {
     const lnx_onnx_attribute *listed = lnx_attr(n, "pads");
     lnx_term *pads = listed ? lnx_term_ints(n, listed->ints, listed->count) : n->arguments[1];

@@ -8,7 +8,7 @@ enum { PLAIN, WITH_RELU };
 
 static const int64_t to_nchw[] = {0, 3, 1, 2}, to_nhwc[] = {0, 2, 3, 1};
 
-static void expand_quantize(lnx_site *n)
+static void expand_quantize(lnx_node_context *n)
 {
     lnx_caffe2_note q = lnx_caffe2_stated(n);
     if (n->in[0]->type.dtype != LNX_FLOAT32)
@@ -17,7 +17,7 @@ static void expand_quantize(lnx_site *n)
 }
 
 /* The only attribute of that type whose name contains the word, or NULL. */
-static const lnx_onnx_attribute *own_parameter(lnx_site *n, const char *word,
+static const lnx_onnx_attribute *own_parameter(lnx_node_context *n, const char *word,
                                                lnx_attribute_type type)
 {
     const lnx_onnx_attribute *found = NULL;
@@ -36,7 +36,7 @@ static const lnx_onnx_attribute *own_parameter(lnx_site *n, const char *word,
 }
 
 /* Its own attributes count only if no Int8 operator made the input. */
-static void expand_dequantize(lnx_site *n)
+static void expand_dequantize(lnx_node_context *n)
 {
     const lnx_caffe2_note *given = lnx_caffe2_note_of(n->arguments[0]);
     const lnx_onnx_attribute *scale = given ? NULL : own_parameter(n, "scale", LNX_ATTRIBUTE_FLOAT);
@@ -53,7 +53,7 @@ static void expand_dequantize(lnx_site *n)
 }
 
 /* Sets the tensor's shape, and says whether it has that many elements. */
-static bool read_fill_shape(lnx_site *n, size_t count, const char *unit, lnx_tensor *tensor)
+static bool read_fill_shape(lnx_node_context *n, size_t count, const char *unit, lnx_tensor *tensor)
 {
     const lnx_onnx_attribute *shape = lnx_attr(n, "shape");
     if (n->b->status == LNX_OK)
@@ -65,7 +65,7 @@ static bool read_fill_shape(lnx_site *n, size_t count, const char *unit, lnx_ten
     return n->b->status == LNX_OK;
 }
 
-static void expand_fill(lnx_site *n)
+static void expand_fill(lnx_node_context *n)
 {
     lnx_string values = lnx_attr_string(n, "values");
     lnx_tensor tensor = {.dtype = LNX_UINT8, .data = (void *)values.data};
@@ -73,10 +73,10 @@ static void expand_fill(lnx_site *n)
         lnx_caffe2_finish(n, lnx_term_borrowed(n, &tensor), lnx_caffe2_stated(n));
 }
 
-static void expand_int_fill(lnx_site *n)
+static void expand_int_fill(lnx_node_context *n)
 {
     const lnx_onnx_attribute *values = lnx_attr(n, "values");
-    int32_t *narrow = lnx_site_alloc(n, values->count, sizeof *narrow);
+    int32_t *narrow = lnx_rule_alloc(n, values->count, sizeof *narrow);
     for (size_t i = 0; narrow && i < values->count; i++)
         if ((narrow[i] = (int32_t)values->ints[i]) != values->ints[i])
             lnx_invalid(n->b, "the value %" PRId64 " does not fit int32", values->ints[i]);
@@ -90,8 +90,8 @@ typedef struct window {
 } window;
 
 /* From a list, or else from one number for every entry. */
-static void read_sizes(lnx_site *n, const char *list, const char *number, int count, int least,
-                       int64_t *out)
+static void read_sizes(lnx_node_context *n, const char *list, const char *number, int count,
+                       int least, int64_t *out)
 {
     int32_t sizes[4];
     lnx_attr_sizes(n, list, count, least, lnx_attr_int32(n, number), sizes);
@@ -99,7 +99,7 @@ static void read_sizes(lnx_site *n, const char *list, const char *number, int co
         out[i] = sizes[i];
 }
 
-static window read_window(lnx_site *n)
+static window read_window(lnx_node_context *n)
 {
     window w;
     read_sizes(n, "kernels", "kernel", 2, 1, w.kernel);
@@ -120,7 +120,7 @@ static window read_window(lnx_site *n)
         LNX_INT_LIST("pads", (w).pads, 4)
 
 /* x and w are the node's first two inputs, rearranged to be channels-first images. */
-static lnx_term *convolve(lnx_site *n, const lnx_onnx_attribute *attributes, lnx_term *x,
+static lnx_term *convolve(lnx_node_context *n, const lnx_onnx_attribute *attributes, lnx_term *x,
                           lnx_term *w)
 {
     lnx_caffe2_note qx = lnx_caffe2_input(n, 0), qw = lnx_caffe2_input(n, 1);
@@ -133,7 +133,7 @@ static lnx_term *convolve(lnx_site *n, const lnx_onnx_attribute *attributes, lnx
     return n->rule->variant == WITH_RELU ? lnx_caffe2_relu(n, y, qy) : y;
 }
 
-static void expand_conv(lnx_site *n)
+static void expand_conv(lnx_node_context *n)
 {
     window shape = read_window(n);
     lnx_term *x = lnx_caffe2_transpose(n, n->arguments[0], to_nchw, 4);
@@ -146,21 +146,21 @@ static void expand_conv(lnx_site *n)
 }
 
 /* Reshape alone could not infer the channels of an empty batch. */
-static lnx_term *as_pixels(lnx_site *n, lnx_term *x)
+static lnx_term *as_pixels(lnx_node_context *n, lnx_term *x)
 {
     lnx_term *rows = LNX_APPLY(n, "Flatten", NULL, x);
     return LNX_APPLY(n, "Reshape", NULL, rows, LNX_TERM_INTS(n, 0, 0, 1, 1));
 }
 
 /* A 1x1 convolution, since QLinearMatMul has no bias. */
-static void expand_fc(lnx_site *n)
+static void expand_fc(lnx_node_context *n)
 {
     lnx_term *x = as_pixels(n, n->arguments[0]);
     lnx_term *y = convolve(n, NULL, x, as_pixels(n, n->arguments[1]));
     lnx_caffe2_finish(n, LNX_APPLY(n, "Flatten", NULL, y), lnx_caffe2_stated(n));
 }
 
-static lnx_term *pool(lnx_site *n, lnx_term *x, bool averages)
+static lnx_term *pool(lnx_node_context *n, lnx_term *x, bool averages)
 {
     window shape = read_window(n);
     if (shape.dilations[0] != 1 || shape.dilations[1] != 1)
@@ -173,7 +173,7 @@ static lnx_term *pool(lnx_site *n, lnx_term *x, bool averages)
                      x);
 }
 
-static void expand_max_pool(lnx_site *n)
+static void expand_max_pool(lnx_node_context *n)
 {
     lnx_caffe2_note q = lnx_caffe2_fixed(n, lnx_caffe2_input(n, 0));
     lnx_term *x = lnx_caffe2_transpose(n, n->arguments[0], to_nchw, 4);
@@ -182,7 +182,7 @@ static void expand_max_pool(lnx_site *n)
     lnx_caffe2_finish_transposed(n, lnx_apply_cast(n, pool(n, x, false), LNX_UINT8), to_nhwc, 4, q);
 }
 
-static void expand_average_pool(lnx_site *n)
+static void expand_average_pool(lnx_node_context *n)
 {
     lnx_caffe2_note q = lnx_caffe2_stated(n);
     lnx_term *x = lnx_caffe2_transpose(n, n->arguments[0], to_nchw, 4);
@@ -191,12 +191,12 @@ static void expand_average_pool(lnx_site *n)
     lnx_caffe2_finish_transposed(n, lnx_caffe2_quantize(n, mean, q), to_nhwc, 4, q);
 }
 
-static lnx_term *real_input(lnx_site *n, size_t input)
+static lnx_term *real_input(lnx_node_context *n, size_t input)
 {
     return lnx_caffe2_dequantize(n, n->arguments[input], lnx_caffe2_input(n, input));
 }
 
-static void expand_add(lnx_site *n)
+static void expand_add(lnx_node_context *n)
 {
     const lnx_tensor *left = &n->in[0]->type, *right = &n->in[1]->type;
     bool differ = lnx_dims_conflict(left->rank, right->rank);
@@ -212,13 +212,13 @@ static void expand_add(lnx_site *n)
     lnx_caffe2_finish(n, n->rule->variant == WITH_RELU ? lnx_caffe2_relu(n, y, q) : y, q);
 }
 
-static void expand_relu(lnx_site *n)
+static void expand_relu(lnx_node_context *n)
 {
     lnx_caffe2_note q = lnx_caffe2_fixed(n, lnx_caffe2_input(n, 0));
     lnx_caffe2_finish(n, lnx_caffe2_relu(n, n->arguments[0], q), q);
 }
 
-static void expand_leaky_relu(lnx_site *n)
+static void expand_leaky_relu(lnx_node_context *n)
 {
     lnx_caffe2_note q = lnx_caffe2_stated(n);
     lnx_term *y = LNX_APPLY(
@@ -226,19 +226,19 @@ static void expand_leaky_relu(lnx_site *n)
     lnx_caffe2_finish(n, lnx_caffe2_quantize(n, y, q), q);
 }
 
-static void finish_probability(lnx_site *n, lnx_term *y)
+static void finish_probability(lnx_node_context *n, lnx_term *y)
 {
     lnx_caffe2_note q = lnx_caffe2_fixed(n, (lnx_caffe2_note){.scale = 1.0F / 256});
     lnx_caffe2_finish(n, lnx_caffe2_quantize(n, y, q), q);
 }
 
-static void expand_sigmoid(lnx_site *n)
+static void expand_sigmoid(lnx_node_context *n)
 {
     finish_probability(n, LNX_APPLY(n, "Sigmoid", NULL, real_input(n, 0)));
 }
 
 /* Over all axes after the first, which is what Softmax did in opset 11. */
-static void expand_softmax(lnx_site *n)
+static void expand_softmax(lnx_node_context *n)
 {
     lnx_term *x = real_input(n, 0);
     n->applied_opset = 11;

@@ -12,7 +12,7 @@ const lnx_caffe2_note *lnx_caffe2_note_of(const lnx_term *term)
     return is_ours ? (const lnx_caffe2_note *)term->note : NULL;
 }
 
-lnx_caffe2_note lnx_caffe2_input(lnx_site *n, size_t input)
+lnx_caffe2_note lnx_caffe2_input(lnx_node_context *n, size_t input)
 {
     const lnx_caffe2_note *q = lnx_caffe2_note_of(n->arguments[input]);
     if (!q)
@@ -22,7 +22,7 @@ lnx_caffe2_note lnx_caffe2_input(lnx_site *n, size_t input)
              : (lnx_caffe2_note){.scale = 1};
 }
 
-lnx_caffe2_note lnx_caffe2_stated(lnx_site *n)
+lnx_caffe2_note lnx_caffe2_stated(lnx_node_context *n)
 {
     lnx_caffe2_note q = {.scale = lnx_attr_float(n, "Y_scale"),
                          .zero = lnx_attr_int(n, "Y_zero_point")};
@@ -33,7 +33,7 @@ lnx_caffe2_note lnx_caffe2_stated(lnx_site *n)
     return q;
 }
 
-lnx_caffe2_note lnx_caffe2_fixed(lnx_site *n, lnx_caffe2_note required)
+lnx_caffe2_note lnx_caffe2_fixed(lnx_node_context *n, lnx_caffe2_note required)
 {
     float scale = lnx_attr_float(n, "Y_scale");
     int64_t zero = lnx_attr_int(n, "Y_zero_point");
@@ -48,23 +48,23 @@ lnx_caffe2_note lnx_caffe2_fixed(lnx_site *n, lnx_caffe2_note required)
     return required;
 }
 
-void lnx_caffe2_finish(lnx_site *n, lnx_term *bytes, lnx_caffe2_note q)
+void lnx_caffe2_finish(lnx_node_context *n, lnx_term *bytes, lnx_caffe2_note q)
 {
     q.note.claims = no_claims;
     lnx_set_noted_result(n, bytes, &q.note, sizeof q);
 }
 
-lnx_term *lnx_caffe2_scale(lnx_site *n, lnx_caffe2_note q)
+lnx_term *lnx_caffe2_scale(lnx_node_context *n, lnx_caffe2_note q)
 {
     return lnx_term_scalar(n, LNX_FLOAT32, q.scale);
 }
 
-lnx_term *lnx_caffe2_zero(lnx_site *n, lnx_caffe2_note q)
+lnx_term *lnx_caffe2_zero(lnx_node_context *n, lnx_caffe2_note q)
 {
     return lnx_term_scalar(n, LNX_UINT8, (double)q.zero);
 }
 
-lnx_term *lnx_caffe2_transpose(lnx_site *n, lnx_term *x, const int64_t *perm, int rank)
+lnx_term *lnx_caffe2_transpose(lnx_node_context *n, lnx_term *x, const int64_t *perm, int rank)
 {
     const lnx_caffe2_note *q = lnx_caffe2_note_of(x);
     bool undoes = q && q->untransposed && lnx_term_type(x)->rank == rank;
@@ -74,8 +74,8 @@ lnx_term *lnx_caffe2_transpose(lnx_site *n, lnx_term *x, const int64_t *perm, in
                   : LNX_APPLY(n, "Transpose", LNX_WITH(LNX_INT_LIST("perm", perm, rank)), x);
 }
 
-void lnx_caffe2_finish_transposed(lnx_site *n, lnx_term *bytes, const int64_t *perm, int rank,
-                                  lnx_caffe2_note q)
+void lnx_caffe2_finish_transposed(lnx_node_context *n, lnx_term *bytes, const int64_t *perm,
+                                  int rank, lnx_caffe2_note q)
 {
     lnx_term *y = lnx_caffe2_transpose(n, bytes, perm, rank);
     if (n->b->status == LNX_OK && rank) {
@@ -85,19 +85,19 @@ void lnx_caffe2_finish_transposed(lnx_site *n, lnx_term *bytes, const int64_t *p
     lnx_caffe2_finish(n, y, q);
 }
 
-lnx_term *lnx_caffe2_quantize(lnx_site *n, lnx_term *x, lnx_caffe2_note q)
+lnx_term *lnx_caffe2_quantize(lnx_node_context *n, lnx_term *x, lnx_caffe2_note q)
 {
     lnx_term *scale = lnx_caffe2_scale(n, q);
     return LNX_APPLY(n, "QuantizeLinear", NULL, x, scale, lnx_caffe2_zero(n, q));
 }
 
-lnx_term *lnx_caffe2_dequantize(lnx_site *n, lnx_term *bytes, lnx_caffe2_note q)
+lnx_term *lnx_caffe2_dequantize(lnx_node_context *n, lnx_term *bytes, lnx_caffe2_note q)
 {
     lnx_term *scale = lnx_caffe2_scale(n, q);
     return LNX_APPLY(n, "DequantizeLinear", NULL, bytes, scale, lnx_caffe2_zero(n, q));
 }
 
-lnx_term *lnx_caffe2_relu(lnx_site *n, lnx_term *bytes, lnx_caffe2_note q)
+lnx_term *lnx_caffe2_relu(lnx_node_context *n, lnx_term *bytes, lnx_caffe2_note q)
 {
     return q.zero ? LNX_APPLY(n, "Clip", NULL, bytes, lnx_caffe2_zero(n, q)) : bytes;
 }

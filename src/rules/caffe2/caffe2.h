@@ -17,33 +17,33 @@ typedef struct lnx_caffe2_note {
 const lnx_caffe2_note *lnx_caffe2_note_of(const lnx_term *term);
 
 /* An input's parameters. Refuses an input that has none. */
-lnx_caffe2_note lnx_caffe2_input(lnx_site *n, size_t input);
+lnx_caffe2_note lnx_caffe2_input(lnx_node_context *n, size_t input);
 
 /* The parameters that the node states for its output. */
-lnx_caffe2_note lnx_caffe2_stated(lnx_site *n);
+lnx_caffe2_note lnx_caffe2_stated(lnx_node_context *n);
 
 /* Parameters that the operator fixes. Refuses a node that states others. */
-lnx_caffe2_note lnx_caffe2_fixed(lnx_site *n, lnx_caffe2_note required);
+lnx_caffe2_note lnx_caffe2_fixed(lnx_node_context *n, lnx_caffe2_note required);
 
 /* Makes the bytes, with those parameters, the node's result. */
-void lnx_caffe2_finish(lnx_site *n, lnx_term *bytes, lnx_caffe2_note q);
+void lnx_caffe2_finish(lnx_node_context *n, lnx_term *bytes, lnx_caffe2_note q);
 
-lnx_term *lnx_caffe2_scale(lnx_site *n, lnx_caffe2_note q);
-lnx_term *lnx_caffe2_zero(lnx_site *n, lnx_caffe2_note q);
+lnx_term *lnx_caffe2_scale(lnx_node_context *n, lnx_caffe2_note q);
+lnx_term *lnx_caffe2_zero(lnx_node_context *n, lnx_caffe2_note q);
 
 /* Transposes, or gives back what x is the inverse transpose of. */
-lnx_term *lnx_caffe2_transpose(lnx_site *n, lnx_term *x, const int64_t *perm, int rank);
+lnx_term *lnx_caffe2_transpose(lnx_node_context *n, lnx_term *x, const int64_t *perm, int rank);
 
 /* Makes a transpose of the bytes, with those parameters, the node's result. */
-void lnx_caffe2_finish_transposed(lnx_site *n, lnx_term *bytes, const int64_t *perm, int rank,
-                                  lnx_caffe2_note q);
+void lnx_caffe2_finish_transposed(lnx_node_context *n, lnx_term *bytes, const int64_t *perm,
+                                  int rank, lnx_caffe2_note q);
 
 /* Between bytes and float32. */
-lnx_term *lnx_caffe2_quantize(lnx_site *n, lnx_term *x, lnx_caffe2_note q);
-lnx_term *lnx_caffe2_dequantize(lnx_site *n, lnx_term *bytes, lnx_caffe2_note q);
+lnx_term *lnx_caffe2_quantize(lnx_node_context *n, lnx_term *x, lnx_caffe2_note q);
+lnx_term *lnx_caffe2_dequantize(lnx_node_context *n, lnx_term *bytes, lnx_caffe2_note q);
 
 /* Raises the bytes to the zero point. */
-lnx_term *lnx_caffe2_relu(lnx_site *n, lnx_term *bytes, lnx_caffe2_note q);
+lnx_term *lnx_caffe2_relu(lnx_node_context *n, lnx_term *bytes, lnx_caffe2_note q);
 
 const char *lnx_caffe2_explain(const char *attribute);
 

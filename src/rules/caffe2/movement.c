@@ -3,12 +3,12 @@
 
 enum { TO_NCHW, TO_NHWC };
 
-static lnx_caffe2_note kept_parameters(lnx_site *n)
+static lnx_caffe2_note kept_parameters(lnx_node_context *n)
 {
     return lnx_caffe2_fixed(n, lnx_caffe2_input(n, 0));
 }
 
-static void expand_transpose(lnx_site *n)
+static void expand_transpose(lnx_node_context *n)
 {
     const lnx_onnx_attribute *axes = lnx_attr(n, "axes");
     lnx_caffe2_note q = kept_parameters(n);
@@ -20,7 +20,7 @@ static void expand_transpose(lnx_site *n)
         lnx_caffe2_finish(n, LNX_APPLY(n, "Transpose", NULL, n->arguments[0]), q);
 }
 
-static void expand_layout(lnx_site *n)
+static void expand_layout(lnx_node_context *n)
 {
     int rank = lnx_rank(n->b, n->in[0]);
     if (rank < 3)
@@ -38,7 +38,7 @@ static void expand_layout(lnx_site *n)
         n->results[0] = lnx_caffe2_transpose(n, n->arguments[0], perm, rank);
 }
 
-static lnx_term *list_or_input(lnx_site *n, const char *name, size_t input)
+static lnx_term *list_or_input(lnx_node_context *n, const char *name, size_t input)
 {
     const lnx_onnx_attribute *list = lnx_attr(n, name);
     if (n->arguments[input])
@@ -48,7 +48,7 @@ static lnx_term *list_or_input(lnx_site *n, const char *name, size_t input)
     return lnx_term_ints(n, list ? list->ints : NULL, list ? list->count : 0);
 }
 
-static void expand_reshape(lnx_site *n)
+static void expand_reshape(lnx_node_context *n)
 {
     lnx_term *x = n->arguments[0];
     lnx_term *y = LNX_APPLY(n, "Reshape", NULL, x, list_or_input(n, "shape", 1));
@@ -57,7 +57,7 @@ static void expand_reshape(lnx_site *n)
         n->results[1] = LNX_APPLY(n, "Shape", NULL, x);
 }
 
-static void expand_flatten(lnx_site *n)
+static void expand_flatten(lnx_node_context *n)
 {
     lnx_term *y = LNX_APPLY(n, "Flatten", LNX_WITH(LNX_INT("axis", lnx_attr_int(n, "axis"))),
                             n->arguments[0]);
@@ -65,7 +65,7 @@ static void expand_flatten(lnx_site *n)
 }
 
 /* Caffe2 copies the bytes of later inputs whatever their scales. */
-static void expand_concat(lnx_site *n)
+static void expand_concat(lnx_node_context *n)
 {
     int64_t axis = lnx_attr_int(n, "axis");
     if (!lnx_attr(n, "axis") && lnx_attr(n, "order"))
@@ -76,7 +76,7 @@ static void expand_concat(lnx_site *n)
 }
 
 /* A negative index counts from one past the end, so -1 is the end itself. */
-static lnx_term *standard_indices(lnx_site *n, lnx_term *indices)
+static lnx_term *standard_indices(lnx_node_context *n, lnx_term *indices)
 {
     lnx_term *is_negative = LNX_APPLY(n, "Less", NULL, indices, LNX_TERM_INTS(n, 0));
     lnx_term *shifted =
@@ -85,7 +85,7 @@ static lnx_term *standard_indices(lnx_site *n, lnx_term *indices)
     return LNX_APPLY(n, "Where", NULL, is_end, LNX_TERM_INTS(n, INT64_MAX), shifted);
 }
 
-static void expand_slice(lnx_site *n)
+static void expand_slice(lnx_node_context *n)
 {
     lnx_term *starts, *ends, *axes = NULL;
     if (lnx_attr(n, "dim")) {
@@ -103,7 +103,7 @@ static void expand_slice(lnx_site *n)
 }
 
 /* Caffe2 divides the sizes as integers, and so returns another size unless they divide evenly. */
-static float whole_scale(lnx_site *n, int axis, int64_t size)
+static float whole_scale(lnx_node_context *n, int axis, int64_t size)
 {
     const lnx_tensor *x = &n->in[0]->type;
     if (x->rank != 4 || x->dims[axis] < 1)
@@ -116,7 +116,7 @@ static float whole_scale(lnx_site *n, int axis, int64_t size)
     return (float)quotient;
 }
 
-static void expand_resize(lnx_site *n)
+static void expand_resize(lnx_node_context *n)
 {
     float scales[] = {1, lnx_attr_float(n, "height_scale"), lnx_attr_float(n, "width_scale"), 1};
     int32_t sizes[2];

@@ -12,13 +12,13 @@ typedef struct attention {
     lnx_term *y, *present[2], *scores;
 } attention;
 
-static lnx_term *pick(lnx_site *n, lnx_term *x, int64_t axis, int index)
+static lnx_term *pick(lnx_node_context *n, lnx_term *x, int64_t axis, int index)
 {
     return APPLY_ALONG("Gather", axis, x, lnx_term_scalar(n, LNX_INT64, index));
 }
 
 /* Sets the results. y gets its heads joined. */
-static void attend(lnx_site *n, attention *a, bool wants_scores)
+static void attend(lnx_node_context *n, attention *a, bool wants_scores)
 {
     float scale = lnx_attr_float(n, "scale");
     lnx_onnx_attribute attributes[] = {LNX_INT("is_causal", a->is_causal),
@@ -35,13 +35,14 @@ static void attend(lnx_site *n, attention *a, bool wants_scores)
 }
 
 /* How many past and new keys there are. */
-static lnx_term *key_count(lnx_site *n, const attention *a)
+static lnx_term *key_count(lnx_node_context *n, const attention *a)
 {
     return lnx_apply_sum(n, lnx_term_size(n, a->qkv[K], 2),
                          a->past[0] ? lnx_term_size(n, a->past[0], 2) : NULL);
 }
 
-static lnx_term *additive_mask(lnx_site *n, const attention *a, lnx_term *allowed, double hidden)
+static lnx_term *additive_mask(lnx_node_context *n, const attention *a, lnx_term *allowed,
+                               double hidden)
 {
     lnx_dtype dtype = lnx_term_dtype(a->qkv[Q]);
     return APPLY("Where", allowed, lnx_term_scalar(n, dtype, 0), lnx_term_scalar(n, dtype, hidden));
@@ -49,7 +50,7 @@ static lnx_term *additive_mask(lnx_site *n, const attention *a, lnx_term *allowe
 
 /* A vector begins with where each sequence's keys end. If it is twice as long, it goes on with
  * where they start. One of 3 * B + 2 entries goes on with offsets, which hide nothing. */
-static lnx_term *keys_between(lnx_site *n, const attention *a, lnx_term *bounds)
+static lnx_term *keys_between(lnx_node_context *n, const attention *a, lnx_term *bounds)
 {
     lnx_term *keys = lnx_term_indices(n, key_count(n, a)), *batch = lnx_term_size(n, a->qkv[Q], 0);
     lnx_term *rows = APPLY("Unsqueeze", lnx_term_indices(n, batch), INTS(1));
@@ -63,7 +64,7 @@ static lnx_term *keys_between(lnx_site *n, const attention *a, lnx_term *bounds)
 
 /* The mask is such a vector, or is positive for the keys in use: [B, keys] or [B, queries, keys].
  */
-static lnx_term *padding_mask(lnx_site *n, const attention *a, lnx_term *mask)
+static lnx_term *padding_mask(lnx_node_context *n, const attention *a, lnx_term *mask)
 {
     if (!mask)
         return NULL;
@@ -82,7 +83,7 @@ static lnx_term *padding_mask(lnx_site *n, const attention *a, lnx_term *mask)
 
 /* ---- Attention and QAttention, which make Q, K and V themselves ---- */
 
-static void attend_projection(lnx_site *n, lnx_term *packed, lnx_term *mask, lnx_term *past,
+static void attend_projection(lnx_node_context *n, lnx_term *packed, lnx_term *mask, lnx_term *past,
                               lnx_term *bias)
 {
     refuse_attribute(n, "do_rotary");
@@ -104,7 +105,7 @@ static void attend_projection(lnx_site *n, lnx_term *packed, lnx_term *mask, lnx
     }
 }
 
-static void expand_attention(lnx_site *n)
+static void expand_attention(lnx_node_context *n)
 {
     enum { X, W, BIAS, MASK, PAST, SCORE_BIAS };
     lnx_term **in = n->arguments,
@@ -112,7 +113,7 @@ static void expand_attention(lnx_site *n)
     attend_projection(n, packed, in[MASK], in[PAST], in[SCORE_BIAS]);
 }
 
-static void expand_qattention(lnx_site *n)
+static void expand_qattention(lnx_node_context *n)
 {
     enum { X, W, BIAS, X_SCALE, W_SCALE, MASK, X_ZERO, W_ZERO, PAST };
     lnx_term **in = n->arguments;
@@ -126,7 +127,7 @@ static void expand_qattention(lnx_site *n)
 
 /* Input 0 may hold Q, K and V as [B, S, H, 3, D], or input 1 K and V as [B, S, H, 2, D]. Keys and
  * values of rank 4 have their heads first, and their bias, already. */
-static lnx_term *take_heads(lnx_site *n, int which, lnx_term *bias)
+static lnx_term *take_heads(lnx_node_context *n, int which, lnx_term *bias)
 {
     lnx_term **in = n->arguments;
     int holder = which == Q || in[which] ? which : in[K] ? K : Q;
@@ -151,7 +152,7 @@ static lnx_term *take_heads(lnx_site *n, int which, lnx_term *bias)
 
 /* Every query but the last sees the past, and the new keys up to its own index. The last one is the
  * newest token, and sees all. With a new key for each query, that is the standard's causal mask. */
-static void look_backward(lnx_site *n, attention *a)
+static void look_backward(lnx_node_context *n, attention *a)
 {
     int64_t queries = lnx_dim(lnx_term_type(a->qkv[Q]), 2);
     a->is_causal = queries != LNX_UNKNOWN && queries == lnx_dim(lnx_term_type(a->qkv[K]), 2);
@@ -169,7 +170,7 @@ static void look_backward(lnx_site *n, attention *a)
 
 /* For caches of fixed room, of which that many rows count. Sets the caches with the new rows
  * written after those, and cuts the past short. */
-static void use_room(lnx_site *n, attention *a, lnx_term *used, lnx_term **caches)
+static void use_room(lnx_node_context *n, attention *a, lnx_term *used, lnx_term **caches)
 {
     used = APPLY("Reshape", lnx_apply_cast(n, used, LNX_INT64), INTS(1));
     used = lnx_term_in_range(n, LNX_A_LENGTH, used, 0, NULL);
@@ -180,7 +181,7 @@ static void use_room(lnx_site *n, attention *a, lnx_term *used, lnx_term **cache
     }
 }
 
-static void expand_multi_head_attention(lnx_site *n)
+static void expand_multi_head_attention(lnx_node_context *n)
 {
     enum { BIAS = 3, MASK, SCORE_BIAS, PAST_K, PAST_V, PAST_LENGTH, INDIRECTION };
     lnx_term **in = n->arguments, *caches[2] = {0};

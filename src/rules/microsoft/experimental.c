@@ -2,60 +2,60 @@
  * converters wrote. They mean what they do in onnxruntime. */
 #include "rules/microsoft/terms.h"
 
-static lnx_term *with_attribute(lnx_site *n, const char *op, lnx_term *x, const char *name)
+static lnx_term *with_attribute(lnx_node_context *n, const char *op, lnx_term *x, const char *name)
 {
     return lnx_apply_number(n, op, x, lnx_attr_float(n, name));
 }
 
-static void expand_affine(lnx_site *n)
+static void expand_affine(lnx_node_context *n)
 {
     lnx_term *scaled = with_attribute(n, "Mul", n->arguments[0], "alpha");
     n->results[0] = with_attribute(n, "Add", scaled, "beta");
 }
 
-static void expand_scale(lnx_site *n)
+static void expand_scale(lnx_node_context *n)
 {
     n->results[0] = with_attribute(n, "Mul", n->arguments[0], "scale");
 }
 
 /* alpha * op(beta * x) */
-static void scale_around(lnx_site *n, const char *op)
+static void scale_around(lnx_node_context *n, const char *op)
 {
     lnx_term *y = APPLY(op, with_attribute(n, "Mul", n->arguments[0], "beta"));
     n->results[0] = with_attribute(n, "Mul", y, "alpha");
 }
 
-static void expand_scaled_tanh(lnx_site *n)
+static void expand_scaled_tanh(lnx_node_context *n)
 {
     scale_around(n, "Tanh");
 }
 
-static void expand_parametric_softplus(lnx_site *n)
+static void expand_parametric_softplus(lnx_node_context *n)
 {
     scale_around(n, "Softplus");
 }
 
-static void expand_thresholded_relu(lnx_site *n)
+static void expand_thresholded_relu(lnx_node_context *n)
 {
     n->results[0] = LNX_APPLY(n, "ThresholdedRelu", lnx_own_attributes(n, ""), n->arguments[0]);
 }
 
-static void expand_dynamic_slice(lnx_site *n)
+static void expand_dynamic_slice(lnx_node_context *n)
 {
     n->results[0] = lnx_apply(n, "Slice", NULL, n->arguments, n->input_count);
 }
 
-static void expand_copy(lnx_site *n)
+static void expand_copy(lnx_node_context *n)
 {
     n->results[0] = APPLY("Identity", n->arguments[0]);
 }
 
 /* The input, which must be [N, C, H, W]. -1 admits any number of channels. */
-static lnx_term *read_image(lnx_site *n, int64_t channels)
+static lnx_term *read_image(lnx_node_context *n, int64_t channels)
 {
     lnx_term *x = n->arguments[0];
     lnx_value *shape = LNX_INTS(n->b, -1, channels, -1, -1);
-    lnx_term *image = lnx_site_alloc(n, 1, sizeof *image);
+    lnx_term *image = lnx_rule_alloc(n, 1, sizeof *image);
     if (!image)
         return x;
     image->value = lnx_require_shape(n->b, LNX_AN_INPUT, x->value, shape);
@@ -63,7 +63,7 @@ static lnx_term *read_image(lnx_site *n, int64_t channels)
     return image;
 }
 
-static void expand_image_scaler(lnx_site *n)
+static void expand_image_scaler(lnx_node_context *n)
 {
     const lnx_onnx_attribute *bias = lnx_attr(n, "bias");
     int64_t channels = bias && bias->count ? (int64_t)bias->count : -1;
@@ -75,13 +75,13 @@ static void expand_image_scaler(lnx_site *n)
     n->results[0] = y;
 }
 
-static lnx_term *as_sizes(lnx_site *n, lnx_term *list)
+static lnx_term *as_sizes(lnx_node_context *n, lnx_term *list)
 {
     return lnx_term_in_range(n, LNX_A_SIZE, list, 0, NULL);
 }
 
 /* scale is the result's height and width, and overrules the right and bottom borders. */
-static void expand_crop(lnx_site *n)
+static void expand_crop(lnx_node_context *n)
 {
     enum { LEFT, TOP, RIGHT, BOTTOM };
     int32_t border[4], scale[2];
@@ -101,7 +101,7 @@ static void expand_crop(lnx_site *n)
 }
 
 /* The moments are of the whole batch, and the deviation has no epsilon. */
-static void expand_mean_variance_normalization(lnx_site *n)
+static void expand_mean_variance_normalization(lnx_node_context *n)
 {
     lnx_term *x = n->arguments[0];
     bool is_across = lnx_attr_flag(n, "across_channels");

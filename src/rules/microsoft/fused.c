@@ -3,7 +3,7 @@
 
 #include "rules/microsoft/terms.h"
 
-static lnx_term *activate(lnx_site *n, lnx_term *x, const float *parameters, size_t count)
+static lnx_term *activate(lnx_node_context *n, lnx_term *x, const float *parameters, size_t count)
 {
     static const struct {
         const char *op, *parameters[2];
@@ -37,7 +37,7 @@ static lnx_term *activate(lnx_site *n, lnx_term *x, const float *parameters, siz
     return lnx_apply(n, activations[choice].op, attributes, in, 3);
 }
 
-static void expand_fused_conv(lnx_site *n)
+static void expand_fused_conv(lnx_node_context *n)
 {
     const lnx_onnx_attribute *parameters = lnx_attr(n, "activation_params");
     lnx_term *y = lnx_apply(n, "Conv", lnx_own_attributes(n, "activation activation_params"),
@@ -47,12 +47,12 @@ static void expand_fused_conv(lnx_site *n)
                  parameters ? parameters->count : 0);
 }
 
-static float float_or_nan(const lnx_site *n, const char *name)
+static float float_or_nan(const lnx_node_context *n, const char *name)
 {
     return lnx_attr(n, name) ? lnx_attr_float(n, name) : NAN;
 }
 
-static void expand_fused_gemm(lnx_site *n)
+static void expand_fused_gemm(lnx_node_context *n)
 {
     const char *others = "activation activation_alpha activation_beta activation_gamma";
     const char *second = lnx_attr(n, "activation_gamma") ? "activation_gamma" : "activation_beta";
@@ -61,19 +61,19 @@ static void expand_fused_gemm(lnx_site *n)
         activate(n, y, (float[]){float_or_nan(n, "activation_alpha"), float_or_nan(n, second)}, 2);
 }
 
-static lnx_term *arrange(lnx_site *n, lnx_term *x, const char *batch_flag, const char *flag)
+static lnx_term *arrange(lnx_node_context *n, lnx_term *x, const char *batch_flag, const char *flag)
 {
     if (lnx_attr_int(n, batch_flag))
         x = lnx_move_axis(n, x, 0, -2);
     return lnx_attr_int(n, flag) && lnx_term_type(x)->rank != 1 ? lnx_move_axis(n, x, -1, -2) : x;
 }
 
-static void set_result(lnx_site *n, lnx_term *y)
+static void set_result(lnx_node_context *n, lnx_term *y)
 {
     n->results[0] = lnx_apply_precision(n, y, lnx_term_dtype(n->arguments[0]));
 }
 
-static void expand_fused_matmul(lnx_site *n)
+static void expand_fused_matmul(lnx_node_context *n)
 {
     lnx_term *left = arrange(n, n->arguments[0], "transBatchA", "transA");
     lnx_term *right = arrange(n, n->arguments[1], "transBatchB", "transB");
@@ -89,7 +89,7 @@ static void expand_fused_matmul(lnx_site *n)
 
 enum { APPROXIMATE = 1 };
 
-static void expand_gelu(lnx_site *n)
+static void expand_gelu(lnx_node_context *n)
 {
     const char *form = n->rule->variant == APPROXIMATE ? "tanh" : "none";
     lnx_term *x = n->arguments[0], *bias = n->input_count > 1 ? n->arguments[1] : NULL;
@@ -97,7 +97,7 @@ static void expand_gelu(lnx_site *n)
     set_result(n, LNX_APPLY(n, "Gelu", LNX_WITH(LNX_TEXT("approximate", form)), x));
 }
 
-static void expand_quick_gelu(lnx_site *n)
+static void expand_quick_gelu(lnx_node_context *n)
 {
     lnx_term *x = lnx_apply_widening(n, n->arguments[0]);
     float alpha = lnx_attr_float(n, "alpha");

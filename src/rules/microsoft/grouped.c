@@ -9,8 +9,8 @@
 /* ---- Rotary embeddings ---- */
 
 /* x is [B, H, S, D]. The caches' width says how much of a head turns. */
-static lnx_term *rotate(lnx_site *n, lnx_term *x, lnx_term *const *caches, lnx_term *positions,
-                        const char *interleaved)
+static lnx_term *rotate(lnx_node_context *n, lnx_term *x, lnx_term *const *caches,
+                        lnx_term *positions, const char *interleaved)
 {
     int64_t pairs = lnx_dim(lnx_term_type(caches[0]), 1),
             rotated = lnx_attr_int(n, "rotary_embedding_dim");
@@ -22,7 +22,7 @@ static lnx_term *rotate(lnx_site *n, lnx_term *x, lnx_term *const *caches, lnx_t
 }
 
 /* A single position is that of the first token. */
-static lnx_term *token_positions(lnx_site *n, lnx_term *given, lnx_term *x)
+static lnx_term *token_positions(lnx_node_context *n, lnx_term *given, lnx_term *x)
 {
     if (lnx_rank(n->b, given->value) == 2)
         return given;
@@ -31,7 +31,7 @@ static lnx_term *token_positions(lnx_site *n, lnx_term *given, lnx_term *x)
                  APPLY("Gather", APPLY("Shape", x), INTS(0, 2)));
 }
 
-static void expand_rotary_embedding(lnx_site *n)
+static void expand_rotary_embedding(lnx_node_context *n)
 {
     enum { X, POSITIONS, COS };
     refuse_attribute(n, "is_packed_batching");
@@ -80,7 +80,7 @@ typedef struct attention {
     lnx_term *bias, *sinks; /* These and first may be NULL. */
 } attention;
 
-static void take_grouped_heads(lnx_site *n, attention *a)
+static void take_grouped_heads(lnx_node_context *n, attention *a)
 {
     lnx_term **in = n->arguments;
     int64_t heads = lnx_attr_count(n, "num_heads"), kv_heads = lnx_attr_count(n, "kv_num_heads");
@@ -98,13 +98,14 @@ static void take_grouped_heads(lnx_site *n, attention *a)
 }
 
 /* Adds zeros before and after an axis. after is a vector of one element. */
-static lnx_term *extend(lnx_site *n, lnx_term *x, int64_t axis, int64_t before, lnx_term *after)
+static lnx_term *extend(lnx_node_context *n, lnx_term *x, int64_t axis, int64_t before,
+                        lnx_term *after)
 {
     lnx_term *pads = APPLY_ALONG("Concat", 0, INTS(before), after);
     return APPLY("Pad", x, pads, NULL, INTS(axis));
 }
 
-static void update_caches(lnx_site *n, attention *a, lnx_term *starts, lnx_term *total)
+static void update_caches(lnx_node_context *n, attention *a, lnx_term *starts, lnx_term *total)
 {
     lnx_term **past = n->arguments + PAST_K;
     lnx_term *room = APPLY("Gather", APPLY("Shape", past[0]), INTS(2));
@@ -115,7 +116,7 @@ static void update_caches(lnx_site *n, attention *a, lnx_term *starts, lnx_term 
 }
 
 /* positions is [B, S]. */
-static void find_ranges(lnx_site *n, attention *a, lnx_term *positions)
+static void find_ranges(lnx_node_context *n, attention *a, lnx_term *positions)
 {
     int64_t window = lnx_clamp(lnx_attr_int(n, "local_window_size"), -1, INT32_MAX);
     lnx_term *next = lnx_apply_number(n, "Add", positions, 1);
@@ -130,7 +131,7 @@ static void find_ranges(lnx_site *n, attention *a, lnx_term *positions)
 
 /* The core's attention takes the ranges and the sinks as they are, and reads only the keys in use.
  * The standard operator has no inputs for them. Gives [B, S, H, D]. */
-static lnx_term *attend_in_core(lnx_site *n, const attention *a)
+static lnx_term *attend_in_core(lnx_node_context *n, const attention *a)
 {
     lnx_builder *b = n->b;
     lnx_attending core = {lnx_at_least_float32(b, swap_heads(n, a->qkv[Q])->value),
@@ -148,7 +149,7 @@ static lnx_term *attend_in_core(lnx_site *n, const attention *a)
 
 /* The ranges and the bias as one mask, with a row for each query and a column for each row of the
  * cache, as onnxruntime wants it. */
-static lnx_term *whole_mask(lnx_site *n, const attention *a, lnx_term *keys)
+static lnx_term *whole_mask(lnx_node_context *n, const attention *a, lnx_term *keys)
 {
     lnx_dtype dtype = lnx_term_dtype(a->qkv[Q]);
     lnx_term *allowed = APPLY("Less", keys, a->end), *bias = NULL;
@@ -167,7 +168,7 @@ static lnx_term *whole_mask(lnx_site *n, const attention *a, lnx_term *keys)
 
 /* The same in standard operators, for an export. Unused rows of the cache become zeros, since a
  * mask does not hide a NaN. A sink is the mask of one more key and value, both of zeros. */
-static lnx_term *attend_in_standard(lnx_site *n, const attention *a)
+static lnx_term *attend_in_standard(lnx_node_context *n, const attention *a)
 {
     lnx_term *keys = lnx_term_indices(n, lnx_term_size(n, a->qkv[K], 2));
     lnx_term *is_used = APPLY("Unsqueeze", APPLY("Less", keys, a->lengths), INTS(1, 3));
@@ -190,7 +191,7 @@ static lnx_term *attend_in_standard(lnx_site *n, const attention *a)
 }
 
 /* A first prompt, whose tokens are all that there are, counts up from the first given position. */
-static lnx_term *given_positions(lnx_site *n, lnx_term *q, lnx_term *total)
+static lnx_term *given_positions(lnx_node_context *n, lnx_term *q, lnx_term *total)
 {
     lnx_term *given = n->arguments[POSITIONS];
     lnx_term *first = APPLY("Gather", APPLY("Reshape", given, INTS(-1)), INTS(0));
@@ -199,7 +200,7 @@ static lnx_term *given_positions(lnx_site *n, lnx_term *q, lnx_term *total)
 }
 
 /* smooth_softmax is a sink of 0 for each head. */
-static lnx_term *given_sinks(lnx_site *n)
+static lnx_term *given_sinks(lnx_node_context *n)
 {
     if (n->arguments[SINKS] || lnx_attr_int(n, "smooth_softmax") != 1)
         return n->arguments[SINKS];
@@ -208,7 +209,7 @@ static lnx_term *given_sinks(lnx_site *n)
 }
 
 /* The bias, if there is one, with a column for each key up to the total length. */
-static lnx_term *given_bias(lnx_site *n, lnx_term *total)
+static lnx_term *given_bias(lnx_node_context *n, lnx_term *total)
 {
     lnx_term *bias = n->arguments[SCORE_BIAS];
     if (!bias || n->importer->recording)
@@ -218,7 +219,7 @@ static lnx_term *given_bias(lnx_site *n, lnx_term *total)
                         lnx_require_shape(n->b, LNX_THE_BIAS, bias->value, shape->value));
 }
 
-static void expand_group_query_attention(lnx_site *n)
+static void expand_group_query_attention(lnx_node_context *n)
 {
     lnx_term **in = n->arguments;
     refuse_input(n, K_SCALE, "k_scale");

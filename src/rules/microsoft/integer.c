@@ -1,7 +1,7 @@
 /* The operators of dynamic quantization: integer weights between float tensors. */
 #include "rules/microsoft/terms.h"
 
-static void expand_dynamic_quantize_matmul(lnx_site *n)
+static void expand_dynamic_quantize_matmul(lnx_node_context *n)
 {
     lnx_term **in = n->arguments, *a[3];
     lnx_apply_all(n, "DynamicQuantizeLinear", NULL, in, 1, a, 3);
@@ -9,7 +9,7 @@ static void expand_dynamic_quantize_matmul(lnx_site *n)
                                              (lnx_quantized){in[1], in[2], in[3]}, in[4]);
 }
 
-static void expand_matmul_integer_to_float(lnx_site *n)
+static void expand_matmul_integer_to_float(lnx_node_context *n)
 {
     lnx_term **in = n->arguments;
     n->results[0] = lnx_apply_integer_matmul(n, (lnx_quantized){in[0], in[2], in[4]},
@@ -17,7 +17,8 @@ static void expand_matmul_integer_to_float(lnx_site *n)
 }
 
 /* From [directions, inputs, gates], with a scale for each direction or for each of its gates. */
-static lnx_term *lstm_weights(lnx_site *n, lnx_term *values, lnx_term *scale, lnx_term *zero)
+static lnx_term *lstm_weights(lnx_node_context *n, lnx_term *values, lnx_term *scale,
+                              lnx_term *zero)
 {
     lnx_term *shape = INTS(0, 1, -1);
     lnx_term *steps = APPLY("Sub", lnx_apply_cast(n, values, LNX_FLOAT32),
@@ -26,7 +27,7 @@ static lnx_term *lstm_weights(lnx_site *n, lnx_term *values, lnx_term *scale, ln
 }
 
 /* Only the weights are quantized here. onnxruntime also rounds the input and each step's state. */
-static void expand_dynamic_quantize_lstm(lnx_site *n)
+static void expand_dynamic_quantize_lstm(lnx_node_context *n)
 {
     enum { W = 1, R, W_SCALE = 8, W_ZERO, R_SCALE, R_ZERO };
     lnx_term **in = n->arguments, *plain[W_SCALE];

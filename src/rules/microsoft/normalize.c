@@ -3,12 +3,12 @@
 
 enum { SIMPLIFIED = 1 };
 
-static lnx_dtype stash_type(lnx_site *n)
+static lnx_dtype stash_type(lnx_node_context *n)
 {
     return lnx_attr(n, "stash_type") ? lnx_attr_dtype(n, "stash_type") : LNX_FLOAT32;
 }
 
-static lnx_term *inverse_root_mean_square(lnx_site *n, lnx_term *x, int64_t axis)
+static lnx_term *inverse_root_mean_square(lnx_node_context *n, lnx_term *x, int64_t axis)
 {
     int64_t axes[LNX_MAX_RANK];
     int count = 0;
@@ -24,7 +24,8 @@ static lnx_term *inverse_root_mean_square(lnx_site *n, lnx_term *x, int64_t axis
 
 /* Sets that many of the result, the mean and the inverse deviation. The result has the scale's
  * type, whereas the standard operators want one type throughout. */
-static void normalize(lnx_site *n, lnx_term *x, lnx_term *scale, lnx_term *bias, size_t results)
+static void normalize(lnx_node_context *n, lnx_term *x, lnx_term *scale, lnx_term *bias,
+                      size_t results)
 {
     int64_t axis = lnx_attr(n, "axis") ? lnx_attr_int(n, "axis") : -1;
     const lnx_onnx_attribute *attributes =
@@ -41,17 +42,17 @@ static void normalize(lnx_site *n, lnx_term *x, lnx_term *scale, lnx_term *bias,
     n->results[0] = lnx_apply_precision(n, n->results[0], wanted);
 }
 
-static size_t wanted_results(const lnx_site *n)
+static size_t wanted_results(const lnx_node_context *n)
 {
     return lnx_wants(n, 1) || lnx_wants(n, 2) ? 3 : 1;
 }
 
-static void expand_layer_normalization(lnx_site *n)
+static void expand_layer_normalization(lnx_node_context *n)
 {
     normalize(n, n->arguments[0], n->arguments[1], n->arguments[2], wanted_results(n));
 }
 
-static void expand_simplified(lnx_site *n)
+static void expand_simplified(lnx_node_context *n)
 {
     normalize(n, n->arguments[0], n->arguments[1], NULL, 1);
     if (lnx_wants(n, 1))
@@ -59,7 +60,7 @@ static void expand_simplified(lnx_site *n)
 }
 
 /* The bias comes first, where the layer that made x can take it in. */
-static lnx_term *add_skip(lnx_site *n, lnx_term *bias)
+static lnx_term *add_skip(lnx_node_context *n, lnx_term *bias)
 {
     lnx_term *x = n->arguments[0];
     lnx_term *sum = lnx_apply_wide_sum(n, lnx_apply_wide_sum(n, x, bias), n->arguments[1]);
@@ -68,13 +69,13 @@ static lnx_term *add_skip(lnx_site *n, lnx_term *bias)
     return sum;
 }
 
-static void expand_skip(lnx_site *n)
+static void expand_skip(lnx_node_context *n)
 {
     lnx_term **in = n->arguments;
     normalize(n, add_skip(n, in[4]), in[2], in[3], wanted_results(n));
 }
 
-static void expand_skip_simplified(lnx_site *n)
+static void expand_skip_simplified(lnx_node_context *n)
 {
     lnx_term **in = n->arguments, *sum = add_skip(n, in[3]);
     normalize(n, sum, in[2], NULL, 1);
@@ -84,7 +85,7 @@ static void expand_skip_simplified(lnx_site *n)
     }
 }
 
-static void expand_embed(lnx_site *n)
+static void expand_embed(lnx_node_context *n)
 {
     enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, SCALE, BIAS, MASK, POSITION_IDS };
     lnx_term **in = n->arguments, *positions = in[POSITION_IDS];

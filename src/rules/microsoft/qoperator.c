@@ -2,13 +2,13 @@
 #include "rules/microsoft/terms.h"
 
 /* From a tensor, its scale and its zero point, which stand in that order. */
-static lnx_term *dequantize(lnx_site *n, size_t first)
+static lnx_term *dequantize(lnx_node_context *n, size_t first)
 {
     return lnx_apply(n, "DequantizeLinear", NULL, n->arguments + first, 3);
 }
 
 /* To the type of input 0, by the scale at that position and the zero point after it. */
-static lnx_term *quantize(lnx_site *n, lnx_term *y, size_t scale)
+static lnx_term *quantize(lnx_node_context *n, lnx_term *y, size_t scale)
 {
     lnx_term *zero = n->arguments[scale + 1];
     return LNX_APPLY(n, "QuantizeLinear", NULL, y, n->arguments[scale],
@@ -16,36 +16,36 @@ static lnx_term *quantize(lnx_site *n, lnx_term *y, size_t scale)
 }
 
 /* The operator that the rule's own is a quantized form of. */
-static const char *plain_name(const lnx_site *n)
+static const char *plain_name(const lnx_node_context *n)
 {
     return n->rule->op + strlen("QLinear");
 }
 
-static void expand_qlinear_unary(lnx_site *n)
+static void expand_qlinear_unary(lnx_node_context *n)
 {
     n->results[0] =
         quantize(n, LNX_APPLY(n, plain_name(n), lnx_own_attributes(n, ""), dequantize(n, 0)), 3);
 }
 
-static void expand_qlinear_binary(lnx_site *n)
+static void expand_qlinear_binary(lnx_node_context *n)
 {
     lnx_term *a = dequantize(n, 0), *b = dequantize(n, 3);
     n->results[0] = quantize(n, LNX_APPLY(n, plain_name(n), NULL, a, b), 6);
 }
 
-static void expand_qlinear_where(lnx_site *n)
+static void expand_qlinear_where(lnx_node_context *n)
 {
     lnx_term *x = dequantize(n, 1), *y = dequantize(n, 4);
     n->results[0] = APPLY("QuantizeLinear", APPLY("Where", n->arguments[0], x, y), n->arguments[7],
                           n->arguments[8]);
 }
 
-static void expand_qlinear_concat(lnx_site *n)
+static void expand_qlinear_concat(lnx_node_context *n)
 {
     size_t count = (n->input_count - 2) / 3;
     if (n->input_count % 3 != 2)
         lnx_invalid(n->b, "each tensor needs a scale and a zero point");
-    lnx_term **parts = lnx_site_alloc(n, count, sizeof(lnx_term *));
+    lnx_term **parts = lnx_rule_alloc(n, count, sizeof(lnx_term *));
     if (!parts)
         return;
     for (size_t i = 0; i < count; i++)
@@ -55,7 +55,7 @@ static void expand_qlinear_concat(lnx_site *n)
 }
 
 /* Before opset 13, Softmax covered all axes from the given one on. */
-static void expand_qlinear_softmax(lnx_site *n)
+static void expand_qlinear_softmax(lnx_node_context *n)
 {
     const lnx_onnx_attribute *axis = LNX_WITH(LNX_INT("axis", lnx_attr_int(n, "axis")));
     lnx_term *x = dequantize(n, 0), *y;
@@ -67,21 +67,21 @@ static void expand_qlinear_softmax(lnx_site *n)
 }
 
 /* Moves the channels of a channels_last operator's image to axis 1, or back. */
-static lnx_term *move_channels(lnx_site *n, lnx_term *x, bool to_last)
+static lnx_term *move_channels(lnx_node_context *n, lnx_term *x, bool to_last)
 {
     if (!lnx_attr_flag(n, "channels_last"))
         return x;
     return to_last ? lnx_move_axis(n, x, 1, -1) : lnx_move_axis(n, x, -1, 1);
 }
 
-static void expand_qlinear_average_pool(lnx_site *n)
+static void expand_qlinear_average_pool(lnx_node_context *n)
 {
     lnx_term *x = move_channels(n, dequantize(n, 0), false);
     lnx_term *y = LNX_APPLY(n, "AveragePool", lnx_own_attributes(n, "channels_last"), x);
     n->results[0] = quantize(n, move_channels(n, y, true), 3);
 }
 
-static void expand_qlinear_conv(lnx_site *n)
+static void expand_qlinear_conv(lnx_node_context *n)
 {
     lnx_term *in[9];
     memcpy(in, n->arguments, sizeof in);
@@ -91,13 +91,13 @@ static void expand_qlinear_conv(lnx_site *n)
 }
 
 /* These had 4-bit and 16-bit types before the standard ones did. */
-static void expand_conversion(lnx_site *n)
+static void expand_conversion(lnx_node_context *n)
 {
     n->applied_opset = 21;
     n->results[0] = lnx_apply(n, n->rule->op, lnx_own_attributes(n, ""), n->arguments, 3);
 }
 
-static void expand_qlinear_global_average_pool(lnx_site *n)
+static void expand_qlinear_global_average_pool(lnx_node_context *n)
 {
     lnx_term *x = dequantize(n, 0), *mean;
     if (lnx_attr_flag(n, "channels_last")) {
@@ -114,13 +114,13 @@ static void expand_qlinear_global_average_pool(lnx_site *n)
     n->results[0] = quantize(n, mean, 3);
 }
 
-static lnx_term *transposed_if(lnx_site *n, const char *flag, lnx_term *matrix)
+static lnx_term *transposed_if(lnx_node_context *n, const char *flag, lnx_term *matrix)
 {
     return lnx_attr_int(n, flag) ? LNX_APPLY(n, "Transpose", NULL, matrix) : matrix;
 }
 
 /* C is in the units of the sums. Without a scale for it, the result is float32. */
-static void expand_qgemm(lnx_site *n)
+static void expand_qgemm(lnx_node_context *n)
 {
     enum { A, A_SCALE, A_ZERO, B, B_SCALE, B_ZERO, C, Y_SCALE, Y_ZERO };
     lnx_term **in = n->arguments;

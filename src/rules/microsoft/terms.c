@@ -1,16 +1,16 @@
 #include "rules/microsoft/terms.h"
 
-lnx_term *lnx_apply_number(lnx_site *n, const char *op, lnx_term *x, double number)
+lnx_term *lnx_apply_number(lnx_node_context *n, const char *op, lnx_term *x, double number)
 {
     return APPLY(op, x, lnx_term_scalar(n, lnx_term_dtype(x), number));
 }
 
-lnx_term *lnx_apply_sum(lnx_site *n, lnx_term *a, lnx_term *b)
+lnx_term *lnx_apply_sum(lnx_node_context *n, lnx_term *a, lnx_term *b)
 {
     return a && b ? APPLY("Add", a, b) : a ? a : b;
 }
 
-lnx_term *lnx_apply_precision(lnx_site *n, lnx_term *x, lnx_dtype dtype)
+lnx_term *lnx_apply_precision(lnx_node_context *n, lnx_term *x, lnx_dtype dtype)
 {
     lnx_term *y = lnx_apply_cast(n, x, dtype);
     lnx_node *cast = y != x ? lnx_made_by(y->value, &lnx_op_cast) : NULL;
@@ -19,14 +19,14 @@ lnx_term *lnx_apply_precision(lnx_site *n, lnx_term *x, lnx_dtype dtype)
     return y;
 }
 
-lnx_term *lnx_apply_widening(lnx_site *n, lnx_term *x)
+lnx_term *lnx_apply_widening(lnx_node_context *n, lnx_term *x)
 {
     lnx_dtype dtype = lnx_term_dtype(x);
     return dtype == LNX_FLOAT16 || dtype == LNX_BFLOAT16 ? lnx_apply_precision(n, x, LNX_FLOAT32)
                                                          : x;
 }
 
-lnx_term *lnx_apply_wide_sum(lnx_site *n, lnx_term *a, lnx_term *b)
+lnx_term *lnx_apply_wide_sum(lnx_node_context *n, lnx_term *a, lnx_term *b)
 {
     if (!b)
         return a;
@@ -34,21 +34,21 @@ lnx_term *lnx_apply_wide_sum(lnx_site *n, lnx_term *a, lnx_term *b)
     return APPLY("Add", a, lnx_apply_widening(n, b));
 }
 
-lnx_term *lnx_term_size(lnx_site *n, lnx_term *x, int64_t axis)
+lnx_term *lnx_term_size(lnx_node_context *n, lnx_term *x, int64_t axis)
 {
     return APPLY("Gather", APPLY("Shape", x), lnx_term_scalar(n, LNX_INT64, (double)axis));
 }
 
-lnx_term *lnx_term_indices(lnx_site *n, lnx_term *count)
+lnx_term *lnx_term_indices(lnx_node_context *n, lnx_term *count)
 {
     return APPLY("Range", lnx_term_scalar(n, LNX_INT64, 0), count,
                  lnx_term_scalar(n, LNX_INT64, 1));
 }
 
-lnx_term *lnx_term_in_range(lnx_site *n, lnx_subject subject, lnx_term *x, float least,
+lnx_term *lnx_term_in_range(lnx_node_context *n, lnx_subject subject, lnx_term *x, float least,
                             lnx_term *end)
 {
-    lnx_term *checked = lnx_site_alloc(n, 1, sizeof *checked);
+    lnx_term *checked = lnx_rule_alloc(n, 1, sizeof *checked);
     if (!checked)
         return x;
     checked->value = lnx_require_range(n->b, subject, x->value, least, end ? end->value : NULL);
@@ -56,7 +56,7 @@ lnx_term *lnx_term_in_range(lnx_site *n, lnx_subject subject, lnx_term *x, float
     return checked;
 }
 
-lnx_term *lnx_move_axis(lnx_site *n, lnx_term *x, int from, int to)
+lnx_term *lnx_move_axis(lnx_node_context *n, lnx_term *x, int from, int to)
 {
     int rank = lnx_rank(n->b, x->value);
     from += from < 0 ? rank : 0;
@@ -71,7 +71,8 @@ lnx_term *lnx_move_axis(lnx_site *n, lnx_term *x, int from, int to)
     return LNX_APPLY(n, "Transpose", LNX_WITH(LNX_INT_LIST("perm", perm, rank)), x);
 }
 
-lnx_term *lnx_apply_integer_matmul(lnx_site *n, lnx_quantized a, lnx_quantized b, lnx_term *bias)
+lnx_term *lnx_apply_integer_matmul(lnx_node_context *n, lnx_quantized a, lnx_quantized b,
+                                   lnx_term *bias)
 {
     lnx_term *sums = APPLY("MatMulInteger", a.values, b.values, a.zero, b.zero);
     lnx_term *scale = APPLY("Mul", lnx_apply_cast(n, a.scale, LNX_FLOAT32),

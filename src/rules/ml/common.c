@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-lnx_transform lnx_read_transform(const lnx_site *n)
+lnx_transform lnx_read_transform(const lnx_node_context *n)
 {
     return lnx_attr_choice(n, "post_transform", "NONE SOFTMAX LOGISTIC SOFTMAX_ZERO PROBIT");
 }
@@ -58,27 +58,27 @@ lnx_value *lnx_transformed(lnx_builder *b, lnx_value *scores, lnx_transform tran
     }
 }
 
-size_t lnx_attr_length(const lnx_site *n, const char *name)
+size_t lnx_attr_length(const lnx_node_context *n, const char *name)
 {
     const lnx_onnx_attribute *given = lnx_attr(n, name);
     return !given ? 0 : given->tensor ? lnx_tensor_count(&given->tensor->tensor) : given->count;
 }
 
-lnx_value *lnx_first_attr(const lnx_site *n, const char *const *names)
+lnx_value *lnx_first_attr(const lnx_node_context *n, const char *const *names)
 {
     while (*names && !lnx_attr_length(n, *names))
         names++;
     return *names ? lnx_attr_value(n, *names) : NULL;
 }
 
-lnx_value *lnx_class_labels(const lnx_site *n)
+lnx_value *lnx_class_labels(const lnx_node_context *n)
 {
     lnx_value *labels =
         LNX_FIRST_ATTR(n, "classlabels_strings", "classlabels_ints", "classlabels_int64s");
     return labels ? labels : lnx_invalid(n->b, "it has no class labels");
 }
 
-lnx_value *lnx_feature_rows(const lnx_site *n)
+lnx_value *lnx_feature_rows(const lnx_node_context *n)
 {
     return lnx_cast(n->b, lnx_flatten(n->b, n->in[0], -1), LNX_FLOAT32);
 }

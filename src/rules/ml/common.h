@@ -16,21 +16,21 @@ typedef enum lnx_transform {
     LNX_BY_PROBIT
 } lnx_transform;
 
-lnx_transform lnx_read_transform(const lnx_site *n);
+lnx_transform lnx_read_transform(const lnx_node_context *n);
 lnx_value *lnx_transformed(lnx_builder *b, lnx_value *scores, lnx_transform transform);
 
 /* The entries of a list, which is 0 if the node does not have it. */
-size_t lnx_attr_length(const lnx_site *n, const char *name);
+size_t lnx_attr_length(const lnx_node_context *n, const char *name);
 
 /* The first of the attributes that the node has and that is not empty, or NULL. */
-lnx_value *lnx_first_attr(const lnx_site *n, const char *const *names);
+lnx_value *lnx_first_attr(const lnx_node_context *n, const char *const *names);
 #define LNX_FIRST_ATTR(n, ...) lnx_first_attr(n, (const char *const[]){__VA_ARGS__, NULL})
 
 /* Refuses a node that has none. */
-lnx_value *lnx_class_labels(const lnx_site *n);
+lnx_value *lnx_class_labels(const lnx_node_context *n);
 
 /* Input 0 as a float32 matrix. A vector is one row. */
-lnx_value *lnx_feature_rows(const lnx_site *n);
+lnx_value *lnx_feature_rows(const lnx_node_context *n);
 
 /* The label of each row's highest score, or of the first of them. */
 lnx_value *lnx_best_label(lnx_builder *b, lnx_value *scores, lnx_value *labels);

@@ -2,24 +2,24 @@
 #include <math.h>
 
 #include "base/element.h"
-#include "ops/lookup.h"
+#include "ops/ml/lookup.h"
 #include "rules/ml/common.h"
 #include "rules/standard/sequence.h"
 
-static void lower_extractor(lnx_builder *b, lnx_site *n)
+static void lower_extractor(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_rank(b, n->in[0]) == 1 ? lnx_insert_axis(b, n->in[0], 0) : n->in[0];
     n->out[0] = LNX_EMIT(b, &lnx_op_gather, &(lnx_attrs){.axis = -1}, x, lnx_ravel(b, n->in[1]));
 }
 
-static void lower_binarizer(lnx_builder *b, lnx_site *n)
+static void lower_binarizer(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_as_real(b, n->in[0]);
     lnx_value *threshold = lnx_scalar_like(b, x, lnx_attr_float(n, "threshold"));
     n->out[0] = lnx_cast(b, lnx_compare(b, LNX_LESS, threshold, x), n->in[0]->type.dtype);
 }
 
-static void lower_imputer(lnx_builder *b, lnx_site *n)
+static void lower_imputer(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = n->in[0];
     bool is_real = lnx_dtype_in(x->type.dtype, LNX_FLOATS);
@@ -40,7 +40,7 @@ static void lower_imputer(lnx_builder *b, lnx_site *n)
     n->out[0] = x->type.rank == 0 ? y : lnx_require_like(b, LNX_THE_RESULT, y, x);
 }
 
-static void lower_normalizer(lnx_builder *b, lnx_site *n)
+static void lower_normalizer(lnx_builder *b, lnx_node_context *n)
 {
     enum { MAX, L1, L2 } norm = lnx_attr_choice(n, "norm", "MAX L1 L2");
     lnx_value *x = lnx_cast(b, n->in[0], LNX_FLOAT32);
@@ -55,7 +55,7 @@ static void lower_normalizer(lnx_builder *b, lnx_site *n)
     n->out[0] = lnx_binary(b, LNX_DIV, x, lnx_select(b, is_zero, lnx_scalar_like(b, x, 1), size));
 }
 
-static void lower_scaler(lnx_builder *b, lnx_site *n)
+static void lower_scaler(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *offset = LNX_FIRST_ATTR(n, "offset"), *scale = LNX_FIRST_ATTR(n, "scale");
     lnx_value *x =
@@ -68,10 +68,10 @@ static void lower_scaler(lnx_builder *b, lnx_site *n)
 }
 
 /* Each input is cut or padded to its stated width. */
-static void lower_vectorizer(lnx_builder *b, lnx_site *n)
+static void lower_vectorizer(lnx_builder *b, lnx_node_context *n)
 {
     const lnx_onnx_attribute *widths = lnx_attr(n, "inputdimensions");
-    lnx_value **parts = lnx_site_alloc(n, n->input_count, sizeof(lnx_value *));
+    lnx_value **parts = lnx_rule_alloc(n, n->input_count, sizeof(lnx_value *));
     if (widths && widths->count != n->input_count)
         lnx_invalid(b, "it has %zu inputs, but %zu inputdimensions", n->input_count, widths->count);
     for (size_t i = 0; i < n->input_count && !b->status; i++) {
@@ -89,7 +89,7 @@ static void lower_vectorizer(lnx_builder *b, lnx_site *n)
 
 /* ---- Encoders ---- */
 
-static void lower_one_hot(lnx_builder *b, lnx_site *n)
+static void lower_one_hot(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = n->in[0];
     bool has_strings = x->type.dtype == LNX_STRING;
@@ -99,7 +99,7 @@ static void lower_one_hot(lnx_builder *b, lnx_site *n)
                            lnx_attr_value(n, has_strings ? "cats_strings" : "cats_int64s"), NULL);
 }
 
-static lnx_value *default_for(const lnx_site *n, lnx_dtype dtype)
+static lnx_value *default_for(const lnx_node_context *n, lnx_dtype dtype)
 {
     lnx_builder *b = n->b;
     lnx_string text = lnx_attr_string(n, "default_string");
@@ -112,7 +112,7 @@ static lnx_value *default_for(const lnx_site *n, lnx_dtype dtype)
     return lnx_cast(b, LNX_INTS(b, lnx_attr_int(n, "default_int64")), dtype);
 }
 
-static void translate(lnx_site *n, lnx_value *keys, lnx_value *values)
+static void translate(lnx_node_context *n, lnx_value *keys, lnx_value *values)
 {
     lnx_builder *b = n->b;
     if (!keys || !values || !lnx_shapes_equal(&keys->type, &values->type)) {
@@ -124,34 +124,34 @@ static void translate(lnx_site *n, lnx_value *keys, lnx_value *values)
     n->out[0] = LNX_EMIT(b, &lnx_op_gather, NULL, choices, positions);
 }
 
-static void translate_either_way(lnx_site *n, lnx_value *strings, lnx_value *numbers)
+static void translate_either_way(lnx_node_context *n, lnx_value *strings, lnx_value *numbers)
 {
     bool from_strings = n->in[0]->type.dtype == LNX_STRING;
     translate(n, from_strings ? strings : numbers, from_strings ? numbers : strings);
 }
 
-static void lower_category_mapper(lnx_builder *b, lnx_site *n)
+static void lower_category_mapper(lnx_builder *b, lnx_node_context *n)
 {
     (void)b;
     translate_either_way(n, lnx_attr_value(n, "cats_strings"), lnx_attr_value(n, "cats_int64s"));
 }
 
-static lnx_value *positions_up_to(lnx_site *n, size_t count)
+static lnx_value *positions_up_to(lnx_node_context *n, size_t count)
 {
-    int64_t *positions = lnx_site_alloc(n, count, sizeof *positions);
+    int64_t *positions = lnx_rule_alloc(n, count, sizeof *positions);
     for (size_t i = 0; positions && i < count; i++)
         positions[i] = (int64_t)i;
     return lnx_ints(n->b, positions, count);
 }
 
-static void lower_class_encoder(lnx_builder *b, lnx_site *n)
+static void lower_class_encoder(lnx_builder *b, lnx_node_context *n)
 {
     (void)b;
     translate_either_way(n, lnx_attr_value(n, "classes_strings"),
                          positions_up_to(n, lnx_attr_length(n, "classes_strings")));
 }
 
-static void lower_label_encoder(lnx_builder *b, lnx_site *n)
+static void lower_label_encoder(lnx_builder *b, lnx_node_context *n)
 {
     (void)b;
     translate(
@@ -162,14 +162,14 @@ static void lower_label_encoder(lnx_builder *b, lnx_site *n)
 /* ---- Maps ---- */
 
 /* Sets the keys and the values of input 0. */
-static bool open_map(lnx_site *n, lnx_value *columns[2])
+static bool open_map(lnx_node_context *n, lnx_value *columns[2])
 {
     for (int i = 0; i < 2 && lnx_expect(n->b, n->in[0], LNX_MAP); i++)
         columns[i] = lnx_item_at(n->b, n->in[0], LNX_INTS(n->b, i));
     return n->b->status == LNX_OK;
 }
 
-static void lower_dict_vectorizer(lnx_builder *b, lnx_site *n)
+static void lower_dict_vectorizer(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *map[2] = {0};
     if (open_map(n, map))
@@ -177,15 +177,15 @@ static void lower_dict_vectorizer(lnx_builder *b, lnx_site *n)
                                LNX_FIRST_ATTR(n, "string_vocabulary", "int64_vocabulary"), map[1]);
 }
 
-static void lower_cast_map(lnx_builder *b, lnx_site *n)
+static void lower_cast_map(lnx_builder *b, lnx_node_context *n)
 {
-    enum { MOST_PLACES = 1 << 24 };
+    enum { MAX_PLACES = 1 << 24 };
     static const lnx_dtype types[] = {LNX_FLOAT32, LNX_STRING, LNX_INT64};
     lnx_dtype dtype = types[lnx_attr_choice(n, "cast_to", "TO_FLOAT TO_STRING TO_INT64")];
     int64_t width = lnx_attr_int(n, "max_map");
     bool is_sparse = lnx_attr_choice(n, "map_form", "DENSE SPARSE");
-    if (is_sparse && (width < 1 || width > MOST_PLACES))
-        lnx_invalid(b, "max_map must be from 1 to %d", MOST_PLACES);
+    if (is_sparse && (width < 1 || width > MAX_PLACES))
+        lnx_invalid(b, "max_map must be from 1 to %d", MAX_PLACES);
     lnx_value *map[2] = {0}, *sorted[2];
     if (!open_map(n, map))
         return;
@@ -200,7 +200,7 @@ static void lower_cast_map(lnx_builder *b, lnx_site *n)
     n->out[0] = lnx_insert_axis(b, LNX_EMIT(b, &lnx_op_gather, NULL, values, sorted[1]), 0);
 }
 
-static void lower_zip_map(lnx_builder *b, lnx_site *n)
+static void lower_zip_map(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *operands[] = {lnx_class_labels(n), lnx_cast(b, n->in[0], LNX_FLOAT32)};
     lnx_form map = lnx_map_form(b, operands[0]->type.dtype, LNX_FLOAT32);

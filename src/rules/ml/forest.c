@@ -3,10 +3,10 @@
 #include <math.h>
 
 #include "base/element.h"
-#include "ops/forest.h"
+#include "ops/ml/forest.h"
 
 typedef struct packer {
-    lnx_site *n;
+    lnx_node_context *n;
     const lnx_trees *trees;
     lnx_tree_node *records; /* By decision. One is copied to each place that leads to it. */
     lnx_vote *votes;
@@ -19,10 +19,10 @@ typedef struct packer {
 
 /* Lists the nodes with parents before children, by removing those that nothing leads to until none
  * are left or the rest are in a cycle. */
-static const size_t *order_nodes(lnx_site *n, const lnx_trees *trees)
+static const size_t *order_nodes(lnx_node_context *n, const lnx_trees *trees)
 {
-    size_t *parents = lnx_site_alloc(n, trees->node_count, sizeof *parents);
-    size_t *queue = lnx_site_alloc(n, trees->node_count, sizeof *queue), queued = 0;
+    size_t *parents = lnx_rule_alloc(n, trees->node_count, sizeof *parents);
+    size_t *queue = lnx_rule_alloc(n, trees->node_count, sizeof *queue), queued = 0;
     if (!parents || !queue)
         return NULL;
     for (size_t i = 0; i < trees->node_count; i++)
@@ -52,7 +52,7 @@ static bool counts(const lnx_trees *trees, const lnx_leaf_weight *given)
 static void pack_votes(packer *p)
 {
     const lnx_trees *trees = p->trees;
-    size_t *next = lnx_site_alloc(p->n, trees->node_count, sizeof *next);
+    size_t *next = lnx_rule_alloc(p->n, trees->node_count, sizeof *next);
     if (!next)
         return;
     for (size_t i = 0; i < trees->weight_count; i++)
@@ -152,9 +152,9 @@ static size_t own_work(const packer *p, size_t node)
 /* Trees may share nodes, but not so many that a row's work grows with the square of the file. */
 static void refuse_sharing(const packer *p, const size_t *order)
 {
-    enum { MOST_VISITS = 64 };
+    enum { MAX_VISITS = 64 };
     const lnx_trees *trees = p->trees;
-    size_t *longest = lnx_site_alloc(p->n, trees->node_count, sizeof *longest), work = 0;
+    size_t *longest = lnx_rule_alloc(p->n, trees->node_count, sizeof *longest), work = 0;
     if (!longest)
         return;
     for (size_t i = trees->node_count; i-- > 0;) {
@@ -165,7 +165,7 @@ static void refuse_sharing(const packer *p, const size_t *order)
     }
     for (size_t i = 0; i < trees->root_count; i++)
         work += longest[trees->roots[i]];
-    if (work > MOST_VISITS * (trees->root_count + trees->node_count + p->vote_count + p->set_size))
+    if (work > MAX_VISITS * (trees->root_count + trees->node_count + p->vote_count + p->set_size))
         lnx_unsupported(p->n->b, "its trees share too many of their nodes");
 }
 
@@ -181,7 +181,7 @@ static lnx_value *as_bytes(lnx_builder *b, void *data, size_t count, size_t size
     return lnx_constant(b, &(lnx_tensor){LNX_UINT8, 1, {(int64_t)(count * size)}, data});
 }
 
-lnx_value *lnx_emit_forest(lnx_site *n, const lnx_trees *trees)
+lnx_value *lnx_emit_forest(lnx_node_context *n, const lnx_trees *trees)
 {
     lnx_builder *b = n->b;
     size_t count = trees->node_count,
@@ -193,10 +193,10 @@ lnx_value *lnx_emit_forest(lnx_site *n, const lnx_trees *trees)
     const size_t *order = order_nodes(n, trees);
     packer p = {n,
                 trees,
-                lnx_site_alloc(n, count, sizeof *p.records),
-                lnx_site_alloc(n, trees->weight_count + 1, sizeof *p.votes),
-                lnx_site_alloc(n, count, sizeof *p.columns),
-                lnx_site_alloc(n, 3 * count + members, sizeof *p.sets),
+                lnx_rule_alloc(n, count, sizeof *p.records),
+                lnx_rule_alloc(n, trees->weight_count + 1, sizeof *p.votes),
+                lnx_rule_alloc(n, count, sizeof *p.columns),
+                lnx_rule_alloc(n, 3 * count + members, sizeof *p.sets),
                 {.arena = &b->module->arena},
                 .place_count = trees->root_count};
     if (!p.sets)
@@ -206,7 +206,7 @@ lnx_value *lnx_emit_forest(lnx_site *n, const lnx_trees *trees)
         if (trees->nodes[i].test != LNX_IS_LEAF)
             p.records[i] = pack_test(&p, &trees->nodes[i]);
     refuse_sharing(&p, order);
-    lnx_tree_node *places = lnx_site_alloc(n, p.place_count, sizeof *places);
+    lnx_tree_node *places = lnx_rule_alloc(n, p.place_count, sizeof *places);
     if (!places)
         return &b->placeholder;
     for (size_t i = 0; i < trees->root_count; i++)

@@ -42,4 +42,4 @@ typedef struct lnx_trees {
 
 /* The scores for input 0, as [rows, targets]: float64 for an input of that type, or else float32.
  */
-lnx_value *lnx_emit_forest(lnx_site *n, const lnx_trees *trees);
+lnx_value *lnx_emit_forest(lnx_node_context *n, const lnx_trees *trees);

@@ -19,20 +19,20 @@ static lnx_value *affine(lnx_builder *b, lnx_value *x, lnx_value *weights, lnx_v
     return bias ? lnx_binary_onto(b, LNX_ADD, y, bias) : y;
 }
 
-static lnx_value *linear_scores(const lnx_site *n, int64_t count, const char *bias)
+static lnx_value *linear_scores(const lnx_node_context *n, int64_t count, const char *bias)
 {
     return affine(n->b, lnx_feature_rows(n),
                   as_columns(n->b, LNX_FIRST_ATTR(n, "coefficients"), count),
                   LNX_FIRST_ATTR(n, bias));
 }
 
-static void lower_linear_regressor(lnx_builder *b, lnx_site *n)
+static void lower_linear_regressor(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = lnx_transformed(b, linear_scores(n, lnx_attr_int(n, "targets"), "intercepts"),
                                 lnx_read_transform(n));
 }
 
-static void lower_linear_classifier(lnx_builder *b, lnx_site *n)
+static void lower_linear_classifier(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *labels = lnx_class_labels(n);
     int64_t classes = labels->type.dims[0], count = (int64_t)lnx_attr_length(n, "intercepts");
@@ -76,12 +76,12 @@ static double find_center(const float *vectors, size_t count, size_t features, f
 
 /* exp(-gamma |x - v|^2), with the square multiplied out. Its terms cancel, so both are centered
  * first, and float64 is used if the terms are still large. */
-static lnx_value *radial_basis(lnx_site *n, lnx_value *x, lnx_value *vectors, double gamma)
+static lnx_value *radial_basis(lnx_node_context *n, lnx_value *x, lnx_value *vectors, double gamma)
 {
     enum { LARGEST_FLOAT32_TERM = 100 };
     lnx_builder *b = n->b;
     int64_t features = vectors->type.dims[0];
-    float *mean = lnx_site_alloc(n, (size_t)features, sizeof *mean);
+    float *mean = lnx_rule_alloc(n, (size_t)features, sizeof *mean);
     if (!mean)
         return x;
     double reach = find_center(lnx_attr(n, "support_vectors")->floats,
@@ -106,7 +106,7 @@ static lnx_value *raised(lnx_builder *b, lnx_value *x, float degree)
 }
 
 /* The kernel of each row with each support vector, times the weights, plus rho. */
-static lnx_value *decisions(lnx_site *n, int64_t vector_count, lnx_value *weights)
+static lnx_value *decisions(lnx_node_context *n, int64_t vector_count, lnx_value *weights)
 {
     lnx_builder *b = n->b;
     enum {
@@ -134,7 +134,7 @@ static lnx_value *decisions(lnx_site *n, int64_t vector_count, lnx_value *weight
     return affine(b, x, weights, rho);
 }
 
-static void lower_svm_regressor(lnx_builder *b, lnx_site *n)
+static void lower_svm_regressor(lnx_builder *b, lnx_node_context *n)
 {
     int64_t count = lnx_attr_int(n, "n_supports");
     lnx_value *y = count ? decisions(n, count, as_columns(b, LNX_FIRST_ATTR(n, "coefficients"), 1))
@@ -157,7 +157,7 @@ static size_t pair_of(size_t i, size_t j, size_t classes)
 }
 
 /* A support vector has a coefficient against each other class. Gives them as [vectors, pairs]. */
-static lnx_value *pair_weights(lnx_site *n, size_t classes)
+static lnx_value *pair_weights(lnx_node_context *n, size_t classes)
 {
     const lnx_onnx_attribute *sizes = lnx_attr(n, "vectors_per_class");
     size_t total = 0, pairs = classes * (classes - 1) / 2;
@@ -167,7 +167,7 @@ static lnx_value *pair_weights(lnx_site *n, size_t classes)
         lnx_attr_length(n, "coefficients") != lnx_times(total, classes - 1))
         return lnx_invalid(n->b, "its coefficients and rho do not suit %zu classes", classes);
     const float *coefficients = lnx_attr(n, "coefficients")->floats;
-    float *weights = lnx_site_alloc(n, lnx_times(total, pairs), sizeof *weights);
+    float *weights = lnx_rule_alloc(n, lnx_times(total, pairs), sizeof *weights);
     for (size_t own = 0, v = 0; weights && own < classes; own++) {
         for (int64_t left = sizes->ints[own]; left > 0; left--, v++)
             for (size_t other = 0; other < classes; other++)
@@ -180,11 +180,11 @@ static lnx_value *pair_weights(lnx_site *n, size_t classes)
 }
 
 /* Class j begins with j votes, and a positive decision moves the pair's vote to its first class. */
-static lnx_value *count_votes(lnx_site *n, lnx_value *scores, size_t classes)
+static lnx_value *count_votes(lnx_node_context *n, lnx_value *scores, size_t classes)
 {
     lnx_builder *b = n->b;
     size_t pairs = classes * (classes - 1) / 2;
-    float *moves = lnx_site_alloc(n, lnx_times(pairs, classes), sizeof *moves);
+    float *moves = lnx_rule_alloc(n, lnx_times(pairs, classes), sizeof *moves);
     for (size_t i = 0; moves && i < classes; i++) {
         for (size_t j = i + 1; j < classes; j++) {
             moves[pair_of(i, j, classes) * classes + i] = 1;
@@ -196,7 +196,7 @@ static lnx_value *count_votes(lnx_site *n, lnx_value *scores, size_t classes)
                   lnx_count_up_to(b, lnx_scalar(b, LNX_FLOAT32, (double)classes)));
 }
 
-static lnx_value *probabilities(lnx_site *n, lnx_value *scores, size_t classes)
+static lnx_value *probabilities(lnx_node_context *n, lnx_value *scores, size_t classes)
 {
     lnx_builder *b = n->b;
     size_t pairs = classes * (classes - 1) / 2;
@@ -208,10 +208,10 @@ static lnx_value *probabilities(lnx_site *n, lnx_value *scores, size_t classes)
     lnx_value *wins =
         lnx_clamp_to(b, lnx_unary(b, LNX_SIGMOID, odds), lnx_scalar_like(b, odds, 1e-7),
                      lnx_scalar_like(b, odds, 1 - 1e-7));
-    return LNX_EMIT(b, &lnx_op_couple, &(lnx_attrs){.group = (int32_t)classes}, wins);
+    return LNX_EMIT(b, &lnx_op_pairwise_coupling, &(lnx_attrs){.group = (int32_t)classes}, wins);
 }
 
-static void lower_svm_classifier(lnx_builder *b, lnx_site *n)
+static void lower_svm_classifier(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *labels = lnx_class_labels(n), *scores, *votes;
     size_t classes = (size_t)labels->type.dims[0];

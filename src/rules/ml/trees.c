@@ -7,7 +7,7 @@
 static const lnx_reduce_kind aggregates[] = {LNX_REDUCE_MEAN, LNX_REDUCE_SUM, LNX_REDUCE_MIN,
                                              LNX_REDUCE_MAX};
 
-static const lnx_onnx_attribute *list_of(const lnx_site *n, const char *name, size_t count)
+static const lnx_onnx_attribute *list_of(const lnx_node_context *n, const char *name, size_t count)
 {
     static const int64_t nothing;
     static const lnx_string no_text;
@@ -19,7 +19,8 @@ static const lnx_onnx_attribute *list_of(const lnx_site *n, const char *name, si
 }
 
 /* Numbers that are a list of floats or a tensor, under either name. */
-static lnx_tensor numbers_of(const lnx_site *n, const char *name, const char *other, size_t count)
+static lnx_tensor numbers_of(const lnx_node_context *n, const char *name, const char *other,
+                             size_t count)
 {
     const lnx_onnx_attribute *given = list_of(n, lnx_attr_length(n, other) ? other : name, count);
     if (!given->tensor)
@@ -30,14 +31,15 @@ static lnx_tensor numbers_of(const lnx_site *n, const char *name, const char *ot
 }
 
 /* Makes the lists, and reads what the first nodes test, but for how. Gives whether all is sound. */
-static bool start_trees(lnx_site *n, lnx_trees *trees, const lnx_tensor *thresholds, size_t count)
+static bool start_trees(lnx_node_context *n, lnx_trees *trees, const lnx_tensor *thresholds,
+                        size_t count)
 {
     const char *tracks = "nodes_missing_value_tracks_true";
     const int64_t *features = list_of(n, "nodes_featureids", count)->ints;
     const int64_t *nan_passes = lnx_attr_length(n, tracks) ? list_of(n, tracks, count)->ints : NULL;
-    trees->nodes = lnx_site_alloc(n, trees->node_count, sizeof *trees->nodes);
-    trees->weights = lnx_site_alloc(n, trees->weight_count, sizeof *trees->weights);
-    trees->roots = lnx_site_alloc(n, lnx_max(trees->root_count, count), sizeof *trees->roots);
+    trees->nodes = lnx_rule_alloc(n, trees->node_count, sizeof *trees->nodes);
+    trees->weights = lnx_rule_alloc(n, trees->weight_count, sizeof *trees->weights);
+    trees->roots = lnx_rule_alloc(n, lnx_max(trees->root_count, count), sizeof *trees->roots);
     for (size_t i = 0; trees->roots && i < count; i++)
         trees->nodes[i] = (lnx_decision){.nan_passes = nan_passes && nan_passes[i],
                                          .feature = features[i],
@@ -47,14 +49,14 @@ static bool start_trees(lnx_site *n, lnx_trees *trees, const lnx_tensor *thresho
 
 /* ---- TreeEnsemble, whose leaves become nodes after its own ---- */
 
-static size_t position_among(const lnx_site *n, int64_t index, size_t count)
+static size_t position_among(const lnx_node_context *n, int64_t index, size_t count)
 {
     if (index < 0 || (size_t)index >= count)
         lnx_invalid(n->b, "there is no node or leaf %" PRId64, index);
     return (size_t)index;
 }
 
-static void read_branches(lnx_site *n, lnx_trees *trees, int side, size_t count)
+static void read_branches(lnx_node_context *n, lnx_trees *trees, int side, size_t count)
 {
     const int64_t *ids = list_of(n, side ? "nodes_falsenodeids" : "nodes_truenodeids", count)->ints;
     const int64_t *ends = list_of(n, side ? "nodes_falseleafs" : "nodes_trueleafs", count)->ints;
@@ -64,7 +66,7 @@ static void read_branches(lnx_site *n, lnx_trees *trees, int side, size_t count)
                     : position_among(n, ids[i], count);
 }
 
-static void lower_ensemble(lnx_builder *b, lnx_site *n)
+static void lower_ensemble(lnx_builder *b, lnx_node_context *n)
 {
     size_t count = lnx_attr_length(n, "nodes_modes"), leaves = lnx_attr_length(n, "leaf_targetids");
     lnx_tensor tests = numbers_of(n, "nodes_modes", "", count);
@@ -111,7 +113,7 @@ typedef struct node_name {
 } node_name;
 
 typedef struct directory {
-    lnx_site *n;
+    lnx_node_context *n;
     node_name *names;
     lnx_map by_name, roots_by_tree;
 } directory;
@@ -136,15 +138,15 @@ static bool add_key(const directory *d, lnx_map *map, const node_name *name, siz
 
 static void link_nodes(directory *d, lnx_trees *trees)
 {
-    lnx_site *n = d->n;
+    lnx_node_context *n = d->n;
     size_t count = trees->node_count;
     const int64_t *tree_ids = list_of(n, "nodes_treeids", count)->ints;
     const int64_t *ids = list_of(n, "nodes_nodeids", count)->ints;
     const int64_t *children[] = {list_of(n, "nodes_truenodeids", count)->ints,
                                  list_of(n, "nodes_falsenodeids", count)->ints};
     const lnx_string *tests = list_of(n, "nodes_modes", count)->strings;
-    bool *is_child = lnx_site_alloc(n, count, sizeof *is_child);
-    d->names = lnx_site_alloc(n, count, sizeof *d->names);
+    bool *is_child = lnx_rule_alloc(n, count, sizeof *is_child);
+    d->names = lnx_rule_alloc(n, count, sizeof *d->names);
     if (!is_child || !d->names)
         return;
     for (size_t i = 0; i < count; i++) {
@@ -174,7 +176,7 @@ static void link_nodes(directory *d, lnx_trees *trees)
             prefix "weights_as_tensor"                                      \
     }
 
-static lnx_trees read_named_trees(lnx_site *n, const char *const names[5])
+static lnx_trees read_named_trees(lnx_node_context *n, const char *const names[5])
 {
     lnx_trees trees = {.node_count = lnx_attr_length(n, "nodes_modes"),
                        .weight_count = lnx_attr_length(n, names[0]),
@@ -197,7 +199,7 @@ static lnx_trees read_named_trees(lnx_site *n, const char *const names[5])
 }
 
 /* A single column takes the last base value. */
-static lnx_value *scores_of(lnx_site *n, const lnx_trees *trees)
+static lnx_value *scores_of(lnx_node_context *n, const lnx_trees *trees)
 {
     lnx_builder *b = n->b;
     lnx_value *y = lnx_emit_forest(n, trees);
@@ -207,7 +209,7 @@ static lnx_value *scores_of(lnx_site *n, const lnx_trees *trees)
     return base ? lnx_binary_onto(b, LNX_ADD, y, lnx_cast(b, base, y->type.dtype)) : y;
 }
 
-static void lower_regressor(lnx_builder *b, lnx_site *n)
+static void lower_regressor(lnx_builder *b, lnx_node_context *n)
 {
     lnx_trees trees = read_named_trees(n, WEIGHT_ATTRIBUTES("target_"));
     trees.target_count = lnx_attr(n, "n_targets") ? lnx_attr_int(n, "n_targets") : 1;
@@ -218,7 +220,7 @@ static void lower_regressor(lnx_builder *b, lnx_site *n)
 
 /* With two classes, exporters weigh one only. Its sum is then the second class's probability, or,
  * if a weight is negative or a transform follows, that class's margin. */
-static void lower_classifier(lnx_builder *b, lnx_site *n)
+static void lower_classifier(lnx_builder *b, lnx_node_context *n)
 {
     lnx_trees trees = read_named_trees(n, WEIGHT_ATTRIBUTES("class_"));
     lnx_value *labels = lnx_class_labels(n);

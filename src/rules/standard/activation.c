@@ -20,30 +20,30 @@ static lnx_value *scaled(lnx_builder *b, lnx_value *x, double factor)
     return factor == 1 ? x : lnx_with_number(b, LNX_MUL, x, factor);
 }
 
-static void set_result(lnx_site *n, lnx_value *y)
+static void set_result(lnx_node_context *n, lnx_value *y)
 {
     n->out[0] = lnx_cast(n->b, y, n->in[0]->type.dtype);
 }
 
 /* x where it is positive, and else alpha (exp(rate x) - 1). */
-static lnx_value *elu(lnx_builder *b, lnx_site *n, double rate)
+static lnx_value *elu(lnx_builder *b, lnx_node_context *n, double rate)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
     lnx_value *tail = lnx_unary(b, LNX_EXPM1, scaled(b, negative_part(b, x), rate));
     return lnx_binary(b, LNX_ADD, positive_part(b, x), scaled(b, tail, lnx_attr_float(n, "alpha")));
 }
 
-static void lower_elu(lnx_builder *b, lnx_site *n)
+static void lower_elu(lnx_builder *b, lnx_node_context *n)
 {
     set_result(n, elu(b, n, 1));
 }
 
-static void lower_selu(lnx_builder *b, lnx_site *n)
+static void lower_selu(lnx_builder *b, lnx_node_context *n)
 {
     set_result(n, scaled(b, elu(b, n, 1), lnx_attr_float(n, "gamma")));
 }
 
-static void lower_celu(lnx_builder *b, lnx_site *n)
+static void lower_celu(lnx_builder *b, lnx_node_context *n)
 {
     set_result(n, elu(b, n, 1.0 / lnx_attr_float(n, "alpha")));
 }
@@ -54,32 +54,32 @@ static lnx_value *hard_sigmoid(lnx_builder *b, lnx_value *x, double alpha, doubl
                         lnx_scalar_like(b, x, 0), lnx_scalar_like(b, x, 1));
 }
 
-static void lower_hard_sigmoid(lnx_builder *b, lnx_site *n)
+static void lower_hard_sigmoid(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
     set_result(n, hard_sigmoid(b, x, lnx_attr_float(n, "alpha"), lnx_attr_float(n, "beta")));
 }
 
-static void lower_hard_swish(lnx_builder *b, lnx_site *n)
+static void lower_hard_swish(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
     set_result(n, lnx_binary(b, LNX_MUL, x, hard_sigmoid(b, x, 1.0 / 6, 0.5)));
 }
 
-static lnx_value *swish(lnx_builder *b, lnx_site *n)
+static lnx_value *swish(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
     lnx_value *gate = lnx_unary(b, LNX_SIGMOID, scaled(b, x, lnx_attr_float(n, "alpha")));
     return lnx_binary(b, LNX_MUL, x, gate);
 }
 
-static void lower_swish(lnx_builder *b, lnx_site *n)
+static void lower_swish(lnx_builder *b, lnx_node_context *n)
 {
     set_result(n, swish(b, n));
 }
 
 /* tanh(log(1 + e)) is p / (p + 2) for p = e (e + 2). From x = 20 on, that is 1 even in double. */
-static void lower_mish(lnx_builder *b, lnx_site *n)
+static void lower_mish(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
     lnx_value *e = lnx_unary(b, LNX_EXP, lnx_clamp_to(b, x, NULL, lnx_scalar_like(b, x, 20)));
@@ -89,7 +89,7 @@ static void lower_mish(lnx_builder *b, lnx_site *n)
 }
 
 /* x (1 + tanh(u)) / 2 is x sigmoid(2 u), which does not cancel for negative x. */
-static lnx_value *gelu(lnx_builder *b, lnx_site *n, lnx_value *x)
+static lnx_value *gelu(lnx_builder *b, lnx_node_context *n, lnx_value *x)
 {
     if (lnx_attr_choice(n, "approximate", "none tanh") == 0)
         return lnx_unary(b, LNX_GELU, x);
@@ -100,7 +100,7 @@ static lnx_value *gelu(lnx_builder *b, lnx_site *n, lnx_value *x)
     return lnx_binary(b, LNX_MUL, x, gate);
 }
 
-static void lower_gelu(lnx_builder *b, lnx_site *n)
+static void lower_gelu(lnx_builder *b, lnx_node_context *n)
 {
     set_result(n, gelu(b, n, n->in[0]));
 }
@@ -108,7 +108,7 @@ static void lower_gelu(lnx_builder *b, lnx_site *n)
 enum { GELU_GATE, SWISH_GATE };
 
 /* The activated first input times the second, which does not broadcast. */
-static void lower_gated(lnx_builder *b, lnx_site *n)
+static void lower_gated(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *gate =
         n->rule->variant == GELU_GATE ? gelu(b, n, lnx_at_least_float32(b, n->in[0])) : swish(b, n);
@@ -116,7 +116,7 @@ static void lower_gated(lnx_builder *b, lnx_site *n)
     set_result(n, lnx_binary(b, LNX_MUL, gate, lnx_at_least_float32(b, value)));
 }
 
-static void lower_softsign(lnx_builder *b, lnx_site *n)
+static void lower_softsign(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
     set_result(n,
@@ -129,7 +129,7 @@ static lnx_value *with_slope(lnx_builder *b, lnx_value *x, lnx_value *slope)
     return lnx_select(b, is_negative, lnx_binary(b, LNX_MUL, x, slope), x);
 }
 
-static void lower_leaky_relu(lnx_builder *b, lnx_site *n)
+static void lower_leaky_relu(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
     float alpha = lnx_attr_float(n, "alpha");
@@ -138,21 +138,21 @@ static void lower_leaky_relu(lnx_builder *b, lnx_site *n)
 }
 
 /* Before opset 7, a vector has one slope for each channel. */
-static void lower_prelu(lnx_builder *b, lnx_site *n)
+static void lower_prelu(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = n->in[0], *slope = n->in[1];
     bool by_channel = n->opset < 7 && slope->type.rank == 1;
     n->out[0] = with_slope(b, x, by_channel ? lnx_along_channels(b, slope, x) : slope);
 }
 
-static void lower_thresholded_relu(lnx_builder *b, lnx_site *n)
+static void lower_thresholded_relu(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]),
               *alpha = lnx_scalar_like(b, x, lnx_attr_float(n, "alpha"));
     set_result(n, lnx_select(b, lnx_compare(b, LNX_LESS, alpha, x), x, lnx_scalar_like(b, x, 0)));
 }
 
-static void lower_shrink(lnx_builder *b, lnx_site *n)
+static void lower_shrink(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_as_real(b, n->in[0]);
     float bias = lnx_attr_float(n, "bias"), bound = lnx_attr_float(n, "lambd");

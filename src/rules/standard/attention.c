@@ -30,12 +30,12 @@ lnx_value *lnx_join_heads(lnx_builder *b, lnx_value *x)
     return lnx_reshape(b, LNX_RESHAPE, x, LNX_JOIN(b, LNX_INTS(b, 0, 0), width));
 }
 
-static lnx_value *split_heads(lnx_builder *b, lnx_site *n, lnx_value *x, const char *count)
+static lnx_value *split_heads(lnx_builder *b, lnx_node_context *n, lnx_value *x, const char *count)
 {
     return lnx_split_heads(b, x, lnx_attr_count(n, count));
 }
 
-static bool has_joined_heads(const lnx_site *n, const char *count)
+static bool has_joined_heads(const lnx_node_context *n, const char *count)
 {
     int rank = n->in[0]->type.rank;
     return rank < 0 ? lnx_attr_int(n, count) != 0 : rank == 3;
@@ -46,7 +46,7 @@ static lnx_value *times(lnx_builder *b, lnx_value *x, double factor)
     return factor == 1 ? x : lnx_binary(b, LNX_MUL, x, lnx_scalar_like(b, x, factor));
 }
 
-float lnx_find_scale(lnx_builder *b, bool is_given, lnx_site *n, lnx_value **q)
+float lnx_find_scale(lnx_builder *b, bool is_given, lnx_node_context *n, lnx_value **q)
 {
     int64_t depth = lnx_dim(&(*q)->type, 3);
     if (is_given || depth > 0)
@@ -102,7 +102,7 @@ static lnx_value *hide(lnx_builder *b, lnx_value *mask, lnx_value *allowed, lnx_
                       lnx_scalar(b, dtype, -INFINITY));
 }
 
-static lnx_value *given_mask(lnx_builder *b, lnx_site *n, lnx_dtype dtype)
+static lnx_value *given_mask(lnx_builder *b, lnx_node_context *n, lnx_dtype dtype)
 {
     const lnx_node *stretch = n->opset < 24 ? lnx_made_by(n->in[MASK], &lnx_op_broadcast) : NULL;
     lnx_value *mask = stretch ? stretch->in[0] : n->in[MASK]; /* It is stretched anyway. */
@@ -110,7 +110,7 @@ static lnx_value *given_mask(lnx_builder *b, lnx_site *n, lnx_dtype dtype)
 }
 
 /* From opset 24, a mask may stop short of the last keys, which hides them. */
-static bool may_be_short(const lnx_site *n, const lnx_value *mask, const lnx_value *k)
+static bool may_be_short(const lnx_node_context *n, const lnx_value *mask, const lnx_value *k)
 {
     if (n->opset < 24 || !mask || mask->type.rank == 0)
         return false;
@@ -127,7 +127,7 @@ static lnx_value *cover_keys(lnx_builder *b, lnx_value *mask, lnx_value *k)
 }
 
 /* How far a query sees to one side, or -1 for no limit. */
-static int64_t window_size(lnx_builder *b, const lnx_site *n, const char *name)
+static int64_t window_size(lnx_builder *b, const lnx_node_context *n, const char *name)
 {
     int64_t size = n->opset >= 25 ? lnx_attr_int(n, name) : -1;
     if (size < -1)
@@ -136,7 +136,7 @@ static int64_t window_size(lnx_builder *b, const lnx_site *n, const char *name)
 }
 
 /* nonpad_kv_seqlen as [B, 1, 1, 1], or NULL. */
-static lnx_value *given_lengths(lnx_builder *b, const lnx_site *n, lnx_value *k)
+static lnx_value *given_lengths(lnx_builder *b, const lnx_node_context *n, lnx_value *k)
 {
     if (n->opset < 24 || !n->in[LENGTHS])
         return NULL;
@@ -146,7 +146,8 @@ static lnx_value *given_lengths(lnx_builder *b, const lnx_site *n, lnx_value *k)
 }
 
 /* Sets the keys that each query sees. The queries follow the past, or else end a padded cache. */
-static void find_ranges(lnx_builder *b, const lnx_site *n, lnx_attending *a, lnx_value *lengths)
+static void find_ranges(lnx_builder *b, const lnx_node_context *n, lnx_attending *a,
+                        lnx_value *lengths)
 {
     int64_t left = window_size(b, n, "left_window_size");
     int64_t right = window_size(b, n, "right_window_size");
@@ -170,7 +171,7 @@ static void find_ranges(lnx_builder *b, const lnx_site *n, lnx_attending *a, lnx
 }
 
 /* qk_matmul_output: one stage of the scores, none of which the core's attention keeps. */
-static lnx_value *show_scores(lnx_builder *b, const lnx_site *n, const lnx_attending *a,
+static lnx_value *show_scores(lnx_builder *b, const lnx_node_context *n, const lnx_attending *a,
                               lnx_value *lengths)
 {
     lnx_dtype dtype = a->q->type.dtype;
@@ -202,7 +203,7 @@ static lnx_value *show_scores(lnx_builder *b, const lnx_site *n, const lnx_atten
     return stages[shown];
 }
 
-static void lower_attention(lnx_builder *b, lnx_site *n)
+static void lower_attention(lnx_builder *b, lnx_node_context *n)
 {
     bool joined = has_joined_heads(n, "q_num_heads");
     if (!n->in[PAST_K] != !n->in[PAST_V])
@@ -231,7 +232,7 @@ static void lower_attention(lnx_builder *b, lnx_site *n)
         n->out[3] = lnx_cast(b, show_scores(b, n, &a, lengths), n->in[Q]->type.dtype);
 }
 
-static lnx_value *modify(lnx_builder *b, lnx_site *n, const char *name, lnx_value *x)
+static lnx_value *modify(lnx_builder *b, lnx_node_context *n, const char *name, lnx_value *x)
 {
     lnx_dtype precision = lnx_attr_dtype(n, "softmax_precision"), dtype = x->type.dtype;
     if (!lnx_attr(n, name))
@@ -241,7 +242,7 @@ static lnx_value *modify(lnx_builder *b, lnx_site *n, const char *name, lnx_valu
     return lnx_cast(b, modified, dtype);
 }
 
-static void lower_flex_attention(lnx_builder *b, lnx_site *n)
+static void lower_flex_attention(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *qkv[3], *y;
     for (int i = Q; i <= V; i++)
@@ -257,7 +258,7 @@ static void lower_flex_attention(lnx_builder *b, lnx_site *n)
     n->out[0] = lnx_cast(b, y, n->in[Q]->type.dtype);
 }
 
-static void lower_rotary_embedding(lnx_builder *b, lnx_site *n)
+static void lower_rotary_embedding(lnx_builder *b, lnx_node_context *n)
 {
     bool joined = has_joined_heads(n, "num_heads");
     lnx_attrs attrs = {.flags = lnx_attr_flag(n, "interleaved") ? LNX_INTERLEAVED : 0,
@@ -289,13 +290,13 @@ static bool extends_axis(const lnx_node *pad, int32_t axis)
 }
 
 /* A cache that is padded first grows as it is written, which saves a copy of it. */
-static void lower_tensor_scatter(lnx_builder *b, lnx_site *n)
+static void lower_tensor_scatter(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis"),
                        .flags = lnx_attr_choice(n, "mode", "linear circular") ? LNX_CIRCULAR : 0};
     const lnx_node *pad = lnx_made_by(n->in[0], &lnx_op_pad);
     bool grows = extends_axis(pad, attrs.axis);
-    n->out[0] = LNX_EMIT(b, &lnx_op_update, &attrs, grows ? pad->in[0] : n->in[0], n->in[1],
+    n->out[0] = LNX_EMIT(b, &lnx_op_cache_update, &attrs, grows ? pad->in[0] : n->in[0], n->in[1],
                          n->in[2], grows ? lnx_sublist(b, pad->in[1], 1, 2) : NULL);
 }
 

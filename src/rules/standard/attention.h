@@ -9,7 +9,7 @@ lnx_value *lnx_join_heads(lnx_builder *b, lnx_value *x);
 
 /* The attribute "scale" if it is given, and else the default for q's depth. If that is not known
  * before the run, it goes into *q and the result is 1. */
-float lnx_find_scale(lnx_builder *b, bool is_given, lnx_site *n, lnx_value **q);
+float lnx_find_scale(lnx_builder *b, bool is_given, lnx_node_context *n, lnx_value **q);
 
 /* The operands of the core's attention, with q as [B, S, H, D], and k and v as [B, H, S, D]. */
 typedef struct lnx_attending {

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-lnx_window lnx_read_window(const lnx_site *n, int64_t rank)
+lnx_window lnx_read_window(const lnx_node_context *n, int64_t rank)
 {
     if (rank < 1 || rank > LNX_MAX_SPATIAL) {
         lnx_reject(n->b, rank < 1 ? LNX_INVALID_MODEL : LNX_UNSUPPORTED,
@@ -28,7 +28,7 @@ lnx_window lnx_read_window(const lnx_site *n, int64_t rank)
     return window;
 }
 
-size_t lnx_legacy_broadcast_axes(const lnx_site *n, int64_t axes[LNX_MAX_RANK])
+size_t lnx_legacy_broadcast_axes(const lnx_node_context *n, int64_t axes[LNX_MAX_RANK])
 {
     if (!lnx_attr_int(n, "broadcast") || !lnx_attr(n, "axis"))
         return 0;
@@ -43,7 +43,7 @@ size_t lnx_legacy_broadcast_axes(const lnx_site *n, int64_t axes[LNX_MAX_RANK])
     return (size_t)count;
 }
 
-lnx_value *lnx_clip_bound(const lnx_site *n, const char *name)
+lnx_value *lnx_clip_bound(const lnx_node_context *n, const char *name)
 {
     lnx_dtype dtype = n->in[0]->type.dtype;
     double bound = lnx_attr_float(n, name);
@@ -53,7 +53,7 @@ lnx_value *lnx_clip_bound(const lnx_site *n, const char *name)
     return lnx_scalar(n->b, dtype, bound);
 }
 
-lnx_value *lnx_upsample_scales(const lnx_site *n)
+lnx_value *lnx_upsample_scales(const lnx_node_context *n)
 {
     float sides[] = {1, 1, lnx_attr_float(n, "height_scale"), lnx_attr_float(n, "width_scale")};
     return n->opset < 7 ? lnx_constant(n->b, &(lnx_tensor){LNX_FLOAT32, 1, {4}, sides})
@@ -72,7 +72,7 @@ lnx_value *lnx_along_channels(lnx_builder *b, lnx_value *vector, lnx_value *x)
     return lnx_reshape(b, LNX_UNSQUEEZE, lnx_ravel(b, vector), ones);
 }
 
-void lnx_check_per_channel(const lnx_site *n)
+void lnx_check_per_channel(const lnx_node_context *n)
 {
     const lnx_tensor *x = &n->in[0]->type;
     for (size_t i = 1; i < n->input_count; i++) {

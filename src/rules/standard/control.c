@@ -5,7 +5,7 @@
 enum { THEN, ELSE };
 
 /* A branch with a fault gives NULL. The first such branch may defer it, and then sets *fault. */
-static lnx_graph *try_branch(lnx_site *n, const char *name, lnx_value **fault)
+static lnx_graph *try_branch(lnx_node_context *n, const char *name, lnx_value **fault)
 {
     lnx_builder *b = n->b;
     lnx_attempt attempt;
@@ -28,7 +28,7 @@ static lnx_form result_form(lnx_builder *b, lnx_graph *const branches[2], size_t
                            lnx_form_of(branches[ELSE]->outputs[i]));
 }
 
-static void lower_if(lnx_builder *b, lnx_site *n)
+static void lower_if(lnx_builder *b, lnx_node_context *n)
 {
     static const char *const names[] = {"then_branch", "else_branch"};
     const lnx_tensor *condition = &n->in[0]->type;

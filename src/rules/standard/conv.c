@@ -3,7 +3,7 @@
 
 #define CONV_ATTRIBUTES LNX_WINDOW_ATTRIBUTES "group:i=1 kernel_shape:I"
 
-static lnx_attrs read_conv(lnx_site *n, const lnx_value *w, lnx_dtype result)
+static lnx_attrs read_conv(lnx_node_context *n, const lnx_value *w, lnx_dtype result)
 {
     const lnx_onnx_attribute *kernel = lnx_attr(n, "kernel_shape");
     int64_t rank = w->type.rank - 2;
@@ -24,7 +24,7 @@ static lnx_value *finish_image(lnx_builder *b, lnx_value *y, lnx_value *bias, in
     return lnx_to_channels_first(b, bias ? lnx_binary(b, LNX_ADD, y, bias) : y, rank);
 }
 
-static void lower_conv(lnx_builder *b, lnx_site *n)
+static void lower_conv(lnx_builder *b, lnx_node_context *n)
 {
     if (!lnx_dtype_in(n->in[0]->type.dtype, LNX_FLOATS))
         lnx_invalid(b, "X is %s, but must be a float", LNX_TYPE(&n->in[0]->type));
@@ -34,7 +34,7 @@ static void lower_conv(lnx_builder *b, lnx_site *n)
     n->out[0] = finish_image(b, LNX_EMIT(b, &lnx_op_conv, &attrs, x, n->in[1]), n->in[2], rank);
 }
 
-static void lower_conv_integer(lnx_builder *b, lnx_site *n)
+static void lower_conv_integer(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = read_conv(n, n->in[1], LNX_INT32);
     int rank = attrs.window.rank + 2;
@@ -43,7 +43,7 @@ static void lower_conv_integer(lnx_builder *b, lnx_site *n)
     n->out[0] = lnx_to_channels_first(b, sums, rank);
 }
 
-static void lower_qlinear_conv(lnx_builder *b, lnx_site *n)
+static void lower_qlinear_conv(lnx_builder *b, lnx_node_context *n)
 {
     enum { X, X_SCALE, X_ZERO, W, W_SCALE, W_ZERO, Y_SCALE, Y_ZERO, BIAS };
     lnx_value **in = n->in;
@@ -119,7 +119,7 @@ static lnx_value *multiply_by_taps(lnx_builder *b, lnx_value *x, lnx_value *w,
     return LNX_EMIT(b, &lnx_op_conv, &pointwise, lnx_to_channels_last(b, x, rank + 2), w);
 }
 
-static void lower_conv_transpose(lnx_builder *b, lnx_site *n)
+static void lower_conv_transpose(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]), *w = lnx_at_least_float32(b, n->in[1]);
     if (!lnx_dtype_in(x->type.dtype, LNX_FLOATS))
@@ -156,7 +156,7 @@ static void lower_conv_transpose(lnx_builder *b, lnx_site *n)
     n->out[0] = lnx_cast(b, finish_image(b, y, bias, window->rank + 2), n->in[0]->type.dtype);
 }
 
-static void lower_col2im(lnx_builder *b, lnx_site *n)
+static void lower_col2im(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *image = n->in[1], *kernel = n->in[2];
     if (image->type.rank != 1 || image->type.dims[0] < 0) {

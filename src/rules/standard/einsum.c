@@ -315,7 +315,7 @@ static lnx_value *without_axes(lnx_builder *b, lnx_value *x, lnx_value *axes)
                        LNX_JOIN(b, axes, last));
 }
 
-static void lower_einsum(lnx_builder *b, lnx_site *n)
+static void lower_einsum(lnx_builder *b, lnx_node_context *n)
 {
     size_t count = n->input_count;
     lnx_dtype dtype = n->in[0]->type.dtype;

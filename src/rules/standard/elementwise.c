@@ -4,31 +4,31 @@
 #include "rules/standard/common.h"
 #include "rules/standard/compose.h"
 
-static void lower_unary(lnx_builder *b, lnx_site *n)
+static void lower_unary(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = lnx_unary(b, n->rule->variant, n->in[0]);
 }
 
-static lnx_value *second_input(lnx_builder *b, lnx_site *n)
+static lnx_value *second_input(lnx_builder *b, lnx_node_context *n)
 {
     int64_t axes[LNX_MAX_RANK];
     size_t count = lnx_legacy_broadcast_axes(n, axes);
     return count ? lnx_reshape(b, LNX_UNSQUEEZE, n->in[1], lnx_ints(b, axes, count)) : n->in[1];
 }
 
-static void lower_binary(lnx_builder *b, lnx_site *n)
+static void lower_binary(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = lnx_binary(b, n->rule->variant, n->in[0], second_input(b, n));
 }
 
-static void lower_variadic(lnx_builder *b, lnx_site *n)
+static void lower_variadic(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = n->in[0];
     for (size_t i = 1; i < n->input_count; i++)
         n->out[0] = lnx_binary(b, n->rule->variant, n->out[0], n->in[i]);
 }
 
-static void lower_mean(lnx_builder *b, lnx_site *n)
+static void lower_mean(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *sum = lnx_at_least_float32(b, n->in[0]);
     for (size_t i = 1; i < n->input_count; i++)
@@ -37,35 +37,35 @@ static void lower_mean(lnx_builder *b, lnx_site *n)
         lnx_cast(b, lnx_with_number(b, LNX_DIV, sum, (double)n->input_count), n->in[0]->type.dtype);
 }
 
-static void lower_mod(lnx_builder *b, lnx_site *n)
+static void lower_mod(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = lnx_binary(b, lnx_attr_flag(n, "fmod") ? LNX_FMOD : LNX_MOD, n->in[0], n->in[1]);
 }
 
-static void lower_bit_shift(lnx_builder *b, lnx_site *n)
+static void lower_bit_shift(lnx_builder *b, lnx_node_context *n)
 {
     bool is_right = lnx_attr_choice(n, "direction", "LEFT RIGHT");
     n->out[0] = lnx_binary(b, is_right ? LNX_SHIFT_RIGHT : LNX_SHIFT_LEFT, n->in[0], n->in[1]);
 }
 
-static void lower_bitwise_not(lnx_builder *b, lnx_site *n)
+static void lower_bitwise_not(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = lnx_binary(b, LNX_XOR, n->in[0],
                            lnx_cast(b, lnx_scalar(b, LNX_INT64, -1), n->in[0]->type.dtype));
 }
 
-static void lower_reciprocal(lnx_builder *b, lnx_site *n)
+static void lower_reciprocal(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = lnx_binary(b, LNX_DIV, lnx_scalar_like(b, n->in[0], 1), n->in[0]);
 }
 
-static void lower_is_nan(lnx_builder *b, lnx_site *n)
+static void lower_is_nan(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = lnx_unary(b, LNX_NOT, lnx_compare(b, LNX_EQUAL, n->in[0], n->in[0]));
 }
 
 /* Nothing equals NaN, which stands for the infinity to find when neither is wanted. */
-static void lower_is_inf(lnx_builder *b, lnx_site *n)
+static void lower_is_inf(lnx_builder *b, lnx_node_context *n)
 {
     bool negative = lnx_attr_flag(n, "detect_negative"),
          positive = lnx_attr_flag(n, "detect_positive");
@@ -75,32 +75,32 @@ static void lower_is_inf(lnx_builder *b, lnx_site *n)
         lnx_compare(b, LNX_EQUAL, negative && positive ? lnx_unary(b, LNX_ABS, x) : x, wanted);
 }
 
-static void lower_compare(lnx_builder *b, lnx_site *n)
+static void lower_compare(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = lnx_compare(b, n->rule->variant, n->in[0], second_input(b, n));
 }
 
-static void lower_greater(lnx_builder *b, lnx_site *n)
+static void lower_greater(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = lnx_compare(b, n->rule->variant, second_input(b, n), n->in[0]);
 }
 
-static void lower_where(lnx_builder *b, lnx_site *n)
+static void lower_where(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = lnx_select(b, n->in[0], n->in[1], n->in[2]);
 }
 
-static void lower_relu(lnx_builder *b, lnx_site *n)
+static void lower_relu(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = lnx_clamp_to(b, n->in[0], lnx_scalar_like(b, n->in[0], 0), NULL);
 }
 
-static void lower_clip(lnx_builder *b, lnx_site *n)
+static void lower_clip(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = lnx_clamp_to(b, n->in[0], n->in[1], n->in[2]);
 }
 
-static void lower_clip_by_attributes(lnx_builder *b, lnx_site *n)
+static void lower_clip_by_attributes(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *low = lnx_clip_bound(n, "min");
     n->out[0] = lnx_clamp_to(b, n->in[0], low, lnx_clip_bound(n, "max"));
@@ -119,7 +119,7 @@ static lnx_value *zero_unless_fits(lnx_builder *b, lnx_value *x, lnx_dtype dtype
 
 /* A float that 4-bit or 2-bit integers cannot hold has no defined result. ONNX's own cases of
  * opset 28 give 0, while those published with earlier opsets wrap around. */
-static lnx_value *cast_to(lnx_builder *b, lnx_site *n, lnx_dtype dtype)
+static lnx_value *cast_to(lnx_builder *b, lnx_node_context *n, lnx_dtype dtype)
 {
     if (dtype == LNX_STRING || n->in[0]->type.dtype == LNX_STRING)
         return lnx_cast(b, n->in[0], dtype);
@@ -133,22 +133,22 @@ static lnx_value *cast_to(lnx_builder *b, lnx_site *n, lnx_dtype dtype)
     return n->in[0]->type.dtype == dtype ? n->in[0] : LNX_EMIT(b, &lnx_op_cast, &attrs, n->in[0]);
 }
 
-static void lower_cast(lnx_builder *b, lnx_site *n)
+static void lower_cast(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = cast_to(b, n, lnx_attr_dtype(n, "to"));
 }
 
-static void lower_cast_by_name(lnx_builder *b, lnx_site *n)
+static void lower_cast_by_name(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = cast_to(b, n, LNX_FLOAT32 + lnx_attr_choice(n, "to", LNX_OLD_TYPE_NAMES));
 }
 
-static void lower_cast_like(lnx_builder *b, lnx_site *n)
+static void lower_cast_like(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = cast_to(b, n, n->in[1]->type.dtype);
 }
 
-static void lower_bitcast(lnx_builder *b, lnx_site *n)
+static void lower_bitcast(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] =
         LNX_EMIT(b, &lnx_op_bitcast, &(lnx_attrs){.dtype = lnx_attr_dtype(n, "to")}, n->in[0]);

@@ -1,7 +1,7 @@
 /* Operators that make a tensor without reading another's elements. */
 #include "import/attributes.h"
 
-static void lower_constant(lnx_builder *b, lnx_site *n)
+static void lower_constant(lnx_builder *b, lnx_node_context *n)
 {
     size_t given = 0;
     for (size_t i = 0; i < n->node->attribute_count; i++) {
@@ -14,7 +14,7 @@ static void lower_constant(lnx_builder *b, lnx_site *n)
         lnx_invalid(b, "it needs exactly one value attribute, but has %zu", given);
 }
 
-static void lower_constant_of_shape(lnx_builder *b, lnx_site *n)
+static void lower_constant_of_shape(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *value = lnx_attr_value(n, "value");
     if (!value)
@@ -25,12 +25,12 @@ static void lower_constant_of_shape(lnx_builder *b, lnx_site *n)
         LNX_EMIT(b, &lnx_op_broadcast, NULL, lnx_reshape(b, LNX_SQUEEZE, value, NULL), n->in[0]);
 }
 
-static void lower_range(lnx_builder *b, lnx_site *n)
+static void lower_range(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = lnx_emit(b, &lnx_op_range, NULL, n->in, 3);
 }
 
-static void lower_shape(lnx_builder *b, lnx_site *n)
+static void lower_shape(lnx_builder *b, lnx_node_context *n)
 {
     int64_t start = lnx_attr_int(n, "start");
     int64_t end = lnx_attr(n, "end") ? lnx_attr_int(n, "end") : INT64_MAX;
@@ -39,7 +39,7 @@ static void lower_shape(lnx_builder *b, lnx_site *n)
         n->out[0] = lnx_sublist(b, n->out[0], start, end);
 }
 
-static void lower_size(lnx_builder *b, lnx_site *n)
+static void lower_size(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = lnx_reduce(b, LNX_REDUCE_PRODUCT, lnx_shape(b, n->in[0]), NULL, 0);
 }

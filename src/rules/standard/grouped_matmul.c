@@ -5,14 +5,14 @@
 enum { X, WEIGHTS, INDICES, BIAS };
 
 /* With more groups than this, a step for each would cost more than it saves. */
-enum { MOST_SORTED_GROUPS = 1024 };
+enum { MAX_SORTED_GROUPS = 1024 };
 
 static lnx_value *gather(lnx_builder *b, lnx_value *x, lnx_value *indices)
 {
     return LNX_EMIT(b, &lnx_op_gather, NULL, x, indices);
 }
 
-static lnx_value *multiply(lnx_site *n, lnx_value *x, lnx_value *w)
+static lnx_value *multiply(lnx_node_context *n, lnx_value *x, lnx_value *w)
 {
     if (lnx_attr_int(n, "transB"))
         w = w->type.rank == 2 ? lnx_transpose(n->b, w, (int32_t[]){1, 0}, 2)
@@ -52,7 +52,7 @@ static lnx_value *histogram(lnx_builder *b, lnx_value *list, size_t count)
 
 /* Sorts the selections by group, so that each group is one ordinary product. Constant weights are
  * then packed once, and a group that no row selects costs nothing. */
-static lnx_value *multiply_sorted(lnx_site *n, lnx_value *const *in, size_t groups)
+static lnx_value *multiply_sorted(lnx_node_context *n, lnx_value *const *in, size_t groups)
 {
     lnx_builder *b = n->b;
     lnx_value **parts = lnx_builder_alloc(b, groups, sizeof(lnx_value *));
@@ -76,7 +76,7 @@ static lnx_value *multiply_sorted(lnx_site *n, lnx_value *const *in, size_t grou
 }
 
 /* Copies a matrix for each selection, and so needs no number of groups. */
-static lnx_value *multiply_gathered(lnx_site *n, lnx_value *const *in)
+static lnx_value *multiply_gathered(lnx_node_context *n, lnx_value *const *in)
 {
     lnx_builder *b = n->b;
     lnx_value *rows = lnx_reshape(b, LNX_UNSQUEEZE, in[X], LNX_INTS(b, 1, 2));
@@ -84,7 +84,7 @@ static lnx_value *multiply_gathered(lnx_site *n, lnx_value *const *in)
     return lnx_reshape(b, LNX_SQUEEZE, y, LNX_INTS(b, 2));
 }
 
-static void lower_grouped_matmul(lnx_builder *b, lnx_site *n)
+static void lower_grouped_matmul(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *in[BIAS];
     if (!lnx_dtype_in(n->in[X]->type.dtype, LNX_FLOATS) ||
@@ -99,8 +99,8 @@ static void lower_grouped_matmul(lnx_builder *b, lnx_site *n)
                                     LNX_JOIN(b, lnx_axis_size(b, in[X], 0), LNX_INTS(b, -1)));
     in[INDICES] = lnx_require_range(b, LNX_AN_INDEX, in[INDICES], 0, groups);
     int64_t count = lnx_dim(&in[WEIGHTS]->type, 0);
-    n->out[0] = count > 0 && count <= MOST_SORTED_GROUPS ? multiply_sorted(n, in, (size_t)count)
-                                                         : multiply_gathered(n, in);
+    n->out[0] = count > 0 && count <= MAX_SORTED_GROUPS ? multiply_sorted(n, in, (size_t)count)
+                                                        : multiply_gathered(n, in);
     if (!n->in[BIAS])
         return;
     lnx_value *bias = lnx_require_shape(b, LNX_THE_BIAS, n->in[BIAS],

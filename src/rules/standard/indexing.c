@@ -4,20 +4,21 @@
 #include "rules/require.h"
 #include "rules/standard/compose.h"
 
-static lnx_attrs index_attrs(const lnx_site *n)
+static lnx_attrs index_attrs(const lnx_node_context *n)
 {
     int kind = n->rule->variant;
     return (lnx_attrs){.kind = kind,
                        .axis = lnx_attr_int32(n, kind == LNX_BY_TUPLE ? "batch_dims" : "axis")};
 }
 
-static void lower_take(lnx_builder *b, lnx_site *n)
+static void lower_take(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = index_attrs(n);
     n->out[0] = lnx_emit(b, &lnx_op_take, &attrs, n->in, 2);
 }
 
-static lnx_value *scatter(lnx_site *n, lnx_binary_kind combiner, lnx_value *x, lnx_value *updates)
+static lnx_value *scatter(lnx_node_context *n, lnx_binary_kind combiner, lnx_value *x,
+                          lnx_value *updates)
 {
     lnx_attrs attrs = index_attrs(n);
     attrs.flags = LNX_COMBINES;
@@ -36,14 +37,14 @@ typedef struct terms {
 } terms;
 
 /* For each element, the sum of its terms' quotients or remainders by its count. */
-static lnx_value *sum_shares(lnx_site *n, lnx_binary_kind kind, terms x, terms counts)
+static lnx_value *sum_shares(lnx_node_context *n, lnx_binary_kind kind, terms x, terms counts)
 {
     return scatter(n, LNX_ADD, lnx_binary(n->b, kind, x.data, counts.data),
                    lnx_binary(n->b, kind, x.updates, counts.updates));
 }
 
 /* A sum may overflow where the mean does not, so the widest types divide before they add. */
-static lnx_value *scatter_mean(lnx_builder *b, lnx_site *n)
+static lnx_value *scatter_mean(lnx_builder *b, lnx_node_context *n)
 {
     lnx_dtype dtype = n->in[0]->type.dtype;
     if (!lnx_dtype_in(dtype, LNX_NUMBERS) || n->in[2]->type.dtype != dtype)
@@ -70,7 +71,7 @@ static lnx_value *scatter_mean(lnx_builder *b, lnx_site *n)
     return lnx_select(b, is_finite, mean, sum_shares(n, LNX_DIV, x, counts));
 }
 
-static void lower_scatter(lnx_builder *b, lnx_site *n)
+static void lower_scatter(lnx_builder *b, lnx_node_context *n)
 {
     enum { NONE, MEAN };
     static const lnx_binary_kind combiners[] = {[MEAN + 1] = LNX_ADD, LNX_MUL, LNX_MAX, LNX_MIN};
@@ -86,7 +87,7 @@ static void lower_scatter(lnx_builder *b, lnx_site *n)
         n->out[0] = scatter(n, combiners[choice], n->in[0], n->in[2]);
 }
 
-static void lower_reverse_sequence(lnx_builder *b, lnx_site *n)
+static void lower_reverse_sequence(lnx_builder *b, lnx_node_context *n)
 {
     int64_t time_axis = lnx_attr_int(n, "time_axis"), batch_axis = lnx_attr_int(n, "batch_axis");
     if (!(time_axis == 0 && batch_axis == 1) && !(time_axis == 1 && batch_axis == 0)) {
@@ -117,7 +118,7 @@ static lnx_value *diagonals(lnx_builder *b, lnx_value *x)
     return lnx_binary(b, LNX_SUB, lnx_coordinates(b, x, -1), lnx_coordinates(b, x, -2));
 }
 
-static void lower_trilu(lnx_builder *b, lnx_site *n)
+static void lower_trilu(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = n->in[0], *at = diagonals(b, x);
     lnx_value *k =
@@ -127,7 +128,7 @@ static void lower_trilu(lnx_builder *b, lnx_site *n)
     n->out[0] = lnx_select(b, is_kept, x, lnx_blank_like(b, x));
 }
 
-static void lower_eye_like(lnx_builder *b, lnx_site *n)
+static void lower_eye_like(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_require_shape(b, LNX_AN_INPUT, n->in[0], lnx_any_sizes(b, 2));
     lnx_value *is_one =
@@ -137,7 +138,7 @@ static void lower_eye_like(lnx_builder *b, lnx_site *n)
 }
 
 /* A negative index counts from the end only since opset 11. */
-static void lower_one_hot(lnx_builder *b, lnx_site *n)
+static void lower_one_hot(lnx_builder *b, lnx_node_context *n)
 {
     int32_t axis = lnx_attr_int32(n, "axis");
     lnx_value *depth =

@@ -7,10 +7,10 @@
 
 /* A body is emitted again until the forms of what it carries hold for every trip. Nested loops
  * multiply that work, so once this many nodes have been discarded, no shape is tried. */
-enum { MOST_DISCARDED = 100000 };
+enum { MAX_DISCARDED = 100000 };
 
 typedef struct loop {
-    lnx_site *n;
+    lnx_node_context *n;
     lnx_value *trips, *condition; /* Either may be NULL. */
     lnx_value *const *initial;
     size_t carried, stacked;
@@ -21,9 +21,9 @@ typedef struct loop {
     const lnx_port *rows;      /* What the body declares of each stack's rows. May be NULL. */
 } loop;
 
-static lnx_value **new_list(const lnx_site *n, size_t count)
+static lnx_value **new_list(const lnx_node_context *n, size_t count)
 {
-    return lnx_site_alloc(n, count, sizeof(lnx_value *));
+    return lnx_rule_alloc(n, count, sizeof(lnx_value *));
 }
 
 static lnx_value *checked_condition(lnx_builder *b, lnx_value *condition)
@@ -82,7 +82,7 @@ static lnx_graph *try_body(const loop *l, const lnx_value *condition, const lnx_
     lnx_graph *body = emit_body(l, forms, unwraps);
     lnx_value *fault = lnx_end_attempt(b, &attempt, may_defer);
     size_t count = 1 + l->carried + l->stacked;
-    lnx_form *outputs = fault ? lnx_site_alloc(l->n, count, sizeof *outputs) : NULL;
+    lnx_form *outputs = fault ? lnx_rule_alloc(l->n, count, sizeof *outputs) : NULL;
     if (!outputs)
         return body;
     outputs[0].type.dtype = LNX_BOOL;
@@ -186,8 +186,8 @@ static void emit_loop(const loop *l, lnx_value **results)
     if (l->trips && l->trips->type.dtype != LNX_INT64)
         lnx_invalid(b, "the trip count must be an int64, but is %s", LNX_TYPE(&l->trips->type));
     lnx_value **operands = new_list(l->n, 2 + l->carried);
-    lnx_form *forms = lnx_site_alloc(l->n, 1 + count, sizeof *forms);
-    bool *unwraps = lnx_site_alloc(l->n, l->carried, sizeof *unwraps);
+    lnx_form *forms = lnx_rule_alloc(l->n, 1 + count, sizeof *forms);
+    bool *unwraps = lnx_rule_alloc(l->n, l->carried, sizeof *unwraps);
     if (!operands || !forms || !unwraps)
         return;
     operands[0] = l->trips ? l->trips : LNX_INTS(b, INT64_MAX);
@@ -201,7 +201,7 @@ static void emit_loop(const loop *l, lnx_value **results)
     do {
         if (body)
             lnx_discard_region(b, body);
-        for (size_t i = 1; b->discarded > MOST_DISCARDED && i <= l->carried; i++)
+        for (size_t i = 1; b->discarded > MAX_DISCARDED && i <= l->carried; i++)
             forms[i] = lnx_widest_form(b, forms[i]);
         body = body ? emit_body(l, forms, unwraps) : try_body(l, operands[1], forms, unwraps);
     } while (body && widen(l, body, forms) && !b->status);
@@ -220,7 +220,7 @@ static void emit_loop(const loop *l, lnx_value **results)
         results[i] = shape_if_empty(b, results[i], body->outputs[1 + i], &l->rows[i - l->carried]);
 }
 
-static bool has_inputs_from(const lnx_site *n, size_t first)
+static bool has_inputs_from(const lnx_node_context *n, size_t first)
 {
     for (size_t i = first; i < n->input_count; i++)
         if (!n->in[i])
@@ -229,7 +229,7 @@ static bool has_inputs_from(const lnx_site *n, size_t first)
 }
 
 /* A node may leave out the last of its body's results. */
-static void give_results(lnx_site *n, lnx_value *const *results, size_t count)
+static void give_results(lnx_node_context *n, lnx_value *const *results, size_t count)
 {
     if (n->output_count > count)
         lnx_invalid(n->b, "it has %zu outputs, but its body makes %zu", n->output_count, count);
@@ -258,7 +258,7 @@ static lnx_value *loop_body(const loop *l, lnx_value *trip, lnx_value **in, lnx_
     return outputs[0];
 }
 
-static void lower_loop(lnx_builder *b, lnx_site *n)
+static void lower_loop(lnx_builder *b, lnx_node_context *n)
 {
     const lnx_onnx_graph *graph = lnx_attr(n, "body")->graph;
     size_t carried = n->input_count - 2, outputs = graph->output_count;
@@ -276,7 +276,7 @@ static void lower_loop(lnx_builder *b, lnx_site *n)
 /* ---- Scan ---- */
 
 /* An entry of a list that has one for each of count inputs or outputs, and defaults to zeros. */
-static int32_t entry(const lnx_site *n, const char *name, size_t index, size_t count)
+static int32_t entry(const lnx_node_context *n, const char *name, size_t index, size_t count)
 {
     const lnx_onnx_attribute *list = lnx_attr(n, name);
     if (list && list->count != count)
@@ -284,7 +284,7 @@ static int32_t entry(const lnx_site *n, const char *name, size_t index, size_t c
     return list && !n->b->status ? (int32_t)lnx_clamp(list->ints[index], INT32_MIN, INT32_MAX) : 0;
 }
 
-static size_t scanned_count(const lnx_site *n)
+static size_t scanned_count(const lnx_node_context *n)
 {
     return (size_t)lnx_attr_int(n, "num_scan_inputs");
 }
@@ -298,7 +298,7 @@ static lnx_value *longer(lnx_builder *b, lnx_value *length, lnx_value *x, int64_
 
 static lnx_value *scan_body(const loop *l, lnx_value *trip, lnx_value **in, lnx_value **out)
 {
-    lnx_site *n = l->n;
+    lnx_node_context *n = l->n;
     lnx_builder *b = n->b;
     size_t count = scanned_count(n);
     lnx_value **inputs = new_list(n, l->carried + count);
@@ -318,7 +318,7 @@ static lnx_value *scan_body(const loop *l, lnx_value *trip, lnx_value **in, lnx_
 }
 
 /* The loop of a Scan whose states begin at input first. It has no body if the node is invalid. */
-static loop plan_scan(lnx_site *n, size_t first)
+static loop plan_scan(lnx_node_context *n, size_t first)
 {
     size_t given = n->input_count - first, count = scanned_count(n);
     const lnx_onnx_graph *graph = lnx_attr(n, "body")->graph;
@@ -351,7 +351,7 @@ static lnx_value *move_first_axis(lnx_builder *b, lnx_value *x, int32_t to)
     return lnx_transpose(b, x, perm, rank);
 }
 
-static void lower_scan(lnx_builder *b, lnx_site *n)
+static void lower_scan(lnx_builder *b, lnx_node_context *n)
 {
     loop l = plan_scan(n, 0);
     lnx_value **results = new_list(n, l.carried + l.stacked);
@@ -375,7 +375,7 @@ static void lower_scan(lnx_builder *b, lnx_site *n)
 static lnx_value *batch_body(const loop *batch, lnx_value *row, lnx_value **in, lnx_value **out)
 {
     (void)in;
-    lnx_site *n = batch->n;
+    lnx_node_context *n = batch->n;
     lnx_builder *b = n->b;
     loop l = plan_scan(n, 1);
     lnx_value **rows = new_list(n, n->input_count), *full = NULL;
@@ -398,7 +398,7 @@ static lnx_value *batch_body(const loop *batch, lnx_value *row, lnx_value **in, 
     return NULL;
 }
 
-static void lower_batch_scan(lnx_builder *b, lnx_site *n)
+static void lower_batch_scan(lnx_builder *b, lnx_node_context *n)
 {
     loop batch = {.n = n, .stacked = lnx_attr(n, "body")->graph->output_count, .body = batch_body};
     lnx_value **results = new_list(n, batch.stacked);
@@ -414,7 +414,7 @@ static void lower_batch_scan(lnx_builder *b, lnx_site *n)
 
 static lnx_value *map_body(const loop *l, lnx_value *trip, lnx_value **in, lnx_value **out)
 {
-    lnx_site *n = l->n;
+    lnx_node_context *n = l->n;
     lnx_value **inputs = new_list(n, n->input_count);
     if (!inputs)
         return NULL;
@@ -427,7 +427,7 @@ static lnx_value *map_body(const loop *l, lnx_value *trip, lnx_value **in, lnx_v
     return NULL;
 }
 
-static void lower_sequence_map(lnx_builder *b, lnx_site *n)
+static void lower_sequence_map(lnx_builder *b, lnx_node_context *n)
 {
     const lnx_onnx_graph *graph = lnx_attr(n, "body")->graph;
     lnx_value **empty = new_list(n, graph->output_count);

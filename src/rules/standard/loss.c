@@ -7,7 +7,7 @@ static lnx_value *total(lnx_builder *b, lnx_value *x)
     return lnx_reduce(b, LNX_REDUCE_SUM, x, NULL, 0);
 }
 
-static lnx_value *negative_log_likelihood(lnx_builder *b, lnx_site *n, lnx_value *logs)
+static lnx_value *negative_log_likelihood(lnx_builder *b, lnx_node_context *n, lnx_value *logs)
 {
     enum { NONE, SUM, MEAN };
     int reduction = lnx_attr_choice(n, "reduction", "none sum mean");
@@ -38,12 +38,12 @@ static lnx_value *negative_log_likelihood(lnx_builder *b, lnx_site *n, lnx_value
     return lnx_cast(b, loss, n->in[0]->type.dtype);
 }
 
-static void lower_negative_log_likelihood(lnx_builder *b, lnx_site *n)
+static void lower_negative_log_likelihood(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = negative_log_likelihood(b, n, lnx_at_least_float32(b, n->in[0]));
 }
 
-static void lower_cross_entropy(lnx_builder *b, lnx_site *n)
+static void lower_cross_entropy(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = {.kind = LNX_LOG_SOFTMAX, .axis = 1};
     lnx_value *logs = LNX_EMIT(b, &lnx_op_softmax, &attrs, lnx_at_least_float32(b, n->in[0]));

@@ -9,7 +9,7 @@ static lnx_value *multiply(lnx_builder *b, lnx_value *x, lnx_value *w)
     return LNX_EMIT(b, &lnx_op_matmul, &(lnx_attrs){.dtype = x->type.dtype}, x, w);
 }
 
-static void lower_matmul(lnx_builder *b, lnx_site *n)
+static void lower_matmul(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = multiply(b, n->in[0], n->in[1]);
 }
@@ -51,7 +51,7 @@ static lnx_value *scaled(lnx_builder *b, lnx_value *x, float factor)
 }
 
 /* With a factor, narrow floats are widened: they could hold neither it nor what it scales down. */
-static void lower_gemm(lnx_builder *b, lnx_site *n)
+static void lower_gemm(lnx_builder *b, lnx_node_context *n)
 {
     float alpha = lnx_attr_float(n, "alpha"), beta = lnx_attr_float(n, "beta");
     lnx_dtype dtype = n->in[0]->type.dtype;
@@ -86,12 +86,12 @@ static lnx_value *multiply_bytes(lnx_builder *b, lnx_value *x, lnx_value *w, lnx
     return LNX_EMIT(b, &lnx_op_qmatmul, &attrs, x, w, per_row(b, x_zero), w_zero);
 }
 
-static void lower_matmul_integer(lnx_builder *b, lnx_site *n)
+static void lower_matmul_integer(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = multiply_bytes(b, n->in[0], n->in[1], n->in[2], n->in[3]);
 }
 
-static void lower_qlinear_matmul(lnx_builder *b, lnx_site *n)
+static void lower_qlinear_matmul(lnx_builder *b, lnx_node_context *n)
 {
     enum { X, X_SCALE, X_ZERO, W, W_SCALE, W_ZERO, Y_SCALE, Y_ZERO };
     lnx_value **in = n->in, *sums = multiply_bytes(b, in[X], in[W], in[X_ZERO], in[W_ZERO]);
@@ -99,7 +99,7 @@ static void lower_qlinear_matmul(lnx_builder *b, lnx_site *n)
         lnx_quantize_sums(b, sums, per_row(b, in[X_SCALE]), in[W_SCALE], in[Y_SCALE], in[Y_ZERO]);
 }
 
-static void lower_det(lnx_builder *b, lnx_site *n)
+static void lower_det(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = LNX_EMIT(b, &lnx_op_det, NULL, n->in[0]);
 }

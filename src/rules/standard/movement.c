@@ -1,29 +1,29 @@
 /* Operators that only rearrange elements. */
 #include "import/rule.h"
 
-static void lower_identity(lnx_builder *b, lnx_site *n)
+static void lower_identity(lnx_builder *b, lnx_node_context *n)
 {
     (void)b;
     n->out[0] = n->in[0];
 }
 
-static void lower_reshape(lnx_builder *b, lnx_site *n)
+static void lower_reshape(lnx_builder *b, lnx_node_context *n)
 {
     lnx_reshape_kind kind = lnx_attr_flag(n, "allowzero") ? LNX_RESHAPE_EXACT : LNX_RESHAPE;
     n->out[0] = lnx_reshape(b, kind, n->in[0], lnx_attr_or_input(n, "shape", 1));
 }
 
-static void lower_squeeze(lnx_builder *b, lnx_site *n)
+static void lower_squeeze(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = lnx_reshape(b, n->rule->variant, n->in[0], lnx_attr_or_input(n, "axes", 1));
 }
 
-static void lower_flatten(lnx_builder *b, lnx_site *n)
+static void lower_flatten(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = lnx_flatten(b, n->in[0], lnx_attr_int32(n, "axis"));
 }
 
-static void lower_transpose(lnx_builder *b, lnx_site *n)
+static void lower_transpose(lnx_builder *b, lnx_node_context *n)
 {
     const lnx_onnx_attribute *given = lnx_attr(n, "perm");
     if (given && given->count > LNX_MAX_RANK) {
@@ -46,19 +46,19 @@ static void lower_transpose(lnx_builder *b, lnx_site *n)
     n->out[0] = lnx_transpose(b, n->in[0], perm, rank < 0 ? 0 : rank);
 }
 
-static void lower_expand(lnx_builder *b, lnx_site *n)
+static void lower_expand(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = lnx_emit(b, &lnx_op_broadcast, NULL, n->in, 2);
 }
 
-static void lower_slice(lnx_builder *b, lnx_site *n)
+static void lower_slice(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = LNX_EMIT(b, &lnx_op_slice, NULL, n->in[0], lnx_attr_or_input(n, "starts", 1),
                          lnx_attr_or_input(n, "ends", 2), lnx_attr_or_input(n, "axes", 3),
                          lnx_attr_or_input(n, "steps", 4));
 }
 
-static void lower_split(lnx_builder *b, lnx_site *n)
+static void lower_split(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *inputs[] = {n->in[0], lnx_attr_or_input(n, "split", 1)};
     if (inputs[1] && inputs[1]->type.rank == 1 && inputs[1]->type.dims[0] == 0)
@@ -75,13 +75,13 @@ static void lower_split(lnx_builder *b, lnx_site *n)
     lnx_emit_all(b, &lnx_op_split, &attrs, inputs, 2, n->out, n->output_count);
 }
 
-static void lower_concat(lnx_builder *b, lnx_site *n)
+static void lower_concat(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis")};
     n->out[0] = lnx_emit(b, &lnx_op_concat, &attrs, n->in, n->input_count);
 }
 
-static void lower_gather(lnx_builder *b, lnx_site *n)
+static void lower_gather(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis")};
     n->out[0] = lnx_emit(b, &lnx_op_gather, &attrs, n->in, 2);

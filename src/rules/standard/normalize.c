@@ -1,14 +1,14 @@
 /* Softmax and the normalizations. */
 #include "rules/standard/common.h"
 
-static void lower_softmax(lnx_builder *b, lnx_site *n)
+static void lower_softmax(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = {.kind = n->rule->variant, .axis = lnx_attr_int32(n, "axis")};
     n->out[0] = LNX_EMIT(b, &lnx_op_softmax, &attrs, n->in[0]);
 }
 
 /* Before opset 13, it covers all axes from the given one on. */
-static void lower_flat_softmax(lnx_builder *b, lnx_site *n)
+static void lower_flat_softmax(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = n->in[0];
     int32_t axis = lnx_attr_int32(n, "axis");
@@ -33,13 +33,13 @@ static moments measure(lnx_builder *b, lnx_value *x, lnx_value *axes)
     return (moments){mean, lnx_reduce(b, LNX_REDUCE_MEAN, squares, axes, LNX_KEEP_DIMS)};
 }
 
-static lnx_value *deviation(lnx_builder *b, lnx_site *n, lnx_value *variance)
+static lnx_value *deviation(lnx_builder *b, lnx_node_context *n, lnx_value *variance)
 {
     lnx_value *epsilon = lnx_scalar_like(b, variance, lnx_attr_float(n, "epsilon"));
     return lnx_unary(b, LNX_SQRT, lnx_binary(b, LNX_ADD, variance, epsilon));
 }
 
-static void lower_layer_normalization(lnx_builder *b, lnx_site *n)
+static void lower_layer_normalization(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis"), .epsilon = lnx_attr_float(n, "epsilon")};
     n->out[0] = lnx_emit(b, &lnx_op_norm, &attrs, n->in, 3);
@@ -51,7 +51,8 @@ static void lower_layer_normalization(lnx_builder *b, lnx_site *n)
     n->out[2] = lnx_binary(b, LNX_DIV, lnx_scalar_like(b, x, 1), deviation(b, n, row.variance));
 }
 
-static lnx_value *running_average(lnx_builder *b, lnx_site *n, lnx_value *old, lnx_value *current)
+static lnx_value *running_average(lnx_builder *b, lnx_node_context *n, lnx_value *old,
+                                  lnx_value *current)
 {
     float momentum = lnx_attr_float(n, "momentum");
     lnx_value *kept = lnx_binary(b, LNX_MUL, lnx_cast(b, old, current->type.dtype),
@@ -61,7 +62,7 @@ static lnx_value *running_average(lnx_builder *b, lnx_site *n, lnx_value *old, l
 }
 
 /* The batch's own moments, which also give the outputs after the first. */
-static moments measure_batch(lnx_builder *b, lnx_site *n, lnx_value *x, bool is_spatial)
+static moments measure_batch(lnx_builder *b, lnx_node_context *n, lnx_value *x, bool is_spatial)
 {
     lnx_value *axes = LNX_INTS(b, 0);
     if (is_spatial)
@@ -89,7 +90,7 @@ static lnx_value *apply_statistic(lnx_builder *b, lnx_binary_kind kind, lnx_valu
 /* Up to here the mean joins the shift, which saves a step. A larger one would cancel x's digits. */
 #define LARGEST_SCALED_MEAN 256
 
-static void lower_batch_normalization(lnx_builder *b, lnx_site *n)
+static void lower_batch_normalization(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
     lnx_dtype dtype = x->type.dtype;

@@ -1,8 +1,8 @@
 /* Codes and weights that are packed into bytes. */
-#include "ops/gguf.h"
+#include "ops/quant/gguf.h"
 #include "rules/require.h"
 
-static lnx_attrs read_packing(lnx_builder *b, const lnx_site *n)
+static lnx_attrs read_packing(lnx_builder *b, const lnx_node_context *n)
 {
     lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis"), .block = 2, .group = 1};
     bool has_bits = lnx_attr(n, "bits");
@@ -19,21 +19,22 @@ static lnx_attrs read_packing(lnx_builder *b, const lnx_site *n)
     return attrs;
 }
 
-static void lower_pack(lnx_builder *b, lnx_site *n)
+static void lower_pack(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = read_packing(b, n);
     attrs.dtype = lnx_attr_dtype(n, "output_type");
     n->out[0] = lnx_emit(b, &lnx_op_pack, &attrs, n->in, 1);
 }
 
-static void lower_unpack(lnx_builder *b, lnx_site *n)
+static void lower_unpack(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = read_packing(b, n);
     n->out[0] = lnx_emit(b, &lnx_op_unpack, &attrs, n->in, 2);
 }
 
 /* The result's shape, whose rows must be whole blocks. */
-static lnx_tensor read_shape(lnx_builder *b, const lnx_site *n, const lnx_gguf_format *format)
+static lnx_tensor read_shape(lnx_builder *b, const lnx_node_context *n,
+                             const lnx_gguf_format *format)
 {
     const lnx_onnx_attribute *list = lnx_attr(n, "shape");
     lnx_tensor shape = {.dtype = lnx_attr_dtype(n, "output_dtype")};
@@ -51,7 +52,7 @@ static lnx_tensor read_shape(lnx_builder *b, const lnx_site *n, const lnx_gguf_f
 #define FORMAT_WORD(constant, name) "gguf:" name " "
 
 /* Every format is integers in groups with a scale, which is what the low-bit kernels read. */
-static void lower_dequantize_packed(lnx_builder *b, lnx_site *n)
+static void lower_dequantize_packed(lnx_builder *b, lnx_node_context *n)
 {
     lnx_gguf_kind kind = lnx_attr_choice(n, "format", LNX_GGUF_KINDS(FORMAT_WORD));
     const lnx_gguf_format *format = &lnx_gguf_formats[kind];

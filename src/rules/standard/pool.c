@@ -1,7 +1,7 @@
 /* Pooling. The core's images are channels-last. */
 #include "rules/standard/common.h"
 
-static lnx_value *pool(lnx_builder *b, lnx_site *n, lnx_pool_kind kind, int flags)
+static lnx_value *pool(lnx_builder *b, lnx_node_context *n, lnx_pool_kind kind, int flags)
 {
     lnx_window window = lnx_read_window(n, (int64_t)lnx_attr(n, "kernel_shape")->count);
     lnx_attrs attrs = {.kind = kind, .flags = flags, .window = window};
@@ -9,7 +9,7 @@ static lnx_value *pool(lnx_builder *b, lnx_site *n, lnx_pool_kind kind, int flag
     return lnx_to_channels_first(b, LNX_EMIT(b, &lnx_op_pool, &attrs, x), window.rank + 2);
 }
 
-static void lower_max_pool(lnx_builder *b, lnx_site *n)
+static void lower_max_pool(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = pool(b, n, LNX_POOL_MAX, 0);
     if (lnx_wants(n, 1))
@@ -17,7 +17,7 @@ static void lower_max_pool(lnx_builder *b, lnx_site *n)
             pool(b, n, LNX_POOL_ARGMAX, lnx_attr_flag(n, "storage_order") ? LNX_COLUMN_MAJOR : 0);
 }
 
-static void lower_average_pool(lnx_builder *b, lnx_site *n)
+static void lower_average_pool(lnx_builder *b, lnx_node_context *n)
 {
     int flags = lnx_attr_flag(n, "count_include_pad") ? LNX_COUNT_PADDING : 0;
     /* For a window that is larger than the input, which ONNX leaves open, this is onnxruntime's. */
@@ -27,7 +27,7 @@ static void lower_average_pool(lnx_builder *b, lnx_site *n)
 }
 
 /* Reduces every axis after N and C, each kept with size 1. */
-static void lower_global_pool(lnx_builder *b, lnx_site *n)
+static void lower_global_pool(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = n->in[0];
     if (x->type.rank >= 0 && x->type.rank < 3)

@@ -6,7 +6,7 @@ static lnx_dtype or_else(lnx_dtype dtype, lnx_dtype fallback)
     return dtype == LNX_UNDEFINED ? fallback : dtype;
 }
 
-static lnx_attrs read_granularity(lnx_site *n)
+static lnx_attrs read_granularity(lnx_node_context *n)
 {
     lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis"), .block = lnx_attr_int32(n, "block_size")};
     if (attrs.block < 0)
@@ -21,7 +21,7 @@ static lnx_dtype working_type(const lnx_value *scale)
     return lnx_dtype_in(dtype, LNX_FLOATS) && lnx_dtype_bits(dtype) > 8 ? dtype : LNX_FLOAT32;
 }
 
-static void lower_quantize_linear(lnx_builder *b, lnx_site *n)
+static void lower_quantize_linear(lnx_builder *b, lnx_node_context *n)
 {
     const lnx_value *zero = n->in[2];
     lnx_attrs attrs = read_granularity(n);
@@ -31,14 +31,14 @@ static void lower_quantize_linear(lnx_builder *b, lnx_site *n)
     n->out[0] = lnx_emit(b, &lnx_op_quantize, &attrs, n->in, 3);
 }
 
-static void lower_dequantize_linear(lnx_builder *b, lnx_site *n)
+static void lower_dequantize_linear(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = read_granularity(n);
     attrs.dtype = or_else(lnx_attr_dtype(n, "output_dtype"), working_type(n->in[1]));
     n->out[0] = lnx_emit(b, &lnx_op_dequantize, &attrs, n->in, 3);
 }
 
-static void lower_dynamic_quantize_linear(lnx_builder *b, lnx_site *n)
+static void lower_dynamic_quantize_linear(lnx_builder *b, lnx_node_context *n)
 {
     lnx_emit_all(b, &lnx_op_choose_qparams, NULL, n->in, 1, n->out + 1, 2);
     n->out[0] = lnx_quantize(b, n->in[0], n->out[1], n->out[2]);

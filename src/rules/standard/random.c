@@ -3,24 +3,24 @@
 #include "rules/standard/common.h"
 #include "rules/standard/compose.h"
 
-static lnx_value *draw(lnx_site *n, const lnx_attrs *attrs, lnx_value *shape)
+static lnx_value *draw(lnx_node_context *n, const lnx_attrs *attrs, lnx_value *shape)
 {
     return LNX_EMIT(n->b, &lnx_op_random, attrs, shape, lnx_attr_value(n, "seed"));
 }
 
 /* Doubles from 0 up to 1. */
-static lnx_value *draw_fractions(lnx_site *n, lnx_value *shape)
+static lnx_value *draw_fractions(lnx_node_context *n, lnx_value *shape)
 {
     return draw(n, &(lnx_attrs){.kind = LNX_UNIFORM, .dtype = LNX_FLOAT64, .high = 1}, shape);
 }
 
-static lnx_dtype result_type(const lnx_site *n)
+static lnx_dtype result_type(const lnx_node_context *n)
 {
     lnx_dtype dtype = lnx_attr_dtype(n, "dtype");
     return dtype || !n->input_count ? dtype : n->in[0]->type.dtype;
 }
 
-static void lower_random(lnx_builder *b, lnx_site *n)
+static void lower_random(lnx_builder *b, lnx_node_context *n)
 {
     bool is_normal = n->rule->variant == LNX_NORMAL;
     lnx_attrs attrs = {.kind = n->rule->variant,
@@ -31,7 +31,7 @@ static void lower_random(lnx_builder *b, lnx_site *n)
         draw(n, &attrs, n->input_count ? lnx_shape(b, n->in[0]) : lnx_attr_value(n, "shape"));
 }
 
-static void lower_bernoulli(lnx_builder *b, lnx_site *n)
+static void lower_bernoulli(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *drawn = draw_fractions(n, lnx_shape(b, n->in[0]));
     n->out[0] = lnx_cast(b, lnx_compare(b, LNX_LESS, drawn, lnx_cast(b, n->in[0], LNX_FLOAT64)),
@@ -39,7 +39,7 @@ static void lower_bernoulli(lnx_builder *b, lnx_site *n)
 }
 
 /* A sample's class is the number of running totals that its fraction of the whole reaches. */
-static void lower_multinomial(lnx_builder *b, lnx_site *n)
+static void lower_multinomial(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_require_shape(b, LNX_AN_INPUT, n->in[0], lnx_any_sizes(b, 2));
     lnx_value *last = LNX_INTS(b, 2);
@@ -66,7 +66,7 @@ static lnx_value *as_scalar(lnx_builder *b, lnx_value *x)
     return lnx_reshape(b, LNX_RESHAPE, x, lnx_ints(b, (int64_t[]){0}, 0));
 }
 
-static void drop_at_random(lnx_builder *b, lnx_site *n)
+static void drop_at_random(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]), *one = lnx_scalar(b, LNX_FLOAT64, 1);
     lnx_value *ratio = n->in[1] ? lnx_cast(b, as_scalar(b, n->in[1]), LNX_FLOAT64)
@@ -80,7 +80,7 @@ static void drop_at_random(lnx_builder *b, lnx_site *n)
         lnx_cast(b, lnx_select(b, n->out[1], kept, lnx_blank_like(b, x)), n->in[0]->type.dtype);
 }
 
-static void lower_dropout(lnx_builder *b, lnx_site *n)
+static void lower_dropout(lnx_builder *b, lnx_node_context *n)
 {
     if (n->input_count > 2 && n->in[2] && !is_constant_zero(n->in[2]) &&
         !is_constant_zero(n->in[1])) {

@@ -36,7 +36,7 @@ static lnx_value *tile_any_rank(lnx_builder *b, lnx_value *x, lnx_value *repeats
     return reshape(b, copies, lnx_binary(b, LNX_MUL, shape, repeats));
 }
 
-static void lower_tile(lnx_builder *b, lnx_site *n)
+static void lower_tile(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = n->in[0], *repeats = lnx_cast(b, n->in[1], LNX_INT64);
     if (x->type.rank < 0) {
@@ -53,7 +53,7 @@ static void lower_tile(lnx_builder *b, lnx_site *n)
 }
 
 /* Before opset 6, its inputs are a count and the one axis to repeat. */
-static void lower_tile_along(lnx_builder *b, lnx_site *n)
+static void lower_tile_along(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = n->in[0], *one = LNX_INTS(b, 1);
     lnx_value *times = reshape(b, lnx_cast(b, n->in[1], LNX_INT64), one);
@@ -66,7 +66,7 @@ typedef struct image {
     lnx_value *batch, *channels, *height, *width, *block, *area;
 } image;
 
-static image measure_image(lnx_builder *b, lnx_site *n, bool divides_channels)
+static image measure_image(lnx_builder *b, lnx_node_context *n, bool divides_channels)
 {
     lnx_value *x = n->in[0];
     int64_t block = lnx_attr_int32(n, "blocksize");
@@ -84,7 +84,7 @@ static image measure_image(lnx_builder *b, lnx_site *n, bool divides_channels)
                    lnx_axis_size(b, x, 3), LNX_INTS(b, block),     LNX_INTS(b, block * block)};
 }
 
-static void lower_depth_to_space(lnx_builder *b, lnx_site *n)
+static void lower_depth_to_space(lnx_builder *b, lnx_node_context *n)
 {
     image in = measure_image(b, n, true);
     bool blocks_last = lnx_attr_choice(n, "mode", "DCR CRD");
@@ -99,7 +99,7 @@ static void lower_depth_to_space(lnx_builder *b, lnx_site *n)
                                  lnx_binary(b, LNX_MUL, in.width, in.block)));
 }
 
-static void lower_space_to_depth(lnx_builder *b, lnx_site *n)
+static void lower_space_to_depth(lnx_builder *b, lnx_node_context *n)
 {
     image in = measure_image(b, n, false);
     lnx_value *rows = lnx_binary(b, LNX_DIV, in.height, in.block);
@@ -114,7 +114,7 @@ static void lower_space_to_depth(lnx_builder *b, lnx_site *n)
 }
 
 /* A negative pad crops. An odd difference leaves its larger half at the end. */
-static void lower_center_crop_pad(lnx_builder *b, lnx_site *n)
+static void lower_center_crop_pad(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = n->in[0],
               *axes = lnx_attr(n, "axes") ? lnx_attr_value(n, "axes") : lnx_axes_from(b, x, 0);

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <strings.h>
 
-#include "ops/rnn.h"
+#include "ops/nn/rnn.h"
 #include "rules/standard/common.h"
 
 enum { X, W, R, BIAS, LENGTHS, INITIAL_H, INITIAL_C, PEEPHOLES };
@@ -36,7 +36,7 @@ static float next_parameter(const lnx_onnx_attribute *list, size_t *used, float 
 }
 
 /* Only the functions that have an alpha or a beta use up one from its list. */
-static void read_activations(lnx_builder *b, lnx_site *n, layer *l)
+static void read_activations(lnx_builder *b, lnx_node_context *n, layer *l)
 {
     const lnx_onnx_attribute *names = lnx_attr(n, "activations");
     size_t each = n->rule->variant == LNX_LSTM ? 3 : n->rule->variant == LNX_GRU ? 2 : 1;
@@ -86,7 +86,7 @@ static lnx_value *merge_biases(lnx_builder *b, int kind, lnx_value *both, lnx_va
                     lnx_binary(b, LNX_ADD, parts[1], parts[4]), parts[2]);
 }
 
-static void run_direction(lnx_builder *b, lnx_site *n, const layer *l, lnx_value *x,
+static void run_direction(lnx_builder *b, lnx_node_context *n, const layer *l, lnx_value *x,
                           size_t direction, lnx_value **results)
 {
     lnx_value *in[LNX_RNN_PEEPHOLES + 1] = {0};
@@ -113,7 +113,7 @@ static void run_direction(lnx_builder *b, lnx_site *n, const layer *l, lnx_value
     lnx_emit_all(b, &lnx_op_rnn, &attrs, in, LNX_COUNT_OF(in), results, l->results);
 }
 
-static layer read_layer(lnx_builder *b, lnx_site *n)
+static layer read_layer(lnx_builder *b, lnx_node_context *n)
 {
     int direction = lnx_attr_choice(n, "direction", "forward reverse bidirectional");
     layer l = {.attrs = {.kind = n->rule->variant,
@@ -137,7 +137,7 @@ static layer read_layer(lnx_builder *b, lnx_site *n)
     return l;
 }
 
-static void lower_recurrent(lnx_builder *b, lnx_site *n)
+static void lower_recurrent(lnx_builder *b, lnx_node_context *n)
 {
     layer l = read_layer(b, n);
     lnx_value *x = lnx_at_least_float32(b, swap_if_batch_first(b, &l, n->in[X])),

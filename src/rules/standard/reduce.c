@@ -4,49 +4,49 @@
 #include "rules/standard/common.h"
 #include "rules/standard/compose.h"
 
-static lnx_value *reduce(lnx_site *n, lnx_reduce_kind kind, lnx_value *x, bool keeps_dims)
+static lnx_value *reduce(lnx_node_context *n, lnx_reduce_kind kind, lnx_value *x, bool keeps_dims)
 {
     int flags = (keeps_dims || lnx_attr_flag(n, "keepdims") ? LNX_KEEP_DIMS : 0) |
                 (lnx_attr_flag(n, "noop_with_empty_axes") ? LNX_NO_AXES_NO_OP : 0);
     return lnx_reduce(n->b, kind, x, lnx_attr_or_input(n, "axes", 1), flags);
 }
 
-static lnx_value *sum(lnx_site *n, lnx_value *x)
+static lnx_value *sum(lnx_node_context *n, lnx_value *x)
 {
     return reduce(n, LNX_REDUCE_SUM, x, false);
 }
 
-static void lower_reduce(lnx_builder *b, lnx_site *n)
+static void lower_reduce(lnx_builder *b, lnx_node_context *n)
 {
     (void)b;
     n->out[0] = reduce(n, n->rule->variant, n->in[0], false);
 }
 
-static void lower_l1(lnx_builder *b, lnx_site *n)
+static void lower_l1(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = sum(n, lnx_unary(b, LNX_ABS, n->in[0]));
 }
 
-static void lower_sum_square(lnx_builder *b, lnx_site *n)
+static void lower_sum_square(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
     n->out[0] = lnx_cast(b, sum(n, lnx_binary(b, LNX_MUL, x, x)), n->in[0]->type.dtype);
 }
 
-static void lower_l2(lnx_builder *b, lnx_site *n)
+static void lower_l2(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_as_real(b, n->in[0]), *squares = sum(n, lnx_binary(b, LNX_MUL, x, x));
     n->out[0] = lnx_cast(b, lnx_unary(b, LNX_SQRT, squares), n->in[0]->type.dtype);
 }
 
-static void lower_log_sum(lnx_builder *b, lnx_site *n)
+static void lower_log_sum(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *total = sum(n, lnx_as_real(b, n->in[0]));
     n->out[0] = lnx_cast(b, lnx_unary(b, LNX_LOG, total), n->in[0]->type.dtype);
 }
 
 /* The shift keeps exp from overflowing. It is finite, since infinity less itself is NaN. */
-static void lower_log_sum_exp(lnx_builder *b, lnx_site *n)
+static void lower_log_sum_exp(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_as_real(b, n->in[0]);
     double limit = x->type.dtype == LNX_FLOAT64 ? DBL_MAX : FLT_MAX;
@@ -57,7 +57,7 @@ static void lower_log_sum_exp(lnx_builder *b, lnx_site *n)
     n->out[0] = lnx_cast(b, y, n->in[0]->type.dtype);
 }
 
-static void lower_cumulate(lnx_builder *b, lnx_site *n)
+static void lower_cumulate(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = {.kind = n->rule->variant,
                        .flags = (lnx_attr_flag(n, "exclusive") ? LNX_EXCLUSIVE : 0) |
@@ -65,7 +65,7 @@ static void lower_cumulate(lnx_builder *b, lnx_site *n)
     n->out[0] = lnx_emit(b, &lnx_op_cumulate, &attrs, n->in, 2);
 }
 
-static void lower_log_cum_sum_exp(lnx_builder *b, lnx_site *n)
+static void lower_log_cum_sum_exp(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = {.kind = LNX_REDUCE_SUM, .flags = LNX_OF_LOGARITHMS};
     n->out[0] =

@@ -1,7 +1,7 @@
 /* Operators that change the size of axes: Pad, Resize and Upsample. */
 #include "rules/standard/common.h"
 
-static void lower_pad(lnx_builder *b, lnx_site *n)
+static void lower_pad(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = n->in[0], *pads = lnx_attr_or_input(n, n->opset < 2 ? "paddings" : "pads", 1);
     lnx_value *value = n->opset < 11 ? lnx_scalar_like(b, x, lnx_attr_float(n, "value")) : n->in[2];
@@ -11,7 +11,7 @@ static void lower_pad(lnx_builder *b, lnx_site *n)
         LNX_EMIT(b, &lnx_op_pad, &attrs, x, pads, value, axes ? axes : lnx_axes_from(b, x, 0));
 }
 
-static void lower_resize(lnx_builder *b, lnx_site *n)
+static void lower_resize(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = {.kind = lnx_attr_choice(n, "mode", "nearest linear cubic")};
     lnx_resampling *how = &attrs.resampling;
@@ -32,7 +32,7 @@ static void lower_resize(lnx_builder *b, lnx_site *n)
 }
 
 /* Also Resize in opset 10. */
-static void lower_upsample(lnx_builder *b, lnx_site *n)
+static void lower_upsample(lnx_builder *b, lnx_node_context *n)
 {
     bool is_linear = lnx_attr_choice(n, "mode", "nearest linear bilinear");
     lnx_attrs attrs = {.kind = is_linear ? LNX_RESIZE_LINEAR : LNX_RESIZE_NEAREST,

@@ -1,7 +1,7 @@
 /* Operators that find elements by their values. */
 #include "rules/standard/compose.h"
 
-static void lower_topk(lnx_builder *b, lnx_site *n)
+static void lower_topk(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis"),
                        .flags = n->opset < 11 || lnx_attr_flag(n, "largest") ? 0 : LNX_SMALLEST};
@@ -18,7 +18,7 @@ static lnx_value *index_of_best(lnx_builder *b, lnx_value *x, int32_t axis, int 
     return results[1];
 }
 
-static void lower_arg(lnx_builder *b, lnx_site *n)
+static void lower_arg(lnx_builder *b, lnx_node_context *n)
 {
     int32_t axis = lnx_attr_int32(n, "axis");
     int ties = lnx_attr_flag(n, "select_last_index") ? LNX_LAST_OF_EQUALS : 0;
@@ -33,37 +33,37 @@ static lnx_value *hardmax(lnx_builder *b, lnx_value *x, int32_t axis)
     return lnx_cast(b, lnx_compare(b, LNX_EQUAL, best, lnx_coordinates(b, x, axis)), x->type.dtype);
 }
 
-static void lower_hardmax(lnx_builder *b, lnx_site *n)
+static void lower_hardmax(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = hardmax(b, n->in[0], lnx_attr_int32(n, "axis"));
 }
 
 /* Before opset 13, it covers all axes from the given one on. */
-static void lower_flat_hardmax(lnx_builder *b, lnx_site *n)
+static void lower_flat_hardmax(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *rows = hardmax(b, lnx_flatten(b, n->in[0], lnx_attr_int32(n, "axis")), 1);
     n->out[0] = lnx_reshape(b, LNX_RESHAPE_EXACT, rows, lnx_shape(b, n->in[0]));
 }
 
-static void lower_nonzero(lnx_builder *b, lnx_site *n)
+static void lower_nonzero(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = LNX_EMIT(b, &lnx_op_nonzero, NULL, n->in[0]);
 }
 
 /* Without an axis, the input counts as a vector. */
-static lnx_value *sliced_input(lnx_builder *b, lnx_site *n)
+static lnx_value *sliced_input(lnx_builder *b, lnx_node_context *n)
 {
     return lnx_attr(n, "axis") ? n->in[0] : lnx_ravel(b, n->in[0]);
 }
 
-static void lower_compress(lnx_builder *b, lnx_site *n)
+static void lower_compress(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *kept = lnx_ravel(b, LNX_EMIT(b, &lnx_op_nonzero, NULL, lnx_ravel(b, n->in[1])));
     lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis")};
     n->out[0] = LNX_EMIT(b, &lnx_op_gather, &attrs, sliced_input(b, n), kept);
 }
 
-static void lower_unique(lnx_builder *b, lnx_site *n)
+static void lower_unique(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis"),
                        .flags = lnx_attr_flag(n, "sorted") ? LNX_SORTED : 0};

@@ -5,7 +5,7 @@
 #include "ops/infer.h"
 
 /* Each insertion copies the list of known items, so longer ones are left to the run. */
-enum { MOST_KNOWN = 1024 };
+enum { MAX_KNOWN = 1024 };
 
 bool lnx_expect(lnx_builder *b, const lnx_value *value, lnx_dtype dtype)
 {
@@ -28,7 +28,7 @@ static lnx_value *emit(lnx_builder *b, lnx_attrs attrs, lnx_form form, lnx_value
 /* Gives the container a list for its items to be set in, or NULL if they are too many. */
 static lnx_value **list_items(lnx_builder *b, lnx_value *container)
 {
-    if (!b->status && container->type.dims[0] <= MOST_KNOWN)
+    if (!b->status && container->type.dims[0] <= MAX_KNOWN)
         container->items = lnx_builder_alloc(b, container->type.dims[0], sizeof(lnx_value *));
     return container->items;
 }
@@ -113,36 +113,36 @@ lnx_value *lnx_length_along(lnx_builder *b, lnx_value *x, int64_t axis)
                     lnx_scalar(b, LNX_INT64, (double)axis));
 }
 
-static void lower_empty(lnx_builder *b, lnx_site *n)
+static void lower_empty(lnx_builder *b, lnx_node_context *n)
 {
     lnx_dtype dtype = lnx_attr_dtype(n, "dtype");
     lnx_form item = {.type = {.dtype = dtype ? dtype : LNX_FLOAT32, .rank = LNX_ANY_RANK}};
     n->out[0] = lnx_empty_container(b, LNX_SEQUENCE, item);
 }
 
-static void lower_construct(lnx_builder *b, lnx_site *n)
+static void lower_construct(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = lnx_make_container(b, LNX_SEQUENCE, n->in, n->input_count);
 }
 
-static void lower_at(lnx_builder *b, lnx_site *n)
+static void lower_at(lnx_builder *b, lnx_node_context *n)
 {
     if (lnx_expect(b, n->in[0], LNX_SEQUENCE))
         n->out[0] = lnx_item_at(b, n->in[0], n->in[1]);
 }
 
-static void lower_length(lnx_builder *b, lnx_site *n)
+static void lower_length(lnx_builder *b, lnx_node_context *n)
 {
     if (lnx_expect(b, n->in[0], LNX_SEQUENCE))
         n->out[0] = lnx_length_along(b, n->in[0], 0);
 }
 
-static void lower_insert(lnx_builder *b, lnx_site *n)
+static void lower_insert(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = lnx_insert(b, n->in[0], n->in[1], n->in[2]);
 }
 
-static void lower_erase(lnx_builder *b, lnx_site *n)
+static void lower_erase(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *sequence = n->in[0];
     if (!lnx_expect(b, sequence, LNX_SEQUENCE))
@@ -160,11 +160,11 @@ static void lower_erase(lnx_builder *b, lnx_site *n)
 static lnx_value *known_sizes(lnx_builder *b, lnx_value *split, int64_t length)
 {
     if (split && split->type.rank == 1)
-        return split->type.dims[0] > 0 && split->type.dims[0] <= MOST_KNOWN ? split : NULL;
-    int64_t each = !split ? 1 : 0, sizes[MOST_KNOWN];
+        return split->type.dims[0] > 0 && split->type.dims[0] <= MAX_KNOWN ? split : NULL;
+    int64_t each = !split ? 1 : 0, sizes[MAX_KNOWN];
     if (lnx_is_constant(split) && split->type.rank == 0)
         each = lnx_get_int(&split->type, 0);
-    if (each < 1 || length < 1 || lnx_divide_up(length, each) > MOST_KNOWN)
+    if (each < 1 || length < 1 || lnx_divide_up(length, each) > MAX_KNOWN)
         return NULL;
     size_t count = 0;
     for (; length > 0; length -= each)
@@ -180,7 +180,7 @@ static bool may_unbind(const lnx_value *split)
                       (!lnx_is_constant(split) || lnx_get_int(&split->type, 0) == 1));
 }
 
-static void lower_split(lnx_builder *b, lnx_site *n)
+static void lower_split(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = n->in[0], *split = n->in[1];
     lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis")};
@@ -197,7 +197,7 @@ static void lower_split(lnx_builder *b, lnx_site *n)
     lnx_value *sizes = known_sizes(b, split, rank < 0 ? LNX_UNKNOWN : x->type.dims[axis]);
     if (sizes && !b->status) {
         size_t count = lnx_tensor_count(&sizes->type);
-        lnx_value *parts[MOST_KNOWN];
+        lnx_value *parts[MAX_KNOWN];
         lnx_emit_all(b, &lnx_op_split, &attrs, (lnx_value *[]){x, sizes}, 2, parts, count);
         for (size_t i = 0; !keeps && i < count; i++)
             parts[i] = lnx_reshape(b, LNX_SQUEEZE, parts[i], LNX_INTS(b, axis));
@@ -215,7 +215,7 @@ static void lower_split(lnx_builder *b, lnx_site *n)
     n->out[0] = emit(b, attrs, lnx_container_form(b, LNX_SEQUENCE, LNX_UNKNOWN, item), n->in, 2);
 }
 
-static void lower_concat(lnx_builder *b, lnx_site *n)
+static void lower_concat(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *sequence = n->in[0];
     if (!lnx_expect(b, sequence, LNX_SEQUENCE))
@@ -224,7 +224,7 @@ static void lower_concat(lnx_builder *b, lnx_site *n)
     lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis")};
     int64_t count = sequence->type.dims[0];
     if (sequence->items && count > 0) {
-        lnx_value *parts[MOST_KNOWN], *axes = LNX_INTS(b, attrs.axis);
+        lnx_value *parts[MAX_KNOWN], *axes = LNX_INTS(b, attrs.axis);
         for (int64_t i = 0; i < count; i++)
             parts[i] = stacks ? lnx_reshape(b, LNX_UNSQUEEZE, sequence->items[i], axes)
                               : sequence->items[i];
@@ -246,7 +246,7 @@ static void lower_concat(lnx_builder *b, lnx_site *n)
     n->out[0] = emit(b, attrs, form, n->in, 1);
 }
 
-static void lower_optional(lnx_builder *b, lnx_site *n)
+static void lower_optional(lnx_builder *b, lnx_node_context *n)
 {
     const lnx_onnx_attribute *type = lnx_attr(n, "type");
     if (n->in[0])
@@ -257,7 +257,7 @@ static void lower_optional(lnx_builder *b, lnx_site *n)
         lnx_invalid(b, "it needs an input or a type");
 }
 
-static void lower_has_element(lnx_builder *b, lnx_site *n)
+static void lower_has_element(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = n->in[0];
     n->out[0] = x && x->type.dtype == LNX_OPTIONAL
@@ -265,7 +265,7 @@ static void lower_has_element(lnx_builder *b, lnx_site *n)
                     : lnx_scalar(b, LNX_BOOL, x != NULL);
 }
 
-static void lower_get_element(lnx_builder *b, lnx_site *n)
+static void lower_get_element(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = n->in[0]->type.dtype == LNX_OPTIONAL ? lnx_item_at(b, n->in[0], NULL) : n->in[0];
 }

@@ -4,14 +4,14 @@
 #include "rules/require.h"
 #include "rules/standard/compose.h"
 
-static lnx_value *dft(lnx_site *n, lnx_value *x, lnx_value *axis, lnx_value *length)
+static lnx_value *dft(lnx_node_context *n, lnx_value *x, lnx_value *axis, lnx_value *length)
 {
     lnx_attrs attrs = {.flags = (lnx_attr_flag(n, "inverse") ? LNX_INVERSE : 0) |
                                 (lnx_attr_flag(n, "onesided") ? LNX_ONE_SIDED : 0)};
     return LNX_EMIT(n->b, &lnx_op_dft, &attrs, x, axis, length);
 }
 
-static void lower_dft(lnx_builder *b, lnx_site *n)
+static void lower_dft(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *axis = n->opset < 20 ? LNX_INTS(b, lnx_attr_int32(n, "axis")) : n->in[2];
     n->out[0] = dft(n, n->in[0], axis ? axis : LNX_INTS(b, -2), n->in[1]);
@@ -24,7 +24,7 @@ static lnx_value *single(lnx_builder *b, lnx_value *x, lnx_dtype dtype)
 }
 
 /* PyTorch writes a real signal without its last axis. */
-static void lower_stft(lnx_builder *b, lnx_site *n)
+static void lower_stft(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = n->in[0]->type.rank == 2 ? lnx_insert_axis(b, n->in[0], 2) : n->in[0];
     x = lnx_require_shape(b, LNX_AN_INPUT, x, lnx_any_sizes(b, 3));
@@ -49,7 +49,7 @@ static void lower_stft(lnx_builder *b, lnx_site *n)
 enum { HANN, HAMMING, BLACKMAN, BY_ATTRIBUTES };
 
 /* Each window is a sum of cosines. */
-static void lower_window(lnx_builder *b, lnx_site *n)
+static void lower_window(lnx_builder *b, lnx_node_context *n)
 {
     const double terms[][3] = {
         [HANN] = {0.5, -0.5},
@@ -92,7 +92,7 @@ static lnx_value *slope(lnx_builder *b, lnx_value *bins, lnx_value *foot, lnx_va
                       lnx_binary(b, LNX_SUB, peak, foot));
 }
 
-static void lower_mel_weight_matrix(lnx_builder *b, lnx_site *n)
+static void lower_mel_weight_matrix(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *in[MEL_INPUTS];
     for (int i = 0; i < MEL_INPUTS; i++)

@@ -9,7 +9,7 @@ static lnx_value *tail_of(lnx_builder *b, lnx_value *x, int64_t axis, lnx_value 
     return LNX_EMIT(b, &lnx_op_slice, NULL, x, first, LNX_INTS(b, INT64_MAX), LNX_INTS(b, axis));
 }
 
-static void lower_linear_attention(lnx_builder *b, lnx_site *n)
+static void lower_linear_attention(lnx_builder *b, lnx_node_context *n)
 {
     enum { Q, K, V, STATE, DECAY, BETA };
     enum { GATED = 1, DELTA = 2 };
@@ -45,7 +45,7 @@ static void lower_linear_attention(lnx_builder *b, lnx_site *n)
 }
 
 /* A depthwise convolution along time, which goes on from the inputs that it kept. */
-static void lower_causal_conv(lnx_builder *b, lnx_site *n)
+static void lower_causal_conv(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = n->in[0], *w = n->in[1], *bias = n->in[2], *past = n->in[3];
     int64_t channels = lnx_dim(&w->type, 0) < 0 ? lnx_dim(&x->type, 1) : w->type.dims[0];

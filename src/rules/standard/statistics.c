@@ -14,7 +14,7 @@ static lnx_value *in_groups(lnx_builder *b, lnx_value *x, lnx_value *groups)
     return lnx_reshape(b, LNX_RESHAPE_EXACT, x, LNX_JOIN(b, lnx_axis_size(b, x, 0), groups, rest));
 }
 
-static lnx_value *scale_channels(lnx_builder *b, lnx_site *n, lnx_value *y)
+static lnx_value *scale_channels(lnx_builder *b, lnx_node_context *n, lnx_value *y)
 {
     for (int i = 1; i <= 2; i++) {
         lnx_value *parameter = lnx_along_channels(b, lnx_cast(b, n->in[i], y->type.dtype), y);
@@ -23,13 +23,13 @@ static lnx_value *scale_channels(lnx_builder *b, lnx_site *n, lnx_value *y)
     return y;
 }
 
-static lnx_value *normalize_from_axis_2(lnx_builder *b, lnx_site *n, lnx_value *x)
+static lnx_value *normalize_from_axis_2(lnx_builder *b, lnx_node_context *n, lnx_value *x)
 {
     lnx_attrs attrs = {.axis = 2, .epsilon = lnx_attr_float(n, "epsilon")};
     return LNX_EMIT(b, &lnx_op_norm, &attrs, lnx_at_least_float32(b, x));
 }
 
-static void lower_instance_normalization(lnx_builder *b, lnx_site *n)
+static void lower_instance_normalization(lnx_builder *b, lnx_node_context *n)
 {
     lnx_check_per_channel(n);
     lnx_value *y = scale_channels(b, n, normalize_from_axis_2(b, n, n->in[0]));
@@ -38,7 +38,7 @@ static void lower_instance_normalization(lnx_builder *b, lnx_site *n)
 
 /* Before opset 21, the scale and the bias have one entry for each group. Exporters of that time
  * also wrote one for each channel. */
-static void lower_group_normalization(lnx_builder *b, lnx_site *n)
+static void lower_group_normalization(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = n->in[0];
     int32_t groups = lnx_attr_count(n, "num_groups");
@@ -58,7 +58,7 @@ static void lower_group_normalization(lnx_builder *b, lnx_site *n)
     n->out[0] = lnx_cast(b, y, x->type.dtype);
 }
 
-static void lower_rms_normalization(lnx_builder *b, lnx_site *n)
+static void lower_rms_normalization(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = {.flags = LNX_UNCENTERED,
                        .axis = lnx_attr_int32(n, "axis"),
@@ -84,7 +84,7 @@ static lnx_value *power(lnx_builder *b, lnx_value *x, double p)
 
 enum { REAL_P = 1 };
 
-static double read_p(lnx_site *n)
+static double read_p(lnx_node_context *n)
 {
     bool is_real = n->rule->variant == REAL_P;
     double p = is_real ? lnx_attr_float(n, "p") : (double)lnx_attr_int(n, "p");
@@ -99,7 +99,7 @@ static lnx_value *magnitudes(lnx_builder *b, lnx_value *x, double p)
     return power(b, p == 2 ? x : lnx_unary(b, LNX_ABS, x), p);
 }
 
-static lnx_value *lp_norm(lnx_builder *b, lnx_site *n, lnx_value *axes)
+static lnx_value *lp_norm(lnx_builder *b, lnx_node_context *n, lnx_value *axes)
 {
     double p = read_p(n);
     lnx_value *sums = lnx_reduce(b, LNX_REDUCE_SUM, magnitudes(b, n->in[0], p), axes,
@@ -107,25 +107,25 @@ static lnx_value *lp_norm(lnx_builder *b, lnx_site *n, lnx_value *axes)
     return power(b, sums, 1 / p);
 }
 
-static void divide_input(lnx_builder *b, lnx_site *n, lnx_value *x, lnx_value *divisor)
+static void divide_input(lnx_builder *b, lnx_node_context *n, lnx_value *x, lnx_value *divisor)
 {
     lnx_value *y = lnx_binary(b, LNX_DIV, lnx_at_least_float32(b, x), divisor);
     n->out[0] = lnx_cast(b, y, n->in[0]->type.dtype);
 }
 
-static void lower_lp_normalization(lnx_builder *b, lnx_site *n)
+static void lower_lp_normalization(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *norm = lp_norm(b, n, LNX_INTS(b, lnx_attr_int32(n, "axis")));
     lnx_value *is_zero = lnx_compare(b, LNX_EQUAL, norm, lnx_scalar_like(b, norm, 0));
     divide_input(b, n, n->in[0], lnx_select(b, is_zero, lnx_scalar_like(b, norm, 1), norm));
 }
 
-static void lower_global_lp_pool(lnx_builder *b, lnx_site *n)
+static void lower_global_lp_pool(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = lnx_cast(b, lp_norm(b, n, lnx_axes_from(b, n->in[0], 2)), n->in[0]->type.dtype);
 }
 
-static void lower_lp_pool(lnx_builder *b, lnx_site *n)
+static void lower_lp_pool(lnx_builder *b, lnx_node_context *n)
 {
     double p = read_p(n);
     const lnx_onnx_attribute *kernel = lnx_attr(n, "kernel_shape");
@@ -140,7 +140,7 @@ static void lower_lp_pool(lnx_builder *b, lnx_site *n)
     n->out[0] = lnx_to_channels_first(b, lnx_cast(b, y, n->in[0]->type.dtype), rank);
 }
 
-static void lower_mean_variance_normalization(lnx_builder *b, lnx_site *n)
+static void lower_mean_variance_normalization(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
     lnx_value *axes = lnx_attr(n, "axes") ? lnx_attr_value(n, "axes") : LNX_INTS(b, 0, 2, 3);
@@ -151,7 +151,7 @@ static void lower_mean_variance_normalization(lnx_builder *b, lnx_site *n)
 }
 
 /* As [N, C, the rest], x is a channels-last image whose one spatial axis is C. */
-static void lower_lrn(lnx_builder *b, lnx_site *n)
+static void lower_lrn(lnx_builder *b, lnx_node_context *n)
 {
     int32_t size = lnx_attr_count(n, "size");
     lnx_attrs attrs = {.kind = LNX_POOL_SUM,

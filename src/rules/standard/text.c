@@ -2,10 +2,10 @@
 #include "base/element.h"
 #include "import/expand.h"
 #include "ops/infer.h"
-#include "ops/lookup.h"
-#include "ops/pattern.h"
+#include "ops/ml/lookup.h"
+#include "ops/text/pattern.h"
 
-static lnx_value *string_attribute(const lnx_site *n, const char *name)
+static lnx_value *string_attribute(const lnx_node_context *n, const char *name)
 {
     lnx_string text = lnx_attr_string(n, name);
     return lnx_constant(n->b, &(lnx_tensor){.dtype = LNX_STRING, .data = &text});
@@ -27,7 +27,7 @@ static lnx_form shaped_like(const lnx_value *x, lnx_dtype dtype)
     return form;
 }
 
-static void lower_concat(lnx_builder *b, lnx_site *n)
+static void lower_concat(lnx_builder *b, lnx_node_context *n)
 {
     lnx_form form = lnx_form_of(n->in[0]);
     const lnx_call call = {.error = b->error};
@@ -37,19 +37,19 @@ static void lower_concat(lnx_builder *b, lnx_site *n)
         emit_text(b, (lnx_attrs){.kind = LNX_APPEND_TEXT}, n->in[0], n->in[1], &form, n->out);
 }
 
-static void lower_split(lnx_builder *b, lnx_site *n)
+static void lower_split(lnx_builder *b, lnx_node_context *n)
 {
     lnx_form forms[] = {lnx_form_of(n->in[0]), shaped_like(n->in[0], LNX_INT64)};
     lnx_tensor *pieces = &forms[0].type;
     if (pieces->rank >= 0 && pieces->rank < LNX_MAX_RANK)
         pieces->dims[pieces->rank++] = LNX_UNKNOWN;
-    int64_t most_cuts = lnx_attr(n, "maxsplit") ? lnx_attr_int(n, "maxsplit") : -1;
+    int64_t max_cuts = lnx_attr(n, "maxsplit") ? lnx_attr_int(n, "maxsplit") : -1;
     lnx_attrs attrs = {.kind = LNX_SPLIT_TEXT,
-                       .block = (int32_t)lnx_clamp(most_cuts, -1, INT32_MAX)};
+                       .block = (int32_t)lnx_clamp(max_cuts, -1, INT32_MAX)};
     emit_text(b, attrs, n->in[0], string_attribute(n, "delimiter"), forms, n->out);
 }
 
-static void lower_match(lnx_builder *b, lnx_site *n)
+static void lower_match(lnx_builder *b, lnx_node_context *n)
 {
     lnx_builder_accept(b, lnx_pattern_check(lnx_attr_string(n, "pattern"), b->error));
     lnx_form form = shaped_like(n->in[0], LNX_BOOL);
@@ -65,7 +65,7 @@ static lnx_value *in_case(lnx_builder *b, lnx_text_kind kind, lnx_value *x)
 }
 
 /* The same for a constant, at once. */
-static lnx_value *constant_in_lower_case(lnx_site *n, const lnx_value *words)
+static lnx_value *constant_in_lower_case(lnx_node_context *n, const lnx_value *words)
 {
     lnx_arena heap = {0};
     lnx_buffer scratch = {0};
@@ -84,7 +84,7 @@ static lnx_value *constant_in_lower_case(lnx_site *n, const lnx_value *words)
     return constant;
 }
 
-static void lower_normalizer(lnx_builder *b, lnx_site *n)
+static void lower_normalizer(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = n->in[0], *stops = lnx_attr_value(n, "stopwords");
     lnx_value *wanted = lnx_scalar(b, LNX_BOOL, 1);
@@ -131,7 +131,7 @@ static void add_ngram(ngram_tree *tree, size_t first, size_t length, int64_t col
 }
 
 /* Gives the number of columns. */
-static int32_t add_ngrams(lnx_site *n, ngram_tree *tree)
+static int32_t add_ngrams(lnx_node_context *n, ngram_tree *tree)
 {
     const lnx_onnx_attribute *starts = lnx_attr(n, "ngram_counts");
     const lnx_onnx_attribute *columns = lnx_attr(n, "ngram_indexes");
@@ -158,20 +158,20 @@ static int32_t add_ngrams(lnx_site *n, ngram_tree *tree)
 }
 
 /* The node has a weight for each n-gram. */
-static lnx_value *column_weights(lnx_site *n, int32_t width)
+static lnx_value *column_weights(lnx_node_context *n, int32_t width)
 {
     const lnx_onnx_attribute *given = lnx_attr(n, "weights"),
                              *columns = lnx_attr(n, "ngram_indexes");
     if (given->count != columns->count)
         return lnx_invalid(n->b, "it has %zu weights for %zu n-grams", given->count,
                            columns->count);
-    float *weights = lnx_site_alloc(n, (size_t)width, sizeof *weights);
+    float *weights = lnx_rule_alloc(n, (size_t)width, sizeof *weights);
     for (size_t i = 0; weights && i < given->count; i++)
         weights[columns->ints[i]] = given->floats[i];
     return lnx_constant(n->b, &(lnx_tensor){LNX_FLOAT32, 1, {width}, weights});
 }
 
-static void lower_tfidf(lnx_builder *b, lnx_site *n)
+static void lower_tfidf(lnx_builder *b, lnx_node_context *n)
 {
     bool has_strings = n->in[0]->type.dtype == LNX_STRING;
     lnx_value *pool = lnx_attr_value(n, has_strings ? "pool_strings" : "pool_int64s");
@@ -183,9 +183,9 @@ static void lower_tfidf(lnx_builder *b, lnx_site *n)
     size_t size = lnx_tensor_count(&pool->type);
     ngram_tree tree = {pool->type,
                        lnx_new_table(b, size),
-                       {LNX_INT64, 1, {(int64_t)size}, lnx_site_alloc(n, size, sizeof(int64_t))},
+                       {LNX_INT64, 1, {(int64_t)size}, lnx_rule_alloc(n, size, sizeof(int64_t))},
                        lnx_new_table(b, size),
-                       lnx_site_alloc(n, size, sizeof(int64_t))};
+                       lnx_rule_alloc(n, size, sizeof(int64_t))};
     if (!tree.columns)
         return;
     attrs.block = add_ngrams(n, &tree);

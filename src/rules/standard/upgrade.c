@@ -2,12 +2,12 @@
  * restates a node as it would be written after the row's last opset. The node has already passed
  * its own opset's rule, and the result must pass the new one's. */
 #include "base/element.h"
+#include "export/record.h"
 #include "import/attributes.h"
-#include "import/record.h"
 #include "rules/standard/common.h"
 
-static void apply_next_form(lnx_site *n, const char *op, const lnx_onnx_attribute *attributes,
-                            size_t input_count)
+static void apply_next_form(lnx_node_context *n, const char *op,
+                            const lnx_onnx_attribute *attributes, size_t input_count)
 {
     if (n->rule->last >= n->applied_opset)
         n->applied_opset = n->rule->last + 1;
@@ -18,9 +18,10 @@ static void apply_next_form(lnx_site *n, const char *op, const lnx_onnx_attribut
 }
 
 /* With the node's own attributes, less those that the row declares, and perhaps one more. */
-static void reapply_with(lnx_site *n, const char *op, lnx_onnx_attribute added, size_t input_count)
+static void reapply_with(lnx_node_context *n, const char *op, lnx_onnx_attribute added,
+                         size_t input_count)
 {
-    lnx_onnx_attribute *kept = lnx_site_alloc(n, n->node->attribute_count + 2, sizeof *kept);
+    lnx_onnx_attribute *kept = lnx_rule_alloc(n, n->node->attribute_count + 2, sizeof *kept);
     if (!kept)
         return;
     size_t count = 0;
@@ -31,24 +32,24 @@ static void reapply_with(lnx_site *n, const char *op, lnx_onnx_attribute added, 
     apply_next_form(n, op, kept, input_count);
 }
 
-static void drop_declared(lnx_site *n)
+static void drop_declared(lnx_node_context *n)
 {
     reapply_with(n, n->node->op, (lnx_onnx_attribute){0}, (size_t)n->rule->inputs.max);
 }
 
-static lnx_term *list_of(lnx_site *n, const char *name)
+static lnx_term *list_of(lnx_node_context *n, const char *name)
 {
     const lnx_onnx_attribute *list = lnx_attr(n, name);
     return list && list->count ? lnx_term_ints(n, list->ints, list->count) : NULL;
 }
 
-static void upgrade_axes(lnx_site *n)
+static void upgrade_axes(lnx_node_context *n)
 {
     n->arguments[1] = list_of(n, "axes");
     drop_declared(n);
 }
 
-static void upgrade_broadcast(lnx_site *n)
+static void upgrade_broadcast(lnx_node_context *n)
 {
     int64_t axes[LNX_MAX_RANK];
     size_t count = lnx_legacy_broadcast_axes(n, axes);
@@ -58,53 +59,53 @@ static void upgrade_broadcast(lnx_site *n)
     drop_declared(n);
 }
 
-static void upgrade_batch_normalization(lnx_site *n)
+static void upgrade_batch_normalization(lnx_node_context *n)
 {
     if (lnx_wants(n, 1) || (!lnx_attr_flag(n, "spatial") && n->in[1]->type.rank != 1))
         lnx_unsupported(n->b, "later opsets lack its training outputs, and spatial=0");
     drop_declared(n);
 }
 
-static void upgrade_cast(lnx_site *n)
+static void upgrade_cast(lnx_node_context *n)
 {
     int to = LNX_FLOAT32 + lnx_attr_choice(n, "to", LNX_OLD_TYPE_NAMES);
     reapply_with(n, "Cast", (lnx_onnx_attribute)LNX_INT("to", to), 1);
 }
 
-static void upgrade_clip(lnx_site *n)
+static void upgrade_clip(lnx_node_context *n)
 {
     n->arguments[1] = lnx_new_term(n->importer, lnx_clip_bound(n, "min"));
     n->arguments[2] = lnx_new_term(n->importer, lnx_clip_bound(n, "max"));
     drop_declared(n);
 }
 
-static void upgrade_concat(lnx_site *n)
+static void upgrade_concat(lnx_node_context *n)
 {
     apply_next_form(n, "Concat", LNX_WITH(LNX_INT("axis", lnx_attr_int(n, "axis"))),
                     n->input_count);
 }
 
-static void upgrade_dft(lnx_site *n)
+static void upgrade_dft(lnx_node_context *n)
 {
     n->arguments[2] = lnx_term_scalar(n, LNX_INT64, lnx_attr_int32(n, "axis"));
     drop_declared(n);
 }
 
-static void upgrade_dropout(lnx_site *n)
+static void upgrade_dropout(lnx_node_context *n)
 {
     drop_declared(n);
     if (lnx_wants(n, 1) && n->opset < 10 && n->results[1])
         n->results[1] = lnx_apply_cast(n, n->results[1], n->in[0]->type.dtype);
 }
 
-static void upgrade_grid_sample(lnx_site *n)
+static void upgrade_grid_sample(lnx_node_context *n)
 {
     static const char *const modes[] = {"linear", "nearest", "cubic"};
     const char *mode = modes[lnx_attr_choice(n, "mode", "bilinear nearest bicubic")];
     reapply_with(n, "GridSample", (lnx_onnx_attribute)LNX_TEXT("mode", mode), 2);
 }
 
-static void upgrade_hamming_window(lnx_site *n)
+static void upgrade_hamming_window(lnx_node_context *n)
 {
     apply_next_form(n, "HammingWindow",
                     LNX_WITH(LNX_FLOAT("alpha", 25.0F / 46), LNX_FLOAT("beta", 21.0F / 46),
@@ -113,7 +114,7 @@ static void upgrade_hamming_window(lnx_site *n)
                     1);
 }
 
-static void upgrade_pad(lnx_site *n)
+static void upgrade_pad(lnx_node_context *n)
 {
     n->arguments[1] = list_of(n, n->opset < 2 ? "paddings" : "pads");
     n->arguments[2] = lnx_term_scalar(n, n->in[0]->type.dtype, lnx_attr_float(n, "value"));
@@ -121,7 +122,7 @@ static void upgrade_pad(lnx_site *n)
 }
 
 /* A vector of slopes ran along the channels. */
-static void upgrade_prelu(lnx_site *n)
+static void upgrade_prelu(lnx_node_context *n)
 {
     int64_t axes[LNX_MAX_RANK], count = lnx_rank(n->b, n->in[0]) - 2;
     for (int i = 0; i < count; i++)
@@ -132,14 +133,14 @@ static void upgrade_prelu(lnx_site *n)
     drop_declared(n);
 }
 
-static void upgrade_reshape(lnx_site *n)
+static void upgrade_reshape(lnx_node_context *n)
 {
     const lnx_onnx_attribute *shape = lnx_attr(n, "shape");
     n->arguments[1] = shape ? lnx_term_ints(n, shape->ints, shape->count) : NULL;
     drop_declared(n);
 }
 
-static void upgrade_resize(lnx_site *n)
+static void upgrade_resize(lnx_node_context *n)
 {
     const char *mode = "coordinate_transformation_mode";
     if (lnx_find_word("tf_half_pixel_for_nn", lnx_attr_string(n, mode)) == 0)
@@ -150,19 +151,19 @@ static void upgrade_resize(lnx_site *n)
     drop_declared(n);
 }
 
-static void upgrade_roi_align(lnx_site *n)
+static void upgrade_roi_align(lnx_node_context *n)
 {
     reapply_with(
         n, "RoiAlign",
         (lnx_onnx_attribute)LNX_TEXT("coordinate_transformation_mode", "output_half_pixel"), 3);
 }
 
-static void upgrade_scatter(lnx_site *n)
+static void upgrade_scatter(lnx_node_context *n)
 {
     reapply_with(n, "ScatterElements", (lnx_onnx_attribute){0}, 3);
 }
 
-static void upgrade_slice(lnx_site *n)
+static void upgrade_slice(lnx_node_context *n)
 {
     n->arguments[1] = list_of(n, "starts");
     n->arguments[2] = list_of(n, "ends");
@@ -171,7 +172,7 @@ static void upgrade_slice(lnx_site *n)
 }
 
 /* It covered all axes from the given one on. */
-static void upgrade_softmax(lnx_site *n)
+static void upgrade_softmax(lnx_node_context *n)
 {
     lnx_term *x = n->arguments[0];
     int64_t axis = lnx_attr_int(n, "axis");
@@ -184,7 +185,7 @@ static void upgrade_softmax(lnx_site *n)
     n->results[0] = LNX_APPLY(n, "Reshape", NULL, rows, LNX_APPLY(n, "Shape", NULL, x));
 }
 
-static void upgrade_split(lnx_site *n)
+static void upgrade_split(lnx_node_context *n)
 {
     lnx_term *sizes = n->arguments[1];
     n->arguments[1] = sizes ? lnx_apply_cast(n, sizes, LNX_INT64) : list_of(n, "split");
@@ -197,14 +198,14 @@ static void upgrade_split(lnx_site *n)
                   n->arguments, 2, n->results, n->output_count);
 }
 
-static void upgrade_top_k(lnx_site *n)
+static void upgrade_top_k(lnx_node_context *n)
 {
     n->arguments[1] = LNX_TERM_INTS(n, lnx_attr_int(n, "k"));
     lnx_apply_all(n, "TopK", lnx_own_attributes(n, "k"), n->arguments, 2, n->results, 2);
 }
 
 /* Its nearest mode rounded up on an axis that shrinks, and down on one that grows. */
-static void upgrade_upsample(lnx_site *n)
+static void upgrade_upsample(lnx_node_context *n)
 {
     lnx_value *listed = lnx_upsample_scales(n);
     lnx_term *scales = n->arguments[1] ? n->arguments[1] : lnx_new_term(n->importer, listed);
@@ -225,7 +226,7 @@ static void upgrade_upsample(lnx_site *n)
                               n->arguments[0], NULL, scales);
 }
 
-static void refuse(lnx_site *n)
+static void refuse(lnx_node_context *n)
 {
     lnx_unsupported(n->b, "its meaning changed after opset %d, and it cannot be converted",
                     n->rule->last);

@@ -2,7 +2,7 @@
 #include "rules/standard/common.h"
 #include "rules/standard/compose.h"
 
-static void lower_grid_sample(lnx_builder *b, lnx_site *n)
+static void lower_grid_sample(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = {
         .kind = lnx_attr_choice(n, "mode", "nearest linear cubic nearest bilinear bicubic") % 3,
@@ -37,7 +37,7 @@ static lnx_value *pixel_centres(lnx_builder *b, lnx_value *count, bool corners_a
 }
 
 /* The sum of theta's columns, each but the last times the coordinates along one axis. */
-static void lower_affine_grid(lnx_builder *b, lnx_site *n)
+static void lower_affine_grid(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *theta = lnx_cast(b, n->in[0], LNX_FLOAT64), *size = n->in[1], *columns[4];
     int64_t rank = lnx_dim(&size->type, 0) >= 0 ? size->type.dims[0] - 2 : lnx_dim(&theta->type, 1);
@@ -107,7 +107,7 @@ static lnx_value *by_window(lnx_builder *b, lnx_value *x, lnx_value *groups, int
 }
 
 /* Samples every tap of every window, which leaves a convolution of size 1. */
-static void lower_deform_conv(lnx_builder *b, lnx_site *n)
+static void lower_deform_conv(lnx_builder *b, lnx_node_context *n)
 {
     enum { X, W, OFFSET, BIAS, MASK };
     lnx_value **in = n->in, *groups = LNX_INTS(b, lnx_attr_count(n, "offset_group"));
@@ -148,7 +148,7 @@ static void lower_deform_conv(lnx_builder *b, lnx_site *n)
     n->out[0] = lnx_to_channels_first(b, lnx_cast(b, y, in[X]->type.dtype), rank + 2);
 }
 
-static void pool_boxes(lnx_builder *b, lnx_site *n, lnx_attrs *attrs, lnx_value *boxes,
+static void pool_boxes(lnx_builder *b, lnx_node_context *n, lnx_attrs *attrs, lnx_value *boxes,
                        lnx_value *images)
 {
     attrs->scale = lnx_attr_float(n, "spatial_scale");
@@ -157,11 +157,11 @@ static void pool_boxes(lnx_builder *b, lnx_site *n, lnx_attrs *attrs, lnx_value 
     n->out[0] = lnx_to_channels_first(b, LNX_EMIT(b, &lnx_op_roi_pool, attrs, x, boxes, images), 4);
 }
 
-static void lower_roi_align(lnx_builder *b, lnx_site *n)
+static void lower_roi_align(lnx_builder *b, lnx_node_context *n)
 {
-    enum { MOST_SAMPLES = 256 }; /* A bin costs the square of it. Models use up to 4. */
-    if (lnx_attr_int(n, "sampling_ratio") > MOST_SAMPLES)
-        lnx_unsupported(b, "sampling_ratio is above the limit of %d", MOST_SAMPLES);
+    enum { MAX_SAMPLES = 256 }; /* A bin costs the square of it. Models use up to 4. */
+    if (lnx_attr_int(n, "sampling_ratio") > MAX_SAMPLES)
+        lnx_unsupported(b, "sampling_ratio is above the limit of %d", MAX_SAMPLES);
     bool centered = n->opset >= 16 && lnx_attr_choice(n, "coordinate_transformation_mode",
                                                       "output_half_pixel half_pixel");
     lnx_attrs attrs = {
@@ -172,7 +172,7 @@ static void lower_roi_align(lnx_builder *b, lnx_site *n)
     pool_boxes(b, n, &attrs, n->in[1], n->in[2]);
 }
 
-static void lower_max_roi_pool(lnx_builder *b, lnx_site *n)
+static void lower_max_roi_pool(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = {.kind = LNX_ROI_MAX_PIXEL};
     lnx_attr_sizes(n, "pooled_shape", 2, 1, 1, attrs.window.kernel);
@@ -183,7 +183,7 @@ static void lower_max_roi_pool(lnx_builder *b, lnx_site *n)
 }
 
 /* The indices count in the result, whose shape the window implies unless output_shape gives it. */
-static void lower_max_unpool(lnx_builder *b, lnx_site *n)
+static void lower_max_unpool(lnx_builder *b, lnx_node_context *n)
 {
     size_t rank = lnx_attr(n, "kernel_shape")->count + 2;
     if (rank < 3 || rank > LNX_MAX_RANK) {
@@ -216,7 +216,7 @@ static void lower_max_unpool(lnx_builder *b, lnx_site *n)
     n->out[0] = reshape(b, y, shape);
 }
 
-static void lower_non_max_suppression(lnx_builder *b, lnx_site *n)
+static void lower_non_max_suppression(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = {.flags = lnx_attr_flag(n, "center_point_box") ? LNX_BOXES_CENTERED : 0};
     lnx_value *in[] = {n->in[0], n->in[1], n->in[2] ? n->in[2] : LNX_INTS(b, 0), n->in[3],

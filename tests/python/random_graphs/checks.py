@@ -14,7 +14,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 from .value import RUNS, is_fixed
 
 ORDER = (0, 1, 2, 2, 0)  # Sizes go back and forth in one session, and once stay.
-LAYERS = {"conv", "qconv", "matmul", "qmatmul", "blocked_matmul"}
+LAYERS = {"conv", "qconv", "matmul", "qmatmul", "lowbit_matmul"}
 EPILOGUES = {"Add", "BatchNormalization", "Clip", "Erf", "Mul", "QuantizeLinear", "Relu"}
 
 REFUSED = "skipped: onnxruntime refuses to broadcast an empty MatMul in one of the runs"

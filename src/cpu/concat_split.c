@@ -1,0 +1,60 @@
+/* concat and split. Each task covers a stretch of the whole, so few long rows are shared too. */
+#include "cpu/choose.h"
+#include "cpu/parallel.h"
+#include "ops/infer.h"
+
+/* Copies one part's share of the bytes from first up to end of the whole. */
+static void copy_part(char *whole, size_t row_bytes, char *part, size_t offset, size_t block,
+                      size_t first, size_t end, bool joins)
+{
+    for (size_t row = first / row_bytes, start; (start = row * row_bytes + offset) < end; row++) {
+        size_t from = lnx_max(start, first), to = lnx_min(start + block, end);
+        char *piece = part + row * block + (from - start);
+        if (from >= to)
+            continue;
+        if (to - from == sizeof(float))
+            memcpy(joins ? whole + from : piece, joins ? piece : whole + from, sizeof(float));
+        else
+            memcpy(joins ? whole + from : piece, joins ? piece : whole + from, to - from);
+    }
+}
+
+static size_t bytes_from(const lnx_tensor *tensor, int axis)
+{
+    return lnx_dtype_bytes(tensor->dtype, (size_t)lnx_dims_product(tensor, axis, tensor->rank));
+}
+
+static void copy_stretch(const void *work, size_t first, size_t end, size_t worker)
+{
+    (void)worker;
+    const lnx_call *call = work;
+    bool joins = call->op == &lnx_op_concat;
+    const lnx_tensor *whole = joins ? call->out[0] : call->in[0];
+    int axis = lnx_call_axis(call);
+    size_t row_bytes = bytes_from(whole, axis), size = lnx_dtype_bytes(whole->dtype, 1);
+    for (size_t i = 0, offset = 0; i < (joins ? call->input_count : call->output_count); i++) {
+        const lnx_tensor *part = joins ? call->in[i] : call->out[i];
+        size_t block = bytes_from(part, axis);
+        if (block)
+            copy_part(whole->data, row_bytes, part->data, offset, block, first * size, end * size,
+                      joins);
+        offset += block;
+    }
+}
+
+static lnx_status run_parts(const lnx_job *job)
+{
+    const lnx_call *call = &job->call;
+    lnx_for_ranges(job, lnx_tensor_count(call->op == &lnx_op_concat ? call->out[0] : call->in[0]),
+                   1, copy_stretch, call);
+    return LNX_OK;
+}
+
+static const lnx_executor parts = {.name = "copy", .run = run_parts};
+
+const lnx_executor *lnx_match_parts(const lnx_node *node, const lnx_kernels *kernels)
+{
+    (void)kernels;
+    bool suits = node->op == &lnx_op_concat || node->op == &lnx_op_split;
+    return suits && lnx_dtype_bits(node->in[0]->type.dtype) >= 8 ? &parts : NULL;
+}

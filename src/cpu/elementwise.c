@@ -1,0 +1,143 @@
+/* unary, binary and clamp on float32, and the operators that map bytes to bytes. */
+#include <math.h>
+
+#include "cpu/choose.h"
+#include "cpu/parallel.h"
+#include "ops/infer.h"
+
+static lnx_unary_fn *unary_kernel(const lnx_kernels *k, int kind)
+{
+    lnx_unary_fn *const by_kind[LNX_UNARY_COUNT] = {
+        [LNX_ABS] = k->abs,           [LNX_NEG] = k->neg,     [LNX_SQRT] = k->sqrt,
+        [LNX_EXP] = k->exp,           [LNX_ERF] = k->erf,     [LNX_TANH] = k->tanh,
+        [LNX_SIGMOID] = k->sigmoid,   [LNX_GELU] = k->gelu,   [LNX_ROUND] = k->round,
+        [LNX_FLOOR] = k->floor,       [LNX_CEIL] = k->ceil,   [LNX_LOG] = k->log,
+        [LNX_SOFTPLUS] = k->softplus, [LNX_SIN] = k->sin,     [LNX_COS] = k->cos,
+        [LNX_TAN] = k->tan,           [LNX_ASIN] = k->asin,   [LNX_ACOS] = k->acos,
+        [LNX_ATAN] = k->atan,         [LNX_SINH] = k->sinh,   [LNX_COSH] = k->cosh,
+        [LNX_ASINH] = k->asinh,       [LNX_ACOSH] = k->acosh, [LNX_ATANH] = k->atanh,
+        [LNX_LOG1P] = k->log1p,       [LNX_EXPM1] = k->expm1};
+    return by_kind[kind];
+}
+
+static lnx_binary_fn *binary_kernel(const lnx_kernels *k, int kind)
+{
+    switch (kind) {
+    case LNX_ADD:
+        return k->add;
+    case LNX_SUB:
+        return k->sub;
+    case LNX_MUL:
+        return k->mul;
+    case LNX_DIV:
+        return k->div;
+    case LNX_MIN:
+        return k->min;
+    case LNX_MAX:
+        return k->max;
+    default:
+        return NULL;
+    }
+}
+
+static float *floats_at(const lnx_tensor *tensor, int64_t at)
+{
+    return (float *)tensor->data + at;
+}
+
+static uint8_t *bytes_at(const lnx_tensor *tensor, int64_t at)
+{
+    return (uint8_t *)tensor->data + at;
+}
+
+static void unary_row(const lnx_job *job, const int64_t *at, const int64_t *step, size_t count)
+{
+    (void)step;
+    const lnx_call *call = &job->call;
+    const lnx_kernels *k = job->kernels;
+    lnx_unary_fn *kernel = unary_kernel(k, call->attrs->kind);
+    if (call->attrs->flags & LNX_KEEPS_SUBNORMALS)
+        kernel = call->attrs->kind == LNX_SIGMOID ? k->subnormal_sigmoid : k->subnormal_softplus;
+    kernel(floats_at(call->out[0], *at), floats_at(call->in[0], *at), count);
+}
+
+static void binary_row(const lnx_job *job, const int64_t *at, const int64_t *step, size_t count)
+{
+    const lnx_call *call = &job->call;
+    binary_kernel(job->kernels, call->attrs->kind)(
+        floats_at(call->out[0], at[0]), floats_at(call->in[0], at[1]), (size_t)step[1],
+        floats_at(call->in[1], at[2]), (size_t)step[2], count);
+}
+
+static void clamp_row(const lnx_job *job, const int64_t *at, const int64_t *step, size_t count)
+{
+    (void)step;
+    const lnx_tensor *low = job->call.in[1], *high = job->call.in[2];
+    job->kernels->clamp(floats_at(job->call.out[0], *at), floats_at(job->call.in[0], *at), count,
+                        low ? *floats_at(low, 0) : -INFINITY,
+                        high ? *floats_at(high, 0) : INFINITY);
+}
+
+static void flip_row(const lnx_job *job, const int64_t *at, const int64_t *step, size_t count)
+{
+    (void)step;
+    job->kernels->flip_sign(bytes_at(job->call.out[0], *at), bytes_at(job->call.in[0], *at), count);
+}
+
+static void lut_row(const lnx_job *job, const int64_t *at, const int64_t *step, size_t count)
+{
+    (void)step;
+    const uint8_t *x = bytes_at(job->call.in[0], *at), *table = job->call.in[1]->data;
+    uint8_t *y = bytes_at(job->call.out[0], *at);
+    for (size_t i = 0; i < count; i++)
+        y[i] = table[x[i]];
+}
+
+/* An operand that does not move along the row is repeated in a buffer. */
+static void qadd_row(const lnx_job *job, const int64_t *at, const int64_t *step, size_t count)
+{
+    const lnx_call *call = &job->call;
+    uint8_t repeated[2][256];
+    size_t piece = step[1] && step[2] ? count : lnx_min(count, sizeof repeated[0]);
+    for (int k = 0; k < 2; k++)
+        if (!step[k + 1])
+            memset(repeated[k], *bytes_at(call->in[k], at[k + 1]), piece);
+    for (size_t i = 0; i < count; i += piece)
+        job->kernels->qadd(bytes_at(call->out[0], at[0]) + i,
+                           step[1] ? bytes_at(call->in[0], at[1]) + i : repeated[0],
+                           step[2] ? bytes_at(call->in[1], at[2]) + i : repeated[1],
+                           lnx_min(piece, count - i), &call->attrs->add);
+}
+
+static lnx_status run_elementwise(const lnx_job *job)
+{
+    const lnx_call *call = &job->call;
+    if (call->op == &lnx_op_binary || call->op == &lnx_op_qadd) {
+        lnx_iterator iter;
+        lnx_start_broadcast(&iter, call);
+        lnx_for_rows(job, &iter, 1, call->op == &lnx_op_binary ? binary_row : qadd_row);
+        return LNX_OK;
+    }
+    lnx_row_fn *row = call->op == &lnx_op_clamp            ? clamp_row
+                      : call->op == &lnx_op_lut            ? lut_row
+                      : call->attrs->kind == LNX_FLIP_SIGN ? flip_row
+                                                           : unary_row;
+    lnx_for_elements(job, row == unary_row || row == lut_row ? 3 : 1, row);
+    return LNX_OK;
+}
+
+static const lnx_executor of_one = {.name = "vector", .overwrites = 1, .run = run_elementwise};
+static const lnx_executor of_two = {.name = "vector", .overwrites = 3, .run = run_elementwise};
+
+const lnx_executor *lnx_match_elementwise(const lnx_node *node, const lnx_kernels *kernels)
+{
+    bool is_float = node->output_count && node->out[0]->type.dtype == LNX_FLOAT32;
+    int kind = node->attrs.kind;
+    if (node->op == &lnx_op_qadd ||
+        (node->op == &lnx_op_binary && is_float && binary_kernel(kernels, kind)))
+        return &of_two;
+    if (node->op == &lnx_op_unary &&
+        (is_float ? unary_kernel(kernels, kind) != NULL : kind == LNX_FLIP_SIGN))
+        return &of_one;
+    return node->op == &lnx_op_lut || (node->op == &lnx_op_clamp && is_float) ? &of_one : NULL;
+}

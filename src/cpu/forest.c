@@ -1,0 +1,39 @@
+/* Shares a forest's rows between threads. */
+#include "ops/ml/forest.h"
+
+#include "cpu/choose.h"
+#include "cpu/parallel.h"
+
+enum { TREE_COST = 64 };
+
+typedef struct forest_work {
+    const lnx_call *call;
+    char *scratch;
+    size_t scratch_each;
+} forest_work;
+
+static void run_rows(const void *argument, size_t first, size_t end, size_t worker)
+{
+    const forest_work *work = argument;
+    lnx_forest_rows(work->call, first, end, work->scratch + worker * work->scratch_each);
+}
+
+static lnx_status run_forest(const lnx_job *job)
+{
+    const lnx_call *call = &job->call;
+    forest_work work = {.call = call, .scratch_each = lnx_forest_scratch_bytes(call)};
+    LNX_TRY(lnx_reserve_scratch(job, 0, &work.scratch_each, &work.scratch));
+    lnx_for_ranges(job, (size_t)call->out[0]->dims[0], TREE_COST * (size_t)call->attrs->group,
+                   run_rows, &work);
+    return LNX_OK;
+}
+
+const lnx_executor *lnx_match_classical(const lnx_node *node, const lnx_kernels *kernels)
+{
+    static const lnx_executor forest = {.name = "lanes", .run = run_forest};
+    (void)kernels;
+    if (node->op == &lnx_op_lookup || node->op == &lnx_op_pairwise_coupling ||
+        node->op == &lnx_op_require_range)
+        return &lnx_direct_executor;
+    return node->op == &lnx_op_forest ? &forest : NULL;
+}

@@ -1,0 +1,61 @@
+/* Layers whose weights arrive at run time. They are packed in every run, unless a matrix product
+ * has so few rows, as in decoding, that packing would cost more than the products. */
+#include "cpu/gemm/operands.h"
+#include "cpu/parallel.h"
+#include "ops/nn/matmul.h"
+
+enum { PACKED_FROM = 4 }; /* Rows for each matrix of weights. */
+
+enum { BAND_PRODUCTS = 1 << 24 }; /* After so many in one row, a run may be stopped. */
+
+typedef struct thin_product {
+    const lnx_job *job;
+    lnx_product p;
+} thin_product;
+
+static void multiply_rows(const void *work, size_t first, size_t end, size_t worker)
+{
+    (void)worker;
+    const thin_product *t = work;
+    const lnx_product *p = &t->p;
+    const lnx_call *call = &t->job->call;
+    const size_t band = lnx_round_up(BAND_PRODUCTS / p->depth + 1, LNX_MAX_PANEL);
+    for (size_t row = first; row < end; row++) {
+        size_t x_matrix = lnx_batch_source(&p->batch, &p->x_batch, row / p->rows);
+        size_t w_matrix = lnx_batch_source(&p->batch, &p->w_batch, row / p->rows);
+        const float *x = call->in[LNX_LAYER_X]->data, *w = call->in[LNX_LAYER_W]->data;
+        float *y = (float *)call->out[0]->data + row * p->columns;
+        x += (x_matrix * p->rows + row % p->rows) * p->depth;
+        w += w_matrix * p->depth * p->columns;
+        for (size_t at = 0; at < p->columns && !(at && lnx_is_cancelled(call->cancel));
+             at += band) {
+            size_t width = lnx_min(p->columns - at, band);
+            if (call->attrs->flags & LNX_TRANSPOSED_W)
+                t->job->kernels->gemv(y + at, x, w + at * p->depth, p->depth, width, p->depth);
+            else
+                t->job->kernels->gemv_transposed(y + at, x, w + at, p->columns, p->depth, width);
+        }
+    }
+}
+
+static bool is_bare_float_product(const lnx_call *call)
+{
+    for (size_t i = LNX_LAYER_X_ZERO; i < LNX_LAYER_OPERANDS; i++)
+        if (call->in[i])
+            return false;
+    return call->op == &lnx_op_matmul && !(call->attrs->flags & ~LNX_TRANSPOSED_W);
+}
+
+static lnx_status run_batched(const lnx_job *job)
+{
+    if (!is_bare_float_product(&job->call))
+        return lnx_gemm_executor.run(job);
+    thin_product t = {job, lnx_call_product(&job->call)};
+    size_t rows = lnx_tensor_count(&t.p.batch) * t.p.rows;
+    if (!t.p.depth || rows >= PACKED_FROM * lnx_tensor_count(&t.p.w_batch))
+        return lnx_gemm_executor.run(job);
+    lnx_for_ranges(job, rows, t.p.depth * t.p.columns / 2, multiply_rows, &t);
+    return LNX_OK;
+}
+
+const lnx_executor lnx_batched_executor = {"batched", 1U << LNX_LAYER_RESIDUAL, run_batched};

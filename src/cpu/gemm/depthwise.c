@@ -1,0 +1,337 @@
+/* Convolutions with one filter for each channel.
+ *
+ * Floats are read where they lie. Bytes are first interleaved, so that a lane holds the inputs
+ * under a bundle of the window's rows. A weight less its zero point may not fit in int8; it is then
+ * the sum of several pieces, each with taps of its own. */
+#include <math.h>
+
+#include "cpu/gemm/operands.h"
+#include "cpu/parallel.h"
+
+enum {
+    STRETCH_BYTES = 12 << 10, /* The lanes of one stretch of a row stay in the first cache. */
+    MAX_PIECES = 3,
+    LONGEST_STRETCH = 120
+};
+
+/* Stands before the weights, which are [panel][tap][channel][depth] with every panel but the last
+ * as wide as a tile. Each channel's sum of them follows. */
+typedef struct header {
+    _Alignas(LNX_CACHE_LINE) size_t pieces;
+    size_t bundles, taps, sums_at;
+} header;
+
+static int centred_weight(const lnx_matrices *m, size_t channel, size_t tap)
+{
+    lnx_weights w = lnx_matrix_weights(m, channel);
+    return lnx_centred_weight(&w, 0, tap);
+}
+
+static size_t count_pieces(const lnx_matrices *m)
+{
+    size_t pieces = 1;
+    for (size_t i = 0; m->first.dtype != LNX_FLOAT32 && i < m->count * m->taps; i++) {
+        int weight = centred_weight(m, i / m->taps, i % m->taps);
+        pieces = lnx_max(pieces, weight < 0 ? lnx_divide_up((size_t)-weight, 128)
+                                            : lnx_divide_up((size_t)weight, 127));
+    }
+    return pieces;
+}
+
+lnx_status lnx_pack_depthwise(const lnx_kernels *kernels, const lnx_matrices *m, size_t width,
+                              lnx_step *step, lnx_error *error)
+{
+    bool is_float = m->first.dtype == LNX_FLOAT32;
+    size_t lanes = kernels->lanes, depth = is_float ? 1 : kernels->bytes->depth;
+    size_t lane_bytes = is_float ? sizeof(float) : depth, bytes = sizeof(header);
+    size_t widest = kernels->depthwise_floats->vectors * lanes;
+    const header *stored = (const header *)step->stored.data;
+    header h = {
+        .pieces = stored ? (size_t)lnx_clamp((int64_t)stored->pieces, 1, is_float ? 1 : MAX_PIECES)
+                         : count_pieces(m),
+        .bundles = lnx_divide_up(m->taps / width, depth)};
+    h.taps = h.pieces * h.bundles * width;
+    lnx_buffer_part(&bytes, lnx_round_up(m->count, lanes) * h.taps * lane_bytes);
+    h.sums_at = lnx_buffer_part(&bytes, is_float ? 0 : m->count * sizeof(int32_t));
+    const size_t fields = offsetof(header, sums_at) + sizeof h.sums_at;
+    if (stored)
+        return lnx_adopt_packed(step, memcmp(stored, &h, fields) == 0, bytes, error);
+    lnx_buffer *packed = &step->packed;
+    LNX_TRY(lnx_buffer_zeroed(packed, bytes, error));
+    memcpy(packed->data, &h, fields);
+    for (size_t i = 0; i < m->count * m->taps; i++) {
+        size_t channel = i / m->taps, row = i % m->taps / width,
+               tap = row / depth * width + i % width;
+        size_t first = channel / widest * widest,
+               panel = lnx_min(widest, lnx_round_up(m->count - first, lanes));
+        char *to =
+            packed->data + sizeof h + (first * h.taps + tap * panel + channel - first) * lane_bytes;
+        if (is_float) {
+            memcpy(to, m->first.data + i * sizeof(float), sizeof(float));
+            continue;
+        }
+        int left = centred_weight(m, channel, i % m->taps);
+        ((uint32_t *)(packed->data + h.sums_at))[channel] += (uint32_t)left;
+        for (to += row % depth; left; to += h.bundles * width * panel * lane_bytes) {
+            int piece = (int)lnx_clamp(left, INT8_MIN, INT8_MAX);
+            *to = (char)piece;
+            left -= piece;
+        }
+    }
+    return LNX_OK;
+}
+
+typedef struct depthwise {
+    const lnx_job *job;
+    const header *h;
+    lnx_geometry g;
+    const lnx_gemm_config *config;
+    lnx_epilogue epilogue;
+    bool is_float;
+    size_t window_rows;
+    size_t stretches, length, span; /* A row's stretches; the outputs and inputs of one. */
+    size_t padding_bytes;
+    bool *is_prepared; /* By worker. */
+    char *workers;
+    size_t each, rows_at, taps_at, lanes_at, padding_at;
+} depthwise;
+
+/* Some outputs of one row, and the input rows under them, which are NULL for padding. */
+typedef struct stretch {
+    const char **rows;
+    size_t *taps; /* From the first output's base to each tap. */
+    size_t first, end, row_start;
+    char *lanes;
+    lnx_prefetcher *ahead;
+    const char *padding;                     /* span pixels of it. */
+    const lnx_epilogue_params *panel_params; /* One for each panel. */
+} stretch;
+
+/* Runs a tile of floats whose window is long, a block of taps at a time. */
+static void convolve_in_blocks(const depthwise *d, const lnx_tile *tile, size_t height,
+                               size_t vectors)
+{
+    const lnx_kernels *k = d->job->kernels;
+    alignas(LNX_CACHE_LINE) float totals[LNX_MAX_TILE_ROWS * LNX_MAX_PANEL] = {0};
+    lnx_epilogue adding = {.low = -INFINITY,
+                           .high = INFINITY,
+                           .result = totals,
+                           .residual = totals,
+                           .stride = vectors * k->lanes};
+    lnx_epilogue_params adder;
+    k->prepare(&adder, &adding, 0, tile->params->channels);
+    lnx_tile block = *tile;
+    block.params = &adder;
+    block.row = 0;
+    for (size_t tap = 0; tap < tile->runs; tap += block.runs) {
+        block.runs = lnx_min(tile->runs - tap, LNX_SUM_TERMS);
+        block.offsets = tile->offsets + tap;
+        block.weights = tile->weights + tap * adding.stride * sizeof(float);
+        d->config->tiles[height - 1][vectors - 1](&block);
+    }
+    k->finish(&(lnx_tile){.sums = totals, .params = tile->params, .row = tile->row}, height,
+              vectors);
+}
+
+static void convolve(const depthwise *d, const stretch *s, const char *base, size_t first,
+                     size_t end)
+{
+    const size_t lanes = d->job->kernels->lanes, channels = d->g.channels,
+                 widest = d->config->vectors * lanes;
+    const size_t lane_bytes = d->is_float ? sizeof(float) : d->config->depth;
+    const char *pixels[LONGEST_STRETCH];
+    for (size_t i = 0; i < end - first; i++)
+        pixels[i] = base + i * 4 * d->g.stride[2] * channels;
+    alignas(LNX_CACHE_LINE) int32_t sums[LNX_MAX_TILE_ROWS * LNX_MAX_PANEL];
+    lnx_tiling tiling = lnx_tile_rows(d->config, end - first);
+    lnx_tile tile = {
+        .offsets = s->taps, .runs = d->h->taps, .sums = sums, .params = s->panel_params};
+    for (size_t channel = 0; channel < channels; channel += widest, tile.params++) {
+        size_t vectors = channels - channel < widest ? lnx_divide_up(channels - channel, lanes)
+                                                     : d->config->vectors;
+        tile.weights = (const char *)(d->h + 1) + channel * d->h->taps * lane_bytes;
+        tile.start = tile.params->start;
+        tile.shift = 4 * channel;
+        tile.rows = pixels;
+        tile.row = s->row_start + first;
+        for (size_t t = 0; t < tiling.count; t++) {
+            size_t height = lnx_tile_height(tiling, t);
+            lnx_prefetch_next(s->ahead);
+            if (tile.runs > LNX_LONGEST_SUM && d->is_float)
+                convolve_in_blocks(d, &tile, height, vectors);
+            else
+                d->config->tiles[height - 1][vectors - 1](&tile);
+            tile.rows += height;
+            tile.row += height;
+        }
+    }
+}
+
+/* Outputs whose windows lie within the row go together, and the others one by one. */
+static void convolve_floats(const depthwise *d, const stretch *s)
+{
+    const lnx_geometry *g = &d->g;
+    const size_t reach = (g->kernel[2] - 1) * g->dilation[2];
+    for (size_t out = s->first, end; out < s->end; out = end) {
+        size_t left = out * g->stride[2] - g->pad_before[2];
+        bool is_inside = left < g->in[2] && left + reach < g->in[2];
+        end = is_inside ? lnx_min(s->end, out + 1 + (g->in[2] - 1 - left - reach) / g->stride[2])
+                        : out + 1;
+        size_t *tap = s->taps;
+        for (size_t row = 0; row < d->window_rows; row++)
+            for (size_t t = 0, x = left; t < g->kernel[2]; t++, x += g->dilation[2])
+                *tap++ = s->rows[row] && x < g->in[2]
+                             ? (uintptr_t)s->rows[row] + 4 * x * g->channels - (uintptr_t)s->padding
+                             : 0;
+        convolve(d, s, s->padding, out, end);
+    }
+}
+
+/* Fills the lanes of some pixels, from that input pixel on, or with padding for SIZE_MAX. */
+static void interleave(const depthwise *d, const stretch *s, size_t at, size_t x, size_t pixels)
+{
+    const lnx_kernels *k = d->job->kernels;
+    const size_t channels = d->g.channels, depth = k->bytes->depth;
+    for (size_t bundle = 0; pixels && bundle < d->h->bundles; bundle++) {
+        const uint8_t *from[LNX_MAX_DEPTH];
+        size_t count = lnx_min(depth, d->window_rows - bundle * depth);
+        for (size_t i = 0; i < count; i++) {
+            const char *row = s->rows[bundle * depth + i];
+            from[i] = (const uint8_t *)(row && x != SIZE_MAX ? row + x * channels : s->padding);
+        }
+        k->interleave(s->lanes + 4 * (bundle * d->span + at) * channels, from, count,
+                      pixels * channels);
+    }
+}
+
+static void convolve_bytes(const depthwise *d, const stretch *s)
+{
+    const lnx_geometry *g = &d->g;
+    size_t start = s->first * g->stride[2], before = g->pad_before[2];
+    size_t span = (s->end - s->first - 1) * g->stride[2] + (g->kernel[2] - 1) * g->dilation[2] + 1;
+    size_t inside = lnx_min(start < before ? before - start : 0, span);
+    size_t after = lnx_min(start < before + g->in[2] ? before + g->in[2] - start : 0, span);
+    interleave(d, s, 0, SIZE_MAX, inside);
+    interleave(d, s, inside, start + inside - before, after - inside);
+    interleave(d, s, after, SIZE_MAX, span - after);
+    size_t *tap = s->taps;
+    for (size_t piece = 0; piece < d->h->pieces; piece++)
+        for (size_t bundle = 0; bundle < d->h->bundles; bundle++)
+            for (size_t t = 0; t < g->kernel[2]; t++)
+                *tap++ = 4 * (bundle * d->span + t * g->dilation[2]) * g->channels;
+    convolve(d, s, s->lanes, s->first, s->end);
+}
+
+static void list_window_rows(const depthwise *d, size_t out_row, const char **rows)
+{
+    const lnx_geometry *g = &d->g;
+    const lnx_tensor *x = d->job->call.in[LNX_LAYER_X];
+    size_t row_bytes = g->in[2] * g->channels * (x->dtype == LNX_FLOAT32 ? sizeof(float) : 1);
+    size_t plane = out_row / g->out[1], image = plane / g->out[0];
+    size_t z = plane % g->out[0] * g->stride[0] - g->pad_before[0];
+    for (size_t i = 0; i < g->kernel[0]; i++, z += g->dilation[0]) {
+        size_t y = out_row % g->out[1] * g->stride[1] - g->pad_before[1];
+        for (size_t j = 0; j < g->kernel[1]; j++, y += g->dilation[1])
+            *rows++ =
+                z < g->in[0] && y < g->in[1]
+                    ? (const char *)x->data + ((image * g->in[0] + z) * g->in[1] + y) * row_bytes
+                    : NULL;
+    }
+}
+
+/* last is the lowest input row under this row of outputs, or NULL. */
+static lnx_prefetcher next_row(const depthwise *d, size_t row, const char *last)
+{
+    const lnx_geometry *g = &d->g;
+    const lnx_tensor *x = d->job->call.in[LNX_LAYER_X], *y = d->job->call.out[0];
+    size_t x_bytes = lnx_dtype_bytes(x->dtype, g->in[2] * g->channels),
+           y_bytes = lnx_dtype_bytes(y->dtype, g->out[2] * g->channels);
+    size_t tiles = lnx_divide_up(g->channels, d->config->vectors * d->job->kernels->lanes) *
+                   lnx_divide_up(g->out[2], d->config->rows);
+    size_t offset = last ? (size_t)(last - (const char *)x->data) + x_bytes : SIZE_MAX;
+    return (lnx_prefetcher){lnx_open_stream(x, offset, g->stride[1] * x_bytes, tiles),
+                            lnx_open_stream(y, (row + 1) * y_bytes, y_bytes, tiles)};
+}
+
+/* Each worker makes its own finishers and padding, which is faster than fetching another core's. */
+static void prepare_worker(const depthwise *d, char *scratch)
+{
+    size_t channels = d->g.channels, widest = d->config->vectors * d->job->kernels->lanes;
+    for (size_t channel = 0; channel < channels; channel += widest)
+        d->job->kernels->prepare((lnx_epilogue_params *)scratch + channel / widest, &d->epilogue,
+                                 channel, lnx_min(widest, channels - channel));
+    memset(scratch + d->padding_at, d->epilogue.x_zero, d->padding_bytes);
+}
+
+static void run_rows(const void *work, size_t first, size_t end, size_t worker)
+{
+    const depthwise *d = work;
+    char *scratch = d->workers + worker * d->each;
+    if (!d->is_prepared[worker])
+        prepare_worker(d, scratch);
+    d->is_prepared[worker] = true;
+    lnx_prefetcher ahead;
+    bool is_large = lnx_tensor_bytes(d->job->call.in[LNX_LAYER_X]) >= LNX_FETCHED_FROM;
+    stretch s = {.ahead = is_large ? &ahead : NULL,
+                 .panel_params = (const lnx_epilogue_params *)scratch,
+                 .padding = scratch + d->padding_at,
+                 .rows = (const char **)(scratch + d->rows_at),
+                 .taps = (size_t *)(scratch + d->taps_at),
+                 .lanes = scratch + d->lanes_at};
+    for (size_t i = first; i < end; i++) {
+        size_t row = i / d->stretches, part = i % d->stretches;
+        if (part == 0 || i == first) {
+            list_window_rows(d, row, s.rows);
+            if (s.ahead)
+                ahead = next_row(d, row, s.rows[d->window_rows - 1]);
+        }
+        s.row_start = row * d->g.out[2];
+        s.first = part * d->length;
+        s.end = lnx_min(s.first + d->length, d->g.out[2]);
+        if (d->is_float)
+            convolve_floats(d, &s);
+        else
+            convolve_bytes(d, &s);
+    }
+}
+
+static lnx_status run_depthwise(const lnx_job *job)
+{
+    const lnx_kernels *k = job->kernels;
+    lnx_epilogue epilogue = lnx_call_epilogue(&job->call);
+    depthwise d = {.job = job,
+                   .h = job->packed,
+                   .g = lnx_call_geometry(&job->call),
+                   .is_float = epilogue.finish == LNX_FLOAT_TO_FLOAT};
+    const lnx_geometry *g = &d.g;
+    size_t pixel_bytes = 4 * g->channels;
+    d.config = d.is_float ? k->depthwise_floats : k->depthwise_bytes;
+    d.window_rows = g->kernel[0] * g->kernel[1];
+    size_t fitting = (size_t)lnx_clamp((int64_t)(STRETCH_BYTES / (pixel_bytes * g->stride[2])), 15,
+                                       LONGEST_STRETCH);
+    d.length = lnx_divide_up(g->out[2], lnx_divide_up(g->out[2], fitting));
+    d.stretches = lnx_divide_up(g->out[2], d.length);
+    d.span =
+        (d.length - 1) * g->stride[2] + (d.is_float ? 0 : (g->kernel[2] - 1) * g->dilation[2]) + 1;
+
+    size_t span_bytes = lnx_times(d.span, pixel_bytes);
+    d.padding_bytes = d.is_float ? span_bytes : span_bytes / 4;
+    lnx_buffer_part(&d.each, lnx_divide_up(g->channels, d.config->vectors * k->lanes) *
+                                 sizeof(lnx_epilogue_params));
+    d.padding_at = lnx_buffer_part(&d.each, d.padding_bytes);
+    d.rows_at = lnx_buffer_part(&d.each, d.window_rows * sizeof(char *));
+    d.taps_at = lnx_buffer_part(&d.each, d.h->taps * sizeof(size_t));
+    d.lanes_at = lnx_buffer_part(&d.each, d.is_float ? 0 : lnx_times(d.h->bundles, span_bytes));
+    lnx_buffer_part(&d.each, 4 * k->lanes); /* The last vector is read whole. */
+    LNX_TRY(lnx_reserve_scratch(job, 0, &d.each, &d.workers));
+    d.is_prepared = (bool[LNX_MAX_THREADS]){0};
+    d.epilogue = epilogue;
+    d.epilogue.stride = g->channels;
+    if (!d.is_float)
+        d.epilogue.weight_sums = (lnx_per_channel){(const char *)d.h + d.h->sums_at, true};
+    lnx_for_ranges(job, g->batch * g->out[0] * g->out[1] * d.stretches,
+                   d.length * g->channels * (d.h->taps + 8) / 8, run_rows, &d);
+    return LNX_OK;
+}
+
+const lnx_executor lnx_depthwise_executor = {"depthwise", 1U << LNX_LAYER_RESIDUAL, run_depthwise};

@@ -1,0 +1,328 @@
+/* Convolutions and matrix products, as blocks of output pixels times panels of weights.
+ * A matrix product is a pointwise convolution whose images are its matrices. */
+#include <stdlib.h>
+
+#include "cpu/gemm/input_buffer.h"
+#include "cpu/gemm/operands.h"
+#include "cpu/parallel.h"
+#include "ops/nn/matmul.h"
+
+enum {
+    HEADER_BYTES = LNX_CACHE_LINE, /* Before the packed matrices. It holds their traits. */
+    MIN_SHARED_BYTES = 64 << 10,   /* Less is packed by one thread. */
+    MAX_AHEAD = 400 << 10, /* The bytes of a block that may be fetched beside the one in use. */
+    MIN_SHARED_ROWS = 24   /* Fewer rows would wait for their weights. */
+};
+
+static lnx_panels lay_out(const lnx_kernels *kernels, const lnx_matrices *m,
+                          lnx_weight_traits traits)
+{
+    return lnx_lay_out_panels(kernels, traits, m->columns, m->taps / m->taps_per_run,
+                              m->taps_per_run * m->first.channels);
+}
+
+static lnx_weight_traits find_traits(const lnx_kernels *kernels, const lnx_matrices *m)
+{
+    lnx_weight_traits traits = {.is_float = m->first.dtype == LNX_FLOAT32};
+    if (traits.is_float)
+        return traits;
+    for (size_t column = 0; column < (m->zero_stride ? m->count : 1) * m->columns; column++)
+        traits.has_zeros |= lnx_weight_zero(&m->first, column) != 0;
+    traits.is_small = kernels->small_bytes != kernels->bytes;
+    for (size_t i = 0; traits.is_small && i < m->count * m->stride; i++)
+        traits.is_small =
+            abs(lnx_signed_weight(m->first.dtype, (uint8_t)m->first.data[i])) <= LNX_SMALL_WEIGHT;
+    return traits;
+}
+
+typedef struct packing {
+    const lnx_matrices *matrices;
+    const lnx_panels *panels;
+    char *to;
+} packing;
+
+static void pack_panels(const void *work, size_t first, size_t end, size_t worker)
+{
+    (void)worker;
+    const packing *p = work;
+    for (size_t i = first; i < end; i++) {
+        size_t matrix = i / p->panels->count;
+        lnx_weights weights = lnx_matrix_weights(p->matrices, matrix);
+        lnx_pack_panel(p->panels, &weights, i % p->panels->count,
+                       p->to + matrix * p->panels->bytes);
+    }
+}
+
+static void pack_task(const void *work, size_t task, size_t worker)
+{
+    pack_panels(work, task, task + 1, worker);
+}
+
+static lnx_status adopt_matrices(const lnx_kernels *kernels, const lnx_matrices *m, lnx_step *step,
+                                 lnx_error *error)
+{
+    const uint8_t *stored = step->stored.data;
+    lnx_weight_traits traits = {.is_float = m->first.dtype == LNX_FLOAT32};
+    traits.has_zeros = !traits.is_float && stored[offsetof(lnx_weight_traits, has_zeros)];
+    traits.is_small = !traits.is_float && stored[offsetof(lnx_weight_traits, is_small)];
+    return lnx_adopt_packed(step, memcmp(&traits, stored, sizeof traits) == 0,
+                            HEADER_BYTES + m->count * lay_out(kernels, m, traits).bytes, error);
+}
+
+lnx_status lnx_pack_matrices(const lnx_kernels *kernels, const lnx_matrices *matrices,
+                             lnx_step *step, lnx_error *error)
+{
+    if (step->stored.data)
+        return adopt_matrices(kernels, matrices, step, error);
+    lnx_weight_traits traits = find_traits(kernels, matrices);
+    lnx_panels panels = lay_out(kernels, matrices, traits);
+    size_t bytes = matrices->count * panels.bytes;
+    LNX_TRY(lnx_buffer_zeroed(&step->packed, HEADER_BYTES + bytes, error));
+    memcpy(step->packed.data, &traits, sizeof traits);
+    lnx_threads_run(bytes >= MIN_SHARED_BYTES ? step->packers : NULL, pack_task,
+                    &(packing){matrices, &panels, step->packed.data + HEADER_BYTES},
+                    matrices->count * panels.count);
+    return LNX_OK;
+}
+
+typedef struct gemm {
+    const lnx_call *call;
+    lnx_geometry g;
+    lnx_product product; /* Says which matrices meet, if is_batched. */
+    lnx_panels panels;
+    lnx_epilogue epilogue;
+    lnx_input_buffer stage;
+    bool is_batched, is_staged, looks_ahead;
+    size_t groups;
+    size_t block[LNX_MAX_SPATIAL], blocks[LNX_MAX_SPATIAL]; /* A block's size; those of an image. */
+    size_t parts;                                           /* That the panels are divided into. */
+    const char *matrices;
+    const size_t *offsets;
+    lnx_epilogue_params *panel_params;
+    char *workers;
+    size_t each;
+} gemm;
+
+/* What a worker keeps at the start of its scratch, before the sums and the staged inputs. */
+typedef struct worker_state {
+    _Alignas(LNX_CACHE_LINE) size_t ready; /* The block that its rows stand for, plus 1. */
+    const char *rows[LNX_MAX_BLOCK_ROWS];
+} worker_state;
+
+static void list_rows(const gemm *m, worker_state *state, const char *image, const size_t *first,
+                      const size_t *size)
+{
+    const char *base = image + first[2] * m->g.channels * m->stage.element_bytes;
+    size_t x_step = m->g.channels * m->stage.element_bytes, y_step = 0;
+    if (m->is_staged) {
+        char *staged = (char *)(state + 1) + LNX_BLOCK_SCRATCH;
+        lnx_fill_input_buffer(&m->stage, image, first, staged);
+        base = staged;
+        x_step = m->stage.axes[2].out_step * m->stage.pixel_bytes;
+        y_step = m->stage.axes[1].out_step * m->stage.axes[2].extent * m->stage.pixel_bytes;
+    }
+    const char **rows = state->rows;
+    for (size_t y = 0; y < size[1]; y++)
+        for (size_t x = 0; x < size[2]; x++)
+            *rows++ = base + y * y_step + x * x_step;
+}
+
+static void skip_channels(lnx_epilogue *e, size_t channels)
+{
+    lnx_per_channel *vectors[] = {&e->sum_bias, &e->scale, &e->bias};
+    for (size_t i = 0; i < LNX_COUNT_OF(vectors); i++)
+        if (vectors[i]->varies)
+            vectors[i]->data = (const int32_t *)vectors[i]->data + channels;
+    size_t bytes = channels * (e->finish == LNX_INT_TO_BYTE ? 1 : 4);
+    e->result = (char *)e->result + bytes;
+    if (e->residual)
+        e->residual = (const char *)e->residual + bytes;
+}
+
+static bool is_pointwise(const lnx_geometry *g)
+{
+    for (int axis = 0; axis < LNX_MAX_SPATIAL; axis++)
+        if (g->kernel[axis] != 1 || g->stride[axis] != 1 || g->in[axis] != g->out[axis])
+            return false;
+    return true;
+}
+
+/* Other inputs than a pointwise layer's are staged in order, which the hardware foresees. */
+static lnx_prefetcher next_block(const gemm *m, const lnx_gemm_args *block)
+{
+    const lnx_tensor *x = m->call->in[LNX_LAYER_X], *y = m->call->out[0];
+    size_t rows = block->row_count, next = block->first_row + rows;
+    size_t tiles = m->panels.count * lnx_divide_up(rows, m->panels.config->rows);
+    size_t x_bytes = is_pointwise(&m->g) ? m->g.channels * m->stage.element_bytes : 0;
+    size_t y_bytes = lnx_dtype_bytes(y->dtype, m->panels.columns);
+    return (lnx_prefetcher){lnx_open_stream(x, next * x_bytes, rows * x_bytes, tiles),
+                            lnx_open_stream(y, next * y_bytes, rows * y_bytes, tiles)};
+}
+
+static void run_block(const void *job, size_t task, size_t worker)
+{
+    const gemm *m = job;
+    if (lnx_is_cancelled(m->call->cancel))
+        return;
+    const lnx_geometry *g = &m->g;
+    size_t part = task % m->parts, index = task / m->parts, group = index % m->groups;
+    size_t image = index / m->groups / lnx_volume(m->blocks), source = image, matrix = group;
+    if (m->is_batched) {
+        source = lnx_batch_source(&m->product.batch, &m->product.x_batch, image);
+        matrix = lnx_batch_source(&m->product.batch, &m->product.w_batch, image);
+    }
+    size_t first[LNX_MAX_SPATIAL], size[LNX_MAX_SPATIAL], first_row = image;
+    lnx_unravel(index / m->groups, m->blocks, first);
+    for (int axis = 0; axis < LNX_MAX_SPATIAL; axis++) {
+        size[axis] = lnx_share(g->out[axis], m->blocks[axis], first[axis] + 1);
+        first[axis] = lnx_share(g->out[axis], m->blocks[axis], first[axis]);
+        size[axis] -= first[axis];
+        first_row = first_row * g->out[axis] + first[axis];
+    }
+    worker_state *state = (worker_state *)(m->workers + worker * m->each);
+    if (state->ready != index + 1) {
+        size_t element = source * lnx_volume(g->in) * g->channels + group * m->stage.channels;
+        const char *x = m->call->in[LNX_LAYER_X]->data;
+        list_rows(m, state, x + element * m->stage.element_bytes, first, size);
+        state->ready = index + 1;
+    }
+    lnx_epilogue epilogue = m->epilogue;
+    if (group)
+        skip_channels(&epilogue, group * m->panels.columns);
+    lnx_gemm_args block = {.matrix = m->matrices + matrix * m->panels.bytes,
+                           .rows = state->rows,
+                           .offsets = m->offsets,
+                           .row_count = size[1] * size[2],
+                           .first_panel = lnx_share(m->panels.count, m->parts, part),
+                           .end_panel = lnx_share(m->panels.count, m->parts, part + 1),
+                           .first_row = first_row,
+                           .scratch = state + 1,
+                           .panel_params = m->panel_params};
+    lnx_prefetcher ahead;
+    if (m->looks_ahead) {
+        ahead = next_block(m, &block);
+        block.ahead = &ahead;
+    }
+    lnx_multiply_block(&m->panels, &block, &epilogue);
+}
+
+static lnx_geometry row_of_pixels(size_t images, size_t pixels, size_t channels)
+{
+    return (lnx_geometry){.batch = images,
+                          .channels = channels,
+                          .in = {1, 1, pixels},
+                          .out = {1, 1, pixels},
+                          .kernel = {1, 1, 1},
+                          .stride = {1, 1, 1},
+                          .dilation = {1, 1, 1}};
+}
+
+static void describe_inputs(gemm *m, const lnx_matrices *matrices)
+{
+    const lnx_tensor *x = m->call->in[LNX_LAYER_X];
+    const lnx_kernels *k = m->panels.kernels;
+    size_t channels = (size_t)x->dims[x->rank - 1];
+    m->groups = 1;
+    m->g = row_of_pixels(1, lnx_tensor_count(x) / channels, channels);
+    if (lnx_is_convolution(m->call->op)) {
+        lnx_geometry g = lnx_call_geometry(m->call);
+        m->groups = matrices->count;
+        m->is_staged = !is_pointwise(&g);
+        if (m->is_staged)
+            m->g = g;
+    } else if (matrices->count > 1) {
+        m->is_batched = true;
+        m->product = lnx_call_product(m->call);
+        m->g = row_of_pixels(lnx_tensor_count(&m->product.batch), m->product.rows, channels);
+    }
+    m->stage =
+        (lnx_input_buffer){.g = &m->g,
+                           .channels = matrices->first.channels,
+                           .element_bytes = m->panels.is_float ? sizeof(float) : 1,
+                           .pixel_bytes = matrices->first.channels * 4 / m->panels.config->depth,
+                           .widen = m->panels.config->depth == 2 ? k->widen : NULL,
+                           .padding = (uint8_t)m->epilogue.x_zero};
+    m->is_staged |= m->stage.widen || m->stage.pixel_bytes % 4;
+    m->epilogue.stride = m->groups * matrices->columns;
+}
+
+/* A block is a part of one row of pixels, or some whole rows. Threads take different pixels where
+ * there are enough, since the next layer then finds its inputs in the same core's cache.
+ * Returns whether the work is worth sharing. */
+static bool divide_work(gemm *m, const lnx_job *job)
+{
+    const size_t *out = m->g.out, planes = m->g.batch * out[0] * m->groups;
+    size_t rows = planes * out[1] * out[2], steps = m->panels.runs * m->panels.steps;
+    size_t tasks = lnx_task_count(job, lnx_times(rows, m->panels.vectors * (steps + 8)));
+    size_t threads = lnx_min(tasks, lnx_threads_count(job->threads));
+    int axis = out[1] == 1 || out[2] > LNX_MAX_BLOCK_ROWS ? 2 : 1;
+    size_t others = axis == 2 ? planes * out[1] : planes;
+    size_t cuts =
+        lnx_divide_up(out[axis], axis == 2 ? LNX_MAX_BLOCK_ROWS : LNX_MAX_BLOCK_ROWS / out[2]);
+    size_t even = lnx_divide_up(lnx_round_up(cuts * others, threads), others);
+    if (cuts * others > 1 && even <= out[axis] && rows / others / even >= MIN_SHARED_ROWS)
+        cuts = even;
+    size_t cuts_for_all = lnx_divide_up(threads, others * m->panels.count);
+    cuts = lnx_max(
+        cuts, lnx_min(cuts_for_all, lnx_min(out[axis], rows / others / m->panels.config->rows)));
+
+    m->blocks[0] = out[0];
+    m->blocks[1] = axis == 2 ? out[1] : cuts;
+    m->blocks[2] = axis == 2 ? cuts : 1;
+    for (int i = 0; i < LNX_MAX_SPATIAL; i++)
+        m->block[i] = lnx_divide_up(out[i], m->blocks[i]);
+    m->parts =
+        lnx_count_parts(&m->panels, lnx_volume(m->block), lnx_divide_up(tasks, cuts * others));
+    return tasks > 1;
+}
+
+static lnx_status run_gemm(const lnx_job *job)
+{
+    const lnx_call *call = &job->call;
+    const lnx_tensor *w = call->in[LNX_LAYER_W];
+    lnx_matrices matrices;
+    if (!lnx_find_matrices(call->op, call->attrs, w, call->in[LNX_LAYER_W_ZERO], &matrices))
+        return lnx_fall_back(job);
+    gemm m = {.call = call, .epilogue = lnx_call_epilogue(call)};
+    m.panels = lay_out(job->kernels, &matrices,
+                       job->packed ? *(const lnx_weight_traits *)job->packed
+                                   : find_traits(job->kernels, &matrices));
+    describe_inputs(&m, &matrices);
+    bool is_shared = divide_work(&m, job);
+    size_t largest =
+        lnx_max(lnx_tensor_bytes(call->in[LNX_LAYER_X]), lnx_tensor_bytes(call->out[0]));
+    m.looks_ahead = largest >= LNX_FETCHED_FROM && matrices.count == 1 && m.parts == 1 &&
+                    LNX_MAX_BLOCK_ROWS * 4 * (m.g.channels + m.panels.columns) <= MAX_AHEAD;
+
+    size_t shared = 0;
+    lnx_buffer_part(&shared, m.panels.runs * sizeof(size_t));
+    size_t matrices_at =
+        lnx_buffer_part(&shared, job->packed ? 0 : lnx_times(matrices.count, m.panels.bytes));
+    bool shares_finishers = matrices.count == 1 &&
+                            m.g.batch * lnx_volume(m.blocks) > 2 * lnx_threads_count(job->threads);
+    size_t finishers_at = lnx_buffer_part(
+        &shared, shares_finishers ? m.panels.count * sizeof(lnx_epilogue_params) : 0);
+    size_t staged_bytes = lnx_lay_out_input_buffer(&m.stage, m.block);
+    m.each = sizeof(worker_state) + LNX_BLOCK_SCRATCH + (m.is_staged ? staged_bytes : 0);
+    LNX_TRY(lnx_reserve_scratch(job, shared, &m.each, &m.workers));
+    m.offsets = (size_t *)call->scratch->data;
+    lnx_list_runs(&m.stage, (size_t *)call->scratch->data);
+    for (size_t worker = 0; worker < lnx_threads_count(job->threads); worker++)
+        ((worker_state *)(m.workers + worker * m.each))->ready = 0;
+
+    m.matrices =
+        job->packed ? (const char *)job->packed + HEADER_BYTES : call->scratch->data + matrices_at;
+    if (!job->packed)
+        lnx_for_ranges(job, matrices.count * m.panels.count, m.panels.bytes / m.panels.count / 2,
+                       pack_panels,
+                       &(packing){&matrices, &m.panels, call->scratch->data + matrices_at});
+    m.panel_params =
+        shares_finishers ? (lnx_epilogue_params *)(call->scratch->data + finishers_at) : NULL;
+    for (size_t panel = 0; m.panel_params && panel < m.panels.count; panel++)
+        lnx_prepare_panel(&m.panels, m.matrices, panel, &m.epilogue, &m.panel_params[panel]);
+    lnx_threads_run(is_shared ? job->threads : NULL, run_block, &m,
+                    m.g.batch * lnx_volume(m.blocks) * m.groups * m.parts);
+    return LNX_OK;
+}
+
+const lnx_executor lnx_gemm_executor = {"gemm", 1U << LNX_LAYER_RESIDUAL, run_gemm};

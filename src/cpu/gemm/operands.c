@@ -1,0 +1,125 @@
+/* Chooses a layer's executor, and reads its operands. */
+#include "cpu/gemm/operands.h"
+
+#include <math.h>
+
+#include "cpu/gemm/input_buffer.h"
+#include "cpu/gemm/winograd.h"
+
+static lnx_per_channel per_channel(const lnx_tensor *operand)
+{
+    return operand ? (lnx_per_channel){operand->data, !lnx_is_single(operand)}
+                   : (lnx_per_channel){0};
+}
+
+lnx_epilogue lnx_call_epilogue(const lnx_call *call)
+{
+    const lnx_attrs *attrs = call->attrs;
+    const lnx_tensor *y = call->out[0], *x_zero = call->in[LNX_LAYER_X_ZERO];
+    const lnx_tensor *residual = call->in[LNX_LAYER_RESIDUAL];
+    lnx_finish finish = y->dtype == LNX_INT32   ? LNX_INT_TO_INT
+                        : y->dtype == LNX_UINT8 ? LNX_INT_TO_BYTE
+                                                : LNX_INT_TO_FLOAT;
+    bool clamps = finish == LNX_INT_TO_BYTE || attrs->flags & LNX_APPLIES_CLAMP;
+    return (lnx_epilogue){.finish = lnx_is_integer_layer(call->op) ? finish : LNX_FLOAT_TO_FLOAT,
+                          .sum_bias = per_channel(call->in[LNX_LAYER_SUM_BIAS]),
+                          .scale = per_channel(call->in[LNX_LAYER_SCALE]),
+                          .bias = per_channel(call->in[LNX_LAYER_BIAS]),
+                          .x_zero = x_zero ? *(const uint8_t *)x_zero->data : 0,
+                          .zero = attrs->zero,
+                          .low = clamps ? attrs->low : -INFINITY,
+                          .high = clamps ? attrs->high : INFINITY,
+                          .applies_gelu = attrs->flags & LNX_APPLIES_GELU,
+                          .add = attrs->add,
+                          .result = y->data,
+                          .residual = residual ? residual->data : NULL};
+}
+
+bool lnx_find_matrices(const lnx_op *op, const lnx_attrs *attrs, const lnx_tensor *w,
+                       const lnx_tensor *w_zero, lnx_matrices *out)
+{
+    if (!lnx_tensor_count(w) || w->rank == 0)
+        return false;
+    lnx_matrices m = {.first = {.data = w->data, .dtype = w->dtype, .tap_stride = 1},
+                      .taps = 1,
+                      .taps_per_run = 1};
+    bool has_column_zeros = w_zero && !lnx_is_single(w_zero);
+    if (lnx_is_convolution(op)) {
+        m.count = (size_t)attrs->group;
+        m.columns = (size_t)w->dims[0] / m.count;
+        m.first.channels = (size_t)w->dims[1];
+        m.first.channel_stride = m.taps = (size_t)lnx_dims_product(w, 2, w->rank);
+        m.first.column_stride = m.first.channels * m.taps;
+        if (lnx_taps_adjoin((size_t)attrs->window.dilation[attrs->window.rank - 1]))
+            m.taps_per_run = (size_t)w->dims[w->rank - 1];
+    } else {
+        m.first.channel_stride = m.columns = w->rank > 1 ? (size_t)w->dims[w->rank - 1] : 1;
+        m.first.channels = (size_t)w->dims[w->rank > 1 ? w->rank - 2 : 0];
+        m.first.column_stride = 1;
+        if (attrs->flags & LNX_TRANSPOSED_W) {
+            m.columns = m.first.channels;
+            m.first.channels = m.first.column_stride = m.first.channel_stride;
+            m.first.channel_stride = 1;
+        }
+        m.count = w->rank > 2 ? (size_t)lnx_dims_product(w, 0, w->rank - 2) : 1;
+        if (has_column_zeros && (lnx_tensor_count(w_zero) != m.columns ||
+                                 w_zero->dims[w_zero->rank - 1] != (int64_t)m.columns))
+            return false;
+    }
+    m.stride = lnx_tensor_count(w) / m.count;
+    m.first.zeros = w_zero ? w_zero->data : NULL;
+    m.first.zero_step = has_column_zeros;
+    m.zero_stride = has_column_zeros && lnx_is_convolution(op) ? m.columns : 0;
+    *out = m;
+    return true;
+}
+
+lnx_weights lnx_matrix_weights(const lnx_matrices *matrices, size_t index)
+{
+    lnx_weights w = matrices->first;
+    w.data += lnx_dtype_bytes(w.dtype, index * matrices->stride);
+    if (w.zeros)
+        w.zeros += index * matrices->zero_stride;
+    return w;
+}
+
+static bool has_kernels(const lnx_node *node)
+{
+    const lnx_value *x_zero = node->in[LNX_LAYER_X_ZERO];
+    if (!lnx_is_integer_layer(node->op))
+        return node->in[LNX_LAYER_X]->type.dtype == LNX_FLOAT32 && node->attrs.dtype == LNX_FLOAT32;
+    return node->in[LNX_LAYER_X]->type.dtype == LNX_UINT8 &&
+           (!x_zero || lnx_is_convolution(node->op) || lnx_is_single(&x_zero->type));
+}
+
+lnx_status lnx_choose_layer(lnx_step *step, const lnx_kernels *kernels, lnx_error *error)
+{
+    const lnx_node *node = step->node;
+    lnx_value *w = node->in[LNX_LAYER_W], *w_zero = node->in[LNX_LAYER_W_ZERO];
+    if (node->op == &lnx_op_lowbit_matmul)
+        return lnx_choose_lowbit(step, kernels, error);
+    if (!has_kernels(node))
+        return LNX_OK;
+    if (!lnx_is_constant(w) || (w_zero && !lnx_is_constant(w_zero))) {
+        step->executor = &lnx_batched_executor;
+        return LNX_OK;
+    }
+    lnx_matrices m;
+    if (!lnx_find_matrices(node->op, &node->attrs, &w->type, w_zero ? &w_zero->type : NULL, &m))
+        return LNX_OK;
+    if (lnx_is_convolution(node->op) && m.count > 1 && m.columns == 1 && m.first.channels == 1) {
+        step->executor = &lnx_depthwise_executor;
+        LNX_TRY(
+            lnx_pack_depthwise(kernels, &m, (size_t)w->type.dims[w->type.rank - 1], step, error));
+    } else if (lnx_suits_winograd(node, kernels) &&
+               (step->stored.data ? lnx_was_packed_for(step, &lnx_winograd_executor)
+                                  : lnx_weights_suit_winograd(&m))) {
+        step->executor = &lnx_winograd_executor;
+        LNX_TRY(lnx_pack_winograd(kernels, &w->type, &m, step, error));
+    } else {
+        step->executor = &lnx_gemm_executor;
+        LNX_TRY(lnx_pack_matrices(kernels, &m, step, error));
+    }
+    lnx_release(w);
+    return LNX_OK;
+}

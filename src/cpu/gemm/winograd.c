@@ -1,0 +1,192 @@
+#include "cpu/gemm/winograd.h"
+
+#include "cpu/parallel.h"
+
+enum {
+    MAX_SIDE = 4,
+    BLOCK_SQUARES = 54,
+    CACHED_BYTES = 400 << 10, /* Weights that stay in the cache leave room for only half a block. */
+    PIXELS_AT_ONCE = 12       /* Of a line of results. */
+};
+
+typedef struct winograd {
+    const lnx_job *job;
+    const lnx_winograd *method;
+    lnx_geometry g;
+    lnx_panels panels;
+    size_t across, down, squares; /* Of an image, and in all. */
+    size_t blocks, parts;
+    size_t pixel_bytes, square_bytes;
+    size_t input_stride, sums_stride; /* From one point to the next, in bytes. */
+    const char *padding;
+    char *workers;
+    size_t each;
+} winograd;
+
+/* What a worker keeps before its transformed inputs and its sums. */
+typedef struct worker_state {
+    alignas(LNX_CACHE_LINE) int32_t results[MAX_SIDE][PIXELS_AT_ONCE * LNX_MAX_PANEL];
+    size_t ready; /* The block whose inputs it has, plus 1. */
+    bool is_transformed[BLOCK_SQUARES];
+} worker_state;
+
+/* The (side + 2)^2 pixels under a square. */
+static void list_pixels(const winograd *w, size_t square, const char **pixel)
+{
+    const lnx_geometry *g = &w->g;
+    const size_t side = w->method->side, line = square / w->across;
+    const size_t top = line % w->down * side - g->pad_before[1],
+                 left = square % w->across * side - g->pad_before[2];
+    const char *image = w->job->call.in[LNX_LAYER_X]->data;
+    image += line / w->down * lnx_volume(g->in) * w->pixel_bytes;
+    for (size_t y = top; y != top + side + 2; y++)
+        for (size_t x = left; x != left + side + 2; x++)
+            *pixel++ = y < g->in[1] && x < g->in[2] ? image + (y * g->in[2] + x) * w->pixel_bytes
+                                                    : w->padding;
+}
+
+static bool transform_inputs(const winograd *w, size_t square, char *to)
+{
+    const char *pixels[(MAX_SIDE + 2) * (MAX_SIDE + 2)];
+    list_pixels(w, square, pixels);
+    return w->method->transform(to, w->input_stride, pixels, w->g.channels);
+}
+
+/* Gives a square of floats its results without the transforms, one tap at a time. */
+static void sum_directly(const winograd *w, size_t index, size_t panel,
+                         const lnx_winograd_tile *square)
+{
+    const lnx_kernels *k = w->job->kernels;
+    const lnx_panels inner = lnx_lay_out_inner_taps(k, w->job->call.in[LNX_LAYER_W]);
+    const size_t line_length = 2 * square->vectors * k->lanes;
+    const char *pixels[(MAX_SIDE + 2) * (MAX_SIDE + 2)];
+    list_pixels(w, index, pixels);
+    alignas(LNX_CACHE_LINE) float sums[4 * LNX_MAX_PANEL];
+    for (size_t line = 0; line < 2; line++)
+        memset(square->results + line * square->line_bytes, 0, line_length * sizeof(float));
+    for (size_t tap = 0; tap < 9; tap++) {
+        const lnx_tap_place place = lnx_tap_places[tap];
+        const char **under = pixels + tap / 3 * 4 + tap % 3;
+        lnx_gemm_args block = {.matrix = (const char *)w->job->packed +
+                                         (place.is_inner ? w->panels.bytes : 0),
+                               .rows = (const char *[]){under[0], under[1], under[4], under[5]},
+                               .offsets = &(size_t){0},
+                               .row_count = 4,
+                               .scratch = sums};
+        lnx_sum_run(place.is_inner ? &inner : &w->panels, &block, panel, place.run);
+        for (size_t line = 0; line < 2; line++) {
+            float *y = (float *)(square->results + line * square->line_bytes);
+            k->add(y, y, 1, sums + line * line_length, 1, line_length);
+        }
+    }
+}
+
+static void finish_squares(const winograd *w, worker_state *state,
+                           const lnx_epilogue_params *params, size_t panel, const char *sums,
+                           size_t first, size_t end)
+{
+    const lnx_kernels *k = w->job->kernels;
+    const size_t *out = w->g.out, side = w->method->side,
+                 vectors = lnx_divide_up(params->channels, k->lanes);
+    const size_t pixel_bytes = 4 * vectors * k->lanes;
+    lnx_winograd_tile square = {.sums = sums,
+                                .sums_stride = w->sums_stride,
+                                .line_bytes = sizeof state->results[0],
+                                .vectors = vectors,
+                                .start = params->start};
+    for (size_t index = first, count; index < end; index += count) {
+        size_t line = index / w->across, x = index % w->across, y = line % w->down * side;
+        count = lnx_min(PIXELS_AT_ONCE / side, lnx_min(end - index, w->across - x));
+        for (size_t i = 0; i < count; i++, square.sums += pixel_bytes) {
+            square.results = (char *)state->results + i * side * pixel_bytes;
+            if (state->is_transformed[index + i - first])
+                w->method->restore(&square);
+            else
+                sum_directly(w, index + i, panel, &square);
+        }
+        for (size_t i = 0; i < side && y + i < out[1]; i++) {
+            lnx_tile tile = {.sums = state->results[i],
+                             .params = params,
+                             .row = (line / w->down * out[1] + y + i) * out[2] + x * side};
+            k->finish(&tile, lnx_min(count * side, out[2] - x * side), vectors);
+        }
+    }
+}
+
+static void run_block(const void *job, size_t task, size_t worker)
+{
+    const winograd *w = job;
+    if (lnx_is_cancelled(w->job->call.cancel))
+        return;
+    const lnx_panels *panels = &w->panels;
+    size_t index = task / w->parts, part = task % w->parts;
+    size_t first = lnx_share(w->squares, w->blocks, index),
+           end = lnx_share(w->squares, w->blocks, index + 1);
+    worker_state *state = (worker_state *)(w->workers + worker * w->each);
+    char *inputs = (char *)(state + 1), *sums = inputs + panels->runs * w->input_stride;
+    const char *rows[BLOCK_SQUARES];
+    for (size_t i = 0; i < end - first; i++) {
+        rows[i] = inputs + i * w->square_bytes;
+        if (state->ready != index + 1)
+            state->is_transformed[i] = transform_inputs(w, first + i, inputs + i * w->square_bytes);
+    }
+    state->ready = index + 1;
+
+    lnx_epilogue epilogue = lnx_call_epilogue(&w->job->call);
+    epilogue.stride = panels->columns;
+    lnx_epilogue_params params;
+    size_t offset, end_panel = lnx_share(panels->count, w->parts, part + 1);
+    lnx_gemm_args block = {
+        .matrix = w->job->packed, .rows = rows, .offsets = &offset, .row_count = end - first};
+    for (size_t panel = lnx_share(panels->count, w->parts, part); panel < end_panel; panel++) {
+        for (size_t point = 0; point < panels->runs; point++) {
+            offset = point * w->input_stride;
+            block.scratch = sums + point * w->sums_stride;
+            lnx_sum_run(panels, &block, panel, point);
+        }
+        lnx_prepare_panel(panels, block.matrix, panel, &epilogue, &params);
+        finish_squares(w, state, &params, panel, sums, first, end);
+    }
+}
+
+/* An odd number of cache lines, so that the points do not compete for the same places. */
+static size_t staggered(size_t bytes)
+{
+    return (lnx_divide_up(bytes, LNX_CACHE_LINE) | 1) * LNX_CACHE_LINE;
+}
+
+static lnx_status run_winograd(const lnx_job *job)
+{
+    const lnx_tensor *weights = job->call.in[LNX_LAYER_W];
+    winograd w = {job, lnx_winograd_for(job->kernels, weights), lnx_call_geometry(&job->call),
+                  .panels = lnx_lay_out_winograd(job->kernels, weights)};
+    w.down = lnx_divide_up(w.g.out[1], w.method->side);
+    w.across = lnx_divide_up(w.g.out[2], w.method->side);
+    w.squares = w.g.batch * w.down * w.across;
+    size_t tasks = lnx_task_count(
+        job, lnx_times(w.squares, w.panels.vectors * w.panels.runs * w.panels.steps));
+    w.blocks = lnx_divide_up(w.squares,
+                             w.panels.bytes <= CACHED_BYTES ? BLOCK_SQUARES / 2 : BLOCK_SQUARES);
+    if (w.blocks > 1)
+        w.blocks = lnx_min(lnx_round_up(w.blocks, lnx_min(tasks, lnx_threads_count(job->threads))),
+                           2 * w.blocks);
+    size_t cuts_for_all =
+        lnx_divide_up(lnx_min(tasks, lnx_threads_count(job->threads)), w.panels.count);
+    w.blocks = lnx_max(w.blocks, lnx_min(cuts_for_all, w.squares / w.panels.config->rows));
+    size_t most = lnx_divide_up(w.squares, w.blocks);
+    w.parts = lnx_count_parts(&w.panels, most, lnx_divide_up(tasks, w.blocks));
+    w.pixel_bytes = lnx_dtype_bytes(weights->dtype, w.g.channels);
+    w.square_bytes = lnx_round_up(4 * w.panels.steps, LNX_CACHE_LINE);
+    w.input_stride = staggered(most * w.square_bytes);
+    w.sums_stride = staggered(most * w.panels.config->vectors * w.panels.step_bytes);
+    w.each = sizeof(worker_state) + w.panels.runs * (w.input_stride + w.sums_stride);
+    LNX_TRY(lnx_reserve_scratch(job, w.pixel_bytes, &w.each, &w.workers));
+    w.padding =
+        memset(job->call.scratch->data, lnx_call_epilogue(&job->call).x_zero, w.pixel_bytes);
+    for (size_t worker = 0; worker < lnx_threads_count(job->threads); worker++)
+        ((worker_state *)(w.workers + worker * w.each))->ready = 0;
+    lnx_threads_run(tasks > 1 ? job->threads : NULL, run_block, &w, w.blocks * w.parts);
+    return LNX_OK;
+}
+
+const lnx_executor lnx_winograd_executor = {"winograd", 1U << LNX_LAYER_RESIDUAL, run_winograd};

@@ -1,0 +1,194 @@
+/* Which layers Winograd's method suits, and their transformed weights. */
+#include <math.h>
+#include <string.h>
+
+#include "cpu/gemm/winograd.h"
+
+enum {
+    MIN_FLOAT_CHANNELS = 16, /* With fewer, the transforms cost what the products save. */
+    MIN_BYTE_CHANNELS = 64,
+    MAX_CHANNELS = 512,
+    MIN_SQUARES = 36,           /* With fewer, reading the larger weights does. */
+    MAX_BYTES_UNSEEN = 4 << 20, /* If the size is unknown: wider layers have small images. */
+    MAX_POINTS = 36,
+    FLOAT_POINTS = 16,
+    INNER_TAPS = 5
+};
+
+/* No sum of such weights times the inputs that the transform accepts comes near overflowing. */
+#define LARGEST_WEIGHT 0x1p32F
+
+const lnx_tap_place lnx_tap_places[9] = {{false, 0}, {true, 0},   {false, 3}, {true, 1},  {true, 2},
+                                         {true, 3},  {false, 12}, {true, 4},  {false, 15}};
+
+lnx_panels lnx_lay_out_winograd(const lnx_kernels *kernels, const lnx_tensor *w)
+{
+    const lnx_winograd *method = lnx_winograd_for(kernels, w);
+    lnx_panels panels = lnx_lay_out_panels(
+        kernels, (lnx_weight_traits){.is_float = true}, (size_t)w->dims[0],
+        (method->side + 2) * (method->side + 2), (size_t)w->dims[1] / method->config->depth);
+    panels.config = method->config;
+    panels.is_float = w->dtype == LNX_FLOAT32;
+    if (!panels.is_float)
+        panels.sums_at = lnx_buffer_part(&panels.bytes, panels.columns * sizeof(int32_t));
+    return panels;
+}
+
+lnx_panels lnx_lay_out_inner_taps(const lnx_kernels *kernels, const lnx_tensor *w)
+{
+    return lnx_lay_out_panels(kernels, (lnx_weight_traits){.is_float = true}, (size_t)w->dims[0],
+                              INNER_TAPS, (size_t)w->dims[1]);
+}
+
+/* For floats the answer shows in the results, so it must not depend on the instruction set. */
+bool lnx_suits_winograd(const lnx_node *node, const lnx_kernels *kernels)
+{
+    const lnx_window *window = &node->attrs.window;
+    const lnx_tensor *weights = &node->in[LNX_LAYER_W]->type;
+    const int64_t *w = weights->dims, *y = node->out[0]->type.dims;
+    bool is_float = weights->dtype == LNX_FLOAT32;
+    int64_t side = (int64_t)lnx_winograd_for(kernels, weights)->side;
+    int64_t least = is_float ? MIN_FLOAT_CHANNELS : MIN_BYTE_CHANNELS;
+    if (!side || !lnx_is_convolution(node->op) || window->rank != 2 || node->attrs.group != 1 ||
+        w[0] < least || w[1] < least || w[1] > MAX_CHANNELS ||
+        (!is_float && (size_t)w[1] % (2 * kernels->lanes)))
+        return false;
+    for (int axis = 0; axis < 2; axis++)
+        if (w[axis + 2] != 3 || window->stride[axis] != 1 || window->dilation[axis] != 1 ||
+            (y[axis + 1] >= 0 && y[axis + 1] < side))
+            return false;
+    if (y[1] < 0 || y[2] < 0)
+        return w[0] <= MAX_BYTES_UNSEEN / ((side + 2) * (side + 2) * (is_float ? 4 : 2) * w[1]);
+    return (y[1] + side - 1) / side * ((y[2] + side - 1) / side) >= MIN_SQUARES;
+}
+
+static bool floats_are_moderate(const lnx_matrices *m)
+{
+    for (size_t i = 0; i < m->stride; i++) {
+        float weight;
+        memcpy(&weight, m->first.data + i * sizeof weight, sizeof weight);
+        if (!(fabsf(weight) <= LARGEST_WEIGHT))
+            return false;
+    }
+    return true;
+}
+
+/* The sums of products must fit in 26 bits, for any input. */
+static bool sums_are_exact(const lnx_matrices *m)
+{
+    for (size_t filter = 0; filter < m->columns; filter++) {
+        int64_t positive = 0, all = 0;
+        for (size_t at = 0; at < m->first.column_stride; at++) {
+            int weight = lnx_centred_weight(&m->first, filter, at);
+            positive += weight > 0 ? weight : 0;
+            all += weight;
+        }
+        if (255 * positive >= 1 << 25 || 255 * (positive - all) >= 1 << 25)
+            return false;
+    }
+    return true;
+}
+
+bool lnx_weights_suit_winograd(const lnx_matrices *m)
+{
+    return m->first.dtype == LNX_FLOAT32 ? floats_are_moderate(m) : sums_are_exact(m);
+}
+
+static void spread_floats(float *to, size_t step, const float *from)
+{
+    float ends = from[0] + from[2 * step];
+    to[0] = from[0];
+    to[step] = (ends + from[step]) / 2;
+    to[2 * step] = (ends - from[step]) / 2;
+    to[3 * step] = from[2 * step];
+}
+
+/* The first and the last point also take what restoring would multiply them by, 6 and 3. */
+static void spread_ints(int *to, size_t step, const int *from)
+{
+    int ends = from[0] + from[2 * step], far_ends = from[0] + 4 * from[2 * step];
+    to[0] = 6 * from[0];
+    to[step] = ends + from[step];
+    to[2 * step] = ends - from[step];
+    to[3 * step] = far_ends + 2 * from[step];
+    to[4 * step] = far_ends - 2 * from[step];
+    to[5 * step] = 3 * from[2 * step];
+}
+
+/* The inner taps follow the points. */
+static void transform_floats(const lnx_weights *w, size_t filter, size_t step, void *points)
+{
+    float taps[9], lines[12];
+    memcpy(taps, w->data + (filter * w->channels + step) * sizeof taps, sizeof taps);
+    for (size_t i = 0; i < 3; i++)
+        spread_floats(lines + i, 3, taps + i);
+    for (size_t i = 0; i < 4; i++)
+        spread_floats((float *)points + 4 * i, 1, lines + 3 * i);
+    for (size_t i = 0; i < 9; i++)
+        if (lnx_tap_places[i].is_inner)
+            ((float *)points)[FLOAT_POINTS + lnx_tap_places[i].run] = taps[i];
+}
+
+/* A step has two channels. Returns the sum of their weights. */
+static int transform_bytes(const lnx_weights *w, size_t filter, size_t step, void *points)
+{
+    int sum = 0;
+    for (size_t half = 0; half < 2; half++) {
+        int taps[9], lines[18], wide[MAX_POINTS];
+        for (size_t i = 0; i < 9; i++)
+            sum += taps[i] = lnx_centred_weight(w, filter, (2 * step + half) * 9 + i);
+        for (size_t i = 0; i < 3; i++)
+            spread_ints(lines + i, 3, taps + i);
+        for (size_t i = 0; i < 6; i++)
+            spread_ints(wide + 6 * i, 1, lines + 3 * i);
+        for (size_t i = 0; i < MAX_POINTS; i++)
+            memcpy((int16_t *)points + 2 * i + half, &(int16_t){(int16_t)wide[i]}, sizeof(int16_t));
+    }
+    return sum;
+}
+
+typedef struct packing {
+    lnx_panels panels;
+    const lnx_weights *weights;
+    char *to;
+} packing;
+
+static void pack_panel(const void *job, size_t panel, size_t worker)
+{
+    (void)worker;
+    const packing *work = job;
+    const lnx_panels p = work->panels;
+    size_t first = lnx_panel_start(&p, panel) * p.kernels->lanes;
+    size_t width = lnx_panel_start(&p, panel + 1) * p.kernels->lanes - first;
+    char *to = work->to + 4 * first * p.runs * p.steps;
+    int32_t *sums = (int32_t *)(work->to + p.sums_at);
+    float points[LNX_MAX_PANEL][MAX_POINTS] = {{0}};
+    for (size_t step = 0; step < p.steps; step++, to += 4 * width) {
+        for (size_t i = 0; i < width && first + i < p.columns; i++) {
+            if (p.is_float)
+                transform_floats(work->weights, first + i, step, points[i]);
+            else
+                sums[first + i] += transform_bytes(work->weights, first + i, step, points[i]);
+        }
+        p.kernels->transpose(to, 4 * p.steps * width, (char *)points, sizeof points[0], width,
+                             p.runs);
+        if (p.is_float)
+            p.kernels->transpose(work->to + p.bytes +
+                                     4 * (first * INNER_TAPS * p.steps + step * width),
+                                 4 * p.steps * width, (char *)&points[0][FLOAT_POINTS],
+                                 sizeof points[0], width, INNER_TAPS);
+    }
+}
+
+lnx_status lnx_pack_winograd(const lnx_kernels *kernels, const lnx_tensor *w, const lnx_matrices *m,
+                             lnx_step *step, lnx_error *error)
+{
+    lnx_panels p = lnx_lay_out_winograd(kernels, w);
+    size_t bytes = p.bytes + (p.is_float ? lnx_lay_out_inner_taps(kernels, w).bytes : 0);
+    if (step->stored.data)
+        return lnx_adopt_packed(step, true, bytes, error);
+    LNX_TRY(lnx_buffer_zeroed(&step->packed, bytes, error));
+    lnx_threads_run(step->packers, pack_panel, &(packing){p, &m->first, step->packed.data},
+                    p.count);
+    return LNX_OK;
+}

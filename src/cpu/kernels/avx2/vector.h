@@ -1,0 +1,99 @@
+/* 256-bit vectors, with FMA. */
+#pragma once
+
+#include <immintrin.h>
+
+#define LANES 8
+#define TILE_VECTORS 2
+
+#include "cpu/kernels/templates/types.h"
+
+INLINE floats fused(floats a, floats b, floats c)
+{
+    return _mm256_fmadd_ps(a, b, c);
+}
+
+INLINE floats least(floats a, floats b)
+{
+    return _mm256_min_ps(a, b);
+}
+
+INLINE floats most(floats a, floats b)
+{
+    return _mm256_max_ps(a, b);
+}
+
+INLINE floats root(floats x)
+{
+    return _mm256_sqrt_ps(x);
+}
+
+INLINE ints nearest(floats x)
+{
+    return (ints)_mm256_cvtps_epi32(x);
+}
+
+INLINE __m256i first_lanes(size_t count)
+{
+    return (__m256i)((ints){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count);
+}
+
+INLINE ints load_part(const void *at, size_t count)
+{
+    return (ints)_mm256_maskload_epi32(at, first_lanes(count));
+}
+
+INLINE void store_part(void *at, ints x, size_t count)
+{
+    _mm256_maskstore_epi32(at, first_lanes(count), (__m256i)x);
+}
+
+INLINE ints load_bytes(const uint8_t *at, size_t count)
+{
+    if (count >= LANES)
+        return (ints)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)at));
+    uint64_t packed = 0;
+    while (count--)
+        packed = packed << 8 | at[count];
+    return (ints)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128((int64_t)packed));
+}
+
+INLINE void store_bytes(uint8_t *at, ints x, size_t count)
+{
+    __m128i halves = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)x),
+                                     _mm256_extracti128_si256((__m256i)x, 1));
+    __m128i narrow = _mm_packus_epi16(halves, halves);
+    if (count >= LANES) {
+        _mm_storel_epi64((void *)at, narrow);
+        return;
+    }
+    for (uint64_t packed = (uint64_t)_mm_cvtsi128_si64(narrow); count--; packed >>= 8)
+        *at++ = (uint8_t)packed;
+}
+
+#define HAS_STORE_NARROW
+
+INLINE void store_narrow(uint8_t *at, const floats *x, size_t vectors, size_t count,
+                         lnx_byte_range range)
+{
+    __m256i halves = _mm256_packs_epi32((__m256i)nearest(x[0]), (__m256i)nearest(x[vectors - 1]));
+    halves = _mm256_adds_epi16(halves, _mm256_set1_epi32((int)range.zero));
+    __m128i all =
+        _mm_packus_epi16(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));
+    all = _mm_max_epu8(_mm_shuffle_epi32(all, 0xD8), _mm_set1_epi32((int)range.low));
+    all = _mm_min_epu8(all, _mm_set1_epi32((int)range.high));
+    if (count == vectors * LANES) {
+        memcpy(at, &all, vectors * LANES);
+        return;
+    }
+    __m128i kept = all; /* A call to memcpy would make the tile spill its registers. */
+    for (size_t i = 0; i < count; i++)
+        at[i] = ((volatile uint8_t *)&kept)[i];
+}
+
+#define HAS_WIDE_DOT
+
+INLINE shorts load_widened(const char *at)
+{
+    return (shorts)_mm256_cvtepu8_epi16(_mm_loadu_si128((const void *)at));
+}

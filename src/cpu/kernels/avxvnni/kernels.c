@@ -1,0 +1,18 @@
+/* AVX2 with the 256-bit form of VNNI. */
+#include "cpu/kernels/avx2/vector.h"
+
+#define BYTE_DEPTH 4
+
+INLINE ints dot(ints sums, ints inputs, ints weights)
+{
+    return (ints)_mm256_dpbusd_epi32((__m256i)sums, (__m256i)inputs, (__m256i)weights);
+}
+
+INLINE ints wide_dot(ints sums, ints inputs, ints weights)
+{
+    return (ints)_mm256_dpwssd_epi32((__m256i)sums, (__m256i)inputs, (__m256i)weights);
+}
+
+#include "cpu/kernels/templates/table.h"
+
+const lnx_kernels lnx_avxvnni_kernels = {.name = "avxvnni", KERNEL_TABLE};

@@ -1,0 +1,14 @@
+/* Arm64 with sdot, which takes signed inputs. */
+#include "cpu/kernels/neon/vector.h"
+
+#define BYTE_DEPTH 4
+#define INPUT_OFFSET 128
+
+INLINE ints dot(ints sums, ints inputs, ints weights)
+{
+    return vdotq_s32(sums, (int8x16_t)((bytes)inputs ^ INPUT_OFFSET), (int8x16_t)weights);
+}
+
+#include "cpu/kernels/templates/table.h"
+
+const lnx_kernels lnx_dotprod_kernels = {.name = "dotprod", KERNEL_TABLE};

@@ -1,0 +1,99 @@
+/* The vector kernels: one table for each instruction set, all made from the same templates.
+ *
+ * A kernel touches only the elements that its contract names, and never allocates or fails.
+ * Integer results are the same bytes on every instruction set, and so are floats on those with
+ * FMA, but for a NaN's sign and payload. */
+#pragma once
+
+#include "cpu/kernels/gemm.h"
+
+/* ---- Rows of elements. A result may be one of the operands. ---- */
+
+typedef void lnx_unary_fn(float *y, const float *x, size_t count);
+
+/* A step is 1, or 0 to repeat one element. */
+typedef void lnx_binary_fn(float *y, const float *a, size_t a_step, const float *b, size_t b_step,
+                           size_t count);
+
+/* Combines the same element of several rows. */
+typedef void lnx_combine_fn(void *y, const char *const *rows, size_t row_count, size_t count);
+
+typedef void lnx_matrix_vector_fn(float *y, const float *x, const float *rows, size_t stride,
+                                  size_t count, size_t length);
+
+/* Each row of y becomes the softmax of x * scale + mask. mask may be NULL. */
+typedef struct lnx_softmax_rows {
+    float *y;
+    const float *x;
+    size_t length, stride;
+    float scale;
+    const float *mask;
+    size_t mask_stride;
+} lnx_softmax_rows;
+
+enum { LNX_MAX_ZIPPED = 4 };
+
+typedef struct lnx_kernels {
+    const char *name;
+    size_t lanes; /* The 32-bit lanes of a vector. */
+
+    const lnx_gemm_config *floats, *bytes;
+    const lnx_gemm_config *small_bytes; /* For weights within LNX_SMALL_WEIGHT. */
+    const lnx_gemm_config *depthwise_floats, *depthwise_bytes;
+    lnx_prepare_fn *prepare;
+    /* Applies the tile's finisher to its sums, for any number of rows. */
+    void (*finish)(const lnx_tile *tile, size_t rows, size_t vectors);
+    /* The sums of one row of inputs with the panel; the panel as float32 weights for tiles. */
+    void (*gemv_lowbit)(float *y, const float *x, const lnx_lowbit_panel *panel);
+    void (*unpack_lowbit)(float *y, const lnx_lowbit_panel *panel);
+    const lnx_winograd *winograd_floats, *winograd_bytes;
+    /* Widens uint8 to 16 bits, for products of depth 2. */
+    void (*widen)(void *y, const uint8_t *x, size_t count);
+    /* Makes lanes for an integer depthwise from up to depth rows. The rest of a lane is 0. */
+    void (*interleave)(void *y, const uint8_t *const *rows, size_t row_count, size_t count);
+
+    lnx_unary_fn *abs, *neg, *sqrt, *exp, *erf, *tanh, *sigmoid, *gelu;
+    lnx_unary_fn *round, *floor, *ceil, *log, *log1p, *expm1, *softplus;
+    lnx_unary_fn *sin, *cos, *tan, *asin, *acos, *atan, *sinh, *cosh, *asinh, *acosh, *atanh;
+    lnx_unary_fn *subnormal_sigmoid, *subnormal_softplus; /* These do not flush results to 0. */
+    void (*from_half)(float *y, const uint16_t *x, size_t count);
+    void (*to_half)(uint16_t *y, const float *x, size_t count);
+    lnx_binary_fn *add, *sub, *mul, *div, *min, *max, *pow;
+    void (*clamp)(float *y, const float *x, size_t count, float low, float high);
+
+    /* flip is 128 where the bytes are int8, and else 0. zero is in the range of uint8. */
+    void (*quantize)(uint8_t *y, const float *x, size_t count, float scale, bool multiplies,
+                     int zero, int flip);
+    void (*dequantize)(float *y, const uint8_t *x, size_t count, float scale, int zero, int flip);
+    void (*flip_sign)(uint8_t *y, const uint8_t *x, size_t count);
+    void (*qadd)(uint8_t *y, const uint8_t *a, const uint8_t *b, size_t count, const lnx_qadd *add);
+
+    /* Stretches the least and the greatest in bounds over the elements, NaN aside. Where zeros of
+     * both signs tie, a zero in bounds stays, and else either may win. */
+    void (*minmax)(float bounds[2], const float *x, size_t count);
+    float (*sum)(const float *x, size_t count);
+    void (*softmax)(const lnx_softmax_rows *rows, size_t count);
+    /* scale and bias may be NULL. Unless it centers, the mean is taken as 0. */
+    void (*norm)(float *y, const float *x, size_t count, bool centers, float epsilon,
+                 const float *scale, const float *bias);
+
+    /* With count rows of that length, stride elements apart: y[r] is x times row r; y is the sum of
+     * x[r] times row r. */
+    lnx_matrix_vector_fn *gemv, *gemv_transposed;
+
+    /* max_floats skips NaN. */
+    lnx_combine_fn *max_bytes, *max_floats, *sum_floats;
+
+    /* y[column][row] = x[row][column], for 32-bit elements at any alignment. Strides are in bytes.
+     */
+    void (*transpose)(char *y, size_t y_stride, const char *x, size_t x_stride, size_t rows,
+                      size_t columns);
+    /* The same into dense rows, for 2 to LNX_MAX_ZIPPED rows of elements whose size is 1 or 4. */
+    void (*zip)(char *y, const char *x, size_t x_stride, size_t rows, size_t columns, size_t size);
+} lnx_kernels;
+
+/* The kernels that this CPU can run, from the plainest up, and then NULL. */
+const lnx_kernels *lnx_usable_kernels(size_t index);
+
+/* The best usable kernels that are no better than the named ones. The name may be NULL or empty. */
+lnx_status lnx_choose_kernels(const char *cap, const lnx_kernels **out, lnx_error *error);

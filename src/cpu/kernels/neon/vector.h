@@ -1,0 +1,56 @@
+/* Arm64's 128-bit vectors. */
+#pragma once
+
+#include <arm_neon.h>
+
+#define LANES 4
+#define TILE_VECTORS 4
+
+#include "cpu/kernels/templates/types.h"
+
+#include "cpu/kernels/templates/copied_parts.h"
+
+INLINE floats fused(floats a, floats b, floats c)
+{
+    return vfmaq_f32(c, a, b);
+}
+
+/* fmin and fmax treat NaN otherwise. */
+INLINE floats least(floats a, floats b)
+{
+    return pick(a < b, a, b);
+}
+
+INLINE floats most(floats a, floats b)
+{
+    return pick(a > b, a, b);
+}
+
+INLINE floats root(floats x)
+{
+    return vsqrtq_f32(x);
+}
+
+INLINE ints nearest(floats x)
+{
+    return vcvtnq_s32_f32(x);
+}
+
+INLINE ints load_bytes(const uint8_t *at, size_t count)
+{
+    uint32_t packed = 0;
+    if (count >= LANES)
+        memcpy(&packed, at, LANES);
+    else
+        memcpy(&packed, at, count);
+    return (ints)vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(packed))));
+}
+
+INLINE void store_bytes(uint8_t *at, ints x, size_t count)
+{
+    uint32_t packed = ((words)vqtbl1q_u8((uint8x16_t)x, (uint8x16_t){0, 4, 8, 12}))[0];
+    if (count >= LANES)
+        memcpy(at, &packed, LANES);
+    else
+        memcpy(at, &packed, count);
+}

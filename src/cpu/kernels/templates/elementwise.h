@@ -1,0 +1,92 @@
+/* Kernels that treat each element by itself. */
+#pragma once
+
+#include "cpu/kernels/templates/epilogue.h"
+
+#define DEFINE_UNARY(name, expression)                                \
+    static void name##_row(float *y, const float *from, size_t count) \
+    {                                                                 \
+        for (size_t i = 0; i < count; i += LANES) {                   \
+            floats x = load(from + i, count - i);                     \
+            store(y + i, expression, count - i);                      \
+        }                                                             \
+    }
+
+DEFINE_UNARY(abs, magnitude(x))
+DEFINE_UNARY(neg, -x)
+DEFINE_UNARY(sqrt, root(x))
+DEFINE_UNARY(exp, exp_lanes(x))
+DEFINE_UNARY(erf, erf_lanes(x))
+DEFINE_UNARY(tanh, tanh_lanes(x))
+DEFINE_UNARY(sigmoid, sigmoid_lanes(x))
+DEFINE_UNARY(gelu, gelu_lanes(x))
+
+#define DEFINE_BINARY(name, expression)                                                       \
+    static void name##_row(float *y, const float *left, size_t left_step, const float *right, \
+                           size_t right_step, size_t count)                                   \
+    {                                                                                         \
+        floats a = splat(*left), b = splat(*right);                                           \
+        for (size_t i = 0; i < count; i += LANES) {                                           \
+            if (left_step)                                                                    \
+                a = load(left + i, count - i);                                                \
+            if (right_step)                                                                   \
+                b = load(right + i, count - i);                                               \
+            store(y + i, expression, count - i);                                              \
+        }                                                                                     \
+    }
+
+INLINE ints is_nan(floats x)
+{
+    return (ints)magnitude(x) > 0x7F800000;
+}
+
+DEFINE_BINARY(add, a + b)
+DEFINE_BINARY(sub, a - b)
+DEFINE_BINARY(mul, (a * b))
+DEFINE_BINARY(div, a / b)
+DEFINE_BINARY(min, pick(is_nan(a), a, least(a, b)))
+DEFINE_BINARY(max, pick(is_nan(a), a, most(a, b)))
+
+static void clamp_row(float *y, const float *x, size_t count, float low, float high)
+{
+    for (size_t i = 0; i < count; i += LANES)
+        store(y + i, least(splat(high), most(splat(low), load(x + i, count - i))), count - i);
+}
+
+static void quantize_row(uint8_t *y, const float *x, size_t count, float scale, bool multiplies,
+                         int zero, int flip)
+{
+    floats low = splat((float)-zero), high = splat((float)(255 - zero));
+    for (size_t i = 0; i < count; i += LANES) {
+        floats real = load(x + i, count - i);
+        ints q =
+            round_between(multiplies ? real * scale : real / scale, low, high, splat_int(zero));
+        store_bytes(y + i, q ^ flip, count - i);
+    }
+}
+
+static void dequantize_row(float *y, const uint8_t *x, size_t count, float scale, int zero,
+                           int flip)
+{
+    for (size_t i = 0; i < count; i += LANES)
+        store(y + i, to_floats((load_bytes(x + i, count - i) ^ flip) - zero) * scale, count - i);
+}
+
+static void flip_sign_row(uint8_t *y, const uint8_t *x, size_t count)
+{
+    size_t i = 0;
+    for (; i + sizeof(bytes) <= count; i += sizeof(bytes))
+        store_ints(y + i, (ints)((bytes)load_ints(x + i, LANES) ^ 0x80), LANES);
+    for (; i < count; i++)
+        y[i] = x[i] ^ 0x80;
+}
+
+static void qadd_row(uint8_t *y, const uint8_t *a, const uint8_t *b, size_t count,
+                     const lnx_qadd *add)
+{
+    const lnx_qadd kept = *add; /* The stores could alias the original. */
+    for (size_t i = 0; i < count; i += LANES)
+        store_bytes(
+            y + i, add_quantized(&kept, load_bytes(a + i, count - i), load_bytes(b + i, count - i)),
+            count - i);
+}

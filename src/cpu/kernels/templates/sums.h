@@ -1,0 +1,43 @@
+/* Sums along a row, in one order for every vector width.
+ *
+ * Element i joins partial sum i % SUM_LANES, and those are then added as a tree. A long row is
+ * summed in blocks, so that no term is added to a sum that dwarfs it. */
+#pragma once
+
+#include "cpu/kernels/templates/lanes.h"
+
+enum {
+    SUM_LANES = LNX_MAX_LANES,
+    SUM_VECTORS = SUM_LANES / LANES,
+    SUM_BLOCK = SUM_LANES * LNX_SUM_TERMS /* In elements. */
+};
+
+typedef floats partial_sums[SUM_VECTORS];
+
+/* An initializer would become a slow memset, and keep the sums out of registers. */
+INLINE void clear_sums(partial_sums *sums, size_t count)
+{
+    UNROLL
+    for (size_t i = 0; i < count * SUM_VECTORS; i++)
+        sums[i / SUM_VECTORS][i % SUM_VECTORS] = splat(0);
+}
+
+/* The vectors that cover the next SUM_LANES elements, or as many as are left, which is at least 1.
+ * Vector p belongs to partial sums p. NOLINTBEGIN(*-macro-parentheses) */
+#define EACH_PART(p, left)                   \
+    UNROLL                                   \
+    for (size_t p = 0; p < SUM_VECTORS; p++) \
+        if (p == 0 || p * LANES < (left))
+/* NOLINTEND(*-macro-parentheses) */
+
+/* Overwrites the sums. The result is never -0: only wider vectors add zeros past a row's end. */
+INLINE float add_up(partial_sums sums)
+{
+    UNROLL
+    for (size_t distance = SUM_VECTORS / 2; distance; distance /= 2) {
+        UNROLL
+        for (size_t p = 0; p < distance; p++)
+            sums[p] += sums[p + distance];
+    }
+    return sum_lanes(sums[0]) + 0.0F;
+}

@@ -1,0 +1,101 @@
+/* Max pools on float32 and uint8, and average pools on float32. */
+#include "cpu/choose.h"
+#include "cpu/parallel.h"
+#include "ops/infer.h"
+
+enum { LARGEST_WINDOW = 1 << 26 }; /* A kernel takes a whole window, and cannot be stopped. */
+
+typedef struct pooling {
+    const lnx_job *job;
+    lnx_geometry g;
+    lnx_combine_fn *combine;
+    size_t pixel_bytes;
+    char *lists; /* Room for each worker's list of the pixels in a window. */
+    size_t each;
+} pooling;
+
+/* The taps along one axis that fall on the input: count of them, from that position on. */
+typedef struct reach {
+    size_t first, count;
+} reach;
+
+static reach reach_of(const lnx_geometry *g, int axis, size_t out)
+{
+    size_t start = out * g->stride[axis], step = g->dilation[axis], before = g->pad_before[axis];
+    size_t limit = before + g->in[axis];
+    if (start >= before && start + (g->kernel[axis] - 1) * step < limit)
+        return (reach){start - before, g->kernel[axis]};
+    size_t first = start < before ? lnx_divide_up(before - start, step) : 0;
+    size_t end = start < limit ? lnx_min(g->kernel[axis], lnx_divide_up(limit - start, step)) : 0;
+    return (reach){start + first * step - before, end > first ? end - first : 0};
+}
+
+static size_t list_window(const pooling *p, const char *image, const size_t *out, const char **list)
+{
+    const lnx_geometry *g = &p->g;
+    reach z = reach_of(g, 0, out[0]), y = reach_of(g, 1, out[1]), x = reach_of(g, 2, out[2]);
+    size_t count = 0;
+    for (size_t i = 0; i < z.count; i++) {
+        for (size_t j = 0; j < y.count; j++) {
+            size_t row = (z.first + i * g->dilation[0]) * g->in[1] + y.first + j * g->dilation[1];
+            for (size_t k = 0; k < x.count; k++)
+                list[count++] =
+                    image + (row * g->in[2] + x.first + k * g->dilation[2]) * p->pixel_bytes;
+        }
+    }
+    return count;
+}
+
+static void pool_pixels(const void *work, size_t first, size_t end, size_t worker)
+{
+    const pooling *p = work;
+    const lnx_call *call = &p->job->call;
+    const char **list = (const char **)(p->lists + worker * p->each);
+    size_t image_bytes = lnx_volume(p->g.in) * p->pixel_bytes, out[LNX_MAX_SPATIAL];
+    const char *image =
+        (const char *)call->in[0]->data + first / lnx_volume(p->g.out) * image_bytes;
+    lnx_unravel(first, p->g.out, out);
+    for (size_t pixel = first; pixel < end; pixel++) {
+        void *y = (char *)call->out[0]->data + pixel * p->pixel_bytes;
+        size_t count = list_window(p, image, out, list);
+        p->combine(y, list, count, p->g.channels);
+        if (call->attrs->kind == LNX_POOL_AVERAGE) {
+            bool counts_padding = call->attrs->flags & LNX_COUNT_PADDING;
+            float divisor = counts_padding ? (float)lnx_padded_taps(&p->g, out) : (float)count;
+            p->job->kernels->div(y, y, 1, &divisor, 0, p->g.channels);
+        }
+        if (!lnx_advance(p->g.out, out))
+            image += image_bytes;
+    }
+}
+
+static lnx_status run_pool(const lnx_job *job)
+{
+    const lnx_kernels *k = job->kernels;
+    lnx_dtype dtype = job->call.in[0]->dtype;
+    pooling p = {.job = job, .g = lnx_call_geometry(&job->call), .combine = k->max_bytes};
+    if (dtype == LNX_FLOAT32)
+        p.combine = job->call.attrs->kind == LNX_POOL_MAX ? k->max_floats : k->sum_floats;
+    p.pixel_bytes = lnx_dtype_bytes(dtype, p.g.channels);
+    size_t taps = lnx_min(lnx_volume(p.g.kernel), lnx_volume(p.g.in));
+    if (lnx_times(taps, p.g.channels + 8) > LARGEST_WINDOW)
+        return lnx_fall_back(job);
+    p.each = taps * sizeof(char *);
+    LNX_TRY(lnx_reserve_scratch(job, 0, &p.each, &p.lists));
+    lnx_for_ranges(job, p.g.batch * lnx_volume(p.g.out), taps * (p.pixel_bytes / 8 + 8),
+                   pool_pixels, &p);
+    return LNX_OK;
+}
+
+static const lnx_executor pool = {.name = "vector", .run = run_pool};
+
+const lnx_executor *lnx_match_pool(const lnx_node *node, const lnx_kernels *kernels)
+{
+    (void)kernels;
+    if (node->op != &lnx_op_pool)
+        return NULL;
+    lnx_dtype dtype = node->in[0]->type.dtype;
+    if (node->attrs.kind == LNX_POOL_MAX)
+        return dtype == LNX_FLOAT32 || dtype == LNX_UINT8 ? &pool : NULL;
+    return node->attrs.kind != LNX_POOL_ARGMAX && dtype == LNX_FLOAT32 ? &pool : NULL;
+}

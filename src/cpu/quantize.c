@@ -1,0 +1,143 @@
+/* quantize, dequantize and choose_qparams, between float32 and 8 or 4 bits. */
+#include <math.h>
+
+#include "cpu/choose.h"
+#include "cpu/parallel.h"
+#include "ops/infer.h"
+
+enum { SHORTEST_ROW = 8 }; /* Below this, a kernel call for each scale is no gain. */
+enum { LONGEST_BLOCK = 256 };
+
+/* at[0] is the element, and at[1] its scale, if there are several. */
+static void convert_row(const lnx_job *job, const int64_t *at, const int64_t *step, size_t count)
+{
+    (void)step;
+    const lnx_call *call = &job->call;
+    const lnx_tensor *x = call->in[0], *y = call->out[0], *zeros = call->in[2];
+    int64_t parameter = lnx_is_single(call->in[1]) ? 0 : at[1];
+    int flip = x->dtype == LNX_INT8 || y->dtype == LNX_INT8 ? 128 : 0;
+    int zero = (zeros ? ((const uint8_t *)zeros->data)[parameter] : 0) ^ flip;
+    float scale = ((const float *)call->in[1]->data)[parameter];
+    if (call->op == &lnx_op_quantize)
+        job->kernels->quantize((uint8_t *)y->data + *at, (const float *)x->data + *at, count, scale,
+                               call->attrs->flags & LNX_MULTIPLIES, zero, flip);
+    else
+        job->kernels->dequantize((float *)y->data + *at, (const uint8_t *)x->data + *at, count,
+                                 scale, zero, flip);
+}
+
+static lnx_status run_convert(const lnx_job *job)
+{
+    const lnx_call *call = &job->call;
+    if (lnx_is_single(call->in[1])) {
+        lnx_for_elements(job, 2, convert_row);
+        return LNX_OK;
+    }
+    int axis = call->in[0]->rank == 1 ? 0 : lnx_call_axis(call);
+    if (lnx_span_of(call->in[0], axis, axis + 1).inner < SHORTEST_ROW)
+        return lnx_fall_back(job);
+    int64_t strides[LNX_MAX_RANK] = {0};
+    strides[axis] = 1;
+    lnx_iterator iter;
+    lnx_iter_init(&iter, call->in[0]);
+    lnx_iter_add(&iter, 0, strides);
+    lnx_iter_start(&iter);
+    lnx_for_rows(job, &iter, 2, convert_row);
+    return LNX_OK;
+}
+
+/* Blocks along the last axis, each of which starts a byte. */
+static void dequantize_blocks(const void *work, size_t first, size_t end, size_t worker)
+{
+    (void)worker;
+    const lnx_job *job = work;
+    const lnx_tensor *x = job->call.in[0], *third = job->call.in[2];
+    const size_t size = (size_t)job->call.attrs->block, bits = lnx_dtype_bits(x->dtype);
+    const bool adds = job->call.attrs->flags & LNX_ADDS_OFFSET;
+    const int flip = (int)-lnx_dtype_lowest(x->dtype);
+    for (size_t block = first; block < end; block++) {
+        const uint8_t *bytes = (const uint8_t *)x->data + block * size * bits / 8;
+        float *y = (float *)job->call.out[0]->data + block * size;
+        uint8_t codes[LONGEST_BLOCK];
+        for (size_t i = 0; bits == 4 && i < size; i += 2) {
+            codes[i] = bytes[i / 2] & 15;
+            codes[i + 1] = bytes[i / 2] >> 4;
+        }
+        int zero = flip + (third && !adds ? (int)lnx_get_int(third, block) : 0);
+        job->kernels->dequantize(y, bits == 4 ? codes : bytes, size,
+                                 ((const float *)job->call.in[1]->data)[block], zero, flip);
+        if (third && adds)
+            job->kernels->add(y, y, 1, (const float *)third->data + block, 0, size);
+    }
+}
+
+static lnx_status run_blocks(const lnx_job *job)
+{
+    const lnx_tensor *x = job->call.in[0];
+    size_t size = (size_t)job->call.attrs->block, count = lnx_tensor_count(job->call.in[1]);
+    if (count * size != lnx_tensor_count(x) || lnx_call_axis(&job->call) != x->rank - 1)
+        return lnx_fall_back(job);
+    lnx_for_ranges(job, count, 2 * size, dequantize_blocks, job);
+    return LNX_OK;
+}
+
+static bool has_short_blocks(const lnx_node *dequantize)
+{
+    lnx_dtype dtype = dequantize->in[0]->type.dtype;
+    int32_t size = dequantize->attrs.block;
+    return (lnx_dtype_is_byte(dtype) || dtype == LNX_INT4 || dtype == LNX_UINT4) &&
+           size >= SHORTEST_ROW && size <= LONGEST_BLOCK && size % 2 == 0;
+}
+
+typedef struct search {
+    const lnx_job *job;
+    char *bounds; /* Two floats for each worker. */
+    size_t each;
+} search;
+
+static void search_range(const void *work, size_t first, size_t end, size_t worker)
+{
+    const search *s = work;
+    s->job->kernels->minmax((float *)(s->bounds + worker * s->each),
+                            (const float *)s->job->call.in[0]->data + first, end - first);
+}
+
+static lnx_status run_choose_qparams(const lnx_job *job)
+{
+    search s = {.job = job, .each = 2 * sizeof(float)};
+    size_t workers = lnx_threads_count(job->threads);
+    LNX_TRY(lnx_reserve_scratch(job, 0, &s.each, &s.bounds));
+    memset(s.bounds, 0, workers * s.each);
+    lnx_for_ranges(job, lnx_tensor_count(job->call.in[0]), 1, search_range, &s);
+    float least = 0, greatest = 0;
+    for (size_t worker = 0; worker < workers; worker++) {
+        const float *bounds = (const float *)(s.bounds + worker * s.each);
+        least = fminf(least, bounds[0]);
+        greatest = fmaxf(greatest, bounds[1]);
+    }
+    lnx_choose_qparams(least, greatest, job->call.out[0]->data, job->call.out[1]->data);
+    return LNX_OK;
+}
+
+static const lnx_executor convert = {.name = "vector", .run = run_convert};
+static const lnx_executor blocks = {.name = "blocks", .run = run_blocks};
+static const lnx_executor choose_qparams = {.name = "vector", .run = run_choose_qparams};
+
+const lnx_executor *lnx_match_quantize(const lnx_node *node, const lnx_kernels *kernels)
+{
+    (void)kernels;
+    if (node->op == &lnx_op_choose_qparams)
+        return &choose_qparams;
+    bool quantizes = node->op == &lnx_op_quantize;
+    if (!quantizes && node->op != &lnx_op_dequantize)
+        return NULL;
+    const lnx_value *real = quantizes ? node->in[0] : node->out[0];
+    const lnx_value *whole = quantizes ? node->out[0] : node->in[0];
+    if (real->type.dtype != LNX_FLOAT32 || node->in[1]->type.dtype != LNX_FLOAT32)
+        return NULL;
+    if (!quantizes && has_short_blocks(node))
+        return &blocks;
+    bool suits = lnx_dtype_is_byte(whole->type.dtype) && !node->attrs.block &&
+                 (!quantizes || node->attrs.precision == LNX_FLOAT32);
+    return suits ? &convert : NULL;
+}

@@ -1,0 +1,62 @@
+/* rope, on float32. Heads are short, so the compiler's own vectors are enough. */
+#include "ops/nn/rope.h"
+
+#include <string.h>
+
+#include "cpu/choose.h"
+#include "cpu/parallel.h"
+
+typedef struct rotation {
+    const lnx_call *call;
+    lnx_rope rope;
+} rotation;
+
+static inline void rotate(float *restrict y, const float *x, const float *cos, const float *sin,
+                          size_t pairs, size_t step, size_t distance)
+{
+    for (size_t i = 0; i < pairs; i++) {
+        float real = x[i * step], imaginary = x[i * step + distance];
+        y[i * step] = cos[i] * real - sin[i] * imaginary;
+        y[i * step + distance] = sin[i] * real + cos[i] * imaginary;
+    }
+}
+
+static void rotate_tokens(const void *work, size_t first, size_t end, size_t worker)
+{
+    (void)worker;
+    const lnx_call *call = ((const rotation *)work)->call;
+    const lnx_rope *rope = &((const rotation *)work)->rope;
+    size_t pairs = rope->pairs;
+    for (size_t token = first; token < end; token++) {
+        size_t angles = lnx_rope_angles(call, rope, token);
+        const float *cos = (const float *)call->in[1]->data + angles;
+        const float *sin = (const float *)call->in[2]->data + angles;
+        for (size_t head = 0; head < rope->heads; head++) {
+            size_t at = lnx_rope_head(call, rope, token, head);
+            const float *x = (const float *)call->in[0]->data + at;
+            float *y = (float *)call->out[0]->data + at;
+            if (rope->step == 1)
+                rotate(y, x, cos, sin, pairs, 1, pairs);
+            else
+                rotate(y, x, cos, sin, pairs, 2, 1);
+            memcpy(y + 2 * pairs, x + 2 * pairs, (rope->depth - 2 * pairs) * sizeof(float));
+        }
+    }
+}
+
+static lnx_status run_rope(const lnx_job *job)
+{
+    rotation r = {.call = &job->call};
+    LNX_TRY(lnx_call_rope(r.call, &r.rope));
+    lnx_for_ranges(job, r.rope.batch * r.rope.tokens, 2 * r.rope.heads * r.rope.depth,
+                   rotate_tokens, &r);
+    return LNX_OK;
+}
+
+static const lnx_executor rope = {.name = "vector", .run = run_rope};
+
+const lnx_executor *lnx_match_rope(const lnx_node *node, const lnx_kernels *kernels)
+{
+    (void)kernels;
+    return node->op == &lnx_op_rope && node->in[0]->type.dtype == LNX_FLOAT32 ? &rope : NULL;
+}

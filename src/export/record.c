@@ -1,0 +1,306 @@
+#include "export/record.h"
+
+#include "import/attributes.h"
+
+static void reserve_name(lnx_importer *importer, const char *name)
+{
+    lnx_importer_put(importer, &importer->recording->names, name, strlen(name), name);
+}
+
+static void reserve_names(lnx_importer *importer, const lnx_onnx_graph *graph)
+{
+    for (size_t i = 0; i < graph->input_count; i++)
+        reserve_name(importer, graph->inputs[i].name);
+    for (size_t i = 0; i < graph->initializer_count; i++)
+        reserve_name(importer, graph->initializers[i].name);
+    for (const lnx_onnx_node *node = graph->nodes; node < graph->nodes + graph->node_count;
+         node++) {
+        for (size_t i = 0; i < node->output_count; i++)
+            reserve_name(importer, node->outputs[i]);
+        for (size_t i = 0; i < node->attribute_count; i++)
+            if (node->attributes[i].graph)
+                reserve_names(importer, node->attributes[i].graph);
+    }
+}
+
+void lnx_start_recording(lnx_importer *importer, lnx_recording *recording,
+                         const lnx_onnx_graph *graph, int target)
+{
+    lnx_map empty = {.arena = &importer->arena};
+    *recording =
+        (lnx_recording){target, target, empty, empty, empty, .warnings_end = &recording->warnings};
+    importer->recording = recording;
+    reserve_names(importer, graph);
+    lnx_begin_body(importer, graph);
+}
+
+static const char *checked(lnx_importer *importer, const char *text)
+{
+    if (!text)
+        lnx_reject(&importer->b, LNX_OUT_OF_MEMORY, "out of memory");
+    return text ? text : "";
+}
+
+/* Lengthens the name until the model does not use it. */
+static const char *unused(lnx_importer *importer, const char *name)
+{
+    while (name && lnx_map_get_name(&importer->recording->names, name))
+        name = lnx_arena_format(&importer->arena, "%s_", name);
+    return checked(importer, name);
+}
+
+const char *lnx_fresh_name(lnx_importer *importer, const char *stem)
+{
+    lnx_recording *recording = importer->recording;
+    if (!recording)
+        return NULL;
+    return unused(importer,
+                  lnx_arena_format(&importer->arena, "%s.%zu", stem, recording->names_made++));
+}
+
+const char *lnx_exported_name(lnx_importer *importer, const char *prefix, const char *name)
+{
+    return prefix ? unused(importer, lnx_arena_format(&importer->arena, "%s/%s/", prefix, name))
+                  : name;
+}
+
+lnx_body *lnx_begin_body(lnx_importer *importer, const lnx_onnx_graph *graph)
+{
+    lnx_recording *recording = importer->recording;
+    lnx_body *body = recording ? lnx_importer_alloc(importer, 1, sizeof *body) : NULL;
+    if (!body)
+        return recording ? recording->body : NULL;
+    lnx_body *outer = recording->body;
+    *body = (lnx_body){graph, .prefix = importer->inside.prefix};
+    recording->body = body;
+    lnx_importer_put(importer, &recording->bodies, &body->source, sizeof(lnx_onnx_graph *), body);
+    return outer;
+}
+
+void lnx_end_body(lnx_importer *importer, lnx_body *outer)
+{
+    if (!outer)
+        return;
+    importer->recording->body->is_whole = importer->b.status == LNX_OK;
+    importer->recording->body = outer;
+}
+
+void lnx_warn(const lnx_node_context *n, const char *text)
+{
+    lnx_recording *recording = n->importer->recording;
+    if (!recording)
+        return;
+    lnx_warning *warning = lnx_rule_alloc(n, 1, sizeof *warning);
+    text = checked(n->importer, lnx_arena_format(&n->importer->arena, "%s: %s", n->rule->op, text));
+    if (!warning || lnx_map_get_name(&recording->warned, text))
+        return;
+    warning->text = text;
+    lnx_importer_put(n->importer, &recording->warned, text, strlen(text), warning);
+    *recording->warnings_end = warning;
+    recording->warnings_end = &warning->next;
+}
+
+static void *keep(lnx_importer *importer, const void *data, size_t count, size_t size)
+{
+    void *copy = data ? lnx_importer_alloc(importer, count, size) : NULL;
+    return copy ? memcpy(copy, data, count * size) : NULL;
+}
+
+static const char *keep_text(lnx_importer *importer, const char *text)
+{
+    return keep(importer, text, strlen(text) + 1, 1);
+}
+
+/* An expansion's attributes are on its stack. */
+static lnx_onnx_attribute keep_attribute(lnx_importer *importer, lnx_onnx_attribute a)
+{
+    a.name = keep_text(importer, a.name);
+    a.ints = keep(importer, a.ints, a.count, sizeof *a.ints);
+    a.floats = keep(importer, a.floats, a.count, sizeof *a.floats);
+    lnx_string *strings = keep(importer, a.strings, a.count, sizeof *strings);
+    for (size_t i = 0; strings && i < a.count; i++)
+        strings[i].data = keep(importer, strings[i].data, strings[i].size, 1);
+    a.strings = strings;
+    lnx_onnx_tensor *tensor = keep(importer, a.tensor, 1, sizeof *tensor);
+    if (tensor)
+        tensor->tensor = lnx_constant(&importer->b, &tensor->tensor)->type;
+    a.tensor = tensor;
+    return a;
+}
+
+static lnx_term *original_of(lnx_term *term)
+{
+    return term && term->original ? term->original : term;
+}
+
+/* The graph's latest import, if that succeeded. It is handed out once, since a function's graph may
+ * be imported in one call and not in the next. */
+static lnx_body *take_body(lnx_importer *importer, const lnx_onnx_graph *graph)
+{
+    lnx_body *body = lnx_map_get(&importer->recording->bodies, &graph, sizeof(lnx_onnx_graph *));
+    if (!body || !body->is_whole)
+        return NULL;
+    body->is_whole = false;
+    return body;
+}
+
+static void add_record(lnx_importer *importer, lnx_tape *tape, const lnx_onnx_node *node,
+                       lnx_term *const *inputs, lnx_term *const *outputs)
+{
+    lnx_record *record = lnx_importer_alloc(importer, 1, sizeof *record);
+    size_t count = node->input_count + node->output_count;
+    lnx_term **terms = lnx_importer_alloc(importer, count, sizeof(lnx_term *));
+    lnx_onnx_attribute *kept = lnx_importer_alloc(importer, node->attribute_count, sizeof *kept);
+    lnx_body **bodies = lnx_importer_alloc(importer, node->attribute_count, sizeof(lnx_body *));
+    if (!record || !terms || !kept || !bodies)
+        return;
+    *record = (lnx_record){*node, .inputs = terms, terms + node->input_count, bodies, tape->last};
+    tape->last = record;
+    for (size_t i = 0; i < count; i++)
+        terms[i] = i < node->input_count ? original_of(inputs[i]) : outputs[i - node->input_count];
+    for (size_t i = 0; i < node->output_count; i++)
+        if (outputs[i])
+            outputs[i]->is_recorded = true;
+    record->node.op = keep_text(importer, node->op);
+    record->node.attributes = kept;
+    for (size_t i = 0; i < node->attribute_count; i++) {
+        const lnx_onnx_attribute *a = &node->attributes[i];
+        kept[i] = node == tape->source ? *a : keep_attribute(importer, *a);
+        bodies[i] = a->graph ? take_body(importer, a->graph) : NULL;
+        if (a->graph && !bodies[i] && importer->inside.call)
+            lnx_unsupported(&importer->b, "%s is never taken, and so cannot be converted", a->name);
+    }
+}
+
+const lnx_rule *lnx_upgrade_for(const lnx_recording *recording, const lnx_onnx_node *node,
+                                int opset)
+{
+    const lnx_rule *upgrade = NULL;
+    if (*node->domain || opset >= recording->target)
+        return NULL;
+    for (const lnx_rule *rule = lnx_upgrade_rules; rule->op && !upgrade; rule++)
+        if (opset <= rule->last && rule->last < recording->target &&
+            strcmp(rule->op, node->op) == 0)
+            upgrade = rule;
+    return upgrade;
+}
+
+/* Runs the target opset's rule, which checks that the node is valid there. What an expansion
+ * computes from constants becomes an initializer, and not a node. */
+lnx_term **lnx_record_applied(lnx_importer *importer, const lnx_rule *rule,
+                              const lnx_onnx_node *node, int opset, lnx_term *const *arguments)
+{
+    lnx_recording *recording = importer->recording;
+    lnx_tape *tape = recording->tape;
+    const lnx_rule *upgrade = lnx_upgrade_for(recording, node, opset);
+    if (upgrade)
+        return lnx_run_rule(importer, upgrade, node, opset, arguments);
+    if (!*node->domain && opset < recording->target) {
+        rule = lnx_registry_standard(&importer->registry, "", node->op, recording->target);
+        opset = recording->target;
+    }
+    if (!rule) {
+        lnx_unsupported(&importer->b, "%.200s has no equivalent in opset %d", node->op, opset);
+        return NULL;
+    }
+    if (!*node->domain && opset > recording->needed)
+        recording->needed = opset;
+
+    bool folds = node != tape->source;
+    recording->tape = NULL;
+    importer->b.folds_large = folds;
+    lnx_term **results = lnx_run_rule(importer, rule, node, opset, arguments);
+    importer->b.folds_large = false;
+    recording->tape = tape;
+    for (size_t i = 0; results && i < node->output_count; i++) {
+        results[i] = *node->outputs[i] ? lnx_new_term(importer, results[i]->value) : NULL;
+        folds &= !results[i] || lnx_is_constant(results[i]->value);
+    }
+    if (results && !folds)
+        add_record(importer, tape, node, arguments, results);
+    return importer->b.status ? NULL : results;
+}
+
+static void add_initializer(lnx_importer *importer, lnx_record **earlier, const lnx_term *term)
+{
+    lnx_record *record = lnx_importer_alloc(importer, 1, sizeof *record);
+    if (!record)
+        return;
+    *record =
+        (lnx_record){.constant = {term->name, .tensor = term->value->type}, .earlier = *earlier};
+    *earlier = record;
+}
+
+/* A result that has a name already keeps it. Its Identity stays only if something reads that. */
+static void name_result(lnx_importer *importer, lnx_tape *tape, lnx_term *result, const char *name)
+{
+    if (result->name) {
+        lnx_onnx_node identity = {"", "Identity", "", .input_count = 1, .output_count = 1};
+        lnx_term *copy = lnx_new_term(importer, result->value);
+        copy->name = name;
+        add_record(importer, tape, &identity, &result, &copy);
+        return;
+    }
+    result->name = name;
+    if (!result->is_recorded)
+        add_initializer(importer, &tape->last, result);
+}
+
+/* Inputs come after all outputs have their names, so one that still has none is a constant. */
+static void name_terms(lnx_importer *importer, lnx_tape *tape, lnx_record *record, bool of_inputs)
+{
+    size_t count = of_inputs ? record->node.input_count : record->node.output_count;
+    const char **names = lnx_importer_alloc(importer, count, sizeof(char *));
+    *(of_inputs ? &record->node.inputs : &record->node.outputs) = names;
+    for (size_t i = 0; names && i < count; i++) {
+        lnx_term *term = of_inputs ? record->inputs[i] : record->outputs[i];
+        if (term && !term->name) {
+            term->name = lnx_fresh_name(importer, tape->source->outputs[0]);
+            if (of_inputs)
+                add_initializer(importer, &record->earlier, term);
+        }
+        names[i] = term ? term->name : "";
+    }
+}
+
+void lnx_record_results(lnx_importer *importer, lnx_tape *tape, lnx_term **results)
+{
+    const lnx_onnx_node *source = tape->source;
+    const char *prefix = importer->inside.prefix;
+    if (tape->last)
+        tape->last->node.name = prefix ? "" : source->name;
+    for (size_t i = 0; i < source->output_count; i++) {
+        if (*source->outputs[i]) {
+            name_result(importer, tape, original_of(results[i]),
+                        lnx_exported_name(importer, prefix, source->outputs[i]));
+            results[i]->name = original_of(results[i])->name;
+        }
+    }
+    for (lnx_record *record = tape->last; record; record = record->earlier)
+        name_terms(importer, tape, record, false);
+    lnx_record **earliest = &tape->last;
+    for (; *earliest; earliest = &(*earliest)->earlier)
+        name_terms(importer, tape, *earliest, true);
+    *earliest = importer->recording->body->last;
+    importer->recording->body->last = tape->last;
+}
+
+lnx_term **lnx_record_node(lnx_importer *importer, const lnx_rule *rule, bool is_standard,
+                           const lnx_onnx_node *node, int opset, lnx_term *const *arguments)
+{
+    if (!is_standard && !rule->expand)
+        lnx_unsupported(&importer->b, "it is not defined by standard operators, and so cannot be "
+                                      "exported");
+    lnx_tape *outer = importer->recording->tape,
+             *tape = lnx_importer_alloc(importer, 1, sizeof *tape);
+    if (!tape)
+        return NULL;
+    tape->source = node;
+    importer->recording->tape = tape;
+    lnx_term **results = is_standard ? lnx_record_applied(importer, rule, node, opset, arguments)
+                                     : lnx_run_rule(importer, rule, node, opset, arguments);
+    importer->recording->tape = outer;
+    if (results)
+        lnx_record_results(importer, tape, results);
+    return importer->b.status ? NULL : results;
+}

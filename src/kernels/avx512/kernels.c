@@ -1,5 +1,0 @@
-#include "kernels/avx512/vector.h"
-
-#include "kernels/templates/table.h"
-
-const lnx_kernels lnx_avx512_kernels = {.name = "avx512", KERNEL_TABLE};

@@ -1,5 +1,0 @@
-#include "kernels/portable/vector.h"
-
-#include "kernels/templates/table.h"
-
-const lnx_kernels lnx_portable_kernels = {.name = "portable", KERNEL_TABLE};

@@ -1,0 +1,9 @@
+#include "build_id.h"
+#include "lnx/stored.h"
+
+lnx_key lnx_plan_key(const lnx_kernels *kernels)
+{
+    lnx_key key;
+    snprintf(key.text, sizeof key.text, "%s %s %s", LNX_VERSION, LNX_BUILD_ID, kernels->name);
+    return key;
+}

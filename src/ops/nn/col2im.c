@@ -1,0 +1,97 @@
+/* col2im. */
+#include "ops/infer.h"
+
+enum { COLUMNS, IMAGE, KERNEL, OFFSET };
+
+static lnx_status read_sizes(const lnx_call *call, size_t operand, const char *what, int64_t least,
+                             lnx_list *out)
+{
+    int rank = call->attrs->window.rank;
+    LNX_TRY(lnx_read_list(call, operand, what, out));
+    if (lnx_dims_conflict(out->count, rank))
+        return lnx_refuse(call, "%s has %d entries, but needs %d", what, out->count, rank);
+    for (int i = 0; i < rank; i++) {
+        int64_t size = out->items[i] = out->count < 0 ? LNX_UNKNOWN : out->items[i];
+        if (!lnx_is_unknown(size) && (size < least || size > INT32_MAX))
+            return lnx_refuse(call, "%s has the entry %" PRId64 ", which is out of range", what,
+                              size);
+    }
+    return LNX_OK;
+}
+
+static lnx_status infer_col2im(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[COLUMNS];
+    lnx_tensor *y = call->out[0];
+    int rank = call->attrs->window.rank;
+    lnx_list image, kernel, offset;
+    LNX_TRY(lnx_check_family(call, x, LNX_NUMBERS));
+    LNX_TRY(read_sizes(call, IMAGE, "the output's shape", 0, &image));
+    LNX_TRY(read_sizes(call, KERNEL, "the kernel's shape", 1, &kernel));
+    LNX_TRY(read_sizes(call, OFFSET, "the padding", 0, &offset));
+    if (lnx_dims_conflict(x->rank, rank + 2))
+        return lnx_refuse(call, "the input has rank %d, but needs rank %d", x->rank, rank + 2);
+    y->dtype = x->dtype;
+    lnx_set_unknown_shape(y, rank + 2);
+    int64_t channels = x->rank < 0 || !kernel.known ? LNX_UNKNOWN : x->dims[rank + 1];
+    for (int axis = 0; axis < rank; axis++) {
+        y->dims[axis + 1] = image.items[axis];
+        if (channels >= 0 && channels % kernel.items[axis])
+            return lnx_refuse(call, "the kernel's size does not divide the %" PRId64 " channels",
+                              x->dims[rank + 1]);
+        channels = channels < 0 ? LNX_UNKNOWN : channels / kernel.items[axis];
+    }
+    y->dims[0] = x->rank < 0 ? LNX_UNKNOWN : x->dims[0];
+    y->dims[rank + 1] = channels;
+    return LNX_OK;
+}
+
+lnx_geometry lnx_col2im_geometry(const lnx_call *call)
+{
+    const lnx_window *window = &call->attrs->window;
+    const lnx_tensor *y = call->out[0];
+    lnx_geometry g = {.batch = (size_t)y->dims[0], .channels = (size_t)y->dims[y->rank - 1]};
+    for (int i = 0; i < LNX_MAX_SPATIAL; i++) {
+        int axis = i - (LNX_MAX_SPATIAL - window->rank);
+        g.in[i] = g.out[i] = g.kernel[i] = 1;
+        if (axis < 0)
+            continue;
+        g.in[i] = (size_t)y->dims[axis + 1];
+        g.out[i] = (size_t)call->in[COLUMNS]->dims[axis + 1];
+        g.kernel[i] = (size_t)lnx_get_int(call->in[KERNEL], (size_t)axis);
+        g.pad_before[i] = (size_t)lnx_get_int(call->in[OFFSET], (size_t)axis);
+        g.stride[i] = (size_t)window->stride[axis];
+        g.dilation[i] = (size_t)window->dilation[axis];
+    }
+    return g;
+}
+
+static lnx_status evaluate_col2im(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[COLUMNS], *y = call->out[0];
+    size_t count = lnx_tensor_count(y);
+    LNX_TRY(lnx_buffer_reserve(call->scratch, count * sizeof(double), call->error));
+    double *sums = (double *)call->scratch->data;
+    lnx_clear_bytes(call, sums, count * sizeof(double));
+    lnx_geometry g = lnx_col2im_geometry(call);
+    size_t taps = lnx_volume(g.kernel), blocks = lnx_volume(g.out);
+    for (size_t row = 0; row < g.batch * blocks && lnx_poll(call, 1); row++) {
+        double *image = sums + row / blocks * lnx_volume(g.in) * g.channels;
+        size_t block[LNX_MAX_SPATIAL], tap[LNX_MAX_SPATIAL] = {0};
+        lnx_unravel(row % blocks, g.out, block);
+        for (size_t t = 0; t < taps && lnx_poll(call, 1); t++, lnx_advance(g.kernel, tap)) {
+            size_t pixel = lnx_tap_pixel(&g, block, tap);
+            for (size_t c = 0; pixel != SIZE_MAX && c < g.channels && lnx_poll(call, 1); c++)
+                image[pixel * g.channels + c] += lnx_get_real(x, (row * g.channels + c) * taps + t);
+        }
+    }
+    for (size_t i = 0; i < count && lnx_poll(call, 1); i++)
+        lnx_set_real(y, i, sums[i]);
+    return LNX_OK;
+}
+
+const lnx_op lnx_op_col2im = {.name = "col2im",
+                              .required = 4,
+                              .shape_operands = 0xE,
+                              .infer = infer_col2im,
+                              .evaluate = evaluate_col2im};

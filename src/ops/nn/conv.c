@@ -1,0 +1,92 @@
+/* conv and qconv. */
+#include "ops/nn/epilogue.h"
+
+static lnx_status check_channels(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[LNX_LAYER_X], *w = call->in[LNX_LAYER_W];
+    const lnx_tensor *w_zero = call->in[LNX_LAYER_W_ZERO];
+    int64_t group = call->attrs->group, channels = x->rank < 0 ? LNX_UNKNOWN : x->dims[x->rank - 1];
+    if (channels >= 0 && (channels % group || lnx_dims_conflict(channels / group, w->dims[1])))
+        return lnx_refuse(call,
+                          "the input has %" PRId64
+                          " channels, which do not suit weights %s with group %" PRId64,
+                          channels, LNX_TYPE(w), group);
+    if (w->dims[0] >= 0 && w->dims[0] % group)
+        return lnx_refuse(call, "group %" PRId64 " does not divide the %" PRId64 " output channels",
+                          group, w->dims[0]);
+    if (w_zero && lnx_shape_known(w_zero) && !lnx_is_single(w_zero) &&
+        lnx_dims_conflict((int64_t)lnx_tensor_count(w_zero), w->dims[0]))
+        return lnx_refuse(call, "the zero point %s does not suit weights %s", LNX_TYPE(w_zero),
+                          LNX_TYPE(w));
+    return LNX_OK;
+}
+
+static lnx_status infer_conv(const lnx_call *call)
+{
+    const lnx_tensor *w = call->in[LNX_LAYER_W];
+    lnx_tensor *y = call->out[0];
+    if (lnx_dims_conflict(w->rank, call->attrs->window.rank + 2))
+        return lnx_refuse(call, "the weights are %s, but need rank %d", LNX_TYPE(w),
+                          call->attrs->window.rank + 2);
+    LNX_TRY(lnx_infer_window(call));
+    LNX_TRY(lnx_check_single(call, call->in[LNX_LAYER_X_ZERO], "the input's zero point"));
+    y->dims[y->rank - 1] = w->rank < 0 ? LNX_UNKNOWN : w->dims[0];
+    if (w->rank >= 0)
+        LNX_TRY(check_channels(call));
+    return lnx_infer_epilogue(call);
+}
+
+/* image points to the group's first channel, and filter to [depth, taps] weights. Padding is
+ * multiplied too, since 0 times an infinite weight is NaN. */
+static double window_sum(const lnx_geometry *g, size_t position, const double *image,
+                         const double *filter, size_t depth)
+{
+    size_t out[LNX_MAX_SPATIAL], tap[LNX_MAX_SPATIAL] = {0}, taps = lnx_volume(g->kernel);
+    lnx_unravel(position, g->out, out);
+    double sum = 0;
+    for (size_t t = 0; depth && t < taps; t++, lnx_advance(g->kernel, tap)) {
+        size_t pixel = lnx_tap_pixel(g, out, tap);
+        for (size_t c = 0; c < depth; c++)
+            sum += (pixel == SIZE_MAX ? 0 : image[pixel * g->channels + c]) * filter[c * taps + t];
+    }
+    return sum;
+}
+
+static lnx_status evaluate_conv(const lnx_call *call)
+{
+    const lnx_tensor *weights = call->in[LNX_LAYER_W], *w_zero = call->in[LNX_LAYER_W_ZERO];
+    lnx_tensor column = {.rank = weights->rank};
+    if (w_zero) {
+        column.dtype = w_zero->dtype;
+        column.data = w_zero->data;
+        for (int axis = 0; axis < column.rank; axis++)
+            column.dims[axis] = axis ? 1 : (int64_t)lnx_tensor_count(w_zero);
+    }
+    const double *x, *w;
+    LNX_TRY(lnx_widen_operands(call, w_zero ? &column : NULL, &x, &w));
+
+    lnx_geometry g = lnx_call_geometry(call);
+    size_t filters = (size_t)weights->dims[0], depth = (size_t)weights->dims[1];
+    size_t per_group = filters / (size_t)call->attrs->group, pixels = lnx_volume(g.out);
+    for (size_t row = 0; row < g.batch * pixels; row++) {
+        const double *image = x + row / pixels * lnx_volume(g.in) * g.channels;
+        LNX_TRY(lnx_count_work(call, filters + lnx_tensor_count(weights)));
+        for (size_t m = 0; m < filters && lnx_poll(call, depth * lnx_volume(g.kernel)); m++)
+            lnx_finish_element(call, row * filters + m,
+                               window_sum(&g, row % pixels, image + m / per_group * depth,
+                                          w + m * depth * lnx_volume(g.kernel), depth));
+    }
+    return LNX_OK;
+}
+
+const lnx_op lnx_op_conv = {.name = "conv",
+                            .required = 2,
+                            .optional = LNX_LAYER_OPERANDS - 2,
+                            .infer = infer_conv,
+                            .evaluate = evaluate_conv};
+
+const lnx_op lnx_op_qconv = {.name = "qconv",
+                             .required = 2,
+                             .optional = LNX_LAYER_OPERANDS - 2,
+                             .infer = infer_conv,
+                             .evaluate = evaluate_conv};

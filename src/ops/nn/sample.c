@@ -1,0 +1,308 @@
+/* sample and roi_pool, which read an image between its pixels, all channels at once. */
+#include <math.h>
+#include <string.h>
+
+#include "ops/infer.h"
+
+/* The weighted sum of some pixels, in the call's scratch memory. */
+typedef struct blend {
+    const lnx_tensor *image;
+    size_t channels;
+    double *sums;
+} blend;
+
+static lnx_status start_blend(const lnx_call *call, blend *out)
+{
+    size_t channels = (size_t)call->in[0]->dims[call->in[0]->rank - 1];
+    LNX_TRY(lnx_buffer_reserve(call->scratch, channels * sizeof(double), call->error));
+    *out = (blend){call->in[0], channels, (double *)call->scratch->data};
+    memset(out->sums, 0, channels * sizeof(double));
+    return LNX_OK;
+}
+
+static void add_pixel(const blend *s, size_t pixel, double weight)
+{
+    size_t first = pixel * s->channels;
+    if (s->image->dtype != LNX_FLOAT32) {
+        for (size_t c = 0; c < s->channels; c++)
+            s->sums[c] += weight * lnx_get_real(s->image, first + c);
+        return;
+    }
+    for (size_t c = 0; c < s->channels; c++) {
+        float value;
+        memcpy(&value, (const char *)s->image->data + (first + c) * sizeof value, sizeof value);
+        s->sums[c] += weight * value;
+    }
+}
+
+static void maximize_pixel(const blend *s, size_t pixel, double weight, bool is_first)
+{
+    for (size_t c = 0; c < s->channels; c++) {
+        double value = weight * lnx_get_real(s->image, pixel * s->channels + c);
+        s->sums[c] = is_first || value > s->sums[c] ? value : s->sums[c];
+    }
+}
+
+/* Writes one pixel of the result, and starts afresh. */
+static void finish_pixel(const blend *s, const lnx_tensor *y, size_t pixel)
+{
+    for (size_t c = 0; c < s->channels; c++) {
+        if (y->dtype == LNX_FLOAT32)
+            ((float *)y->data)[pixel * s->channels + c] = (float)s->sums[c];
+        else
+            lnx_set_real(y, pixel * s->channels + c, s->sums[c]);
+    }
+    memset(s->sums, 0, s->channels * sizeof(double));
+}
+
+/* The pixels along one axis that a point reads. */
+typedef struct taps {
+    size_t count, at[4];
+    double weights[4];
+} taps;
+
+static lnx_status infer_sample(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[0], *grid = call->in[1];
+    LNX_TRY(lnx_check_family(call, x, LNX_SCALARS));
+    LNX_TRY(lnx_check_family(call, grid, LNX_FLOATS));
+    bool has_ranks = x->rank >= 0 && grid->rank >= 0;
+    if (has_ranks &&
+        (x->rank < 3 || grid->rank < 2 || lnx_dims_conflict(x->dims[0], grid->dims[0]) ||
+         lnx_dims_conflict(grid->dims[grid->rank - 1], x->rank - 2)))
+        return lnx_refuse(call, "the grid %s does not suit the channels-last image %s",
+                          LNX_TYPE(grid), LNX_TYPE(x));
+    lnx_set_type(call->out[0], x->dtype, grid);
+    if (grid->rank > 0)
+        call->out[0]->dims[grid->rank - 1] = lnx_dim(x, x->rank - 1);
+    return LNX_OK;
+}
+
+/* Where a coordinate ends up, once the image is extended. NaN stays as it is. */
+static double fold_inside(const lnx_attrs *attrs, double x, double size)
+{
+    if (attrs->group == LNX_OUTSIDE_ZEROS)
+        return x;
+    if (attrs->group == LNX_OUTSIDE_REFLECTION) {
+        double margin = attrs->flags & LNX_CORNERS_ALIGNED ? 0 : 0.5, span = size - 1 + 2 * margin;
+        x = span > 0 ? span - fabs(span - fmod(fabs(x + margin), 2 * span)) - margin : 0;
+    }
+    return x < 0 ? 0 : x > size - 1 ? size - 1 : x;
+}
+
+static double cubic_weight(double distance)
+{
+    const double a = -0.75, d = distance;
+    return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : ((d - 5) * d + 8) * d * a - 4 * a;
+}
+
+static taps find_taps(const lnx_attrs *attrs, double x, double size)
+{
+    if (!(attrs->flags & LNX_IN_PIXELS)) {
+        bool aligned = attrs->flags & LNX_CORNERS_ALIGNED;
+        x = aligned ? (x + 1) / 2 * (size - 1) : ((x + 1) * size - 1) / 2;
+    }
+    bool is_cubic = attrs->kind == LNX_RESIZE_CUBIC, is_linear = attrs->kind == LNX_RESIZE_LINEAR;
+    double first = is_cubic ? floor(x) - 1 : is_linear ? floor(x) : nearbyint(x);
+    taps found = {0};
+    for (int i = 0; i < (is_cubic ? 4 : is_linear ? 2 : 1); i++) {
+        double at = fold_inside(attrs, first + i, size), distance = fabs(first + i - x);
+        if (at >= 0 && at < size) {
+            found.at[found.count] = (size_t)at;
+            found.weights[found.count++] = is_cubic    ? cubic_weight(distance)
+                                           : is_linear ? 1 - distance
+                                                       : 1;
+        }
+    }
+    return found;
+}
+
+static void add_taps(const blend *s, const taps *axes, int axis, size_t pixel, double weight)
+{
+    if (axis == s->image->rank - 2) {
+        add_pixel(s, pixel, weight);
+        return;
+    }
+    for (size_t i = 0; i < axes[axis].count; i++)
+        add_taps(s, axes, axis + 1, pixel * (size_t)s->image->dims[axis + 1] + axes[axis].at[i],
+                 weight * axes[axis].weights[i]);
+}
+
+static lnx_status evaluate_sample(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[0], *grid = call->in[1];
+    blend s;
+    LNX_TRY(start_blend(call, &s));
+    lnx_span points = lnx_span_of(grid, 1, grid->rank - 1);
+    size_t rank = points.inner;
+    taps axes[LNX_MAX_RANK] = {0};
+    for (size_t point = 0; point < points.outer * points.length; point++) {
+        size_t work = s.channels;
+        for (size_t axis = 0; axis < rank; axis++) {
+            size_t place = call->attrs->flags & LNX_IN_PIXELS ? axis : rank - 1 - axis;
+            double coordinate = lnx_get_real(grid, point * rank + place);
+            axes[axis] = find_taps(call->attrs, coordinate, (double)x->dims[axis + 1]);
+            work *= lnx_max(axes[axis].count, 1);
+        }
+        LNX_TRY(lnx_count_work(call, work));
+        add_taps(&s, axes, 0, point / points.length, 1);
+        finish_pixel(&s, call->out[0], point);
+    }
+    return LNX_OK;
+}
+
+static const char *const sample_names[] = {LNX_RESIZE_KINDS(LNX_KIND_NAME)};
+
+const lnx_op lnx_op_sample = {.name = "sample",
+                              .kinds = sample_names,
+                              .required = 2,
+                              .infer = infer_sample,
+                              .evaluate = evaluate_sample};
+
+static lnx_status infer_roi_pool(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[0];
+    const int32_t *bins = call->attrs->window.kernel;
+    int64_t count = lnx_dim(call->in[1], 0);
+    LNX_TRY(lnx_check_family(call, x, LNX_FLOATS));
+    LNX_TRY(lnx_check_family(call, call->in[1], LNX_FLOATS));
+    LNX_TRY(lnx_check_family(call, call->in[2], LNX_INTEGERS));
+    LNX_TRY(LNX_CHECK_DIMS(call, x, "the image", -1, -1, -1, -1));
+    LNX_TRY(LNX_CHECK_DIMS(call, call->in[1], "the list of boxes", count, 4));
+    LNX_TRY(LNX_CHECK_DIMS(call, call->in[2], "batch_indices", count));
+    lnx_set_type(call->out[0], x->dtype,
+                 &(lnx_tensor){.rank = 4, .dims = {count, bins[0], bins[1], lnx_dim(x, 3)}});
+    return LNX_OK;
+}
+
+/* One axis of a box. Its arithmetic is float32, which decides the pixels that a bin covers. */
+typedef struct side {
+    float start, bin, samples;
+    double size;
+} side;
+
+static side read_side(const lnx_call *call, size_t box, int axis)
+{
+    const lnx_attrs *attrs = call->attrs;
+    float start = (float)lnx_get_real(call->in[1], 4 * box + !axis) * attrs->scale;
+    float end = (float)lnx_get_real(call->in[1], 4 * box + 2 + !axis) * attrs->scale;
+    if (attrs->kind == LNX_ROI_MAX_PIXEL) {
+        start = roundf(start);
+        end = roundf(end) + 1;
+    }
+    float shift = attrs->flags & LNX_PIXELS_CENTERED ? 0.5F : 0;
+    float length = (end - shift) - (start - shift);
+    float bin = (shift || length > 1 ? length : 1) / (float)attrs->window.kernel[axis];
+    return (side){start - shift, bin, attrs->block ? (float)attrs->block : ceilf(bin),
+                  (double)call->in[0]->dims[axis + 1]};
+}
+
+typedef struct interval {
+    size_t first, end;
+} interval;
+
+static interval between(double first, double end, double limit)
+{
+    return (interval){(size_t)fmin(fmax(first, 0), limit), (size_t)fmin(fmax(end, 0), limit)};
+}
+
+static interval pixels_of(const side *s, size_t bin)
+{
+    return between(floorf((float)bin * s->bin) + s->start,
+                   ceilf((float)(bin + 1) * s->bin) + s->start, s->size);
+}
+
+static lnx_status pool_pixels(const lnx_call *call, const blend *s, size_t image, interval rows,
+                              interval columns)
+{
+    size_t height = (size_t)s->image->dims[1], width = (size_t)s->image->dims[2];
+    for (size_t row = rows.first; columns.first < columns.end && row < rows.end; row++) {
+        LNX_TRY(lnx_count_work(call, (columns.end - columns.first) * s->channels));
+        for (size_t column = columns.first; column < columns.end; column++)
+            maximize_pixel(s, (image * height + row) * width + column, 1,
+                           row == rows.first && column == columns.first);
+    }
+    return LNX_OK;
+}
+
+/* The samples of a bin, without most of those that a huge box has outside the image. One of those
+ * is kept on each side, since it counts as 0. */
+static interval samples_of(const side *s, size_t bin)
+{
+    double limit = fmin(fmax(s->samples, 0), INT32_MAX), step = s->bin / s->samples;
+    double start = s->start + (double)bin * s->bin;
+    if (!isfinite(start + step))
+        return (interval){0};
+    if (step <= 0)
+        return between(0, limit, limit);
+    return between((-1 - start) / step - 2, (s->size - start) / step + 2, limit);
+}
+
+static taps sample_taps(const side *s, size_t bin, size_t sample)
+{
+    float x = s->start + (float)bin * s->bin + ((float)sample + 0.5F) * s->bin / s->samples;
+    if (!(x >= -1 && x <= s->size))
+        return (taps){0};
+    double inside = fmin(fmax(x, 0), s->size - 1), low = floor(inside);
+    return (taps){
+        2, {(size_t)low, (size_t)fmin(low + 1, s->size - 1)}, {1 - (inside - low), inside - low}};
+}
+
+/* The max kind takes the greatest of the weighted pixels, as ONNX's reference does. */
+static lnx_status pool_samples(const lnx_call *call, const blend *s, size_t image,
+                               const side sides[2], const size_t bin[2])
+{
+    bool takes_max = call->attrs->kind == LNX_ROI_MAX;
+    size_t height = (size_t)s->image->dims[1], width = (size_t)s->image->dims[2];
+    interval rows = samples_of(&sides[0], bin[0]), columns = samples_of(&sides[1], bin[1]);
+    double share = 1 / ((double)sides[0].samples * sides[1].samples);
+    for (size_t row = rows.first; height && width && columns.first < columns.end && row < rows.end;
+         row++) {
+        for (size_t column = columns.first; column < columns.end; column++) {
+            LNX_TRY(lnx_count_work(call, 4 * s->channels));
+            taps t[2] = {sample_taps(&sides[0], bin[0], row),
+                         sample_taps(&sides[1], bin[1], column)};
+            if (!takes_max)
+                add_taps(s, t, 0, image, share);
+            for (size_t i = 0; takes_max && i < 4; i++)
+                maximize_pixel(s, (image * height + t[0].at[i / 2]) * width + t[1].at[i % 2],
+                               t[0].weights[i / 2] * t[1].weights[i % 2],
+                               !i && row == rows.first && column == columns.first);
+        }
+    }
+    return LNX_OK;
+}
+
+static lnx_status evaluate_roi_pool(const lnx_call *call)
+{
+    const lnx_tensor *y = call->out[0];
+    int kind = call->attrs->kind;
+    blend s;
+    LNX_TRY(start_blend(call, &s));
+    for (size_t box = 0, pixel = 0; box < (size_t)y->dims[0]; box++) {
+        int64_t image = lnx_get_int(call->in[2], box);
+        if (image < 0 || image >= s.image->dims[0])
+            return lnx_refuse(call, "box %zu names image %" PRId64 ", but there are %" PRId64, box,
+                              image, s.image->dims[0]);
+        side sides[2] = {read_side(call, box, 0), read_side(call, box, 1)};
+        for (size_t i = 0; i < (size_t)(y->dims[1] * y->dims[2]); i++) {
+            size_t bin[2] = {i / (size_t)y->dims[2], i % (size_t)y->dims[2]};
+            if (kind == LNX_ROI_MAX_PIXEL)
+                LNX_TRY(pool_pixels(call, &s, (size_t)image, pixels_of(&sides[0], bin[0]),
+                                    pixels_of(&sides[1], bin[1])));
+            else
+                LNX_TRY(pool_samples(call, &s, (size_t)image, sides, bin));
+            LNX_TRY(lnx_count_work(call, s.channels));
+            finish_pixel(&s, y, pixel++);
+        }
+    }
+    return LNX_OK;
+}
+
+static const char *const roi_names[] = {LNX_ROI_KINDS(LNX_KIND_NAME)};
+
+const lnx_op lnx_op_roi_pool = {.name = "roi_pool",
+                                .kinds = roi_names,
+                                .required = 3,
+                                .infer = infer_roi_pool,
+                                .evaluate = evaluate_roi_pool};

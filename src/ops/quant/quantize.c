@@ -1,0 +1,214 @@
+/* quantize, dequantize, choose_qparams, qadd and lut. */
+#include <math.h>
+
+#include "base/minifloat.h"
+#include "ops/nn/epilogue.h"
+
+static lnx_status check_blocks(const lnx_call *call, int axis)
+{
+    const lnx_tensor *x = call->in[0], *scale = call->in[1];
+    int64_t block = call->attrs->block;
+    bool fits = scale->rank == x->rank;
+    for (int i = 0; fits && i < x->rank; i++) {
+        int64_t dim = x->dims[i];
+        fits = dim < 0 || scale->dims[i] == (i == axis ? (dim + block - 1) / block : dim);
+    }
+    if (!fits)
+        return lnx_refuse(call,
+                          "the scale is %s, which does not give %s blocks of %d along axis %d",
+                          LNX_TYPE(scale), LNX_TYPE(x), (int)block, axis);
+    return LNX_OK;
+}
+
+static lnx_status check_parameters(const lnx_call *call, lnx_dtype zero_type)
+{
+    const lnx_tensor *x = call->in[0], *scale = call->in[1], *zero = call->in[2];
+    LNX_TRY(lnx_check_family(call, x, LNX_NUMBERS));
+    LNX_TRY(lnx_check_family(call, scale, LNX_NUMBERS));
+    LNX_TRY(lnx_check_dtype(call, zero, zero_type));
+    if (!lnx_shape_known(scale))
+        return LNX_OK;
+    if (zero && lnx_shape_known(zero) && lnx_tensor_count(zero) != lnx_tensor_count(scale))
+        return lnx_refuse(call, "the scale is %s, but the zero point is %s", LNX_TYPE(scale),
+                          LNX_TYPE(zero));
+    if (lnx_is_single(scale) || x->rank < 0)
+        return LNX_OK;
+    int axis = 0; /* A vector has only one axis to mean. */
+    if (x->rank != 1)
+        LNX_TRY(lnx_check_axis(call, call->attrs->axis, x->rank, &axis));
+    if (call->attrs->block)
+        return check_blocks(call, axis);
+    if (scale->rank != 1 || lnx_dims_conflict(scale->dims[0], x->dims[axis]))
+        return lnx_refuse(call,
+                          "the scale is %s, but needs one entry for each index of axis %d of %s",
+                          LNX_TYPE(scale), axis, LNX_TYPE(x));
+    return LNX_OK;
+}
+
+typedef void element_converter(const lnx_call *call, size_t index, size_t parameter);
+
+/* Calls convert for each element, with the position of its scale and zero point. */
+static lnx_status convert_all(const lnx_call *call, element_converter *convert)
+{
+    const lnx_tensor *x = call->in[0];
+    bool per_tensor = lnx_is_single(call->in[1]);
+    int axis = x->rank == 1 ? 0 : lnx_call_axis(call);
+    lnx_span span = per_tensor ? lnx_span_of(x, 0, 0) : lnx_span_of(x, axis, axis + 1);
+    size_t block = per_tensor ? 0 : (size_t)call->attrs->block, index = 0;
+    for (size_t outer = 0; outer < span.outer && lnx_poll(call, 1); outer++) {
+        for (size_t along = 0; along < span.length && lnx_poll(call, 1); along++) {
+            size_t row = block ? outer * lnx_divide_up(span.length, block) + along / block : 0;
+            for (size_t inner = 0; inner < span.inner && lnx_poll(call, 1); inner++)
+                convert(call, index++, block ? row * span.inner + inner : along);
+        }
+    }
+    return LNX_OK;
+}
+
+static lnx_status infer_quantize(const lnx_call *call)
+{
+    lnx_dtype to = call->attrs->dtype;
+    size_t max_bits = lnx_dtype_in(to, LNX_FLOATS) ? 8 : 32;
+    if (!lnx_dtype_in(to, LNX_NUMBERS) || lnx_dtype_bits(to) > max_bits)
+        return lnx_refuse(call, "it cannot quantize to %s", lnx_dtype_name(to));
+    if (!lnx_dtype_in(call->attrs->precision, LNX_FLOATS))
+        return lnx_refuse(call, "it cannot divide in %s", lnx_dtype_name(call->attrs->precision));
+    lnx_set_type(call->out[0], to, call->in[0]);
+    return check_parameters(call, to);
+}
+
+/* NaN becomes an integer type's lowest value. */
+static void quantize_element(const lnx_call *call, size_t index, size_t parameter)
+{
+    const lnx_tensor *y = call->out[0];
+    lnx_dtype precision = call->attrs->precision;
+    double x = lnx_round_to(precision, lnx_get_real(call->in[0], index));
+    double scale = lnx_round_to(precision, lnx_get_real(call->in[1], parameter));
+    double steps =
+        lnx_round_to(precision, call->attrs->flags & LNX_MULTIPLIES ? x * scale : x / scale);
+    double zero = call->in[2] ? lnx_get_real(call->in[2], parameter) : 0;
+    if (lnx_dtype_in(y->dtype, LNX_FLOATS)) {
+        bool saturate = !(call->attrs->flags & LNX_NO_SATURATE);
+        lnx_set_bits(y, index,
+                     lnx_minifloat_encode(y->dtype, zero ? steps + zero : steps, saturate));
+    } else {
+        double raised = fmax(nearbyint(steps) + zero, (double)lnx_dtype_lowest(y->dtype));
+        lnx_set_real(y, index, fmin(raised, (double)lnx_dtype_highest(y->dtype)));
+    }
+}
+
+static lnx_status evaluate_quantize(const lnx_call *call)
+{
+    return convert_all(call, quantize_element);
+}
+
+const lnx_op lnx_op_quantize = {.name = "quantize",
+                                .required = 2,
+                                .optional = 1,
+                                .infer = infer_quantize,
+                                .evaluate = evaluate_quantize};
+
+static lnx_status infer_dequantize(const lnx_call *call)
+{
+    if (!lnx_dtype_in(call->attrs->dtype, LNX_FLOATS))
+        return lnx_refuse(call, "it cannot dequantize to %s", lnx_dtype_name(call->attrs->dtype));
+    lnx_set_type(call->out[0], call->attrs->dtype, call->in[0]);
+    return check_parameters(call, call->attrs->flags & LNX_ADDS_OFFSET ? LNX_FLOAT32
+                                                                       : call->in[0]->dtype);
+}
+
+/* In float32, whatever the result's type. */
+static void dequantize_element(const lnx_call *call, size_t index, size_t parameter)
+{
+    bool adds = call->attrs->flags & LNX_ADDS_OFFSET;
+    double third = call->in[2] ? lnx_get_real(call->in[2], parameter) : 0;
+    float steps = (float)(lnx_get_real(call->in[0], index) - (adds ? 0 : third));
+    float y = (float)(steps * lnx_get_real(call->in[1], parameter));
+    lnx_set_real(call->out[0], index, adds ? y + (float)third : y);
+}
+
+static lnx_status evaluate_dequantize(const lnx_call *call)
+{
+    return convert_all(call, dequantize_element);
+}
+
+const lnx_op lnx_op_dequantize = {.name = "dequantize",
+                                  .required = 2,
+                                  .optional = 1,
+                                  .infer = infer_dequantize,
+                                  .evaluate = evaluate_dequantize};
+
+static lnx_status infer_choose_qparams(const lnx_call *call)
+{
+    lnx_set_type(call->out[0], LNX_FLOAT32, &(lnx_tensor){0});
+    lnx_set_type(call->out[1], LNX_UINT8, &(lnx_tensor){0});
+    return lnx_check_dtype(call, call->in[0], LNX_FLOAT32);
+}
+
+void lnx_choose_qparams(float least, float greatest, float *scale, uint8_t *zero)
+{
+    *scale = greatest == least ? 1 : (greatest - least) / 255;
+    *zero = (uint8_t)nearbyintf(fminf(fmaxf(-least / *scale, 0), 255));
+}
+
+static lnx_status evaluate_choose_qparams(const lnx_call *call)
+{
+    float least = 0, greatest = 0;
+    for (size_t i = 0, count = lnx_tensor_count(call->in[0]); i < count && lnx_poll(call, 1); i++) {
+        least = fminf(least, (float)lnx_get_real(call->in[0], i));
+        greatest = fmaxf(greatest, (float)lnx_get_real(call->in[0], i));
+    }
+    lnx_choose_qparams(least, greatest, call->out[0]->data, call->out[1]->data);
+    return LNX_OK;
+}
+
+const lnx_op lnx_op_choose_qparams = {.name = "choose_qparams",
+                                      .required = 1,
+                                      .infer = infer_choose_qparams,
+                                      .evaluate = evaluate_choose_qparams};
+
+static lnx_status infer_qadd(const lnx_call *call)
+{
+    LNX_TRY(lnx_check_dtype(call, call->in[0], LNX_UINT8));
+    LNX_TRY(lnx_check_dtype(call, call->in[1], LNX_UINT8));
+    return lnx_infer_broadcast(call, LNX_UINT8);
+}
+
+static lnx_status evaluate_qadd(const lnx_call *call)
+{
+    const uint8_t *a = call->in[0]->data, *b = call->in[1]->data;
+    uint8_t *y = call->out[0]->data;
+    lnx_iterator iter;
+    for (lnx_start_broadcast(&iter, call); iter.rows_left && lnx_poll(call, 1);
+         lnx_iter_next(&iter))
+        for (int64_t i = 0; i < iter.length && lnx_poll(call, 1); i++)
+            y[lnx_iter_at(&iter, 0, i)] = lnx_add_quantized(
+                &call->attrs->add, a[lnx_iter_at(&iter, 1, i)], b[lnx_iter_at(&iter, 2, i)]);
+    return LNX_OK;
+}
+
+const lnx_op lnx_op_qadd = {.name = "qadd",
+                            .required = 2,
+                            .traits = LNX_ELEMENTWISE,
+                            .infer = infer_qadd,
+                            .evaluate = evaluate_qadd};
+
+static lnx_status infer_lut(const lnx_call *call)
+{
+    lnx_set_type(call->out[0], LNX_UINT8, call->in[0]);
+    if (call->in[1]->dtype != LNX_UINT8 || lnx_tensor_count(call->in[1]) != 256)
+        return lnx_refuse(call, "the table is %s", LNX_TYPE(call->in[1]));
+    return lnx_check_dtype(call, call->in[0], LNX_UINT8);
+}
+
+static lnx_status evaluate_lut(const lnx_call *call)
+{
+    const uint8_t *x = call->in[0]->data, *table = call->in[1]->data;
+    uint8_t *y = call->out[0]->data;
+    for (size_t i = 0, count = lnx_tensor_count(call->in[0]); i < count && lnx_poll(call, 1); i++)
+        y[i] = table[x[i]];
+    return LNX_OK;
+}
+
+const lnx_op lnx_op_lut = {
+    .name = "lut", .required = 2, .infer = infer_lut, .evaluate = evaluate_lut};

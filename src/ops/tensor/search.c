@@ -1,0 +1,188 @@
+/* nonzero and unique, whose shapes follow from their operand's elements. */
+#include <string.h>
+
+#include "ops/infer.h"
+#include "ops/tensor/sort.h"
+
+/* The most elements that are looked at while compiling. */
+enum { MAX_COUNTED = 1 << 18, MAX_SORTED = 1 << 12 };
+enum { SORTING_WORK = 64 }; /* For each slice. */
+
+static bool is_set(const lnx_tensor *x, size_t index)
+{
+    if (x->dtype == LNX_BOOL)
+        return ((const uint8_t *)x->data)[index];
+    if (x->dtype == LNX_STRING)
+        return ((const lnx_string *)x->data)[index].size;
+    return lnx_get_real(x, index) != 0;
+}
+
+static lnx_status check_searchable(const lnx_call *call)
+{
+    return call->in[0]->dtype == LNX_STRING ? LNX_OK
+                                            : lnx_check_family(call, call->in[0], LNX_SCALARS);
+}
+
+static lnx_status infer_nonzero(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[0];
+    lnx_tensor *y = call->out[0];
+    LNX_TRY(check_searchable(call));
+    y->dtype = LNX_INT64;
+    lnx_set_unknown_shape(y, 2);
+    if (x->rank >= 0)
+        y->dims[0] = x->rank;
+    if (!lnx_contents_known(call, x, MAX_COUNTED))
+        return LNX_OK;
+    int64_t found = 0;
+    for (size_t i = 0, count = lnx_tensor_count(x); i < count && lnx_poll(call, 1); i++)
+        found += is_set(x, i);
+    y->dims[1] = found;
+    return LNX_OK;
+}
+
+static lnx_status evaluate_nonzero(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[0], *y = call->out[0];
+    int64_t at[LNX_MAX_RANK] = {0}, *coordinates = y->data;
+    for (int64_t i = 0, found = 0; found < y->dims[1] && lnx_poll(call, 1); i++) {
+        if (is_set(x, (size_t)i)) {
+            for (int axis = 0; axis < x->rank; axis++)
+                coordinates[axis * y->dims[1] + found] = at[axis];
+            found++;
+        }
+        for (int axis = x->rank - 1; axis >= 0 && ++at[axis] == x->dims[axis]; axis--)
+            at[axis] = 0;
+    }
+    return LNX_OK;
+}
+
+const lnx_op lnx_op_nonzero = {.name = "nonzero",
+                               .required = 1,
+                               .shape_operands = 0x1,
+                               .infer = infer_nonzero,
+                               .evaluate = evaluate_nonzero};
+
+/* A tensor's slices along the axis, and room for two numbers about each. */
+typedef struct slices {
+    const lnx_call *call;
+    const lnx_tensor *x;
+    lnx_span span;
+    size_t *order;  /* Their indices, sorted. Equal slices keep their order. */
+    size_t *leader; /* For each slice, the first one that equals it. */
+} slices;
+
+static int compare_elements(const lnx_tensor *x, size_t i, size_t j)
+{
+    if (x->dtype != LNX_STRING) {
+        uint64_t a = lnx_order_key(x, i), b = lnx_order_key(x, j);
+        return (a > b) - (a < b);
+    }
+    lnx_string a = ((const lnx_string *)x->data)[i], b = ((const lnx_string *)x->data)[j];
+    int order = a.size && b.size ? memcmp(a.data, b.data, lnx_min(a.size, b.size)) : 0;
+    return order ? order : (a.size > b.size) - (a.size < b.size);
+}
+
+/* Also not 0 if the run is stopped. */
+static int compare_slices(const slices *s, size_t a, size_t b)
+{
+    int order = 0;
+    for (size_t outer = 0; !order && s->span.inner && outer < s->span.outer; outer++) {
+        for (size_t i = 0, row = outer * s->span.length; !order && i < s->span.inner; i++) {
+            size_t left = (row + a) * s->span.inner + i, right = (row + b) * s->span.inner + i;
+            bool goes_on = lnx_poll(s->call, lnx_element_work(s->x, left));
+            order = goes_on ? compare_elements(s->x, left, right) : 1;
+        }
+    }
+    return order;
+}
+
+static bool slice_precedes(const void *left, const void *right, const void *s)
+{
+    return compare_slices(s, *(const size_t *)left, *(const size_t *)right) < 0;
+}
+
+static lnx_status group_slices(const lnx_call *call, lnx_buffer *memory, slices *s)
+{
+    int axis = lnx_call_axis(call);
+    *s = (slices){.call = call, .x = call->in[0], .span = lnx_span_of(call->in[0], axis, axis + 1)};
+    size_t count = s->span.length;
+    LNX_TRY(lnx_count_work(call, count * SORTING_WORK));
+    LNX_TRY(lnx_buffer_reserve(memory, 2 * count * sizeof(size_t), call->error));
+    s->order = (size_t *)memory->data;
+    s->leader = s->order + count;
+    for (size_t i = 0; i < count && lnx_poll(call, 1); i++)
+        s->order[i] = i;
+    lnx_sort(&(lnx_sorting){call, sizeof(size_t), slice_precedes, s, s->leader}, s->order, count);
+    for (size_t i = 0; i < count && lnx_poll(call, 1); i++) {
+        bool repeats = i && compare_slices(s, s->order[i - 1], s->order[i]) == 0;
+        s->leader[s->order[i]] = repeats ? s->leader[s->order[i - 1]] : s->order[i];
+    }
+    return LNX_OK;
+}
+
+static lnx_status count_distinct(const lnx_call *call, int64_t *count)
+{
+    lnx_buffer own = {0};
+    slices s;
+    LNX_TRY(group_slices(call, call->scratch ? call->scratch : &own, &s));
+    *count = 0;
+    for (size_t i = 0; i < s.span.length && lnx_poll(call, 1); i++)
+        *count += s.leader[i] == i;
+    lnx_buffer_free(&own);
+    return LNX_OK;
+}
+
+enum { DISTINCT, FIRSTS, INVERSE, COUNTS };
+
+static lnx_status infer_unique(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[0];
+    LNX_TRY(check_searchable(call));
+    lnx_set_type(call->out[DISTINCT], x->dtype, x);
+    int64_t all = LNX_UNKNOWN, distinct = LNX_UNKNOWN;
+    if (x->rank >= 0) {
+        int axis;
+        LNX_TRY(lnx_check_axis(call, call->attrs->axis, x->rank, &axis));
+        all = x->dims[axis];
+        if (lnx_shape_known(x) && !lnx_tensor_count(x))
+            distinct = all > 0;
+        else if (lnx_contents_known(call, x, MAX_SORTED))
+            LNX_TRY(count_distinct(call, &distinct));
+        call->out[DISTINCT]->dims[axis] = distinct;
+    }
+    for (int i = FIRSTS; i <= COUNTS; i++)
+        lnx_set_type(call->out[i], LNX_INT64,
+                     &(lnx_tensor){.rank = 1, .dims = {i == INVERSE ? all : distinct}});
+    return LNX_OK;
+}
+
+static lnx_status evaluate_unique(const lnx_call *call)
+{
+    slices s;
+    LNX_TRY(group_slices(call, call->scratch, &s));
+    int64_t *firsts = call->out[FIRSTS]->data, *inverse = call->out[INVERSE]->data;
+    int64_t *counts = call->out[COUNTS]->data;
+    size_t distinct = 0, inner = s.span.inner;
+    for (size_t i = 0; i < s.span.length && lnx_poll(call, 1); i++) {
+        size_t slice = call->attrs->flags & LNX_SORTED ? s.order[i] : i;
+        if (s.leader[slice] == slice) {
+            firsts[distinct] = (int64_t)slice;
+            counts[distinct] = 0;
+            inverse[slice] = (int64_t)distinct++;
+        }
+        inverse[slice] = inverse[s.leader[slice]];
+        counts[inverse[slice]]++;
+    }
+    for (size_t outer = 0; inner && outer < s.span.outer && lnx_poll(call, 1); outer++)
+        for (size_t i = 0; i < distinct && lnx_poll(call, inner); i++)
+            lnx_copy_run(call, call->out[DISTINCT], (outer * distinct + i) * inner, s.x,
+                         (outer * s.span.length + (size_t)firsts[i]) * inner, inner);
+    return LNX_OK;
+}
+
+const lnx_op lnx_op_unique = {.name = "unique",
+                              .required = 1,
+                              .shape_operands = 0x1,
+                              .infer = infer_unique,
+                              .evaluate = evaluate_unique};

@@ -1,0 +1,120 @@
+/* take and scatter. */
+#include "ops/tensor/gather_offsets.h"
+
+static lnx_status misfit(const lnx_call *call)
+{
+    return lnx_refuse(call, "the indices, %s, do not fit %s", LNX_TYPE(call->in[1]),
+                      LNX_TYPE(call->in[0]));
+}
+
+static lnx_status infer_elements(const lnx_call *call, lnx_tensor *taken)
+{
+    const lnx_tensor *x = call->in[0], *indices = call->in[1];
+    lnx_set_type(taken, x->dtype, indices);
+    if (x->rank < 0 || indices->rank < 0)
+        return LNX_OK;
+    int indexed;
+    LNX_TRY(lnx_check_axis(call, call->attrs->axis, x->rank, &indexed));
+    bool fits = x->rank == indices->rank;
+    for (int axis = 0; fits && axis < x->rank; axis++)
+        fits = axis == indexed || x->dims[axis] < 0 || indices->dims[axis] <= x->dims[axis];
+    return fits ? LNX_OK : misfit(call);
+}
+
+static lnx_status infer_tuples(const lnx_call *call, lnx_tensor *taken)
+{
+    const lnx_tensor *x = call->in[0], *indices = call->in[1];
+    int batch_axes = call->attrs->axis;
+    lnx_set_type(taken, x->dtype, indices);
+    taken->rank = LNX_ANY_RANK;
+    if (batch_axes < 0 || (indices->rank >= 0 && batch_axes >= indices->rank))
+        return misfit(call);
+    if (x->rank < 0 || indices->rank < 0 || indices->dims[indices->rank - 1] < 0)
+        return LNX_OK;
+    int64_t first_whole = batch_axes + indices->dims[indices->rank - 1];
+    bool fits = first_whole <= x->rank;
+    for (int axis = 0; fits && axis < batch_axes; axis++)
+        fits = !lnx_dims_conflict(x->dims[axis], indices->dims[axis]);
+    if (!fits)
+        return misfit(call);
+    if (indices->rank - 1 + x->rank - first_whole > LNX_MAX_RANK)
+        return lnx_fail(call->error, LNX_UNSUPPORTED, "the rank is above the limit of %d",
+                        LNX_MAX_RANK);
+    taken->rank = indices->rank - 1;
+    for (int64_t axis = first_whole; axis < x->rank; axis++)
+        taken->dims[taken->rank++] = x->dims[axis];
+    return LNX_OK;
+}
+
+/* The shape of what the indices point to. */
+static lnx_status infer_taken(const lnx_call *call, lnx_tensor *taken)
+{
+    LNX_TRY(lnx_check_family(call, call->in[1], LNX_INTEGERS));
+    return call->attrs->kind == LNX_BY_TUPLE ? infer_tuples(call, taken)
+                                             : infer_elements(call, taken);
+}
+
+static lnx_status infer_take(const lnx_call *call)
+{
+    return infer_taken(call, call->out[0]);
+}
+
+static lnx_status evaluate_take(const lnx_call *call)
+{
+    lnx_gather_offsets places = lnx_call_offsets(call);
+    for (size_t i = 0, offset; i < places.count && lnx_poll(call, 1 + places.run); i++) {
+        LNX_TRY(lnx_find_offsets(&places, i, 1, &offset, call->error));
+        lnx_copy_run(call, call->out[0], i * places.run, call->in[0], offset, places.run);
+    }
+    return LNX_OK;
+}
+
+static const char *const index_names[] = {LNX_INDEX_KINDS(LNX_KIND_NAME)};
+
+const lnx_op lnx_op_take = {.name = "take",
+                            .kinds = index_names,
+                            .required = 2,
+                            .traits = LNX_MOVES,
+                            .infer = infer_take,
+                            .evaluate = evaluate_take};
+
+static lnx_status infer_scatter(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[0], *updates = call->in[2];
+    lnx_tensor taken = {0};
+    LNX_TRY(infer_taken(call, &taken));
+    LNX_TRY(lnx_check_dtype(call, updates, x->dtype));
+    if (call->attrs->flags & LNX_COMBINES)
+        LNX_TRY(lnx_check_family(call, x, LNX_SCALARS));
+    bool fits = !lnx_dims_conflict(taken.rank, updates->rank);
+    for (int axis = 0; fits && axis < taken.rank && axis < updates->rank; axis++)
+        fits = !lnx_dims_conflict(taken.dims[axis], updates->dims[axis]);
+    if (!fits)
+        return lnx_refuse(call, "the updates are %s, but must be %s", LNX_TYPE(updates),
+                          LNX_TYPE(&taken));
+    lnx_set_type(call->out[0], x->dtype, x);
+    return LNX_OK;
+}
+
+static lnx_status evaluate_scatter(const lnx_call *call)
+{
+    const lnx_tensor *updates = call->in[2], *y = call->out[0];
+    lnx_copy_run(call, y, 0, call->in[0], 0, lnx_tensor_count(y));
+    lnx_gather_offsets places = lnx_call_offsets(call);
+    bool combines = call->attrs->flags & LNX_COMBINES;
+    for (size_t i = 0, offset; i < places.count && lnx_poll(call, 1 + places.run); i++) {
+        LNX_TRY(lnx_find_offsets(&places, i, 1, &offset, call->error));
+        if (!combines)
+            lnx_copy_run(call, y, offset, updates, i * places.run, places.run);
+        for (size_t j = 0; combines && j < places.run && lnx_poll(call, 1); j++)
+            lnx_combine_elements(call->attrs->group, y, offset + j, y, offset + j, updates,
+                                 i * places.run + j);
+    }
+    return LNX_OK;
+}
+
+const lnx_op lnx_op_scatter = {.name = "scatter",
+                               .kinds = index_names,
+                               .required = 3,
+                               .infer = infer_scatter,
+                               .evaluate = evaluate_scatter};

@@ -1,0 +1,146 @@
+#include "ops/tensor/topk.h"
+
+#include <string.h>
+
+static lnx_status infer_topk(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[0];
+    int64_t k;
+    LNX_TRY(lnx_check_family(call, x, LNX_NUMBERS));
+    LNX_TRY(lnx_read_number(call, 1, "k", &k));
+    lnx_set_type(call->out[0], x->dtype, x);
+    if (x->rank >= 0) {
+        int axis;
+        LNX_TRY(lnx_check_axis(call, call->attrs->axis, x->rank, &axis));
+        if (k != LNX_UNKNOWN && (k < 0 || (x->dims[axis] >= 0 && k > x->dims[axis])))
+            return lnx_refuse(call, "it cannot pick %" PRId64 " from axis %d of %s", k, axis,
+                              LNX_TYPE(x));
+        call->out[0]->dims[axis] = k;
+    }
+    lnx_set_type(call->out[1], LNX_INT64, call->out[0]);
+    return LNX_OK;
+}
+
+static bool is_worse(lnx_ranked a, lnx_ranked b)
+{
+    return a.key != b.key ? a.key < b.key : a.visit > b.visit;
+}
+
+/* Fills a hole in a heap that has its worst entry on top. */
+static void sift(lnx_ranked *heap, size_t size, size_t hole, lnx_ranked entry)
+{
+    for (size_t child; (child = 2 * hole + 1) < size; hole = child) {
+        child += child + 1 < size && is_worse(heap[child + 1], heap[child]);
+        if (!is_worse(heap[child], entry))
+            break;
+        heap[hole] = heap[child];
+    }
+    heap[hole] = entry;
+}
+
+/* Elements in the order of their visits. */
+typedef struct line {
+    const lnx_tensor *x;
+    size_t start, step, length; /* The step wraps around to go backward. */
+    bool smallest;
+    lnx_cancel_token *cancel;
+} line;
+
+static lnx_ranked entry_at(const line *l, size_t visit)
+{
+    uint64_t key = lnx_order_key(l->x, l->start + visit * l->step);
+    return (lnx_ranked){l->smallest ? ~key : key, visit};
+}
+
+static float merit_at(const line *l, size_t visit)
+{
+    float value;
+    memcpy(&value, (const char *)l->x->data + (l->start + visit * l->step) * sizeof value,
+           sizeof value);
+    return l->smallest ? -value : value;
+}
+
+/* The next visit that may beat the worst. Most float32 elements are passed over without a key. */
+static size_t next_candidate(const line *l, size_t visit, size_t end, lnx_ranked worst)
+{
+    if (l->x->dtype == LNX_FLOAT32)
+        for (float bar = merit_at(l, worst.visit); visit < end && merit_at(l, visit) <= bar;)
+            visit++;
+    return visit;
+}
+
+/* Lets the visits from first up to end displace the heap's worst. */
+static void challenge(const line *l, lnx_ranked *heap, size_t k, size_t first, size_t end)
+{
+    for (size_t i = first; (i = next_candidate(l, i, end, heap[0])) < end; i++) {
+        lnx_ranked entry = entry_at(l, i);
+        if (is_worse(heap[0], entry))
+            sift(heap, k, 0, entry);
+    }
+}
+
+/* Leaves the k best in the heap, best first. False if the run is stopped. */
+static bool select_best(const line *l, lnx_ranked *heap, size_t k)
+{
+    for (size_t i = k; i-- > 0;) {
+        if (!lnx_cancel_poll_at(l->cancel, i))
+            return false;
+        sift(heap, k, i, entry_at(l, i));
+    }
+    for (size_t first = k; first < l->length; first += LNX_POLL_INTERVAL) {
+        if (first > k && lnx_is_cancelled(l->cancel))
+            return false;
+        challenge(l, heap, k, first, lnx_min(first + LNX_POLL_INTERVAL, l->length));
+    }
+    for (size_t size = k - 1; size > 0; size--) {
+        if (!lnx_cancel_poll_at(l->cancel, size))
+            return false;
+        lnx_ranked worst = heap[0];
+        sift(heap, size, 0, heap[size]);
+        heap[size] = worst;
+    }
+    return true;
+}
+
+void lnx_rank_lines(const lnx_call *call, size_t first, size_t end, lnx_ranked *heap)
+{
+    int axis = lnx_call_axis(call);
+    lnx_span span = lnx_span_of(call->in[0], axis, axis + 1);
+    size_t k = (size_t)call->out[0]->dims[axis];
+    bool backward = call->attrs->flags & LNX_LAST_OF_EQUALS;
+    for (size_t i = first; i < end; i++) {
+        size_t outer = i / span.inner, column = i % span.inner;
+        size_t origin = outer * span.length * span.inner + column;
+        line l = {call->in[0],
+                  origin + (backward ? span.length - 1 : 0) * span.inner,
+                  backward ? 0 - span.inner : span.inner,
+                  span.length,
+                  call->attrs->flags & LNX_SMALLEST,
+                  call->cancel};
+        if (!select_best(&l, heap, k))
+            return;
+        for (size_t j = 0; j < k && lnx_cancel_poll_at(call->cancel, j); j++) {
+            size_t index = backward ? span.length - 1 - heap[j].visit : heap[j].visit;
+            size_t to = (outer * k + j) * span.inner + column;
+            lnx_copy_elements(call->out[0], to, call->in[0], origin + index * span.inner, 1);
+            ((int64_t *)call->out[1]->data)[to] = (int64_t)index;
+        }
+    }
+}
+
+static lnx_status evaluate_topk(const lnx_call *call)
+{
+    size_t k = (size_t)call->out[0]->dims[lnx_call_axis(call)];
+    LNX_TRY(lnx_buffer_reserve(call->scratch, k * sizeof(lnx_ranked), call->error));
+    size_t lines = lnx_tensor_count(call->out[0]) / k,
+           length = lnx_tensor_count(call->in[0]) / lines;
+    for (size_t i = 0; i < lines && lnx_poll(call, length); i++)
+        lnx_rank_lines(call, i, i + 1, (lnx_ranked *)call->scratch->data);
+    return LNX_OK;
+}
+
+const lnx_op lnx_op_topk = {.name = "topk",
+                            .required = 2,
+                            .shape_operands = 0x2,
+                            .infer = infer_topk,
+                            .evaluate = evaluate_topk};

@@ -1,0 +1,214 @@
+/* unary, clamp, cast and bitcast. */
+#include <math.h>
+
+#include "base/elementary.h"
+#include "base/minifloat.h"
+#include "ops/infer.h"
+
+static double negate(double x)
+{
+    return -x;
+}
+
+static double sign(double x)
+{
+    return x > 0 ? 1 : x < 0 ? -1 : x;
+}
+
+static double sigmoid(double x)
+{
+    return 1 / (1 + lnx_exp(-x));
+}
+
+static double softplus(double x)
+{
+    return (x > 0 ? x : 0) + lnx_log1p(lnx_exp(-fabs(x)));
+}
+
+static double gelu(double x)
+{
+    return 0.5 * x * lnx_erfc(-x * M_SQRT1_2);
+}
+
+static int64_t negate_int(int64_t x)
+{
+    return (int64_t)(0 - (uint64_t)x);
+}
+
+static int64_t abs_int(int64_t x)
+{
+    return x < 0 ? negate_int(x) : x;
+}
+
+static int64_t logical_not(int64_t x)
+{
+    return !x;
+}
+
+static int64_t flip_sign(int64_t x)
+{
+    return x ^ 0x80;
+}
+
+/* Integers go through the real function if there is no exact one. */
+static const struct {
+    unsigned families;
+    double (*real)(double);
+    int64_t (*exact)(int64_t);
+} functions[LNX_UNARY_COUNT] = {
+    [LNX_ABS] = {LNX_NUMBERS, fabs, abs_int},
+    [LNX_NEG] = {LNX_NUMBERS, negate, negate_int},
+    [LNX_SIGN] = {LNX_NUMBERS, sign, NULL},
+    [LNX_NOT] = {LNX_BOOLS, NULL, logical_not},
+    [LNX_FLIP_SIGN] = {LNX_INTEGERS, NULL, flip_sign},
+    [LNX_FLOOR] = {LNX_FLOATS, floor, NULL},
+    [LNX_CEIL] = {LNX_FLOATS, ceil, NULL},
+    [LNX_ROUND] = {LNX_FLOATS, nearbyint, NULL},
+    [LNX_SQRT] = {LNX_FLOATS, sqrt, NULL},
+    [LNX_EXP] = {LNX_FLOATS, lnx_exp, NULL},
+    [LNX_LOG] = {LNX_FLOATS, lnx_log, NULL},
+    [LNX_ERF] = {LNX_NUMBERS, lnx_erf, NULL},
+    [LNX_TANH] = {LNX_FLOATS, lnx_tanh, NULL},
+    [LNX_SIN] = {LNX_FLOATS, lnx_sin, NULL},
+    [LNX_COS] = {LNX_FLOATS, lnx_cos, NULL},
+    [LNX_TAN] = {LNX_FLOATS, lnx_tan, NULL},
+    [LNX_ASIN] = {LNX_FLOATS, lnx_asin, NULL},
+    [LNX_ACOS] = {LNX_FLOATS, lnx_acos, NULL},
+    [LNX_ATAN] = {LNX_FLOATS, lnx_atan, NULL},
+    [LNX_SINH] = {LNX_FLOATS, lnx_sinh, NULL},
+    [LNX_COSH] = {LNX_FLOATS, lnx_cosh, NULL},
+    [LNX_ASINH] = {LNX_FLOATS, lnx_asinh, NULL},
+    [LNX_ACOSH] = {LNX_FLOATS, lnx_acosh, NULL},
+    [LNX_ATANH] = {LNX_FLOATS, lnx_atanh, NULL},
+    [LNX_SOFTPLUS] = {LNX_FLOATS, softplus, NULL},
+    [LNX_SIGMOID] = {LNX_FLOATS, sigmoid, NULL},
+    [LNX_GELU] = {LNX_FLOATS, gelu, NULL},
+    [LNX_EXPM1] = {LNX_FLOATS, lnx_expm1, NULL},
+    [LNX_LOG1P] = {LNX_FLOATS, lnx_log1p, NULL},
+};
+
+static lnx_status infer_unary(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[0];
+    lnx_dtype flipped = x->dtype == LNX_INT8 ? LNX_UINT8 : LNX_INT8;
+    lnx_set_type(call->out[0], call->attrs->kind == LNX_FLIP_SIGN ? flipped : x->dtype, x);
+    if (call->attrs->kind == LNX_FLIP_SIGN && !lnx_dtype_is_byte(x->dtype))
+        return lnx_refuse(call, "it takes bytes, and not %s", LNX_TYPE(x));
+    return lnx_check_family(call, x, functions[call->attrs->kind].families);
+}
+
+static lnx_status evaluate_unary(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[0], *y = call->out[0];
+    int kind = call->attrs->kind;
+    bool is_exact = functions[kind].exact && !lnx_dtype_in(x->dtype, LNX_FLOATS);
+    bool is_identity = kind == LNX_ABS && x->dtype == LNX_UINT64;
+    for (size_t i = 0, count = lnx_tensor_count(x); i < count && lnx_poll(call, 1); i++) {
+        if (is_identity)
+            lnx_copy_elements(y, i, x, i, 1);
+        else if (is_exact)
+            lnx_set_int(y, i, functions[kind].exact(lnx_get_int(x, i)));
+        else
+            lnx_set_real(y, i, functions[kind].real(lnx_get_real(x, i)));
+    }
+    return LNX_OK;
+}
+
+static const char *const unary_names[] = {LNX_UNARY_KINDS(LNX_KIND_NAME)};
+
+const lnx_op lnx_op_unary = {.name = "unary",
+                             .kinds = unary_names,
+                             .required = 1,
+                             .traits = LNX_ELEMENTWISE,
+                             .infer = infer_unary,
+                             .evaluate = evaluate_unary};
+
+static lnx_status infer_clamp(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[0];
+    lnx_set_type(call->out[0], x->dtype, x);
+    for (size_t i = 1; i < call->input_count; i++) {
+        LNX_TRY(lnx_check_dtype(call, call->in[i], x->dtype));
+        LNX_TRY(lnx_check_single(call, call->in[i], "each bound"));
+    }
+    return lnx_check_family(call, x, LNX_NUMBERS);
+}
+
+static lnx_status evaluate_clamp(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[0], *low = call->in[1], *high = call->in[2], *y = call->out[0];
+    for (size_t i = 0, count = lnx_tensor_count(x); i < count && lnx_poll(call, 1); i++) {
+        bool is_low = low && lnx_element_less(x, i, low, 0);
+        lnx_copy_elements(y, i, is_low ? low : x, is_low ? 0 : i, 1);
+        if (high && lnx_element_less(high, 0, y, i))
+            lnx_copy_elements(y, i, high, 0, 1);
+    }
+    return LNX_OK;
+}
+
+const lnx_op lnx_op_clamp = {.name = "clamp",
+                             .required = 1,
+                             .optional = 2,
+                             .traits = LNX_ELEMENTWISE,
+                             .infer = infer_clamp,
+                             .evaluate = evaluate_clamp};
+
+static lnx_status infer_cast(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[0];
+    lnx_dtype to = call->attrs->dtype;
+    if (!lnx_dtype_in(x->dtype, LNX_SCALARS) || !lnx_dtype_in(to, LNX_SCALARS))
+        return lnx_fail(call->error, LNX_UNSUPPORTED, "a cast from %s to %s is not supported",
+                        lnx_dtype_name(x->dtype), lnx_dtype_name(to));
+    lnx_set_type(call->out[0], to, x);
+    return LNX_OK;
+}
+
+/* A power of two, for a type that would otherwise round up to one. */
+static double round_for_cast(int kind, double x)
+{
+    if (kind == LNX_CAST_UP || x == 0 || !isfinite(x))
+        return x;
+    double below = ldexp(1, ilogb(x));
+    return kind == LNX_CAST_NEAREST && fabs(x) >= 1.5 * below ? 2 * below : below;
+}
+
+static lnx_status evaluate_cast(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[0], *y = call->out[0];
+    bool to_float = lnx_dtype_in(y->dtype, LNX_FLOATS);
+    bool overflows =
+        to_float && lnx_dtype_bits(y->dtype) == 8 && call->attrs->flags & LNX_NO_SATURATE;
+    bool is_real = lnx_dtype_in(x->dtype, LNX_FLOATS) || (x->dtype == LNX_UINT64 && to_float);
+    for (size_t i = 0, count = lnx_tensor_count(x); i < count && lnx_poll(call, 1); i++) {
+        if (overflows || call->attrs->kind != LNX_CAST_UP)
+            lnx_set_bits(y, i,
+                         lnx_minifloat_encode(y->dtype,
+                                              round_for_cast(call->attrs->kind, lnx_get_real(x, i)),
+                                              !overflows));
+        else if (is_real)
+            lnx_set_real(y, i, lnx_get_real(x, i));
+        else
+            lnx_set_int(y, i, lnx_get_int(x, i));
+    }
+    return LNX_OK;
+}
+
+const lnx_op lnx_op_cast = {.name = "cast",
+                            .required = 1,
+                            .traits = LNX_ELEMENTWISE,
+                            .infer = infer_cast,
+                            .evaluate = evaluate_cast};
+
+static lnx_status infer_bitcast(const lnx_call *call)
+{
+    lnx_dtype from = call->in[0]->dtype, to = call->attrs->dtype;
+    if (from == LNX_STRING || to == LNX_STRING || lnx_dtype_bits(from) != lnx_dtype_bits(to))
+        return lnx_refuse(call, "the bits of %s cannot be read as %s", lnx_dtype_name(from),
+                          lnx_dtype_name(to));
+    lnx_set_type(call->out[0], to, call->in[0]);
+    return LNX_OK;
+}
+
+const lnx_op lnx_op_bitcast = {
+    .name = "bitcast", .required = 1, .infer = infer_bitcast, .evaluate = lnx_copy_operand};

@@ -1,0 +1,46 @@
+/* Matches text by following all paths through an automaton at once, so that the time is at most the
+ * text's length times the number of states. libc's regcomp takes exponential time on some short
+ * patterns, and crashes when memory runs out.
+ *
+ * A set of characters is a set of 256 letters. Those of ASCII stand for themselves, and each of the
+ * others for one of the ranges beyond ASCII that the pattern tells apart. */
+#pragma once
+
+#include "base/cancel.h"
+
+enum { LNX_ASCII = 128, LNX_LETTERS = 256 };
+
+typedef enum lnx_state_kind {
+    LNX_FORK, /* Goes on, and also jumps. */
+    LNX_JUMP,
+    LNX_TAKE_LETTER,
+    /* These go on only at such a place. */
+    LNX_AT_TEXT_START,
+    LNX_AT_TEXT_END,
+    LNX_AT_LINE_START,
+    LNX_AT_LINE_END,
+    LNX_AT_WORD_EDGE,
+    LNX_AT_NO_WORD_EDGE
+} lnx_state_kind;
+
+typedef struct lnx_state {
+    lnx_state_kind kind;
+    int32_t jump; /* Relative, so that states can be copied. */
+    uint8_t letters[LNX_LETTERS / 8];
+} lnx_state;
+
+/* It starts in its first state, and accepts beyond its last. */
+typedef struct lnx_automaton {
+    lnx_state *states; /* At the start of lnx_automaton_bytes, whose rest is for matching. */
+    size_t state_count;
+    uint32_t range_starts[LNX_LETTERS - LNX_ASCII];
+    size_t range_count;
+} lnx_automaton;
+
+size_t lnx_automaton_bytes(size_t state_count);
+
+uint8_t lnx_letter_for(const lnx_automaton *automaton, uint32_t character);
+
+/* Whether the whole text matches. */
+lnx_status lnx_automaton_match(const lnx_automaton *automaton, lnx_string text,
+                               lnx_cancel_token *cancel, bool *matches, lnx_error *error);

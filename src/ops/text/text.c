@@ -1,0 +1,236 @@
+/* The text operator. Its results, and the bytes of new strings, live in the run's heap. */
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <wctype.h>
+
+#include "base/utf8.h"
+#include "ops/infer.h"
+#include "ops/text/pattern.h"
+#include "os/locales.h"
+
+static const lnx_string *strings_of(const lnx_tensor *tensor)
+{
+    return tensor->data;
+}
+
+/* Gives a result that shape and type, and zeroed data, which for strings means empty ones. */
+static lnx_status allocate(const lnx_call *call, size_t result, lnx_dtype dtype,
+                           const lnx_tensor *shape)
+{
+    lnx_tensor *y = call->out[result];
+    lnx_set_type(y, dtype, shape);
+    LNX_TRY(lnx_tensor_check_size(y, call->error));
+    y->data = lnx_arena_alloc(call->heap, lnx_tensor_bytes(y), 1);
+    return y->data ? LNX_OK : lnx_no_memory(call->error);
+}
+
+static lnx_status store(const lnx_call *call, size_t index, const char *bytes, size_t size)
+{
+    const char *kept = lnx_arena_copy(call->heap, bytes, size);
+    ((lnx_string *)call->out[0]->data)[index] = (lnx_string){kept, size};
+    return kept ? LNX_OK : lnx_no_memory(call->error);
+}
+
+static lnx_status concatenate(const lnx_call *call)
+{
+    LNX_TRY(lnx_infer_broadcast(call, LNX_STRING));
+    LNX_TRY(allocate(call, 0, LNX_STRING, call->out[0]));
+    lnx_string *y = call->out[0]->data;
+    lnx_iterator iter;
+    for (lnx_start_broadcast(&iter, call); iter.rows_left; lnx_iter_next(&iter)) {
+        for (int64_t i = 0; i < iter.length; i++) {
+            lnx_string left = strings_of(call->in[0])[lnx_iter_at(&iter, 1, i)];
+            lnx_string right = strings_of(call->in[1])[lnx_iter_at(&iter, 2, i)];
+            LNX_TRY(lnx_count_work(call, 1 + left.size + right.size));
+            char *joined = lnx_arena_alloc(call->heap, left.size + right.size, 1);
+            if (!joined)
+                return lnx_no_memory(call->error);
+            if (left.size)
+                memcpy(joined, left.data, left.size);
+            if (right.size)
+                memcpy(joined + left.size, right.data, right.size);
+            y[lnx_iter_at(&iter, 0, i)] = (lnx_string){joined, left.size + right.size};
+        }
+    }
+    return LNX_OK;
+}
+
+static bool is_space(char byte)
+{
+    return byte == ' ' || (byte >= '\t' && byte <= '\r');
+}
+
+static const char *skip(const char *at, const char *end, bool spaces)
+{
+    while (at < end && is_space(*at) == spaces)
+        at++;
+    return at;
+}
+
+/* Counts the pieces, and sets them if there is a list. They point into the text. */
+static size_t split_one(lnx_string text, lnx_string delimiter, size_t max_cuts, lnx_string *pieces)
+{
+    if (!text.size)
+        return 0;
+    const char *at = text.data, *end = at + text.size;
+    while (!delimiter.size && end > at && is_space(end[-1]))
+        end--;
+    for (size_t count = 0;; count++) {
+        if (!delimiter.size && (at = skip(at, end, true)) == end)
+            return count;
+        const char *cut = NULL;
+        if (count < max_cuts)
+            cut = delimiter.size ? memmem(at, (size_t)(end - at), delimiter.data, delimiter.size)
+                                 : skip(at, end, false);
+        if (pieces)
+            pieces[count] = (lnx_string){at, (size_t)((cut ? cut : end) - at)};
+        if (!cut)
+            return count + 1;
+        at = cut + delimiter.size;
+    }
+}
+
+static lnx_status split(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[0];
+    if (x->rank == LNX_MAX_RANK)
+        return lnx_refuse(call, "rank %d is above the limit of %d", x->rank + 1, LNX_MAX_RANK);
+    lnx_string delimiter = strings_of(call->in[1])[0];
+    size_t max_cuts = call->attrs->block < 0 ? SIZE_MAX : (size_t)call->attrs->block, width = 0;
+    LNX_TRY(allocate(call, 1, LNX_INT64, x));
+    for (size_t i = 0; i < lnx_tensor_count(x); i++) {
+        LNX_TRY(lnx_count_work(call, lnx_element_work(x, i)));
+        size_t count = split_one(strings_of(x)[i], delimiter, max_cuts, NULL);
+        lnx_set_int(call->out[1], i, (int64_t)count);
+        width = lnx_max(width, count);
+    }
+    lnx_tensor shape = *x;
+    shape.dims[shape.rank++] = (int64_t)width;
+    LNX_TRY(allocate(call, 0, LNX_STRING, &shape));
+    lnx_string *pieces = call->out[0]->data;
+    for (size_t i = 0; i < lnx_tensor_count(x) && lnx_poll(call, lnx_element_work(x, i)); i++)
+        split_one(strings_of(x)[i], delimiter, max_cuts, pieces + i * width);
+    return LNX_OK;
+}
+
+static lnx_status keep(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[0], *wanted = call->in[1];
+    if (x->rank < 1 || x->rank > 2 || (x->rank == 2 && x->dims[0] != 1))
+        return lnx_refuse(call, "the shape must be [C] or [1,C], but the input is %s", LNX_TYPE(x));
+    lnx_tensor shape = *x;
+    shape.dims[x->rank - 1]++; /* With nothing to keep, it gives one empty string. */
+    LNX_TRY(allocate(call, 0, LNX_STRING, &shape));
+    size_t kept = 0;
+    for (size_t i = 0; i < lnx_tensor_count(x) && lnx_poll(call, 1); i++)
+        if (lnx_get_bits(wanted, lnx_is_single(wanted) ? 0 : i))
+            lnx_copy_elements(call->out[0], kept++, x, i, 1);
+    call->out[0]->dims[x->rank - 1] = (int64_t)lnx_max(kept, 1);
+    return LNX_OK;
+}
+
+static lnx_status match(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[0];
+    LNX_TRY(allocate(call, 0, LNX_BOOL, x));
+    lnx_automaton automaton;
+    LNX_TRY(lnx_pattern_compile(strings_of(call->in[1])[0], call->scratch, call->cancel, &automaton,
+                                call->error));
+    bool *matches = call->out[0]->data;
+    for (size_t i = 0; i < lnx_tensor_count(x); i++)
+        LNX_TRY(lnx_automaton_match(&automaton, strings_of(x)[i], call->cancel, &matches[i],
+                                    call->error));
+    return LNX_OK;
+}
+
+static lnx_status change_case(const lnx_call *call, size_t index)
+{
+    lnx_string text = strings_of(call->in[0])[index];
+    LNX_TRY(lnx_buffer_reserve(call->scratch, text.size * LNX_LONGEST_CHARACTER, call->error));
+    wint_t (*change)(wint_t) = call->attrs->kind == LNX_LOWER_CASE ? towlower : towupper;
+    char *at = call->scratch->data;
+    while (text.size)
+        at = lnx_put_character(at, change(lnx_take_character(&text)));
+    return store(call, index, call->scratch->data, (size_t)(at - call->scratch->data));
+}
+
+static lnx_status format(const lnx_call *call, size_t index)
+{
+    const lnx_tensor *x = call->in[0];
+    double real = lnx_get_real(x, index);
+    char text[32];
+    if (!isfinite(real))
+        snprintf(text, sizeof text, "%s", isnan(real) ? "NaN" : real < 0 ? "-INF" : "INF");
+    else if (lnx_dtype_in(x->dtype, LNX_FLOATS))
+        snprintf(text, sizeof text, "%.8g", real);
+    else if (x->dtype == LNX_UINT64)
+        snprintf(text, sizeof text, "%" PRIu64, lnx_get_bits(x, index));
+    else
+        snprintf(text, sizeof text, "%" PRId64, lnx_get_int(x, index));
+    return store(call, index, text, strlen(text));
+}
+
+/* An integer is read as one, since a double cannot hold them all. */
+static lnx_status parse(const lnx_call *call, size_t index)
+{
+    const lnx_tensor *y = call->out[0];
+    lnx_string given = strings_of(call->in[0])[index];
+    char *text = lnx_arena_copy(call->heap, given.data, given.size), *end, *integer_end;
+    if (!text)
+        return lnx_no_memory(call->error);
+    double real = strtod(text, &end);
+    if (end == text || skip(end, text + given.size, true) != text + given.size)
+        return lnx_refuse(call, "\"%.200s\" is not a number", text);
+    errno = 0;
+    int64_t integer =
+        real < 0 ? strtoll(text, &integer_end, 10) : (int64_t)strtoull(text, &integer_end, 10);
+    if (lnx_dtype_in(y->dtype, LNX_INTEGERS) && integer_end == end && !errno)
+        lnx_set_int(y, index, integer);
+    else
+        lnx_set_real(y, index, real);
+    return LNX_OK;
+}
+
+/* Converts each element, in a locale that does not depend on the host's. */
+static lnx_status convert(const lnx_call *call,
+                          lnx_status (*convert_one)(const lnx_call *call, size_t index))
+{
+    LNX_TRY(allocate(call, 0, call->attrs->dtype, call->in[0]));
+    locale_t locale;
+    LNX_TRY(
+        (convert_one == change_case ? lnx_unicode_locale : lnx_plain_locale)(&locale, call->error));
+    locale_t host = uselocale(locale);
+    lnx_status status = LNX_OK;
+    for (size_t i = 0; status == LNX_OK && i < lnx_tensor_count(call->in[0]); i++) {
+        status = lnx_count_work(call, lnx_element_work(call->in[0], i));
+        status = status ? status : convert_one(call, i);
+    }
+    uselocale(host);
+    return status;
+}
+
+static lnx_status evaluate_text(const lnx_call *call)
+{
+    switch (call->attrs->kind) {
+    case LNX_APPEND_TEXT:
+        return concatenate(call);
+    case LNX_SPLIT_TEXT:
+        return split(call);
+    case LNX_KEEP_TEXT:
+        return keep(call);
+    case LNX_MATCH_TEXT:
+        return match(call);
+    case LNX_CAST_TEXT:
+        return convert(call, call->attrs->dtype == LNX_STRING ? format : parse);
+    default:
+        return convert(call, change_case);
+    }
+}
+
+static const char *const text_names[] = {LNX_TEXT_KINDS(LNX_KIND_NAME)};
+
+const lnx_op lnx_op_text = {
+    .name = "text", .kinds = text_names, .required = 1, .optional = 1, .evaluate = evaluate_text};
