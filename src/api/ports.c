@@ -1,27 +1,28 @@
 /* A model's inputs and outputs. */
 #include "api/handles.h"
 #include "formats/npy.h"
-#include "ir/form.h"
+#include "ir/value_type.h"
 #include "onnx/schema.h"
 #include "onnx/wire.h"
 
-static bool describe_items(lnx_arena *arena, lnx_port *port, const lnx_form *forms)
+static bool describe_items(lnx_arena *arena, lnx_port *port, const lnx_value_type *types)
 {
     size_t count = port->type.dtype == LNX_MAP ? 2 : 1;
     lnx_port *items = lnx_arena_alloc(arena, count, sizeof *items);
     port->items = items;
     for (size_t i = 0; items && i < count; i++) {
-        items[i] = (lnx_port){.name = port->name, .type = forms[i].type};
-        if (forms[i].item && !describe_items(arena, &items[i], forms[i].item))
+        items[i] = (lnx_port){.name = port->name, .type = types[i].tensor};
+        if (types[i].item && !describe_items(arena, &items[i], types[i].item))
             return false;
     }
     return items;
 }
 
 /* Copies a declaration out of the file, with the type that the graph really has. */
-static bool copy_port(lnx_arena *arena, lnx_port *port, const lnx_port *declared, lnx_form form)
+static bool copy_port(lnx_arena *arena, lnx_port *port, const lnx_port *declared,
+                      lnx_value_type type)
 {
-    *port = (lnx_port){.name = lnx_arena_format(arena, "%s", declared->name), .type = form.type};
+    *port = (lnx_port){.name = lnx_arena_format(arena, "%s", declared->name), .type = type.tensor};
     port->type.data = NULL;
     if (port->type.rank < 0 && declared->type.dtype)
         lnx_set_unknown_shape(&port->type, declared->type.rank);
@@ -32,19 +33,20 @@ static bool copy_port(lnx_arena *arena, lnx_port *port, const lnx_port *declared
         if (!port->dim_names[axis])
             return false;
     }
-    return port->name && (!form.item || describe_items(arena, port, form.item));
+    return port->name && (!type.item || describe_items(arena, port, type.item));
 }
 
-static lnx_form form_of(const lnx_value *value)
+static lnx_value_type type_of(const lnx_value *value)
 {
-    return (lnx_form){.type = value->type, .item = value->item};
+    return (lnx_value_type){.tensor = value->type, .item = value->item};
 }
 
-static bool add_input(lnx_model *model, const lnx_port *declared, lnx_form form, size_t *count)
+static bool add_input(lnx_model *model, const lnx_port *declared, lnx_value_type type,
+                      size_t *count)
 {
     lnx_port *port = &model->inputs[lnx_key_size(model)];
     ++*count;
-    return copy_port(&model->module.arena, port, declared, form) &&
+    return copy_port(&model->module.arena, port, declared, type) &&
            lnx_map_put_name(&model->inputs_by_name, port->name, port);
 }
 
@@ -58,13 +60,13 @@ static bool allows_overrides(const lnx_onnx_model *onnx)
 }
 
 /* A declaration of another type than the initializer's says nothing that can be trusted. */
-static lnx_form overridable_form(const lnx_port *declared, const lnx_onnx_tensor *initializer)
+static lnx_value_type overridable_type(const lnx_port *declared, const lnx_onnx_tensor *initializer)
 {
-    lnx_form form = {.type = declared->type};
-    if (form.type.dtype != initializer->tensor.dtype ||
-        lnx_tensor_check_size(&form.type, NULL) != LNX_OK)
-        form.type = (lnx_tensor){.dtype = initializer->tensor.dtype, .rank = LNX_ANY_RANK};
-    return form;
+    lnx_value_type type = {.tensor = declared->type};
+    if (type.tensor.dtype != initializer->tensor.dtype ||
+        lnx_tensor_check_size(&type.tensor, NULL) != LNX_OK)
+        type.tensor = (lnx_tensor){.dtype = initializer->tensor.dtype, .rank = LNX_ANY_RANK};
+    return type;
 }
 
 bool lnx_copy_ports(lnx_model *model, const lnx_onnx_model *onnx)
@@ -83,18 +85,18 @@ bool lnx_copy_ports(lnx_model *model, const lnx_onnx_model *onnx)
     for (size_t i = 0; copied && i < declared->input_count; i++)
         if (!lnx_map_get_name(&initialized, declared->inputs[i].name))
             copied = add_input(model, &declared->inputs[i],
-                               form_of(graph->inputs[model->input_count]), &model->input_count);
+                               type_of(graph->inputs[model->input_count]), &model->input_count);
     const size_t candidates = allows_overrides(onnx) ? declared->input_count : 0;
     for (size_t i = 0; copied && i < candidates; i++) {
         const lnx_port *port = &declared->inputs[i];
         const lnx_onnx_tensor *initializer = lnx_map_get_name(&initialized, port->name);
         if (initializer)
-            copied = add_input(model, port, overridable_form(port, initializer),
+            copied = add_input(model, port, overridable_type(port, initializer),
                                &model->overridable_count);
     }
     for (size_t i = 0; copied && i < declared->output_count; i++)
         copied = copy_port(arena, &model->outputs[model->output_count++], &declared->outputs[i],
-                           form_of(graph->outputs[i]));
+                           type_of(graph->outputs[i]));
     return copied;
 }
 

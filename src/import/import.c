@@ -179,9 +179,9 @@ static void use_outputs(lnx_builder *b, size_t count)
 static void define_input(lnx_importer *importer, const lnx_port *port)
 {
     lnx_builder *b = &importer->b;
-    lnx_form form = lnx_declared_form(b, port);
-    lnx_value *value = b->graph->inputs[b->graph->input_count++] = lnx_new_value(b, &form.type);
-    value->item = form.item;
+    lnx_value_type type = lnx_port_type(b, port);
+    lnx_value *value = b->graph->inputs[b->graph->input_count++] = lnx_new_value(b, &type.tensor);
+    value->item = type.item;
     define(importer, port->name, value);
 }
 

@@ -92,13 +92,13 @@ static void choose(lnx_builder *b, const cases *c, int first, int end, lnx_value
             lnx_close_region(b, outer);
         }
     }
-    lnx_form *forms = lnx_builder_alloc(b, count, sizeof *forms);
-    for (size_t i = 0; forms && i < count; i++)
-        forms[i] = lnx_either_form(b, lnx_form_of(halves[0]->outputs[i]),
-                                   lnx_form_of(halves[1]->outputs[i]));
+    lnx_value_type *types = lnx_builder_alloc(b, count, sizeof *types);
+    for (size_t i = 0; types && i < count; i++)
+        types[i] = lnx_join_types(b, lnx_type_of(halves[0]->outputs[i]),
+                                  lnx_type_of(halves[1]->outputs[i]));
     lnx_value *is_lower = lnx_compare(b, LNX_LESS, lnx_shape(b, lnx_shape(b, c->x)),
                                       LNX_INTS(b, c->ranks[bounds[1]]));
-    lnx_node *node = lnx_append_formed(b, &lnx_op_if, NULL, &is_lower, 1, forms, outputs, count);
+    lnx_node *node = lnx_append_typed(b, &lnx_op_if, NULL, &is_lower, 1, types, outputs, count);
     if (node)
         lnx_attach_regions(b, node, halves, 2);
 }

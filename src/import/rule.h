@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <limits.h>
 
-#include "ir/form.h"
+#include "ir/value_type.h"
 #include "onnx/model.h"
 #include "ops/emit.h"
 
@@ -85,7 +85,7 @@ static inline int lnx_rank(lnx_builder *b, const lnx_value *x)
 }
 
 /* Refuses a type that is missing or cannot be held. */
-lnx_form lnx_declared_form(lnx_builder *b, const lnx_port *port);
+lnx_value_type lnx_port_type(lnx_builder *b, const lnx_port *port);
 
 /* ---- Attributes ---- */
 

@@ -69,10 +69,10 @@ lnx_node *lnx_append(lnx_builder *b, const lnx_op *op, const lnx_attrs *attrs,
                      lnx_value *const *inputs, size_t input_count, const lnx_tensor *types,
                      size_t output_count);
 
-/* Makes b->graph a new region with inputs of those forms, and room for its outputs, unless it
+/* Makes b->graph a new region with inputs of those types, and room for its outputs, unless it
  * fails. Gives the graph to go back to, with lnx_close_region, once the outputs are set. After an
  * error, that discards the region. */
-lnx_graph *lnx_open_region(lnx_builder *b, const struct lnx_form *forms, size_t input_count,
+lnx_graph *lnx_open_region(lnx_builder *b, const struct lnx_value_type *types, size_t input_count,
                            size_t output_count);
 void lnx_close_region(lnx_builder *b, lnx_graph *outer);
 

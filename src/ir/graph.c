@@ -43,80 +43,80 @@ static bool is_unused(const lnx_node *node)
     return true;
 }
 
-static void add_if_dying(lnx_node *node, lnx_node **dying)
+static void kill_later_if_unused(lnx_node *node, lnx_node **worklist)
 {
     if (node && !node->dead && is_unused(node)) {
         node->dead = true;
         for (size_t i = 0; i < node->output_count; i++)
             node->out[i]->graph->is_swept = false;
-        node->next_dying = *dying;
-        *dying = node;
+        node->next_to_kill = *worklist;
+        *worklist = node;
     }
 }
 
-static void drop_use(lnx_value *value, lnx_node **dying)
+static void drop_use(lnx_value *value, lnx_node **worklist)
 {
     lnx_resolve(&value, 1);
     if (!value || --value->uses)
         return;
     if (lnx_is_constant(value))
         drop_data(value);
-    add_if_dying(value->producer, dying);
+    kill_later_if_unused(value->producer, worklist);
 }
 
 /* Nodes die last to first, so each goes in front, after those that were fused with it. */
-static void bequeath(lnx_node *node, lnx_node *heir)
+static void record_fused(lnx_node *node, lnx_node *fused_into)
 {
-    node->next_fused = heir->first_fused;
+    node->next_fused = fused_into->first_fused;
     if (node->last_fused)
         node->last_fused->next_fused = node;
-    heir->first_fused = node->first_fused ? node->first_fused : node;
-    if (!heir->last_fused)
-        heir->last_fused = node;
+    fused_into->first_fused = node->first_fused ? node->first_fused : node;
+    if (!fused_into->last_fused)
+        fused_into->last_fused = node;
 }
 
 /* A list rather than recursion, since a chain of nodes can be as long as the graph. */
-static void bury(lnx_node *dying, lnx_node *heir)
+static void kill_all(lnx_node *worklist, lnx_node *fused_into)
 {
-    while (dying) {
-        lnx_node *node = dying;
-        dying = node->next_dying;
-        if (heir && lnx_computes(node->op))
-            bequeath(node, heir);
+    while (worklist) {
+        lnx_node *node = worklist;
+        worklist = node->next_to_kill;
+        if (fused_into && lnx_computes(node->op))
+            record_fused(node, fused_into);
         for (size_t i = 0; i < node->input_count; i++)
-            drop_use(node->in[i], &dying);
+            drop_use(node->in[i], &worklist);
         for (size_t r = 0; r < node->region_count; r++) {
             for (size_t i = 0; i < node->regions[r]->output_count; i++)
-                drop_use(node->regions[r]->outputs[i], &dying);
+                drop_use(node->regions[r]->outputs[i], &worklist);
             LNX_FOR_EACH_NODE (inner, node->regions[r])
-                add_if_dying(inner, &dying);
+                kill_later_if_unused(inner, &worklist);
         }
     }
 }
 
 void lnx_release(lnx_value *value)
 {
-    lnx_node *dying = NULL;
-    drop_use(value, &dying);
-    bury(dying, NULL);
+    lnx_node *worklist = NULL;
+    drop_use(value, &worklist);
+    kill_all(worklist, NULL);
 }
 
 void lnx_kill_if_unused(lnx_node *node)
 {
-    lnx_node *dying = NULL;
-    add_if_dying(node, &dying);
-    bury(dying, NULL);
+    lnx_node *worklist = NULL;
+    kill_later_if_unused(node, &worklist);
+    kill_all(worklist, NULL);
 }
 
-void lnx_replace(lnx_value *old, lnx_value *replacement, lnx_node *heir)
+void lnx_replace(lnx_value *old, lnx_value *replacement, lnx_node *fused_into)
 {
     replacement->uses += old->uses;
     old->uses = 0;
     old->replacement = replacement;
     old->graph->is_swept = false;
-    lnx_node *dying = NULL;
-    add_if_dying(old->producer, &dying);
-    bury(dying, heir);
+    lnx_node *worklist = NULL;
+    kill_later_if_unused(old->producer, &worklist);
+    kill_all(worklist, fused_into);
 }
 
 void lnx_resolve(lnx_value **values, size_t count)

@@ -17,19 +17,21 @@ typedef struct lnx_value {
     struct lnx_graph *graph;   /* NULL for a constant, which every region may read. */
     struct lnx_node *producer; /* NULL for a constant or a graph's input. */
     struct lnx_value *replacement;
-    size_t uses;  /* As an operand or a graph's output. */
-    size_t index; /* Scratch space for whoever walks the graph; the runtime's slot in the end. */
+    size_t uses;      /* How often it is an operand or a graph's output. */
+    uint32_t slot;    /* Its place in a plan's and a frame's arrays. Constants have none. */
+    uint32_t scratch; /* Free for any walk over the graph, which must write it before reading it. */
+    bool is_sensitive; /* Whether its last bits matter. passes/sensitivity.h sets it. */
 
-    /* For a container, while importing: what its items are like, and each one if they are known. */
-    const struct lnx_form *item;
-    struct lnx_value **items;
-
-    /* Where a large constant's data lives. It is given up when the last use goes. */
-    lnx_buffer storage;
-    struct lnx_value *owner; /* The constant that this one is a view of. */
-    bool borrowed, mapped;   /* The data is the model file's; that file is mapped. */
-    bool is_disposable;      /* Nothing else needs the data that it borrows. */
+    /* A large constant's data lives in one of three places, and is freed with its last use. */
+    bool borrowed, mapped;   /* Whether it lies in the model file, and whether that is mapped. */
+    bool is_disposable;      /* Whether no other constant borrows the same bytes. */
+    lnx_buffer storage;      /* The data, if the constant has its own. */
+    struct lnx_value *owner; /* The constant that holds the data, if this one is a view. */
     struct lnx_value *next_large;
+
+    /* For a container, while importing: the type of its items, and each one if they are known. */
+    const struct lnx_value_type *item;
+    struct lnx_value **items;
 } lnx_value;
 
 /* What every pass reads comes first, since a large graph's walks wait on memory. */
@@ -47,7 +49,7 @@ typedef struct lnx_node {
     const char
         *sources; /* The origin, and those that passes have fused with it. NULL if none are. */
     struct lnx_node *first_fused, *last_fused, *next_fused; /* Dead nodes whose work it does. */
-    struct lnx_node *next_dying;
+    struct lnx_node *next_to_kill;
 } lnx_node;
 
 typedef struct lnx_graph {
@@ -119,9 +121,9 @@ void lnx_release(lnx_value *value);
 void lnx_kill_if_unused(lnx_node *node);
 
 /* Gives old's uses to its replacement. Later nodes see it once lnx_resolve has been applied to
- * their operands, which the pass driver does as it walks. The heir, which may be NULL, does the
- * work of the nodes that die. */
-void lnx_replace(lnx_value *old, lnx_value *replacement, lnx_node *heir);
+ * their operands, which the pass driver does as it walks. Unless fused_into is NULL, the nodes
+ * that die are recorded as fused into it. */
+void lnx_replace(lnx_value *old, lnx_value *replacement, lnx_node *fused_into);
 void lnx_resolve(lnx_value **values, size_t count);
 
 /* Removes unused nodes, resolves operands, and frees the data of unused constants. */

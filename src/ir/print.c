@@ -15,7 +15,7 @@ enum { MAX_SHOWN = 8 }; /* Elements of a constant. */
 
 typedef struct printer {
     FILE *stream;
-    size_t value_count;
+    uint32_t value_count;
 } printer;
 
 static void print_constant(const printer *p, const lnx_tensor *tensor)
@@ -45,15 +45,15 @@ static void print_operands(const printer *p, lnx_value *const *values, size_t co
         else if (lnx_is_constant(values[i]))
             print_constant(p, &values[i]->type);
         else
-            fprintf(p->stream, "%%%zu", values[i]->index);
+            fprintf(p->stream, "%%%u", values[i]->scratch);
     }
 }
 
 static void print_definitions(printer *p, lnx_value *const *values, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        values[i]->index = p->value_count++;
-        fprintf(p->stream, "%s%%%zu: %s", i ? ", " : "", values[i]->index,
+        values[i]->scratch = p->value_count++;
+        fprintf(p->stream, "%s%%%u: %s", i ? ", " : "", values[i]->scratch,
                 lnx_describe(&values[i]->type, true).text);
     }
 }

@@ -1,7 +1,7 @@
 /* Builds regions, and closes them over the outer values that they read. */
-#include "ir/form.h"
+#include "ir/value_type.h"
 
-lnx_graph *lnx_open_region(lnx_builder *b, const lnx_form *forms, size_t input_count,
+lnx_graph *lnx_open_region(lnx_builder *b, const lnx_value_type *types, size_t input_count,
                            size_t output_count)
 {
     lnx_graph *outer = b->graph, *region = lnx_builder_alloc(b, 1, sizeof *region);
@@ -14,8 +14,8 @@ lnx_graph *lnx_open_region(lnx_builder *b, const lnx_form *forms, size_t input_c
                           .output_count = output_count};
     b->graph = region;
     for (size_t i = 0; i < input_count; i++) {
-        ports[i] = lnx_new_value(b, &forms[i].type);
-        ports[i]->item = forms[i].item;
+        ports[i] = lnx_new_value(b, &types[i].tensor);
+        ports[i]->item = types[i].item;
     }
     return outer;
 }

@@ -2,7 +2,7 @@
 
 #include "ir/graph.h"
 
-/* value->index is 0 until the value is defined, and then 1 more than the uses seen so far. */
+/* value->scratch is 0 until the value is defined, and then 1 more than the uses seen so far. */
 
 static lnx_status broken(lnx_error *error, const lnx_node *node, const char *fault)
 {
@@ -11,10 +11,10 @@ static lnx_status broken(lnx_error *error, const lnx_node *node, const char *fau
                     node ? node->op->name : "its inputs or outputs", fault);
 }
 
-static void mark(lnx_value *const *values, size_t count, size_t index)
+static void mark(lnx_value *const *values, size_t count, uint32_t state)
 {
     for (size_t i = 0; i < count; i++)
-        values[i]->index = index;
+        values[i]->scratch = state;
 }
 
 static lnx_status check_use(const lnx_graph *graph, const lnx_node *node, lnx_value *value,
@@ -27,9 +27,9 @@ static lnx_status check_use(const lnx_graph *graph, const lnx_node *node, lnx_va
                                                : broken(error, node, "a constant has been freed");
     if (value->graph != graph)
         return broken(error, node, "an operand belongs to another region");
-    if (!value->index || (value->producer && value->producer->dead))
+    if (!value->scratch || (value->producer && value->producer->dead))
         return broken(error, node, "an operand is used before it is defined");
-    value->index++;
+    value->scratch++;
     return LNX_OK;
 }
 
@@ -70,7 +70,7 @@ static lnx_status check_counts(const lnx_node *node, lnx_value *const *values, s
                                lnx_error *error)
 {
     for (size_t i = 0; i < count; i++)
-        if (values[i]->uses != values[i]->index - 1 || values[i]->producer != node)
+        if (values[i]->uses != values[i]->scratch - 1 || values[i]->producer != node)
             return broken(error, node, "a value has the wrong use count or producer");
     return LNX_OK;
 }

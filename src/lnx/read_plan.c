@@ -2,7 +2,7 @@
  * from the shape functions, and executors are chosen anew. The builder keeps the first error, and
  * after it every number reads as 0. */
 #include "compile/compile.h"
-#include "ir/form.h"
+#include "ir/value_type.h"
 #include "lnx/stored.h"
 #include "ops/ops.h"
 
@@ -174,9 +174,9 @@ static void read_branches(reader *r, const lnx_node *draft, lnx_graph **regions,
             return;
     }
     for (size_t i = 0; i < draft->output_count; i++)
-        types[i] = lnx_either_form(&r->b, lnx_form_of(regions[0]->outputs[i]),
-                                   lnx_form_of(regions[1]->outputs[i]))
-                       .type;
+        types[i] = lnx_join_types(&r->b, lnx_type_of(regions[0]->outputs[i]),
+                                  lnx_type_of(regions[1]->outputs[i]))
+                       .tensor;
 }
 
 /* Whether every tensor of the narrow type is one of the wide type too. */
@@ -208,8 +208,9 @@ static void read_body(reader *r, const lnx_node *draft, lnx_graph **regions, lnx
                 lnx_dtype_in(body->outputs[0]->type.dtype, LNX_SCALARS);
     for (size_t i = 0; i < draft->output_count; i++) {
         const lnx_tensor *made = &body->outputs[1 + i]->type;
-        lnx_form form = {.type = i < carried ? body->inputs[1 + i]->type : stack_of(r, made)};
-        types[i] = lnx_without_symbols(form).type;
+        lnx_value_type type = {.tensor =
+                                   i < carried ? body->inputs[1 + i]->type : stack_of(r, made)};
+        types[i] = lnx_without_symbols(type).tensor;
         types[i].data = NULL;
         fits &=
             i >= carried || (covers(&types[i], &draft->in[2 + i]->type) && covers(&types[i], made));

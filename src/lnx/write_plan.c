@@ -79,14 +79,14 @@ static void visit_graph(listing *list, const lnx_graph *graph)
 static void forget_number(listing *list, lnx_value *constant)
 {
     (void)list;
-    constant->index = SIZE_MAX;
+    constant->scratch = UINT32_MAX;
 }
 
 static void put_data(listing *list, lnx_value *constant)
 {
-    if (constant->index != SIZE_MAX)
+    if (constant->scratch != UINT32_MAX)
         return;
-    constant->index = list->count++;
+    constant->scratch = list->count++;
     if (constant->type.data && constant->type.dtype != LNX_STRING)
         lnx_archive_put(list->w, constant->type.data, lnx_tensor_bytes(&constant->type));
     lnx_archive_align(list->w);
@@ -94,7 +94,7 @@ static void put_data(listing *list, lnx_value *constant)
 
 static void put_constant(listing *list, lnx_value *constant)
 {
-    if (constant->index != list->count)
+    if (constant->scratch != list->count)
         return;
     list->count++;
     put_type(list->w, &constant->type);
@@ -120,8 +120,10 @@ static void put_operands(lnx_archive_writer *w, lnx_value *const *values, size_t
 {
     put_word(w, count);
     for (size_t i = 0; i < count; i++) {
-        size_t sort = lnx_is_constant(values[i]) ? LNX_STORED_CONSTANT : LNX_STORED_VARIABLE;
-        put_word(w, values[i] ? 2 * values[i]->index + sort : 0);
+        if (lnx_is_constant(values[i]))
+            put_word(w, 2 * (size_t)values[i]->scratch + LNX_STORED_CONSTANT);
+        else
+            put_word(w, values[i] ? 2 * (size_t)values[i]->slot + LNX_STORED_VARIABLE : 0);
     }
 }
 

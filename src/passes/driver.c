@@ -1,7 +1,7 @@
 #include "passes/pass.h"
 
 /* The new node that computes the value, behind any that only move it. Or NULL. */
-static lnx_node *heir_behind(const lnx_value *value, const lnx_node *replaced)
+static lnx_node *fusing_node(const lnx_value *value, const lnx_node *replaced)
 {
     for (lnx_node *node = value->producer; node && node->serial > replaced->serial;
          node = node->in[0]->producer) {
@@ -14,7 +14,7 @@ static lnx_node *heir_behind(const lnx_value *value, const lnx_node *replaced)
 }
 
 /* A new value also takes over the old one's symbols, since later values are typed with those. */
-static void replace(lnx_value *old, lnx_value *replacement, lnx_node *heir)
+static void replace(lnx_value *old, lnx_value *replacement, lnx_node *fused_into)
 {
     lnx_tensor *type = &replacement->type;
     bool is_new = replacement->producer && !replacement->uses;
@@ -23,7 +23,7 @@ static void replace(lnx_value *old, lnx_value *replacement, lnx_node *heir)
     for (int axis = 0; is_new && axis < type->rank && axis < old->type.rank; axis++)
         if (type->dims[axis] < 0)
             type->dims[axis] = old->type.dims[axis];
-    lnx_replace(old, replacement, heir);
+    lnx_replace(old, replacement, fused_into);
 }
 
 static void rewrite_node(lnx_builder *b, lnx_node *node, lnx_rewrite *rewrite)
@@ -36,7 +36,7 @@ static void rewrite_node(lnx_builder *b, lnx_node *node, lnx_rewrite *rewrite)
     if (b->status)
         return;
     if (replacement)
-        replace(node->out[0], replacement, heir_behind(replacement, node));
+        replace(node->out[0], replacement, fusing_node(replacement, node));
     for (lnx_node *made = node->previous; made && made->serial >= first_new_node;
          made = made->previous)
         lnx_kill_if_unused(made);

@@ -11,12 +11,12 @@ typedef struct identity {
 } identity;
 
 /* Whether the node is the only reader of a value, and will stay so. Then it has no twin, and need
- * not be looked up. A result's index says whether its node may have one. */
+ * not be looked up. A result's scratch says whether its node may have one. */
 static bool is_alone(const lnx_node *node)
 {
     for (size_t i = 0; node->op != &lnx_op_shape && i < node->input_count; i++) {
         const lnx_value *operand = node->in[i];
-        if (operand && operand->uses == 1 && !(operand->producer && operand->index))
+        if (operand && operand->uses == 1 && !(operand->producer && operand->scratch))
             return true;
     }
     return false;
@@ -57,7 +57,7 @@ static bool merge_within(lnx_graph *graph)
             ok &= merge_within(node->regions[r]);
         bool may_have_twin = lnx_is_pure(node) && !is_alone(node);
         for (size_t i = 0; i < node->output_count; i++)
-            node->out[i]->index = may_have_twin;
+            node->out[i]->scratch = may_have_twin;
         if (may_have_twin)
             ok &= merge(&seen, node);
     }

@@ -17,7 +17,7 @@
 typedef struct layer {
     const lnx_op *op;
     const lnx_tensor *result;
-    bool may_tip; /* A later operator can tell the result's last bits. */
+    bool is_sensitive; /* A later operator can tell the result's last bits. */
     lnx_attrs attrs;
     lnx_value *in[LNX_LAYER_OPERANDS];
 } layer;
@@ -59,7 +59,8 @@ static bool absorb_integer_term(lnx_builder *b, layer *l, lnx_value *term)
 static bool absorb_term(lnx_builder *b, layer *l, lnx_value *term)
 {
     lnx_value **bias = &l->in[LNX_LAYER_BIAS];
-    if ((*bias || l->in[LNX_LAYER_RESIDUAL]) && (l->may_tip || !lnx_is_within(term, ROUNDED_TERM)))
+    if ((*bias || l->in[LNX_LAYER_RESIDUAL]) &&
+        (l->is_sensitive || !lnx_is_within(term, ROUNDED_TERM)))
         return false;
     if (*bias && !lnx_is_within(*bias, ROUNDED_TERM))
         return false;
@@ -118,7 +119,7 @@ static bool rescale(lnx_builder *b, layer *l, lnx_binary_kind kind, lnx_value *f
     bool is_exact = has_only_powers_of_two(factor), quantizes = l->attrs.dtype == LNX_UINT8;
     float most = is_exact ? EXACT_TERM : quantizes ? QUANTIZED_TERM : ROUNDED_TERM;
     /* A float layer's quotients are often whole, so it never takes a rounded reciprocal. */
-    bool may_round = !l->may_tip && (kind == LNX_MUL || lnx_is_integer_layer(l->op));
+    bool may_round = !l->is_sensitive && (kind == LNX_MUL || lnx_is_integer_layer(l->op));
     if (!(is_exact || may_round) || (bias && !lnx_is_within(bias, most)))
         return false;
     scale = combine(b, kind, scale ? scale : lnx_scalar(b, LNX_FLOAT32, 1), factor);
@@ -316,7 +317,7 @@ static lnx_value *fuse(lnx_builder *b, lnx_node *node)
         if (!source)
             continue;
         layer l = {.op = source->op, .result = &source->out[0]->type, .attrs = source->attrs};
-        l.may_tip = lnx_may_tip(node);
+        l.is_sensitive = lnx_is_sensitive(node);
         memcpy(l.in, source->in, sizeof l.in);
         if (absorb(b, &l, node, side)) {
             b->origin = source->origin;
@@ -328,6 +329,6 @@ static lnx_value *fuse(lnx_builder *b, lnx_node *node)
 
 void lnx_fuse_epilogues(lnx_builder *b)
 {
-    lnx_mark_tipping(b->graph, LNX_JUMPS_AND_EDGES);
+    lnx_mark_sensitive(b->graph, LNX_ALL_HAZARDS);
     lnx_rewrite_all(b, fuse);
 }

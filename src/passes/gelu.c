@@ -26,7 +26,7 @@ static double gate_weight(lnx_value *gate, const lnx_value *x)
 
 static lnx_value *fuse(lnx_builder *b, lnx_node *node)
 {
-    if (node->op != &lnx_op_binary || lnx_may_tip(node))
+    if (node->op != &lnx_op_binary || lnx_is_sensitive(node))
         return NULL;
     lnx_factors f = lnx_factorize(node->out[0]);
     for (int side = 0; f.count == 2 && side < 2; side++)
@@ -37,6 +37,6 @@ static lnx_value *fuse(lnx_builder *b, lnx_node *node)
 
 void lnx_fuse_gelu(lnx_builder *b)
 {
-    lnx_mark_tipping(b->graph, LNX_JUMPS);
+    lnx_mark_sensitive(b->graph, LNX_DISCONTINUITIES);
     lnx_rewrite_all(b, fuse);
 }

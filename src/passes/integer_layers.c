@@ -54,7 +54,7 @@ static bool scales_join(const lnx_node *layer, const lnx_value *x_scale, const l
     if ((lnx_is_constant(x_scale) && !lnx_is_within(x_scale, LNX_LARGEST_SCALE)) ||
         (lnx_is_constant(w_scale) && !lnx_is_within(w_scale, LNX_LARGEST_SCALE)))
         return false;
-    if (!lnx_may_tip(layer) || !lnx_is_constant(x_scale) || !lnx_is_constant(w_scale))
+    if (!lnx_is_sensitive(layer) || !lnx_is_constant(x_scale) || !lnx_is_constant(w_scale))
         return true;
     for (size_t i = 0; i < lnx_tensor_count(&w_scale->type); i++) {
         double product = lnx_number(x_scale) * lnx_get_real(&w_scale->type, i);
@@ -126,7 +126,7 @@ static lnx_value *rewrite(lnx_builder *b, lnx_node *node)
 {
     if (node->op == &lnx_op_conv || node->op == &lnx_op_matmul)
         return make_integer(b, node);
-    if (!lnx_node_is(node, &lnx_op_binary, LNX_ADD) || lnx_may_tip(node))
+    if (!lnx_node_is(node, &lnx_op_binary, LNX_ADD) || lnx_is_sensitive(node))
         return NULL;
     lnx_value *biased = add_sum_bias(b, node->in[0], node->in[1]);
     return biased ? biased : add_sum_bias(b, node->in[1], node->in[0]);
@@ -134,6 +134,6 @@ static lnx_value *rewrite(lnx_builder *b, lnx_node *node)
 
 void lnx_make_integer_layers(lnx_builder *b)
 {
-    lnx_mark_tipping(b->graph, LNX_JUMPS);
+    lnx_mark_sensitive(b->graph, LNX_DISCONTINUITIES);
     lnx_rewrite_all(b, rewrite);
 }

@@ -1,5 +1,5 @@
-/* Each convolution and pool comes between a transpose to channels-last and one back. This moves
- * the second down the graph, until it meets the next layer's first and they cancel. */
+/* Transpose sinking. Each convolution and pool is imported between a transpose to channels-last
+ * and one back. The second moves down the graph, until it cancels with the next layer's first. */
 #include "passes/pass.h"
 
 /* Whether the node is a transpose that moves the axis at from to the place to, and no other. */
@@ -49,7 +49,7 @@ static size_t image_operands(const lnx_node *node)
 /* A channel shuffle splits the channels in two axes, swaps those and joins them again. */
 typedef struct shuffle {
     lnx_value *image; /* NULL if the node does not end a shuffle. */
-    int64_t groups, each;
+    int64_t groups, group_size;
 } shuffle;
 
 static shuffle match_shuffle(const lnx_node *join)
@@ -77,34 +77,34 @@ static lnx_value *sink_below_shuffle(lnx_builder *b, shuffle s)
     for (int axis = 0; axis <= rank; axis++)
         perm[axis] = axis < rank - 1 ? axis : 2 * rank - 1 - axis;
     target[rank - 1] = s.groups;
-    target[rank] = s.each;
+    target[rank] = s.group_size;
     lnx_value *y = lnx_to_channels_last(b, s.image, rank);
     y = lnx_reshape(b, LNX_RESHAPE, y, lnx_ints(b, target, (size_t)rank + 1));
     y = lnx_transpose(b, y, perm, rank + 1);
-    target[rank - 1] = s.groups * s.each;
+    target[rank - 1] = s.groups * s.group_size;
     y = lnx_reshape(b, LNX_RESHAPE, y, lnx_ints(b, target, (size_t)rank));
     return lnx_to_channels_first(b, y, rank);
 }
 
-/* Sets each value's index to whether it leads to a transpose to channels-last. */
-static void mark_wanted(const lnx_graph *graph)
+/* Sets each result's scratch to whether it leads to a transpose to channels-last. */
+static void mark_layer_inputs(const lnx_graph *graph)
 {
     LNX_FOR_EACH_NODE (node, graph)
         for (size_t i = 0; i < node->output_count; i++)
-            node->out[i]->index = false;
+            node->out[i]->scratch = false;
     for (const lnx_node *node = graph->last; node; node = node->previous) {
-        bool is_wanted = false;
+        bool feeds_layer = false;
         for (size_t i = 0; i < node->output_count; i++)
-            is_wanted |= node->out[i]->index;
-        size_t count = moves_axis(node, 1, -1) ? 1 : is_wanted ? image_operands(node) : 0;
+            feeds_layer |= node->out[i]->scratch;
+        size_t count = moves_axis(node, 1, -1) ? 1 : feeds_layer ? image_operands(node) : 0;
         for (size_t i = 0; i < count; i++)
             if (node->in[i])
-                node->in[i]->index = true;
+                node->in[i]->scratch = true;
         lnx_value *shuffled = match_shuffle(node).image;
         if (shuffled)
-            shuffled->index |= is_wanted;
+            shuffled->scratch |= feeds_layer;
         for (size_t r = 0; r < node->region_count; r++)
-            mark_wanted(node->regions[r]);
+            mark_layer_inputs(node->regions[r]);
     }
 }
 
@@ -118,8 +118,8 @@ static bool is_free_to_transpose(const lnx_value *value)
     return long_axes <= 1;
 }
 
-/* The transpose to move below the node, or NULL. Transposing the node's other operands pays only
- * if a layer follows: otherwise one convolution would upset a transformer's every residual. */
+/* The transpose to move below the node, or NULL. Transposing its other operands pays only if
+ * a layer follows: otherwise one convolution would transpose all a transformer's residuals. */
 static const lnx_node *transpose_to_sink(const lnx_node *node, size_t count)
 {
     const lnx_node *transpose = NULL;
@@ -129,7 +129,7 @@ static const lnx_node *transpose_to_sink(const lnx_node *node, size_t count)
         if (!x)
             continue;
         if (x->type.rank < 0 || x->type.rank > rank ||
-            !(node->out[0]->index || is_free_to_transpose(x)))
+            !(node->out[0]->scratch || is_free_to_transpose(x)))
             return NULL;
         if (x->type.rank == rank && made_channels_first(x))
             transpose = x->producer;
@@ -150,7 +150,7 @@ static lnx_value *to_channels_last(lnx_builder *b, lnx_value *x, int rank)
     return lnx_to_channels_last(b, x, rank);
 }
 
-/* No axes means all. */
+/* Where the axes, or all of them if axes is NULL, lie in the transpose's operand. */
 static lnx_value *permute_axes(lnx_builder *b, const lnx_value *axes, const lnx_node *transpose)
 {
     int64_t items[LNX_MAX_RANK];
@@ -161,7 +161,7 @@ static lnx_value *permute_axes(lnx_builder *b, const lnx_value *axes, const lnx_
     return lnx_ints(b, items, count);
 }
 
-/* The transpose that is left over has only the axes that the result has. */
+/* Reduces first, and then transposes the axes that are left. */
 static lnx_value *sink_below_reduce(lnx_builder *b, const lnx_node *node, const lnx_node *transpose)
 {
     const int32_t *perm = transpose->attrs.perm;
@@ -220,6 +220,6 @@ static lnx_value *sink(lnx_builder *b, lnx_node *node)
 
 void lnx_sink_transposes(lnx_builder *b)
 {
-    mark_wanted(b->graph);
+    mark_layer_inputs(b->graph);
     lnx_rewrite_all(b, sink);
 }

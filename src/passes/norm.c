@@ -134,7 +134,7 @@ static lnx_value *fuse_ordered(lnx_builder *b, int kind, lnx_value *left, lnx_va
 
 static lnx_value *fuse(lnx_builder *b, lnx_node *node)
 {
-    if (node->op != &lnx_op_binary || lnx_may_tip(node)) /* norm takes a reciprocal. */
+    if (node->op != &lnx_op_binary || lnx_is_sensitive(node)) /* norm takes a reciprocal. */
         return NULL;
     int kind = node->attrs.kind;
     lnx_value *fused = fuse_ordered(b, kind, node->in[0], node->in[1]);
@@ -143,6 +143,6 @@ static lnx_value *fuse(lnx_builder *b, lnx_node *node)
 
 void lnx_fuse_norm(lnx_builder *b)
 {
-    lnx_mark_tipping(b->graph, LNX_JUMPS);
+    lnx_mark_sensitive(b->graph, LNX_DISCONTINUITIES);
     lnx_rewrite_all(b, fuse);
 }

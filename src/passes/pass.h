@@ -1,8 +1,8 @@
 /* The passes, and the driver that they share. */
 #pragma once
 
-#include "passes/jumps.h"
 #include "passes/match.h"
+#include "passes/sensitivity.h"
 
 /* The builder folds all that is constant but dequantize, and keeps the first error. */
 typedef void lnx_pass(lnx_builder *b);

@@ -1,9 +1,9 @@
-/* Reads each free size from the first lasting value that has it. Exporters read sizes from the
- * latest value instead, and that second use keeps the value from being fused away. */
+/* Reads each symbolic size from the first value that has it and will survive fusion. Exporters
+ * read sizes from the latest value instead, and that second use keeps it from being fused away. */
 #include "passes/pass.h"
 
 /* Whether no fusion would take in the value, or pass a transpose through it. */
-static bool stays(const lnx_value *value)
+static bool survives_fusion(const lnx_value *value)
 {
     const lnx_op *op = value->producer ? value->producer->op : NULL;
     return !op || op == &lnx_op_norm || op == &lnx_op_pool || op == &lnx_op_concat ||
@@ -15,12 +15,13 @@ static bool is_alive(const lnx_value *value)
     return value && !value->replacement && !(value->producer && value->producer->dead);
 }
 
+/* holders maps each symbol to the first live value that has it among its dimensions. */
 static void note_holders(lnx_builder *b, lnx_map *holders, lnx_value *const *values, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         for (int axis = 0; axis < values[i]->type.rank; axis++) {
             const int64_t *size = &values[i]->type.dims[axis];
-            if (lnx_is_symbol(*size) && stays(values[i]) &&
+            if (lnx_is_symbol(*size) && survives_fusion(values[i]) &&
                 !is_alive(lnx_map_get(holders, size, sizeof *size)) &&
                 !lnx_map_put(holders, size, sizeof *size, values[i]))
                 lnx_reject(b, LNX_OUT_OF_MEMORY, "out of memory");

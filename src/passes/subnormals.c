@@ -9,13 +9,13 @@ static lnx_value *keep(lnx_builder *b, lnx_node *node)
     bool flushes = lnx_node_is(node, &lnx_op_softmax, LNX_SOFTMAX) ||
                    lnx_node_is(node, &lnx_op_unary, LNX_SIGMOID) ||
                    lnx_node_is(node, &lnx_op_unary, LNX_SOFTPLUS);
-    if (flushes && lnx_may_tip(node))
+    if (flushes && lnx_is_sensitive(node))
         node->attrs.flags |= LNX_KEEPS_SUBNORMALS;
     return NULL;
 }
 
 void lnx_keep_subnormals(lnx_builder *b)
 {
-    lnx_mark_tipping(b->graph, LNX_EDGES);
+    lnx_mark_sensitive(b->graph, LNX_SINGULARITIES);
     lnx_rewrite_all(b, keep);
 }

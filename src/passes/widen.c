@@ -1,15 +1,15 @@
 /* Computes float16 and bfloat16 in float32, between casts, since the kernels are float32's.
  *
- * A float16 result goes on unrounded to the next such node, unless it leads to a jump, or another
- * of its readers sees it rounded. bfloat16 has too few digits for its roundings to go unnoticed, so
- * they all stay. */
+ * A float16 result goes on unrounded to the next widened node, unless it leads to a discontinuity,
+ * or another of its readers sees it rounded. bfloat16 has too few digits for its roundings to go
+ * unnoticed, so they all stay. */
 #include "passes/pass.h"
 
-/* Bits of a value's index, beside LNX_TIPS. */
+/* The bits of a result's scratch. */
 enum {
-    WIDE = 2,         /* Its node is to be computed in float32. */
-    SEEN_ROUNDED = 4, /* A reader gets it rounded, or gets copies of its elements so. */
-    SKIPPABLE = 8     /* It is a rounding that this pass has made, and that readers may go round. */
+    WIDE = 1,         /* The result's node is to be computed in float32. */
+    SEEN_ROUNDED = 2, /* Some reader sees the result, or copies of its elements, rounded. */
+    SKIPPABLE = 4 /* The result is a rounding cast whose readers may take its operand instead. */
 };
 
 static bool is_half(lnx_dtype dtype)
@@ -17,13 +17,13 @@ static bool is_half(lnx_dtype dtype)
     return dtype == LNX_FLOAT16 || dtype == LNX_BFLOAT16;
 }
 
-/* What the value was before this pass rounded it, if its readers may take that. Or NULL. */
+/* The float32 value that this one is a rounding of, or NULL if its readers may not take that. */
 static lnx_value *unrounded(const lnx_value *value)
 {
-    return value->producer && value->index & SKIPPABLE ? value->producer->in[0] : NULL;
+    return value->producer && value->scratch & SKIPPABLE ? value->producer->in[0] : NULL;
 }
 
-static bool has_jumps(const lnx_node *node)
+static bool is_discontinuous(const lnx_node *node)
 {
     int kind = node->attrs.kind;
     if (node->op == &lnx_op_binary)
@@ -40,7 +40,7 @@ static bool is_arithmetic(const lnx_node *node)
         &lnx_op_norm,  &lnx_op_pool,   &lnx_op_rnn,       &lnx_op_resize, &lnx_op_col2im};
     for (size_t i = 0; i < LNX_COUNT_OF(ops); i++)
         if (node->op == ops[i])
-            return !has_jumps(node);
+            return !is_discontinuous(node);
     return false;
 }
 
@@ -72,28 +72,28 @@ static bool copies_elements(const lnx_node *node)
 /* Tables and caches are moved as they are, since widening them would only double the bytes. */
 static bool moves_wide_data(const lnx_node *node)
 {
-    if (!moves(node) || node->out[0]->type.dtype != LNX_FLOAT16 || lnx_may_tip(node))
+    if (!moves(node) || node->out[0]->type.dtype != LNX_FLOAT16 || lnx_is_sensitive(node))
         return false;
     bool is_wide = false;
     for (size_t i = 0; i < node->input_count; i++) {
         const lnx_value *x = node->in[i];
         if (!x || !is_half(x->type.dtype) || lnx_is_constant(x))
             continue;
-        if (!(x->index & WIDE))
+        if (!x->producer || !(x->scratch & WIDE))
             return false;
         is_wide = true;
     }
     return is_wide;
 }
 
-/* For a node whose results have all their marks. */
-static bool shows_operands_rounded(const lnx_node *node)
+/* Whether the node needs its operands rounded. Its results' marks must be complete. */
+static bool needs_rounded_operands(const lnx_node *node)
 {
-    size_t marks = 0;
+    uint32_t marks = 0;
     for (size_t i = 0; i < node->output_count; i++)
-        marks |= node->out[i]->index;
+        marks |= node->out[i]->scratch | (node->out[i]->is_sensitive ? SEEN_ROUNDED : 0);
     if (marks & WIDE)
-        return marks & (SEEN_ROUNDED | LNX_TIPS) && copies_elements(node);
+        return marks & SEEN_ROUNDED && copies_elements(node);
     return node->op != &lnx_op_shape && !sets_precision(node, LNX_FLOAT16, LNX_FLOAT32);
 }
 
@@ -101,35 +101,35 @@ static void mark_seen_rounded(lnx_value *const *values, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         if (values[i] && values[i]->producer)
-            values[i]->index |= SEEN_ROUNDED;
+            values[i]->scratch |= SEEN_ROUNDED;
 }
 
 /* Marks the wide nodes' results, and then what the others read. Returns whether any is wide. */
-static bool plan(const lnx_graph *graph)
+static bool mark_wide(const lnx_graph *graph)
 {
     bool widens = false;
     LNX_FOR_EACH_NODE (node, graph) {
         for (size_t r = 0; r < node->region_count; r++)
-            widens |= plan(node->regions[r]);
+            widens |= mark_wide(node->regions[r]);
         bool is_wide = lnx_is_pure(node) && is_half(node->out[0]->type.dtype) &&
                        (is_arithmetic(node) || moves_wide_data(node) ||
                         sets_precision(node, LNX_FLOAT32, LNX_FLOAT16));
-        for (size_t i = 0; is_wide && i < node->output_count; i++)
-            node->out[i]->index |= WIDE;
+        for (size_t i = 0; i < node->output_count; i++)
+            node->out[i]->scratch = is_wide ? WIDE : 0;
         widens |= is_wide;
     }
     mark_seen_rounded(graph->outputs, graph->output_count);
     for (const lnx_node *node = graph->last; widens && node; node = node->previous)
-        if (shows_operands_rounded(node))
+        if (needs_rounded_operands(node))
             mark_seen_rounded(node->in, node->input_count);
     return widens;
 }
 
-/* With one reader, it is all the same whether the elements are rounded before or after a copy. */
+/* With one reader, rounding the elements after they are copied gives the same as before. */
 static bool may_stay_wide(const lnx_value *result, size_t uses)
 {
-    return result->type.dtype == LNX_FLOAT16 && !(result->index & LNX_TIPS) &&
-           !(result->index & SEEN_ROUNDED && uses > 1);
+    return result->type.dtype == LNX_FLOAT16 && !result->is_sensitive &&
+           !(result->scratch & SEEN_ROUNDED && uses > 1);
 }
 
 static lnx_value *widen(lnx_builder *b, lnx_node *node)
@@ -137,15 +137,15 @@ static lnx_value *widen(lnx_builder *b, lnx_node *node)
     if (node->op == &lnx_op_shape && unrounded(node->in[0]))
         return lnx_reapply(b, node, unrounded(node->in[0]));
     if (sets_precision(node, LNX_FLOAT16, LNX_FLOAT32)) {
-        node->attrs.flags = 0; /* If it stays, it may merge with a cast of this pass. */
+        node->attrs.flags = 0; /* Without its flag, CSE can merge it with an equal cast. */
         return unrounded(node->in[0]);
     }
     if (sets_precision(node, LNX_FLOAT32, LNX_FLOAT16)) {
-        node->out[0]->index = may_stay_wide(node->out[0], node->out[0]->uses) ? SKIPPABLE : 0;
+        node->out[0]->scratch = may_stay_wide(node->out[0], node->out[0]->uses) ? SKIPPABLE : 0;
         return NULL;
     }
     lnx_dtype dtype = node->out[0]->type.dtype;
-    lnx_value **in = node->out[0]->index & WIDE ? lnx_copy_operands(b, node) : NULL;
+    lnx_value **in = node->out[0]->scratch & WIDE ? lnx_copy_operands(b, node) : NULL;
     if (!in)
         return NULL;
     for (size_t i = 0; i < node->input_count; i++)
@@ -159,14 +159,14 @@ static lnx_value *widen(lnx_builder *b, lnx_node *node)
     lnx_remake(b, node, &attrs, in, &rounding);
     for (size_t i = 0; b->status == LNX_OK && i < node->output_count; i++) {
         lnx_value *rounded = node->out[i]->replacement;
-        rounded->index = may_stay_wide(node->out[i], rounded->uses) ? SKIPPABLE : 0;
+        rounded->scratch = may_stay_wide(node->out[i], rounded->uses) ? SKIPPABLE : 0;
     }
     return NULL;
 }
 
 void lnx_widen_halves(lnx_builder *b)
 {
-    lnx_mark_tipping(b->graph, LNX_JUMPS);
-    if (plan(b->graph))
+    lnx_mark_sensitive(b->graph, LNX_DISCONTINUITIES);
+    if (mark_wide(b->graph))
         lnx_rewrite_all(b, widen);
 }

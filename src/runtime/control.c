@@ -19,7 +19,7 @@ static lnx_status read_single(const lnx_call *call, const lnx_tensor *tensor, co
 static void take_output(const lnx_job *job, size_t result, const lnx_frame *region, size_t output)
 {
     *job->call.out[result] = region->outputs[output];
-    job->frame->holders[job->call.node->out[result]->index] = region->output_holders[output];
+    job->frame->holders[job->call.node->out[result]->slot] = region->output_holders[output];
 }
 
 static lnx_status secure_results(const lnx_job *job, size_t count)
@@ -98,7 +98,7 @@ static lnx_status compact(const lnx_call *call, const lnx_arena *before_loop)
 
 static lnx_allocation **holder_of_result(const lnx_job *job, size_t result)
 {
-    return &job->frame->holders[job->call.node->out[result]->index];
+    return &job->frame->holders[job->call.node->out[result]->slot];
 }
 
 /* The loop's results are its state between trips. The reference evaluator copies the state out of

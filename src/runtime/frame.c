@@ -10,7 +10,7 @@ static lnx_tensor *tensor_of(const lnx_frame *frame, lnx_value *value)
 {
     if (!value)
         return NULL;
-    return lnx_is_constant(value) ? &value->type : &frame->slots[value->index];
+    return lnx_is_constant(value) ? &value->type : &frame->slots[value->slot];
 }
 
 static bool create_ring(lnx_frame *frame, size_t block, bool is_output)
@@ -161,16 +161,16 @@ void lnx_frame_bind_output(lnx_frame *frame, size_t index, lnx_buffer buffer)
     for (size_t i = 0; i < graph->output_count; i++)
         if (i != index && viewed_value(graph->outputs[i]) == value)
             return;
-    if (value->producer && frame->plan->slots[value->index].is_output)
-        frame->bound_outputs[value->index] = buffer;
+    if (value->producer && frame->plan->slots[value->slot].is_output)
+        frame->bound_outputs[value->slot] = buffer;
 }
 
 lnx_status lnx_frame_claim(lnx_frame *frame, const lnx_value *value, lnx_allocation **out,
                            lnx_error *error)
 {
-    lnx_allocation **ring = &frame->blocks[frame->plan->slots[value->index].block];
+    lnx_allocation **ring = &frame->blocks[frame->plan->slots[value->slot].block];
     LNX_TRY(lnx_ring_claim(ring, frame->arena, error));
-    *out = frame->holders[value->index] = *ring;
+    *out = frame->holders[value->slot] = *ring;
     return LNX_OK;
 }
 
@@ -193,18 +193,18 @@ static lnx_status secure(lnx_frame *frame, size_t ring, lnx_tensor *tensor, lnx_
 
 lnx_status lnx_frame_secure(lnx_frame *frame, const lnx_value *value, lnx_error *error)
 {
-    size_t slot = value->index;
+    size_t slot = value->slot;
     return secure(frame, frame->plan->slots[slot].block, &frame->slots[slot], &frame->holders[slot],
                   error);
 }
 
 static lnx_status place(lnx_frame *frame, const lnx_value *value, lnx_error *error)
 {
-    lnx_tensor *tensor = &frame->slots[value->index];
-    const lnx_buffer *bound_outputs = &frame->bound_outputs[value->index];
+    lnx_tensor *tensor = &frame->slots[value->slot];
+    const lnx_buffer *bound_outputs = &frame->bound_outputs[value->slot];
     if (bound_outputs->data && lnx_tensor_bytes(tensor) <= bound_outputs->capacity) {
         tensor->data = bound_outputs->data;
-        frame->holders[value->index] = &frame->foreign;
+        frame->holders[value->slot] = &frame->foreign;
         return LNX_OK;
     }
     lnx_allocation *block;
@@ -229,7 +229,7 @@ static lnx_status compute(lnx_frame *frame, const lnx_step *step, const lnx_job 
         LNX_TRY(bind_results(call));
     if (step->is_view) {
         call->out[0]->data = call->in[0]->data;
-        frame->holders[step->node->out[0]->index] = lnx_frame_holder(frame, step->node->in[0]);
+        frame->holders[step->node->out[0]->slot] = lnx_frame_holder(frame, step->node->in[0]);
         return LNX_OK;
     }
     for (size_t i = 0; i < call->output_count; i++)
@@ -274,7 +274,7 @@ static bool must_bind(const lnx_frame *frame, const lnx_step *step)
         return true;
     for (size_t i = 0; frame->has_changes && i < step->node->input_count; i++) {
         const lnx_value *operand = step->node->in[i];
-        if (operand && !lnx_is_constant(operand) && frame->changed[operand->index])
+        if (operand && !lnx_is_constant(operand) && frame->changed[operand->slot])
             return true;
     }
     return false;
@@ -285,7 +285,7 @@ static void free_dead(const lnx_frame *frame, lnx_value *const *values, size_t c
     for (size_t i = 0; i < count; i++) {
         if (!values[i] || !values[i]->producer)
             continue;
-        const lnx_slot *slot = &frame->plan->slots[values[i]->index];
+        const lnx_slot *slot = &frame->plan->slots[values[i]->slot];
         if (slot->last_use == step && frame->blocks[slot->block]->buffer.capacity > KEPT_BYTES)
             lnx_ring_free(frame->blocks[slot->block], true);
     }

@@ -61,7 +61,7 @@ lnx_status lnx_frame_run(lnx_frame *frame, lnx_error *error);
 
 static inline lnx_allocation *lnx_frame_holder(const lnx_frame *frame, const lnx_value *value)
 {
-    return lnx_is_constant(value) ? NULL : frame->holders[value->index];
+    return lnx_is_constant(value) ? NULL : frame->holders[value->slot];
 }
 
 /* Makes a value of the frame an input of one of its regions, without copying it. */

@@ -43,7 +43,7 @@ static bool is_variable(const lnx_value *value)
 
 static size_t root_of(const planner *p, const lnx_value *value)
 {
-    return p->lives[value->index].root;
+    return p->lives[value->slot].root;
 }
 
 static void find_lifetimes(const planner *p)
@@ -55,12 +55,12 @@ static void find_lifetimes(const planner *p)
     for (size_t s = 0; s < p->plan->step_count; s++) {
         const lnx_node *node = p->plan->steps[s].node;
         for (size_t i = 0; i < node->output_count; i++)
-            p->plan->slots[node->out[i]->index].last_use = s;
+            p->plan->slots[node->out[i]->slot].last_use = s;
         for (size_t i = 0; i < node->input_count; i++)
             if (is_variable(node->in[i]) && !(node->op->traits & LNX_READS_SHAPE))
                 p->plan->slots[root_of(p, node->in[i])].last_use = s;
         if (p->plan->steps[s].is_view && is_variable(node->in[0]))
-            p->lives[node->out[0]->index].root = root_of(p, node->in[0]);
+            p->lives[node->out[0]->slot].root = root_of(p, node->in[0]);
     }
     for (size_t i = 0; i < p->plan->graph->output_count; i++) {
         if (!is_variable(p->plan->graph->outputs[i]))
@@ -82,9 +82,9 @@ static void take_block(planner *p, const lnx_value *value)
                                         : other->size >= size && other->size < best->size))
             best = other;
     }
-    p->plan->slots[value->index].block = best ? best->block : p->plan->block_count++;
-    p->held[value->index] = best && best->size > size ? best->size : size;
-    p->lives[value->index].is_shared = true;
+    p->plan->slots[value->slot].block = best ? best->block : p->plan->block_count++;
+    p->held[value->slot] = best && best->size > size ? best->size : size;
+    p->lives[value->slot].is_shared = true;
     if (best)
         *best = p->free[--p->free_count];
 }
@@ -127,10 +127,10 @@ static bool inherit_block(planner *p, size_t s)
             !is_read_once(p, step->node, root_of(p, operand)))
             continue;
         size_t root = root_of(p, operand);
-        p->plan->slots[result->index].block = p->plan->slots[root].block;
-        p->held[result->index] = p->held[root];
+        p->plan->slots[result->slot].block = p->plan->slots[root].block;
+        p->held[result->slot] = p->held[root];
         p->lives[root].is_shared = false;
-        p->lives[result->index].is_shared = true;
+        p->lives[result->slot].is_shared = true;
         return true;
     }
     return false;
@@ -141,7 +141,7 @@ static void place_results(planner *p, size_t s)
     const lnx_step *step = &p->plan->steps[s];
     const lnx_node *node = step->node;
     for (size_t i = 0; i < node->output_count && !step->is_view; i++) {
-        lnx_slot *slot = &p->plan->slots[node->out[i]->index];
+        lnx_slot *slot = &p->plan->slots[node->out[i]->slot];
         bool is_apart = p->plan->is_literal || step->follows_shapes || lnx_places_results(node->op);
         slot->is_output &= !is_apart || (node->region_count && !p->plan->is_literal);
         if (slot->is_output || is_apart)

@@ -22,7 +22,7 @@ const lnx_executor lnx_direct_executor = {.name = "direct", .run = run_direct};
 /* fixed says, by slot, which values change only when some shape does. */
 static bool is_fixed(const lnx_value *value, const bool *fixed)
 {
-    return !value || lnx_is_constant(value) || fixed[value->index];
+    return !value || lnx_is_constant(value) || fixed[value->slot];
 }
 
 static bool follows_shapes(const lnx_node *node, const bool *fixed)
@@ -53,7 +53,7 @@ static bool decides_shapes(const lnx_node *node, const bool *fixed)
 static void number_values(lnx_plan *plan, lnx_value *const *values, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        values[i]->index = plan->slot_count++;
+        values[i]->slot = plan->slot_count++;
 }
 
 lnx_status lnx_plan_steps(lnx_plan *plan, lnx_graph *graph, bool is_literal, lnx_arena *arena,
@@ -87,7 +87,7 @@ lnx_status lnx_plan_steps(lnx_plan *plan, lnx_graph *graph, bool is_literal, lnx
             return lnx_no_memory(error);
         plan->tensor_count += node->input_count + node->output_count;
         for (size_t i = 0; i < node->output_count; i++)
-            fixed[node->out[i]->index] = step->follows_shapes;
+            fixed[node->out[i]->slot] = step->follows_shapes;
         for (size_t r = 0; r < node->region_count; r++)
             LNX_TRY(lnx_plan_steps(&regions[r], node->regions[r], is_literal, arena, error));
     }

@@ -63,7 +63,7 @@ typedef struct lnx_step {
 
 #define LNX_NO_BLOCK SIZE_MAX
 
-/* A value that is not a constant. Its index in the plan is value->index. */
+/* A value that is not a constant. Its index in the plan is value->slot. */
 typedef struct lnx_slot {
     size_t block;    /* The block of memory that holds it. An input or a view has none. */
     size_t last_use; /* The last step that reads its memory, or step_count for an output. */

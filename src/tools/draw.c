@@ -1,5 +1,4 @@
-/* The graph for Graphviz. Constants are left out, and value->index is the box that makes a value.
- */
+/* The graph for Graphviz, without constants. value->scratch is the box that makes a value. */
 #include "ops/ops.h"
 #include "tools/inspect.h"
 
@@ -18,7 +17,7 @@ static size_t draw_port(drawing *d, const char *name)
 static void draw_edge(const drawing *d, const lnx_value *value, size_t box)
 {
     if (value && !lnx_is_constant(value))
-        fprintf(d->w->text, "  n%zu -> n%zu [label=\" %s\"];\n", value->index, box,
+        fprintf(d->w->text, "  n%u -> n%zu [label=\" %s\"];\n", value->scratch, box,
                 LNX_TYPE(&value->type));
 }
 
@@ -36,7 +35,7 @@ static size_t draw_graph(drawing *d, const lnx_graph *graph, const char *const *
     FILE *stream = d->w->text;
     size_t first = d->box_count;
     for (size_t i = 0; i < graph->input_count; i++)
-        graph->inputs[i]->index = draw_port(d, input_names ? input_names[i] : "in");
+        graph->inputs[i]->scratch = draw_port(d, input_names ? input_names[i] : "in");
     LNX_FOR_EACH_NODE (node, graph) {
         size_t box = d->box_count++;
         const lnx_op *op = node->op;
@@ -46,7 +45,7 @@ static size_t draw_graph(drawing *d, const lnx_graph *graph, const char *const *
         for (size_t i = 0; i < node->input_count; i++)
             draw_edge(d, node->in[i], box);
         for (size_t i = 0; i < node->output_count; i++)
-            node->out[i]->index = box;
+            node->out[i]->scratch = box;
         for (size_t r = 0; r < node->region_count; r++) {
             fprintf(stream, "  subgraph cluster_%zu_%zu {\n", box, r);
             size_t inner = draw_graph(d, node->regions[r], NULL, NULL);

@@ -203,10 +203,10 @@ static void lower_cast_map(lnx_builder *b, lnx_node_context *n)
 static void lower_zip_map(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *operands[] = {lnx_class_labels(n), lnx_cast(b, n->in[0], LNX_FLOAT32)};
-    lnx_form map = lnx_map_form(b, operands[0]->type.dtype, LNX_FLOAT32);
-    lnx_form maps = lnx_container_form(b, LNX_SEQUENCE, LNX_UNKNOWN, map);
-    lnx_append_formed(b, &lnx_op_container, &(lnx_attrs){.kind = LNX_ZIP}, operands, 2, &maps,
-                      n->out, 1);
+    lnx_value_type map = lnx_map_type(b, operands[0]->type.dtype, LNX_FLOAT32);
+    lnx_value_type maps = lnx_container_type(b, LNX_SEQUENCE, LNX_UNKNOWN, map);
+    lnx_append_typed(b, &lnx_op_container, &(lnx_attrs){.kind = LNX_ZIP}, operands, 2, &maps,
+                     n->out, 1);
 }
 
 #define ONE_TO_ONE(op, ...) LNX_RULE(op, 1, LNX_LATEST_ML, {1, 1}, {1, 1}, __VA_ARGS__)

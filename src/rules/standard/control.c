@@ -20,12 +20,12 @@ static lnx_graph *try_branch(lnx_node_context *n, const char *name, lnx_value **
     return message || b->status ? NULL : branch;
 }
 
-static lnx_form result_form(lnx_builder *b, lnx_graph *const branches[2], size_t i)
+static lnx_value_type result_type(lnx_builder *b, lnx_graph *const branches[2], size_t i)
 {
     if (!branches[THEN] || !branches[ELSE])
-        return lnx_form_of(branches[!branches[THEN]]->outputs[i]);
-    return lnx_either_form(b, lnx_form_of(branches[THEN]->outputs[i]),
-                           lnx_form_of(branches[ELSE]->outputs[i]));
+        return lnx_type_of(branches[!branches[THEN]]->outputs[i]);
+    return lnx_join_types(b, lnx_type_of(branches[THEN]->outputs[i]),
+                          lnx_type_of(branches[ELSE]->outputs[i]));
 }
 
 static void lower_if(lnx_builder *b, lnx_node_context *n)
@@ -47,13 +47,13 @@ static void lower_if(lnx_builder *b, lnx_node_context *n)
         branches[i] = try_branch(n, names[i], &fault);
     if (!branches[THEN] && !branches[ELSE])
         return;
-    lnx_form *forms = lnx_builder_alloc(b, count, sizeof *forms);
-    for (size_t i = 0; forms && i < count; i++)
-        forms[i] = result_form(b, branches, i);
+    lnx_value_type *types = lnx_builder_alloc(b, count, sizeof *types);
+    for (size_t i = 0; types && i < count; i++)
+        types[i] = result_type(b, branches, i);
     if (fault && !b->status)
         branches[branches[THEN] ? ELSE : THEN] =
-            lnx_failing_region(b, fault, NULL, 0, forms, count);
-    lnx_node *node = lnx_append_formed(b, &lnx_op_if, NULL, n->in, 1, forms, n->out, count);
+            lnx_failing_region(b, fault, NULL, 0, types, count);
+    lnx_node *node = lnx_append_typed(b, &lnx_op_if, NULL, n->in, 1, types, n->out, count);
     if (node)
         lnx_attach_regions(b, node, branches, 2);
     for (int i = THEN; i <= ELSE && !node; i++)

@@ -22,13 +22,14 @@ lnx_value *lnx_end_attempt(lnx_builder *b, const lnx_attempt *attempt, bool may_
     return lnx_constant(b, &(lnx_tensor){.dtype = LNX_STRING, .data = &message});
 }
 
-lnx_graph *lnx_failing_region(lnx_builder *b, lnx_value *message, const lnx_form *inputs,
-                              size_t input_count, const lnx_form *outputs, size_t output_count)
+lnx_graph *lnx_failing_region(lnx_builder *b, lnx_value *message, const lnx_value_type *inputs,
+                              size_t input_count, const lnx_value_type *outputs,
+                              size_t output_count)
 {
     lnx_graph *outer = lnx_open_region(b, inputs, input_count, output_count), *region = b->graph;
     if (!b->status)
-        lnx_append_formed(b, &lnx_op_fail, NULL, &message, 1, outputs, region->outputs,
-                          output_count);
+        lnx_append_typed(b, &lnx_op_fail, NULL, &message, 1, outputs, region->outputs,
+                         output_count);
     lnx_close_region(b, outer);
     return b->status ? NULL : region;
 }

@@ -15,6 +15,7 @@ void lnx_begin_attempt(lnx_builder *b, lnx_attempt *attempt);
  * constant. Otherwise gives NULL. A fault that any shapes would show is never deferred. */
 lnx_value *lnx_end_attempt(lnx_builder *b, const lnx_attempt *attempt, bool may_defer);
 
-/* A region that fails with the message, and whose inputs and outputs have those forms. */
-lnx_graph *lnx_failing_region(lnx_builder *b, lnx_value *message, const lnx_form *inputs,
-                              size_t input_count, const lnx_form *outputs, size_t output_count);
+/* A region that fails with the message, and whose inputs and outputs have those types. */
+lnx_graph *lnx_failing_region(lnx_builder *b, lnx_value *message, const lnx_value_type *inputs,
+                              size_t input_count, const lnx_value_type *outputs,
+                              size_t output_count);

@@ -5,7 +5,7 @@
 #include "rules/standard/fault.h"
 #include "rules/standard/sequence.h"
 
-/* A body is emitted again until the forms of what it carries hold for every trip. Nested loops
+/* A body is emitted again until the types of what it carries hold for every trip. Nested loops
  * multiply that work, so once this many nodes have been discarded, no shape is tried. */
 enum { MAX_DISCARDED = 100000 };
 
@@ -41,10 +41,10 @@ static bool is_true(const lnx_value *condition)
 }
 
 /* A body may take an optional and give back a plain value, which is then the loop's result. */
-static lnx_graph *emit_body(const loop *l, const lnx_form *forms, bool *unwraps)
+static lnx_graph *emit_body(const loop *l, const lnx_value_type *types, bool *unwraps)
 {
     lnx_builder *b = l->n->b;
-    lnx_graph *outer = lnx_open_region(b, forms, 1 + l->carried, 1 + l->carried + l->stacked);
+    lnx_graph *outer = lnx_open_region(b, types, 1 + l->carried, 1 + l->carried + l->stacked);
     lnx_graph *body = b->graph;
     if (!b->status) {
         lnx_value **in = body->inputs + 1, **out = body->outputs + 1;
@@ -72,49 +72,49 @@ static bool may_defer_fault(const loop *l, const lnx_value *condition)
 }
 
 /* The body, or one that fails if it does not suit the initial values. */
-static lnx_graph *try_body(const loop *l, const lnx_value *condition, const lnx_form *forms,
+static lnx_graph *try_body(const loop *l, const lnx_value *condition, const lnx_value_type *types,
                            bool *unwraps)
 {
     lnx_builder *b = l->n->b;
     bool may_defer = !b->status && may_defer_fault(l, condition);
     lnx_attempt attempt;
     lnx_begin_attempt(b, &attempt);
-    lnx_graph *body = emit_body(l, forms, unwraps);
+    lnx_graph *body = emit_body(l, types, unwraps);
     lnx_value *fault = lnx_end_attempt(b, &attempt, may_defer);
     size_t count = 1 + l->carried + l->stacked;
-    lnx_form *outputs = fault ? lnx_rule_alloc(l->n, count, sizeof *outputs) : NULL;
+    lnx_value_type *outputs = fault ? lnx_rule_alloc(l->n, count, sizeof *outputs) : NULL;
     if (!outputs)
         return body;
-    outputs[0].type.dtype = LNX_BOOL;
-    memcpy(outputs + 1, forms + 1, l->carried * sizeof *forms);
+    outputs[0].tensor.dtype = LNX_BOOL;
+    memcpy(outputs + 1, types + 1, l->carried * sizeof *types);
     for (size_t i = 0; i < l->stacked; i++)
-        outputs[1 + l->carried + i] = lnx_declared_form(b, &l->rows[i]);
-    return lnx_failing_region(b, fault, forms, 1 + l->carried, outputs, count);
+        outputs[1 + l->carried + i] = lnx_port_type(b, &l->rows[i]);
+    return lnx_failing_region(b, fault, types, 1 + l->carried, outputs, count);
 }
 
-/* Widens the carried values' forms to admit what the body gives. Gives whether any changed. */
-static bool widen(const loop *l, const lnx_graph *body, lnx_form *forms)
+/* Widens the carried values' types to admit what the body gives. Gives whether any changed. */
+static bool widen(const loop *l, const lnx_graph *body, lnx_value_type *types)
 {
     lnx_builder *b = l->n->b;
     bool changed = false;
     for (size_t i = 1; i <= l->carried; i++) {
-        lnx_form wider = lnx_either_form(b, forms[i], lnx_form_of(body->outputs[i]));
-        changed |= !lnx_forms_equal(&wider, &forms[i]);
-        forms[i] = wider;
+        lnx_value_type wider = lnx_join_types(b, types[i], lnx_type_of(body->outputs[i]));
+        changed |= !lnx_types_equal(&wider, &types[i]);
+        types[i] = wider;
     }
     return changed;
 }
 
-static lnx_form stack_form(lnx_builder *b, const lnx_value *row, int64_t count)
+static lnx_value_type stack_type(lnx_builder *b, const lnx_value *row, int64_t count)
 {
-    lnx_form stack = {.type = {.dtype = row->type.dtype, .rank = LNX_ANY_RANK}};
+    lnx_value_type stack = {.tensor = {.dtype = row->type.dtype, .rank = LNX_ANY_RANK}};
     if (!lnx_expect(b, row, LNX_UNDEFINED) || row->type.rank < 0 || row->type.rank == LNX_MAX_RANK)
         return stack;
-    stack.type.rank = row->type.rank + 1;
-    memcpy(stack.type.dims + 1, row->type.dims, (size_t)row->type.rank * sizeof(int64_t));
+    stack.tensor.rank = row->type.rank + 1;
+    memcpy(stack.tensor.dims + 1, row->type.dims, (size_t)row->type.rank * sizeof(int64_t));
     stack = lnx_without_symbols(stack);
-    stack.type.dims[0] = count;
-    return lnx_tensor_check_size(&stack.type, NULL) ? lnx_widest_form(b, stack) : stack;
+    stack.tensor.dims[0] = count;
+    return lnx_tensor_check_size(&stack.tensor, NULL) ? lnx_widest_type(b, stack) : stack;
 }
 
 /* A number, a symbol or LNX_UNKNOWN. */
@@ -169,8 +169,8 @@ static lnx_value *shape_if_empty(lnx_builder *b, lnx_value *stack, const lnx_val
     lnx_graph *branches[2];
     branches[0] = region_that_gives(b, lnx_constant(b, &empty));
     branches[1] = region_that_gives(b, stack);
-    lnx_form form = lnx_without_symbols(lnx_form_of(stack));
-    lnx_node *node = lnx_append_formed(b, &lnx_op_if, NULL, &is_empty, 1, &form, &stack, 1);
+    lnx_value_type type = lnx_without_symbols(lnx_type_of(stack));
+    lnx_node *node = lnx_append_typed(b, &lnx_op_if, NULL, &is_empty, 1, &type, &stack, 1);
     if (node)
         lnx_attach_regions(b, node, branches, 2);
     return stack;
@@ -186,29 +186,29 @@ static void emit_loop(const loop *l, lnx_value **results)
     if (l->trips && l->trips->type.dtype != LNX_INT64)
         lnx_invalid(b, "the trip count must be an int64, but is %s", LNX_TYPE(&l->trips->type));
     lnx_value **operands = new_list(l->n, 2 + l->carried);
-    lnx_form *forms = lnx_rule_alloc(l->n, 1 + count, sizeof *forms);
+    lnx_value_type *types = lnx_rule_alloc(l->n, 1 + count, sizeof *types);
     bool *unwraps = lnx_rule_alloc(l->n, l->carried, sizeof *unwraps);
-    if (!operands || !forms || !unwraps)
+    if (!operands || !types || !unwraps)
         return;
     operands[0] = l->trips ? l->trips : LNX_INTS(b, INT64_MAX);
     operands[1] = checked_condition(b, l->condition);
-    forms[0].type.dtype = LNX_INT64;
+    types[0].tensor.dtype = LNX_INT64;
     for (size_t i = 0; i < l->carried; i++) {
         operands[2 + i] = l->initial[i];
-        forms[1 + i] = lnx_form_of(l->initial[i]);
+        types[1 + i] = lnx_type_of(l->initial[i]);
     }
     lnx_graph *body = NULL;
     do {
         if (body)
             lnx_discard_region(b, body);
         for (size_t i = 1; b->discarded > MAX_DISCARDED && i <= l->carried; i++)
-            forms[i] = lnx_widest_form(b, forms[i]);
-        body = body ? emit_body(l, forms, unwraps) : try_body(l, operands[1], forms, unwraps);
-    } while (body && widen(l, body, forms) && !b->status);
+            types[i] = lnx_widest_type(b, types[i]);
+        body = body ? emit_body(l, types, unwraps) : try_body(l, operands[1], types, unwraps);
+    } while (body && widen(l, body, types) && !b->status);
     for (size_t i = 1 + l->carried; body && i <= count; i++)
-        forms[i] = stack_form(b, body->outputs[i], trip_count(l, operands[1], body));
-    lnx_node *node = lnx_append_formed(b, &lnx_op_loop, &(lnx_attrs){.group = (int32_t)l->carried},
-                                       operands, 2 + l->carried, forms + 1, results, count);
+        types[i] = stack_type(b, body->outputs[i], trip_count(l, operands[1], body));
+    lnx_node *node = lnx_append_typed(b, &lnx_op_loop, &(lnx_attrs){.group = (int32_t)l->carried},
+                                      operands, 2 + l->carried, types + 1, results, count);
     if (node)
         lnx_attach_regions(b, node, &body, 1);
     else if (body)

@@ -16,12 +16,12 @@ bool lnx_expect(lnx_builder *b, const lnx_value *value, lnx_dtype dtype)
 }
 
 /* The last operand may be NULL. */
-static lnx_value *emit(lnx_builder *b, lnx_attrs attrs, lnx_form form, lnx_value *const *operands,
-                       size_t count)
+static lnx_value *emit(lnx_builder *b, lnx_attrs attrs, lnx_value_type type,
+                       lnx_value *const *operands, size_t count)
 {
     lnx_value *result;
-    lnx_append_formed(b, &lnx_op_container, &attrs, operands,
-                      count - (count && !operands[count - 1]), &form, &result, 1);
+    lnx_append_typed(b, &lnx_op_container, &attrs, operands,
+                     count - (count && !operands[count - 1]), &type, &result, 1);
     return result;
 }
 
@@ -33,18 +33,18 @@ static lnx_value **list_items(lnx_builder *b, lnx_value *container)
     return container->items;
 }
 
-static lnx_value *emit_make(lnx_builder *b, lnx_dtype dtype, lnx_form item, lnx_value *const *items,
-                            size_t count)
+static lnx_value *emit_make(lnx_builder *b, lnx_dtype dtype, lnx_value_type item,
+                            lnx_value *const *items, size_t count)
 {
     lnx_value *made = emit(b, (lnx_attrs){.kind = LNX_MAKE, .dtype = dtype},
-                           lnx_container_form(b, dtype, (int64_t)count, item), items, count);
+                           lnx_container_type(b, dtype, (int64_t)count, item), items, count);
     lnx_value **known = list_items(b, made);
     for (size_t i = 0; known && i < count; i++)
         known[i] = items[i];
     return made;
 }
 
-lnx_value *lnx_empty_container(lnx_builder *b, lnx_dtype dtype, lnx_form item)
+lnx_value *lnx_empty_container(lnx_builder *b, lnx_dtype dtype, lnx_value_type item)
 {
     return emit_make(b, dtype, item, NULL, 0);
 }
@@ -52,11 +52,11 @@ lnx_value *lnx_empty_container(lnx_builder *b, lnx_dtype dtype, lnx_form item)
 lnx_value *lnx_make_container(lnx_builder *b, lnx_dtype dtype, lnx_value *const *items,
                               size_t count)
 {
-    lnx_form item = lnx_form_of(items[0]);
+    lnx_value_type item = lnx_type_of(items[0]);
     for (size_t i = 1; i < count; i++) {
         if (!items[i])
             return lnx_invalid(b, "a required input is left out");
-        item = lnx_either_form(b, item, lnx_form_of(items[i]));
+        item = lnx_join_types(b, item, lnx_type_of(items[i]));
     }
     return emit_make(b, dtype, item, items, count);
 }
@@ -87,7 +87,7 @@ lnx_value *lnx_item_at(lnx_builder *b, lnx_value *container, lnx_value *position
     if (at >= 0)
         return container->items[at];
     bool is_map = container->type.dtype == LNX_MAP;
-    lnx_form item = container->item[is_map ? lnx_get_int(&position->type, 0) : 0];
+    lnx_value_type item = container->item[is_map ? lnx_get_int(&position->type, 0) : 0];
     return emit(b, (lnx_attrs){.kind = LNX_ITEM}, item, (lnx_value *[]){container, position}, 2);
 }
 
@@ -96,10 +96,10 @@ lnx_value *lnx_insert(lnx_builder *b, lnx_value *sequence, lnx_value *item, lnx_
     if (!lnx_expect(b, sequence, LNX_SEQUENCE) || !lnx_expect(b, item, LNX_UNDEFINED))
         return &b->placeholder;
     int64_t count = sequence->type.dims[0], at = known_position(b, sequence, position, 0);
-    lnx_form form = lnx_either_form(b, lnx_form_of(sequence),
-                                    lnx_container_form(b, LNX_SEQUENCE, 1, lnx_form_of(item)));
-    form.type.dims[0] = count < 0 ? LNX_UNKNOWN : count + 1;
-    lnx_value *longer = emit(b, (lnx_attrs){.kind = LNX_INSERT}, form,
+    lnx_value_type type = lnx_join_types(b, lnx_type_of(sequence),
+                                         lnx_container_type(b, LNX_SEQUENCE, 1, lnx_type_of(item)));
+    type.tensor.dims[0] = count < 0 ? LNX_UNKNOWN : count + 1;
+    lnx_value *longer = emit(b, (lnx_attrs){.kind = LNX_INSERT}, type,
                              (lnx_value *[]){sequence, item, position}, 3);
     lnx_value **known = at < 0 ? NULL : list_items(b, longer);
     for (int64_t i = 0; known && i <= count; i++)
@@ -116,7 +116,7 @@ lnx_value *lnx_length_along(lnx_builder *b, lnx_value *x, int64_t axis)
 static void lower_empty(lnx_builder *b, lnx_node_context *n)
 {
     lnx_dtype dtype = lnx_attr_dtype(n, "dtype");
-    lnx_form item = {.type = {.dtype = dtype ? dtype : LNX_FLOAT32, .rank = LNX_ANY_RANK}};
+    lnx_value_type item = {.tensor = {.dtype = dtype ? dtype : LNX_FLOAT32, .rank = LNX_ANY_RANK}};
     n->out[0] = lnx_empty_container(b, LNX_SEQUENCE, item);
 }
 
@@ -148,9 +148,9 @@ static void lower_erase(lnx_builder *b, lnx_node_context *n)
     if (!lnx_expect(b, sequence, LNX_SEQUENCE))
         return;
     int64_t count = sequence->type.dims[0], at = known_position(b, sequence, n->in[1], -1);
-    lnx_form form = lnx_form_of(sequence);
-    form.type.dims[0] = count < 1 ? LNX_UNKNOWN : count - 1;
-    n->out[0] = emit(b, (lnx_attrs){.kind = LNX_ERASE}, form, n->in, 2);
+    lnx_value_type type = lnx_type_of(sequence);
+    type.tensor.dims[0] = count < 1 ? LNX_UNKNOWN : count - 1;
+    n->out[0] = emit(b, (lnx_attrs){.kind = LNX_ERASE}, type, n->in, 2);
     lnx_value **known = at < 0 ? NULL : list_items(b, n->out[0]);
     for (int64_t i = 0; known && i < count - 1; i++)
         known[i] = sequence->items[i + (i >= at)];
@@ -204,15 +204,15 @@ static void lower_split(lnx_builder *b, lnx_node_context *n)
         n->out[0] = lnx_make_container(b, LNX_SEQUENCE, parts, count);
         return;
     }
-    lnx_form item = {.type = {.dtype = x->type.dtype, .rank = rank < 0 ? LNX_ANY_RANK : 0}};
+    lnx_value_type item = {.tensor = {.dtype = x->type.dtype, .rank = rank < 0 ? LNX_ANY_RANK : 0}};
     for (int d = 0; d < rank; d++)
         if (d != axis || keeps)
-            item.type.dims[item.type.rank++] = d != axis ? x->type.dims[d]
-                                               : split   ? LNX_UNKNOWN
-                                                         : 1;
+            item.tensor.dims[item.tensor.rank++] = d != axis ? x->type.dims[d]
+                                                   : split   ? LNX_UNKNOWN
+                                                             : 1;
     attrs.kind = LNX_TAKE_APART;
     attrs.flags = keeps ? LNX_KEEP_DIMS : 0;
-    n->out[0] = emit(b, attrs, lnx_container_form(b, LNX_SEQUENCE, LNX_UNKNOWN, item), n->in, 2);
+    n->out[0] = emit(b, attrs, lnx_container_type(b, LNX_SEQUENCE, LNX_UNKNOWN, item), n->in, 2);
 }
 
 static void lower_concat(lnx_builder *b, lnx_node_context *n)
@@ -231,19 +231,19 @@ static void lower_concat(lnx_builder *b, lnx_node_context *n)
         n->out[0] = lnx_emit(b, &lnx_op_concat, &attrs, parts, (size_t)count);
         return;
     }
-    const lnx_tensor *item = &sequence->item->type;
+    const lnx_tensor *item = &sequence->item->tensor;
     int rank = item->rank < 0 ? LNX_ANY_RANK : item->rank + stacks;
     int axis = attrs.axis < 0 ? attrs.axis + rank : attrs.axis;
     if (sequence->item->item || rank > LNX_MAX_RANK || (rank >= 0 && (axis < 0 || axis >= rank))) {
         lnx_invalid(b, "items of %s cannot be joined along axis %d", LNX_TYPE(item), attrs.axis);
         return;
     }
-    lnx_form form = {.type = {.dtype = item->dtype, .rank = rank}};
+    lnx_value_type type = {.tensor = {.dtype = item->dtype, .rank = rank}};
     for (int d = 0; d < rank; d++)
-        form.type.dims[d] = d == axis ? LNX_UNKNOWN : item->dims[d - (stacks && d > axis)];
+        type.tensor.dims[d] = d == axis ? LNX_UNKNOWN : item->dims[d - (stacks && d > axis)];
     attrs.kind = LNX_JOIN_ITEMS;
     attrs.flags = stacks ? 0 : LNX_KEEP_DIMS;
-    n->out[0] = emit(b, attrs, form, n->in, 1);
+    n->out[0] = emit(b, attrs, type, n->in, 1);
 }
 
 static void lower_optional(lnx_builder *b, lnx_node_context *n)
@@ -252,7 +252,7 @@ static void lower_optional(lnx_builder *b, lnx_node_context *n)
     if (n->in[0])
         n->out[0] = lnx_make_container(b, LNX_OPTIONAL, n->in, 1);
     else if (type)
-        n->out[0] = lnx_empty_container(b, LNX_OPTIONAL, lnx_declared_form(b, type->declared));
+        n->out[0] = lnx_empty_container(b, LNX_OPTIONAL, lnx_port_type(b, type->declared));
     else
         lnx_invalid(b, "it needs an input or a type");
 }

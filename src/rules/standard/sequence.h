@@ -2,13 +2,13 @@
 #pragma once
 
 #include "import/rule.h"
-#include "ir/form.h"
+#include "ir/value_type.h"
 
 /* Refuses a value of any other kind, or a container if dtype is LNX_UNDEFINED. Gives whether the
  * builder is sound. */
 bool lnx_expect(lnx_builder *b, const lnx_value *value, lnx_dtype dtype);
 
-lnx_value *lnx_empty_container(lnx_builder *b, lnx_dtype dtype, lnx_form item);
+lnx_value *lnx_empty_container(lnx_builder *b, lnx_dtype dtype, lnx_value_type item);
 lnx_value *lnx_make_container(lnx_builder *b, lnx_dtype dtype, lnx_value *const *items,
                               size_t count);
 

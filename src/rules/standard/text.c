@@ -12,55 +12,55 @@ static lnx_value *string_attribute(const lnx_node_context *n, const char *name)
 }
 
 static void emit_text(lnx_builder *b, lnx_attrs attrs, lnx_value *x, lnx_value *operand,
-                      const lnx_form *forms, lnx_value **outputs)
+                      const lnx_value_type *types, lnx_value **outputs)
 {
     if (x->type.dtype != LNX_STRING)
         lnx_invalid(b, "it needs strings, but is given %s", LNX_TYPE(&x->type));
-    lnx_append_formed(b, &lnx_op_text, &attrs, (lnx_value *[]){x, operand}, 2, forms, outputs,
-                      attrs.kind == LNX_SPLIT_TEXT ? 2 : 1);
+    lnx_append_typed(b, &lnx_op_text, &attrs, (lnx_value *[]){x, operand}, 2, types, outputs,
+                     attrs.kind == LNX_SPLIT_TEXT ? 2 : 1);
 }
 
-static lnx_form shaped_like(const lnx_value *x, lnx_dtype dtype)
+static lnx_value_type shaped_like(const lnx_value *x, lnx_dtype dtype)
 {
-    lnx_form form = lnx_form_of(x);
-    form.type.dtype = dtype;
-    return form;
+    lnx_value_type type = lnx_type_of(x);
+    type.tensor.dtype = dtype;
+    return type;
 }
 
 static void lower_concat(lnx_builder *b, lnx_node_context *n)
 {
-    lnx_form form = lnx_form_of(n->in[0]);
+    lnx_value_type type = lnx_type_of(n->in[0]);
     const lnx_call call = {.error = b->error};
     if (lnx_builder_accept(b, lnx_check_dtype(&call, &n->in[1]->type, LNX_STRING)) &&
-        lnx_builder_accept(b, lnx_broadcast_into(&call, &form.type, &n->in[1]->type)) &&
-        lnx_builder_accept(b, lnx_tensor_check_size(&form.type, b->error)))
-        emit_text(b, (lnx_attrs){.kind = LNX_APPEND_TEXT}, n->in[0], n->in[1], &form, n->out);
+        lnx_builder_accept(b, lnx_broadcast_into(&call, &type.tensor, &n->in[1]->type)) &&
+        lnx_builder_accept(b, lnx_tensor_check_size(&type.tensor, b->error)))
+        emit_text(b, (lnx_attrs){.kind = LNX_APPEND_TEXT}, n->in[0], n->in[1], &type, n->out);
 }
 
 static void lower_split(lnx_builder *b, lnx_node_context *n)
 {
-    lnx_form forms[] = {lnx_form_of(n->in[0]), shaped_like(n->in[0], LNX_INT64)};
-    lnx_tensor *pieces = &forms[0].type;
+    lnx_value_type types[] = {lnx_type_of(n->in[0]), shaped_like(n->in[0], LNX_INT64)};
+    lnx_tensor *pieces = &types[0].tensor;
     if (pieces->rank >= 0 && pieces->rank < LNX_MAX_RANK)
         pieces->dims[pieces->rank++] = LNX_UNKNOWN;
     int64_t max_cuts = lnx_attr(n, "maxsplit") ? lnx_attr_int(n, "maxsplit") : -1;
     lnx_attrs attrs = {.kind = LNX_SPLIT_TEXT,
                        .block = (int32_t)lnx_clamp(max_cuts, -1, INT32_MAX)};
-    emit_text(b, attrs, n->in[0], string_attribute(n, "delimiter"), forms, n->out);
+    emit_text(b, attrs, n->in[0], string_attribute(n, "delimiter"), types, n->out);
 }
 
 static void lower_match(lnx_builder *b, lnx_node_context *n)
 {
     lnx_builder_accept(b, lnx_pattern_check(lnx_attr_string(n, "pattern"), b->error));
-    lnx_form form = shaped_like(n->in[0], LNX_BOOL);
+    lnx_value_type type = shaped_like(n->in[0], LNX_BOOL);
     emit_text(b, (lnx_attrs){.kind = LNX_MATCH_TEXT}, n->in[0], string_attribute(n, "pattern"),
-              &form, n->out);
+              &type, n->out);
 }
 
 static lnx_value *in_case(lnx_builder *b, lnx_text_kind kind, lnx_value *x)
 {
-    lnx_form form = lnx_form_of(x);
-    emit_text(b, (lnx_attrs){.kind = kind, .dtype = LNX_STRING}, x, NULL, &form, &x);
+    lnx_value_type type = lnx_type_of(x);
+    emit_text(b, (lnx_attrs){.kind = kind, .dtype = LNX_STRING}, x, NULL, &type, &x);
     return x;
 }
 
@@ -95,10 +95,10 @@ static void lower_normalizer(lnx_builder *b, lnx_node_context *n)
                                          is_exact ? stops : constant_in_lower_case(n, stops), NULL);
         wanted = lnx_compare(b, LNX_EQUAL, position, LNX_INTS(b, stops->type.dims[0]));
     }
-    lnx_form form = lnx_form_of(x);
-    if (form.type.rank > 0)
-        form.type.dims[form.type.rank - 1] = LNX_UNKNOWN;
-    emit_text(b, (lnx_attrs){.kind = LNX_KEEP_TEXT}, x, wanted, &form, n->out);
+    lnx_value_type type = lnx_type_of(x);
+    if (type.tensor.rank > 0)
+        type.tensor.dims[type.tensor.rank - 1] = LNX_UNKNOWN;
+    emit_text(b, (lnx_attrs){.kind = LNX_KEEP_TEXT}, x, wanted, &type, n->out);
     int action = lnx_attr_choice(n, "case_change_action", "NONE LOWER UPPER");
     if (action)
         n->out[0] = in_case(b, action == 1 ? LNX_LOWER_CASE : LNX_UPPER_CASE, n->out[0]);

@@ -1,23 +1,23 @@
-#include "passes/jumps.h"
+#include "passes/sensitivity.h"
 
 #include "passes/match.h"
 
-/* Marks a comparison whose only reader gives the same on both sides of it. */
-enum { SEAMLESS = 2 };
+/* The scratch of a comparison whose only reader is continuous across it, as PRelu is at 0. */
+enum { HARMLESS = 1 };
 
 static bool is_float(const lnx_value *value)
 {
     return value && lnx_dtype_in(value->type.dtype, LNX_FLOATS);
 }
 
-static lnx_breaks unary_breaks(int kind)
+static lnx_hazards unary_hazards(int kind)
 {
     switch (kind) {
     case LNX_FLOOR:
     case LNX_CEIL:
     case LNX_ROUND:
     case LNX_SIGN:
-        return LNX_JUMPS;
+        return LNX_DISCONTINUITIES;
     case LNX_SQRT:
     case LNX_LOG:
     case LNX_LOG1P:
@@ -25,30 +25,30 @@ static lnx_breaks unary_breaks(int kind)
     case LNX_ACOS:
     case LNX_ACOSH:
     case LNX_ATANH:
-        return LNX_EDGES;
+        return LNX_SINGULARITIES;
     default:
         return 0;
     }
 }
 
-/* Whether the node breaks in that operand. quantize and topk do not count: every quantized network
- * and classifier has them, and none relies on how they settle a near tie. */
-static bool breaks_in(const lnx_node *node, size_t operand, lnx_breaks breaks)
+/* Whether the node has one of the hazards in that operand. quantize and topk do not count: every
+ * quantized network and classifier has them, and none relies on how they settle a near tie. */
+static bool is_hazard(const lnx_node *node, size_t operand, lnx_hazards hazards)
 {
     const lnx_op *op = node->op;
     int kind = node->attrs.kind;
     if (!is_float(node->in[operand]))
         return false;
     if (op == &lnx_op_unary)
-        return unary_breaks(kind) & breaks;
+        return unary_hazards(kind) & hazards;
     if (op == &lnx_op_binary && (kind == LNX_POW || (kind == LNX_DIV && operand == 1)))
-        return breaks & LNX_EDGES;
-    if (!(breaks & LNX_JUMPS))
+        return hazards & LNX_SINGULARITIES;
+    if (!(hazards & LNX_DISCONTINUITIES))
         return false;
     if (op == &lnx_op_binary)
         return kind == LNX_MOD || kind == LNX_FMOD;
     if (op == &lnx_op_compare)
-        return node->in[0] != node->in[1] && !(node->out[0]->index & SEAMLESS);
+        return node->in[0] != node->in[1] && node->out[0]->scratch != HARMLESS;
     if (op == &lnx_op_cast)
         return !is_float(node->out[0]) || lnx_dtype_bits(node->attrs.dtype) <= 8;
     if (op == &lnx_op_resize || op == &lnx_op_sample || op == &lnx_op_roi_pool)
@@ -59,7 +59,7 @@ static bool breaks_in(const lnx_node *node, size_t operand, lnx_breaks breaks)
 }
 
 /* Whether the node is select(x < 0, x * slope, x), as PRelu is lowered. */
-static bool is_leaky(const lnx_node *node)
+static bool is_prelu(const lnx_node *node)
 {
     if (node->op != &lnx_op_select)
         return false;
@@ -70,13 +70,14 @@ static bool is_leaky(const lnx_node *node)
            lnx_number(less->in[1]) == 0;
 }
 
-/* Whether a layer's weights are dense and have many digits, by a sample. Its sums then round in an
- * order of their own, so nothing after it can rely on the last bits of its input. */
+/* Whether a layer's weights are dense and have many digits, judged by a sample. Its sums then round
+ * in an order of the kernel's choosing, so nothing after it can rely on its input's last bits. */
 static bool has_trained_weights(const lnx_node *layer)
 {
-    enum { SAMPLES = 61, DEEPEST = 4 };
+    /* Round figures. SAMPLES is prime, so that it does not fall into step with the rows. */
+    enum { SAMPLES = 61, MAX_DEPTH = 4 };
     const lnx_value *w = layer->in[LNX_LAYER_W];
-    for (int i = 0; i < DEEPEST && w->producer && lnx_only_moves(w->producer); i++)
+    for (int i = 0; i < MAX_DEPTH && w->producer && lnx_only_moves(w->producer); i++)
         w = w->producer->in[0];
     if (layer->op == &lnx_op_lowbit_matmul || lnx_made_by(w, &lnx_op_dequantize))
         return true;
@@ -88,79 +89,79 @@ static bool has_trained_weights(const lnx_node *layer)
     return fine > SAMPLES / 3;
 }
 
-/* Integers and booleans come from a break or from nothing that rounds, so marks end there. */
+/* An integer or a boolean is exact, or else comes from a hazard, which marks its own operands. */
 static void mark(lnx_value *value)
 {
     if (value && !lnx_is_constant(value) &&
         !lnx_dtype_in(value->type.dtype, LNX_INTEGERS | LNX_BOOLS))
-        value->index |= LNX_TIPS;
+        value->is_sensitive = true;
 }
 
-/* Clears the marks, and returns whether the graph has a break. A break in a loop's body may see
- * what the turn before has carried, so that is marked at once. */
-static bool start(lnx_graph *graph, lnx_breaks breaks)
+/* Clears the marks, and returns whether the graph has a hazard. One in a loop's body may see what
+ * the trip before has carried, so the loop's carried values are marked at once. */
+static bool clear_marks(lnx_graph *graph, lnx_hazards hazards)
 {
-    bool has_break = false;
+    bool has_hazard = false;
     for (size_t i = 0; i < graph->input_count; i++)
-        graph->inputs[i]->index = 0;
+        graph->inputs[i]->is_sensitive = false;
     LNX_FOR_EACH_NODE (node, graph) {
-        bool is_within = false;
+        bool is_in_region = false;
         for (size_t r = 0; r < node->region_count; r++)
-            is_within |= start(node->regions[r], breaks);
-        for (size_t i = 0; i < node->output_count; i++)
-            node->out[i]->index = 0;
-        if (is_within && node->op == &lnx_op_loop && node->attrs.group)
-            node->out[0]->index = LNX_TIPS;
-        has_break |= is_within;
-        for (size_t i = 0; !has_break && i < node->input_count; i++)
-            has_break = breaks_in(node, i, breaks);
+            is_in_region |= clear_marks(node->regions[r], hazards);
+        for (size_t i = 0; i < node->output_count; i++) {
+            node->out[i]->is_sensitive = false;
+            node->out[i]->scratch = 0;
+        }
+        if (is_in_region && node->op == &lnx_op_loop && node->attrs.group)
+            node->out[0]->is_sensitive = true;
+        has_hazard |= is_in_region;
+        for (size_t i = 0; !has_hazard && i < node->input_count; i++)
+            has_hazard = is_hazard(node, i, hazards);
     }
-    return has_break;
+    return has_hazard;
 }
 
-static void spread(lnx_graph *graph, lnx_breaks breaks);
+static void propagate(lnx_graph *graph, lnx_hazards hazards);
 
-/* Any carried value may feed any other in a later turn, so they are marked together. */
-static void spread_through_regions(const lnx_node *node, bool tips, lnx_breaks breaks)
+/* Any carried value may feed any other in a later trip, so they are marked together. */
+static void propagate_through_regions(const lnx_node *node, bool is_sensitive, lnx_hazards hazards)
 {
     bool is_loop = node->op == &lnx_op_loop;
     size_t carried = is_loop ? (size_t)node->attrs.group : 0;
     for (size_t r = 0; r < node->region_count; r++) {
         lnx_graph *region = node->regions[r];
         for (size_t i = 0; i < node->output_count; i++)
-            if (i < carried ? tips : node->out[i]->index & LNX_TIPS)
+            if (i < carried ? is_sensitive : node->out[i]->is_sensitive)
                 mark(region->outputs[i + is_loop]);
-        spread(region, breaks);
+        propagate(region, hazards);
         for (size_t i = 1; i < node->input_count; i++)
-            if (region->inputs[i - 1]->index & LNX_TIPS || (tips && i < 2 + carried))
+            if (region->inputs[i - 1]->is_sensitive || (is_sensitive && i < 2 + carried))
                 mark(node->in[i]);
     }
 }
 
-static void spread(lnx_graph *graph, lnx_breaks breaks)
+static void propagate(lnx_graph *graph, lnx_hazards hazards)
 {
     for (const lnx_node *node = graph->last; node; node = node->previous) {
-        bool tips = false;
+        bool is_sensitive = false;
         for (size_t i = 0; i < node->output_count; i++)
-            tips |= node->out[i]->index & LNX_TIPS;
+            is_sensitive |= node->out[i]->is_sensitive;
         if (node->region_count) {
-            spread_through_regions(node, tips, breaks);
+            propagate_through_regions(node, is_sensitive, hazards);
             continue;
         }
-        if (is_leaky(node))
-            node->in[0]->index |= SEAMLESS;
-        bool passes_on = tips && node->op != &lnx_op_choose_qparams &&
+        if (is_prelu(node))
+            node->in[0]->scratch = HARMLESS;
+        bool passes_on = is_sensitive && node->op != &lnx_op_choose_qparams &&
                          !(lnx_is_layer(node->op) && has_trained_weights(node));
         for (size_t i = 0; i < node->input_count; i++)
-            if (passes_on || breaks_in(node, i, breaks))
+            if (passes_on || is_hazard(node, i, hazards))
                 mark(node->in[i]);
-        if (node->op == &lnx_op_compare)
-            node->out[0]->index = 0;
     }
 }
 
-void lnx_mark_tipping(lnx_graph *graph, lnx_breaks breaks)
+void lnx_mark_sensitive(lnx_graph *graph, lnx_hazards hazards)
 {
-    if (start(graph, breaks))
-        spread(graph, breaks);
+    if (clear_marks(graph, hazards))
+        propagate(graph, hazards);
 }
