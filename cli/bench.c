@@ -6,15 +6,14 @@
 #include "session.h"
 #include "sources.h"
 #include "synthetic.h"
-#include "trace.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <time.h>
 
-#define MAX_RUNS 1000000
+#define MAX_RUNS 1000000 /* A round figure, which keeps the list of times to 8 MB. */
 
-static const char help[] =
+static const cli_help help = {
     "Usage: lonnx bench MODEL [[NAME=]FILE...] [--shape NAME=DIMS]... [--threads N]\n"
     "                   [--seconds S] [--profile] [--json] [--trace FILE] [--plugin FILE]...\n"
     "                   [--limit NAME=N]... [--map]\n"
@@ -28,13 +27,9 @@ static const char help[] =
     "  --profile          also list each step's mean time and rate, and each kernel's total.\n"
     "                     [!] marks a step that missed its fast kernel\n"
     "  --json             print JSON\n"
-    "  --trace FILE       write the steps of one more run as JSON, for ui.perfetto.dev\n"
-    "  --plugin FILE      load a shared library that adds operators\n"
-    "  --map              " CLI_MAP_HELP "  --limit NAME=N     " CLI_LIMIT_HELP
-    "  -h, --help         print this help\n"
-    "\n"
-    "Example:\n"
-    "  lonnx bench resnet50.onnx --shape pixels=8x3x224x224 --threads 2 --profile\n";
+    "  --trace FILE       write the steps of one more run as JSON, for ui.perfetto.dev\n",
+    .width = 19,
+    .example = "lonnx bench resnet50.onnx --shape pixels=8x3x224x224 --threads 2 --profile"};
 
 typedef struct bench_request {
     const char *model, *trace;
@@ -47,9 +42,9 @@ typedef struct bench_request {
     bool profile, json;
 } bench_request;
 
-/* In milliseconds. */
+/* What a benchmark measured. Times are in milliseconds. */
 typedef struct timings {
-    double load, first_run, median, least;
+    double load, first_run, median, min;
     size_t runs;
 } timings;
 
@@ -87,7 +82,7 @@ static bool time_repeated_runs(cli_session *session, const bench_request *reques
     while (ran && t->runs < MAX_RUNS && now_ms() < deadline);
     qsort(times, t->runs, sizeof *times, ascending);
     t->median = (times[(t->runs - 1) / 2] + times[t->runs / 2]) / 2;
-    t->least = times[0];
+    t->min = times[0];
     free(times);
     return ran;
 }
@@ -107,8 +102,8 @@ static bool print_text(const cli_session *session, const timings *t, bool profil
     printf("first run  %.3f ms\n", t->first_run);
     printf("runs       %zu\n", t->runs);
     printf("median     %.3f ms\n", t->median);
-    printf("min        %.3f ms\n", t->least);
-    return !profile || cli_print_profile(session, t->runs);
+    printf("min        %.3f ms\n", t->min);
+    return !profile || cli_print_profile(session->context, t->runs);
 }
 
 static bool print_json(const cli_session *session, const timings *t, bool profile)
@@ -116,10 +111,10 @@ static bool print_json(const cli_session *session, const timings *t, bool profil
     printf("{\"isa\": \"%s\", \"threads\": %zu, \"load_ms\": %.6g, \"first_run_ms\": %.6g, "
            "\"runs\": %zu, \"median_ms\": %.6g, \"min_ms\": %.6g",
            lnx_model_isa(session->model), lnx_model_threads(session->model), t->load, t->first_run,
-           t->runs, t->median, t->least);
+           t->runs, t->median, t->min);
     if (profile) {
         fputs(",\n \"steps\": ", stdout);
-        cli_print_profile_json(session, t->runs);
+        cli_print_profile_json(session->context, t->runs);
     }
     puts("}");
     return true;
@@ -160,11 +155,8 @@ static int parse_and_bench(int argc, char **argv, lnx_options *settings, cli_sha
         {"seconds", required_argument, NULL, 's'},
         {"profile", no_argument, NULL, 'p'},
         {"trace", required_argument, NULL, 'r'},
-        {"plugin", required_argument, NULL, 'P'},
-        {"limit", required_argument, NULL, 'L'},
         {"json", no_argument, NULL, 'j'},
-        {"map", no_argument, NULL, 'M'},
-        {"help", no_argument, NULL, 'h'},
+        CLI_SHARED_OPTIONS,
         {0},
     };
     bench_request request = {.shapes = shapes, .settings = settings, .seconds = 2};
@@ -188,7 +180,7 @@ static int parse_and_bench(int argc, char **argv, lnx_options *settings, cli_sha
             request.trace = optarg;
             break;
         default:
-            if ((outcome = cli_shared_option(option, argv[0], help, settings)) != CLI_GO_ON)
+            if ((outcome = cli_shared_option(option, argv[0], &help, settings)) != CLI_GO_ON)
                 return outcome;
         }
     }

@@ -2,31 +2,24 @@
 #include "command.h"
 #include "print.h"
 
-#include <string.h>
-
-static const char help[] =
+static const cli_help help = {
     "Usage: lonnx check MODEL [--json] [--plugin FILE]... [--limit NAME=N]... [--map]\n"
     "\n"
     "Lists every operator of the model that lonnx cannot run, a line each, with tabs between its\n"
     "name, domain, opset, number of nodes and any reason. If there is none, checks each node's\n"
     "attributes, types and shapes. The model is neither compiled nor run.\n"
     "\n"
-    "  --json         print each line as a JSON object\n"
-    "  --plugin FILE  load a shared library that adds operators\n"
-    "  --map          " CLI_MAP_HELP "  --limit NAME=N " CLI_LIMIT_HELP
-    "  -h, --help     print this help\n"
-    "\n"
-    "Example:\n"
-    "  lonnx check net.onnx --plugin ./swish.so\n";
+    "  --json         print each line as a JSON object\n",
+    .width = 15, .example = "lonnx check net.onnx --plugin ./swish.so"};
 
 static void print_unsupported(void *user, const char *domain, const char *name, int opset,
                               size_t node_count, const char *reason)
 {
     ++*(size_t *)user;
     domain = *domain ? domain : "ai.onnx";
-    cli_print_escaped(stdout, name, strlen(name));
+    cli_print_text(stdout, name);
     putchar('\t');
-    cli_print_escaped(stdout, domain, strlen(domain));
+    cli_print_text(stdout, domain);
     printf("\topset %d\t%zu node%s%s%s\n", opset, node_count, node_count == 1 ? "" : "s",
            reason ? "\t" : "", reason ? reason : "");
 }
@@ -54,7 +47,7 @@ static bool check(const char *path, const lnx_options *settings, bool json)
     if (count)
         return cli_refuse("%s: %zu unsupported operator%s", path, count, count == 1 ? "" : "s");
     if (status == LNX_OK && !json) {
-        cli_print_escaped(stdout, path, strlen(path));
+        cli_print_text(stdout, path);
         puts(": every operator is supported");
     }
     return cli_check(status, &error);
@@ -63,20 +56,13 @@ static bool check(const char *path, const lnx_options *settings, bool json)
 static int check_main(int argc, char **argv, lnx_options *settings)
 {
     static const struct option options[] = {
-        {"json", no_argument, NULL, 'j'},        {"plugin", required_argument, NULL, 'P'},
-        {"limit", required_argument, NULL, 'L'}, {"map", no_argument, NULL, 'M'},
-        {"help", no_argument, NULL, 'h'},        {0},
-    };
+        {"json", no_argument, NULL, 'j'}, CLI_SHARED_OPTIONS, {0}};
     bool json = false;
     for (int option, outcome; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
-        switch (option) {
-        case 'j':
+        if (option == 'j')
             json = true;
-            break;
-        default:
-            if ((outcome = cli_shared_option(option, argv[0], help, settings)) != CLI_GO_ON)
-                return outcome;
-        }
+        else if ((outcome = cli_shared_option(option, argv[0], &help, settings)) != CLI_GO_ON)
+            return outcome;
     }
     if (argc - optind != 1)
         return cli_wrong_usage(argv[0], "it takes one model");

@@ -54,7 +54,18 @@ static int set_limit(lnx_options *settings, const char *program, const char *tex
                            text);
 }
 
-int cli_shared_option(int option, const char *program, const char *help, lnx_options *settings)
+static void print_help(const cli_help *help)
+{
+    printf("%s  %-*sload a shared library that adds operators%s\n", help->text, help->width,
+           "--plugin FILE", help->plugin_note ? help->plugin_note : "");
+    if (!help->reads_no_model)
+        printf("  %-*smap the model's files; nothing may then write into them\n"
+               "  %-*sset memory (bytes), time (seconds of a run), expansion or folding\n",
+               help->width, "--map", help->width, "--limit NAME=N");
+    printf("  %-*sprint this help\n\nExample:\n  %s\n", help->width, "-h, --help", help->example);
+}
+
+int cli_shared_option(int option, const char *program, const cli_help *help, lnx_options *settings)
 {
     lnx_error error;
     switch (option) {
@@ -69,21 +80,18 @@ int cli_shared_option(int option, const char *program, const char *help, lnx_opt
         return cli_check(lnx_options_load_plugin(settings, optarg, &error), &error) ? CLI_GO_ON
                                                                                     : CLI_REFUSED;
     case 'h':
-        fputs(help, stdout);
+        print_help(help);
         return CLI_DONE;
     default:
         return cli_wrong_usage(program, NULL);
     }
 }
 
-int cli_parse_conversion(int argc, char **argv, const char *help, lnx_options *settings,
+int cli_parse_conversion(int argc, char **argv, const cli_help *help, lnx_options *settings,
                          const char **output)
 {
     static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'}, {"plugin", required_argument, NULL, 'P'},
-        {"limit", required_argument, NULL, 'L'},  {"map", no_argument, NULL, 'M'},
-        {"help", no_argument, NULL, 'h'},         {0},
-    };
+        {"output", required_argument, NULL, 'o'}, CLI_SHARED_OPTIONS, {0}};
     *output = "";
     for (int option, status; (option = getopt_long(argc, argv, "o:h", options, NULL)) != -1;) {
         if (option == 'o')

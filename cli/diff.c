@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char help[] =
+static const cli_help help = {
     "Usage: lonnx diff MODEL [QUANTIZED] [[NAME=]FILE...] [--json] [--threads N]\n"
     "                  [--plugin FILE]... [--limit NAME=N]... [--map]\n"
     "\n"
@@ -20,13 +20,8 @@ static const char help[] =
     "  clipped  the share of the float values that lie outside the quantized range\n"
     "\n"
     "  --json         print JSON\n"
-    "  --threads N    threads to use (default: 0, the cores that the process may use)\n"
-    "  --plugin FILE  load a shared library that adds operators\n"
-    "  --map          " CLI_MAP_HELP "  --limit NAME=N " CLI_LIMIT_HELP
-    "  -h, --help     print this help\n"
-    "\n"
-    "Example:\n"
-    "  lonnx diff net.onnx net_int8.onnx photos.npy\n";
+    "  --threads N    threads to use (default: 0, the cores that the process may use)\n",
+    .width = 15, .example = "lonnx diff net.onnx net_int8.onnx photos.npy"};
 
 static bool names_model(const char *path)
 {
@@ -46,12 +41,11 @@ static bool compare(const cli_session *session, const char *path, const char *ot
 {
     for (size_t i = 0; i < session->input_count; i++)
         if (!session->inputs[i].tensor)
-            return cli_refuse("%s: missing input \"%s\"", path,
-                              lnx_port_name(lnx_model_input(session->model, i)));
+            return cli_refuse("%s: missing input \"%s\"", path, cli_session_name(session, i));
     for (size_t i = session->input_count; i < session->port_count; i++)
         if (session->inputs[i].tensor)
             return cli_refuse("%s: diff cannot override the initializer \"%s\"", path,
-                              lnx_port_name(cli_session_port(session, i)));
+                              cli_session_name(session, i));
     const lnx_tensor **inputs = calloc(session->input_count + 1, sizeof(lnx_tensor *));
     if (!inputs)
         return cli_refuse("out of memory");
@@ -73,22 +67,15 @@ static int diff_main(int argc, char **argv, lnx_options *settings)
     static const struct option options[] = {
         {"json", no_argument, NULL, 'j'},
         {"threads", required_argument, NULL, 't'},
-        {"plugin", required_argument, NULL, 'P'},
-        {"limit", required_argument, NULL, 'L'},
-        {"map", no_argument, NULL, 'M'},
-        {"help", no_argument, NULL, 'h'},
+        CLI_SHARED_OPTIONS,
         {0},
     };
     bool json = false;
     for (int option, outcome; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
-        switch (option) {
-        case 'j':
+        if (option == 'j')
             json = true;
-            break;
-        default:
-            if ((outcome = cli_shared_option(option, argv[0], help, settings)) != CLI_GO_ON)
-                return outcome;
-        }
+        else if ((outcome = cli_shared_option(option, argv[0], &help, settings)) != CLI_GO_ON)
+            return outcome;
     }
     if (optind == argc)
         return cli_wrong_usage(argv[0], "no model given");

@@ -3,20 +3,15 @@
 #include "print.h"
 #include "progress.h"
 
-static const char help[] =
+static const cli_help help = {
     "Usage: lonnx export MODEL -o OUT.onnx [--plugin FILE]... [--limit NAME=N]... [--map]\n"
     "\n"
     "Writes the model with only standard ONNX operators, so that other runtimes can load it.\n"
     "Inputs, outputs and metadata stay as they are, and 8-bit weights stay 8-bit. Above 2 GB, the\n"
     "weights go to OUT.onnx.data. It warns where a rounding has no exact equivalent.\n"
     "\n"
-    "  -o, --output FILE  the file to write; a failure leaves an existing one whole\n"
-    "  --plugin FILE      load a shared library that adds operators\n"
-    "  --map              " CLI_MAP_HELP "  --limit NAME=N     " CLI_LIMIT_HELP
-    "  -h, --help         print this help\n"
-    "\n"
-    "Example:\n"
-    "  lonnx export resnet_ascend.onnx -o resnet.onnx\n";
+    "  -o, --output FILE  the file to write; a failure leaves an existing one whole\n",
+    .width = 19, .example = "lonnx export resnet_ascend.onnx -o resnet.onnx"};
 
 static void print_warning(void *user, const char *message)
 {
@@ -27,7 +22,7 @@ static void print_warning(void *user, const char *message)
 static int export_main(int argc, char **argv, lnx_options *settings)
 {
     const char *output;
-    int parsed = cli_parse_conversion(argc, argv, help, settings, &output);
+    int parsed = cli_parse_conversion(argc, argv, &help, settings, &output);
     if (parsed != CLI_GO_ON)
         return parsed;
     lnx_error error;

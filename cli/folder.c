@@ -12,7 +12,7 @@
 
 #define PREFIX "output_"
 
-/* One that is cut short is still too long for the system, and so names no other file. */
+/* A path that snprintf truncates to this size is too long for the system, so it names no file. */
 typedef struct path {
     char text[PATH_MAX + 1];
 } path;
@@ -74,7 +74,8 @@ static bool is_output_name(const char *name)
            (strcmp(end, ".npy") == 0 || strcmp(end, ".pb") == 0);
 }
 
-/* Any output may be a link to the file, but the one with its number is the likeliest to be it. */
+/* Whether the file is left from an earlier run: neither an output nor a source leads to it. Any
+ * output may be a link to it, so all are tried, starting with the one that has its number. */
 static bool is_stale(const cli_folder *folder, const char *file)
 {
     const size_t number = strtoul(strrchr(file, '_') + 1, NULL, 10), count = output_count(folder);
@@ -90,7 +91,7 @@ static bool is_stale(const cli_folder *folder, const char *file)
 static bool remove_stale(const cli_folder *folder)
 {
     DIR *listing = opendir(folder->path);
-    if (!listing) /* One may be allowed to write to a folder, and not to list it. */
+    if (!listing) /* A folder may be writable without being listable. */
         return errno == EACCES || cli_refuse("cannot list %s: %s", folder->path, strerror(errno));
     bool removed = true;
     for (const struct dirent *entry; removed && (entry = readdir(listing));) {
@@ -103,7 +104,8 @@ static bool remove_stale(const cli_folder *folder)
     return removed;
 }
 
-/* It checks again, since a path such as new/../old leads somewhere only once new exists. */
+/* The paths are checked again, since one such as new/../old leads somewhere only once new
+ * exists. */
 bool cli_folder_save(const cli_folder *folder, const lnx_context *context)
 {
     bool saved = make_directories(folder->path) && cli_folder_check(folder);

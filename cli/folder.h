@@ -1,13 +1,12 @@
 /* A folder with a file for each output of a run. A function that returns false has printed why. */
-#ifndef LONNX_CLI_FOLDER_H
-#define LONNX_CLI_FOLDER_H
+#pragma once
 
 #include "sources.h"
 
 typedef struct cli_folder {
     const char *path;
     bool prefers_pb;
-    const cli_sources *sources; /* With the model whose outputs they are. */
+    const cli_sources *sources; /* Also gives the model that the outputs belong to. */
 } cli_folder;
 
 /* Whether the outputs can be saved without overwriting a source. */
@@ -15,5 +14,3 @@ bool cli_folder_check(const cli_folder *folder);
 
 /* Creates the folder if need be, writes the outputs, and removes those of earlier runs. */
 bool cli_folder_save(const cli_folder *folder, const lnx_context *context);
-
-#endif

@@ -12,15 +12,10 @@
 
 typedef struct binding {
     cli_session *session;
-    const char **paths; /* By port. */
+    const char **paths; /* The file for each port, or NULL. */
     const char **rest;  /* The files that have no port yet, in order. */
     size_t rest_count;
 } binding;
-
-static const char *port_name(const binding *b, size_t index)
-{
-    return lnx_port_name(cli_session_port(b->session, index));
-}
 
 static bool is_free(const binding *b, size_t index)
 {
@@ -31,7 +26,7 @@ static bool bind_to(binding *b, size_t index, const char *path)
 {
     if (b->paths[index])
         return cli_refuse("input \"%s\" is given twice, by %s and %s: write NAME=FILE to choose",
-                          port_name(b, index), b->paths[index], path);
+                          cli_session_name(b->session, index), b->paths[index], path);
     b->paths[index] = path;
     return true;
 }
@@ -74,7 +69,8 @@ static size_t number_of(const char *path)
     return !*end || *end == '.' ? number : NO_NUMBER;
 }
 
-/* Keras calls its inputs input_1, input_2 and so on, in any order. */
+/* How the N of input_N picks a port. The whole name is tried first, since Keras calls its inputs
+ * input_1, input_2 and so on, in any order. */
 typedef enum numbering { AS_NAMES, FROM_0, FROM_1 } numbering;
 
 static size_t numbered_port(const binding *b, const char *path, numbering how)
@@ -109,7 +105,8 @@ static bool fits(const binding *b, numbering how)
     return !overrides || others >= unfilled;
 }
 
-/* Numbers that are no inputs' may count samples. Out of order, they may come from a glob. */
+/* File numbers that match no inputs may count samples, and the files are then taken in order. If
+ * the numbers descend, that order probably comes from a glob, and is refused. */
 static bool check_ascending(const binding *b)
 {
     const char *before = NULL;

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char help[] =
+static const cli_help help = {
     "Usage: lonnx inspect MODEL [--shape NAME=DIMS]... [--json] [--ir STAGE] [--dot]\n"
     "                     [--plugin FILE]... [--limit NAME=N]... [--map]\n"
     "\n"
@@ -18,15 +18,10 @@ static const char help[] =
     "  --shape NAME=DIMS  fix an input's shape, such as pixels=1x3x224x224\n"
     "  --json             print JSON, which lists every layer\n"
     "  --ir STAGE         print the IR instead: imported (before fusion) or optimized\n"
-    "  --dot              print that IR's graph for Graphviz (default stage: optimized)\n"
-    "  --plugin FILE      load a shared library that adds operators\n"
-    "  --map              " CLI_MAP_HELP "  --limit NAME=N     " CLI_LIMIT_HELP
-    "  -h, --help         print this help\n"
-    "\n"
-    "Example:\n"
-    "  lonnx inspect net.onnx --ir imported --dot | dot -Tsvg > net.svg\n";
+    "  --dot              print that IR's graph for Graphviz (default stage: optimized)\n",
+    .width = 19, .example = "lonnx inspect net.onnx --ir imported --dot | dot -Tsvg > net.svg"};
 
-/* Both lists have room for a shape from each argument. */
+/* parsed and shapes each have room for a shape from every argument. */
 static int parse_and_inspect(int argc, char **argv, lnx_options *settings, cli_shape *parsed,
                              lnx_input_shape *shapes)
 {
@@ -35,10 +30,7 @@ static int parse_and_inspect(int argc, char **argv, lnx_options *settings, cli_s
         {"json", no_argument, NULL, 'j'},
         {"ir", required_argument, NULL, 'i'},
         {"dot", no_argument, NULL, 'd'},
-        {"plugin", required_argument, NULL, 'P'},
-        {"limit", required_argument, NULL, 'L'},
-        {"map", no_argument, NULL, 'M'},
-        {"help", no_argument, NULL, 'h'},
+        CLI_SHARED_OPTIONS,
         {0},
     };
     lnx_view view = LNX_VIEW_SUMMARY;
@@ -66,7 +58,7 @@ static int parse_and_inspect(int argc, char **argv, lnx_options *settings, cli_s
             dot = true;
             break;
         default:
-            if ((outcome = cli_shared_option(option, argv[0], help, settings)) != CLI_GO_ON)
+            if ((outcome = cli_shared_option(option, argv[0], &help, settings)) != CLI_GO_ON)
                 return outcome;
         }
     }

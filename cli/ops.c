@@ -5,19 +5,15 @@
 #include <limits.h>
 #include <string.h>
 
-static const char help[] =
+static const cli_help help = {
     "Usage: lonnx ops [--format text|markdown|json] [--json] [--plugin FILE]...\n"
     "\n"
     "Lists the operators, with their domains and opsets.\n"
     "\n"
     "  --format FORMAT  json has a line for each range of opsets, with its arity and attributes\n"
     "                   (default: text)\n"
-    "  --json           the same as --format json\n"
-    "  --plugin FILE    load a shared library that adds operators\n"
-    "  -h, --help       print this help\n"
-    "\n"
-    "Example:\n"
-    "  lonnx ops | grep Ascend\n";
+    "  --json           the same as --format json\n",
+    .width = 17, .reads_no_model = true, .example = "lonnx ops | grep Ascend"};
 
 static void print_json_text(const char *key, const char *text)
 {
@@ -25,9 +21,9 @@ static void print_json_text(const char *key, const char *text)
     cli_print_json(stdout, text);
 }
 
-static void print_json_range(const char *key, int least, int most)
+static void print_json_range(const char *key, int min, int max)
 {
-    printf(most == INT_MAX ? ", \"%s\": [%d, null]" : ", \"%s\": [%d, %d]", key, least, most);
+    printf(max == INT_MAX ? ", \"%s\": [%d, null]" : ", \"%s\": [%d, %d]", key, min, max);
 }
 
 static void print_json(void *user, const lnx_operator_info *info)
@@ -46,7 +42,7 @@ static void print_json(void *user, const lnx_operator_info *info)
            info->is_exportable ? "true" : "false");
 }
 
-/* Ranges of opsets that meet make one row, so each waits for the next. */
+/* The table merges adjacent ranges of opsets, so it holds a row back until the next one differs. */
 typedef struct table {
     bool is_markdown;
     lnx_operator_info row;
@@ -54,7 +50,7 @@ typedef struct table {
 
 static void print_cell(const table *t, const char *text, int width)
 {
-    cli_print_escaped(stdout, text, strlen(text));
+    cli_print_text(stdout, text);
     int room = width - (int)strlen(text);
     printf(t->is_markdown ? "%*s| " : "%*s", t->is_markdown || room < 1 ? 1 : room, "");
 }
@@ -81,7 +77,7 @@ static void print_row(const table *t)
         fputs(row->is_exportable ? "expands to standard" : "runs, but cannot be exported", stdout);
     if (row->plugin) {
         fputs(", from ", stdout);
-        cli_print_escaped(stdout, row->plugin, strlen(row->plugin));
+        cli_print_text(stdout, row->plugin);
     }
     puts(t->is_markdown ? " |" : "");
 }
@@ -135,7 +131,7 @@ static int ops_main(int argc, char **argv, lnx_options *settings)
             format = "json";
             break;
         default:
-            if ((outcome = cli_shared_option(option, argv[0], help, settings)) != CLI_GO_ON)
+            if ((outcome = cli_shared_option(option, argv[0], &help, settings)) != CLI_GO_ON)
                 return outcome;
         }
     }

@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-void cli_print_escaped(FILE *stream, const char *text, size_t size)
+void cli_print_text(FILE *stream, const char *text)
 {
-    lnx_write_escaped(stream, text, size, LNX_SYNTAX_TERMINAL);
+    lnx_write_escaped(stream, text, strlen(text), LNX_SYNTAX_TERMINAL);
 }
 
 void cli_print_json(FILE *stream, const char *text)
@@ -25,7 +25,7 @@ void cli_print_json(FILE *stream, const char *text)
 
 void cli_print_signature(const lnx_port *port, const lnx_tensor *tensor)
 {
-    cli_print_escaped(stdout, lnx_port_name(port), strlen(lnx_port_name(port)));
+    cli_print_text(stdout, lnx_port_name(port));
     printf(": %s[", lnx_dtype_name(lnx_tensor_dtype(tensor)));
     for (size_t axis = 0; axis < lnx_tensor_rank(tensor); axis++)
         printf("%s%" PRId64, axis ? ", " : "", lnx_tensor_dims(tensor)[axis]);
@@ -50,7 +50,7 @@ bool cli_refuse(const char *format, ...)
 
     cli_progress_end();
     fputs("lonnx: ", stderr);
-    cli_print_escaped(stderr, message, strlen(message));
+    cli_print_text(stderr, message);
     fputc('\n', stderr);
     return false;
 }

@@ -15,10 +15,11 @@ static char text[64];
 
 static void *tick(void *unused)
 {
-    sigset_t all; /* The main thread holds them back while a draft of a file has a name. */
+    /* The main thread defers signals while a temporary file exists, so this one must take none. */
+    sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, NULL);
-    size_t halves = 0;
+    size_t half_seconds = 0;
     pthread_mutex_lock(&lock);
     while (is_running) {
         struct timespec next;
@@ -26,10 +27,10 @@ static void *tick(void *unused)
         next.tv_sec += next.tv_nsec >= 500000000;
         next.tv_nsec = (next.tv_nsec + 500000000) % 1000000000;
         if (pthread_cond_timedwait(&ended, &lock, &next) != 0)
-            fprintf(stderr, "\r%s... %zu s\033[K", text, ++halves / 2);
+            fprintf(stderr, "\r%s... %zu s\033[K", text, ++half_seconds / 2);
     }
     pthread_mutex_unlock(&lock);
-    if (halves)
+    if (half_seconds)
         fputs("\r\033[K", stderr);
     return unused;
 }

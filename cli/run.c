@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-static const char help[] =
+static const cli_help help = {
     "Usage: lonnx run MODEL [[NAME=]FILE...] [-o DIR] [--format npy|pb] [--threads N]\n"
     "                 [--output NAME]... [--reference] [--plugin FILE]... [--limit NAME=N]... "
     "[--map]\n"
@@ -25,13 +25,9 @@ static const char help[] =
     "  --output NAME     give this tensor, which may be an inner one, in place of the outputs\n"
     "  --format npy|pb   the files' format (default: npy, which cannot hold every type)\n"
     "  --threads N       threads to use (default: 0, the cores that the process may use)\n"
-    "  --reference       use the slow reference evaluator, to check a result\n"
-    "  --plugin FILE     load a shared library that adds operators\n"
-    "  --map             " CLI_MAP_HELP "  --limit NAME=N    " CLI_LIMIT_HELP
-    "  -h, --help        print this help\n"
-    "\n"
-    "Example:\n"
-    "  lonnx run bert.onnx input_ids=ids.npy attention_mask=mask.npy -o results\n";
+    "  --reference       use the slow reference evaluator, to check a result\n",
+    .width = 18,
+    .example = "lonnx run bert.onnx input_ids=ids.npy attention_mask=mask.npy -o results"};
 
 static void summarise_outputs(const cli_session *session)
 {
@@ -47,10 +43,7 @@ static int run_main(int argc, char **argv, lnx_options *settings)
         {"format", required_argument, NULL, 'f'},
         {"threads", required_argument, NULL, 't'},
         {"reference", no_argument, NULL, 'r'},
-        {"plugin", required_argument, NULL, 'P'},
-        {"limit", required_argument, NULL, 'L'},
-        {"map", no_argument, NULL, 'M'},
-        {"help", no_argument, NULL, 'h'},
+        CLI_SHARED_OPTIONS,
         {0},
     };
     const char *directory = NULL, *format = "npy";
@@ -75,7 +68,7 @@ static int run_main(int argc, char **argv, lnx_options *settings)
             lnx_options_set_reference(settings, true);
             break;
         default:
-            if ((outcome = cli_shared_option(option, argv[0], help, settings)) != CLI_GO_ON)
+            if ((outcome = cli_shared_option(option, argv[0], &help, settings)) != CLI_GO_ON)
                 return outcome;
         }
     }

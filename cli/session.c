@@ -47,7 +47,7 @@ const lnx_port *cli_session_port(const cli_session *session, size_t index)
                : lnx_model_overridable(session->model, index - session->input_count);
 }
 
-static const char *input_name(const cli_session *session, size_t index)
+const char *cli_session_name(const cli_session *session, size_t index)
 {
     return lnx_port_name(cli_session_port(session, index));
 }
@@ -55,7 +55,7 @@ static const char *input_name(const cli_session *session, size_t index)
 size_t cli_session_find_input(const cli_session *session, const char *name, size_t length)
 {
     for (size_t i = 0; i < session->port_count; i++) {
-        const char *candidate = input_name(session, i);
+        const char *candidate = cli_session_name(session, i);
         if (strlen(candidate) == length && memcmp(candidate, name, length) == 0)
             return i;
     }
@@ -65,7 +65,7 @@ size_t cli_session_find_input(const cli_session *session, const char *name, size
 bool cli_session_set_input(cli_session *session, size_t index, const char *origin)
 {
     lnx_error error;
-    lnx_status status = lnx_context_set_input(session->context, input_name(session, index),
+    lnx_status status = lnx_context_set_input(session->context, cli_session_name(session, index),
                                               session->inputs[index].tensor, &error);
     return status == LNX_OK || cli_refuse("%s: %s", origin, error.message);
 }

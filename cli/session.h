@@ -1,6 +1,5 @@
 /* A model, a context and their inputs. A function that returns false has printed why. */
-#ifndef LONNX_CLI_SESSION_H
-#define LONNX_CLI_SESSION_H
+#pragma once
 
 #include <lonnx/lonnx.h>
 #include <stdbool.h>
@@ -13,8 +12,8 @@ typedef struct cli_input {
 typedef struct cli_session {
     lnx_model *model;
     lnx_context *context;
-    cli_input *inputs; /* In the model's order, and then its overridable initializers. */
-    size_t input_count, port_count; /* Without and with those. */
+    cli_input *inputs;              /* The model's inputs, and then its overridable initializers. */
+    size_t input_count, port_count; /* port_count includes the overridable initializers. */
 } cli_session;
 
 /* Close the session whether or not this succeeds. */
@@ -22,6 +21,7 @@ bool cli_session_open(cli_session *session, const char *path, const lnx_options 
 void cli_session_close(cli_session *session);
 
 const lnx_port *cli_session_port(const cli_session *session, size_t index);
+const char *cli_session_name(const cli_session *session, size_t index);
 
 /* The index of the port with this name, or port_count. */
 size_t cli_session_find_input(const cli_session *session, const char *name, size_t length);
@@ -34,5 +34,3 @@ bool cli_session_set_input(cli_session *session, size_t index, const char *origi
 bool cli_session_load_inputs(cli_session *session, char *const *arguments, size_t count);
 
 bool cli_session_run(cli_session *session);
-
-#endif

@@ -11,7 +11,7 @@ bool cli_is_same_file(const char *a, const char *b)
     return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
 }
 
-/* Both NAME and FILE may hold an '=', so the file may start after any. */
+/* Both NAME and FILE may hold an '=', so the text after each '=' is tried as the file. */
 static const char *find_in_argument(const char *argument, const char *path)
 {
     if (cli_is_same_file(argument, path))

@@ -1,13 +1,12 @@
 /* The files that a command reads, and so must not damage. */
-#ifndef LONNX_CLI_SOURCES_H
-#define LONNX_CLI_SOURCES_H
+#pragma once
 
 #include <lonnx/lonnx.h>
 #include <stdbool.h>
 
 typedef struct cli_sources {
     const lnx_model *model;
-    char *const *arguments; /* Each is [NAME=]FILE. */
+    char *const *arguments; /* Arguments of the form [NAME=]FILE. */
     size_t argument_count;
 } cli_sources;
 
@@ -19,5 +18,3 @@ const char *cli_find_source(const cli_sources *sources, const char *path);
 
 /* False, with the reason printed, if path leads to a source. */
 bool cli_may_write(const cli_sources *sources, const char *path);
-
-#endif

@@ -16,7 +16,7 @@ static void print_element(const lnx_tensor *tensor, size_t index)
     case LNX_STRING: {
         lnx_string string = ((const lnx_string *)data)[index];
         putchar('"');
-        cli_print_escaped(stdout, string.data, string.size);
+        lnx_write_escaped(stdout, string.data, string.size, LNX_SYNTAX_TERMINAL);
         putchar('"');
         break;
     }

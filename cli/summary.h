@@ -1,10 +1,7 @@
 /* A tensor at a glance. */
-#ifndef LONNX_CLI_SUMMARY_H
-#define LONNX_CLI_SUMMARY_H
+#pragma once
 
 #include <lonnx/lonnx.h>
 
 /* Prints the name, type and shape, the first elements, and the range of a longer tensor. */
 void cli_print_summary(const lnx_port *port, const lnx_tensor *tensor);
-
-#endif

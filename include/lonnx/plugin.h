@@ -17,7 +17,7 @@ enum { LNX_ARRAY_MAX_RANK = 12 };
 /* A dense tensor in row-major order, or as much as is known of one. */
 typedef struct lnx_array {
     lnx_dtype dtype; /* LNX_UNDEFINED for an input that is left out. */
-    int rank;        /* This and each size is -1 if it is not known yet. */
+    int rank;        /* The rank and each size are -1 until they are known. */
     int64_t dims[LNX_ARRAY_MAX_RANK];
     void *data; /* Aligned for the type. NULL if it is not known yet. */
 } lnx_array;
@@ -33,7 +33,7 @@ typedef struct lnx_attribute {
     const lnx_array *tensor;
 } lnx_attribute;
 
-/* A tensor of the graph that an expansion builds. It is valid until the expansion returns. */
+/* An ONNX value in the graph that an expansion builds. It is valid until the expansion returns. */
 typedef struct lnx_term lnx_term;
 
 typedef struct lnx_host lnx_host;
@@ -41,7 +41,7 @@ typedef struct lnx_host lnx_host;
 /* One node, as an operator's functions see it. */
 typedef struct lnx_invocation {
     const lnx_host *host;
-    void *user; /* The operator's. */
+    void *user; /* The user pointer of the lnx_operator. */
     int opset;
     size_t input_count, output_count, attribute_count;
     const lnx_attribute *attributes; /* The node's own, and the defaults of those that it lacks. */
@@ -59,7 +59,7 @@ typedef struct lnx_operator {
     size_t size;        /* sizeof(lnx_operator) */
     const char *domain; /* "" for the default one. */
     const char *name;
-    int first_opset, last_opset; /* Of that domain. A last of 0 means that there is none. */
+    int first_opset, last_opset; /* Opsets of that domain. A last of 0 means no last. */
     int min_inputs, max_inputs, min_outputs, max_outputs;
 
     /* Such as "alpha:f=0.5 axes:I mode:s!", or NULL. The types are f, i and s for a float, an
@@ -76,7 +76,7 @@ typedef struct lnx_operator {
     lnx_invocation_fn *shape;
     /* Fills the outputs' data. It is not called when they are all empty. */
     lnx_invocation_fn *run;
-    uint32_t shape_inputs; /* A bit for each input whose data shape reads. It gets no others'. */
+    uint32_t shape_inputs; /* A bit for each input whose data is given to shape. */
 
     void *user; /* It must outlive every model that uses the operator. */
 } lnx_operator;
@@ -91,22 +91,21 @@ struct lnx_host {
 
     void (*add_operator)(lnx_plugin *plugin, const lnx_operator *definition);
 
-    /* NULL if the node lacks it and it has no default. */
+    /* The attribute of that name, or NULL if the node lacks it and it has no default. */
     const lnx_attribute *(*attribute)(const lnx_invocation *call, const char *name);
     /* Refuses the node or its inputs. lonnx says which file and node. */
     void (*fail)(lnx_invocation *call, const char *message);
 
     /* The rest is for expand. */
 
-    /* Applies a standard operator as that opset defines it. An input may be NULL, to leave it out.
-     */
+    /* Applies a standard operator as that opset defines it. A NULL input is left out. */
     void (*apply)(lnx_invocation *call, const char *name, int opset,
                   const lnx_attribute *attributes, size_t attribute_count, lnx_term *const *inputs,
                   size_t input_count, lnx_term **outputs, size_t output_count);
     lnx_term *(*constant)(lnx_invocation *call, const lnx_array *array);
     /* A constant of rank 0. */
     lnx_term *(*scalar)(lnx_invocation *call, lnx_dtype dtype, double number);
-    /* Sets what is known of a term, with its data if it is a constant. */
+    /* Sets what is known of a value, with its data if it is a constant. */
     void (*describe)(lnx_invocation *call, const lnx_term *term, lnx_array *out);
 };
 

@@ -10,14 +10,14 @@
 extern "C" {
 #endif
 
-/* The same findings twice, as C strings that the caller frees with free(). After a failure both
- * are NULL. The text is for people, and later releases may change it, and may add keys to the
+/* One report as text and as JSON, in C strings that the caller frees with free(). After a failure
+ * both are NULL. The text is for people, and later releases may change it, and may add keys to the
  * JSON. Names are escaped as by lnx_write_escaped. */
 typedef struct lnx_report {
     char *text, *json;
 } lnx_report;
 
-/* But for the summary, a view has only text, and its JSON is empty. */
+/* Only the summary has JSON. The other views leave it empty. */
 typedef enum lnx_view {
     LNX_VIEW_SUMMARY = 0,
     LNX_VIEW_IMPORTED_IR = 1,
@@ -38,7 +38,7 @@ LNX_API lnx_status lnx_inspect(const char *path, const lnx_options *options, lnx
                                const lnx_input_shape *shapes, size_t shape_count, lnx_report *out,
                                lnx_error *error);
 
-/* Told of each stage as it starts. A nonzero result ends the work with LNX_CANCELLED. */
+/* Called as each stage starts. A nonzero result ends the work with LNX_CANCELLED. */
 typedef int lnx_progress_fn(void *user, const char *stage);
 
 /* Compares a model, layer by layer, with its quantized form at other_path. If that is NULL, it
@@ -53,7 +53,7 @@ LNX_API lnx_status lnx_diff(const char *path, const char *other_path, const lnx_
 
 typedef enum lnx_syntax {
     LNX_SYNTAX_TERMINAL = 0,
-    LNX_SYNTAX_JSON = 1, /* This and the next are for between a string's quotes. */
+    LNX_SYNTAX_JSON = 1, /* JSON and DOT text goes between a string's quotes. */
     LNX_SYNTAX_DOT = 2
 } lnx_syntax;
 
@@ -61,7 +61,7 @@ typedef enum lnx_syntax {
  * A byte that is not UTF-8 reads as \xff does, and so does a control character, except in JSON. */
 LNX_API void lnx_write_escaped(FILE *stream, const char *text, size_t size, lnx_syntax syntax);
 
-/* Writes a file as the library writes its own. */
+/* Writes a file in the way that the top of lonnx.h describes. */
 LNX_API lnx_status lnx_write_file(const char *path, const void *data, size_t size,
                                   lnx_error *error);
 

@@ -61,7 +61,7 @@ class SessionOptions:
     logid: str = ""
     log_verbosity_level: int = 0
 
-    # Other values of these are not.
+    # lonnx cannot honour every value of these. unmet() says what happens instead.
     log_severity_level: int = 2
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
     enable_cpu_mem_arena: bool = True

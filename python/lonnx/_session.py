@@ -13,7 +13,7 @@ from lonnx import _arrays, _options, _providers
 from lonnx._core import Error, Model
 from lonnx._options import RunOptions, SessionOptions, settings
 
-_MOST_CHOICES = 4  # Of outputs. One with inner tensors holds the weights that it needs.
+_MAX_CHOICES = 4  # The sets of outputs to remember. A set with inner tensors holds its own weights.
 
 _State: TypeAlias = tuple[str | bytes, SessionOptions, int | None]
 
@@ -128,7 +128,7 @@ class InferenceSession:
             choice = self._model, tuple(self._output_indices[name] for name in names)
         else:
             choice = self._with_outputs(names), tuple(range(len(names)))
-        self._choices = dict([*self._choices.items(), (names, choice)][-_MOST_CHOICES:])
+        self._choices = dict([*self._choices.items(), (names, choice)][-_MAX_CHOICES:])
         return choice
 
     def run(

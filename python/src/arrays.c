@@ -16,21 +16,21 @@ static size_t packed_bits(lnx_dtype dtype)
     return dtype == LNX_UINT2 || dtype == LNX_INT2 ? 2 : 0;
 }
 
-static void pack(const uint8_t *loose, size_t count, size_t bits, uint8_t *zeroed)
+static void pack(const uint8_t *unpacked, size_t count, size_t bits, uint8_t *zeroed)
 {
     for (size_t i = 0, at = 0; i < count; i++, at += bits) {
-        unsigned placed = (loose[i] & ((1u << bits) - 1)) << at % 8;
+        unsigned placed = (unpacked[i] & ((1u << bits) - 1)) << at % 8;
         zeroed[at / 8] |= placed;
         if (at % 8 + bits > 8)
             zeroed[at / 8 + 1] |= placed >> 8;
     }
 }
 
-static void unpack(const uint8_t *packed, size_t count, size_t bits, uint8_t *loose)
+static void unpack(const uint8_t *packed, size_t count, size_t bits, uint8_t *unpacked)
 {
     for (size_t i = 0, at = 0; i < count; i++, at += bits) {
         unsigned pair = packed[at / 8] | (at % 8 + bits > 8 ? packed[at / 8 + 1] << 8 : 0);
-        loose[i] = pair >> at % 8 & ((1u << bits) - 1);
+        unpacked[i] = pair >> at % 8 & ((1u << bits) - 1);
     }
 }
 
@@ -39,11 +39,9 @@ static bool borrow_strings(core_input *input, PyObject *strings)
     Py_ssize_t count = PyTuple_Size(strings);
     if (count < 0)
         return false;
-    lnx_string *elements = input->converted = PyMem_Calloc(count, sizeof *elements);
-    if (!elements) {
-        PyErr_NoMemory();
+    lnx_string *elements = input->converted = core_calloc(count, sizeof *elements);
+    if (!elements)
         return false;
-    }
     for (Py_ssize_t i = 0; i < count; i++) {
         char *data;
         Py_ssize_t size;
@@ -62,11 +60,9 @@ static bool borrow_numbers(core_input *input, lnx_dtype dtype, PyObject *array)
     size_t bits = packed_bits(dtype);
     if (!bits)
         return true;
-    input->converted = PyMem_Calloc((input->view.len * bits + 7) / 8, 1);
-    if (!input->converted) {
-        PyErr_NoMemory();
+    input->converted = core_calloc((input->view.len * bits + 7) / 8, 1);
+    if (!input->converted)
         return false;
-    }
     pack(input->view.buf, input->view.len, bits, input->converted);
     return true;
 }
@@ -76,12 +72,10 @@ bool core_input_borrow_items(core_input *input, PyObject *descriptions)
     Py_ssize_t count = PyTuple_Size(descriptions);
     if (count < 0)
         return false;
-    const lnx_tensor **tensors = input->converted = PyMem_Calloc(count, sizeof *tensors);
-    input->items = PyMem_Calloc(count, sizeof *input->items);
-    if (!tensors || !input->items) {
-        PyErr_NoMemory();
+    const lnx_tensor **tensors = input->converted = core_calloc(count, sizeof *tensors);
+    input->items = core_calloc(count, sizeof *input->items);
+    if (!tensors || !input->items)
         return false;
-    }
     input->item_count = count;
     for (Py_ssize_t i = 0; i < count; i++) {
         if (!core_input_borrow(&input->items[i], PyTuple_GetItem(descriptions, i)))
@@ -177,7 +171,7 @@ static PyObject *copy_array(const lnx_tensor *tensor, PyObject *allocate)
     return array;
 }
 
-/* Maps in a row mostly share their keys, which are then made once. */
+/* Consecutive maps mostly share their keys, so the copier keeps the list of the last keys. */
 typedef struct output_copier {
     PyObject *allocate;
     const lnx_tensor *keys;

@@ -1,7 +1,6 @@
 /* What the files of the extension lonnx._core share. A function that fails sets a Python exception
  * and returns NULL or false. */
-#ifndef LONNX_PYTHON_CORE_H
-#define LONNX_PYTHON_CORE_H
+#pragma once
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
@@ -12,16 +11,22 @@
 /* Raises lonnx.Error unless the status is LNX_OK. */
 bool core_check(lnx_status status, const lnx_error *error);
 
+/* PyMem_Calloc, which raises MemoryError. */
+void *core_calloc(size_t count, size_t size);
+
+/* A list of make_item(owner, 0) to make_item(owner, count - 1). */
+PyObject *core_list(const void *owner, size_t count,
+                    PyObject *(*make_item)(const void *owner, size_t index));
+
 /* Decodes UTF-8. Other bytes become surrogates, so that they survive a round trip. */
 PyObject *core_text(const char *data, size_t size);
 
-/* From a tuple (threads, reference, plugins). The caller destroys them. */
+/* Makes options from a tuple (threads, reference, mapping, plugins, outputs, limits). The caller
+ * destroys them. */
 lnx_options *core_options_create(PyObject *settings);
 
-/* export(path, out_path, settings), which returns its warnings. */
+/* The module's functions. _core.pyi has their signatures. */
 PyObject *core_export(PyObject *module, PyObject *args);
-
-/* compile(path, out_path, settings) */
 PyObject *core_compile(PyObject *module, PyObject *args);
 PyObject *core_inspect(PyObject *module, PyObject *args);
 PyObject *core_diff(PyObject *module, PyObject *args);
@@ -40,14 +45,14 @@ typedef struct core_input {
     lnx_tensor *tensor;
     Py_buffer view;
     void *converted;          /* Packed elements or lnx_strings, where C's layout is not NumPy's. */
-    struct core_input *items; /* Of a container, whose list of them is in converted. */
+    struct core_input *items; /* A container's items, whose tensors converted then lists. */
     size_t item_count;
 } core_input;
 
 /* Fills a zeroed input from a tuple (element type, shape, elements), which must outlive it.
  * Release it whether or not this succeeds. */
 bool core_input_borrow(core_input *input, PyObject *description);
-/* The same for a tuple of such tuples, as items with no tensor around them. */
+/* Fills only the items and their list, from a tuple of such descriptions. */
 bool core_input_borrow_items(core_input *input, PyObject *descriptions);
 void core_input_release(core_input *input);
 
@@ -57,18 +62,17 @@ PyObject *core_output_copy(const lnx_tensor *tensor, PyObject *allocate);
 
 PyObject *core_shape_of(const lnx_tensor *tensor);
 
-/* What one context has shown of one output. It starts zeroed. */
+/* The state of one output of one context, by which a run writes straight into an array. It starts
+ * zeroed. */
 typedef struct core_output {
-    PyObject *array; /* Flat, and offered to the run. */
-    void *data;      /* The array's. */
+    PyObject *array; /* The flat array that is offered to the run, or NULL. */
+    void *data;      /* The array's memory. */
     lnx_dtype dtype;
-    size_t count;     /* Of the last run's elements. */
-    Py_ssize_t guess; /* Of the next run's, or 0 to offer nothing. */
+    size_t count;     /* The number of elements in the last run. */
+    Py_ssize_t guess; /* The number expected in the next run, or 0 to offer no array. */
 } core_output;
 
-/* Before a run, after one that succeeded, and in the end, whatever happened. Take it only once. */
+/* Call offer before a run, take once after a run that succeeded, and withdraw after every run. */
 bool core_output_offer(core_output *output, lnx_context *context, size_t index, PyObject *allocate);
 PyObject *core_output_take(core_output *output, const lnx_tensor *tensor, PyObject *allocate);
 void core_output_withdraw(core_output *output, lnx_context *context, size_t index);
-
-#endif

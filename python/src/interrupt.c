@@ -6,53 +6,55 @@
 
 #define CONTEXT "lonnx.context"
 
-static _Atomic(lnx_context *) watched;
+static _Atomic(lnx_context *) interruptible;
 static atomic_bool is_interrupted;
-static struct sigaction former;
+static struct sigaction former_action;
 
-/* Python's own handler only sets a flag, which nobody reads during a run. */
+/* Passes SIGINT on, and then cancels the run: Python's own handler only sets a flag, which nothing
+ * reads during a run. */
 static void on_interrupt(int number, siginfo_t *info, void *state)
 {
-    if (former.sa_handler == SIG_IGN)
+    if (former_action.sa_handler == SIG_IGN)
         return;
-    if (former.sa_handler == SIG_DFL) {
+    if (former_action.sa_handler == SIG_DFL) {
         signal(number, SIG_DFL);
         raise(number);
-    } else if (former.sa_flags & SA_SIGINFO) {
-        former.sa_sigaction(number, info, state);
+    } else if (former_action.sa_flags & SA_SIGINFO) {
+        former_action.sa_sigaction(number, info, state);
     } else {
-        former.sa_handler(number);
+        former_action.sa_handler(number);
     }
-    lnx_context *context = watched;
+    lnx_context *context = interruptible;
     is_interrupted = true;
     if (context)
         lnx_context_set_cancelled(context, true);
 }
 
-static lnx_status run_once(lnx_context *context, bool watches, lnx_error *error)
+static lnx_status run_once(lnx_context *context, bool catches_sigint, lnx_error *error)
 {
-    if (watches) {
+    if (catches_sigint) {
         is_interrupted = false;
-        watched = context;
+        interruptible = context;
         sigaction(
             SIGINT,
             &(struct sigaction){.sa_sigaction = on_interrupt, .sa_flags = SA_SIGINFO | SA_ONSTACK},
-            &former);
+            &former_action);
     }
     lnx_status status;
     Py_BEGIN_ALLOW_THREADS
     status = lnx_context_run(context, error);
     Py_END_ALLOW_THREADS
-    if (watches) {
-        sigaction(SIGINT, &former, NULL);
-        watched = NULL;
+    if (catches_sigint) {
+        sigaction(SIGINT, &former_action, NULL);
+        interruptible = NULL;
     }
     return status;
 }
 
 static bool run_until_done(lnx_context *context, PyObject *options, bool is_main_thread)
 {
-    bool watches = is_main_thread && !watched; /* A kernel in Python may start another run. */
+    /* A kernel in Python may start a run within a run, and then the outer one has the handler. */
+    bool catches_sigint = is_main_thread && !interruptible;
     for (;;) {
         PyObject *terminate =
             options == Py_None ? Py_NewRef(Py_False) : PyObject_GetAttrString(options, "terminate");
@@ -61,10 +63,10 @@ static bool run_until_done(lnx_context *context, PyObject *options, bool is_main
         lnx_context_set_cancelled(context, terminate == Py_True);
         Py_DECREF(terminate);
         lnx_error error;
-        lnx_status status = run_once(context, watches, &error);
-        if (status != LNX_CANCELLED || !watches || !is_interrupted)
+        lnx_status status = run_once(context, catches_sigint, &error);
+        if (status != LNX_CANCELLED || !catches_sigint || !is_interrupted)
             return core_check(status, &error);
-        if (PyErr_CheckSignals() < 0) /* A handler that raises nothing wants the work done. */
+        if (PyErr_CheckSignals() < 0) /* If the handler raises nothing, the run starts again. */
             return false;
     }
 }
@@ -88,7 +90,7 @@ bool core_run(lnx_context *context, PyObject *options, bool is_main_thread)
     return done;
 }
 
-/* The GIL keeps each of the runs from returning meanwhile. */
+/* The contexts stay valid during the loop, since a run needs the GIL to return. */
 PyObject *core_cancel(PyObject *Py_UNUSED(module), PyObject *running)
 {
     PyObject *handles = PyObject_GetIter(running);

@@ -12,7 +12,7 @@ typedef struct pooled_context {
 typedef struct model_object {
     PyObject_HEAD
     lnx_model *model;
-    PyObject *source;     /* It owns any bytes that the model borrows. */
+    PyObject *source;     /* Keeps alive any bytes that the model borrows. */
     pooled_context *idle; /* Guarded by the GIL. */
 } model_object;
 
@@ -84,18 +84,6 @@ static PyObject *text(const char *string)
     return core_text(string, strlen(string));
 }
 
-static PyObject *make_list(const void *owner, size_t count,
-                           PyObject *(*make_item)(const void *owner, size_t index))
-{
-    PyObject *list = PyList_New(count);
-    for (size_t i = 0; list && i < count; i++) {
-        PyObject *item = make_item(owner, i);
-        if (!item || PyList_SetItem(list, i, item) < 0)
-            Py_CLEAR(list);
-    }
-    return list;
-}
-
 static PyObject *describe_dim(const void *port, size_t axis)
 {
     if (lnx_port_dim(port, axis) >= 0)
@@ -114,7 +102,7 @@ static PyObject *describe_item(const void *port, size_t index)
 static PyObject *describe_type(const lnx_port *port)
 {
     size_t items = lnx_port_item(port, 1) ? 2 : lnx_port_item(port, 0) != NULL;
-    return Py_BuildValue("iN", (int)lnx_port_dtype(port), make_list(port, items, describe_item));
+    return Py_BuildValue("iN", (int)lnx_port_dtype(port), core_list(port, items, describe_item));
 }
 
 static PyObject *describe_port(const lnx_port *port)
@@ -122,7 +110,7 @@ static PyObject *describe_port(const lnx_port *port)
     const lnx_port *shaped = lnx_port_dtype(port) == LNX_OPTIONAL ? lnx_port_item(port, 0) : port;
     int rank = lnx_port_item(shaped, 0) ? 0 : lnx_port_rank(shaped);
     return Py_BuildValue("NNN", text(lnx_port_name(port)), describe_type(port),
-                         make_list(shaped, rank < 0 ? 0 : rank, describe_dim));
+                         core_list(shaped, rank < 0 ? 0 : rank, describe_dim));
 }
 
 static PyObject *describe_input(const void *model, size_t index)
@@ -148,23 +136,23 @@ static PyObject *describe_step(const void *model, size_t index)
 
 static PyObject *model_inputs(PyObject *self, PyObject *Py_UNUSED(args))
 {
-    return make_list(model_of(self), lnx_model_input_count(model_of(self)), describe_input);
+    return core_list(model_of(self), lnx_model_input_count(model_of(self)), describe_input);
 }
 
 static PyObject *model_overridables(PyObject *self, PyObject *Py_UNUSED(args))
 {
-    return make_list(model_of(self), lnx_model_overridable_count(model_of(self)),
+    return core_list(model_of(self), lnx_model_overridable_count(model_of(self)),
                      describe_overridable);
 }
 
 static PyObject *model_outputs(PyObject *self, PyObject *Py_UNUSED(args))
 {
-    return make_list(model_of(self), lnx_model_output_count(model_of(self)), describe_output);
+    return core_list(model_of(self), lnx_model_output_count(model_of(self)), describe_output);
 }
 
 static PyObject *model_steps(PyObject *self, PyObject *Py_UNUSED(args))
 {
-    return make_list(model_of(self), lnx_model_step_count(model_of(self)), describe_step);
+    return core_list(model_of(self), lnx_model_step_count(model_of(self)), describe_step);
 }
 
 static PyObject *describe_entry(const void *owner, size_t index)
@@ -178,7 +166,7 @@ static PyObject *model_metadata(PyObject *self, PyObject *Py_UNUSED(args))
     const lnx_metadata *m = lnx_model_metadata(model_of(self));
     return Py_BuildValue("(NNNNNL)N", text(m->producer), text(m->domain), text(m->description),
                          text(m->graph_name), text(m->graph_description), (long long)m->version,
-                         make_list(m, m->count, describe_entry));
+                         core_list(m, m->count, describe_entry));
 }
 
 static PyObject *model_isa(PyObject *self, PyObject *Py_UNUSED(args))
@@ -213,11 +201,9 @@ static pooled_context *take_context(model_object *self)
         return entry;
     }
     entry =
-        PyMem_Calloc(1, sizeof *entry + lnx_model_output_count(self->model) * sizeof(core_output));
-    if (!entry) {
-        PyErr_NoMemory();
+        core_calloc(1, sizeof *entry + lnx_model_output_count(self->model) * sizeof(core_output));
+    if (!entry)
         return NULL;
-    }
     lnx_error error;
     if (core_check(lnx_context_create(self->model, &entry->context, &error), &error))
         return entry;
@@ -231,7 +217,8 @@ static void return_context(model_object *self, pooled_context *entry)
     self->idle = entry;
 }
 
-/* The overridable initializers follow the inputs. NULL beyond them. */
+/* The name at an index into the inputs and then the overridable initializers, or NULL beyond
+ * them. */
 static const char *input_name(const lnx_model *model, size_t index)
 {
     size_t count = lnx_model_input_count(model);
@@ -267,7 +254,7 @@ static void unset_overrides(const lnx_model *model, lnx_context *context, size_t
 
 typedef struct output_request {
     pooled_context *entry;
-    PyObject *indices; /* In range, and each only once. */
+    PyObject *indices; /* A tuple of the wanted outputs' indices, without repeats. */
     PyObject *allocate, *run_options;
 } output_request;
 
@@ -298,7 +285,7 @@ static PyObject *run_for_outputs(const lnx_model *model, const output_request *r
                core_output_offer(&entry->outputs[index], entry->context, index, request->allocate);
     }
     done = done && core_run(entry->context, request->run_options, is_main_thread);
-    PyObject *outputs = done ? make_list(request, count, take_output) : NULL;
+    PyObject *outputs = done ? core_list(request, count, take_output) : NULL;
     for (size_t index = 0; index < output_count; index++)
         core_output_withdraw(&entry->outputs[index], entry->context, index);
     return outputs;

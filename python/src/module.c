@@ -1,4 +1,4 @@
-/* The module lonnx._core and its exception. */
+/* The module lonnx._core, its exception, and the helpers that its files share. */
 #include "core.h"
 
 #include <string.h>
@@ -15,6 +15,24 @@ bool core_check(lnx_status status, const lnx_error *error)
         PyErr_SetObject(error_type, message);
     Py_XDECREF(message);
     return false;
+}
+
+void *core_calloc(size_t count, size_t size)
+{
+    void *memory = PyMem_Calloc(count, size);
+    return memory ? memory : PyErr_NoMemory();
+}
+
+PyObject *core_list(const void *owner, size_t count,
+                    PyObject *(*make_item)(const void *owner, size_t index))
+{
+    PyObject *list = PyList_New(count);
+    for (size_t i = 0; list && i < count; i++) {
+        PyObject *item = make_item(owner, i);
+        if (!item || PyList_SetItem(list, i, item) < 0)
+            Py_CLEAR(list);
+    }
+    return list;
 }
 
 PyObject *core_text(const char *data, size_t size)

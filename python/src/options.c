@@ -4,7 +4,7 @@
 #include <lonnx/plugin.h>
 #include <string.h>
 
-/* A path as bytes, or a name and the address of an entry point. */
+/* plugin is a tuple of a library's path as bytes, or of a name and an entry point's address. */
 static bool add_plugin(lnx_options *options, PyObject *plugin)
 {
     const char *name;

@@ -1,8 +1,8 @@
-/* Has large outputs made in their own arrays, so that they need no copy. Their sizes are not known
- * before the run, so each is guessed from the runs before, and the array is cut to size after. */
+/* Lets a run write large outputs straight into NumPy arrays. Their sizes are not known before the
+ * run, so each is guessed from the runs before, and the array is cut to size afterwards. */
 #include "core.h"
 
-enum { MIN_BYTES = 1 << 15 }; /* Below this, copying is the cheaper. */
+enum { MIN_BYTES = 1 << 15 }; /* A round figure, below which copying is cheaper than offering. */
 
 bool core_output_offer(core_output *output, lnx_context *context, size_t index, PyObject *allocate)
 {
@@ -14,7 +14,7 @@ bool core_output_offer(core_output *output, lnx_context *context, size_t index, 
     if (!output->array || PyObject_GetBuffer(output->array, &view, PyBUF_WRITABLE) < 0)
         return false;
     lnx_context_offer_output(context, index, output->data = view.buf, view.len);
-    PyBuffer_Release(&view); /* Nobody else has the array, so its memory stays. */
+    PyBuffer_Release(&view); /* Nothing else holds the array, so its memory does not move. */
     return true;
 }
 
@@ -25,7 +25,7 @@ void core_output_withdraw(core_output *output, lnx_context *context, size_t inde
     Py_CLEAR(output->array);
 }
 
-/* An output that has grown, as a cache of keys does, gets room to grow again. */
+/* An output that has grown, as a KV cache does, gets room to grow as much again. */
 static void guess_next(core_output *output, const lnx_tensor *tensor)
 {
     size_t count = lnx_tensor_count(tensor), bytes = lnx_tensor_bytes(tensor);

@@ -16,12 +16,10 @@ static PyObject *take_report(lnx_status status, const lnx_report *report, const 
     return pair;
 }
 
-/* From pairs of a name and packed int64 sizes, which must outlive the result. */
+/* Reads pairs of a name and packed int64 sizes, which must outlive the result. */
 static lnx_input_shape *borrow_shapes(PyObject *pairs)
 {
-    lnx_input_shape *shapes = PyMem_Calloc(PyTuple_Size(pairs), sizeof *shapes);
-    if (!shapes)
-        PyErr_NoMemory();
+    lnx_input_shape *shapes = core_calloc(PyTuple_Size(pairs), sizeof *shapes);
     for (Py_ssize_t i = 0; shapes && i < PyTuple_Size(pairs); i++) {
         Py_ssize_t bytes;
         if (!PyArg_ParseTuple(PyTuple_GetItem(pairs, i), "yy#", &shapes[i].name, &shapes[i].dims,
@@ -60,7 +58,7 @@ PyObject *core_inspect(PyObject *Py_UNUSED(module), PyObject *args)
 }
 
 /* An exception, such as that of Ctrl-C, ends the work and stays set. */
-static int tell_stage(void *callable, const char *stage)
+static int report_stage(void *callable, const char *stage)
 {
     PyGILState_STATE state = PyGILState_Ensure();
     PyObject *result = PyObject_CallFunction(callable, "s", stage);
@@ -88,7 +86,7 @@ PyObject *core_diff(PyObject *Py_UNUSED(module), PyObject *args)
         lnx_status status;
         Py_BEGIN_ALLOW_THREADS
         status = lnx_diff(path, other_path, options, inputs.converted, inputs.item_count,
-                          tell_stage, progress, &report, &error);
+                          report_stage, progress, &report, &error);
         Py_END_ALLOW_THREADS
         result = take_report(status, &report, &error);
     }
