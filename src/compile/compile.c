@@ -2,7 +2,7 @@
 
 #include "cpu/choose.h"
 #include "ops/ops.h"
-#include "passes/passes.h"
+#include "passes/optimize.h"
 
 static const char *operator_name(const lnx_node *node)
 {

@@ -1,4 +1,4 @@
-/* Values and nodes. Constants are in constant.c, and folding is in fold.c. */
+/* Makes values and nodes. Constants are in constant.c, and folding is in fold.c. */
 #include "ir/builder.h"
 
 #include <stdlib.h>
@@ -41,7 +41,7 @@ void *lnx_builder_alloc(lnx_builder *b, size_t count, size_t size)
     return memory;
 }
 
-/* Lets a value that may be a shape say that its contents are unknown, one by one. */
+/* Gives a value that may be a shape a list of unknown contents, for folding to fill in. */
 static void add_unknown_contents(lnx_builder *b, lnx_tensor *type)
 {
     if (type->dtype != LNX_INT64 || type->rank > 1 || !lnx_shape_known(type) ||
@@ -71,21 +71,21 @@ lnx_value *lnx_new_value(lnx_builder *b, const lnx_tensor *type)
 static lnx_node *draft_node(lnx_builder *b, const lnx_op *op, const lnx_attrs *attrs,
                             lnx_value *const *inputs, size_t input_count, size_t output_count)
 {
-    size_t slots = op->traits & LNX_VARIADIC ? lnx_max(input_count, op->required)
-                                             : (size_t)op->required + op->optional;
+    size_t operand_count = op->traits & LNX_VARIADIC ? lnx_max(input_count, op->required)
+                                                     : (size_t)op->required + op->optional;
     lnx_node *node = lnx_builder_alloc(b, 1, sizeof *node);
-    lnx_value **values = lnx_builder_alloc(b, slots + output_count, sizeof(lnx_value *));
+    lnx_value **values = lnx_builder_alloc(b, operand_count + output_count, sizeof(lnx_value *));
     if (!node || !values)
         return NULL;
     *node = (lnx_node){.op = op,
                        .in = values,
-                       .out = values + slots,
-                       .input_count = slots,
+                       .out = values + operand_count,
+                       .input_count = operand_count,
                        .output_count = output_count,
                        .origin = b->origin};
     if (attrs)
         node->attrs = *attrs;
-    for (size_t i = 0; i < slots; i++) {
+    for (size_t i = 0; i < operand_count; i++) {
         node->in[i] = i < input_count ? inputs[i] : NULL;
         if (!node->in[i] && (i < op->required || op->traits & LNX_VARIADIC)) {
             lnx_reject(b, LNX_INVALID_MODEL, "a required input is left out");

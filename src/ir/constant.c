@@ -1,16 +1,17 @@
-/* Constants. Small ones live in the module's arena, and large ones own data that can be freed. */
+/* Makes constants. Small ones live in the module's arena, and large ones own data that can be
+ * freed. */
 #include <math.h>
 
 #include "base/element.h"
 #include "ir/builder.h"
 
-enum { SMALL_BYTES = 128 };
+enum { SMALL_BYTES = 128 }; /* A round figure, enough for any shape. */
 
 /* The bytes that identify a small constant. Only the start of contents is part of the key. */
-typedef struct identity {
+typedef struct constant_key {
     int64_t dtype, rank;
     int64_t contents[LNX_MAX_RANK + SMALL_BYTES / sizeof(int64_t)]; /* The dims, then the data. */
-} identity;
+} constant_key;
 
 static bool is_small(const lnx_tensor *tensor)
 {
@@ -32,9 +33,9 @@ static lnx_value *new_constant(lnx_builder *b, const lnx_tensor *tensor)
 
 static lnx_value *small_constant(lnx_builder *b, const lnx_tensor *tensor)
 {
-    identity key = {.dtype = tensor->dtype, .rank = tensor->rank};
+    constant_key key = {.dtype = tensor->dtype, .rank = tensor->rank};
     size_t bytes = lnx_tensor_bytes(tensor), dim_bytes = (size_t)tensor->rank * sizeof(int64_t);
-    size_t key_size = offsetof(identity, contents) + dim_bytes + bytes;
+    size_t key_size = offsetof(constant_key, contents) + dim_bytes + bytes;
     memcpy(key.contents, tensor->dims, dim_bytes);
     if (bytes)
         memcpy(key.contents + tensor->rank, tensor->data, bytes);

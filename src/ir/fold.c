@@ -1,7 +1,8 @@
 /* Constant folding, with the reference evaluator.
  *
  * Operators that only move data are also evaluated on shapes that hold symbols. That carries sizes
- * through the Shape, Gather and Concat chains that exporters write, with no algebra. */
+ * through the Shape, Gather and Concat chains that exporters write, with no algebra.
+ * The limits below are round figures: any within a factor of two does. */
 #include <stdlib.h>
 
 #include "base/budget.h"
@@ -16,13 +17,13 @@
 #define FREE_GROWTH ((size_t)64 << 20)
 #define GROWTH_FACTOR 8
 
-/* Folding may not keep a small file busy, so its work is counted. That gives the same plan on every
- * machine, as a time limit would not. What is left unfolded is done in each run. */
+/* A small file must not take long to compile, so folding has a budget of work. Unlike a time limit,
+ * that gives the same plan on every machine. What is left is computed in each run. */
 #define MAX_WORK ((size_t)1 << 27)
 #define WORK_PER_BYTE 64
-#define FREE_WORK 1024 /* Enough for any arithmetic on shapes. */
-/* For one node, so that a large product, which the kernels do faster, leaves work for the rest. */
-#define NODE_WORK ((size_t)1 << 25)
+#define MIN_NODE_WORK 1024 /* Arithmetic on shapes folds even when the budget is spent. */
+/* One node has a limit too, so that a large product leaves some of the budget for the rest. */
+#define MAX_NODE_WORK ((size_t)1 << 25)
 #define WORK_PER_ELEMENT 16
 
 static size_t count_elements(lnx_value *const *values, size_t count)
@@ -33,16 +34,16 @@ static size_t count_elements(lnx_value *const *values, size_t count)
     return elements;
 }
 
-/* A watch on which the reading of the operands and the writing of the results is spent already. */
-static void watch_folding(lnx_cancel_token *cancel, const lnx_module *module, const lnx_node *node)
+/* Gives the token the node's share of the budget, and charges it for the operands and results. */
+static void set_work_limit(lnx_cancel_token *cancel, const lnx_module *module, const lnx_node *node)
 {
-    size_t most =
+    size_t budget =
         lnx_budget_limit(LNX_LIMIT_FOLDING, MAX_WORK + WORK_PER_BYTE * module->file_bytes);
-    size_t left = most - lnx_min(module->folded_work, most);
+    size_t left = budget - lnx_min(module->folded_work, budget);
     cancel->work =
         count_elements(node->in, node->input_count) + count_elements(node->out, node->output_count);
-    cancel->max_work =
-        lnx_clamp((int64_t)left, FREE_WORK, (int64_t)(NODE_WORK + WORK_PER_ELEMENT * cancel->work));
+    cancel->max_work = lnx_clamp((int64_t)left, MIN_NODE_WORK,
+                                 (int64_t)(MAX_NODE_WORK + WORK_PER_ELEMENT * cancel->work));
 }
 
 static bool is_worth_folding(const lnx_builder *b, const lnx_node *node)
@@ -64,7 +65,7 @@ static bool is_worth_folding(const lnx_builder *b, const lnx_node *node)
 }
 
 /* Whether a constant has a number that would be taken for a symbol among sizes. */
-static bool imitates_symbols(const lnx_value *value)
+static bool looks_like_symbols(const lnx_value *value)
 {
     const lnx_tensor *type = &value->type;
     for (size_t i = 0; lnx_is_constant(value) && i < lnx_tensor_count(type); i++)
@@ -86,13 +87,13 @@ static bool carries_symbols(const lnx_node *node)
         const lnx_value *operand = node->in[i];
         if (operand && !(is_moved ? operand->type.data != NULL : lnx_is_constant(operand)))
             return false;
-        if (node->op->traits & LNX_VARIADIC && operand && imitates_symbols(operand))
+        if (node->op->traits & LNX_VARIADIC && operand && looks_like_symbols(operand))
             return false;
     }
     return true;
 }
 
-/* Evaluates the node into the given results, whose data is set, unless the watch stops it. */
+/* Evaluates the node into the given results, whose data is set, unless the token stops it. */
 static bool evaluate(lnx_builder *b, const lnx_node *node, lnx_tensor *results,
                      lnx_cancel_token *cancel)
 {
@@ -128,7 +129,7 @@ static bool fold_symbols(lnx_builder *b, const lnx_node *node, lnx_value **outpu
 static bool fold_constants(lnx_builder *b, const lnx_node *node, lnx_value **outputs)
 {
     lnx_cancel_token cancel = {0};
-    watch_folding(&cancel, b->module, node);
+    set_work_limit(&cancel, b->module, node);
     if (cancel.work > cancel.max_work)
         return false;
     lnx_tensor *results = lnx_builder_alloc(b, node->output_count, sizeof *results);

@@ -1,3 +1,4 @@
+/* Use counts, dead code removal, and the lifetime of large constants' data. */
 #include "ir/graph.h"
 
 #include <stdlib.h>
@@ -12,7 +13,8 @@ void lnx_module_free(lnx_module *module)
     *module = (lnx_module){0};
 }
 
-static void give_back(const lnx_value *constant, size_t offset, size_t size)
+/* Lets the system reclaim the pages of the model file that hold this part of a constant. */
+static void release_pages(const lnx_value *constant, size_t offset, size_t size)
 {
     if (constant->mapped)
         lnx_file_evict((char *)constant->type.data + offset, size);
@@ -26,7 +28,7 @@ static void drop_data(lnx_value *constant)
     if (!constant->storage.data && !constant->borrowed && !constant->owner)
         return;
     if (constant->borrowed)
-        give_back(constant, 0, lnx_tensor_bytes(&constant->type));
+        release_pages(constant, 0, lnx_tensor_bytes(&constant->type));
     lnx_buffer_free(&constant->storage);
     lnx_value *owner = constant->owner;
     constant->type.data = constant->owner = NULL;
@@ -64,7 +66,7 @@ static void drop_use(lnx_value *value, lnx_node **worklist)
     kill_later_if_unused(value->producer, worklist);
 }
 
-/* Nodes die last to first, so each goes in front, after those that were fused with it. */
+/* Nodes die last to first, so each joins the front of the list, behind those fused into it. */
 static void record_fused(lnx_node *node, lnx_node *fused_into)
 {
     node->next_fused = fused_into->first_fused;
@@ -75,7 +77,7 @@ static void record_fused(lnx_node *node, lnx_node *fused_into)
         fused_into->last_fused = node;
 }
 
-/* A list rather than recursion, since a chain of nodes can be as long as the graph. */
+/* Dead code removal uses a worklist, since a chain of nodes can be too long for recursion. */
 static void kill_all(lnx_node *worklist, lnx_node *fused_into)
 {
     while (worklist) {
@@ -130,7 +132,7 @@ static void sweep_graph(lnx_graph *graph)
 {
     if (graph->is_swept && !graph->has_regions)
         return;
-    const lnx_node *later[16] = {0};
+    const lnx_node *later[16] = {0}; /* The prefetch distance is a round figure. */
     size_t kept = 0;
     for (lnx_node *node = graph->last; node; node = node->previous) {
         if (!graph->is_swept) {
@@ -185,16 +187,16 @@ lnx_status lnx_dispose_of_borrowed(lnx_module *module, lnx_error *error)
         if (value->borrowed)
             *at++ = value;
     qsort(sorted, count, sizeof(lnx_value *), by_start);
-    for (uintptr_t i = 0, reached = 0; i < count; i++) {
+    for (uintptr_t i = 0, furthest_end = 0; i < count; i++) {
         uintptr_t start = start_of(sorted[i]), end = start + lnx_tensor_bytes(&sorted[i]->type);
         sorted[i]->is_disposable =
-            reached <= start && (i + 1 == count || end <= start_of(sorted[i + 1]));
-        reached = lnx_max(reached, end);
+            furthest_end <= start && (i + 1 == count || end <= start_of(sorted[i + 1]));
+        furthest_end = lnx_max(furthest_end, end);
     }
     return LNX_OK;
 }
 
-/* Copies a piece at a time, so that the file's pages and the copy are never both in memory. */
+/* Copies a megabyte at a time, so that the file's pages and the copy are never both in memory. */
 static lnx_status own_constant(lnx_value *value, lnx_error *error)
 {
     const size_t piece = 1 << 20, bytes = lnx_tensor_bytes(&value->type);
@@ -202,7 +204,7 @@ static lnx_status own_constant(lnx_value *value, lnx_error *error)
     LNX_TRY(lnx_buffer_reserve(&value->storage, bytes, error));
     for (size_t at = 0; at < bytes; at += piece) {
         memcpy(value->storage.data + at, source + at, lnx_min(piece, bytes - at));
-        give_back(value, at, lnx_min(piece, bytes - at));
+        release_pages(value, at, lnx_min(piece, bytes - at));
     }
     value->type.data = value->storage.data;
     value->borrowed = value->mapped = false;

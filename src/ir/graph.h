@@ -11,13 +11,13 @@
 #include "ir/op.h"
 
 typedef struct lnx_value {
-    /* data holds a constant's contents. In another short int64 value it holds what is known of
-     * the contents, as numbers, symbols and LNX_UNKNOWN. */
+    /* data holds a constant's contents. In any other int64 value short enough to be a shape, it
+     * holds what is known of the contents, as numbers, symbols and LNX_UNKNOWN. */
     lnx_tensor type;
-    struct lnx_graph *graph;   /* NULL for a constant, which every region may read. */
-    struct lnx_node *producer; /* NULL for a constant or a graph's input. */
-    struct lnx_value *replacement;
-    size_t uses;      /* How often it is an operand or a graph's output. */
+    struct lnx_graph *graph;       /* NULL for a constant, which every region may read. */
+    struct lnx_node *producer;     /* NULL for a constant or a graph's input. */
+    struct lnx_value *replacement; /* What lnx_replace has given its uses to, or NULL. */
+    size_t uses;                   /* How often it is an operand or a graph's output. */
     uint32_t slot;    /* Its place in a plan's and a frame's arrays. Constants have none. */
     uint32_t scratch; /* Free for any walk over the graph, which must write it before reading it. */
     bool is_sensitive; /* Whether its last bits matter. passes/sensitivity.h sets it. */
@@ -34,30 +34,29 @@ typedef struct lnx_value {
     struct lnx_value **items;
 } lnx_value;
 
-/* What every pass reads comes first, since a large graph's walks wait on memory. */
+/* The fields that every pass reads come first, since walking a large graph is bound by memory. */
 typedef struct lnx_node {
     const lnx_op *op;
     struct lnx_node *previous, *next;
-    const struct lnx_node *ahead; /* Some places later at the last sweep. Only for prefetching. */
-    size_t serial;                /* Rises in the order of creation. */
-    bool dead; /* It no longer uses its operands, and the next sweep unlinks it. */
+    const struct lnx_node *ahead; /* A node somewhat later at the last sweep, for prefetching. */
+    size_t serial;                /* Its number in the order of creation. */
+    bool dead; /* Whether it has released its operands. The next sweep unlinks it. */
     size_t region_count, input_count, output_count;
     lnx_value **in, **out;
     const char *origin; /* The ONNX node that it comes from, as errors name it. */
     lnx_attrs attrs;
     struct lnx_graph **regions;
-    const char
-        *sources; /* The origin, and those that passes have fused with it. NULL if none are. */
+    const char *sources; /* Its origin and those of the fused nodes, or NULL if there are none. */
     struct lnx_node *first_fused, *last_fused, *next_fused; /* Dead nodes whose work it does. */
-    struct lnx_node *next_to_kill;
+    struct lnx_node *next_to_kill; /* The link of dead code removal's worklist. */
 } lnx_node;
 
 typedef struct lnx_graph {
     lnx_node *first, *last;
     lnx_value **inputs, **outputs;
     size_t input_count, output_count;
-    bool is_swept;    /* Since the last sweep, nothing was added, was replaced or has died. */
-    bool has_regions; /* At the last sweep. */
+    bool is_swept;    /* Whether nothing was added, replaced or killed since the last sweep. */
+    bool has_regions; /* Whether any node had regions at the last sweep. */
 } lnx_graph;
 
 /* Owns a graph and all that is in it. A zeroed module is empty, and it must not move. */
@@ -67,7 +66,7 @@ typedef struct lnx_module {
     lnx_map small_constants;
     lnx_value *large_constants;
     size_t symbol_count, node_count;
-    size_t file_bytes, folded_work; /* The first decides how large the second may grow. */
+    size_t file_bytes, folded_work; /* The model's size sets the budget for folding. */
 } lnx_module;
 
 static inline lnx_node *lnx_next_node(const lnx_node *node)
@@ -117,7 +116,7 @@ void lnx_module_free(lnx_module *module);
 /* Drops one use. A node whose results have no use left dies, and so may its operands' nodes. */
 void lnx_release(lnx_value *value);
 
-/* Lets the node die if nothing uses it. */
+/* Kills the node if nothing uses it, and then the nodes that only it used. */
 void lnx_kill_if_unused(lnx_node *node);
 
 /* Gives old's uses to its replacement. Later nodes see it once lnx_resolve has been applied to
@@ -140,5 +139,5 @@ lnx_status lnx_own_constants(lnx_module *module, lnx_error *error);
 /* Checks order, arity, use counts and types. A failure is a fault in a rule or a pass. */
 lnx_status lnx_verify(lnx_module *module, lnx_error *error);
 
-/* Writes the text form. */
+/* Writes the IR's text. */
 void lnx_print(lnx_module *module, FILE *stream);

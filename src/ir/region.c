@@ -31,7 +31,7 @@ void lnx_close_region(lnx_builder *b, lnx_graph *outer)
     b->graph = outer;
 }
 
-/* Nothing dies, since outer values may still have names. */
+/* No node is killed, since the importer may still refer to outer values by name. */
 void lnx_discard_region(lnx_builder *b, lnx_graph *region)
 {
     for (size_t i = 0; i < region->output_count; i++)
@@ -108,7 +108,8 @@ static lnx_value **extend(closure *c, lnx_value ***values, size_t *count)
     return longer + *count - c->count;
 }
 
-static void close_region(closure *c, lnx_graph *region)
+/* Gives the region an input for each capture, and makes it read that instead. */
+static void add_capture_inputs(closure *c, lnx_graph *region)
 {
     lnx_value **inputs = extend(c, &region->inputs, &region->input_count);
     lnx_graph *outer = c->b->graph;
@@ -135,6 +136,6 @@ void lnx_attach_regions(lnx_builder *b, lnx_node *node, lnx_graph *const *region
     }
     for (; node->region_count < count; node->region_count++) {
         node->regions[node->region_count] = regions[node->region_count];
-        close_region(&c, regions[node->region_count]);
+        add_capture_inputs(&c, regions[node->region_count]);
     }
 }

@@ -15,6 +15,7 @@ lnx_value_type lnx_without_symbols(lnx_value_type type)
     return type;
 }
 
+/* A copy that lives as long as the module. After an error it is a placeholder, and never NULL. */
 static const lnx_value_type *keep(lnx_builder *b, const lnx_value_type *types, size_t count)
 {
     static const lnx_value_type after_error[2] = {{.tensor.dtype = LNX_FLOAT32},
@@ -78,17 +79,16 @@ lnx_value_type lnx_widest_type(lnx_builder *b, lnx_value_type type)
 {
     if (!type.item)
         type.tensor.rank = LNX_ANY_RANK;
-    else if (type.tensor.dtype != LNX_MAP)
-        type =
-            lnx_container_type(b, type.tensor.dtype, LNX_UNKNOWN, lnx_widest_type(b, *type.item));
-    return type;
+    if (!type.item || type.tensor.dtype == LNX_MAP)
+        return type;
+    return lnx_container_type(b, type.tensor.dtype, LNX_UNKNOWN, lnx_widest_type(b, *type.item));
 }
 
 lnx_node *lnx_append_typed(lnx_builder *b, const lnx_op *op, const lnx_attrs *attrs,
                            lnx_value *const *inputs, size_t input_count,
                            const lnx_value_type *types, lnx_value **outputs, size_t output_count)
 {
-    lnx_tensor *tensors = lnx_builder_alloc(b, output_count, sizeof *types);
+    lnx_tensor *tensors = lnx_builder_alloc(b, output_count, sizeof *tensors);
     for (size_t i = 0; tensors && i < output_count; i++)
         tensors[i] = types[i].tensor;
     lnx_node *node =

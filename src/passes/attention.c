@@ -2,16 +2,17 @@
  * transposes, which cancel with those that split and join the model's heads. */
 #include "passes/pass.h"
 
-enum { MAX_MASKS = 3 };
+enum { MAX_MASKS = 3 }; /* Enough for a causal mask, a padding mask and a position bias. */
 
-/* Heads first, as the model has them: q is [B, H, Sq, D], and k is transposed, [B, H, D, Sk]. */
+/* The operands as the model has them: q is [B, H, Sq, D], and k is transposed, [B, H, D, Sk].
+ * mask is added to the scores, and a score is dropped where kept is false. Both may be NULL. */
 typedef struct operands {
     lnx_value *q, *k, *v, *mask, *kept;
     double scale;
     int32_t flags;
 } operands;
 
-/* x, if the value is x times or over a number and nothing else reads it. Otherwise NULL. */
+/* Returns x if the value is x * number or x / number and has one reader, or else NULL. */
 static lnx_value *without_factor(lnx_value *value, double *factor)
 {
     const lnx_node *node = lnx_made_by(lnx_if_unshared(value), &lnx_op_binary);
@@ -23,9 +24,9 @@ static lnx_value *without_factor(lnx_value *value, double *factor)
     return x;
 }
 
-/* The value without the factors that shrink it, which go into the scale. Those alone can be joined
- * without an overflow coming or going. */
-static lnx_value *unshrunk(lnx_value *value, double *scale)
+/* Moves the value's factors of at most 1 in size into the scale, and returns the rest. Joining
+ * larger ones could cause or hide an overflow. */
+static lnx_value *strip_small_factors(lnx_value *value, double *scale)
 {
     for (;;) {
         double factor = 1;
@@ -44,16 +45,17 @@ static bool match_scores(lnx_value *scores, operands *o)
     lnx_value *x = without_factor(scores, &factor);
     o->scale = x ? factor : 1;
     if (x)
-        scores = fabs(factor) <= 1 ? unshrunk(x, &o->scale) : x;
+        scores = fabs(factor) <= 1 ? strip_small_factors(x, &o->scale) : x;
     const lnx_node *product = lnx_made_by(lnx_if_unshared(scores), &lnx_op_matmul);
     if (!product || !lnx_is_bare_layer(product) || !isnormal((float)o->scale))
         return false;
     o->q = product->in[LNX_LAYER_X];
     o->k = product->in[LNX_LAYER_W];
-    double early = 1;
-    lnx_value *q = unshrunk(o->q, &early), *k = unshrunk(o->k, &early);
-    if (o->scale == 1 && isnormal((float)early))
-        *o = (operands){q, k, o->v, .scale = early, .flags = o->flags | LNX_SCALES_FIRST};
+    double input_scale = 1;
+    lnx_value *q = strip_small_factors(o->q, &input_scale),
+              *k = strip_small_factors(o->k, &input_scale);
+    if (o->scale == 1 && isnormal((float)input_scale))
+        *o = (operands){q, k, o->v, .scale = input_scale, .flags = o->flags | LNX_SCALES_FIRST};
     return true;
 }
 
@@ -62,8 +64,8 @@ static lnx_value *add_masks(lnx_builder *b, lnx_value *inner, lnx_value *outer)
     return inner ? lnx_binary(b, LNX_ADD, inner, outer) : outer;
 }
 
-/* Matches the scores under up to that many masks, which become one to add. A select also drops
- * the scores that it replaces, so that its other operand is added to 0. */
+/* Matches the scores under at most `masks` masks, which become one additive mask. A select also
+ * drops the scores that it replaces, so that its other operand is added to 0. */
 static bool match_logits(lnx_builder *b, lnx_value *logits, int masks, operands *o)
 {
     const lnx_node *node = masks && lnx_if_unshared(logits) ? logits->producer : NULL;
@@ -86,7 +88,7 @@ static bool match_logits(lnx_builder *b, lnx_value *logits, int masks, operands 
     return match_scores(logits, o);
 }
 
-/* x, if the value is where(isnan(x), 0, x) and nothing else reads x. Otherwise NULL. */
+/* Returns x if the value is where(isnan(x), 0, x) and nothing else reads x, or else NULL. */
 static lnx_value *without_nan_guard(const lnx_value *value)
 {
     const lnx_node *select = lnx_made_by(value, &lnx_op_select);
@@ -99,8 +101,8 @@ static lnx_value *without_nan_guard(const lnx_value *value)
     return equal && equal->in[0] == x && equal->in[1] == x && x->uses == 3 ? x : NULL;
 }
 
-/* [B, Hkv, S, D], if the value repeats each of its heads, as grouped queries need. Or NULL. */
-static lnx_value *unrepeated(const lnx_value *value)
+/* The [B, Hkv, S, D] tensor whose heads the value repeats for grouped queries, or NULL. */
+static lnx_value *without_repeated_heads(const lnx_value *value)
 {
     const lnx_node *join = lnx_made_by(value, &lnx_op_reshape);
     const lnx_node *repeat = join ? lnx_made_by(join->in[0], &lnx_op_broadcast) : NULL;
@@ -119,7 +121,7 @@ static lnx_value *unrepeated(const lnx_value *value)
     return lnx_shapes_equal(&value->type, &joined) ? split->in[0] : NULL;
 }
 
-/* attention stretches every other axis as matmul and add do, but the heads only up to q's. */
+/* attention broadcasts as matmul and add do, except that q alone decides the number of heads. */
 static bool shapes_suit(const operands *o, int rank)
 {
     const lnx_tensor *q = &o->q->type, *k = &o->k->type, *mask = o->mask ? &o->mask->type : NULL;
@@ -141,10 +143,10 @@ static lnx_value *emit_with_heads(lnx_builder *b, const operands *o)
 {
     lnx_attrs attrs = {.scale = (float)o->scale, .flags = o->flags};
     lnx_value *k = lnx_transpose(b, o->k, (int32_t[]){0, 1, 3, 2}, 4), *v = o->v;
-    lnx_value *own_k = unrepeated(k), *own_v = unrepeated(v);
-    if (own_k && own_v && own_k->type.dims[1] == own_v->type.dims[1]) {
-        k = own_k;
-        v = own_v;
+    lnx_value *shared_k = without_repeated_heads(k), *shared_v = without_repeated_heads(v);
+    if (shared_k && shared_v && shared_k->type.dims[1] == shared_v->type.dims[1]) {
+        k = shared_k;
+        v = shared_v;
     }
     if (lnx_made_by(v, &lnx_op_transpose)) {
         k = swap_heads_and_rows(b, k);
@@ -162,7 +164,7 @@ static lnx_value *add_axis(lnx_builder *b, lnx_value *x, int64_t axis)
     return lnx_reshape(b, LNX_UNSQUEEZE, x, LNX_INTS(b, axis));
 }
 
-/* A mask, which may be NULL, with an axis for the one head if it reaches the batch. */
+/* Gives a mask, which may be NULL, an axis for the one head if it has one for the batch. */
 static lnx_value *add_head(lnx_builder *b, lnx_value *mask)
 {
     return mask && mask->type.rank == 3 ? add_axis(b, mask, 1) : mask;
@@ -198,7 +200,4 @@ static lnx_value *fuse(lnx_builder *b, lnx_node *node)
     return rank == 4 ? emit_with_heads(b, &o) : emit_without_heads(b, &o);
 }
 
-void lnx_fuse_attention(lnx_builder *b)
-{
-    lnx_rewrite_all(b, fuse);
-}
+const lnx_pass lnx_fuse_attention = {.rewrite = fuse};

@@ -9,7 +9,8 @@ static bool is_blocked(const lnx_node *dequantize)
     return dequantize->attrs.block && (!zero || lnx_shapes_equal(&zero->type, &scale->type));
 }
 
-/* The axis may change, and with moves_parameters the scales and zero points follow the data. */
+/* Applies the node before the dequantize, whose axis becomes the given one. With moves_parameters,
+ * the node is applied to the scales and zero points too. */
 static lnx_value *sink_along(lnx_builder *b, const lnx_node *node, const lnx_node *dequantize,
                              int axis, bool moves_parameters)
 {
@@ -24,7 +25,7 @@ static lnx_value *sink_along(lnx_builder *b, const lnx_node *node, const lnx_nod
     return lnx_emit(b, &lnx_op_dequantize, &attrs, in, LNX_COUNT_OF(in));
 }
 
-/* A matrix with a scale for each row: the rows that are gathered become one block each. */
+/* Gathers from a matrix with a scale for each row. Each gathered row becomes one block. */
 static lnx_value *gather_rows(lnx_builder *b, const lnx_node *gather, const lnx_node *dequantize)
 {
     const lnx_tensor *table = &dequantize->in[0]->type;
@@ -71,13 +72,10 @@ static lnx_value *sink(lnx_builder *b, lnx_node *node)
         return lnx_shape(b, dequantize->in[0]);
     if (!lnx_is_single(&dequantize->in[1]->type))
         return sink_per_axis(b, node, dequantize);
-    lnx_qparams increasing;
+    lnx_qparams unused; /* Having them means a positive scale, which keeps the order. */
     bool commutes = lnx_only_moves(node) ||
-                    (lnx_is_plain_max_pool(node) && lnx_read_qparams(dequantize, &increasing));
+                    (lnx_is_plain_max_pool(node) && lnx_read_qparams(dequantize, &unused));
     return commutes ? lnx_swap_with_producer(b, node) : NULL;
 }
 
-void lnx_sink_dequantize(lnx_builder *b)
-{
-    lnx_rewrite_all(b, sink);
-}
+const lnx_pass lnx_sink_dequantize = {.rewrite = sink};

@@ -1,23 +1,24 @@
-/* Lets a layer take in the nodes after it, one at a time. ops.h gives the order of the epilogue's
- * parts. Weights never change: that would copy them, and round quantized ones again.
+/* Epilogue fusion: a layer absorbs the nodes after it, one at a time. ops.h gives the order of the
+ * epilogue's parts. Weights never change: that would copy them, and round quantized ones again.
  *
- * A node that fits that order gives the same bits as before. Any other is regrouped with the
- * constants that are there, if that changes no more than last bits which nothing can tell. */
+ * A node that fits that order gives the same bits as before. Any other is reassociated with the
+ * layer's constants, if that changes only the last bits of a value that is not sensitive. */
 #include "passes/pass.h"
 
-/* The largest constant term that is regrouped. The sum may cancel it, and leave only the error. */
-#define ROUNDED_TERM 64.0F     /* The error is a few millionths. */
-#define QUANTIZED_TERM 0x1p20F /* In a quantizer's steps, so the error is a fraction of one. */
-#define EXACT_TERM 0x1p64F     /* There is no error, and no sum can overflow because of it. */
+/* The largest constant term that is reassociated: the sum may cancel it, and leave its error. */
+#define MAX_ROUNDED_TERM 64.0F     /* In float32, it errs by a few millionths. */
+#define MAX_QUANTIZED_TERM 0x1p20F /* In a quantizer's steps, it errs by a part of one. */
+#define MAX_EXACT_TERM 0x1p64F     /* Scaled exactly, it only must not overflow a sum. */
 
-/* Two factors are joined only if they do not take a number far out of range and back again. */
-#define LARGEST_DETOUR 0x1p16
+/* Two factors are not joined if one may take a number out of range and the other bring it back by
+ * more than this round figure. */
+#define MAX_OPPOSED_FACTOR 0x1p16
 
-/* A copy of the layer's node. The absorb functions change it, and say whether it now does more. */
+/* A draft of the fused layer. An absorb function edits it, and returns false to discard it. */
 typedef struct layer {
     const lnx_op *op;
     const lnx_tensor *result;
-    bool is_sensitive; /* A later operator can tell the result's last bits. */
+    bool is_sensitive; /* Whether the last bits of the absorbed node's result matter. */
     lnx_attrs attrs;
     lnx_value *in[LNX_LAYER_OPERANDS];
 } layer;
@@ -46,7 +47,7 @@ static lnx_value *combine(lnx_builder *b, lnx_binary_kind kind, lnx_value *x, ln
     return lnx_binary(b, kind, as_vector(b, x), as_vector(b, y));
 }
 
-/* Integers wrap around, so they regroup exactly. */
+/* Integers wrap around, so they reassociate exactly. */
 static bool absorb_integer_term(lnx_builder *b, layer *l, lnx_value *term)
 {
     lnx_value **bias = &l->in[LNX_LAYER_SUM_BIAS];
@@ -60,9 +61,9 @@ static bool absorb_term(lnx_builder *b, layer *l, lnx_value *term)
 {
     lnx_value **bias = &l->in[LNX_LAYER_BIAS];
     if ((*bias || l->in[LNX_LAYER_RESIDUAL]) &&
-        (l->is_sensitive || !lnx_is_within(term, ROUNDED_TERM)))
+        (l->is_sensitive || !lnx_is_within(term, MAX_ROUNDED_TERM)))
         return false;
-    if (*bias && !lnx_is_within(*bias, ROUNDED_TERM))
+    if (*bias && !lnx_is_within(*bias, MAX_ROUNDED_TERM))
         return false;
     *bias = *bias ? combine(b, LNX_ADD, *bias, term) : as_vector(b, term);
     return true;
@@ -91,8 +92,8 @@ static bool keeps_range(const layer *l, lnx_binary_kind kind, const lnx_value *f
     const lnx_value *scale = l->in[LNX_LAYER_SCALE];
     if (!scale && kind == LNX_MUL)
         return true;
-    double largest = lnx_is_integer_layer(l->op)             ? LNX_LARGEST_SCALE
-                     : scale && !lnx_is_single(&scale->type) ? LARGEST_DETOUR
+    double largest = lnx_is_integer_layer(l->op)             ? LNX_MAX_SCALE
+                     : scale && !lnx_is_single(&scale->type) ? MAX_OPPOSED_FACTOR
                                                              : 1;
     for (size_t i = 0; i < lnx_tensor_count(&joined->type); i++) {
         double first = scale ? fabs(entry(scale, i)) : 1, second = fabs(entry(factor, i));
@@ -100,13 +101,13 @@ static bool keeps_range(const layer *l, lnx_binary_kind kind, const lnx_value *f
         bool is_zero = (first == 0 || second == 0) && entry(joined, i) == 0;
         bool may_vanish = first < 1 && !lnx_is_integer_layer(l->op);
         if (!(is_zero || isnormal((float)entry(joined, i))) || (first > largest && second < 1) ||
-            (may_vanish && second > LARGEST_DETOUR))
+            (may_vanish && second > MAX_OPPOSED_FACTOR))
             return false;
     }
     return true;
 }
 
-/* Multiplies or divides SCALE and BIAS. */
+/* Multiplies or divides the layer's scale and bias by the factor. */
 static bool rescale(lnx_builder *b, layer *l, lnx_binary_kind kind, lnx_value *factor)
 {
     lnx_value *scale = l->in[LNX_LAYER_SCALE], *bias = l->in[LNX_LAYER_BIAS];
@@ -117,15 +118,15 @@ static bool rescale(lnx_builder *b, layer *l, lnx_binary_kind kind, lnx_value *f
     if (!lnx_is_constant(factor) || (scale && !lnx_is_constant(scale)))
         return false;
     bool is_exact = has_only_powers_of_two(factor), quantizes = l->attrs.dtype == LNX_UINT8;
-    float most = is_exact ? EXACT_TERM : quantizes ? QUANTIZED_TERM : ROUNDED_TERM;
+    float max_bias = is_exact ? MAX_EXACT_TERM : quantizes ? MAX_QUANTIZED_TERM : MAX_ROUNDED_TERM;
     /* A float layer's quotients are often whole, so it never takes a rounded reciprocal. */
     bool may_round = !l->is_sensitive && (kind == LNX_MUL || lnx_is_integer_layer(l->op));
-    if (!(is_exact || may_round) || (bias && !lnx_is_within(bias, most)))
+    if (!(is_exact || may_round) || (bias && !lnx_is_within(bias, max_bias)))
         return false;
     scale = combine(b, kind, scale ? scale : lnx_scalar(b, LNX_FLOAT32, 1), factor);
     bias = bias ? combine(b, kind, bias, factor) : NULL;
     bool is_safe = lnx_is_constant(scale) && keeps_range(l, kind, factor, scale) &&
-                   (!bias || lnx_is_within(bias, most));
+                   (!bias || lnx_is_within(bias, max_bias));
     l->in[LNX_LAYER_SCALE] = scale;
     l->in[LNX_LAYER_BIAS] = bias;
     return is_safe;
@@ -181,14 +182,13 @@ static float clamped(float x, float low, float high)
     return x > high ? high : x;
 }
 
-/* One clamp after another is a clamp. */
-static void narrow(float *low, float *high, float next_low, float next_high)
+static void compose_clamps(float *low, float *high, float next_low, float next_high)
 {
     *low = clamped(*low, next_low, next_high);
     *high = clamped(*high, next_low, next_high);
 }
 
-static void start_clamping(lnx_attrs *attrs)
+static void enable_clamp(lnx_attrs *attrs)
 {
     if (!(attrs->flags & LNX_APPLIES_CLAMP)) {
         attrs->low = -INFINITY;
@@ -201,12 +201,13 @@ static bool absorb_bounds(layer *l, float low, float high)
 {
     lnx_attrs *a = &l->attrs;
     if (a->dtype == LNX_FLOAT32) {
-        start_clamping(a);
-        narrow(&a->low, &a->high, low, high);
+        enable_clamp(a);
+        compose_clamps(&a->low, &a->high, low, high);
     } else if (l->in[LNX_LAYER_RESIDUAL]) {
-        narrow(&a->add.low, &a->add.high, low - (float)a->add.zero, high - (float)a->add.zero);
+        compose_clamps(&a->add.low, &a->add.high, low - (float)a->add.zero,
+                       high - (float)a->add.zero);
     } else {
-        narrow(&a->low, &a->high, low - (float)a->zero, high - (float)a->zero);
+        compose_clamps(&a->low, &a->high, low - (float)a->zero, high - (float)a->zero);
     }
     return a->dtype != LNX_INT32;
 }
@@ -229,7 +230,7 @@ static bool absorb_quantize(lnx_builder *b, layer *l, const lnx_node *node)
     if (!lnx_is_integer_layer(l->op) || !lnx_read_qparams(node, &q) || l->in[LNX_LAYER_RESIDUAL] ||
         l->attrs.flags & LNX_APPLIES_GELU)
         return false;
-    start_clamping(&l->attrs);
+    enable_clamp(&l->attrs);
     l->attrs.low = lnx_quantize_bound(l->attrs.low, q);
     l->attrs.high = lnx_quantize_bound(l->attrs.high, q);
     l->attrs.zero = q.zero;
@@ -250,7 +251,7 @@ static bool absorb_qadd(layer *l, const lnx_node *node, size_t side)
     return absorb_residual(l, node->in[!side]);
 }
 
-/* A cast, or a dequantize with one scale and no zero point, of integer sums. */
+/* Absorbs a cast of integer sums, or a dequantize with one scale and no zero point. */
 static bool absorb_conversion(layer *l, const lnx_node *node)
 {
     lnx_value *scale = node->op == &lnx_op_dequantize ? node->in[1] : NULL;
@@ -262,7 +263,7 @@ static bool absorb_conversion(layer *l, const lnx_node *node)
                       (!node->in[2] || lnx_number(node->in[2]) == 0));
 }
 
-/* Gemm needs matrices, so exporters flatten its input and restore its result. matmul does not. */
+/* Gemm needs matrices, so exporters flatten and restore around it. matmul takes any rank. */
 static bool absorb_reshape(layer *l, const lnx_tensor *restored)
 {
     const lnx_node *flatten = lnx_made_by(l->in[LNX_LAYER_X], &lnx_op_reshape);
@@ -302,18 +303,18 @@ static bool absorb(lnx_builder *b, layer *l, const lnx_node *node, size_t side)
 }
 
 /* The layer that makes the value for one consumer, if it has channels and can have an epilogue. */
-static const lnx_node *open_layer(lnx_value *value)
+static const lnx_node *fusable_layer(lnx_value *value)
 {
     const lnx_node *node = lnx_if_unshared(value) ? value->producer : NULL;
-    bool is_open = node && lnx_is_layer(node->op) && lnx_has_channels(node) &&
-                   (lnx_is_integer_layer(node->op) || value->type.dtype == LNX_FLOAT32);
-    return is_open ? node : NULL;
+    bool is_fusable = node && lnx_is_layer(node->op) && lnx_has_channels(node) &&
+                      (lnx_is_integer_layer(node->op) || value->type.dtype == LNX_FLOAT32);
+    return is_fusable ? node : NULL;
 }
 
 static lnx_value *fuse(lnx_builder *b, lnx_node *node)
 {
     for (size_t side = 0; side < lnx_min(node->input_count, 2); side++) {
-        const lnx_node *source = open_layer(node->in[side]);
+        const lnx_node *source = fusable_layer(node->in[side]);
         if (!source)
             continue;
         layer l = {.op = source->op, .result = &source->out[0]->type, .attrs = source->attrs};
@@ -327,8 +328,4 @@ static lnx_value *fuse(lnx_builder *b, lnx_node *node)
     return NULL;
 }
 
-void lnx_fuse_epilogues(lnx_builder *b)
-{
-    lnx_mark_sensitive(b->graph, LNX_ALL_HAZARDS);
-    lnx_rewrite_all(b, fuse);
-}
+const lnx_pass lnx_fuse_epilogues = {.rewrite = fuse, .hazards = LNX_ALL_HAZARDS};

@@ -10,15 +10,12 @@ static lnx_value *fold(lnx_builder *b, lnx_node *node)
     return node->op == b->unfolded ? NULL : lnx_remake(b, node, &node->attrs, node->in, NULL);
 }
 
-void lnx_fold_constants(lnx_builder *b)
-{
-    lnx_rewrite_all(b, fold);
-}
+const lnx_pass lnx_fold_constants = {.rewrite = fold};
 
-/* Weights are stored in blocks of a few bits when the model would not fit in memory as floats. */
+/* Large low-bit weights stay quantized, since such a model may not fit in memory as floats. */
 static bool is_compressed_weight(const lnx_node *node)
 {
-    enum { LARGE_BYTES = 64 << 10 };
+    enum { LARGE_BYTES = 64 << 10 }; /* A round figure: anything smaller costs little as floats. */
     const lnx_value *weight = node->op == &lnx_op_dequantize ? node->in[0] : NULL;
     return lnx_is_constant(weight) && node->attrs.block && lnx_dtype_bits(weight->type.dtype) < 8 &&
            lnx_tensor_bytes(&weight->type) >= LARGE_BYTES;
@@ -29,8 +26,10 @@ static lnx_value *fold_uncompressed(lnx_builder *b, lnx_node *node)
     return is_compressed_weight(node) ? NULL : fold(b, node);
 }
 
-void lnx_fold_dequantize(lnx_builder *b)
+static void fold_dequantize(lnx_builder *b)
 {
     b->unfolded = NULL;
     lnx_rewrite_all(b, fold_uncompressed);
 }
+
+const lnx_pass lnx_fold_dequantize = {.run = fold_dequantize};

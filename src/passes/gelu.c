@@ -7,7 +7,7 @@ static bool is_near(double number, double wanted, lnx_dtype dtype)
     return fabs(number - wanted) <= (dtype == LNX_FLOAT16 ? 2e-4 : 4e-6) * wanted;
 }
 
-/* The number c, if gate is c + c * erf(x / sqrt(2)). Otherwise NaN. */
+/* Returns c if gate is c + c * erf(x / sqrt(2)), or else NaN. */
 static double gate_weight(lnx_value *gate, const lnx_value *x)
 {
     double weight;
@@ -35,8 +35,4 @@ static lnx_value *fuse(lnx_builder *b, lnx_node *node)
     return NULL;
 }
 
-void lnx_fuse_gelu(lnx_builder *b)
-{
-    lnx_mark_sensitive(b->graph, LNX_DISCONTINUITIES);
-    lnx_rewrite_all(b, fuse);
-}
+const lnx_pass lnx_fuse_gelu = {.rewrite = fuse, .hazards = LNX_DISCONTINUITIES};

@@ -2,7 +2,7 @@
 #include "passes/pass.h"
 
 /* The dequantize from bytes to float32 that makes the value, or NULL. */
-static const lnx_node *dequantized(const lnx_value *value)
+static const lnx_node *byte_dequantize(const lnx_value *value)
 {
     const lnx_node *node = lnx_made_by(value, &lnx_op_dequantize);
     bool fits = node && lnx_dtype_is_byte(node->in[0]->type.dtype) &&
@@ -23,20 +23,20 @@ static bool scales_channels(const lnx_node *layer, const lnx_node *dequantize)
 }
 
 /* How far an element can be from its zero point. */
-static double reach(const lnx_value *bytes, const lnx_value *zero)
+static double max_distance(const lnx_value *bytes, const lnx_value *zero)
 {
     if (zero && !lnx_is_constant(zero))
         return 255;
-    double lowest = (double)lnx_dtype_lowest(bytes->type.dtype), most = 0;
+    double lowest = (double)lnx_dtype_lowest(bytes->type.dtype), distance = 0;
     for (size_t i = 0, count = zero ? lnx_tensor_count(&zero->type) : 1; i < count; i++) {
         double from_lowest = (zero ? lnx_get_real(&zero->type, i) : 0) - lowest;
-        most = fmax(most, fmax(from_lowest, 255 - from_lowest));
+        distance = fmax(distance, fmax(from_lowest, 255 - from_lowest));
     }
-    return most;
+    return distance;
 }
 
 /* A bound on the size of an integer layer's sums of products. Infinite if none is known. */
-static double largest_sum(const lnx_op *op, lnx_value *const *in)
+static double max_sum(const lnx_op *op, lnx_value *const *in)
 {
     const lnx_tensor *w = &in[LNX_LAYER_W]->type;
     if (w->rank < 1)
@@ -44,15 +44,15 @@ static double largest_sum(const lnx_op *op, lnx_value *const *in)
     int64_t depth = lnx_is_convolution(op) ? lnx_dims_product(w, 1, w->rank)
                                            : w->dims[w->rank > 1 ? w->rank - 2 : 0];
     return depth < 0 ? INFINITY
-                     : (double)depth * reach(in[LNX_LAYER_X], in[LNX_LAYER_X_ZERO]) *
-                           reach(in[LNX_LAYER_W], in[LNX_LAYER_W_ZERO]);
+                     : (double)depth * max_distance(in[LNX_LAYER_X], in[LNX_LAYER_X_ZERO]) *
+                           max_distance(in[LNX_LAYER_W], in[LNX_LAYER_W_ZERO]);
 }
 
 /* Whether one scale after the sums can stand for the two before them. */
 static bool scales_join(const lnx_node *layer, const lnx_value *x_scale, const lnx_value *w_scale)
 {
-    if ((lnx_is_constant(x_scale) && !lnx_is_within(x_scale, LNX_LARGEST_SCALE)) ||
-        (lnx_is_constant(w_scale) && !lnx_is_within(w_scale, LNX_LARGEST_SCALE)))
+    if ((lnx_is_constant(x_scale) && !lnx_is_within(x_scale, LNX_MAX_SCALE)) ||
+        (lnx_is_constant(w_scale) && !lnx_is_within(w_scale, LNX_MAX_SCALE)))
         return false;
     if (!lnx_is_sensitive(layer) || !lnx_is_constant(x_scale) || !lnx_is_constant(w_scale))
         return true;
@@ -66,8 +66,8 @@ static bool scales_join(const lnx_node *layer, const lnx_value *x_scale, const l
 
 static lnx_value *make_integer(lnx_builder *b, const lnx_node *layer)
 {
-    const lnx_node *x = dequantized(layer->in[LNX_LAYER_X]),
-                   *w = dequantized(layer->in[LNX_LAYER_W]);
+    const lnx_node *x = byte_dequantize(layer->in[LNX_LAYER_X]),
+                   *w = byte_dequantize(layer->in[LNX_LAYER_W]);
     if (!x || !w || !lnx_is_bare_layer(layer) || !lnx_is_single(&x->in[1]->type) ||
         !scales_channels(layer, w) || !scales_join(layer, x->in[1], w->in[1]))
         return NULL;
@@ -78,12 +78,12 @@ static lnx_value *make_integer(lnx_builder *b, const lnx_node *layer)
                                          [LNX_LAYER_W_ZERO] = w->in[2],
                                          [LNX_LAYER_SCALE] = scale};
     const lnx_op *op = lnx_is_convolution(layer->op) ? &lnx_op_qconv : &lnx_op_qmatmul;
-    if (largest_sum(op, in) > INT32_MAX)
+    if (max_sum(op, in) > INT32_MAX)
         return NULL;
     return lnx_emit(b, op, &layer->attrs, in, LNX_LAYER_OPERANDS);
 }
 
-/* Whether the int32 constant counts in the layer's own steps, and the sums have room for it. */
+/* Whether the dequantized int32 bias has the layer's own scale, and the sums have room for it. */
 static bool is_sum_bias(const lnx_node *layer, const lnx_node *dequantize)
 {
     const lnx_value *bias = dequantize->in[0], *step = dequantize->in[1], *zero = dequantize->in[2];
@@ -94,7 +94,7 @@ static bool is_sum_bias(const lnx_node *layer, const lnx_node *dequantize)
         dequantize->attrs.block || !lnx_has_channels(layer) ||
         bias->type.dims[0] != y->dims[y->rank - 1])
         return false;
-    double room = INT32_MAX - largest_sum(layer->op, layer->in);
+    double room = INT32_MAX - max_sum(layer->op, layer->in);
     for (size_t i = 0; i < lnx_tensor_count(&bias->type); i++) {
         size_t at = i % lnx_tensor_count(&step->type);
         double wanted = lnx_get_real(&scale->type, i % lnx_tensor_count(&scale->type));
@@ -132,8 +132,4 @@ static lnx_value *rewrite(lnx_builder *b, lnx_node *node)
     return biased ? biased : add_sum_bias(b, node->in[1], node->in[0]);
 }
 
-void lnx_make_integer_layers(lnx_builder *b)
-{
-    lnx_mark_sensitive(b->graph, LNX_DISCONTINUITIES);
-    lnx_rewrite_all(b, rewrite);
-}
+const lnx_pass lnx_make_integer_layers = {.rewrite = rewrite, .hazards = LNX_DISCONTINUITIES};

@@ -218,8 +218,10 @@ static lnx_value *sink(lnx_builder *b, lnx_node *node)
     return lnx_remake(b, node, &attrs, in, transpose);
 }
 
-void lnx_sink_transposes(lnx_builder *b)
+static void sink_transposes(lnx_builder *b)
 {
     mark_layer_inputs(b->graph);
     lnx_rewrite_all(b, sink);
 }
+
+const lnx_pass lnx_sink_transposes = {.run = sink_transposes};

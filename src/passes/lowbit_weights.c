@@ -21,8 +21,9 @@ static bool has_constant_matrix(const lnx_node *dequantize)
            lnx_dtype_in(w->type.dtype, LNX_INTEGERS) && lnx_dtype_bits(w->type.dtype) <= 8;
 }
 
-/* Finds matmul(x, [transpose]([slice](dequantize(constant)))). */
-static lnx_value *keep_quantized(lnx_builder *b, const lnx_node *node, bool only_below_8_bits)
+/* Turns matmul(x, [transpose]([slice](dequantize(constant)))) into lowbit_matmul. 8-bit weights
+ * without blocks are skipped at first, since they may yet become part of an integer layer. */
+static lnx_value *keep_quantized(lnx_builder *b, const lnx_node *node, bool skips_plain_bytes)
 {
     if (node->op != &lnx_op_matmul || node->attrs.dtype != LNX_FLOAT32)
         return NULL;
@@ -41,7 +42,7 @@ static lnx_value *keep_quantized(lnx_builder *b, const lnx_node *node, bool only
     attrs.block = is_single ? 0 : dequantize->attrs.block;
     bool is_along_depth = lnx_axis_of(dequantize->in[0], dequantize->attrs.axis) == depth_axis;
     if ((!is_single && is_along_depth != (attrs.block != 0)) || attrs.block % 8 ||
-        (only_below_8_bits && !attrs.block && lnx_dtype_bits(dequantize->in[0]->type.dtype) == 8))
+        (skips_plain_bytes && !attrs.block && lnx_dtype_bits(dequantize->in[0]->type.dtype) == 8))
         return NULL;
     attrs.flags |= depth_axis ? LNX_TRANSPOSED_W : 0;
     attrs.axis = (int32_t)unused_rows;
@@ -51,16 +52,16 @@ static lnx_value *keep_quantized(lnx_builder *b, const lnx_node *node, bool only
     in[LNX_LAYER_W] = dequantize->in[0];
     in[LNX_LAYER_W_SCALE] = dequantize->in[1];
     in[LNX_LAYER_W_ZERO] = dequantize->in[2];
-    if (dequantize->attrs.flags & LNX_ADDS_OFFSET) { /* As a zero point that need not be whole. */
+    if (dequantize->attrs.flags & LNX_ADDS_OFFSET) { /* The offset is a fractional zero point. */
         lnx_value *steps = lnx_binary(b, LNX_DIV, dequantize->in[2], dequantize->in[1]);
         in[LNX_LAYER_W_ZERO] = lnx_unary(b, LNX_NEG, steps);
-        if (!lnx_is_within(in[LNX_LAYER_W_ZERO], LNX_LARGEST_SCALE))
+        if (!lnx_is_within(in[LNX_LAYER_W_ZERO], LNX_MAX_SCALE))
             return NULL;
     }
     return lnx_emit(b, &lnx_op_lowbit_matmul, &attrs, in, LNX_LAYER_OPERANDS);
 }
 
-static lnx_value *keep_blocks(lnx_builder *b, lnx_node *node)
+static lnx_value *keep_lowbit(lnx_builder *b, lnx_node *node)
 {
     return keep_quantized(b, node, true);
 }
@@ -70,12 +71,5 @@ static lnx_value *keep_bytes(lnx_builder *b, lnx_node *node)
     return keep_quantized(b, node, false);
 }
 
-void lnx_keep_lowbit_weights(lnx_builder *b)
-{
-    lnx_rewrite_all(b, keep_blocks);
-}
-
-void lnx_keep_byte_weights(lnx_builder *b)
-{
-    lnx_rewrite_all(b, keep_bytes);
-}
+const lnx_pass lnx_keep_lowbit_weights = {.rewrite = keep_lowbit};
+const lnx_pass lnx_keep_byte_weights = {.rewrite = keep_bytes};

@@ -41,7 +41,7 @@ static bool traces_to_shapes(const lnx_value *value, int *visits_left)
 
 bool lnx_comes_from_shapes(const lnx_value *value)
 {
-    enum { MAX_VISITS = 256 };
+    enum { MAX_VISITS = 256 }; /* A round figure, which keeps the passes linear. */
     return traces_to_shapes(value, &(int){MAX_VISITS});
 }
 
@@ -94,10 +94,10 @@ bool lnx_read_bounds(const lnx_node *clamp, float *low, float *high)
 
 static void add_factors(lnx_factors *factors, lnx_value *value, int depth)
 {
-    enum { DEEPEST = 4 };
-    bool opens = (value->type.dtype == LNX_FLOAT32 || value->type.dtype == LNX_FLOAT16) &&
-                 depth < DEEPEST && (depth == 0 || value->uses == 1);
-    const lnx_node *node = opens ? lnx_made_by(value, &lnx_op_binary) : NULL;
+    enum { MAX_DEPTH = 4 }; /* A round figure, which keeps the passes linear. */
+    bool may_expand = (value->type.dtype == LNX_FLOAT32 || value->type.dtype == LNX_FLOAT16) &&
+                      depth < MAX_DEPTH && (depth == 0 || value->uses == 1);
+    const lnx_node *node = may_expand ? lnx_made_by(value, &lnx_op_binary) : NULL;
     bool is_mul = node && node->attrs.kind == LNX_MUL;
     double number = 1;
     lnx_value *rest = lnx_beside_number(node, &number);

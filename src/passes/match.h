@@ -1,4 +1,5 @@
-/* Questions that passes ask about nodes and values. A value may be NULL, which never matches. */
+/* Questions that passes ask about nodes and values. A lookup that finds nothing gives NULL, and
+ * the lookups take NULL, so that they can be chained. A layer is a convolution or a matmul. */
 #pragma once
 
 #include <math.h>
@@ -22,7 +23,7 @@ static inline lnx_node *lnx_made_by_kind(const lnx_value *value, const lnx_op *o
     return value && lnx_node_is(value->producer, op, kind) ? value->producer : NULL;
 }
 
-/* The value if it has one use, so that its producer dies with its consumer. Otherwise NULL. */
+/* The value if it has one use, so that its producer dies with its consumer, or else NULL. */
 static inline lnx_value *lnx_if_unshared(lnx_value *value)
 {
     return value && value->uses == 1 ? value : NULL;
@@ -37,24 +38,24 @@ static inline bool lnx_is_symbol(int64_t size)
  * size is the caller's data, and the node that checks it has to stay. */
 bool lnx_comes_from_shapes(const lnx_value *value);
 
-/* An axis that may count from the end, for a value of known rank. */
+/* Turns an axis that may count from the end into one that does not. The rank must be known. */
 static inline int lnx_axis_of(const lnx_value *value, int64_t axis)
 {
     return (int)(axis < 0 ? axis + value->type.rank : axis);
 }
 
-/* The number in a constant of one element. Otherwise NaN, which fails every comparison. */
+/* The number in a constant of one element, or else NaN, which fails every comparison. */
 double lnx_number(const lnx_value *value);
 
-/* The same for an operand of an elementwise node, but NaN if it could add axes to the result. */
+/* lnx_number of an elementwise operand, or NaN if broadcasting could add axes to the other. */
 double lnx_number_beside(const lnx_value *value, const lnx_value *other);
 
-/* For a binary node with one such operand: returns the other, and sets *number. Only add, mul, min
- * and max may have the number first. */
+/* Matches a binary node of a tensor and a number: returns the tensor and sets *number, or returns
+ * NULL. Only add, mul, min and max may have the number first. */
 lnx_value *lnx_beside_number(const lnx_node *binary, double *number);
 
-/* Sums of bytes can be multiplied by two scales of this size, and not overflow. */
-#define LNX_LARGEST_SCALE 0x1p40F
+/* An int32 sum times two scales of this size is at most 2^111, which float32 holds. */
+#define LNX_MAX_SCALE 0x1p40F
 
 /* Whether every result element is an element of operand 0, chosen by position alone. */
 bool lnx_only_moves(const lnx_node *node);
@@ -80,8 +81,8 @@ bool lnx_read_bounds(const lnx_node *clamp, float *low, float *high);
 /* A float32 or float16 product, taken apart through the mul nodes that nothing else uses. */
 enum { LNX_MAX_FACTORS = 3 };
 typedef struct lnx_factors {
-    double coefficient; /* All constant numbers that it is multiplied or divided by. */
-    size_t count;       /* May be above the limit, where values is cut short. */
+    double coefficient; /* The product of its constant factors. */
+    size_t count;       /* How many other factors it has, even if values cannot hold them all. */
     lnx_value *values[LNX_MAX_FACTORS];
 } lnx_factors;
 
@@ -93,7 +94,7 @@ typedef struct lnx_qparams {
     int32_t zero;
 } lnx_qparams;
 
-/* False unless the node, which may be NULL, is a quantize or dequantize with such constants. */
+/* Reads the lnx_qparams of a quantize or dequantize. False if it has none, or is another node. */
 bool lnx_read_qparams(const lnx_node *node, lnx_qparams *out);
 
 /* What quantizing makes of a bound, before the zero point is added. */

@@ -1,4 +1,4 @@
-/* Layer or RMS normalization that is spelled out becomes norm, which then takes in its scale and
+/* Layer or RMS normalization that is spelled out becomes norm, which then absorbs its scale and
  * bias. */
 #include "passes/pass.h"
 
@@ -7,12 +7,12 @@ typedef struct moments {
     lnx_attrs attrs;
 } moments;
 
-static const lnx_node *binary_behind(const lnx_value *value, lnx_binary_kind kind)
+static const lnx_node *made_by_binary(const lnx_value *value, lnx_binary_kind kind)
 {
     return lnx_made_by_kind(value, &lnx_op_binary, kind);
 }
 
-/* What the value is the mean of, over the axes from *axis on, which it keeps. Or NULL. */
+/* Returns x if the value is mean(x) over the axes from *axis on, with those kept, or else NULL. */
 static lnx_value *averaged(const lnx_value *mean, int32_t *axis)
 {
     const lnx_node *node = lnx_made_by_kind(mean, &lnx_op_reduce, LNX_REDUCE_MEAN);
@@ -28,12 +28,12 @@ static bool match_variance(const lnx_value *sum, moments *m)
 {
     double epsilon = 0;
     int32_t axis = 0;
-    const lnx_value *variance = lnx_beside_number(binary_behind(sum, LNX_ADD), &epsilon);
-    const lnx_node *square = binary_behind(averaged(variance, &axis), LNX_MUL);
+    const lnx_value *variance = lnx_beside_number(made_by_binary(sum, LNX_ADD), &epsilon);
+    const lnx_node *square = made_by_binary(averaged(variance, &axis), LNX_MUL);
     if (!square || square->in[1] != square->in[0] || sum->type.dtype != LNX_FLOAT32)
         return false;
     lnx_value *centered = square->in[0];
-    const lnx_node *sub = binary_behind(centered, LNX_SUB);
+    const lnx_node *sub = made_by_binary(centered, LNX_SUB);
     int32_t mean_axis = 0;
     *m = (moments){centered, NULL, centered, {.axis = axis, .epsilon = (float)epsilon}};
     if (sub && averaged(sub->in[1], &mean_axis) == sub->in[0] && mean_axis == axis)
@@ -47,17 +47,17 @@ static bool match_deviation(const lnx_value *deviation, moments *m)
 {
     const lnx_node *root = lnx_made_by_kind(deviation, &lnx_op_unary, LNX_SQRT);
     double exponent = 0;
-    const lnx_value *base = lnx_beside_number(binary_behind(deviation, LNX_POW), &exponent);
+    const lnx_value *base = lnx_beside_number(made_by_binary(deviation, LNX_POW), &exponent);
     return root ? match_variance(root->in[0], m) : exponent == 0.5 && match_variance(base, m);
 }
 
 static bool match_inverse_deviation(const lnx_value *inverse, moments *m)
 {
-    const lnx_node *div = binary_behind(inverse, LNX_DIV);
+    const lnx_node *div = made_by_binary(inverse, LNX_DIV);
     if (div)
         return lnx_number_beside(div->in[0], div->in[1]) == 1 && match_deviation(div->in[1], m);
     double exponent = 0;
-    const lnx_value *base = lnx_beside_number(binary_behind(inverse, LNX_POW), &exponent);
+    const lnx_value *base = lnx_beside_number(made_by_binary(inverse, LNX_POW), &exponent);
     return exponent == -0.5 && match_variance(base, m);
 }
 
@@ -77,7 +77,7 @@ static bool spans_row(const lnx_value *parameter, const lnx_value *x, int axis)
 /* Matches 1 / deviation, or its product with a scale. */
 static bool match_gain(const lnx_value *gain, moments *m, lnx_value **scale)
 {
-    const lnx_node *mul = binary_behind(gain, LNX_MUL);
+    const lnx_node *mul = made_by_binary(gain, LNX_MUL);
     for (int side = 0; mul && side < 2; side++) {
         *scale = mul->in[!side];
         if (*scale && match_inverse_deviation(mul->in[side], m) &&
@@ -97,22 +97,23 @@ static const lnx_value *cofactor(const lnx_node *mul, const lnx_value *factor)
                                   : NULL;
 }
 
-/* TensorFlow's spelling: x * gain + (bias - mean * gain). An infinite scale would make that NaN. */
+/* Fuses TensorFlow's x * gain + (bias - mean * gain), unless a huge scale could make that NaN. */
 static lnx_value *fuse_distributed(lnx_builder *b, const lnx_value *scaled, const lnx_value *shift)
 {
-    const lnx_node *mul = binary_behind(scaled, LNX_MUL), *sub = binary_behind(shift, LNX_SUB);
+    const lnx_node *mul = made_by_binary(scaled, LNX_MUL), *sub = made_by_binary(shift, LNX_SUB);
     for (int side = 0; mul && sub && side < 2; side++) {
         moments m;
         lnx_value *scale, *gain = mul->in[side];
         if (match_gain(gain, &m, &scale) && mul->in[!side] == m.x && m.mean &&
-            (!scale || lnx_is_within(scale, LNX_LARGEST_SCALE)) &&
-            cofactor(binary_behind(sub->in[1], LNX_MUL), gain) == m.mean &&
+            (!scale || lnx_is_within(scale, LNX_MAX_SCALE)) &&
+            cofactor(made_by_binary(sub->in[1], LNX_MUL), gain) == m.mean &&
             spans_row(sub->in[0], m.x, m.attrs.axis))
             return LNX_EMIT(b, &lnx_op_norm, &m.attrs, m.x, scale, sub->in[0]);
     }
     return NULL;
 }
 
+/* Fuses the division by the deviation, or else a scale or a bias after a norm. */
 static lnx_value *fuse_ordered(lnx_builder *b, int kind, lnx_value *left, lnx_value *right)
 {
     moments m;
@@ -134,15 +135,11 @@ static lnx_value *fuse_ordered(lnx_builder *b, int kind, lnx_value *left, lnx_va
 
 static lnx_value *fuse(lnx_builder *b, lnx_node *node)
 {
-    if (node->op != &lnx_op_binary || lnx_is_sensitive(node)) /* norm takes a reciprocal. */
+    if (node->op != &lnx_op_binary || lnx_is_sensitive(node)) /* norm rounds a reciprocal. */
         return NULL;
     int kind = node->attrs.kind;
     lnx_value *fused = fuse_ordered(b, kind, node->in[0], node->in[1]);
     return fused || kind == LNX_DIV ? fused : fuse_ordered(b, kind, node->in[1], node->in[0]);
 }
 
-void lnx_fuse_norm(lnx_builder *b)
-{
-    lnx_mark_sensitive(b->graph, LNX_DISCONTINUITIES);
-    lnx_rewrite_all(b, fuse);
-}
+const lnx_pass lnx_fuse_norm = {.rewrite = fuse, .hazards = LNX_DISCONTINUITIES};

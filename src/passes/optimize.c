@@ -1,48 +1,48 @@
-#include "passes/passes.h"
+#include "passes/optimize.h"
 
 #include "passes/pass.h"
 
-static lnx_pass *const passes[] = {
-    /* One spelling for each thing, so that the patterns below can be short. */
-    lnx_fold_constants,
-    lnx_unify_symbols,
-    lnx_simplify,
-    lnx_simplify_reshapes,
-    lnx_read_sizes_early,
-    lnx_merge_duplicates,
-    lnx_make_unsigned,
-    /* Before the layout changes, which would take these patterns apart. */
-    lnx_fuse_gelu,
-    lnx_widen_halves,
-    lnx_merge_duplicates,
-    lnx_fuse_norm,
-    lnx_absorb_padding,
-    /* Before dequantize moves, which would rearrange the weights. */
-    lnx_keep_lowbit_weights,
-    /* Integer arithmetic wherever the model quantizes. */
-    lnx_sink_dequantize,
-    lnx_make_integer_layers,
-    lnx_keep_byte_weights,
-    lnx_requantize,
-    lnx_fold_dequantize,
-    /* Channels-last. A transpose that is left should move bytes, and a norm may now be in reach. */
-    lnx_sink_transposes,
-    lnx_sink_dequantize,
-    lnx_fuse_norm,
-    lnx_fuse_attention,
+static const lnx_pass *const passes[] = {
+    /* Canonicalization comes first, so that the patterns below can be short. */
+    &lnx_fold_constants,
+    &lnx_unify_symbols,
+    &lnx_simplify,
+    &lnx_simplify_reshapes,
+    &lnx_read_sizes_early,
+    &lnx_merge_duplicates,
+    &lnx_make_unsigned,
+    /* These patterns are matched before the layout changes, which would take them apart. */
+    &lnx_fuse_gelu,
+    &lnx_widen_halves,
+    &lnx_merge_duplicates,
+    &lnx_fuse_norm,
+    &lnx_absorb_padding,
+    /* Low-bit weights are claimed before dequantize sinks, which would rearrange them. */
+    &lnx_keep_lowbit_weights,
+    /* Arithmetic is done on integers wherever the model quantizes. */
+    &lnx_sink_dequantize,
+    &lnx_make_integer_layers,
+    &lnx_keep_byte_weights,
+    &lnx_requantize,
+    &lnx_fold_dequantize,
+    /* Images become channels-last. Transposes left over then move bytes, and more norms match. */
+    &lnx_sink_transposes,
+    &lnx_sink_dequantize,
+    &lnx_fuse_norm,
+    &lnx_fuse_attention,
     /* Fusion goes by use counts, so duplicates go first. */
-    lnx_simplify,
-    lnx_merge_duplicates,
-    lnx_unify_symbols,
-    lnx_fuse_epilogues,
-    lnx_absorb_flips,
-    lnx_absorb_multipliers,
-    lnx_absorb_transposes,
-    lnx_keep_subnormals,
-    /* Last, since a reshape hides the order of axes from the passes above. */
-    lnx_reshape_for_transposes,
-    lnx_simplify_reshapes,
-    lnx_name_sources,
+    &lnx_simplify,
+    &lnx_merge_duplicates,
+    &lnx_unify_symbols,
+    &lnx_fuse_epilogues,
+    &lnx_absorb_flips,
+    &lnx_absorb_multipliers,
+    &lnx_absorb_transposes,
+    &lnx_keep_subnormals,
+    /* Transposes become reshapes last, since a reshape hides the order of axes from a pass. */
+    &lnx_reshape_for_transposes,
+    &lnx_simplify_reshapes,
+    &lnx_name_sources,
 };
 
 lnx_status lnx_optimize(lnx_module *module, lnx_error *error)
@@ -53,7 +53,12 @@ lnx_status lnx_optimize(lnx_module *module, lnx_error *error)
         lnx_builder_init(&b, module, error);
         b.folds_large = true;
         b.unfolded = &lnx_op_dequantize;
-        passes[i](&b);
+        if (passes[i]->hazards)
+            lnx_mark_sensitive(b.graph, passes[i]->hazards);
+        if (passes[i]->run)
+            passes[i]->run(&b);
+        else
+            lnx_rewrite_all(&b, passes[i]->rewrite);
         LNX_TRY(b.status);
         lnx_sweep(module);
     }

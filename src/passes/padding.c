@@ -1,4 +1,4 @@
-/* Lets a convolution take over the zeros that a pad puts around its input. */
+/* Lets a convolution absorb the zeros that a pad puts around its input. */
 #include "passes/pass.h"
 
 /* Adds the pad's amounts to the window. False unless they all lie on the window's axes. */
@@ -45,7 +45,4 @@ static lnx_value *absorb(lnx_builder *b, lnx_node *node)
     return lnx_remake(b, node, &attrs, in, NULL);
 }
 
-void lnx_absorb_padding(lnx_builder *b)
-{
-    lnx_rewrite_all(b, absorb);
-}
+const lnx_pass lnx_absorb_padding = {.rewrite = absorb};

@@ -1,8 +1,8 @@
 /* Replaces float arithmetic between a dequantize and a quantize by work on the bytes. */
 #include "passes/pass.h"
 
-/* How far a search goes up the graph, which keeps the pass linear. */
-enum { MAX_TABULATED = 48, DEEPEST_HOIST = 8 };
+/* How far a search goes up the graph. These are round figures, which keep the pass linear. */
+enum { MAX_TABULATED = 48, MAX_HOIST_DEPTH = 8 };
 
 /* Whether an optional operand is the same for all elements, and on every run. */
 static bool is_fixed(const lnx_value *value)
@@ -40,7 +40,7 @@ static bool find_source(lnx_value *value, lnx_value **source, int *budget)
     return true;
 }
 
-/* The value as a constant, with these bytes in the source's place. */
+/* Evaluates the pointwise function that makes the value, with these bytes as its source. */
 static lnx_value *tabulate(lnx_builder *b, lnx_value *value, lnx_value *bytes)
 {
     if (!value || lnx_is_constant(value))
@@ -75,7 +75,7 @@ static lnx_value *as_lookup(lnx_builder *b, const lnx_node *quantize, lnx_value 
     return is_identity ? source : LNX_EMIT(b, &lnx_op_lut, NULL, source, table);
 }
 
-/* The bytes behind an operand of a sum, or NULL. */
+/* The uint8 tensor that an operand of a sum is dequantized from, or NULL. */
 static lnx_value *read_term(lnx_builder *b, const lnx_value *term, lnx_qparams *q)
 {
     const lnx_node *node = lnx_made_by(term, &lnx_op_dequantize);
@@ -115,20 +115,20 @@ static lnx_value *as_sum(lnx_builder *b, const lnx_node *quantize, lnx_value *x)
     return lnx_emit(b, &lnx_op_qadd, &(lnx_attrs){.add = add}, in, LNX_COUNT_OF(in));
 }
 
-/* What the quantize would make of x, computed in a better way. NULL if there is none. */
-static lnx_value *improve(lnx_builder *b, const lnx_node *quantize, lnx_value *x, int depth)
+/* Computes quantize(x) as a table lookup, as a qadd, or before x is moved. NULL if none fits. */
+static lnx_value *requantize(lnx_builder *b, const lnx_node *quantize, lnx_value *x, int depth)
 {
     lnx_value *y = as_lookup(b, quantize, x);
     y = y ? y : as_sum(b, quantize, x);
     const lnx_node *mover = lnx_if_unshared(x) ? x->producer : NULL;
-    if (y || !mover || depth == DEEPEST_HOIST ||
+    if (y || !mover || depth == MAX_HOIST_DEPTH ||
         (mover->op != &lnx_op_concat && mover->op != &lnx_op_reshape &&
          mover->op != &lnx_op_transpose))
         return y;
     /* Quantize first and move after: each part may then meet its dequantize or its layer. */
     lnx_value **in = lnx_copy_operands(b, mover);
     for (size_t i = 0; in && i < (mover->op == &lnx_op_concat ? mover->input_count : 1); i++) {
-        y = improve(b, quantize, in[i], depth + 1);
+        y = requantize(b, quantize, in[i], depth + 1);
         in[i] = y ? y : lnx_reapply(b, quantize, in[i]);
     }
     b->origin = mover->origin;
@@ -139,16 +139,13 @@ static lnx_value *rewrite(lnx_builder *b, lnx_node *node)
 {
     bool fits = node->op == &lnx_op_quantize && node->attrs.dtype == LNX_UINT8 &&
                 is_fixed(node->in[1]) && is_fixed(node->in[2]);
-    return fits ? improve(b, node, node->in[0], 0) : NULL;
+    return fits ? requantize(b, node, node->in[0], 0) : NULL;
 }
 
-void lnx_requantize(lnx_builder *b)
-{
-    lnx_rewrite_all(b, rewrite);
-}
+const lnx_pass lnx_requantize = {.rewrite = rewrite};
 
-/* A model that must not divide writes a mul, and then a quantize by 1. No earlier pass knows the
- * flag that this sets. */
+/* A quantizer that multiplies by its scale is written as a mul and a quantize by 1. Joining them
+ * comes late, since no earlier pass knows the flag that it sets. */
 static lnx_value *absorb_multiplier(lnx_builder *b, lnx_node *node)
 {
     lnx_value *product = node->op == &lnx_op_quantize ? lnx_if_unshared(node->in[0]) : NULL;
@@ -162,7 +159,4 @@ static lnx_value *absorb_multiplier(lnx_builder *b, lnx_node *node)
     return LNX_EMIT(b, node->op, &attrs, x, lnx_scalar(b, LNX_FLOAT32, factor), node->in[2]);
 }
 
-void lnx_absorb_multipliers(lnx_builder *b)
-{
-    lnx_rewrite_all(b, absorb_multiplier);
-}
+const lnx_pass lnx_absorb_multipliers = {.rewrite = absorb_multiplier};

@@ -2,9 +2,9 @@
  * their uses of the values whose shapes they read. Joins reshapes that follow each other. */
 #include "passes/pass.h"
 
-/* x with the wanted shape, or NULL if no constant target says that. A symbol is written as 0 if x
- * has it on the same axis, and else as -1. Beside a 0 that would fail for an empty tensor, so there
- * it needs to be the axis that the model itself infers. */
+/* Reshapes x to the wanted shape with a constant target, or returns NULL if none says that. A
+ * symbol is written as 0 if x has it on the same axis, and else as -1. A -1 beside a 0 fails for an
+ * empty tensor, so it is then allowed only on the axis where the model itself has one. */
 static lnx_value *reshape_to(lnx_builder *b, lnx_value *x, const lnx_tensor *wanted,
                              int inferred_by_model)
 {
@@ -44,9 +44,9 @@ static int inferred_axis(const lnx_node *node)
     return -1;
 }
 
-/* Whether the node's target has a free size that y is not known to have. Only the node would refuse
- * a run in which it does not, and later nodes may trust that it has. */
-static bool promises_more(const lnx_node *node, const lnx_tensor *wanted, const lnx_value *y)
+/* Whether the node's target has a symbolic size that y is not known to have. Only the node would
+ * refuse a run in which it does not, and later nodes may trust that it has. */
+static bool checks_more(const lnx_node *node, const lnx_tensor *wanted, const lnx_value *y)
 {
     const lnx_tensor *target = node && node->in[1] ? &node->in[1]->type : NULL;
     for (size_t i = 0; target && target->data && i < lnx_tensor_count(target); i++) {
@@ -60,12 +60,12 @@ static bool promises_more(const lnx_node *node, const lnx_tensor *wanted, const 
     return false;
 }
 
-/* One reshape for the node, and for the inner one before it unless that is NULL. */
-static lnx_value *restate(lnx_builder *b, const lnx_node *node, const lnx_node *inner)
+/* One reshape that stands for the node and for inner, which may be NULL. NULL if none does. */
+static lnx_value *merged_reshape(lnx_builder *b, const lnx_node *node, const lnx_node *inner)
 {
     const lnx_tensor *wanted = &node->out[0]->type;
     lnx_value *y = reshape_to(b, (inner ? inner : node)->in[0], wanted, inferred_axis(node));
-    return y && !promises_more(node, wanted, y) && !promises_more(inner, wanted, y) ? y : NULL;
+    return y && !checks_more(node, wanted, y) && !checks_more(inner, wanted, y) ? y : NULL;
 }
 
 static lnx_value *simplify_reshape(lnx_builder *b, lnx_node *node)
@@ -74,13 +74,13 @@ static lnx_value *simplify_reshape(lnx_builder *b, lnx_node *node)
         return NULL;
     const lnx_node *inner = lnx_made_by(node->in[0], &lnx_op_reshape);
     lnx_value *joined =
-        inner && lnx_comes_from_shapes(inner->in[1]) ? restate(b, node, inner) : NULL;
+        inner && lnx_comes_from_shapes(inner->in[1]) ? merged_reshape(b, node, inner) : NULL;
     if (joined)
         return joined;
     bool is_plain = !node->in[1] || lnx_is_constant(node->in[1]);
     if (is_plain && !lnx_shapes_equal(&node->in[0]->type, &node->out[0]->type))
         return NULL;
-    return restate(b, node, NULL);
+    return merged_reshape(b, node, NULL);
 }
 
 /* Whether only axes of size 1 change places. */
@@ -103,12 +103,5 @@ static lnx_value *replace_transpose(lnx_builder *b, lnx_node *node)
     return is_reshape ? reshape_to(b, node->in[0], &node->out[0]->type, -1) : NULL;
 }
 
-void lnx_simplify_reshapes(lnx_builder *b)
-{
-    lnx_rewrite_all(b, simplify_reshape);
-}
-
-void lnx_reshape_for_transposes(lnx_builder *b)
-{
-    lnx_rewrite_all(b, replace_transpose);
-}
+const lnx_pass lnx_simplify_reshapes = {.rewrite = simplify_reshape};
+const lnx_pass lnx_reshape_for_transposes = {.rewrite = replace_transpose};

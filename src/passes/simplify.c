@@ -1,4 +1,4 @@
-/* Removes nodes that do nothing, and gives the others one spelling. */
+/* Canonicalization: removes nodes that do nothing, and gives equivalent nodes one form. */
 #include "passes/pass.h"
 
 static lnx_value *simplify_power(lnx_builder *b, lnx_value *x, double exponent)
@@ -64,7 +64,4 @@ static lnx_value *simplify(lnx_builder *b, lnx_node *node)
     return is_identity(node) ? node->in[0] : NULL;
 }
 
-void lnx_simplify(lnx_builder *b)
-{
-    lnx_rewrite_all(b, simplify);
-}
+const lnx_pass lnx_simplify = {.rewrite = simplify};

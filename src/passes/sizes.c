@@ -85,7 +85,9 @@ static void redirect_within(lnx_builder *b, lnx_graph *graph)
     lnx_arena_free(&arena);
 }
 
-void lnx_read_sizes_early(lnx_builder *b)
+static void read_sizes_early(lnx_builder *b)
 {
     redirect_within(b, b->graph);
 }
+
+const lnx_pass lnx_read_sizes_early = {.run = read_sizes_early};

@@ -1,4 +1,4 @@
-/* Writes down, for profiles, which ONNX nodes each fused node stands for. */
+/* Provenance: writes down, for profiles, which ONNX nodes each fused node stands for. */
 #include "passes/pass.h"
 
 static const char separator[] = "; ";
@@ -40,7 +40,4 @@ static lnx_value *name_sources(lnx_builder *b, lnx_node *node)
     return NULL;
 }
 
-void lnx_name_sources(lnx_builder *b)
-{
-    lnx_rewrite_all(b, name_sources);
-}
+const lnx_pass lnx_name_sources = {.rewrite = name_sources};

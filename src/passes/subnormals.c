@@ -1,6 +1,5 @@
-/* Softmax, sigmoid and softplus give 0 for a subnormal result, which costs a hundred cycles to
- * make. A logarithm or a quotient would turn that 0 into an infinity, so before one they keep it.
- */
+/* Softmax, sigmoid and softplus give 0 for a subnormal result, since making one is slow. A
+ * logarithm or a quotient would turn that 0 into an infinity, so before one they keep it. */
 #include "passes/pass.h"
 
 static lnx_value *keep(lnx_builder *b, lnx_node *node)
@@ -14,8 +13,4 @@ static lnx_value *keep(lnx_builder *b, lnx_node *node)
     return NULL;
 }
 
-void lnx_keep_subnormals(lnx_builder *b)
-{
-    lnx_mark_sensitive(b->graph, LNX_SINGULARITIES);
-    lnx_rewrite_all(b, keep);
-}
+const lnx_pass lnx_keep_subnormals = {.rewrite = keep, .hazards = LNX_SINGULARITIES};

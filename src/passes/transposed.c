@@ -1,4 +1,4 @@
-/* Lets a matmul read its second operand across, instead of having it transposed first. */
+/* Absorbs a transpose of the second operand into a matmul, as the transB of BLAS does. */
 #include "passes/pass.h"
 
 static bool swaps_last_axes(const lnx_node *transpose)
@@ -24,7 +24,4 @@ static lnx_value *absorb(lnx_builder *b, lnx_node *node)
     return lnx_remake(b, node, &attrs, in, NULL);
 }
 
-void lnx_absorb_transposes(lnx_builder *b)
-{
-    lnx_rewrite_all(b, absorb);
-}
+const lnx_pass lnx_absorb_transposes = {.rewrite = absorb};

@@ -17,7 +17,7 @@ static bool is_signed_activation(const lnx_value *value)
     return value->type.dtype == LNX_INT8 && !lnx_is_constant(value);
 }
 
-/* The same quantize or dequantize, by way of the other 8-bit type. */
+/* Emits an equivalent quantize or dequantize that goes by way of the other 8-bit type. */
 static lnx_value *flip_conversion(lnx_builder *b, const lnx_node *node)
 {
     lnx_value *x = node->in[0], *scale = node->in[1];
@@ -49,7 +49,7 @@ static lnx_value *flip_layer(lnx_builder *b, lnx_node *node)
     return lnx_remake(b, node, &node->attrs, in, NULL);
 }
 
-/* For a node that treats all of its operands alike, and only their order matters to it. */
+/* Moves the flip below a node that only copies or compares the elements of all its operands. */
 static lnx_value *flip_operands(lnx_builder *b, lnx_node *node, const lnx_node *flipper)
 {
     lnx_value **in = lnx_copy_operands(b, node);
@@ -77,10 +77,7 @@ static lnx_value *make_unsigned(lnx_builder *b, lnx_node *node)
     return commutes ? lnx_swap_with_producer(b, node) : NULL;
 }
 
-void lnx_make_unsigned(lnx_builder *b)
-{
-    lnx_rewrite_all(b, make_unsigned);
-}
+const lnx_pass lnx_make_unsigned = {.rewrite = make_unsigned};
 
 /* quantize and dequantize take either type, so a flip_sign that is left beside one can go. */
 static lnx_value *absorb_flip(lnx_builder *b, lnx_node *node)
@@ -94,7 +91,4 @@ static lnx_value *absorb_flip(lnx_builder *b, lnx_node *node)
     return quantize && quantize->in[2] ? flip(b, flip_conversion(b, quantize)) : NULL;
 }
 
-void lnx_absorb_flips(lnx_builder *b)
-{
-    lnx_rewrite_all(b, absorb_flip);
-}
+const lnx_pass lnx_absorb_flips = {.rewrite = absorb_flip};

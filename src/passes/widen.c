@@ -164,9 +164,10 @@ static lnx_value *widen(lnx_builder *b, lnx_node *node)
     return NULL;
 }
 
-void lnx_widen_halves(lnx_builder *b)
+static void widen_halves(lnx_builder *b)
 {
-    lnx_mark_sensitive(b->graph, LNX_DISCONTINUITIES);
     if (mark_wide(b->graph))
         lnx_rewrite_all(b, widen);
 }
+
+const lnx_pass lnx_widen_halves = {.run = widen_halves, .hazards = LNX_DISCONTINUITIES};

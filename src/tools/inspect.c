@@ -1,7 +1,7 @@
 #include "tools/inspect.h"
 
 #include "import/import.h"
-#include "passes/passes.h"
+#include "passes/optimize.h"
 
 lnx_status lnx_inspect_module(const lnx_inspection *request, bool optimizes, lnx_module *module,
                               lnx_error *error)

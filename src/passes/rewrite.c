@@ -1,6 +1,8 @@
-#include "passes/pass.h"
+#include "passes/rewrite.h"
 
-/* The new node that computes the value, behind any that only move it. Or NULL. */
+#include "passes/match.h"
+
+/* The new node that computes the value, looking through those that only move it, or NULL. */
 static lnx_node *fusing_node(const lnx_value *value, const lnx_node *replaced)
 {
     for (lnx_node *node = value->producer; node && node->serial > replaced->serial;
@@ -13,7 +15,7 @@ static lnx_node *fusing_node(const lnx_value *value, const lnx_node *replaced)
     return NULL;
 }
 
-/* A new value also takes over the old one's symbols, since later values are typed with those. */
+/* A new replacement takes over the old value's symbols, since later values are typed with those. */
 static void replace(lnx_value *old, lnx_value *replacement, lnx_node *fused_into)
 {
     lnx_tensor *type = &replacement->type;
@@ -47,18 +49,17 @@ static void rewrite_node(lnx_builder *b, lnx_node *node, lnx_rewrite *rewrite)
     }
 }
 
-/* A captured value that has been folded becomes a constant of the regions, where it can be packed.
- */
+/* Lets regions read a captured value directly once it is a constant, so that it can be packed. */
 static void pass_constants_in(lnx_builder *b, lnx_node *node)
 {
-    size_t own = node->op == &lnx_op_loop ? 2 + (size_t)node->attrs.group : 1;
-    for (size_t i = own; node->region_count && i < node->input_count; i++) {
+    size_t first_capture = node->op == &lnx_op_loop ? 2 + (size_t)node->attrs.group : 1;
+    for (size_t i = first_capture; node->region_count && i < node->input_count; i++) {
         lnx_value *constant = node->in[i];
         if (!lnx_is_constant(constant))
             continue;
         for (size_t r = 0; r < node->region_count; r++)
             lnx_replace(node->regions[r]->inputs[i - 1], constant, NULL);
-        node->in[i] = lnx_scalar(b, LNX_BOOL, 0);
+        node->in[i] = lnx_scalar(b, LNX_BOOL, 0); /* A dummy keeps the operands in their places. */
         node->in[i]->uses++;
         lnx_release(constant);
     }
