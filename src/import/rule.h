@@ -53,6 +53,14 @@ typedef struct lnx_rule {
         .op = (name), __VA_ARGS__ \
     }
 
+/* Makes the row of an operator that is known by name, but is refused for that reason. */
+#define LNX_REFUSED(name, first, reason)                                              \
+    LNX_RULE(name, first, LNX_UNBOUNDED, {0, LNX_UNBOUNDED}, {0, LNX_UNBOUNDED}, "*", \
+             .refusal = (reason))
+
+/* Names one input in a row's omissible. */
+#define LNX_INPUT_BIT(index) (1U << (index))
+
 /* One node, as its rule sees it. An input that is left out is NULL. Each array has as many places
  * as the row allows, so a rule may read an input and set an output that the node does not list. */
 struct lnx_node_context {

@@ -60,3 +60,15 @@ lnx_value *lnx_binary_onto(lnx_builder *b, lnx_binary_kind kind, lnx_value *x, l
     return lnx_binary(b, kind, x,
                       y->type.rank > x->type.rank ? lnx_reshape(b, LNX_SQUEEZE, y, NULL) : y);
 }
+
+void lnx_check_per_channel(const lnx_node_context *n)
+{
+    const lnx_tensor *x = &n->in[0]->type;
+    for (size_t i = 1; i < n->input_count; i++) {
+        const lnx_tensor *given = &n->in[i]->type;
+        if (lnx_shape_known(given) &&
+            lnx_dims_conflict((int64_t)lnx_tensor_count(given), lnx_dim(x, 1)))
+            lnx_invalid(n->b, "input %zu is %s, but needs one entry for each channel of %s", i,
+                        LNX_TYPE(given), LNX_TYPE(x));
+    }
+}

@@ -2,7 +2,7 @@
  * offset, so padding is the offset. Their attributes go on to standard rules, which check them. */
 #include "base/element.h"
 #include "rules/ascend/ascend.h"
-#include "rules/standard/common.h"
+#include "rules/window.h"
 
 typedef struct ascend_note {
     lnx_note note;

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "import/expand.h"
-#include "rules/require.h"
-#include "rules/standard/compose.h"
+#include "rules/lowering.h"
 
 enum { LNX_LATEST_ML = 5 };
 

@@ -3,18 +3,18 @@
 
 #include "base/element.h"
 #include "ops/ml/lookup.h"
+#include "rules/container.h"
 #include "rules/ml/common.h"
-#include "rules/standard/sequence.h"
 
 static void lower_extractor(lnx_builder *b, lnx_node_context *n)
 {
-    lnx_value *x = lnx_rank(b, n->in[0]) == 1 ? lnx_insert_axis(b, n->in[0], 0) : n->in[0];
+    lnx_value *x = lnx_rank(b, n->in[0]) == 1 ? lnx_unsqueeze(b, n->in[0], 0) : n->in[0];
     n->out[0] = LNX_EMIT(b, &lnx_op_gather, &(lnx_attrs){.axis = -1}, x, lnx_ravel(b, n->in[1]));
 }
 
 static void lower_binarizer(lnx_builder *b, lnx_node_context *n)
 {
-    lnx_value *x = lnx_as_real(b, n->in[0]);
+    lnx_value *x = lnx_as_float(b, n->in[0]);
     lnx_value *threshold = lnx_scalar_like(b, x, lnx_attr_float(n, "threshold"));
     n->out[0] = lnx_cast(b, lnx_compare(b, LNX_LESS, threshold, x), n->in[0]->type.dtype);
 }
@@ -121,7 +121,7 @@ static void translate(lnx_node_context *n, lnx_value *keys, lnx_value *values)
     }
     lnx_value *positions = lnx_lookup(b, (lnx_attrs){.kind = LNX_FIND}, n->in[0], keys, NULL);
     lnx_value *choices = LNX_JOIN(b, values, default_for(n, values->type.dtype));
-    n->out[0] = LNX_EMIT(b, &lnx_op_gather, NULL, choices, positions);
+    n->out[0] = lnx_gather(b, choices, positions);
 }
 
 static void translate_either_way(lnx_node_context *n, lnx_value *strings, lnx_value *numbers)
@@ -164,7 +164,7 @@ static void lower_label_encoder(lnx_builder *b, lnx_node_context *n)
 /* Sets the keys and the values of input 0. */
 static bool open_map(lnx_node_context *n, lnx_value *columns[2])
 {
-    for (int i = 0; i < 2 && lnx_expect(n->b, n->in[0], LNX_MAP); i++)
+    for (int i = 0; i < 2 && lnx_expect_kind(n->b, n->in[0], LNX_MAP); i++)
         columns[i] = lnx_item_at(n->b, n->in[0], LNX_INTS(n->b, i));
     return n->b->status == LNX_OK;
 }
@@ -186,7 +186,7 @@ static void lower_cast_map(lnx_builder *b, lnx_node_context *n)
     bool is_sparse = lnx_attr_choice(n, "map_form", "DENSE SPARSE");
     if (is_sparse && (width < 1 || width > MAX_PLACES))
         lnx_invalid(b, "max_map must be from 1 to %d", MAX_PLACES);
-    lnx_value *map[2] = {0}, *sorted[2];
+    lnx_value *map[2] = {0};
     if (!open_map(n, map))
         return;
     lnx_value *values = lnx_cast(b, map[1], dtype);
@@ -195,9 +195,8 @@ static void lower_cast_map(lnx_builder *b, lnx_node_context *n)
                                positions_up_to(n, (size_t)width), values);
         return;
     }
-    lnx_emit_all(b, &lnx_op_topk, &(lnx_attrs){.flags = LNX_SMALLEST},
-                 (lnx_value *[]){map[0], lnx_shape(b, map[0])}, 2, sorted, 2);
-    n->out[0] = lnx_insert_axis(b, LNX_EMIT(b, &lnx_op_gather, NULL, values, sorted[1]), 0);
+    lnx_value *order = lnx_top_indices(b, map[0], lnx_shape(b, map[0]), 0, LNX_SMALLEST);
+    n->out[0] = lnx_unsqueeze(b, lnx_gather(b, values, order), 0);
 }
 
 static void lower_zip_map(lnx_builder *b, lnx_node_context *n)

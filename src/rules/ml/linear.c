@@ -15,7 +15,7 @@ static lnx_value *as_columns(lnx_builder *b, lnx_value *list, int64_t rows)
 /* bias may be NULL. */
 static lnx_value *affine(lnx_builder *b, lnx_value *x, lnx_value *weights, lnx_value *bias)
 {
-    lnx_value *y = LNX_EMIT(b, &lnx_op_matmul, &(lnx_attrs){.dtype = x->type.dtype}, x, weights);
+    lnx_value *y = lnx_matmul(b, x, weights);
     return bias ? lnx_binary_onto(b, LNX_ADD, y, bias) : y;
 }
 
@@ -90,19 +90,19 @@ static lnx_value *radial_basis(lnx_node_context *n, lnx_value *x, lnx_value *vec
     lnx_value *center =
         lnx_cast(b, lnx_constant(b, &(lnx_tensor){LNX_FLOAT32, 1, {features}, mean}), dtype);
     x = lnx_binary(b, LNX_SUB, lnx_cast(b, x, dtype), center);
-    vectors = lnx_binary(b, LNX_SUB, lnx_cast(b, vectors, dtype), lnx_insert_axis(b, center, 1));
-    lnx_value *bias = lnx_with_number(b, LNX_MUL, squared_lengths(b, vectors, 0), -gamma);
+    vectors = lnx_binary(b, LNX_SUB, lnx_cast(b, vectors, dtype), lnx_unsqueeze(b, center, 1));
+    lnx_value *bias = lnx_binary_scalar(b, LNX_MUL, squared_lengths(b, vectors, 0), -gamma);
     lnx_value *power =
-        affine(b, x, lnx_with_number(b, LNX_MUL, vectors, 2 * gamma), lnx_ravel(b, bias));
-    power =
-        lnx_binary(b, LNX_SUB, power, lnx_with_number(b, LNX_MUL, squared_lengths(b, x, 1), gamma));
+        affine(b, x, lnx_binary_scalar(b, LNX_MUL, vectors, 2 * gamma), lnx_ravel(b, bias));
+    power = lnx_binary(b, LNX_SUB, power,
+                       lnx_binary_scalar(b, LNX_MUL, squared_lengths(b, x, 1), gamma));
     return lnx_unary(b, LNX_EXP, lnx_cast(b, power, LNX_FLOAT32));
 }
 
 static lnx_value *raised(lnx_builder *b, lnx_value *x, float degree)
 {
     return degree == 3 ? lnx_binary(b, LNX_MUL, lnx_binary(b, LNX_MUL, x, x), x)
-                       : lnx_with_number(b, LNX_POW, x, degree);
+                       : lnx_binary_scalar(b, LNX_POW, x, degree);
 }
 
 /* The kernel of each row with each support vector, times the weights, plus rho. */
@@ -128,7 +128,7 @@ static lnx_value *decisions(lnx_node_context *n, int64_t vector_count, lnx_value
     }
     if (kind == RBF)
         return affine(b, radial_basis(n, x, vectors, parameters[GAMMA]), weights, rho);
-    x = affine(b, x, lnx_with_number(b, LNX_MUL, vectors, parameters[GAMMA]),
+    x = affine(b, x, lnx_binary_scalar(b, LNX_MUL, vectors, parameters[GAMMA]),
                lnx_scalar_like(b, x, parameters[OFFSET]));
     x = kind == POLY ? raised(b, x, parameters[DEGREE]) : lnx_unary(b, LNX_TANH, x);
     return affine(b, x, weights, rho);
@@ -193,7 +193,7 @@ static lnx_value *count_votes(lnx_node_context *n, lnx_value *scores, size_t cla
     }
     lnx_value *wins = lnx_compare(b, LNX_LESS, lnx_scalar_like(b, scores, 0), scores);
     return affine(b, lnx_cast(b, wins, LNX_FLOAT32), matrix(b, pairs, classes, moves),
-                  lnx_count_up_to(b, lnx_scalar(b, LNX_FLOAT32, (double)classes)));
+                  lnx_iota(b, lnx_scalar(b, LNX_FLOAT32, (double)classes)));
 }
 
 static lnx_value *probabilities(lnx_node_context *n, lnx_value *scores, size_t classes)

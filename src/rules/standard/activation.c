@@ -2,8 +2,7 @@
  * floats are widened first, so that they are rounded once. */
 #include <math.h>
 
-#include "rules/standard/common.h"
-#include "rules/standard/compose.h"
+#include "rules/lowering.h"
 
 static lnx_value *positive_part(lnx_builder *b, lnx_value *x)
 {
@@ -15,22 +14,18 @@ static lnx_value *negative_part(lnx_builder *b, lnx_value *x)
     return lnx_clamp_to(b, x, NULL, lnx_scalar_like(b, x, 0));
 }
 
-static lnx_value *scaled(lnx_builder *b, lnx_value *x, double factor)
-{
-    return factor == 1 ? x : lnx_with_number(b, LNX_MUL, x, factor);
-}
-
 static void set_result(lnx_node_context *n, lnx_value *y)
 {
     n->out[0] = lnx_cast(n->b, y, n->in[0]->type.dtype);
 }
 
-/* x where it is positive, and else alpha (exp(rate x) - 1). */
+/* Returns x where x is positive, and alpha (exp(rate x) - 1) elsewhere. */
 static lnx_value *elu(lnx_builder *b, lnx_node_context *n, double rate)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
-    lnx_value *tail = lnx_unary(b, LNX_EXPM1, scaled(b, negative_part(b, x), rate));
-    return lnx_binary(b, LNX_ADD, positive_part(b, x), scaled(b, tail, lnx_attr_float(n, "alpha")));
+    lnx_value *tail = lnx_unary(b, LNX_EXPM1, lnx_scaled(b, negative_part(b, x), rate));
+    return lnx_binary(b, LNX_ADD, positive_part(b, x),
+                      lnx_scaled(b, tail, lnx_attr_float(n, "alpha")));
 }
 
 static void lower_elu(lnx_builder *b, lnx_node_context *n)
@@ -40,7 +35,7 @@ static void lower_elu(lnx_builder *b, lnx_node_context *n)
 
 static void lower_selu(lnx_builder *b, lnx_node_context *n)
 {
-    set_result(n, scaled(b, elu(b, n, 1), lnx_attr_float(n, "gamma")));
+    set_result(n, lnx_scaled(b, elu(b, n, 1), lnx_attr_float(n, "gamma")));
 }
 
 static void lower_celu(lnx_builder *b, lnx_node_context *n)
@@ -50,7 +45,7 @@ static void lower_celu(lnx_builder *b, lnx_node_context *n)
 
 static lnx_value *hard_sigmoid(lnx_builder *b, lnx_value *x, double alpha, double beta)
 {
-    return lnx_clamp_to(b, lnx_with_number(b, LNX_ADD, scaled(b, x, alpha), beta),
+    return lnx_clamp_to(b, lnx_binary_scalar(b, LNX_ADD, lnx_scaled(b, x, alpha), beta),
                         lnx_scalar_like(b, x, 0), lnx_scalar_like(b, x, 1));
 }
 
@@ -69,7 +64,7 @@ static void lower_hard_swish(lnx_builder *b, lnx_node_context *n)
 static lnx_value *swish(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
-    lnx_value *gate = lnx_unary(b, LNX_SIGMOID, scaled(b, x, lnx_attr_float(n, "alpha")));
+    lnx_value *gate = lnx_unary(b, LNX_SIGMOID, lnx_scaled(b, x, lnx_attr_float(n, "alpha")));
     return lnx_binary(b, LNX_MUL, x, gate);
 }
 
@@ -83,8 +78,8 @@ static void lower_mish(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
     lnx_value *e = lnx_unary(b, LNX_EXP, lnx_clamp_to(b, x, NULL, lnx_scalar_like(b, x, 20)));
-    lnx_value *p = lnx_binary(b, LNX_MUL, e, lnx_with_number(b, LNX_ADD, e, 2));
-    lnx_value *gate = lnx_binary(b, LNX_DIV, p, lnx_with_number(b, LNX_ADD, p, 2));
+    lnx_value *p = lnx_binary(b, LNX_MUL, e, lnx_binary_scalar(b, LNX_ADD, e, 2));
+    lnx_value *gate = lnx_binary(b, LNX_DIV, p, lnx_binary_scalar(b, LNX_ADD, p, 2));
     set_result(n, lnx_binary(b, LNX_MUL, x, gate));
 }
 
@@ -95,8 +90,9 @@ static lnx_value *gelu(lnx_builder *b, lnx_node_context *n, lnx_value *x)
         return lnx_unary(b, LNX_GELU, x);
     x = lnx_at_least_float32(b, x);
     lnx_value *cube = lnx_binary(b, LNX_MUL, lnx_binary(b, LNX_MUL, x, x), x);
-    lnx_value *sum = lnx_binary(b, LNX_ADD, x, lnx_with_number(b, LNX_MUL, cube, 0.044715));
-    lnx_value *gate = lnx_unary(b, LNX_SIGMOID, lnx_with_number(b, LNX_MUL, sum, 2 * sqrt(M_2_PI)));
+    lnx_value *sum = lnx_binary(b, LNX_ADD, x, lnx_binary_scalar(b, LNX_MUL, cube, 0.044715));
+    lnx_value *gate =
+        lnx_unary(b, LNX_SIGMOID, lnx_binary_scalar(b, LNX_MUL, sum, 2 * sqrt(M_2_PI)));
     return lnx_binary(b, LNX_MUL, x, gate);
 }
 
@@ -107,7 +103,7 @@ static void lower_gelu(lnx_builder *b, lnx_node_context *n)
 
 enum { GELU_GATE, SWISH_GATE };
 
-/* The activated first input times the second, which does not broadcast. */
+/* The result is the activated first input times the second, which must have the same shape. */
 static void lower_gated(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *gate =
@@ -119,8 +115,8 @@ static void lower_gated(lnx_builder *b, lnx_node_context *n)
 static void lower_softsign(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
-    set_result(n,
-               lnx_binary(b, LNX_DIV, x, lnx_with_number(b, LNX_ADD, lnx_unary(b, LNX_ABS, x), 1)));
+    set_result(
+        n, lnx_binary(b, LNX_DIV, x, lnx_binary_scalar(b, LNX_ADD, lnx_unary(b, LNX_ABS, x), 1)));
 }
 
 static lnx_value *with_slope(lnx_builder *b, lnx_value *x, lnx_value *slope)
@@ -133,11 +129,11 @@ static void lower_leaky_relu(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
     float alpha = lnx_attr_float(n, "alpha");
-    set_result(n, alpha > 0 && alpha <= 1 ? lnx_binary(b, LNX_MAX, x, scaled(b, x, alpha))
+    set_result(n, alpha > 0 && alpha <= 1 ? lnx_binary(b, LNX_MAX, x, lnx_scaled(b, x, alpha))
                                           : with_slope(b, x, lnx_scalar_like(b, x, alpha)));
 }
 
-/* Before opset 7, a vector has one slope for each channel. */
+/* Before opset 7, a vector of slopes has one for each channel. */
 static void lower_prelu(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = n->in[0], *slope = n->in[1];
@@ -154,13 +150,13 @@ static void lower_thresholded_relu(lnx_builder *b, lnx_node_context *n)
 
 static void lower_shrink(lnx_builder *b, lnx_node_context *n)
 {
-    lnx_value *x = lnx_as_real(b, n->in[0]);
+    lnx_value *x = lnx_as_float(b, n->in[0]);
     float bias = lnx_attr_float(n, "bias"), bound = lnx_attr_float(n, "lambd");
     lnx_value *is_low = lnx_compare(b, LNX_LESS, x, lnx_scalar_like(b, x, -bound));
     lnx_value *is_high = lnx_compare(b, LNX_LESS, lnx_scalar_like(b, x, bound), x);
     lnx_value *rest =
-        lnx_select(b, is_high, lnx_with_number(b, LNX_SUB, x, bias), lnx_scalar_like(b, x, 0));
-    set_result(n, lnx_select(b, is_low, lnx_with_number(b, LNX_ADD, x, bias), rest));
+        lnx_select(b, is_high, lnx_binary_scalar(b, LNX_SUB, x, bias), lnx_scalar_like(b, x, 0));
+    set_result(n, lnx_select(b, is_low, lnx_binary_scalar(b, LNX_ADD, x, bias), rest));
 }
 
 #define ACTIVATION(op, first, attributes, lower) \

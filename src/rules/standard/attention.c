@@ -1,34 +1,12 @@
-/* Attention and its relatives. Here Q is [B, S, H, D], and K and V are [B, H, S, D]. */
-#include "rules/standard/attention.h"
-
+/* Attention, FlexAttention, RotaryEmbedding and TensorScatter. Within a rule, Q is [B, S, H, D],
+ * and K and V are [B, H, S, D]. */
 #include <math.h>
 
 #include "base/element.h"
-#include "rules/standard/common.h"
-#include "rules/standard/compose.h"
+#include "rules/attention.h"
+#include "rules/lowering.h"
 
 enum { Q, K, V, MASK, PAST_K, PAST_V, LENGTHS };
-
-static lnx_value *swap_heads(lnx_builder *b, lnx_value *x)
-{
-    return lnx_transpose(b, x, (int32_t[]){0, 2, 1, 3}, 4);
-}
-
-/* Neither this nor joining leaves a size to be inferred, which fails if there are no tokens. */
-lnx_value *lnx_split_heads(lnx_builder *b, lnx_value *x, int32_t heads)
-{
-    int64_t width = lnx_dim(&x->type, 2);
-    if (lnx_dims_conflict(x->type.rank, 3) || (width > 0 && width % heads))
-        lnx_invalid(b, "%s cannot be split into %d heads", LNX_TYPE(&x->type), heads);
-    lnx_value *depth = lnx_binary(b, LNX_DIV, lnx_axis_size(b, x, 2), LNX_INTS(b, heads));
-    return lnx_reshape(b, LNX_RESHAPE, x, LNX_JOIN(b, LNX_INTS(b, 0, 0, heads), depth));
-}
-
-lnx_value *lnx_join_heads(lnx_builder *b, lnx_value *x)
-{
-    lnx_value *width = lnx_binary(b, LNX_MUL, lnx_axis_size(b, x, 2), lnx_axis_size(b, x, 3));
-    return lnx_reshape(b, LNX_RESHAPE, x, LNX_JOIN(b, LNX_INTS(b, 0, 0), width));
-}
 
 static lnx_value *split_heads(lnx_builder *b, lnx_node_context *n, lnx_value *x, const char *count)
 {
@@ -41,62 +19,27 @@ static bool has_joined_heads(const lnx_node_context *n, const char *count)
     return rank < 0 ? lnx_attr_int(n, count) != 0 : rank == 3;
 }
 
-static lnx_value *times(lnx_builder *b, lnx_value *x, double factor)
-{
-    return factor == 1 ? x : lnx_binary(b, LNX_MUL, x, lnx_scalar_like(b, x, factor));
-}
-
-float lnx_find_scale(lnx_builder *b, bool is_given, lnx_node_context *n, lnx_value **q)
-{
-    int64_t depth = lnx_dim(&(*q)->type, 3);
-    if (is_given || depth > 0)
-        return is_given ? lnx_attr_float(n, "scale") : (float)(1 / sqrt((double)depth));
-    lnx_value *size = lnx_cast(b, lnx_axis_size(b, *q, 3), (*q)->type.dtype);
-    *q = lnx_binary(b, LNX_DIV, *q, lnx_unary(b, LNX_SQRT, size));
-    return 1;
-}
-
-/* x [B, H, S, D] times y [B, Hkv, D, E], with the heads that share one of y's taken as its rows. */
+/* Multiplies x [B, H, S, D] by y [B, Hkv, D, E]. The heads of x that share a head of y become the
+ * rows of one matrix, so y is not repeated. */
 static lnx_value *multiply_grouped(lnx_builder *b, lnx_value *x, lnx_value *y)
 {
     lnx_value *groups = lnx_axis_size(b, y, 1);
     lnx_value *rows = lnx_binary(b, LNX_MUL, lnx_binary(b, LNX_DIV, lnx_axis_size(b, x, 1), groups),
                                  lnx_axis_size(b, x, 2));
     lnx_value *grouped = LNX_JOIN(b, lnx_axis_size(b, x, 0), groups, rows, lnx_axis_size(b, x, 3));
-    lnx_value *product = LNX_EMIT(b, &lnx_op_matmul, &(lnx_attrs){.dtype = x->type.dtype},
-                                  lnx_reshape(b, LNX_RESHAPE_EXACT, x, grouped), y);
-    lnx_value *shape = LNX_JOIN(b, lnx_sublist(b, lnx_shape(b, x), 0, 3), lnx_axis_size(b, y, 3));
-    return lnx_reshape(b, LNX_RESHAPE_EXACT, product, shape);
+    lnx_value *product = lnx_matmul(b, lnx_reshape_to(b, x, grouped), y);
+    lnx_value *shape = LNX_JOIN(b, lnx_sizes(b, x, 0, 3), lnx_axis_size(b, y, 3));
+    return lnx_reshape_to(b, product, shape);
 }
 
-static lnx_value *score(lnx_builder *b, lnx_value *q, lnx_value *k, float scale)
+static lnx_value *raw_scores(lnx_builder *b, lnx_value *q, lnx_value *k, float scale)
 {
     lnx_value *columns = lnx_transpose(b, k, (int32_t[]){0, 1, 3, 2}, 4);
-    return multiply_grouped(b, times(b, swap_heads(b, q), scale), columns);
+    return multiply_grouped(b, lnx_scaled(b, lnx_swap_heads(b, q), scale), columns);
 }
 
-static lnx_value *softmax(lnx_builder *b, lnx_value *scores)
-{
-    return LNX_EMIT(b, &lnx_op_softmax, &(lnx_attrs){.axis = -1}, scores);
-}
-
-lnx_value *lnx_attend(lnx_builder *b, const lnx_attending *a)
-{
-    lnx_attrs attrs = {.scale = a->scale, .high = a->cap, .flags = a->flags};
-    if (fabsf(a->scale) < 1)
-        attrs.flags |= LNX_SCALES_FIRST;
-    lnx_value *k = swap_heads(b, a->k), *v = swap_heads(b, a->v);
-    if (!lnx_made_by(a->k, &lnx_op_transpose) || !lnx_made_by(a->v, &lnx_op_transpose)) {
-        attrs.flags |= LNX_HEADS_FIRST_KV;
-        k = a->k;
-        v = a->v;
-    }
-    return LNX_EMIT(b, &lnx_op_attention, &attrs, a->q, k, v, a->mask, NULL, a->first, a->end,
-                    a->sinks);
-}
-
-/* The mask, which may be NULL, with minus infinity wherever a key is not allowed. */
-static lnx_value *hide(lnx_builder *b, lnx_value *mask, lnx_value *allowed, lnx_dtype dtype)
+/* Returns the additive mask, or zeros if that is NULL, with -inf where a key is not allowed. */
+static lnx_value *mask_out(lnx_builder *b, lnx_value *mask, lnx_value *allowed, lnx_dtype dtype)
 {
     return lnx_select(b, allowed, mask ? mask : lnx_scalar(b, dtype, 0),
                       lnx_scalar(b, dtype, -INFINITY));
@@ -104,9 +47,9 @@ static lnx_value *hide(lnx_builder *b, lnx_value *mask, lnx_value *allowed, lnx_
 
 static lnx_value *given_mask(lnx_builder *b, lnx_node_context *n, lnx_dtype dtype)
 {
-    const lnx_node *stretch = n->opset < 24 ? lnx_made_by(n->in[MASK], &lnx_op_broadcast) : NULL;
-    lnx_value *mask = stretch ? stretch->in[0] : n->in[MASK]; /* It is stretched anyway. */
-    return mask->type.dtype == LNX_BOOL ? hide(b, NULL, mask, dtype) : lnx_cast(b, mask, dtype);
+    const lnx_node *broadcast = n->opset < 24 ? lnx_made_by(n->in[MASK], &lnx_op_broadcast) : NULL;
+    lnx_value *mask = broadcast ? broadcast->in[0] : n->in[MASK]; /* Attention broadcasts it. */
+    return mask->type.dtype == LNX_BOOL ? mask_out(b, NULL, mask, dtype) : lnx_cast(b, mask, dtype);
 }
 
 /* From opset 24, a mask may stop short of the last keys, which hides them. */
@@ -118,7 +61,8 @@ static bool may_be_short(const lnx_node_context *n, const lnx_value *mask, const
     return width == LNX_UNKNOWN || width != lnx_dim(&k->type, 2);
 }
 
-static lnx_value *cover_keys(lnx_builder *b, lnx_value *mask, lnx_value *k)
+/* Pads a short mask with -inf up to the number of keys. */
+static lnx_value *pad_mask(lnx_builder *b, lnx_value *mask, lnx_value *k)
 {
     lnx_value *missing = lnx_binary(b, LNX_SUB, lnx_axis_size(b, k, 2), lnx_axis_size(b, mask, -1));
     lnx_value *pads = LNX_JOIN(b, LNX_INTS(b, 0), lnx_binary(b, LNX_MAX, missing, LNX_INTS(b, 0)));
@@ -126,7 +70,7 @@ static lnx_value *cover_keys(lnx_builder *b, lnx_value *mask, lnx_value *k)
                     LNX_INTS(b, -1));
 }
 
-/* How far a query sees to one side, or -1 for no limit. */
+/* Returns how many keys a query sees to one side, or -1 for no limit. */
 static int64_t window_size(lnx_builder *b, const lnx_node_context *n, const char *name)
 {
     int64_t size = n->opset >= 25 ? lnx_attr_int(n, name) : -1;
@@ -135,18 +79,19 @@ static int64_t window_size(lnx_builder *b, const lnx_node_context *n, const char
     return lnx_clamp(size, -1, LNX_MAX_ELEMENTS);
 }
 
-/* nonpad_kv_seqlen as [B, 1, 1, 1], or NULL. */
+/* Returns nonpad_kv_seqlen as [B, 1, 1, 1], or NULL if the node does not have it. */
 static lnx_value *given_lengths(lnx_builder *b, const lnx_node_context *n, lnx_value *k)
 {
     if (n->opset < 24 || !n->in[LENGTHS])
         return NULL;
-    lnx_value *too_long = lnx_with_number(b, LNX_ADD, lnx_axis_size(b, k, 2), 1);
+    lnx_value *too_long = lnx_binary_scalar(b, LNX_ADD, lnx_axis_size(b, k, 2), 1);
     lnx_value *lengths = lnx_require_range(b, LNX_A_LENGTH, n->in[LENGTHS], 0, too_long);
     return lnx_reshape(b, LNX_UNSQUEEZE, lnx_cast(b, lengths, LNX_INT64), LNX_INTS(b, 1, 2, 3));
 }
 
-/* Sets the keys that each query sees. The queries follow the past, or else end a padded cache. */
-static void find_ranges(lnx_builder *b, const lnx_node_context *n, lnx_attending *a,
+/* Sets the range of keys that each query sees. The queries' positions follow the past keys, or else
+ * are the last in use of a padded cache. */
+static void find_ranges(lnx_builder *b, const lnx_node_context *n, lnx_attention_args *a,
                         lnx_value *lengths)
 {
     int64_t left = window_size(b, n, "left_window_size");
@@ -160,35 +105,35 @@ static void find_ranges(lnx_builder *b, const lnx_node_context *n, lnx_attending
     lnx_value *past = n->in[PAST_K] ? lnx_axis_size(b, n->in[PAST_K], 2)
                       : lengths     ? lnx_binary(b, LNX_SUB, lengths, queries)
                                     : LNX_INTS(b, 0);
-    lnx_value *positions =
-        lnx_binary(b, LNX_ADD, lnx_insert_axis(b, lnx_count_up_to(b, queries), 1), past);
+    lnx_value *positions = lnx_binary(b, LNX_ADD, lnx_unsqueeze(b, lnx_iota(b, queries), 1), past);
     if (left >= 0)
-        a->first = lnx_with_number(b, LNX_SUB, positions, (double)left);
+        a->first = lnx_binary_scalar(b, LNX_SUB, positions, (double)left);
     if (right >= 0) {
-        a->end = lnx_with_number(b, LNX_ADD, positions, (double)right + 1);
+        a->end = lnx_binary_scalar(b, LNX_ADD, positions, (double)right + 1);
         a->end = lengths ? lnx_binary(b, LNX_MIN, a->end, lengths) : a->end;
     }
 }
 
-/* qk_matmul_output: one stage of the scores, none of which the core's attention keeps. */
-static lnx_value *show_scores(lnx_builder *b, const lnx_node_context *n, const lnx_attending *a,
-                              lnx_value *lengths)
+/* Computes qk_matmul_output from separate operators, since the core's attention keeps no scores. */
+static lnx_value *scores_output(lnx_builder *b, const lnx_node_context *n,
+                                const lnx_attention_args *a, lnx_value *lengths)
 {
     lnx_dtype dtype = a->q->type.dtype;
-    lnx_value *keys = lnx_count_up_to(b, lnx_axis_size(b, a->k, 2));
-    lnx_value *mask = a->flags & LNX_MASK_ENDS_KEYS ? cover_keys(b, a->mask, a->k) : a->mask;
+    lnx_value *keys = lnx_iota(b, lnx_axis_size(b, a->k, 2));
+    lnx_value *mask = a->flags & LNX_MASK_ENDS_KEYS ? pad_mask(b, a->mask, a->k) : a->mask;
     if (a->first)
-        mask = hide(b, mask, lnx_compare(b, LNX_LESS_EQUAL, a->first, keys), dtype);
+        mask = mask_out(b, mask, lnx_compare(b, LNX_LESS_EQUAL, a->first, keys), dtype);
     if (a->end)
-        mask = hide(b, mask, lnx_compare(b, LNX_LESS, keys, a->end), dtype);
-    lnx_value *stages[4] = {score(b, a->q, a->k, a->scale)};
+        mask = mask_out(b, mask, lnx_compare(b, LNX_LESS, keys, a->end), dtype);
+    lnx_value *stages[4] = {raw_scores(b, a->q, a->k, a->scale)};
     stages[1] = stages[0];
     if (a->cap > 0)
-        stages[1] = times(b, lnx_unary(b, LNX_TANH, times(b, stages[0], 1.0 / a->cap)), a->cap);
+        stages[1] =
+            lnx_scaled(b, lnx_unary(b, LNX_TANH, lnx_scaled(b, stages[0], 1.0 / a->cap)), a->cap);
     stages[2] = mask ? lnx_binary(b, LNX_ADD, stages[1], mask) : stages[1];
     if (lengths)
-        stages[2] = hide(b, stages[2], lnx_compare(b, LNX_LESS, keys, lengths), dtype);
-    stages[3] = softmax(b, stages[2]);
+        stages[2] = mask_out(b, stages[2], lnx_compare(b, LNX_LESS, keys, lengths), dtype);
+    stages[3] = lnx_softmax(b, stages[2], -1);
     if (mask) {
         lnx_value *lowest = lnx_scalar(b, dtype, -INFINITY), *zero = lnx_scalar(b, dtype, 0);
         lnx_value *is_hidden = lnx_compare(b, LNX_EQUAL, mask, lowest);
@@ -210,29 +155,32 @@ static void lower_attention(lnx_builder *b, lnx_node_context *n)
         lnx_invalid(b, "past_key and past_value must be given together");
     for (int i = K; i <= V; i++) {
         lnx_value *x =
-            joined ? swap_heads(b, split_heads(b, n, n->in[i], "kv_num_heads")) : n->in[i];
+            joined ? lnx_swap_heads(b, split_heads(b, n, n->in[i], "kv_num_heads")) : n->in[i];
         lnx_value *past = n->in[PAST_K + i - K];
-        n->out[i] = past ? LNX_EMIT(b, &lnx_op_concat, &(lnx_attrs){.axis = 2}, past, x) : x;
+        n->out[i] = past ? lnx_concat(b, past, x, 2) : x;
     }
-    lnx_value *q = joined ? split_heads(b, n, n->in[Q], "q_num_heads") : swap_heads(b, n->in[Q]);
-    lnx_attending a = {lnx_at_least_float32(b, q), .cap = lnx_attr_float(n, "softcap"),
-                       .flags = LNX_RANGE_IS_ADDED | LNX_ZERO_IF_MASKED};
+    lnx_value *q =
+        joined ? split_heads(b, n, n->in[Q], "q_num_heads") : lnx_swap_heads(b, n->in[Q]);
+    lnx_attention_args a = {lnx_at_least_float32(b, q), .cap = lnx_attr_float(n, "softcap"),
+                            .flags = LNX_RANGE_IS_ADDED | LNX_ZERO_IF_MASKED};
     lnx_dtype dtype = a.q->type.dtype;
     a.k = lnx_cast(b, n->out[K], dtype);
     a.v = lnx_cast(b, n->out[V], dtype);
-    a.scale = lnx_find_scale(b, lnx_attr(n, "scale"), n, &a.q);
+    a.scale = lnx_attention_scale(b, lnx_attr(n, "scale"), n, &a.q);
     a.mask = n->in[MASK] ? given_mask(b, n, dtype) : NULL;
     if (may_be_short(n, a.mask, a.k))
         a.flags |= LNX_MASK_ENDS_KEYS;
     lnx_value *lengths = given_lengths(b, n, a.k);
     find_ranges(b, n, &a, lengths);
     lnx_value *y = lnx_attend(b, &a);
-    n->out[0] = lnx_cast(b, joined ? lnx_join_heads(b, y) : swap_heads(b, y), n->in[Q]->type.dtype);
+    n->out[0] =
+        lnx_cast(b, joined ? lnx_join_heads(b, y) : lnx_swap_heads(b, y), n->in[Q]->type.dtype);
     if (lnx_wants(n, 3))
-        n->out[3] = lnx_cast(b, show_scores(b, n, &a, lengths), n->in[Q]->type.dtype);
+        n->out[3] = lnx_cast(b, scores_output(b, n, &a, lengths), n->in[Q]->type.dtype);
 }
 
-static lnx_value *modify(lnx_builder *b, lnx_node_context *n, const char *name, lnx_value *x)
+static lnx_value *apply_modifier(lnx_builder *b, lnx_node_context *n, const char *name,
+                                 lnx_value *x)
 {
     lnx_dtype precision = lnx_attr_dtype(n, "softmax_precision"), dtype = x->type.dtype;
     if (!lnx_attr(n, name))
@@ -247,13 +195,15 @@ static void lower_flex_attention(lnx_builder *b, lnx_node_context *n)
     lnx_value *qkv[3], *y;
     for (int i = Q; i <= V; i++)
         qkv[i] = lnx_at_least_float32(b, n->in[i]);
-    qkv[Q] = swap_heads(b, qkv[Q]);
-    float scale = lnx_find_scale(b, lnx_attr(n, "scale"), n, &qkv[Q]);
+    qkv[Q] = lnx_swap_heads(b, qkv[Q]);
+    float scale = lnx_attention_scale(b, lnx_attr(n, "scale"), n, &qkv[Q]);
     if (lnx_attr(n, "score_mod") || lnx_attr(n, "prob_mod")) {
-        lnx_value *scores = modify(b, n, "score_mod", score(b, qkv[Q], qkv[K], scale));
-        y = multiply_grouped(b, modify(b, n, "prob_mod", softmax(b, scores)), qkv[V]);
+        lnx_value *scores = apply_modifier(b, n, "score_mod", raw_scores(b, qkv[Q], qkv[K], scale));
+        y = multiply_grouped(b, apply_modifier(b, n, "prob_mod", lnx_softmax(b, scores, -1)),
+                             qkv[V]);
     } else {
-        y = swap_heads(b, lnx_attend(b, &(lnx_attending){qkv[Q], qkv[K], qkv[V], .scale = scale}));
+        y = lnx_swap_heads(
+            b, lnx_attend(b, &(lnx_attention_args){qkv[Q], qkv[K], qkv[V], .scale = scale}));
     }
     n->out[0] = lnx_cast(b, y, n->in[Q]->type.dtype);
 }
@@ -268,18 +218,18 @@ static void lower_rotary_embedding(lnx_builder *b, lnx_node_context *n)
         lnx_invalid(b, "rotary_embedding_dim is negative");
     lnx_value *x = joined ? split_heads(b, n, n->in[0], "num_heads") : n->in[0];
     bool is_swapped = !joined && lnx_made_by(x, &lnx_op_transpose);
-    if (is_swapped) { /* The transposes around it then cancel. */
-        x = swap_heads(b, x);
+    if (is_swapped) { /* Swapping lets the transposes around it cancel. */
+        x = lnx_swap_heads(b, x);
         attrs.axis = 1;
     }
     lnx_value *y =
         LNX_EMIT(b, &lnx_op_rope, &attrs, lnx_at_least_float32(b, x),
                  lnx_at_least_float32(b, n->in[1]), lnx_at_least_float32(b, n->in[2]), n->in[3]);
     y = lnx_cast(b, y, n->in[0]->type.dtype);
-    n->out[0] = joined ? lnx_join_heads(b, y) : is_swapped ? swap_heads(b, y) : y;
+    n->out[0] = joined ? lnx_join_heads(b, y) : is_swapped ? lnx_swap_heads(b, y) : y;
 }
 
-/* Whether the node only adds zeros at the end of that axis. */
+/* Returns whether the node is a pad that only appends zeros along that axis. */
 static bool extends_axis(const lnx_node *pad, int32_t axis)
 {
     if (!pad || pad->attrs.kind != LNX_FILL_CONSTANT || pad->in[2] || !lnx_is_constant(pad->in[3]))
@@ -289,7 +239,7 @@ static bool extends_axis(const lnx_node *pad, int32_t axis)
            pads->dims[0] == 2 && !lnx_get_int(pads, 0);
 }
 
-/* A cache that is padded first grows as it is written, which saves a copy of it. */
+/* A Pad that grows the cache is merged into the update, which saves a copy of the cache. */
 static void lower_tensor_scatter(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis"),

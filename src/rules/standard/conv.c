@@ -1,5 +1,7 @@
-/* Convolutions. The core's images are channels-last. */
-#include "rules/standard/common.h"
+/* Convolutions and Col2Im. The core's images are channels-last, so each rule transposes. */
+#include "rules/standard/conv.h"
+
+#include "rules/lowering.h"
 
 #define CONV_ATTRIBUTES LNX_WINDOW_ATTRIBUTES "group:i=1 kernel_shape:I"
 
@@ -56,27 +58,22 @@ static void lower_qlinear_conv(lnx_builder *b, lnx_node_context *n)
     n->out[0] = lnx_to_channels_first(b, y, rank);
 }
 
-/* A number for each spatial axis, as an int64 vector. */
+/* Returns a number for each spatial axis as an int64 vector. */
 static lnx_value *per_axis(lnx_builder *b, const lnx_window *window, const int32_t *numbers)
 {
     lnx_tensor vector = {LNX_INT32, 1, {window->rank}, (void *)numbers};
     return lnx_cast(b, lnx_constant(b, &vector), LNX_INT64);
 }
 
-static lnx_value *spatial_sizes(lnx_builder *b, lnx_value *x)
-{
-    return lnx_sublist(b, lnx_shape(b, x), 2, INT64_MAX);
-}
-
-/* The distance from the first of count items to the last. */
-static lnx_value *extent(lnx_builder *b, lnx_value *count, lnx_value *step)
+/* Returns the distance from the first to the last of count items that are a step apart. */
+static lnx_value *first_to_last(lnx_builder *b, lnx_value *count, lnx_value *step)
 {
     return lnx_binary(b, LNX_MUL, lnx_binary(b, LNX_SUB, count, LNX_INTS(b, 1)), step);
 }
 
 static lnx_value *window_span(lnx_builder *b, const lnx_window *window, lnx_value *kernel)
 {
-    lnx_value *reach = extent(b, kernel, per_axis(b, window, window->dilation));
+    lnx_value *reach = first_to_last(b, kernel, per_axis(b, window, window->dilation));
     return lnx_binary(b, LNX_ADD, reach, LNX_INTS(b, 1));
 }
 
@@ -104,7 +101,7 @@ lnx_value *lnx_require_kernel(lnx_builder *b, const lnx_window *window, lnx_valu
     return lnx_require_shape(b, LNX_THE_WEIGHT, w, lnx_ints(b, shape, (size_t)window->rank + 2));
 }
 
-/* Each pixel's products with every tap, as [N, spatial..., M * taps], by a 1x1 convolution. */
+/* Multiplies each pixel by every tap, as a 1x1 convolution to [N, spatial..., M * taps]. */
 static lnx_value *multiply_by_taps(lnx_builder *b, lnx_value *x, lnx_value *w,
                                    const lnx_attrs *conv)
 {
@@ -112,13 +109,14 @@ static lnx_value *multiply_by_taps(lnx_builder *b, lnx_value *x, lnx_value *w,
     lnx_attrs pointwise = {.group = conv->group, .dtype = x->type.dtype, .window.rank = rank};
     for (int axis = 0; axis < rank; axis++)
         pointwise.window.stride[axis] = pointwise.window.dilation[axis] = 1;
-    w = lnx_reshape(b, LNX_UNSQUEEZE, lnx_flatten(b, w, 1), LNX_INTS(b, 1));
+    w = lnx_unsqueeze(b, lnx_flatten(b, w, 1), 1);
     w = lnx_reshape(b, LNX_RESHAPE, w, LNX_INTS(b, conv->group, -1, 0));
     w = lnx_flatten(b, lnx_transpose(b, w, (int32_t[]){0, 2, 1}, 3), 2);
     w = lnx_reshape(b, LNX_UNSQUEEZE, w, lnx_ints(b, (int64_t[]){2, 3, 4}, (size_t)rank));
     return LNX_EMIT(b, &lnx_op_conv, &pointwise, lnx_to_channels_last(b, x, rank + 2), w);
 }
 
+/* col2im adds each pixel's products into the result, from which the padding is cut. */
 static void lower_conv_transpose(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]), *w = lnx_at_least_float32(b, n->in[1]);
@@ -134,10 +132,10 @@ static void lower_conv_transpose(lnx_builder *b, lnx_node_context *n)
     int32_t extra[LNX_MAX_SPATIAL];
     lnx_attr_sizes(n, "output_padding", window->rank, 0, 0, extra);
     w = lnx_require_kernel(b, window, w);
-    lnx_value *columns = multiply_by_taps(b, x, w, &attrs), *kernel = spatial_sizes(b, w);
-    lnx_value *in = spatial_sizes(b, x), *strides = per_axis(b, window, window->stride);
+    lnx_value *columns = multiply_by_taps(b, x, w, &attrs), *kernel = lnx_sizes(b, w, 2, INT64_MAX);
+    lnx_value *in = lnx_sizes(b, x, 2, INT64_MAX), *strides = per_axis(b, window, window->stride);
     lnx_value *full =
-        lnx_binary(b, LNX_ADD, extent(b, in, strides), window_span(b, window, kernel));
+        lnx_binary(b, LNX_ADD, first_to_last(b, in, strides), window_span(b, window, kernel));
     full = lnx_binary(b, LNX_ADD, full, per_axis(b, window, extra));
 
     lnx_value *image = lnx_binary(b, LNX_SUB, full, total_padding(b, window));
@@ -166,10 +164,8 @@ static void lower_col2im(lnx_builder *b, lnx_node_context *n)
     lnx_attrs attrs = {.window = lnx_read_window(n, image->type.dims[0])};
     const lnx_window *window = &attrs.window;
     lnx_value *blocks = lnx_count_windows(b, window, image, kernel), *in = lnx_shape(b, n->in[0]);
-    lnx_value *shape = LNX_EMIT(b, &lnx_op_concat, NULL, lnx_sublist(b, in, 0, 1), blocks,
-                                lnx_sublist(b, in, 1, 2));
-    lnx_value *columns =
-        lnx_reshape(b, LNX_RESHAPE_EXACT, lnx_to_channels_last(b, n->in[0], 3), shape);
+    lnx_value *shape = LNX_JOIN(b, lnx_sublist(b, in, 0, 1), blocks, lnx_sublist(b, in, 1, 2));
+    lnx_value *columns = lnx_reshape_to(b, lnx_to_channels_last(b, n->in[0], 3), shape);
     lnx_value *y = LNX_EMIT(b, &lnx_op_col2im, &attrs, columns, image, kernel,
                             per_axis(b, window, window->pad_before));
     n->out[0] = lnx_to_channels_first(b, y, window->rank + 2);

@@ -1,9 +1,8 @@
 /* Einsum, as transposes and matrix products of the inputs from left to right. */
-#include "rules/standard/common.h"
-#include "rules/standard/compose.h"
+#include "rules/lowering.h"
 
-/* The axes under an ellipsis have the first labels, aligned at their end. Letters follow in the
- * order of ASCII, which is the order of an output that is not spelled out. */
+/* A label names an axis. The axes under an ellipsis have the first labels, aligned at their end.
+ * Letters follow in ASCII order, which is the order of an output that is not spelled out. */
 enum { FIRST_LETTER = LNX_MAX_RANK, LETTERS = 26, LABELS = FIRST_LETTER + 2 * LETTERS };
 _Static_assert(LABELS <= 64, "a set of labels is one word");
 
@@ -14,7 +13,7 @@ typedef struct labelled {
     int rank, labels[LNX_MAX_RANK];
 } labelled;
 
-static label_set only(int label)
+static label_set label_bit(int label)
 {
     return (label_set)1 << label;
 }
@@ -23,11 +22,11 @@ static label_set labels_of(const labelled *x)
 {
     label_set set = 0;
     for (int axis = 0; axis < x->rank; axis++)
-        set |= only(x->labels[axis]);
+        set |= label_bit(x->labels[axis]);
     return set;
 }
 
-/* The first axis with that label, or the rank. */
+/* Returns the first axis with that label, or the rank if there is none. */
 static int axis_of(const labelled *x, int label)
 {
     int axis = 0;
@@ -48,7 +47,7 @@ static void add_label(lnx_builder *b, labelled *x, int label)
 static void add_labels(lnx_builder *b, labelled *x, const labelled *source, label_set set)
 {
     for (int axis = 0; axis < source->rank; axis++)
-        if (set & only(source->labels[axis]))
+        if (set & label_bit(source->labels[axis]))
             add_label(b, x, source->labels[axis]);
 }
 
@@ -74,8 +73,8 @@ static const char *read_term(lnx_builder *b, const char *text, int covered, labe
     }
 }
 
-/* The axes that an ellipsis is given if its input's rank is open: all that the letters leave, but
- * for one that without_axes needs. */
+/* Returns how many axes an ellipsis covers if its input's rank is unknown: all that the letters
+ * leave, less one that without_axes needs. */
 static int spare_axes(const char *equation)
 {
     bool seen[UCHAR_MAX + 1] = {0};
@@ -98,13 +97,13 @@ static lnx_value *rank_of(lnx_builder *b, lnx_value *x)
     return lnx_shape(b, lnx_shape(b, x));
 }
 
-/* A list of count axes, from the first on. */
+/* Returns the list first, first + 1, ... of count axes. */
 static lnx_value *axes_at(lnx_builder *b, int first, lnx_value *count)
 {
-    return lnx_with_number(b, LNX_ADD, lnx_count_up_to(b, count), first);
+    return lnx_binary_scalar(b, LNX_ADD, lnx_iota(b, count), first);
 }
 
-static int first_unnamed(const labelled *x)
+static int ellipsis_axis(const labelled *x)
 {
     int axis = 0;
     while (axis < x->rank && x->labels[axis] >= FIRST_LETTER)
@@ -112,8 +111,9 @@ static int first_unnamed(const labelled *x)
     return axis;
 }
 
-/* An input of open rank gets axes of size 1 at the start of its ellipsis, until that covers the
- * spare ones. *added becomes the least number of spare axes that an input has lacked so far. */
+/* Reads one input's term, and returns where it ends. An input of unknown rank gets axes of size 1
+ * at the start of its ellipsis, until that covers the spare axes. *added keeps the least number of
+ * spare axes that any input so far has lacked. */
 static const char *read_input(lnx_builder *b, const char *text, int spare, labelled *x,
                               lnx_value **added)
 {
@@ -126,7 +126,7 @@ static const char *read_input(lnx_builder *b, const char *text, int spare, label
         if (is_open) {
             lacking = lnx_binary(b, LNX_SUB, LNX_INTS(b, x->rank), rank_of(b, x->value));
             lnx_value *axes =
-                axes_at(b, first_unnamed(x), lnx_binary(b, LNX_MIN, lacking, LNX_INTS(b, spare)));
+                axes_at(b, ellipsis_axis(x), lnx_binary(b, LNX_MIN, lacking, LNX_INTS(b, spare)));
             x->value = lnx_reshape(b, LNX_UNSQUEEZE, x->value, axes);
         }
         *added = lnx_binary(b, LNX_MIN, *added, lacking);
@@ -138,13 +138,14 @@ static const char *read_input(lnx_builder *b, const char *text, int spare, label
     return end;
 }
 
-/* Gives the axes of the output that only the inputs' open ranks put there, or NULL. */
+/* Labels the inputs and the output. Returns the output's axes that exist only because inputs of
+ * unknown rank were padded, or NULL if there are none. */
 static lnx_value *read_equation(lnx_builder *b, const char *text, labelled *inputs, size_t count,
                                 labelled *output)
 {
     int spare = spare_axes(text);
     lnx_value *added = LNX_INTS(b, spare);
-    label_set seen = 0, repeated = 0, unnamed = only(FIRST_LETTER) - 1;
+    label_set seen = 0, repeated = 0, in_ellipsis = label_bit(FIRST_LETTER) - 1;
     for (size_t i = 0; i < count; i++) {
         if (i && *text != ',') {
             lnx_invalid(b, "the equation does not have a term for each input");
@@ -152,23 +153,23 @@ static lnx_value *read_equation(lnx_builder *b, const char *text, labelled *inpu
         }
         text = read_input(b, text + (i > 0), spare, &inputs[i], &added);
         for (int axis = 0; axis < inputs[i].rank; axis++) {
-            repeated |= seen & only(inputs[i].labels[axis]);
-            seen |= only(inputs[i].labels[axis]);
+            repeated |= seen & label_bit(inputs[i].labels[axis]);
+            seen |= label_bit(inputs[i].labels[axis]);
         }
     }
     if (strncmp(text, "->", 2) == 0)
-        text = read_term(b, text + 2, __builtin_popcountll(seen & unnamed), output);
+        text = read_term(b, text + 2, __builtin_popcountll(seen & in_ellipsis), output);
     else
         for (int label = 0; label < LABELS; label++)
-            if (seen & (unnamed | ~repeated) & only(label))
+            if (seen & (in_ellipsis | ~repeated) & label_bit(label))
                 add_label(b, output, label);
     if (*text)
         lnx_invalid(b, "the equation makes no sense from \"%.20s\" on", text);
     else if (labels_of(output) & ~seen || __builtin_popcountll(labels_of(output)) != output->rank)
         lnx_invalid(b, "the equation's output repeats a letter, or has one that no input has");
-    if (lnx_is_constant(added) || !(labels_of(output) & unnamed))
+    if (lnx_is_constant(added) || !(labels_of(output) & in_ellipsis))
         return NULL;
-    return axes_at(b, first_unnamed(output), added);
+    return axes_at(b, ellipsis_axis(output), added);
 }
 
 /* ---- The products ---- */
@@ -180,7 +181,7 @@ static lnx_value *sum_axis(lnx_builder *b, labelled *x, int axis)
     return lnx_reduce(b, LNX_REDUCE_SUM, x->value, LNX_INTS(b, axis), 0);
 }
 
-/* Makes sure that an axis of x is as long as the first with its label in the other. */
+/* Requires an axis of x to be as long as the first axis with its label in other. */
 static void match_size(lnx_builder *b, labelled *x, int axis, const labelled *other)
 {
     lnx_value *size = lnx_axis_size(b, other->value, axis_of(other, x->labels[axis]));
@@ -198,46 +199,46 @@ static void simplify(lnx_builder *b, labelled *x, label_set needed)
             match_size(b, x, axis, x);
             lnx_value *on_diagonal = lnx_compare(b, LNX_EQUAL, lnx_coordinates(b, x->value, first),
                                                  lnx_coordinates(b, x->value, axis));
-            x->value = lnx_select(b, on_diagonal, x->value, lnx_blank_like(b, x->value));
+            x->value = lnx_select(b, on_diagonal, x->value, lnx_zero_like(b, x->value));
         }
-        if (first < axis || !(needed & only(x->labels[axis])))
+        if (first < axis || !(needed & label_bit(x->labels[axis])))
             x->value = sum_axis(b, x, axis);
     }
 }
 
-/* The labels that have size 1 in x, and so stretch to the other's. */
-static label_set stretched(const labelled *x, const labelled *other)
+/* Returns the labels that have size 1 in x, and so broadcast to their size in other. */
+static label_set broadcast_labels(const labelled *x, const labelled *other)
 {
     label_set set = 0;
     for (int axis = 0; axis < x->rank && axis < x->value->type.rank; axis++) {
         int match = axis_of(other, x->labels[axis]);
         if (x->value->type.dims[axis] == 1 && match < other->value->type.rank &&
             other->value->type.dims[match] != 1)
-            set |= only(x->labels[axis]);
+            set |= label_bit(x->labels[axis]);
     }
     return set;
 }
 
-/* Stretches those of the labels that have a free size in x, which may be 1, to the other's size. */
-static void stretch_in_run(lnx_builder *b, labelled *x, const labelled *other, label_set set)
+/* Broadcasts the set's labels whose size in x is unknown, and so may be 1, to other's sizes. */
+static void broadcast_in_run(lnx_builder *b, labelled *x, const labelled *other, label_set set)
 {
     lnx_value *target[LNX_MAX_RANK];
-    bool may_stretch = false;
+    bool may_broadcast = false;
     for (int axis = 0; axis < x->rank; axis++) {
         int match = axis_of(other, x->labels[axis]);
         int64_t size = lnx_dim(&x->value->type, axis);
-        bool is_free =
-            set & only(x->labels[axis]) && size < 0 && size != lnx_dim(&other->value->type, match);
+        bool is_free = set & label_bit(x->labels[axis]) && size < 0 &&
+                       size != lnx_dim(&other->value->type, match);
         target[axis] = is_free ? lnx_axis_size(b, other->value, match) : LNX_INTS(b, 1);
-        may_stretch |= is_free;
+        may_broadcast |= is_free;
     }
-    if (may_stretch)
-        x->value = LNX_EMIT(b, &lnx_op_broadcast, NULL, x->value,
-                            lnx_emit(b, &lnx_op_concat, NULL, target, (size_t)x->rank));
+    if (may_broadcast)
+        x->value = lnx_broadcast_to(b, x->value,
+                                    lnx_emit(b, &lnx_op_concat, NULL, target, (size_t)x->rank));
 }
 
-/* order has the same labels as x. */
-static lnx_value *arrange(lnx_builder *b, const labelled *x, const labelled *order)
+/* Transposes x so that its labels stand as in order, which has the same labels. */
+static lnx_value *permute_like(lnx_builder *b, const labelled *x, const labelled *order)
 {
     int32_t perm[LNX_MAX_RANK];
     for (int axis = 0; axis < order->rank; axis++)
@@ -245,14 +246,9 @@ static lnx_value *arrange(lnx_builder *b, const labelled *x, const labelled *ord
     return b->status ? x->value : lnx_transpose(b, x->value, perm, order->rank);
 }
 
-static lnx_value *sizes(lnx_builder *b, lnx_value *x, int first, int end)
-{
-    return lnx_sublist(b, lnx_shape(b, x), first, end);
-}
-
 static lnx_value *merged_size(lnx_builder *b, lnx_value *x, int first, int end)
 {
-    lnx_value *each = sizes(b, x, first, end);
+    lnx_value *each = lnx_sizes(b, x, first, end);
     return end - first == 1 ? each : lnx_reduce(b, LNX_REDUCE_PRODUCT, each, NULL, LNX_KEEP_DIMS);
 }
 
@@ -261,24 +257,26 @@ static lnx_value *as_matrices(lnx_builder *b, lnx_value *x, int batch, int split
 {
     if (split == batch + 1 && rank == batch + 2)
         return x;
-    return lnx_reshape(b, LNX_RESHAPE_EXACT, x,
-                       LNX_JOIN(b, sizes(b, x, 0, batch), merged_size(b, x, batch, split),
-                                merged_size(b, x, split, rank)));
+    return lnx_reshape_to(b, x,
+                          LNX_JOIN(b, lnx_sizes(b, x, 0, batch), merged_size(b, x, batch, split),
+                                   merged_size(b, x, split, rank)));
 }
 
-/* [batch, rows, inner] times [batch, inner, columns], where each stands for any number of axes. */
+/* Multiplies [batch, rows, inner] by [batch, inner, columns], where each name stands for any number
+ * of axes. The result keeps only the needed labels. */
 static labelled contract(lnx_builder *b, labelled x, labelled y, label_set needed)
 {
     simplify(b, &x, needed | labels_of(&y));
     simplify(b, &y, needed | labels_of(&x));
-    label_set apart = (stretched(&x, &y) | stretched(&y, &x)) & ~needed;
+    label_set apart = (broadcast_labels(&x, &y) | broadcast_labels(&y, &x)) & ~needed;
     simplify(b, &x, ~apart);
     simplify(b, &y, ~apart);
     label_set shared = labels_of(&x) & labels_of(&y), inner = shared & ~needed;
-    stretch_in_run(b, &x, &y, inner);
-    stretch_in_run(b, &y, &x, inner);
-    for (int axis = 0; inner & (inner - 1) && axis < y.rank; axis++) /* They will be merged. */
-        if (inner & only(y.labels[axis]))
+    broadcast_in_run(b, &x, &y, inner);
+    broadcast_in_run(b, &y, &x, inner);
+    /* Several inner axes are merged into one, after which the product cannot check their sizes. */
+    for (int axis = 0; inner & (inner - 1) && axis < y.rank; axis++)
+        if (inner & label_bit(y.labels[axis]))
             match_size(b, &y, axis, &x);
     labelled left = {0};
     add_labels(b, &left, &x, shared & needed);
@@ -291,19 +289,18 @@ static labelled contract(lnx_builder *b, labelled x, labelled y, label_set neede
     add_labels(b, &right, &x, inner);
     add_labels(b, &right, &y, ~shared);
     add_labels(b, &result, &y, ~shared);
-    left.value = arrange(b, &x, &left);
-    right.value = arrange(b, &y, &right);
+    left.value = permute_like(b, &x, &left);
+    right.value = permute_like(b, &y, &right);
     lnx_value *rows = as_matrices(b, left.value, batch, rows_end, left.rank);
     lnx_value *columns = as_matrices(b, right.value, batch, inner_end, right.rank);
     lnx_value *product =
-        inner ? LNX_EMIT(b, &lnx_op_matmul, &(lnx_attrs){.dtype = rows->type.dtype}, rows, columns)
-              : lnx_binary(b, LNX_MUL, rows, columns);
+        inner ? lnx_matmul(b, rows, columns) : lnx_binary(b, LNX_MUL, rows, columns);
     result.value = rows_end == batch + 1 && result.rank == batch + 2
                        ? product
-                       : lnx_reshape(b, LNX_RESHAPE_EXACT, product,
-                                     LNX_JOIN(b, sizes(b, product, 0, batch),
-                                              sizes(b, left.value, batch, rows_end),
-                                              sizes(b, right.value, inner_end, right.rank)));
+                       : lnx_reshape_to(b, product,
+                                        LNX_JOIN(b, lnx_sizes(b, product, 0, batch),
+                                                 lnx_sizes(b, left.value, batch, rows_end),
+                                                 lnx_sizes(b, right.value, inner_end, right.rank)));
     return result;
 }
 
@@ -339,7 +336,7 @@ static void lower_einsum(lnx_builder *b, lnx_node_context *n)
     for (size_t i = 1; i < count && !b->status; i++)
         x = contract(b, x, inputs[i], needed_after[i]);
     simplify(b, &x, labels_of(&output));
-    lnx_value *y = lnx_cast(b, arrange(b, &x, &output), dtype);
+    lnx_value *y = lnx_cast(b, permute_like(b, &x, &output), dtype);
     n->out[0] = added_axes ? without_axes(b, y, added_axes) : y;
 }
 

@@ -1,8 +1,8 @@
 /* Operators that work element by element. */
 #include <math.h>
 
-#include "rules/standard/common.h"
-#include "rules/standard/compose.h"
+#include "rules/lowering.h"
+#include "rules/standard/legacy.h"
 
 static void lower_unary(lnx_builder *b, lnx_node_context *n)
 {
@@ -33,8 +33,8 @@ static void lower_mean(lnx_builder *b, lnx_node_context *n)
     lnx_value *sum = lnx_at_least_float32(b, n->in[0]);
     for (size_t i = 1; i < n->input_count; i++)
         sum = lnx_binary(b, LNX_ADD, sum, n->in[i] ? lnx_at_least_float32(b, n->in[i]) : NULL);
-    n->out[0] =
-        lnx_cast(b, lnx_with_number(b, LNX_DIV, sum, (double)n->input_count), n->in[0]->type.dtype);
+    n->out[0] = lnx_cast(b, lnx_binary_scalar(b, LNX_DIV, sum, (double)n->input_count),
+                         n->in[0]->type.dtype);
 }
 
 static void lower_mod(lnx_builder *b, lnx_node_context *n)
@@ -64,7 +64,7 @@ static void lower_is_nan(lnx_builder *b, lnx_node_context *n)
     n->out[0] = lnx_unary(b, LNX_NOT, lnx_compare(b, LNX_EQUAL, n->in[0], n->in[0]));
 }
 
-/* Nothing equals NaN, which stands for the infinity to find when neither is wanted. */
+/* If neither infinity is wanted, x is compared with NaN, which nothing equals. */
 static void lower_is_inf(lnx_builder *b, lnx_node_context *n)
 {
     bool negative = lnx_attr_flag(n, "detect_negative"),
@@ -106,7 +106,7 @@ static void lower_clip_by_attributes(lnx_builder *b, lnx_node_context *n)
     n->out[0] = lnx_clamp_to(b, n->in[0], low, lnx_clip_bound(n, "max"));
 }
 
-/* x, with 0 for each element that is out of the integer type's range once it is cut. */
+/* Returns x with 0 for each element that is out of the integer type's range once truncated. */
 static lnx_value *zero_unless_fits(lnx_builder *b, lnx_value *x, lnx_dtype dtype)
 {
     x = lnx_at_least_float32(b, x);

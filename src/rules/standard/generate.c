@@ -1,5 +1,6 @@
 /* Operators that make a tensor without reading another's elements. */
 #include "import/attributes.h"
+#include "rules/lowering.h"
 
 static void lower_constant(lnx_builder *b, lnx_node_context *n)
 {
@@ -21,8 +22,7 @@ static void lower_constant_of_shape(lnx_builder *b, lnx_node_context *n)
         value = lnx_scalar(b, LNX_FLOAT32, 0);
     if (!lnx_is_single(&value->type))
         lnx_invalid(b, "value must have one element, but is %s", LNX_TYPE(&value->type));
-    n->out[0] =
-        LNX_EMIT(b, &lnx_op_broadcast, NULL, lnx_reshape(b, LNX_SQUEEZE, value, NULL), n->in[0]);
+    n->out[0] = lnx_broadcast_to(b, lnx_reshape(b, LNX_SQUEEZE, value, NULL), n->in[0]);
 }
 
 static void lower_range(lnx_builder *b, lnx_node_context *n)

@@ -1,8 +1,7 @@
 /* Operators that read or write elements by their coordinates. */
 #include <math.h>
 
-#include "rules/require.h"
-#include "rules/standard/compose.h"
+#include "rules/lowering.h"
 
 static lnx_attrs index_attrs(const lnx_node_context *n)
 {
@@ -28,16 +27,17 @@ static lnx_value *scatter(lnx_node_context *n, lnx_binary_kind combiner, lnx_val
 
 static lnx_value *ones_like(lnx_builder *b, lnx_value *x)
 {
-    return LNX_EMIT(b, &lnx_op_broadcast, NULL, lnx_scalar_like(b, x, 1), lnx_shape(b, x));
+    return lnx_broadcast_to(b, lnx_scalar_like(b, x, 1), lnx_shape(b, x));
 }
 
-/* Something for each element of the data, and for each update. */
-typedef struct terms {
+/* These hold a number for each element of the data, and for each update. */
+typedef struct scatter_operands {
     lnx_value *data, *updates;
-} terms;
+} scatter_operands;
 
-/* For each element, the sum of its terms' quotients or remainders by its count. */
-static lnx_value *sum_shares(lnx_node_context *n, lnx_binary_kind kind, terms x, terms counts)
+/* Divides the data and each update by its count, and scatter-adds the quotients or remainders. */
+static lnx_value *sum_shares(lnx_node_context *n, lnx_binary_kind kind, scatter_operands x,
+                             scatter_operands counts)
 {
     return scatter(n, LNX_ADD, lnx_binary(n->b, kind, x.data, counts.data),
                    lnx_binary(n->b, kind, x.updates, counts.updates));
@@ -53,7 +53,7 @@ static lnx_value *scatter_mean(lnx_builder *b, lnx_node_context *n)
     lnx_dtype wide = lnx_dtype_in(dtype, LNX_FLOATS)   ? LNX_FLOAT64
                      : lnx_dtype_in(dtype, LNX_SIGNED) ? LNX_INT64
                                                        : LNX_UINT64;
-    terms x = {lnx_cast(b, n->in[0], wide), lnx_cast(b, n->in[2], wide)}, counts;
+    scatter_operands x = {lnx_cast(b, n->in[0], wide), lnx_cast(b, n->in[2], wide)}, counts;
     lnx_attrs attrs = index_attrs(n);
     counts.data = scatter(n, LNX_ADD, ones_like(b, x.data), ones_like(b, x.updates));
     counts.updates = LNX_EMIT(b, &lnx_op_take, &attrs, counts.data, n->in[1]);
@@ -97,22 +97,21 @@ static void lower_reverse_sequence(lnx_builder *b, lnx_node_context *n)
     lnx_value *x = n->in[0], *at[2];
     lnx_value *lengths = lnx_require_along(b, LNX_THE_LENGTHS, n->in[1], x, (int)batch_axis);
     lengths = lnx_require_range(b, LNX_A_LENGTH, lengths, 0,
-                                lnx_with_number(b, LNX_ADD, lnx_axis_size(b, x, time_axis), 1));
-    /* Each is shaped to broadcast to the tuples: the two leading axes, and one of size 1. */
+                                lnx_binary_scalar(b, LNX_ADD, lnx_axis_size(b, x, time_axis), 1));
+    /* Lengths and coordinates are shaped to broadcast to the index tuples, [size 0, size 1, 1]. */
     lengths = lnx_along_axis(b, lengths, x, batch_axis - 3);
     for (int axis = 0; axis < 2; axis++)
-        at[axis] = lnx_along_axis(b, lnx_count_up_to(b, lnx_axis_size(b, x, axis)), x, axis - 3);
+        at[axis] = lnx_along_axis(b, lnx_iota(b, lnx_axis_size(b, x, axis)), x, axis - 3);
     lnx_value *mirrored =
-        lnx_binary(b, LNX_SUB, lnx_with_number(b, LNX_SUB, lengths, 1), at[time_axis]);
+        lnx_binary(b, LNX_SUB, lnx_binary_scalar(b, LNX_SUB, lengths, 1), at[time_axis]);
     at[time_axis] =
         lnx_select(b, lnx_compare(b, LNX_LESS, at[time_axis], lengths), mirrored, at[time_axis]);
-    at[batch_axis] =
-        LNX_EMIT(b, &lnx_op_broadcast, NULL, at[batch_axis], lnx_shape(b, at[time_axis]));
+    at[batch_axis] = lnx_broadcast_to(b, at[batch_axis], lnx_shape(b, at[time_axis]));
     lnx_value *tuples = lnx_emit(b, &lnx_op_concat, &(lnx_attrs){.axis = 2}, at, 2);
     n->out[0] = LNX_EMIT(b, &lnx_op_take, &(lnx_attrs){.kind = LNX_BY_TUPLE}, x, tuples);
 }
 
-/* The diagonal that each element of x's matrices lies on, counted upward from the main one. */
+/* Returns the diagonal of each element of x's matrices, counted upward from the main one. */
 static lnx_value *diagonals(lnx_builder *b, lnx_value *x)
 {
     return lnx_binary(b, LNX_SUB, lnx_coordinates(b, x, -1), lnx_coordinates(b, x, -2));
@@ -125,7 +124,7 @@ static void lower_trilu(lnx_builder *b, lnx_node_context *n)
         n->in[1] ? lnx_reshape(b, LNX_RESHAPE, n->in[1], LNX_INTS(b, 1)) : LNX_INTS(b, 0);
     bool is_upper = lnx_attr_flag(n, "upper");
     lnx_value *is_kept = lnx_compare(b, LNX_LESS_EQUAL, is_upper ? k : at, is_upper ? at : k);
-    n->out[0] = lnx_select(b, is_kept, x, lnx_blank_like(b, x));
+    n->out[0] = lnx_select(b, is_kept, x, lnx_zero_like(b, x));
 }
 
 static void lower_eye_like(lnx_builder *b, lnx_node_context *n)
@@ -144,11 +143,11 @@ static void lower_one_hot(lnx_builder *b, lnx_node_context *n)
     lnx_value *depth =
         lnx_reshape(b, LNX_RESHAPE, lnx_cast(b, n->in[1], LNX_INT64), LNX_INTS(b, 1));
     depth = lnx_require_range(b, LNX_A_SIZE, depth, 0, NULL);
-    lnx_value *hot = lnx_insert_axis(b, lnx_cast(b, n->in[0], LNX_INT64), axis);
+    lnx_value *hot = lnx_unsqueeze(b, lnx_cast(b, n->in[0], LNX_INT64), axis);
     if (n->opset >= 11)
         hot = lnx_select(b, lnx_compare(b, LNX_LESS, hot, LNX_INTS(b, 0)),
                          lnx_binary(b, LNX_ADD, hot, depth), hot);
-    lnx_value *classes = lnx_along_axis(b, lnx_count_up_to(b, depth), hot, axis), *values[2];
+    lnx_value *classes = lnx_along_axis(b, lnx_iota(b, depth), hot, axis), *values[2];
     lnx_value *pair = lnx_reshape(b, LNX_RESHAPE, n->in[2], LNX_INTS(b, 2));
     lnx_emit_all(b, &lnx_op_split, NULL, &pair, 1, values, 2);
     n->out[0] = lnx_select(b, lnx_compare(b, LNX_EQUAL, hot, classes), values[1], values[0]);

@@ -1,24 +1,27 @@
 /* Loop, Scan and SequenceMap, which all become the loop operator. */
 #include "base/element.h"
 #include "import/expand.h"
-#include "rules/require.h"
-#include "rules/standard/fault.h"
-#include "rules/standard/sequence.h"
+#include "rules/container.h"
+#include "rules/lowering.h"
+#include "rules/standard/deferred_error.h"
 
-/* A body is emitted again until the types of what it carries hold for every trip. Nested loops
- * multiply that work, so once this many nodes have been discarded, no shape is tried. */
+/* A body is emitted again until the types of its carried values hold for every trip. Nested loops
+ * multiply that work, so after this many discarded nodes (a round figure) no shape is tried. */
 enum { MAX_DISCARDED = 100000 };
+
+enum { TRIPS, CONDITION }; /* Loop's first inputs. */
+enum { SEQUENCE_LENS };    /* Scan's first input in opset 8. */
 
 typedef struct loop {
     lnx_node_context *n;
     lnx_value *trips, *condition; /* Either may be NULL. */
     lnx_value *const *initial;
     size_t carried, stacked;
-    /* Emits one trip from the carried values: sets the next ones, and then a row of each stack.
-     * Gives the condition for going on, or NULL for always. */
+    /* Emits one trip from the carried values. Sets out to the next ones, and then a row of each
+     * stack (a scan output). Returns the condition to go on, or NULL for always. */
     lnx_value *(*body)(const struct loop *l, lnx_value *trip, lnx_value **in, lnx_value **out);
-    lnx_value *const *scanned; /* For the body. */
-    const lnx_port *rows;      /* What the body declares of each stack's rows. May be NULL. */
+    lnx_value *const *scanned; /* The inputs that Scan's body reads a row of. */
+    const lnx_port *rows;      /* The declared type of each stack's rows, or NULL. */
 } loop;
 
 static lnx_value **new_list(const lnx_node_context *n, size_t count)
@@ -40,7 +43,8 @@ static bool is_true(const lnx_value *condition)
            lnx_get_bits(&condition->type, 0);
 }
 
-/* A body may take an optional and give back a plain value, which is then the loop's result. */
+/* A body may take an optional and return a plain value. unwraps then marks that carried value,
+ * whose result is plain too. */
 static lnx_graph *emit_body(const loop *l, const lnx_value_type *types, bool *unwraps)
 {
     lnx_builder *b = l->n->b;
@@ -59,9 +63,9 @@ static lnx_graph *emit_body(const loop *l, const lnx_value_type *types, bool *un
     return b->status ? NULL : body;
 }
 
-/* Whether a fault in the body can be left to the run: the body may never run, and the types of its
- * rows are declared. */
-static bool may_defer_fault(const loop *l, const lnx_value *condition)
+/* An error in the body can be left to the run if the body may never run, and the types of its rows
+ * are declared. */
+static bool may_defer_error(const loop *l, const lnx_value *condition)
 {
     for (size_t i = 0; i < l->stacked; i++)
         if (!l->rows || !lnx_dtype_valid(l->rows[i].type.dtype))
@@ -71,28 +75,28 @@ static bool may_defer_fault(const loop *l, const lnx_value *condition)
     return !has_trips || !is_true(condition);
 }
 
-/* The body, or one that fails if it does not suit the initial values. */
+/* Returns the body, or a region that fails when run if the body rejects the initial values. */
 static lnx_graph *try_body(const loop *l, const lnx_value *condition, const lnx_value_type *types,
                            bool *unwraps)
 {
     lnx_builder *b = l->n->b;
-    bool may_defer = !b->status && may_defer_fault(l, condition);
+    bool may_defer = !b->status && may_defer_error(l, condition);
     lnx_attempt attempt;
     lnx_begin_attempt(b, &attempt);
     lnx_graph *body = emit_body(l, types, unwraps);
-    lnx_value *fault = lnx_end_attempt(b, &attempt, may_defer);
+    lnx_value *deferred = lnx_end_attempt(b, &attempt, may_defer);
     size_t count = 1 + l->carried + l->stacked;
-    lnx_value_type *outputs = fault ? lnx_rule_alloc(l->n, count, sizeof *outputs) : NULL;
+    lnx_value_type *outputs = deferred ? lnx_rule_alloc(l->n, count, sizeof *outputs) : NULL;
     if (!outputs)
         return body;
     outputs[0].tensor.dtype = LNX_BOOL;
     memcpy(outputs + 1, types + 1, l->carried * sizeof *types);
     for (size_t i = 0; i < l->stacked; i++)
         outputs[1 + l->carried + i] = lnx_port_type(b, &l->rows[i]);
-    return lnx_failing_region(b, fault, types, 1 + l->carried, outputs, count);
+    return lnx_failing_region(b, deferred, types, 1 + l->carried, outputs, count);
 }
 
-/* Widens the carried values' types to admit what the body gives. Gives whether any changed. */
+/* Widens the carried values' types to admit what the body returns. Returns whether any changed. */
 static bool widen(const loop *l, const lnx_graph *body, lnx_value_type *types)
 {
     lnx_builder *b = l->n->b;
@@ -108,7 +112,8 @@ static bool widen(const loop *l, const lnx_graph *body, lnx_value_type *types)
 static lnx_value_type stack_type(lnx_builder *b, const lnx_value *row, int64_t count)
 {
     lnx_value_type stack = {.tensor = {.dtype = row->type.dtype, .rank = LNX_ANY_RANK}};
-    if (!lnx_expect(b, row, LNX_UNDEFINED) || row->type.rank < 0 || row->type.rank == LNX_MAX_RANK)
+    if (!lnx_expect_kind(b, row, LNX_UNDEFINED) || row->type.rank < 0 ||
+        row->type.rank == LNX_MAX_RANK)
         return stack;
     stack.tensor.rank = row->type.rank + 1;
     memcpy(stack.tensor.dims + 1, row->type.dims, (size_t)row->type.rank * sizeof(int64_t));
@@ -117,7 +122,7 @@ static lnx_value_type stack_type(lnx_builder *b, const lnx_value *row, int64_t c
     return lnx_tensor_check_size(&stack.tensor, NULL) ? lnx_widest_type(b, stack) : stack;
 }
 
-/* A number, a symbol or LNX_UNKNOWN. */
+/* Returns the number of trips as a dimension: a number, a symbol or LNX_UNKNOWN. */
 static int64_t trip_count(const loop *l, const lnx_value *condition, const lnx_graph *body)
 {
     if (!l->trips || !l->trips->type.data || !lnx_is_single(&l->trips->type) ||
@@ -127,8 +132,8 @@ static int64_t trip_count(const loop *l, const lnx_value *condition, const lnx_g
     return count >= 0 || (lnx_is_unknown(count) && !lnx_is_constant(l->trips)) ? count : 0;
 }
 
-/* The shape of a stack of no rows, from what is inferred of a row and else from what is declared.
- * Gives false if the declaration adds nothing. */
+/* Sets the shape of a stack with no rows, from a row's inferred sizes and else its declared ones.
+ * Returns false if the declaration adds nothing. */
 static bool declared_empty_stack(const lnx_tensor *row, const lnx_tensor *declared,
                                  lnx_tensor *stack)
 {
@@ -155,8 +160,8 @@ static lnx_graph *region_that_gives(lnx_builder *b, lnx_value *value)
     return region;
 }
 
-/* With no trip, only the body's declaration can tell the sizes that inference has left open. It is
- * not trusted otherwise, so a branch picks it for an empty stack alone. */
+/* With no trip, only the body's declaration can tell the sizes that inference has left open. The
+ * declaration is not trusted otherwise, so a branch picks it for an empty stack alone. */
 static lnx_value *shape_if_empty(lnx_builder *b, lnx_value *stack, const lnx_value *row,
                                  const lnx_port *declared)
 {
@@ -229,7 +234,7 @@ static bool has_inputs_from(const lnx_node_context *n, size_t first)
 }
 
 /* A node may leave out the last of its body's results. */
-static void give_results(lnx_node_context *n, lnx_value *const *results, size_t count)
+static void set_outputs(lnx_node_context *n, lnx_value *const *results, size_t count)
 {
     if (n->output_count > count)
         lnx_invalid(n->b, "it has %zu outputs, but its body makes %zu", n->output_count, count);
@@ -267,16 +272,16 @@ static void lower_loop(lnx_builder *b, lnx_node_context *n)
     lnx_value **results = new_list(n, outputs);
     if (!results || !has_inputs_from(n, 2))
         return;
-    emit_loop(&(loop){n, n->in[0], n->in[1], n->in + 2, carried, outputs - 1 - carried, loop_body,
-                      NULL, graph->outputs + 1 + carried},
+    emit_loop(&(loop){n, n->in[TRIPS], n->in[CONDITION], n->in + 2, carried, outputs - 1 - carried,
+                      loop_body, NULL, graph->outputs + 1 + carried},
               results);
-    give_results(n, results, outputs - 1);
+    set_outputs(n, results, outputs - 1);
 }
 
 /* ---- Scan ---- */
 
-/* An entry of a list that has one for each of count inputs or outputs, and defaults to zeros. */
-static int32_t entry(const lnx_node_context *n, const char *name, size_t index, size_t count)
+/* Returns one entry of an attribute that must have count of them, or 0 if the node lacks it. */
+static int32_t list_entry(const lnx_node_context *n, const char *name, size_t index, size_t count)
 {
     const lnx_onnx_attribute *list = lnx_attr(n, name);
     if (list && list->count != count)
@@ -289,8 +294,8 @@ static size_t scanned_count(const lnx_node_context *n)
     return (size_t)lnx_attr_int(n, "num_scan_inputs");
 }
 
-/* The greatest length, so that the trip that reads past a shorter input is refused. */
-static lnx_value *longer(lnx_builder *b, lnx_value *length, lnx_value *x, int64_t axis)
+/* A loop runs to its longest input, so that the trip which reads past a shorter one is refused. */
+static lnx_value *max_length(lnx_builder *b, lnx_value *length, lnx_value *x, int64_t axis)
 {
     lnx_value *other = lnx_length_along(b, x, axis);
     return length ? lnx_binary(b, LNX_MAX, length, other) : other;
@@ -308,8 +313,9 @@ static lnx_value *scan_body(const loop *l, lnx_value *trip, lnx_value **in, lnx_
     lnx_value *from_end =
         lnx_binary(b, LNX_SUB, lnx_binary(b, LNX_SUB, l->trips, lnx_scalar(b, LNX_INT64, 1)), trip);
     for (size_t i = 0; i < count; i++) {
-        bool reverses = entry(n, n->opset < 9 ? "directions" : "scan_input_directions", i, count);
-        lnx_attrs attrs = {.axis = entry(n, "scan_input_axes", i, count)};
+        bool reverses =
+            list_entry(n, n->opset < 9 ? "directions" : "scan_input_directions", i, count);
+        lnx_attrs attrs = {.axis = list_entry(n, "scan_input_axes", i, count)};
         inputs[l->carried + i] =
             LNX_EMIT(b, &lnx_op_gather, &attrs, l->scanned[i], reverses ? from_end : trip);
     }
@@ -317,7 +323,7 @@ static lnx_value *scan_body(const loop *l, lnx_value *trip, lnx_value **in, lnx_
     return NULL;
 }
 
-/* The loop of a Scan whose states begin at input first. It has no body if the node is invalid. */
+/* Describes the loop of a Scan whose states begin at input first. An invalid node gives no body. */
 static loop plan_scan(lnx_node_context *n, size_t first)
 {
     size_t given = n->input_count - first, count = scanned_count(n);
@@ -337,7 +343,6 @@ static loop plan_scan(lnx_node_context *n, size_t first)
                   .rows = graph->outputs + (given - count)};
 }
 
-/* Moves axis 0 to that place. */
 static lnx_value *move_first_axis(lnx_builder *b, lnx_value *x, int32_t to)
 {
     if (to == 0)
@@ -358,17 +363,17 @@ static void lower_scan(lnx_builder *b, lnx_node_context *n)
     if (!l.body || !results)
         return;
     for (size_t i = 0, count = scanned_count(n); i < count; i++)
-        l.trips = longer(b, l.trips, l.scanned[i], entry(n, "scan_input_axes", i, count));
+        l.trips = max_length(b, l.trips, l.scanned[i], list_entry(n, "scan_input_axes", i, count));
     emit_loop(&l, results);
     for (size_t i = 0; i < l.stacked; i++) {
         lnx_value *stack = results[l.carried + i], *back = LNX_INTS(b, -1);
-        if (entry(n, "scan_output_directions", i, l.stacked))
+        if (list_entry(n, "scan_output_directions", i, l.stacked))
             stack = LNX_EMIT(b, &lnx_op_slice, NULL, stack, back, LNX_INTS(b, INT64_MIN),
                              LNX_INTS(b, 0), back);
         results[l.carried + i] =
-            move_first_axis(b, stack, entry(n, "scan_output_axes", i, l.stacked));
+            move_first_axis(b, stack, list_entry(n, "scan_output_axes", i, l.stacked));
     }
-    give_results(n, results, l.carried + l.stacked);
+    set_outputs(n, results, l.carried + l.stacked);
 }
 
 /* Before opset 9, Scan scans each row of a batch to its own length, and pads the outputs. */
@@ -382,17 +387,17 @@ static lnx_value *batch_body(const loop *batch, lnx_value *row, lnx_value **in, 
     if (!l.body || !rows)
         return NULL;
     for (size_t i = 0; i < n->input_count; i++)
-        rows[i] = n->in[i] ? LNX_EMIT(b, &lnx_op_gather, NULL, n->in[i], row) : NULL;
+        rows[i] = n->in[i] ? lnx_gather(b, n->in[i], row) : NULL;
     l.initial = rows + 1;
     l.scanned = l.initial + l.carried;
     for (size_t i = 0; i < scanned_count(n); i++)
-        full = longer(b, full, l.scanned[i], 0);
+        full = max_length(b, full, l.scanned[i], 0);
     lnx_value *too_long = lnx_binary(b, LNX_ADD, full, lnx_scalar(b, LNX_INT64, 1));
     l.trips = rows[0] ? lnx_require_range(b, LNX_A_LENGTH, rows[0], 0, too_long) : full;
     emit_loop(&l, out);
     for (size_t i = l.carried; rows[0] && i < l.carried + l.stacked; i++) {
         lnx_value *rest = lnx_ravel(b, lnx_binary(b, LNX_SUB, full, l.trips));
-        lnx_value *pads = LNX_EMIT(b, &lnx_op_concat, NULL, LNX_INTS(b, 0), rest);
+        lnx_value *pads = LNX_JOIN(b, LNX_INTS(b, 0), rest);
         out[i] = LNX_EMIT(b, &lnx_op_pad, NULL, out[i], pads, NULL, LNX_INTS(b, 0));
     }
     return NULL;
@@ -405,9 +410,9 @@ static void lower_batch_scan(lnx_builder *b, lnx_node_context *n)
     if (!results || !has_inputs_from(n, 1))
         return;
     for (size_t i = 1; i < n->input_count; i++)
-        batch.trips = longer(b, batch.trips, n->in[i], 0);
+        batch.trips = max_length(b, batch.trips, n->in[i], 0);
     emit_loop(&batch, results);
-    give_results(n, results, batch.stacked);
+    set_outputs(n, results, batch.stacked);
 }
 
 /* ---- SequenceMap ---- */
@@ -423,7 +428,7 @@ static lnx_value *map_body(const loop *l, lnx_value *trip, lnx_value **in, lnx_v
             n->in[i]->type.dtype == LNX_SEQUENCE ? lnx_item_at(n->b, n->in[i], trip) : n->in[i];
     lnx_inline_subgraph(n, "body", inputs, n->input_count, out, l->carried);
     for (size_t i = 0; i < l->carried; i++)
-        out[i] = lnx_insert(n->b, in[i], out[i], NULL);
+        out[i] = lnx_sequence_insert(n->b, in[i], out[i], NULL);
     return NULL;
 }
 
@@ -432,25 +437,26 @@ static void lower_sequence_map(lnx_builder *b, lnx_node_context *n)
     const lnx_onnx_graph *graph = lnx_attr(n, "body")->graph;
     lnx_value **empty = new_list(n, graph->output_count);
     lnx_value **results = new_list(n, graph->output_count);
-    if (!empty || !results || !has_inputs_from(n, 0) || !lnx_expect(b, n->in[0], LNX_SEQUENCE))
+    if (!empty || !results || !has_inputs_from(n, 0) || !lnx_expect_kind(b, n->in[0], LNX_SEQUENCE))
         return;
     loop l = {.n = n, .initial = empty, .carried = graph->output_count, .body = map_body};
     for (size_t i = 0; i < n->input_count; i++)
         if (n->in[i]->type.dtype == LNX_SEQUENCE)
-            l.trips = longer(b, l.trips, n->in[i], 0);
+            l.trips = max_length(b, l.trips, n->in[i], 0);
     for (size_t i = 0; i < l.carried; i++) /* Their first items decide their types. */
         empty[i] = lnx_empty_container(b, LNX_SEQUENCE, *n->in[0]->item);
     emit_loop(&l, results);
-    give_results(n, results, l.carried);
+    set_outputs(n, results, l.carried);
 }
 
 #define SCAN_ATTRIBUTES "body:g! num_scan_inputs:i! "
 
 const lnx_rule lnx_loop_rules[] = {
     LNX_RULE("Loop", 1, LNX_LATEST, {2, LNX_UNBOUNDED}, {1, LNX_UNBOUNDED}, "body:g!", lower_loop,
-             .omissible = 0x3, .takes_containers = true),
+             .omissible = LNX_INPUT_BIT(TRIPS) | LNX_INPUT_BIT(CONDITION),
+             .takes_containers = true),
     LNX_RULE("Scan", 8, 8, {2, LNX_UNBOUNDED}, {1, LNX_UNBOUNDED}, SCAN_ATTRIBUTES "directions:I",
-             lower_batch_scan, .omissible = 0x1),
+             lower_batch_scan, .omissible = LNX_INPUT_BIT(SEQUENCE_LENS)),
     LNX_RULE("Scan", 9, LNX_LATEST, {1, LNX_UNBOUNDED}, {1, LNX_UNBOUNDED},
              SCAN_ATTRIBUTES "scan_input_axes:I scan_input_directions:I scan_output_axes:I "
                              "scan_output_directions:I",

@@ -1,6 +1,5 @@
 /* Losses. */
-#include "rules/standard/common.h"
-#include "rules/standard/compose.h"
+#include "rules/lowering.h"
 
 static lnx_value *total(lnx_builder *b, lnx_value *x)
 {
@@ -23,12 +22,12 @@ static lnx_value *negative_log_likelihood(lnx_builder *b, lnx_node_context *n, l
     target = lnx_require_range(b, LNX_THE_TARGET, target, 0, NULL);
     lnx_attrs along_classes = {.kind = LNX_BY_ELEMENT, .axis = 1};
     lnx_value *picked =
-        LNX_EMIT(b, &lnx_op_take, &along_classes, logs, lnx_insert_axis(b, target, 1));
-    lnx_value *loss = lnx_unary(b, LNX_NEG, lnx_reshape(b, LNX_SQUEEZE, picked, LNX_INTS(b, 1)));
+        LNX_EMIT(b, &lnx_op_take, &along_classes, logs, lnx_unsqueeze(b, target, 1));
+    lnx_value *loss = lnx_unary(b, LNX_NEG, lnx_squeeze(b, picked, 1));
     lnx_value *weights = lnx_scalar_like(b, logs, 1);
     if (n->in[2]) {
         weights = lnx_require_along(b, LNX_THE_WEIGHT, lnx_at_least_float32(b, n->in[2]), logs, 1);
-        weights = LNX_EMIT(b, &lnx_op_gather, NULL, weights, target);
+        weights = lnx_gather(b, weights, target);
     }
     loss = lnx_select(b, is_ignored, zero, lnx_binary(b, LNX_MUL, loss, weights));
     if (reduction != NONE)

@@ -1,12 +1,11 @@
 /* Matrix products, and determinants. */
-#include "rules/standard/common.h"
-#include "rules/standard/compose.h"
+#include "rules/lowering.h"
 
 static lnx_value *multiply(lnx_builder *b, lnx_value *x, lnx_value *w)
 {
     if (lnx_dtype_is_byte(x->type.dtype))
         return lnx_invalid(b, "it cannot take an input of type %s", lnx_dtype_name(x->type.dtype));
-    return LNX_EMIT(b, &lnx_op_matmul, &(lnx_attrs){.dtype = x->type.dtype}, x, w);
+    return lnx_matmul(b, x, w);
 }
 
 static void lower_matmul(lnx_builder *b, lnx_node_context *n)
@@ -29,14 +28,14 @@ static lnx_value *transpose_matrices(lnx_builder *b, lnx_value *x)
             perm[axis] = axis < rank - 2 ? axis : 2 * rank - 3 - axis;
         return rank < 2 ? x : lnx_transpose(b, x, perm, rank);
     }
-    /* As a stack of matrices, in which a vector is one column. */
+    /* With an unknown rank, x becomes a stack of matrices, in which a vector is one column. */
     lnx_value *shape = lnx_shape(b, x), *batch = lnx_sublist(b, shape, 0, -2);
     lnx_value *sides = lnx_sublist(b, shape, -2, INT64_MAX);
     lnx_value *stack = LNX_JOIN(b, lnx_reduce(b, LNX_REDUCE_PRODUCT, batch, NULL, LNX_KEEP_DIMS),
                                 sides, LNX_INTS(b, 1));
-    x = lnx_reshape(b, LNX_RESHAPE_EXACT, x, lnx_sublist(b, stack, 0, 3));
-    return lnx_reshape(
-        b, LNX_RESHAPE_EXACT, lnx_transpose(b, x, (int32_t[]){0, 2, 1}, 3),
+    x = lnx_reshape_to(b, x, lnx_sublist(b, stack, 0, 3));
+    return lnx_reshape_to(
+        b, lnx_transpose(b, x, (int32_t[]){0, 2, 1}, 3),
         LNX_JOIN(b, batch, lnx_sublist(b, sides, 1, 2), lnx_sublist(b, sides, 0, 1)));
 }
 
@@ -46,11 +45,11 @@ static lnx_value *scaled(lnx_builder *b, lnx_value *x, float factor)
         return x;
     bool is_real = lnx_dtype_in(x->type.dtype, LNX_FLOATS);
     lnx_value *real = is_real ? x : lnx_cast(b, x, LNX_FLOAT64);
-    return lnx_cast(b, lnx_binary(b, LNX_MUL, real, lnx_scalar_like(b, real, factor)),
-                    x->type.dtype);
+    return lnx_cast(b, lnx_binary_scalar(b, LNX_MUL, real, factor), x->type.dtype);
 }
 
-/* With a factor, narrow floats are widened: they could hold neither it nor what it scales down. */
+/* With an alpha or a beta, narrow floats are widened: they might hold neither the factor nor the
+ * product that it scales down. */
 static void lower_gemm(lnx_builder *b, lnx_node_context *n)
 {
     float alpha = lnx_attr_float(n, "alpha"), beta = lnx_attr_float(n, "beta");
@@ -58,7 +57,7 @@ static void lower_gemm(lnx_builder *b, lnx_node_context *n)
     lnx_value *in[] = {n->in[0], n->in[1], n->in[2]};
     for (size_t i = 0; (alpha != 1 || beta != 1) && i < (in[2] ? 3U : 2U); i++)
         in[i] = lnx_at_least_float32(b, in[i]);
-    if (n->opset < 29) /* Later, A may have any rank. */
+    if (n->opset < 29) /* From opset 29, A may have any rank. */
         in[0] = as_matrix(b, in[0], lnx_attr_int(n, "transA"));
     else if (lnx_attr_int(n, "transA"))
         in[0] = transpose_matrices(b, in[0]);
@@ -76,7 +75,7 @@ static lnx_value *per_row(lnx_builder *b, lnx_value *parameter)
 {
     if (!parameter || parameter->type.rank != 1 || lnx_is_single(&parameter->type))
         return parameter;
-    return lnx_reshape(b, LNX_UNSQUEEZE, parameter, LNX_INTS(b, 1));
+    return lnx_unsqueeze(b, parameter, 1);
 }
 
 static lnx_value *multiply_bytes(lnx_builder *b, lnx_value *x, lnx_value *w, lnx_value *x_zero,

@@ -1,5 +1,5 @@
 /* Softmax and the normalizations. */
-#include "rules/standard/common.h"
+#include "rules/lowering.h"
 
 static void lower_softmax(lnx_builder *b, lnx_node_context *n)
 {
@@ -7,7 +7,7 @@ static void lower_softmax(lnx_builder *b, lnx_node_context *n)
     n->out[0] = LNX_EMIT(b, &lnx_op_softmax, &attrs, n->in[0]);
 }
 
-/* Before opset 13, it covers all axes from the given one on. */
+/* Before opset 13, Softmax and LogSoftmax cover all axes from the given one on. */
 static void lower_flat_softmax(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = n->in[0];
@@ -18,14 +18,14 @@ static void lower_flat_softmax(lnx_builder *b, lnx_node_context *n)
     }
     lnx_attrs attrs = {.kind = n->rule->variant, .axis = 1};
     lnx_value *rows = LNX_EMIT(b, &lnx_op_softmax, &attrs, lnx_flatten(b, x, axis));
-    n->out[0] = lnx_reshape(b, LNX_RESHAPE_EXACT, rows, lnx_shape(b, x));
+    n->out[0] = lnx_reshape_to(b, rows, lnx_shape(b, x));
 }
 
 typedef struct moments {
     lnx_value *mean, *variance;
 } moments;
 
-static moments measure(lnx_builder *b, lnx_value *x, lnx_value *axes)
+static moments moments_of(lnx_builder *b, lnx_value *x, lnx_value *axes)
 {
     lnx_value *mean = lnx_reduce(b, LNX_REDUCE_MEAN, x, axes, LNX_KEEP_DIMS);
     lnx_value *centred = lnx_binary(b, LNX_SUB, x, mean);
@@ -46,7 +46,7 @@ static void lower_layer_normalization(lnx_builder *b, lnx_node_context *n)
     if (!lnx_wants(n, 1) && !lnx_wants(n, 2))
         return;
     lnx_value *x = lnx_cast(b, n->in[0], lnx_attr_dtype(n, "stash_type"));
-    moments row = measure(b, x, lnx_axes_from(b, x, attrs.axis));
+    moments row = moments_of(b, x, lnx_axes_from(b, x, attrs.axis));
     n->out[1] = row.mean;
     n->out[2] = lnx_binary(b, LNX_DIV, lnx_scalar_like(b, x, 1), deviation(b, n, row.variance));
 }
@@ -57,17 +57,17 @@ static lnx_value *running_average(lnx_builder *b, lnx_node_context *n, lnx_value
     float momentum = lnx_attr_float(n, "momentum");
     lnx_value *kept = lnx_binary(b, LNX_MUL, lnx_cast(b, old, current->type.dtype),
                                  lnx_scalar_like(b, current, momentum));
-    lnx_value *added = lnx_binary(b, LNX_MUL, current, lnx_scalar_like(b, current, 1 - momentum));
+    lnx_value *added = lnx_binary_scalar(b, LNX_MUL, current, 1 - momentum);
     return lnx_cast(b, lnx_binary(b, LNX_ADD, kept, added), old->type.dtype);
 }
 
-/* The batch's own moments, which also give the outputs after the first. */
-static moments measure_batch(lnx_builder *b, lnx_node_context *n, lnx_value *x, bool is_spatial)
+/* Returns the batch's own moments, for training, and sets the outputs after the first from them. */
+static moments batch_moments(lnx_builder *b, lnx_node_context *n, lnx_value *x, bool is_spatial)
 {
     lnx_value *axes = LNX_INTS(b, 0);
     if (is_spatial)
-        axes = LNX_EMIT(b, &lnx_op_concat, NULL, axes, lnx_axes_from(b, x, 2));
-    moments batch = measure(b, x, axes);
+        axes = LNX_JOIN(b, axes, lnx_axes_from(b, x, 2));
+    moments batch = moments_of(b, x, axes);
     batch.mean = lnx_reshape(b, LNX_SQUEEZE, batch.mean, axes);
     batch.variance = lnx_reshape(b, LNX_SQUEEZE, batch.variance, axes);
     n->out[1] = running_average(b, n, n->in[3], batch.mean);
@@ -87,7 +87,8 @@ static lnx_value *apply_statistic(lnx_builder *b, lnx_binary_kind kind, lnx_valu
                            by_channel ? lnx_along_channels(b, statistic, x) : statistic);
 }
 
-/* Up to here the mean joins the shift, which saves a step. A larger one would cancel x's digits. */
+/* A scaled mean up to this size is folded into the shift, which saves a step and cancels at most 8
+ * of a float32's 24 bits. A larger mean is subtracted first. */
 #define LARGEST_SCALED_MEAN 256
 
 static void lower_batch_normalization(lnx_builder *b, lnx_node_context *n)
@@ -99,7 +100,7 @@ static void lower_batch_normalization(lnx_builder *b, lnx_node_context *n)
         lnx_check_per_channel(n);
     bool trains = n->opset < 14 ? lnx_wants(n, 1) : lnx_attr_flag(n, "training_mode");
     moments given = {lnx_cast(b, n->in[3], dtype), lnx_cast(b, n->in[4], dtype)};
-    moments used = trains ? measure_batch(b, n, x, is_spatial) : given;
+    moments used = trains ? batch_moments(b, n, x, is_spatial) : given;
     lnx_value *scale =
         lnx_binary(b, LNX_DIV, lnx_cast(b, n->in[1], dtype), deviation(b, n, used.variance));
     lnx_value *shift = lnx_cast(b, n->in[2], dtype);

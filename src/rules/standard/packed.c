@@ -1,6 +1,6 @@
-/* Codes and weights that are packed into bytes. */
+/* Pack, Unpack and DequantizePacked, whose codes and weights are packed into bytes. */
 #include "ops/quant/gguf.h"
-#include "rules/require.h"
+#include "rules/lowering.h"
 
 static lnx_attrs read_packing(lnx_builder *b, const lnx_node_context *n)
 {
@@ -32,7 +32,7 @@ static void lower_unpack(lnx_builder *b, lnx_node_context *n)
     n->out[0] = lnx_emit(b, &lnx_op_unpack, &attrs, n->in, 2);
 }
 
-/* The result's shape, whose rows must be whole blocks. */
+/* Returns the result's type and shape, whose rows must be whole blocks of the format. */
 static lnx_tensor read_shape(lnx_builder *b, const lnx_node_context *n,
                              const lnx_gguf_format *format)
 {
@@ -51,7 +51,7 @@ static lnx_tensor read_shape(lnx_builder *b, const lnx_node_context *n,
 
 #define FORMAT_WORD(constant, name) "gguf:" name " "
 
-/* Every format is integers in groups with a scale, which is what the low-bit kernels read. */
+/* Every format unpacks to groups of integers with a scale, which the low-bit kernels read. */
 static void lower_dequantize_packed(lnx_builder *b, lnx_node_context *n)
 {
     lnx_gguf_kind kind = lnx_attr_choice(n, "format", LNX_GGUF_KINDS(FORMAT_WORD));
@@ -62,11 +62,11 @@ static void lower_dequantize_packed(lnx_builder *b, lnx_node_context *n)
     int64_t bytes = (int64_t)lnx_tensor_count(&y) / format->length * format->bytes;
     lnx_value *x = lnx_require_shape(b, LNX_AN_INPUT, n->in[0], LNX_INTS(b, bytes)), *parts[3];
     lnx_emit_all(b, &lnx_op_unpack_gguf, &(lnx_attrs){.kind = kind}, &x, 1, parts, 3);
-    parts[0] = lnx_reshape(b, LNX_RESHAPE_EXACT, parts[0], lnx_ints(b, y.dims, (size_t)y.rank));
+    parts[0] = lnx_reshape_to(b, parts[0], lnx_ints(b, y.dims, (size_t)y.rank));
     y.dims[y.rank - 1] /= format->group;
     lnx_value *groups = lnx_ints(b, y.dims, (size_t)y.rank);
-    parts[1] = lnx_reshape(b, LNX_RESHAPE_EXACT, parts[1], groups);
-    parts[2] = format->has_offsets ? lnx_reshape(b, LNX_RESHAPE_EXACT, parts[2], groups) : NULL;
+    parts[1] = lnx_reshape_to(b, parts[1], groups);
+    parts[2] = format->has_offsets ? lnx_reshape_to(b, parts[2], groups) : NULL;
     lnx_attrs attrs = {.dtype = y.dtype,
                        .axis = -1,
                        .block = format->group,

@@ -1,5 +1,5 @@
-/* Pooling. The core's images are channels-last. */
-#include "rules/standard/common.h"
+/* Pooling. The core's images are channels-last, so each rule with a window transposes. */
+#include "rules/window.h"
 
 static lnx_value *pool(lnx_builder *b, lnx_node_context *n, lnx_pool_kind kind, int flags)
 {
@@ -20,7 +20,7 @@ static void lower_max_pool(lnx_builder *b, lnx_node_context *n)
 static void lower_average_pool(lnx_builder *b, lnx_node_context *n)
 {
     int flags = lnx_attr_flag(n, "count_include_pad") ? LNX_COUNT_PADDING : 0;
-    /* For a window that is larger than the input, which ONNX leaves open, this is onnxruntime's. */
+    /* ONNX leaves open how a window larger than the input counts. This follows onnxruntime. */
     if (flags && n->opset < 19 && !lnx_attr_flag(n, "ceil_mode"))
         flags |= LNX_COUNT_OVERHANG;
     n->out[0] = pool(b, n, LNX_POOL_AVERAGE, flags);
@@ -36,15 +36,13 @@ static void lower_global_pool(lnx_builder *b, lnx_node_context *n)
                            LNX_KEEP_DIMS | LNX_NO_AXES_NO_OP);
 }
 
-#define POOL_ATTRIBUTES LNX_WINDOW_ATTRIBUTES "ceil_mode:i=0 kernel_shape:I! "
-
 const lnx_rule lnx_pool_rules[] = {
-    LNX_RULE("AveragePool", 1, LNX_LATEST, {1, 1}, {1, 1}, POOL_ATTRIBUTES "count_include_pad:i=0",
-             lower_average_pool),
+    LNX_RULE("AveragePool", 1, LNX_LATEST, {1, 1}, {1, 1},
+             LNX_POOL_ATTRIBUTES "count_include_pad:i=0", lower_average_pool),
     LNX_RULE("GlobalAveragePool", 1, LNX_LATEST, {1, 1}, {1, 1}, "", lower_global_pool,
              LNX_REDUCE_MEAN),
     LNX_RULE("GlobalMaxPool", 1, LNX_LATEST, {1, 1}, {1, 1}, "", lower_global_pool, LNX_REDUCE_MAX),
-    LNX_RULE("MaxPool", 1, LNX_LATEST, {1, 1}, {1, 2}, POOL_ATTRIBUTES "storage_order:i=0",
+    LNX_RULE("MaxPool", 1, LNX_LATEST, {1, 1}, {1, 2}, LNX_POOL_ATTRIBUTES "storage_order:i=0",
              lower_max_pool),
     {0},
 };

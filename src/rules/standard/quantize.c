@@ -14,7 +14,7 @@ static lnx_attrs read_granularity(lnx_node_context *n)
     return attrs;
 }
 
-/* The type of the arithmetic: the scale's, unless that holds only whole numbers or exponents. */
+/* The arithmetic is in the scale's type, or in float32 if that is an integer or has only 8 bits. */
 static lnx_dtype working_type(const lnx_value *scale)
 {
     lnx_dtype dtype = scale->type.dtype;

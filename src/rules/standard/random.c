@@ -1,14 +1,13 @@
 /* Operators that draw random numbers. */
 #include "base/element.h"
-#include "rules/standard/common.h"
-#include "rules/standard/compose.h"
+#include "rules/lowering.h"
 
 static lnx_value *draw(lnx_node_context *n, const lnx_attrs *attrs, lnx_value *shape)
 {
     return LNX_EMIT(n->b, &lnx_op_random, attrs, shape, lnx_attr_value(n, "seed"));
 }
 
-/* Doubles from 0 up to 1. */
+/* Draws doubles uniformly from [0, 1). */
 static lnx_value *draw_fractions(lnx_node_context *n, lnx_value *shape)
 {
     return draw(n, &(lnx_attrs){.kind = LNX_UNIFORM, .dtype = LNX_FLOAT64, .high = 1}, shape);
@@ -38,13 +37,13 @@ static void lower_bernoulli(lnx_builder *b, lnx_node_context *n)
                          result_type(n));
 }
 
-/* A sample's class is the number of running totals that its fraction of the whole reaches. */
+/* A sample's class is the number of cumulative probabilities that a uniform draw reaches. */
 static void lower_multinomial(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_require_shape(b, LNX_AN_INPUT, n->in[0], lnx_any_sizes(b, 2));
     lnx_value *last = LNX_INTS(b, 2);
-    x = lnx_insert_axis(b, lnx_cast(b, x, LNX_FLOAT64), 1);
-    lnx_value *chances = LNX_EMIT(b, &lnx_op_softmax, &(lnx_attrs){.axis = 2}, x);
+    x = lnx_unsqueeze(b, lnx_cast(b, x, LNX_FLOAT64), 1);
+    lnx_value *chances = lnx_softmax(b, x, 2);
     lnx_value *totals =
         LNX_EMIT(b, &lnx_op_cumulate, &(lnx_attrs){.kind = LNX_REDUCE_SUM}, chances, last);
     lnx_value *shape =
@@ -77,7 +76,7 @@ static void drop_at_random(lnx_builder *b, lnx_node_context *n)
     lnx_value *scale = lnx_binary(b, LNX_DIV, one, lnx_binary(b, LNX_SUB, one, ratio));
     lnx_value *kept = lnx_binary(b, LNX_MUL, x, lnx_cast(b, scale, x->type.dtype));
     n->out[0] =
-        lnx_cast(b, lnx_select(b, n->out[1], kept, lnx_blank_like(b, x)), n->in[0]->type.dtype);
+        lnx_cast(b, lnx_select(b, n->out[1], kept, lnx_zero_like(b, x)), n->in[0]->type.dtype);
 }
 
 static void lower_dropout(lnx_builder *b, lnx_node_context *n)
@@ -90,7 +89,7 @@ static void lower_dropout(lnx_builder *b, lnx_node_context *n)
     lnx_value *x = n->out[0] = n->in[0];
     lnx_value *kept = lnx_scalar(b, n->opset < 10 ? x->type.dtype : LNX_BOOL, 1);
     if (lnx_wants(n, 1))
-        n->out[1] = LNX_EMIT(b, &lnx_op_broadcast, NULL, kept, lnx_shape(b, x));
+        n->out[1] = lnx_broadcast_to(b, kept, lnx_shape(b, x));
 }
 
 #define RANDOM(op, attributes, kind)                                                     \

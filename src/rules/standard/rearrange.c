@@ -1,14 +1,8 @@
 /* Operators that repeat or regroup elements, composed from reshapes and copies. */
 #include "base/element.h"
-#include "rules/require.h"
-#include "rules/standard/compose.h"
+#include "rules/lowering.h"
 
-static lnx_value *reshape(lnx_builder *b, lnx_value *x, lnx_value *shape)
-{
-    return lnx_reshape(b, LNX_RESHAPE_EXACT, x, shape);
-}
-
-/* times is a vector of one element. */
+/* Repeats x along one axis. times is a vector of one element. */
 static lnx_value *tile_axis(lnx_builder *b, lnx_value *x, int64_t axis, lnx_value *times)
 {
     if (lnx_is_constant(times) && lnx_get_int(&times->type, 0) == 1)
@@ -16,24 +10,23 @@ static lnx_value *tile_axis(lnx_builder *b, lnx_value *x, int64_t axis, lnx_valu
     lnx_value *shape = lnx_shape(b, x), *size = lnx_axis_size(b, x, axis);
     lnx_value *before = lnx_sublist(b, shape, 0, axis),
               *after = lnx_sublist(b, shape, axis + 1, INT64_MAX);
-    lnx_value *copies = LNX_EMIT(b, &lnx_op_broadcast, NULL, lnx_insert_axis(b, x, axis),
-                                 LNX_JOIN(b, before, times, size, after));
+    lnx_value *copies =
+        lnx_broadcast_to(b, lnx_unsqueeze(b, x, axis), LNX_JOIN(b, before, times, size, after));
     bool was_one = lnx_is_constant(size) && lnx_get_int(&size->type, 0) == 1;
-    return reshape(
+    return lnx_reshape_to(
         b, copies,
         LNX_JOIN(b, before, was_one ? times : lnx_binary(b, LNX_MUL, size, times), after));
 }
 
-/* Every axis at once, which doubles the rank on the way. */
+/* Repeats x along every axis at once, through a tensor of twice its rank. */
 static lnx_value *tile_any_rank(lnx_builder *b, lnx_value *x, lnx_value *repeats)
 {
     lnx_value *shape = lnx_shape(b, x);
-    lnx_value *pairs = LNX_EMIT(b, &lnx_op_concat, &(lnx_attrs){.axis = 1},
-                                lnx_insert_axis(b, repeats, 1), lnx_insert_axis(b, shape, 1));
+    lnx_value *pairs = lnx_concat(b, lnx_unsqueeze(b, repeats, 1), lnx_unsqueeze(b, shape, 1), 1);
     lnx_value *spread =
-        lnx_reshape(b, LNX_UNSQUEEZE, x, lnx_with_number(b, LNX_MUL, lnx_axes_from(b, x, 0), 2));
-    lnx_value *copies = LNX_EMIT(b, &lnx_op_broadcast, NULL, spread, lnx_ravel(b, pairs));
-    return reshape(b, copies, lnx_binary(b, LNX_MUL, shape, repeats));
+        lnx_reshape(b, LNX_UNSQUEEZE, x, lnx_binary_scalar(b, LNX_MUL, lnx_axes_from(b, x, 0), 2));
+    lnx_value *copies = lnx_broadcast_to(b, spread, lnx_ravel(b, pairs));
+    return lnx_reshape_to(b, copies, lnx_binary(b, LNX_MUL, shape, repeats));
 }
 
 static void lower_tile(lnx_builder *b, lnx_node_context *n)
@@ -46,19 +39,19 @@ static void lower_tile(lnx_builder *b, lnx_node_context *n)
     if (repeats->type.rank == 1 && lnx_dims_conflict(repeats->type.dims[0], x->type.rank))
         lnx_invalid(b, "it has %" PRId64 " repeats for rank %d", repeats->type.dims[0],
                     x->type.rank);
-    repeats = reshape(b, repeats, LNX_INTS(b, x->type.rank));
+    repeats = lnx_reshape_to(b, repeats, LNX_INTS(b, x->type.rank));
     for (int axis = x->type.rank - 1; axis >= 0; axis--)
         x = tile_axis(b, x, axis, lnx_sublist(b, repeats, axis, axis + 1));
     n->out[0] = x;
 }
 
-/* Before opset 6, its inputs are a count and the one axis to repeat. */
+/* Before opset 6, Tile's inputs are a count and the one axis to repeat. */
 static void lower_tile_along(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = n->in[0], *one = LNX_INTS(b, 1);
-    lnx_value *times = reshape(b, lnx_cast(b, n->in[1], LNX_INT64), one);
-    lnx_value *axis = reshape(b, lnx_cast(b, n->in[2], LNX_INT64), one);
-    lnx_value *ones = LNX_EMIT(b, &lnx_op_broadcast, NULL, one, lnx_shape(b, lnx_shape(b, x)));
+    lnx_value *times = lnx_reshape_to(b, lnx_cast(b, n->in[1], LNX_INT64), one);
+    lnx_value *axis = lnx_reshape_to(b, lnx_cast(b, n->in[2], LNX_INT64), one);
+    lnx_value *ones = lnx_broadcast_to(b, one, lnx_shape(b, lnx_shape(b, x)));
     n->out[0] = tile_any_rank(b, x, LNX_EMIT(b, &lnx_op_scatter, NULL, ones, axis, times));
 }
 
@@ -91,12 +84,13 @@ static void lower_depth_to_space(lnx_builder *b, lnx_node_context *n)
     lnx_value *depth = lnx_binary(b, LNX_DIV, in.channels, in.area);
     lnx_value *parts = blocks_last ? LNX_JOIN(b, depth, in.block, in.block)
                                    : LNX_JOIN(b, in.block, in.block, depth);
-    lnx_value *x = reshape(b, n->in[0], LNX_JOIN(b, in.batch, parts, in.height, in.width));
+    lnx_value *x = lnx_reshape_to(b, n->in[0], LNX_JOIN(b, in.batch, parts, in.height, in.width));
     x = lnx_transpose(
         b, x, blocks_last ? (int32_t[]){0, 1, 4, 2, 5, 3} : (int32_t[]){0, 3, 4, 1, 5, 2}, 6);
-    n->out[0] = reshape(b, x,
-                        LNX_JOIN(b, in.batch, depth, lnx_binary(b, LNX_MUL, in.height, in.block),
-                                 lnx_binary(b, LNX_MUL, in.width, in.block)));
+    n->out[0] =
+        lnx_reshape_to(b, x,
+                       LNX_JOIN(b, in.batch, depth, lnx_binary(b, LNX_MUL, in.height, in.block),
+                                lnx_binary(b, LNX_MUL, in.width, in.block)));
 }
 
 static void lower_space_to_depth(lnx_builder *b, lnx_node_context *n)
@@ -104,12 +98,12 @@ static void lower_space_to_depth(lnx_builder *b, lnx_node_context *n)
     image in = measure_image(b, n, false);
     lnx_value *rows = lnx_binary(b, LNX_DIV, in.height, in.block);
     lnx_value *columns = lnx_binary(b, LNX_DIV, in.width, in.block);
-    lnx_value *x =
-        reshape(b, n->in[0], LNX_JOIN(b, in.batch, in.channels, rows, in.block, columns, in.block));
+    lnx_value *x = lnx_reshape_to(
+        b, n->in[0], LNX_JOIN(b, in.batch, in.channels, rows, in.block, columns, in.block));
     bool blocks_last = lnx_attr_choice(n, "mode", "DCR CRD");
     x = lnx_transpose(
         b, x, blocks_last ? (int32_t[]){0, 1, 3, 5, 2, 4} : (int32_t[]){0, 3, 5, 1, 2, 4}, 6);
-    n->out[0] = reshape(
+    n->out[0] = lnx_reshape_to(
         b, x, LNX_JOIN(b, in.batch, lnx_binary(b, LNX_MUL, in.channels, in.area), rows, columns));
 }
 
@@ -118,11 +112,11 @@ static void lower_center_crop_pad(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = n->in[0],
               *axes = lnx_attr(n, "axes") ? lnx_attr_value(n, "axes") : lnx_axes_from(b, x, 0);
-    lnx_value *sizes = LNX_EMIT(b, &lnx_op_gather, NULL, lnx_shape(b, x), axes);
+    lnx_value *sizes = lnx_gather(b, lnx_shape(b, x), axes);
     lnx_value *wanted = lnx_require_like(b, LNX_AN_INPUT, lnx_cast(b, n->in[1], LNX_INT64), sizes);
     wanted = lnx_require_range(b, LNX_A_SIZE, wanted, 0, NULL);
     lnx_value *growth = lnx_binary(b, LNX_SUB, wanted, sizes);
-    lnx_value *before = lnx_with_number(b, LNX_DIV, growth, 2);
+    lnx_value *before = lnx_binary_scalar(b, LNX_DIV, growth, 2);
     n->out[0] = LNX_EMIT(b, &lnx_op_pad, NULL, x,
                          LNX_JOIN(b, before, lnx_binary(b, LNX_SUB, growth, before)), NULL, axes);
 }

@@ -1,21 +1,21 @@
-/* RNN, GRU and LSTM. The inputs of all steps go through one matmul, and only the rest recurs. */
+/* RNN, GRU and LSTM. One matmul takes the inputs of all time steps, and only the rest recurs. */
 #include <math.h>
 #include <strings.h>
 
 #include "ops/nn/rnn.h"
-#include "rules/standard/common.h"
+#include "rules/lowering.h"
 
 enum { X, W, R, BIAS, LENGTHS, INITIAL_H, INITIAL_C, PEEPHOLES };
 enum { FORWARD, REVERSE, BIDIRECTIONAL };
 
-typedef struct layer {
+typedef struct rnn_config {
     lnx_attrs attrs;
     size_t directions, results;
     bool batch_first;
     lnx_activation activations[2][3];
-} layer;
+} rnn_config;
 
-/* Exporters differ in their case. */
+/* Names match in any letter case, since exporters differ. */
 static lnx_activation_kind find_activation(lnx_builder *b, lnx_string name)
 {
     const char *names = LNX_ACTIVATION_NAMES;
@@ -35,8 +35,9 @@ static float next_parameter(const lnx_onnx_attribute *list, size_t *used, float 
     return list && *used < list->count ? list->floats[(*used)++] : fallback;
 }
 
-/* Only the functions that have an alpha or a beta use up one from its list. */
-static void read_activations(lnx_builder *b, lnx_node_context *n, layer *l)
+/* An activation takes an entry of activation_alpha or activation_beta only if it has a use for
+ * it. */
+static void read_activations(lnx_builder *b, lnx_node_context *n, rnn_config *l)
 {
     const lnx_onnx_attribute *names = lnx_attr(n, "activations");
     size_t each = n->rule->variant == LNX_LSTM ? 3 : n->rule->variant == LNX_GRU ? 2 : 1;
@@ -58,23 +59,24 @@ static void read_activations(lnx_builder *b, lnx_node_context *n, layer *l)
     }
 }
 
-static lnx_value *swap_if_batch_first(lnx_builder *b, const layer *l, lnx_value *x)
+static lnx_value *swap_if_batch_first(lnx_builder *b, const rnn_config *l, lnx_value *x)
 {
     return x && l->batch_first ? lnx_transpose(b, x, (int32_t[]){1, 0, 2}, 3) : x;
 }
 
-/* One direction's part of an input, which may be left out. */
-static lnx_value *part_of(lnx_builder *b, const layer *l, lnx_value *x, size_t direction)
+/* Returns one direction's part of an input, or NULL if the input is left out. */
+static lnx_value *part_of(lnx_builder *b, const rnn_config *l, lnx_value *x, size_t direction)
 {
     if (!x)
         return NULL;
     lnx_value *parts[2] = {x};
     if (l->directions == 2)
         lnx_emit_all(b, &lnx_op_split, NULL, &x, 1, parts, 2);
-    return lnx_at_least_float32(b, lnx_reshape(b, LNX_SQUEEZE, parts[direction], LNX_INTS(b, 0)));
+    return lnx_at_least_float32(b, lnx_squeeze(b, parts[direction], 0));
 }
 
-/* Returns all the bias that can be added beforehand. */
+/* Returns the bias that can be added before the recurrence. A GRU with linear_before_reset keeps
+ * the recurrent bias of its hidden gate apart, in *r_bias. */
 static lnx_value *merge_biases(lnx_builder *b, int kind, lnx_value *both, lnx_value **r_bias)
 {
     lnx_value *parts[6];
@@ -82,17 +84,17 @@ static lnx_value *merge_biases(lnx_builder *b, int kind, lnx_value *both, lnx_va
     if (kind != LNX_GRU_LINEAR)
         return lnx_binary(b, LNX_ADD, parts[0], parts[1]);
     *r_bias = parts[5];
-    return LNX_EMIT(b, &lnx_op_concat, NULL, lnx_binary(b, LNX_ADD, parts[0], parts[3]),
+    return LNX_JOIN(b, lnx_binary(b, LNX_ADD, parts[0], parts[3]),
                     lnx_binary(b, LNX_ADD, parts[1], parts[4]), parts[2]);
 }
 
-static void run_direction(lnx_builder *b, lnx_node_context *n, const layer *l, lnx_value *x,
+static void run_direction(lnx_builder *b, lnx_node_context *n, const rnn_config *l, lnx_value *x,
                           size_t direction, lnx_value **results)
 {
     lnx_value *in[LNX_RNN_PEEPHOLES + 1] = {0};
     lnx_value *w = lnx_transpose(b, part_of(b, l, n->in[W], direction), (int32_t[]){1, 0}, 2);
     lnx_value *bias = part_of(b, l, n->in[BIAS], direction);
-    x = LNX_EMIT(b, &lnx_op_matmul, &(lnx_attrs){.dtype = x->type.dtype}, x, w);
+    x = lnx_matmul(b, x, w);
     if (bias) {
         bias = merge_biases(b, l->attrs.kind, bias, &in[LNX_RNN_R_BIAS]);
         x = lnx_binary(b, LNX_ADD, x, lnx_require_along(b, LNX_THE_BIAS, bias, w, 1));
@@ -113,15 +115,15 @@ static void run_direction(lnx_builder *b, lnx_node_context *n, const layer *l, l
     lnx_emit_all(b, &lnx_op_rnn, &attrs, in, LNX_COUNT_OF(in), results, l->results);
 }
 
-static layer read_layer(lnx_builder *b, lnx_node_context *n)
+static rnn_config read_config(lnx_builder *b, lnx_node_context *n)
 {
     int direction = lnx_attr_choice(n, "direction", "forward reverse bidirectional");
-    layer l = {.attrs = {.kind = n->rule->variant,
-                         .flags = direction == REVERSE ? LNX_BACKWARD : 0,
-                         .high = lnx_attr(n, "clip") ? lnx_attr_float(n, "clip") : INFINITY},
-               .directions = direction == BIDIRECTIONAL ? 2 : 1,
-               .results = (size_t)n->rule->outputs.max,
-               .batch_first = lnx_attr_flag(n, "layout")};
+    rnn_config l = {.attrs = {.kind = n->rule->variant,
+                              .flags = direction == REVERSE ? LNX_BACKWARD : 0,
+                              .high = lnx_attr(n, "clip") ? lnx_attr_float(n, "clip") : INFINITY},
+                    .directions = direction == BIDIRECTIONAL ? 2 : 1,
+                    .results = (size_t)n->rule->outputs.max,
+                    .batch_first = lnx_attr_flag(n, "layout")};
     if (lnx_attr_int(n, "linear_before_reset"))
         l.attrs.kind = LNX_GRU_LINEAR;
     if (lnx_attr_flag(n, "input_forget"))
@@ -139,7 +141,7 @@ static layer read_layer(lnx_builder *b, lnx_node_context *n)
 
 static void lower_recurrent(lnx_builder *b, lnx_node_context *n)
 {
-    layer l = read_layer(b, n);
+    rnn_config l = read_config(b, n);
     lnx_value *x = lnx_at_least_float32(b, swap_if_batch_first(b, &l, n->in[X])),
               *results[2][3] = {{0}};
     for (size_t direction = 0; direction < l.directions; direction++)
@@ -149,8 +151,7 @@ static void lower_recurrent(lnx_builder *b, lnx_node_context *n)
         lnx_value *parts[2] = {0};
         for (size_t direction = 0; direction < l.directions; direction++) {
             lnx_value *y = results[direction][i];
-            parts[direction] = lnx_reshape(b, LNX_UNSQUEEZE, i ? y : swap_if_batch_first(b, &l, y),
-                                           LNX_INTS(b, join.axis));
+            parts[direction] = lnx_unsqueeze(b, i ? y : swap_if_batch_first(b, &l, y), join.axis);
         }
         lnx_value *y = l.directions == 2 ? lnx_emit(b, &lnx_op_concat, &join, parts, 2) : parts[0];
         n->out[i] = lnx_cast(b, y, n->in[X]->type.dtype);

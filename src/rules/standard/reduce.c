@@ -1,8 +1,7 @@
 /* Reductions, and running totals. */
 #include <float.h>
 
-#include "rules/standard/common.h"
-#include "rules/standard/compose.h"
+#include "rules/lowering.h"
 
 static lnx_value *reduce(lnx_node_context *n, lnx_reduce_kind kind, lnx_value *x, bool keeps_dims)
 {
@@ -35,20 +34,20 @@ static void lower_sum_square(lnx_builder *b, lnx_node_context *n)
 
 static void lower_l2(lnx_builder *b, lnx_node_context *n)
 {
-    lnx_value *x = lnx_as_real(b, n->in[0]), *squares = sum(n, lnx_binary(b, LNX_MUL, x, x));
+    lnx_value *x = lnx_as_float(b, n->in[0]), *squares = sum(n, lnx_binary(b, LNX_MUL, x, x));
     n->out[0] = lnx_cast(b, lnx_unary(b, LNX_SQRT, squares), n->in[0]->type.dtype);
 }
 
 static void lower_log_sum(lnx_builder *b, lnx_node_context *n)
 {
-    lnx_value *total = sum(n, lnx_as_real(b, n->in[0]));
+    lnx_value *total = sum(n, lnx_as_float(b, n->in[0]));
     n->out[0] = lnx_cast(b, lnx_unary(b, LNX_LOG, total), n->in[0]->type.dtype);
 }
 
-/* The shift keeps exp from overflowing. It is finite, since infinity less itself is NaN. */
+/* Subtracting the maximum keeps exp from overflowing. It is clamped, since inf - inf is NaN. */
 static void lower_log_sum_exp(lnx_builder *b, lnx_node_context *n)
 {
-    lnx_value *x = lnx_as_real(b, n->in[0]);
+    lnx_value *x = lnx_as_float(b, n->in[0]);
     double limit = x->type.dtype == LNX_FLOAT64 ? DBL_MAX : FLT_MAX;
     lnx_value *shift = lnx_clamp_to(b, reduce(n, LNX_REDUCE_MAX, x, true),
                                     lnx_scalar_like(b, x, -limit), lnx_scalar_like(b, x, limit));

@@ -1,13 +1,10 @@
 /* Operators that are out of scope, and are refused with the reason. */
 #include "import/rule.h"
 
-#define REFUSED(op, first, reason)                                                  \
-    LNX_RULE(op, first, LNX_UNBOUNDED, {0, LNX_UNBOUNDED}, {0, LNX_UNBOUNDED}, "*", \
-             .refusal = (reason))
-#define TRAINING(op) REFUSED(op, 1, "lonnx does not train models")
+#define TRAINING(op) LNX_REFUSED(op, 1, "lonnx does not train models")
 
 const lnx_rule lnx_refused_rules[] = {
-    REFUSED("ImageDecoder", 20, "decode the image before the model runs"),
+    LNX_REFUSED("ImageDecoder", 20, "decode the image before the model runs"),
     {0},
 };
 

@@ -1,5 +1,5 @@
 /* Operators that change the size of axes: Pad, Resize and Upsample. */
-#include "rules/standard/common.h"
+#include "rules/standard/legacy.h"
 
 static void lower_pad(lnx_builder *b, lnx_node_context *n)
 {
@@ -31,7 +31,7 @@ static void lower_resize(lnx_builder *b, lnx_node_context *n)
                          lnx_attr_value(n, "axes"));
 }
 
-/* Also Resize in opset 10. */
+/* Resize in opset 10 is Upsample by another name. */
 static void lower_upsample(lnx_builder *b, lnx_node_context *n)
 {
     bool is_linear = lnx_attr_choice(n, "mode", "nearest linear bilinear");

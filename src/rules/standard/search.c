@@ -1,5 +1,5 @@
 /* Operators that find elements by their values. */
-#include "rules/standard/compose.h"
+#include "rules/lowering.h"
 
 static void lower_topk(lnx_builder *b, lnx_node_context *n)
 {
@@ -9,27 +9,18 @@ static void lower_topk(lnx_builder *b, lnx_node_context *n)
     lnx_emit_all(b, &lnx_op_topk, &attrs, inputs, 2, n->out, 2);
 }
 
-/* It keeps the axis, with size 1. */
-static lnx_value *index_of_best(lnx_builder *b, lnx_value *x, int32_t axis, int flags)
-{
-    lnx_value *inputs[] = {x, LNX_INTS(b, 1)}, *results[2];
-    lnx_emit_all(b, &lnx_op_topk, &(lnx_attrs){.axis = axis, .flags = flags}, inputs, 2, results,
-                 2);
-    return results[1];
-}
-
 static void lower_arg(lnx_builder *b, lnx_node_context *n)
 {
     int32_t axis = lnx_attr_int32(n, "axis");
     int ties = lnx_attr_flag(n, "select_last_index") ? LNX_LAST_OF_EQUALS : 0;
-    n->out[0] = index_of_best(b, n->in[0], axis, n->rule->variant | ties);
+    n->out[0] = lnx_top_indices(b, n->in[0], LNX_INTS(b, 1), axis, n->rule->variant | ties);
     if (!lnx_attr_flag(n, "keepdims"))
-        n->out[0] = lnx_reshape(b, LNX_SQUEEZE, n->out[0], LNX_INTS(b, axis));
+        n->out[0] = lnx_squeeze(b, n->out[0], axis);
 }
 
 static lnx_value *hardmax(lnx_builder *b, lnx_value *x, int32_t axis)
 {
-    lnx_value *best = index_of_best(b, x, axis, 0);
+    lnx_value *best = lnx_top_indices(b, x, LNX_INTS(b, 1), axis, 0);
     return lnx_cast(b, lnx_compare(b, LNX_EQUAL, best, lnx_coordinates(b, x, axis)), x->type.dtype);
 }
 
@@ -38,11 +29,11 @@ static void lower_hardmax(lnx_builder *b, lnx_node_context *n)
     n->out[0] = hardmax(b, n->in[0], lnx_attr_int32(n, "axis"));
 }
 
-/* Before opset 13, it covers all axes from the given one on. */
+/* Before opset 13, Hardmax covers all axes from the given one on. */
 static void lower_flat_hardmax(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *rows = hardmax(b, lnx_flatten(b, n->in[0], lnx_attr_int32(n, "axis")), 1);
-    n->out[0] = lnx_reshape(b, LNX_RESHAPE_EXACT, rows, lnx_shape(b, n->in[0]));
+    n->out[0] = lnx_reshape_to(b, rows, lnx_shape(b, n->in[0]));
 }
 
 static void lower_nonzero(lnx_builder *b, lnx_node_context *n)

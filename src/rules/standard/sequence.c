@@ -1,117 +1,8 @@
-/* Sequences and optionals. A node that only feeds known items is left without a use, and dies. */
-#include "rules/standard/sequence.h"
-
+/* Sequences and optionals. */
 #include "base/element.h"
 #include "ops/infer.h"
-
-/* Each insertion copies the list of known items, so longer ones are left to the run. */
-enum { MAX_KNOWN = 1024 };
-
-bool lnx_expect(lnx_builder *b, const lnx_value *value, lnx_dtype dtype)
-{
-    if (dtype ? value->type.dtype != dtype : lnx_is_container(value->type.dtype))
-        lnx_invalid(b, "it needs a %s, but is given %s", dtype ? lnx_dtype_name(dtype) : "tensor",
-                    LNX_TYPE(&value->type));
-    return b->status == LNX_OK;
-}
-
-/* The last operand may be NULL. */
-static lnx_value *emit(lnx_builder *b, lnx_attrs attrs, lnx_value_type type,
-                       lnx_value *const *operands, size_t count)
-{
-    lnx_value *result;
-    lnx_append_typed(b, &lnx_op_container, &attrs, operands,
-                     count - (count && !operands[count - 1]), &type, &result, 1);
-    return result;
-}
-
-/* Gives the container a list for its items to be set in, or NULL if they are too many. */
-static lnx_value **list_items(lnx_builder *b, lnx_value *container)
-{
-    if (!b->status && container->type.dims[0] <= MAX_KNOWN)
-        container->items = lnx_builder_alloc(b, container->type.dims[0], sizeof(lnx_value *));
-    return container->items;
-}
-
-static lnx_value *emit_make(lnx_builder *b, lnx_dtype dtype, lnx_value_type item,
-                            lnx_value *const *items, size_t count)
-{
-    lnx_value *made = emit(b, (lnx_attrs){.kind = LNX_MAKE, .dtype = dtype},
-                           lnx_container_type(b, dtype, (int64_t)count, item), items, count);
-    lnx_value **known = list_items(b, made);
-    for (size_t i = 0; known && i < count; i++)
-        known[i] = items[i];
-    return made;
-}
-
-lnx_value *lnx_empty_container(lnx_builder *b, lnx_dtype dtype, lnx_value_type item)
-{
-    return emit_make(b, dtype, item, NULL, 0);
-}
-
-lnx_value *lnx_make_container(lnx_builder *b, lnx_dtype dtype, lnx_value *const *items,
-                              size_t count)
-{
-    lnx_value_type item = lnx_type_of(items[0]);
-    for (size_t i = 1; i < count; i++) {
-        if (!items[i])
-            return lnx_invalid(b, "a required input is left out");
-        item = lnx_join_types(b, item, lnx_type_of(items[i]));
-    }
-    return emit_make(b, dtype, item, items, count);
-}
-
-/* Where among known items a position is, from 0 to the count plus extra, or else -1. A position
- * out of range is left to fail in the run. */
-static int64_t known_position(lnx_builder *b, const lnx_value *container, const lnx_value *position,
-                              int64_t extra)
-{
-    int64_t count = container->type.dims[0], last = count + extra;
-    if (position && !lnx_dtype_in(position->type.dtype, LNX_INTEGERS))
-        lnx_invalid(b, "the position must be an integer, but is %s", LNX_TYPE(&position->type));
-    if (b->status || !container->items)
-        return -1;
-    if (!position)
-        return last;
-    if (!lnx_is_constant(position) || !lnx_is_single(&position->type))
-        return -1;
-    int64_t given = lnx_get_index(&position->type, 0);
-    return given < -count || given > last ? -1 : given < 0 ? given + count : given;
-}
-
-lnx_value *lnx_item_at(lnx_builder *b, lnx_value *container, lnx_value *position)
-{
-    int64_t at = known_position(b, container, position, -1);
-    if (b->status)
-        return &b->placeholder;
-    if (at >= 0)
-        return container->items[at];
-    bool is_map = container->type.dtype == LNX_MAP;
-    lnx_value_type item = container->item[is_map ? lnx_get_int(&position->type, 0) : 0];
-    return emit(b, (lnx_attrs){.kind = LNX_ITEM}, item, (lnx_value *[]){container, position}, 2);
-}
-
-lnx_value *lnx_insert(lnx_builder *b, lnx_value *sequence, lnx_value *item, lnx_value *position)
-{
-    if (!lnx_expect(b, sequence, LNX_SEQUENCE) || !lnx_expect(b, item, LNX_UNDEFINED))
-        return &b->placeholder;
-    int64_t count = sequence->type.dims[0], at = known_position(b, sequence, position, 0);
-    lnx_value_type type = lnx_join_types(b, lnx_type_of(sequence),
-                                         lnx_container_type(b, LNX_SEQUENCE, 1, lnx_type_of(item)));
-    type.tensor.dims[0] = count < 0 ? LNX_UNKNOWN : count + 1;
-    lnx_value *longer = emit(b, (lnx_attrs){.kind = LNX_INSERT}, type,
-                             (lnx_value *[]){sequence, item, position}, 3);
-    lnx_value **known = at < 0 ? NULL : list_items(b, longer);
-    for (int64_t i = 0; known && i <= count; i++)
-        known[i] = i == at ? item : sequence->items[i - (i > at)];
-    return longer;
-}
-
-lnx_value *lnx_length_along(lnx_builder *b, lnx_value *x, int64_t axis)
-{
-    return LNX_EMIT(b, &lnx_op_gather, NULL, lnx_shape(b, x),
-                    lnx_scalar(b, LNX_INT64, (double)axis));
-}
+#include "rules/container.h"
+#include "rules/lowering.h"
 
 static void lower_empty(lnx_builder *b, lnx_node_context *n)
 {
@@ -127,44 +18,35 @@ static void lower_construct(lnx_builder *b, lnx_node_context *n)
 
 static void lower_at(lnx_builder *b, lnx_node_context *n)
 {
-    if (lnx_expect(b, n->in[0], LNX_SEQUENCE))
+    if (lnx_expect_kind(b, n->in[0], LNX_SEQUENCE))
         n->out[0] = lnx_item_at(b, n->in[0], n->in[1]);
 }
 
 static void lower_length(lnx_builder *b, lnx_node_context *n)
 {
-    if (lnx_expect(b, n->in[0], LNX_SEQUENCE))
+    if (lnx_expect_kind(b, n->in[0], LNX_SEQUENCE))
         n->out[0] = lnx_length_along(b, n->in[0], 0);
 }
 
 static void lower_insert(lnx_builder *b, lnx_node_context *n)
 {
-    n->out[0] = lnx_insert(b, n->in[0], n->in[1], n->in[2]);
+    n->out[0] = lnx_sequence_insert(b, n->in[0], n->in[1], n->in[2]);
 }
 
 static void lower_erase(lnx_builder *b, lnx_node_context *n)
 {
-    lnx_value *sequence = n->in[0];
-    if (!lnx_expect(b, sequence, LNX_SEQUENCE))
-        return;
-    int64_t count = sequence->type.dims[0], at = known_position(b, sequence, n->in[1], -1);
-    lnx_value_type type = lnx_type_of(sequence);
-    type.tensor.dims[0] = count < 1 ? LNX_UNKNOWN : count - 1;
-    n->out[0] = emit(b, (lnx_attrs){.kind = LNX_ERASE}, type, n->in, 2);
-    lnx_value **known = at < 0 ? NULL : list_items(b, n->out[0]);
-    for (int64_t i = 0; known && i < count - 1; i++)
-        known[i] = sequence->items[i + (i >= at)];
+    n->out[0] = lnx_sequence_erase(b, n->in[0], n->in[1]);
 }
 
-/* The sizes of SplitToSequence's parts, if it is known how many there are and they are few. */
+/* Returns the sizes of SplitToSequence's parts, or NULL if their number is unknown or too large. */
 static lnx_value *known_sizes(lnx_builder *b, lnx_value *split, int64_t length)
 {
     if (split && split->type.rank == 1)
-        return split->type.dims[0] > 0 && split->type.dims[0] <= MAX_KNOWN ? split : NULL;
-    int64_t each = !split ? 1 : 0, sizes[MAX_KNOWN];
+        return split->type.dims[0] > 0 && split->type.dims[0] <= LNX_MAX_KNOWN_ITEMS ? split : NULL;
+    int64_t each = !split ? 1 : 0, sizes[LNX_MAX_KNOWN_ITEMS];
     if (lnx_is_constant(split) && split->type.rank == 0)
         each = lnx_get_int(&split->type, 0);
-    if (each < 1 || length < 1 || lnx_divide_up(length, each) > MAX_KNOWN)
+    if (each < 1 || length < 1 || lnx_divide_up(length, each) > LNX_MAX_KNOWN_ITEMS)
         return NULL;
     size_t count = 0;
     for (; length > 0; length -= each)
@@ -197,10 +79,10 @@ static void lower_split(lnx_builder *b, lnx_node_context *n)
     lnx_value *sizes = known_sizes(b, split, rank < 0 ? LNX_UNKNOWN : x->type.dims[axis]);
     if (sizes && !b->status) {
         size_t count = lnx_tensor_count(&sizes->type);
-        lnx_value *parts[MAX_KNOWN];
+        lnx_value *parts[LNX_MAX_KNOWN_ITEMS];
         lnx_emit_all(b, &lnx_op_split, &attrs, (lnx_value *[]){x, sizes}, 2, parts, count);
         for (size_t i = 0; !keeps && i < count; i++)
-            parts[i] = lnx_reshape(b, LNX_SQUEEZE, parts[i], LNX_INTS(b, axis));
+            parts[i] = lnx_squeeze(b, parts[i], axis);
         n->out[0] = lnx_make_container(b, LNX_SEQUENCE, parts, count);
         return;
     }
@@ -212,19 +94,20 @@ static void lower_split(lnx_builder *b, lnx_node_context *n)
                                                              : 1;
     attrs.kind = LNX_TAKE_APART;
     attrs.flags = keeps ? LNX_KEEP_DIMS : 0;
-    n->out[0] = emit(b, attrs, lnx_container_type(b, LNX_SEQUENCE, LNX_UNKNOWN, item), n->in, 2);
+    n->out[0] = lnx_emit_container(b, attrs, lnx_container_type(b, LNX_SEQUENCE, LNX_UNKNOWN, item),
+                                   n->in, 2);
 }
 
 static void lower_concat(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *sequence = n->in[0];
-    if (!lnx_expect(b, sequence, LNX_SEQUENCE))
+    if (!lnx_expect_kind(b, sequence, LNX_SEQUENCE))
         return;
     bool stacks = lnx_attr_flag(n, "new_axis");
     lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis")};
     int64_t count = sequence->type.dims[0];
     if (sequence->items && count > 0) {
-        lnx_value *parts[MAX_KNOWN], *axes = LNX_INTS(b, attrs.axis);
+        lnx_value *parts[LNX_MAX_KNOWN_ITEMS], *axes = LNX_INTS(b, attrs.axis);
         for (int64_t i = 0; i < count; i++)
             parts[i] = stacks ? lnx_reshape(b, LNX_UNSQUEEZE, sequence->items[i], axes)
                               : sequence->items[i];
@@ -243,7 +126,7 @@ static void lower_concat(lnx_builder *b, lnx_node_context *n)
         type.tensor.dims[d] = d == axis ? LNX_UNKNOWN : item->dims[d - (stacks && d > axis)];
     attrs.kind = LNX_JOIN_ITEMS;
     attrs.flags = stacks ? 0 : LNX_KEEP_DIMS;
-    n->out[0] = emit(b, attrs, type, n->in, 1);
+    n->out[0] = lnx_emit_container(b, attrs, type, n->in, 1);
 }
 
 static void lower_optional(lnx_builder *b, lnx_node_context *n)

@@ -1,9 +1,8 @@
-/* The layers that carry a state of fixed size in place of a cache of keys and values. */
-#include "rules/standard/attention.h"
-#include "rules/standard/common.h"
-#include "rules/standard/compose.h"
+/* LinearAttention and CausalConvWithState, which carry a state of fixed size, not a KV cache. */
+#include "rules/attention.h"
+#include "rules/lowering.h"
 
-/* x from that index of an axis on, which is a vector of one element. */
+/* Slices an axis of x from first to its end. first is a vector of one element. */
 static lnx_value *tail_of(lnx_builder *b, lnx_value *x, int64_t axis, lnx_value *first)
 {
     return LNX_EMIT(b, &lnx_op_slice, NULL, x, first, LNX_INTS(b, INT64_MAX), LNX_INTS(b, axis));
@@ -30,21 +29,20 @@ static void lower_linear_attention(lnx_builder *b, lnx_node_context *n)
     }
     if (in[DECAY])
         in[DECAY] = lnx_unary(b, LNX_EXP, in[DECAY]);
-    float scale = lnx_find_scale(b, lnx_attr_float(n, "scale") != 0, n, &in[Q]);
+    float scale = lnx_attention_scale(b, lnx_attr_float(n, "scale") != 0, n, &in[Q]);
     lnx_attrs attrs = {.flags = lnx_wants(n, 2) ? LNX_EVERY_STATE : 0};
     lnx_emit_all(b, &lnx_op_linear_attention, &attrs, in, BETA + 1, results, 2);
-    lnx_value *y = lnx_join_heads(b, lnx_with_number(b, LNX_MUL, results[0], scale));
+    lnx_value *y = lnx_join_heads(b, lnx_binary_scalar(b, LNX_MUL, results[0], scale));
     n->out[0] = lnx_cast(b, y, n->in[Q]->type.dtype);
     lnx_value *states = lnx_cast(b, results[1], n->in[n->in[STATE] ? STATE : Q]->type.dtype);
     n->out[1] = states;
     if (attrs.flags) {
-        n->out[1] =
-            lnx_reshape(b, LNX_SQUEEZE, tail_of(b, states, 1, LNX_INTS(b, -1)), LNX_INTS(b, 1));
+        n->out[1] = lnx_squeeze(b, tail_of(b, states, 1, LNX_INTS(b, -1)), 1);
         n->out[2] = tail_of(b, states, 1, LNX_INTS(b, 1));
     }
 }
 
-/* A depthwise convolution along time, which goes on from the inputs that it kept. */
+/* This is a depthwise convolution along time, whose state is the last inputs of the run before. */
 static void lower_causal_conv(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = n->in[0], *w = n->in[1], *bias = n->in[2], *past = n->in[3];
@@ -57,12 +55,13 @@ static void lower_causal_conv(lnx_builder *b, lnx_node_context *n)
     if (past)
         past = lnx_require_shape(b, LNX_AN_INPUT, past, LNX_JOIN(b, lnx_any_sizes(b, 2), kept));
     else
-        past = LNX_EMIT(b, &lnx_op_broadcast, NULL, lnx_scalar_like(b, x, 0),
-                        LNX_JOIN(b, lnx_sublist(b, lnx_shape(b, x), 0, 2), kept));
-    lnx_value *joined = LNX_EMIT(b, &lnx_op_concat, &(lnx_attrs){.axis = 2}, past, x);
+        past =
+            lnx_broadcast_to(b, lnx_scalar_like(b, x, 0), LNX_JOIN(b, lnx_sizes(b, x, 0, 2), kept));
+    lnx_value *joined = lnx_concat(b, past, x, 2);
     n->out[1] = tail_of(b, joined, 2, lnx_axis_size(b, x, 2));
     lnx_value *y = lnx_to_channels_last(b, lnx_at_least_float32(b, joined), 3);
-    /* A convolution has at least one result. If there may be no inputs, it gets one to spare. */
+    /* The core's conv needs at least one output. So if x may be empty, one more column of padding
+     * makes a spare output, which is sliced off. */
     bool spares = n->opset >= 29 && lnx_dim(&x->type, 2) <= 0;
     lnx_attrs attrs = {
         .group = (int32_t)channels,

@@ -1,17 +1,12 @@
 /* Normalizations and pools that go by a root mean square, a variance or an Lp norm. */
-#include "rules/standard/common.h"
-#include "rules/standard/compose.h"
+#include "rules/lowering.h"
+#include "rules/window.h"
 
-static lnx_value *reshaped_like(lnx_builder *b, lnx_value *y, lnx_value *x)
-{
-    return lnx_reshape(b, LNX_RESHAPE_EXACT, y, lnx_shape(b, x));
-}
-
-/* x as [N, groups, the rest], which works for an empty x too. */
+/* Reshapes x to [N, groups, the rest]. No size is inferred, so x may be empty. */
 static lnx_value *in_groups(lnx_builder *b, lnx_value *x, lnx_value *groups)
 {
     lnx_value *rest = lnx_binary(b, LNX_DIV, lnx_axis_size(b, lnx_flatten(b, x, 1), 1), groups);
-    return lnx_reshape(b, LNX_RESHAPE_EXACT, x, LNX_JOIN(b, lnx_axis_size(b, x, 0), groups, rest));
+    return lnx_reshape_to(b, x, LNX_JOIN(b, lnx_axis_size(b, x, 0), groups, rest));
 }
 
 static lnx_value *scale_channels(lnx_builder *b, lnx_node_context *n, lnx_value *y)
@@ -45,16 +40,16 @@ static void lower_group_normalization(lnx_builder *b, lnx_node_context *n)
     int64_t channels = lnx_dim(&x->type, 1);
     if (channels > 0 && channels % groups)
         lnx_invalid(b, "%" PRId64 " channels do not make %d groups", channels, groups);
-    lnx_value *each = lnx_with_number(b, LNX_DIV, lnx_axis_size(b, x, 1), groups);
+    lnx_value *each = lnx_binary_scalar(b, LNX_DIV, lnx_axis_size(b, x, 1), groups);
     x = lnx_require_shape(b, LNX_AN_INPUT, x,
-                          LNX_JOIN(b, LNX_INTS(b, -1), lnx_with_number(b, LNX_MUL, each, groups),
-                                   lnx_sublist(b, lnx_shape(b, x), 2, INT64_MAX)));
+                          LNX_JOIN(b, LNX_INTS(b, -1), lnx_binary_scalar(b, LNX_MUL, each, groups),
+                                   lnx_sizes(b, x, 2, INT64_MAX)));
     lnx_value *y = normalize_from_axis_2(b, n, in_groups(b, x, LNX_INTS(b, groups)));
     bool by_group = n->opset < 21 && !lnx_dims_conflict(lnx_dim(&n->in[1]->type, 0), groups);
     if (!by_group)
         lnx_check_per_channel(n);
-    y = by_group ? reshaped_like(b, scale_channels(b, n, y), x)
-                 : scale_channels(b, n, reshaped_like(b, y, x));
+    y = by_group ? lnx_reshape_to(b, scale_channels(b, n, y), lnx_shape(b, x))
+                 : scale_channels(b, n, lnx_reshape_to(b, y, lnx_shape(b, x)));
     n->out[0] = lnx_cast(b, y, x->type.dtype);
 }
 
@@ -68,7 +63,7 @@ static void lower_rms_normalization(lnx_builder *b, lnx_node_context *n)
     n->out[0] = lnx_cast(b, y, n->in[1]->type.dtype);
 }
 
-/* x^p for x >= 0. The usual powers get by without pow, which is slow. */
+/* Returns x^p for x >= 0. The usual powers avoid pow, which is slow. */
 static lnx_value *power(lnx_builder *b, lnx_value *x, double p)
 {
     if (p == 1)
@@ -82,6 +77,7 @@ static lnx_value *power(lnx_builder *b, lnx_value *x, double p)
     return lnx_binary(b, LNX_POW, x, lnx_scalar(b, LNX_FLOAT64, p));
 }
 
+/* This variant marks the rows of opset 1, in which p is a float. */
 enum { REAL_P = 1 };
 
 static double read_p(lnx_node_context *n)
@@ -129,7 +125,7 @@ static void lower_lp_pool(lnx_builder *b, lnx_node_context *n)
 {
     double p = read_p(n);
     const lnx_onnx_attribute *kernel = lnx_attr(n, "kernel_shape");
-    if (!kernel) { /* Opset 1 does not ask for it. */
+    if (!kernel) { /* The row of opset 1 does not require it. */
         lnx_invalid(b, "the attribute kernel_shape is missing");
         return;
     }
@@ -147,10 +143,11 @@ static void lower_mean_variance_normalization(lnx_builder *b, lnx_node_context *
     x = lnx_binary(b, LNX_SUB, x, lnx_reduce(b, LNX_REDUCE_MEAN, x, axes, LNX_KEEP_DIMS));
     lnx_value *variance = lnx_reduce(b, LNX_REDUCE_MEAN, power(b, x, 2), axes, LNX_KEEP_DIMS);
     float epsilon = lnx_attr_float(n, "epsilon");
-    divide_input(b, n, x, lnx_with_number(b, LNX_ADD, power(b, variance, 0.5), epsilon));
+    divide_input(b, n, x, lnx_binary_scalar(b, LNX_ADD, power(b, variance, 0.5), epsilon));
 }
 
-/* As [N, C, the rest], x is a channels-last image whose one spatial axis is C. */
+/* Reshaped to [N, C, the rest], x is a channels-last image whose one spatial axis is C, so a pool
+ * sums over neighbouring channels. */
 static void lower_lrn(lnx_builder *b, lnx_node_context *n)
 {
     int32_t size = lnx_attr_count(n, "size");
@@ -162,13 +159,11 @@ static void lower_lrn(lnx_builder *b, lnx_node_context *n)
                                   .pad_before = {(size - 1) / 2},
                                   .pad_after = {size / 2}}};
     lnx_value *x = n->in[0], *squares = in_groups(b, magnitudes(b, x, 2), lnx_axis_size(b, x, 1));
-    lnx_value *y = reshaped_like(b, LNX_EMIT(b, &lnx_op_pool, &attrs, squares), x);
-    y = lnx_binary(b, LNX_MUL, y, lnx_scalar_like(b, y, lnx_attr_float(n, "alpha") / (double)size));
-    y = lnx_binary(b, LNX_ADD, y, lnx_scalar_like(b, y, lnx_attr_float(n, "bias")));
+    lnx_value *y = lnx_reshape_to(b, LNX_EMIT(b, &lnx_op_pool, &attrs, squares), lnx_shape(b, x));
+    y = lnx_binary_scalar(b, LNX_MUL, y, lnx_attr_float(n, "alpha") / (double)size);
+    y = lnx_binary_scalar(b, LNX_ADD, y, lnx_attr_float(n, "bias"));
     divide_input(b, n, x, power(b, y, lnx_attr_float(n, "beta")));
 }
-
-#define POOL_ATTRIBUTES LNX_WINDOW_ATTRIBUTES "ceil_mode:i=0 kernel_shape:I! "
 
 const lnx_rule lnx_statistics_rules[] = {
     LNX_RULE("GlobalLpPool", 1, 1, {1, 1}, {1, 1}, "p:f=2", lower_global_lp_pool, REAL_P),
@@ -183,7 +178,7 @@ const lnx_rule lnx_statistics_rules[] = {
              lower_lp_normalization),
     LNX_RULE("LpPool", 1, 1, {1, 1}, {1, 1},
              "auto_pad:s=NOTSET kernel_shape:I p:f=2 pads:I strides:I", lower_lp_pool, REAL_P),
-    LNX_RULE("LpPool", 2, LNX_LATEST, {1, 1}, {1, 1}, POOL_ATTRIBUTES "p:i=2", lower_lp_pool),
+    LNX_RULE("LpPool", 2, LNX_LATEST, {1, 1}, {1, 1}, LNX_POOL_ATTRIBUTES "p:i=2", lower_lp_pool),
     LNX_RULE("MeanVarianceNormalization", 9, LNX_LATEST, {1, 1}, {1, 1}, "axes:I epsilon:f=1e-9",
              lower_mean_variance_normalization),
     LNX_RULE("RMSNormalization", 23, LNX_LATEST, {2, 2}, {1, 1},

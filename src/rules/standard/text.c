@@ -64,7 +64,7 @@ static lnx_value *in_case(lnx_builder *b, lnx_text_kind kind, lnx_value *x)
     return x;
 }
 
-/* The same for a constant, at once. */
+/* Lowers the case of constant strings now, since a lookup needs its keys as a constant. */
 static lnx_value *constant_in_lower_case(lnx_node_context *n, const lnx_value *words)
 {
     lnx_arena heap = {0};
@@ -106,11 +106,11 @@ static void lower_normalizer(lnx_builder *b, lnx_node_context *n)
 
 /* ---- TfIdfVectorizer ---- */
 
-/* The tree of a pool's n-grams. A token is named by the place where it first stands in the pool. */
+/* The pool's n-grams form a trie. A token's id is the index where it first stands in the pool. */
 typedef struct ngram_tree {
-    lnx_tensor pool, tokens; /* The second is a table for the first. */
+    lnx_tensor pool, tokens; /* The tokens, and a hash table that finds one's id. */
     lnx_tensor edges, table;
-    int64_t *columns; /* By edge: what the n-gram that ends there counts toward, or -1. */
+    int64_t *columns; /* By edge: the output column of the n-gram that ends there, or -1. */
 } ngram_tree;
 
 static void add_ngram(ngram_tree *tree, size_t first, size_t length, int64_t column)
@@ -122,15 +122,16 @@ static void add_ngram(ngram_tree *tree, size_t first, size_t length, int64_t col
             *token = (int32_t)at + 1;
         keys[at] = lnx_ngram_key(edge, *token - 1);
         tree->columns[at] = -1;
-        int32_t *place = lnx_table_place(&tree->table, &tree->edges, &tree->edges, at);
-        if (!*place)
-            *place = (int32_t)at + 1;
-        edge = *place - 1;
+        int32_t *slot = lnx_table_place(&tree->table, &tree->edges, &tree->edges, at);
+        if (!*slot)
+            *slot = (int32_t)at + 1;
+        edge = *slot - 1;
     }
     tree->columns[edge] = column;
 }
 
-/* Gives the number of columns. */
+/* Adds the n-grams whose length is in range to the trie, and returns the number of output
+ * columns. */
 static int32_t add_ngrams(lnx_node_context *n, ngram_tree *tree)
 {
     const lnx_onnx_attribute *starts = lnx_attr(n, "ngram_counts");
@@ -157,7 +158,7 @@ static int32_t add_ngrams(lnx_node_context *n, ngram_tree *tree)
     return (int32_t)width;
 }
 
-/* The node has a weight for each n-gram. */
+/* Reorders the node's weights, one for each n-gram, by output column. */
 static lnx_value *column_weights(lnx_node_context *n, int32_t width)
 {
     const lnx_onnx_attribute *given = lnx_attr(n, "weights"),

@@ -1,10 +1,10 @@
-/* For an export that raises the opset: the operators whose form or meaning changed. Each rule
- * restates a node as it would be written after the row's last opset. The node has already passed
- * its own opset's rule, and the result must pass the new one's. */
+/* When an export raises the opset, these rules restate the nodes whose form or meaning changed, as
+ * they would be written after the row's last opset. A node has already passed its own opset's rule,
+ * and the result must pass the new one's. */
 #include "base/element.h"
 #include "export/record.h"
 #include "import/attributes.h"
-#include "rules/standard/common.h"
+#include "rules/standard/legacy.h"
 
 static void apply_next_form(lnx_node_context *n, const char *op,
                             const lnx_onnx_attribute *attributes, size_t input_count)
@@ -17,7 +17,7 @@ static void apply_next_form(lnx_node_context *n, const char *op,
     lnx_apply_all(n, op, attributes, n->arguments, input_count, n->results, output_count);
 }
 
-/* With the node's own attributes, less those that the row declares, and perhaps one more. */
+/* Applies op with the attributes that the row does not declare, and with added if it has a name. */
 static void reapply_with(lnx_node_context *n, const char *op, lnx_onnx_attribute added,
                          size_t input_count)
 {
@@ -121,7 +121,7 @@ static void upgrade_pad(lnx_node_context *n)
     drop_declared(n);
 }
 
-/* A vector of slopes ran along the channels. */
+/* Before opset 7, a vector of slopes ran along the channels. */
 static void upgrade_prelu(lnx_node_context *n)
 {
     int64_t axes[LNX_MAX_RANK], count = lnx_rank(n->b, n->in[0]) - 2;
@@ -171,7 +171,7 @@ static void upgrade_slice(lnx_node_context *n)
     drop_declared(n);
 }
 
-/* It covered all axes from the given one on. */
+/* Before opset 13, Softmax and its relatives covered all axes from the given one on. */
 static void upgrade_softmax(lnx_node_context *n)
 {
     lnx_term *x = n->arguments[0];
@@ -204,7 +204,7 @@ static void upgrade_top_k(lnx_node_context *n)
     lnx_apply_all(n, "TopK", lnx_own_attributes(n, "k"), n->arguments, 2, n->results, 2);
 }
 
-/* Its nearest mode rounded up on an axis that shrinks, and down on one that grows. */
+/* Upsample's nearest mode rounded up on an axis that shrinks, and down on one that grows. */
 static void upgrade_upsample(lnx_node_context *n)
 {
     lnx_value *listed = lnx_upsample_scales(n);

@@ -1,6 +1,6 @@
 /* Sampling images, and the parts of detectors. The core's images are channels-last. */
-#include "rules/standard/common.h"
-#include "rules/standard/compose.h"
+#include "rules/lowering.h"
+#include "rules/standard/conv.h"
 
 static void lower_grid_sample(lnx_builder *b, lnx_node_context *n)
 {
@@ -18,25 +18,26 @@ static lnx_value *element(lnx_builder *b, lnx_value *list, int64_t index)
     return lnx_sublist(b, list, index, index + 1);
 }
 
-/* Appends that many axes of size 1 to a vector. */
-static lnx_value *followed_by(lnx_builder *b, lnx_value *vector, int axes)
+static lnx_value *append_axes(lnx_builder *b, lnx_value *vector, int axes)
 {
     for (int axis = 1; axis <= axes; axis++)
-        vector = lnx_insert_axis(b, vector, axis);
+        vector = lnx_unsqueeze(b, vector, axis);
     return vector;
 }
 
-/* The centres of that many pixels, between -1 and 1. */
+/* Returns the coordinates of the centres of count pixels, between -1 and 1. */
 static lnx_value *pixel_centres(lnx_builder *b, lnx_value *count, bool corners_aligned)
 {
-    lnx_value *size = lnx_cast(b, count, LNX_FLOAT64), *last = lnx_with_number(b, LNX_SUB, size, 1);
-    lnx_value *twice = lnx_with_number(b, LNX_MUL, lnx_count_up_to(b, size), 2);
+    lnx_value *size = lnx_cast(b, count, LNX_FLOAT64),
+              *last = lnx_binary_scalar(b, LNX_SUB, size, 1);
+    lnx_value *twice = lnx_binary_scalar(b, LNX_MUL, lnx_iota(b, size), 2);
     if (corners_aligned)
-        size = last = lnx_with_number(b, LNX_MAX, last, 1);
+        size = last = lnx_binary_scalar(b, LNX_MAX, last, 1);
     return lnx_binary(b, LNX_DIV, lnx_binary(b, LNX_SUB, twice, last), size);
 }
 
-/* The sum of theta's columns, each but the last times the coordinates along one axis. */
+/* The grid is the sum of theta's columns, each but the last times the coordinates along one
+ * axis. */
 static void lower_affine_grid(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *theta = lnx_cast(b, n->in[0], LNX_FLOAT64), *size = n->in[1], *columns[4];
@@ -59,22 +60,12 @@ static void lower_affine_grid(lnx_builder *b, lnx_node_context *n)
             pixel_centres(b, element(b, size, rank + 1 - i), lnx_attr_flag(n, "align_corners"));
         lnx_value *column = lnx_reshape(b, LNX_RESHAPE, columns[i], shape);
         grid = lnx_binary(b, LNX_ADD, grid,
-                          lnx_binary(b, LNX_MUL, followed_by(b, line, i + 1), column));
+                          lnx_binary(b, LNX_MUL, append_axes(b, line, i + 1), column));
     }
     n->out[0] = lnx_cast(b, grid, n->in[0]->type.dtype);
 }
 
-static lnx_value *reshape(lnx_builder *b, lnx_value *x, lnx_value *shape)
-{
-    return lnx_reshape(b, LNX_RESHAPE_EXACT, x, shape);
-}
-
-static lnx_value *sizes_from(lnx_builder *b, lnx_value *x, int64_t axis)
-{
-    return lnx_sublist(b, lnx_shape(b, x), axis, INT64_MAX);
-}
-
-/* The pixel under each tap of each window, as [windows..., taps..., rank]. */
+/* Returns the coordinates of the pixel under each tap, as [windows..., taps..., rank]. */
 static lnx_value *tap_pixels(lnx_builder *b, const lnx_window *window, lnx_value *windows,
                              lnx_value *taps)
 {
@@ -87,26 +78,28 @@ static lnx_value *tap_pixels(lnx_builder *b, const lnx_window *window, lnx_value
         int axis = i % rank;
         int64_t step[LNX_MAX_SPATIAL] = {0};
         step[axis] = i < rank ? window->stride[axis] : window->dilation[axis];
-        lnx_value *line = lnx_count_up_to(b, element(b, i < rank ? windows : taps, axis));
-        line = lnx_binary(b, LNX_MUL, followed_by(b, line, 2 * rank - i),
+        lnx_value *line = lnx_iota(b, element(b, i < rank ? windows : taps, axis));
+        line = lnx_binary(b, LNX_MUL, append_axes(b, line, 2 * rank - i),
                           lnx_ints(b, step, (size_t)rank));
         pixels = lnx_binary(b, LNX_ADD, pixels, line);
     }
     return pixels;
 }
 
-/* [N, groups * taps * each, windows...] as [N * groups, windows, taps * each], reshaped. */
+/* Turns [N, groups * C, spatial...] into [N * groups, spatial..., C]. A shape that is not NULL then
+ * replaces the axes after the first. */
 static lnx_value *by_window(lnx_builder *b, lnx_value *x, lnx_value *groups, int rank,
                             lnx_value *shape)
 {
     lnx_value *channels = lnx_binary(b, LNX_DIV, lnx_axis_size(b, x, 1), groups);
     lnx_value *images = lnx_binary(b, LNX_MUL, lnx_axis_size(b, x, 0), groups);
-    x = reshape(b, lnx_at_least_float32(b, x), LNX_JOIN(b, images, channels, sizes_from(b, x, 2)));
+    x = lnx_reshape_to(b, lnx_at_least_float32(b, x),
+                       LNX_JOIN(b, images, channels, lnx_sizes(b, x, 2, INT64_MAX)));
     x = lnx_to_channels_last(b, x, rank + 2);
-    return shape ? reshape(b, x, LNX_JOIN(b, images, shape)) : x;
+    return shape ? lnx_reshape_to(b, x, LNX_JOIN(b, images, shape)) : x;
 }
 
-/* Samples every tap of every window, which leaves a convolution of size 1. */
+/* Sampling every tap of every window leaves a convolution with a kernel of size 1. */
 static void lower_deform_conv(lnx_builder *b, lnx_node_context *n)
 {
     enum { X, W, OFFSET, BIAS, MASK };
@@ -114,8 +107,8 @@ static void lower_deform_conv(lnx_builder *b, lnx_node_context *n)
     lnx_window window = lnx_read_window(n, lnx_rank(b, in[in[W]->type.rank < 0 ? X : W]) - 2);
     int rank = window.rank;
     in[W] = lnx_require_kernel(b, &window, in[W]);
-    lnx_value *taps = sizes_from(b, in[W], 2), *batch = lnx_axis_size(b, in[X], 0);
-    lnx_value *windows = lnx_count_windows(b, &window, sizes_from(b, in[X], 2), taps);
+    lnx_value *taps = lnx_sizes(b, in[W], 2, INT64_MAX), *batch = lnx_axis_size(b, in[X], 0);
+    lnx_value *windows = lnx_count_windows(b, &window, lnx_sizes(b, in[X], 2, INT64_MAX), taps);
     lnx_value *per_window = LNX_JOIN(b, batch, LNX_INTS(b, -1), windows);
     in[OFFSET] = lnx_require_shape(b, LNX_THE_OFFSET, in[OFFSET], per_window);
     in[MASK] = in[MASK] ? lnx_require_shape(b, LNX_THE_MASK, in[MASK], per_window) : NULL;
@@ -134,17 +127,18 @@ static void lower_deform_conv(lnx_builder *b, lnx_node_context *n)
     lnx_value *window_count = lnx_axis_size(b, lnx_flatten(b, in[OFFSET], 2), 1);
     lnx_value *tap_count = lnx_axis_size(b, lnx_flatten(b, in[W], 2), 1);
     lnx_value *depth = lnx_binary(b, LNX_MUL, lnx_axis_size(b, in[X], 1), tap_count);
-    x = reshape(b, x, LNX_JOIN(b, batch, groups, window_count, tap_count, lnx_axis_size(b, x, -1)));
+    x = lnx_reshape_to(
+        b, x, LNX_JOIN(b, batch, groups, window_count, tap_count, lnx_axis_size(b, x, -1)));
     x = lnx_transpose(b, x, (int32_t[]){0, 2, 1, 4, 3}, 5);
-    x = reshape(b, x, LNX_JOIN(b, batch, window_count, depth));
-    lnx_value *w = lnx_insert_axis(b, lnx_flatten(b, lnx_at_least_float32(b, in[W]), 1), 2);
+    x = lnx_reshape_to(b, x, LNX_JOIN(b, batch, window_count, depth));
+    lnx_value *w = lnx_unsqueeze(b, lnx_flatten(b, lnx_at_least_float32(b, in[W]), 1), 2);
     lnx_attrs pointwise = {.group = lnx_attr_count(n, "group"),
                            .dtype = x->type.dtype,
                            .window = {.rank = 1, .stride = {1}, .dilation = {1}}};
     lnx_value *y = LNX_EMIT(b, &lnx_op_conv, &pointwise, x, w);
     if (in[BIAS])
         y = lnx_binary_onto(b, LNX_ADD, y, lnx_at_least_float32(b, in[BIAS]));
-    y = reshape(b, y, LNX_JOIN(b, batch, windows, lnx_axis_size(b, w, 0)));
+    y = lnx_reshape_to(b, y, LNX_JOIN(b, batch, windows, lnx_axis_size(b, w, 0)));
     n->out[0] = lnx_to_channels_first(b, lnx_cast(b, y, in[X]->type.dtype), rank + 2);
 }
 
@@ -159,7 +153,7 @@ static void pool_boxes(lnx_builder *b, lnx_node_context *n, lnx_attrs *attrs, ln
 
 static void lower_roi_align(lnx_builder *b, lnx_node_context *n)
 {
-    enum { MAX_SAMPLES = 256 }; /* A bin costs the square of it. Models use up to 4. */
+    enum { MAX_SAMPLES = 256 }; /* A bin costs the square of this. Models use up to 4. */
     if (lnx_attr_int(n, "sampling_ratio") > MAX_SAMPLES)
         lnx_unsupported(b, "sampling_ratio is above the limit of %d", MAX_SAMPLES);
     bool centered = n->opset >= 16 && lnx_attr_choice(n, "coordinate_transformation_mode",
@@ -182,7 +176,8 @@ static void lower_max_roi_pool(lnx_builder *b, lnx_node_context *n)
     pool_boxes(b, n, &attrs, parts[1], lnx_cast(b, lnx_ravel(b, parts[0]), LNX_INT64));
 }
 
-/* The indices count in the result, whose shape the window implies unless output_shape gives it. */
+/* The indices point into the flat result, whose shape is output_shape or follows from the
+ * window. */
 static void lower_max_unpool(lnx_builder *b, lnx_node_context *n)
 {
     size_t rank = lnx_attr(n, "kernel_shape")->count + 2;
@@ -209,11 +204,11 @@ static void lower_max_unpool(lnx_builder *b, lnx_node_context *n)
         shape = lnx_binary(b, LNX_MUL, lnx_shape(b, x), lnx_ints(b, factors, rank));
         shape = lnx_binary(b, LNX_ADD, shape, lnx_ints(b, extras, rank));
     }
-    lnx_value *y = LNX_EMIT(b, &lnx_op_broadcast, NULL, lnx_blank_like(b, x), shape);
+    lnx_value *y = lnx_broadcast_to(b, lnx_zero_like(b, x), shape);
     lnx_value *indices = lnx_require_range(b, LNX_AN_INDEX, n->in[1], 0, NULL);
     y = LNX_EMIT(b, &lnx_op_scatter, &(lnx_attrs){.kind = LNX_BY_ELEMENT}, lnx_ravel(b, y),
                  lnx_ravel(b, indices), lnx_ravel(b, x));
-    n->out[0] = reshape(b, y, shape);
+    n->out[0] = lnx_reshape_to(b, y, shape);
 }
 
 static void lower_non_max_suppression(lnx_builder *b, lnx_node_context *n)

@@ -1,4 +1,4 @@
-#include "rules/standard/fault.h"
+#include "rules/standard/deferred_error.h"
 
 void lnx_begin_attempt(lnx_builder *b, lnx_attempt *attempt)
 {

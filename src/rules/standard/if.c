@@ -1,11 +1,12 @@
-/* If. */
+/* The If operator. A constant condition inlines the branch that it picks. */
 #include "base/element.h"
-#include "rules/standard/fault.h"
+#include "rules/standard/deferred_error.h"
 
 enum { THEN, ELSE };
 
-/* A branch with a fault gives NULL. The first such branch may defer it, and then sets *fault. */
-static lnx_graph *try_branch(lnx_node_context *n, const char *name, lnx_value **fault)
+/* Returns the branch as a region, or NULL if it has an error. The first branch with an error may
+ * defer it to the run, and then sets *deferred to the message. */
+static lnx_graph *try_branch(lnx_node_context *n, const char *name, lnx_value **deferred)
 {
     lnx_builder *b = n->b;
     lnx_attempt attempt;
@@ -14,9 +15,9 @@ static lnx_graph *try_branch(lnx_node_context *n, const char *name, lnx_value **
     if (!b->status)
         lnx_inline_subgraph(n, name, NULL, 0, branch->outputs, n->output_count);
     lnx_close_region(b, outer);
-    lnx_value *message = lnx_end_attempt(b, &attempt, !*fault);
+    lnx_value *message = lnx_end_attempt(b, &attempt, !*deferred);
     if (message)
-        *fault = message;
+        *deferred = message;
     return message || b->status ? NULL : branch;
 }
 
@@ -41,18 +42,18 @@ static void lower_if(lnx_builder *b, lnx_node_context *n)
         lnx_inline_subgraph(n, names[!lnx_get_bits(condition, 0)], NULL, 0, n->out, count);
         return;
     }
-    lnx_value *fault = NULL;
+    lnx_value *deferred = NULL;
     lnx_graph *branches[2] = {0};
     for (int i = THEN; i <= ELSE && !b->status; i++)
-        branches[i] = try_branch(n, names[i], &fault);
+        branches[i] = try_branch(n, names[i], &deferred);
     if (!branches[THEN] && !branches[ELSE])
         return;
     lnx_value_type *types = lnx_builder_alloc(b, count, sizeof *types);
     for (size_t i = 0; types && i < count; i++)
         types[i] = result_type(b, branches, i);
-    if (fault && !b->status)
+    if (deferred && !b->status)
         branches[branches[THEN] ? ELSE : THEN] =
-            lnx_failing_region(b, fault, NULL, 0, types, count);
+            lnx_failing_region(b, deferred, NULL, 0, types, count);
     lnx_node *node = lnx_append_typed(b, &lnx_op_if, NULL, n->in, 1, types, n->out, count);
     if (node)
         lnx_attach_regions(b, node, branches, 2);
