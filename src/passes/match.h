@@ -79,7 +79,7 @@ uint32_t lnx_axes_reduced_by(const lnx_node *reduce);
 bool lnx_read_bounds(const lnx_node *clamp, float *low, float *high);
 
 /* A float32 or float16 product, taken apart through the mul nodes that nothing else uses. */
-enum { LNX_MAX_FACTORS = 3 };
+enum { LNX_MAX_FACTORS = 3 }; /* A round figure: GELU needs two. */
 typedef struct lnx_factors {
     double coefficient; /* The product of its constant factors. */
     size_t count;       /* How many other factors it has, even if values cannot hold them all. */

@@ -88,7 +88,7 @@ def test_a_product_of_two_activations():
 def test_scales_that_do_not_factor_out_stay_float(axis, scale):
     g = Graph()
     y = g.MatMul(dequantized(g, 2, 4, scale=scale), weights(g, (4, 4), axis)[0])
-    assert g.steps(y) == f"dequantize {'blocked_' * axis}matmul"
+    assert g.steps(y) == f"dequantize {'lowbit_' * axis}matmul"
 
 
 def test_a_second_consumer_sees_the_layer_before_its_rounding():
