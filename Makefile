@@ -7,7 +7,8 @@ MODELS_VENV ?= $(VENV)/models
 CLIENTS_VENV ?= $(VENV)/clients
 C_SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.c')
 C_HEADERS = $(shell git ls-files --cached --others --exclude-standard '*.h')
-FOREIGN_KERNELS = $(if $(filter x86_64,$(shell uname -m)),%/neon/kernels.c %/dotprod/kernels.c,src/cpu/kernels/avx%)
+# The kernels for other processors, which the build leaves out.
+FOREIGN_KERNELS = $(shell for f in src/cpu/kernels/*/*.c; do grep -q $$f build/compile_commands.json || echo $$f; done)
 SEEDS = build/seeds
 FUZZERS = model compiled npy pb
 # Seconds for each, which make an hour.

@@ -29,7 +29,7 @@ static void print_help(void)
         printf("  %-8s %s\n", commands[i]->name, commands[i]->summary);
     puts("\n"
          "'lonnx COMMAND --help' describes a command.\n"
-         "LONNX_ISA=portable|avx2|avx512 caps the instruction set.\n"
+         "LONNX_ISA=NAME caps the instruction set; a wrong name lists the right ones.\n"
          "Exit status: 0 done, 1 the model or an input was refused, 2 wrong usage.\n"
          "\n"
          "Example:\n"

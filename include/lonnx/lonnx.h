@@ -231,8 +231,7 @@ typedef struct lnx_model lnx_model;
 
 /* Reads and compiles an ONNX file, or reads a compiled file. options may be NULL. Neither they nor
  * the files are needed afterwards, and a file that is written to meanwhile gives LNX_IO_ERROR. The
- * environment variable LONNX_ISA caps the instruction set:
- * portable, avx2, avxvnni or avx512 on x86-64, and portable, neon or dotprod on Arm64. */
+ * environment variable LONNX_ISA caps the instruction set; docs/architecture.md has the names. */
 LNX_API lnx_status lnx_model_open(const char *path, const lnx_options *options, lnx_model **out,
                                   lnx_error *error);
 

@@ -228,8 +228,11 @@ static void try_sketch(sketch s)
         is_small &= s.in[i].data || !s.in[i].dtype;
     }
     if (is_small) {
+        int64_t sets = 0;
+        while (lnx_usable_kernels((size_t)sets))
+            sets++;
         /* A number beyond the instruction sets gives the reference evaluator. */
-        machine m = {.workspace = {.kernels = lnx_usable_kernels((size_t)random_int(0, 4)),
+        machine m = {.workspace = {.kernels = lnx_usable_kernels((size_t)random_int(0, sets)),
                                    .cancel.seconds = 0.005}};
         lnx_budget budget = {.limits.values[LNX_LIMIT_MEMORY] = 2e6};
         lnx_error error = {""};

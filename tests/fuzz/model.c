@@ -2,6 +2,7 @@
 #include <lonnx/tools.h>
 
 #include "check.h"
+#include "cpu/kernels/kernels.h"
 #include "exercise.h"
 #include "fuzz.h"
 
@@ -25,12 +26,13 @@ static void inspect(const char *path, const lnx_options *options, lnx_view view)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const char *const instruction_sets[] = {"", "", "portable", "avx2"};
     unsigned choice = choice_for(data, size), seed = choice >> 16;
     const char *path = scratch_file("model", data, size), *written = scratch_path("written");
     lnx_options *options = tight_options();
     lnx_error error = {""};
-    setenv("LONNX_ISA", instruction_sets[choice / 16 % LNX_COUNT_OF(instruction_sets)], 1);
+    /* Half of the inputs get the best instruction set, and the others one of the first two. */
+    const lnx_kernels *cap = choice & 32 ? lnx_usable_kernels(choice / 16 % 2) : NULL;
+    setenv("LONNX_ISA", cap ? cap->name : "", 1);
     lnx_options_set_reference(options, choice % 16 < 3);
     if (choice % 16 == 3) /* No rule or pass may count on folding. */
         lnx_options_set_limit(options, LNX_LIMIT_FOLDING, 1, NULL);

@@ -1,6 +1,5 @@
 """Builds small models, and runs them in lonnx and in onnxruntime."""
 
-import platform
 import subprocess
 from pathlib import Path
 
@@ -12,11 +11,6 @@ import lonnx
 
 ROOT = Path(__file__).parents[2]
 COMMAND = ROOT / "build" / "lonnx"
-
-# What LONNX_ISA may be.
-X86 = ["portable", "avx2", "avxvnni", "avx512"]
-ARM = ["portable", "neon", "dotprod"]
-NATIVE = {"x86_64": X86, "aarch64": ARM}.get(platform.machine(), ["portable"])
 
 node = helper.make_node
 

@@ -2,8 +2,11 @@
 
 One that is quantized throughout gives them on the portable set too."""
 
+import functools
 import json
 import os
+import platform
+import re
 import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +16,7 @@ import numpy as np
 import onnx
 import pytest
 import sweeps
-from helpers import ARM, COMMAND, NATIVE, ROOT, kernels
+from helpers import COMMAND, ROOT, kernels
 from networks import Dynamic, Float, FourBit, SignedStatic, Static
 
 # `make test-arm` gives the command that runs the Arm build.
@@ -21,15 +24,15 @@ EMULATED = os.environ.get("LONNX_ARM_COMMAND")
 THREADS = (1, 2, 3)
 DIGITS = ROOT / "examples" / "digits"
 
-# What each set needs, as /proc/cpuinfo names it.
-FEATURES = {
-    "avx2": "avx2 fma",
-    "avxvnni": "avx2 fma avx_vnni",
-    "avx512": "avx512bw avx512dq avx512vl avx512_vnni",
-    "dotprod": "asimddp",
-}
-CPU = set(Path("/proc/cpuinfo").read_text().split())
-USABLE = [isa for isa in NATIVE if CPU.issuperset(FEATURES.get(isa, "").split())]
+# The name, the processors and the compiler flags of each instruction set.
+SETS = re.findall(
+    r"\nadd_instruction_set\((\w+) ([^ )]+)(.*)\)", (ROOT / "CMakeLists.txt").read_text()
+)
+FLAGS = {name: flags.split() for name, _, flags in SETS}
+NATIVE = [name for name, processors, _ in SETS if re.search(processors, platform.machine())]
+ARM = [name for name, processors, _ in SETS if re.search(processors, "aarch64")]
+# The CPU's features, spelled as x86's compiler flags are.
+CPU = {"-m" + word.replace("_", "") for word in Path("/proc/cpuinfo").read_text().split()}
 
 # How each model is built, and the kernels that it is there for.
 CASES = [
@@ -65,12 +68,12 @@ class Machine:
         arguments = [self.program, *map(str, arguments)]
         return subprocess.run(arguments, env=environment, check=True, stdout=subprocess.PIPE).stdout
 
-    def confirm(self):
+    def chosen(self):
         """LONNX_ISA is only a cap, so ask what runs under it."""
         options = "--json", "--seconds", 0, "--threads", THREADS[-1]
         report = json.loads(self.command("bench", DIGITS / "digits_int8.onnx", *options))
-        assert (report["isa"], report["threads"]) == (self.isa, THREADS[-1])
-        return self
+        assert report["threads"] == THREADS[-1]
+        return report["isa"]
 
 
 @dataclass
@@ -90,8 +93,7 @@ class Case:
 
 
 def native(isa):
-    lacks = pytest.mark.skipif(isa not in USABLE, reason=f"this CPU lacks {isa}")
-    return pytest.param(Machine(COMMAND, isa), id=isa, marks=lacks)
+    return pytest.param(Machine(COMMAND, isa), id=isa)
 
 
 def emulated(isa):
@@ -101,19 +103,23 @@ def emulated(isa):
 
 @pytest.fixture(scope="module")
 def best():
-    return Machine(COMMAND, USABLE[-1]).confirm()
+    return Machine(COMMAND, Machine(COMMAND, "").chosen())
 
 
 @pytest.fixture(scope="module")
-def confirmed():
-    return set()
+def chosen():
+    return functools.cache(Machine.chosen)
 
 
 @pytest.fixture(params=[*map(native, NATIVE), *map(emulated, ARM)])
-def machine(request, confirmed):
-    if request.param not in confirmed:
-        confirmed.add(request.param.confirm())
-    return request.param
+def machine(request, chosen):
+    """A set may only be passed over on a real CPU that does not list all its compiler flags."""
+    machine = request.param
+    if chosen(machine) != machine.isa:
+        assert machine.program == COMMAND
+        assert not CPU.issuperset(FLAGS[machine.isa])
+        pytest.skip(f"this CPU lacks {machine.isa}")
+    return machine
 
 
 @pytest.fixture(scope="module", params=CASES, ids=lambda c: f"{c[0].__name__}-{c[1].__name__}")

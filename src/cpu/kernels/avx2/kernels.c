@@ -22,6 +22,5 @@ INLINE ints small_dot(ints sums, ints inputs, ints weights)
                (ints)_mm256_set1_epi16(1));
 }
 
+#define ISA_NAME avx2
 #include "cpu/kernels/templates/table.h"
-
-const lnx_kernels lnx_avx2_kernels = {.name = "avx2", KERNEL_TABLE};

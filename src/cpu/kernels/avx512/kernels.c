@@ -1,5 +1,136 @@
-#include "cpu/kernels/avx512/vector.h"
+/* AVX-512 with VNNI. */
+#include <immintrin.h>
 
+#define LANES 16
+#define TILE_VECTORS 4
+#define BYTE_DEPTH 4
+
+#include "cpu/kernels/templates/types.h"
+
+INLINE floats fused(floats a, floats b, floats c)
+{
+    return _mm512_fmadd_ps(a, b, c);
+}
+
+INLINE floats least(floats a, floats b)
+{
+    return _mm512_min_ps(a, b);
+}
+
+INLINE floats most(floats a, floats b)
+{
+    return _mm512_max_ps(a, b);
+}
+
+INLINE floats root(floats x)
+{
+    return _mm512_sqrt_ps(x);
+}
+
+INLINE ints nearest(floats x)
+{
+    return (ints)_mm512_cvtps_epi32(x);
+}
+
+INLINE __mmask16 first_lanes(size_t count)
+{
+    return (__mmask16)((1U << count) - 1);
+}
+
+INLINE ints load_part(const void *at, size_t count)
+{
+    return (ints)_mm512_maskz_loadu_epi32(first_lanes(count), at);
+}
+
+INLINE void store_part(void *at, ints x, size_t count)
+{
+    _mm512_mask_storeu_epi32(at, first_lanes(count), (__m512i)x);
+}
+
+INLINE ints load_bytes(const uint8_t *at, size_t count)
+{
+    if (count >= LANES)
+        return (ints)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)at));
+    return (ints)_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(first_lanes(count), at));
+}
+
+INLINE void store_bytes(uint8_t *at, ints x, size_t count)
+{
+    if (count >= LANES)
+        _mm_storeu_si128((void *)at, _mm512_cvtepi32_epi8((__m512i)x));
+    else
+        _mm_mask_storeu_epi8(at, first_lanes(count), _mm512_cvtepi32_epi8((__m512i)x));
+}
+
+INLINE ints dot(ints sums, ints inputs, ints weights)
+{
+    return (ints)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)inputs, (__m512i)weights);
+}
+
+#define HAS_STORE_NARROW
+#define HAS_ZIP
+#define HAS_LOOK_UP
+
+/* The entry that the low 4 bits of each lane choose. */
+INLINE floats look_up(floats table, ints index)
+{
+    return _mm512_permutexvar_ps((__m512i)index, table);
+}
+
+/* Packing and unpacking work within 128-bit quarters. This puts their 32-bit lanes in order. */
+INLINE __m512i across_quarters(__m512i x)
+{
+    return _mm512_permutexvar_epi32(
+        (__m512i)(ints){0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15}, x);
+}
+
+INLINE __m512i narrow_pair(floats a, floats b, uint32_t zero)
+{
+    return _mm512_adds_epi16(_mm512_packs_epi32((__m512i)nearest(a), (__m512i)nearest(b)),
+                             _mm512_set1_epi32((int)zero));
+}
+
+INLINE void store_narrow(uint8_t *at, const floats *x, size_t vectors, size_t count,
+                         lnx_byte_range range)
+{
+    __m512i first = narrow_pair(x[0], x[vectors > 1], range.zero);
+    __m512i second = vectors > 2 ? narrow_pair(x[2], x[vectors - 1], range.zero) : first;
+    __m512i all = across_quarters(_mm512_packus_epi16(first, second));
+    __mmask64 mask = ~(uint64_t)0 >> (64 - count);
+    if (vectors > 2) {
+        all = _mm512_max_epu8(all, _mm512_set1_epi32((int)range.low));
+        _mm512_mask_storeu_epi8(at, mask, _mm512_min_epu8(all, _mm512_set1_epi32((int)range.high)));
+    } else {
+        __m256i half =
+            _mm256_max_epu8(_mm512_castsi512_si256(all), _mm256_set1_epi32((int)range.low));
+        _mm256_mask_storeu_epi8(at, (__mmask32)mask,
+                                _mm256_min_epu8(half, _mm256_set1_epi32((int)range.high)));
+    }
+}
+
+INLINE void zip(ints lanes[4], const bytes rows[BYTE_DEPTH])
+{
+    __m512i a = across_quarters((__m512i)rows[0]), b = across_quarters((__m512i)rows[1]);
+    __m512i c = across_quarters((__m512i)rows[2]), d = across_quarters((__m512i)rows[3]);
+    __m512i low[] = {_mm512_unpacklo_epi8(a, b), _mm512_unpackhi_epi8(a, b)};
+    __m512i high[] = {_mm512_unpacklo_epi8(c, d), _mm512_unpackhi_epi8(c, d)};
+    for (size_t i = 0; i < 2; i++) {
+        lanes[2 * i] = (ints)_mm512_unpacklo_epi16(low[i], high[i]);
+        lanes[2 * i + 1] = (ints)_mm512_unpackhi_epi16(low[i], high[i]);
+    }
+}
+
+#define HAS_WIDE_DOT
+
+INLINE shorts load_widened(const char *at)
+{
+    return (shorts)_mm512_cvtepu8_epi16(_mm256_loadu_si256((const void *)at));
+}
+
+INLINE ints wide_dot(ints sums, ints inputs, ints weights)
+{
+    return (ints)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)inputs, (__m512i)weights);
+}
+
+#define ISA_NAME avx512
 #include "cpu/kernels/templates/table.h"
-
-const lnx_kernels lnx_avx512_kernels = {.name = "avx512", KERNEL_TABLE};

@@ -13,6 +13,5 @@ INLINE ints wide_dot(ints sums, ints inputs, ints weights)
     return (ints)_mm256_dpwssd_epi32((__m256i)sums, (__m256i)inputs, (__m256i)weights);
 }
 
+#define ISA_NAME avxvnni
 #include "cpu/kernels/templates/table.h"
-
-const lnx_kernels lnx_avxvnni_kernels = {.name = "avxvnni", KERNEL_TABLE};

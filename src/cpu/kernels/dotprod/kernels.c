@@ -9,6 +9,5 @@ INLINE ints dot(ints sums, ints inputs, ints weights)
     return vdotq_s32(sums, (int8x16_t)((bytes)inputs ^ INPUT_OFFSET), (int8x16_t)weights);
 }
 
+#define ISA_NAME dotprod
 #include "cpu/kernels/templates/table.h"
-
-const lnx_kernels lnx_dotprod_kernels = {.name = "dotprod", KERNEL_TABLE};

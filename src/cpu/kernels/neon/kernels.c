@@ -14,6 +14,5 @@ INLINE ints dot(ints sums, ints inputs, ints weights)
     return vpadalq_s16(sums, vmulq_s16((int16x8_t)inputs, (int16x8_t)weights));
 }
 
+#define ISA_NAME neon
 #include "cpu/kernels/templates/table.h"
-
-const lnx_kernels lnx_neon_kernels = {.name = "neon", KERNEL_TABLE};

@@ -8,7 +8,7 @@
 
 #include "cpu/kernels/templates/types.h"
 
-#include "cpu/kernels/templates/copied_parts.h"
+#include "cpu/kernels/templates/partial.h"
 
 INLINE floats fused(floats a, floats b, floats c)
 {

@@ -1,5 +1,65 @@
-#include "cpu/kernels/portable/vector.h"
+/* 128-bit vectors, which the compiler maps to whatever the CPU is sure to have. */
+#define LANES 4
+#define TILE_VECTORS 2
+#define BYTE_DEPTH 2
 
+#include "cpu/kernels/templates/types.h"
+
+#include "cpu/kernels/templates/partial.h"
+
+INLINE floats fused(floats a, floats b, floats c)
+{
+    return a * b + c;
+}
+
+INLINE floats least(floats a, floats b)
+{
+    return pick(a < b, a, b);
+}
+
+INLINE floats most(floats a, floats b)
+{
+    return pick(a > b, a, b);
+}
+
+INLINE floats root(floats x)
+{
+    return (floats){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])};
+}
+
+INLINE ints nearest(floats x)
+{
+    return (ints)((words)(x + ROUNDER) - 0x4B400000);
+}
+
+INLINE ints load_bytes(const uint8_t *at, size_t count)
+{
+    if (count >= LANES)
+        return (ints){at[0], at[1], at[2], at[3]};
+    return (ints){at[0], count > 1 ? at[1] : 0, count > 2 ? at[2] : 0, 0};
+}
+
+INLINE void store_bytes(uint8_t *at, ints x, size_t count)
+{
+    UNROLL
+    for (size_t i = 0; i < LANES; i++)
+        if (i < count)
+            at[i] = (uint8_t)x[i];
+}
+
+INLINE ints load_weights(const char *at)
+{
+    int8_t narrow __attribute__((vector_size(2 * LANES)));
+    memcpy(&narrow, at, sizeof narrow);
+    return (ints) __builtin_convertvector(narrow, shorts);
+}
+
+/* The product of a uint8 and an int8 fits in 16 bits. */
+INLINE ints dot(ints sums, ints inputs, ints weights)
+{
+    ints config = (ints)((shorts)inputs * (shorts)weights);
+    return (ints)((words)sums + (words)((config >> 16) + ((ints)((words)config << 16) >> 16)));
+}
+
+#define ISA_NAME portable
 #include "cpu/kernels/templates/table.h"
-
-const lnx_kernels lnx_portable_kernels = {.name = "portable", KERNEL_TABLE};

@@ -184,12 +184,12 @@ INLINE void depthwise_tile(const lnx_tile *tile, tile_form form)
     UP_TO_##rows(DEFINE_TILE, shape, kind) static const lnx_gemm_config name = { \
         depth, rows, TILE_VECTORS, {UP_TO_##rows(LIST_TILE, shape, kind)}}
 
-DEFINE_GEMM_CONFIG(float_products, matrix, FLOAT, 1, 6);
-DEFINE_GEMM_CONFIG(byte_products, matrix, BYTE, BYTE_DEPTH, 6);
+DEFINE_GEMM_CONFIG(float_gemm, matrix, FLOAT, 1, 6);
+DEFINE_GEMM_CONFIG(byte_gemm, matrix, BYTE, BYTE_DEPTH, 6);
 DEFINE_GEMM_CONFIG(depthwise_floats, depthwise, FLOAT, 1, 5);
 DEFINE_GEMM_CONFIG(depthwise_bytes, depthwise, BYTE, BYTE_DEPTH, 5);
 #ifdef HAS_SMALL_DOT /* It needs one more register, and so has one row less. */
-DEFINE_GEMM_CONFIG(small_products, matrix, SMALL, 4, 5);
+DEFINE_GEMM_CONFIG(small_gemm, matrix, SMALL, 4, 5);
 #else
-#define small_products byte_products
+#define small_gemm byte_gemm
 #endif

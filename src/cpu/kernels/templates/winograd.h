@@ -53,7 +53,7 @@ static void restore_floats(const lnx_winograd_tile *square)
     }
 }
 
-static const lnx_winograd winograd_floats = {2, &float_products, transform_floats, restore_floats};
+static const lnx_winograd winograd_floats = {2, &float_gemm, transform_floats, restore_floats};
 
 #ifdef HAS_WIDE_DOT
 /* The points are 0, 1, -1, 2, -2 and infinity. Transformed bytes stay within 16 bits. */
@@ -121,8 +121,8 @@ static void restore_bytes(const lnx_winograd_tile *square)
     }
 }
 
-DEFINE_GEMM_CONFIG(wide_products, matrix, WIDE, 2, 6);
-static const lnx_winograd winograd_bytes = {4, &wide_products, transform_bytes, restore_bytes};
+DEFINE_GEMM_CONFIG(wide_gemm, matrix, WIDE, 2, 6);
+static const lnx_winograd winograd_bytes = {4, &wide_gemm, transform_bytes, restore_bytes};
 #else
 static const lnx_winograd winograd_bytes = {0};
 #endif
