@@ -1,10 +1,10 @@
-/* Every table of built-in rules, with its domain. */
+/* Lists every table of built-in rules, with its domain. */
 #include "import/registry.h"
 
 #define TABLES(X)                                     \
     X("", lnx_activation_rules)                       \
     X("", lnx_attention_rules)                        \
-    X("", lnx_control_rules)                          \
+    X("", lnx_if_rules)                               \
     X("", lnx_conv_rules)                             \
     X("", lnx_einsum_rules)                           \
     X("", lnx_elementwise_rules)                      \
@@ -39,13 +39,13 @@
     X("ai.onnx.ml", lnx_tree_rules)                   \
     X("com.microsoft", lnx_lowbit_rules)              \
     X("com.microsoft", lnx_fused_rules)               \
-    X("com.microsoft", lnx_grouped_rules)             \
-    X("com.microsoft", lnx_integer_rules)             \
+    X("com.microsoft", lnx_group_query_rules)         \
+    X("com.microsoft", lnx_dynamic_quantize_rules)    \
     X("com.microsoft", lnx_microsoft_attention_rules) \
     X("com.microsoft", lnx_microsoft_norm_rules)      \
     X("com.microsoft", lnx_qoperator_rules)
 
-/* Vendors also put their operators in the default domain. */
+/* A dialect's operators are not in ONNX's current specification, but may use the default domain. */
 #define CAFFE2(X, domain)                  \
     X(domain, lnx_caffe2_arithmetic_rules) \
     X(domain, lnx_caffe2_movement_rules)

@@ -6,11 +6,6 @@
 
 enum { ROUND, FLOOR, CEIL, TRUNC };
 
-static lnx_term *number(lnx_node_context *n, double value)
-{
-    return lnx_term_scalar(n, LNX_FLOAT32, value);
-}
-
 bool lnx_ascend_is_zero_point(float offset, lnx_dtype dtype)
 {
     return lnx_dtype_is_byte(dtype) && offset == floorf(offset) &&
@@ -19,23 +14,11 @@ bool lnx_ascend_is_zero_point(float offset, lnx_dtype dtype)
 
 lnx_term *lnx_ascend_dequantize(lnx_node_context *n, lnx_term *q, float offset, float scale)
 {
-    lnx_dtype dtype = lnx_term_type(q)->dtype;
+    lnx_dtype dtype = lnx_term_dtype(q);
     if (lnx_ascend_is_zero_point(offset, dtype))
-        return LNX_APPLY(n, "DequantizeLinear", NULL, q, number(n, scale),
-                         lnx_term_scalar(n, dtype, offset));
-    lnx_term *steps =
-        LNX_APPLY(n, "Sub", NULL, lnx_apply_cast(n, q, LNX_FLOAT32), number(n, offset));
-    return scale == 1 ? steps : LNX_APPLY(n, "Mul", NULL, steps, number(n, scale));
-}
-
-lnx_term *lnx_ascend_along_channels(lnx_node_context *n, lnx_term *vector, const lnx_term *x)
-{
-    int64_t shape[LNX_MAX_RANK] = {-1};
-    int rank = lnx_rank(n->b, x->value) - 1;
-    for (int axis = 1; axis < rank; axis++)
-        shape[axis] = 1;
-    return rank < 2 ? vector
-                    : LNX_APPLY(n, "Reshape", NULL, vector, lnx_term_ints(n, shape, (size_t)rank));
+        return APPLY("DequantizeLinear", q, FLOAT(scale), lnx_term_scalar(n, dtype, offset));
+    lnx_term *steps = APPLY("Sub", lnx_apply_cast(n, q, LNX_FLOAT32), FLOAT(offset));
+    return scale == 1 ? steps : APPLY("Mul", steps, FLOAT(scale));
 }
 
 static float read_scale(lnx_node_context *n)
@@ -44,7 +27,7 @@ static float read_scale(lnx_node_context *n)
     return lnx_attr_int(n, "sqrt_mode") ? scale * scale : scale;
 }
 
-/* The attribute is in GE's numbering, not ONNX's. */
+/* The attribute dtype has the numbering of Ascend's graph engine, not ONNX's. */
 static lnx_term *to_result_type(lnx_node_context *n, lnx_term *y)
 {
     int64_t dtype = lnx_attr_int(n, "dtype");
@@ -61,32 +44,30 @@ static void require_input(lnx_node_context *n, size_t input, unsigned families, 
                     what);
 }
 
-/* Rounds and saturates to the range of a signed type. int4 is held in int8. "Round" adds the offset
- * after rounding, as AMCT does, and the other modes before, as the device does. */
-static void finish_rounded(lnx_node_context *n, lnx_term *steps, float offset, int mode,
-                           lnx_dtype range)
+/* Sets the result to the steps, rounded and saturated to a signed type. int4 is held in int8.
+ * "Round" adds the offset after rounding, as AMCT does, and the other modes before, as the device
+ * does. */
+static void set_rounded(lnx_node_context *n, lnx_term *steps, float offset, int mode,
+                        lnx_dtype range)
 {
     lnx_dtype dtype = range == LNX_INT4 ? LNX_INT8 : range;
     double low = (double)lnx_dtype_lowest(range), high = (double)lnx_dtype_highest(range);
     lnx_term *y = steps;
     if (mode == ROUND && lnx_ascend_is_zero_point(offset, dtype)) {
-        y = LNX_APPLY(n, "QuantizeLinear", NULL, y, number(n, 1),
-                      lnx_term_scalar(n, dtype, offset));
+        y = APPLY("QuantizeLinear", y, FLOAT(1), lnx_term_scalar(n, dtype, offset));
         if (range != dtype)
-            y = LNX_APPLY(n, "Clip", NULL, y, lnx_term_scalar(n, dtype, low),
-                          lnx_term_scalar(n, dtype, high));
+            y = APPLY("Clip", y, lnx_term_scalar(n, dtype, low), lnx_term_scalar(n, dtype, high));
     } else {
-        y = mode == ROUND ? LNX_APPLY(n, "Round", NULL, y) : y;
-        y = LNX_APPLY(n, "Add", NULL, y, number(n, offset));
+        y = mode == ROUND ? APPLY("Round", y) : y;
+        y = APPLY("Add", y, FLOAT(offset));
         if (mode == FLOOR || mode == CEIL)
-            y = LNX_APPLY(n, mode == FLOOR ? "Floor" : "Ceil", NULL, y);
-        y = lnx_apply_cast(n, LNX_APPLY(n, "Clip", NULL, y, number(n, low), number(n, high)),
-                           dtype);
+            y = APPLY(mode == FLOOR ? "Floor" : "Ceil", y);
+        y = lnx_apply_cast(n, APPLY("Clip", y, FLOAT(low), FLOAT(high)), dtype);
     }
-    lnx_ascend_finish_quantized(n, y, offset);
+    lnx_ascend_set_quantized(n, y, offset);
 }
 
-/* It multiplies, since dividing by the reciprocal would move values near ties. */
+/* The scale multiplies. Dividing by its reciprocal would move values that are near ties. */
 static void expand_quant(lnx_node_context *n)
 {
     static const lnx_dtype ranges[] = {LNX_INT8, LNX_INT16, LNX_INT4};
@@ -97,7 +78,7 @@ static void expand_quant(lnx_node_context *n)
         lnx_invalid(n->b, "offset is %g, but must be a whole number", offset);
     require_input(n, 0, LNX_FLOATS, "float32 or float16");
     lnx_term *x = lnx_apply_cast(n, n->arguments[0], LNX_FLOAT32);
-    finish_rounded(n, LNX_APPLY(n, "Mul", NULL, x, number(n, read_scale(n))), offset, mode, range);
+    set_rounded(n, APPLY("Mul", x, FLOAT(read_scale(n))), offset, mode, range);
 }
 
 static void expand_anti_quant(lnx_node_context *n)
@@ -107,38 +88,38 @@ static void expand_anti_quant(lnx_node_context *n)
         n, lnx_ascend_dequantize(n, n->arguments[0], lnx_attr_float(n, "offset"), read_scale(n)));
 }
 
-/* A number for each channel, or one for all, that the packed words of input 1 give. */
-typedef struct table {
+/* Input 1 is a packed word for each channel, or one for all. numbers is room to decode them. */
+typedef struct scale_table {
     const lnx_tensor *words;
     size_t count;
     float *numbers;
-} table;
+} scale_table;
 
-static table open_table(lnx_node_context *n)
+static scale_table read_table(lnx_node_context *n)
 {
     const lnx_tensor *words = &n->in[1]->type, *sums = &n->in[0]->type;
     if (!lnx_is_constant(n->in[1]) || words->dtype != LNX_UINT64 || !lnx_tensor_count(words)) {
         lnx_unsupported(n->b, "the scale must be a constant of uint64 words, but is %s",
                         LNX_TYPE(words));
-        return (table){0};
+        return (scale_table){0};
     }
     size_t count = lnx_tensor_count(words);
-    int axis = lnx_ascend_is_product(n->arguments[0]) || sums->rank == 1 ? sums->rank - 1 : 1;
+    int axis = lnx_ascend_is_matmul(n->arguments[0]) || sums->rank == 1 ? sums->rank - 1 : 1;
     if (count > 1 && sums->rank > 0 && lnx_dims_conflict((int64_t)count, sums->dims[axis]))
         lnx_invalid(n->b, "%zu scales do not suit axis %d of %s", count, axis, LNX_TYPE(sums));
     float *numbers = lnx_rule_alloc(n, count, sizeof *numbers);
-    return (table){words, numbers ? count : 0, numbers};
+    return (scale_table){words, numbers ? count : 0, numbers};
 }
 
 /* Shapes a vector to broadcast along the channels of input 0. */
 static lnx_term *per_channel(lnx_node_context *n, lnx_term *vector)
 {
-    if (lnx_is_single(lnx_term_type(vector)) || lnx_ascend_is_product(n->arguments[0]))
+    if (lnx_is_single(lnx_term_type(vector)) || lnx_ascend_is_matmul(n->arguments[0]))
         return vector;
-    return lnx_ascend_along_channels(n, vector, n->arguments[0]);
+    return lnx_term_along_channels(n, vector, n->arguments[0]);
 }
 
-static lnx_term *table_term(lnx_node_context *n, const table *t)
+static lnx_term *table_term(lnx_node_context *n, const scale_table *t)
 {
     lnx_tensor vector = {LNX_FLOAT32, t->count != 1, {(int64_t)t->count}, t->numbers};
     return per_channel(n, lnx_term_constant(n, &vector));
@@ -151,21 +132,21 @@ static float float_from_bits(uint64_t word)
     return value;
 }
 
-/* clamp_int16(floor(sums / 2^N)), in float64, which holds every int32. */
-static lnx_term *shift_right(lnx_node_context *n, const table *t)
+/* Returns clamp_int16(floor(sums / 2^shift)), computed in float64, which holds every int32. */
+static lnx_term *shift_right(lnx_node_context *n, const scale_table *t)
 {
     for (size_t i = 0; i < t->count; i++) /* From 2^31 on, every shift leaves only the sign. */
         t->numbers[i] = ldexpf(1, -(int)lnx_min(lnx_get_bits(t->words, i) >> 32, 31));
     lnx_term *x = lnx_apply_cast(n, n->arguments[0], LNX_FLOAT64);
-    x = LNX_APPLY(n, "Mul", NULL, x, lnx_apply_cast(n, table_term(n, t), LNX_FLOAT64));
-    x = lnx_apply_cast(n, LNX_APPLY(n, "Floor", NULL, x), LNX_FLOAT32);
-    return LNX_APPLY(n, "Clip", NULL, x, number(n, INT16_MIN), number(n, INT16_MAX));
+    x = APPLY("Mul", x, lnx_apply_cast(n, table_term(n, t), LNX_FLOAT64));
+    x = lnx_apply_cast(n, APPLY("Floor", x), LNX_FLOAT32);
+    return APPLY("Clip", x, FLOAT(INT16_MIN), FLOAT(INT16_MAX));
 }
 
 /* A word has a float32 scale in bits 31..0, and a shift in bits 39..32. */
 static lnx_term *scale_by_words(lnx_node_context *n)
 {
-    table t = open_table(n);
+    scale_table t = read_table(n);
     uint64_t all = 0;
     for (size_t i = 0; i < t.count; i++)
         all |= lnx_get_bits(t.words, i);
@@ -177,21 +158,21 @@ static lnx_term *scale_by_words(lnx_node_context *n)
         uint64_t word = lnx_get_bits(t.words, i);
         t.numbers[i] = ldexpf(float_from_bits(word), (int)(word >> 32 & 0xFF));
     }
-    return LNX_APPLY(n, "Mul", NULL, x, table_term(n, &t));
+    return APPLY("Mul", x, table_term(n, &t));
 }
 
 static lnx_term *scale_by_float16(lnx_node_context *n)
 {
     lnx_term *scale = lnx_apply_cast(n, n->arguments[1], LNX_FLOAT32);
     if (lnx_attr_int(n, "sqrt_mode"))
-        scale = LNX_APPLY(n, "Mul", NULL, scale, scale);
+        scale = APPLY("Mul", scale, scale);
     lnx_term *x = lnx_apply_cast(n, n->arguments[0], LNX_FLOAT32);
-    return LNX_APPLY(n, "Mul", NULL, x, per_channel(n, scale));
+    return APPLY("Mul", x, per_channel(n, scale));
 }
 
 static lnx_term *relu_if_flagged(lnx_node_context *n, lnx_term *y)
 {
-    return lnx_attr_int(n, "relu_flag") ? LNX_APPLY(n, "Relu", NULL, y) : y;
+    return lnx_attr_int(n, "relu_flag") ? APPLY("Relu", y) : y;
 }
 
 static void expand_dequant(lnx_node_context *n)
@@ -204,7 +185,7 @@ static void expand_dequant(lnx_node_context *n)
  * set for a signed result. */
 static void expand_requant(lnx_node_context *n)
 {
-    table t = open_table(n);
+    scale_table t = read_table(n);
     uint64_t tail = t.count ? lnx_get_bits(t.words, 0) >> 37 & 0x3FF : 0;
     for (size_t i = 0; i < t.count; i++) {
         uint64_t word = lnx_get_bits(t.words, i);
@@ -213,14 +194,14 @@ static void expand_requant(lnx_node_context *n)
             lnx_unsupported(n->b, "every req_scale word must have the same offset, and bit 46 set");
     }
     lnx_term *x = lnx_apply_cast(n, n->arguments[0], LNX_FLOAT32);
-    lnx_term *steps = relu_if_flagged(n, LNX_APPLY(n, "Mul", NULL, x, table_term(n, &t)));
+    lnx_term *steps = relu_if_flagged(n, APPLY("Mul", x, table_term(n, &t)));
     lnx_warn(n,
              "the layout of its words is inferred, and has not been checked against a real file");
-    finish_rounded(n, steps, (float)((int)(tail & 0xFF) - (int)(tail & 0x100)), ROUND, LNX_INT8);
+    set_rounded(n, steps, (float)((int)(tail & 0xFF) - (int)(tail & 0x100)), ROUND, LNX_INT8);
 }
 
 typedef struct extremes {
-    int64_t least, greatest;
+    int64_t min, max;
 } extremes;
 
 static extremes extremes_of(const lnx_tensor *tensor)
@@ -228,8 +209,8 @@ static extremes extremes_of(const lnx_tensor *tensor)
     extremes found = {0, 0};
     for (size_t i = 0, count = lnx_tensor_count(tensor); i < count; i++) {
         int64_t value = lnx_get_int(tensor, i);
-        found.least = value < found.least ? value : found.least;
-        found.greatest = value > found.greatest ? value : found.greatest;
+        found.min = value < found.min ? value : found.min;
+        found.max = value > found.max ? value : found.max;
     }
     return found;
 }
@@ -243,18 +224,15 @@ static void expand_weight_quant(lnx_node_context *n)
     if (n->b->status)
         return;
     extremes w = extremes_of(&n->in[0]->type), offset = extremes_of(&n->in[1]->type);
-    if (w.least - offset.greatest < INT8_MIN || w.greatest - offset.least > INT8_MAX)
+    if (w.min - offset.max < INT8_MIN || w.max - offset.min > INT8_MAX)
         lnx_unsupported(n->b, "the weights less their offset may not fit int8");
     n->results[0] = n->arguments[0];
-    if (offset.least || offset.greatest) {
+    if (offset.min || offset.max) {
         lnx_term *wide = lnx_apply_cast(n, n->arguments[0], LNX_INT32);
-        wide = LNX_APPLY(n, "Sub", NULL, wide, lnx_apply_cast(n, n->arguments[1], LNX_INT32));
+        wide = APPLY("Sub", wide, lnx_apply_cast(n, n->arguments[1], LNX_INT32));
         n->results[0] = lnx_apply_cast(n, wide, LNX_INT8);
     }
 }
-
-#define REFUSED(op, reason) \
-    ASCEND_RULE(op, {0, LNX_UNBOUNDED}, {0, LNX_UNBOUNDED}, "*", .refusal = (reason))
 
 const lnx_rule lnx_ascend_rules[] = {
     ASCEND_RULE("AscendAntiQuant", {1, 1}, {1, 1},
@@ -268,9 +246,11 @@ const lnx_rule lnx_ascend_rules[] = {
     ASCEND_RULE("AscendRequant", {2, 2}, {1, 1}, "relu_flag:i=0", .expand = expand_requant),
     ASCEND_RULE("AscendWeightQuant", {2, 2}, {1, 1}, "dst_type:s=INT8",
                 .expand = expand_weight_quant),
-    REFUSED("AscendDequantS16", "its arithmetic is not published"),
-    REFUSED("AscendRequantS16", "its arithmetic is not published"),
-    REFUSED("BasicGRUInplaceFillWindowCache", "the arithmetic of AMCT's RNNs is not published"),
-    REFUSED("BasicLSTMInplaceFillWindowCache", "the arithmetic of AMCT's RNNs is not published"),
+    LNX_REFUSED("AscendDequantS16", 1, "its arithmetic is not published"),
+    LNX_REFUSED("AscendRequantS16", 1, "its arithmetic is not published"),
+    LNX_REFUSED("BasicGRUInplaceFillWindowCache", 1,
+                "the arithmetic of AMCT's RNNs is not published"),
+    LNX_REFUSED("BasicLSTMInplaceFillWindowCache", 1,
+                "the arithmetic of AMCT's RNNs is not published"),
     {0},
 };

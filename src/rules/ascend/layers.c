@@ -11,20 +11,20 @@ typedef struct ascend_note {
 
 static const lnx_rule *quantized_claims(void);
 
-/* 0 for weights, and for whatever else does not come from AscendQuant. */
+/* Returns 0 for weights, and for any other value that does not come from AscendQuant. */
 static float offset_of(const lnx_term *term)
 {
     bool is_quantized = term->note && term->note->claims == quantized_claims();
     return is_quantized ? ((const ascend_note *)term->note)->offset : 0;
 }
 
-void lnx_ascend_finish_quantized(lnx_node_context *n, lnx_term *q, float offset)
+void lnx_ascend_set_quantized(lnx_node_context *n, lnx_term *q, float offset)
 {
     ascend_note quantized = {{quantized_claims()}, offset};
     lnx_set_noted_result(n, q, &quantized.note, sizeof quantized);
 }
 
-/* Whether the layer can run on 8-bit integers. If not, it runs on whole numbers in float32. */
+/* Returns whether the layer can run on 8-bit integers. If not, it uses whole numbers in float32. */
 static bool runs_on_bytes(lnx_node_context *n)
 {
     for (size_t i = 0; i < 2; i++) {
@@ -60,7 +60,7 @@ static lnx_term *sum_products(lnx_node_context *n, const char *op, const char *i
 /* A bias is in the units of the sums, even if it has been cast to float. */
 static lnx_term *add_bias(lnx_node_context *n, lnx_term *sums, lnx_term *bias)
 {
-    return LNX_APPLY(n, "Add", NULL, sums, lnx_apply_cast(n, bias, lnx_term_type(sums)->dtype));
+    return APPLY("Add", sums, lnx_apply_cast(n, bias, lnx_term_dtype(sums)));
 }
 
 /* The only sign of two 4-bit weights in a byte is that they cover half of the input's channels. */
@@ -77,62 +77,59 @@ static void refuse_packed(lnx_node_context *n, int x_axis, int w_axis, int64_t g
                         LNX_TYPE(w), LNX_TYPE(x));
 }
 
-static void finish_convolution(lnx_node_context *n, const lnx_onnx_attribute *attributes,
-                               lnx_term *x, lnx_term *w)
+static void convolve(lnx_node_context *n, const lnx_onnx_attribute *attributes, lnx_term *x,
+                     lnx_term *w)
 {
     lnx_term *sums = sum_products(n, "Conv", "ConvInteger", attributes, x, w);
     lnx_term *bias = n->arguments[2];
-    n->results[0] = bias ? add_bias(n, sums, lnx_ascend_along_channels(n, bias, sums)) : sums;
+    n->results[0] = bias ? add_bias(n, sums, lnx_term_along_channels(n, bias, sums)) : sums;
 }
 
 static void expand_conv(lnx_node_context *n)
 {
     refuse_packed(n, 1, 1, lnx_attr_int(n, "group"));
-    finish_convolution(n, lnx_own_attributes(n, ""), n->arguments[0], n->arguments[1]);
+    convolve(n, lnx_own_attributes(n, ""), n->arguments[0], n->arguments[1]);
 }
 
 static lnx_term *pad_with_offset(lnx_node_context *n, lnx_term *x, lnx_term *pads, lnx_term *axes)
 {
     lnx_term *offset = lnx_term_scalar(n, n->in[0]->type.dtype, offset_of(n->arguments[0]));
-    return LNX_APPLY(n, "Pad", NULL, x, pads, offset, axes);
+    return APPLY("Pad", x, pads, offset, axes);
 }
 
-/* Puts stride - 1 offsets after each element, along each spatial axis. */
-static lnx_term *spread(lnx_node_context *n, lnx_term *x, const int32_t *strides, int rank)
+/* Puts stride - 1 copies of the offset after each element, along each spatial axis. */
+static lnx_term *dilate(lnx_node_context *n, lnx_term *x, const int32_t *strides, int rank)
 {
     int64_t axes[LNX_MAX_SPATIAL], factors[LNX_MAX_SPATIAL], pads[4 * LNX_MAX_SPATIAL + 4] = {0};
     int wide = 2 + 2 * rank;
-    bool spreads = false;
+    bool dilates = false;
     for (int i = 0; i < rank; i++) {
         axes[i] = 3 + 2 * i;
         factors[i] = strides[i];
         pads[wide + axes[i]] = strides[i] - 1;
-        spreads |= strides[i] > 1;
+        dilates |= strides[i] > 1;
     }
-    if (!spreads)
+    if (!dilates)
         return x;
-    lnx_term *sizes = LNX_APPLY(n, "Slice", NULL, LNX_APPLY(n, "Shape", NULL, x),
-                                LNX_TERM_INTS(n, 2), LNX_TERM_INTS(n, INT64_MAX));
-    sizes = LNX_APPLY(n, "Mul", NULL, sizes, lnx_term_ints(n, factors, (size_t)rank));
-    lnx_term *shape =
-        LNX_APPLY(n, "Concat", LNX_WITH(LNX_INT("axis", 0)), LNX_TERM_INTS(n, 0, 0), sizes);
-    x = LNX_APPLY(n, "Unsqueeze", NULL, x, lnx_term_ints(n, axes, (size_t)rank));
+    lnx_term *sizes = APPLY("Slice", APPLY("Shape", x), INTS(2), INTS(INT64_MAX));
+    sizes = APPLY("Mul", sizes, lnx_term_ints(n, factors, (size_t)rank));
+    lnx_term *shape = APPLY_ALONG("Concat", 0, INTS(0, 0), sizes);
+    x = APPLY("Unsqueeze", x, lnx_term_ints(n, axes, (size_t)rank));
     x = pad_with_offset(n, x, lnx_term_ints(n, pads, 2 * (size_t)wide), NULL);
-    return LNX_APPLY(n, "Reshape", NULL, x, shape);
+    return APPLY("Reshape", x, shape);
 }
 
-/* From [C, M / group, kernel...] to [M, C / group, kernel...], with the kernel reversed. */
+/* Turns [C, M / group, kernel...] into [M, C / group, kernel...], with the kernel reversed. */
 static lnx_term *mirror_weights(lnx_node_context *n, int64_t group)
 {
     lnx_tensor type = n->in[1]->type;
-    lnx_term *w = LNX_APPLY(n, "Reshape", NULL, n->arguments[1],
-                            LNX_TERM_INTS(n, group, type.dims[0] / group, type.dims[1], -1));
-    w = LNX_APPLY(n, "Transpose", LNX_WITH(LNX_INT_LIST("perm", ((int64_t[]){0, 2, 1, 3}), 4)), w);
-    w = LNX_APPLY(n, "Slice", NULL, w, LNX_TERM_INTS(n, -1), LNX_TERM_INTS(n, INT64_MIN),
-                  LNX_TERM_INTS(n, 3), LNX_TERM_INTS(n, -1));
+    lnx_term *w =
+        APPLY("Reshape", n->arguments[1], INTS(group, type.dims[0] / group, type.dims[1], -1));
+    w = lnx_apply_transpose(n, w, (int64_t[]){0, 2, 1, 3}, 4);
+    w = APPLY("Slice", w, INTS(-1), INTS(INT64_MIN), INTS(3), INTS(-1));
     type.dims[1] = type.dims[0] / group;
     type.dims[0] = -1;
-    return LNX_APPLY(n, "Reshape", NULL, w, lnx_term_ints(n, type.dims, (size_t)type.rank));
+    return APPLY("Reshape", w, lnx_term_ints(n, type.dims, (size_t)type.rank));
 }
 
 /* Sets how much a transposed convolution cuts from either end of one axis of its full result. */
@@ -156,7 +153,7 @@ static void read_cuts(lnx_node_context *n, const lnx_window *window, int axis, i
     cuts[1] = total - cuts[0];
 }
 
-/* ONNX has no integer ConvTranspose, so this is a convolution of the spread input. */
+/* ONNX has no integer ConvTranspose, so this is a convolution of the dilated input. */
 static void expand_conv_transpose(lnx_node_context *n)
 {
     const lnx_tensor *w = &n->in[1]->type;
@@ -176,16 +173,10 @@ static void expand_conv_transpose(lnx_node_context *n)
         pads[i + 2] = reach - cuts[0];
         pads[w->rank + i + 2] = growth - cuts[1];
     }
-    lnx_term *x = spread(n, n->arguments[0], window.stride, window.rank);
+    lnx_term *x = dilate(n, n->arguments[0], window.stride, window.rank);
     x = pad_with_offset(n, x, lnx_term_ints(n, pads, 2 * (size_t)w->rank), NULL);
-    finish_convolution(n,
-                       lnx_own_attributes(n, "auto_pad output_padding output_shape pads strides"),
-                       x, mirror_weights(n, group));
-}
-
-static lnx_term *transposed_if(lnx_node_context *n, const char *flag, lnx_term *matrix)
-{
-    return lnx_attr_int(n, flag) ? LNX_APPLY(n, "Transpose", NULL, matrix) : matrix;
+    convolve(n, lnx_own_attributes(n, "auto_pad output_padding output_shape pads strides"), x,
+             mirror_weights(n, group));
 }
 
 static void expand_gemm(lnx_node_context *n)
@@ -193,8 +184,8 @@ static void expand_gemm(lnx_node_context *n)
     if (lnx_attr_float(n, "alpha") != 1 || (n->arguments[2] && lnx_attr_float(n, "beta") != 1))
         lnx_unsupported(n->b, "alpha and beta must be 1 in a quantized layer");
     refuse_packed(n, !lnx_attr_int(n, "transA"), lnx_attr_int(n, "transB") != 0, 1);
-    lnx_term *x = transposed_if(n, "transA", n->arguments[0]);
-    lnx_term *w = transposed_if(n, "transB", n->arguments[1]);
+    lnx_term *x = lnx_transposed_if(n, "transA", n->arguments[0]);
+    lnx_term *w = lnx_transposed_if(n, "transB", n->arguments[1]);
     lnx_term *sums = sum_products(n, "MatMul", "MatMulInteger", NULL, x, w);
     n->results[0] = n->arguments[2] ? add_bias(n, sums, n->arguments[2]) : sums;
 }
@@ -202,22 +193,22 @@ static void expand_gemm(lnx_node_context *n)
 static void expand_bias_add(lnx_node_context *n);
 
 /* A MatMul has no bias of its own, so the Add after it is part of the layer. */
-static const lnx_rule product_claims[] = {
+static const lnx_rule matmul_claims[] = {
     LNX_RULE("Add", 7, LNX_UNBOUNDED, {2, 2}, {1, 1}, "", .expand = expand_bias_add),
     {0},
 };
-static const lnx_note product = {product_claims};
+static const lnx_note matmul_note = {matmul_claims};
 
-bool lnx_ascend_is_product(const lnx_term *sums)
+bool lnx_ascend_is_matmul(const lnx_term *sums)
 {
-    return sums->note && sums->note->claims == product_claims;
+    return sums->note && sums->note->claims == matmul_claims;
 }
 
 static void expand_bias_add(lnx_node_context *n)
 {
-    size_t side = !lnx_ascend_is_product(n->arguments[0]);
+    size_t side = !lnx_ascend_is_matmul(n->arguments[0]);
     lnx_term *sums = add_bias(n, n->arguments[side], n->arguments[!side]);
-    lnx_set_noted_result(n, sums, &product, sizeof product);
+    lnx_set_noted_result(n, sums, &matmul_note, sizeof matmul_note);
 }
 
 static void expand_matmul(lnx_node_context *n)
@@ -225,7 +216,7 @@ static void expand_matmul(lnx_node_context *n)
     refuse_packed(n, -1, -2, 1);
     lnx_term *sums =
         sum_products(n, "MatMul", "MatMulInteger", NULL, n->arguments[0], n->arguments[1]);
-    lnx_set_noted_result(n, sums, &product, sizeof product);
+    lnx_set_noted_result(n, sums, &matmul_note, sizeof matmul_note);
 }
 
 /* The mean is not rounded, so AscendDequant gets floats. */
@@ -236,13 +227,13 @@ static void expand_average_pool(lnx_node_context *n)
     n->results[0] = LNX_APPLY(n, n->node->op, lnx_own_attributes(n, ""), x);
 }
 
-/* For a node that only selects or rearranges elements. */
+/* A node that only selects or rearranges elements runs unchanged, and passes the offset on. */
 static void expand_as_is(lnx_node_context *n)
 {
     n->applied_opset = n->opset;
     lnx_apply_all(n, n->node->op, lnx_own_attributes(n, ""), n->arguments, n->input_count,
                   n->results, n->output_count);
-    lnx_ascend_finish_quantized(n, n->results[0], offset_of(n->arguments[0]));
+    lnx_ascend_set_quantized(n, n->results[0], offset_of(n->arguments[0]));
 }
 
 static bool pads_with_zero(lnx_node_context *n)
@@ -268,7 +259,7 @@ static void expand_pad(lnx_node_context *n)
             lnx_unsupported(n->b, "a quantized tensor can only be padded with a constant 0");
         y = pad_with_offset(n, x, pads, n->arguments[3]);
     }
-    lnx_ascend_finish_quantized(n, y, offset_of(x));
+    lnx_ascend_set_quantized(n, y, offset_of(x));
 }
 
 static const lnx_rule *quantized_claims(void)

@@ -13,10 +13,10 @@ static void expand_quantize(lnx_node_context *n)
     lnx_caffe2_note q = lnx_caffe2_stated(n);
     if (n->in[0]->type.dtype != LNX_FLOAT32)
         lnx_invalid(n->b, "the input is %s, but must be float32", LNX_TYPE(&n->in[0]->type));
-    lnx_caffe2_finish(n, lnx_caffe2_quantize(n, n->arguments[0], q), q);
+    lnx_caffe2_set_result(n, lnx_caffe2_quantize(n, n->arguments[0], q), q);
 }
 
-/* The only attribute of that type whose name contains the word, or NULL. */
+/* Returns the one attribute whose name contains the word, or NULL. It must have that type. */
 static const lnx_onnx_attribute *own_parameter(lnx_node_context *n, const char *word,
                                                lnx_attribute_type type)
 {
@@ -35,7 +35,7 @@ static const lnx_onnx_attribute *own_parameter(lnx_node_context *n, const char *
     return found;
 }
 
-/* Its own attributes count only if no Int8 operator made the input. */
+/* The node's own parameters count only if no Int8 operator made its input. */
 static void expand_dequantize(lnx_node_context *n)
 {
     const lnx_caffe2_note *given = lnx_caffe2_note_of(n->arguments[0]);
@@ -70,7 +70,7 @@ static void expand_fill(lnx_node_context *n)
     lnx_string values = lnx_attr_string(n, "values");
     lnx_tensor tensor = {.dtype = LNX_UINT8, .data = (void *)values.data};
     if (read_fill_shape(n, values.size, "raw bytes", &tensor))
-        lnx_caffe2_finish(n, lnx_term_borrowed(n, &tensor), lnx_caffe2_stated(n));
+        lnx_caffe2_set_result(n, lnx_term_borrowed(n, &tensor), lnx_caffe2_stated(n));
 }
 
 static void expand_int_fill(lnx_node_context *n)
@@ -89,7 +89,7 @@ typedef struct window {
     int64_t kernel[2], strides[2], dilations[2], pads[4];
 } window;
 
-/* From a list, or else from one number for every entry. */
+/* Reads the attribute named list, or else repeats the one named number. */
 static void read_sizes(lnx_node_context *n, const char *list, const char *number, int count,
                        int least, int64_t *out)
 {
@@ -126,10 +126,9 @@ static lnx_term *convolve(lnx_node_context *n, const lnx_onnx_attribute *attribu
     lnx_caffe2_note qx = lnx_caffe2_input(n, 0), qw = lnx_caffe2_input(n, 1);
     lnx_caffe2_note qy = lnx_caffe2_stated(n);
     lnx_warn(n, ROUNDS_TWICE);
-    lnx_term *y =
-        LNX_APPLY(n, "QLinearConv", attributes, x, lnx_caffe2_scale(n, qx), lnx_caffe2_zero(n, qx),
-                  w, lnx_caffe2_scale(n, qw), lnx_caffe2_zero(n, qw), lnx_caffe2_scale(n, qy),
-                  lnx_caffe2_zero(n, qy), n->arguments[2]);
+    lnx_term *y = LNX_APPLY(n, "QLinearConv", attributes, x, FLOAT(qx.scale),
+                            lnx_caffe2_zero(n, qx), w, FLOAT(qw.scale), lnx_caffe2_zero(n, qw),
+                            FLOAT(qy.scale), lnx_caffe2_zero(n, qy), n->arguments[2]);
     return n->rule->variant == WITH_RELU ? lnx_caffe2_relu(n, y, qy) : y;
 }
 
@@ -142,22 +141,22 @@ static void expand_conv(lnx_node_context *n)
                            LNX_WITH(WINDOW_OF(shape), LNX_INT_LIST("dilations", shape.dilations, 2),
                                     LNX_INT("group", lnx_attr_int(n, "group"))),
                            x, w);
-    lnx_caffe2_finish_transposed(n, y, to_nhwc, 4, lnx_caffe2_stated(n));
+    lnx_caffe2_set_transposed(n, y, to_nhwc, 4, lnx_caffe2_stated(n));
 }
 
 /* Reshape alone could not infer the channels of an empty batch. */
 static lnx_term *as_pixels(lnx_node_context *n, lnx_term *x)
 {
-    lnx_term *rows = LNX_APPLY(n, "Flatten", NULL, x);
-    return LNX_APPLY(n, "Reshape", NULL, rows, LNX_TERM_INTS(n, 0, 0, 1, 1));
+    lnx_term *rows = APPLY("Flatten", x);
+    return APPLY("Reshape", rows, INTS(0, 0, 1, 1));
 }
 
-/* A 1x1 convolution, since QLinearMatMul has no bias. */
+/* Int8FC becomes a 1x1 convolution, since QLinearMatMul has no bias. */
 static void expand_fc(lnx_node_context *n)
 {
     lnx_term *x = as_pixels(n, n->arguments[0]);
     lnx_term *y = convolve(n, NULL, x, as_pixels(n, n->arguments[1]));
-    lnx_caffe2_finish(n, LNX_APPLY(n, "Flatten", NULL, y), lnx_caffe2_stated(n));
+    lnx_caffe2_set_result(n, APPLY("Flatten", y), lnx_caffe2_stated(n));
 }
 
 static lnx_term *pool(lnx_node_context *n, lnx_term *x, bool averages)
@@ -166,7 +165,7 @@ static lnx_term *pool(lnx_node_context *n, lnx_term *x, bool averages)
     if (shape.dilations[0] != 1 || shape.dilations[1] != 1)
         lnx_invalid(n->b, "Caffe2's pools take no dilation");
     if (lnx_attr_int(n, "global_pooling"))
-        return LNX_APPLY(n, averages ? "GlobalAveragePool" : "GlobalMaxPool", NULL, x);
+        return APPLY(averages ? "GlobalAveragePool" : "GlobalMaxPool", x);
     if (!averages)
         return LNX_APPLY(n, "MaxPool", LNX_WITH(WINDOW_OF(shape)), x);
     return LNX_APPLY(n, "AveragePool", LNX_WITH(WINDOW_OF(shape), LNX_INT("count_include_pad", 1)),
@@ -175,11 +174,11 @@ static lnx_term *pool(lnx_node_context *n, lnx_term *x, bool averages)
 
 static void expand_max_pool(lnx_node_context *n)
 {
-    lnx_caffe2_note q = lnx_caffe2_fixed(n, lnx_caffe2_input(n, 0));
+    lnx_caffe2_note q = lnx_caffe2_kept(n);
     lnx_term *x = lnx_caffe2_transpose(n, n->arguments[0], to_nchw, 4);
     if (lnx_attr_int(n, "global_pooling")) /* GlobalMaxPool takes only floats. */
         x = lnx_apply_cast(n, x, LNX_FLOAT32);
-    lnx_caffe2_finish_transposed(n, lnx_apply_cast(n, pool(n, x, false), LNX_UINT8), to_nhwc, 4, q);
+    lnx_caffe2_set_transposed(n, lnx_apply_cast(n, pool(n, x, false), LNX_UINT8), to_nhwc, 4, q);
 }
 
 static void expand_average_pool(lnx_node_context *n)
@@ -188,7 +187,7 @@ static void expand_average_pool(lnx_node_context *n)
     lnx_term *x = lnx_caffe2_transpose(n, n->arguments[0], to_nchw, 4);
     lnx_term *mean = pool(n, lnx_caffe2_dequantize(n, x, lnx_caffe2_input(n, 0)), true);
     lnx_warn(n, ROUNDS_AWAY);
-    lnx_caffe2_finish_transposed(n, lnx_caffe2_quantize(n, mean, q), to_nhwc, 4, q);
+    lnx_caffe2_set_transposed(n, lnx_caffe2_quantize(n, mean, q), to_nhwc, 4, q);
 }
 
 static lnx_term *real_input(lnx_node_context *n, size_t input)
@@ -207,15 +206,15 @@ static void expand_add(lnx_node_context *n)
                     LNX_TYPE(right));
     lnx_caffe2_note q = lnx_caffe2_stated(n);
     lnx_term *a = real_input(n, 0), *b = real_input(n, 1);
-    lnx_term *y = lnx_caffe2_quantize(n, LNX_APPLY(n, "Add", NULL, a, b), q);
+    lnx_term *y = lnx_caffe2_quantize(n, APPLY("Add", a, b), q);
     lnx_warn(n, ROUNDS_AWAY);
-    lnx_caffe2_finish(n, n->rule->variant == WITH_RELU ? lnx_caffe2_relu(n, y, q) : y, q);
+    lnx_caffe2_set_result(n, n->rule->variant == WITH_RELU ? lnx_caffe2_relu(n, y, q) : y, q);
 }
 
 static void expand_relu(lnx_node_context *n)
 {
-    lnx_caffe2_note q = lnx_caffe2_fixed(n, lnx_caffe2_input(n, 0));
-    lnx_caffe2_finish(n, lnx_caffe2_relu(n, n->arguments[0], q), q);
+    lnx_caffe2_note q = lnx_caffe2_kept(n);
+    lnx_caffe2_set_result(n, lnx_caffe2_relu(n, n->arguments[0], q), q);
 }
 
 static void expand_leaky_relu(lnx_node_context *n)
@@ -223,28 +222,28 @@ static void expand_leaky_relu(lnx_node_context *n)
     lnx_caffe2_note q = lnx_caffe2_stated(n);
     lnx_term *y = LNX_APPLY(
         n, "LeakyRelu", LNX_WITH(LNX_FLOAT("alpha", lnx_attr_float(n, "alpha"))), real_input(n, 0));
-    lnx_caffe2_finish(n, lnx_caffe2_quantize(n, y, q), q);
+    lnx_caffe2_set_result(n, lnx_caffe2_quantize(n, y, q), q);
 }
 
-static void finish_probability(lnx_node_context *n, lnx_term *y)
+static void set_probability(lnx_node_context *n, lnx_term *y)
 {
     lnx_caffe2_note q = lnx_caffe2_fixed(n, (lnx_caffe2_note){.scale = 1.0F / 256});
-    lnx_caffe2_finish(n, lnx_caffe2_quantize(n, y, q), q);
+    lnx_caffe2_set_result(n, lnx_caffe2_quantize(n, y, q), q);
 }
 
 static void expand_sigmoid(lnx_node_context *n)
 {
-    finish_probability(n, LNX_APPLY(n, "Sigmoid", NULL, real_input(n, 0)));
+    set_probability(n, APPLY("Sigmoid", real_input(n, 0)));
 }
 
-/* Over all axes after the first, which is what Softmax did in opset 11. */
+/* Int8Softmax covers all axes after the first, as Softmax did in opset 11. */
 static void expand_softmax(lnx_node_context *n)
 {
     lnx_term *x = real_input(n, 0);
     n->applied_opset = 11;
-    lnx_term *y = LNX_APPLY(n, "Softmax", LNX_WITH(LNX_INT("axis", 1)), x);
+    lnx_term *y = APPLY_ALONG("Softmax", 1, x);
     n->applied_opset = LNX_EXPANSION_OPSET;
-    finish_probability(n, y);
+    set_probability(n, y);
 }
 
 #define WINDOW                                                                               \

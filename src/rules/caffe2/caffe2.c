@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <math.h>
 
-/* No standard operator takes these tensors. The table's address tells this dialect's notes. */
+/* These notes take over no standard node. The table's address identifies them as Caffe2's. */
 static const lnx_rule no_claims[] = {{0}};
 
 const lnx_caffe2_note *lnx_caffe2_note_of(const lnx_term *term)
@@ -48,15 +48,15 @@ lnx_caffe2_note lnx_caffe2_fixed(lnx_node_context *n, lnx_caffe2_note required)
     return required;
 }
 
-void lnx_caffe2_finish(lnx_node_context *n, lnx_term *bytes, lnx_caffe2_note q)
+lnx_caffe2_note lnx_caffe2_kept(lnx_node_context *n)
+{
+    return lnx_caffe2_fixed(n, lnx_caffe2_input(n, 0));
+}
+
+void lnx_caffe2_set_result(lnx_node_context *n, lnx_term *bytes, lnx_caffe2_note q)
 {
     q.note.claims = no_claims;
     lnx_set_noted_result(n, bytes, &q.note, sizeof q);
-}
-
-lnx_term *lnx_caffe2_scale(lnx_node_context *n, lnx_caffe2_note q)
-{
-    return lnx_term_scalar(n, LNX_FLOAT32, q.scale);
 }
 
 lnx_term *lnx_caffe2_zero(lnx_node_context *n, lnx_caffe2_note q)
@@ -70,36 +70,33 @@ lnx_term *lnx_caffe2_transpose(lnx_node_context *n, lnx_term *x, const int64_t *
     bool undoes = q && q->untransposed && lnx_term_type(x)->rank == rank;
     for (int axis = 0; undoes && axis < rank; axis++)
         undoes = perm[axis] >= 0 && perm[axis] < rank && q->perm[perm[axis]] == axis;
-    return undoes ? q->untransposed
-                  : LNX_APPLY(n, "Transpose", LNX_WITH(LNX_INT_LIST("perm", perm, rank)), x);
+    return undoes ? q->untransposed : lnx_apply_transpose(n, x, perm, rank);
 }
 
-void lnx_caffe2_finish_transposed(lnx_node_context *n, lnx_term *bytes, const int64_t *perm,
-                                  int rank, lnx_caffe2_note q)
+void lnx_caffe2_set_transposed(lnx_node_context *n, lnx_term *bytes, const int64_t *perm, int rank,
+                               lnx_caffe2_note q)
 {
     lnx_term *y = lnx_caffe2_transpose(n, bytes, perm, rank);
     if (n->b->status == LNX_OK && rank) {
         q.untransposed = bytes;
         memcpy(q.perm, perm, (size_t)rank * sizeof *perm);
     }
-    lnx_caffe2_finish(n, y, q);
+    lnx_caffe2_set_result(n, y, q);
 }
 
 lnx_term *lnx_caffe2_quantize(lnx_node_context *n, lnx_term *x, lnx_caffe2_note q)
 {
-    lnx_term *scale = lnx_caffe2_scale(n, q);
-    return LNX_APPLY(n, "QuantizeLinear", NULL, x, scale, lnx_caffe2_zero(n, q));
+    return APPLY("QuantizeLinear", x, FLOAT(q.scale), lnx_caffe2_zero(n, q));
 }
 
 lnx_term *lnx_caffe2_dequantize(lnx_node_context *n, lnx_term *bytes, lnx_caffe2_note q)
 {
-    lnx_term *scale = lnx_caffe2_scale(n, q);
-    return LNX_APPLY(n, "DequantizeLinear", NULL, bytes, scale, lnx_caffe2_zero(n, q));
+    return APPLY("DequantizeLinear", bytes, FLOAT(q.scale), lnx_caffe2_zero(n, q));
 }
 
 lnx_term *lnx_caffe2_relu(lnx_node_context *n, lnx_term *bytes, lnx_caffe2_note q)
 {
-    return q.zero ? LNX_APPLY(n, "Clip", NULL, bytes, lnx_caffe2_zero(n, q)) : bytes;
+    return q.zero ? APPLY("Clip", bytes, lnx_caffe2_zero(n, q)) : bytes;
 }
 
 const char *lnx_caffe2_explain(const char *attribute)

@@ -3,21 +3,16 @@
 
 enum { TO_NCHW, TO_NHWC };
 
-static lnx_caffe2_note kept_parameters(lnx_node_context *n)
-{
-    return lnx_caffe2_fixed(n, lnx_caffe2_input(n, 0));
-}
-
 static void expand_transpose(lnx_node_context *n)
 {
     const lnx_onnx_attribute *axes = lnx_attr(n, "axes");
-    lnx_caffe2_note q = kept_parameters(n);
+    lnx_caffe2_note q = lnx_caffe2_kept(n);
     if (axes && axes->count && axes->count <= LNX_MAX_RANK)
-        lnx_caffe2_finish_transposed(n, n->arguments[0], axes->ints, (int)axes->count, q);
+        lnx_caffe2_set_transposed(n, n->arguments[0], axes->ints, (int)axes->count, q);
     else if (axes && axes->count)
         lnx_unsupported(n->b, "axes has more entries than the rank limit of %d", LNX_MAX_RANK);
     else
-        lnx_caffe2_finish(n, LNX_APPLY(n, "Transpose", NULL, n->arguments[0]), q);
+        lnx_caffe2_set_result(n, APPLY("Transpose", n->arguments[0]), q);
 }
 
 static void expand_layout(lnx_node_context *n)
@@ -33,7 +28,7 @@ static void expand_layout(lnx_node_context *n)
             perm[axis] = axis == 1 ? rank - 1 : axis - 1;
     }
     if (lnx_caffe2_note_of(n->arguments[0]))
-        lnx_caffe2_finish_transposed(n, n->arguments[0], perm, rank, kept_parameters(n));
+        lnx_caffe2_set_transposed(n, n->arguments[0], perm, rank, lnx_caffe2_kept(n));
     else
         n->results[0] = lnx_caffe2_transpose(n, n->arguments[0], perm, rank);
 }
@@ -51,17 +46,16 @@ static lnx_term *list_or_input(lnx_node_context *n, const char *name, size_t inp
 static void expand_reshape(lnx_node_context *n)
 {
     lnx_term *x = n->arguments[0];
-    lnx_term *y = LNX_APPLY(n, "Reshape", NULL, x, list_or_input(n, "shape", 1));
-    lnx_caffe2_finish(n, y, kept_parameters(n));
+    lnx_term *y = APPLY("Reshape", x, list_or_input(n, "shape", 1));
+    lnx_caffe2_set_result(n, y, lnx_caffe2_kept(n));
     if (lnx_wants(n, 1))
-        n->results[1] = LNX_APPLY(n, "Shape", NULL, x);
+        n->results[1] = APPLY("Shape", x);
 }
 
 static void expand_flatten(lnx_node_context *n)
 {
-    lnx_term *y = LNX_APPLY(n, "Flatten", LNX_WITH(LNX_INT("axis", lnx_attr_int(n, "axis"))),
-                            n->arguments[0]);
-    lnx_caffe2_finish(n, y, kept_parameters(n));
+    lnx_term *y = APPLY_ALONG("Flatten", lnx_attr_int(n, "axis"), n->arguments[0]);
+    lnx_caffe2_set_result(n, y, lnx_caffe2_kept(n));
 }
 
 /* Caffe2 copies the bytes of later inputs whatever their scales. */
@@ -72,34 +66,33 @@ static void expand_concat(lnx_node_context *n)
         axis = lnx_attr_choice(n, "order", "NCHW NHWC") ? 3 : 1;
     lnx_term *y =
         lnx_apply(n, "Concat", LNX_WITH(LNX_INT("axis", axis)), n->arguments, n->input_count);
-    lnx_caffe2_finish(n, y, kept_parameters(n));
+    lnx_caffe2_set_result(n, y, lnx_caffe2_kept(n));
 }
 
 /* A negative index counts from one past the end, so -1 is the end itself. */
 static lnx_term *standard_indices(lnx_node_context *n, lnx_term *indices)
 {
-    lnx_term *is_negative = LNX_APPLY(n, "Less", NULL, indices, LNX_TERM_INTS(n, 0));
-    lnx_term *shifted =
-        LNX_APPLY(n, "Add", NULL, indices, lnx_apply_cast(n, is_negative, LNX_INT64));
-    lnx_term *is_end = LNX_APPLY(n, "Equal", NULL, indices, LNX_TERM_INTS(n, -1));
-    return LNX_APPLY(n, "Where", NULL, is_end, LNX_TERM_INTS(n, INT64_MAX), shifted);
+    lnx_term *is_negative = APPLY("Less", indices, INTS(0));
+    lnx_term *shifted = APPLY("Add", indices, lnx_apply_cast(n, is_negative, LNX_INT64));
+    lnx_term *is_end = APPLY("Equal", indices, INTS(-1));
+    return APPLY("Where", is_end, INTS(INT64_MAX), shifted);
 }
 
 static void expand_slice(lnx_node_context *n)
 {
     lnx_term *starts, *ends, *axes = NULL;
     if (lnx_attr(n, "dim")) {
-        starts = LNX_TERM_INTS(n, lnx_attr_int(n, "start_idx"));
-        ends = LNX_TERM_INTS(n, lnx_attr_int(n, "end_idx"));
-        axes = LNX_TERM_INTS(n, lnx_attr_int(n, "dim"));
+        starts = INTS(lnx_attr_int(n, "start_idx"));
+        ends = INTS(lnx_attr_int(n, "end_idx"));
+        axes = INTS(lnx_attr_int(n, "dim"));
     } else {
         starts = list_or_input(n, "starts", 1);
         ends = list_or_input(n, "ends", 2);
     }
     starts = standard_indices(n, starts);
     ends = standard_indices(n, ends);
-    lnx_term *y = LNX_APPLY(n, "Slice", NULL, n->arguments[0], starts, ends, axes);
-    lnx_caffe2_finish(n, y, kept_parameters(n));
+    lnx_term *y = APPLY("Slice", n->arguments[0], starts, ends, axes);
+    lnx_caffe2_set_result(n, y, lnx_caffe2_kept(n));
 }
 
 /* Caffe2 divides the sizes as integers, and so returns another size unless they divide evenly. */
@@ -130,7 +123,7 @@ static void expand_resize(lnx_node_context *n)
                                      LNX_TEXT("nearest_mode", "floor")),
                             n->arguments[0], NULL,
                             lnx_term_constant(n, &(lnx_tensor){LNX_FLOAT32, 1, {4}, scales}));
-    lnx_caffe2_finish(n, y, kept_parameters(n));
+    lnx_caffe2_set_result(n, y, lnx_caffe2_kept(n));
 }
 
 const lnx_rule lnx_caffe2_movement_rules[] = {

@@ -7,7 +7,7 @@ enum { Q, K, V };
 
 typedef struct attention {
     lnx_term *qkv[3], *past[2];
-    lnx_term *mask; /* Added to the scores. */
+    lnx_term *mask; /* What is added to the scores, or NULL. */
     bool is_causal;
     lnx_term *y, *present[2], *scores;
 } attention;
@@ -17,7 +17,7 @@ static lnx_term *pick(lnx_node_context *n, lnx_term *x, int64_t axis, int index)
     return APPLY_ALONG("Gather", axis, x, lnx_term_scalar(n, LNX_INT64, index));
 }
 
-/* Sets the results. y gets its heads joined. */
+/* Applies the standard Attention, and sets y (with its heads joined), present and scores. */
 static void attend(lnx_node_context *n, attention *a, bool wants_scores)
 {
     float scale = lnx_attr_float(n, "scale");
@@ -34,7 +34,7 @@ static void attend(lnx_node_context *n, attention *a, bool wants_scores)
     a->scores = out[3];
 }
 
-/* How many past and new keys there are. */
+/* Returns the number of past and new keys together. */
 static lnx_term *key_count(lnx_node_context *n, const attention *a)
 {
     return lnx_apply_sum(n, lnx_term_size(n, a->qkv[K], 2),
@@ -48,12 +48,13 @@ static lnx_term *additive_mask(lnx_node_context *n, const attention *a, lnx_term
     return APPLY("Where", allowed, lnx_term_scalar(n, dtype, 0), lnx_term_scalar(n, dtype, hidden));
 }
 
-/* A vector begins with where each sequence's keys end. If it is twice as long, it goes on with
- * where they start. One of 3 * B + 2 entries goes on with offsets, which hide nothing. */
-static lnx_term *keys_between(lnx_node_context *n, const attention *a, lnx_term *bounds)
+/* Returns which keys are in use, as [B, keys]. The bounds begin with where each sequence's keys
+ * end. With 2 * B entries, they go on with where those start. With 3 * B + 2, they go on with
+ * offsets, which hide nothing. */
+static lnx_term *keys_in_bounds(lnx_node_context *n, const attention *a, lnx_term *bounds)
 {
-    lnx_term *keys = lnx_term_indices(n, key_count(n, a)), *batch = lnx_term_size(n, a->qkv[Q], 0);
-    lnx_term *rows = APPLY("Unsqueeze", lnx_term_indices(n, batch), INTS(1));
+    lnx_term *keys = lnx_term_iota(n, key_count(n, a)), *batch = lnx_term_size(n, a->qkv[Q], 0);
+    lnx_term *rows = APPLY("Unsqueeze", lnx_term_iota(n, batch), INTS(1));
     bounds = lnx_apply_cast(n, bounds, LNX_INT64);
     lnx_term *has_starts = lnx_apply_cast(
         n, APPLY("Equal", lnx_term_size(n, bounds, 0), APPLY("Add", batch, batch)), LNX_INT64);
@@ -62,8 +63,8 @@ static lnx_term *keys_between(lnx_node_context *n, const attention *a, lnx_term 
     return APPLY("And", started, APPLY("Less", keys, APPLY("Gather", bounds, rows)));
 }
 
-/* The mask is such a vector, or is positive for the keys in use: [B, keys] or [B, queries, keys].
- */
+/* Makes an additive mask from a vector of bounds, or from a [B, keys] or [B, queries, keys] tensor
+ * that is positive for the keys in use. */
 static lnx_term *padding_mask(lnx_node_context *n, const attention *a, lnx_term *mask)
 {
     if (!mask)
@@ -72,10 +73,9 @@ static lnx_term *padding_mask(lnx_node_context *n, const attention *a, lnx_term 
     if (rank < 1 || rank > 3)
         lnx_unsupported(n->b, "a mask of rank %d is not supported", rank);
     lnx_term *allowed =
-        rank == 1 ? keys_between(n, a, mask) : lnx_apply_number(n, "Greater", mask, 0);
+        rank == 1 ? keys_in_bounds(n, a, mask) : lnx_apply_scalar(n, "Greater", mask, 0);
     allowed = APPLY("Unsqueeze", allowed, rank == 3 ? INTS(1) : INTS(1, 2));
-    /* onnxruntime, which may run an export, wants a row for each query and a column for each key.
-     */
+    /* onnxruntime, which may run an export, does not broadcast a mask over queries or keys. */
     lnx_term *rows = APPLY("Unsqueeze", lnx_term_size(n, a->qkv[Q], 2), INTS(0));
     return APPLY("Expand", additive_mask(n, a, allowed, lnx_attr_float(n, "mask_filter_value")),
                  APPLY_ALONG("Concat", 0, rows, APPLY("Unsqueeze", key_count(n, a), INTS(0))));
@@ -86,12 +86,10 @@ static lnx_term *padding_mask(lnx_node_context *n, const attention *a, lnx_term 
 static void attend_projection(lnx_node_context *n, lnx_term *packed, lnx_term *mask, lnx_term *past,
                               lnx_term *bias)
 {
-    refuse_attribute(n, "do_rotary");
-    refuse_attribute(n, "past_present_share_buffer");
-    const lnx_onnx_attribute *sizes = lnx_attr(n, "qkv_hidden_sizes");
+    lnx_refuse_attribute(n, "do_rotary");
+    lnx_refuse_attribute(n, "past_present_share_buffer");
     attention a = {.is_causal = lnx_attr_flag(n, "unidirectional")};
-    split(n, packed, 2, sizes && sizes->count ? lnx_term_ints(n, sizes->ints, sizes->count) : NULL,
-          a.qkv, 3);
+    lnx_apply_split(n, packed, 2, lnx_term_list(n, "qkv_hidden_sizes"), a.qkv, 3);
     for (int i = Q; i <= V; i++)
         a.qkv[i] = swap_heads(n, split_heads(n, a.qkv[i], lnx_attr_count(n, "num_heads")));
     for (int i = 0; past && i < 2; i++)
@@ -125,8 +123,8 @@ static void expand_qattention(lnx_node_context *n)
 
 /* ---- MultiHeadAttention ---- */
 
-/* Input 0 may hold Q, K and V as [B, S, H, 3, D], or input 1 K and V as [B, S, H, 2, D]. Keys and
- * values of rank 4 have their heads first, and their bias, already. */
+/* Returns Q, K or V as [B, H, S, D]. Input 0 may hold all three as [B, S, H, 3, D], or input 1 K
+ * and V as [B, S, H, 2, D]. Keys and values of rank 4 are in that layout, and have their bias. */
 static lnx_term *take_heads(lnx_node_context *n, int which, lnx_term *bias)
 {
     lnx_term **in = n->arguments;
@@ -152,25 +150,26 @@ static lnx_term *take_heads(lnx_node_context *n, int which, lnx_term *bias)
 
 /* Every query but the last sees the past, and the new keys up to its own index. The last one is the
  * newest token, and sees all. With a new key for each query, that is the standard's causal mask. */
-static void look_backward(lnx_node_context *n, attention *a)
+static void mask_causally(lnx_node_context *n, attention *a)
 {
     int64_t queries = lnx_dim(lnx_term_type(a->qkv[Q]), 2);
     a->is_causal = queries != LNX_UNKNOWN && queries == lnx_dim(lnx_term_type(a->qkv[K]), 2);
     if (a->is_causal)
         return;
     lnx_term *count = lnx_term_size(n, a->qkv[Q], 2);
-    lnx_term *rows = APPLY("Unsqueeze", lnx_term_indices(n, count), INTS(1));
-    lnx_term *is_last = APPLY("Equal", rows, lnx_apply_number(n, "Sub", count, 1));
+    lnx_term *rows = APPLY("Unsqueeze", lnx_term_iota(n, count), INTS(1));
+    lnx_term *is_last = APPLY("Equal", rows, lnx_apply_scalar(n, "Sub", count, 1));
     lnx_term *past_length = a->past[0] ? lnx_term_size(n, a->past[0], 2) : NULL;
-    lnx_term *is_earlier = APPLY("LessOrEqual", lnx_term_indices(n, key_count(n, a)),
+    lnx_term *is_earlier = APPLY("LessOrEqual", lnx_term_iota(n, key_count(n, a)),
                                  lnx_apply_sum(n, rows, past_length));
     a->mask =
         lnx_apply_sum(n, a->mask, additive_mask(n, a, APPLY("Or", is_last, is_earlier), -INFINITY));
 }
 
-/* For caches of fixed room, of which that many rows count. Sets the caches with the new rows
- * written after those, and cuts the past short. */
-static void use_room(lnx_node_context *n, attention *a, lnx_term *used, lnx_term **caches)
+/* The past may be a buffer of fixed capacity, of which `used` rows are filled. Sets the caches to
+ * those buffers with the new rows appended, and trims the past to the filled rows. */
+static void append_to_shared_cache(lnx_node_context *n, attention *a, lnx_term *used,
+                                   lnx_term **caches)
 {
     used = APPLY("Reshape", lnx_apply_cast(n, used, LNX_INT64), INTS(1));
     used = lnx_term_in_range(n, LNX_A_LENGTH, used, 0, NULL);
@@ -185,15 +184,15 @@ static void expand_multi_head_attention(lnx_node_context *n)
 {
     enum { BIAS = 3, MASK, SCORE_BIAS, PAST_K, PAST_V, PAST_LENGTH, INDIRECTION };
     lnx_term **in = n->arguments, *caches[2] = {0};
-    refuse_input(n, INDIRECTION, "cache_indirection");
+    lnx_refuse_input(n, INDIRECTION, "cache_indirection");
     attention a = {.past = {in[PAST_K], in[PAST_V]}};
     for (int i = Q; i <= V; i++)
         a.qkv[i] = take_heads(n, i, in[BIAS]);
     if (in[PAST_LENGTH] && in[PAST_K] && in[PAST_V])
-        use_room(n, &a, in[PAST_LENGTH], caches);
+        append_to_shared_cache(n, &a, in[PAST_LENGTH], caches);
     a.mask = lnx_apply_sum(n, padding_mask(n, &a, in[MASK]), in[SCORE_BIAS]);
     if (lnx_attr_flag(n, "unidirectional"))
-        look_backward(n, &a);
+        mask_causally(n, &a);
     attend(n, &a, lnx_wants(n, 3));
     n->results[0] = a.y;
     for (int i = 0; i < 2; i++)

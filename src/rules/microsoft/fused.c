@@ -1,8 +1,9 @@
-/* What onnxruntime's optimizer fuses, taken apart again. The passes make their own fusions. */
+/* The operators that onnxruntime's optimizer fuses are taken apart, since the passes fuse anew. */
 #include <math.h>
 
-#include "rules/microsoft/terms.h"
+#include "rules/expansion.h"
 
+/* Applies the node's activation. A parameter that is NaN keeps the activation's default. */
 static lnx_term *activate(lnx_node_context *n, lnx_term *x, const float *parameters, size_t count)
 {
     static const struct {
@@ -61,7 +62,8 @@ static void expand_fused_gemm(lnx_node_context *n)
         activate(n, y, (float[]){float_or_nan(n, "activation_alpha"), float_or_nan(n, second)}, 2);
 }
 
-static lnx_term *arrange(lnx_node_context *n, lnx_term *x, const char *batch_flag, const char *flag)
+static lnx_term *transpose_operand(lnx_node_context *n, lnx_term *x, const char *batch_flag,
+                                   const char *flag)
 {
     if (lnx_attr_int(n, batch_flag))
         x = lnx_move_axis(n, x, 0, -2);
@@ -75,8 +77,8 @@ static void set_result(lnx_node_context *n, lnx_term *y)
 
 static void expand_fused_matmul(lnx_node_context *n)
 {
-    lnx_term *left = arrange(n, n->arguments[0], "transBatchA", "transA");
-    lnx_term *right = arrange(n, n->arguments[1], "transBatchB", "transB");
+    lnx_term *left = transpose_operand(n, n->arguments[0], "transBatchA", "transA");
+    lnx_term *right = transpose_operand(n, n->arguments[1], "transBatchB", "transB");
     float alpha = lnx_attr_float(n, "alpha");
     if (alpha == 1) {
         n->results[0] = APPLY("MatMul", left, right);
@@ -84,7 +86,7 @@ static void expand_fused_matmul(lnx_node_context *n)
     }
     left = lnx_apply_widening(n, left);
     lnx_term *y = APPLY("MatMul", left, lnx_apply_widening(n, right));
-    set_result(n, lnx_apply_number(n, "Mul", y, alpha));
+    set_result(n, lnx_apply_scalar(n, "Mul", y, alpha));
 }
 
 enum { APPROXIMATE = 1 };
@@ -101,7 +103,7 @@ static void expand_quick_gelu(lnx_node_context *n)
 {
     lnx_term *x = lnx_apply_widening(n, n->arguments[0]);
     float alpha = lnx_attr_float(n, "alpha");
-    lnx_term *gate = APPLY("Sigmoid", alpha == 1 ? x : lnx_apply_number(n, "Mul", x, alpha));
+    lnx_term *gate = APPLY("Sigmoid", alpha == 1 ? x : lnx_apply_scalar(n, "Mul", x, alpha));
     set_result(n, APPLY("Mul", x, gate));
 }
 

@@ -1,5 +1,5 @@
-/* Weights of a few bits each, with a scale for every block of them. */
-#include "rules/microsoft/terms.h"
+/* The operators on low-bit weights, which have a scale for each block of a few weights. */
+#include "rules/expansion.h"
 
 static int read_bits(lnx_node_context *n)
 {
@@ -15,15 +15,15 @@ static lnx_term *first_of_last_axis(lnx_node_context *n, lnx_term *x, lnx_term *
     return APPLY("Slice", x, INTS(0), count, INTS(-1));
 }
 
-/* Spreads the bytes along the last axis to an int8 for each field, the lowest first. */
+/* Unpacks the bytes along the last axis to an int8 for each field of bits, the lowest first. */
 static lnx_term *unpack(lnx_node_context *n, lnx_term *bytes, int bits, bool is_signed)
 {
     int32_t units[] = {1, 1 << bits, 1 << 2 * bits, 1 << 3 * bits}, middle = 1 << (bits - 1);
     lnx_term *x = APPLY("Unsqueeze", lnx_apply_cast(n, bytes, LNX_INT32), INTS(-1));
     x = APPLY("Div", x, lnx_term_constant(n, &(lnx_tensor){LNX_INT32, 1, {8 / bits}, units}));
-    x = lnx_apply_number(n, "Mod", is_signed ? lnx_apply_number(n, "Add", x, middle) : x,
+    x = lnx_apply_scalar(n, "Mod", is_signed ? lnx_apply_scalar(n, "Add", x, middle) : x,
                          1 << bits);
-    x = lnx_apply_cast(n, is_signed ? lnx_apply_number(n, "Sub", x, middle) : x, LNX_INT8);
+    x = lnx_apply_cast(n, is_signed ? lnx_apply_scalar(n, "Sub", x, middle) : x, LNX_INT8);
     lnx_term *outer = first_of_last_axis(n, APPLY("Shape", bytes), INTS(-1));
     lnx_term *last = APPLY("Mul", lnx_term_size(n, bytes, -1), INTS(8 / bits));
     return APPLY("Reshape", x, APPLY_ALONG("Concat", 0, outer, last));
@@ -39,8 +39,9 @@ typedef struct layout {
     bool stays_packed; /* The weights and the zero points are constants, so they can be viewed. */
 } layout;
 
-/* The bytes as a matrix, whose rows are padded to whole bytes. */
-static lnx_term *fields(lnx_node_context *n, const layout *l, lnx_term *bytes, int64_t columns)
+/* Reads the bytes as a [rows, columns] matrix of codes. Each row is padded to whole bytes. */
+static lnx_term *unpack_matrix(lnx_node_context *n, const layout *l, lnx_term *bytes,
+                               int64_t columns)
 {
     int64_t width = (columns * l->bits + 7) / 8, padded = width * 8 / l->bits;
     if (lnx_term_dtype(bytes) != LNX_UINT8)
@@ -55,12 +56,12 @@ static lnx_term *fields(lnx_node_context *n, const layout *l, lnx_term *bytes, i
     return l->bits < 8 && l->stays_packed ? lnx_apply_cast(n, x, dtype) : x;
 }
 
-/* By default it is the middle of the range. */
+/* Returns a zero point for each block, which by default is the middle of the codes' range. */
 static lnx_term *zero_points(lnx_node_context *n, const layout *l, lnx_dtype dtype)
 {
     lnx_term *given = n->arguments[ZEROS];
     if (given && lnx_term_dtype(given) == LNX_UINT8)
-        return fields(n, l, given, l->blocks);
+        return unpack_matrix(n, l, given, l->blocks);
     if (given)
         return APPLY("Reshape", given, INTS(l->rows, l->blocks));
     if (!l->stays_packed) /* The attributes alone could ask for any size. */
@@ -77,7 +78,7 @@ static lnx_term *zero_points(lnx_node_context *n, const layout *l, lnx_dtype dty
     return zeros;
 }
 
-/* For what DequantizeLinear cannot say: zero points that are real, or blocks in any order. */
+/* DequantizeLinear cannot express float zero points, or a g_idx that assigns weights to blocks. */
 static lnx_term *dequantize_by_group(lnx_node_context *n, const layout *l, lnx_term *values,
                                      lnx_term *scales, lnx_term *zeros)
 {
@@ -85,7 +86,7 @@ static lnx_term *dequantize_by_group(lnx_node_context *n, const layout *l, lnx_t
              *depth = lnx_term_scalar(n, LNX_INT64, (double)l->depth);
     groups = groups ? lnx_term_in_range(n, LNX_AN_INDEX,
                                         first_of_last_axis(n, groups, INTS(l->depth)), 0, NULL)
-                    : lnx_apply_number(n, "Div", lnx_term_indices(n, depth), (double)l->block);
+                    : lnx_apply_scalar(n, "Div", lnx_term_iota(n, depth), (double)l->block);
     values =
         first_of_last_axis(n, lnx_apply_cast(n, values, lnx_term_dtype(scales)), INTS(l->depth));
     zeros = APPLY_ALONG("Gather", 1, lnx_apply_cast(n, zeros, lnx_term_dtype(scales)), groups);
@@ -107,7 +108,7 @@ static void expand_matmul_nbits(lnx_node_context *n)
     if (lnx_attr_int(n, "weight_prepacked"))
         lnx_unsupported(n->b, "weights that are prepacked for a GPU are not supported");
     n->applied_opset = l.bits == 2 ? 25 : 21;
-    lnx_term *values = fields(n, &l, in[B], l.blocks * l.block);
+    lnx_term *values = unpack_matrix(n, &l, in[B], l.blocks * l.block);
     lnx_term *scales = APPLY("Reshape", in[SCALES], INTS(l.rows, l.blocks));
     lnx_term *zeros = zero_points(n, &l, lnx_term_dtype(values));
     if (in[GROUPS] || lnx_term_dtype(zeros) != lnx_term_dtype(values)) {
@@ -167,10 +168,10 @@ static int read_axis(lnx_node_context *n, const char *name, int rank)
     return 0;
 }
 
-/* Gathers quantized values as 8-bit integers. Gather takes nothing narrower, so a table stays
- * packed by being gathered as bytes. Without indices it gives them all. */
-static lnx_term *gather_fields(lnx_node_context *n, lnx_term *table, int bits, int axis,
-                               lnx_term *indices)
+/* Gathers codes as 8-bit integers, or returns them all if indices is NULL. Gather takes nothing
+ * narrower than a byte, so a table stays packed by being gathered as bytes. */
+static lnx_term *gather_codes(lnx_node_context *n, lnx_term *table, int bits, int axis,
+                              lnx_term *indices)
 {
     lnx_tensor type = *lnx_term_type(table);
     bool is_signed = type.dtype == LNX_INT4;
@@ -196,23 +197,24 @@ static void expand_gather_block_quantized(lnx_node_context *n)
     enum { DATA, INDICES };
     lnx_term **in = n->arguments, *zeros = NULL;
     int rank = lnx_rank(n->b, n->in[DATA]), bits = read_bits(n);
-    int axis = read_axis(n, "gather_axis", rank), blocked = read_axis(n, "quantize_axis", rank);
-    lnx_term *indices =
-        axis == blocked ? NULL : in[INDICES]; /* It cannot gather parts of blocks. */
+    int axis = read_axis(n, "gather_axis", rank), block_axis = read_axis(n, "quantize_axis", rank);
+    /* Gathering along the quantized axis would split blocks, so then all is dequantized first. */
+    lnx_term *indices = axis == block_axis ? NULL : in[INDICES];
     n->applied_opset = 21;
-    lnx_term *values = gather_fields(n, in[DATA], bits, axis, indices);
+    lnx_term *values = gather_codes(n, in[DATA], bits, axis, indices);
     lnx_term *scales = indices ? APPLY_ALONG("Gather", axis, in[SCALES], indices) : in[SCALES];
     if (in[ZEROS]) {
-        zeros = gather_fields(n, in[ZEROS], bits, axis, indices);
+        zeros = gather_codes(n, in[ZEROS], bits, axis, indices);
         zeros = first_of_last_axis(n, zeros, APPLY("Gather", APPLY("Shape", scales), INTS(-1)));
     } else if (lnx_term_dtype(in[DATA]) == LNX_UINT8) {
         zeros = APPLY("Expand", lnx_term_scalar(n, lnx_term_dtype(values), 1 << (bits - 1)),
                       APPLY("Shape", scales));
     }
-    lnx_term *y = LNX_APPLY(n, "DequantizeLinear",
-                            LNX_WITH(LNX_INT("axis", blocked > axis ? blocked - rank : blocked),
-                                     LNX_INT("block_size", lnx_attr_count(n, "block_size"))),
-                            values, scales, zeros);
+    lnx_term *y =
+        LNX_APPLY(n, "DequantizeLinear",
+                  LNX_WITH(LNX_INT("axis", block_axis > axis ? block_axis - rank : block_axis),
+                           LNX_INT("block_size", lnx_attr_count(n, "block_size"))),
+                  values, scales, zeros);
     n->results[0] = indices ? y : APPLY_ALONG("Gather", axis, y, in[INDICES]);
 }
 

@@ -1,5 +1,5 @@
 /* onnxruntime's layer normalizations, two of which it puts in the default domain. */
-#include "rules/microsoft/terms.h"
+#include "rules/expansion.h"
 
 enum { SIMPLIFIED = 1 };
 
@@ -19,11 +19,11 @@ static lnx_term *inverse_root_mean_square(lnx_node_context *n, lnx_term *x, int6
     lnx_term *mean =
         LNX_APPLY(n, "ReduceMean", LNX_WITH(LNX_INT_LIST("axes", axes, count)), APPLY("Mul", x, x));
     return APPLY("Reciprocal",
-                 APPLY("Sqrt", lnx_apply_number(n, "Add", mean, lnx_attr_float(n, "epsilon"))));
+                 APPLY("Sqrt", lnx_apply_scalar(n, "Add", mean, lnx_attr_float(n, "epsilon"))));
 }
 
-/* Sets that many of the result, the mean and the inverse deviation. The result has the scale's
- * type, whereas the standard operators want one type throughout. */
+/* Sets the first `results` of the output, the mean and the inverse deviation. The output has the
+ * scale's type, whereas the standard operators want one type throughout. */
 static void normalize(lnx_node_context *n, lnx_term *x, lnx_term *scale, lnx_term *bias,
                       size_t results)
 {
@@ -59,7 +59,7 @@ static void expand_simplified(lnx_node_context *n)
         n->results[1] = inverse_root_mean_square(n, n->arguments[0], lnx_attr_int(n, "axis"));
 }
 
-/* The bias comes first, where the layer that made x can take it in. */
+/* The bias is added first, so that the passes can fuse it into the product that made x. */
 static lnx_term *add_skip(lnx_node_context *n, lnx_term *bias)
 {
     lnx_term *x = n->arguments[0];
@@ -85,17 +85,18 @@ static void expand_skip_simplified(lnx_node_context *n)
     }
 }
 
+enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, SCALE, BIAS, MASK, POSITION_IDS };
+
 static void expand_embed(lnx_node_context *n)
 {
-    enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, SCALE, BIAS, MASK, POSITION_IDS };
     lnx_term **in = n->arguments, *positions = in[POSITION_IDS];
     if (!positions)
-        positions = lnx_term_indices(n, lnx_term_size(n, in[IDS], 1));
+        positions = lnx_term_iota(n, lnx_term_size(n, in[IDS], 1));
     lnx_term *words = APPLY("Gather", in[WORDS], in[IDS]);
     lnx_term *sum = lnx_apply_wide_sum(n, words, APPLY("Gather", in[POSITIONS], positions));
     if (in[SEGMENT_IDS] || in[SEGMENTS])
         sum = lnx_apply_wide_sum(n, sum, APPLY("Gather", in[SEGMENTS], in[SEGMENT_IDS]));
-    lnx_term *mask = in[MASK] ? in[MASK] : lnx_apply_number(n, "Mul", in[IDS], 0);
+    lnx_term *mask = in[MASK] ? in[MASK] : lnx_apply_scalar(n, "Mul", in[IDS], 0);
     n->results[1] = LNX_APPLY(n, "ReduceSum", LNX_WITH(LNX_INT("keepdims", 0)), mask, INTS(1));
     if (lnx_wants(n, 2))
         n->results[2] = lnx_apply_precision(n, sum, lnx_term_dtype(words));
@@ -104,7 +105,8 @@ static void expand_embed(lnx_node_context *n)
 
 const lnx_rule lnx_microsoft_norm_rules[] = {
     LNX_RULE("EmbedLayerNormalization", 1, 1, {7, 9}, {1, 3}, "epsilon:f=1e-12 mask_index_type:i",
-             .expand = expand_embed, .omissible = 1 << 1 | 1 << 4),
+             .expand = expand_embed,
+             .omissible = LNX_INPUT_BIT(SEGMENT_IDS) | LNX_INPUT_BIT(SEGMENTS)),
     LNX_RULE("SkipLayerNormalization", 1, 1, {3, 5}, {1, 4}, "epsilon:f=1e-12",
              .expand = expand_skip),
     LNX_RULE("SkipSimplifiedLayerNormalization", 1, 1, {3, 4}, {1, 4}, "epsilon:f=1e-12",

@@ -1,21 +1,21 @@
 /* The operators that onnxruntime's quantizer writes in its QOperator format. */
-#include "rules/microsoft/terms.h"
+#include "rules/expansion.h"
 
-/* From a tensor, its scale and its zero point, which stand in that order. */
+/* Dequantizes the input at first, whose scale and zero point follow it. */
 static lnx_term *dequantize(lnx_node_context *n, size_t first)
 {
     return lnx_apply(n, "DequantizeLinear", NULL, n->arguments + first, 3);
 }
 
-/* To the type of input 0, by the scale at that position and the zero point after it. */
+/* Quantizes to the type of input 0, by the input at scale and the zero point after it. */
 static lnx_term *quantize(lnx_node_context *n, lnx_term *y, size_t scale)
 {
     lnx_term *zero = n->arguments[scale + 1];
-    return LNX_APPLY(n, "QuantizeLinear", NULL, y, n->arguments[scale],
-                     zero ? zero : lnx_term_scalar(n, n->in[0]->type.dtype, 0));
+    return APPLY("QuantizeLinear", y, n->arguments[scale],
+                 zero ? zero : lnx_term_scalar(n, n->in[0]->type.dtype, 0));
 }
 
-/* The operator that the rule's own is a quantized form of. */
+/* Returns the standard operator that the node is a quantized form of. */
 static const char *plain_name(const lnx_node_context *n)
 {
     return n->rule->op + strlen("QLinear");
@@ -30,7 +30,7 @@ static void expand_qlinear_unary(lnx_node_context *n)
 static void expand_qlinear_binary(lnx_node_context *n)
 {
     lnx_term *a = dequantize(n, 0), *b = dequantize(n, 3);
-    n->results[0] = quantize(n, LNX_APPLY(n, plain_name(n), NULL, a, b), 6);
+    n->results[0] = quantize(n, APPLY(plain_name(n), a, b), 6);
 }
 
 static void expand_qlinear_where(lnx_node_context *n)
@@ -90,7 +90,7 @@ static void expand_qlinear_conv(lnx_node_context *n)
     n->results[0] = move_channels(n, y, true);
 }
 
-/* These had 4-bit and 16-bit types before the standard ones did. */
+/* com.microsoft's Q and DQ take 4-bit and 16-bit types, which the standard has from opset 21. */
 static void expand_conversion(lnx_node_context *n)
 {
     n->applied_opset = 21;
@@ -109,42 +109,38 @@ static void expand_qlinear_global_average_pool(lnx_node_context *n)
             lnx_invalid(n->b, "X needs rank 3 or more");
         mean = LNX_APPLY(n, "ReduceMean", LNX_WITH(LNX_INT_LIST("axes", axes, count)), x);
     } else {
-        mean = LNX_APPLY(n, "GlobalAveragePool", NULL, x);
+        mean = APPLY("GlobalAveragePool", x);
     }
     n->results[0] = quantize(n, mean, 3);
 }
 
-static lnx_term *transposed_if(lnx_node_context *n, const char *flag, lnx_term *matrix)
-{
-    return lnx_attr_int(n, flag) ? LNX_APPLY(n, "Transpose", NULL, matrix) : matrix;
-}
-
-/* C is in the units of the sums. Without a scale for it, the result is float32. */
+/* C is in the units of the int32 sums. Without y_scale, the result is float32. */
 static void expand_qgemm(lnx_node_context *n)
 {
     enum { A, A_SCALE, A_ZERO, B, B_SCALE, B_ZERO, C, Y_SCALE, Y_ZERO };
     lnx_term **in = n->arguments;
-    lnx_term *a = transposed_if(n, "transA", in[A]), *b = transposed_if(n, "transB", in[B]);
-    lnx_term *sums = LNX_APPLY(n, "MatMulInteger", NULL, a, b, in[A_ZERO], in[B_ZERO]);
-    if (in[C])
-        sums = LNX_APPLY(n, "Add", NULL, sums, in[C]);
-    lnx_term *alpha = lnx_term_scalar(n, LNX_FLOAT32, lnx_attr_float(n, "alpha"));
-    lnx_term *scale = LNX_APPLY(n, "Mul", NULL, alpha, in[A_SCALE]);
-    scale = LNX_APPLY(n, "Mul", NULL, scale, in[B_SCALE]);
+    lnx_term *a = lnx_transposed_if(n, "transA", in[A]), *b = lnx_transposed_if(n, "transB", in[B]);
+    lnx_term *sums = APPLY("MatMulInteger", a, b, in[A_ZERO], in[B_ZERO]);
+    sums = lnx_apply_sum(n, sums, in[C]);
+    lnx_term *scale = APPLY("Mul", FLOAT(lnx_attr_float(n, "alpha")), in[A_SCALE]);
+    scale = APPLY("Mul", scale, in[B_SCALE]);
     if (in[Y_SCALE])
-        scale = LNX_APPLY(n, "Div", NULL, scale, in[Y_SCALE]);
-    lnx_term *y = LNX_APPLY(n, "Mul", NULL, lnx_apply_cast(n, sums, LNX_FLOAT32), scale);
+        scale = APPLY("Div", scale, in[Y_SCALE]);
+    lnx_term *y = APPLY("Mul", lnx_apply_cast(n, sums, LNX_FLOAT32), scale);
     if (in[Y_SCALE])
-        y = LNX_APPLY(n, "QuantizeLinear", NULL, y, lnx_term_scalar(n, LNX_FLOAT32, 1), in[Y_ZERO]);
+        y = APPLY("QuantizeLinear", y, FLOAT(1), in[Y_ZERO]);
     n->results[0] = y;
 }
 
+enum { FIRST_ZERO = 2, SECOND_ZERO = 5 }; /* The inputs that hold the operands' zero points. */
+
 #define WINDOW "auto_pad:s=NOTSET channels_last:i=0 pads:I strides:I "
-#define UNARY(op, attributes, function) \
-    LNX_RULE(op, 1, 1, {4, 5}, {1, 1}, attributes, .expand = (function), .omissible = 1 << 2)
+#define UNARY(op, attributes, function)                                  \
+    LNX_RULE(op, 1, 1, {4, 5}, {1, 1}, attributes, .expand = (function), \
+             .omissible = LNX_INPUT_BIT(FIRST_ZERO))
 #define BINARY(op)                                                          \
     LNX_RULE(op, 1, 1, {7, 8}, {1, 1}, "", .expand = expand_qlinear_binary, \
-             .omissible = 1 << 2 | 1 << 5)
+             .omissible = LNX_INPUT_BIT(FIRST_ZERO) | LNX_INPUT_BIT(SECOND_ZERO))
 
 const lnx_rule lnx_qoperator_rules[] = {
     LNX_RULE("DequantizeLinear", 1, 1, {2, 3}, {1, 1}, "axis:i", .expand = expand_conversion),

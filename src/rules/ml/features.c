@@ -4,7 +4,7 @@
 #include "base/element.h"
 #include "ops/ml/lookup.h"
 #include "rules/container.h"
-#include "rules/ml/common.h"
+#include "rules/ml/estimator.h"
 
 static void lower_extractor(lnx_builder *b, lnx_node_context *n)
 {
@@ -161,8 +161,8 @@ static void lower_label_encoder(lnx_builder *b, lnx_node_context *n)
 
 /* ---- Maps ---- */
 
-/* Sets the keys and the values of input 0. */
-static bool open_map(lnx_node_context *n, lnx_value *columns[2])
+/* Sets the keys and the values of the map in input 0. Returns false after an error. */
+static bool read_map(lnx_node_context *n, lnx_value *columns[2])
 {
     for (int i = 0; i < 2 && lnx_expect_kind(n->b, n->in[0], LNX_MAP); i++)
         columns[i] = lnx_item_at(n->b, n->in[0], LNX_INTS(n->b, i));
@@ -172,22 +172,22 @@ static bool open_map(lnx_node_context *n, lnx_value *columns[2])
 static void lower_dict_vectorizer(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *map[2] = {0};
-    if (open_map(n, map))
+    if (read_map(n, map))
         n->out[0] = lnx_lookup(b, (lnx_attrs){.kind = LNX_FIND_PLACES}, map[0],
                                LNX_FIRST_ATTR(n, "string_vocabulary", "int64_vocabulary"), map[1]);
 }
 
 static void lower_cast_map(lnx_builder *b, lnx_node_context *n)
 {
-    enum { MAX_PLACES = 1 << 24 };
+    enum { MAX_WIDTH = 1 << 24 }; /* A round figure, which bounds the table built below. */
     static const lnx_dtype types[] = {LNX_FLOAT32, LNX_STRING, LNX_INT64};
     lnx_dtype dtype = types[lnx_attr_choice(n, "cast_to", "TO_FLOAT TO_STRING TO_INT64")];
     int64_t width = lnx_attr_int(n, "max_map");
     bool is_sparse = lnx_attr_choice(n, "map_form", "DENSE SPARSE");
-    if (is_sparse && (width < 1 || width > MAX_PLACES))
-        lnx_invalid(b, "max_map must be from 1 to %d", MAX_PLACES);
+    if (is_sparse && (width < 1 || width > MAX_WIDTH))
+        lnx_invalid(b, "max_map must be from 1 to %d", MAX_WIDTH);
     lnx_value *map[2] = {0};
-    if (!open_map(n, map))
+    if (!read_map(n, map))
         return;
     lnx_value *values = lnx_cast(b, map[1], dtype);
     if (is_sparse) {

@@ -8,17 +8,16 @@
 typedef struct packer {
     lnx_node_context *n;
     const lnx_trees *trees;
-    lnx_tree_node *records; /* By decision. One is copied to each place that leads to it. */
+    lnx_tree_node *records; /* By node. A record is copied to each slot that leads to it. */
     lnx_vote *votes;
     lnx_column *columns;
     double *sets;
     lnx_map known_columns;
-    size_t place_count, vote_count, set_size, members_read;
+    size_t packed_count, vote_count, set_size, members_read;
     int32_t features;
 } packer;
 
-/* Lists the nodes with parents before children, by removing those that nothing leads to until none
- * are left or the rest are in a cycle. */
+/* Sorts the nodes topologically, with parents before children, and refuses a cycle. */
 static const size_t *order_nodes(lnx_node_context *n, const lnx_trees *trees)
 {
     size_t *parents = lnx_rule_alloc(n, trees->node_count, sizeof *parents);
@@ -42,7 +41,7 @@ static const size_t *order_nodes(lnx_node_context *n, const lnx_trees *trees)
     return queue;
 }
 
-static bool counts(const lnx_trees *trees, const lnx_leaf_weight *given)
+static bool affects_result(const lnx_trees *trees, const lnx_leaf_weight *given)
 {
     bool is_extreme = trees->aggregate == LNX_REDUCE_MIN || trees->aggregate == LNX_REDUCE_MAX;
     return trees->nodes[given->node].test == LNX_IS_LEAF && (given->weight != 0 || is_extreme);
@@ -56,7 +55,7 @@ static void pack_votes(packer *p)
     if (!next)
         return;
     for (size_t i = 0; i < trees->weight_count; i++)
-        next[trees->weights[i].node] += counts(trees, &trees->weights[i]);
+        next[trees->weights[i].node] += affects_result(trees, &trees->weights[i]);
     p->votes[p->vote_count++] = (lnx_vote){0, (uint32_t)trees->target_count, true};
     for (size_t i = 0; i < trees->node_count; i++) {
         size_t count = next[i];
@@ -70,7 +69,7 @@ static void pack_votes(packer *p)
         if (given->target < 0 || given->target >= trees->target_count)
             lnx_invalid(p->n->b, "a leaf has the target %" PRId64 ", of %" PRId64, given->target,
                         trees->target_count);
-        if (!counts(trees, given))
+        if (!affects_result(trees, given))
             continue;
         lnx_vote *vote = &p->votes[next[given->node]++];
         *vote = (lnx_vote){given->weight, (uint32_t)given->target, vote->is_last};
@@ -110,8 +109,8 @@ static void pack_set(packer *p, const lnx_decision *node)
     p->sets[p->set_size++] = NAN;
 }
 
-/* Whether the node's test is the opposite of "at most" or "is a member". */
-static bool is_turned(const lnx_decision *node)
+/* Returns whether the test is packed as its opposite, with the children swapped. */
+static bool is_negated(const lnx_decision *node)
 {
     return node->test == LNX_IS_AT_LEAST || node->test == LNX_IS_ABOVE ||
            node->test == LNX_IS_UNEQUAL;
@@ -119,8 +118,8 @@ static bool is_turned(const lnx_decision *node)
 
 static lnx_tree_node pack_test(packer *p, const lnx_decision *node)
 {
-    lnx_tree_node record = {.threshold = node->threshold, .left = (uint32_t)p->place_count};
-    p->place_count += 2;
+    lnx_tree_node record = {.threshold = node->threshold, .left = (uint32_t)p->packed_count};
+    p->packed_count += 2;
     if (node->test >= LNX_IS_EQUAL) {
         record.column = ~column_for(p, node->feature, false);
         record.threshold = (double)p->set_size;
@@ -130,11 +129,11 @@ static lnx_tree_node pack_test(packer *p, const lnx_decision *node)
     if (node->test == LNX_IS_BELOW || node->test == LNX_IS_AT_LEAST)
         record.threshold =
             node->threshold == -INFINITY ? NAN : nextafter(node->threshold, -INFINITY);
-    record.column = column_for(p, node->feature, node->nan_passes != is_turned(node));
+    record.column = column_for(p, node->feature, node->nan_passes != is_negated(node));
     return record;
 }
 
-/* The members that a node compares a feature with, or the votes that it casts. */
+/* Returns the work of visiting a node: the members that it compares, or the votes that it casts. */
 static size_t own_work(const packer *p, size_t node)
 {
     const lnx_tree_node *record = &p->records[node];
@@ -149,8 +148,9 @@ static size_t own_work(const packer *p, size_t node)
     return work;
 }
 
-/* Trees may share nodes, but not so many that a row's work grows with the square of the file. */
-static void refuse_sharing(const packer *p, const size_t *order)
+/* Trees may share nodes, but not so many that a row's work grows with the square of the file.
+ * MAX_VISITS, the most work for each item in the file, is a round figure. */
+static void limit_sharing(const packer *p, const size_t *order)
 {
     enum { MAX_VISITS = 64 };
     const lnx_trees *trees = p->trees;
@@ -169,11 +169,11 @@ static void refuse_sharing(const packer *p, const size_t *order)
         lnx_unsupported(p->n->b, "its trees share too many of their nodes");
 }
 
-static void place(const packer *p, lnx_tree_node *places, size_t at, size_t node)
+static void copy_record(const packer *p, lnx_tree_node *packed, size_t at, size_t node)
 {
-    places[at] = p->records[node];
+    packed[at] = p->records[node];
     if (p->trees->nodes[node].test == LNX_IS_LEAF)
-        places[at].left = (uint32_t)at;
+        packed[at].left = (uint32_t)at;
 }
 
 static lnx_value *as_bytes(lnx_builder *b, void *data, size_t count, size_t size)
@@ -198,23 +198,24 @@ lnx_value *lnx_emit_forest(lnx_node_context *n, const lnx_trees *trees)
                 lnx_rule_alloc(n, count, sizeof *p.columns),
                 lnx_rule_alloc(n, 3 * count + members, sizeof *p.sets),
                 {.arena = &b->module->arena},
-                .place_count = trees->root_count};
+                .packed_count = trees->root_count};
     if (!p.sets)
         return &b->placeholder;
     pack_votes(&p);
     for (size_t i = 0; i < count; i++)
         if (trees->nodes[i].test != LNX_IS_LEAF)
             p.records[i] = pack_test(&p, &trees->nodes[i]);
-    refuse_sharing(&p, order);
-    lnx_tree_node *places = lnx_rule_alloc(n, p.place_count, sizeof *places);
-    if (!places)
+    limit_sharing(&p, order);
+    lnx_tree_node *packed = lnx_rule_alloc(n, p.packed_count, sizeof *packed);
+    if (!packed)
         return &b->placeholder;
     for (size_t i = 0; i < trees->root_count; i++)
-        place(&p, places, i, trees->roots[i]);
+        copy_record(&p, packed, i, trees->roots[i]);
     for (size_t i = 0; i < count; i++) {
         const lnx_decision *node = &trees->nodes[i];
         for (int side = 0; side < 2 && node->test != LNX_IS_LEAF; side++)
-            place(&p, places, p.records[i].left + side, node->children[side ^ is_turned(node)]);
+            copy_record(&p, packed, p.records[i].left + side,
+                        node->children[side ^ is_negated(node)]);
     }
     bool averages = trees->aggregate == LNX_REDUCE_MEAN;
     lnx_attrs attrs = {.kind = averages ? LNX_REDUCE_SUM : trees->aggregate,
@@ -222,7 +223,7 @@ lnx_value *lnx_emit_forest(lnx_node_context *n, const lnx_trees *trees)
                        .group = (int32_t)trees->root_count,
                        .block = (int32_t)trees->target_count};
     lnx_value *y = LNX_EMIT(b, &lnx_op_forest, &attrs, lnx_flatten(b, n->in[0], -1),
-                            as_bytes(b, places, p.place_count, sizeof *places),
+                            as_bytes(b, packed, p.packed_count, sizeof *packed),
                             as_bytes(b, p.votes, p.vote_count, sizeof *p.votes),
                             as_bytes(b, p.columns, p.known_columns.count, sizeof *p.columns),
                             p.set_size ? as_bytes(b, p.sets, p.set_size, sizeof *p.sets) : NULL);

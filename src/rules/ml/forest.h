@@ -1,10 +1,10 @@
 /* Decision trees as a model states them, and their translation to the forest operator. */
 #pragma once
 
-#include "rules/ml/common.h"
+#include "rules/ml/estimator.h"
 
-/* Numbered as in TreeEnsemble. */
-typedef enum lnx_test {
+/* The numbers are those of TreeEnsemble's nodes_modes. */
+typedef enum lnx_tree_test {
     LNX_IS_AT_MOST,
     LNX_IS_BELOW,
     LNX_IS_AT_LEAST,
@@ -13,14 +13,14 @@ typedef enum lnx_test {
     LNX_IS_UNEQUAL,
     LNX_IS_MEMBER,
     LNX_IS_LEAF
-} lnx_test;
+} lnx_tree_test;
 
 typedef struct lnx_decision {
-    lnx_test test;
+    lnx_tree_test test;
     bool nan_passes;
     int64_t feature;
     double threshold;
-    size_t children[2]; /* For a test that holds, and for one that fails. */
+    size_t children[2]; /* The next node if the test holds, and if it fails. */
 } lnx_decision;
 
 typedef struct lnx_leaf_weight {
@@ -35,11 +35,10 @@ typedef struct lnx_trees {
     lnx_leaf_weight *weights;
     size_t *roots;
     size_t node_count, weight_count, root_count;
-    const lnx_tensor *members; /* For each test of membership in turn, ended by a NaN. Or NULL. */
+    const lnx_tensor *members; /* Each membership test's set in turn, ended by NaN. May be NULL. */
     int64_t target_count;
     lnx_reduce_kind aggregate;
 } lnx_trees;
 
-/* The scores for input 0, as [rows, targets]: float64 for an input of that type, or else float32.
- */
+/* Returns input 0's scores as [rows, targets], in float32 unless the input is float64. */
 lnx_value *lnx_emit_forest(lnx_node_context *n, const lnx_trees *trees);

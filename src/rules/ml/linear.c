@@ -1,9 +1,9 @@
 /* Linear models and support vector machines, as matrix products. */
 #include <math.h>
 
-#include "rules/ml/common.h"
+#include "rules/ml/estimator.h"
 
-/* A list that holds that many rows, as a matrix with a column for each. */
+/* Reshapes the list to that many rows, and transposes it. */
 static lnx_value *as_columns(lnx_builder *b, lnx_value *list, int64_t rows)
 {
     if (!list || rows < 1)
@@ -12,7 +12,7 @@ static lnx_value *as_columns(lnx_builder *b, lnx_value *list, int64_t rows)
                          (int32_t[]){1, 0}, 2);
 }
 
-/* bias may be NULL. */
+/* Returns x * weights + bias. bias may be NULL. */
 static lnx_value *affine(lnx_builder *b, lnx_value *x, lnx_value *weights, lnx_value *bias)
 {
     lnx_value *y = lnx_matmul(b, x, weights);
@@ -28,8 +28,8 @@ static lnx_value *linear_scores(const lnx_node_context *n, int64_t count, const 
 
 static void lower_linear_regressor(lnx_builder *b, lnx_node_context *n)
 {
-    n->out[0] = lnx_transformed(b, linear_scores(n, lnx_attr_int(n, "targets"), "intercepts"),
-                                lnx_read_transform(n));
+    n->out[0] = lnx_transform_scores(b, linear_scores(n, lnx_attr_int(n, "targets"), "intercepts"),
+                                     lnx_read_transform(n));
 }
 
 static void lower_linear_classifier(lnx_builder *b, lnx_node_context *n)
@@ -42,7 +42,7 @@ static void lower_linear_classifier(lnx_builder *b, lnx_node_context *n)
     else if (count && count != classes)
         lnx_invalid(b, "it has %" PRId64 " intercepts for %" PRId64 " classes", count, classes);
     n->out[0] = lnx_best_label(b, scores, labels);
-    n->out[1] = lnx_transformed(b, scores, lnx_read_transform(n));
+    n->out[1] = lnx_transform_scores(b, scores, lnx_read_transform(n));
 }
 
 /* ---- Support vector machines ---- */
@@ -53,7 +53,7 @@ static lnx_value *squared_lengths(lnx_builder *b, lnx_value *x, int64_t axis)
                       LNX_KEEP_DIMS);
 }
 
-/* The largest squared distance of a support vector from their mean, which is set too. */
+/* Sets the support vectors' mean, and returns the largest squared distance of one from it. */
 static double find_center(const float *vectors, size_t count, size_t features, float *mean)
 {
     for (size_t f = 0; f < features; f++) {
@@ -62,20 +62,20 @@ static double find_center(const float *vectors, size_t count, size_t features, f
             sum += vectors[v * features + f];
         mean[f] = (float)(sum / (double)count);
     }
-    double reach = 0;
+    double largest = 0;
     for (size_t v = 0; v < count; v++) {
         double square = 0;
         for (size_t f = 0; f < features; f++) {
             double distance = vectors[v * features + f] - mean[f];
             square += distance * distance;
         }
-        reach = fmax(reach, square);
+        largest = fmax(largest, square);
     }
-    return reach;
+    return largest;
 }
 
-/* exp(-gamma |x - v|^2), with the square multiplied out. Its terms cancel, so both are centered
- * first, and float64 is used if the terms are still large. */
+/* Returns exp(-gamma |x - v|^2), with the square multiplied out. Its terms cancel, so x and v are
+ * centered first. float64 is used if a term may still exceed 100, where float32 is off by 1e-5. */
 static lnx_value *radial_basis(lnx_node_context *n, lnx_value *x, lnx_value *vectors, double gamma)
 {
     enum { LARGEST_FLOAT32_TERM = 100 };
@@ -84,9 +84,9 @@ static lnx_value *radial_basis(lnx_node_context *n, lnx_value *x, lnx_value *vec
     float *mean = lnx_rule_alloc(n, (size_t)features, sizeof *mean);
     if (!mean)
         return x;
-    double reach = find_center(lnx_attr(n, "support_vectors")->floats,
-                               (size_t)vectors->type.dims[1], (size_t)features, mean);
-    lnx_dtype dtype = gamma * reach > LARGEST_FLOAT32_TERM ? LNX_FLOAT64 : LNX_FLOAT32;
+    double largest = find_center(lnx_attr(n, "support_vectors")->floats,
+                                 (size_t)vectors->type.dims[1], (size_t)features, mean);
+    lnx_dtype dtype = gamma * largest > LARGEST_FLOAT32_TERM ? LNX_FLOAT64 : LNX_FLOAT32;
     lnx_value *center =
         lnx_cast(b, lnx_constant(b, &(lnx_tensor){LNX_FLOAT32, 1, {features}, mean}), dtype);
     x = lnx_binary(b, LNX_SUB, lnx_cast(b, x, dtype), center);
@@ -105,16 +105,12 @@ static lnx_value *raised(lnx_builder *b, lnx_value *x, float degree)
                        : lnx_binary_scalar(b, LNX_POW, x, degree);
 }
 
-/* The kernel of each row with each support vector, times the weights, plus rho. */
+/* Returns the kernel of each row with each support vector, times the weights, plus rho. */
 static lnx_value *decisions(lnx_node_context *n, int64_t vector_count, lnx_value *weights)
 {
     lnx_builder *b = n->b;
-    enum {
-        LINEAR,
-        POLY,
-        RBF,
-        SIGMOID
-    } kind = lnx_attr_choice(n, "kernel_type", "LINEAR POLY RBF SIGMOID");
+    enum { LINEAR, POLY, RBF, SIGMOID };
+    int kind = lnx_attr_choice(n, "kernel_type", "LINEAR POLY RBF SIGMOID");
     enum { GAMMA, OFFSET, DEGREE, PARAMETERS };
     float parameters[PARAMETERS] = {0};
     for (size_t i = 0; i < lnx_min(PARAMETERS, lnx_attr_length(n, "kernel_params")); i++)
@@ -142,7 +138,7 @@ static void lower_svm_regressor(lnx_builder *b, lnx_node_context *n)
     if (lnx_attr_int(n, "one_class"))
         y = lnx_select(b, lnx_compare(b, LNX_LESS, lnx_scalar_like(b, y, 0), y),
                        lnx_scalar_like(b, y, 1), lnx_scalar_like(b, y, -1));
-    n->out[0] = lnx_transformed(b, y, lnx_read_transform(n));
+    n->out[0] = lnx_transform_scores(b, y, lnx_read_transform(n));
 }
 
 static lnx_value *matrix(lnx_builder *b, size_t rows, size_t columns, float *data)
@@ -150,13 +146,13 @@ static lnx_value *matrix(lnx_builder *b, size_t rows, size_t columns, float *dat
     return lnx_constant(b, &(lnx_tensor){LNX_FLOAT32, 2, {(int64_t)rows, (int64_t)columns}, data});
 }
 
-/* The position of the pair of classes i < j. */
+/* Returns the index of the pair of classes i < j among all pairs. */
 static size_t pair_of(size_t i, size_t j, size_t classes)
 {
     return i * classes - i * (i + 1) / 2 + j - i - 1;
 }
 
-/* A support vector has a coefficient against each other class. Gives them as [vectors, pairs]. */
+/* A support vector has a coefficient against each other class. Returns [vectors, pairs]. */
 static lnx_value *pair_weights(lnx_node_context *n, size_t classes)
 {
     const lnx_onnx_attribute *sizes = lnx_attr(n, "vectors_per_class");
@@ -227,7 +223,7 @@ static void lower_svm_classifier(lnx_builder *b, lnx_node_context *n)
         votes = scores = linear_scores(n, (int64_t)classes, "rho");
     }
     n->out[0] = lnx_best_label(b, votes, labels);
-    n->out[1] = lnx_transformed(b, scores, lnx_read_transform(n));
+    n->out[1] = lnx_transform_scores(b, scores, lnx_read_transform(n));
 }
 
 #define LABELS "classlabels_ints:I classlabels_strings:S "

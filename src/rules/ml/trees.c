@@ -1,9 +1,9 @@
-/* Reads the tree ensembles' attributes. */
+/* TreeEnsemble and its classifier and regressor, whose attributes are read into lnx_trees. */
 #include "base/element.h"
 #include "import/attributes.h"
 #include "rules/ml/forest.h"
 
-/* By aggregate_function. */
+/* The index is the attribute aggregate_function. */
 static const lnx_reduce_kind aggregates[] = {LNX_REDUCE_MEAN, LNX_REDUCE_SUM, LNX_REDUCE_MIN,
                                              LNX_REDUCE_MAX};
 
@@ -18,7 +18,7 @@ static const lnx_onnx_attribute *list_of(const lnx_node_context *n, const char *
     return lnx_attr(n, name) ? lnx_attr(n, name) : &empty;
 }
 
-/* Numbers that are a list of floats or a tensor, under either name. */
+/* Reads count numbers, as a list of floats or a tensor, from either of two attributes. */
 static lnx_tensor numbers_of(const lnx_node_context *n, const char *name, const char *other,
                              size_t count)
 {
@@ -30,7 +30,8 @@ static lnx_tensor numbers_of(const lnx_node_context *n, const char *name, const 
     return given->tensor->tensor;
 }
 
-/* Makes the lists, and reads what the first nodes test, but for how. Gives whether all is sound. */
+/* Allocates the lists, and reads the feature, threshold and NaN rule of the first count nodes.
+ * Returns false after an error. */
 static bool start_trees(lnx_node_context *n, lnx_trees *trees, const lnx_tensor *thresholds,
                         size_t count)
 {
@@ -86,7 +87,7 @@ static void lower_ensemble(lnx_builder *b, lnx_node_context *n)
     if (!start_trees(n, &trees, &thresholds, count))
         return;
     for (size_t i = 0; i < count; i++) {
-        trees.nodes[i].test = (lnx_test)lnx_get_int(&tests, i);
+        trees.nodes[i].test = (lnx_tree_test)lnx_get_int(&tests, i);
         if ((uint64_t)lnx_get_int(&tests, i) > LNX_IS_MEMBER)
             lnx_invalid(b, "node %zu has an unknown mode", i);
     }
@@ -101,8 +102,8 @@ static void lower_ensemble(lnx_builder *b, lnx_node_context *n)
     }
     for (size_t i = 0; i < trees.root_count; i++)
         trees.roots[i] = position_among(n, lnx_attr(n, "tree_roots")->ints[i], count);
-    lnx_value *y = lnx_transformed(b, lnx_emit_forest(n, &trees),
-                                   (lnx_transform)lnx_attr_int32(n, "post_transform"));
+    lnx_value *y = lnx_transform_scores(b, lnx_emit_forest(n, &trees),
+                                        (lnx_post_transform)lnx_attr_int32(n, "post_transform"));
     n->out[0] = lnx_cast(b, y, n->in[0]->type.dtype);
 }
 
@@ -126,7 +127,7 @@ static size_t node_named(const directory *d, int64_t tree, int64_t id)
     return found ? (size_t)(found - d->names) : 0;
 }
 
-/* Gives false if the key was there already. */
+/* Returns false if the map already had the key. */
 static bool add_key(const directory *d, lnx_map *map, const node_name *name, size_t size)
 {
     if (lnx_map_get(map, name, size))
@@ -156,7 +157,7 @@ static void link_nodes(directory *d, lnx_trees *trees)
             tests[i]);
         if (test < 0 || !add_key(d, &d->by_name, &d->names[i], sizeof *d->names))
             lnx_invalid(n->b, "node %zu has an unknown mode, or another's id", i);
-        trees->nodes[i].test = (lnx_test)test;
+        trees->nodes[i].test = (lnx_tree_test)test;
     }
     for (size_t i = 0; i < count; i++) {
         for (int side = 0; side < 2 && trees->nodes[i].test != LNX_IS_LEAF; side++) {
@@ -198,7 +199,7 @@ static lnx_trees read_named_trees(lnx_node_context *n, const char *const names[5
     return trees;
 }
 
-/* A single column takes the last base value. */
+/* Returns the trees' scores plus the base values. A single column takes the last base value. */
 static lnx_value *scores_of(lnx_node_context *n, const lnx_trees *trees)
 {
     lnx_builder *b = n->b;
@@ -214,7 +215,7 @@ static void lower_regressor(lnx_builder *b, lnx_node_context *n)
     lnx_trees trees = read_named_trees(n, WEIGHT_ATTRIBUTES("target_"));
     trees.target_count = lnx_attr(n, "n_targets") ? lnx_attr_int(n, "n_targets") : 1;
     trees.aggregate = aggregates[lnx_attr_choice(n, "aggregate_function", "AVERAGE SUM MIN MAX")];
-    lnx_value *y = lnx_transformed(b, scores_of(n, &trees), lnx_read_transform(n));
+    lnx_value *y = lnx_transform_scores(b, scores_of(n, &trees), lnx_read_transform(n));
     n->out[0] = lnx_cast(b, y, LNX_FLOAT32);
 }
 
@@ -224,7 +225,7 @@ static void lower_classifier(lnx_builder *b, lnx_node_context *n)
 {
     lnx_trees trees = read_named_trees(n, WEIGHT_ATTRIBUTES("class_"));
     lnx_value *labels = lnx_class_labels(n);
-    lnx_transform transform = lnx_read_transform(n);
+    lnx_post_transform transform = lnx_read_transform(n);
     if (b->status)
         return;
     bool is_binary = labels->type.dims[0] == 2;
@@ -240,7 +241,7 @@ static void lower_classifier(lnx_builder *b, lnx_node_context *n)
     if (is_binary)
         scores = lnx_both_classes(b, scores, is_probability);
     n->out[0] = lnx_best_label(b, scores, labels);
-    n->out[1] = lnx_cast(b, lnx_transformed(b, scores, transform), LNX_FLOAT32);
+    n->out[1] = lnx_cast(b, lnx_transform_scores(b, scores, transform), LNX_FLOAT32);
 }
 
 #define NODES                                                                                     \

@@ -62,7 +62,7 @@ static void lower_if(lnx_builder *b, lnx_node_context *n)
             lnx_discard_region(b, branches[i]);
 }
 
-const lnx_rule lnx_control_rules[] = {
+const lnx_rule lnx_if_rules[] = {
     LNX_RULE("If", 1, LNX_LATEST, {1, 1}, {1, LNX_UNBOUNDED}, "else_branch:g! then_branch:g!",
              lower_if),
     {0},

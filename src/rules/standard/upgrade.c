@@ -4,6 +4,7 @@
 #include "base/element.h"
 #include "export/record.h"
 #include "import/attributes.h"
+#include "rules/expansion.h"
 #include "rules/standard/legacy.h"
 
 static void apply_next_form(lnx_node_context *n, const char *op,
@@ -37,15 +38,9 @@ static void drop_declared(lnx_node_context *n)
     reapply_with(n, n->node->op, (lnx_onnx_attribute){0}, (size_t)n->rule->inputs.max);
 }
 
-static lnx_term *list_of(lnx_node_context *n, const char *name)
-{
-    const lnx_onnx_attribute *list = lnx_attr(n, name);
-    return list && list->count ? lnx_term_ints(n, list->ints, list->count) : NULL;
-}
-
 static void upgrade_axes(lnx_node_context *n)
 {
-    n->arguments[1] = list_of(n, "axes");
+    n->arguments[1] = lnx_term_list(n, "axes");
     drop_declared(n);
 }
 
@@ -54,8 +49,7 @@ static void upgrade_broadcast(lnx_node_context *n)
     int64_t axes[LNX_MAX_RANK];
     size_t count = lnx_legacy_broadcast_axes(n, axes);
     if (count)
-        n->arguments[1] =
-            LNX_APPLY(n, "Unsqueeze", NULL, n->arguments[1], lnx_term_ints(n, axes, count));
+        n->arguments[1] = APPLY("Unsqueeze", n->arguments[1], lnx_term_ints(n, axes, count));
     drop_declared(n);
 }
 
@@ -116,7 +110,7 @@ static void upgrade_hamming_window(lnx_node_context *n)
 
 static void upgrade_pad(lnx_node_context *n)
 {
-    n->arguments[1] = list_of(n, n->opset < 2 ? "paddings" : "pads");
+    n->arguments[1] = lnx_term_list(n, n->opset < 2 ? "paddings" : "pads");
     n->arguments[2] = lnx_term_scalar(n, n->in[0]->type.dtype, lnx_attr_float(n, "value"));
     drop_declared(n);
 }
@@ -129,7 +123,7 @@ static void upgrade_prelu(lnx_node_context *n)
         axes[i] = i + 1;
     if (count > 0 && n->in[1]->type.rank == 1)
         n->arguments[1] =
-            LNX_APPLY(n, "Unsqueeze", NULL, n->arguments[1], lnx_term_ints(n, axes, (size_t)count));
+            APPLY("Unsqueeze", n->arguments[1], lnx_term_ints(n, axes, (size_t)count));
     drop_declared(n);
 }
 
@@ -165,9 +159,9 @@ static void upgrade_scatter(lnx_node_context *n)
 
 static void upgrade_slice(lnx_node_context *n)
 {
-    n->arguments[1] = list_of(n, "starts");
-    n->arguments[2] = list_of(n, "ends");
-    n->arguments[3] = list_of(n, "axes");
+    n->arguments[1] = lnx_term_list(n, "starts");
+    n->arguments[2] = lnx_term_list(n, "ends");
+    n->arguments[3] = lnx_term_list(n, "axes");
     drop_declared(n);
 }
 
@@ -177,18 +171,18 @@ static void upgrade_softmax(lnx_node_context *n)
     lnx_term *x = n->arguments[0];
     int64_t axis = lnx_attr_int(n, "axis");
     if (axis == -1 || axis == n->in[0]->type.rank - 1) {
-        n->results[0] = LNX_APPLY(n, n->node->op, NULL, x);
+        n->results[0] = APPLY(n->node->op, x);
         return;
     }
-    lnx_term *rows = LNX_APPLY(n, "Flatten", LNX_WITH(LNX_INT("axis", axis)), x);
-    rows = LNX_APPLY(n, n->node->op, NULL, rows);
-    n->results[0] = LNX_APPLY(n, "Reshape", NULL, rows, LNX_APPLY(n, "Shape", NULL, x));
+    lnx_term *rows = APPLY_ALONG("Flatten", axis, x);
+    rows = APPLY(n->node->op, rows);
+    n->results[0] = APPLY("Reshape", rows, APPLY("Shape", x));
 }
 
 static void upgrade_split(lnx_node_context *n)
 {
     lnx_term *sizes = n->arguments[1];
-    n->arguments[1] = sizes ? lnx_apply_cast(n, sizes, LNX_INT64) : list_of(n, "split");
+    n->arguments[1] = sizes ? lnx_apply_cast(n, sizes, LNX_INT64) : lnx_term_list(n, "split");
     lnx_onnx_attribute count = LNX_INT("num_outputs", (int64_t)n->output_count);
     bool states_count = !sizes && n->rule->last >= LNX_EXPANSION_OPSET;
     n->applied_opset = n->rule->last + 1;
@@ -200,7 +194,7 @@ static void upgrade_split(lnx_node_context *n)
 
 static void upgrade_top_k(lnx_node_context *n)
 {
-    n->arguments[1] = LNX_TERM_INTS(n, lnx_attr_int(n, "k"));
+    n->arguments[1] = INTS(lnx_attr_int(n, "k"));
     lnx_apply_all(n, "TopK", lnx_own_attributes(n, "k"), n->arguments, 2, n->results, 2);
 }
 

@@ -1,23 +1,23 @@
-#include "rules/ml/common.h"
+#include "rules/ml/estimator.h"
 
 #include <math.h>
 
-lnx_transform lnx_read_transform(const lnx_node_context *n)
+lnx_post_transform lnx_read_transform(const lnx_node_context *n)
 {
     return lnx_attr_choice(n, "post_transform", "NONE SOFTMAX LOGISTIC SOFTMAX_ZERO PROBIT");
 }
 
-/* Zeros stay zeros, and take no share. */
+/* Scores within 1e-7 of zero give 0, and the softmax covers the others. */
 static lnx_value *softmax_zero(lnx_builder *b, lnx_value *x)
 {
-    lnx_value *counts =
+    lnx_value *is_nonzero =
         lnx_compare(b, LNX_LESS, lnx_scalar_like(b, x, 1e-7), lnx_unary(b, LNX_ABS, x));
     lnx_value *shares =
-        lnx_softmax(b, lnx_select(b, counts, x, lnx_scalar_like(b, x, -INFINITY)), -1);
-    return lnx_select(b, counts, shares, lnx_scalar_like(b, x, 0));
+        lnx_softmax(b, lnx_select(b, is_nonzero, x, lnx_scalar_like(b, x, -INFINITY)), -1);
+    return lnx_select(b, is_nonzero, shares, lnx_scalar_like(b, x, 0));
 }
 
-/* By Winitzki's approximation of the inverse error function, as in ONNX's reference. */
+/* The inverse error function is Winitzki's approximation, as in ONNX's reference. */
 static lnx_value *probit(lnx_builder *b, lnx_value *p)
 {
     const double a = 0.147;
@@ -35,7 +35,7 @@ static lnx_value *probit(lnx_builder *b, lnx_value *p)
                              M_SQRT2);
 }
 
-lnx_value *lnx_transformed(lnx_builder *b, lnx_value *scores, lnx_transform transform)
+lnx_value *lnx_transform_scores(lnx_builder *b, lnx_value *scores, lnx_post_transform transform)
 {
     switch (transform) {
     case LNX_AS_IS:

@@ -1,5 +1,5 @@
 /* The operators of dynamic quantization: integer weights between float tensors. */
-#include "rules/microsoft/terms.h"
+#include "rules/expansion.h"
 
 static void expand_dynamic_quantize_matmul(lnx_node_context *n)
 {
@@ -16,7 +16,10 @@ static void expand_matmul_integer_to_float(lnx_node_context *n)
                                              (lnx_quantized){in[1], in[3], in[5]}, in[6]);
 }
 
-/* From [directions, inputs, gates], with a scale for each direction or for each of its gates. */
+enum { X, W, R, BIAS, LENGTHS, INITIAL_H, INITIAL_C, PEEPHOLES, W_SCALE, W_ZERO, R_SCALE, R_ZERO };
+
+/* Dequantizes and transposes [directions, inputs, gates]. There is a scale for each direction, or
+ * for each of its gates. */
 static lnx_term *lstm_weights(lnx_node_context *n, lnx_term *values, lnx_term *scale,
                               lnx_term *zero)
 {
@@ -29,7 +32,6 @@ static lnx_term *lstm_weights(lnx_node_context *n, lnx_term *values, lnx_term *s
 /* Only the weights are quantized here. onnxruntime also rounds the input and each step's state. */
 static void expand_dynamic_quantize_lstm(lnx_node_context *n)
 {
-    enum { W = 1, R, W_SCALE = 8, W_ZERO, R_SCALE, R_ZERO };
     lnx_term **in = n->arguments, *plain[W_SCALE];
     memcpy(plain, in, sizeof plain);
     plain[W] = lstm_weights(n, in[W], in[W_SCALE], in[W_ZERO]);
@@ -37,11 +39,13 @@ static void expand_dynamic_quantize_lstm(lnx_node_context *n)
     lnx_apply_all(n, "LSTM", lnx_own_attributes(n, ""), plain, W_SCALE, n->results, 3);
 }
 
-const lnx_rule lnx_integer_rules[] = {
+const lnx_rule lnx_dynamic_quantize_rules[] = {
     LNX_RULE("DynamicQuantizeLSTM", 1, 1, {12, 12}, {0, 3},
              "activation_alpha:F activation_beta:F activations:S clip:f direction:s=forward "
              "hidden_size:i input_forget:i=0",
-             .expand = expand_dynamic_quantize_lstm, .omissible = 0xF8),
+             .expand = expand_dynamic_quantize_lstm,
+             .omissible = LNX_INPUT_BIT(BIAS) | LNX_INPUT_BIT(LENGTHS) | LNX_INPUT_BIT(INITIAL_H) |
+                          LNX_INPUT_BIT(INITIAL_C) | LNX_INPUT_BIT(PEEPHOLES)),
     LNX_RULE("DynamicQuantizeMatMul", 1, 1, {3, 5}, {1, 1}, "",
              .expand = expand_dynamic_quantize_matmul),
     LNX_RULE("MatMulIntegerToFloat", 1, 1, {4, 7}, {1, 1}, "",

@@ -8,7 +8,8 @@
 
 /* ---- Rotary embeddings ---- */
 
-/* x is [B, H, S, D]. The caches' width says how much of a head turns. */
+/* Rotates x, which is [B, H, S, D]. By default the cos and sin caches' width says how much of a
+ * head is rotated. */
 static lnx_term *rotate(lnx_node_context *n, lnx_term *x, lnx_term *const *caches,
                         lnx_term *positions, const char *interleaved)
 {
@@ -21,20 +22,20 @@ static lnx_term *rotate(lnx_node_context *n, lnx_term *x, lnx_term *const *cache
         x, caches[0], caches[1], positions);
 }
 
-/* A single position is that of the first token. */
+/* Returns positions as [B, S]. If only one is given, the tokens count up from it. */
 static lnx_term *token_positions(lnx_node_context *n, lnx_term *given, lnx_term *x)
 {
     if (lnx_rank(n->b, given->value) == 2)
         return given;
     lnx_term *first = APPLY("Reshape", given, INTS(1, 1));
-    return APPLY("Expand", APPLY("Add", first, lnx_term_indices(n, lnx_term_size(n, x, 2))),
+    return APPLY("Expand", APPLY("Add", first, lnx_term_iota(n, lnx_term_size(n, x, 2))),
                  APPLY("Gather", APPLY("Shape", x), INTS(0, 2)));
 }
 
 static void expand_rotary_embedding(lnx_node_context *n)
 {
     enum { X, POSITIONS, COS };
-    refuse_attribute(n, "is_packed_batching");
+    lnx_refuse_attribute(n, "is_packed_batching");
     lnx_term **in = n->arguments, *x = in[X];
     bool joined = lnx_term_type(x)->rank != 4;
     if (joined && lnx_attr_int(n, "num_heads")) {
@@ -54,30 +55,14 @@ static void expand_rotary_embedding(lnx_node_context *n)
  * Each sequence has its own length, and its new keys go right after its old ones. The cache grows
  * to total_sequence_length, unless it has room to spare. */
 
-enum {
-    Q,
-    K,
-    V,
-    PAST_K,
-    PAST_V,
-    LAST,
-    TOTAL,
-    COS,
-    SIN,
-    POSITIONS,
-    SCORE_BIAS,
-    SINKS,
-    K_SCALE,
-    V_SCALE,
-    Q_NORM,
-    K_NORM
-};
+enum { Q, K, V, PAST_K, PAST_V, LAST, TOTAL }; /* LAST is seqlens_k: each length less 1. */
+enum { COS = TOTAL + 1, SIN, POSITIONS, SCORE_BIAS, SINKS, K_SCALE, V_SCALE, Q_NORM, K_NORM };
 
 typedef struct attention {
     lnx_term *qkv[3];       /* [B, H, S, D] */
     lnx_term *lengths;      /* [B, 1] */
-    lnx_term *first, *end;  /* Of the keys that each query sees: [B, 1, S or 1, 1]. */
-    lnx_term *bias, *sinks; /* These and first may be NULL. */
+    lnx_term *first, *end;  /* The range of keys that each query sees: [B, 1, S or 1, 1]. */
+    lnx_term *bias, *sinks; /* Each may be NULL, and so may first. */
 } attention;
 
 static void take_grouped_heads(lnx_node_context *n, attention *a)
@@ -91,15 +76,15 @@ static void take_grouped_heads(lnx_node_context *n, attention *a)
             a->qkv[i] = split_heads(n, in[i], i == Q ? heads : kv_heads);
     } else {
         lnx_term *all = split_heads(n, in[Q], heads + 2 * kv_heads);
-        split(n, all, 2, INTS(heads, kv_heads, kv_heads), a->qkv, 3);
+        lnx_apply_split(n, all, 2, INTS(heads, kv_heads, kv_heads), a->qkv, 3);
     }
     for (int i = Q; i <= V; i++)
         a->qkv[i] = swap_heads(n, a->qkv[i]);
 }
 
 /* Adds zeros before and after an axis. after is a vector of one element. */
-static lnx_term *extend(lnx_node_context *n, lnx_term *x, int64_t axis, int64_t before,
-                        lnx_term *after)
+static lnx_term *pad_axis(lnx_node_context *n, lnx_term *x, int64_t axis, int64_t before,
+                          lnx_term *after)
 {
     lnx_term *pads = APPLY_ALONG("Concat", 0, INTS(before), after);
     return APPLY("Pad", x, pads, NULL, INTS(axis));
@@ -108,29 +93,29 @@ static lnx_term *extend(lnx_node_context *n, lnx_term *x, int64_t axis, int64_t 
 static void update_caches(lnx_node_context *n, attention *a, lnx_term *starts, lnx_term *total)
 {
     lnx_term **past = n->arguments + PAST_K;
-    lnx_term *room = APPLY("Gather", APPLY("Shape", past[0]), INTS(2));
-    lnx_term *growth = APPLY("Sub", APPLY("Max", total, room), room);
+    lnx_term *capacity = APPLY("Gather", APPLY("Shape", past[0]), INTS(2));
+    lnx_term *growth = APPLY("Sub", APPLY("Max", total, capacity), capacity);
     for (int i = K; i <= V; i++)
-        a->qkv[i] = APPLY_ALONG("TensorScatter", 2, extend(n, past[i - K], 2, 0, growth), a->qkv[i],
-                                starts);
+        a->qkv[i] = APPLY_ALONG("TensorScatter", 2, pad_axis(n, past[i - K], 2, 0, growth),
+                                a->qkv[i], starts);
 }
 
-/* positions is [B, S]. */
+/* Sets the range of keys that each query sees, from the queries' positions as [B, S]. */
 static void find_ranges(lnx_node_context *n, attention *a, lnx_term *positions)
 {
     int64_t window = lnx_clamp(lnx_attr_int(n, "local_window_size"), -1, INT32_MAX);
-    lnx_term *next = lnx_apply_number(n, "Add", positions, 1);
+    lnx_term *next = lnx_apply_scalar(n, "Add", positions, 1);
     bool is_causal = lnx_attr_flag(n, "causal");
     a->end =
         APPLY("Unsqueeze", is_causal ? APPLY("Min", next, a->lengths) : a->lengths, INTS(1, 3));
     if (window >= 0 && !is_causal)
         lnx_unsupported(n->b, "a local window is supported only for causal attention");
     if (window >= 0)
-        a->first = APPLY("Unsqueeze", lnx_apply_number(n, "Sub", next, (double)window), INTS(1, 3));
+        a->first = APPLY("Unsqueeze", lnx_apply_scalar(n, "Sub", next, (double)window), INTS(1, 3));
 }
 
-/* The core's attention takes the ranges and the sinks as they are, and reads only the keys in use.
- * The standard operator has no inputs for them. Gives [B, S, H, D]. */
+/* A run uses the core's attention, which takes ranges and sinks and reads only the keys in use. The
+ * standard operator has no inputs for them. Returns [B, S, H, D]. */
 static lnx_term *attend_in_core(lnx_node_context *n, const attention *a)
 {
     lnx_builder *b = n->b;
@@ -147,9 +132,9 @@ static lnx_term *attend_in_core(lnx_node_context *n, const attention *a)
     return lnx_new_term(n->importer, lnx_cast(b, lnx_attend(b, &core), lnx_term_dtype(a->qkv[Q])));
 }
 
-/* The ranges and the bias as one mask, with a row for each query and a column for each row of the
- * cache, as onnxruntime wants it. */
-static lnx_term *whole_mask(lnx_node_context *n, const attention *a, lnx_term *keys)
+/* Merges the ranges and the bias into one mask. onnxruntime, which may run the export, wants a row
+ * for each query and a column for each row of the cache. */
+static lnx_term *dense_mask(lnx_node_context *n, const attention *a, lnx_term *keys)
 {
     lnx_dtype dtype = lnx_term_dtype(a->qkv[Q]);
     lnx_term *allowed = APPLY("Less", keys, a->end), *bias = NULL;
@@ -157,7 +142,7 @@ static lnx_term *whole_mask(lnx_node_context *n, const attention *a, lnx_term *k
         allowed = APPLY("And", allowed, APPLY("GreaterOrEqual", keys, a->first));
     if (a->bias) {
         lnx_term *spare = APPLY("Sub", APPLY("Shape", keys), lnx_term_size(n, a->bias, 3));
-        bias = extend(n, a->bias, 3, 0, spare);
+        bias = pad_axis(n, a->bias, 3, 0, spare);
     } else {
         lnx_term *rows = APPLY("Gather", APPLY("Shape", a->qkv[Q]), INTS(2));
         bias =
@@ -166,22 +151,22 @@ static lnx_term *whole_mask(lnx_node_context *n, const attention *a, lnx_term *k
     return APPLY("Where", allowed, bias, lnx_term_scalar(n, dtype, -INFINITY));
 }
 
-/* The same in standard operators, for an export. Unused rows of the cache become zeros, since a
- * mask does not hide a NaN. A sink is the mask of one more key and value, both of zeros. */
+/* An export uses the standard Attention. Unused rows of the cache become zeros, since a mask does
+ * not hide a NaN. A sink is the mask of one more key and value, both of zeros. */
 static lnx_term *attend_in_standard(lnx_node_context *n, const attention *a)
 {
-    lnx_term *keys = lnx_term_indices(n, lnx_term_size(n, a->qkv[K], 2));
+    lnx_term *keys = lnx_term_iota(n, lnx_term_size(n, a->qkv[K], 2));
     lnx_term *is_used = APPLY("Unsqueeze", APPLY("Less", keys, a->lengths), INTS(1, 3));
-    lnx_term *mask = whole_mask(n, a, keys), *kv[2];
+    lnx_term *mask = dense_mask(n, a, keys), *kv[2];
     for (int i = 0; i < 2; i++) {
         lnx_term *x = a->qkv[K + i];
         x = APPLY("Where", is_used, x, lnx_term_scalar(n, lnx_term_dtype(x), 0));
-        kv[i] = a->sinks ? extend(n, x, 2, 1, INTS(0)) : x;
+        kv[i] = a->sinks ? pad_axis(n, x, 2, 1, INTS(0)) : x;
     }
     if (a->sinks) {
-        lnx_term *columns = lnx_term_indices(n, lnx_term_size(n, kv[0], 2));
-        mask = APPLY("Where", lnx_apply_number(n, "Greater", columns, 0),
-                     extend(n, mask, 3, 1, INTS(0)), APPLY("Unsqueeze", a->sinks, INTS(1, 2)));
+        lnx_term *columns = lnx_term_iota(n, lnx_term_size(n, kv[0], 2));
+        mask = APPLY("Where", lnx_apply_scalar(n, "Greater", columns, 0),
+                     pad_axis(n, mask, 3, 1, INTS(0)), APPLY("Unsqueeze", a->sinks, INTS(1, 2)));
     }
     float scale = lnx_attr_float(n, "scale");
     return swap_heads(n, LNX_APPLY(n, "Attention",
@@ -190,7 +175,7 @@ static lnx_term *attend_in_standard(lnx_node_context *n, const attention *a)
                                    a->qkv[Q], kv[0], kv[1], mask));
 }
 
-/* A first prompt, whose tokens are all that there are, counts up from the first given position. */
+/* A first prompt, which is as long as the total length, counts up from the first given position. */
 static lnx_term *given_positions(lnx_node_context *n, lnx_term *q, lnx_term *total)
 {
     lnx_term *given = n->arguments[POSITIONS];
@@ -208,26 +193,25 @@ static lnx_term *given_sinks(lnx_node_context *n)
                  INTS(lnx_attr_count(n, "num_heads")));
 }
 
-/* The bias, if there is one, with a column for each key up to the total length. */
+/* Returns the bias or NULL. A run checks that it has a column for each key up to the total. */
 static lnx_term *given_bias(lnx_node_context *n, lnx_term *total)
 {
     lnx_term *bias = n->arguments[SCORE_BIAS];
     if (!bias || n->importer->recording)
         return bias;
     lnx_term *shape = APPLY_ALONG("Concat", 0, INTS(-1, -1, -1), APPLY("Reshape", total, INTS(1)));
-    return lnx_new_term(n->importer,
-                        lnx_require_shape(n->b, LNX_THE_BIAS, bias->value, shape->value));
+    return lnx_term_with_shape(n, LNX_THE_BIAS, bias, shape);
 }
 
 static void expand_group_query_attention(lnx_node_context *n)
 {
     lnx_term **in = n->arguments;
-    refuse_input(n, K_SCALE, "k_scale");
-    refuse_input(n, V_SCALE, "v_scale");
-    refuse_input(n, Q_NORM, "q_norm_weight");
-    refuse_input(n, K_NORM, "k_norm_weight");
-    refuse_attribute(n, "sliding_window_cache");
-    refuse_attribute(n, "qk_output");
+    lnx_refuse_input(n, K_SCALE, "k_scale");
+    lnx_refuse_input(n, V_SCALE, "v_scale");
+    lnx_refuse_input(n, Q_NORM, "q_norm_weight");
+    lnx_refuse_input(n, K_NORM, "k_norm_weight");
+    lnx_refuse_attribute(n, "sliding_window_cache");
+    lnx_refuse_attribute(n, "qk_output");
     attention a = {.sinks = given_sinks(n)};
     take_grouped_heads(n, &a);
     lnx_term *tokens = lnx_term_size(n, in[Q], 1);
@@ -237,11 +221,11 @@ static void expand_group_query_attention(lnx_node_context *n)
     last = lnx_term_in_range(n, LNX_LAST_TOKEN, last, -1, length);
     if (!in[PAST_K])
         last = lnx_term_in_range(n, LNX_LAST_TOKEN, last, -1, lnx_term_size(n, a.qkv[K], 2));
-    a.lengths = lnx_apply_number(n, "Add", last, 1);
+    a.lengths = lnx_apply_scalar(n, "Add", last, 1);
     a.bias = given_bias(n, length);
     lnx_term *starts = APPLY("Sub", a.lengths, tokens);
-    starts = lnx_apply_number(n, "Max", starts, 0); /* A prompt may be padded at its end. */
-    lnx_term *positions = APPLY("Add", starts, lnx_term_indices(n, tokens));
+    starts = lnx_apply_scalar(n, "Max", starts, 0); /* A prompt may be padded at its end. */
+    lnx_term *positions = APPLY("Add", starts, lnx_term_iota(n, tokens));
     find_ranges(n, &a, positions);
     bool rotates = lnx_attr_flag(n, "do_rotary");
     if (rotates && (!in[COS] || !in[SIN]))
@@ -259,13 +243,15 @@ static void expand_group_query_attention(lnx_node_context *n)
         join_heads(n, n->importer->recording ? attend_in_standard(n, &a) : attend_in_core(n, &a));
 }
 
-const lnx_rule lnx_grouped_rules[] = {
+const lnx_rule lnx_group_query_rules[] = {
     LNX_RULE("GroupQueryAttention", 1, 1, {7, 16}, {1, 4},
              "causal:i=1 do_rotary:i k_quant_type:s kv_cache_bit_width:i kv_num_heads:i! "
              "local_window_size:i=-1 num_heads:i! qk_norm_epsilon:f qk_output:i=0 "
              "rotary_interleaved:i scale:f sliding_window_cache:i=0 smooth_softmax:i=-1 softcap:f "
              "v_quant_type:s",
-             .expand = expand_group_query_attention, .omissible = 0x1E),
+             .expand = expand_group_query_attention,
+             .omissible = LNX_INPUT_BIT(K) | LNX_INPUT_BIT(V) | LNX_INPUT_BIT(PAST_K) |
+                          LNX_INPUT_BIT(PAST_V)),
     LNX_RULE("RotaryEmbedding", 1, 1, {4, 4}, {1, 1},
              "interleaved:i is_packed_batching:i num_heads:i rotary_embedding_dim:i scale:f",
              .expand = expand_rotary_embedding),

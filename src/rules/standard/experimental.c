@@ -1,10 +1,10 @@
 /* ONNX's experimental operators, which it dropped or standardized by opset 10, and which old
  * converters wrote. They mean what they do in onnxruntime. */
-#include "rules/microsoft/terms.h"
+#include "rules/expansion.h"
 
 static lnx_term *with_attribute(lnx_node_context *n, const char *op, lnx_term *x, const char *name)
 {
-    return lnx_apply_number(n, op, x, lnx_attr_float(n, name));
+    return lnx_apply_scalar(n, op, x, lnx_attr_float(n, name));
 }
 
 static void expand_affine(lnx_node_context *n)
@@ -18,7 +18,7 @@ static void expand_scale(lnx_node_context *n)
     n->results[0] = with_attribute(n, "Mul", n->arguments[0], "scale");
 }
 
-/* alpha * op(beta * x) */
+/* The result is alpha * op(beta * x). */
 static void scale_around(lnx_node_context *n, const char *op)
 {
     lnx_term *y = APPLY(op, with_attribute(n, "Mul", n->arguments[0], "beta"));
@@ -50,24 +50,12 @@ static void expand_copy(lnx_node_context *n)
     n->results[0] = APPLY("Identity", n->arguments[0]);
 }
 
-/* The input, which must be [N, C, H, W]. -1 admits any number of channels. */
-static lnx_term *read_image(lnx_node_context *n, int64_t channels)
-{
-    lnx_term *x = n->arguments[0];
-    lnx_value *shape = LNX_INTS(n->b, -1, channels, -1, -1);
-    lnx_term *image = lnx_rule_alloc(n, 1, sizeof *image);
-    if (!image)
-        return x;
-    image->value = lnx_require_shape(n->b, LNX_AN_INPUT, x->value, shape);
-    image->original = x->original ? x->original : x;
-    return image;
-}
-
 static void expand_image_scaler(lnx_node_context *n)
 {
     const lnx_onnx_attribute *bias = lnx_attr(n, "bias");
     int64_t channels = bias && bias->count ? (int64_t)bias->count : -1;
-    lnx_term *y = with_attribute(n, "Mul", read_image(n, channels), "scale");
+    lnx_term *x = lnx_term_with_shape(n, LNX_AN_INPUT, n->arguments[0], INTS(-1, channels, -1, -1));
+    lnx_term *y = with_attribute(n, "Mul", x, "scale");
     if (channels > 0) {
         lnx_tensor column = {LNX_FLOAT32, 3, {channels, 1, 1}, (void *)bias->floats};
         y = APPLY("Add", y, lnx_apply_cast(n, lnx_term_constant(n, &column), lnx_term_dtype(y)));
@@ -80,16 +68,17 @@ static lnx_term *as_sizes(lnx_node_context *n, lnx_term *list)
     return lnx_term_in_range(n, LNX_A_SIZE, list, 0, NULL);
 }
 
-/* scale is the result's height and width, and overrules the right and bottom borders. */
+/* The attribute scale is the result's size, and overrules the right and bottom borders. */
 static void expand_crop(lnx_node_context *n)
 {
     enum { LEFT, TOP, RIGHT, BOTTOM };
     int32_t border[4], scale[2];
     lnx_attr_sizes(n, "border", 4, 0, 0, border);
     lnx_attr_sizes(n, "scale", 2, 0, 0, scale);
-    lnx_term *x = read_image(n, -1), *starts = INTS(border[TOP], border[LEFT]);
+    lnx_term *x = lnx_term_with_shape(n, LNX_AN_INPUT, n->arguments[0], INTS(-1, -1, -1, -1));
+    lnx_term *starts = INTS(border[TOP], border[LEFT]);
     lnx_term *sizes = APPLY("Gather", APPLY("Shape", x), INTS(2, 3));
-    lnx_term *ends; /* Checked, since a slice would put up with borders that do not fit. */
+    lnx_term *ends; /* The ends are checked, since Slice would clamp borders that do not fit. */
     if (lnx_attr(n, "scale")) {
         ends = APPLY("Add", starts, INTS(scale[0], scale[1]));
         ends = APPLY("Sub", sizes, as_sizes(n, APPLY("Sub", sizes, ends)));

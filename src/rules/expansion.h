@@ -1,0 +1,68 @@
+/* The pieces from which expansion rules build an operator out of standard ONNX operators, beyond
+ * those of import/expand.h. An lnx_term is an ONNX value. */
+#pragma once
+
+#include "import/expand.h"
+#include "rules/require.h"
+
+/* These let a rule read like its formula. They use the caller's node context, which must be n. */
+#define APPLY(op, ...) LNX_APPLY(n, op, NULL, __VA_ARGS__)
+#define APPLY_ALONG(op, axis, ...) LNX_APPLY(n, op, LNX_WITH(LNX_INT("axis", axis)), __VA_ARGS__)
+#define INTS(...) LNX_TERM_INTS(n, __VA_ARGS__)
+#define FLOAT(number) lnx_term_scalar(n, LNX_FLOAT32, number)
+
+static inline lnx_dtype lnx_term_dtype(const lnx_term *term)
+{
+    return lnx_term_type(term)->dtype;
+}
+
+/* ---- The node's attributes and inputs ---- */
+
+/* Returns a list of integers as a constant, or NULL if the attribute is missing or empty. */
+lnx_term *lnx_term_list(lnx_node_context *n, const char *name);
+/* These refuse, as unsupported, a node that has the input, or whose integer attribute is not 0. */
+void lnx_refuse_input(lnx_node_context *n, size_t input, const char *name);
+void lnx_refuse_attribute(lnx_node_context *n, const char *name);
+/* These check x in a run, as lnx_require_range and lnx_require_shape do. An export has no check. */
+lnx_term *lnx_term_in_range(lnx_node_context *n, lnx_subject subject, lnx_term *x, float least,
+                            lnx_term *end);
+lnx_term *lnx_term_with_shape(lnx_node_context *n, lnx_subject subject, lnx_term *x,
+                              lnx_term *shape);
+
+/* ---- Arithmetic ---- */
+
+/* Applies a binary operator to x and a number, which takes x's type. */
+lnx_term *lnx_apply_scalar(lnx_node_context *n, const char *op, lnx_term *x, double number);
+/* Returns a + b. If either is NULL, it returns the other. */
+lnx_term *lnx_apply_sum(lnx_node_context *n, lnx_term *a, lnx_term *b);
+/* Casts to or from the type that an operator is computed in. See LNX_FOR_PRECISION. */
+lnx_term *lnx_apply_precision(lnx_node_context *n, lnx_term *x, lnx_dtype dtype);
+/* Casts a narrow float to float32, in which onnxruntime computes a whole fused operator. */
+lnx_term *lnx_apply_widening(lnx_node_context *n, lnx_term *x);
+/* Widens a and b, and adds them. If b is NULL, it returns a as it is. */
+lnx_term *lnx_apply_wide_sum(lnx_node_context *n, lnx_term *a, lnx_term *b);
+
+typedef struct lnx_quantized {
+    lnx_term *values, *scale, *zero;
+} lnx_quantized;
+
+/* Returns (a - a.zero) (b - b.zero) * a.scale * b.scale + bias. Zeros and bias may be NULL. */
+lnx_term *lnx_apply_integer_matmul(lnx_node_context *n, lnx_quantized a, lnx_quantized b,
+                                   lnx_term *bias);
+
+/* ---- Sizes, and moving elements ---- */
+
+/* Returns the size of one axis, as a scalar. */
+lnx_term *lnx_term_size(lnx_node_context *n, lnx_term *x, int64_t axis);
+/* Returns 0, 1, ..., count - 1, for an int64 scalar count. */
+lnx_term *lnx_term_iota(lnx_node_context *n, lnx_term *count);
+/* Shapes a vector to broadcast along axis 1 of x. */
+lnx_term *lnx_term_along_channels(lnx_node_context *n, lnx_term *vector, const lnx_term *x);
+/* Sets count parts of x, which are equal if sizes is NULL. */
+void lnx_apply_split(lnx_node_context *n, lnx_term *x, int64_t axis, lnx_term *sizes,
+                     lnx_term **parts, size_t count);
+lnx_term *lnx_apply_transpose(lnx_node_context *n, lnx_term *x, const int64_t *perm, int rank);
+/* Transposes the matrix if the node's attribute of that name is not 0. */
+lnx_term *lnx_transposed_if(lnx_node_context *n, const char *flag, lnx_term *matrix);
+/* Moves one axis to another position. Either may count from the end. */
+lnx_term *lnx_move_axis(lnx_node_context *n, lnx_term *x, int from, int to);
