@@ -1,46 +1,45 @@
 #include "compile/compile.h"
 
-#include "cpu/choose.h"
-#include "ops/ops.h"
+#include "cpu/executors.h"
 #include "passes/optimize.h"
 
-static const char *operator_name(const lnx_node *node)
+/* Returns the first executor of the table that takes the step, and sets the format of its weights.
+ * A step that only runs when shapes change is not worth a kernel. */
+static const lnx_executor *choose_executor(const lnx_step *step, const struct lnx_kernels *kernels,
+                                           size_t *format)
 {
-    bool kind_is_a_name = node->op->kinds && node->op->traits & LNX_ELEMENTWISE;
-    return kind_is_a_name ? node->op->kinds[node->attrs.kind] : node->op->name;
+    const lnx_node *node = step->node;
+    if (step->follows_shapes || (!kernels && !lnx_places_results(node->op)))
+        return &lnx_reference_executor;
+    const lnx_executor *const *row = lnx_cpu_executors;
+    while (!(*row)->matches(node, kernels) ||
+           ((*row)->scan && !(*row)->scan(node, kernels, format)))
+        row++;
+    return *row;
 }
 
-static const char *executor_name(const lnx_step *step)
-{
-    if (step->is_view)
-        return "view";
-    return step->follows_shapes ? "on_bind" : step->executor->name;
-}
-
-lnx_status lnx_choose_executors(lnx_plan *plan, const struct lnx_kernels *kernels,
+static lnx_status prepare_steps(lnx_plan *plan, const struct lnx_kernels *kernels,
                                 lnx_threads *threads, lnx_arena *arena, lnx_error *error)
 {
-    for (size_t s = 0; s < plan->step_count; s++) {
-        lnx_step *step = &plan->steps[s];
+    for (lnx_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         const lnx_node *node = step->node;
-        lnx_status status = LNX_OK;
-        step->packers = threads;
-        if (node->op == &lnx_op_if)
-            step->executor = &lnx_if_executor;
-        else if (node->op == &lnx_op_loop)
-            step->executor = &lnx_loop_executor;
-        else if (lnx_places_results(node->op))
-            step->executor = &lnx_direct_executor;
-        else if (kernels && !step->follows_shapes)
-            status = lnx_choose_executor(step, kernels, error);
-        if (status != LNX_OK)
-            return lnx_fail_within(error, status, "%s",
-                                   node->origin ? node->origin : node->op->name);
-        step->kernel = lnx_arena_format(arena, "%s.%s", operator_name(node), executor_name(step));
-        if (!step->kernel)
-            return lnx_no_memory(error);
+        size_t format = 0;
+        const lnx_executor *executor = choose_executor(step, kernels, &format);
+        if (executor->packs) {
+            size_t bytes = sizeof(lnx_packed) + executor->packed_size(node, kernels, format);
+            lnx_status status = lnx_buffer_zeroed(&step->packed_memory, bytes, error);
+            if (status != LNX_OK)
+                return lnx_fail_within(error, status, "%s",
+                                       node->origin ? node->origin : node->op->name);
+            lnx_packed *packed = (lnx_packed *)step->packed_memory.data;
+            packed->format = format;
+            executor->pack(node, kernels, threads, packed);
+            step->packed = packed;
+            step->packed_bytes = step->packed_memory.capacity;
+        }
+        LNX_TRY(lnx_set_executor(step, executor, arena, error));
         for (size_t r = 0; r < node->region_count; r++)
-            LNX_TRY(lnx_choose_executors(&step->regions[r], kernels, threads, arena, error));
+            LNX_TRY(prepare_steps(&step->regions[r], kernels, threads, arena, error));
     }
     return LNX_OK;
 }
@@ -51,7 +50,7 @@ lnx_status lnx_compile_as_is(lnx_module *module, const struct lnx_kernels *kerne
     lnx_sweep(module);
     LNX_TRY(lnx_verify(module, error));
     LNX_TRY(lnx_plan_steps(plan, &module->graph, !kernels, &module->arena, error));
-    LNX_TRY(lnx_choose_executors(plan, kernels, threads, &module->arena, error));
+    LNX_TRY(prepare_steps(plan, kernels, threads, &module->arena, error));
     LNX_TRY(lnx_plan_memory(plan, &module->arena, error));
     return lnx_own_constants(module, error);
 }

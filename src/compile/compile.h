@@ -12,7 +12,3 @@ lnx_status lnx_compile(lnx_module *module, const struct lnx_kernels *kernels, ln
 /* The same for a module that needs no optimizing. */
 lnx_status lnx_compile_as_is(lnx_module *module, const struct lnx_kernels *kernels,
                              lnx_threads *threads, lnx_plan *plan, lnx_error *error);
-
-/* The part of compiling that chooses executors, and packs their weights or checks stored ones. */
-lnx_status lnx_choose_executors(lnx_plan *plan, const struct lnx_kernels *kernels,
-                                lnx_threads *threads, lnx_arena *arena, lnx_error *error);

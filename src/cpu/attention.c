@@ -8,7 +8,6 @@
 
 #include <math.h>
 
-#include "cpu/choose.h"
 #include "cpu/gemm/panels.h"
 #include "cpu/parallel.h"
 
@@ -318,7 +317,7 @@ static lnx_status run_attention(const lnx_job *job)
     const lnx_attention *a = &t.a;
     const size_t keys = max_read(call, a);
     if (!keys || !a->depth)
-        return lnx_fall_back(job);
+        return lnx_run_reference(job);
     const size_t query_cost = keys * (a->depth + a->value_depth + 32) / 12;
     const bool packs =
         a->queries * a->heads_per_kv >= PACKED_FROM && a->queries > 1 && (keys == 1 || a->k.row);
@@ -345,11 +344,11 @@ static lnx_status run_attention(const lnx_job *job)
     return LNX_OK;
 }
 
-static const lnx_executor executor = {.name = "vector", .run = run_attention};
-
-const lnx_executor *lnx_match_attention(const lnx_node *node, const lnx_kernels *kernels)
+static bool matches_attention(const lnx_node *node, const lnx_kernels *kernels)
 {
     (void)kernels;
-    bool suits = node->op == &lnx_op_attention && node->out[0]->type.dtype == LNX_FLOAT32;
-    return suits ? &executor : NULL;
+    return node->op == &lnx_op_attention && node->out[0]->type.dtype == LNX_FLOAT32;
 }
+
+const lnx_executor lnx_attention_executor = {
+    .name = "vector", .matches = matches_attention, .run = run_attention};

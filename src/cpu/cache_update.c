@@ -1,7 +1,6 @@
 /* update, with the cache's heads shared between threads. */
 #include "ops/nn/cache_update.h"
 
-#include "cpu/choose.h"
 #include "cpu/parallel.h"
 
 static void update_slabs(const void *call, size_t first, size_t end, size_t worker)
@@ -18,12 +17,11 @@ static lnx_status run_update(const lnx_job *job)
     return LNX_OK;
 }
 
-static const lnx_executor update = {.name = "copy", .run = run_update};
-
-const lnx_executor *lnx_match_cache_update(const lnx_node *node, const lnx_kernels *kernels)
+static bool matches_cache_update(const lnx_node *node, const lnx_kernels *kernels)
 {
     (void)kernels;
-    return node->op == &lnx_op_cache_update && lnx_dtype_bits(node->in[0]->type.dtype) >= 8
-               ? &update
-               : NULL;
+    return node->op == &lnx_op_cache_update && lnx_has_whole_bytes(node->in[0]);
 }
+
+const lnx_executor lnx_cache_update_executor = {
+    .name = "copy", .matches = matches_cache_update, .run = run_update};

@@ -1,5 +1,4 @@
 /* col2im on float32. Windows overlap, so threads share the channels and not the pixels. */
-#include "cpu/choose.h"
 #include "cpu/parallel.h"
 
 enum {
@@ -48,7 +47,7 @@ static lnx_status run_col2im(const lnx_job *job)
 {
     size_t count = lnx_tensor_count(job->call.in[0]);
     if (!count)
-        return lnx_fall_back(job);
+        return lnx_run_reference(job);
     folding f = {.job = job, .g = lnx_col2im_geometry(&job->call)};
     f.each = lnx_volume(f.g.kernel) * f.g.channels * sizeof(float);
     LNX_TRY(lnx_reserve_scratch(job, 0, &f.each, &f.buffers));
@@ -57,10 +56,11 @@ static lnx_status run_col2im(const lnx_job *job)
     return LNX_OK;
 }
 
-static const lnx_executor executor = {.name = "vector", .run = run_col2im};
-
-const lnx_executor *lnx_match_col2im(const lnx_node *node, const lnx_kernels *kernels)
+static bool matches_col2im(const lnx_node *node, const lnx_kernels *kernels)
 {
     (void)kernels;
-    return node->op == &lnx_op_col2im && node->in[0]->type.dtype == LNX_FLOAT32 ? &executor : NULL;
+    return node->op == &lnx_op_col2im && node->in[0]->type.dtype == LNX_FLOAT32;
 }
+
+const lnx_executor lnx_col2im_executor = {
+    .name = "vector", .matches = matches_col2im, .run = run_col2im};

@@ -1,5 +1,4 @@
 /* concat and split. Each task covers a stretch of the whole, so few long rows are shared too. */
-#include "cpu/choose.h"
 #include "cpu/parallel.h"
 #include "ops/infer.h"
 
@@ -50,11 +49,12 @@ static lnx_status run_parts(const lnx_job *job)
     return LNX_OK;
 }
 
-static const lnx_executor parts = {.name = "copy", .run = run_parts};
-
-const lnx_executor *lnx_match_parts(const lnx_node *node, const lnx_kernels *kernels)
+static bool matches_concat_split(const lnx_node *node, const lnx_kernels *kernels)
 {
     (void)kernels;
-    bool suits = node->op == &lnx_op_concat || node->op == &lnx_op_split;
-    return suits && lnx_dtype_bits(node->in[0]->type.dtype) >= 8 ? &parts : NULL;
+    return (node->op == &lnx_op_concat || node->op == &lnx_op_split) &&
+           lnx_has_whole_bytes(node->in[0]);
 }
+
+const lnx_executor lnx_concat_split_executor = {
+    .name = "copy", .matches = matches_concat_split, .run = run_parts};

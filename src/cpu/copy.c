@@ -1,5 +1,4 @@
 /* transpose, slice and broadcast, shared between threads. */
-#include "cpu/choose.h"
 #include "cpu/parallel.h"
 #include "ops/tensor/strided.h"
 
@@ -50,13 +49,12 @@ static lnx_status run_copy(const lnx_job *job)
     return LNX_OK;
 }
 
-static const lnx_executor copy = {.name = "copy", .run = run_copy};
-
-const lnx_executor *lnx_match_copy(const lnx_node *node, const lnx_kernels *kernels)
+static bool matches_copy(const lnx_node *node, const lnx_kernels *kernels)
 {
     (void)kernels;
     bool is_strided =
         node->op == &lnx_op_transpose || node->op == &lnx_op_slice || node->op == &lnx_op_broadcast;
-    /* Threads could share a byte of smaller elements. */
-    return is_strided && lnx_dtype_bits(node->in[0]->type.dtype) >= 8 ? &copy : NULL;
+    return is_strided && lnx_has_whole_bytes(node->in[0]);
 }
+
+const lnx_executor lnx_copy_executor = {.name = "copy", .matches = matches_copy, .run = run_copy};

@@ -1,7 +1,6 @@
 /* unary, binary and clamp on float32, and the operators that map bytes to bytes. */
 #include <math.h>
 
-#include "cpu/choose.h"
 #include "cpu/parallel.h"
 #include "ops/infer.h"
 
@@ -109,15 +108,9 @@ static void qadd_row(const lnx_job *job, const int64_t *at, const int64_t *step,
                            lnx_min(piece, count - i), &call->attrs->add);
 }
 
-static lnx_status run_elementwise(const lnx_job *job)
+static lnx_status run_unary(const lnx_job *job)
 {
     const lnx_call *call = &job->call;
-    if (call->op == &lnx_op_binary || call->op == &lnx_op_qadd) {
-        lnx_iterator iter;
-        lnx_start_broadcast(&iter, call);
-        lnx_for_rows(job, &iter, 1, call->op == &lnx_op_binary ? binary_row : qadd_row);
-        return LNX_OK;
-    }
     lnx_row_fn *row = call->op == &lnx_op_clamp            ? clamp_row
                       : call->op == &lnx_op_lut            ? lut_row
                       : call->attrs->kind == LNX_FLIP_SIGN ? flip_row
@@ -126,18 +119,34 @@ static lnx_status run_elementwise(const lnx_job *job)
     return LNX_OK;
 }
 
-static const lnx_executor of_one = {.name = "vector", .overwrites = 1, .run = run_elementwise};
-static const lnx_executor of_two = {.name = "vector", .overwrites = 3, .run = run_elementwise};
-
-const lnx_executor *lnx_match_elementwise(const lnx_node *node, const lnx_kernels *kernels)
+static bool matches_unary(const lnx_node *node, const lnx_kernels *kernels)
 {
     bool is_float = node->output_count && node->out[0]->type.dtype == LNX_FLOAT32;
-    int kind = node->attrs.kind;
-    if (node->op == &lnx_op_qadd ||
-        (node->op == &lnx_op_binary && is_float && binary_kernel(kernels, kind)))
-        return &of_two;
-    if (node->op == &lnx_op_unary &&
-        (is_float ? unary_kernel(kernels, kind) != NULL : kind == LNX_FLIP_SIGN))
-        return &of_one;
-    return node->op == &lnx_op_lut || (node->op == &lnx_op_clamp && is_float) ? &of_one : NULL;
+    if (node->op == &lnx_op_unary)
+        return is_float ? unary_kernel(kernels, node->attrs.kind) != NULL
+                        : node->attrs.kind == LNX_FLIP_SIGN;
+    return node->op == &lnx_op_lut || (node->op == &lnx_op_clamp && is_float);
 }
+
+const lnx_executor lnx_unary_executor = {
+    .name = "vector", .matches = matches_unary, .run = run_unary, .overwrites = 1U << 0};
+
+static lnx_status run_binary(const lnx_job *job)
+{
+    lnx_iterator iter;
+    lnx_start_broadcast(&iter, &job->call);
+    lnx_for_rows(job, &iter, 1, job->call.op == &lnx_op_binary ? binary_row : qadd_row);
+    return LNX_OK;
+}
+
+static bool matches_binary(const lnx_node *node, const lnx_kernels *kernels)
+{
+    return node->op == &lnx_op_qadd ||
+           (node->op == &lnx_op_binary && node->out[0]->type.dtype == LNX_FLOAT32 &&
+            binary_kernel(kernels, node->attrs.kind));
+}
+
+const lnx_executor lnx_binary_executor = {.name = "vector",
+                                          .matches = matches_binary,
+                                          .run = run_binary,
+                                          .overwrites = 1U << 0 | 1U << 1};

@@ -1,7 +1,6 @@
 /* Shares a forest's rows between threads. */
 #include "ops/ml/forest.h"
 
-#include "cpu/choose.h"
 #include "cpu/parallel.h"
 
 enum { TREE_COST = 64 };
@@ -28,12 +27,11 @@ static lnx_status run_forest(const lnx_job *job)
     return LNX_OK;
 }
 
-const lnx_executor *lnx_match_classical(const lnx_node *node, const lnx_kernels *kernels)
+static bool matches_forest(const lnx_node *node, const lnx_kernels *kernels)
 {
-    static const lnx_executor forest = {.name = "lanes", .run = run_forest};
     (void)kernels;
-    if (node->op == &lnx_op_lookup || node->op == &lnx_op_pairwise_coupling ||
-        node->op == &lnx_op_require_range)
-        return &lnx_direct_executor;
-    return node->op == &lnx_op_forest ? &forest : NULL;
+    return node->op == &lnx_op_forest;
 }
+
+const lnx_executor lnx_forest_executor = {
+    .name = "lanes", .matches = matches_forest, .run = run_forest};

@@ -1,7 +1,6 @@
 /* gather, take, scatter and topk. */
 #include <stdatomic.h>
 
-#include "cpu/choose.h"
 #include "cpu/parallel.h"
 #include "ops/tensor/gather_offsets.h"
 #include "ops/tensor/topk.h"
@@ -106,6 +105,28 @@ static lnx_status run_indexed(const lnx_job *job)
     return LNX_OK;
 }
 
+static bool matches_gather(const lnx_node *node, const lnx_kernels *kernels)
+{
+    (void)kernels;
+    return (node->op == &lnx_op_gather || node->op == &lnx_op_take) &&
+           lnx_has_whole_bytes(node->in[0]);
+}
+
+const lnx_executor lnx_gather_executor = {
+    .name = "indexed", .matches = matches_gather, .run = run_indexed};
+
+static bool matches_scatter(const lnx_node *node, const lnx_kernels *kernels)
+{
+    (void)kernels;
+    if (node->op != &lnx_op_scatter || !lnx_has_whole_bytes(node->in[0]))
+        return false;
+    bool adds_floats = node->attrs.group == LNX_ADD && node->in[0]->type.dtype == LNX_FLOAT32;
+    return adds_floats || !(node->attrs.flags & LNX_COMBINES);
+}
+
+const lnx_executor lnx_scatter_executor = {
+    .name = "indexed", .matches = matches_scatter, .run = run_indexed, .overwrites = 1U << 0};
+
 typedef struct ranking {
     const lnx_call *call;
     char *heaps;
@@ -130,22 +151,10 @@ static lnx_status run_topk(const lnx_job *job)
     return LNX_OK;
 }
 
-static const lnx_executor gather = {.name = "indexed", .run = run_indexed};
-static const lnx_executor scatter = {.name = "indexed", .overwrites = 1, .run = run_indexed};
-static const lnx_executor topk = {.name = "heap", .run = run_topk};
-
-const lnx_executor *lnx_match_indexed(const lnx_node *node, const lnx_kernels *kernels)
+static bool matches_topk(const lnx_node *node, const lnx_kernels *kernels)
 {
     (void)kernels;
-    const lnx_op *op = node->op;
-    const lnx_executor *executor = op == &lnx_op_gather || op == &lnx_op_take ? &gather
-                                   : op == &lnx_op_scatter                    ? &scatter
-                                   : op == &lnx_op_topk                       ? &topk
-                                                                              : NULL;
-    if (!executor || lnx_dtype_bits(node->in[0]->type.dtype) < 8)
-        return NULL;
-    if (executor != &scatter)
-        return executor;
-    bool adds_floats = node->attrs.group == LNX_ADD && node->in[0]->type.dtype == LNX_FLOAT32;
-    return adds_floats || !(node->attrs.flags & LNX_COMBINES) ? executor : NULL;
+    return node->op == &lnx_op_topk && lnx_has_whole_bytes(node->in[0]);
 }
+
+const lnx_executor lnx_topk_executor = {.name = "heap", .matches = matches_topk, .run = run_topk};

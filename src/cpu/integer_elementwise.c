@@ -5,7 +5,6 @@
 #include <math.h>
 
 #include "base/elementary.h"
-#include "cpu/choose.h"
 #include "cpu/parallel.h"
 #include "ops/infer.h"
 
@@ -329,20 +328,21 @@ static lnx_status run_typed(const lnx_job *job)
     int kind = call->attrs->kind;
     if (call->op == &lnx_op_binary && (kind == LNX_DIV || kind == LNX_MOD) &&
         holds_zero(call->in[1]))
-        return lnx_fall_back(job);
+        return lnx_run_reference(job);
     lnx_iterator iter;
     lnx_start_broadcast(&iter, call);
     lnx_for_rows(job, &iter, 2, run_row);
     return LNX_OK;
 }
 
-static const lnx_executor typed = {.name = "typed", .run = run_typed};
-
-const lnx_executor *lnx_match_typed(const lnx_node *node, const lnx_kernels *kernels)
+static bool matches_integer_elementwise(const lnx_node *node, const lnx_kernels *kernels)
 {
     (void)kernels;
     if (!(node->op->traits & LNX_ELEMENTWISE) || node->op->optional)
-        return NULL;
+        return false;
     lnx_dtype first = node->in[0]->type.dtype, last = node->in[node->input_count - 1]->type.dtype;
-    return chunk_function(node->op, &node->attrs, first, last) ? &typed : NULL;
+    return chunk_function(node->op, &node->attrs, first, last) != NULL;
 }
+
+const lnx_executor lnx_integer_elementwise_executor = {
+    .name = "typed", .matches = matches_integer_elementwise, .run = run_typed};

@@ -1,7 +1,5 @@
 #include "cpu/parallel.h"
 
-#include "cpu/kernels/kernels.h"
-
 enum {
     MIN_TASK_COST = 16384, /* A few microseconds, which is what moving work to a core costs. */
     TASKS_PER_THREAD = 4,  /* So that a thread that runs late is helped. */

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "base/iterator.h"
-#include "runtime/plan.h"
+#include "cpu/kernels/kernels.h"
+#include "ops/ops.h"
+#include "runtime/executor.h"
 
 /* How many tasks work of that cost is worth: 1 if it is small, and else a few for each thread. */
 size_t lnx_task_count(const lnx_job *job, size_t cost);
@@ -35,3 +37,9 @@ void lnx_transpose_floats(const lnx_job *job, char *to, size_t to_stride, const 
 
 /* Reserves scratch memory: shared bytes, and then *each bytes, rounded up, for every worker. */
 lnx_status lnx_reserve_scratch(const lnx_job *job, size_t shared, size_t *each, char **workers);
+
+/* Whether threads can write neighbouring elements of the value, which they cannot within a byte. */
+static inline bool lnx_has_whole_bytes(const lnx_value *value)
+{
+    return lnx_dtype_bits(value->type.dtype) >= 8;
+}

@@ -1,5 +1,4 @@
 /* Max pools on float32 and uint8, and average pools on float32. */
-#include "cpu/choose.h"
 #include "cpu/parallel.h"
 #include "ops/infer.h"
 
@@ -79,7 +78,7 @@ static lnx_status run_pool(const lnx_job *job)
     p.pixel_bytes = lnx_dtype_bytes(dtype, p.g.channels);
     size_t taps = lnx_min(lnx_volume(p.g.kernel), lnx_volume(p.g.in));
     if (lnx_times(taps, p.g.channels + 8) > LARGEST_WINDOW)
-        return lnx_fall_back(job);
+        return lnx_run_reference(job);
     p.each = taps * sizeof(char *);
     LNX_TRY(lnx_reserve_scratch(job, 0, &p.each, &p.lists));
     lnx_for_ranges(job, p.g.batch * lnx_volume(p.g.out), taps * (p.pixel_bytes / 8 + 8),
@@ -87,15 +86,13 @@ static lnx_status run_pool(const lnx_job *job)
     return LNX_OK;
 }
 
-static const lnx_executor pool = {.name = "vector", .run = run_pool};
-
-const lnx_executor *lnx_match_pool(const lnx_node *node, const lnx_kernels *kernels)
+static bool matches_pool(const lnx_node *node, const lnx_kernels *kernels)
 {
     (void)kernels;
-    if (node->op != &lnx_op_pool)
-        return NULL;
+    if (node->op != &lnx_op_pool || node->attrs.kind == LNX_POOL_ARGMAX)
+        return false;
     lnx_dtype dtype = node->in[0]->type.dtype;
-    if (node->attrs.kind == LNX_POOL_MAX)
-        return dtype == LNX_FLOAT32 || dtype == LNX_UINT8 ? &pool : NULL;
-    return node->attrs.kind != LNX_POOL_ARGMAX && dtype == LNX_FLOAT32 ? &pool : NULL;
+    return dtype == LNX_FLOAT32 || (dtype == LNX_UINT8 && node->attrs.kind == LNX_POOL_MAX);
 }
+
+const lnx_executor lnx_pool_executor = {.name = "vector", .matches = matches_pool, .run = run_pool};

@@ -1,7 +1,6 @@
 /* quantize, dequantize and choose_qparams, between float32 and 8 or 4 bits. */
 #include <math.h>
 
-#include "cpu/choose.h"
 #include "cpu/parallel.h"
 #include "ops/infer.h"
 
@@ -35,7 +34,7 @@ static lnx_status run_convert(const lnx_job *job)
     }
     int axis = call->in[0]->rank == 1 ? 0 : lnx_call_axis(call);
     if (lnx_span_of(call->in[0], axis, axis + 1).inner < SHORTEST_ROW)
-        return lnx_fall_back(job);
+        return lnx_run_reference(job);
     int64_t strides[LNX_MAX_RANK] = {0};
     strides[axis] = 1;
     lnx_iterator iter;
@@ -45,6 +44,22 @@ static lnx_status run_convert(const lnx_job *job)
     lnx_for_rows(job, &iter, 2, convert_row);
     return LNX_OK;
 }
+
+static bool matches_quantize(const lnx_node *node, const lnx_kernels *kernels)
+{
+    (void)kernels;
+    bool quantizes = node->op == &lnx_op_quantize;
+    if (!quantizes && node->op != &lnx_op_dequantize)
+        return false;
+    const lnx_value *real = quantizes ? node->in[0] : node->out[0];
+    const lnx_value *quantized = quantizes ? node->out[0] : node->in[0];
+    return real->type.dtype == LNX_FLOAT32 && node->in[1]->type.dtype == LNX_FLOAT32 &&
+           lnx_dtype_is_byte(quantized->type.dtype) && !node->attrs.block &&
+           (!quantizes || node->attrs.precision == LNX_FLOAT32);
+}
+
+const lnx_executor lnx_quantize_executor = {
+    .name = "vector", .matches = matches_quantize, .run = run_convert};
 
 /* Blocks along the last axis, each of which starts a byte. */
 static void dequantize_blocks(const void *work, size_t first, size_t end, size_t worker)
@@ -76,18 +91,25 @@ static lnx_status run_blocks(const lnx_job *job)
     const lnx_tensor *x = job->call.in[0];
     size_t size = (size_t)job->call.attrs->block, count = lnx_tensor_count(job->call.in[1]);
     if (count * size != lnx_tensor_count(x) || lnx_call_axis(&job->call) != x->rank - 1)
-        return lnx_fall_back(job);
+        return lnx_run_reference(job);
     lnx_for_ranges(job, count, 2 * size, dequantize_blocks, job);
     return LNX_OK;
 }
 
-static bool has_short_blocks(const lnx_node *dequantize)
+static bool matches_dequantize_blocks(const lnx_node *node, const lnx_kernels *kernels)
 {
-    lnx_dtype dtype = dequantize->in[0]->type.dtype;
-    int32_t size = dequantize->attrs.block;
+    (void)kernels;
+    if (node->op != &lnx_op_dequantize || node->out[0]->type.dtype != LNX_FLOAT32 ||
+        node->in[1]->type.dtype != LNX_FLOAT32)
+        return false;
+    lnx_dtype dtype = node->in[0]->type.dtype;
+    int32_t size = node->attrs.block;
     return (lnx_dtype_is_byte(dtype) || dtype == LNX_INT4 || dtype == LNX_UINT4) &&
            size >= SHORTEST_ROW && size <= LONGEST_BLOCK && size % 2 == 0;
 }
+
+const lnx_executor lnx_dequantize_blocks_executor = {
+    .name = "blocks", .matches = matches_dequantize_blocks, .run = run_blocks};
 
 typedef struct search {
     const lnx_job *job;
@@ -119,25 +141,11 @@ static lnx_status run_choose_qparams(const lnx_job *job)
     return LNX_OK;
 }
 
-static const lnx_executor convert = {.name = "vector", .run = run_convert};
-static const lnx_executor blocks = {.name = "blocks", .run = run_blocks};
-static const lnx_executor choose_qparams = {.name = "vector", .run = run_choose_qparams};
-
-const lnx_executor *lnx_match_quantize(const lnx_node *node, const lnx_kernels *kernels)
+static bool matches_choose_qparams(const lnx_node *node, const lnx_kernels *kernels)
 {
     (void)kernels;
-    if (node->op == &lnx_op_choose_qparams)
-        return &choose_qparams;
-    bool quantizes = node->op == &lnx_op_quantize;
-    if (!quantizes && node->op != &lnx_op_dequantize)
-        return NULL;
-    const lnx_value *real = quantizes ? node->in[0] : node->out[0];
-    const lnx_value *whole = quantizes ? node->out[0] : node->in[0];
-    if (real->type.dtype != LNX_FLOAT32 || node->in[1]->type.dtype != LNX_FLOAT32)
-        return NULL;
-    if (!quantizes && has_short_blocks(node))
-        return &blocks;
-    bool suits = lnx_dtype_is_byte(whole->type.dtype) && !node->attrs.block &&
-                 (!quantizes || node->attrs.precision == LNX_FLOAT32);
-    return suits ? &convert : NULL;
+    return node->op == &lnx_op_choose_qparams;
 }
+
+const lnx_executor lnx_choose_qparams_executor = {
+    .name = "vector", .matches = matches_choose_qparams, .run = run_choose_qparams};

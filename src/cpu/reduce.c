@@ -1,5 +1,4 @@
 /* reduce on float32, over axes that lie next to each other. */
-#include "cpu/choose.h"
 #include "cpu/parallel.h"
 #include "ops/infer.h"
 
@@ -84,22 +83,22 @@ static lnx_status run_reduce(const lnx_job *job)
     const lnx_tensor *x = job->call.in[0];
     uint32_t axes = lnx_reduced_axes(&job->call);
     if (!axes)
-        return lnx_fall_back(job);
+        return lnx_run_reference(job);
     int kind = job->call.attrs->kind;
     reduction r = {job, lnx_span_of(x, __builtin_ctz(axes), 32 - __builtin_clz(axes)),
                    combiner(job->kernels, kind), kind == LNX_REDUCE_MEAN};
     if (!r.span.length || r.span.outer * r.span.inner != lnx_tensor_count(job->call.out[0]))
-        return lnx_fall_back(job);
+        return lnx_run_reference(job);
     lnx_for_ranges(job, r.span.outer * lnx_divide_up(r.span.inner, STRIP),
                    r.span.length * lnx_min(r.span.inner, STRIP), reduce_strips, &r);
     return LNX_OK;
 }
 
-static const lnx_executor reduce = {.name = "vector", .run = run_reduce};
-
-const lnx_executor *lnx_match_reduce(const lnx_node *node, const lnx_kernels *kernels)
+static bool matches_reduce(const lnx_node *node, const lnx_kernels *kernels)
 {
-    bool suits = node->op == &lnx_op_reduce && node->in[0]->type.dtype == LNX_FLOAT32 &&
-                 combiner(kernels, node->attrs.kind);
-    return suits ? &reduce : NULL;
+    return node->op == &lnx_op_reduce && node->in[0]->type.dtype == LNX_FLOAT32 &&
+           combiner(kernels, node->attrs.kind);
 }
+
+const lnx_executor lnx_reduce_executor = {
+    .name = "vector", .matches = matches_reduce, .run = run_reduce};

@@ -5,7 +5,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "cpu/choose.h"
 #include "cpu/gemm/panels.h"
 #include "cpu/parallel.h"
 
@@ -41,7 +40,7 @@ static lnx_panels lay_out(const lnx_kernels *kernels, size_t units)
     return panels;
 }
 
-static void pack(const lnx_panels *panels, const lnx_tensor *r, char *matrices)
+static void pack_gates(const lnx_panels *panels, const lnx_tensor *r, char *matrices)
 {
     size_t units = panels->columns;
     for (size_t gate = 0; gate * units < (size_t)r->dims[0]; gate++) {
@@ -251,9 +250,9 @@ static lnx_status run_rnn(const lnx_job *job)
     lnx_buffer_part(&shared, job->packed ? 0 : r.rnn.gates * r.panels.bytes);
     size_t states_at = lnx_buffer_part(&shared, (3 + r.rnn.gates) * state * sizeof(float));
     LNX_TRY(lnx_reserve_scratch(job, shared, &r.each, &r.workers));
-    r.matrices = job->packed ? job->packed : call->scratch->data;
+    r.matrices = job->packed ? job->packed->data : call->scratch->data;
     if (!job->packed)
-        pack(&r.panels, call->in[LNX_RNN_R], call->scratch->data);
+        pack_gates(&r.panels, call->in[LNX_RNN_R], call->scratch->data);
     r.h = (float *)(call->scratch->data + states_at);
     r.next_h = r.h + state;
     r.reset_h = r.next_h + state;
@@ -268,24 +267,38 @@ static lnx_status run_rnn(const lnx_job *job)
     return LNX_OK;
 }
 
-static const lnx_executor executor = {.name = "gemm", .run = run_rnn};
-
-lnx_status lnx_choose_rnn(lnx_step *step, const lnx_kernels *kernels, lnx_error *error)
+static bool matches_rnn(const lnx_node *node, const lnx_kernels *kernels)
 {
-    lnx_value *r = step->node->in[LNX_RNN_R];
-    if (r->type.dtype != LNX_FLOAT32)
-        return LNX_OK;
-    step->executor = &executor;
-    if (!lnx_is_constant(r) || !lnx_tensor_count(&r->type))
-        return LNX_OK;
-    lnx_panels panels = lay_out(kernels, (size_t)r->type.dims[1]);
-    size_t gates = lnx_gate_count(step->node->attrs.kind);
-    if (step->stored.data) {
-        LNX_TRY(lnx_adopt_packed(step, true, gates * panels.bytes, error));
-    } else {
-        LNX_TRY(lnx_buffer_zeroed(&step->packed, gates * panels.bytes, error));
-        pack(&panels, &r->type, step->packed.data);
-    }
-    lnx_release(r);
-    return LNX_OK;
+    (void)kernels;
+    return node->op == &lnx_op_rnn && node->in[LNX_RNN_R]->type.dtype == LNX_FLOAT32;
 }
+
+const lnx_executor lnx_rnn_executor = {.name = "batched", .matches = matches_rnn, .run = run_rnn};
+
+static bool matches_packed_rnn(const lnx_node *node, const lnx_kernels *kernels)
+{
+    return matches_rnn(node, kernels) && lnx_is_constant(node->in[LNX_RNN_R]) &&
+           lnx_tensor_count(&node->in[LNX_RNN_R]->type);
+}
+
+static size_t packed_size(const lnx_node *node, const lnx_kernels *kernels, size_t format)
+{
+    lnx_panels panels = lay_out(kernels, (size_t)node->in[LNX_RNN_R]->type.dims[1]);
+    return format ? 0 : lnx_gate_count(node->attrs.kind) * panels.bytes;
+}
+
+static void pack(const lnx_node *node, const lnx_kernels *kernels, lnx_threads *threads,
+                 lnx_packed *packed)
+{
+    (void)threads;
+    const lnx_tensor *r = &node->in[LNX_RNN_R]->type;
+    lnx_panels panels = lay_out(kernels, (size_t)r->dims[1]);
+    pack_gates(&panels, r, packed->data);
+}
+
+const lnx_executor lnx_packed_rnn_executor = {.name = "gemm",
+                                              .matches = matches_packed_rnn,
+                                              .run = run_rnn,
+                                              .packs = 1U << LNX_RNN_R,
+                                              .packed_size = packed_size,
+                                              .pack = pack};

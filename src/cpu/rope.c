@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "cpu/choose.h"
 #include "cpu/parallel.h"
 
 typedef struct rotation {
@@ -53,10 +52,10 @@ static lnx_status run_rope(const lnx_job *job)
     return LNX_OK;
 }
 
-static const lnx_executor rope = {.name = "vector", .run = run_rope};
-
-const lnx_executor *lnx_match_rope(const lnx_node *node, const lnx_kernels *kernels)
+static bool matches_rope(const lnx_node *node, const lnx_kernels *kernels)
 {
     (void)kernels;
-    return node->op == &lnx_op_rope && node->in[0]->type.dtype == LNX_FLOAT32 ? &rope : NULL;
+    return node->op == &lnx_op_rope && node->in[0]->type.dtype == LNX_FLOAT32;
 }
+
+const lnx_executor lnx_rope_executor = {.name = "vector", .matches = matches_rope, .run = run_rope};

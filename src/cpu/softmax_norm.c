@@ -2,7 +2,6 @@
 #include <math.h>
 
 #include "base/elementary.h"
-#include "cpu/choose.h"
 #include "cpu/parallel.h"
 #include "ops/infer.h"
 
@@ -113,6 +112,15 @@ static lnx_status run_softmax(const lnx_job *job)
     return LNX_OK;
 }
 
+static bool matches_softmax(const lnx_node *node, const lnx_kernels *kernels)
+{
+    (void)kernels;
+    return node->op == &lnx_op_softmax && node->in[0]->type.dtype == LNX_FLOAT32;
+}
+
+const lnx_executor lnx_softmax_executor = {
+    .name = "vector", .matches = matches_softmax, .run = run_softmax, .overwrites = 1U << 0};
+
 /* Whether the operand, which broadcasts to x, is absent or has one entry for each of a row's. */
 static bool spans_row(const lnx_tensor *operand, const lnx_tensor *x, int axis, size_t length)
 {
@@ -171,21 +179,19 @@ static lnx_status run_norm(const lnx_job *job)
     lines l = {.job = job, .span = lnx_span_of(x, axis, x->rank)};
     if (!spans_row(job->call.in[1], x, axis, l.span.length) ||
         !spans_row(job->call.in[2], x, axis, l.span.length))
-        return lnx_fall_back(job);
+        return lnx_run_reference(job);
     lnx_for_ranges(job, l.span.outer, 2 * l.span.length, norm_rows, &l);
     return LNX_OK;
 }
 
-static const lnx_executor softmax = {.name = "vector", .overwrites = 1, .run = run_softmax};
-static const lnx_executor norm = {.name = "vector", .overwrites = 1, .run = run_norm};
-
-const lnx_executor *lnx_match_rows(const lnx_node *node, const lnx_kernels *kernels)
+static bool matches_norm(const lnx_node *node, const lnx_kernels *kernels)
 {
     (void)kernels;
     for (size_t i = 0; i < node->input_count; i++)
         if (node->in[i] && node->in[i]->type.dtype != LNX_FLOAT32)
-            return NULL;
-    if (node->op == &lnx_op_softmax)
-        return &softmax;
-    return node->op == &lnx_op_norm ? &norm : NULL;
+            return false;
+    return node->op == &lnx_op_norm;
 }
+
+const lnx_executor lnx_norm_executor = {
+    .name = "vector", .matches = matches_norm, .run = run_norm, .overwrites = 1U << 0};

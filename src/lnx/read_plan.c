@@ -1,7 +1,7 @@
 /* Rebuilds a plan from untrusted bytes. An operand can only name a value that exists, types come
- * from the shape functions, and executors are chosen anew. The builder keeps the first error, and
- * after it every number reads as 0. */
-#include "compile/compile.h"
+ * from the shape functions, and an executor must match its node. The builder keeps the first error,
+ * and after it every number reads as 0. */
+#include "cpu/executors.h"
 #include "ir/value_type.h"
 #include "lnx/stored.h"
 #include "ops/ops.h"
@@ -11,7 +11,7 @@ enum { DEEPEST_REGION = 128 };
 /* What the file says of a step. */
 typedef struct claim {
     lnx_bytes packed;
-    const char *executor; /* If it packs. */
+    const char *executor;
     struct claim *next;
 } claim;
 
@@ -243,11 +243,10 @@ static void read_control(reader *r, const lnx_node *draft, lnx_value **results)
 
 static void read_claim(reader *r)
 {
-    static const _Alignas(LNX_CACHE_LINE) uint8_t nothing[LNX_CACHE_LINE];
     uint64_t size = read_word(r);
-    const uint8_t *data = size ? take(r, &r->rest.packed, size) : nothing;
+    const uint8_t *data = size ? take(r, &r->rest.packed, size) : NULL;
     const char *executor = read_text(r);
-    require(r, size % LNX_CACHE_LINE == 0 && !size == !executor, "packed weights are malformed");
+    require(r, size % LNX_CACHE_LINE == 0 && executor, "packed weights are malformed");
     claim *c = lnx_builder_alloc(&r->b, 1, sizeof *c);
     if (!c)
         return;
@@ -350,24 +349,51 @@ static void read_metadata(reader *r, lnx_metadata *m)
 
 /* ---- Steps ---- */
 
-static const claim *offer_packed(const lnx_plan *plan, const claim *next)
+static bool suits_packed(const lnx_executor *executor, const lnx_node *node,
+                         const lnx_kernels *kernels, lnx_bytes packed)
+{
+    if (!executor->packs || !packed.size)
+        return !executor->packs && !packed.size;
+    size_t format = ((const lnx_packed *)packed.data)->format;
+    size_t bytes = executor->packed_size(node, kernels, format);
+    return bytes && lnx_round_up(sizeof(lnx_packed) + bytes, LNX_CACHE_LINE) == packed.size;
+}
+
+/* The executor that the claim names, if it matches the node and the packed weights. Else NULL. */
+static const lnx_executor *find_executor(const claim *c, const lnx_node *node,
+                                         const lnx_kernels *kernels)
+{
+    for (const lnx_executor *const *row = lnx_cpu_executors; *row; row++)
+        if (strcmp((*row)->name, c->executor) == 0 && (*row)->matches(node, kernels))
+            return suits_packed(*row, node, kernels, c->packed) ? *row : NULL;
+    return NULL;
+}
+
+/* Gives each step its executor and packed weights, and uses up the claims. */
+static lnx_status restore_steps(reader *r, const lnx_stored *stored, const lnx_plan *plan,
+                                lnx_error *error)
 {
     for (lnx_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        for (size_t i = 0; i < step->node->region_count; i++)
-            next = offer_packed(&step->regions[i], next);
-        step->stored = next->packed;
-        step->stored_executor = next->executor;
-        next = next->next;
+        const lnx_node *node = step->node;
+        for (size_t i = 0; i < node->region_count; i++)
+            LNX_TRY(restore_steps(r, stored, &step->regions[i], error));
+        const lnx_executor *executor = find_executor(r->first_claim, node, stored->kernels);
+        if (!executor)
+            return lnx_fail(error, LNX_INVALID_MODEL, "%s: the packed weights do not suit the step",
+                            node->origin ? node->origin : node->op->name);
+        step->packed = (const lnx_packed *)r->first_claim->packed.data;
+        step->packed_bytes = r->first_claim->packed.size;
+        r->first_claim = r->first_claim->next;
+        LNX_TRY(lnx_set_executor(step, executor, &stored->module->arena, error));
     }
-    return next;
+    return LNX_OK;
 }
 
 static lnx_status make_steps(reader *r, const lnx_stored *stored, lnx_error *error)
 {
     lnx_arena *arena = &stored->module->arena;
     LNX_TRY(lnx_plan_steps(stored->plan, &stored->module->graph, false, arena, error));
-    offer_packed(stored->plan, r->first_claim);
-    LNX_TRY(lnx_choose_executors(stored->plan, stored->kernels, NULL, arena, error));
+    LNX_TRY(restore_steps(r, stored, stored->plan, error));
     for (const lnx_value *c = r->constants; c < r->constants + r->constant_count; c++)
         require(r, c->type.data || !c->uses, "a constant is neither stored nor packed");
     return r->b.status ? r->b.status : lnx_plan_memory(stored->plan, arena, error);

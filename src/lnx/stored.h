@@ -51,6 +51,11 @@ typedef struct lnx_plan_bytes {
  * metadata. Whatever the bytes are, a plan that it accepts is safe to run. */
 lnx_status lnx_read_plan(lnx_stored *stored, lnx_plan_bytes bytes, lnx_error *error);
 
+/* Reads the plan of a compiled file, which then points into the source's file or into the copies.
+ * A plan that is absent, foreign or unsound is no failure: the empty obstacle gets the reason. */
+lnx_status lnx_load_plan(lnx_stored *stored, lnx_onnx_source *source, lnx_buffer copies[2],
+                         lnx_error *obstacle, lnx_error *error);
+
 /* ---- Operators ---- */
 
 /* SIZE_MAX for an operator that cannot be stored, and NULL for a number that is none. */

@@ -112,7 +112,7 @@ static void put_packed(lnx_archive_writer *w, const lnx_plan *plan)
     for (const lnx_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         for (size_t r = 0; r < step->node->region_count; r++)
             put_packed(w, &step->regions[r]);
-        lnx_archive_put(w, step->packed.data, step->packed.capacity);
+        lnx_archive_put(w, step->packed, step->packed_bytes);
     }
 }
 
@@ -142,8 +142,8 @@ static void put_step(lnx_archive_writer *w, const lnx_step *step)
         put_graph(w, &step->regions[r], node->op == &lnx_op_loop ? 1 + node->attrs.group : 0);
     for (size_t i = 0; node->op == &lnx_op_fail && i < node->output_count; i++)
         put_type(w, &node->out[i]->type);
-    put_word(w, step->packed.capacity);
-    put_text(w, step->packed.data ? step->executor->name : NULL);
+    put_word(w, step->packed_bytes);
+    put_text(w, step->executor->name);
 }
 
 static void put_graph(lnx_archive_writer *w, const lnx_plan *plan, size_t declared_inputs)

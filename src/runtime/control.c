@@ -1,6 +1,7 @@
 /* Runs the operators that have regions. */
 #include "base/container.h"
 #include "base/element.h"
+#include "ops/ops.h"
 #include "runtime/frame.h"
 
 /* How much the heap may grow in a loop, beyond twice what is alive, before it is compacted. */
@@ -43,7 +44,13 @@ static lnx_status run_if(const lnx_job *job)
     return secure_results(job, call->output_count);
 }
 
-const lnx_executor lnx_if_executor = {.name = "branch", .run = run_if};
+static bool matches_if(const lnx_node *node, const struct lnx_kernels *kernels)
+{
+    (void)kernels;
+    return node->op == &lnx_op_if;
+}
+
+const lnx_executor lnx_if_executor = {.name = "branch", .matches = matches_if, .run = run_if};
 
 /* The shape of a stack of no rows. A size that only a trip would tell is 0. */
 static lnx_status start_stack(const lnx_call *call, lnx_tensor *stack, const lnx_tensor *row)
@@ -168,4 +175,10 @@ static lnx_status run_loop(const lnx_job *job)
     return secure_results(job, carried);
 }
 
-const lnx_executor lnx_loop_executor = {.name = "repeat", .run = run_loop};
+static bool matches_loop(const lnx_node *node, const struct lnx_kernels *kernels)
+{
+    (void)kernels;
+    return node->op == &lnx_op_loop;
+}
+
+const lnx_executor lnx_loop_executor = {.name = "repeat", .matches = matches_loop, .run = run_loop};

@@ -245,7 +245,7 @@ static lnx_status run_step(lnx_frame *frame, size_t index, bool binds, lnx_error
     lnx_job job = {.call = lnx_node_call(node, frame->tensors + step->first_tensor, error),
                    .kernels = frame->workspace->kernels,
                    .threads = frame->workspace->threads,
-                   .packed = step->packed.data,
+                   .packed = step->packed,
                    .frame = frame,
                    .regions = frame->regions[index],
                    .took_reference = &profile->took_reference};

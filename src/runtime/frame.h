@@ -7,6 +7,17 @@
 #include "runtime/allocation.h"
 #include "runtime/plan.h"
 
+/* What all the steps of one caller's run share. */
+typedef struct lnx_workspace {
+    const struct lnx_kernels *kernels;
+    lnx_threads *threads;
+    lnx_buffer scratch; /* Free for any step to use while it runs. */
+    lnx_arena heap;     /* The bytes of strings and the items of containers, for one run. */
+    double clock;       /* When the last step ended, while profiling. */
+    bool is_profiling;
+    lnx_cancel_token cancel;
+} lnx_workspace;
+
 /* What the runs have shown of a step. */
 typedef struct lnx_step_profile {
     lnx_tensor *const *tensors; /* Its operands and results, once it has run. */

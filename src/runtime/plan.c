@@ -3,22 +3,6 @@
 
 enum { SHORT_BYTES = 256 };
 
-static lnx_status run_reference(const lnx_job *job)
-{
-    *job->took_reference = true;
-    return job->call.op->evaluate(&job->call);
-}
-
-const lnx_executor lnx_reference_executor = {.name = "reference", .run = run_reference};
-
-static lnx_status run_direct(const lnx_job *job)
-{
-    return job->call.op->evaluate(&job->call);
-}
-
-/* For an operator whose one implementation is as fast as it needs to be. */
-const lnx_executor lnx_direct_executor = {.name = "direct", .run = run_direct};
-
 /* fixed says, by slot, which values change only when some shape does. */
 static bool is_fixed(const lnx_value *value, const bool *fixed)
 {
@@ -76,7 +60,6 @@ lnx_status lnx_plan_steps(lnx_plan *plan, lnx_graph *graph, bool is_literal, lnx
             return lnx_no_memory(error);
         lnx_step *step = &plan->steps[plan->step_count++];
         *step = (lnx_step){.node = node,
-                           .executor = &lnx_reference_executor,
                            .regions = regions,
                            .first_tensor = plan->tensor_count,
                            .is_view = !is_literal && node->op->traits & LNX_VIEW,
@@ -94,12 +77,29 @@ lnx_status lnx_plan_steps(lnx_plan *plan, lnx_graph *graph, bool is_literal, lnx
     return LNX_OK;
 }
 
+static const char *operator_name(const lnx_node *node)
+{
+    bool kind_is_a_name = node->op->kinds && node->op->traits & LNX_ELEMENTWISE;
+    return kind_is_a_name ? node->op->kinds[node->attrs.kind] : node->op->name;
+}
+
+lnx_status lnx_set_executor(lnx_step *step, const lnx_executor *executor, lnx_arena *arena,
+                            lnx_error *error)
+{
+    step->executor = executor;
+    for (size_t i = 0; executor->packs >> i; i++)
+        if (executor->packs >> i & 1)
+            lnx_release(step->node->in[i]);
+    const char *how = step->is_view ? "view" : step->follows_shapes ? "on_reshape" : executor->name;
+    step->kernel = lnx_arena_format(arena, "%s.%s", operator_name(step->node), how);
+    return step->kernel ? LNX_OK : lnx_no_memory(error);
+}
+
 void lnx_plan_free(lnx_plan *plan)
 {
     for (size_t i = 0; i < plan->step_count; i++) {
         lnx_step *step = &plan->steps[i];
-        if (!step->stored.data)
-            lnx_buffer_free(&step->packed);
+        lnx_buffer_free(&step->packed_memory);
         for (size_t r = 0; r < step->node->region_count; r++)
             lnx_plan_free(&step->regions[r]);
     }

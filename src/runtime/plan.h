@@ -2,57 +2,15 @@
  * depends on the sizes of the inputs, and nothing in it changes during a run. */
 #pragma once
 
-#include "ir/graph.h"
-#include "os/file.h"
-#include "os/threads.h"
-
-struct lnx_frame;
-struct lnx_kernels;
-
-/* What all the steps of one caller's run share. */
-typedef struct lnx_workspace {
-    const struct lnx_kernels *kernels;
-    lnx_threads *threads;
-    lnx_buffer scratch; /* Free for any step to use while it runs. */
-    lnx_arena heap;     /* The bytes of strings and the items of containers, for one run. */
-    double clock;       /* When the last step ended, while profiling. */
-    bool is_profiling;
-    lnx_cancel_token cancel;
-} lnx_workspace;
-
-/* One run of one step. */
-typedef struct lnx_job {
-    lnx_call call;
-    const struct lnx_kernels *kernels;
-    lnx_threads *threads;
-    const void *packed;        /* What was prepared for the step while compiling. */
-    struct lnx_frame *frame;   /* The frame that runs the step. */
-    struct lnx_frame *regions; /* One for each of the node's regions. */
-    bool *took_reference;      /* Set by the reference executor, also as another's fallback. */
-} lnx_job;
-
-typedef struct lnx_executor {
-    const char *name;
-    /* A bit for each operand that result 0 may overwrite, if their types and shapes are equal. */
-    uint32_t overwrites;
-    /* The results have their shapes and memory, and are not all empty. But see
-     * lnx_places_results. */
-    lnx_status (*run)(const lnx_job *job);
-} lnx_executor;
-
-extern const lnx_executor lnx_reference_executor, lnx_direct_executor, lnx_if_executor,
-    lnx_loop_executor;
+#include "runtime/executor.h"
 
 typedef struct lnx_step {
     lnx_node *node;
     const lnx_executor *executor;
-    const char *kernel; /* "OPERATOR.EXECUTOR" */
-    lnx_buffer packed;  /* Holds no pointers. */
-    /* If the step comes from a file, what that says was packed: untrusted, and aligned. A cache
-     * line of it can be read even if it is empty. */
-    lnx_bytes stored;
-    const char *stored_executor;
-    lnx_threads *packers; /* May be NULL. */
+    const char *kernel;       /* "OPERATOR.EXECUTOR" */
+    const lnx_packed *packed; /* NULL if the executor packs nothing. */
+    size_t packed_bytes;      /* The size of packed, in whole cache lines. */
+    lnx_buffer packed_memory; /* Holds packed, unless the step borrows that. */
     struct lnx_plan *regions;
     size_t first_tensor;  /* Where its operands, and then its results, stand in a frame's list. */
     atomic_size_t *draws; /* How often a random step has run, in all contexts. Else NULL. */
@@ -83,10 +41,15 @@ typedef struct lnx_plan {
     bool is_literal;
 } lnx_plan;
 
-/* Lists the steps of a swept graph and its regions, each with the reference executor. The plan
+/* Lists the steps of a swept graph and its regions, without executors. The plan
  * lives in the arena, but for what is packed, which lnx_plan_free frees even after a failure. */
 lnx_status lnx_plan_steps(lnx_plan *plan, lnx_graph *graph, bool is_literal, lnx_arena *arena,
                           lnx_error *error);
+
+/* Gives the step its executor and its kernel's name. Releases the operands that the executor packs,
+ * so the step must have its packed weights by then. */
+lnx_status lnx_set_executor(lnx_step *step, const lnx_executor *executor, lnx_arena *arena,
+                            lnx_error *error);
 
 /* Once the executors are chosen, shares blocks between values whose lifetimes do not overlap. */
 lnx_status lnx_plan_memory(lnx_plan *plan, lnx_arena *arena, lnx_error *error);

@@ -23,7 +23,7 @@ static void try_rnn(int kind, int64_t batch, int64_t units)
                 sometimes(RANDOM(LNX_FLOAT32, -1, 1, batch, units)),
                 sometimes(RANDOM(LNX_FLOAT32, -1, 1, 3, units))},
                one_in(4) ? 0 : 1 << LNX_RNN_R,
-               "gemm",
+               "gemm batched",
                1e-5,
                1e-5};
     lnx_activation *activations = t.in[LNX_RNN_ACTIVATIONS].data;

@@ -186,7 +186,7 @@ static size_t run(const trial *t, const lnx_step *step, size_t allowed_looks, bo
                             .cancel = &cancel,
                             .error = &error},
                    .kernels = lnx_usable_kernels(0),
-                   .packed = step ? step->packed.data : NULL,
+                   .packed = step ? step->packed : NULL,
                    .took_reference = &(bool){false}};
     looks = 0;
     last_look = allowed_looks;

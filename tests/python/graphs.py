@@ -62,4 +62,4 @@ class Graph:
     def steps(self, *outputs, **tolerance):
         """The same as one string of operators, without views and work on shapes."""
         parts = (kernel.split(".") for kernel in self.kernels(*outputs, **tolerance))
-        return " ".join(op for op, how in parts if how not in ("view", "on_bind"))
+        return " ".join(op for op, how in parts if how not in ("view", "on_reshape"))

@@ -57,7 +57,7 @@ def test_a_computed_reshape_target_becomes_constant(batch):
 def test_a_target_that_swaps_free_sizes_is_still_computed():
     g = Graph()
     x = g.input(g.floats(2, 5, 6), ["batch", "tokens", 6])
-    assert g.kernels(g.Reshape(x, g.Gather(g.Shape(x), [1, 0, 2])))[0] == "shape.on_bind"
+    assert g.kernels(g.Reshape(x, g.Gather(g.Shape(x), [1, 0, 2])))[0] == "shape.on_reshape"
 
 
 def test_moving_axes_of_size_one_copies_nothing():

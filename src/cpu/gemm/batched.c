@@ -1,5 +1,6 @@
 /* Layers whose weights arrive at run time. They are packed in every run, unless a matrix product
  * has so few rows, as in decoding, that packing would cost more than the products. */
+#include "cpu/gemm/gemm.h"
 #include "cpu/gemm/operands.h"
 #include "cpu/parallel.h"
 #include "ops/nn/matmul.h"
@@ -49,13 +50,22 @@ static bool is_bare_float_product(const lnx_call *call)
 static lnx_status run_batched(const lnx_job *job)
 {
     if (!is_bare_float_product(&job->call))
-        return lnx_gemm_executor.run(job);
+        return lnx_run_gemm(job);
     thin_product t = {job, lnx_call_product(&job->call)};
     size_t rows = lnx_tensor_count(&t.p.batch) * t.p.rows;
     if (!t.p.depth || rows >= PACKED_FROM * lnx_tensor_count(&t.p.w_batch))
-        return lnx_gemm_executor.run(job);
+        return lnx_run_gemm(job);
     lnx_for_ranges(job, rows, t.p.depth * t.p.columns / 2, multiply_rows, &t);
     return LNX_OK;
 }
 
-const lnx_executor lnx_batched_executor = {"batched", 1U << LNX_LAYER_RESIDUAL, run_batched};
+static bool matches_batched(const lnx_node *node, const lnx_kernels *kernels)
+{
+    (void)kernels;
+    return lnx_has_gemm_kernels(node) && !lnx_has_constant_weights(node);
+}
+
+const lnx_executor lnx_batched_executor = {.name = "batched",
+                                           .matches = matches_batched,
+                                           .run = run_batched,
+                                           .overwrites = 1U << LNX_LAYER_RESIDUAL};

@@ -4,6 +4,7 @@
  * under a bundle of the window's rows. A weight less its zero point may not fit in int8; it is then
  * the sum of several pieces, each with taps of its own. */
 #include <math.h>
+#include <stdlib.h>
 
 #include "cpu/gemm/operands.h"
 #include "cpu/parallel.h"
@@ -14,12 +15,26 @@ enum {
     LONGEST_STRETCH = 120
 };
 
-/* Stands before the weights, which are [panel][tap][channel][depth] with every panel but the last
- * as wide as a tile. Each channel's sum of them follows. */
-typedef struct header {
-    _Alignas(LNX_CACHE_LINE) size_t pieces;
-    size_t bundles, taps, sums_at;
-} header;
+/* The packed weights are [panel][tap][channel][depth], with every panel but the last as wide as a
+ * tile. For bytes, each channel's sum of weights follows. The packed format is pieces - 1. */
+typedef struct layout {
+    size_t pieces, bundles, taps;
+    size_t depth, lane_bytes; /* The window's rows in a bundle, and their weights' size. */
+    size_t sums_at, bytes;
+} layout;
+
+static layout lay_out(const lnx_kernels *kernels, const lnx_tensor *w, size_t format)
+{
+    const bool is_float = w->dtype == LNX_FLOAT32;
+    const size_t channels = (size_t)w->dims[0];
+    layout l = {.pieces = format + 1, .depth = is_float ? 1 : kernels->bytes->depth};
+    l.lane_bytes = is_float ? sizeof(float) : l.depth;
+    l.bundles = lnx_divide_up((size_t)lnx_dims_product(w, 2, w->rank - 1), l.depth);
+    l.taps = l.pieces * l.bundles * (size_t)w->dims[w->rank - 1];
+    lnx_buffer_part(&l.bytes, lnx_round_up(channels, kernels->lanes) * l.taps * l.lane_bytes);
+    l.sums_at = lnx_buffer_part(&l.bytes, is_float ? 0 : channels * sizeof(int32_t));
+    return l;
+}
 
 static int centred_weight(const lnx_matrices *m, size_t channel, size_t tap)
 {
@@ -27,63 +42,68 @@ static int centred_weight(const lnx_matrices *m, size_t channel, size_t tap)
     return lnx_centred_weight(&w, 0, tap);
 }
 
-static size_t count_pieces(const lnx_matrices *m)
+static bool scan(const lnx_node *node, const lnx_kernels *kernels, size_t *format)
 {
+    (void)kernels;
+    const lnx_matrices m = lnx_constant_matrices(node);
     size_t pieces = 1;
-    for (size_t i = 0; m->first.dtype != LNX_FLOAT32 && i < m->count * m->taps; i++) {
-        int weight = centred_weight(m, i / m->taps, i % m->taps);
-        pieces = lnx_max(pieces, weight < 0 ? lnx_divide_up((size_t)-weight, 128)
-                                            : lnx_divide_up((size_t)weight, 127));
+    for (size_t i = 0; m.first.dtype != LNX_FLOAT32 && i < m.count * m.taps; i++) {
+        int weight = centred_weight(&m, i / m.taps, i % m.taps);
+        pieces =
+            lnx_max(pieces, lnx_divide_up((size_t)abs(weight), weight < 0 ? -INT8_MIN : INT8_MAX));
     }
-    return pieces;
+    *format = pieces - 1;
+    return true;
 }
 
-lnx_status lnx_pack_depthwise(const lnx_kernels *kernels, const lnx_matrices *m, size_t width,
-                              lnx_step *step, lnx_error *error)
+static size_t packed_size(const lnx_node *node, const lnx_kernels *kernels, size_t format)
 {
-    bool is_float = m->first.dtype == LNX_FLOAT32;
-    size_t lanes = kernels->lanes, depth = is_float ? 1 : kernels->bytes->depth;
-    size_t lane_bytes = is_float ? sizeof(float) : depth, bytes = sizeof(header);
-    size_t widest = kernels->depthwise_floats->vectors * lanes;
-    const header *stored = (const header *)step->stored.data;
-    header h = {
-        .pieces = stored ? (size_t)lnx_clamp((int64_t)stored->pieces, 1, is_float ? 1 : MAX_PIECES)
-                         : count_pieces(m),
-        .bundles = lnx_divide_up(m->taps / width, depth)};
-    h.taps = h.pieces * h.bundles * width;
-    lnx_buffer_part(&bytes, lnx_round_up(m->count, lanes) * h.taps * lane_bytes);
-    h.sums_at = lnx_buffer_part(&bytes, is_float ? 0 : m->count * sizeof(int32_t));
-    const size_t fields = offsetof(header, sums_at) + sizeof h.sums_at;
-    if (stored)
-        return lnx_adopt_packed(step, memcmp(stored, &h, fields) == 0, bytes, error);
-    lnx_buffer *packed = &step->packed;
-    LNX_TRY(lnx_buffer_zeroed(packed, bytes, error));
-    memcpy(packed->data, &h, fields);
-    for (size_t i = 0; i < m->count * m->taps; i++) {
-        size_t channel = i / m->taps, row = i % m->taps / width,
-               tap = row / depth * width + i % width;
-        size_t first = channel / widest * widest,
-               panel = lnx_min(widest, lnx_round_up(m->count - first, lanes));
-        char *to =
-            packed->data + sizeof h + (first * h.taps + tap * panel + channel - first) * lane_bytes;
-        if (is_float) {
-            memcpy(to, m->first.data + i * sizeof(float), sizeof(float));
-            continue;
-        }
-        int left = centred_weight(m, channel, i % m->taps);
-        ((uint32_t *)(packed->data + h.sums_at))[channel] += (uint32_t)left;
-        for (to += row % depth; left; to += h.bundles * width * panel * lane_bytes) {
-            int piece = (int)lnx_clamp(left, INT8_MIN, INT8_MAX);
-            *to = (char)piece;
-            left -= piece;
+    const lnx_tensor *w = &node->in[LNX_LAYER_W]->type;
+    return format < (w->dtype == LNX_FLOAT32 ? 1 : MAX_PIECES) ? lay_out(kernels, w, format).bytes
+                                                               : 0;
+}
+
+/* Writes a weight as int8 pieces that add up to it, stride bytes apart. */
+static void put_pieces(char *to, size_t stride, int weight)
+{
+    for (; weight; to += stride) {
+        int piece = (int)lnx_clamp(weight, INT8_MIN, INT8_MAX);
+        *to = (char)piece;
+        weight -= piece;
+    }
+}
+
+static void pack(const lnx_node *node, const lnx_kernels *kernels, lnx_threads *threads,
+                 lnx_packed *packed)
+{
+    (void)threads;
+    const lnx_tensor *w = &node->in[LNX_LAYER_W]->type;
+    const lnx_matrices m = lnx_constant_matrices(node);
+    const layout l = lay_out(kernels, w, packed->format);
+    const size_t window_width = (size_t)w->dims[w->rank - 1];
+    const size_t widest = kernels->depthwise_floats->vectors * kernels->lanes;
+    for (size_t channel = 0; channel < m.count; channel++) {
+        size_t first = channel / widest * widest; /* The first channel of this one's panel. */
+        size_t tap_bytes =
+            lnx_min(widest, lnx_round_up(m.count - first, kernels->lanes)) * l.lane_bytes;
+        char *lane = packed->data + (first * l.taps + channel - first) * l.lane_bytes;
+        for (size_t tap = 0; tap < m.taps; tap++) {
+            size_t row = tap / window_width, bundle = row / l.depth;
+            char *to = lane + (bundle * window_width + tap % window_width) * tap_bytes;
+            if (w->dtype == LNX_FLOAT32) {
+                memcpy(to, m.first.data + (channel * m.taps + tap) * sizeof(float), sizeof(float));
+                continue;
+            }
+            int weight = centred_weight(&m, channel, tap);
+            put_pieces(to + row % l.depth, l.bundles * window_width * tap_bytes, weight);
+            ((uint32_t *)(packed->data + l.sums_at))[channel] += (uint32_t)weight;
         }
     }
-    return LNX_OK;
 }
 
 typedef struct depthwise {
     const lnx_job *job;
-    const header *h;
+    layout layout;
     lnx_geometry g;
     const lnx_gemm_config *config;
     lnx_epilogue epilogue;
@@ -138,18 +158,17 @@ static void convolve(const depthwise *d, const stretch *s, const char *base, siz
 {
     const size_t lanes = d->job->kernels->lanes, channels = d->g.channels,
                  widest = d->config->vectors * lanes;
-    const size_t lane_bytes = d->is_float ? sizeof(float) : d->config->depth;
     const char *pixels[LONGEST_STRETCH];
     for (size_t i = 0; i < end - first; i++)
         pixels[i] = base + i * 4 * d->g.stride[2] * channels;
     alignas(LNX_CACHE_LINE) int32_t sums[LNX_MAX_TILE_ROWS * LNX_MAX_PANEL];
     lnx_tiling tiling = lnx_tile_rows(d->config, end - first);
     lnx_tile tile = {
-        .offsets = s->taps, .runs = d->h->taps, .sums = sums, .params = s->panel_params};
+        .offsets = s->taps, .runs = d->layout.taps, .sums = sums, .params = s->panel_params};
     for (size_t channel = 0; channel < channels; channel += widest, tile.params++) {
         size_t vectors = channels - channel < widest ? lnx_divide_up(channels - channel, lanes)
                                                      : d->config->vectors;
-        tile.weights = (const char *)(d->h + 1) + channel * d->h->taps * lane_bytes;
+        tile.weights = d->job->packed->data + channel * d->layout.taps * d->layout.lane_bytes;
         tile.start = tile.params->start;
         tile.shift = 4 * channel;
         tile.rows = pixels;
@@ -192,7 +211,7 @@ static void interleave(const depthwise *d, const stretch *s, size_t at, size_t x
 {
     const lnx_kernels *k = d->job->kernels;
     const size_t channels = d->g.channels, depth = k->bytes->depth;
-    for (size_t bundle = 0; pixels && bundle < d->h->bundles; bundle++) {
+    for (size_t bundle = 0; pixels && bundle < d->layout.bundles; bundle++) {
         const uint8_t *from[LNX_MAX_DEPTH];
         size_t count = lnx_min(depth, d->window_rows - bundle * depth);
         for (size_t i = 0; i < count; i++) {
@@ -215,8 +234,8 @@ static void convolve_bytes(const depthwise *d, const stretch *s)
     interleave(d, s, inside, start + inside - before, after - inside);
     interleave(d, s, after, SIZE_MAX, span - after);
     size_t *tap = s->taps;
-    for (size_t piece = 0; piece < d->h->pieces; piece++)
-        for (size_t bundle = 0; bundle < d->h->bundles; bundle++)
+    for (size_t piece = 0; piece < d->layout.pieces; piece++)
+        for (size_t bundle = 0; bundle < d->layout.bundles; bundle++)
             for (size_t t = 0; t < g->kernel[2]; t++)
                 *tap++ = 4 * (bundle * d->span + t * g->dilation[2]) * g->channels;
     convolve(d, s, s->lanes, s->first, s->end);
@@ -300,7 +319,7 @@ static lnx_status run_depthwise(const lnx_job *job)
     const lnx_kernels *k = job->kernels;
     lnx_epilogue epilogue = lnx_call_epilogue(&job->call);
     depthwise d = {.job = job,
-                   .h = job->packed,
+                   .layout = lay_out(k, job->call.in[LNX_LAYER_W], job->packed->format),
                    .g = lnx_call_geometry(&job->call),
                    .is_float = epilogue.finish == LNX_FLOAT_TO_FLOAT};
     const lnx_geometry *g = &d.g;
@@ -320,18 +339,32 @@ static lnx_status run_depthwise(const lnx_job *job)
                                  sizeof(lnx_epilogue_params));
     d.padding_at = lnx_buffer_part(&d.each, d.padding_bytes);
     d.rows_at = lnx_buffer_part(&d.each, d.window_rows * sizeof(char *));
-    d.taps_at = lnx_buffer_part(&d.each, d.h->taps * sizeof(size_t));
-    d.lanes_at = lnx_buffer_part(&d.each, d.is_float ? 0 : lnx_times(d.h->bundles, span_bytes));
+    d.taps_at = lnx_buffer_part(&d.each, d.layout.taps * sizeof(size_t));
+    d.lanes_at = lnx_buffer_part(&d.each, d.is_float ? 0 : lnx_times(d.layout.bundles, span_bytes));
     lnx_buffer_part(&d.each, 4 * k->lanes); /* The last vector is read whole. */
     LNX_TRY(lnx_reserve_scratch(job, 0, &d.each, &d.workers));
     d.is_prepared = (bool[LNX_MAX_THREADS]){0};
     d.epilogue = epilogue;
     d.epilogue.stride = g->channels;
     if (!d.is_float)
-        d.epilogue.weight_sums = (lnx_per_channel){(const char *)d.h + d.h->sums_at, true};
+        d.epilogue.weight_sums = (lnx_per_channel){job->packed->data + d.layout.sums_at, true};
     lnx_for_ranges(job, g->batch * g->out[0] * g->out[1] * d.stretches,
-                   d.length * g->channels * (d.h->taps + 8) / 8, run_rows, &d);
+                   d.length * g->channels * (d.layout.taps + 8) / 8, run_rows, &d);
     return LNX_OK;
 }
 
-const lnx_executor lnx_depthwise_executor = {"depthwise", 1U << LNX_LAYER_RESIDUAL, run_depthwise};
+static bool matches_depthwise(const lnx_node *node, const lnx_kernels *kernels)
+{
+    (void)kernels;
+    lnx_matrices m = lnx_constant_matrices(node);
+    return lnx_is_convolution(node->op) && m.count > 1 && m.columns == 1 && m.first.channels == 1;
+}
+
+const lnx_executor lnx_depthwise_executor = {.name = "depthwise",
+                                             .matches = matches_depthwise,
+                                             .run = run_depthwise,
+                                             .overwrites = 1U << LNX_LAYER_RESIDUAL,
+                                             .packs = 1U << LNX_LAYER_W,
+                                             .scan = scan,
+                                             .packed_size = packed_size,
+                                             .pack = pack};

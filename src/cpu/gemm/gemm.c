@@ -1,5 +1,5 @@
-/* Convolutions and matrix products, as blocks of output pixels times panels of weights.
- * A matrix product is a pointwise convolution whose images are its matrices. */
+#include "cpu/gemm/gemm.h"
+
 #include <stdlib.h>
 
 #include "cpu/gemm/input_buffer.h"
@@ -8,31 +8,34 @@
 #include "ops/nn/matmul.h"
 
 enum {
-    HEADER_BYTES = LNX_CACHE_LINE, /* Before the packed matrices. It holds their traits. */
-    MIN_SHARED_BYTES = 64 << 10,   /* Less is packed by one thread. */
+    MIN_SHARED_BYTES = 64 << 10, /* Less is packed by one thread. */
     MAX_AHEAD = 400 << 10, /* The bytes of a block that may be fetched beside the one in use. */
     MIN_SHARED_ROWS = 24   /* Fewer rows would wait for their weights. */
 };
 
-static lnx_panels lay_out(const lnx_kernels *kernels, const lnx_matrices *m,
-                          lnx_weight_traits traits)
+/* The bits of a packed format, which only integer weights have. */
+enum { HAS_ZEROS = 1, IS_SMALL = 2 };
+
+static lnx_panels lay_out(const lnx_kernels *kernels, const lnx_matrices *m, size_t format)
 {
+    lnx_weight_traits traits = {.is_float = m->first.dtype == LNX_FLOAT32,
+                                .has_zeros = format & HAS_ZEROS,
+                                .is_small = format & IS_SMALL};
     return lnx_lay_out_panels(kernels, traits, m->columns, m->taps / m->taps_per_run,
                               m->taps_per_run * m->first.channels);
 }
 
-static lnx_weight_traits find_traits(const lnx_kernels *kernels, const lnx_matrices *m)
+static size_t find_format(const lnx_kernels *kernels, const lnx_matrices *m)
 {
-    lnx_weight_traits traits = {.is_float = m->first.dtype == LNX_FLOAT32};
-    if (traits.is_float)
-        return traits;
+    if (m->first.dtype == LNX_FLOAT32)
+        return 0;
+    bool has_zeros = false, is_small = kernels->small_bytes != kernels->bytes;
     for (size_t column = 0; column < (m->zero_stride ? m->count : 1) * m->columns; column++)
-        traits.has_zeros |= lnx_weight_zero(&m->first, column) != 0;
-    traits.is_small = kernels->small_bytes != kernels->bytes;
-    for (size_t i = 0; traits.is_small && i < m->count * m->stride; i++)
-        traits.is_small =
+        has_zeros |= lnx_weight_zero(&m->first, column) != 0;
+    for (size_t i = 0; is_small && i < m->count * m->stride; i++)
+        is_small =
             abs(lnx_signed_weight(m->first.dtype, (uint8_t)m->first.data[i])) <= LNX_SMALL_WEIGHT;
-    return traits;
+    return (has_zeros ? HAS_ZEROS : 0) | (is_small ? IS_SMALL : 0);
 }
 
 typedef struct packing {
@@ -58,31 +61,27 @@ static void pack_task(const void *work, size_t task, size_t worker)
     pack_panels(work, task, task + 1, worker);
 }
 
-static lnx_status adopt_matrices(const lnx_kernels *kernels, const lnx_matrices *m, lnx_step *step,
-                                 lnx_error *error)
+static bool scan(const lnx_node *node, const lnx_kernels *kernels, size_t *format)
 {
-    const uint8_t *stored = step->stored.data;
-    lnx_weight_traits traits = {.is_float = m->first.dtype == LNX_FLOAT32};
-    traits.has_zeros = !traits.is_float && stored[offsetof(lnx_weight_traits, has_zeros)];
-    traits.is_small = !traits.is_float && stored[offsetof(lnx_weight_traits, is_small)];
-    return lnx_adopt_packed(step, memcmp(&traits, stored, sizeof traits) == 0,
-                            HEADER_BYTES + m->count * lay_out(kernels, m, traits).bytes, error);
+    lnx_matrices m = lnx_constant_matrices(node);
+    *format = find_format(kernels, &m);
+    return true;
 }
 
-lnx_status lnx_pack_matrices(const lnx_kernels *kernels, const lnx_matrices *matrices,
-                             lnx_step *step, lnx_error *error)
+static size_t packed_size(const lnx_node *node, const lnx_kernels *kernels, size_t format)
 {
-    if (step->stored.data)
-        return adopt_matrices(kernels, matrices, step, error);
-    lnx_weight_traits traits = find_traits(kernels, matrices);
-    lnx_panels panels = lay_out(kernels, matrices, traits);
-    size_t bytes = matrices->count * panels.bytes;
-    LNX_TRY(lnx_buffer_zeroed(&step->packed, HEADER_BYTES + bytes, error));
-    memcpy(step->packed.data, &traits, sizeof traits);
-    lnx_threads_run(bytes >= MIN_SHARED_BYTES ? step->packers : NULL, pack_task,
-                    &(packing){matrices, &panels, step->packed.data + HEADER_BYTES},
-                    matrices->count * panels.count);
-    return LNX_OK;
+    lnx_matrices m = lnx_constant_matrices(node);
+    size_t allowed = m.first.dtype == LNX_FLOAT32 ? 0 : HAS_ZEROS | IS_SMALL;
+    return format & ~allowed ? 0 : m.count * lay_out(kernels, &m, format).bytes;
+}
+
+static void pack(const lnx_node *node, const lnx_kernels *kernels, lnx_threads *threads,
+                 lnx_packed *packed)
+{
+    lnx_matrices m = lnx_constant_matrices(node);
+    lnx_panels panels = lay_out(kernels, &m, packed->format);
+    lnx_threads_run(m.count * panels.bytes >= MIN_SHARED_BYTES ? threads : NULL, pack_task,
+                    &(packing){&m, &panels, packed->data}, m.count * panels.count);
 }
 
 typedef struct gemm {
@@ -276,17 +275,16 @@ static bool divide_work(gemm *m, const lnx_job *job)
     return tasks > 1;
 }
 
-static lnx_status run_gemm(const lnx_job *job)
+lnx_status lnx_run_gemm(const lnx_job *job)
 {
     const lnx_call *call = &job->call;
     const lnx_tensor *w = call->in[LNX_LAYER_W];
     lnx_matrices matrices;
     if (!lnx_find_matrices(call->op, call->attrs, w, call->in[LNX_LAYER_W_ZERO], &matrices))
-        return lnx_fall_back(job);
+        return lnx_run_reference(job);
     gemm m = {.call = call, .epilogue = lnx_call_epilogue(call)};
     m.panels = lay_out(job->kernels, &matrices,
-                       job->packed ? *(const lnx_weight_traits *)job->packed
-                                   : find_traits(job->kernels, &matrices));
+                       job->packed ? job->packed->format : find_format(job->kernels, &matrices));
     describe_inputs(&m, &matrices);
     bool is_shared = divide_work(&m, job);
     size_t largest =
@@ -310,8 +308,7 @@ static lnx_status run_gemm(const lnx_job *job)
     for (size_t worker = 0; worker < lnx_threads_count(job->threads); worker++)
         ((worker_state *)(m.workers + worker * m.each))->ready = 0;
 
-    m.matrices =
-        job->packed ? (const char *)job->packed + HEADER_BYTES : call->scratch->data + matrices_at;
+    m.matrices = job->packed ? job->packed->data : call->scratch->data + matrices_at;
     if (!job->packed)
         lnx_for_ranges(job, matrices.count * m.panels.count, m.panels.bytes / m.panels.count / 2,
                        pack_panels,
@@ -325,4 +322,17 @@ static lnx_status run_gemm(const lnx_job *job)
     return LNX_OK;
 }
 
-const lnx_executor lnx_gemm_executor = {"gemm", 1U << LNX_LAYER_RESIDUAL, run_gemm};
+static bool matches_gemm(const lnx_node *node, const lnx_kernels *kernels)
+{
+    (void)kernels;
+    return lnx_constant_matrices(node).count > 0;
+}
+
+const lnx_executor lnx_gemm_executor = {.name = "gemm",
+                                        .matches = matches_gemm,
+                                        .run = lnx_run_gemm,
+                                        .overwrites = 1U << LNX_LAYER_RESIDUAL,
+                                        .packs = 1U << LNX_LAYER_W,
+                                        .scan = scan,
+                                        .packed_size = packed_size,
+                                        .pack = pack};

@@ -11,19 +11,16 @@ enum { EXPANDED_FROM = 3, LONGEST_GROUP = 128 };
 
 #define HUGE_FACTOR 0x1p48F
 
-/* Stands before the panels. */
-typedef struct header {
-    alignas(LNX_CACHE_LINE) size_t bits;
-    size_t groups, group_size;
-    size_t vector_bytes; /* Of one vector's share of a panel. */
-    bool has_zeros, has_huge_scales;
-} header;
+enum { HAS_ZEROS = 1, HAS_HUGE_SCALES = 2 }; /* The bits of a packed format. */
 
-/* Of one group in one vector. */
-static size_t group_bytes(const header *h, const lnx_kernels *kernels)
-{
-    return (1 + h->has_zeros + h->group_size * h->bits / 32) * kernels->lanes * 4;
-}
+/* A packed panel has, for each group of rows, the columns' scales, their zero points if there are
+ * any, and then their weights in 32-bit words. */
+typedef struct layout {
+    size_t bits, groups, group_size;
+    size_t group_bytes, vector_bytes; /* One vector's share of a group, and of a panel. */
+    bool has_zeros;
+    lnx_panels panels; /* How the columns are divided. */
+} layout;
 
 static lnx_panels float_panels(const lnx_kernels *kernels, size_t columns, size_t depth)
 {
@@ -33,8 +30,37 @@ static lnx_panels float_panels(const lnx_kernels *kernels, size_t columns, size_
 typedef struct source {
     const lnx_tensor *w, *scale, *zero;
     lnx_blocks b;
-    int centre; /* What is subtracted to make the weights signed. */
+    size_t depth; /* The rows that meet an input, which leaves out the padding of the last block. */
+    int centre;   /* What is subtracted to make the weights signed. */
 } source;
+
+static source source_of(const lnx_node *node)
+{
+    const lnx_tensor *w = &node->in[LNX_LAYER_W]->type, *scale = &node->in[LNX_LAYER_W_SCALE]->type;
+    const lnx_value *zero = node->in[LNX_LAYER_W_ZERO];
+    source s = {w, scale, zero ? &zero->type : NULL, .b = lnx_find_blocks(&node->attrs, w, scale)};
+    s.depth = s.b.depth - (size_t)node->attrs.axis;
+    s.centre = lnx_dtype_in(w->dtype, LNX_UNSIGNED) ? 1 << (lnx_dtype_bits(w->dtype) - 1) : 0;
+    return s;
+}
+
+/* A group lies within one quantization block. Where a column is a single block, groups are halved
+ * until the last, partial one is at most an eighth of the depth. */
+static layout lay_out(const lnx_kernels *kernels, const source *s, size_t format)
+{
+    layout l = {.bits = lnx_max(lnx_dtype_bits(s->w->dtype), 4),
+                .group_size = LONGEST_GROUP,
+                .has_zeros = format & HAS_ZEROS,
+                .panels = float_panels(kernels, s->b.columns, s->depth)};
+    while (s->b.count > 1 ? s->b.block % l.group_size
+                          : l.group_size > 8 && s->depth % l.group_size > s->depth / 8)
+        l.group_size /= 2;
+    l.groups = lnx_divide_up(s->depth, l.group_size);
+    l.group_bytes =
+        (1 + l.has_zeros + l.group_size * l.bits / 32) * kernels->lanes * sizeof(uint32_t);
+    l.vector_bytes = l.groups * l.group_bytes;
+    return l;
+}
 
 static float centred_zero(const source *s, size_t at)
 {
@@ -58,54 +84,61 @@ static uint32_t read_word(const source *s, size_t bits, size_t column, size_t k)
     return word;
 }
 
-static void pack_column(const source *s, header *h, size_t column, size_t width, uint32_t *to)
+/* Returns whether the column has a huge scale. */
+static bool pack_column(const source *s, const layout *l, size_t column, size_t width, uint32_t *to)
 {
-    for (size_t k = 0; k < h->groups * h->group_size;) {
+    bool is_huge = false;
+    for (size_t k = 0; k < l->groups * l->group_size;) {
         size_t at = column * s->b.scale_column + k / s->b.block * s->b.scale_block;
         float parameters[] = {(float)lnx_get_real(s->scale, at), centred_zero(s, at)};
-        h->has_huge_scales |= fabsf(parameters[0]) > HUGE_FACTOR;
-        for (size_t i = 0; i <= h->has_zeros; i++, to += width)
+        is_huge |= fabsf(parameters[0]) > HUGE_FACTOR;
+        for (size_t i = 0; i <= l->has_zeros; i++, to += width)
             memcpy(to, &parameters[i], sizeof(float));
-        for (size_t end = k + h->group_size; k < end; k += 32 / h->bits, to += width)
-            *to = read_word(s, h->bits, column, k);
+        for (size_t end = k + l->group_size; k < end; k += 32 / l->bits, to += width)
+            *to = read_word(s, l->bits, column, k);
     }
+    return is_huge;
 }
 
-static lnx_status pack(const source *s, const lnx_kernels *kernels, size_t depth, lnx_step *step,
-                       lnx_error *error)
+static bool scan(const lnx_node *node, const lnx_kernels *kernels, size_t *format)
 {
-    header h = {.bits = lnx_max(lnx_dtype_bits(s->w->dtype), 4), .group_size = LONGEST_GROUP};
-    while (s->b.count > 1 ? s->b.block % h.group_size
-                          : h.group_size > 8 && depth % h.group_size > depth / 8)
-        h.group_size /= 2;
-    h.groups = lnx_divide_up(depth, h.group_size);
-    const uint8_t *stored = step->stored.data;
-    h.has_zeros = stored && stored[offsetof(header, has_zeros)];
-    h.has_huge_scales = stored && stored[offsetof(header, has_huge_scales)];
-    for (size_t i = 0; !stored && i < lnx_tensor_count(s->scale) && !h.has_zeros; i++)
-        h.has_zeros = centred_zero(s, i) != 0;
-    h.vector_bytes = h.groups * group_bytes(&h, kernels);
-    lnx_panels panels = float_panels(kernels, s->b.columns, depth);
-    size_t bytes = sizeof h + panels.vectors * h.vector_bytes;
-    const size_t fields = offsetof(header, has_huge_scales) + sizeof h.has_huge_scales;
-    if (stored)
-        return lnx_adopt_packed(step, memcmp(stored, &h, fields) == 0, bytes, error);
-    LNX_TRY(lnx_buffer_zeroed(&step->packed, bytes, error));
-    for (size_t panel = 0; panel < panels.count; panel++) {
-        size_t vector = lnx_panel_start(&panels, panel), first = vector * kernels->lanes;
-        size_t width = lnx_panel_start(&panels, panel + 1) * kernels->lanes - first;
-        uint32_t *to = (uint32_t *)(step->packed.data + sizeof h + vector * h.vector_bytes);
-        for (size_t i = 0; i < width && first + i < s->b.columns; i++)
-            pack_column(s, &h, first + i, width, to + i);
+    (void)kernels;
+    const source s = source_of(node);
+    bool has_zeros = false;
+    for (size_t i = 0; i < lnx_tensor_count(s.scale) && !has_zeros; i++)
+        has_zeros = centred_zero(&s, i) != 0;
+    *format = has_zeros ? HAS_ZEROS : 0;
+    return true;
+}
+
+static size_t packed_size(const lnx_node *node, const lnx_kernels *kernels, size_t format)
+{
+    const source s = source_of(node);
+    const layout l = lay_out(kernels, &s, format);
+    return format > (HAS_ZEROS | HAS_HUGE_SCALES) ? 0 : l.panels.vectors * l.vector_bytes;
+}
+
+/* HAS_HUGE_SCALES leaves the size as it is, so it is added here, where each scale is read anyway.
+ */
+static void pack(const lnx_node *node, const lnx_kernels *kernels, lnx_threads *threads,
+                 lnx_packed *packed)
+{
+    (void)threads;
+    const source s = source_of(node);
+    const layout l = lay_out(kernels, &s, packed->format);
+    for (size_t panel = 0; panel < l.panels.count; panel++) {
+        size_t vector = lnx_panel_start(&l.panels, panel), first = vector * kernels->lanes;
+        size_t width = lnx_panel_start(&l.panels, panel + 1) * kernels->lanes - first;
+        uint32_t *to = (uint32_t *)(packed->data + vector * l.vector_bytes);
+        for (size_t i = 0; i < width && first + i < s.b.columns; i++)
+            if (pack_column(&s, &l, first + i, width, to + i))
+                packed->format |= HAS_HUGE_SCALES;
     }
-    memcpy(step->packed.data, &h, fields);
-    return LNX_OK;
 }
 
 typedef struct product {
     const lnx_job *job;
-    const header *h;
-    lnx_panels panels;
+    layout layout;
     lnx_epilogue epilogue;
     size_t rows, depth;
     float *padded; /* For a few rows: each one in whole groups, and then the sum of each group. */
@@ -115,13 +148,13 @@ typedef struct product {
 
 static lnx_lowbit_panel panel_of(const product *p, size_t panel)
 {
-    size_t vector = lnx_panel_start(&p->panels, panel);
-    return (lnx_lowbit_panel){.data = (const char *)(p->h + 1) + vector * p->h->vector_bytes,
-                              .vectors = lnx_panel_start(&p->panels, panel + 1) - vector,
-                              .bits = p->h->bits,
-                              .groups = p->h->groups,
-                              .group_size = p->h->group_size,
-                              .has_zeros = p->h->has_zeros};
+    size_t vector = lnx_panel_start(&p->layout.panels, panel);
+    return (lnx_lowbit_panel){.data = p->job->packed->data + vector * p->layout.vector_bytes,
+                              .vectors = lnx_panel_start(&p->layout.panels, panel + 1) - vector,
+                              .bits = p->layout.bits,
+                              .groups = p->layout.groups,
+                              .group_size = p->layout.group_size,
+                              .has_zeros = p->layout.has_zeros};
 }
 
 /* One row times the panel, a block of groups at a time. x is a padded row. */
@@ -137,7 +170,7 @@ static void multiply_row(const product *p, float *y, const float *x, const lnx_l
         if (group)
             k->add(y, y, 1, sums, 1, panel->vectors * k->lanes);
         block.data =
-            (const char *)block.data + block.groups * group_bytes(p->h, k) * panel->vectors;
+            (const char *)block.data + block.groups * p->layout.group_bytes * panel->vectors;
     }
 }
 
@@ -154,7 +187,7 @@ static void multiply_directly(const void *work, size_t first, size_t end, size_t
         for (size_t row = 0; row < p->rows; row++)
             multiply_row(p, sums + row * panel.vectors * k->lanes,
                          p->padded + row * panel.groups * (panel.group_size + 1), &panel);
-        lnx_prepare_panel(&p->panels, NULL, index, &epilogue, &params);
+        lnx_prepare_panel(&p->layout.panels, NULL, index, &epilogue, &params);
         k->finish(&(lnx_tile){.sums = sums, .params = &params}, p->rows, panel.vectors);
     }
 }
@@ -173,7 +206,7 @@ static void multiply_expanded(const void *work, size_t first, size_t end, size_t
         lnx_panels expanded =
             float_panels(p->job->kernels, panel.vectors * p->job->kernels->lanes, p->depth);
         p->job->kernels->unpack_lowbit((float *)(scratch + LNX_BLOCK_SCRATCH), &panel);
-        lnx_prepare_panel(&p->panels, NULL, index, &epilogue, &params);
+        lnx_prepare_panel(&p->layout.panels, NULL, index, &epilogue, &params);
         lnx_gemm_args block = {
             scratch + LNX_BLOCK_SCRATCH, rows, &(size_t){0}, .end_panel = 1, .scratch = scratch,
             .panel_params = &params};
@@ -189,13 +222,13 @@ static void multiply_expanded(const void *work, size_t first, size_t end, size_t
 
 static void pad_rows(const product *p)
 {
-    const size_t groups = p->h->groups, size = p->h->group_size;
+    const size_t groups = p->layout.groups, size = p->layout.group_size;
     const float *x = p->job->call.in[LNX_LAYER_X]->data;
     for (size_t row = 0; row < p->rows; row++) {
         float *to = p->padded + row * groups * (size + 1);
         memcpy(to, x + row * p->depth, p->depth * sizeof(float));
         memset(to + p->depth, 0, (groups * size - p->depth) * sizeof(float));
-        for (size_t group = 0; p->h->has_zeros && group < groups; group++)
+        for (size_t group = 0; p->layout.has_zeros && group < groups; group++)
             to[groups * size + group] = p->job->kernels->sum(to + group * size, size);
     }
 }
@@ -207,46 +240,45 @@ static bool holds_huge(const lnx_kernels *kernels, const lnx_tensor *x)
     return bounds[1] - bounds[0] > HUGE_FACTOR;
 }
 
-static lnx_status run_blocked(const lnx_job *job)
+static lnx_status run_lowbit(const lnx_job *job)
 {
-    const lnx_tensor *x = job->call.in[LNX_LAYER_X], *y = job->call.out[0];
+    const lnx_tensor *x = job->call.in[LNX_LAYER_X];
+    const source s = source_of(job->call.node);
     product p = {.job = job,
-                 .h = job->packed,
+                 .layout = lay_out(job->kernels, &s, job->packed->format),
                  .epilogue = lnx_call_epilogue(&job->call),
-                 .depth = (size_t)x->dims[x->rank - 1]};
-    p.epilogue.stride = (size_t)y->dims[y->rank - 1];
-    p.panels = float_panels(job->kernels, p.epilogue.stride, p.depth);
+                 .depth = s.depth};
+    p.epilogue.stride = s.b.columns;
     p.rows = lnx_tensor_count(x) / p.depth;
-    bool expands = p.rows >= EXPANDED_FROM || p.h->has_huge_scales || holds_huge(job->kernels, x);
-    size_t padded_bytes = p.h->groups * (p.h->group_size + 1) * sizeof(float);
+    bool expands = p.rows >= EXPANDED_FROM || job->packed->format & HAS_HUGE_SCALES ||
+                   holds_huge(job->kernels, x);
+    size_t padded_bytes = p.layout.groups * (p.layout.group_size + 1) * sizeof(float);
     p.each = expands ? LNX_BLOCK_SCRATCH + padded_bytes * LNX_MAX_PANEL : 0;
     LNX_TRY(lnx_reserve_scratch(job, expands ? 0 : p.rows * padded_bytes, &p.each, &p.workers));
     p.padded = (float *)job->call.scratch->data;
     if (!expands)
         pad_rows(&p);
-    lnx_for_ranges(job, p.panels.count, (p.rows + 1) * p.depth * p.panels.config->vectors,
+    lnx_for_ranges(job, p.layout.panels.count,
+                   (p.rows + 1) * p.depth * p.layout.panels.config->vectors,
                    expands ? multiply_expanded : multiply_directly, &p);
     return LNX_OK;
 }
 
-static const lnx_executor executor = {"packed", 1U << LNX_LAYER_RESIDUAL, run_blocked};
-
-lnx_status lnx_choose_lowbit(lnx_step *step, const lnx_kernels *kernels, lnx_error *error)
+static bool matches_lowbit(const lnx_node *node, const lnx_kernels *kernels)
 {
-    const lnx_node *node = step->node;
-    lnx_value *w = node->in[LNX_LAYER_W], *scale = node->in[LNX_LAYER_W_SCALE],
-              *zero = node->in[LNX_LAYER_W_ZERO];
-    source s = {&w->type, &scale->type, zero ? &zero->type : NULL,
-                lnx_find_blocks(&node->attrs, &w->type, &scale->type),
-                lnx_dtype_in(w->type.dtype, LNX_UNSIGNED) ? 1 << (lnx_dtype_bits(w->type.dtype) - 1)
-                                                          : 0};
-    size_t depth = s.b.depth - (size_t)node->attrs.axis;
-    if (!depth || !s.b.columns)
-        return LNX_OK;
-    step->executor = &executor;
-    LNX_TRY(pack(&s, kernels, depth, step, error));
-    lnx_release(w);
-    lnx_release(scale);
-    lnx_release(zero);
-    return LNX_OK;
+    (void)kernels;
+    if (node->op != &lnx_op_lowbit_matmul)
+        return false;
+    const source s = source_of(node);
+    return s.depth && s.b.columns;
 }
+
+const lnx_executor lnx_lowbit_executor = {.name = "packed",
+                                          .matches = matches_lowbit,
+                                          .run = run_lowbit,
+                                          .overwrites = 1U << LNX_LAYER_RESIDUAL,
+                                          .packs = 1U << LNX_LAYER_W | 1U << LNX_LAYER_W_SCALE |
+                                                   1U << LNX_LAYER_W_ZERO,
+                                          .scan = scan,
+                                          .packed_size = packed_size,
+                                          .pack = pack};

@@ -1,10 +1,8 @@
-/* Chooses a layer's executor, and reads its operands. */
 #include "cpu/gemm/operands.h"
 
 #include <math.h>
 
 #include "cpu/gemm/input_buffer.h"
-#include "cpu/gemm/winograd.h"
 
 static lnx_per_channel per_channel(const lnx_tensor *operand)
 {
@@ -83,8 +81,10 @@ lnx_weights lnx_matrix_weights(const lnx_matrices *matrices, size_t index)
     return w;
 }
 
-static bool has_kernels(const lnx_node *node)
+bool lnx_has_gemm_kernels(const lnx_node *node)
 {
+    if (!lnx_is_layer(node->op) || node->op == &lnx_op_lowbit_matmul)
+        return false;
     const lnx_value *x_zero = node->in[LNX_LAYER_X_ZERO];
     if (!lnx_is_integer_layer(node->op))
         return node->in[LNX_LAYER_X]->type.dtype == LNX_FLOAT32 && node->attrs.dtype == LNX_FLOAT32;
@@ -92,34 +92,18 @@ static bool has_kernels(const lnx_node *node)
            (!x_zero || lnx_is_convolution(node->op) || lnx_is_single(&x_zero->type));
 }
 
-lnx_status lnx_choose_layer(lnx_step *step, const lnx_kernels *kernels, lnx_error *error)
+bool lnx_has_constant_weights(const lnx_node *node)
 {
-    const lnx_node *node = step->node;
-    lnx_value *w = node->in[LNX_LAYER_W], *w_zero = node->in[LNX_LAYER_W_ZERO];
-    if (node->op == &lnx_op_lowbit_matmul)
-        return lnx_choose_lowbit(step, kernels, error);
-    if (!has_kernels(node))
-        return LNX_OK;
-    if (!lnx_is_constant(w) || (w_zero && !lnx_is_constant(w_zero))) {
-        step->executor = &lnx_batched_executor;
-        return LNX_OK;
+    const lnx_value *w_zero = node->in[LNX_LAYER_W_ZERO];
+    return lnx_is_constant(node->in[LNX_LAYER_W]) && (!w_zero || lnx_is_constant(w_zero));
+}
+
+lnx_matrices lnx_constant_matrices(const lnx_node *node)
+{
+    lnx_matrices m = {0};
+    if (lnx_has_gemm_kernels(node) && lnx_has_constant_weights(node)) {
+        const lnx_value *w = node->in[LNX_LAYER_W], *w_zero = node->in[LNX_LAYER_W_ZERO];
+        lnx_find_matrices(node->op, &node->attrs, &w->type, w_zero ? &w_zero->type : NULL, &m);
     }
-    lnx_matrices m;
-    if (!lnx_find_matrices(node->op, &node->attrs, &w->type, w_zero ? &w_zero->type : NULL, &m))
-        return LNX_OK;
-    if (lnx_is_convolution(node->op) && m.count > 1 && m.columns == 1 && m.first.channels == 1) {
-        step->executor = &lnx_depthwise_executor;
-        LNX_TRY(
-            lnx_pack_depthwise(kernels, &m, (size_t)w->type.dims[w->type.rank - 1], step, error));
-    } else if (lnx_suits_winograd(node, kernels) &&
-               (step->stored.data ? lnx_was_packed_for(step, &lnx_winograd_executor)
-                                  : lnx_weights_suit_winograd(&m))) {
-        step->executor = &lnx_winograd_executor;
-        LNX_TRY(lnx_pack_winograd(kernels, &w->type, &m, step, error));
-    } else {
-        step->executor = &lnx_gemm_executor;
-        LNX_TRY(lnx_pack_matrices(kernels, &m, step, error));
-    }
-    lnx_release(w);
-    return LNX_OK;
+    return m;
 }

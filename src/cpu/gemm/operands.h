@@ -1,8 +1,9 @@
 /* What the executors of conv, qconv, matmul and qmatmul share. */
 #pragma once
 
-#include "cpu/choose.h"
 #include "cpu/gemm/panels.h"
+#include "ir/graph.h"
+#include "ops/ops.h"
 
 /* The epilogue of a call, for the whole result. */
 lnx_epilogue lnx_call_epilogue(const lnx_call *call);
@@ -22,11 +23,12 @@ bool lnx_find_matrices(const lnx_op *op, const lnx_attrs *attrs, const lnx_tenso
 
 lnx_weights lnx_matrix_weights(const lnx_matrices *matrices, size_t index);
 
-/* batched packs its weights in each run. The others need them packed beforehand. */
-extern const lnx_executor lnx_gemm_executor, lnx_batched_executor, lnx_depthwise_executor;
-lnx_status lnx_pack_matrices(const lnx_kernels *kernels, const lnx_matrices *matrices,
-                             lnx_step *step, lnx_error *error);
-lnx_status lnx_pack_depthwise(const lnx_kernels *kernels, const lnx_matrices *matrices,
-                              size_t window_width, lnx_step *step, lnx_error *error);
+/* Whether the node is a conv, qconv, matmul or qmatmul whose types the kernels take. */
+bool lnx_has_gemm_kernels(const lnx_node *node);
 
-lnx_chooser lnx_choose_lowbit;
+/* Whether a layer's weights and their zero point are known while compiling. */
+bool lnx_has_constant_weights(const lnx_node *node);
+
+/* The matrices of a node whose weights can be packed while compiling. For any other node, their
+ * count is 0. */
+lnx_matrices lnx_constant_matrices(const lnx_node *node);

@@ -1,5 +1,12 @@
-#include "cpu/gemm/winograd.h"
-
+/* 3x3 convolutions by Winograd's method, which takes a square of outputs at a time.
+ *
+ * Floats use squares of 2x2: 16 products in place of 36, with about the rounding errors of the
+ * direct sums. Larger squares have far larger ones. Bytes use 4x4, exactly: 36 products of 16 bits
+ * in place of 144.
+ *
+ * The transforms subtract inputs from each other, so they would turn an infinite or huge float into
+ * NaN. A square that holds one is summed directly instead. */
+#include "cpu/gemm/winograd_weights.h"
 #include "cpu/parallel.h"
 
 enum {
@@ -67,8 +74,8 @@ static void sum_directly(const winograd *w, size_t index, size_t panel,
     for (size_t tap = 0; tap < 9; tap++) {
         const lnx_tap_place place = lnx_tap_places[tap];
         const char **under = pixels + tap / 3 * 4 + tap % 3;
-        lnx_gemm_args block = {.matrix = (const char *)w->job->packed +
-                                         (place.is_inner ? w->panels.bytes : 0),
+        lnx_gemm_args block = {.matrix =
+                                   w->job->packed->data + (place.is_inner ? w->panels.bytes : 0),
                                .rows = (const char *[]){under[0], under[1], under[4], under[5]},
                                .offsets = &(size_t){0},
                                .row_count = 4,
@@ -137,7 +144,7 @@ static void run_block(const void *job, size_t task, size_t worker)
     lnx_epilogue_params params;
     size_t offset, end_panel = lnx_share(panels->count, w->parts, part + 1);
     lnx_gemm_args block = {
-        .matrix = w->job->packed, .rows = rows, .offsets = &offset, .row_count = end - first};
+        .matrix = w->job->packed->data, .rows = rows, .offsets = &offset, .row_count = end - first};
     for (size_t panel = lnx_share(panels->count, w->parts, part); panel < end_panel; panel++) {
         for (size_t point = 0; point < panels->runs; point++) {
             offset = point * w->input_stride;
@@ -189,4 +196,11 @@ static lnx_status run_winograd(const lnx_job *job)
     return LNX_OK;
 }
 
-const lnx_executor lnx_winograd_executor = {"winograd", 1U << LNX_LAYER_RESIDUAL, run_winograd};
+const lnx_executor lnx_winograd_executor = {.name = "winograd",
+                                            .matches = lnx_winograd_matches,
+                                            .run = run_winograd,
+                                            .overwrites = 1U << LNX_LAYER_RESIDUAL,
+                                            .packs = 1U << LNX_LAYER_W,
+                                            .scan = lnx_winograd_scan,
+                                            .packed_size = lnx_winograd_packed_size,
+                                            .pack = lnx_winograd_pack};

@@ -1,8 +1,7 @@
-/* Which layers Winograd's method suits, and their transformed weights. */
+#include "cpu/gemm/winograd_weights.h"
+
 #include <math.h>
 #include <string.h>
-
-#include "cpu/gemm/winograd.h"
 
 enum {
     MIN_FLOAT_CHANNELS = 16, /* With fewer, the transforms cost what the products save. */
@@ -41,17 +40,18 @@ lnx_panels lnx_lay_out_inner_taps(const lnx_kernels *kernels, const lnx_tensor *
 }
 
 /* For floats the answer shows in the results, so it must not depend on the instruction set. */
-bool lnx_suits_winograd(const lnx_node *node, const lnx_kernels *kernels)
+bool lnx_winograd_matches(const lnx_node *node, const lnx_kernels *kernels)
 {
+    if (!lnx_is_convolution(node->op) || !lnx_constant_matrices(node).count)
+        return false;
     const lnx_window *window = &node->attrs.window;
     const lnx_tensor *weights = &node->in[LNX_LAYER_W]->type;
     const int64_t *w = weights->dims, *y = node->out[0]->type.dims;
     bool is_float = weights->dtype == LNX_FLOAT32;
     int64_t side = (int64_t)lnx_winograd_for(kernels, weights)->side;
     int64_t least = is_float ? MIN_FLOAT_CHANNELS : MIN_BYTE_CHANNELS;
-    if (!side || !lnx_is_convolution(node->op) || window->rank != 2 || node->attrs.group != 1 ||
-        w[0] < least || w[1] < least || w[1] > MAX_CHANNELS ||
-        (!is_float && (size_t)w[1] % (2 * kernels->lanes)))
+    if (!side || window->rank != 2 || node->attrs.group != 1 || w[0] < least || w[1] < least ||
+        w[1] > MAX_CHANNELS || (!is_float && (size_t)w[1] % (2 * kernels->lanes)))
         return false;
     for (int axis = 0; axis < 2; axis++)
         if (w[axis + 2] != 3 || window->stride[axis] != 1 || window->dilation[axis] != 1 ||
@@ -89,9 +89,12 @@ static bool sums_are_exact(const lnx_matrices *m)
     return true;
 }
 
-bool lnx_weights_suit_winograd(const lnx_matrices *m)
+bool lnx_winograd_scan(const lnx_node *node, const lnx_kernels *kernels, size_t *format)
 {
-    return m->first.dtype == LNX_FLOAT32 ? floats_are_moderate(m) : sums_are_exact(m);
+    (void)kernels;
+    const lnx_matrices m = lnx_constant_matrices(node);
+    *format = 0;
+    return m.first.dtype == LNX_FLOAT32 ? floats_are_moderate(&m) : sums_are_exact(&m);
 }
 
 static void spread_floats(float *to, size_t step, const float *from)
@@ -180,15 +183,17 @@ static void pack_panel(const void *job, size_t panel, size_t worker)
     }
 }
 
-lnx_status lnx_pack_winograd(const lnx_kernels *kernels, const lnx_tensor *w, const lnx_matrices *m,
-                             lnx_step *step, lnx_error *error)
+size_t lnx_winograd_packed_size(const lnx_node *node, const lnx_kernels *kernels, size_t format)
 {
+    const lnx_tensor *w = &node->in[LNX_LAYER_W]->type;
     lnx_panels p = lnx_lay_out_winograd(kernels, w);
-    size_t bytes = p.bytes + (p.is_float ? lnx_lay_out_inner_taps(kernels, w).bytes : 0);
-    if (step->stored.data)
-        return lnx_adopt_packed(step, true, bytes, error);
-    LNX_TRY(lnx_buffer_zeroed(&step->packed, bytes, error));
-    lnx_threads_run(step->packers, pack_panel, &(packing){p, &m->first, step->packed.data},
-                    p.count);
-    return LNX_OK;
+    return format ? 0 : p.bytes + (p.is_float ? lnx_lay_out_inner_taps(kernels, w).bytes : 0);
+}
+
+void lnx_winograd_pack(const lnx_node *node, const lnx_kernels *kernels, lnx_threads *threads,
+                       lnx_packed *packed)
+{
+    const lnx_matrices m = lnx_constant_matrices(node);
+    lnx_panels p = lnx_lay_out_winograd(kernels, &node->in[LNX_LAYER_W]->type);
+    lnx_threads_run(threads, pack_panel, &(packing){p, &m.first, packed->data}, p.count);
 }

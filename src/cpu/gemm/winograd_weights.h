@@ -1,16 +1,8 @@
-/* 3x3 convolutions by Winograd's method, which takes a square of outputs at a time.
- *
- * Floats use squares of 2x2: 16 products in place of 36, with about the rounding errors of the
- * direct sums. Larger squares have far larger ones. Bytes use 4x4, exactly: 36 products of 16 bits
- * in place of 144.
- *
- * The transforms subtract inputs from each other, so they would turn an infinite or huge float into
- * NaN. A square that holds one is summed directly instead. */
+/* Which convolutions Winograd's method suits, and their transformed weights. */
 #pragma once
 
 #include "cpu/gemm/operands.h"
-
-extern const lnx_executor lnx_winograd_executor;
+#include "runtime/executor.h"
 
 /* The packed weights are panels with a run for each point of the transform, and 32 bits for each
  * step. For bytes, the sum of each filter follows. */
@@ -33,9 +25,9 @@ static inline const lnx_winograd *lnx_winograd_for(const lnx_kernels *kernels, c
     return w->dtype == LNX_FLOAT32 ? kernels->winograd_floats : kernels->winograd_bytes;
 }
 
-/* For a layer with constant weights: whether its shapes suit, and whether its weights do too. */
-bool lnx_suits_winograd(const lnx_node *node, const lnx_kernels *kernels);
-bool lnx_weights_suit_winograd(const lnx_matrices *m);
-
-lnx_status lnx_pack_winograd(const lnx_kernels *kernels, const lnx_tensor *w, const lnx_matrices *m,
-                             lnx_step *step, lnx_error *error);
+/* These fill the fields of the executor that are named alike. */
+bool lnx_winograd_matches(const lnx_node *node, const lnx_kernels *kernels);
+bool lnx_winograd_scan(const lnx_node *node, const lnx_kernels *kernels, size_t *format);
+size_t lnx_winograd_packed_size(const lnx_node *node, const lnx_kernels *kernels, size_t format);
+void lnx_winograd_pack(const lnx_node *node, const lnx_kernels *kernels, lnx_threads *threads,
+                       lnx_packed *packed);
