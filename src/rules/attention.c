@@ -14,13 +14,13 @@ lnx_value *lnx_split_heads(lnx_builder *b, lnx_value *x, int32_t heads)
     int64_t width = lnx_dim(&x->type, 2);
     if (lnx_dims_conflict(x->type.rank, 3) || (width > 0 && width % heads))
         lnx_invalid(b, "%s cannot be split into %d heads", LNX_TYPE(&x->type), heads);
-    lnx_value *depth = lnx_binary(b, LNX_DIV, lnx_axis_size(b, x, 2), LNX_INTS(b, heads));
+    lnx_value *depth = lnx_div(b, lnx_axis_size(b, x, 2), LNX_INTS(b, heads));
     return lnx_reshape(b, LNX_RESHAPE, x, LNX_JOIN(b, LNX_INTS(b, 0, 0, heads), depth));
 }
 
 lnx_value *lnx_join_heads(lnx_builder *b, lnx_value *x)
 {
-    lnx_value *width = lnx_binary(b, LNX_MUL, lnx_axis_size(b, x, 2), lnx_axis_size(b, x, 3));
+    lnx_value *width = lnx_mul(b, lnx_axis_size(b, x, 2), lnx_axis_size(b, x, 3));
     return lnx_reshape(b, LNX_RESHAPE, x, LNX_JOIN(b, LNX_INTS(b, 0, 0), width));
 }
 
@@ -30,7 +30,7 @@ float lnx_attention_scale(lnx_builder *b, bool is_given, lnx_node_context *n, ln
     if (is_given || depth > 0)
         return is_given ? lnx_attr_float(n, "scale") : (float)(1 / sqrt((double)depth));
     lnx_value *size = lnx_cast(b, lnx_axis_size(b, *q, 3), (*q)->type.dtype);
-    *q = lnx_binary(b, LNX_DIV, *q, lnx_unary(b, LNX_SQRT, size));
+    *q = lnx_div(b, *q, lnx_unary(b, LNX_SQRT, size));
     return 1;
 }
 

@@ -5,8 +5,7 @@
 #include "import/rule.h"
 #include "ir/value_type.h"
 
-/* Each insertion copies the list of known items, so a longer list is left to the run. The limit is
- * a round figure. */
+/* Each insertion copies the known items, so beyond this round figure they are left to the run. */
 enum { LNX_MAX_KNOWN_ITEMS = 1024 };
 
 /* Emits one lnx_op_container node with that result. The last operand may be NULL. */

@@ -58,16 +58,16 @@ lnx_value *lnx_at_least_float32(lnx_builder *b, lnx_value *x)
 
 lnx_value *lnx_along_channels(lnx_builder *b, lnx_value *vector, lnx_value *x)
 {
-    lnx_value *ones = lnx_binary(b, LNX_SUB, lnx_axes_from(b, x, 2), LNX_INTS(b, 1));
+    lnx_value *ones = lnx_sub(b, lnx_axes_from(b, x, 2), LNX_INTS(b, 1));
     return lnx_reshape(b, LNX_UNSQUEEZE, lnx_ravel(b, vector), ones);
 }
 
 lnx_value *lnx_quantize_sums(lnx_builder *b, lnx_value *sums, lnx_value *x_scale,
                              lnx_value *w_scale, lnx_value *y_scale, lnx_value *y_zero)
 {
-    lnx_value *step = lnx_binary(b, LNX_MUL, lnx_cast(b, x_scale, LNX_FLOAT32),
-                                 lnx_cast(b, w_scale, LNX_FLOAT32));
-    lnx_value *scale = lnx_binary(b, LNX_DIV, step, lnx_cast(b, y_scale, LNX_FLOAT32));
+    lnx_value *step =
+        lnx_mul(b, lnx_cast(b, x_scale, LNX_FLOAT32), lnx_cast(b, w_scale, LNX_FLOAT32));
+    lnx_value *scale = lnx_div(b, step, lnx_cast(b, y_scale, LNX_FLOAT32));
     lnx_value *steps = lnx_binary_onto(b, LNX_MUL, lnx_cast(b, sums, LNX_FLOAT32), scale);
     return lnx_quantize(b, steps, lnx_scalar(b, LNX_FLOAT32, 1), y_zero);
 }
@@ -79,7 +79,7 @@ lnx_value *lnx_length_along(lnx_builder *b, lnx_value *x, int64_t axis)
 
 lnx_value *lnx_scaled(lnx_builder *b, lnx_value *x, double factor)
 {
-    return factor == 1 ? x : lnx_binary_scalar(b, LNX_MUL, x, factor);
+    return factor == 1 ? x : lnx_mul_scalar(b, x, factor);
 }
 
 lnx_value *lnx_matmul(lnx_builder *b, lnx_value *x, lnx_value *y)
@@ -128,4 +128,14 @@ lnx_value *lnx_concat(lnx_builder *b, lnx_value *x, lnx_value *y, int32_t axis)
 lnx_value *lnx_sizes(lnx_builder *b, lnx_value *x, int64_t first, int64_t end)
 {
     return lnx_sublist(b, lnx_shape(b, x), first, end);
+}
+
+lnx_value *lnx_one_element(lnx_builder *b, lnx_value *x, lnx_dtype dtype)
+{
+    return lnx_reshape(b, LNX_RESHAPE, lnx_cast(b, x, dtype), LNX_INTS(b, 1));
+}
+
+void lnx_cast_output(lnx_node_context *n, lnx_value *y)
+{
+    n->out[0] = lnx_cast(n->b, y, n->in[0]->type.dtype);
 }

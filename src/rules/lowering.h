@@ -13,11 +13,27 @@ lnx_value *lnx_at_least_float32(lnx_builder *b, lnx_value *x);
 lnx_value *lnx_as_float(lnx_builder *b, lnx_value *x);
 /* Returns a scalar of x's type that holds 0, false or the empty string. */
 lnx_value *lnx_zero_like(lnx_builder *b, const lnx_value *x);
+/* Casts a number of any rank to a vector of one element. */
+lnx_value *lnx_one_element(lnx_builder *b, lnx_value *x, lnx_dtype dtype);
+/* Sets output 0 to y, cast back to the type of input 0. */
+void lnx_cast_output(lnx_node_context *n, lnx_value *y);
 
 /* ---- Arithmetic ---- */
 
-/* Applies a binary operator to x and a number, which takes x's type. */
+#define lnx_add(b, x, y) lnx_binary(b, LNX_ADD, x, y)
+#define lnx_sub(b, x, y) lnx_binary(b, LNX_SUB, x, y)
+#define lnx_mul(b, x, y) lnx_binary(b, LNX_MUL, x, y)
+#define lnx_div(b, x, y) lnx_binary(b, LNX_DIV, x, y)
+#define lnx_less(b, x, y) lnx_compare(b, LNX_LESS, x, y)
+#define lnx_equal(b, x, y) lnx_compare(b, LNX_EQUAL, x, y)
+
+/* These apply a binary operator to x and a number, which takes x's type. */
 lnx_value *lnx_binary_scalar(lnx_builder *b, lnx_binary_kind kind, lnx_value *x, double number);
+#define lnx_add_scalar(b, x, number) lnx_binary_scalar(b, LNX_ADD, x, number)
+#define lnx_sub_scalar(b, x, number) lnx_binary_scalar(b, LNX_SUB, x, number)
+#define lnx_mul_scalar(b, x, number) lnx_binary_scalar(b, LNX_MUL, x, number)
+#define lnx_div_scalar(b, x, number) lnx_binary_scalar(b, LNX_DIV, x, number)
+
 /* Multiplies x by the factor, and emits nothing if that is 1. */
 lnx_value *lnx_scaled(lnx_builder *b, lnx_value *x, double factor);
 lnx_value *lnx_matmul(lnx_builder *b, lnx_value *x, lnx_value *y);

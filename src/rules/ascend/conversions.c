@@ -44,9 +44,8 @@ static void require_input(lnx_node_context *n, size_t input, unsigned families, 
                     what);
 }
 
-/* Sets the result to the steps, rounded and saturated to a signed type. int4 is held in int8.
- * "Round" adds the offset after rounding, as AMCT does, and the other modes before, as the device
- * does. */
+/* Rounds and saturates the result to a signed type. int4 is held in int8. "Round" adds the offset
+ * after rounding, as AMCT does, and the other modes before, as the device does. */
 static void set_rounded(lnx_node_context *n, lnx_term *steps, float offset, int mode,
                         lnx_dtype range)
 {

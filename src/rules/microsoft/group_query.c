@@ -8,8 +8,7 @@
 
 /* ---- Rotary embeddings ---- */
 
-/* Rotates x, which is [B, H, S, D]. By default the cos and sin caches' width says how much of a
- * head is rotated. */
+/* Rotates x [B, H, S, D]. By default the caches' width says how much of a head is rotated. */
 static lnx_term *rotate(lnx_node_context *n, lnx_term *x, lnx_term *const *caches,
                         lnx_term *positions, const char *interleaved)
 {

@@ -10,8 +10,7 @@ lnx_post_transform lnx_read_transform(const lnx_node_context *n)
 /* Scores within 1e-7 of zero give 0, and the softmax covers the others. */
 static lnx_value *softmax_zero(lnx_builder *b, lnx_value *x)
 {
-    lnx_value *is_nonzero =
-        lnx_compare(b, LNX_LESS, lnx_scalar_like(b, x, 1e-7), lnx_unary(b, LNX_ABS, x));
+    lnx_value *is_nonzero = lnx_less(b, lnx_scalar_like(b, x, 1e-7), lnx_unary(b, LNX_ABS, x));
     lnx_value *shares =
         lnx_softmax(b, lnx_select(b, is_nonzero, x, lnx_scalar_like(b, x, -INFINITY)), -1);
     return lnx_select(b, is_nonzero, shares, lnx_scalar_like(b, x, 0));
@@ -21,18 +20,13 @@ static lnx_value *softmax_zero(lnx_builder *b, lnx_value *x)
 static lnx_value *probit(lnx_builder *b, lnx_value *p)
 {
     const double a = 0.147;
-    lnx_value *x = lnx_binary_scalar(b, LNX_SUB, lnx_binary_scalar(b, LNX_MUL, p, 2), 1);
-    lnx_value *below = lnx_binary(b, LNX_SUB, lnx_scalar_like(b, x, 1), x);
-    lnx_value *log =
-        lnx_unary(b, LNX_LOG, lnx_binary(b, LNX_MUL, below, lnx_binary_scalar(b, LNX_ADD, x, 1)));
-    lnx_value *v =
-        lnx_binary_scalar(b, LNX_ADD, lnx_binary_scalar(b, LNX_MUL, log, 0.5), 2 / (M_PI * a));
-    lnx_value *square =
-        lnx_binary(b, LNX_SUB, lnx_binary(b, LNX_MUL, v, v), lnx_binary_scalar(b, LNX_DIV, log, a));
-    lnx_value *size =
-        lnx_unary(b, LNX_SQRT, lnx_binary(b, LNX_SUB, lnx_unary(b, LNX_SQRT, square), v));
-    return lnx_binary_scalar(b, LNX_MUL, lnx_binary(b, LNX_MUL, size, lnx_unary(b, LNX_SIGN, x)),
-                             M_SQRT2);
+    lnx_value *x = lnx_sub_scalar(b, lnx_mul_scalar(b, p, 2), 1);
+    lnx_value *below = lnx_sub(b, lnx_scalar_like(b, x, 1), x);
+    lnx_value *log = lnx_unary(b, LNX_LOG, lnx_mul(b, below, lnx_add_scalar(b, x, 1)));
+    lnx_value *v = lnx_add_scalar(b, lnx_mul_scalar(b, log, 0.5), 2 / (M_PI * a));
+    lnx_value *square = lnx_sub(b, lnx_mul(b, v, v), lnx_div_scalar(b, log, a));
+    lnx_value *size = lnx_unary(b, LNX_SQRT, lnx_sub(b, lnx_unary(b, LNX_SQRT, square), v));
+    return lnx_mul_scalar(b, lnx_mul(b, size, lnx_unary(b, LNX_SIGN, x)), M_SQRT2);
 }
 
 lnx_value *lnx_transform_scores(lnx_builder *b, lnx_value *scores, lnx_post_transform transform)
@@ -86,6 +80,6 @@ lnx_value *lnx_best_label(lnx_builder *b, lnx_value *scores, lnx_value *labels)
 
 lnx_value *lnx_both_classes(lnx_builder *b, lnx_value *score, double total)
 {
-    lnx_value *other = lnx_binary(b, LNX_SUB, lnx_scalar_like(b, score, total), score);
+    lnx_value *other = lnx_sub(b, lnx_scalar_like(b, score, total), score);
     return lnx_concat(b, other, score, 1);
 }

@@ -16,7 +16,7 @@ static void lower_binarizer(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_as_float(b, n->in[0]);
     lnx_value *threshold = lnx_scalar_like(b, x, lnx_attr_float(n, "threshold"));
-    n->out[0] = lnx_cast(b, lnx_compare(b, LNX_LESS, threshold, x), n->in[0]->type.dtype);
+    lnx_cast_output(n, lnx_less(b, threshold, x));
 }
 
 static void lower_imputer(lnx_builder *b, lnx_node_context *n)
@@ -34,9 +34,8 @@ static void lower_imputer(lnx_builder *b, lnx_node_context *n)
     lnx_value *replaced =
         is_real ? lnx_scalar_like(b, x, real)
                 : lnx_cast(b, LNX_INTS(b, lnx_attr_int(n, "replaced_value_int64")), x->type.dtype);
-    lnx_value *y = is_real && isnan(real)
-                       ? lnx_select(b, lnx_compare(b, LNX_EQUAL, x, x), x, imputed)
-                       : lnx_select(b, lnx_compare(b, LNX_EQUAL, x, replaced), imputed, x);
+    lnx_value *y = is_real && isnan(real) ? lnx_select(b, lnx_equal(b, x, x), x, imputed)
+                                          : lnx_select(b, lnx_equal(b, x, replaced), imputed, x);
     n->out[0] = x->type.rank == 0 ? y : lnx_require_like(b, LNX_THE_RESULT, y, x);
 }
 
@@ -44,15 +43,13 @@ static void lower_normalizer(lnx_builder *b, lnx_node_context *n)
 {
     enum { MAX, L1, L2 } norm = lnx_attr_choice(n, "norm", "MAX L1 L2");
     lnx_value *x = lnx_cast(b, n->in[0], LNX_FLOAT32);
-    lnx_value *terms = norm == MAX  ? x
-                       : norm == L1 ? lnx_unary(b, LNX_ABS, x)
-                                    : lnx_binary(b, LNX_MUL, x, x);
+    lnx_value *terms = norm == MAX ? x : norm == L1 ? lnx_unary(b, LNX_ABS, x) : lnx_mul(b, x, x);
     lnx_value *size = lnx_reduce(b, norm == MAX ? LNX_REDUCE_MAX : LNX_REDUCE_SUM, terms,
                                  LNX_INTS(b, -1), LNX_KEEP_DIMS);
     if (norm == L2)
         size = lnx_unary(b, LNX_SQRT, size);
-    lnx_value *is_zero = lnx_compare(b, LNX_EQUAL, size, lnx_scalar_like(b, x, 0));
-    n->out[0] = lnx_binary(b, LNX_DIV, x, lnx_select(b, is_zero, lnx_scalar_like(b, x, 1), size));
+    lnx_value *is_zero = lnx_equal(b, size, lnx_scalar_like(b, x, 0));
+    n->out[0] = lnx_div(b, x, lnx_select(b, is_zero, lnx_scalar_like(b, x, 1), size));
 }
 
 static void lower_scaler(lnx_builder *b, lnx_node_context *n)
@@ -79,8 +76,7 @@ static void lower_vectorizer(lnx_builder *b, lnx_node_context *n)
         parts[i] = lnx_cast(b, lnx_flatten(b, n->in[i], axis), LNX_FLOAT32);
         if (!widths || widths->ints[i] == parts[i]->type.dims[1])
             continue;
-        lnx_value *more =
-            lnx_binary(b, LNX_SUB, LNX_INTS(b, widths->ints[i]), lnx_axis_size(b, parts[i], 1));
+        lnx_value *more = lnx_sub(b, LNX_INTS(b, widths->ints[i]), lnx_axis_size(b, parts[i], 1));
         parts[i] =
             LNX_EMIT(b, &lnx_op_pad, NULL, parts[i], LNX_JOIN(b, LNX_INTS(b, 0, 0, 0), more));
     }
@@ -112,9 +108,8 @@ static lnx_value *default_for(const lnx_node_context *n, lnx_dtype dtype)
     return lnx_cast(b, LNX_INTS(b, lnx_attr_int(n, "default_int64")), dtype);
 }
 
-static void translate(lnx_node_context *n, lnx_value *keys, lnx_value *values)
+static void translate(lnx_builder *b, lnx_node_context *n, lnx_value *keys, lnx_value *values)
 {
-    lnx_builder *b = n->b;
     if (!keys || !values || !lnx_shapes_equal(&keys->type, &values->type)) {
         lnx_invalid(b, "it needs keys, and as many values");
         return;
@@ -124,16 +119,16 @@ static void translate(lnx_node_context *n, lnx_value *keys, lnx_value *values)
     n->out[0] = lnx_gather(b, choices, positions);
 }
 
-static void translate_either_way(lnx_node_context *n, lnx_value *strings, lnx_value *numbers)
+static void translate_either_way(lnx_builder *b, lnx_node_context *n, lnx_value *strings,
+                                 lnx_value *numbers)
 {
     bool from_strings = n->in[0]->type.dtype == LNX_STRING;
-    translate(n, from_strings ? strings : numbers, from_strings ? numbers : strings);
+    translate(b, n, from_strings ? strings : numbers, from_strings ? numbers : strings);
 }
 
 static void lower_category_mapper(lnx_builder *b, lnx_node_context *n)
 {
-    (void)b;
-    translate_either_way(n, lnx_attr_value(n, "cats_strings"), lnx_attr_value(n, "cats_int64s"));
+    translate_either_way(b, n, lnx_attr_value(n, "cats_strings"), lnx_attr_value(n, "cats_int64s"));
 }
 
 static lnx_value *positions_up_to(lnx_node_context *n, size_t count)
@@ -146,16 +141,14 @@ static lnx_value *positions_up_to(lnx_node_context *n, size_t count)
 
 static void lower_class_encoder(lnx_builder *b, lnx_node_context *n)
 {
-    (void)b;
-    translate_either_way(n, lnx_attr_value(n, "classes_strings"),
+    translate_either_way(b, n, lnx_attr_value(n, "classes_strings"),
                          positions_up_to(n, lnx_attr_length(n, "classes_strings")));
 }
 
 static void lower_label_encoder(lnx_builder *b, lnx_node_context *n)
 {
-    (void)b;
     translate(
-        n, LNX_FIRST_ATTR(n, "keys_tensor", "keys_strings", "keys_int64s", "keys_floats"),
+        b, n, LNX_FIRST_ATTR(n, "keys_tensor", "keys_strings", "keys_int64s", "keys_floats"),
         LNX_FIRST_ATTR(n, "values_tensor", "values_strings", "values_int64s", "values_floats"));
 }
 

@@ -227,5 +227,5 @@ lnx_value *lnx_emit_forest(lnx_node_context *n, const lnx_trees *trees)
                             as_bytes(b, p.votes, p.vote_count, sizeof *p.votes),
                             as_bytes(b, p.columns, p.known_columns.count, sizeof *p.columns),
                             p.set_size ? as_bytes(b, p.sets, p.set_size, sizeof *p.sets) : NULL);
-    return averages ? lnx_binary_scalar(b, LNX_DIV, y, (double)trees->root_count) : y;
+    return averages ? lnx_div_scalar(b, y, (double)trees->root_count) : y;
 }

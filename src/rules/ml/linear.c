@@ -49,8 +49,7 @@ static void lower_linear_classifier(lnx_builder *b, lnx_node_context *n)
 
 static lnx_value *squared_lengths(lnx_builder *b, lnx_value *x, int64_t axis)
 {
-    return lnx_reduce(b, LNX_REDUCE_SUM, lnx_binary(b, LNX_MUL, x, x), LNX_INTS(b, axis),
-                      LNX_KEEP_DIMS);
+    return lnx_reduce(b, LNX_REDUCE_SUM, lnx_mul(b, x, x), LNX_INTS(b, axis), LNX_KEEP_DIMS);
 }
 
 /* Sets the support vectors' mean, and returns the largest squared distance of one from it. */
@@ -89,20 +88,17 @@ static lnx_value *radial_basis(lnx_node_context *n, lnx_value *x, lnx_value *vec
     lnx_dtype dtype = gamma * largest > LARGEST_FLOAT32_TERM ? LNX_FLOAT64 : LNX_FLOAT32;
     lnx_value *center =
         lnx_cast(b, lnx_constant(b, &(lnx_tensor){LNX_FLOAT32, 1, {features}, mean}), dtype);
-    x = lnx_binary(b, LNX_SUB, lnx_cast(b, x, dtype), center);
-    vectors = lnx_binary(b, LNX_SUB, lnx_cast(b, vectors, dtype), lnx_unsqueeze(b, center, 1));
-    lnx_value *bias = lnx_binary_scalar(b, LNX_MUL, squared_lengths(b, vectors, 0), -gamma);
-    lnx_value *power =
-        affine(b, x, lnx_binary_scalar(b, LNX_MUL, vectors, 2 * gamma), lnx_ravel(b, bias));
-    power = lnx_binary(b, LNX_SUB, power,
-                       lnx_binary_scalar(b, LNX_MUL, squared_lengths(b, x, 1), gamma));
+    x = lnx_sub(b, lnx_cast(b, x, dtype), center);
+    vectors = lnx_sub(b, lnx_cast(b, vectors, dtype), lnx_unsqueeze(b, center, 1));
+    lnx_value *bias = lnx_mul_scalar(b, squared_lengths(b, vectors, 0), -gamma);
+    lnx_value *power = affine(b, x, lnx_mul_scalar(b, vectors, 2 * gamma), lnx_ravel(b, bias));
+    power = lnx_sub(b, power, lnx_mul_scalar(b, squared_lengths(b, x, 1), gamma));
     return lnx_unary(b, LNX_EXP, lnx_cast(b, power, LNX_FLOAT32));
 }
 
 static lnx_value *raised(lnx_builder *b, lnx_value *x, float degree)
 {
-    return degree == 3 ? lnx_binary(b, LNX_MUL, lnx_binary(b, LNX_MUL, x, x), x)
-                       : lnx_binary_scalar(b, LNX_POW, x, degree);
+    return degree == 3 ? lnx_mul(b, lnx_mul(b, x, x), x) : lnx_binary_scalar(b, LNX_POW, x, degree);
 }
 
 /* Returns the kernel of each row with each support vector, times the weights, plus rho. */
@@ -124,7 +120,7 @@ static lnx_value *decisions(lnx_node_context *n, int64_t vector_count, lnx_value
     }
     if (kind == RBF)
         return affine(b, radial_basis(n, x, vectors, parameters[GAMMA]), weights, rho);
-    x = affine(b, x, lnx_binary_scalar(b, LNX_MUL, vectors, parameters[GAMMA]),
+    x = affine(b, x, lnx_mul_scalar(b, vectors, parameters[GAMMA]),
                lnx_scalar_like(b, x, parameters[OFFSET]));
     x = kind == POLY ? raised(b, x, parameters[DEGREE]) : lnx_unary(b, LNX_TANH, x);
     return affine(b, x, weights, rho);
@@ -136,8 +132,8 @@ static void lower_svm_regressor(lnx_builder *b, lnx_node_context *n)
     lnx_value *y = count ? decisions(n, count, as_columns(b, LNX_FIRST_ATTR(n, "coefficients"), 1))
                          : linear_scores(n, 1, "rho");
     if (lnx_attr_int(n, "one_class"))
-        y = lnx_select(b, lnx_compare(b, LNX_LESS, lnx_scalar_like(b, y, 0), y),
-                       lnx_scalar_like(b, y, 1), lnx_scalar_like(b, y, -1));
+        y = lnx_select(b, lnx_less(b, lnx_scalar_like(b, y, 0), y), lnx_scalar_like(b, y, 1),
+                       lnx_scalar_like(b, y, -1));
     n->out[0] = lnx_transform_scores(b, y, lnx_read_transform(n));
 }
 
@@ -187,7 +183,7 @@ static lnx_value *count_votes(lnx_node_context *n, lnx_value *scores, size_t cla
             moves[pair_of(i, j, classes) * classes + j] = -1;
         }
     }
-    lnx_value *wins = lnx_compare(b, LNX_LESS, lnx_scalar_like(b, scores, 0), scores);
+    lnx_value *wins = lnx_less(b, lnx_scalar_like(b, scores, 0), scores);
     return affine(b, lnx_cast(b, wins, LNX_FLOAT32), matrix(b, pairs, classes, moves),
                   lnx_iota(b, lnx_scalar(b, LNX_FLOAT32, (double)classes)));
 }
@@ -198,9 +194,8 @@ static lnx_value *probabilities(lnx_node_context *n, lnx_value *scores, size_t c
     size_t pairs = classes * (classes - 1) / 2;
     if (lnx_attr_length(n, "prob_a") != pairs || lnx_attr_length(n, "prob_b") != pairs)
         return lnx_invalid(b, "prob_a and prob_b need %zu entries", pairs);
-    lnx_value *odds =
-        lnx_binary(b, LNX_MUL, scores, lnx_unary(b, LNX_NEG, lnx_attr_value(n, "prob_a")));
-    odds = lnx_binary(b, LNX_SUB, odds, lnx_attr_value(n, "prob_b"));
+    lnx_value *odds = lnx_mul(b, scores, lnx_unary(b, LNX_NEG, lnx_attr_value(n, "prob_a")));
+    odds = lnx_sub(b, odds, lnx_attr_value(n, "prob_b"));
     lnx_value *wins =
         lnx_clamp_to(b, lnx_unary(b, LNX_SIGMOID, odds), lnx_scalar_like(b, odds, 1e-7),
                      lnx_scalar_like(b, odds, 1 - 1e-7));

@@ -104,7 +104,7 @@ static void lower_ensemble(lnx_builder *b, lnx_node_context *n)
         trees.roots[i] = position_among(n, lnx_attr(n, "tree_roots")->ints[i], count);
     lnx_value *y = lnx_transform_scores(b, lnx_emit_forest(n, &trees),
                                         (lnx_post_transform)lnx_attr_int32(n, "post_transform"));
-    n->out[0] = lnx_cast(b, y, n->in[0]->type.dtype);
+    lnx_cast_output(n, y);
 }
 
 /* ---- The classifier and the regressor, which name a node by its tree and an id ---- */

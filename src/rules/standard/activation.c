@@ -4,73 +4,47 @@
 
 #include "rules/lowering.h"
 
-static lnx_value *positive_part(lnx_builder *b, lnx_value *x)
-{
-    return lnx_clamp_to(b, x, lnx_scalar_like(b, x, 0), NULL);
-}
+enum { ELU, SELU, CELU };
 
-static lnx_value *negative_part(lnx_builder *b, lnx_value *x)
-{
-    return lnx_clamp_to(b, x, NULL, lnx_scalar_like(b, x, 0));
-}
-
-static void set_result(lnx_node_context *n, lnx_value *y)
-{
-    n->out[0] = lnx_cast(n->b, y, n->in[0]->type.dtype);
-}
-
-/* Returns x where x is positive, and alpha (exp(rate x) - 1) elsewhere. */
-static lnx_value *elu(lnx_builder *b, lnx_node_context *n, double rate)
-{
-    lnx_value *x = lnx_at_least_float32(b, n->in[0]);
-    lnx_value *tail = lnx_unary(b, LNX_EXPM1, lnx_scaled(b, negative_part(b, x), rate));
-    return lnx_binary(b, LNX_ADD, positive_part(b, x),
-                      lnx_scaled(b, tail, lnx_attr_float(n, "alpha")));
-}
-
+/* Elu is x where x is positive, and alpha (exp(x) - 1) elsewhere. Celu divides the exponent by
+ * alpha, and Selu multiplies the result by gamma. */
 static void lower_elu(lnx_builder *b, lnx_node_context *n)
 {
-    set_result(n, elu(b, n, 1));
-}
-
-static void lower_selu(lnx_builder *b, lnx_node_context *n)
-{
-    set_result(n, lnx_scaled(b, elu(b, n, 1), lnx_attr_float(n, "gamma")));
-}
-
-static void lower_celu(lnx_builder *b, lnx_node_context *n)
-{
-    set_result(n, elu(b, n, 1.0 / lnx_attr_float(n, "alpha")));
+    lnx_value *x = lnx_at_least_float32(b, n->in[0]), *zero = lnx_scalar_like(b, x, 0);
+    float alpha = lnx_attr_float(n, "alpha");
+    double rate = n->rule->variant == CELU ? 1.0 / alpha : 1;
+    lnx_value *tail = lnx_unary(b, LNX_EXPM1, lnx_scaled(b, lnx_clamp_to(b, x, NULL, zero), rate));
+    lnx_value *y = lnx_add(b, lnx_clamp_to(b, x, zero, NULL), lnx_scaled(b, tail, alpha));
+    lnx_cast_output(n, n->rule->variant == SELU ? lnx_scaled(b, y, lnx_attr_float(n, "gamma")) : y);
 }
 
 static lnx_value *hard_sigmoid(lnx_builder *b, lnx_value *x, double alpha, double beta)
 {
-    return lnx_clamp_to(b, lnx_binary_scalar(b, LNX_ADD, lnx_scaled(b, x, alpha), beta),
+    return lnx_clamp_to(b, lnx_add_scalar(b, lnx_scaled(b, x, alpha), beta),
                         lnx_scalar_like(b, x, 0), lnx_scalar_like(b, x, 1));
 }
 
 static void lower_hard_sigmoid(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
-    set_result(n, hard_sigmoid(b, x, lnx_attr_float(n, "alpha"), lnx_attr_float(n, "beta")));
+    lnx_cast_output(n, hard_sigmoid(b, x, lnx_attr_float(n, "alpha"), lnx_attr_float(n, "beta")));
 }
 
 static void lower_hard_swish(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
-    set_result(n, lnx_binary(b, LNX_MUL, x, hard_sigmoid(b, x, 1.0 / 6, 0.5)));
+    lnx_cast_output(n, lnx_mul(b, x, hard_sigmoid(b, x, 1.0 / 6, 0.5)));
 }
 
 static lnx_value *swish(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
-    lnx_value *gate = lnx_unary(b, LNX_SIGMOID, lnx_scaled(b, x, lnx_attr_float(n, "alpha")));
-    return lnx_binary(b, LNX_MUL, x, gate);
+    return lnx_mul(b, x, lnx_unary(b, LNX_SIGMOID, lnx_scaled(b, x, lnx_attr_float(n, "alpha"))));
 }
 
 static void lower_swish(lnx_builder *b, lnx_node_context *n)
 {
-    set_result(n, swish(b, n));
+    lnx_cast_output(n, swish(b, n));
 }
 
 /* tanh(log(1 + e)) is p / (p + 2) for p = e (e + 2). From x = 20 on, that is 1 even in double. */
@@ -78,9 +52,8 @@ static void lower_mish(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
     lnx_value *e = lnx_unary(b, LNX_EXP, lnx_clamp_to(b, x, NULL, lnx_scalar_like(b, x, 20)));
-    lnx_value *p = lnx_binary(b, LNX_MUL, e, lnx_binary_scalar(b, LNX_ADD, e, 2));
-    lnx_value *gate = lnx_binary(b, LNX_DIV, p, lnx_binary_scalar(b, LNX_ADD, p, 2));
-    set_result(n, lnx_binary(b, LNX_MUL, x, gate));
+    lnx_value *p = lnx_mul(b, e, lnx_add_scalar(b, e, 2));
+    lnx_cast_output(n, lnx_mul(b, x, lnx_div(b, p, lnx_add_scalar(b, p, 2))));
 }
 
 /* x (1 + tanh(u)) / 2 is x sigmoid(2 u), which does not cancel for negative x. */
@@ -89,16 +62,15 @@ static lnx_value *gelu(lnx_builder *b, lnx_node_context *n, lnx_value *x)
     if (lnx_attr_choice(n, "approximate", "none tanh") == 0)
         return lnx_unary(b, LNX_GELU, x);
     x = lnx_at_least_float32(b, x);
-    lnx_value *cube = lnx_binary(b, LNX_MUL, lnx_binary(b, LNX_MUL, x, x), x);
-    lnx_value *sum = lnx_binary(b, LNX_ADD, x, lnx_binary_scalar(b, LNX_MUL, cube, 0.044715));
-    lnx_value *gate =
-        lnx_unary(b, LNX_SIGMOID, lnx_binary_scalar(b, LNX_MUL, sum, 2 * sqrt(M_2_PI)));
-    return lnx_binary(b, LNX_MUL, x, gate);
+    lnx_value *cube = lnx_mul(b, lnx_mul(b, x, x), x);
+    lnx_value *sum = lnx_add(b, x, lnx_mul_scalar(b, cube, 0.044715));
+    lnx_value *gate = lnx_unary(b, LNX_SIGMOID, lnx_mul_scalar(b, sum, 2 * sqrt(M_2_PI)));
+    return lnx_mul(b, x, gate);
 }
 
 static void lower_gelu(lnx_builder *b, lnx_node_context *n)
 {
-    set_result(n, gelu(b, n, n->in[0]));
+    lnx_cast_output(n, gelu(b, n, n->in[0]));
 }
 
 enum { GELU_GATE, SWISH_GATE };
@@ -109,28 +81,27 @@ static void lower_gated(lnx_builder *b, lnx_node_context *n)
     lnx_value *gate =
         n->rule->variant == GELU_GATE ? gelu(b, n, lnx_at_least_float32(b, n->in[0])) : swish(b, n);
     lnx_value *value = lnx_require_like(b, LNX_AN_INPUT, n->in[1], n->in[0]);
-    set_result(n, lnx_binary(b, LNX_MUL, gate, lnx_at_least_float32(b, value)));
+    lnx_cast_output(n, lnx_mul(b, gate, lnx_at_least_float32(b, value)));
 }
 
 static void lower_softsign(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
-    set_result(
-        n, lnx_binary(b, LNX_DIV, x, lnx_binary_scalar(b, LNX_ADD, lnx_unary(b, LNX_ABS, x), 1)));
+    lnx_cast_output(n, lnx_div(b, x, lnx_add_scalar(b, lnx_unary(b, LNX_ABS, x), 1)));
 }
 
 static lnx_value *with_slope(lnx_builder *b, lnx_value *x, lnx_value *slope)
 {
-    lnx_value *is_negative = lnx_compare(b, LNX_LESS, x, lnx_scalar_like(b, x, 0));
-    return lnx_select(b, is_negative, lnx_binary(b, LNX_MUL, x, slope), x);
+    lnx_value *is_negative = lnx_less(b, x, lnx_scalar_like(b, x, 0));
+    return lnx_select(b, is_negative, lnx_mul(b, x, slope), x);
 }
 
 static void lower_leaky_relu(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
     float alpha = lnx_attr_float(n, "alpha");
-    set_result(n, alpha > 0 && alpha <= 1 ? lnx_binary(b, LNX_MAX, x, lnx_scaled(b, x, alpha))
-                                          : with_slope(b, x, lnx_scalar_like(b, x, alpha)));
+    lnx_cast_output(n, alpha > 0 && alpha <= 1 ? lnx_binary(b, LNX_MAX, x, lnx_scaled(b, x, alpha))
+                                               : with_slope(b, x, lnx_scalar_like(b, x, alpha)));
 }
 
 /* Before opset 7, a vector of slopes has one for each channel. */
@@ -145,25 +116,23 @@ static void lower_thresholded_relu(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]),
               *alpha = lnx_scalar_like(b, x, lnx_attr_float(n, "alpha"));
-    set_result(n, lnx_select(b, lnx_compare(b, LNX_LESS, alpha, x), x, lnx_scalar_like(b, x, 0)));
+    lnx_cast_output(n, lnx_select(b, lnx_less(b, alpha, x), x, lnx_scalar_like(b, x, 0)));
 }
 
 static void lower_shrink(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_as_float(b, n->in[0]);
     float bias = lnx_attr_float(n, "bias"), bound = lnx_attr_float(n, "lambd");
-    lnx_value *is_low = lnx_compare(b, LNX_LESS, x, lnx_scalar_like(b, x, -bound));
-    lnx_value *is_high = lnx_compare(b, LNX_LESS, lnx_scalar_like(b, x, bound), x);
-    lnx_value *rest =
-        lnx_select(b, is_high, lnx_binary_scalar(b, LNX_SUB, x, bias), lnx_scalar_like(b, x, 0));
-    set_result(n, lnx_select(b, is_low, lnx_binary_scalar(b, LNX_ADD, x, bias), rest));
+    lnx_value *is_low = lnx_less(b, x, lnx_scalar_like(b, x, -bound));
+    lnx_value *is_high = lnx_less(b, lnx_scalar_like(b, x, bound), x);
+    lnx_value *rest = lnx_select(b, is_high, lnx_sub_scalar(b, x, bias), lnx_scalar_like(b, x, 0));
+    lnx_cast_output(n, lnx_select(b, is_low, lnx_add_scalar(b, x, bias), rest));
 }
 
-#define ACTIVATION(op, first, attributes, lower) \
-    LNX_RULE(op, first, LNX_LATEST, {1, 1}, {1, 1}, attributes, lower)
+#define ACTIVATION(op, first, ...) LNX_RULE(op, first, LNX_LATEST, {1, 1}, {1, 1}, __VA_ARGS__)
 
 const lnx_rule lnx_activation_rules[] = {
-    ACTIVATION("Celu", 12, "alpha:f=1", lower_celu),
+    ACTIVATION("Celu", 12, "alpha:f=1", lower_elu, CELU),
     ACTIVATION("Elu", 1, "alpha:f=1", lower_elu),
     LNX_RULE("GeGLU", 29, LNX_LATEST, {2, 2}, {1, 1}, "approximate:s=none", lower_gated, GELU_GATE),
     ACTIVATION("Gelu", 20, "approximate:s=none", lower_gelu),
@@ -172,8 +141,8 @@ const lnx_rule lnx_activation_rules[] = {
     ACTIVATION("LeakyRelu", 1, "alpha:f=0.01", lower_leaky_relu),
     ACTIVATION("Mish", 18, "", lower_mish),
     LNX_RULE("PRelu", 1, LNX_LATEST, {2, 2}, {1, 1}, "", lower_prelu),
-    LNX_RULE("Selu", 1, 5, {1, 1}, {1, 1}, "alpha:f=1.6732 gamma:f=1.0507", lower_selu),
-    ACTIVATION("Selu", 6, "alpha:f=1.6732632 gamma:f=1.050701", lower_selu),
+    LNX_RULE("Selu", 1, 5, {1, 1}, {1, 1}, "alpha:f=1.6732 gamma:f=1.0507", lower_elu, SELU),
+    ACTIVATION("Selu", 6, "alpha:f=1.6732632 gamma:f=1.050701", lower_elu, SELU),
     ACTIVATION("Shrink", 9, "bias:f=0 lambd:f=0.5", lower_shrink),
     ACTIVATION("Softsign", 1, "", lower_softsign),
     LNX_RULE("SwiGLU", 28, LNX_LATEST, {2, 2}, {1, 1}, "alpha:f=1", lower_gated, SWISH_GATE),

@@ -8,11 +8,6 @@
 
 enum { Q, K, V, MASK, PAST_K, PAST_V, LENGTHS };
 
-static lnx_value *split_heads(lnx_builder *b, lnx_node_context *n, lnx_value *x, const char *count)
-{
-    return lnx_split_heads(b, x, lnx_attr_count(n, count));
-}
-
 static bool has_joined_heads(const lnx_node_context *n, const char *count)
 {
     int rank = n->in[0]->type.rank;
@@ -24,8 +19,8 @@ static bool has_joined_heads(const lnx_node_context *n, const char *count)
 static lnx_value *multiply_grouped(lnx_builder *b, lnx_value *x, lnx_value *y)
 {
     lnx_value *groups = lnx_axis_size(b, y, 1);
-    lnx_value *rows = lnx_binary(b, LNX_MUL, lnx_binary(b, LNX_DIV, lnx_axis_size(b, x, 1), groups),
-                                 lnx_axis_size(b, x, 2));
+    lnx_value *rows =
+        lnx_mul(b, lnx_div(b, lnx_axis_size(b, x, 1), groups), lnx_axis_size(b, x, 2));
     lnx_value *grouped = LNX_JOIN(b, lnx_axis_size(b, x, 0), groups, rows, lnx_axis_size(b, x, 3));
     lnx_value *product = lnx_matmul(b, lnx_reshape_to(b, x, grouped), y);
     lnx_value *shape = LNX_JOIN(b, lnx_sizes(b, x, 0, 3), lnx_axis_size(b, y, 3));
@@ -64,7 +59,7 @@ static bool may_be_short(const lnx_node_context *n, const lnx_value *mask, const
 /* Pads a short mask with -inf up to the number of keys. */
 static lnx_value *pad_mask(lnx_builder *b, lnx_value *mask, lnx_value *k)
 {
-    lnx_value *missing = lnx_binary(b, LNX_SUB, lnx_axis_size(b, k, 2), lnx_axis_size(b, mask, -1));
+    lnx_value *missing = lnx_sub(b, lnx_axis_size(b, k, 2), lnx_axis_size(b, mask, -1));
     lnx_value *pads = LNX_JOIN(b, LNX_INTS(b, 0), lnx_binary(b, LNX_MAX, missing, LNX_INTS(b, 0)));
     return LNX_EMIT(b, &lnx_op_pad, NULL, mask, pads, lnx_scalar_like(b, mask, -INFINITY),
                     LNX_INTS(b, -1));
@@ -84,7 +79,7 @@ static lnx_value *given_lengths(lnx_builder *b, const lnx_node_context *n, lnx_v
 {
     if (n->opset < 24 || !n->in[LENGTHS])
         return NULL;
-    lnx_value *too_long = lnx_binary_scalar(b, LNX_ADD, lnx_axis_size(b, k, 2), 1);
+    lnx_value *too_long = lnx_add_scalar(b, lnx_axis_size(b, k, 2), 1);
     lnx_value *lengths = lnx_require_range(b, LNX_A_LENGTH, n->in[LENGTHS], 0, too_long);
     return lnx_reshape(b, LNX_UNSQUEEZE, lnx_cast(b, lengths, LNX_INT64), LNX_INTS(b, 1, 2, 3));
 }
@@ -103,13 +98,13 @@ static void find_ranges(lnx_builder *b, const lnx_node_context *n, lnx_attention
         return;
     lnx_value *queries = lnx_axis_size(b, a->q, 1);
     lnx_value *past = n->in[PAST_K] ? lnx_axis_size(b, n->in[PAST_K], 2)
-                      : lengths     ? lnx_binary(b, LNX_SUB, lengths, queries)
+                      : lengths     ? lnx_sub(b, lengths, queries)
                                     : LNX_INTS(b, 0);
-    lnx_value *positions = lnx_binary(b, LNX_ADD, lnx_unsqueeze(b, lnx_iota(b, queries), 1), past);
+    lnx_value *positions = lnx_add(b, lnx_unsqueeze(b, lnx_iota(b, queries), 1), past);
     if (left >= 0)
-        a->first = lnx_binary_scalar(b, LNX_SUB, positions, (double)left);
+        a->first = lnx_sub_scalar(b, positions, (double)left);
     if (right >= 0) {
-        a->end = lnx_binary_scalar(b, LNX_ADD, positions, (double)right + 1);
+        a->end = lnx_add_scalar(b, positions, (double)right + 1);
         a->end = lengths ? lnx_binary(b, LNX_MIN, a->end, lengths) : a->end;
     }
 }
@@ -124,23 +119,23 @@ static lnx_value *scores_output(lnx_builder *b, const lnx_node_context *n,
     if (a->first)
         mask = mask_out(b, mask, lnx_compare(b, LNX_LESS_EQUAL, a->first, keys), dtype);
     if (a->end)
-        mask = mask_out(b, mask, lnx_compare(b, LNX_LESS, keys, a->end), dtype);
+        mask = mask_out(b, mask, lnx_less(b, keys, a->end), dtype);
     lnx_value *stages[4] = {raw_scores(b, a->q, a->k, a->scale)};
     stages[1] = stages[0];
     if (a->cap > 0)
         stages[1] =
             lnx_scaled(b, lnx_unary(b, LNX_TANH, lnx_scaled(b, stages[0], 1.0 / a->cap)), a->cap);
-    stages[2] = mask ? lnx_binary(b, LNX_ADD, stages[1], mask) : stages[1];
+    stages[2] = mask ? lnx_add(b, stages[1], mask) : stages[1];
     if (lengths)
-        stages[2] = mask_out(b, stages[2], lnx_compare(b, LNX_LESS, keys, lengths), dtype);
+        stages[2] = mask_out(b, stages[2], lnx_less(b, keys, lengths), dtype);
     stages[3] = lnx_softmax(b, stages[2], -1);
     if (mask) {
         lnx_value *lowest = lnx_scalar(b, dtype, -INFINITY), *zero = lnx_scalar(b, dtype, 0);
-        lnx_value *is_hidden = lnx_compare(b, LNX_EQUAL, mask, lowest);
+        lnx_value *is_hidden = lnx_equal(b, mask, lowest);
         lnx_value *allowed = lnx_select(b, is_hidden, zero, lnx_scalar(b, dtype, 1));
         if (mask->type.rank != 0)
             allowed = lnx_reduce(b, LNX_REDUCE_MAX, allowed, LNX_INTS(b, -1), LNX_KEEP_DIMS);
-        stages[3] = lnx_select(b, lnx_compare(b, LNX_LESS, zero, allowed), stages[3], zero);
+        stages[3] = lnx_select(b, lnx_less(b, zero, allowed), stages[3], zero);
     }
     int64_t shown = lnx_attr_int(n, "qk_matmul_output_mode");
     if (shown < 0 || shown > 3)
@@ -155,12 +150,14 @@ static void lower_attention(lnx_builder *b, lnx_node_context *n)
         lnx_invalid(b, "past_key and past_value must be given together");
     for (int i = K; i <= V; i++) {
         lnx_value *x =
-            joined ? lnx_swap_heads(b, split_heads(b, n, n->in[i], "kv_num_heads")) : n->in[i];
+            joined
+                ? lnx_swap_heads(b, lnx_split_heads(b, n->in[i], lnx_attr_count(n, "kv_num_heads")))
+                : n->in[i];
         lnx_value *past = n->in[PAST_K + i - K];
         n->out[i] = past ? lnx_concat(b, past, x, 2) : x;
     }
-    lnx_value *q =
-        joined ? split_heads(b, n, n->in[Q], "q_num_heads") : lnx_swap_heads(b, n->in[Q]);
+    lnx_value *q = joined ? lnx_split_heads(b, n->in[Q], lnx_attr_count(n, "q_num_heads"))
+                          : lnx_swap_heads(b, n->in[Q]);
     lnx_attention_args a = {lnx_at_least_float32(b, q), .cap = lnx_attr_float(n, "softcap"),
                             .flags = LNX_RANGE_IS_ADDED | LNX_ZERO_IF_MASKED};
     lnx_dtype dtype = a.q->type.dtype;
@@ -216,7 +213,7 @@ static void lower_rotary_embedding(lnx_builder *b, lnx_node_context *n)
                        .block = lnx_attr_int32(n, "rotary_embedding_dim")};
     if (attrs.block < 0)
         lnx_invalid(b, "rotary_embedding_dim is negative");
-    lnx_value *x = joined ? split_heads(b, n, n->in[0], "num_heads") : n->in[0];
+    lnx_value *x = joined ? lnx_split_heads(b, n->in[0], lnx_attr_count(n, "num_heads")) : n->in[0];
     bool is_swapped = !joined && lnx_made_by(x, &lnx_op_transpose);
     if (is_swapped) { /* Swapping lets the transposes around it cancel. */
         x = lnx_swap_heads(b, x);

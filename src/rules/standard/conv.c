@@ -23,7 +23,7 @@ static lnx_value *finish_image(lnx_builder *b, lnx_value *y, lnx_value *bias, in
 {
     if (bias && bias->type.rank != 0)
         bias = lnx_require_along(b, LNX_THE_BIAS, bias, y, -1);
-    return lnx_to_channels_first(b, bias ? lnx_binary(b, LNX_ADD, y, bias) : y, rank);
+    return lnx_to_channels_first(b, bias ? lnx_add(b, y, bias) : y, rank);
 }
 
 static void lower_conv(lnx_builder *b, lnx_node_context *n)
@@ -65,32 +65,27 @@ static lnx_value *per_axis(lnx_builder *b, const lnx_window *window, const int32
     return lnx_cast(b, lnx_constant(b, &vector), LNX_INT64);
 }
 
-/* Returns the distance from the first to the last of count items that are a step apart. */
-static lnx_value *first_to_last(lnx_builder *b, lnx_value *count, lnx_value *step)
-{
-    return lnx_binary(b, LNX_MUL, lnx_binary(b, LNX_SUB, count, LNX_INTS(b, 1)), step);
-}
-
 static lnx_value *window_span(lnx_builder *b, const lnx_window *window, lnx_value *kernel)
 {
-    lnx_value *reach = first_to_last(b, kernel, per_axis(b, window, window->dilation));
-    return lnx_binary(b, LNX_ADD, reach, LNX_INTS(b, 1));
+    lnx_value *reach =
+        lnx_mul(b, lnx_sub(b, kernel, LNX_INTS(b, 1)), per_axis(b, window, window->dilation));
+    return lnx_add(b, reach, LNX_INTS(b, 1));
 }
 
 static lnx_value *total_padding(lnx_builder *b, const lnx_window *window)
 {
-    return lnx_binary(b, LNX_ADD, per_axis(b, window, window->pad_before),
-                      per_axis(b, window, window->pad_after));
+    return lnx_add(b, per_axis(b, window, window->pad_before),
+                   per_axis(b, window, window->pad_after));
 }
 
 lnx_value *lnx_count_windows(lnx_builder *b, const lnx_window *window, lnx_value *image,
                              lnx_value *kernel)
 {
-    lnx_value *padded = lnx_binary(b, LNX_ADD, image, total_padding(b, window));
-    lnx_value *room = lnx_binary(b, LNX_SUB, padded, window_span(b, window, kernel));
+    lnx_value *padded = lnx_add(b, image, total_padding(b, window));
+    lnx_value *room = lnx_sub(b, padded, window_span(b, window, kernel));
     room = lnx_require_range(b, LNX_THE_ROOM, room, 0, NULL);
-    lnx_value *steps = lnx_binary(b, LNX_DIV, room, per_axis(b, window, window->stride));
-    return lnx_binary(b, LNX_ADD, steps, LNX_INTS(b, 1));
+    lnx_value *steps = lnx_div(b, room, per_axis(b, window, window->stride));
+    return lnx_add(b, steps, LNX_INTS(b, 1));
 }
 
 lnx_value *lnx_require_kernel(lnx_builder *b, const lnx_window *window, lnx_value *w)
@@ -134,24 +129,22 @@ static void lower_conv_transpose(lnx_builder *b, lnx_node_context *n)
     w = lnx_require_kernel(b, window, w);
     lnx_value *columns = multiply_by_taps(b, x, w, &attrs), *kernel = lnx_sizes(b, w, 2, INT64_MAX);
     lnx_value *in = lnx_sizes(b, x, 2, INT64_MAX), *strides = per_axis(b, window, window->stride);
-    lnx_value *full =
-        lnx_binary(b, LNX_ADD, first_to_last(b, in, strides), window_span(b, window, kernel));
-    full = lnx_binary(b, LNX_ADD, full, per_axis(b, window, extra));
+    lnx_value *full = lnx_add(b, lnx_mul(b, lnx_sub(b, in, LNX_INTS(b, 1)), strides),
+                              window_span(b, window, kernel));
+    full = lnx_add(b, full, per_axis(b, window, extra));
 
-    lnx_value *image = lnx_binary(b, LNX_SUB, full, total_padding(b, window));
+    lnx_value *image = lnx_sub(b, full, total_padding(b, window));
     lnx_value *offset = per_axis(b, window, window->pad_before);
     lnx_value *asked = lnx_attr_value(n, "output_shape");
     if (asked || window->padding != LNX_PAD_EXPLICIT) {
-        image = asked ? lnx_sublist(b, asked, -window->rank, INT64_MAX)
-                      : lnx_binary(b, LNX_MUL, in, strides);
-        lnx_value *cut =
-            lnx_binary(b, LNX_MAX, lnx_binary(b, LNX_SUB, full, image), LNX_INTS(b, 0));
-        cut = lnx_binary(b, LNX_ADD, cut, LNX_INTS(b, window->padding != LNX_PAD_SAME_UPPER));
-        offset = lnx_binary(b, LNX_DIV, cut, LNX_INTS(b, 2));
+        image = asked ? lnx_sublist(b, asked, -window->rank, INT64_MAX) : lnx_mul(b, in, strides);
+        lnx_value *cut = lnx_binary(b, LNX_MAX, lnx_sub(b, full, image), LNX_INTS(b, 0));
+        cut = lnx_add(b, cut, LNX_INTS(b, window->padding != LNX_PAD_SAME_UPPER));
+        offset = lnx_div(b, cut, LNX_INTS(b, 2));
     }
     lnx_value *y = LNX_EMIT(b, &lnx_op_col2im, &attrs, columns, image, kernel, offset);
     lnx_value *bias = n->in[2] ? lnx_at_least_float32(b, n->in[2]) : NULL;
-    n->out[0] = lnx_cast(b, finish_image(b, y, bias, window->rank + 2), n->in[0]->type.dtype);
+    lnx_cast_output(n, finish_image(b, y, bias, window->rank + 2));
 }
 
 static void lower_col2im(lnx_builder *b, lnx_node_context *n)

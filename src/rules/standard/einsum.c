@@ -92,15 +92,10 @@ static int spare_axes(const char *equation)
                           LNX_MAX_RANK);
 }
 
-static lnx_value *rank_of(lnx_builder *b, lnx_value *x)
-{
-    return lnx_shape(b, lnx_shape(b, x));
-}
-
 /* Returns the list first, first + 1, ... of count axes. */
 static lnx_value *axes_at(lnx_builder *b, int first, lnx_value *count)
 {
-    return lnx_binary_scalar(b, LNX_ADD, lnx_iota(b, count), first);
+    return lnx_add_scalar(b, lnx_iota(b, count), first);
 }
 
 static int ellipsis_axis(const labelled *x)
@@ -124,7 +119,7 @@ static const char *read_input(lnx_builder *b, const char *text, int spare, label
         read_term(b, text, covered, x);
         lnx_value *lacking = LNX_INTS(b, lnx_clamp(spare - covered, 0, spare));
         if (is_open) {
-            lacking = lnx_binary(b, LNX_SUB, LNX_INTS(b, x->rank), rank_of(b, x->value));
+            lacking = lnx_sub(b, LNX_INTS(b, x->rank), lnx_shape(b, lnx_shape(b, x->value)));
             lnx_value *axes =
                 axes_at(b, ellipsis_axis(x), lnx_binary(b, LNX_MIN, lacking, LNX_INTS(b, spare)));
             x->value = lnx_reshape(b, LNX_UNSQUEEZE, x->value, axes);
@@ -197,8 +192,8 @@ static void simplify(lnx_builder *b, labelled *x, label_set needed)
         int first = axis_of(x, x->labels[axis]);
         if (first < axis) {
             match_size(b, x, axis, x);
-            lnx_value *on_diagonal = lnx_compare(b, LNX_EQUAL, lnx_coordinates(b, x->value, first),
-                                                 lnx_coordinates(b, x->value, axis));
+            lnx_value *on_diagonal = lnx_equal(b, lnx_coordinates(b, x->value, first),
+                                               lnx_coordinates(b, x->value, axis));
             x->value = lnx_select(b, on_diagonal, x->value, lnx_zero_like(b, x->value));
         }
         if (first < axis || !(needed & label_bit(x->labels[axis])))
@@ -293,8 +288,7 @@ static labelled contract(lnx_builder *b, labelled x, labelled y, label_set neede
     right.value = permute_like(b, &y, &right);
     lnx_value *rows = as_matrices(b, left.value, batch, rows_end, left.rank);
     lnx_value *columns = as_matrices(b, right.value, batch, inner_end, right.rank);
-    lnx_value *product =
-        inner ? lnx_matmul(b, rows, columns) : lnx_binary(b, LNX_MUL, rows, columns);
+    lnx_value *product = inner ? lnx_matmul(b, rows, columns) : lnx_mul(b, rows, columns);
     result.value = rows_end == batch + 1 && result.rank == batch + 2
                        ? product
                        : lnx_reshape_to(b, product,

@@ -32,9 +32,8 @@ static void lower_mean(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *sum = lnx_at_least_float32(b, n->in[0]);
     for (size_t i = 1; i < n->input_count; i++)
-        sum = lnx_binary(b, LNX_ADD, sum, n->in[i] ? lnx_at_least_float32(b, n->in[i]) : NULL);
-    n->out[0] = lnx_cast(b, lnx_binary_scalar(b, LNX_DIV, sum, (double)n->input_count),
-                         n->in[0]->type.dtype);
+        sum = lnx_add(b, sum, n->in[i] ? lnx_at_least_float32(b, n->in[i]) : NULL);
+    lnx_cast_output(n, lnx_div_scalar(b, sum, (double)n->input_count));
 }
 
 static void lower_mod(lnx_builder *b, lnx_node_context *n)
@@ -56,12 +55,12 @@ static void lower_bitwise_not(lnx_builder *b, lnx_node_context *n)
 
 static void lower_reciprocal(lnx_builder *b, lnx_node_context *n)
 {
-    n->out[0] = lnx_binary(b, LNX_DIV, lnx_scalar_like(b, n->in[0], 1), n->in[0]);
+    n->out[0] = lnx_div(b, lnx_scalar_like(b, n->in[0], 1), n->in[0]);
 }
 
 static void lower_is_nan(lnx_builder *b, lnx_node_context *n)
 {
-    n->out[0] = lnx_unary(b, LNX_NOT, lnx_compare(b, LNX_EQUAL, n->in[0], n->in[0]));
+    n->out[0] = lnx_unary(b, LNX_NOT, lnx_equal(b, n->in[0], n->in[0]));
 }
 
 /* If neither infinity is wanted, x is compared with NaN, which nothing equals. */
@@ -71,8 +70,7 @@ static void lower_is_inf(lnx_builder *b, lnx_node_context *n)
          positive = lnx_attr_flag(n, "detect_positive");
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
     lnx_value *wanted = lnx_scalar_like(b, x, positive ? INFINITY : negative ? -INFINITY : NAN);
-    n->out[0] =
-        lnx_compare(b, LNX_EQUAL, negative && positive ? lnx_unary(b, LNX_ABS, x) : x, wanted);
+    n->out[0] = lnx_equal(b, negative && positive ? lnx_unary(b, LNX_ABS, x) : x, wanted);
 }
 
 static void lower_compare(lnx_builder *b, lnx_node_context *n)
@@ -112,8 +110,7 @@ static lnx_value *zero_unless_fits(lnx_builder *b, lnx_value *x, lnx_dtype dtype
     x = lnx_at_least_float32(b, x);
     lnx_value *below = lnx_scalar_like(b, x, (double)lnx_dtype_lowest(dtype) - 1);
     lnx_value *above = lnx_scalar_like(b, x, (double)lnx_dtype_highest(dtype) + 1);
-    lnx_value *fits = lnx_binary(b, LNX_AND, lnx_compare(b, LNX_LESS, below, x),
-                                 lnx_compare(b, LNX_LESS, x, above));
+    lnx_value *fits = lnx_binary(b, LNX_AND, lnx_less(b, below, x), lnx_less(b, x, above));
     return lnx_select(b, fits, x, lnx_scalar_like(b, x, 0));
 }
 

@@ -18,21 +18,12 @@ static void expand_scale(lnx_node_context *n)
     n->results[0] = with_attribute(n, "Mul", n->arguments[0], "scale");
 }
 
-/* The result is alpha * op(beta * x). */
-static void scale_around(lnx_node_context *n, const char *op)
+/* ScaledTanh and ParametricSoftplus are alpha * op(beta * x). */
+static void expand_scaled_activation(lnx_node_context *n)
 {
+    const char *op = strcmp(n->rule->op, "ScaledTanh") == 0 ? "Tanh" : "Softplus";
     lnx_term *y = APPLY(op, with_attribute(n, "Mul", n->arguments[0], "beta"));
     n->results[0] = with_attribute(n, "Mul", y, "alpha");
-}
-
-static void expand_scaled_tanh(lnx_node_context *n)
-{
-    scale_around(n, "Tanh");
-}
-
-static void expand_parametric_softplus(lnx_node_context *n)
-{
-    scale_around(n, "Softplus");
 }
 
 static void expand_thresholded_relu(lnx_node_context *n)
@@ -115,9 +106,9 @@ const lnx_rule lnx_experimental_rules[] = {
     EXPERIMENTAL("ImageScaler", 9, "bias:F scale:f=1", expand_image_scaler),
     EXPERIMENTAL("MeanVarianceNormalization", 8, "across_channels:i=0 normalize_variance:i=1",
                  expand_mean_variance_normalization),
-    EXPERIMENTAL("ParametricSoftplus", 9, "alpha:f! beta:f!", expand_parametric_softplus),
+    EXPERIMENTAL("ParametricSoftplus", 9, "alpha:f! beta:f!", expand_scaled_activation),
     EXPERIMENTAL("Scale", 9, "scale:f=1", expand_scale),
-    EXPERIMENTAL("ScaledTanh", 9, "alpha:f! beta:f!", expand_scaled_tanh),
+    EXPERIMENTAL("ScaledTanh", 9, "alpha:f! beta:f!", expand_scaled_activation),
     EXPERIMENTAL("ThresholdedRelu", 9, "alpha:f=1", expand_thresholded_relu),
     /* onnxruntime leaves these in a model that it has optimized for a GPU. */
     EXPERIMENTAL("MemcpyFromHost", LNX_UNBOUNDED, "", expand_copy),

@@ -54,8 +54,7 @@ static lnx_value *multiply_sorted(lnx_node_context *n, lnx_value *const *in, siz
     lnx_value *selections = lnx_squeeze(b, lnx_flatten(b, in[INDICES], 2), 1);
     lnx_value *count = lnx_shape(b, selections);
     lnx_value *order = lnx_top_indices(b, selections, count, 0, LNX_SMALLEST);
-    lnx_value *rows =
-        lnx_gather(b, in[X], lnx_binary(b, LNX_DIV, order, lnx_axis_size(b, in[INDICES], 1)));
+    lnx_value *rows = lnx_gather(b, in[X], lnx_div(b, order, lnx_axis_size(b, in[INDICES], 1)));
     lnx_emit_all(b, &lnx_op_split, NULL, (lnx_value *[]){rows, histogram(b, selections, groups)}, 2,
                  parts, groups);
     for (size_t group = 0; group < groups; group++)
@@ -95,7 +94,7 @@ static void lower_grouped_matmul(lnx_builder *b, lnx_node_context *n)
         return;
     lnx_value *bias = lnx_require_shape(b, LNX_THE_BIAS, n->in[BIAS],
                                         LNX_JOIN(b, groups, lnx_axis_size(b, n->out[0], 2)));
-    n->out[0] = lnx_binary(b, LNX_ADD, n->out[0], lnx_gather(b, bias, in[INDICES]));
+    n->out[0] = lnx_add(b, n->out[0], lnx_gather(b, bias, in[INDICES]));
 }
 
 const lnx_rule lnx_grouped_matmul_rules[] = {

@@ -59,15 +59,14 @@ static lnx_value *scatter_mean(lnx_builder *b, lnx_node_context *n)
     counts.updates = LNX_EMIT(b, &lnx_op_take, &attrs, counts.data, n->in[1]);
     if (wide != LNX_FLOAT64) {
         lnx_value *rest = sum_shares(n, LNX_FMOD, x, counts);
-        rest = lnx_binary(b, LNX_SUB, rest, lnx_binary(b, LNX_MOD, rest, counts.data));
-        return lnx_binary(b, LNX_ADD, sum_shares(n, LNX_DIV, x, counts),
-                          lnx_binary(b, LNX_DIV, rest, counts.data));
+        rest = lnx_sub(b, rest, lnx_binary(b, LNX_MOD, rest, counts.data));
+        return lnx_add(b, sum_shares(n, LNX_DIV, x, counts), lnx_div(b, rest, counts.data));
     }
-    lnx_value *mean = lnx_binary(b, LNX_DIV, scatter(n, LNX_ADD, x.data, x.updates), counts.data);
+    lnx_value *mean = lnx_div(b, scatter(n, LNX_ADD, x.data, x.updates), counts.data);
     if (dtype != LNX_FLOAT64)
         return mean;
     lnx_value *is_finite =
-        lnx_compare(b, LNX_LESS, lnx_unary(b, LNX_ABS, mean), lnx_scalar_like(b, mean, INFINITY));
+        lnx_less(b, lnx_unary(b, LNX_ABS, mean), lnx_scalar_like(b, mean, INFINITY));
     return lnx_select(b, is_finite, mean, sum_shares(n, LNX_DIV, x, counts));
 }
 
@@ -82,7 +81,7 @@ static void lower_scatter(lnx_builder *b, lnx_node_context *n)
     if (choice == NONE)
         n->out[0] = lnx_emit(b, &lnx_op_scatter, &attrs, n->in, 3);
     else if (choice == MEAN)
-        n->out[0] = lnx_cast(b, scatter_mean(b, n), n->in[0]->type.dtype);
+        lnx_cast_output(n, scatter_mean(b, n));
     else
         n->out[0] = scatter(n, combiners[choice], n->in[0], n->in[2]);
 }
@@ -97,15 +96,13 @@ static void lower_reverse_sequence(lnx_builder *b, lnx_node_context *n)
     lnx_value *x = n->in[0], *at[2];
     lnx_value *lengths = lnx_require_along(b, LNX_THE_LENGTHS, n->in[1], x, (int)batch_axis);
     lengths = lnx_require_range(b, LNX_A_LENGTH, lengths, 0,
-                                lnx_binary_scalar(b, LNX_ADD, lnx_axis_size(b, x, time_axis), 1));
+                                lnx_add_scalar(b, lnx_axis_size(b, x, time_axis), 1));
     /* Lengths and coordinates are shaped to broadcast to the index tuples, [size 0, size 1, 1]. */
     lengths = lnx_along_axis(b, lengths, x, batch_axis - 3);
     for (int axis = 0; axis < 2; axis++)
         at[axis] = lnx_along_axis(b, lnx_iota(b, lnx_axis_size(b, x, axis)), x, axis - 3);
-    lnx_value *mirrored =
-        lnx_binary(b, LNX_SUB, lnx_binary_scalar(b, LNX_SUB, lengths, 1), at[time_axis]);
-    at[time_axis] =
-        lnx_select(b, lnx_compare(b, LNX_LESS, at[time_axis], lengths), mirrored, at[time_axis]);
+    lnx_value *mirrored = lnx_sub(b, lnx_sub_scalar(b, lengths, 1), at[time_axis]);
+    at[time_axis] = lnx_select(b, lnx_less(b, at[time_axis], lengths), mirrored, at[time_axis]);
     at[batch_axis] = lnx_broadcast_to(b, at[batch_axis], lnx_shape(b, at[time_axis]));
     lnx_value *tuples = lnx_emit(b, &lnx_op_concat, &(lnx_attrs){.axis = 2}, at, 2);
     n->out[0] = LNX_EMIT(b, &lnx_op_take, &(lnx_attrs){.kind = LNX_BY_TUPLE}, x, tuples);
@@ -114,7 +111,7 @@ static void lower_reverse_sequence(lnx_builder *b, lnx_node_context *n)
 /* Returns the diagonal of each element of x's matrices, counted upward from the main one. */
 static lnx_value *diagonals(lnx_builder *b, lnx_value *x)
 {
-    return lnx_binary(b, LNX_SUB, lnx_coordinates(b, x, -1), lnx_coordinates(b, x, -2));
+    return lnx_sub(b, lnx_coordinates(b, x, -1), lnx_coordinates(b, x, -2));
 }
 
 static void lower_trilu(lnx_builder *b, lnx_node_context *n)
@@ -130,8 +127,7 @@ static void lower_trilu(lnx_builder *b, lnx_node_context *n)
 static void lower_eye_like(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_require_shape(b, LNX_AN_INPUT, n->in[0], lnx_any_sizes(b, 2));
-    lnx_value *is_one =
-        lnx_compare(b, LNX_EQUAL, diagonals(b, x), LNX_INTS(b, lnx_attr_int(n, "k")));
+    lnx_value *is_one = lnx_equal(b, diagonals(b, x), LNX_INTS(b, lnx_attr_int(n, "k")));
     n->out[0] =
         lnx_cast(b, is_one, lnx_attr(n, "dtype") ? lnx_attr_dtype(n, "dtype") : x->type.dtype);
 }
@@ -140,17 +136,15 @@ static void lower_eye_like(lnx_builder *b, lnx_node_context *n)
 static void lower_one_hot(lnx_builder *b, lnx_node_context *n)
 {
     int32_t axis = lnx_attr_int32(n, "axis");
-    lnx_value *depth =
-        lnx_reshape(b, LNX_RESHAPE, lnx_cast(b, n->in[1], LNX_INT64), LNX_INTS(b, 1));
+    lnx_value *depth = lnx_one_element(b, n->in[1], LNX_INT64);
     depth = lnx_require_range(b, LNX_A_SIZE, depth, 0, NULL);
     lnx_value *hot = lnx_unsqueeze(b, lnx_cast(b, n->in[0], LNX_INT64), axis);
     if (n->opset >= 11)
-        hot = lnx_select(b, lnx_compare(b, LNX_LESS, hot, LNX_INTS(b, 0)),
-                         lnx_binary(b, LNX_ADD, hot, depth), hot);
+        hot = lnx_select(b, lnx_less(b, hot, LNX_INTS(b, 0)), lnx_add(b, hot, depth), hot);
     lnx_value *classes = lnx_along_axis(b, lnx_iota(b, depth), hot, axis), *values[2];
     lnx_value *pair = lnx_reshape(b, LNX_RESHAPE, n->in[2], LNX_INTS(b, 2));
     lnx_emit_all(b, &lnx_op_split, NULL, &pair, 1, values, 2);
-    n->out[0] = lnx_select(b, lnx_compare(b, LNX_EQUAL, hot, classes), values[1], values[0]);
+    n->out[0] = lnx_select(b, lnx_equal(b, hot, classes), values[1], values[0]);
 }
 
 const lnx_rule lnx_indexing_rules[] = {

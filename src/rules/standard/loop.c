@@ -63,8 +63,7 @@ static lnx_graph *emit_body(const loop *l, const lnx_value_type *types, bool *un
     return b->status ? NULL : body;
 }
 
-/* An error in the body can be left to the run if the body may never run, and the types of its rows
- * are declared. */
+/* An error can be left to the run if the body may never run, and its rows' types are declared. */
 static bool may_defer_error(const loop *l, const lnx_value *condition)
 {
     for (size_t i = 0; i < l->stacked; i++)
@@ -169,8 +168,7 @@ static lnx_value *shape_if_empty(lnx_builder *b, lnx_value *stack, const lnx_val
     if ((stack->type.rank > 0 && stack->type.dims[0] > 0) ||
         !declared_empty_stack(&row->type, &declared->type, &empty))
         return stack;
-    lnx_value *is_empty =
-        lnx_compare(b, LNX_EQUAL, lnx_length_along(b, stack, 0), lnx_scalar(b, LNX_INT64, 0));
+    lnx_value *is_empty = lnx_equal(b, lnx_length_along(b, stack, 0), lnx_scalar(b, LNX_INT64, 0));
     lnx_graph *branches[2];
     branches[0] = region_that_gives(b, lnx_constant(b, &empty));
     branches[1] = region_that_gives(b, stack);
@@ -310,8 +308,7 @@ static lnx_value *scan_body(const loop *l, lnx_value *trip, lnx_value **in, lnx_
     if (!inputs)
         return NULL;
     memcpy(inputs, in, l->carried * sizeof *in);
-    lnx_value *from_end =
-        lnx_binary(b, LNX_SUB, lnx_binary(b, LNX_SUB, l->trips, lnx_scalar(b, LNX_INT64, 1)), trip);
+    lnx_value *from_end = lnx_sub(b, lnx_sub(b, l->trips, lnx_scalar(b, LNX_INT64, 1)), trip);
     for (size_t i = 0; i < count; i++) {
         bool reverses =
             list_entry(n, n->opset < 9 ? "directions" : "scan_input_directions", i, count);
@@ -392,11 +389,11 @@ static lnx_value *batch_body(const loop *batch, lnx_value *row, lnx_value **in, 
     l.scanned = l.initial + l.carried;
     for (size_t i = 0; i < scanned_count(n); i++)
         full = max_length(b, full, l.scanned[i], 0);
-    lnx_value *too_long = lnx_binary(b, LNX_ADD, full, lnx_scalar(b, LNX_INT64, 1));
+    lnx_value *too_long = lnx_add(b, full, lnx_scalar(b, LNX_INT64, 1));
     l.trips = rows[0] ? lnx_require_range(b, LNX_A_LENGTH, rows[0], 0, too_long) : full;
     emit_loop(&l, out);
     for (size_t i = l.carried; rows[0] && i < l.carried + l.stacked; i++) {
-        lnx_value *rest = lnx_ravel(b, lnx_binary(b, LNX_SUB, full, l.trips));
+        lnx_value *rest = lnx_ravel(b, lnx_sub(b, full, l.trips));
         lnx_value *pads = LNX_JOIN(b, LNX_INTS(b, 0), rest);
         out[i] = LNX_EMIT(b, &lnx_op_pad, NULL, out[i], pads, NULL, LNX_INTS(b, 0));
     }

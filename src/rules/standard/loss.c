@@ -16,8 +16,7 @@ static lnx_value *negative_log_likelihood(lnx_builder *b, lnx_node_context *n, l
         b, LNX_THE_TARGET, target,
         LNX_JOIN(b, lnx_sublist(b, sizes, 0, 1), lnx_sublist(b, sizes, 2, INT64_MAX)));
     lnx_value *ignored = lnx_attr_value(n, "ignore_index");
-    lnx_value *is_ignored = ignored ? lnx_compare(b, LNX_EQUAL, target, ignored)
-                                    : lnx_compare(b, LNX_LESS, target, target);
+    lnx_value *is_ignored = ignored ? lnx_equal(b, target, ignored) : lnx_less(b, target, target);
     target = lnx_select(b, is_ignored, lnx_scalar_like(b, target, 0), target);
     target = lnx_require_range(b, LNX_THE_TARGET, target, 0, NULL);
     lnx_attrs along_classes = {.kind = LNX_BY_ELEMENT, .axis = 1};
@@ -29,11 +28,11 @@ static lnx_value *negative_log_likelihood(lnx_builder *b, lnx_node_context *n, l
         weights = lnx_require_along(b, LNX_THE_WEIGHT, lnx_at_least_float32(b, n->in[2]), logs, 1);
         weights = lnx_gather(b, weights, target);
     }
-    loss = lnx_select(b, is_ignored, zero, lnx_binary(b, LNX_MUL, loss, weights));
+    loss = lnx_select(b, is_ignored, zero, lnx_mul(b, loss, weights));
     if (reduction != NONE)
         loss = total(b, loss);
     if (reduction == MEAN)
-        loss = lnx_binary(b, LNX_DIV, loss, total(b, lnx_select(b, is_ignored, zero, weights)));
+        loss = lnx_div(b, loss, total(b, lnx_select(b, is_ignored, zero, weights)));
     return lnx_cast(b, loss, n->in[0]->type.dtype);
 }
 

@@ -45,7 +45,7 @@ static lnx_value *scaled(lnx_builder *b, lnx_value *x, float factor)
         return x;
     bool is_real = lnx_dtype_in(x->type.dtype, LNX_FLOATS);
     lnx_value *real = is_real ? x : lnx_cast(b, x, LNX_FLOAT64);
-    return lnx_cast(b, lnx_binary_scalar(b, LNX_MUL, real, factor), x->type.dtype);
+    return lnx_cast(b, lnx_mul_scalar(b, real, factor), x->type.dtype);
 }
 
 /* With an alpha or a beta, narrow floats are widened: they might hold neither the factor nor the

@@ -28,15 +28,15 @@ typedef struct moments {
 static moments moments_of(lnx_builder *b, lnx_value *x, lnx_value *axes)
 {
     lnx_value *mean = lnx_reduce(b, LNX_REDUCE_MEAN, x, axes, LNX_KEEP_DIMS);
-    lnx_value *centred = lnx_binary(b, LNX_SUB, x, mean);
-    lnx_value *squares = lnx_binary(b, LNX_MUL, centred, centred);
+    lnx_value *centred = lnx_sub(b, x, mean);
+    lnx_value *squares = lnx_mul(b, centred, centred);
     return (moments){mean, lnx_reduce(b, LNX_REDUCE_MEAN, squares, axes, LNX_KEEP_DIMS)};
 }
 
 static lnx_value *deviation(lnx_builder *b, lnx_node_context *n, lnx_value *variance)
 {
     lnx_value *epsilon = lnx_scalar_like(b, variance, lnx_attr_float(n, "epsilon"));
-    return lnx_unary(b, LNX_SQRT, lnx_binary(b, LNX_ADD, variance, epsilon));
+    return lnx_unary(b, LNX_SQRT, lnx_add(b, variance, epsilon));
 }
 
 static void lower_layer_normalization(lnx_builder *b, lnx_node_context *n)
@@ -48,17 +48,17 @@ static void lower_layer_normalization(lnx_builder *b, lnx_node_context *n)
     lnx_value *x = lnx_cast(b, n->in[0], lnx_attr_dtype(n, "stash_type"));
     moments row = moments_of(b, x, lnx_axes_from(b, x, attrs.axis));
     n->out[1] = row.mean;
-    n->out[2] = lnx_binary(b, LNX_DIV, lnx_scalar_like(b, x, 1), deviation(b, n, row.variance));
+    n->out[2] = lnx_div(b, lnx_scalar_like(b, x, 1), deviation(b, n, row.variance));
 }
 
 static lnx_value *running_average(lnx_builder *b, lnx_node_context *n, lnx_value *old,
                                   lnx_value *current)
 {
     float momentum = lnx_attr_float(n, "momentum");
-    lnx_value *kept = lnx_binary(b, LNX_MUL, lnx_cast(b, old, current->type.dtype),
-                                 lnx_scalar_like(b, current, momentum));
-    lnx_value *added = lnx_binary_scalar(b, LNX_MUL, current, 1 - momentum);
-    return lnx_cast(b, lnx_binary(b, LNX_ADD, kept, added), old->type.dtype);
+    lnx_value *kept =
+        lnx_mul(b, lnx_cast(b, old, current->type.dtype), lnx_scalar_like(b, current, momentum));
+    lnx_value *added = lnx_mul_scalar(b, current, 1 - momentum);
+    return lnx_cast(b, lnx_add(b, kept, added), old->type.dtype);
 }
 
 /* Returns the batch's own moments, for training, and sets the outputs after the first from them. */
@@ -101,17 +101,16 @@ static void lower_batch_normalization(lnx_builder *b, lnx_node_context *n)
     bool trains = n->opset < 14 ? lnx_wants(n, 1) : lnx_attr_flag(n, "training_mode");
     moments given = {lnx_cast(b, n->in[3], dtype), lnx_cast(b, n->in[4], dtype)};
     moments used = trains ? batch_moments(b, n, x, is_spatial) : given;
-    lnx_value *scale =
-        lnx_binary(b, LNX_DIV, lnx_cast(b, n->in[1], dtype), deviation(b, n, used.variance));
+    lnx_value *scale = lnx_div(b, lnx_cast(b, n->in[1], dtype), deviation(b, n, used.variance));
     lnx_value *shift = lnx_cast(b, n->in[2], dtype);
-    lnx_value *scaled_mean = lnx_binary(b, LNX_MUL, used.mean, scale);
+    lnx_value *scaled_mean = lnx_mul(b, used.mean, scale);
     if (lnx_is_within(scaled_mean, LARGEST_SCALED_MEAN))
-        shift = lnx_binary(b, LNX_SUB, shift, scaled_mean);
+        shift = lnx_sub(b, shift, scaled_mean);
     else
         x = apply_statistic(b, LNX_SUB, x, used.mean, is_spatial);
     x = apply_statistic(b, LNX_MUL, x, scale, is_spatial);
     x = apply_statistic(b, LNX_ADD, x, shift, is_spatial);
-    n->out[0] = lnx_cast(b, x, n->in[0]->type.dtype);
+    lnx_cast_output(n, x);
 }
 
 #define BATCH_ATTRIBUTES "epsilon:f=1e-5 momentum:f=0.9"

@@ -33,8 +33,7 @@ static void lower_random(lnx_builder *b, lnx_node_context *n)
 static void lower_bernoulli(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *drawn = draw_fractions(n, lnx_shape(b, n->in[0]));
-    n->out[0] = lnx_cast(b, lnx_compare(b, LNX_LESS, drawn, lnx_cast(b, n->in[0], LNX_FLOAT64)),
-                         result_type(n));
+    n->out[0] = lnx_cast(b, lnx_less(b, drawn, lnx_cast(b, n->in[0], LNX_FLOAT64)), result_type(n));
 }
 
 /* A sample's class is the number of cumulative probabilities that a uniform draw reaches. */
@@ -48,8 +47,8 @@ static void lower_multinomial(lnx_builder *b, lnx_node_context *n)
         LNX_EMIT(b, &lnx_op_cumulate, &(lnx_attrs){.kind = LNX_REDUCE_SUM}, chances, last);
     lnx_value *shape =
         LNX_JOIN(b, lnx_axis_size(b, x, 0), LNX_INTS(b, lnx_attr_int32(n, "sample_size"), 1));
-    lnx_value *drawn = lnx_binary(b, LNX_MUL, draw_fractions(n, shape),
-                                  lnx_reduce(b, LNX_REDUCE_MAX, totals, last, LNX_KEEP_DIMS));
+    lnx_value *drawn = lnx_mul(b, draw_fractions(n, shape),
+                               lnx_reduce(b, LNX_REDUCE_MAX, totals, last, LNX_KEEP_DIMS));
     lnx_value *reached = lnx_cast(b, lnx_compare(b, LNX_LESS_EQUAL, totals, drawn), result_type(n));
     n->out[0] = lnx_reduce(b, LNX_REDUCE_SUM, reached, last, 0);
 }
@@ -73,10 +72,9 @@ static void drop_at_random(lnx_builder *b, lnx_node_context *n)
     ratio = lnx_select(b, as_scalar(b, n->in[2]), ratio, lnx_scalar(b, LNX_FLOAT64, 0));
     ratio = lnx_require_range(b, LNX_THE_RATIO, ratio, 0, one);
     n->out[1] = lnx_compare(b, LNX_LESS_EQUAL, ratio, draw_fractions(n, lnx_shape(b, x)));
-    lnx_value *scale = lnx_binary(b, LNX_DIV, one, lnx_binary(b, LNX_SUB, one, ratio));
-    lnx_value *kept = lnx_binary(b, LNX_MUL, x, lnx_cast(b, scale, x->type.dtype));
-    n->out[0] =
-        lnx_cast(b, lnx_select(b, n->out[1], kept, lnx_zero_like(b, x)), n->in[0]->type.dtype);
+    lnx_value *scale = lnx_div(b, one, lnx_sub(b, one, ratio));
+    lnx_value *kept = lnx_mul(b, x, lnx_cast(b, scale, x->type.dtype));
+    lnx_cast_output(n, lnx_select(b, n->out[1], kept, lnx_zero_like(b, x)));
 }
 
 static void lower_dropout(lnx_builder *b, lnx_node_context *n)

@@ -13,9 +13,8 @@ static lnx_value *tile_axis(lnx_builder *b, lnx_value *x, int64_t axis, lnx_valu
     lnx_value *copies =
         lnx_broadcast_to(b, lnx_unsqueeze(b, x, axis), LNX_JOIN(b, before, times, size, after));
     bool was_one = lnx_is_constant(size) && lnx_get_int(&size->type, 0) == 1;
-    return lnx_reshape_to(
-        b, copies,
-        LNX_JOIN(b, before, was_one ? times : lnx_binary(b, LNX_MUL, size, times), after));
+    return lnx_reshape_to(b, copies,
+                          LNX_JOIN(b, before, was_one ? times : lnx_mul(b, size, times), after));
 }
 
 /* Repeats x along every axis at once, through a tensor of twice its rank. */
@@ -24,9 +23,9 @@ static lnx_value *tile_any_rank(lnx_builder *b, lnx_value *x, lnx_value *repeats
     lnx_value *shape = lnx_shape(b, x);
     lnx_value *pairs = lnx_concat(b, lnx_unsqueeze(b, repeats, 1), lnx_unsqueeze(b, shape, 1), 1);
     lnx_value *spread =
-        lnx_reshape(b, LNX_UNSQUEEZE, x, lnx_binary_scalar(b, LNX_MUL, lnx_axes_from(b, x, 0), 2));
+        lnx_reshape(b, LNX_UNSQUEEZE, x, lnx_mul_scalar(b, lnx_axes_from(b, x, 0), 2));
     lnx_value *copies = lnx_broadcast_to(b, spread, lnx_ravel(b, pairs));
-    return lnx_reshape_to(b, copies, lnx_binary(b, LNX_MUL, shape, repeats));
+    return lnx_reshape_to(b, copies, lnx_mul(b, shape, repeats));
 }
 
 static void lower_tile(lnx_builder *b, lnx_node_context *n)
@@ -81,30 +80,29 @@ static void lower_depth_to_space(lnx_builder *b, lnx_node_context *n)
 {
     image in = measure_image(b, n, true);
     bool blocks_last = lnx_attr_choice(n, "mode", "DCR CRD");
-    lnx_value *depth = lnx_binary(b, LNX_DIV, in.channels, in.area);
+    lnx_value *depth = lnx_div(b, in.channels, in.area);
     lnx_value *parts = blocks_last ? LNX_JOIN(b, depth, in.block, in.block)
                                    : LNX_JOIN(b, in.block, in.block, depth);
     lnx_value *x = lnx_reshape_to(b, n->in[0], LNX_JOIN(b, in.batch, parts, in.height, in.width));
     x = lnx_transpose(
         b, x, blocks_last ? (int32_t[]){0, 1, 4, 2, 5, 3} : (int32_t[]){0, 3, 4, 1, 5, 2}, 6);
-    n->out[0] =
-        lnx_reshape_to(b, x,
-                       LNX_JOIN(b, in.batch, depth, lnx_binary(b, LNX_MUL, in.height, in.block),
-                                lnx_binary(b, LNX_MUL, in.width, in.block)));
+    n->out[0] = lnx_reshape_to(b, x,
+                               LNX_JOIN(b, in.batch, depth, lnx_mul(b, in.height, in.block),
+                                        lnx_mul(b, in.width, in.block)));
 }
 
 static void lower_space_to_depth(lnx_builder *b, lnx_node_context *n)
 {
     image in = measure_image(b, n, false);
-    lnx_value *rows = lnx_binary(b, LNX_DIV, in.height, in.block);
-    lnx_value *columns = lnx_binary(b, LNX_DIV, in.width, in.block);
+    lnx_value *rows = lnx_div(b, in.height, in.block);
+    lnx_value *columns = lnx_div(b, in.width, in.block);
     lnx_value *x = lnx_reshape_to(
         b, n->in[0], LNX_JOIN(b, in.batch, in.channels, rows, in.block, columns, in.block));
     bool blocks_last = lnx_attr_choice(n, "mode", "DCR CRD");
     x = lnx_transpose(
         b, x, blocks_last ? (int32_t[]){0, 1, 3, 5, 2, 4} : (int32_t[]){0, 3, 5, 1, 2, 4}, 6);
     n->out[0] = lnx_reshape_to(
-        b, x, LNX_JOIN(b, in.batch, lnx_binary(b, LNX_MUL, in.channels, in.area), rows, columns));
+        b, x, LNX_JOIN(b, in.batch, lnx_mul(b, in.channels, in.area), rows, columns));
 }
 
 /* A negative pad crops. An odd difference leaves its larger half at the end. */
@@ -115,10 +113,10 @@ static void lower_center_crop_pad(lnx_builder *b, lnx_node_context *n)
     lnx_value *sizes = lnx_gather(b, lnx_shape(b, x), axes);
     lnx_value *wanted = lnx_require_like(b, LNX_AN_INPUT, lnx_cast(b, n->in[1], LNX_INT64), sizes);
     wanted = lnx_require_range(b, LNX_A_SIZE, wanted, 0, NULL);
-    lnx_value *growth = lnx_binary(b, LNX_SUB, wanted, sizes);
-    lnx_value *before = lnx_binary_scalar(b, LNX_DIV, growth, 2);
-    n->out[0] = LNX_EMIT(b, &lnx_op_pad, NULL, x,
-                         LNX_JOIN(b, before, lnx_binary(b, LNX_SUB, growth, before)), NULL, axes);
+    lnx_value *growth = lnx_sub(b, wanted, sizes);
+    lnx_value *before = lnx_div_scalar(b, growth, 2);
+    n->out[0] = LNX_EMIT(b, &lnx_op_pad, NULL, x, LNX_JOIN(b, before, lnx_sub(b, growth, before)),
+                         NULL, axes);
 }
 
 const lnx_rule lnx_rearrange_rules[] = {

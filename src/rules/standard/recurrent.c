@@ -35,8 +35,7 @@ static float next_parameter(const lnx_onnx_attribute *list, size_t *used, float 
     return list && *used < list->count ? list->floats[(*used)++] : fallback;
 }
 
-/* An activation takes an entry of activation_alpha or activation_beta only if it has a use for
- * it. */
+/* Only an activation that has an alpha or a beta takes an entry from that attribute's list. */
 static void read_activations(lnx_builder *b, lnx_node_context *n, rnn_config *l)
 {
     const lnx_onnx_attribute *names = lnx_attr(n, "activations");
@@ -82,10 +81,9 @@ static lnx_value *merge_biases(lnx_builder *b, int kind, lnx_value *both, lnx_va
     lnx_value *parts[6];
     lnx_emit_all(b, &lnx_op_split, NULL, &both, 1, parts, kind == LNX_GRU_LINEAR ? 6 : 2);
     if (kind != LNX_GRU_LINEAR)
-        return lnx_binary(b, LNX_ADD, parts[0], parts[1]);
+        return lnx_add(b, parts[0], parts[1]);
     *r_bias = parts[5];
-    return LNX_JOIN(b, lnx_binary(b, LNX_ADD, parts[0], parts[3]),
-                    lnx_binary(b, LNX_ADD, parts[1], parts[4]), parts[2]);
+    return LNX_JOIN(b, lnx_add(b, parts[0], parts[3]), lnx_add(b, parts[1], parts[4]), parts[2]);
 }
 
 static void run_direction(lnx_builder *b, lnx_node_context *n, const rnn_config *l, lnx_value *x,
@@ -97,7 +95,7 @@ static void run_direction(lnx_builder *b, lnx_node_context *n, const rnn_config 
     x = lnx_matmul(b, x, w);
     if (bias) {
         bias = merge_biases(b, l->attrs.kind, bias, &in[LNX_RNN_R_BIAS]);
-        x = lnx_binary(b, LNX_ADD, x, lnx_require_along(b, LNX_THE_BIAS, bias, w, 1));
+        x = lnx_add(b, x, lnx_require_along(b, LNX_THE_BIAS, bias, w, 1));
     }
     in[LNX_RNN_X] = x;
     in[LNX_RNN_R] = part_of(b, l, n->in[R], direction);

@@ -21,27 +21,26 @@ static void lower_reduce(lnx_builder *b, lnx_node_context *n)
     n->out[0] = reduce(n, n->rule->variant, n->in[0], false);
 }
 
+static void lower_sum_square(lnx_builder *b, lnx_node_context *n)
+{
+    lnx_value *x = lnx_at_least_float32(b, n->in[0]);
+    lnx_cast_output(n, sum(n, lnx_mul(b, x, x)));
+}
+
 static void lower_l1(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = sum(n, lnx_unary(b, LNX_ABS, n->in[0]));
 }
 
-static void lower_sum_square(lnx_builder *b, lnx_node_context *n)
-{
-    lnx_value *x = lnx_at_least_float32(b, n->in[0]);
-    n->out[0] = lnx_cast(b, sum(n, lnx_binary(b, LNX_MUL, x, x)), n->in[0]->type.dtype);
-}
-
 static void lower_l2(lnx_builder *b, lnx_node_context *n)
 {
-    lnx_value *x = lnx_as_float(b, n->in[0]), *squares = sum(n, lnx_binary(b, LNX_MUL, x, x));
-    n->out[0] = lnx_cast(b, lnx_unary(b, LNX_SQRT, squares), n->in[0]->type.dtype);
+    lnx_value *x = lnx_as_float(b, n->in[0]), *squares = sum(n, lnx_mul(b, x, x));
+    lnx_cast_output(n, lnx_unary(b, LNX_SQRT, squares));
 }
 
 static void lower_log_sum(lnx_builder *b, lnx_node_context *n)
 {
-    lnx_value *total = sum(n, lnx_as_float(b, n->in[0]));
-    n->out[0] = lnx_cast(b, lnx_unary(b, LNX_LOG, total), n->in[0]->type.dtype);
+    lnx_cast_output(n, lnx_unary(b, LNX_LOG, sum(n, lnx_as_float(b, n->in[0]))));
 }
 
 /* Subtracting the maximum keeps exp from overflowing. It is clamped, since inf - inf is NaN. */
@@ -51,9 +50,8 @@ static void lower_log_sum_exp(lnx_builder *b, lnx_node_context *n)
     double limit = x->type.dtype == LNX_FLOAT64 ? DBL_MAX : FLT_MAX;
     lnx_value *shift = lnx_clamp_to(b, reduce(n, LNX_REDUCE_MAX, x, true),
                                     lnx_scalar_like(b, x, -limit), lnx_scalar_like(b, x, limit));
-    lnx_value *total = sum(n, lnx_unary(b, LNX_EXP, lnx_binary(b, LNX_SUB, x, shift)));
-    lnx_value *y = lnx_binary(b, LNX_ADD, lnx_unary(b, LNX_LOG, total), sum(n, shift));
-    n->out[0] = lnx_cast(b, y, n->in[0]->type.dtype);
+    lnx_value *total = sum(n, lnx_unary(b, LNX_EXP, lnx_sub(b, x, shift)));
+    lnx_cast_output(n, lnx_add(b, lnx_unary(b, LNX_LOG, total), sum(n, shift)));
 }
 
 static void lower_cumulate(lnx_builder *b, lnx_node_context *n)

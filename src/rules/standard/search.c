@@ -21,7 +21,7 @@ static void lower_arg(lnx_builder *b, lnx_node_context *n)
 static lnx_value *hardmax(lnx_builder *b, lnx_value *x, int32_t axis)
 {
     lnx_value *best = lnx_top_indices(b, x, LNX_INTS(b, 1), axis, 0);
-    return lnx_cast(b, lnx_compare(b, LNX_EQUAL, best, lnx_coordinates(b, x, axis)), x->type.dtype);
+    return lnx_cast(b, lnx_equal(b, best, lnx_coordinates(b, x, axis)), x->type.dtype);
 }
 
 static void lower_hardmax(lnx_builder *b, lnx_node_context *n)

@@ -16,31 +16,25 @@ static void lower_dft(lnx_builder *b, lnx_node_context *n)
     n->out[0] = dft(n, n->in[0], axis ? axis : LNX_INTS(b, -2), n->in[1]);
 }
 
-static lnx_value *as_one_element(lnx_builder *b, lnx_value *x, lnx_dtype dtype)
-{
-    return lnx_reshape(b, LNX_RESHAPE, lnx_cast(b, x, dtype), LNX_INTS(b, 1));
-}
-
 /* PyTorch writes a real signal without its last axis. */
 static void lower_stft(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = n->in[0]->type.rank == 2 ? lnx_unsqueeze(b, n->in[0], 2) : n->in[0];
     x = lnx_require_shape(b, LNX_AN_INPUT, x, lnx_any_sizes(b, 3));
     lnx_value *window = n->in[2], *samples = lnx_axis_size(b, x, 1);
-    lnx_value *length = n->in[3] ? as_one_element(b, n->in[3], LNX_INT64)
+    lnx_value *length = n->in[3] ? lnx_one_element(b, n->in[3], LNX_INT64)
                         : window ? lnx_axis_size(b, window, 0)
                                  : samples;
     length = lnx_require_range(b, LNX_A_SIZE, length, 1, NULL);
-    lnx_value *end = lnx_binary_scalar(b, LNX_ADD, lnx_binary(b, LNX_SUB, samples, length), 1);
+    lnx_value *end = lnx_add_scalar(b, lnx_sub(b, samples, length), 1);
     lnx_value *step =
-        lnx_require_range(b, LNX_THE_STEP, as_one_element(b, n->in[1], LNX_INT64), 1, NULL);
+        lnx_require_range(b, LNX_THE_STEP, lnx_one_element(b, n->in[1], LNX_INT64), 1, NULL);
     lnx_value *starts = LNX_EMIT(b, &lnx_op_range, NULL, LNX_INTS(b, 0), end, step);
-    lnx_value *positions = lnx_binary(b, LNX_ADD, lnx_unsqueeze(b, starts, 1), lnx_iota(b, length));
+    lnx_value *positions = lnx_add(b, lnx_unsqueeze(b, starts, 1), lnx_iota(b, length));
     lnx_value *frames = LNX_EMIT(b, &lnx_op_gather, &(lnx_attrs){.axis = 1}, x, positions);
     if (window)
-        frames =
-            lnx_binary(b, LNX_MUL, frames,
-                       lnx_unsqueeze(b, lnx_require_shape(b, LNX_THE_WEIGHT, window, length), 1));
+        frames = lnx_mul(b, frames,
+                         lnx_unsqueeze(b, lnx_require_shape(b, LNX_THE_WEIGHT, window, length), 1));
     n->out[0] = dft(n, frames, LNX_INTS(b, -2), NULL);
 }
 
@@ -56,13 +50,13 @@ static void lower_window(lnx_builder *b, lnx_node_context *n)
         [BY_ATTRIBUTES] = {lnx_attr_float(n, "alpha"), -lnx_attr_float(n, "beta")}};
     const double *weights = terms[n->rule->variant];
     lnx_value *size =
-        lnx_require_range(b, LNX_A_SIZE, as_one_element(b, n->in[0], LNX_FLOAT64), 0, NULL);
+        lnx_require_range(b, LNX_A_SIZE, lnx_one_element(b, n->in[0], LNX_FLOAT64), 0, NULL);
     lnx_value *y = lnx_scalar_like(b, size, weights[0]);
-    lnx_value *period = lnx_binary_scalar(b, LNX_SUB, size, !lnx_attr_flag(n, "periodic"));
-    lnx_value *phase = lnx_binary(b, LNX_DIV, lnx_iota(b, size), period);
+    lnx_value *period = lnx_sub_scalar(b, size, !lnx_attr_flag(n, "periodic"));
+    lnx_value *phase = lnx_div(b, lnx_iota(b, size), period);
     for (int k = 1; k <= (weights[2] != 0 ? 2 : 1); k++) {
-        lnx_value *wave = lnx_unary(b, LNX_COS, lnx_binary_scalar(b, LNX_MUL, phase, 2 * M_PI * k));
-        y = lnx_binary(b, LNX_ADD, y, lnx_binary_scalar(b, LNX_MUL, wave, weights[k]));
+        lnx_value *wave = lnx_unary(b, LNX_COS, lnx_mul_scalar(b, phase, 2 * M_PI * k));
+        y = lnx_add(b, y, lnx_mul_scalar(b, wave, weights[k]));
     }
     n->out[0] = lnx_cast(b, y, lnx_attr_dtype(n, "output_datatype"));
 }
@@ -73,23 +67,19 @@ enum { MEL_BANDS, MEL_LENGTH, MEL_RATE, MEL_LOW, MEL_HIGH, MEL_INPUTS };
  * are equal ratios of the frequency plus 700 Hz. */
 static lnx_value *mel_corners(lnx_builder *b, lnx_value *const *in)
 {
-    lnx_value *low = lnx_binary_scalar(b, LNX_ADD, in[MEL_LOW], 700);
-    lnx_value *ratio =
-        lnx_binary(b, LNX_DIV, lnx_binary_scalar(b, LNX_ADD, in[MEL_HIGH], 700), low);
-    lnx_value *count = lnx_binary_scalar(b, LNX_ADD, in[MEL_BANDS], 2);
-    lnx_value *growth =
-        lnx_binary(b, LNX_POW, ratio, lnx_binary(b, LNX_DIV, lnx_iota(b, count), count));
-    lnx_value *hertz = lnx_binary_scalar(b, LNX_SUB, lnx_binary(b, LNX_MUL, low, growth), 700);
-    lnx_value *scaled =
-        lnx_binary(b, LNX_MUL, hertz, lnx_binary_scalar(b, LNX_ADD, in[MEL_LENGTH], 1));
-    return lnx_unary(b, LNX_FLOOR, lnx_binary(b, LNX_DIV, scaled, in[MEL_RATE]));
+    lnx_value *low = lnx_add_scalar(b, in[MEL_LOW], 700);
+    lnx_value *ratio = lnx_div(b, lnx_add_scalar(b, in[MEL_HIGH], 700), low);
+    lnx_value *count = lnx_add_scalar(b, in[MEL_BANDS], 2);
+    lnx_value *growth = lnx_binary(b, LNX_POW, ratio, lnx_div(b, lnx_iota(b, count), count));
+    lnx_value *hertz = lnx_sub_scalar(b, lnx_mul(b, low, growth), 700);
+    lnx_value *scaled = lnx_mul(b, hertz, lnx_add_scalar(b, in[MEL_LENGTH], 1));
+    return lnx_unary(b, LNX_FLOOR, lnx_div(b, scaled, in[MEL_RATE]));
 }
 
 /* Returns the line over the bins that is 0 at the foot and 1 at the peak. */
 static lnx_value *slope(lnx_builder *b, lnx_value *bins, lnx_value *foot, lnx_value *peak)
 {
-    return lnx_binary(b, LNX_DIV, lnx_binary(b, LNX_SUB, bins, foot),
-                      lnx_binary(b, LNX_SUB, peak, foot));
+    return lnx_div(b, lnx_sub(b, bins, foot), lnx_sub(b, peak, foot));
 }
 
 static void lower_mel_weight_matrix(lnx_builder *b, lnx_node_context *n)
@@ -97,16 +87,16 @@ static void lower_mel_weight_matrix(lnx_builder *b, lnx_node_context *n)
     lnx_value *in[MEL_INPUTS];
     for (int i = 0; i < MEL_INPUTS; i++)
         in[i] = lnx_require_range(b, i < MEL_RATE ? LNX_A_SIZE : LNX_A_FREQUENCY,
-                                  as_one_element(b, n->in[i], LNX_FLOAT64), i == MEL_RATE ? 1 : 0,
+                                  lnx_one_element(b, n->in[i], LNX_FLOAT64), i == MEL_RATE ? 1 : 0,
                                   NULL);
-    lnx_value *half = lnx_unary(b, LNX_FLOOR, lnx_binary_scalar(b, LNX_DIV, in[MEL_LENGTH], 2));
-    lnx_value *bins = lnx_unsqueeze(b, lnx_iota(b, lnx_binary_scalar(b, LNX_ADD, half, 1)), 1);
+    lnx_value *half = lnx_unary(b, LNX_FLOOR, lnx_div_scalar(b, in[MEL_LENGTH], 2));
+    lnx_value *bins = lnx_unsqueeze(b, lnx_iota(b, lnx_add_scalar(b, half, 1)), 1);
     lnx_value *corners = mel_corners(b, in), *peaks = lnx_sublist(b, corners, 1, -1);
     /* A triangle reaches at least to the bins beside its peak, where it is 0. */
-    lnx_value *starts = lnx_binary(b, LNX_MIN, lnx_sublist(b, corners, 0, -2),
-                                   lnx_binary_scalar(b, LNX_SUB, peaks, 1));
-    lnx_value *ends = lnx_binary(b, LNX_MAX, lnx_sublist(b, corners, 2, INT64_MAX),
-                                 lnx_binary_scalar(b, LNX_ADD, peaks, 1));
+    lnx_value *starts =
+        lnx_binary(b, LNX_MIN, lnx_sublist(b, corners, 0, -2), lnx_sub_scalar(b, peaks, 1));
+    lnx_value *ends =
+        lnx_binary(b, LNX_MAX, lnx_sublist(b, corners, 2, INT64_MAX), lnx_add_scalar(b, peaks, 1));
     lnx_value *y =
         lnx_binary(b, LNX_MIN, slope(b, bins, starts, peaks), slope(b, bins, ends, peaks));
     n->out[0] =

@@ -32,7 +32,7 @@ static void lower_linear_attention(lnx_builder *b, lnx_node_context *n)
     float scale = lnx_attention_scale(b, lnx_attr_float(n, "scale") != 0, n, &in[Q]);
     lnx_attrs attrs = {.flags = lnx_wants(n, 2) ? LNX_EVERY_STATE : 0};
     lnx_emit_all(b, &lnx_op_linear_attention, &attrs, in, BETA + 1, results, 2);
-    lnx_value *y = lnx_join_heads(b, lnx_binary_scalar(b, LNX_MUL, results[0], scale));
+    lnx_value *y = lnx_join_heads(b, lnx_mul_scalar(b, results[0], scale));
     n->out[0] = lnx_cast(b, y, n->in[Q]->type.dtype);
     lnx_value *states = lnx_cast(b, results[1], n->in[n->in[STATE] ? STATE : Q]->type.dtype);
     n->out[1] = states;
@@ -50,8 +50,8 @@ static void lower_causal_conv(lnx_builder *b, lnx_node_context *n)
     if (channels < 1 || channels > INT32_MAX)
         lnx_unsupported(b, "the number of channels must be known before the model runs");
     int32_t dilation = lnx_attr(n, "dilation") ? lnx_attr_count(n, "dilation") : 1;
-    lnx_value *kept = lnx_binary(b, LNX_SUB, lnx_axis_size(b, w, 2), LNX_INTS(b, 1));
-    kept = lnx_binary(b, LNX_MUL, kept, LNX_INTS(b, dilation));
+    lnx_value *kept = lnx_sub(b, lnx_axis_size(b, w, 2), LNX_INTS(b, 1));
+    kept = lnx_mul(b, kept, LNX_INTS(b, dilation));
     if (past)
         past = lnx_require_shape(b, LNX_AN_INPUT, past, LNX_JOIN(b, lnx_any_sizes(b, 2), kept));
     else
@@ -71,7 +71,7 @@ static void lower_causal_conv(lnx_builder *b, lnx_node_context *n)
     if (bias)
         y = lnx_binary_onto(b, LNX_ADD, y, lnx_at_least_float32(b, bias));
     if (lnx_attr_choice(n, "activation", "none silu swish"))
-        y = lnx_binary(b, LNX_MUL, y, lnx_unary(b, LNX_SIGMOID, y));
+        y = lnx_mul(b, y, lnx_unary(b, LNX_SIGMOID, y));
     if (spares)
         y = tail_of(b, y, 1, LNX_INTS(b, 1));
     n->out[0] = lnx_to_channels_first(b, lnx_cast(b, y, x->type.dtype), 3);

@@ -5,7 +5,7 @@
 /* Reshapes x to [N, groups, the rest]. No size is inferred, so x may be empty. */
 static lnx_value *in_groups(lnx_builder *b, lnx_value *x, lnx_value *groups)
 {
-    lnx_value *rest = lnx_binary(b, LNX_DIV, lnx_axis_size(b, lnx_flatten(b, x, 1), 1), groups);
+    lnx_value *rest = lnx_div(b, lnx_axis_size(b, lnx_flatten(b, x, 1), 1), groups);
     return lnx_reshape_to(b, x, LNX_JOIN(b, lnx_axis_size(b, x, 0), groups, rest));
 }
 
@@ -27,8 +27,7 @@ static lnx_value *normalize_from_axis_2(lnx_builder *b, lnx_node_context *n, lnx
 static void lower_instance_normalization(lnx_builder *b, lnx_node_context *n)
 {
     lnx_check_per_channel(n);
-    lnx_value *y = scale_channels(b, n, normalize_from_axis_2(b, n, n->in[0]));
-    n->out[0] = lnx_cast(b, y, n->in[0]->type.dtype);
+    lnx_cast_output(n, scale_channels(b, n, normalize_from_axis_2(b, n, n->in[0])));
 }
 
 /* Before opset 21, the scale and the bias have one entry for each group. Exporters of that time
@@ -40,9 +39,9 @@ static void lower_group_normalization(lnx_builder *b, lnx_node_context *n)
     int64_t channels = lnx_dim(&x->type, 1);
     if (channels > 0 && channels % groups)
         lnx_invalid(b, "%" PRId64 " channels do not make %d groups", channels, groups);
-    lnx_value *each = lnx_binary_scalar(b, LNX_DIV, lnx_axis_size(b, x, 1), groups);
+    lnx_value *each = lnx_div_scalar(b, lnx_axis_size(b, x, 1), groups);
     x = lnx_require_shape(b, LNX_AN_INPUT, x,
-                          LNX_JOIN(b, LNX_INTS(b, -1), lnx_binary_scalar(b, LNX_MUL, each, groups),
+                          LNX_JOIN(b, LNX_INTS(b, -1), lnx_mul_scalar(b, each, groups),
                                    lnx_sizes(b, x, 2, INT64_MAX)));
     lnx_value *y = normalize_from_axis_2(b, n, in_groups(b, x, LNX_INTS(b, groups)));
     bool by_group = n->opset < 21 && !lnx_dims_conflict(lnx_dim(&n->in[1]->type, 0), groups);
@@ -69,11 +68,11 @@ static lnx_value *power(lnx_builder *b, lnx_value *x, double p)
     if (p == 1)
         return x;
     if (p == 2)
-        return lnx_binary(b, LNX_MUL, x, x);
+        return lnx_mul(b, x, x);
     if (p == 0.5)
         return lnx_unary(b, LNX_SQRT, x);
     if (p == 0.75)
-        return power(b, lnx_binary(b, LNX_MUL, x, power(b, x, 0.5)), 0.5);
+        return power(b, lnx_mul(b, x, power(b, x, 0.5)), 0.5);
     return lnx_binary(b, LNX_POW, x, lnx_scalar(b, LNX_FLOAT64, p));
 }
 
@@ -103,22 +102,17 @@ static lnx_value *lp_norm(lnx_builder *b, lnx_node_context *n, lnx_value *axes)
     return power(b, sums, 1 / p);
 }
 
-static void divide_input(lnx_builder *b, lnx_node_context *n, lnx_value *x, lnx_value *divisor)
-{
-    lnx_value *y = lnx_binary(b, LNX_DIV, lnx_at_least_float32(b, x), divisor);
-    n->out[0] = lnx_cast(b, y, n->in[0]->type.dtype);
-}
-
 static void lower_lp_normalization(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *norm = lp_norm(b, n, LNX_INTS(b, lnx_attr_int32(n, "axis")));
-    lnx_value *is_zero = lnx_compare(b, LNX_EQUAL, norm, lnx_scalar_like(b, norm, 0));
-    divide_input(b, n, n->in[0], lnx_select(b, is_zero, lnx_scalar_like(b, norm, 1), norm));
+    lnx_value *is_zero = lnx_equal(b, norm, lnx_scalar_like(b, norm, 0));
+    norm = lnx_select(b, is_zero, lnx_scalar_like(b, norm, 1), norm);
+    lnx_cast_output(n, lnx_div(b, lnx_at_least_float32(b, n->in[0]), norm));
 }
 
 static void lower_global_lp_pool(lnx_builder *b, lnx_node_context *n)
 {
-    n->out[0] = lnx_cast(b, lp_norm(b, n, lnx_axes_from(b, n->in[0], 2)), n->in[0]->type.dtype);
+    lnx_cast_output(n, lp_norm(b, n, lnx_axes_from(b, n->in[0], 2)));
 }
 
 static void lower_lp_pool(lnx_builder *b, lnx_node_context *n)
@@ -140,10 +134,10 @@ static void lower_mean_variance_normalization(lnx_builder *b, lnx_node_context *
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
     lnx_value *axes = lnx_attr(n, "axes") ? lnx_attr_value(n, "axes") : LNX_INTS(b, 0, 2, 3);
-    x = lnx_binary(b, LNX_SUB, x, lnx_reduce(b, LNX_REDUCE_MEAN, x, axes, LNX_KEEP_DIMS));
+    x = lnx_sub(b, x, lnx_reduce(b, LNX_REDUCE_MEAN, x, axes, LNX_KEEP_DIMS));
     lnx_value *variance = lnx_reduce(b, LNX_REDUCE_MEAN, power(b, x, 2), axes, LNX_KEEP_DIMS);
     float epsilon = lnx_attr_float(n, "epsilon");
-    divide_input(b, n, x, lnx_binary_scalar(b, LNX_ADD, power(b, variance, 0.5), epsilon));
+    lnx_cast_output(n, lnx_div(b, x, lnx_add_scalar(b, power(b, variance, 0.5), epsilon)));
 }
 
 /* Reshaped to [N, C, the rest], x is a channels-last image whose one spatial axis is C, so a pool
@@ -160,9 +154,10 @@ static void lower_lrn(lnx_builder *b, lnx_node_context *n)
                                   .pad_after = {size / 2}}};
     lnx_value *x = n->in[0], *squares = in_groups(b, magnitudes(b, x, 2), lnx_axis_size(b, x, 1));
     lnx_value *y = lnx_reshape_to(b, LNX_EMIT(b, &lnx_op_pool, &attrs, squares), lnx_shape(b, x));
-    y = lnx_binary_scalar(b, LNX_MUL, y, lnx_attr_float(n, "alpha") / (double)size);
-    y = lnx_binary_scalar(b, LNX_ADD, y, lnx_attr_float(n, "bias"));
-    divide_input(b, n, x, power(b, y, lnx_attr_float(n, "beta")));
+    y = lnx_mul_scalar(b, y, lnx_attr_float(n, "alpha") / (double)size);
+    y = lnx_add_scalar(b, y, lnx_attr_float(n, "bias"));
+    y = power(b, y, lnx_attr_float(n, "beta"));
+    lnx_cast_output(n, lnx_div(b, lnx_at_least_float32(b, x), y));
 }
 
 const lnx_rule lnx_statistics_rules[] = {

@@ -4,6 +4,7 @@
 #include "ops/infer.h"
 #include "ops/ml/lookup.h"
 #include "ops/text/pattern.h"
+#include "rules/lowering.h"
 
 static lnx_value *string_attribute(const lnx_node_context *n, const char *name)
 {
@@ -93,7 +94,7 @@ static void lower_normalizer(lnx_builder *b, lnx_node_context *n)
         lnx_value *position = lnx_lookup(b, (lnx_attrs){.kind = LNX_FIND},
                                          is_exact ? x : in_case(b, LNX_LOWER_CASE, x),
                                          is_exact ? stops : constant_in_lower_case(n, stops), NULL);
-        wanted = lnx_compare(b, LNX_EQUAL, position, LNX_INTS(b, stops->type.dims[0]));
+        wanted = lnx_equal(b, position, LNX_INTS(b, stops->type.dims[0]));
     }
     lnx_value_type type = lnx_type_of(x);
     if (type.tensor.rank > 0)
@@ -130,8 +131,7 @@ static void add_ngram(ngram_tree *tree, size_t first, size_t length, int64_t col
     tree->columns[edge] = column;
 }
 
-/* Adds the n-grams whose length is in range to the trie, and returns the number of output
- * columns. */
+/* Adds the n-grams of the wanted lengths to the trie. Returns the number of output columns. */
 static int32_t add_ngrams(lnx_node_context *n, ngram_tree *tree)
 {
     const lnx_onnx_attribute *starts = lnx_attr(n, "ngram_counts");
@@ -198,7 +198,7 @@ static void lower_tfidf(lnx_builder *b, lnx_node_context *n)
     if (mode == IDF)
         y = lnx_clamp_to(b, y, NULL, lnx_scalar_like(b, y, 1));
     if (mode != TF && lnx_attr(n, "weights") && lnx_attr(n, "weights")->count)
-        y = lnx_binary(b, LNX_MUL, y, column_weights(n, attrs.block));
+        y = lnx_mul(b, y, column_weights(n, attrs.block));
     n->out[0] = y;
 }
 

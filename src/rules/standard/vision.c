@@ -28,16 +28,14 @@ static lnx_value *append_axes(lnx_builder *b, lnx_value *vector, int axes)
 /* Returns the coordinates of the centres of count pixels, between -1 and 1. */
 static lnx_value *pixel_centres(lnx_builder *b, lnx_value *count, bool corners_aligned)
 {
-    lnx_value *size = lnx_cast(b, count, LNX_FLOAT64),
-              *last = lnx_binary_scalar(b, LNX_SUB, size, 1);
-    lnx_value *twice = lnx_binary_scalar(b, LNX_MUL, lnx_iota(b, size), 2);
+    lnx_value *size = lnx_cast(b, count, LNX_FLOAT64), *last = lnx_sub_scalar(b, size, 1);
+    lnx_value *twice = lnx_mul_scalar(b, lnx_iota(b, size), 2);
     if (corners_aligned)
         size = last = lnx_binary_scalar(b, LNX_MAX, last, 1);
-    return lnx_binary(b, LNX_DIV, lnx_binary(b, LNX_SUB, twice, last), size);
+    return lnx_div(b, lnx_sub(b, twice, last), size);
 }
 
-/* The grid is the sum of theta's columns, each but the last times the coordinates along one
- * axis. */
+/* The grid is the sum of theta's columns, each but the last times one axis's coordinates. */
 static void lower_affine_grid(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *theta = lnx_cast(b, n->in[0], LNX_FLOAT64), *size = n->in[1], *columns[4];
@@ -59,10 +57,9 @@ static void lower_affine_grid(lnx_builder *b, lnx_node_context *n)
         lnx_value *line =
             pixel_centres(b, element(b, size, rank + 1 - i), lnx_attr_flag(n, "align_corners"));
         lnx_value *column = lnx_reshape(b, LNX_RESHAPE, columns[i], shape);
-        grid = lnx_binary(b, LNX_ADD, grid,
-                          lnx_binary(b, LNX_MUL, append_axes(b, line, i + 1), column));
+        grid = lnx_add(b, grid, lnx_mul(b, append_axes(b, line, i + 1), column));
     }
-    n->out[0] = lnx_cast(b, grid, n->in[0]->type.dtype);
+    lnx_cast_output(n, grid);
 }
 
 /* Returns the coordinates of the pixel under each tap, as [windows..., taps..., rank]. */
@@ -79,9 +76,8 @@ static lnx_value *tap_pixels(lnx_builder *b, const lnx_window *window, lnx_value
         int64_t step[LNX_MAX_SPATIAL] = {0};
         step[axis] = i < rank ? window->stride[axis] : window->dilation[axis];
         lnx_value *line = lnx_iota(b, element(b, i < rank ? windows : taps, axis));
-        line = lnx_binary(b, LNX_MUL, append_axes(b, line, 2 * rank - i),
-                          lnx_ints(b, step, (size_t)rank));
-        pixels = lnx_binary(b, LNX_ADD, pixels, line);
+        line = lnx_mul(b, append_axes(b, line, 2 * rank - i), lnx_ints(b, step, (size_t)rank));
+        pixels = lnx_add(b, pixels, line);
     }
     return pixels;
 }
@@ -91,8 +87,8 @@ static lnx_value *tap_pixels(lnx_builder *b, const lnx_window *window, lnx_value
 static lnx_value *by_window(lnx_builder *b, lnx_value *x, lnx_value *groups, int rank,
                             lnx_value *shape)
 {
-    lnx_value *channels = lnx_binary(b, LNX_DIV, lnx_axis_size(b, x, 1), groups);
-    lnx_value *images = lnx_binary(b, LNX_MUL, lnx_axis_size(b, x, 0), groups);
+    lnx_value *channels = lnx_div(b, lnx_axis_size(b, x, 1), groups);
+    lnx_value *images = lnx_mul(b, lnx_axis_size(b, x, 0), groups);
     x = lnx_reshape_to(b, lnx_at_least_float32(b, x),
                        LNX_JOIN(b, images, channels, lnx_sizes(b, x, 2, INT64_MAX)));
     x = lnx_to_channels_last(b, x, rank + 2);
@@ -114,19 +110,17 @@ static void lower_deform_conv(lnx_builder *b, lnx_node_context *n)
     in[MASK] = in[MASK] ? lnx_require_shape(b, LNX_THE_MASK, in[MASK], per_window) : NULL;
     lnx_value *grid =
         by_window(b, in[OFFSET], groups, rank, LNX_JOIN(b, windows, taps, LNX_INTS(b, rank)));
-    grid = lnx_binary(b, LNX_ADD, grid,
-                      lnx_cast(b, tap_pixels(b, &window, windows, taps), grid->type.dtype));
+    grid = lnx_add(b, grid, lnx_cast(b, tap_pixels(b, &window, windows, taps), grid->type.dtype));
     lnx_attrs sampling = {.kind = LNX_RESIZE_LINEAR, .flags = LNX_IN_PIXELS};
     lnx_value *x =
         LNX_EMIT(b, &lnx_op_sample, &sampling, by_window(b, in[X], groups, rank, NULL), grid);
     if (in[MASK])
-        x = lnx_binary(
-            b, LNX_MUL, x,
-            by_window(b, in[MASK], groups, rank, LNX_JOIN(b, windows, taps, LNX_INTS(b, 1))));
+        x = lnx_mul(
+            b, x, by_window(b, in[MASK], groups, rank, LNX_JOIN(b, windows, taps, LNX_INTS(b, 1))));
 
     lnx_value *window_count = lnx_axis_size(b, lnx_flatten(b, in[OFFSET], 2), 1);
     lnx_value *tap_count = lnx_axis_size(b, lnx_flatten(b, in[W], 2), 1);
-    lnx_value *depth = lnx_binary(b, LNX_MUL, lnx_axis_size(b, in[X], 1), tap_count);
+    lnx_value *depth = lnx_mul(b, lnx_axis_size(b, in[X], 1), tap_count);
     x = lnx_reshape_to(
         b, x, LNX_JOIN(b, batch, groups, window_count, tap_count, lnx_axis_size(b, x, -1)));
     x = lnx_transpose(b, x, (int32_t[]){0, 2, 1, 4, 3}, 5);
@@ -176,8 +170,7 @@ static void lower_max_roi_pool(lnx_builder *b, lnx_node_context *n)
     pool_boxes(b, n, &attrs, parts[1], lnx_cast(b, lnx_ravel(b, parts[0]), LNX_INT64));
 }
 
-/* The indices point into the flat result, whose shape is output_shape or follows from the
- * window. */
+/* The indices point into the flat result. Without output_shape, the window implies its shape. */
 static void lower_max_unpool(lnx_builder *b, lnx_node_context *n)
 {
     size_t rank = lnx_attr(n, "kernel_shape")->count + 2;
@@ -201,8 +194,8 @@ static void lower_max_unpool(lnx_builder *b, lnx_node_context *n)
     if (shape) {
         shape = lnx_require_shape(b, LNX_AN_INPUT, shape, LNX_INTS(b, (int64_t)rank));
     } else {
-        shape = lnx_binary(b, LNX_MUL, lnx_shape(b, x), lnx_ints(b, factors, rank));
-        shape = lnx_binary(b, LNX_ADD, shape, lnx_ints(b, extras, rank));
+        shape = lnx_mul(b, lnx_shape(b, x), lnx_ints(b, factors, rank));
+        shape = lnx_add(b, shape, lnx_ints(b, extras, rank));
     }
     lnx_value *y = lnx_broadcast_to(b, lnx_zero_like(b, x), shape);
     lnx_value *indices = lnx_require_range(b, LNX_AN_INDEX, n->in[1], 0, NULL);
