@@ -7,7 +7,7 @@
 /* Graphs are assembled backwards, so that what nothing reads can be left out. */
 typedef struct assembler {
     lnx_importer *importer;
-    lnx_map read;
+    lnx_map read; /* The set of names that the nodes and outputs assembled so far read. */
 } assembler;
 
 static void assemble_graph(assembler *a, const lnx_onnx_graph *source, const lnx_body *body,
@@ -16,7 +16,7 @@ static void assemble_graph(assembler *a, const lnx_onnx_graph *source, const lnx
 static void mark_read(assembler *a, const char *name)
 {
     if (*name)
-        lnx_importer_put(a->importer, &a->read, name, strlen(name), name);
+        lnx_importer_put_name(a->importer, &a->read, name, name);
 }
 
 static void add_initializer(const assembler *a, lnx_onnx_graph *graph, lnx_onnx_tensor tensor,
@@ -48,7 +48,7 @@ static void add_node(assembler *a, lnx_onnx_graph *graph, lnx_onnx_node node,
         if (inner)
             assemble_graph(a, attribute.graph, bodies ? bodies[i] : NULL, inner);
         attribute.graph = inner;
-        if (a->importer->recording->target < LNX_EXPANSION_OPSET ||
+        if (lnx_recording_of(a->importer)->target < LNX_EXPANSION_OPSET ||
             !lnx_is_ignored_attribute(attribute.name))
             kept[count++] = attribute;
     }
@@ -68,7 +68,8 @@ static void copy_nodes(assembler *a, const lnx_onnx_graph *source, lnx_onnx_grap
         int opset = lnx_opset_of(importer, node->domain);
         const lnx_registered *entry =
             lnx_registry_find(&importer->registry, node->domain, node->op, opset);
-        if (!entry || !entry->is_standard || lnx_upgrade_for(importer->recording, node, opset))
+        if (!entry || !entry->is_standard ||
+            lnx_upgrade_for(lnx_recording_of(importer), node, opset))
             lnx_unsupported(&importer->b,
                             "%s is in a branch that is never taken, and so cannot be converted",
                             lnx_node_label(importer, source, order->nodes[i], NULL));
@@ -92,13 +93,13 @@ static void assemble_graph(assembler *a, const lnx_onnx_graph *source, const lnx
 {
     lnx_importer *importer = a->importer;
     const char *prefix = body ? body->prefix : NULL;
-    size_t most = body ? 0 : source->node_count;
+    size_t capacity = body ? 0 : source->node_count;
     for (const lnx_record *record = body ? body->last : NULL; record; record = record->earlier)
-        most++;
-    lnx_onnx_node *nodes = lnx_importer_alloc(importer, most, sizeof *nodes);
+        capacity++;
+    lnx_onnx_node *nodes = lnx_importer_alloc(importer, capacity, sizeof *nodes);
     *graph = (lnx_onnx_graph){
-        .initializers =
-            lnx_importer_alloc(importer, most + source->initializer_count, sizeof(lnx_onnx_tensor)),
+        .initializers = lnx_importer_alloc(importer, capacity + source->initializer_count,
+                                           sizeof(lnx_onnx_tensor)),
         .inputs = exported_ports(importer, source->inputs, source->input_count, prefix),
         .outputs = exported_ports(importer, source->outputs, source->output_count, prefix),
         .input_count = source->input_count,
@@ -106,7 +107,7 @@ static void assemble_graph(assembler *a, const lnx_onnx_graph *source, const lnx
         .encoded = source->encoded};
     if (!nodes || !graph->initializers || !graph->inputs || !graph->outputs)
         return;
-    graph->nodes = nodes + most;
+    graph->nodes = nodes + capacity;
     for (size_t i = 0; i < graph->output_count; i++)
         mark_read(a, graph->outputs[i].name);
     if (!body)
@@ -121,8 +122,8 @@ static void assemble_graph(assembler *a, const lnx_onnx_graph *source, const lnx
         add_initializer(a, graph, source->initializers[i], prefix);
 }
 
-/* A declaration stays unless it is missing or stale. */
-static lnx_port true_port(lnx_port port, const lnx_tensor *type)
+/* An output keeps its declared type, unless that is missing or conflicts with the inferred one. */
+static lnx_port output_port(lnx_port port, const lnx_tensor *type)
 {
     bool holds = port.type.dtype == type->dtype && port.type.rank >= 0 &&
                  !lnx_dims_conflict(port.type.rank, type->rank);
@@ -131,14 +132,15 @@ static lnx_port true_port(lnx_port port, const lnx_tensor *type)
     return holds || lnx_is_container(type->dtype) ? port : (lnx_port){port.name, .type = *type};
 }
 
-/* An initializer is a constant here, and may have been folded, so it is no longer an input. */
+/* The importer takes an initializer as a constant and may have folded it, so the export does not
+ * list it as an input. */
 static void assemble_ports(lnx_importer *importer, const lnx_onnx_graph *source,
                            lnx_onnx_graph *graph)
 {
     lnx_map initialized = {.arena = &importer->arena};
     for (size_t i = 0; i < source->initializer_count; i++) {
         const char *name = source->initializers[i].name;
-        lnx_importer_put(importer, &initialized, name, strlen(name), name);
+        lnx_importer_put_name(importer, &initialized, name, name);
     }
     graph->input_count = 0;
     for (size_t i = 0; graph->inputs && i < source->input_count; i++)
@@ -146,7 +148,7 @@ static void assemble_ports(lnx_importer *importer, const lnx_onnx_graph *source,
             graph->inputs[graph->input_count++] = source->inputs[i];
     for (size_t i = 0; graph->outputs && i < source->output_count; i++)
         graph->outputs[i] =
-            true_port(source->outputs[i], &importer->b.module->graph.outputs[i]->type);
+            output_port(source->outputs[i], &importer->b.module->graph.outputs[i]->type);
 }
 
 static void assemble_opsets(lnx_importer *importer, const lnx_onnx_model *source,
@@ -155,7 +157,7 @@ static void assemble_opsets(lnx_importer *importer, const lnx_onnx_model *source
     model->opsets = lnx_importer_alloc(importer, source->opset_count + 1, sizeof(lnx_onnx_opset));
     if (!model->opsets)
         return;
-    model->opsets[model->opset_count++] = (lnx_onnx_opset){"", importer->recording->target};
+    model->opsets[model->opset_count++] = (lnx_onnx_opset){"", lnx_recording_of(importer)->target};
     for (size_t i = 0; i < source->opset_count; i++)
         if (*source->opsets[i].domain && lnx_is_standard_domain(source->opsets[i].domain))
             model->opsets[model->opset_count++] = source->opsets[i];
@@ -168,18 +170,20 @@ static void write_recording(lnx_importer *importer, const lnx_onnx_model *source
     lnx_onnx_model model = {
         .source = {.bytes = source->source.bytes, .paths = source->source.paths}};
     assembler a = {importer, {.arena = &importer->arena}};
-    assemble_graph(&a, &source->graph, importer->recording->body, &model.graph);
+    assemble_graph(&a, &source->graph, lnx_recording_of(importer)->body, &model.graph);
     assemble_ports(importer, &source->graph, &model.graph);
     assemble_opsets(importer, source, &model);
     if (b->status == LNX_OK)
         lnx_builder_accept(
             b, lnx_onnx_write_model(&model, request->path, request->inline_limit, b->error));
-    const lnx_warning *warning = b->status || !request->warn ? NULL : importer->recording->warnings;
+    const lnx_warning *warning =
+        b->status || !request->warn ? NULL : lnx_recording_of(importer)->warnings;
     for (; warning; warning = warning->next)
         request->warn(request->user, warning->text);
 }
 
-/* Which opset the expansions need is known only after importing, so that may happen twice. */
+/* The opset that the expansions need is known only after an import, so the model is imported again
+ * whenever that opset rises. */
 lnx_status lnx_export_model(const lnx_onnx_model *model, const lnx_registered *plugins,
                             const lnx_export_request *request, lnx_error *error)
 {

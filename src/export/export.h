@@ -5,7 +5,7 @@
 
 typedef struct lnx_export_request {
     const char *path;
-    size_t inline_limit;  /* The largest file that holds its own weights. */
+    size_t inline_limit;  /* Above this many bytes, the weights go to a file of their own. */
     lnx_warning_fn *warn; /* May be NULL. */
     void *user;
 } lnx_export_request;

@@ -1,10 +1,14 @@
 #include "export/record.h"
 
-#include "import/attributes.h"
+/* The records that stand for one node of the model. */
+typedef struct lnx_node_records {
+    const lnx_onnx_node *source;
+    lnx_record *last;
+} node_records;
 
 static void reserve_name(lnx_importer *importer, const char *name)
 {
-    lnx_importer_put(importer, &importer->recording->names, name, strlen(name), name);
+    lnx_importer_put_name(importer, &lnx_recording_of(importer)->names, name, name);
 }
 
 static void reserve_names(lnx_importer *importer, const lnx_onnx_graph *graph)
@@ -23,79 +27,59 @@ static void reserve_names(lnx_importer *importer, const lnx_onnx_graph *graph)
     }
 }
 
-void lnx_start_recording(lnx_importer *importer, lnx_recording *recording,
-                         const lnx_onnx_graph *graph, int target)
-{
-    lnx_map empty = {.arena = &importer->arena};
-    *recording =
-        (lnx_recording){target, target, empty, empty, empty, .warnings_end = &recording->warnings};
-    importer->recording = recording;
-    reserve_names(importer, graph);
-    lnx_begin_body(importer, graph);
-}
-
-static const char *checked(lnx_importer *importer, const char *text)
-{
-    if (!text)
-        lnx_reject(&importer->b, LNX_OUT_OF_MEMORY, "out of memory");
-    return text ? text : "";
-}
-
 /* Lengthens the name until the model does not use it. */
-static const char *unused(lnx_importer *importer, const char *name)
+static const char *unused_name(lnx_importer *importer, const char *name)
 {
-    while (name && lnx_map_get_name(&importer->recording->names, name))
+    while (name && lnx_map_get_name(&lnx_recording_of(importer)->names, name))
         name = lnx_arena_format(&importer->arena, "%s_", name);
-    return checked(importer, name);
+    return lnx_importer_text(importer, name);
 }
 
-const char *lnx_fresh_name(lnx_importer *importer, const char *stem)
+static const char *fresh_name(lnx_importer *importer, const char *stem)
 {
-    lnx_recording *recording = importer->recording;
-    if (!recording)
-        return NULL;
-    return unused(importer,
-                  lnx_arena_format(&importer->arena, "%s.%zu", stem, recording->names_made++));
+    lnx_recording *recording = lnx_recording_of(importer);
+    return unused_name(importer,
+                       lnx_arena_format(&importer->arena, "%s.%zu", stem, recording->names_made++));
 }
 
 const char *lnx_exported_name(lnx_importer *importer, const char *prefix, const char *name)
 {
-    return prefix ? unused(importer, lnx_arena_format(&importer->arena, "%s/%s/", prefix, name))
-                  : name;
+    return prefix
+               ? unused_name(importer, lnx_arena_format(&importer->arena, "%s/%s/", prefix, name))
+               : name;
 }
 
-lnx_body *lnx_begin_body(lnx_importer *importer, const lnx_onnx_graph *graph)
+/* Makes a new body the current one. Gives NULL on failure. */
+static lnx_body *begin_body(lnx_importer *importer, const lnx_onnx_graph *graph)
 {
-    lnx_recording *recording = importer->recording;
-    lnx_body *body = recording ? lnx_importer_alloc(importer, 1, sizeof *body) : NULL;
+    lnx_recording *recording = lnx_recording_of(importer);
+    lnx_body *body = lnx_importer_alloc(importer, 1, sizeof *body);
     if (!body)
-        return recording ? recording->body : NULL;
-    lnx_body *outer = recording->body;
-    *body = (lnx_body){graph, .prefix = importer->inside.prefix};
-    recording->body = body;
+        return NULL;
+    *body = (lnx_body){graph, .prefix = importer->frame.prefix};
     lnx_importer_put(importer, &recording->bodies, &body->source, sizeof(lnx_onnx_graph *), body);
-    return outer;
+    return recording->body = body;
 }
 
-void lnx_end_body(lnx_importer *importer, lnx_body *outer)
+static void record_subgraph(lnx_importer *importer, const lnx_onnx_graph *graph,
+                            lnx_value **outputs)
 {
-    if (!outer)
-        return;
-    importer->recording->body->is_whole = importer->b.status == LNX_OK;
-    importer->recording->body = outer;
+    lnx_body *outer = lnx_recording_of(importer)->body, *body = begin_body(importer, graph);
+    lnx_import_nodes(importer, graph, outputs);
+    if (body)
+        body->is_whole = importer->b.status == LNX_OK;
+    lnx_recording_of(importer)->body = outer;
 }
 
-void lnx_warn(const lnx_node_context *n, const char *text)
+static void record_warning(lnx_importer *importer, const char *op, const char *text)
 {
-    lnx_recording *recording = n->importer->recording;
-    if (!recording)
-        return;
-    lnx_warning *warning = lnx_rule_alloc(n, 1, sizeof *warning);
-    text = checked(n->importer, lnx_arena_format(&n->importer->arena, "%s: %s", n->rule->op, text));
+    lnx_recording *recording = lnx_recording_of(importer);
+    lnx_warning *warning = lnx_importer_alloc(importer, 1, sizeof *warning);
+    text = lnx_importer_text(importer, lnx_arena_format(&importer->arena, "%s: %s", op, text));
     if (!warning || lnx_map_get_name(&recording->warned, text))
         return;
     warning->text = text;
-    lnx_importer_put(n->importer, &recording->warned, text, strlen(text), warning);
+    lnx_importer_put_name(importer, &recording->warned, text, warning);
     *recording->warnings_end = warning;
     recording->warnings_end = &warning->next;
 }
@@ -111,7 +95,7 @@ static const char *keep_text(lnx_importer *importer, const char *text)
     return keep(importer, text, strlen(text) + 1, 1);
 }
 
-/* An expansion's attributes are on its stack. */
+/* Copies an attribute deeply, since an expansion's attributes are on its stack. */
 static lnx_onnx_attribute keep_attribute(lnx_importer *importer, lnx_onnx_attribute a)
 {
     a.name = keep_text(importer, a.name);
@@ -133,18 +117,19 @@ static lnx_term *original_of(lnx_term *term)
     return term && term->original ? term->original : term;
 }
 
-/* The graph's latest import, if that succeeded. It is handed out once, since a function's graph may
- * be imported in one call and not in the next. */
+/* The body from the graph's latest import, if that succeeded. A body is handed out only once, since
+ * a subgraph of a function may be imported in one call and not in the next. */
 static lnx_body *take_body(lnx_importer *importer, const lnx_onnx_graph *graph)
 {
-    lnx_body *body = lnx_map_get(&importer->recording->bodies, &graph, sizeof(lnx_onnx_graph *));
+    lnx_body *body =
+        lnx_map_get(&lnx_recording_of(importer)->bodies, &graph, sizeof(lnx_onnx_graph *));
     if (!body || !body->is_whole)
         return NULL;
     body->is_whole = false;
     return body;
 }
 
-static void add_record(lnx_importer *importer, lnx_tape *tape, const lnx_onnx_node *node,
+static void add_record(lnx_importer *importer, node_records *records, const lnx_onnx_node *node,
                        lnx_term *const *inputs, lnx_term *const *outputs)
 {
     lnx_record *record = lnx_importer_alloc(importer, 1, sizeof *record);
@@ -154,8 +139,9 @@ static void add_record(lnx_importer *importer, lnx_tape *tape, const lnx_onnx_no
     lnx_body **bodies = lnx_importer_alloc(importer, node->attribute_count, sizeof(lnx_body *));
     if (!record || !terms || !kept || !bodies)
         return;
-    *record = (lnx_record){*node, .inputs = terms, terms + node->input_count, bodies, tape->last};
-    tape->last = record;
+    *record =
+        (lnx_record){*node, .inputs = terms, terms + node->input_count, bodies, records->last};
+    records->last = record;
     for (size_t i = 0; i < count; i++)
         terms[i] = i < node->input_count ? original_of(inputs[i]) : outputs[i - node->input_count];
     for (size_t i = 0; i < node->output_count; i++)
@@ -165,9 +151,9 @@ static void add_record(lnx_importer *importer, lnx_tape *tape, const lnx_onnx_no
     record->node.attributes = kept;
     for (size_t i = 0; i < node->attribute_count; i++) {
         const lnx_onnx_attribute *a = &node->attributes[i];
-        kept[i] = node == tape->source ? *a : keep_attribute(importer, *a);
+        kept[i] = node == records->source ? *a : keep_attribute(importer, *a);
         bodies[i] = a->graph ? take_body(importer, a->graph) : NULL;
-        if (a->graph && !bodies[i] && importer->inside.call)
+        if (a->graph && !bodies[i] && importer->frame.call)
             lnx_unsupported(&importer->b, "%s is never taken, and so cannot be converted", a->name);
     }
 }
@@ -185,13 +171,13 @@ const lnx_rule *lnx_upgrade_for(const lnx_recording *recording, const lnx_onnx_n
     return upgrade;
 }
 
-/* Runs the target opset's rule, which checks that the node is valid there. What an expansion
- * computes from constants becomes an initializer, and not a node. */
-lnx_term **lnx_record_applied(lnx_importer *importer, const lnx_rule *rule,
-                              const lnx_onnx_node *node, int opset, lnx_term *const *arguments)
+/* Records a standard node, and runs the target opset's rule, which checks that the node is valid
+ * there. What an expansion computes from constants becomes an initializer, and not a node. */
+static lnx_term **record_applied(lnx_importer *importer, const lnx_rule *rule,
+                                 const lnx_onnx_node *node, int opset, lnx_term *const *arguments)
 {
-    lnx_recording *recording = importer->recording;
-    lnx_tape *tape = recording->tape;
+    lnx_recording *recording = lnx_recording_of(importer);
+    node_records *records = recording->current;
     const lnx_rule *upgrade = lnx_upgrade_for(recording, node, opset);
     if (upgrade)
         return lnx_run_rule(importer, upgrade, node, opset, arguments);
@@ -206,18 +192,18 @@ lnx_term **lnx_record_applied(lnx_importer *importer, const lnx_rule *rule,
     if (!*node->domain && opset > recording->needed)
         recording->needed = opset;
 
-    bool folds = node != tape->source;
-    recording->tape = NULL;
+    bool folds = node != records->source;
+    recording->current = NULL;
     importer->b.folds_large = folds;
     lnx_term **results = lnx_run_rule(importer, rule, node, opset, arguments);
     importer->b.folds_large = false;
-    recording->tape = tape;
+    recording->current = records;
     for (size_t i = 0; results && i < node->output_count; i++) {
         results[i] = *node->outputs[i] ? lnx_new_term(importer, results[i]->value) : NULL;
         folds &= !results[i] || lnx_is_constant(results[i]->value);
     }
     if (results && !folds)
-        add_record(importer, tape, node, arguments, results);
+        add_record(importer, records, node, arguments, results);
     return importer->b.status ? NULL : results;
 }
 
@@ -231,23 +217,27 @@ static void add_initializer(lnx_importer *importer, lnx_record **earlier, const 
     *earlier = record;
 }
 
-/* A result that has a name already keeps it. Its Identity stays only if something reads that. */
-static void name_result(lnx_importer *importer, lnx_tape *tape, lnx_term *result, const char *name)
+/* A result that has a name already keeps it, and an Identity gives it the new name too. The export
+ * drops that Identity if nothing reads it. */
+static void name_result(lnx_importer *importer, node_records *records, lnx_term *result,
+                        const char *name)
 {
     if (result->name) {
         lnx_onnx_node identity = {"", "Identity", "", .input_count = 1, .output_count = 1};
         lnx_term *copy = lnx_new_term(importer, result->value);
         copy->name = name;
-        add_record(importer, tape, &identity, &result, &copy);
+        add_record(importer, records, &identity, &result, &copy);
         return;
     }
     result->name = name;
     if (!result->is_recorded)
-        add_initializer(importer, &tape->last, result);
+        add_initializer(importer, &records->last, result);
 }
 
-/* Inputs come after all outputs have their names, so one that still has none is a constant. */
-static void name_terms(lnx_importer *importer, lnx_tape *tape, lnx_record *record, bool of_inputs)
+/* Names a record's inputs or its outputs. All outputs are named first, so an input that still has
+ * no name is a constant. */
+static void name_values(lnx_importer *importer, node_records *records, lnx_record *record,
+                        bool of_inputs)
 {
     size_t count = of_inputs ? record->node.input_count : record->node.output_count;
     const char **names = lnx_importer_alloc(importer, count, sizeof(char *));
@@ -255,7 +245,7 @@ static void name_terms(lnx_importer *importer, lnx_tape *tape, lnx_record *recor
     for (size_t i = 0; names && i < count; i++) {
         lnx_term *term = of_inputs ? record->inputs[i] : record->outputs[i];
         if (term && !term->name) {
-            term->name = lnx_fresh_name(importer, tape->source->outputs[0]);
+            term->name = fresh_name(importer, records->source->outputs[0]);
             if (of_inputs)
                 add_initializer(importer, &record->earlier, term);
         }
@@ -263,44 +253,68 @@ static void name_terms(lnx_importer *importer, lnx_tape *tape, lnx_record *recor
     }
 }
 
-void lnx_record_results(lnx_importer *importer, lnx_tape *tape, lnx_term **results)
+/* Gives the results the names of the node's outputs, and adds its records to the current body. */
+static void record_results(lnx_importer *importer, node_records *records, lnx_term **results)
 {
-    const lnx_onnx_node *source = tape->source;
-    const char *prefix = importer->inside.prefix;
-    if (tape->last)
-        tape->last->node.name = prefix ? "" : source->name;
+    const lnx_onnx_node *source = records->source;
+    const char *prefix = importer->frame.prefix;
+    if (records->last)
+        records->last->node.name = prefix ? "" : source->name;
     for (size_t i = 0; i < source->output_count; i++) {
         if (*source->outputs[i]) {
-            name_result(importer, tape, original_of(results[i]),
+            name_result(importer, records, original_of(results[i]),
                         lnx_exported_name(importer, prefix, source->outputs[i]));
             results[i]->name = original_of(results[i])->name;
         }
     }
-    for (lnx_record *record = tape->last; record; record = record->earlier)
-        name_terms(importer, tape, record, false);
-    lnx_record **earliest = &tape->last;
+    for (lnx_record *record = records->last; record; record = record->earlier)
+        name_values(importer, records, record, false);
+    lnx_record **earliest = &records->last;
     for (; *earliest; earliest = &(*earliest)->earlier)
-        name_terms(importer, tape, *earliest, true);
-    *earliest = importer->recording->body->last;
-    importer->recording->body->last = tape->last;
+        name_values(importer, records, *earliest, true);
+    *earliest = lnx_recording_of(importer)->body->last;
+    lnx_recording_of(importer)->body->last = records->last;
 }
 
-lnx_term **lnx_record_node(lnx_importer *importer, const lnx_rule *rule, bool is_standard,
-                           const lnx_onnx_node *node, int opset, lnx_term *const *arguments)
+static lnx_term **record_node(lnx_importer *importer, const lnx_rule *rule, bool is_standard,
+                              const lnx_onnx_node *node, int opset, lnx_term *const *arguments)
 {
     if (!is_standard && !rule->expand)
         lnx_unsupported(&importer->b, "it is not defined by standard operators, and so cannot be "
                                       "exported");
-    lnx_tape *outer = importer->recording->tape,
-             *tape = lnx_importer_alloc(importer, 1, sizeof *tape);
-    if (!tape)
+    if (importer->b.status)
         return NULL;
-    tape->source = node;
-    importer->recording->tape = tape;
-    lnx_term **results = is_standard ? lnx_record_applied(importer, rule, node, opset, arguments)
+    lnx_recording *recording = lnx_recording_of(importer);
+    node_records *outer = recording->current, records = {.source = node};
+    recording->current = &records;
+    lnx_term **results = is_standard ? record_applied(importer, rule, node, opset, arguments)
                                      : lnx_run_rule(importer, rule, node, opset, arguments);
-    importer->recording->tape = outer;
+    recording->current = outer;
     if (results)
-        lnx_record_results(importer, tape, results);
+        record_results(importer, &records, results);
     return importer->b.status ? NULL : results;
+}
+
+static void record_call(lnx_importer *importer, const lnx_onnx_node *call, lnx_term **results)
+{
+    record_results(importer, &(node_records){.source = call}, results);
+}
+
+static bool records_applied(const lnx_importer *importer)
+{
+    return lnx_recording_of(importer)->current;
+}
+
+void lnx_start_recording(lnx_importer *importer, lnx_recording *recording,
+                         const lnx_onnx_graph *graph, int target)
+{
+    const lnx_recording_hooks hooks = {record_node,     record_applied, records_applied,
+                                       record_subgraph, fresh_name,     lnx_exported_name,
+                                       record_call,     record_warning};
+    lnx_map empty = {.arena = &importer->arena};
+    *recording = (lnx_recording){
+        hooks, target, target, empty, empty, empty, .warnings_end = &recording->warnings};
+    importer->recording = &recording->hooks;
+    reserve_names(importer, graph);
+    begin_body(importer, graph);
 }

@@ -1,46 +1,49 @@
-/* For an export: notes which standard nodes stand for each node of the model, as it is imported. */
+/* Records which standard nodes stand for each node of a model, while the model is imported. */
 #pragma once
 
+#include "import/expand.h"
 #include "import/importer.h"
 
 /* A node of the exported graph, or else an initializer. */
 typedef struct lnx_record {
     lnx_onnx_node node;
-    lnx_onnx_tensor constant; /* If node.op is NULL. */
+    lnx_onnx_tensor constant; /* The initializer, if node.op is NULL. */
     lnx_term **inputs, **outputs;
-    struct lnx_body **bodies; /* For each attribute: NULL unless it is a graph that was imported. */
+    struct lnx_body **bodies; /* By attribute: the records of its graph, if that was imported. */
     struct lnx_record *earlier;
 } lnx_record;
 
-/* The records that stand for one graph. A function's are part of its caller's. */
+/* The records that stand for one graph. An inlined function's are part of its caller's. */
 typedef struct lnx_body {
     const lnx_onnx_graph *source;
-    const char *prefix; /* See lnx_exported_name. */
+    const char *prefix; /* The prefix of the function call that the graph is in, or NULL. */
     lnx_record *last;
-    bool is_whole;
+    bool is_whole; /* Whether its import succeeded, and no record has taken it yet. */
 } lnx_body;
-
-/* The records that stand for one node. */
-typedef struct lnx_tape {
-    const lnx_onnx_node *source;
-    lnx_record *last;
-} lnx_tape;
 
 typedef struct lnx_warning {
     const char *text;
     struct lnx_warning *next;
 } lnx_warning;
 
-/* It lives in its importer's arena. */
+/* All that a recording points to lives in its importer's arena. */
 typedef struct lnx_recording {
-    int target; /* The default domain's opset in the export. */
-    int needed; /* Above target if an expansion needs a later one: then import again with it. */
-    lnx_map bodies, names, warned;
+    lnx_recording_hooks hooks; /* First, so that the importer's pointer leads to the recording. */
+    int target;                /* The default domain's opset in the export. */
+    int needed;     /* The opset that the expansions need. If above target, import again with it. */
+    lnx_map bodies; /* From a graph to its latest lnx_body. */
+    lnx_map names, warned; /* The sets of the model's names and of the warnings' texts. */
     size_t names_made;
     lnx_body *body;
-    lnx_tape *tape; /* NULL while a standard rule runs, whose own expansion is not recorded. */
+    /* The current node's records. NULL while a standard rule runs, which is recorded as it is. */
+    struct lnx_node_records *current;
     lnx_warning *warnings, **warnings_end;
 } lnx_recording;
+
+static inline lnx_recording *lnx_recording_of(const lnx_importer *importer)
+{
+    return (lnx_recording *)importer->recording;
+}
 
 /* Rules in src/rules that restate an operator in the form that it took after their last opset. */
 extern const lnx_rule lnx_upgrade_rules[];
@@ -49,28 +52,9 @@ extern const lnx_rule lnx_upgrade_rules[];
 const lnx_rule *lnx_upgrade_for(const lnx_recording *recording, const lnx_onnx_node *node,
                                 int opset);
 
+/* Installs the hooks. Call it before lnx_importer_run. */
 void lnx_start_recording(lnx_importer *importer, lnx_recording *recording,
                          const lnx_onnx_graph *graph, int target);
 
-/* These four do nothing unless the importer is recording. */
-
-/* A name that the model does not use. */
-const char *lnx_fresh_name(lnx_importer *importer, const char *stem);
-
-/* A name of a function's body, as it is in the call with that prefix. Outside any, that is NULL. */
+/* The exported name of a value in the function call with that prefix, which is NULL outside any. */
 const char *lnx_exported_name(lnx_importer *importer, const char *prefix, const char *name);
-
-/* Bracket the import of a subgraph. The first gives what the second takes. */
-lnx_body *lnx_begin_body(lnx_importer *importer, const lnx_onnx_graph *graph);
-void lnx_end_body(lnx_importer *importer, lnx_body *outer);
-
-/* Gives the results the names of the source's outputs, and adds the tape to the current body. */
-void lnx_record_results(lnx_importer *importer, lnx_tape *tape, lnx_term **results);
-
-/* lnx_run_rule for a node of the model. Each result is named as the export names it. */
-lnx_term **lnx_record_node(lnx_importer *importer, const lnx_rule *rule, bool is_standard,
-                           const lnx_onnx_node *node, int opset, lnx_term *const *arguments);
-
-/* lnx_run_rule for a standard node that an expansion applies. */
-lnx_term **lnx_record_applied(lnx_importer *importer, const lnx_rule *rule,
-                              const lnx_onnx_node *node, int opset, lnx_term *const *arguments);

@@ -21,7 +21,7 @@ static const char *const type_names[] = {"of another type",
                                          "a type"};
 
 typedef struct declaration {
-    lnx_string name, fallback;
+    lnx_string name, default_text;
     lnx_attribute_type type;
     bool required;
 } declaration;
@@ -54,22 +54,22 @@ static bool next_declaration(const char **text, declaration *out)
         return false;
     lnx_string word = next_word(text);
     const char *type = strchr(word.data, ':') + 1, *end = word.data + word.size;
-    const char *fallback = type[1] == '=' ? type + 2 : end;
+    const char *default_text = type[1] == '=' ? type + 2 : end;
     *out = (declaration){.name = {word.data, (size_t)(type - 1 - word.data)},
-                         .fallback = {fallback, (size_t)(end - fallback)},
+                         .default_text = {default_text, (size_t)(end - default_text)},
                          .type = lnx_attribute_type_of(*type),
                          .required = type[1] == '!'};
     return true;
 }
 
-/* Its type is 0 if the row does not declare it. */
+/* The result's type is 0 if the row does not declare the attribute. */
 static declaration find_declaration(const lnx_rule *rule, const char *name)
 {
     declaration found;
     for (const char *text = rule->attributes; next_declaration(&text, &found);)
         if (is_named(found.name, name))
             return found;
-    return (declaration){.fallback = {"", 0}};
+    return (declaration){.default_text = {"", 0}};
 }
 
 lnx_attribute_type lnx_declared_type(const lnx_rule *rule, const char *name)
@@ -98,7 +98,7 @@ bool lnx_next_default(const lnx_rule *rule, const char **position, lnx_string *n
     for (*position = *position ? *position : rule->attributes;
          next_declaration(position, &found);) {
         *name = found.name;
-        if (found.fallback.data[-1] == '=')
+        if (found.default_text.data[-1] == '=')
             return true;
     }
     return false;
@@ -153,8 +153,8 @@ int64_t lnx_attr_int(const lnx_node_context *n, const char *name)
     const lnx_onnx_attribute *given = lnx_attr(n, name);
     if (given && given->type == LNX_ATTRIBUTE_INT)
         return given->ints[0];
-    lnx_string fallback = find_declaration(n->rule, name).fallback;
-    return fallback.size ? strtoll(fallback.data, NULL, 10) : 0;
+    lnx_string default_text = find_declaration(n->rule, name).default_text;
+    return default_text.size ? strtoll(default_text.data, NULL, 10) : 0;
 }
 
 float lnx_attr_float(const lnx_node_context *n, const char *name)
@@ -162,20 +162,21 @@ float lnx_attr_float(const lnx_node_context *n, const char *name)
     const lnx_onnx_attribute *given = lnx_attr(n, name);
     if (given && given->type == LNX_ATTRIBUTE_FLOAT)
         return given->floats[0];
-    lnx_string fallback = find_declaration(n->rule, name).fallback;
+    lnx_string default_text = find_declaration(n->rule, name).default_text;
     locale_t plain;
     if (lnx_plain_locale(&plain, NULL) != LNX_OK) {
         lnx_reject(n->b, LNX_OUT_OF_MEMORY, "out of memory");
         return 0;
     }
-    return fallback.size ? strtof_l(fallback.data, NULL, plain) : 0;
+    return default_text.size ? strtof_l(default_text.data, NULL, plain) : 0;
 }
 
 lnx_string lnx_attr_string(const lnx_node_context *n, const char *name)
 {
     const lnx_onnx_attribute *given = lnx_attr(n, name);
-    return given && given->type == LNX_ATTRIBUTE_STRING ? given->strings[0]
-                                                        : find_declaration(n->rule, name).fallback;
+    return given && given->type == LNX_ATTRIBUTE_STRING
+               ? given->strings[0]
+               : find_declaration(n->rule, name).default_text;
 }
 
 int32_t lnx_attr_int32(const lnx_node_context *n, const char *name)
@@ -242,7 +243,7 @@ lnx_value *lnx_attr_or_input(const lnx_node_context *n, const char *name, size_t
     return input < n->input_count && n->in[input] ? n->in[input] : lnx_attr_value(n, name);
 }
 
-void lnx_attr_sizes(const lnx_node_context *n, const char *name, int count, int least, int absent,
+void lnx_attr_sizes(const lnx_node_context *n, const char *name, int count, int min, int absent,
                     int32_t *out)
 {
     const lnx_onnx_attribute *given = lnx_attr(n, name);
@@ -252,10 +253,10 @@ void lnx_attr_sizes(const lnx_node_context *n, const char *name, int count, int 
         out[i] = absent;
         if (!given || given->count != (size_t)count)
             continue;
-        if (given->ints[i] >= least && given->ints[i] <= INT32_MAX)
+        if (given->ints[i] >= min && given->ints[i] <= INT32_MAX)
             out[i] = (int32_t)given->ints[i];
         else
             lnx_invalid(n->b, "%s has the entry %" PRId64 ", which is %s", name, given->ints[i],
-                        given->ints[i] < least ? "too small" : "too large");
+                        given->ints[i] < min ? "too small" : "too large");
     }
 }

@@ -1,5 +1,7 @@
-#include "export/record.h"
+#include "import/expand.h"
+
 #include "import/attributes.h"
+#include "import/importer.h"
 
 void *lnx_rule_alloc(const lnx_node_context *n, size_t count, size_t size)
 {
@@ -33,8 +35,8 @@ lnx_term *lnx_term_ints(lnx_node_context *n, const int64_t *items, size_t count)
     return lnx_new_term(n->importer, lnx_ints(n->b, items, count));
 }
 
-/* Rules read a name only to learn whether it is left out. */
-static const char **stand_in_names(lnx_node_context *n, lnx_term *const *terms, size_t count)
+/* Names for an applied node's inputs or outputs. Rules only ask whether a name is empty. */
+static const char **placeholder_names(lnx_node_context *n, lnx_term *const *terms, size_t count)
 {
     const char **names = lnx_rule_alloc(n, count, sizeof(char *));
     for (size_t i = 0; names && i < count; i++)
@@ -54,8 +56,8 @@ static lnx_term **run_standard(lnx_node_context *n, const lnx_onnx_node *node,
         return NULL;
     }
     int opset = rule->first > n->applied_opset ? rule->first : n->applied_opset;
-    if (importer->recording && importer->recording->tape)
-        return lnx_record_applied(importer, rule, node, opset, inputs);
+    if (importer->recording && importer->recording->records_applied(importer))
+        return importer->recording->run_applied(importer, rule, node, opset, inputs);
     return lnx_run_rule(importer, rule, node, opset, inputs);
 }
 
@@ -68,8 +70,8 @@ void lnx_apply_all(lnx_node_context *n, const char *op, const lnx_onnx_attribute
     lnx_onnx_node node = {.name = "",
                           .op = op,
                           .domain = "",
-                          .inputs = stand_in_names(n, inputs, input_count),
-                          .outputs = stand_in_names(n, NULL, output_count),
+                          .inputs = placeholder_names(n, inputs, input_count),
+                          .outputs = placeholder_names(n, NULL, output_count),
                           .attributes = (lnx_onnx_attribute *)attributes,
                           .input_count = input_count,
                           .output_count = output_count};
@@ -116,4 +118,10 @@ void lnx_set_noted_result(lnx_node_context *n, lnx_term *term, const lnx_note *n
     *noted = (lnx_term){term->value, memcpy(kept, note, size),
                         .original = term->original ? term->original : term};
     n->results[0] = noted;
+}
+
+void lnx_warn(const lnx_node_context *n, const char *text)
+{
+    if (n->importer->recording)
+        n->importer->recording->warn(n->importer, n->rule->op, text);
 }

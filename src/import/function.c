@@ -7,9 +7,7 @@ static const char *key_for(lnx_importer *importer, const char *domain, const cha
     overload = overload ? overload : "";
     const char *key = lnx_arena_format(&importer->arena, "%zu %zu %s%s%s", strlen(domain),
                                        strlen(name), domain, name, overload);
-    if (!key)
-        lnx_reject(&importer->b, LNX_OUT_OF_MEMORY, "out of memory");
-    return key ? key : "";
+    return lnx_importer_text(importer, key);
 }
 
 void lnx_index_functions(lnx_importer *importer, const lnx_onnx_model *model)
@@ -20,7 +18,7 @@ void lnx_index_functions(lnx_importer *importer, const lnx_onnx_model *model)
         const char *key = key_for(importer, function->domain, function->name, function->overload);
         if (lnx_map_get_name(&importer->functions, key))
             lnx_invalid(&importer->b, "the function \"%.200s\" is defined twice", function->name);
-        lnx_importer_put(importer, &importer->functions, key, strlen(key), function);
+        lnx_importer_put_name(importer, &importer->functions, key, function);
     }
 }
 
@@ -38,9 +36,9 @@ const lnx_onnx_function *lnx_function_for(lnx_importer *importer, const lnx_onnx
 
 void lnx_gather_attributes(lnx_importer *importer)
 {
-    const lnx_onnx_function *function = importer->inside.function;
-    const lnx_onnx_node *call = importer->inside.call;
-    lnx_map *named = &importer->inside.attributes;
+    const lnx_onnx_function *function = importer->frame.function;
+    const lnx_onnx_node *call = importer->frame.call;
+    lnx_map *named = &importer->frame.attributes;
     named->arena = &importer->arena;
     for (size_t i = 0; i < call->attribute_count + function->default_count; i++) {
         bool is_given = i < call->attribute_count;
@@ -49,7 +47,7 @@ void lnx_gather_attributes(lnx_importer *importer)
         if (a->reference)
             lnx_invalid(&importer->b, "the default of attribute %.200s has no value", a->name);
         else if (!lnx_map_get_name(named, a->name))
-            lnx_importer_put(importer, named, a->name, strlen(a->name), a);
+            lnx_importer_put_name(importer, named, a->name, a);
         else if (is_given)
             lnx_invalid(&importer->b, "attribute %.200s is given twice", a->name);
     }
@@ -57,7 +55,7 @@ void lnx_gather_attributes(lnx_importer *importer)
 
 const lnx_onnx_node *lnx_resolve_references(lnx_importer *importer, const lnx_onnx_node *node)
 {
-    const lnx_onnx_node *call = importer->inside.call;
+    const lnx_onnx_node *call = importer->frame.call;
     size_t first = 0;
     while (first < node->attribute_count && !node->attributes[first].reference)
         first++;
@@ -76,7 +74,7 @@ const lnx_onnx_node *lnx_resolve_references(lnx_importer *importer, const lnx_on
     for (size_t i = 0; i < node->attribute_count; i++) {
         const lnx_onnx_attribute *own = &node->attributes[i], *given = own;
         if (own->reference)
-            given = lnx_map_get_name(&importer->inside.attributes, own->reference);
+            given = lnx_map_get_name(&importer->frame.attributes, own->reference);
         if (!given)
             continue;
         if (own->reference && given->graph)

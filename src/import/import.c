@@ -1,7 +1,7 @@
 /* Walks a model's graphs, and keeps track of what each name means. */
 #include "import/import.h"
 
-#include "export/record.h"
+#include "import/importer.h"
 
 static lnx_term *look_up(const lnx_scope *scope, const char *name)
 {
@@ -13,13 +13,14 @@ static lnx_term *look_up(const lnx_scope *scope, const char *name)
 
 static void define_term(lnx_importer *importer, const char *name, const lnx_term *term)
 {
-    lnx_importer_put(importer, &importer->scope->terms, name, strlen(name), term);
+    lnx_importer_put_name(importer, &importer->scope->terms, name, term);
 }
 
 static void define(lnx_importer *importer, const char *name, lnx_value *value)
 {
     lnx_term *term = lnx_new_term(importer, value);
-    term->name = lnx_exported_name(importer, importer->inside.prefix, name);
+    const char *prefix = importer->frame.prefix;
+    term->name = prefix ? importer->recording->value_name(importer, prefix, name) : name;
     define_term(importer, name, term);
 }
 
@@ -50,15 +51,13 @@ static lnx_term **run_node(lnx_importer *importer, const lnx_onnx_node *node,
         lnx_registry_find(&importer->registry, node->domain, node->op, opset);
     const lnx_rule *claim = find_claim(node, opset, arguments), *rule = claim ? claim : entry->rule;
     if (importer->recording)
-        return lnx_record_node(importer, rule, !claim && entry->is_standard, node, opset,
-                               arguments);
+        return importer->recording->run_node(importer, rule, !claim && entry->is_standard, node,
+                                             opset, arguments);
     return lnx_run_rule(importer, rule, node, opset, arguments);
 }
 
-static void import_nodes(lnx_importer *importer, const lnx_onnx_graph *graph, lnx_value **outputs);
-
-/* Imports the function's body in place, and gives a term for each of the node's outputs, or NULL. A
- * parameter that gets no argument has no value. */
+/* Inlines the function's body, and gives a value for each of the node's outputs, or NULL on
+ * failure. A parameter that gets no argument is defined without an IR value. */
 static lnx_term **import_call(lnx_importer *importer, const lnx_onnx_function *function,
                               const lnx_onnx_node *node, lnx_term *const *arguments)
 {
@@ -72,10 +71,11 @@ static lnx_term **import_call(lnx_importer *importer, const lnx_onnx_function *f
     if (!outputs || !results)
         return NULL;
     lnx_scope scope = {.terms.arena = &importer->arena}, *outer = importer->scope;
-    lnx_call_frame caller = importer->inside;
+    lnx_call_frame caller = importer->frame;
     importer->scope = &scope;
-    importer->inside = (lnx_call_frame){function, node, importer->b.origin,
-                                        .prefix = lnx_fresh_name(importer, function->name)};
+    importer->frame = (lnx_call_frame){function, node, .origin = importer->b.origin};
+    if (importer->recording)
+        importer->frame.prefix = importer->recording->call_prefix(importer, function->name);
     lnx_gather_attributes(importer);
     /* No shape can cause these faults, so a branch must not put them off until it is taken. */
     importer->b.is_malformed = !lnx_order_of(importer, body, NULL) || importer->b.status;
@@ -83,13 +83,13 @@ static lnx_term **import_call(lnx_importer *importer, const lnx_onnx_function *f
         const lnx_term *given = i < node->input_count ? arguments[i] : NULL;
         define_term(importer, body->inputs[i].name, given ? given : lnx_new_term(importer, NULL));
     }
-    import_nodes(importer, body, outputs);
+    lnx_import_nodes(importer, body, outputs);
     importer->scope = outer;
-    importer->inside = caller;
+    importer->frame = caller;
     for (size_t i = 0; i < node->output_count; i++)
         results[i] = look_up(&scope, body->outputs[i].name);
     if (importer->recording && !importer->b.status)
-        lnx_record_results(importer, &(lnx_tape){.source = node}, results);
+        importer->recording->end_call(importer, node, results);
     return importer->b.status ? NULL : results;
 }
 
@@ -117,8 +117,7 @@ static void import_node(lnx_importer *importer, const lnx_onnx_node *node)
             define_term(importer, node->outputs[i], results[i]);
 }
 
-/* For a graph whose inputs and initializers the current scope holds. */
-static void import_nodes(lnx_importer *importer, const lnx_onnx_graph *graph, lnx_value **outputs)
+void lnx_import_nodes(lnx_importer *importer, const lnx_onnx_graph *graph, lnx_value **outputs)
 {
     lnx_builder *b = &importer->b;
     const char *origin = b->origin, *attribute = importer->scope->attribute;
@@ -156,9 +155,10 @@ void lnx_inline_subgraph(lnx_node_context *n, const char *name, lnx_value *const
     define_initializers(importer, graph);
     for (size_t i = 0; i < input_count; i++)
         define(importer, graph->inputs[i].name, inputs[i]);
-    lnx_body *outer = lnx_begin_body(importer, graph);
-    import_nodes(importer, graph, outputs);
-    lnx_end_body(importer, outer);
+    if (importer->recording)
+        importer->recording->import_subgraph(importer, graph, outputs);
+    else
+        lnx_import_nodes(importer, graph, outputs);
     importer->scope = scope.outer;
 }
 
@@ -199,7 +199,7 @@ void lnx_importer_run(lnx_importer *importer, const lnx_onnx_graph *graph)
     for (size_t i = 0; i < graph->input_count; i++)
         if (!look_up(&scope, graph->inputs[i].name))
             define_input(importer, &graph->inputs[i]);
-    import_nodes(importer, graph, b->graph->outputs);
+    lnx_import_nodes(importer, graph, b->graph->outputs);
     use_outputs(b, graph->output_count);
     importer->scope = NULL;
 }

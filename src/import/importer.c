@@ -1,11 +1,10 @@
-/* The importer's memory and names. */
 #include "import/importer.h"
 
 static void read_opsets(lnx_importer *importer, const lnx_onnx_model *model)
 {
     for (size_t i = 0; i < model->opset_count; i++) {
         const lnx_onnx_opset *opset = &model->opsets[i];
-        lnx_importer_put(importer, &importer->opsets, opset->domain, strlen(opset->domain), opset);
+        lnx_importer_put_name(importer, &importer->opsets, opset->domain, opset);
         if (!*opset->domain && opset->version > LNX_LATEST)
             lnx_unsupported(&importer->b,
                             "the model uses opset %" PRId64 ", and the newest that is known is %d",
@@ -50,6 +49,19 @@ void lnx_importer_put(lnx_importer *importer, lnx_map *map, const void *key, siz
         lnx_reject(&importer->b, LNX_OUT_OF_MEMORY, "out of memory");
 }
 
+void lnx_importer_put_name(lnx_importer *importer, lnx_map *map, const char *name,
+                           const void *value)
+{
+    lnx_importer_put(importer, map, name, strlen(name), value);
+}
+
+const char *lnx_importer_text(lnx_importer *importer, const char *text)
+{
+    if (!text)
+        lnx_reject(&importer->b, LNX_OUT_OF_MEMORY, "out of memory");
+    return text ? text : "";
+}
+
 lnx_term *lnx_new_term(lnx_importer *importer, lnx_value *value)
 {
     lnx_term *term = lnx_importer_alloc(importer, 1, sizeof *term);
@@ -61,7 +73,7 @@ lnx_term *lnx_new_term(lnx_importer *importer, lnx_value *value)
 
 int lnx_opset_of(const lnx_importer *importer, const char *domain)
 {
-    const lnx_onnx_function *function = importer->inside.function;
+    const lnx_onnx_function *function = importer->frame.function;
     const lnx_onnx_opset *opset = function ? lnx_map_get_name(&function->opsets, domain) : NULL;
     opset = opset ? opset : lnx_map_get_name(&importer->opsets, domain);
     return (int)lnx_clamp(opset ? opset->version : 0, *domain != 0, INT_MAX);
@@ -73,10 +85,8 @@ const char *lnx_node_label(lnx_importer *importer, const lnx_onnx_graph *graph, 
     const lnx_onnx_node *node = &graph->nodes[index];
     const char *label = lnx_arena_format(
         &importer->b.module->arena, "%.300s%s%.50s%snode %zu %s%.200s%s(%.200s, opset %d)",
-        importer->inside.call ? importer->inside.origin : "", importer->inside.call ? ": " : "",
+        importer->frame.call ? importer->frame.origin : "", importer->frame.call ? ": " : "",
         attribute ? attribute : "", attribute ? " " : "", index, *node->name ? "\"" : "",
         node->name, *node->name ? "\" " : "", node->op, lnx_opset_of(importer, node->domain));
-    if (!label)
-        lnx_reject(&importer->b, LNX_OUT_OF_MEMORY, "out of memory");
-    return label;
+    return lnx_importer_text(importer, label);
 }

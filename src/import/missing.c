@@ -1,29 +1,33 @@
-/* Finds every operator of a model that cannot be run, so that one message names them all. */
+/* Scans a model before it is imported: finds every operator that cannot be run, so that one message
+ * names them all, and bounds what calls of functions expand to. */
 #include "base/budget.h"
 #include "import/importer.h"
 
-/* The nodes that calls of functions may add, and how deep calls and subgraphs may nest in all. */
+/* The default limit on the nodes that function calls add, and the limit on how deep calls and
+ * subgraphs nest together. Both are round figures, which docs/safety.md promises. */
 enum { MAX_EXPANDED = 500000, MAX_NESTED = 2 * LNX_MAX_NESTING };
 
-/* Each call works through all of a function's names and lists, so long ones count as more nodes. */
+/* Each call works through all of a function's names and lists, so a large function counts as one
+ * node for this many bytes. It is a round figure, which docs/safety.md promises. */
 enum { BYTES_PER_NODE = 1024 };
 
-/* What a graph or a function comes to, once every call is expanded. */
-typedef struct extent {
+/* The size of a graph or a function once every call is expanded. */
+typedef struct expanded_size {
     size_t own_nodes, added_nodes, depth;
-} extent;
+} expanded_size;
 
 typedef struct callee {
     const lnx_onnx_function *function;
-    extent size; /* Its depth is 0 while it is being surveyed. */
+    expanded_size
+        size; /* Its depth is 0 while the function is being scanned, which reveals recursion. */
 } callee;
 
-typedef struct survey {
+typedef struct scanner {
     lnx_importer *importer;
     lnx_map seen, callees;
     size_t depth;
     lnx_missing *first, **end;
-} survey;
+} scanner;
 
 static const char *reason_for(lnx_importer *importer, const lnx_onnx_node *node, int opset)
 {
@@ -45,7 +49,7 @@ static const char *reason_for(lnx_importer *importer, const lnx_onnx_node *node,
                : NULL;
 }
 
-static void count_missing(survey *s, const lnx_onnx_node *node, int opset)
+static void count_missing(scanner *s, const lnx_onnx_node *node, int opset)
 {
     size_t domain_size = strlen(node->domain) + 1, size = domain_size + strlen(node->op);
     char *key = lnx_importer_alloc(s->importer, size + 1, 1);
@@ -66,9 +70,9 @@ static void count_missing(survey *s, const lnx_onnx_node *node, int opset)
     s->end = &fresh->next;
 }
 
-static extent survey_graph(survey *s, const lnx_onnx_graph *graph);
+static expanded_size scan_graph(scanner *s, const lnx_onnx_graph *graph);
 
-static extent survey_function(survey *s, const lnx_onnx_function *function)
+static expanded_size scan_function(scanner *s, const lnx_onnx_function *function)
 {
     lnx_importer *importer = s->importer;
     callee *known = lnx_map_get(&s->callees, &function, sizeof function);
@@ -80,27 +84,28 @@ static extent survey_function(survey *s, const lnx_onnx_function *function)
         return known->size;
     known = lnx_importer_alloc(importer, 1, sizeof *known);
     if (!known)
-        return (extent){0};
+        return (expanded_size){0};
     known->function = function;
     lnx_importer_put(importer, &s->callees, &known->function, sizeof function, known);
-    const lnx_onnx_function *caller = importer->inside.function;
-    importer->inside.function = function;
-    extent body = survey_graph(s, &function->body);
-    importer->inside.function = caller;
+    const lnx_onnx_function *caller = importer->frame.function;
+    importer->frame.function = function;
+    expanded_size body = scan_graph(s, &function->body);
+    importer->frame.function = caller;
     size_t own = lnx_max(body.own_nodes, function->decoded_bytes / BYTES_PER_NODE);
-    return known->size = (extent){0, own + body.added_nodes, body.depth};
+    return known->size = (expanded_size){0, own + body.added_nodes, body.depth};
 }
 
-static void include(survey *s, extent *whole, extent part, const lnx_onnx_node *node)
+static void add_size(scanner *s, expanded_size *whole, expanded_size part,
+                     const lnx_onnx_node *node)
 {
     whole->own_nodes += part.own_nodes;
     whole->added_nodes += part.added_nodes;
     whole->depth = lnx_max(whole->depth, 1 + part.depth);
-    size_t most = lnx_budget_limit(LNX_LIMIT_EXPANSION, MAX_EXPANDED);
-    if (whole->added_nodes > most)
+    size_t limit = lnx_budget_limit(LNX_LIMIT_EXPANSION, MAX_EXPANDED);
+    if (whole->added_nodes > limit)
         lnx_unsupported(
             &s->importer->b,
-            "its functions expand beyond the limit of %zu nodes, at a call of \"%.200s\"", most,
+            "its functions expand beyond the limit of %zu nodes, at a call of \"%.200s\"", limit,
             node->op);
     if (s->depth - 1 + whole->depth > MAX_NESTED)
         lnx_unsupported(&s->importer->b,
@@ -108,10 +113,10 @@ static void include(survey *s, extent *whole, extent part, const lnx_onnx_node *
                         MAX_NESTED, node->op);
 }
 
-static extent survey_graph(survey *s, const lnx_onnx_graph *graph)
+static expanded_size scan_graph(scanner *s, const lnx_onnx_graph *graph)
 {
     lnx_builder *b = &s->importer->b;
-    extent size = {.own_nodes = graph->node_count, .depth = 1};
+    expanded_size size = {.own_nodes = graph->node_count, .depth = 1};
     s->depth++;
     for (size_t i = 0; i < graph->node_count && !b->status && s->depth <= MAX_NESTED; i++) {
         const lnx_onnx_node *node = &graph->nodes[i];
@@ -120,7 +125,7 @@ static extent survey_graph(survey *s, const lnx_onnx_graph *graph)
         const lnx_registered *entry =
             lnx_registry_find(&s->importer->registry, node->domain, node->op, opset);
         if (function)
-            include(s, &size, survey_function(s, function), node);
+            add_size(s, &size, scan_function(s, function), node);
         else if (opset < 1)
             lnx_invalid(b,
                         "the model imports no valid opset for %.200s: if the file is truncated, "
@@ -130,7 +135,7 @@ static extent survey_graph(survey *s, const lnx_onnx_graph *graph)
             count_missing(s, node, opset);
         for (size_t j = 0; j < node->attribute_count; j++)
             if (node->attributes[j].graph)
-                include(s, &size, survey_graph(s, node->attributes[j].graph), node);
+                add_size(s, &size, scan_graph(s, node->attributes[j].graph), node);
     }
     s->depth--;
     return size;
@@ -139,22 +144,22 @@ static extent survey_graph(survey *s, const lnx_onnx_graph *graph)
 void lnx_count_passed_attribute(lnx_importer *importer, const lnx_onnx_attribute *attribute)
 {
     if (attribute->tensor && attribute->tensor->tensor.dtype != LNX_STRING)
-        return; /* Its data is shared. */
+        return; /* A numeric tensor's data is shared, not copied. */
     importer->passed_bytes += attribute->decoded_bytes;
-    size_t most = lnx_budget_limit(LNX_LIMIT_EXPANSION, MAX_EXPANDED);
-    if (importer->passed_bytes / BYTES_PER_NODE > most)
+    size_t limit = lnx_budget_limit(LNX_LIMIT_EXPANSION, MAX_EXPANDED);
+    if (importer->passed_bytes / BYTES_PER_NODE > limit)
         lnx_unsupported(&importer->b,
                         "the attributes passed to functions expand beyond the limit of %zu KB",
-                        most);
+                        limit);
 }
 
 lnx_missing *lnx_find_missing(lnx_importer *importer, const lnx_onnx_graph *graph)
 {
-    survey s = {.importer = importer,
-                .seen.arena = &importer->arena,
-                .callees.arena = &importer->arena,
-                .end = &s.first};
-    survey_graph(&s, graph);
+    scanner s = {.importer = importer,
+                 .seen.arena = &importer->arena,
+                 .callees.arena = &importer->arena,
+                 .end = &s.first};
+    scan_graph(&s, graph);
     return s.first;
 }
 

@@ -1,14 +1,15 @@
 /* Runs one rule on one node. */
 #include "import/attributes.h"
+#include "import/expand.h"
 #include "import/importer.h"
 
 static void check_count(lnx_builder *b, size_t count, lnx_arity arity, const char *what)
 {
-    bool is_few = count < (size_t)arity.min;
-    const char *bound = is_few ? "at least " : "at most ";
-    if (is_few || count > (size_t)arity.max)
+    bool has_too_few = count < (size_t)arity.min;
+    const char *bound = has_too_few ? "at least " : "at most ";
+    if (has_too_few || count > (size_t)arity.max)
         lnx_invalid(b, "it has %zu %s%s, but takes %s%d", count, what, count == 1 ? "" : "s",
-                    arity.min == arity.max ? "" : bound, is_few ? arity.min : arity.max);
+                    arity.min == arity.max ? "" : bound, has_too_few ? arity.min : arity.max);
 }
 
 static void check_node(const lnx_node_context *n, lnx_term *const *arguments)
@@ -25,13 +26,13 @@ static void check_node(const lnx_node_context *n, lnx_term *const *arguments)
     lnx_check_attributes(n);
 }
 
-static size_t places(size_t count, lnx_arity arity)
+static size_t slot_count(size_t count, lnx_arity arity)
 {
     return arity.max == LNX_UNBOUNDED ? count : (size_t)arity.max;
 }
 
 /* Exporters pad lists with empty names, even beyond what the operator takes. */
-static size_t listed(const char *const *names, size_t count, lnx_arity arity)
+static size_t count_without_padding(const char *const *names, size_t count, lnx_arity arity)
 {
     while (count > (size_t)arity.max && !*names[count - 1])
         count--;
@@ -42,20 +43,21 @@ lnx_term **lnx_run_rule_once(lnx_importer *importer, const lnx_rule *rule,
                              const lnx_onnx_node *node, int opset, lnx_term *const *arguments)
 {
     lnx_builder *b = &importer->b;
-    lnx_node_context n = {.b = b,
-                          .rule = rule,
-                          .node = node,
-                          .opset = opset,
-                          .input_count = listed(node->inputs, node->input_count, rule->inputs),
-                          .output_count = listed(node->outputs, node->output_count, rule->outputs),
-                          .applied_opset = LNX_EXPANSION_OPSET,
-                          .importer = importer};
+    lnx_node_context n = {
+        .b = b,
+        .rule = rule,
+        .node = node,
+        .opset = opset,
+        .input_count = count_without_padding(node->inputs, node->input_count, rule->inputs),
+        .output_count = count_without_padding(node->outputs, node->output_count, rule->outputs),
+        .applied_opset = LNX_EXPANSION_OPSET,
+        .importer = importer};
     if (b->status)
         return NULL;
     check_node(&n, arguments);
     b->is_malformed = b->status;
-    size_t inputs = places(n.input_count, rule->inputs);
-    size_t all = inputs + lnx_max(places(n.output_count, rule->outputs), node->output_count);
+    size_t inputs = slot_count(n.input_count, rule->inputs);
+    size_t all = inputs + lnx_max(slot_count(n.output_count, rule->outputs), node->output_count);
     n.in = lnx_importer_alloc(importer, all, sizeof(lnx_value *));
     n.arguments = lnx_importer_alloc(importer, all, sizeof(lnx_term *));
     if (!n.in || !n.arguments)

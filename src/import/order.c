@@ -15,7 +15,7 @@ typedef struct edge {
 
 typedef struct vertex {
     edge *waits_for;
-    struct vertex *caller; /* The search's stack. */
+    struct vertex *parent; /* The vertex that the search came from, and returns to. */
     enum { UNSEEN, OPEN, PLACED } state;
 } vertex;
 
@@ -24,11 +24,11 @@ typedef struct sorter {
     lnx_order *order;
     const char *attribute;
     lnx_map producers;
-    vertex *vertices, given; /* given stands for inputs, initializers and outer scopes. */
+    vertex *vertices, external; /* external produces inputs, initializers and outer names. */
     size_t placed;
 } sorter;
 
-static void blame(sorter *s, const vertex *v)
+static void set_error_origin(sorter *s, const vertex *v)
 {
     s->importer->b.origin =
         lnx_node_label(s->importer, s->order->graph, (size_t)(v - s->vertices), s->attribute);
@@ -36,7 +36,7 @@ static void blame(sorter *s, const vertex *v)
 
 static void set_producer(sorter *s, const char *name, const vertex *v)
 {
-    lnx_importer_put(s->importer, &s->producers, name, strlen(name), v);
+    lnx_importer_put_name(s->importer, &s->producers, name, v);
 }
 
 static void find_producers(sorter *s, const lnx_onnx_graph *graph)
@@ -44,15 +44,15 @@ static void find_producers(sorter *s, const lnx_onnx_graph *graph)
     for (size_t i = 0; i < graph->input_count; i++) {
         if (lnx_map_get_name(&s->producers, graph->inputs[i].name))
             lnx_invalid(&s->importer->b, "two inputs are named \"%.200s\"", graph->inputs[i].name);
-        set_producer(s, graph->inputs[i].name, &s->given);
+        set_producer(s, graph->inputs[i].name, &s->external);
     }
     for (size_t i = 0; i < graph->initializer_count; i++)
-        set_producer(s, graph->initializers[i].name, &s->given);
+        set_producer(s, graph->initializers[i].name, &s->external);
     for (size_t i = 0; i < graph->node_count; i++) {
         for (size_t j = 0; j < graph->nodes[i].output_count; j++) {
             const char *name = graph->nodes[i].outputs[j];
             if (*name && lnx_map_get_name(&s->producers, name)) {
-                blame(s, &s->vertices[i]);
+                set_error_origin(s, &s->vertices[i]);
                 lnx_invalid(&s->importer->b, "its output \"%.200s\" is already defined", name);
                 return;
             }
@@ -72,8 +72,8 @@ static void add_read(sorter *s, vertex *reader, const char *name)
             return;
         *found = (free_name){name, s->order->free_names};
         s->order->free_names = found;
-        set_producer(s, name, &s->given);
-    } else if (reader && producer != &s->given) {
+        set_producer(s, name, &s->external);
+    } else if (reader && producer != &s->external) {
         edge *read = lnx_importer_alloc(s->importer, 1, sizeof *read);
         if (!read)
             return;
@@ -95,25 +95,25 @@ static void add_reads(sorter *s, vertex *reader, const lnx_onnx_node *node)
     }
 }
 
-static void place(sorter *s, vertex *v)
+static void visit(sorter *s, vertex *v)
 {
     while (v && v->state != PLACED) {
         const edge *read = v->waits_for;
         if (!read) {
             v->state = PLACED;
             s->order->nodes[s->placed++] = (size_t)(v - s->vertices);
-            v = v->caller;
+            v = v->parent;
             continue;
         }
         v->state = OPEN;
         v->waits_for = read->next;
         if (read->producer->state == OPEN) {
-            blame(s, v);
+            set_error_origin(s, v);
             lnx_invalid(&s->importer->b, "the graph has a cycle through \"%.200s\"", read->name);
             return;
         }
         if (read->producer->state == UNSEEN) {
-            read->producer->caller = v;
+            read->producer->parent = v;
             v = read->producer;
         }
     }
@@ -138,7 +138,7 @@ const lnx_order *lnx_order_of(lnx_importer *importer, const lnx_onnx_graph *grap
     for (size_t i = 0; i < graph->output_count; i++)
         add_read(&s, NULL, graph->outputs[i].name);
     for (size_t i = 0; i < graph->node_count && !importer->b.status; i++)
-        place(&s, &vertices[i]);
+        visit(&s, &vertices[i]);
     lnx_importer_put(importer, &importer->orders, &order->graph, sizeof(lnx_onnx_graph *), order);
     return importer->b.status ? NULL : order;
 }

@@ -1,8 +1,9 @@
-/* Lets a rule that needs ranks take an input whose rank is open, as after an If that may squeeze.
- * The rule is run for each rank, and the run picks among those that it accepts. */
-#include "export/record.h"
+/* Lets a rule that needs ranks take an input of unknown rank, as after an If that may squeeze. The
+ * rule is run for each rank, and branches pick at run time among the ranks that it accepts. */
+#include "import/importer.h"
 
-/* Enough for two inputs of any rank, and for more where the first ones' ranks rule out most. */
+/* A round figure that is enough for two inputs of any rank (13 + 13 * 13 tries), and for more where
+ * the first ones' ranks rule out most. */
 enum { MAX_TRIES = 1000 };
 
 typedef struct application {
@@ -21,11 +22,11 @@ typedef struct cases {
 
 static lnx_term **apply(application *a, lnx_term *const *arguments);
 
-/* NULL if there is none, or the rule cannot be run again: an export records what an expansion
- * applies, and subgraphs would multiply the tries. */
-static lnx_value *find_open_rank(const application *a, lnx_term *const *arguments)
+/* An input of unknown rank. NULL if there is none, or if the rule must not be run again: an export
+ * records what an expansion applies, and subgraphs would multiply the tries. */
+static lnx_value *find_unranked_input(const application *a, lnx_term *const *arguments)
 {
-    if (a->importer->recording && a->importer->recording->tape)
+    if (a->importer->recording && a->importer->recording->records_applied(a->importer))
         return NULL;
     for (size_t i = 0; i < a->node->attribute_count; i++)
         if (a->node->attributes[i].graph)
@@ -76,7 +77,7 @@ static void try_rank(application *a, lnx_term *const *arguments, cases *c, int r
     }
 }
 
-/* Emits the choice among two cases or more, from first up to end, by halving them. */
+/* Emits a binary search on the rank over the cases from first up to end, which are two or more. */
 static void choose(lnx_builder *b, const cases *c, int first, int end, lnx_value **outputs)
 {
     size_t count = c->regions[first]->output_count;
@@ -124,7 +125,7 @@ static lnx_term **apply(application *a, lnx_term *const *arguments)
     lnx_term **results = lnx_run_rule_once(a->importer, a->rule, a->node, a->opset, arguments);
     if (b->status != LNX_UNSUPPORTED || b->is_malformed)
         return results;
-    cases c = {.x = find_open_rank(a, arguments)};
+    cases c = {.x = find_unranked_input(a, arguments)};
     if (!c.x || (a->tries_left -= LNX_MAX_RANK + 1) < 0)
         return NULL;
     lnx_error refusal = b->error ? *b->error : (lnx_error){""};

@@ -6,24 +6,24 @@
 typedef struct lnx_rule_table {
     const char *domain;
     const lnx_rule *rules;
-    bool is_dialect; /* Its operators are not ONNX's, whatever the domain. */
+    bool is_dialect; /* Whether a vendor defines the operators, whatever their domain. */
 } lnx_rule_table;
 
-/* Defined in src/rules. It ends with an empty entry. */
+/* The built-in tables, which src/rules defines. The list ends with an empty entry. */
 extern const lnx_rule_table lnx_builtin_tables[];
 
 typedef struct lnx_registered {
     const char *domain;
     const lnx_rule *rule;
     const char *plugin; /* The name of the plugin that gave it, or NULL. */
-    bool is_standard;   /* ONNX defines the operator, and the rule is built in. */
+    bool is_standard;   /* Whether ONNX defines the operator and the rule is built in. */
     const struct lnx_registered *next;
 } lnx_registered;
 
 /* A zeroed registry can be freed. It must not move once it is filled. */
 typedef struct lnx_registry {
     lnx_arena arena;
-    lnx_map by_name; /* The entries with one operator name, plugins' first. */
+    lnx_map by_name; /* From an operator's name to a list of its entries, plugins' first. */
 } lnx_registry;
 
 /* Fills a zeroed registry with the built-in rules, and a list of plugins' rules that override them.
@@ -34,7 +34,7 @@ void lnx_registry_free(lnx_registry *registry);
 
 lnx_registered lnx_builtin_entry(const lnx_rule_table *table, const lnx_rule *rule);
 
-/* NULL if there is none. */
+/* The entry that covers the opset, or NULL. */
 const lnx_registered *lnx_registry_find(const lnx_registry *registry, const char *domain,
                                         const char *op, int opset);
 

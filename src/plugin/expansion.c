@@ -2,10 +2,10 @@
 #include "import/attributes.h"
 #include "plugin/host.h"
 
-/* NULL, with the call failed, outside an expansion. */
-static lnx_node_context *site_of(lnx_invocation *call)
+/* The node that is being expanded. Outside an expansion, fails the call and gives NULL. */
+static lnx_node_context *expansion_of(lnx_invocation *call)
 {
-    lnx_node_context *n = ((lnx_host_call *)call)->site;
+    lnx_node_context *n = ((lnx_host_call *)call)->expansion;
     if (!n)
         call->host->fail(call, "the plugin builds a graph outside its expand function");
     return n;
@@ -24,7 +24,7 @@ static lnx_tensor read_constant(lnx_node_context *n, const lnx_array *array)
 
 lnx_term *lnx_host_constant(lnx_invocation *call, const lnx_array *array)
 {
-    lnx_node_context *n = site_of(call);
+    lnx_node_context *n = expansion_of(call);
     if (!n)
         return NULL;
     lnx_tensor tensor = read_constant(n, array);
@@ -33,13 +33,13 @@ lnx_term *lnx_host_constant(lnx_invocation *call, const lnx_array *array)
 
 lnx_term *lnx_host_scalar(lnx_invocation *call, lnx_dtype dtype, double number)
 {
-    lnx_node_context *n = site_of(call);
+    lnx_node_context *n = expansion_of(call);
     return n ? lnx_term_scalar(n, dtype, number) : NULL;
 }
 
 void lnx_host_describe(lnx_invocation *call, const lnx_term *term, lnx_array *out)
 {
-    lnx_node_context *n = site_of(call);
+    lnx_node_context *n = expansion_of(call);
     *out = lnx_array_like(n && term ? lnx_term_type(term) : NULL);
     if (!n || !term || !lnx_is_constant(term->value))
         return;
@@ -62,7 +62,7 @@ static lnx_onnx_attribute read_attribute(lnx_node_context *n, const lnx_attribut
         type == 't' && given->tensor ? lnx_rule_alloc(n, 1, sizeof *tensor) : NULL;
     if (tensor) {
         lnx_tensor contents = read_constant(n, given->tensor);
-        tensor->tensor = lnx_lasting_tensor(n->b, &contents);
+        tensor->tensor = lnx_copy_to_module(n->b, &contents);
     }
     bool is_list = type == 'F' || type == 'I' || type == 'S',
          has_items = a.floats || a.ints || a.strings;
@@ -77,7 +77,7 @@ void lnx_host_apply(lnx_invocation *call, const char *name, int opset,
                     lnx_term *const *inputs, size_t input_count, lnx_term **outputs,
                     size_t output_count)
 {
-    lnx_node_context *n = site_of(call);
+    lnx_node_context *n = expansion_of(call);
     for (size_t i = 0; i < output_count; i++)
         outputs[i] = NULL;
     if (!n)
@@ -85,16 +85,16 @@ void lnx_host_apply(lnx_invocation *call, const char *name, int opset,
     lnx_onnx_attribute *list = lnx_rule_alloc(n, attribute_count + 1, sizeof *list);
     for (size_t i = 0; list && i < attribute_count; i++)
         list[i] = read_attribute(n, &attributes[i]);
-    bool was_sound = n->b->status == LNX_OK;
+    bool was_ok = n->b->status == LNX_OK;
     n->applied_opset = opset;
     lnx_apply_all(n, name, list, inputs, input_count, outputs, output_count);
-    if (was_sound && n->b->status)
+    if (was_ok && n->b->status)
         lnx_error_append(n->b->error, " (in the plugin's %.200s)", name);
 }
 
 void lnx_expand_by_plugin(lnx_node_context *n)
 {
-    lnx_host_call call = {lnx_invocation_for(n), .site = n};
+    lnx_host_call call = {lnx_invocation_for(n), .expansion = n};
     lnx_array *inputs = lnx_rule_alloc(n, n->input_count, sizeof *inputs);
     for (size_t i = 0; inputs && i < n->input_count; i++)
         lnx_host_describe(&call.invocation, n->arguments[i], &inputs[i]);

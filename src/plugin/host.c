@@ -1,4 +1,4 @@
-/* The host's table, and a node's tensors and attributes in plugin.h's terms. */
+/* The host's table, and the conversion of tensors and attributes to plugin.h's structs. */
 #include "plugin/host.h"
 
 #include "import/attributes.h"
@@ -29,42 +29,43 @@ lnx_status lnx_read_array(const lnx_array *array, lnx_tensor *out, lnx_error *er
     return lnx_tensor_check_size(out, error);
 }
 
-static void *lasting(lnx_builder *b, const void *data, size_t count, size_t size)
+/* Copies items into the module, and adds a zeroed one that terminates a string. */
+static void *copy_items(lnx_builder *b, const void *data, size_t count, size_t size)
 {
     void *copy = data ? lnx_builder_alloc(b, count + 1, size) : NULL;
     return copy ? memcpy(copy, data, count * size) : NULL;
 }
 
-static lnx_string *lasting_strings(lnx_builder *b, const lnx_string *strings, size_t count)
+static lnx_string *copy_strings(lnx_builder *b, const lnx_string *strings, size_t count)
 {
-    lnx_string *copies = lasting(b, strings, count, sizeof *copies);
+    lnx_string *copies = copy_items(b, strings, count, sizeof *copies);
     for (size_t i = 0; copies && i < count; i++)
-        copies[i].data = lasting(b, strings[i].data, strings[i].size, 1);
+        copies[i].data = copy_items(b, strings[i].data, strings[i].size, 1);
     return copies;
 }
 
-lnx_tensor lnx_lasting_tensor(lnx_builder *b, const lnx_tensor *tensor)
+lnx_tensor lnx_copy_to_module(lnx_builder *b, const lnx_tensor *tensor)
 {
     lnx_tensor copy = *tensor;
     copy.data = tensor->dtype == LNX_STRING
-                    ? lasting_strings(b, tensor->data, lnx_tensor_count(tensor))
-                    : lasting(b, tensor->data, lnx_tensor_bytes(tensor), 1);
+                    ? copy_strings(b, tensor->data, lnx_tensor_count(tensor))
+                    : copy_items(b, tensor->data, lnx_tensor_bytes(tensor), 1);
     return copy;
 }
 
-static lnx_attribute lasting_attribute(lnx_builder *b, const lnx_onnx_attribute *given)
+static lnx_attribute copy_attribute(lnx_builder *b, const lnx_onnx_attribute *given)
 {
     lnx_array *tensor = given->tensor ? lnx_builder_alloc(b, 1, sizeof *tensor) : NULL;
     if (tensor) {
         *tensor = lnx_array_like(&given->tensor->tensor);
-        tensor->data = lnx_lasting_tensor(b, &given->tensor->tensor).data;
+        tensor->data = lnx_copy_to_module(b, &given->tensor->tensor).data;
     }
-    return (lnx_attribute){.name = lasting(b, given->name, strlen(given->name), 1),
+    return (lnx_attribute){.name = copy_items(b, given->name, strlen(given->name), 1),
                            .type = LNX_ATTRIBUTE_LETTERS[given->type],
                            .count = tensor ? 1 : given->count,
-                           .floats = lasting(b, given->floats, given->count, sizeof(float)),
-                           .ints = lasting(b, given->ints, given->count, sizeof(int64_t)),
-                           .strings = lasting_strings(b, given->strings, given->count),
+                           .floats = copy_items(b, given->floats, given->count, sizeof(float)),
+                           .ints = copy_items(b, given->ints, given->count, sizeof(int64_t)),
+                           .strings = copy_strings(b, given->strings, given->count),
                            .tensor = tensor};
 }
 
@@ -72,31 +73,31 @@ static lnx_attribute default_attribute(const lnx_node_context *n, const char *na
 {
     lnx_onnx_attribute given = {name, lnx_declared_type(n->rule, name), .count = 1};
     float real = lnx_attr_float(n, name);
-    int64_t whole = lnx_attr_int(n, name);
+    int64_t integer = lnx_attr_int(n, name);
     lnx_string text = lnx_attr_string(n, name);
     given.floats = given.type == LNX_ATTRIBUTE_FLOAT ? &real : NULL;
-    given.ints = given.type == LNX_ATTRIBUTE_INT ? &whole : NULL;
+    given.ints = given.type == LNX_ATTRIBUTE_INT ? &integer : NULL;
     given.strings = given.type == LNX_ATTRIBUTE_STRING ? &text : NULL;
-    return lasting_attribute(n->b, &given);
+    return copy_attribute(n->b, &given);
 }
 
 lnx_invocation lnx_invocation_for(const lnx_node_context *n)
 {
-    size_t most = n->node->attribute_count, count = 0;
+    size_t capacity = n->node->attribute_count, count = 0;
     lnx_string declared;
     for (const char *position = NULL; lnx_next_default(n->rule, &position, &declared);)
-        most++;
-    lnx_attribute *attributes = lnx_builder_alloc(n->b, most, sizeof *attributes);
+        capacity++;
+    lnx_attribute *attributes = lnx_builder_alloc(n->b, capacity, sizeof *attributes);
     for (size_t i = 0; attributes && i < n->node->attribute_count; i++) {
         const lnx_onnx_attribute *given = &n->node->attributes[i];
         if (!given->type || given->type > LNX_ATTRIBUTE_STRINGS || given->graph)
             lnx_unsupported(n->b, "a plugin cannot take the attribute \"%.200s\"", given->name);
         else if (!lnx_is_ignored_attribute(given->name))
-            attributes[count++] = lasting_attribute(n->b, given);
+            attributes[count++] = copy_attribute(n->b, given);
     }
     for (const char *position = NULL;
          attributes && lnx_next_default(n->rule, &position, &declared);) {
-        const char *name = lasting(n->b, declared.data, declared.size, 1);
+        const char *name = copy_items(n->b, declared.data, declared.size, 1);
         if (name && !lnx_attr(n, name))
             attributes[count++] = default_attribute(n, name);
     }
@@ -116,8 +117,8 @@ static const lnx_attribute *find_attribute(const lnx_invocation *call, const cha
 static void fail(lnx_invocation *invocation, const char *message)
 {
     lnx_host_call *call = (lnx_host_call *)invocation;
-    if (call->site)
-        lnx_invalid(call->site->b, "%s", message);
+    if (call->expansion)
+        lnx_invalid(call->expansion->b, "%s", message);
     else if (call->status == LNX_OK)
         call->status = lnx_fail(call->error, LNX_INVALID_MODEL, "%s", message);
 }

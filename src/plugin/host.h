@@ -1,4 +1,4 @@
-/* What stands behind the structs of plugin.h. */
+/* lonnx's side of the structs in plugin.h. */
 #pragma once
 
 #include "import/expand.h"
@@ -16,10 +16,11 @@ static inline const lnx_operator *lnx_definition_of(const lnx_node_context *n)
     return &((const lnx_plugin_rule *)n->rule)->definition;
 }
 
-/* A call into a plugin, which hands its first member back to the host's functions. */
+/* A call into a plugin. The plugin hands the invocation back to the host's functions, which cast it
+ * to this. */
 typedef struct lnx_host_call {
     lnx_invocation invocation;
-    lnx_node_context *site; /* NULL outside an expansion. */
+    lnx_node_context *expansion; /* The node that is being expanded, or NULL. */
     lnx_status status;
     lnx_error *error;
 } lnx_host_call;
@@ -27,16 +28,16 @@ typedef struct lnx_host_call {
 /* An invocation for the node, with no tensors yet. Its attributes live as long as the module. */
 lnx_invocation lnx_invocation_for(const lnx_node_context *n);
 
-/* Without the data. tensor may be NULL. */
+/* An array with the tensor's type and shape, and no data. tensor may be NULL. */
 lnx_array lnx_array_like(const lnx_tensor *tensor);
 
-/* Refuses a type, a rank or a size that is out of range. -1 becomes unknown. */
+/* Turns a plugin's array into a tensor. Refuses a type, a rank or a size that is out of range. */
 lnx_status lnx_read_array(const lnx_array *array, lnx_tensor *out, lnx_error *error);
 
-/* A copy that lives as long as the module, and is aligned. Without its data after a failure. */
-lnx_tensor lnx_lasting_tensor(lnx_builder *b, const lnx_tensor *tensor);
+/* An aligned copy that lives as long as the module. Its data is NULL after a failure. */
+lnx_tensor lnx_copy_to_module(lnx_builder *b, const lnx_tensor *tensor);
 
-/* The rules of a plugin's operators. */
+/* The expand and lower functions in the rules of a plugin's operators. */
 void lnx_expand_by_plugin(lnx_node_context *n);
 void lnx_lower_to_plugin(lnx_builder *b, lnx_node_context *n);
 

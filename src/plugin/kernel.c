@@ -1,11 +1,9 @@
-/* A plugin's operator that has shape and run functions. Each node gets a core operator of its own.
- */
+/* A plugin's operator with shape and run functions. Each node gets its own core operator. */
 #include "base/element.h"
 #include "plugin/host.h"
 
-enum {
-    MAX_TENSORS = 64
-}; /* A node's inputs and outputs together, so that a run allocates nothing. */
+/* The most inputs and outputs together. They fit on the stack, and in a mask of 64 bits. */
+enum { MAX_TENSORS = 64 };
 
 typedef struct kernel {
     lnx_op op;
@@ -14,6 +12,7 @@ typedef struct kernel {
     const lnx_tensor *declared; /* The results' types, which the graph after them relies on. */
 } kernel;
 
+/* Whether the data is known. While the model is compiled, a shape's may hold symbols. */
 static bool has_contents(const lnx_tensor *tensor)
 {
     bool may_hold_symbols = tensor->dtype == LNX_INT64 && tensor->rank <= 1;
@@ -23,7 +22,8 @@ static bool has_contents(const lnx_tensor *tensor)
     return tensor->data;
 }
 
-/* Gives the inputs, and then the outputs, to the function. with_data has a bit for each input. */
+/* Calls a plugin's function. arrays has room for the inputs, and holds the outputs after them.
+ * with_data has a bit for each input whose data the function gets. */
 static lnx_status invoke(const lnx_call *call, lnx_invocation_fn *function, uint64_t with_data,
                          lnx_array *arrays)
 {

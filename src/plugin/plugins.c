@@ -8,7 +8,7 @@
 struct lnx_plugin {
     lnx_arena *arena;
     const char *name;
-    const lnx_registered *first; /* Its own entries, and then the earlier plugins'. */
+    const lnx_registered *first; /* This plugin's entries, and then the earlier plugins'. */
     lnx_status status;
     lnx_error *error;
 };

@@ -9,7 +9,7 @@
 typedef struct lnx_plugins {
     lnx_arena arena;
     const lnx_registered *first;
-    const lnx_path_list *paths; /* Of those that were loaded from files. */
+    const lnx_path_list *paths; /* The paths of the plugins that were loaded from files. */
 } lnx_plugins;
 
 /* After a failure, none of the plugin's operators has been added. */
