@@ -13,7 +13,7 @@
 
 enum {
     LNX_LATEST = 29,         /* The newest opset that the rules have been checked against. */
-    LNX_UNBOUNDED = INT_MAX, /* As a last opset, or as the most inputs or outputs. */
+    LNX_UNBOUNDED = INT_MAX, /* No limit on the last opset, or on the inputs or outputs. */
 };
 
 typedef struct lnx_node_context lnx_node_context;
@@ -23,27 +23,27 @@ typedef struct lnx_arity {
     int min, max;
 } lnx_arity;
 
-/* One operator over a range of opsets. A table of rules ends with an empty row. */
+/* One operator over a range of opsets. A row has exactly one of lower, expand and refusal. A table
+ * of rules ends with an empty row. */
 typedef struct lnx_rule {
     const char *op;
     int first, last;
     lnx_arity inputs, outputs;
-    /* Such as "axis:i=1 to:i! perm:I". The types are f, i and s for a float, an integer and a
-     * string, F, I and S for lists of them, t for a tensor, g for a graph and y for a type. A
-     * required one ends in "!", and a default follows "=". A final "*" admits any other attribute.
-     */
+    /* The attributes, as in "axis:i=1 to:i! perm:I". The types are f, i and s for a float, an
+     * integer and a string, F, I and S for lists of them, t for a tensor, g for a graph and y for a
+     * type. A required one ends in "!", a default follows "=", and a final "*" admits any other. */
     const char *attributes;
 
     /* Emits core operators that read n->in, and sets n->out. */
     void (*lower)(lnx_builder *b, lnx_node_context *n);
-    int variant; /* For a function that serves several rows. */
-    /* Or: applies standard operators to n->arguments, and sets n->results. See expand.h. */
+    int variant; /* Tells apart the rows that share one function. */
+    /* Applies standard operators to n->arguments, and sets n->results. See expand.h. */
     void (*expand)(lnx_node_context *n);
-    /* Or: why an operator that is known by name cannot be run. */
+    /* Why an operator that is known by name cannot be run. */
     const char *refusal;
 
     uint32_t omissible;    /* A bit for each input below inputs.min that may be left out. */
-    bool takes_containers; /* It checks for itself which inputs may be. */
+    bool takes_containers; /* Whether inputs may be containers. The rule checks which. */
     /* May say why an attribute that the row does not declare is refused, or give NULL. */
     const char *(*explain)(const char *attribute);
 } lnx_rule;
@@ -61,17 +61,17 @@ typedef struct lnx_rule {
 /* Names one input in a row's omissible. */
 #define LNX_INPUT_BIT(index) (1U << (index))
 
-/* One node, as its rule sees it. An input that is left out is NULL. Each array has as many places
- * as the row allows, so a rule may read an input and set an output that the node does not list. */
+/* One node, as its rule sees it. An input that is left out is NULL. Each array has as many slots as
+ * the row allows, so a rule may read an input and set an output that the node does not list. */
 struct lnx_node_context {
     lnx_builder *b;
     const lnx_rule *rule;
     const lnx_onnx_node *node;
     int opset;
     size_t input_count, output_count;
-    lnx_value **in, **out;
-    lnx_term **arguments, **results;
-    int applied_opset; /* See lnx_apply_all. */
+    lnx_value **in, **out;           /* The inputs and outputs as IR values, for lower. */
+    lnx_term **arguments, **results; /* The inputs and outputs as ONNX values, for expand. */
+    int applied_opset;               /* See lnx_apply_all. */
     struct lnx_importer *importer;
 };
 
@@ -84,7 +84,8 @@ static inline bool lnx_wants(const lnx_node_context *n, size_t output)
     return output < n->output_count && *n->node->outputs[output];
 }
 
-/* For a rule that cannot do without the rank. If it is unknown, records an error and gives 0. */
+/* The rank of x, for a rule that cannot do without it. If it is unknown, records an error and gives
+ * 0. The importer then runs the rule again for each rank. */
 static inline int lnx_rank(lnx_builder *b, const lnx_value *x)
 {
     if (x->type.rank < 0)
@@ -92,15 +93,15 @@ static inline int lnx_rank(lnx_builder *b, const lnx_value *x)
     return x->type.rank < 0 ? 0 : x->type.rank;
 }
 
-/* Refuses a type that is missing or cannot be held. */
+/* The type that a port declares. Refuses one that is missing or cannot be held. */
 lnx_value_type lnx_port_type(lnx_builder *b, const lnx_port *port);
 
 /* ---- Attributes ---- */
 
-/* NULL if the node does not have it. */
+/* The attribute of that name, or NULL if the node does not have it. */
 const lnx_onnx_attribute *lnx_attr(const lnx_node_context *n, const char *name);
 
-/* The node's value, else the row's default, else 0 or "". */
+/* These give the node's value, else the row's default, else 0 or "". */
 int64_t lnx_attr_int(const lnx_node_context *n, const char *name);
 float lnx_attr_float(const lnx_node_context *n, const char *name);
 lnx_string lnx_attr_string(const lnx_node_context *n, const char *name);
@@ -127,12 +128,12 @@ int lnx_attr_choice(const lnx_node_context *n, const char *name, const char *cho
 /* An attribute of any type but a graph as a constant, or NULL if the node does not have it. */
 lnx_value *lnx_attr_value(const lnx_node_context *n, const char *name);
 
-/* For what began as an attribute and later became an input. */
+/* That input if the node has it, and else the attribute, as older opsets have it. */
 lnx_value *lnx_attr_or_input(const lnx_node_context *n, const char *name, size_t input);
 
-/* Sets count numbers from a list, each to absent if there is none. Refuses another length, and a
- * number below least. */
-void lnx_attr_sizes(const lnx_node_context *n, const char *name, int count, int least, int absent,
+/* Sets count numbers from a list attribute, or each to absent if the node has no such list. Refuses
+ * a list of another length, and a number below min. */
+void lnx_attr_sizes(const lnx_node_context *n, const char *name, int count, int min, int absent,
                     int32_t *out);
 
 /* ---- Subgraphs, named by their attribute. They read outer names as the node's graph does. ---- */
