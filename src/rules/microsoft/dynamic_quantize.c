@@ -29,7 +29,7 @@ static lnx_term *lstm_weights(lnx_node_context *n, lnx_term *values, lnx_term *s
     return lnx_move_axis(n, APPLY("Mul", steps, APPLY("Reshape", scale, shape)), 2, 1);
 }
 
-/* Only the weights are quantized here. onnxruntime also rounds the input and each step's state. */
+/* The LSTM runs in floats, whereas onnxruntime also quantizes the input and each step's state. */
 static void expand_dynamic_quantize_lstm(lnx_node_context *n)
 {
     lnx_term **in = n->arguments, *plain[W_SCALE];

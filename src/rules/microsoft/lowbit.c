@@ -64,7 +64,7 @@ static lnx_term *zero_points(lnx_node_context *n, const layout *l, lnx_dtype dty
         return unpack_matrix(n, l, given, l->blocks);
     if (given)
         return APPLY("Reshape", given, INTS(l->rows, l->blocks));
-    if (!l->stays_packed) /* The attributes alone could ask for any size. */
+    if (!l->stays_packed) /* No constant bounds the size, so the run makes them. */
         return APPLY("Expand", lnx_term_scalar(n, dtype, 1 << (l->bits - 1)),
                      INTS(l->rows, l->blocks));
     lnx_tensor type = {dtype, 2, {l->rows, l->blocks}, NULL};

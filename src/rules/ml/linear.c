@@ -113,7 +113,7 @@ static lnx_value *decisions(lnx_node_context *n, int64_t vector_count, lnx_value
         parameters[i] = lnx_attr(n, "kernel_params")->floats[i];
     lnx_value *x = lnx_feature_rows(n), *rho = LNX_FIRST_ATTR(n, "rho");
     lnx_value *vectors = as_columns(b, LNX_FIRST_ATTR(n, "support_vectors"), vector_count);
-    if (kind == LINEAR) { /* The vectors fold into the weights, and their terms mostly cancel. */
+    if (kind == LINEAR) { /* The vectors fold into the weights, in float64 as terms cancel. */
         weights =
             affine(b, lnx_cast(b, vectors, LNX_FLOAT64), lnx_cast(b, weights, LNX_FLOAT64), NULL);
         return affine(b, x, lnx_cast(b, weights, LNX_FLOAT32), rho);

@@ -440,7 +440,7 @@ static void lower_sequence_map(lnx_builder *b, lnx_node_context *n)
     for (size_t i = 0; i < n->input_count; i++)
         if (n->in[i]->type.dtype == LNX_SEQUENCE)
             l.trips = max_length(b, l.trips, n->in[i], 0);
-    for (size_t i = 0; i < l.carried; i++) /* Their first items decide their types. */
+    for (size_t i = 0; i < l.carried; i++) /* A sequence's first item decides its type. */
         empty[i] = lnx_empty_container(b, LNX_SEQUENCE, *n->in[0]->item);
     emit_loop(&l, results);
     set_outputs(n, results, l.carried);

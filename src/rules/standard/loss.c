@@ -1,4 +1,4 @@
-/* Losses. */
+/* NegativeLogLikelihoodLoss, and SoftmaxCrossEntropyLoss, which is that of a LogSoftmax. */
 #include "rules/lowering.h"
 
 static lnx_value *total(lnx_builder *b, lnx_value *x)
