@@ -2,13 +2,13 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/error.h"
 #include "base/iterator.h"
 #include "base/utf8.h"
 
 static const char magic[] = "\x93NUMPY";
+/* NumPy pads a header to 64 bytes. MAX_HEADER is ample for one that has a plain element type. */
 enum { MAGIC_SIZE = sizeof magic - 1, MAX_HEADER = 1024, HEADER_ALIGNMENT = 64 };
 
 static const char *const codes[] = {
@@ -48,7 +48,7 @@ static lnx_status take_header(lnx_bytes *file, char header[MAX_HEADER], lnx_erro
     return LNX_OK;
 }
 
-/* Where a key's value starts in the header, which is a Python dict. "" if it is missing. */
+/* Finds a key's value in the header, which is a Python dict. Returns "" if it is missing. */
 static const char *value_of(const char *header, const char *key)
 {
     const char *at = strstr(header, key);
@@ -59,7 +59,7 @@ static const char *value_of(const char *header, const char *key)
 /* How the elements are stored. */
 typedef struct layout {
     bool is_big_endian, is_fortran_order;
-    size_t characters, character_size; /* Of each string, which is padded with zeros. */
+    size_t characters, character_size; /* Every string is padded with zeros to this length. */
 } layout;
 
 static lnx_status parse_dtype(const char *descr, lnx_dtype *dtype, layout *stored, lnx_error *error)
@@ -137,7 +137,7 @@ static void swap_bytes(const lnx_tensor *tensor)
     }
 }
 
-/* Writes one string at text, which never takes more bytes than it does in the file. */
+/* Writes one string at text as UTF-8, which never takes more bytes than the file does. */
 static lnx_string decode_string(const uint8_t *data, const layout *stored, char *text)
 {
     char *at = text, *end = text;

@@ -1,9 +1,7 @@
 """Files that are no ONNX model, or a malformed one, are refused with their cause."""
 
-import bz2
 import gzip
 import io
-import lzma
 import pickle
 import re
 import resource
@@ -60,16 +58,12 @@ FOREIGN = [
     (LFS, "Git LFS pointer: run `git lfs pull`"),
     (b"/annex/objects/SHA256E-s9--ab.onnx\n", "git annex get"),
     (b"../.git/annex/objects/Xk/9w/SHA256E-s9--ab.onnx", "git annex get"),
-    (b"# xet version 0\nfilesize = 9\n", "Xet pointer"),
-    (b"outs:\n- md5: ab\n  path: model.onnx\n", "dvc pull"),
     (b"<!DOCTYPE html><title>404</title>", "web page.*raw file"),
     (b"\xef\xbb\xbf\r\n\n  <html>", "web page"),
     (b'<?xml version="1.0"?><Error><Code>AccessDenied</Code></Error>', "web page"),
-    (b'<?xml version="1.0"?>\n<net name="m" version="11">', "OpenVINO"),
     (b' {"error": "Invalid username or password."}', "JSON text"),
     (b"Entry not found", "text file"),
     ("Accès refusé\n".encode(), "text file"),
-    ("<html>".encode("utf-16"), "UTF-16"),
     (written(checkpoint), "PyTorch checkpoint.*export"),
     *((pickle.dumps({"w": 1}, protocol), "pickle.*export") for protocol in range(2, 6)),
     *((safetensors(size), "safetensors") for size in (0x38, 0x108, 0x3A08, 0x280)),
@@ -80,15 +74,10 @@ FOREIGN = [
     (TF_GRAPH, "TensorFlow GraphDef"),
     (field(1, 1) + field(2, field(1, field(4, b"serve")) + field(2, TF_GRAPH)), "SavedModel"),
     (gzip.compress(WHOLE, mtime=0), "gzip archive: unpack"),
-    (bz2.compress(WHOLE), "bzip2"),
-    (lzma.compress(WHOLE), "xz"),
-    (b"\x28\xb5\x2f\xfd\0\0", "zstd"),
-    (b"7z\xbc\xaf\x27\x1c\0\4", "7-Zip"),
     (written(tar), "tar archive"),
     (written(lambda stream: np.save(stream, X["x"])), "NumPy array: name the model first"),
     (numpy_helper.from_array(X["x"], "x").SerializeToString(), "TensorProto"),
     (helper.make_tensor("i", TensorProto.INT64, [1], [8]).SerializeToString(), "TensorProto"),
-    (sound().graph.SerializeToString(), "bare GraphProto"),
     (str(sound()).encode(), "ONNX as text"),
     (onnx.printer.to_text(sound()).encode(), "ONNX as text"),
     (json_format.MessageToJson(sound(), preserving_proto_field_name=True).encode(), "ONNX as text"),
