@@ -74,7 +74,7 @@ static lnx_status restore(lnx_model *model, lnx_onnx_source *source, const lnx_o
     lnx_error cause;
     if (lnx_read_plan(&stored, bytes, &cause) != LNX_OK)
         return lnx_fail(obstacle, LNX_OK, "the plan is unsound: %s", cause.message);
-    lnx_file_rest(&source->file);
+    lnx_file_close_descriptor(&source->file);
     model->file = source->file;
     source->file = (lnx_file){0};
     LNX_TRY(adopt_ports(model, &stored, error));

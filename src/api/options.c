@@ -80,10 +80,10 @@ lnx_status lnx_options_add_output(lnx_options *options, const char *name, lnx_er
     if (!outputs)
         return lnx_no_memory(error);
     options->outputs = outputs;
-    outputs[options->output_count] = strdup(name);
-    if (!outputs[options->output_count])
+    char *copy = malloc(strlen(name) + 1);
+    if (!copy)
         return lnx_no_memory(error);
-    options->output_count++;
+    outputs[options->output_count++] = memcpy(copy, name, strlen(name) + 1);
     return LNX_OK;
 }
 

@@ -1,29 +1,24 @@
 #include "api/origin.h"
 
-#include <fcntl.h>
-#include <limits.h>
-#include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <time.h>
-#include <unistd.h>
 
 #include "base/checksum.h"
 #include "base/error.h"
 
-enum {
-    MAX_HELD = 64, /* Descriptors, in the whole process. Further files are found by their paths. */
-    SMALL_FILE = 1 << 17
-};
+/* The descriptors that the whole process may keep open: a small share of the usual limit of 1,024.
+ * Further files are found by their paths. */
+enum { MAX_HELD = 64 };
+enum { SMALL_FILE = 1 << 17 }; /* A round figure for a model whose checksum is cheap. */
 
+/* A file of the model, or an alias: another location of the file before it in the list. */
 typedef struct known_file {
     const char *location; /* NULL for the model's own file. */
-    const char *path;     /* Absolute. NULL for another location of the file before. */
-    struct stat facts;
-    int descriptor; /* -1 unless it is held. */
+    lnx_file file;        /* The absolute path (NULL for an alias), info and any held descriptor. */
     bool has_checksum;
     uint64_t checksum;
     struct known_file *next;
+    char texts[]; /* Room for the path and the location. */
 } known_file;
 
 struct lnx_origin {
@@ -40,7 +35,7 @@ static atomic_int held_count;
 static lnx_status add_checksum(const lnx_file *file, lnx_bytes bytes, uint64_t *sum,
                                lnx_error *error)
 {
-    enum { STRIPE = 32, PIECE = 1 << 17 };
+    enum { STRIPE = 32, PIECE = 1 << 17 }; /* lnx_checksum reads whole stripes. */
     char *copy = malloc(PIECE);
     lnx_status status = copy ? LNX_OK : lnx_no_memory(error);
     for (size_t at = 0; status == LNX_OK && at < bytes.size; at += PIECE) {
@@ -55,60 +50,19 @@ static lnx_status add_checksum(const lnx_file *file, lnx_bytes bytes, uint64_t *
     return status;
 }
 
-/* A file's times advance in ticks, of up to two seconds where they have no fraction. A second write
- * in the tick of the first leaves no trace in them. */
-static bool was_just_written(const struct stat *facts)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    const double age = difftime(now.tv_sec, facts->st_mtim.tv_sec) +
-                       1e-9 * (double)(now.tv_nsec - facts->st_mtim.tv_nsec);
-    return fabs(age) < (facts->st_mtim.tv_nsec ? 0.011 : 2);
-}
-
-static bool same_time(struct timespec a, struct timespec b)
-{
-    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
-}
-
-static bool same_file(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
-/* `cp -p` can leave the time of writing as it was, but not that of the status. So a change of that
- * needs another cause: a new mode, a link, or a move. */
-static bool looks_unchanged(const known_file *known, const struct stat *now)
-{
-    const struct stat *then = &known->facts;
-    struct stat at_path;
-    return same_file(then, now) && then->st_size == now->st_size &&
-           same_time(then->st_mtim, now->st_mtim) &&
-           (same_time(then->st_ctim, now->st_ctim) || then->st_mode != now->st_mode ||
-            then->st_nlink != now->st_nlink || stat(known->path, &at_path) != 0 ||
-            !same_file(&at_path, now));
-}
-
-static lnx_status open_known(const known_file *known, lnx_file *file, lnx_error *error)
-{
-    if (known->descriptor < 0)
-        return lnx_file_open(file, known->path, LNX_READ, error);
-    return lnx_file_adopt(file, fcntl(known->descriptor, F_DUPFD_CLOEXEC, 0), known->path, LNX_READ,
-                          error);
-}
-
-/* The file needs closing after a failure too. */
+/* Reopens the file, and fails if it has changed. It needs closing after a failure too. */
 static lnx_status open_unchanged(const known_file *known, lnx_file *file, lnx_error *error)
 {
     uint64_t sum = 0;
-    lnx_status status = open_known(known, file, error);
+    lnx_status status = lnx_file_reopen(file, &known->file, error);
     if (status == LNX_OK && known->has_checksum)
         status = add_checksum(file, file->bytes, &sum, error);
     if (status != LNX_OK)
-        return lnx_fail_within(error, status, "%s", known->path);
-    if (known->has_checksum ? sum != known->checksum : !looks_unchanged(known, &file->facts))
+        return lnx_fail_within(error, status, "%s", known->file.path);
+    if (known->has_checksum ? sum != known->checksum
+                            : !lnx_file_looks_unchanged(&known->file, file))
         return lnx_fail(error, LNX_IO_ERROR, "%s has changed since the model was opened",
-                        known->path);
+                        known->file.path);
     return LNX_OK;
 }
 
@@ -133,12 +87,13 @@ lnx_status lnx_origin_of_bytes(lnx_bytes bytes, bool copies, lnx_origin **out, l
     return LNX_OK;
 }
 
-/* False when memory runs out. A file that has gone or changed already is reported only if it is
- * needed again. */
-static bool examine(known_file *known, bool holds)
+/* Takes the file's checksum if that is cheap or its times cannot be trusted, and keeps it open if
+ * asked to. Returns false when memory runs out. A file that has gone or changed already is reported
+ * only if it is needed again. */
+static bool fingerprint(known_file *known, bool holds)
 {
-    const bool is_small = !known->location && known->facts.st_size <= SMALL_FILE;
-    const bool sums = is_small || was_just_written(&known->facts);
+    const bool is_small = !known->location && known->file.info.size <= SMALL_FILE;
+    const bool sums = is_small || lnx_file_was_just_written(&known->file);
     if (!sums && !holds)
         return true;
     lnx_file file = {0};
@@ -148,31 +103,29 @@ static bool examine(known_file *known, bool holds)
     known->has_checksum = status == LNX_OK && sums;
     if (status == LNX_OK && holds && held_count < MAX_HELD) {
         held_count++;
-        known->descriptor = file.descriptor;
+        known->file.descriptor = file.descriptor;
+        known->file.has_descriptor = true;
         file.has_descriptor = false;
     }
     lnx_file_close(&file);
     return status != LNX_OUT_OF_MEMORY;
 }
 
-/* file is NULL for another location of the file before. */
-static known_file *describe(const char *location, const lnx_file *file, bool holds)
+/* Records a file, or an alias if file is NULL. Returns NULL when memory runs out. */
+static known_file *record_file(const char *location, const lnx_file *file, bool holds)
 {
-    char absolute[PATH_MAX];
-    const char *path = !file ? "" : realpath(file->path, absolute) ? absolute : file->path;
+    char absolute[LNX_MAX_PATH];
+    const char *path = !file ? "" : lnx_real_path(file->path, absolute) ? absolute : file->path;
     const size_t path_size = strlen(path) + 1, location_size = location ? strlen(location) + 1 : 0;
-    known_file *known = malloc(sizeof *known + path_size + location_size);
+    known_file *known = calloc(1, sizeof *known + path_size + location_size);
     if (!known)
         return NULL;
-    char *texts = (char *)(known + 1);
-    *known = (known_file){.descriptor = -1};
     if (location)
-        known->location = memcpy(texts + path_size, location, location_size);
+        known->location = memcpy(known->texts + path_size, location, location_size);
     if (!file)
         return known;
-    known->path = memcpy(texts, path, path_size);
-    known->facts = file->facts;
-    if (examine(known, holds))
+    known->file = (lnx_file){.path = memcpy(known->texts, path, path_size), .info = file->info};
+    if (fingerprint(known, holds))
         return known;
     free(known);
     return NULL;
@@ -182,10 +135,11 @@ lnx_status lnx_origin_of_files(const lnx_onnx_source *source, const lnx_file *fi
                                lnx_origin **out, lnx_error *error)
 {
     lnx_origin *origin = *out = create(0);
-    known_file *last = origin ? origin->files = describe(NULL, file, holds) : NULL;
+    known_file *last = origin ? origin->files = record_file(NULL, file, holds) : NULL;
     const lnx_external_file *entry = source->is_archive ? NULL : source->first_external;
     for (; last && entry; entry = entry->next)
-        last = last->next = describe(entry->location, entry->is_alias ? NULL : entry->file, holds);
+        last = last->next =
+            record_file(entry->location, entry->is_alias ? NULL : entry->file, holds);
     if (last)
         return LNX_OK;
     lnx_origin_release(origin);
@@ -205,10 +159,8 @@ void lnx_origin_release(lnx_origin *origin)
         return;
     for (known_file *known = origin->files, *next; known; known = next) {
         next = known->next;
-        if (known->descriptor >= 0) {
-            close(known->descriptor);
-            held_count--;
-        }
+        held_count -= known->file.has_descriptor;
+        lnx_file_close(&known->file);
         free(known);
     }
     free(origin);
@@ -226,13 +178,13 @@ static lnx_status load_external(const known_file *known, lnx_onnx_source *source
                                 lnx_external_file *entry, lnx_error *error)
 {
     lnx_file *file = lnx_arena_alloc(&source->arena, 1, sizeof *file);
-    if (!file || !lnx_onnx_source_list(source, known->path))
+    if (!file || !lnx_onnx_source_list(source, known->file.path))
         return lnx_no_memory(error);
     entry->file = file;
     LNX_TRY(open_unchanged(known, file, error));
     entry->bytes = file->bytes;
     LNX_TRY(lnx_onnx_source_load(source, file, file->bytes, NULL, error));
-    lnx_file_rest(file);
+    lnx_file_close_descriptor(file);
     return LNX_OK;
 }
 
@@ -246,7 +198,7 @@ lnx_status lnx_origin_open(const lnx_origin *origin, lnx_onnx_model *onnx, lnx_e
     if (!origin->files)
         return LNX_OK;
     onnx->is_disposable = true;
-    source->path = origin->files->path;
+    source->path = origin->files->file.path;
     LNX_TRY(open_unchanged(origin->files, &source->file, error));
     source->bytes = source->file.bytes;
     if (!lnx_onnx_source_list(source, source->path))
@@ -254,10 +206,10 @@ lnx_status lnx_origin_open(const lnx_origin *origin, lnx_onnx_model *onnx, lnx_e
     lnx_external_file *entry = NULL;
     for (const known_file *known = origin->files->next; known; known = known->next) {
         entry = lnx_onnx_source_add(source, known->location, (lnx_bytes){0},
-                                    known->path ? NULL : entry);
+                                    known->file.path ? NULL : entry);
         if (!entry)
             return lnx_no_memory(error);
-        if (known->path)
+        if (known->file.path)
             LNX_TRY(load_external(known, source, entry, error));
     }
     return LNX_OK;
@@ -266,7 +218,7 @@ lnx_status lnx_origin_open(const lnx_origin *origin, lnx_onnx_model *onnx, lnx_e
 static lnx_status checksum_of(const known_file *known, uint64_t *out, lnx_error *error)
 {
     *out = known->has_checksum ? known->checksum : 0;
-    if (known->has_checksum || !known->path)
+    if (known->has_checksum || !known->file.path)
         return LNX_OK;
     lnx_file file = {0};
     lnx_status status = open_unchanged(known, &file, error);

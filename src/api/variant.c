@@ -1,11 +1,11 @@
 #include "api/variant.h"
 
 #include <stdlib.h>
-#include <time.h>
-#include <unistd.h>
 
 #include "api/handles.h"
 #include "import/import.h"
+#include "os/clock.h"
+#include "os/system.h"
 
 size_t lnx_key_size(const lnx_model *model)
 {
@@ -178,9 +178,9 @@ static lnx_status create(const lnx_model *parent, const uint8_t *key, lnx_varian
 /* Not a mutex, which a child that is forked while another thread compiles could never take. */
 static void lock(lnx_variants *variants)
 {
-    const int self = getpid();
+    const int self = lnx_process_id();
     while (atomic_exchange(&variants->holder, self) == self)
-        nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
+        lnx_sleep(200e-6);
 }
 
 static lnx_status find_or_create(lnx_variants *variants, const lnx_model *model, const uint8_t *key,

@@ -4,12 +4,11 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/budget.h"
 #include "base/poison.h"
 
-enum { CHUNK_BYTES = 32 << 10 };
+enum { CHUNK_BYTES = 32 << 10 }; /* A round figure. A large piece gets a chunk of its own. */
 
 struct lnx_arena_chunk {
     struct lnx_arena_chunk *next;

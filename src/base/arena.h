@@ -6,10 +6,10 @@
 typedef struct lnx_arena {
     struct lnx_arena_chunk *chunks;
     char *next;
-    size_t left, used;
+    size_t left, used; /* The bytes that follow next, and that have been handed out. */
 } lnx_arena;
 
-/* Zeroed, and aligned for any scalar. NULL only when memory runs out, also for a count of 0. */
+/* Returns zeros, aligned for any scalar. NULL always means no memory, even for a count of 0. */
 void *lnx_arena_alloc(lnx_arena *arena, size_t count, size_t size);
 
 /* A copy of the bytes with a NUL after them. */

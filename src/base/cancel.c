@@ -7,7 +7,7 @@ void lnx_cancel_reset(lnx_cancel_token *cancel)
 {
     cancel->has_stopped = false;
     cancel->deadline = cancel->seconds != 0 ? lnx_now() + cancel->seconds : 0;
-    cancel->work = cancel->next_look = cancel->unseen_work = 0;
+    cancel->work = cancel->next_check = cancel->polled_work = 0;
 }
 
 static bool is_late(const lnx_cancel_token *cancel)
@@ -27,7 +27,7 @@ lnx_status lnx_check_cancelled(lnx_cancel_token *cancel, lnx_error *error)
     if (cancel->max_work && cancel->work > cancel->max_work)
         cancel->has_stopped = true;
     if (!lnx_is_cancelled(cancel)) {
-        cancel->next_look = cancel->max_work ? cancel->max_work : cancel->work + LNX_POLL_INTERVAL;
+        cancel->next_check = cancel->max_work ? cancel->max_work : cancel->work + LNX_POLL_INTERVAL;
         return LNX_OK;
     }
     if (is_late(cancel))

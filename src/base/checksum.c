@@ -1,7 +1,5 @@
 #include "base/checksum.h"
 
-#include <string.h>
-
 static const uint64_t primes[] = {0x9E3779B185EBCA87, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9,
                                   0x85EBCA77C2B2AE63};
 
@@ -26,7 +24,7 @@ uint64_t lnx_checksum(const void *data, size_t size, uint64_t seed)
 {
     uint64_t a = seed + primes[0] + primes[1], b = seed + primes[1], c = seed, d = seed - primes[0];
     for (const char *at = data, *end = at + size; at < end; at += 32) {
-        __builtin_prefetch(at + 1024); /* The hardware's stops at the end of each page. */
+        __builtin_prefetch(at + 1024); /* The CPU's own prefetcher stops at the end of a page. */
         a = mix(a, at);
         b = mix(b, at + 8);
         c = mix(c, at + 16);

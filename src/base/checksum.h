@@ -1,3 +1,4 @@
+/* The checksum of .lnx files, which also tells whether a model has changed. */
 #pragma once
 
 #include "base/common.h"

@@ -1,11 +1,9 @@
 /* sin, cos and tan, and their inverses. Each works in double-double and rounds once. Polynomials
  * are Taylor series, and constants are rounded from 200 bits or more. */
-#include <string.h>
-
 #include "base/double_double.h"
 #include "base/elementary.h"
 
-#define TINY 0x1p-28 /* Below it, an odd function is x. */
+#define TINY 0x1p-28 /* For smaller x, each odd function here rounds to x. */
 
 static const dd half_pi = {0x1.921FB54442D18p0, 0x1.1A62633145C07p-54};
 
@@ -40,7 +38,7 @@ static void count_quarter_turns(double x, uint32_t limbs[LIMBS])
 static dd reduce(double x, unsigned *quarters)
 {
     *quarters = 0;
-    if (x <= M_PI_4)
+    if (x <= LNX_PI / 4)
         return dd_of(x);
     uint32_t limbs[LIMBS];
     count_quarter_turns(x, limbs);
@@ -51,7 +49,7 @@ static dd reduce(double x, unsigned *quarters)
     return dd_mul(rest, half_pi);
 }
 
-/* For |x| up to pi / 4. The series is in z = -x^2 / 2. */
+/* sin(x), for |x| up to pi / 4. The series is in z = -x^2 / 2. */
 static dd sine_near_zero(dd x)
 {
     dd z = dd_mul(x, dd_scale(x, -0.5));
@@ -61,7 +59,7 @@ static dd sine_near_zero(dd x)
                                     16.0 / 362880, 8.0 / 5040, 4.0 / 120));
 }
 
-/* The sine of r and some quarter turns. cos(r) is 1 - 2 sin(r / 2)^2. */
+/* The sine of r plus that many quarter turns. cos(r) is 1 - 2 sin(r / 2)^2. */
 static dd sine(dd r, unsigned quarters)
 {
     dd y = sine_near_zero(dd_scale(r, quarters & 1 ? 0.5 : 1));

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "lonnx/lonnx.h"
 
@@ -20,6 +21,11 @@
 
 enum { LNX_CACHE_LINE = 64 };
 
+typedef struct lnx_bytes {
+    const uint8_t *data;
+    size_t size;
+} lnx_bytes;
+
 static inline size_t lnx_min(size_t a, size_t b)
 {
     return a < b ? a : b;
@@ -30,7 +36,7 @@ static inline size_t lnx_max(size_t a, size_t b)
     return a > b ? a : b;
 }
 
-/* The divisor is not 0, which static analysis cannot always see. */
+/* The divisor must not be 0, which static analysis cannot always see. */
 static inline size_t lnx_divide_up(size_t value, size_t divisor)
 {
     return value / divisor + (value % divisor != 0); /* NOLINT(*.DivideZero) */
@@ -51,4 +57,11 @@ static inline size_t lnx_times(size_t a, size_t b)
 {
     size_t product;
     return __builtin_mul_overflow(a, b, &product) ? SIZE_MAX : product;
+}
+
+/* POSIX's stpcpy: copies the text with its NUL, and returns where that NUL is. */
+static inline char *lnx_stpcpy(char *to, const char *text)
+{
+    const size_t size = strlen(text);
+    return (char *)memcpy(to, text, size + 1) + size;
 }

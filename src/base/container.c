@@ -1,7 +1,5 @@
 #include "base/container.h"
 
-#include <string.h>
-
 /* A sequence keeps in this unused dimension how many items its list has room for. Sequences of
  * different lengths may share the list, and the first to append takes the place that is NULL. */
 enum { CAPACITY = 1 };

@@ -23,17 +23,17 @@ static inline const lnx_tensor **lnx_items(const lnx_tensor *container)
     return container->data;
 }
 
-/* These make *out in the arena, and give false when memory runs out. */
+/* Every function below allocates in the arena, and returns false when memory runs out. */
 
-/* A container whose items are yet to be set. */
+/* Makes a container whose items are yet to be set. */
 bool lnx_new_container(lnx_arena *arena, lnx_dtype dtype, size_t count, lnx_tensor *out);
 
-/* The sequence with one more item. Appending takes amortized constant time. */
+/* Makes a sequence with one more item. Appending takes amortized constant time. */
 bool lnx_insert_item(lnx_arena *arena, const lnx_tensor *sequence, size_t position,
                      const lnx_tensor *item, lnx_tensor *out);
 
 /* Replaces the tensor's data, and all that it points to, by a copy in the arena. */
 bool lnx_copy_deeply(lnx_arena *arena, lnx_tensor *tensor);
 
-/* The same for the bytes of strings alone. */
+/* Replaces the bytes that the strings point to by a copy. */
 bool lnx_copy_string_bytes(lnx_arena *arena, lnx_string *strings, size_t count);

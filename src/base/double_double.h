@@ -17,28 +17,28 @@ static inline dd dd_of(double x)
     return (dd){x, 0};
 }
 
-/* Exact, if a is 0 or no smaller than b in size. */
+/* The exact sum, if a is 0 or no smaller than b in size (Fast2Sum). */
 static inline dd dd_ordered_sum(double a, double b)
 {
     double sum = a + b;
     return (dd){sum, b - (sum - a)};
 }
 
-/* Exact (Knuth). */
+/* The exact sum of any two doubles (Knuth's 2Sum). */
 static inline dd dd_sum(double a, double b)
 {
     double sum = a + b, from_b = sum - a;
     return (dd){sum, (a - (sum - from_b)) + (b - from_b)};
 }
 
-/* Two parts of 26 bits, whose products are exact (Veltkamp). */
+/* Splits x into two parts of 26 bits, whose products are exact (Veltkamp). */
 static inline dd dd_split(double x)
 {
     double spread = x * (0x1p27 + 1), high = spread - (spread - x);
     return (dd){high, x - high};
 }
 
-/* Exact, unless it underflows (Dekker). */
+/* The exact product, unless it underflows (Dekker). */
 static inline dd dd_product(double a, double b)
 {
     dd x = dd_split(a), y = dd_split(b);
@@ -47,7 +47,7 @@ static inline dd dd_product(double a, double b)
                 x.high * y.high - product + x.high * y.low + x.low * y.high + x.low * y.low};
 }
 
-/* The factor is a power of two, of either sign. */
+/* The factor must be a power of two, of either sign. */
 static inline dd dd_scale(dd x, double factor)
 {
     return (dd){x.high * factor, x.low * factor};
@@ -86,7 +86,7 @@ static inline dd dd_sqrt(dd x)
                      : dd_ordered_sum(root, (x.high - back.high - back.low + x.low) / (2 * root));
 }
 
-/* An even count of coefficients, highest power first. Odd and even powers go side by side. */
+/* Horner's rule in two chains. There must be an even count of coefficients, highest power first. */
 static inline double polynomial(double x, const double *coefficients, size_t count)
 {
     double square = x * x, odd = coefficients[0], even = coefficients[1];
@@ -104,7 +104,7 @@ static inline double polynomial(double x, const double *coefficients, size_t cou
 /* x (1 + z / 3 + rest z^2): how the series of atanh, atan, sin and erf begin. rest z^2 is small. */
 static inline dd dd_odd_series(dd x, dd z, double rest)
 {
-    dd factor = dd_ordered_sum(1.0 / 3, 0x1p-54 / 3 + z.high * rest); /* 1.0 / 3 is that short. */
+    dd factor = dd_ordered_sum(1.0 / 3, 0x1p-54 / 3 + z.high * rest); /* 1.0 / 3 lacks 2^-54/3. */
     return dd_add(x, dd_mul(dd_mul(x, z), factor));
 }
 

@@ -3,7 +3,7 @@
 
 #include "base/common.h"
 
-/* Bits, so that an operator can state the set of families that it accepts. */
+/* Each family of types is a bit, so that an operator can state the set that it accepts. */
 typedef enum lnx_family {
     LNX_FLOATS = 1,
     LNX_SIGNED = 2,
@@ -15,10 +15,10 @@ typedef enum lnx_family {
     LNX_SCALARS = LNX_NUMBERS | LNX_BOOLS
 } lnx_family;
 
-/* Whether it is an element type of ONNX, which containers are not. */
+/* Whether the number is an element type of ONNX, which containers are not. */
 bool lnx_dtype_valid(int64_t number);
 
-/* 0 for a number that is no element type. */
+/* The width of an element, or 0 for a number that is no element type. */
 size_t lnx_dtype_bits(lnx_dtype dtype);
 
 bool lnx_dtype_in(lnx_dtype dtype, unsigned families);

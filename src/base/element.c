@@ -1,7 +1,6 @@
 #include "base/element.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "base/minifloat.h"
 
@@ -34,7 +33,7 @@ void lnx_set_bits(const lnx_tensor *tensor, size_t index, uint64_t bits)
         bytes[1] = (uint8_t)((bytes[1] & kept >> 8) | placed >> 8);
 }
 
-/* C leaves the result undefined out of range, where this saturates. NaN gives 0. */
+/* Truncates toward zero, and saturates where C leaves the result undefined. NaN gives 0. */
 static int64_t truncate_real(double value, bool is_uint64)
 {
     if (is_uint64 && value >= 0x1p63)

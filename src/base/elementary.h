@@ -6,6 +6,13 @@
  * lnx_pow(10, 22), is exact. */
 #pragma once
 
+/* ISO C has no M_PI and the like. */
+#define LNX_PI 3.14159265358979323846
+#define LNX_SQRT2 1.41421356237309504880
+#define LNX_LN2 0.69314718055994530942
+#define LNX_LOG2E 1.44269504088896340736
+#define LNX_LOG10E 0.43429448190325182765
+
 double lnx_exp(double x);
 double lnx_expm1(double x);
 double lnx_log(double x);

@@ -1,7 +1,6 @@
 #include "base/error.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "base/escape.h"
 
@@ -15,7 +14,7 @@ LNX_PRINTF(2, 0) static void append(lnx_error *error, const char *format, va_lis
     const char *last = error->message + CAPACITY - sizeof(lnx_escaped);
     for (lnx_string rest = {text, strlen(text)}; rest.size && end <= last;) {
         lnx_escaped next = lnx_take_escaped(&rest, LNX_SYNTAX_TERMINAL);
-        end = stpcpy(end, next.text);
+        end = lnx_stpcpy(end, next.text);
     }
 }
 

@@ -1,7 +1,5 @@
 #include "base/escape.h"
 
-#include <string.h>
-
 #include "base/utf8.h"
 
 lnx_escaped lnx_take_escaped(lnx_string *text, lnx_syntax syntax)

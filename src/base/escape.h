@@ -4,7 +4,7 @@
 #include "base/common.h"
 #include "lonnx/tools.h"
 
-/* For one character, with a NUL after it. */
+/* The escaped form of one character, as a C string. */
 typedef struct lnx_escaped {
     char text[sizeof "\\\\xc2\\\\x9b"];
 } lnx_escaped;

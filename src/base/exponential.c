@@ -1,7 +1,5 @@
 /* exp and log, and the functions that are made of them. Each works in double-double and rounds
  * once. Polynomials are Taylor series, except erfc's. */
-#include <string.h>
-
 #include "base/double_double.h"
 #include "base/elementary.h"
 
@@ -12,7 +10,7 @@
 /* Beyond this size, e^x is 0 or infinite. */
 #define EXPONENT_LIMIT 750
 
-/* From -1022 to 1023. */
+/* 2^exponent, for an exponent from -1022 to 1023. */
 static double power_of_two(int exponent)
 {
     uint64_t bits = (uint64_t)(exponent + 1023) << 52;
@@ -21,7 +19,7 @@ static double power_of_two(int exponent)
     return power;
 }
 
-/* Two steps reach both subnormal numbers and infinity. */
+/* x 2^exponent. Scaling in two steps reaches both subnormal numbers and infinity. */
 static double scaled(double x, int exponent)
 {
     return x * power_of_two(exponent / 2) * power_of_two(exponent - exponent / 2);
@@ -33,10 +31,10 @@ static dd times_ln2(int count)
     return (dd){count * 0x1.62E42FEFA2p-1, count * 0x1.9EF35793C7673p-41};
 }
 
-/* e^x is (1 + result) 2^exponent. */
+/* Splits e^x into (1 + result) 2^exponent. */
 static dd split_exp(dd x, int *exponent)
 {
-    *exponent = (int)(x.high * M_LOG2E + copysign(0.5, x.high));
+    *exponent = (int)(x.high * LNX_LOG2E + copysign(0.5, x.high));
     dd whole = times_ln2(*exponent), r = dd_sum(x.high - whole.high, x.low - whole.low);
     dd square = dd_product(r.high, r.high), head = dd_ordered_sum(r.high, square.high / 2);
     double rest = POLYNOMIAL(r.high, 1.0 / 87178291200, 1.0 / 6227020800, 1.0 / 479001600,
@@ -56,7 +54,7 @@ static double shifted_exp(dd x, int shift)
     return scaled(sum.high + (sum.low + part.low), exponent + shift);
 }
 
-/* For |x| up to LARGE_EXPONENT. */
+/* e^x - 1, for |x| up to LARGE_EXPONENT. */
 static dd wide_expm1(double x)
 {
     int exponent;
@@ -65,10 +63,10 @@ static dd wide_expm1(double x)
     return dd_add(dd_sum(power, -1), dd_scale(part, power));
 }
 
-/* log(x) is 2 atanh(result) + exponent ln 2, for positive, finite x. */
+/* Splits log(x) into 2 atanh(result) + exponent ln 2, for positive, finite x. */
 static dd split_log(dd x, int *exponent)
 {
-    if (frexp(x.high, exponent) < M_SQRT1_2)
+    if (frexp(x.high, exponent) < LNX_SQRT2 / 2)
         --*exponent;
     double near_one = scaled(x.high, -*exponent), low = scaled(x.low, -*exponent);
     dd below = dd_sum(near_one, 1);
@@ -100,7 +98,7 @@ double lnx_log(double x)
         return x == 0 ? -INFINITY : NAN;
     if (!isfinite(x))
         return x;
-    int exponent; /* As wide_log, with only the first term wide, which is much quicker. */
+    int exponent; /* This is wide_log with only the first term wide, which is much quicker. */
     dd s = split_log(dd_of(x), &exponent), whole = times_ln2(exponent);
     dd head = dd_ordered_sum(whole.high, 2 * s.high);
     double z = s.high * s.high, tail = s.high * z * (1.0 / 3 + z * arc_series_rest(z));
@@ -114,7 +112,7 @@ double lnx_log1p(double x)
     return x > -1 && x < LARGE * LARGE ? wide_log(dd_sum(1, x)).high : lnx_log(1 + x);
 }
 
-/* For x from 0 up, and y other than 0. */
+/* x^y, for x from 0 up, and y other than 0. */
 static double unsigned_pow(double x, double y)
 {
     if (x == 1)
@@ -123,7 +121,7 @@ static double unsigned_pow(double x, double y)
         return NAN;
     if (x == 0 || isinf(x) || fabs(y) > 0x1p64)
         return (x > 1) == (y > 0) ? INFINITY : 0;
-    if (y == 2 || y == 0.5 || y == -1) /* These can be rounded correctly, and sooner. */
+    if (y == 2 || y == 0.5 || y == -1) /* These powers can be rounded correctly, and sooner. */
         return y == 2 ? x * x : y == 0.5 ? sqrt(x) : 1 / x;
     return shifted_exp(dd_mul(wide_log(dd_of(x)), dd_of(y)), 0);
 }
@@ -195,10 +193,11 @@ double lnx_atanh(double x)
     return copysign(wide_log(dd_div(dd_sum(1, fabs(x)), dd_sum(1, -fabs(x)))).high / 2, x);
 }
 
-/* For |x| up to 0.5. */
+static const dd two_over_root_pi = {0x1.20DD750429B6Dp0, 0x1.1AE3A914FED8p-56};
+
+/* erf(x), for |x| up to 0.5. */
 static dd erf_near_zero(double x)
 {
-    const dd two_over_root_pi = {0x1.20DD750429B6Dp0, 0x1.1AE3A914FED8p-56};
     dd z = dd_product(x, -x);
     double rest = POLYNOMIAL(z.high, 1.0 / 168129561600, 1.0 / 11975040000, 1.0 / 918086400,
                              1.0 / 76204800, 1.0 / 6894720, 1.0 / 685440, 1.0 / 75600, 1.0 / 9360,
@@ -206,8 +205,8 @@ static dd erf_near_zero(double x)
     return dd_mul(dd_odd_series(dd_of(x), z, rest), two_over_root_pi);
 }
 
-/* For x from 0.5 up. (1 + 2 x) e^(x^2) erfc(x) stays near 1.25. The polynomial is its distance from
- * that, interpolated at the Chebyshev nodes in (x - 4) / (x + 4), for x from 0.5 to 28. */
+/* erfc(x), for x from 0.5 up. (1 + 2 x) e^(x^2) erfc(x) stays near 1.25. The polynomial is the
+ * difference, interpolated at the Chebyshev nodes in (x - 4) / (x + 4), for x from 0.5 to 28. */
 static double erfc_tail(double x)
 {
     if (!(x < 28))
@@ -229,7 +228,7 @@ static double erfc_tail(double x)
 double lnx_erf(double x)
 {
     if (fabs(x) < 0x1p-900) /* Double-double products would underflow. */
-        return x * M_2_SQRTPI;
+        return x * two_over_root_pi.high;
     return fabs(x) < 0.5 ? erf_near_zero(x).high : copysign(1 - erfc_tail(fabs(x)), x);
 }
 

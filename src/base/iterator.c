@@ -1,7 +1,5 @@
 #include "base/iterator.h"
 
-#include <string.h>
-
 #include "base/element.h"
 
 void lnx_iter_init(lnx_iterator *iter, const lnx_tensor *shape)
@@ -30,7 +28,8 @@ void lnx_iter_add_broadcast(lnx_iterator *iter, const lnx_tensor *operand)
     lnx_iter_add(iter, 0, strides);
 }
 
-static bool continues(const lnx_iterator *iter, int outer, int inner)
+/* Whether the two axes can be merged into one, for every operand. */
+static bool is_contiguous(const lnx_iterator *iter, int outer, int inner)
 {
     for (int k = 0; k < iter->operands; k++)
         if (iter->strides[k][outer] != iter->strides[k][inner] * iter->dims[inner])
@@ -45,7 +44,7 @@ void lnx_iter_start(lnx_iterator *iter)
         int64_t dim = iter->dims[axis];
         if (dim == 1)
             continue;
-        if (kept && continues(iter, kept - 1, axis))
+        if (kept && is_contiguous(iter, kept - 1, axis))
             dim *= iter->dims[--kept];
         for (int k = 0; k < iter->operands; k++)
             iter->strides[k][kept] = iter->strides[k][axis];
@@ -90,11 +89,11 @@ void lnx_iter_seek(lnx_iterator *iter, int64_t row, int64_t count)
 
 /* Copies a block of rows, which follow each other along the innermost outer axis. The loop order
  * keeps a transposition within a few cache lines, and gives short rows a long inner loop.
- * Inlined for each size, where memcpy becomes one move. */
+ * The function is inlined for each size, where memcpy becomes one move. */
 static inline __attribute__((always_inline)) void
 copy_block(const lnx_iterator *iter, int64_t rows, char *to, const char *from, int64_t size)
 {
-    enum { COLUMNS = 16 };
+    enum { COLUMNS = 16 }; /* A cache line of float32. */
     int64_t to_step = iter->step[0] * size, from_step = iter->step[1] * size;
     int64_t to_row = iter->rank ? iter->strides[0][iter->rank - 1] * size : 0;
     int64_t from_row = iter->rank ? iter->strides[1][iter->rank - 1] * size : 0;
@@ -115,7 +114,7 @@ copy_block(const lnx_iterator *iter, int64_t rows, char *to, const char *from, i
 /* Copies one row or more, and returns how many. */
 static int64_t copy_strided(const lnx_iterator *iter, const lnx_tensor *to, const lnx_tensor *from)
 {
-    enum { MAX_ROWS = 128 };
+    enum { MAX_ROWS = 128 }; /* A round figure. */
     int last = iter->rank - 1;
     int64_t rows = iter->rank ? iter->dims[last] - iter->index[last] : 1;
     rows = lnx_clamp(lnx_clamp(rows, 1, MAX_ROWS), 1, iter->rows_left);
@@ -140,15 +139,15 @@ static int64_t copy_strided(const lnx_iterator *iter, const lnx_tensor *to, cons
     }
 }
 
-/* False if the watch stops it. */
+/* Returns false if the copy is cancelled. */
 static bool copy_rows(lnx_iterator *iter, const lnx_tensor *to, const lnx_tensor *from,
                       lnx_cancel_token *cancel)
 {
-    for (int64_t looked_at = iter->rows_left; iter->rows_left;) {
-        if ((looked_at - iter->rows_left) * iter->length >= LNX_COPIED_AT_ONCE) {
+    for (int64_t checked_at = iter->rows_left; iter->rows_left;) {
+        if ((checked_at - iter->rows_left) * iter->length >= LNX_COPIED_AT_ONCE) {
             if (lnx_is_cancelled(cancel))
                 return false;
-            looked_at = iter->rows_left;
+            checked_at = iter->rows_left;
         }
         if (iter->step[0] == 1 && iter->step[1] == 1) {
             lnx_copy_elements(to, (size_t)iter->at[0], from, (size_t)iter->at[1],

@@ -9,7 +9,7 @@ struct lnx_map_entry {
 
 struct lnx_map_slot {
     uint32_t hash;
-    uint32_t number; /* Its entry's, from 1. A free slot has 0. */
+    uint32_t number; /* The entry's position, counted from 1. A free slot has 0. */
 };
 
 /* A file could hold names that all collide under a hash that its author can compute. This one

@@ -1,8 +1,6 @@
 /* A hash table from byte strings to pointers, living in an arena. Keys are not copied. */
 #pragma once
 
-#include <string.h>
-
 #include "base/arena.h"
 
 typedef struct lnx_map {
@@ -12,13 +10,13 @@ typedef struct lnx_map {
     size_t capacity, count;
 } lnx_map;
 
-/* It differs between processes. */
+/* A hash that differs between processes, and so must not be stored. */
 uint64_t lnx_hash(const void *key, size_t size);
 
 /* The key's value, or NULL. */
 void *lnx_map_get(const lnx_map *map, const void *key, size_t size);
 
-/* Sets the key's value. False when memory runs out. */
+/* Sets the key's value. Returns false when memory runs out. */
 bool lnx_map_put(lnx_map *map, const void *key, size_t size, const void *value);
 
 static inline void *lnx_map_get_name(const lnx_map *map, const char *name)

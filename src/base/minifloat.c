@@ -15,7 +15,7 @@ static const layout layouts[] = {
     [LNX_FLOAT8_E4M3FNUZ] = {3, 8, 0x80, 0x7F, 0, 0x80},
     [LNX_FLOAT8_E5M2] = {2, 15, 0x80, 0x7B, 0x7C, 0x7E},
     [LNX_FLOAT8_E5M2FNUZ] = {2, 16, 0x80, 0x7F, 0, 0x80},
-    /* These have no NaN: it becomes negative zero. */
+    /* float6 and float4 have no NaN, which becomes negative zero. */
     [LNX_FLOAT6_E2M3] = {3, 1, 0x20, 0x1F, 0, 0x20},
     [LNX_FLOAT6_E3M2] = {2, 3, 0x20, 0x1F, 0, 0x20},
     [LNX_FLOAT4_E2M1] = {1, 1, 0x8, 0x7, 0, 0x8},

@@ -12,9 +12,8 @@
 
 enum { LNX_MAX_RANK = 12, LNX_ANY_RANK = -1 };
 
-/* Below this come the symbols: sizes that are unknown, but equal wherever the same symbol stands.
- * They lie far from the negative numbers that models use, so that a shape's contents can hold both.
- */
+/* Numbers below LNX_UNKNOWN are symbols: unknown sizes that are equal wherever the same one stands.
+ * They lie far from the negative numbers that models use, so that a shape can hold both. */
 #define LNX_UNKNOWN (-((int64_t)1 << 62))
 #define LNX_SYMBOL_LIMIT ((int64_t)1 << 40)
 
@@ -57,7 +56,7 @@ bool lnx_shapes_equal(const lnx_tensor *a, const lnx_tensor *b);
 /* Whether the tensor is sure to have exactly one element. */
 bool lnx_is_single(const lnx_tensor *tensor);
 
-/* Whether C may read the data through a pointer to its type. A model file's often is not. */
+/* Whether C may read the data through a typed pointer. Data in a model file is often misaligned. */
 static inline bool lnx_is_aligned(const lnx_tensor *tensor)
 {
     return (uintptr_t)tensor->data % lnx_min(lnx_max(lnx_dtype_bytes(tensor->dtype, 1), 1), 8) == 0;
@@ -76,7 +75,7 @@ lnx_status lnx_tensor_set_shape(lnx_tensor *tensor, size_t rank, const int64_t *
 /* The row-major strides, in elements. */
 void lnx_tensor_strides(const lnx_tensor *tensor, int64_t strides[LNX_MAX_RANK]);
 
-/* Such as "float32[1,?,224]". A value, so that it can be used inside a call's arguments. */
+/* A type's text, such as "float32[1,?,224]". It is a struct so that a function can return it. */
 typedef struct lnx_type_text {
     char text[24 + 21 * LNX_MAX_RANK];
 } lnx_type_text;

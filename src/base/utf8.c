@@ -4,7 +4,7 @@ enum { STRAY_BYTES = 0xDC00 };
 
 uint32_t lnx_take_character(lnx_string *text)
 {
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    static const uint32_t min_for_size[] = {0, 0, 0x80, 0x800, 0x10000};
     const uint8_t *bytes = (const uint8_t *)text->data;
     uint32_t character = bytes[0];
     size_t size = 1;
@@ -16,7 +16,7 @@ uint32_t lnx_take_character(lnx_string *text)
             is_valid = (bytes[i] & 0xC0) == 0x80;
             character = character << 6 | (bytes[i] & 0x3F);
         }
-        if (!is_valid || character < least[size] || character > LNX_LAST_CHARACTER ||
+        if (!is_valid || character < min_for_size[size] || character > LNX_LAST_CHARACTER ||
             (character >= 0xD800 && character < 0xE000)) {
             character = STRAY_BYTES + bytes[0];
             size = 1;

@@ -8,5 +8,5 @@ enum { LNX_LAST_CHARACTER = 0x10FFFF, LNX_LONGEST_CHARACTER = 4 };
 /* Takes the first character off a text that is not empty. */
 uint32_t lnx_take_character(lnx_string *text);
 
-/* Gives the place after the character. */
+/* Encodes the character, and returns the place after it. */
 char *lnx_put_character(char *at, uint32_t character);

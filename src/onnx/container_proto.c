@@ -38,9 +38,9 @@ static lnx_status read_items(lnx_onnx_source *source, lnx_bytes message, lnx_dty
 static void read_keys(lnx_bytes message, const lnx_tensor *keys)
 {
     lnx_string *strings = keys->data;
-    for (lnx_wire wire = {.rest = message}; keys->dtype == LNX_STRING && lnx_wire_next(&wire);)
-        if (wire.field == MAP_STRING_KEYS)
-            *strings++ = (lnx_string){(const char *)wire.bytes.data, wire.bytes.size};
+    for (lnx_wire wire = {.rest = message};
+         keys->dtype == LNX_STRING && lnx_wire_find(&wire, MAP_STRING_KEYS);)
+        *strings++ = (lnx_string){(const char *)wire.bytes.data, wire.bytes.size};
     lnx_wire_list list = lnx_wire_list_open(message, MAP_KEYS, LNX_WIRE_VARINT);
     uint64_t key;
     for (size_t i = 0; keys->dtype != LNX_STRING && lnx_wire_list_next(&list, &key); i++)
@@ -52,9 +52,8 @@ static lnx_status read_map(lnx_onnx_source *source, lnx_bytes message, const lnx
 {
     lnx_tensor values = {.rank = 1};
     lnx_wire wire = {.rest = message};
-    while (lnx_wire_next(&wire))
-        if (wire.field == MAP_VALUES)
-            LNX_TRY(read_items(source, wire.bytes, LNX_SEQUENCE, &port->items[1], &values, error));
+    while (lnx_wire_find(&wire, MAP_VALUES))
+        LNX_TRY(read_items(source, wire.bytes, LNX_SEQUENCE, &port->items[1], &values, error));
     LNX_TRY(lnx_wire_check(&wire, LNX_INVALID_MODEL, error));
     size_t count =
         port->items[0].type.dtype == LNX_STRING

@@ -1,5 +1,4 @@
-/* An ONNX model, decoded as it stands in the file. Tensor data points into the file where it can.
- */
+/* An ONNX model, decoded as it stands in the file, which tensors point into where they can. */
 #pragma once
 
 #include "base/map.h"
@@ -7,15 +6,15 @@
 #include "os/file.h"
 #include "os/output.h"
 
-enum { LNX_MAX_NESTING = 32 }; /* Of subgraphs. */
+enum { LNX_MAX_NESTING = 32 }; /* The depth of subgraphs, which bounds every recursion over them. */
 
 typedef struct lnx_onnx_tensor {
     const char *name;
-    lnx_tensor tensor; /* Its data may be misaligned. */
+    lnx_tensor tensor; /* The data may be misaligned. */
     bool mapped;       /* The data is part of a mapped file. */
 } lnx_onnx_tensor;
 
-/* Numbered as in AttributeProto. */
+/* The types have the numbers of AttributeProto. */
 typedef enum lnx_attribute_type {
     LNX_ATTRIBUTE_FLOAT = 1,
     LNX_ATTRIBUTE_INT = 2,
@@ -41,8 +40,8 @@ typedef struct lnx_onnx_attribute {
     const struct lnx_onnx_graph *graph;
     const lnx_port *declared;
     const char *reference; /* In a function, the caller's attribute that gives the value. */
-    size_t decoded_bytes;
-    lnx_bytes encoded; /* Here and below: the message in the file, for the writer to copy from. */
+    size_t decoded_bytes;  /* The memory that the value takes in the arena. */
+    lnx_bytes encoded; /* In every struct, the message in the file, for the writer to copy from. */
 } lnx_onnx_attribute;
 
 /* Names are never NULL. An empty input or output name marks one that is left out. */
@@ -51,7 +50,7 @@ typedef struct lnx_onnx_node {
     const char **inputs, **outputs;
     lnx_onnx_attribute *attributes;
     size_t input_count, output_count, attribute_count;
-    const char *overload; /* Of a function, or NULL. */
+    const char *overload; /* Which of the functions of that name is called, or NULL. */
     lnx_bytes encoded;
 } lnx_onnx_node;
 
@@ -59,7 +58,7 @@ struct lnx_port {
     const char *name;
     lnx_tensor type; /* LNX_UNDEFINED unless it is declared. */
     const char *dim_names[LNX_MAX_RANK];
-    const lnx_port *items; /* Of a container. A map has two. */
+    const lnx_port *items; /* The type of a container's items. A map has key and value. */
     lnx_bytes encoded;
 };
 
@@ -78,7 +77,7 @@ typedef struct lnx_onnx_opset {
 
 typedef struct lnx_onnx_function {
     const char *name, *domain, *overload;
-    lnx_onnx_graph body; /* Its ports have only names. */
+    lnx_onnx_graph body; /* The body's ports have only names. */
     lnx_onnx_attribute *defaults;
     size_t default_count, decoded_bytes;
     lnx_map opsets; /* From a domain to its lnx_onnx_opset. */
@@ -89,11 +88,12 @@ static inline bool lnx_is_standard_domain(const char *domain)
     return !*domain || strncmp(domain, "ai.onnx.", strlen("ai.onnx.")) == 0;
 }
 
+/* The bytes that a location of external data stands for. */
 typedef struct lnx_external_file {
     const char *location;
     lnx_bytes bytes;
-    lnx_file *file;  /* Which the bytes are, or are part of. */
-    bool *is_loaded; /* For each huge page's worth. NULL if all of it is. */
+    lnx_file *file;  /* The file that holds the bytes. */
+    bool *is_loaded; /* A flag for each LNX_HUGE_PAGE bytes, or NULL if all are loaded. */
     bool is_alias;   /* Another location of the file before it in the list. */
     struct lnx_external_file *next;
 } lnx_external_file;
@@ -102,15 +102,15 @@ typedef struct lnx_external_file {
 typedef struct lnx_onnx_source {
     const char *path; /* NULL for bytes in memory. */
     lnx_file file;
-    lnx_bytes bytes;            /* The model in it. */
-    bool is_archive;            /* It is a compiled file, which holds all of the external ones. */
-    const lnx_path_list *paths; /* Of every file that the model needs, the latest first. */
-    lnx_threads *threads;       /* Its own, for loading. May be NULL. */
-    size_t loaded;              /* Bytes, of all its files. */
+    lnx_bytes bytes;            /* The part of the file that is the model. */
+    bool is_archive;            /* The file is a .lnx file, which holds all external data too. */
+    const lnx_path_list *paths; /* Every file that the model needs, the latest first. */
+    lnx_threads *threads;       /* The source's own pool for loading, or NULL. */
+    size_t loaded;              /* The bytes that have been read, of all the files. */
     lnx_arena arena;
-    lnx_map external_files, inodes; /* To its lnx_external_file, from a location and an inode. */
+    lnx_map external_files, inodes; /* The lnx_external_file by location, and by lnx_file_id. */
     lnx_external_file *first_external;
-    size_t densified; /* The bytes that its sparse tensors have become. */
+    size_t densified; /* The bytes that the sparse tensors have become. */
 } lnx_onnx_source;
 
 typedef struct lnx_onnx_model {
@@ -119,15 +119,15 @@ typedef struct lnx_onnx_model {
     lnx_onnx_opset *opsets;
     lnx_onnx_function *functions;
     size_t opset_count, function_count;
-    bool is_disposable; /* It is compiled only once, which may destroy its tensors' data. */
+    bool is_disposable; /* The model is compiled only once, which may destroy its tensors' data. */
 } lnx_onnx_model;
 
-/* Loads nothing yet. A zeroed source can be closed. It must not move once it is open. */
+/* Opens the file, and loads nothing. An open source must not move. A zeroed one can be closed. */
 lnx_status lnx_onnx_source_open(lnx_onnx_source *source, const char *path, lnx_access access,
                                 lnx_error *error);
 void lnx_onnx_source_close(lnx_onnx_source *source);
 
-/* Adds a path, which is not copied, to the source's. False when memory runs out. */
+/* Adds a path, which is not copied, to source->paths. Returns false when memory runs out. */
 bool lnx_onnx_source_list(lnx_onnx_source *source, const char *path);
 
 /* Loads part of one of the source's files, within the memory limit. visitor may be NULL. */
@@ -137,11 +137,12 @@ lnx_status lnx_onnx_source_load(lnx_onnx_source *source, const lnx_file *file, l
 /* Opens a file that a tensor names as its location, which must be in the model's folder. */
 lnx_status lnx_onnx_source_external(lnx_onnx_source *source, const char *location,
                                     const lnx_external_file **out, lnx_error *error);
+/* Loads a range of such a file, unless that is loaded already. */
 lnx_status lnx_onnx_source_load_external(lnx_onnx_source *source, const lnx_external_file *entry,
                                          size_t offset, size_t size, lnx_error *error);
 
 /* Makes the bytes stand for that location, whose text must live as long as the source. original is
- * the entry that has them already, or NULL. Gives NULL when memory runs out. */
+ * the entry that has them already, or NULL. Returns NULL when memory runs out. */
 lnx_external_file *lnx_onnx_source_add(lnx_onnx_source *source, const char *location,
                                        lnx_bytes bytes, lnx_external_file *original);
 
@@ -149,8 +150,8 @@ lnx_external_file *lnx_onnx_source_add(lnx_onnx_source *source, const char *loca
 lnx_status lnx_onnx_source_name(lnx_onnx_source *source, lnx_bytes bytes, const char **out,
                                 lnx_error *error);
 
-/* A nested message, whose data is NULL if there is none. One that comes in several parts is joined,
- * which is how protobuf merges them. */
+/* Finds a nested message, whose data is NULL if there is none. One that comes in several parts is
+ * joined, which is how protobuf merges them. */
 lnx_status lnx_onnx_source_message(lnx_onnx_source *source, lnx_bytes parent, uint32_t field,
                                    lnx_bytes *out, lnx_error *error);
 

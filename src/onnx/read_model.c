@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/container.h"
+#include "base/element.h"
 #include "base/error.h"
 #include "formats/identify.h"
 #include "lnx/container.h"
@@ -17,13 +18,13 @@ typedef struct reader {
     lnx_onnx_source *source;
     lnx_error *error;
     int depth;
-    bool has_blamed; /* The error names a node. */
+    bool names_node; /* The error names a node already. */
 } reader;
 
 static lnx_status read_graph(reader *r, lnx_bytes message, lnx_onnx_graph *graph);
 static lnx_status read_type(const reader *r, lnx_bytes message, lnx_port *port, int depth);
 
-static lnx_status finish(const reader *r, const lnx_wire *wire)
+static lnx_status check_wire(const reader *r, const lnx_wire *wire)
 {
     return lnx_wire_check(wire, LNX_INVALID_MODEL, r->error);
 }
@@ -43,7 +44,7 @@ static lnx_status read_domain(const reader *r, const lnx_wire *wire, const char 
     return LNX_OK;
 }
 
-/* Room for every occurrence of a field. */
+/* Allocates room for every occurrence of a field. */
 static void *allocate_for(const reader *r, lnx_bytes message, uint32_t field, size_t size)
 {
     return lnx_arena_alloc(&r->source->arena, lnx_wire_count(message, field), size);
@@ -77,7 +78,7 @@ static lnx_status read_numbers(const reader *r, lnx_bytes message, uint32_t fiel
         attribute->floats = numbers;
     else
         attribute->ints = numbers;
-    return finish(r, &list.message);
+    return check_wire(r, &list.message);
 }
 
 static lnx_status read_strings(const reader *r, lnx_bytes message, uint32_t field,
@@ -90,9 +91,7 @@ static lnx_status read_strings(const reader *r, lnx_bytes message, uint32_t fiel
     attribute->strings = strings;
     attribute->count = field == ATTRIBUTE_S ? 1 : count;
     strings->data = "";
-    for (lnx_wire wire = {.rest = message}; lnx_wire_next(&wire);) {
-        if (wire.field != field)
-            continue;
+    for (lnx_wire wire = {.rest = message}; lnx_wire_find(&wire, field);) {
         const char *copy = lnx_arena_copy(&r->source->arena, wire.bytes.data, wire.bytes.size);
         if (!copy)
             return lnx_no_memory(r->error);
@@ -157,7 +156,8 @@ static lnx_attribute_type type_held_in(uint32_t field)
 }
 
 /* The oldest files state no type. Some writers add every other field too, as 0 or empty. */
-static lnx_status settle_type(const reader *r, lnx_bytes message, lnx_onnx_attribute *attribute)
+static lnx_status infer_attribute_type(const reader *r, lnx_bytes message,
+                                       lnx_onnx_attribute *attribute)
 {
     lnx_attribute_type present = 0, filled = 0;
     for (lnx_wire wire = {.rest = message}; lnx_wire_next(&wire);) {
@@ -176,7 +176,7 @@ static lnx_status settle_type(const reader *r, lnx_bytes message, lnx_onnx_attri
 
 static lnx_status read_value(reader *r, lnx_bytes message, lnx_onnx_attribute *attribute)
 {
-    LNX_TRY(settle_type(r, message, attribute));
+    LNX_TRY(infer_attribute_type(r, message, attribute));
     uint32_t field = attribute->type - LNX_ATTRIBUTE_FLOAT + ATTRIBUTE_F;
     switch (attribute->type) {
     case LNX_ATTRIBUTE_FLOAT:
@@ -213,13 +213,13 @@ static lnx_status read_attribute(reader *r, lnx_bytes message, lnx_onnx_attribut
         else if (wire.field == ATTRIBUTE_TYPE)
             attribute->type = (lnx_attribute_type)lnx_min(wire.number, UINT8_MAX);
     }
-    LNX_TRY(finish(r, &wire));
+    LNX_TRY(check_wire(r, &wire));
     if (!*attribute->name)
         return lnx_fail(r->error, LNX_INVALID_MODEL, "an attribute has no name");
     size_t used = r->source->arena.used;
     lnx_status status = attribute->reference ? LNX_OK : read_value(r, message, attribute);
     attribute->decoded_bytes = r->source->arena.used - used;
-    if (status != LNX_OK && (!r->has_blamed || !r->depth))
+    if (status != LNX_OK && (!r->names_node || !r->depth))
         lnx_error_prefix(r->error, "attribute %.200s", attribute->name);
     return status;
 }
@@ -252,7 +252,7 @@ static lnx_status read_node(reader *r, lnx_bytes message, lnx_onnx_node *node)
         else if (wire.field == NODE_ATTRIBUTE)
             LNX_TRY(read_attribute(r, wire.bytes, &node->attributes[node->attribute_count++]));
     }
-    LNX_TRY(finish(r, &wire));
+    LNX_TRY(check_wire(r, &wire));
     return *node->op ? LNX_OK
                      : lnx_fail(r->error, LNX_INVALID_MODEL, "it names no operator (op_type)");
 }
@@ -273,7 +273,7 @@ static lnx_status read_dimension(const reader *r, lnx_bytes message, lnx_port *p
         else if (wire.field == DIM_PARAM && wire.bytes.size)
             LNX_TRY(read_name(r, &wire, &port->dim_names[axis]));
     }
-    return finish(r, &wire);
+    return check_wire(r, &wire);
 }
 
 static lnx_status read_tensor_type(const reader *r, lnx_bytes message, lnx_port *port)
@@ -285,10 +285,9 @@ static lnx_status read_tensor_type(const reader *r, lnx_bytes message, lnx_port 
         if (wire.field == TENSOR_TYPE_ELEM_TYPE && lnx_dtype_valid((int64_t)wire.number))
             port->type.dtype = (lnx_dtype)wire.number;
     port->type.rank = shape.data ? 0 : LNX_ANY_RANK;
-    for (wire.rest = shape; lnx_wire_next(&wire);)
-        if (wire.field == SHAPE_DIM)
-            LNX_TRY(read_dimension(r, wire.bytes, port));
-    return finish(r, &wire);
+    for (wire.rest = shape; lnx_wire_find(&wire, SHAPE_DIM);)
+        LNX_TRY(read_dimension(r, wire.bytes, port));
+    return check_wire(r, &wire);
 }
 
 static lnx_status read_container_type(const reader *r, lnx_bytes message, lnx_dtype dtype,
@@ -334,9 +333,8 @@ static lnx_status read_type(const reader *r, lnx_bytes message, lnx_port *port, 
 static lnx_status read_port(const reader *r, lnx_bytes message, lnx_port *port)
 {
     port->name = "";
-    for (lnx_wire wire = {.rest = message}; lnx_wire_next(&wire);)
-        if (wire.field == VALUE_INFO_NAME)
-            LNX_TRY(read_name(r, &wire, &port->name));
+    for (lnx_wire wire = {.rest = message}; lnx_wire_find(&wire, VALUE_INFO_NAME);)
+        LNX_TRY(read_name(r, &wire, &port->name));
     lnx_bytes type;
     LNX_TRY(find_message(r, message, VALUE_INFO_TYPE, &type));
     if (!*port->name && !r->depth)
@@ -346,15 +344,15 @@ static lnx_status read_port(const reader *r, lnx_bytes message, lnx_port *port)
     return LNX_OK;
 }
 
-/* An error names the innermost node and the outermost, which leaves room for its cause. */
+/* An error names only the innermost node and the outermost, which leaves room for its cause. */
 static lnx_status read_next_node(reader *r, lnx_bytes message, lnx_onnx_graph *graph)
 {
     size_t index = graph->node_count++;
     lnx_status status = read_node(r, message, &graph->nodes[index]);
     const char *name = graph->nodes[index].name;
-    if (status != LNX_OK && (!r->has_blamed || !r->depth))
+    if (status != LNX_OK && (!r->names_node || !r->depth))
         lnx_error_prefix(r->error, *name ? "node %zu \"%.200s\"" : "node %zu", index, name);
-    r->has_blamed = status != LNX_OK;
+    r->names_node = status != LNX_OK;
     return status;
 }
 
@@ -364,16 +362,16 @@ static bool tensors_equal(const lnx_tensor *a, const lnx_tensor *b)
         return false;
     if (a->dtype != LNX_STRING)
         return a->data == b->data || memcmp(a->data, b->data, lnx_tensor_bytes(a)) == 0;
-    const lnx_string *x = a->data, *y = b->data;
     for (size_t i = 0; i < lnx_tensor_count(a); i++)
-        if (x[i].size != y[i].size || (x[i].size && memcmp(x[i].data, y[i].data, x[i].size) != 0))
+        if (!lnx_element_equal(a, i, b, i))
             return false;
     return true;
 }
 
 /* Keeps one of each initializer that is stored twice. IR version 3 lists initializers as inputs,
  * and no node feeds those of a subgraph. */
-static lnx_status tidy_initializers(const reader *r, lnx_onnx_graph *graph, lnx_map *named)
+static lnx_status drop_duplicate_initializers(const reader *r, lnx_onnx_graph *graph,
+                                              lnx_map *named)
 {
     size_t kept = 0;
     for (size_t i = 0; i < graph->initializer_count; i++) {
@@ -427,8 +425,8 @@ static lnx_status read_graph(reader *r, lnx_bytes message, lnx_onnx_graph *graph
         else if (wire.field == GRAPH_DOC)
             graph->doc = wire.bytes;
     }
-    LNX_TRY(finish(r, &wire));
-    return tidy_initializers(r, graph, &(lnx_map){.arena = &r->source->arena});
+    LNX_TRY(check_wire(r, &wire));
+    return drop_duplicate_initializers(r, graph, &(lnx_map){.arena = &r->source->arena});
 }
 
 /* ---- The model ---- */
@@ -443,7 +441,7 @@ static lnx_status read_opset(const reader *r, lnx_bytes message, lnx_onnx_opset 
         else if (wire.field == OPSET_VERSION)
             opset->version = (int64_t)wire.number;
     }
-    return finish(r, &wire);
+    return check_wire(r, &wire);
 }
 
 static lnx_status add_opset(const reader *r, lnx_bytes message, lnx_map *opsets)
@@ -484,7 +482,7 @@ static lnx_status read_function(reader *r, lnx_bytes message, lnx_onnx_function 
         else if (wire.field == FUNCTION_OPSET_IMPORT)
             LNX_TRY(add_opset(r, wire.bytes, &function->opsets));
     }
-    return finish(r, &wire);
+    return check_wire(r, &wire);
 }
 
 static lnx_status read_functions(reader *r, lnx_bytes file, lnx_onnx_model *model)
@@ -492,9 +490,7 @@ static lnx_status read_functions(reader *r, lnx_bytes file, lnx_onnx_model *mode
     model->functions = allocate_for(r, file, MODEL_FUNCTIONS, sizeof *model->functions);
     if (!model->functions)
         return lnx_no_memory(r->error);
-    for (lnx_wire wire = {.rest = file}; lnx_wire_next(&wire);) {
-        if (wire.field != MODEL_FUNCTIONS)
-            continue;
+    for (lnx_wire wire = {.rest = file}; lnx_wire_find(&wire, MODEL_FUNCTIONS);) {
         lnx_onnx_function *function = &model->functions[model->function_count++];
         size_t used = r->source->arena.used;
         lnx_status status = read_function(r, wire.bytes, function);
@@ -522,9 +518,9 @@ static lnx_status read_versions(const reader *r, lnx_bytes file, lnx_onnx_model 
         return lnx_fail(r->error, LNX_UNSUPPORTED,
                         "the model has IR version %" PRId64 ", and the newest that is known is %d",
                         version, KNOWN_IR_VERSION);
-    if (!model->opset_count && (version == 1 || version == 2)) /* These had no imports. */
+    if (!model->opset_count && (version == 1 || version == 2)) /* These versions had no imports. */
         model->opsets[model->opset_count++] = (lnx_onnx_opset){"", 1};
-    if (!model->opset_count) /* They come after the graph. */
+    if (!model->opset_count) /* The imports come after the graph. */
         return lnx_fail(r->error, LNX_INVALID_MODEL,
                         "the model imports no opset: if the file is truncated, download it again");
     return LNX_OK;

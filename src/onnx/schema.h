@@ -1,7 +1,7 @@
 /* The field numbers of the messages in onnx.proto. */
 #pragma once
 
-/* A member of a set of fields, of which each is below 32. */
+/* The bit of a field in a set of fields. The number must be below 32. */
 #define FIELD(number) (1U << (number))
 
 enum {
@@ -60,7 +60,6 @@ enum { DIM_VALUE = 1, DIM_PARAM = 2 };
 enum {
     TENSOR_DIMS = 1,
     TENSOR_DATA_TYPE = 2,
-    TENSOR_SEGMENT = 3,
     TENSOR_FLOAT_DATA = 4,
     TENSOR_INT32_DATA = 5,
     TENSOR_STRING_DATA = 6,

@@ -1,8 +1,5 @@
-/* The files behind a model. */
+/* The files behind a model: its own, and those of its external data. */
 #include <errno.h>
-#include <limits.h>
-#include <stdlib.h>
-#include <sys/stat.h>
 
 #include "base/budget.h"
 #include "base/error.h"
@@ -24,8 +21,7 @@ lnx_status lnx_onnx_source_open(lnx_onnx_source *source, const char *path, lnx_a
 {
     *source = (lnx_onnx_source){.path = path};
     lnx_status status = lnx_file_open(&source->file, path, access, error);
-    struct stat facts;
-    if (status == LNX_IO_ERROR && lstat(path, &facts) == 0 && stat(path, &facts) != 0)
+    if (status == LNX_IO_ERROR && lnx_is_dangling_link(path))
         lnx_error_append(error,
                          ": it is a link to a missing file, which `git annex get` may fetch");
     source->bytes = source->file.bytes;
@@ -59,10 +55,10 @@ lnx_status lnx_onnx_source_load(lnx_onnx_source *source, const lnx_file *file, l
 lnx_status lnx_onnx_source_name(lnx_onnx_source *source, lnx_bytes bytes, const char **out,
                                 lnx_error *error)
 {
-    static const char symbol[] = {'\xE2', '\x90', '\x80'};
+    static const char symbol[] = "\xE2\x90\x80";
     size_t size = 1;
     for (size_t i = 0; i < bytes.size; i++)
-        size += bytes.data[i] ? 1 : sizeof symbol;
+        size += bytes.data[i] ? 1 : strlen(symbol);
     char *at = lnx_arena_alloc(&source->arena, size, 1);
     if (!at)
         return lnx_no_memory(error);
@@ -71,7 +67,7 @@ lnx_status lnx_onnx_source_name(lnx_onnx_source *source, lnx_bytes bytes, const 
         if (bytes.data[i])
             *at++ = (char)bytes.data[i];
         else
-            at = mempcpy(at, symbol, sizeof symbol);
+            at = lnx_stpcpy(at, symbol);
     }
     return LNX_OK;
 }
@@ -95,17 +91,9 @@ lnx_status lnx_onnx_source_message(lnx_onnx_source *source, lnx_bytes parent, ui
     if (!at)
         return lnx_no_memory(error);
     *out = (lnx_bytes){at, size};
-    for (wire.rest = parent; lnx_wire_next(&wire);)
-        if (wire.field == field)
-            at = mempcpy(at, wire.bytes.data, wire.bytes.size);
+    for (wire.rest = parent; lnx_wire_find(&wire, field);)
+        at = (uint8_t *)memcpy(at, wire.bytes.data, wire.bytes.size) + wire.bytes.size;
     return LNX_OK;
-}
-
-/* The length of a path's folder, with its last slash. */
-static int folder_length(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? (int)(slash - path + 1) : 0;
 }
 
 static bool starts_with(const char *text, const char *start)
@@ -113,7 +101,8 @@ static bool starts_with(const char *text, const char *start)
     return strncmp(text, start, strlen(start)) == 0;
 }
 
-/* Goes by the text alone, so that a message never tells whether a file outside exists. */
+/* Whether a location leaves its folder. Only the text is judged, so that a message never tells
+ * whether a file outside exists. */
 static bool climbs_out(const char *location)
 {
     ptrdiff_t depth = location[0] == '/' ? -1 : 0;
@@ -142,13 +131,13 @@ static bool is_cached_blob(const char *folder, const char *target)
  * archive could use that to reach all that lies around the place where it was unpacked. */
 static bool is_inside(const char *model_path, const char *target)
 {
-    char named[PATH_MAX], folder[PATH_MAX + 1], second[PATH_MAX];
-    snprintf(named, sizeof named, "%.*s.", folder_length(model_path), model_path);
-    if (!realpath(named, folder) || !realpath(model_path, second))
+    char named[LNX_MAX_PATH], folder[LNX_MAX_PATH + 1], second[LNX_MAX_PATH];
+    snprintf(named, sizeof named, "%.*s.", lnx_folder_length(model_path), model_path);
+    if (!lnx_real_path(named, folder) || !lnx_real_path(model_path, second))
         return false;
     if (folder[1])
         memcpy(folder + strlen(folder), "/", sizeof "/");
-    second[folder_length(second)] = '\0';
+    second[lnx_folder_length(second)] = '\0';
     return starts_with(target, folder) || is_cached_blob(folder, target) ||
            (starts_with(target, second) && !starts_with(folder, second));
 }
@@ -170,32 +159,29 @@ lnx_external_file *lnx_onnx_source_add(lnx_onnx_source *source, const char *loca
 
 /* A file has any number of locations, such as "w" and "./w", but is read and stored only once. */
 static lnx_status open_once(lnx_onnx_source *source, const char *location, const char *target,
-                            const struct stat *facts, const lnx_external_file **out,
-                            lnx_error *error)
+                            lnx_file_id id, const lnx_external_file **out, lnx_error *error)
 {
     lnx_arena *arena = source->inodes.arena = &source->arena;
-    const uint64_t inode[] = {facts->st_dev, facts->st_ino};
-    lnx_external_file *original = lnx_map_get(&source->inodes, inode, sizeof inode);
+    lnx_external_file *original = lnx_map_get(&source->inodes, &id, sizeof id);
     lnx_external_file *entry = lnx_onnx_source_add(source, location, (lnx_bytes){0}, original);
     *out = entry;
     if (entry && original)
         return LNX_OK;
     lnx_file *file = lnx_arena_alloc(arena, 1, sizeof *file);
-    const void *key = lnx_arena_copy(arena, inode, sizeof inode);
+    const void *key = lnx_arena_copy(arena, &id, sizeof id);
     const char *path = lnx_arena_format(arena, "%s", target);
     if (!entry || !file || !key || !path || !lnx_onnx_source_list(source, path) ||
-        !lnx_map_put(&source->inodes, key, sizeof inode, entry))
+        !lnx_map_put(&source->inodes, key, sizeof id, entry))
         return lnx_no_memory(error);
     entry->file = file;
     LNX_TRY(lnx_file_open(file, path, source->file.access, error));
-    lnx_file_rest(file);
+    lnx_file_close_descriptor(file);
     entry->bytes = file->bytes;
     entry->is_loaded = lnx_arena_alloc(arena, file->bytes.size / LNX_HUGE_PAGE + 1, sizeof(bool));
     return entry->is_loaded ? LNX_OK : lnx_no_memory(error);
 }
 
-/* Tensors may overlap, or be tiny, so each stretch of a huge page's size is loaded whole and once.
- */
+/* Tensors may overlap, or be tiny, so each LNX_HUGE_PAGE bytes are loaded whole, and once. */
 lnx_status lnx_onnx_source_load_external(lnx_onnx_source *source, const lnx_external_file *entry,
                                          size_t offset, size_t size, lnx_error *error)
 {
@@ -222,20 +208,20 @@ lnx_status lnx_onnx_source_external(lnx_onnx_source *source, const char *locatio
         return lnx_fail(error, LNX_INVALID_MODEL, "the compiled file does not hold it");
     if (!source->path)
         return lnx_fail(error, LNX_UNSUPPORTED, "a model in memory has no folder to find it in");
-    const char *path = lnx_arena_format(&source->arena, "%.*s%s", folder_length(source->path),
+    const char *path = lnx_arena_format(&source->arena, "%.*s%s", lnx_folder_length(source->path),
                                         source->path, location);
     if (!path)
         return lnx_no_memory(error);
     if (climbs_out(location))
         return lnx_fail(error, LNX_INVALID_MODEL, "it lies outside the model's folder");
-    char target[PATH_MAX];
-    struct stat facts;
-    if (!realpath(path, target) || stat(target, &facts) != 0)
+    char target[LNX_MAX_PATH];
+    lnx_file_id id;
+    if (!lnx_real_path(path, target) || !lnx_get_file_id(target, &id))
         return lnx_fail(error, errno == ENOMEM ? LNX_OUT_OF_MEMORY : LNX_IO_ERROR,
                         "cannot open: %s%s", strerror(errno),
                         errno == ENOENT ? ": copy it into the model's folder" : "");
     if (!is_inside(source->path, target))
         return lnx_fail(error, LNX_INVALID_MODEL,
                         "a link leads outside the model's folder: put the file itself there");
-    return open_once(source, location, target, &facts, out, error);
+    return open_once(source, location, target, id, out, error);
 }

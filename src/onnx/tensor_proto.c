@@ -9,9 +9,11 @@
 #include "formats/identify.h"
 #include "onnx/schema.h"
 
-/* For all of a file's sparse tensors, which take no room there for what they need in memory. */
+/* The limit for all of a model's sparse tensors once they are dense, since a tiny file could ask
+ * for any amount. It is protobuf's limit on a message. */
 #define MAX_DENSIFIED_BYTES ((size_t)2 << 30)
 
+/* Where a tensor's data is: in raw, or as its external_data entries say. */
 typedef struct storage {
     lnx_bytes raw;
     bool is_external;
@@ -86,7 +88,7 @@ static lnx_status locate_external(lnx_onnx_source *source, storage *stored, size
         return LNX_INVALID_MODEL;
     }
     LNX_TRY(lnx_onnx_source_load_external(source, entry, offset, length, error));
-    if (length && lnx_is_lfs_pointer(file)) /* Small tensors would fit in it. */
+    if (length && lnx_is_lfs_pointer(file)) /* A small tensor would fit in the pointer. */
         return lnx_fail(error, LNX_INVALID_MODEL, "it is %s: %s", lnx_identify(file)->name,
                         lnx_identify(file)->advice);
     stored->raw = (lnx_bytes){length ? file.data + offset : NULL, length};
@@ -115,10 +117,8 @@ static lnx_status read_strings(lnx_onnx_source *source, lnx_bytes message, lnx_t
     lnx_string *strings = tensor->data = lnx_arena_alloc(&source->arena, count, sizeof *strings);
     if (!strings)
         return lnx_no_memory(error);
-    for (lnx_wire wire = {.rest = message}; lnx_wire_next(&wire);) {
-        if (wire.field != TENSOR_STRING_DATA)
-            continue;
-        /* A copy, so that the text counts among the decoded bytes. */
+    for (lnx_wire wire = {.rest = message}; lnx_wire_find(&wire, TENSOR_STRING_DATA);) {
+        /* The text is copied, so that it counts among the decoded bytes. */
         const char *text = lnx_arena_copy(&source->arena, wire.bytes.data, wire.bytes.size);
         if (!text)
             return lnx_no_memory(error);
@@ -127,7 +127,7 @@ static lnx_status read_strings(lnx_onnx_source *source, lnx_bytes message, lnx_t
     return LNX_OK;
 }
 
-/* Opens the field that holds this type, and gives how many bytes of the tensor each value is. */
+/* Opens the field that holds this type, and sets *width to the bytes that each value fills. */
 static lnx_wire_list open_typed_field(lnx_bytes message, lnx_dtype dtype, size_t *width)
 {
     *width = lnx_dtype_bytes(dtype, 1);

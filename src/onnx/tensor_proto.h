@@ -8,12 +8,12 @@
 lnx_status lnx_onnx_read_tensor(lnx_onnx_source *source, lnx_bytes message, lnx_onnx_tensor *out,
                                 lnx_error *error);
 
-/* Gives the dense tensor. */
+/* Reads a sparse tensor, and makes it dense. */
 lnx_status lnx_onnx_read_sparse_tensor(lnx_onnx_source *source, lnx_bytes message,
                                        lnx_onnx_tensor *out, lnx_error *error);
 
 /* Encodes the lnx_onnx_tensor that argument points to. Its name may be NULL. */
 lnx_wire_encoder lnx_onnx_encode_tensor;
 
-/* The same without the data. */
+/* Encodes a tensor's shape, element type and name, but not its data. */
 void lnx_onnx_encode_tensor_type(lnx_wire_sink *sink, const lnx_onnx_tensor *named);

@@ -1,7 +1,5 @@
 #include "onnx/wire.h"
 
-#include <string.h>
-
 #include "base/error.h"
 
 static bool stop(lnx_wire *wire, lnx_wire_fault fault)
@@ -38,7 +36,7 @@ static bool read_number(lnx_wire *wire, lnx_wire_type type, uint64_t *number)
         if (taken.data[0] < 0x80)
             return true;
     }
-    return stop(wire, LNX_WIRE_GARBLED);
+    return stop(wire, LNX_WIRE_MALFORMED);
 }
 
 static bool read_field(lnx_wire *wire)
@@ -47,7 +45,7 @@ static bool read_field(lnx_wire *wire)
     if (!read_number(wire, LNX_WIRE_VARINT, &tag))
         return false;
     if (tag >> 3 == 0 || tag > UINT32_MAX)
-        return stop(wire, LNX_WIRE_GARBLED);
+        return stop(wire, LNX_WIRE_MALFORMED);
     wire->field = (uint32_t)(tag >> 3);
     wire->type = (lnx_wire_type)(tag & 7);
     wire->number = 0;
@@ -63,11 +61,12 @@ static bool read_field(lnx_wire *wire)
     case LNX_WIRE_GROUP_END:
         return true;
     default:
-        return stop(wire, LNX_WIRE_GARBLED);
+        return stop(wire, LNX_WIRE_MALFORMED);
     }
 }
 
-/* ONNX has no groups, but a field that it does not know may be one. It is read as a whole. */
+/* ONNX has no groups, but a field that it does not know may be one. A group is skipped as a whole.
+ */
 static bool skip_group(lnx_wire *wire)
 {
     lnx_wire inner = *wire;
@@ -78,7 +77,7 @@ static bool skip_group(lnx_wire *wire)
         depth -= inner.type == LNX_WIRE_GROUP_END;
     }
     wire->rest = inner.rest;
-    return inner.field == wire->field || stop(wire, LNX_WIRE_GARBLED);
+    return inner.field == wire->field || stop(wire, LNX_WIRE_MALFORMED);
 }
 
 bool lnx_wire_next(lnx_wire *wire)
@@ -88,7 +87,15 @@ bool lnx_wire_next(lnx_wire *wire)
         (wire->type == LNX_WIRE_GROUP && !skip_group(wire)))
         return false;
     wire->whole = (lnx_bytes){before.data, before.size - wire->rest.size};
-    return wire->type != LNX_WIRE_GROUP_END || stop(wire, LNX_WIRE_GARBLED);
+    return wire->type != LNX_WIRE_GROUP_END || stop(wire, LNX_WIRE_MALFORMED);
+}
+
+bool lnx_wire_find(lnx_wire *wire, uint32_t field)
+{
+    while (lnx_wire_next(wire))
+        if (wire->field == field)
+            return true;
+    return false;
 }
 
 lnx_wire_list lnx_wire_list_open(lnx_bytes message, uint32_t field, lnx_wire_type type)
@@ -99,19 +106,18 @@ lnx_wire_list lnx_wire_list_open(lnx_bytes message, uint32_t field, lnx_wire_typ
 bool lnx_wire_list_next(lnx_wire_list *list, uint64_t *number)
 {
     while (list->packed.rest.size == 0) {
-        if (!lnx_wire_next(&list->message))
+        if (!lnx_wire_find(&list->message, list->field))
             return false;
-        if (list->message.field != list->field)
-            continue;
         if (list->message.type == list->type) {
             *number = list->message.number;
             return true;
         }
         if (list->message.type != LNX_WIRE_BYTES)
-            return stop(&list->message, LNX_WIRE_GARBLED);
+            return stop(&list->message, LNX_WIRE_MALFORMED);
         list->packed.rest = list->message.bytes;
     }
-    return read_number(&list->packed, list->type, number) || stop(&list->message, LNX_WIRE_GARBLED);
+    return read_number(&list->packed, list->type, number) ||
+           stop(&list->message, LNX_WIRE_MALFORMED);
 }
 
 size_t lnx_wire_list_count(lnx_wire_list list)
@@ -125,8 +131,8 @@ size_t lnx_wire_list_count(lnx_wire_list list)
 size_t lnx_wire_count(lnx_bytes message, uint32_t field)
 {
     size_t count = 0;
-    for (lnx_wire wire = {.rest = message}; lnx_wire_next(&wire);)
-        count += wire.field == field;
+    for (lnx_wire wire = {.rest = message}; lnx_wire_find(&wire, field);)
+        count++;
     return count;
 }
 
@@ -135,7 +141,7 @@ lnx_status lnx_wire_check(const lnx_wire *wire, lnx_status refusal, lnx_error *e
     if (wire->fault == LNX_WIRE_TRUNCATED)
         return lnx_fail(error, refusal,
                         "the data is truncated or corrupt: a field runs past its end");
-    if (wire->fault == LNX_WIRE_GARBLED)
+    if (wire->fault == LNX_WIRE_MALFORMED)
         return lnx_fail(error, refusal, "the data is corrupt: it is not valid protobuf");
     return LNX_OK;
 }

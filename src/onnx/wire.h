@@ -1,10 +1,9 @@
-/* The protobuf wire format: just enough to read and write ONNX files, in place and bounds-checked.
- */
+/* The protobuf wire format: enough to read ONNX files in place, bounds-checked, and write them. */
 #pragma once
 
 #include <stdio.h>
 
-#include "os/file.h"
+#include "base/common.h"
 
 typedef enum lnx_wire_type {
     LNX_WIRE_VARINT = 0,
@@ -15,7 +14,7 @@ typedef enum lnx_wire_type {
     LNX_WIRE_FIXED32 = 5
 } lnx_wire_type;
 
-typedef enum lnx_wire_fault { LNX_WIRE_SOUND, LNX_WIRE_TRUNCATED, LNX_WIRE_GARBLED } lnx_wire_fault;
+typedef enum lnx_wire_fault { LNX_WIRE_OK, LNX_WIRE_TRUNCATED, LNX_WIRE_MALFORMED } lnx_wire_fault;
 
 /* A position in a message, and the field that was read last. */
 typedef struct lnx_wire {
@@ -28,8 +27,11 @@ typedef struct lnx_wire {
     lnx_bytes whole; /* The field as it is encoded, with its tag. */
 } lnx_wire;
 
-/* Reads the next field. False at the message's end, or with fault set. */
+/* Reads the next field. Returns false at the message's end, or with fault set. */
 bool lnx_wire_next(lnx_wire *wire);
+
+/* Like lnx_wire_next, but skips every field that has another number. */
+bool lnx_wire_find(lnx_wire *wire, uint32_t field);
 
 /* The values of one repeated numeric field, whether packed or not. */
 typedef struct lnx_wire_list {
@@ -40,7 +42,7 @@ typedef struct lnx_wire_list {
 
 lnx_wire_list lnx_wire_list_open(lnx_bytes message, uint32_t field, lnx_wire_type type);
 
-/* False at the list's end, or with list->message.fault set. */
+/* Reads the next value. Returns false at the list's end, or with list->message.fault set. */
 bool lnx_wire_list_next(lnx_wire_list *list, uint64_t *number);
 
 size_t lnx_wire_list_count(lnx_wire_list list);
@@ -48,7 +50,7 @@ size_t lnx_wire_list_count(lnx_wire_list list);
 /* How often a field occurs. */
 size_t lnx_wire_count(lnx_bytes message, uint32_t field);
 
-/* Describes the fault, if there is one, with that status. */
+/* Fails with that status and a description, if the wire has a fault. */
 lnx_status lnx_wire_check(const lnx_wire *wire, lnx_status refusal, lnx_error *error);
 
 /* Where encoded fields go. Without a stream it only counts, which sizes a nested message. */

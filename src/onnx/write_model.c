@@ -4,8 +4,10 @@
 #include "onnx/schema.h"
 #include "onnx/tensor_proto.h"
 
+/* The threshold is onnx.save's default. The alignment is a page, so that a tensor can be mapped. */
 enum { MIN_EXTERNAL_BYTES = 1024, EXTERNAL_ALIGNMENT = 4096 };
 
+/* Where a tensor goes in the file of external data. */
 typedef struct placement {
     const lnx_onnx_tensor *tensor;
     size_t offset;
@@ -188,11 +190,11 @@ static void encode_opset(lnx_wire_sink *sink, const void *argument)
     lnx_wire_put_int(sink, OPSET_VERSION, opset->version);
 }
 
-/* The file's own, unless the opset needs a later one. From 4 on, initializers need not be inputs.
- */
+/* The file's IR version, unless the opset needs a later one. It is at least 4, from which on
+ * initializers need not be inputs. */
 static int64_t ir_version(const lnx_onnx_model *model)
 {
-    /* Of IR version 5, 6 and so on. */
+    /* The first opset that needs IR version 5, 6 and so on. */
     static const int first_opsets[] = {10, 11, 12, 15, 19, 21, 23, 24, 25, 28};
     int64_t version = 4;
     for (size_t i = 0; i < LNX_COUNT_OF(first_opsets); i++)
@@ -217,7 +219,7 @@ static size_t encode_model(const writer *w, FILE *stream)
     return sink.size;
 }
 
-/* These two give false when memory runs out. */
+/* Assigns a large tensor its offset in the external data. Returns false when memory runs out. */
 static bool place_tensor(writer *w, const lnx_onnx_tensor *named)
 {
     if (named->tensor.dtype == LNX_STRING || lnx_tensor_bytes(&named->tensor) < MIN_EXTERNAL_BYTES)

@@ -1,4 +1,4 @@
-/* Encodes a model. */
+/* Writes a decoded model, which may have been edited, as an ONNX file. */
 #pragma once
 
 #include "onnx/model.h"

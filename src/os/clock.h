@@ -1,11 +1,8 @@
+/* Measuring time, and waiting. */
 #pragma once
 
-#include <time.h>
-
 /* Seconds on a clock that never goes back. */
-static inline double lnx_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
+double lnx_now(void);
+
+/* Suspends the calling thread, for less than a second. A signal may wake it early. */
+void lnx_sleep(double seconds);

@@ -1,4 +1,4 @@
-/* Files that are read. Errors leave naming the file to callers.
+/* Reading files. Error messages do not name the file: the caller adds that.
  *
  * An open file has an address for each of its bytes, and a part can be used once it is loaded.
  * Loading copies the part into the process's own memory, and fails if the file has been written to
@@ -6,54 +6,61 @@
  * mapped file needs no copy, and makes no such promise. */
 #pragma once
 
-#include <sys/stat.h>
+#include <time.h>
 
-#include "base/buffer.h"
+#include "os/path.h"
 #include "os/threads.h"
 
+/* A part is loaded in pieces of this size, one task each. The .lnx format's checksums fix it. */
 enum { LNX_PIECE = 1 << 20 };
 
-typedef struct lnx_bytes {
-    const uint8_t *data;
-    size_t size;
-} lnx_bytes;
-
 typedef enum lnx_access { LNX_IN_MEMORY, LNX_READ, LNX_MAPPED } lnx_access;
+
+/* What the system records about a file, from which a change can be told. */
+typedef struct lnx_file_info {
+    lnx_file_id id;
+    uint64_t size, mode, link_count;
+    struct timespec written, status_changed;
+} lnx_file_info;
 
 /* A zeroed file stands for any bytes that are in memory already. */
 typedef struct lnx_file {
     lnx_access access;
     const char *path;
-    lnx_bytes bytes;   /* Empty for an empty file. */
-    struct stat facts; /* As it was opened. */
+    lnx_bytes bytes;    /* The addresses of the contents. Empty for an empty file. */
+    lnx_file_info info; /* From when the file was opened. */
     bool has_descriptor;
     int descriptor;
 } lnx_file;
 
 /* Opens a regular file, which needs closing after a failure too. The path is not copied. */
 lnx_status lnx_file_open(lnx_file *file, const char *path, lnx_access access, lnx_error *error);
-/* The same for a descriptor, which the file then owns. A negative one fails with errno. */
-lnx_status lnx_file_adopt(lnx_file *file, int descriptor, const char *path, lnx_access access,
-                          lnx_error *error);
+/* Opens another file anew for LNX_READ: by its descriptor if it has one, and else by its path. */
+lnx_status lnx_file_reopen(lnx_file *file, const lnx_file *other, lnx_error *error);
 void lnx_file_close(lnx_file *file);
 
-/* Gives up the descriptor, of which a process has few. Each later read opens the path again. */
-void lnx_file_rest(lnx_file *file);
+/* Closes only the descriptor, of which a process has few. Each later read opens the path again. */
+void lnx_file_close_descriptor(lnx_file *file);
 
-/* Is shown each piece of a part while that is in the cache, on any thread. */
+/* Whether the info of a file that was reopened shows no write since the earlier opening. */
+bool lnx_file_looks_unchanged(const lnx_file *earlier, const lnx_file *reopened);
+/* Whether the file was written so recently that another write might not show in its info. */
+bool lnx_file_was_just_written(const lnx_file *file);
+
+/* A callback that sees each loaded piece while that is in the cache. It runs on any thread. */
 typedef struct lnx_visitor {
     void (*visit)(void *user, size_t index, lnx_bytes piece);
     void *user;
 } lnx_visitor;
 
-/* threads and visitor may be NULL. */
+/* Makes a part of file->bytes readable. threads and visitor may be NULL. */
 lnx_status lnx_file_load(const lnx_file *file, lnx_bytes part, lnx_threads *threads,
                          const lnx_visitor *visitor, lnx_error *error);
 
 /* Reads a part, which need not be loaded, to another place. */
 lnx_status lnx_file_copy(const lnx_file *file, lnx_bytes part, void *out, lnx_error *error);
 
-/* Both take a part out of the process's memory. The first is for a mapped file, and leaves the part
- * readable. The second is for any memory of the library's, and destroys it. */
+/* Takes a part of a mapped file out of the process's memory. The part stays readable. */
 void lnx_file_evict(const void *data, size_t size);
+/* Gives the system the whole pages within any memory of the library's, and loses their contents. */
 void lnx_file_discard(const void *data, size_t size);

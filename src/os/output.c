@@ -14,30 +14,23 @@
 #include "base/error.h"
 #include "lonnx/tools.h"
 
-/* Has a link to each file that the process has open. */
+/* This folder has a link to each file that the process has open. */
 #define DESCRIPTORS "/proc/self/fd"
 
-enum { MAX_LINKS = 40 };
+enum { MAX_LINKS = 40 }; /* As many as Linux follows. */
 
-typedef struct draft {
+typedef struct temp_file {
     char target[PATH_MAX], name[PATH_MAX + 48];
-    struct stat old; /* The target's. Its mode is 0 if there is none. */
+    struct stat old; /* The status of the target. Its mode is 0 if there is no target yet. */
     bool is_stream, has_name;
     FILE *stream;
-} draft;
+} temp_file;
 
-/* Here and below, false leaves the cause in errno. */
+/* Each function of this file that returns false for a failure leaves the cause in errno. */
 static bool fail_with(int cause)
 {
     errno = cause;
     return false;
-}
-
-/* With the last slash. */
-static int folder_length(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? (int)(slash - path + 1) : 0;
 }
 
 /* A link in /proc, which /dev/stdout leads to, stands for an open file and not for its name. */
@@ -47,38 +40,38 @@ static bool is_in_proc(const struct stat *link)
     return stat(DESCRIPTORS, &proc) == 0 && proc.st_dev == link->st_dev;
 }
 
-/* Follows the links itself, since realpath fails on one that dangles. */
-static bool find_target(draft *d, const char *path)
+/* Finds where the path's links lead. realpath would fail on one that dangles. */
+static bool find_target(temp_file *t, const char *path)
 {
-    if (stat(path, &d->old) != 0 && errno != ENOENT)
+    if (stat(path, &t->old) != 0 && errno != ENOENT)
         return false;
-    snprintf(d->target, sizeof d->target, "%s", path);
-    d->is_stream = d->old.st_mode && !S_ISREG(d->old.st_mode);
+    snprintf(t->target, sizeof t->target, "%s", path);
+    t->is_stream = t->old.st_mode && !S_ISREG(t->old.st_mode);
     for (int links = 0; links < MAX_LINKS; links++) {
         struct stat link;
-        if (d->is_stream || lstat(d->target, &link) != 0 || !S_ISLNK(link.st_mode))
+        if (t->is_stream || lstat(t->target, &link) != 0 || !S_ISLNK(link.st_mode))
             return true;
-        if ((d->is_stream = is_in_proc(&link)))
+        if ((t->is_stream = is_in_proc(&link)))
             return true;
         char text[PATH_MAX] = "";
-        if (readlink(d->target, text, sizeof text - 1) < 0)
+        if (readlink(t->target, text, sizeof text - 1) < 0)
             return false;
-        size_t kept = *text == '/' ? 0 : (size_t)folder_length(d->target);
-        if (kept + strlen(text) >= sizeof d->target)
+        size_t kept = *text == '/' ? 0 : (size_t)lnx_folder_length(t->target);
+        if (kept + strlen(text) >= sizeof t->target)
             return fail_with(ENAMETOOLONG);
-        memcpy(d->target + kept, text, strlen(text) + 1);
+        memcpy(t->target + kept, text, strlen(text) + 1);
     }
     return fail_with(ELOOP);
 }
 
 bool lnx_is_stream(const char *path)
 {
-    draft d = {0};
-    return find_target(&d, path) && d.is_stream;
+    temp_file t = {0};
+    return find_target(&t, path) && t.is_stream;
 }
 
-/* The signals that ask a program to end wait for as long as a draft has a name. */
-static void hold_signals(void)
+/* Makes the signals that end a program wait, for as long as a temporary file has a name. */
+static void block_signals(void)
 {
     sigset_t endings;
     sigemptyset(&endings);
@@ -89,39 +82,39 @@ static void hold_signals(void)
     pthread_sigmask(SIG_BLOCK, &endings, NULL);
 }
 
-/* A draft has no name until it is whole, so nothing is left of it however the process ends. Some
- * file systems, such as NFS, do not allow that. */
-static int create_draft(draft *d)
+/* A temporary file has no name until it is whole, so nothing is left of it however the process
+ * ends. On file systems that do not allow that, such as NFS, it has a name from the start. */
+static int create_temp(temp_file *t)
 {
     static atomic_uint serial;
-    const mode_t mode = d->old.st_mode ? 0600 : 0666;
-    const int folder = folder_length(d->target);
-    snprintf(d->name, sizeof d->name, "%.*s.", folder, d->target);
+    const mode_t mode = t->old.st_mode ? 0600 : 0666;
+    const int folder = lnx_folder_length(t->target);
+    snprintf(t->name, sizeof t->name, "%.*s.", folder, t->target);
     int descriptor =
-        access(DESCRIPTORS, F_OK) == 0 ? open(d->name, O_TMPFILE | O_WRONLY | O_CLOEXEC, mode) : -1;
+        access(DESCRIPTORS, F_OK) == 0 ? open(t->name, O_TMPFILE | O_WRONLY | O_CLOEXEC, mode) : -1;
     do
-        snprintf(d->name, sizeof d->name, "%.*s.lonnx-%ld-%u.tmp", folder, d->target,
+        snprintf(t->name, sizeof t->name, "%.*s.lonnx-%ld-%u.tmp", folder, t->target,
                  (long)getpid(), serial++);
-    while (access(d->name, F_OK) == 0);
+    while (access(t->name, F_OK) == 0);
     if (descriptor >= 0)
         return descriptor;
-    hold_signals();
-    descriptor = open(d->name, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
-    d->has_name = descriptor >= 0;
+    block_signals();
+    descriptor = open(t->name, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
+    t->has_name = descriptor >= 0;
     return descriptor;
 }
 
-/* What cannot be kept leaves the draft less readable than the old file, and never more. */
-static void keep_permissions(const draft *d, int descriptor)
+/* A permission that cannot be kept leaves the new file less readable than the old, never more. */
+static void keep_permissions(const temp_file *t, int descriptor)
 {
     static const char acl[] = "system.posix_acl_access";
     char entries[4096];
-    const bool has_owner = fchown(descriptor, d->old.st_uid, (gid_t)-1) == 0;
-    const bool has_group = fchown(descriptor, (uid_t)-1, d->old.st_gid) == 0;
-    const ssize_t size = getxattr(d->target, acl, entries, sizeof entries);
+    const bool has_owner = fchown(descriptor, t->old.st_uid, (gid_t)-1) == 0;
+    const bool has_group = fchown(descriptor, (uid_t)-1, t->old.st_gid) == 0;
+    const ssize_t size = getxattr(t->target, acl, entries, sizeof entries);
     const bool needs_acl = size >= 0 || errno == ERANGE;
-    fremovexattr(descriptor, acl); /* The folder may have given it one. */
-    mode_t mode = d->old.st_mode & (has_owner && has_group ? ALLPERMS : ACCESSPERMS);
+    fremovexattr(descriptor, acl); /* The folder may have given the new file an ACL. */
+    mode_t mode = t->old.st_mode & (has_owner && has_group ? ALLPERMS : ACCESSPERMS);
     if (needs_acl && (!has_group || size < 0 || fsetxattr(descriptor, acl, entries, size, 0) != 0))
         mode &= S_IRWXU;
     const mode_t shared = mode >> 3 & mode & S_IRWXO;
@@ -130,46 +123,46 @@ static void keep_permissions(const draft *d, int descriptor)
     fchmod(descriptor, mode);
 }
 
-static bool open_draft(draft *d, const char *path)
+static bool open_temp(temp_file *t, const char *path)
 {
-    if (!find_target(d, path))
+    if (!find_target(t, path))
         return false;
     /* Behind /dev/stdout may be a file that has been written to. */
-    const int flags = O_WRONLY | O_CLOEXEC | O_NOCTTY | (S_ISREG(d->old.st_mode) ? O_APPEND : 0);
-    const int descriptor = d->is_stream ? open(path, flags) : create_draft(d);
+    const int flags = O_WRONLY | O_CLOEXEC | O_NOCTTY | (S_ISREG(t->old.st_mode) ? O_APPEND : 0);
+    const int descriptor = t->is_stream ? open(path, flags) : create_temp(t);
     if (descriptor < 0)
         return false;
-    d->stream = fdopen(descriptor, "w");
-    if (!d->stream)
+    t->stream = fdopen(descriptor, "w");
+    if (!t->stream)
         close(descriptor);
-    return d->stream;
+    return t->stream;
 }
 
-static bool finish_draft(const draft *d)
+static bool flush_temp(const temp_file *t)
 {
-    if (fflush(d->stream) != 0 || ferror(d->stream))
+    if (fflush(t->stream) != 0 || ferror(t->stream))
         return false;
-    if (d->is_stream)
+    if (t->is_stream)
         return true;
-    if (d->old.st_mode)
-        keep_permissions(d, fileno(d->stream));
-    return fsync(fileno(d->stream)) == 0 || errno == EINVAL;
+    if (t->old.st_mode)
+        keep_permissions(t, fileno(t->stream));
+    return fsync(fileno(t->stream)) == 0 || errno == EINVAL;
 }
 
-static bool name_draft(draft *d)
+static bool link_temp(temp_file *t)
 {
-    if (d->is_stream || d->has_name)
+    if (t->is_stream || t->has_name)
         return true;
     char link[sizeof DESCRIPTORS + 16];
-    snprintf(link, sizeof link, DESCRIPTORS "/%d", fileno(d->stream));
-    d->has_name = linkat(AT_FDCWD, link, AT_FDCWD, d->name, AT_SYMLINK_FOLLOW) == 0;
-    return d->has_name;
+    snprintf(link, sizeof link, DESCRIPTORS "/%d", fileno(t->stream));
+    t->has_name = linkat(AT_FDCWD, link, AT_FDCWD, t->name, AT_SYMLINK_FOLLOW) == 0;
+    return t->has_name;
 }
 
-static bool rename_draft(draft *d)
+static bool rename_temp(temp_file *t)
 {
-    d->has_name = d->has_name && rename(d->name, d->target) != 0;
-    return !d->has_name;
+    t->has_name = t->has_name && rename(t->name, t->target) != 0;
+    return !t->has_name;
 }
 
 static lnx_status check(bool is_done, const lnx_output *output, lnx_error *error)
@@ -181,40 +174,40 @@ static lnx_status check(bool is_done, const lnx_output *output, lnx_error *error
                     "%s: cannot write: %s", output->path, strerror(cause));
 }
 
-static lnx_status write_drafts(const lnx_output *outputs, draft *drafts, size_t count,
-                               lnx_error *error)
+static lnx_status write_and_rename(const lnx_output *outputs, temp_file *temps, size_t count,
+                                   lnx_error *error)
 {
     for (size_t i = 0; i < count; i++) {
-        LNX_TRY(check(open_draft(&drafts[i], outputs[i].path), &outputs[i], error));
-        lnx_status status = outputs[i].writer(drafts[i].stream, outputs[i].argument, error);
+        LNX_TRY(check(open_temp(&temps[i], outputs[i].path), &outputs[i], error));
+        lnx_status status = outputs[i].writer(temps[i].stream, outputs[i].argument, error);
         if (status != LNX_OK)
             return lnx_fail_within(error, status, "%s", outputs[i].path);
-        LNX_TRY(check(finish_draft(&drafts[i]), &outputs[i], error));
+        LNX_TRY(check(flush_temp(&temps[i]), &outputs[i], error));
     }
-    hold_signals();
+    block_signals();
     for (size_t i = 0; i < count; i++)
-        LNX_TRY(check(name_draft(&drafts[i]), &outputs[i], error));
+        LNX_TRY(check(link_temp(&temps[i]), &outputs[i], error));
     for (size_t i = 0; i < count; i++)
-        LNX_TRY(check(rename_draft(&drafts[i]), &outputs[i], error));
+        LNX_TRY(check(rename_temp(&temps[i]), &outputs[i], error));
     return LNX_OK;
 }
 
 lnx_status lnx_write_outputs(const lnx_output *outputs, size_t count, lnx_error *error)
 {
-    draft *drafts = calloc(count, sizeof *drafts);
-    if (!drafts)
+    temp_file *temps = calloc(count, sizeof *temps);
+    if (!temps)
         return check(fail_with(ENOMEM), outputs, error);
-    sigset_t held_before;
-    pthread_sigmask(SIG_BLOCK, NULL, &held_before);
-    lnx_status status = write_drafts(outputs, drafts, count, error);
-    for (draft *d = drafts; d < drafts + count; d++) {
-        if (d->stream)
-            fclose(d->stream);
-        if (d->has_name)
-            unlink(d->name);
+    sigset_t blocked_before;
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked_before);
+    lnx_status status = write_and_rename(outputs, temps, count, error);
+    for (temp_file *t = temps; t < temps + count; t++) {
+        if (t->stream)
+            fclose(t->stream);
+        if (t->has_name)
+            unlink(t->name);
     }
-    free(drafts);
-    pthread_sigmask(SIG_SETMASK, &held_before, NULL);
+    free(temps);
+    pthread_sigmask(SIG_SETMASK, &blocked_before, NULL);
     return status;
 }
 
@@ -230,17 +223,6 @@ static lnx_status write_bytes(FILE *stream, const void *argument, lnx_error *err
 lnx_status lnx_write_file(const char *path, const void *data, size_t size, lnx_error *error)
 {
     return lnx_write_outputs(&(lnx_output){path, write_bytes, &(lnx_string){data, size}}, 1, error);
-}
-
-const lnx_path_list *lnx_find_file(const lnx_path_list *list, const char *path)
-{
-    struct stat wanted, entry;
-    if (stat(path, &wanted) != 0)
-        return NULL;
-    while (list && (stat(list->path, &entry) != 0 || entry.st_dev != wanted.st_dev ||
-                    entry.st_ino != wanted.st_ino))
-        list = list->next;
-    return list;
 }
 
 lnx_status lnx_spare_inputs(const lnx_path_list *inputs, const char *path, lnx_error *error)

@@ -44,6 +44,7 @@ static size_t memory_quota(const char *folder, bool unified)
     return quota[0] > 0 ? (size_t)quota[0] : SIZE_MAX;
 }
 
+/* The tightest quota of a group and its ancestors. controllers is "" for cgroup version 2. */
 static size_t hierarchy_quota(const char *controller, const char *root, const char *controllers,
                               const char *group)
 {
@@ -59,7 +60,7 @@ static size_t hierarchy_quota(const char *controller, const char *root, const ch
     return quota;
 }
 
-/* Whether the name is in a list that commas divide. */
+/* Whether the name is in a comma-separated list. */
 static bool is_listed(const char *name, const char *list)
 {
     size_t length = strcspn(list, ",");
@@ -88,7 +89,7 @@ size_t lnx_cgroup_quota(const char *controller, const char *membership, const ch
         return SIZE_MAX;
     size_t quota = SIZE_MAX;
     char line[PATH_MAX / 2];
-    while (fgets(line, sizeof line, file)) { /* ID:CONTROLLERS:PATH, with none for version 2. */
+    while (fgets(line, sizeof line, file)) { /* ID:CONTROLLERS:PATH. Version 2 lists none. */
         char *rest = line;
         strsep(&rest, ":");
         const char *controllers = strsep(&rest, ":"), *group = strsep(&rest, "\n");
@@ -114,11 +115,9 @@ size_t lnx_allowed_memory(void)
 
 size_t lnx_allowed_cores(void)
 {
-    long cores = sysconf(_SC_NPROCESSORS_ONLN);
-#ifdef __linux__
     cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-        cores = CPU_COUNT(&allowed);
-#endif
+    const long cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                           ? CPU_COUNT(&allowed)
+                           : sysconf(_SC_NPROCESSORS_ONLN);
     return lnx_min(cores > 0 ? (size_t)cores : 1, own_quota("cpu"));
 }

@@ -1,5 +1,4 @@
-/* A stream that writes into memory. open_memstream would lose text in silence when that runs out.
- */
+/* A stream that writes into memory. Unlike open_memstream, it tells when memory has run out. */
 #pragma once
 
 #include <stdio.h>
@@ -12,9 +11,8 @@ typedef struct lnx_text_stream {
     size_t size, capacity;
 } lnx_text_stream;
 
-/* Gives t->stream, which is NULL when memory runs out. t must not move, and needs closing anyway.
- */
+/* Returns t->stream, or NULL when memory runs out. t must not move, and always needs closing. */
 FILE *lnx_text_stream_open(lnx_text_stream *t);
 
-/* All that was written, as a C string to free, or NULL if memory ran out. */
+/* Returns all that was written, as a C string to free, or NULL if memory ran out. */
 char *lnx_text_stream_close(lnx_text_stream *t);

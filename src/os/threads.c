@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "os/clock.h"
 
+/* A round figure that bridges the gap between two layers, and costs little between two runs. */
 #define SPIN_SECONDS 200e-6
 
 /* Each thread starts on its own range of tasks, so that consecutive layers find their rows in the
@@ -23,10 +24,10 @@ typedef struct worker {
 } worker;
 
 struct lnx_threads {
-    /* Read only after claiming a task, which keeps the job from ending. */
+    /* A worker reads run and job only after claiming a task, which keeps the job from ending. */
     lnx_task_fn *run;
     const void *job;
-    atomic_size_t generation;
+    atomic_size_t generation; /* Advances with each job, and when the pool stops. */
     atomic_bool stopping;
     size_t count;
 
@@ -36,28 +37,28 @@ struct lnx_threads {
     alignas(LNX_CACHE_LINE) atomic_uint busy;
     atomic_size_t sleepers;
     size_t started; /* Workers 1 to started have a thread. */
-    unsigned epoch; /* The process in which they were started, or 0. */
+    unsigned epoch; /* The epoch of the process in which the workers were started, or 0. */
     pthread_mutex_t lock;
     pthread_cond_t wake;
     worker workers[];
 };
 
-static unsigned process_epoch = 1;
+static unsigned process_epoch = 1; /* A forked child has a later one than its parent. */
 
 static void after_fork_in_child(void)
 {
     process_epoch++;
 }
 
-static void watch_forks(void)
+static void register_fork_handler(void)
 {
     pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 
-/* One turn of a busy wait. Yielding lets the awaited thread run if it shares this core. */
-static void relax(unsigned turn)
+/* One iteration of a busy wait. Yielding lets the awaited thread run if it shares this core. */
+static void spin_pause(unsigned spins)
 {
-    if (turn % 256 == 0)
+    if (spins % 256 == 0)
         sched_yield();
 #if defined(__x86_64__)
     __builtin_ia32_pause();
@@ -66,7 +67,7 @@ static void relax(unsigned turn)
 #endif
 }
 
-static void work(lnx_threads *pool, size_t self)
+static void run_tasks(lnx_threads *pool, size_t self)
 {
     size_t done = 0;
     for (size_t i = 0; i < pool->count; i++) {
@@ -85,10 +86,10 @@ static void work(lnx_threads *pool, size_t self)
 static void await_job(lnx_threads *pool, size_t seen)
 {
     double deadline = lnx_now() + SPIN_SECONDS;
-    for (unsigned turn = 1; turn % 64 || lnx_now() < deadline; turn++) {
+    for (unsigned spins = 1; spins % 64 || lnx_now() < deadline; spins++) {
         if (pool->generation != seen)
             return;
-        relax(turn);
+        spin_pause(spins);
     }
     pthread_mutex_lock(&pool->lock);
     pool->sleepers++;
@@ -98,18 +99,18 @@ static void await_job(lnx_threads *pool, size_t seen)
     pthread_mutex_unlock(&pool->lock);
 }
 
-static void *serve(void *argument)
+static void *worker_main(void *argument)
 {
     worker *self = argument;
     lnx_threads *pool = self->pool;
     for (size_t seen = pool->generation; !pool->stopping; seen = pool->generation) {
-        work(pool, (size_t)(self - pool->workers));
+        run_tasks(pool, (size_t)(self - pool->workers));
         await_job(pool, seen);
     }
     return NULL;
 }
 
-static void announce(lnx_threads *pool)
+static void wake_workers(lnx_threads *pool)
 {
     pool->generation++;
     if (pool->sleepers) {
@@ -129,12 +130,12 @@ static void start_workers(lnx_threads *pool)
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->wake, NULL);
 
-    sigset_t all, before; /* The program's signals are not for our threads. */
+    sigset_t all, before; /* The program's signals must not land on the pool's threads. */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     for (size_t i = 1; i < pool->count; i++) {
         pool->workers[i].pool = pool;
-        if (pthread_create(&pool->workers[i].thread, NULL, serve, &pool->workers[i]) != 0)
+        if (pthread_create(&pool->workers[i].thread, NULL, worker_main, &pool->workers[i]) != 0)
             break;
         pool->started = i;
     }
@@ -144,7 +145,7 @@ static void start_workers(lnx_threads *pool)
 lnx_status lnx_threads_create(size_t count, lnx_threads **out, lnx_error *error)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
+    pthread_once(&once, register_fork_handler);
     count = lnx_max(lnx_min(count, LNX_MAX_THREADS), 1);
     size_t bytes = sizeof(lnx_threads) + count * sizeof(worker);
     *out = aligned_alloc(LNX_CACHE_LINE, bytes);
@@ -159,7 +160,7 @@ void lnx_threads_destroy(lnx_threads *threads)
 {
     if (threads && threads->epoch == process_epoch) {
         threads->stopping = true;
-        announce(threads);
+        wake_workers(threads);
         for (size_t i = 1; i <= threads->started; i++)
             pthread_join(threads->workers[i].thread, NULL);
         pthread_cond_destroy(&threads->wake);
@@ -192,9 +193,35 @@ void lnx_threads_run(lnx_threads *threads, lnx_task_fn *run, const void *job, si
         threads->workers[i].unclaimed = end - first;
         first = end;
     }
-    announce(threads);
-    work(threads, 0);
-    for (unsigned turn = 1; threads->unfinished; turn++)
-        relax(turn);
+    wake_workers(threads);
+    run_tasks(threads, 0);
+    for (unsigned spins = 1; threads->unfinished; spins++)
+        spin_pause(spins);
     threads->busy = 0;
+}
+
+/* The pointer is not _Thread_local, whose first use may abort in a library that dlopen loaded. */
+static pthread_key_t key;
+static bool has_key;
+
+static void create_key(void)
+{
+    has_key = pthread_key_create(&key, NULL) == 0;
+}
+
+static bool ensure_key(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, create_key);
+    return has_key;
+}
+
+void *lnx_thread_local_get(void)
+{
+    return ensure_key() ? pthread_getspecific(key) : NULL;
+}
+
+bool lnx_thread_local_set(void *pointer)
+{
+    return ensure_key() && pthread_setspecific(key, pointer) == 0;
 }

@@ -1,4 +1,5 @@
 /* x * (1 + erf(x / sqrt(2))) / 2 becomes gelu, with the factors in any order. */
+#include "base/elementary.h"
 #include "passes/pass.h"
 
 /* Exporters write the square root with as few as six digits, and float16 holds only three. */
@@ -20,7 +21,7 @@ static double gate_weight(lnx_value *gate, const lnx_value *x)
         return NAN;
     lnx_factors inner = lnx_factorize(error_function->in[0]);
     bool fits = inner.count == 1 && inner.values[0] == x &&
-                is_near(inner.coefficient, M_SQRT1_2, x->type.dtype);
+                is_near(inner.coefficient, LNX_SQRT2 / 2, x->type.dtype);
     return fits ? weight : NAN;
 }
 

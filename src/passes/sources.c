@@ -34,9 +34,9 @@ static lnx_value *name_sources(lnx_builder *b, lnx_node *node)
     node->sources = end;
     if (!end)
         return NULL;
-    end = stpcpy(end, node->origin);
+    end = lnx_stpcpy(end, node->origin);
     for (const lnx_node *fused = node->first_fused; fused; fused = fused->next_fused)
-        end = stpcpy(stpcpy(end, separator), fused->origin);
+        end = lnx_stpcpy(lnx_stpcpy(end, separator), fused->origin);
     return NULL;
 }
 

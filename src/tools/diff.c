@@ -221,7 +221,7 @@ static double decibels(double signal, double noise)
 {
     return noise == 0     ? INFINITY
            : isinf(noise) ? -INFINITY
-                          : 10 * M_LOG10E * lnx_log(signal / noise);
+                          : 10 * LNX_LOG10E * lnx_log(signal / noise);
 }
 
 static void write_number(FILE *json, const char *key, double number)

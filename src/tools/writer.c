@@ -38,12 +38,12 @@ static const char *escape(lnx_writer *w, const char *name, lnx_syntax syntax, co
     w->lacks_memory |= !start;
     if (!start)
         return "";
-    char *end = stpcpy(start, quote);
+    char *end = lnx_stpcpy(start, quote);
     while (rest.size) {
         lnx_escaped next = lnx_take_escaped(&rest, syntax);
-        end = stpcpy(end, next.text);
+        end = lnx_stpcpy(end, next.text);
     }
-    stpcpy(end, quote);
+    lnx_stpcpy(end, quote);
     return start;
 }
 
