@@ -61,9 +61,9 @@ typedef struct lnx_epilogue_params {
     const char *residual;
     size_t row_bytes, channels;
     lnx_finish finish;
-    bool is_direct; /* It is one of the usual epilogues, which have faster code. */
+    bool has_fast_path; /* It is one of the usual epilogues, which have faster code. */
     bool has_scale, has_bias, has_low, has_high, applies_gelu;
-    float low, high, unround;
+    float low, high, magic_bias_less_zero;
     int32_t zero;
     lnx_qadd add;
     lnx_byte_range range;
@@ -122,5 +122,5 @@ typedef struct lnx_winograd {
      * vectors. Bytes come in whole vectors of 16-bit lanes. Returns whether the points may be used:
      * never if a float is NaN or above 2^49 in size, and always if all are within 2^43. */
     bool (*transform)(char *y, size_t stride, const char *const *pixels, size_t channels);
-    void (*restore)(const lnx_winograd_tile *square);
+    void (*restore)(const lnx_winograd_tile *tile);
 } lnx_winograd;

@@ -18,8 +18,8 @@ typedef void lnx_binary_fn(float *y, const float *a, size_t a_step, const float 
 /* Combines the same element of several rows. */
 typedef void lnx_combine_fn(void *y, const char *const *rows, size_t row_count, size_t count);
 
-typedef void lnx_matrix_vector_fn(float *y, const float *x, const float *rows, size_t stride,
-                                  size_t count, size_t length);
+typedef void lnx_gemv_fn(float *y, const float *x, const float *rows, size_t stride, size_t count,
+                         size_t length);
 
 /* Each row of y becomes the softmax of x * scale + mask. mask may be NULL. */
 typedef struct lnx_softmax_rows {
@@ -79,7 +79,7 @@ typedef struct lnx_kernels {
 
     /* With count rows of that length, stride elements apart: y[r] is x times row r; y is the sum of
      * x[r] times row r. */
-    lnx_matrix_vector_fn *gemv, *gemv_transposed;
+    lnx_gemv_fn *gemv, *gemv_transposed;
 
     /* max_floats skips NaN. */
     lnx_combine_fn *max_bytes, *max_floats, *sum_floats;

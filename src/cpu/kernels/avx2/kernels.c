@@ -1,7 +1,7 @@
 /* AVX2. Bytes are widened for vpmaddwd, since vpmaddubsw saturates unless the weights are small. */
 #include "cpu/kernels/avx2/vector.h"
 
-#define BYTE_DEPTH 2
+#define BYTE_KR 2
 #define HAS_SMALL_DOT
 
 INLINE ints load_weights(const char *at)
@@ -11,8 +11,8 @@ INLINE ints load_weights(const char *at)
 
 INLINE ints dot(ints sums, ints inputs, ints weights)
 {
-    sums = (ints)((words)sums + (words)_mm256_madd_epi16((__m256i)inputs, (__m256i)weights));
-    __asm__("" : "+x"(sums)); /* Or gcc gathers the products first, and runs out of registers. */
+    sums = (ints)((uints)sums + (uints)_mm256_madd_epi16((__m256i)inputs, (__m256i)weights));
+    __asm__("" : "+x"(sums)); /* Stops gcc from hoisting the products, which would spill. */
     return sums;
 }
 

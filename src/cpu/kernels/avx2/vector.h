@@ -1,4 +1,4 @@
-/* 256-bit vectors, with FMA. */
+/* The primitives for 256-bit vectors with FMA, which avx2 and avxvnni share. */
 #pragma once
 
 #include <immintrin.h>
@@ -8,44 +8,44 @@
 
 #include "cpu/kernels/templates/types.h"
 
-INLINE floats fused(floats a, floats b, floats c)
+INLINE floats fmadd(floats a, floats b, floats c)
 {
     return _mm256_fmadd_ps(a, b, c);
 }
 
-INLINE floats least(floats a, floats b)
+INLINE floats vmin(floats a, floats b)
 {
     return _mm256_min_ps(a, b);
 }
 
-INLINE floats most(floats a, floats b)
+INLINE floats vmax(floats a, floats b)
 {
     return _mm256_max_ps(a, b);
 }
 
-INLINE floats root(floats x)
+INLINE floats vsqrt(floats x)
 {
     return _mm256_sqrt_ps(x);
 }
 
-INLINE ints nearest(floats x)
+INLINE ints round_to_int(floats x)
 {
     return (ints)_mm256_cvtps_epi32(x);
 }
 
-INLINE __m256i first_lanes(size_t count)
+INLINE __m256i lane_mask(size_t count)
 {
     return (__m256i)((ints){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count);
 }
 
-INLINE ints load_part(const void *at, size_t count)
+INLINE ints load_partial(const void *at, size_t count)
 {
-    return (ints)_mm256_maskload_epi32(at, first_lanes(count));
+    return (ints)_mm256_maskload_epi32(at, lane_mask(count));
 }
 
-INLINE void store_part(void *at, ints x, size_t count)
+INLINE void store_partial(void *at, ints x, size_t count)
 {
-    _mm256_maskstore_epi32(at, first_lanes(count), (__m256i)x);
+    _mm256_maskstore_epi32(at, lane_mask(count), (__m256i)x);
 }
 
 INLINE ints load_bytes(const uint8_t *at, size_t count)
@@ -76,7 +76,8 @@ INLINE void store_bytes(uint8_t *at, ints x, size_t count)
 INLINE void store_narrow(uint8_t *at, const floats *x, size_t vectors, size_t count,
                          lnx_byte_range range)
 {
-    __m256i halves = _mm256_packs_epi32((__m256i)nearest(x[0]), (__m256i)nearest(x[vectors - 1]));
+    __m256i halves =
+        _mm256_packs_epi32((__m256i)round_to_int(x[0]), (__m256i)round_to_int(x[vectors - 1]));
     halves = _mm256_adds_epi16(halves, _mm256_set1_epi32((int)range.zero));
     __m128i all =
         _mm_packus_epi16(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));

@@ -3,55 +3,55 @@
 
 #define LANES 16
 #define TILE_VECTORS 4
-#define BYTE_DEPTH 4
+#define BYTE_KR 4
 
 #include "cpu/kernels/templates/types.h"
 
-INLINE floats fused(floats a, floats b, floats c)
+INLINE floats fmadd(floats a, floats b, floats c)
 {
     return _mm512_fmadd_ps(a, b, c);
 }
 
-INLINE floats least(floats a, floats b)
+INLINE floats vmin(floats a, floats b)
 {
     return _mm512_min_ps(a, b);
 }
 
-INLINE floats most(floats a, floats b)
+INLINE floats vmax(floats a, floats b)
 {
     return _mm512_max_ps(a, b);
 }
 
-INLINE floats root(floats x)
+INLINE floats vsqrt(floats x)
 {
     return _mm512_sqrt_ps(x);
 }
 
-INLINE ints nearest(floats x)
+INLINE ints round_to_int(floats x)
 {
     return (ints)_mm512_cvtps_epi32(x);
 }
 
-INLINE __mmask16 first_lanes(size_t count)
+INLINE __mmask16 lane_mask(size_t count)
 {
     return (__mmask16)((1U << count) - 1);
 }
 
-INLINE ints load_part(const void *at, size_t count)
+INLINE ints load_partial(const void *at, size_t count)
 {
-    return (ints)_mm512_maskz_loadu_epi32(first_lanes(count), at);
+    return (ints)_mm512_maskz_loadu_epi32(lane_mask(count), at);
 }
 
-INLINE void store_part(void *at, ints x, size_t count)
+INLINE void store_partial(void *at, ints x, size_t count)
 {
-    _mm512_mask_storeu_epi32(at, first_lanes(count), (__m512i)x);
+    _mm512_mask_storeu_epi32(at, lane_mask(count), (__m512i)x);
 }
 
 INLINE ints load_bytes(const uint8_t *at, size_t count)
 {
     if (count >= LANES)
         return (ints)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)at));
-    return (ints)_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(first_lanes(count), at));
+    return (ints)_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(lane_mask(count), at));
 }
 
 INLINE void store_bytes(uint8_t *at, ints x, size_t count)
@@ -59,7 +59,7 @@ INLINE void store_bytes(uint8_t *at, ints x, size_t count)
     if (count >= LANES)
         _mm_storeu_si128((void *)at, _mm512_cvtepi32_epi8((__m512i)x));
     else
-        _mm_mask_storeu_epi8(at, first_lanes(count), _mm512_cvtepi32_epi8((__m512i)x));
+        _mm_mask_storeu_epi8(at, lane_mask(count), _mm512_cvtepi32_epi8((__m512i)x));
 }
 
 INLINE ints dot(ints sums, ints inputs, ints weights)
@@ -71,14 +71,14 @@ INLINE ints dot(ints sums, ints inputs, ints weights)
 #define HAS_ZIP
 #define HAS_LOOK_UP
 
-/* The entry that the low 4 bits of each lane choose. */
+/* Gives each lane the table's entry that the low 4 bits of its index choose. */
 INLINE floats look_up(floats table, ints index)
 {
     return _mm512_permutexvar_ps((__m512i)index, table);
 }
 
 /* Packing and unpacking work within 128-bit quarters. This puts their 32-bit lanes in order. */
-INLINE __m512i across_quarters(__m512i x)
+INLINE __m512i order_lanes(__m512i x)
 {
     return _mm512_permutexvar_epi32(
         (__m512i)(ints){0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15}, x);
@@ -86,7 +86,7 @@ INLINE __m512i across_quarters(__m512i x)
 
 INLINE __m512i narrow_pair(floats a, floats b, uint32_t zero)
 {
-    return _mm512_adds_epi16(_mm512_packs_epi32((__m512i)nearest(a), (__m512i)nearest(b)),
+    return _mm512_adds_epi16(_mm512_packs_epi32((__m512i)round_to_int(a), (__m512i)round_to_int(b)),
                              _mm512_set1_epi32((int)zero));
 }
 
@@ -95,7 +95,7 @@ INLINE void store_narrow(uint8_t *at, const floats *x, size_t vectors, size_t co
 {
     __m512i first = narrow_pair(x[0], x[vectors > 1], range.zero);
     __m512i second = vectors > 2 ? narrow_pair(x[2], x[vectors - 1], range.zero) : first;
-    __m512i all = across_quarters(_mm512_packus_epi16(first, second));
+    __m512i all = order_lanes(_mm512_packus_epi16(first, second));
     __mmask64 mask = ~(uint64_t)0 >> (64 - count);
     if (vectors > 2) {
         all = _mm512_max_epu8(all, _mm512_set1_epi32((int)range.low));
@@ -108,10 +108,10 @@ INLINE void store_narrow(uint8_t *at, const floats *x, size_t vectors, size_t co
     }
 }
 
-INLINE void zip(ints lanes[4], const bytes rows[BYTE_DEPTH])
+INLINE void zip(ints lanes[4], const bytes rows[BYTE_KR])
 {
-    __m512i a = across_quarters((__m512i)rows[0]), b = across_quarters((__m512i)rows[1]);
-    __m512i c = across_quarters((__m512i)rows[2]), d = across_quarters((__m512i)rows[3]);
+    __m512i a = order_lanes((__m512i)rows[0]), b = order_lanes((__m512i)rows[1]);
+    __m512i c = order_lanes((__m512i)rows[2]), d = order_lanes((__m512i)rows[3]);
     __m512i low[] = {_mm512_unpacklo_epi8(a, b), _mm512_unpackhi_epi8(a, b)};
     __m512i high[] = {_mm512_unpacklo_epi8(c, d), _mm512_unpackhi_epi8(c, d)};
     for (size_t i = 0; i < 2; i++) {

@@ -1,7 +1,7 @@
 /* AVX2 with the 256-bit form of VNNI. */
 #include "cpu/kernels/avx2/vector.h"
 
-#define BYTE_DEPTH 4
+#define BYTE_KR 4
 
 INLINE ints dot(ints sums, ints inputs, ints weights)
 {

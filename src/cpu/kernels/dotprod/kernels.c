@@ -1,7 +1,7 @@
 /* Arm64 with sdot, which takes signed inputs. */
 #include "cpu/kernels/neon/vector.h"
 
-#define BYTE_DEPTH 4
+#define BYTE_KR 4
 #define INPUT_OFFSET 128
 
 INLINE ints dot(ints sums, ints inputs, ints weights)

@@ -1,7 +1,7 @@
 /* Arm64 without the dot product instructions. */
 #include "cpu/kernels/neon/vector.h"
 
-#define BYTE_DEPTH 2
+#define BYTE_KR 2
 
 INLINE ints load_weights(const char *at)
 {

@@ -1,4 +1,4 @@
-/* Arm64's 128-bit vectors. */
+/* The primitives for Arm64's 128-bit vectors, which every Arm set shares. */
 #pragma once
 
 #include <arm_neon.h>
@@ -10,28 +10,28 @@
 
 #include "cpu/kernels/templates/partial.h"
 
-INLINE floats fused(floats a, floats b, floats c)
+INLINE floats fmadd(floats a, floats b, floats c)
 {
     return vfmaq_f32(c, a, b);
 }
 
-/* fmin and fmax treat NaN otherwise. */
-INLINE floats least(floats a, floats b)
+/* Arm's fmin and fmax would not give b where an operand is NaN, as x86 does. */
+INLINE floats vmin(floats a, floats b)
 {
-    return pick(a < b, a, b);
+    return blend(a < b, a, b);
 }
 
-INLINE floats most(floats a, floats b)
+INLINE floats vmax(floats a, floats b)
 {
-    return pick(a > b, a, b);
+    return blend(a > b, a, b);
 }
 
-INLINE floats root(floats x)
+INLINE floats vsqrt(floats x)
 {
     return vsqrtq_f32(x);
 }
 
-INLINE ints nearest(floats x)
+INLINE ints round_to_int(floats x)
 {
     return vcvtnq_s32_f32(x);
 }
@@ -48,7 +48,7 @@ INLINE ints load_bytes(const uint8_t *at, size_t count)
 
 INLINE void store_bytes(uint8_t *at, ints x, size_t count)
 {
-    uint32_t packed = ((words)vqtbl1q_u8((uint8x16_t)x, (uint8x16_t){0, 4, 8, 12}))[0];
+    uint32_t packed = ((uints)vqtbl1q_u8((uint8x16_t)x, (uint8x16_t){0, 4, 8, 12}))[0];
     if (count >= LANES)
         memcpy(at, &packed, LANES);
     else

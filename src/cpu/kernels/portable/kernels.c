@@ -1,35 +1,36 @@
-/* 128-bit vectors, which the compiler maps to whatever the CPU is sure to have. */
+/* The portable set: 128-bit vectors, which the compiler maps to whatever the CPU is sure to have.
+ */
 #define LANES 4
 #define TILE_VECTORS 2
-#define BYTE_DEPTH 2
+#define BYTE_KR 2
 
 #include "cpu/kernels/templates/types.h"
 
 #include "cpu/kernels/templates/partial.h"
 
-INLINE floats fused(floats a, floats b, floats c)
+INLINE floats fmadd(floats a, floats b, floats c)
 {
     return a * b + c;
 }
 
-INLINE floats least(floats a, floats b)
+INLINE floats vmin(floats a, floats b)
 {
-    return pick(a < b, a, b);
+    return blend(a < b, a, b);
 }
 
-INLINE floats most(floats a, floats b)
+INLINE floats vmax(floats a, floats b)
 {
-    return pick(a > b, a, b);
+    return blend(a > b, a, b);
 }
 
-INLINE floats root(floats x)
+INLINE floats vsqrt(floats x)
 {
     return (floats){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])};
 }
 
-INLINE ints nearest(floats x)
+INLINE ints round_to_int(floats x)
 {
-    return (ints)((words)(x + ROUNDER) - 0x4B400000);
+    return (ints)((uints)(x + MAGIC_BIAS) - 0x4B400000); /* These are MAGIC_BIAS's bits. */
 }
 
 INLINE ints load_bytes(const uint8_t *at, size_t count)
@@ -57,8 +58,8 @@ INLINE ints load_weights(const char *at)
 /* The product of a uint8 and an int8 fits in 16 bits. */
 INLINE ints dot(ints sums, ints inputs, ints weights)
 {
-    ints config = (ints)((shorts)inputs * (shorts)weights);
-    return (ints)((words)sums + (words)((config >> 16) + ((ints)((words)config << 16) >> 16)));
+    ints products = (ints)((shorts)inputs * (shorts)weights);
+    return (ints)((uints)sums + (uints)((products >> 16) + ((ints)((uints)products << 16) >> 16)));
 }
 
 #define ISA_NAME portable

@@ -12,9 +12,9 @@
         }                                                             \
     }
 
-DEFINE_UNARY(abs, magnitude(x))
+DEFINE_UNARY(abs, vabs(x))
 DEFINE_UNARY(neg, -x)
-DEFINE_UNARY(sqrt, root(x))
+DEFINE_UNARY(sqrt, vsqrt(x))
 DEFINE_UNARY(exp, exp_lanes(x))
 DEFINE_UNARY(erf, erf_lanes(x))
 DEFINE_UNARY(tanh, tanh_lanes(x))
@@ -37,20 +37,20 @@ DEFINE_UNARY(gelu, gelu_lanes(x))
 
 INLINE ints is_nan(floats x)
 {
-    return (ints)magnitude(x) > 0x7F800000;
+    return (ints)vabs(x) > 0x7F800000;
 }
 
 DEFINE_BINARY(add, a + b)
 DEFINE_BINARY(sub, a - b)
 DEFINE_BINARY(mul, (a * b))
 DEFINE_BINARY(div, a / b)
-DEFINE_BINARY(min, pick(is_nan(a), a, least(a, b)))
-DEFINE_BINARY(max, pick(is_nan(a), a, most(a, b)))
+DEFINE_BINARY(min, blend(is_nan(a), a, vmin(a, b)))
+DEFINE_BINARY(max, blend(is_nan(a), a, vmax(a, b)))
 
 static void clamp_row(float *y, const float *x, size_t count, float low, float high)
 {
     for (size_t i = 0; i < count; i += LANES)
-        store(y + i, least(splat(high), most(splat(low), load(x + i, count - i))), count - i);
+        store(y + i, vmin(splat(high), vmax(splat(low), load(x + i, count - i))), count - i);
 }
 
 static void quantize_row(uint8_t *y, const float *x, size_t count, float scale, bool multiplies,
@@ -60,7 +60,7 @@ static void quantize_row(uint8_t *y, const float *x, size_t count, float scale, 
     for (size_t i = 0; i < count; i += LANES) {
         floats real = load(x + i, count - i);
         ints q =
-            round_between(multiplies ? real * scale : real / scale, low, high, splat_int(zero));
+            clamp_and_round(multiplies ? real * scale : real / scale, low, high, splat_int(zero));
         store_bytes(y + i, q ^ flip, count - i);
     }
 }
@@ -84,7 +84,7 @@ static void flip_sign_row(uint8_t *y, const uint8_t *x, size_t count)
 static void qadd_row(uint8_t *y, const uint8_t *a, const uint8_t *b, size_t count,
                      const lnx_qadd *add)
 {
-    const lnx_qadd kept = *add; /* The stores could alias the original. */
+    const lnx_qadd kept = *add; /* A copy stays in registers: the stores could alias *add. */
     for (size_t i = 0; i < count; i += LANES)
         store_bytes(
             y + i, add_quantized(&kept, load_bytes(a + i, count - i), load_bytes(b + i, count - i)),

@@ -5,13 +5,13 @@
 
 INLINE floats round_lanes(floats x)
 {
-    return pick(magnitude(x) < 0x1p23F, with_sign_of(magnitude(x) + 0x1p23F - 0x1p23F, x), x);
+    return blend(vabs(x) < 0x1p23F, with_sign_of(vabs(x) + 0x1p23F - 0x1p23F, x), x);
 }
 
 INLINE floats floor_lanes(floats x)
 {
     floats near = round_lanes(x);
-    return pick(near > x, near - 1, near);
+    return blend(near > x, near - 1, near);
 }
 
 DEFINE_UNARY(round, round_lanes(x))
@@ -23,34 +23,34 @@ INLINE floats log1p_excess(floats x)
 {
     floats s = x / (2 + x), z = s * s;
     floats series = POLYNOMIAL(z, 2.0F / 13, 2.0F / 11, 2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3);
-    return s * fused(series, z, -x);
+    return s * fmadd(series, z, -x);
 }
 
-/* A positive, finite x as a factor within sqrt(2) of 1, and a power of two. */
+/* Splits a positive, finite x into a factor within sqrt(2) of 1, and a power of two. */
 INLINE floats split_log(floats x, floats *exponent)
 {
     enum { ROOT_OF_HALF = 0x3F3504F3 };
     ints is_tiny = x < 0x1p-100F;
-    words bits = (words)pick(is_tiny, x * 0x1p32F, x) - ROOT_OF_HALF;
+    uints bits = (uints)blend(is_tiny, x * 0x1p32F, x) - ROOT_OF_HALF;
     *exponent = to_floats(((ints)bits >> 23) - (is_tiny & 32));
     return (floats)((bits & 0x7FFFFF) + ROOT_OF_HALF);
 }
 
-/* y where x is positive and finite, and else the logarithm of x. */
-INLINE floats with_log_limits(floats y, floats x)
+/* Gives y where x is positive and finite, and else log(x): an infinity or NaN. */
+INLINE floats with_log_special_cases(floats y, floats x)
 {
-    return pick(x > 0, pick(x < INFINITY, y, x), pick(x == 0, splat(-INFINITY), splat(NAN)));
+    return blend(x > 0, blend(x < INFINITY, y, x), blend(x == 0, splat(-INFINITY), splat(NAN)));
 }
 
-/* log(x) + small. The large terms are rounded only once, since models cut quotients of logarithms
- * to whole numbers, where the last bit tells. */
+/* log(x) + small. The large terms are rounded only once, since models truncate quotients of
+ * logarithms to integers, where the last bit matters. */
 INLINE floats log_plus(floats x, floats small)
 {
     floats exponent, above_one = split_log(x, &exponent) - 1;
-    floats high = fused(exponent, splat(LN2_HIGH), above_one);
-    floats lost = fused(exponent, splat(LN2_HIGH), -high) + above_one;
-    floats low = fused(exponent, splat(LN2_LOW), lost + small);
-    return with_log_limits(high + (low + log1p_excess(above_one)), x);
+    floats high = fmadd(exponent, splat(LN2_HIGH), above_one);
+    floats lost = fmadd(exponent, splat(LN2_HIGH), -high) + above_one;
+    floats low = fmadd(exponent, splat(LN2_LOW), lost + small);
+    return with_log_special_cases(high + (low + log1p_excess(above_one)), x);
 }
 
 INLINE floats log1p_lanes(floats x)
@@ -61,59 +61,59 @@ INLINE floats log1p_lanes(floats x)
 
 INLINE floats softplus_lanes(floats x)
 {
-    floats e = exp_of_negative(-magnitude(x));
-    return most(splat(0), x) + (e + log1p_excess(e));
+    floats e = exp_of_negative(-vabs(x));
+    return vmax(splat(0), x) + (e + log1p_excess(e));
 }
 
 /* (e^x - 1) / 4, which is finite wherever sinh and cosh are. */
 INLINE floats quarter_expm1(floats x)
 {
     ints exponent;
-    floats r = reduce_by_ln2(least(splat(89.5F), most(splat(-20), x)), &exponent);
+    floats r = reduce_by_ln2(vmin(splat(89.5F), vmax(splat(-20), x)), &exponent);
     floats series = POLYNOMIAL(r, 1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F);
-    floats power = power_of_two((ints)((words)exponent - 2));
-    return fused(power, fused(r * r, series, r), power - 0.25F);
+    floats power = power_of_two((ints)((uints)exponent - 2));
+    return fmadd(power, fmadd(r * r, series, r), power - 0.25F);
 }
 
-/* For a function that is x near 0, where y would lose subnormal bits or the sign of 0. */
+/* For y = f(x), where f(x) is x near 0: keeps the subnormal bits and the sign of a tiny x. */
 INLINE floats unless_tiny(floats y, floats x)
 {
-    return pick(magnitude(x) < 0x1p-30F, x, y);
+    return blend(vabs(x) < 0x1p-30F, x, y);
 }
 
 INLINE floats sinh_lanes(floats x)
 {
-    floats q = quarter_expm1(magnitude(x));
+    floats q = quarter_expm1(vabs(x));
     return unless_tiny(with_sign_of(2 * (q + q / (4 * q + 1)), x), x);
 }
 
 INLINE floats cosh_lanes(floats x)
 {
-    floats quarter = quarter_expm1(magnitude(x)) + 0.25F;
+    floats quarter = quarter_expm1(vabs(x)) + 0.25F;
     return 2 * quarter + 0.125F / quarter;
 }
 
 /* log(1 + near), or log(2 x) where x is so large that its square could overflow. */
-INLINE floats hyperbolic_angle(floats x, floats near)
+INLINE floats inverse_hyperbolic(floats x, floats near)
 {
     ints is_large = x > 0x1p30F;
-    return log1p_lanes(pick(is_large, x, near)) + pick(is_large, splat((float)M_LN2), splat(0));
+    return log1p_lanes(blend(is_large, x, near)) + blend(is_large, splat((float)M_LN2), splat(0));
 }
 
 INLINE floats asinh_lanes(floats x)
 {
-    floats t = magnitude(x);
-    return with_sign_of(hyperbolic_angle(t, t + t * t / (1 + root(t * t + 1))), x);
+    floats t = vabs(x);
+    return with_sign_of(inverse_hyperbolic(t, t + t * t / (1 + vsqrt(t * t + 1))), x);
 }
 
 INLINE floats acosh_lanes(floats x)
 {
-    return hyperbolic_angle(x, x - 1 + root((x - 1) * (magnitude(x) + 1)));
+    return inverse_hyperbolic(x, x - 1 + vsqrt((x - 1) * (vabs(x) + 1)));
 }
 
 INLINE floats atanh_lanes(floats x)
 {
-    floats t = magnitude(x);
+    floats t = vabs(x);
     return with_sign_of(0.5F * log1p_lanes(2 * (t / (1 - t))), x);
 }
 
@@ -121,8 +121,8 @@ DEFINE_UNARY(log, log_plus(x, splat(-0.0F)))
 DEFINE_UNARY(log1p, log1p_lanes(x))
 DEFINE_UNARY(softplus, softplus_lanes(x))
 /* Below -80, both functions round to e^x. */
-DEFINE_UNARY(subnormal_softplus, pick(x < -80, exp_lanes(x), softplus_lanes(x)))
-DEFINE_UNARY(subnormal_sigmoid, pick(x < -80, exp_lanes(x), sigmoid_lanes(x)))
+DEFINE_UNARY(subnormal_softplus, blend(x < -80, exp_lanes(x), softplus_lanes(x)))
+DEFINE_UNARY(subnormal_sigmoid, blend(x < -80, exp_lanes(x), sigmoid_lanes(x)))
 DEFINE_UNARY(expm1, unless_tiny(4 * quarter_expm1(x), x))
 DEFINE_UNARY(sinh, sinh_lanes(x))
 DEFINE_UNARY(cosh, cosh_lanes(x))
@@ -130,9 +130,9 @@ DEFINE_UNARY(asinh, asinh_lanes(x))
 DEFINE_UNARY(acosh, acosh_lanes(x))
 DEFINE_UNARY(atanh, atanh_lanes(x))
 
-/* Two registers each. gcc compares them lane by lane, and warns if a function passes them. */
+/* These take two registers each. gcc compares them lane by lane, and warns if one is passed. */
 typedef double doubles __attribute__((vector_size(8 * LANES)));
-typedef uint64_t long_words __attribute__((vector_size(8 * LANES)));
+typedef uint64_t ulongs __attribute__((vector_size(8 * LANES)));
 #define TO_DOUBLES(x) __builtin_convertvector(x, doubles)
 
 /* 2^(y log2(x)), for x from 0 up. Doubles keep the error below 0.01 ulp before the last rounding,
@@ -144,7 +144,7 @@ INLINE floats unsigned_pow(floats x, floats y)
     UNROLL
     for (int k = 13; k > 1; k -= 2)
         series = (series + 2 * M_LOG2E / k) * z;
-    doubles power = TO_DOUBLES(with_log_limits(exponent, x)) + s * (series + 2 * M_LOG2E);
+    doubles power = TO_DOUBLES(with_log_special_cases(exponent, x)) + s * (series + 2 * M_LOG2E);
     power *= TO_DOUBLES(y);
 
     const double rounder = 0x1.8p52 + 1023;
@@ -153,21 +153,21 @@ INLINE floats unsigned_pow(floats x, floats y)
     UNROLL
     for (int k = 8, factorial = 40320; k > 0; factorial /= k--)
         sum = (sum + 1.0 / factorial) * r;
-    sum = (sum + 1) * (doubles)((long_words)shifted << 52);
+    sum = (sum + 1) * (doubles)((ulongs)shifted << 52);
 
     floats size = __builtin_convertvector(power, floats);
-    floats result = pick(size > 200, splat(INFINITY), __builtin_convertvector(sum, floats));
-    return pick(size < -200, splat(0), result);
+    floats result = blend(size > 200, splat(INFINITY), __builtin_convertvector(sum, floats));
+    return blend(size < -200, splat(0), result);
 }
 
 INLINE floats pow_lanes(floats x, floats y)
 {
-    floats size = unsigned_pow(magnitude(x), y);
+    floats size = unsigned_pow(vabs(x), y);
     ints is_whole = round_lanes(y) == y, is_odd = is_whole & (round_lanes(y * 0.5F) != y * 0.5F);
-    ints is_one = (y == 0) | (x == 1) | ((x == -1) & (magnitude(y) == INFINITY));
+    ints is_one = (y == 0) | (x == 1) | ((x == -1) & (vabs(y) == INFINITY));
     ints is_complex = (x < 0) & (x > -INFINITY) & ~is_whole;
-    return pick(is_one, splat(1),
-                pick(is_complex, splat(NAN), pick(is_odd, with_sign_of(size, x), size)));
+    return blend(is_one, splat(1),
+                 blend(is_complex, splat(NAN), blend(is_odd, with_sign_of(size, x), size)));
 }
 
 DEFINE_BINARY(pow, pow_lanes(a, b))

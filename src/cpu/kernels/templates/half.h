@@ -1,4 +1,4 @@
-/* Between float16 and float32, by their bits. */
+/* Conversions between float16 and float32, done on their bits. */
 #pragma once
 
 #include "cpu/kernels/templates/math.h"
@@ -15,10 +15,10 @@ static void from_half(float *y, const uint16_t *x, size_t count)
             memcpy(&narrow, x + i, sizeof narrow);
         else
             memcpy(&narrow, x + i, (count - i) * sizeof *x);
-        words bits = __builtin_convertvector(narrow, words);
+        uints bits = __builtin_convertvector(narrow, uints);
         ints code = (ints)bits & 0x7FFF;
         ints normal = (code << 13) + HALF_REBIAS + ((code >= HALF_INFINITY) & HALF_REBIAS);
-        floats size = pick(code < 0x400, to_floats(code) * 0x1p-24F, (floats)normal);
+        floats size = blend(code < 0x400, to_floats(code) * 0x1p-24F, (floats)normal);
         store(y + i, with_sign_of(size, (floats)(bits << 16)), count - i);
     }
 }
@@ -27,11 +27,11 @@ static void from_half(float *y, const uint16_t *x, size_t count)
 static void to_half(uint16_t *y, const float *from, size_t count)
 {
     for (size_t i = 0; i < count; i += LANES) {
-        floats x = load(from + i, count - i), size = least(splat(0x1p16F), magnitude(x));
-        words normal = ((words)size - HALF_REBIAS + 0xFFF + ((words)size >> 13 & 1)) >> 13;
-        floats code = pick(size < 0x1p-14F, size + 0.5F, (floats)normal);
-        code = pick(size <= 0x1p16F, code, (floats)splat_int(HALF_NAN));
-        halves narrow = __builtin_convertvector((words)code | ((words)x >> 16 & 0x8000), halves);
+        floats x = load(from + i, count - i), size = vmin(splat(0x1p16F), vabs(x));
+        uints normal = ((uints)size - HALF_REBIAS + 0xFFF + ((uints)size >> 13 & 1)) >> 13;
+        floats code = blend(size < 0x1p-14F, size + 0.5F, (floats)normal);
+        code = blend(size <= 0x1p16F, code, (floats)splat_int(HALF_NAN));
+        halves narrow = __builtin_convertvector((uints)code | ((uints)x >> 16 & 0x8000), halves);
         if (count - i >= LANES)
             memcpy(y + i, &narrow, sizeof narrow);
         else

@@ -1,4 +1,4 @@
-/* Brings bytes into the form that a tile's steps take. */
+/* Converts uint8 inputs to the layouts that the integer tiles read. */
 #pragma once
 
 #include "cpu/kernels/templates/lanes.h"
@@ -20,13 +20,13 @@ static void widen(void *y, const uint8_t *x, size_t count)
 
 INLINE void interleave_rows(int32_t *y, const uint8_t *const *rows, size_t row_count, size_t count)
 {
-    const uint8_t *from[BYTE_DEPTH];
+    const uint8_t *from[BYTE_KR];
     for (size_t r = 0; r < row_count; r++)
         from[r] = rows[r];
     size_t i = 0;
 #ifdef HAS_ZIP
     for (; i + sizeof(bytes) <= count; i += sizeof(bytes)) {
-        bytes narrow[BYTE_DEPTH] = {{0}};
+        bytes narrow[BYTE_KR] = {{0}};
         ints lanes[4];
         for (size_t r = 0; r < row_count; r++)
             narrow[r] = (bytes)load_ints(from[r] + i, LANES);
@@ -36,9 +36,9 @@ INLINE void interleave_rows(int32_t *y, const uint8_t *const *rows, size_t row_c
     }
 #endif
     for (; i < count; i += LANES) {
-        words lanes = {0};
+        uints lanes = {0};
         for (size_t r = 0; r < row_count; r++)
-            lanes |= (words)load_bytes(from[r] + i, count - i) << (r * 32 / BYTE_DEPTH);
+            lanes |= (uints)load_bytes(from[r] + i, count - i) << (r * 32 / BYTE_KR);
         store_ints(y + i, (ints)lanes, count - i);
     }
 }
@@ -46,7 +46,7 @@ INLINE void interleave_rows(int32_t *y, const uint8_t *const *rows, size_t row_c
 static void interleave(void *y, const uint8_t *const *rows, size_t row_count, size_t count)
 {
     UNROLL
-    for (size_t known = 1; known <= BYTE_DEPTH; known++) /* Compiles a loop for each. */
+    for (size_t known = 1; known <= BYTE_KR; known++) /* Each count gets its own loop. */
         if (row_count == known)
             interleave_rows(y, rows, known, count);
 }

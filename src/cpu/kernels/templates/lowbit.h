@@ -3,7 +3,7 @@
 
 #include "cpu/kernels/templates/lanes.h"
 
-/* The signed number at that position of each lane. */
+/* Extracts from each lane the signed field of that many bits, counting from the lowest. */
 INLINE floats field(ints packed, size_t bits, size_t position)
 {
 #ifdef HAS_LOOK_UP
@@ -11,12 +11,12 @@ INLINE floats field(ints packed, size_t bits, size_t position)
         return look_up((floats){0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1},
                        packed >> (4 * position));
 #endif
-    return to_floats((ints)((words)packed << (32 - bits * (position + 1))) >> (32 - bits));
+    return to_floats((ints)((uints)packed << (32 - bits * (position + 1))) >> (32 - bits));
 }
 
 /* Two sums for each vector hide the latency of a multiply-add. */
-INLINE void blocked_row(float *y, const float *x, const lnx_lowbit_panel *panel, size_t vectors,
-                        size_t bits)
+INLINE void gemv_panel(float *y, const float *x, const lnx_lowbit_panel *panel, size_t vectors,
+                       size_t bits)
 {
     const ints *from = panel->data;
     const size_t fields = 32 / bits;
@@ -30,13 +30,13 @@ INLINE void blocked_row(float *y, const float *x, const lnx_lowbit_panel *panel,
                 __builtin_prefetch((const char *)(from + v) + 2048);
             for (size_t i = 0; i < fields; i++)
                 for (size_t v = 0; v < vectors; v++)
-                    sums[v][i % 2] = fused(splat(x[i]), field(from[v], bits, i), sums[v][i % 2]);
+                    sums[v][i % 2] = fmadd(splat(x[i]), field(from[v], bits, i), sums[v][i % 2]);
         }
         for (size_t v = 0; v < vectors; v++) {
             floats sum = sums[v][0] + sums[v][1];
             if (panel->has_zeros)
-                sum = fused(-scales[vectors + v], splat(panel->x_sums[group]), sum);
-            totals[v] = fused(sum, scales[v], totals[v]);
+                sum = fmadd(-scales[vectors + v], splat(panel->x_sums[group]), sum);
+            totals[v] = fmadd(sum, scales[v], totals[v]);
         }
     }
     for (size_t v = 0; v < vectors; v++)
@@ -48,13 +48,13 @@ static void gemv_lowbit(float *y, const float *x, const lnx_lowbit_panel *panel)
     UNROLL
     for (size_t known = 1; known <= TILE_VECTORS; known++) {
         if (panel->vectors == known && panel->bits == 4)
-            blocked_row(y, x, panel, known, 4);
+            gemv_panel(y, x, panel, known, 4);
         else if (panel->vectors == known)
-            blocked_row(y, x, panel, known, 8);
+            gemv_panel(y, x, panel, known, 8);
     }
 }
 
-INLINE void expand_fields(floats *y, const lnx_lowbit_panel *panel, size_t bits)
+INLINE void unpack_panel(floats *y, const lnx_lowbit_panel *panel, size_t bits)
 {
     const ints *from = panel->data;
     const size_t fields = 32 / bits, vectors = panel->vectors;
@@ -75,7 +75,7 @@ INLINE void expand_fields(floats *y, const lnx_lowbit_panel *panel, size_t bits)
 static void unpack_lowbit(float *y, const lnx_lowbit_panel *panel)
 {
     if (panel->bits == 4)
-        expand_fields((floats *)y, panel, 4);
+        unpack_panel((floats *)y, panel, 4);
     else
-        expand_fields((floats *)y, panel, 8);
+        unpack_panel((floats *)y, panel, 8);
 }

@@ -1,24 +1,24 @@
 /* exp and the activations. The polynomials are weighted minimax fits, highest power first.
  *
  * Here and in the other transcendental kernels, a lane's result depends on that lane alone, and is
- * the same on every instruction set whose fused() rounds once. */
+ * the same on every instruction set whose fmadd rounds once. */
 #pragma once
 
 #include "cpu/kernels/templates/lanes.h"
 
-INLINE floats evaluate(floats x, const float *coefficients, size_t count)
+INLINE floats horner(floats x, const float *coefficients, size_t count)
 {
     floats y = splat(coefficients[0]);
     UNROLL
     for (size_t i = 1; i < count; i++)
-        y = fused(y, x, splat(coefficients[i]));
+        y = fmadd(y, x, splat(coefficients[i]));
     return y;
 }
 
 #define POLYNOMIAL(x, ...) \
-    evaluate(x, (const float[]){__VA_ARGS__}, sizeof((float[]){__VA_ARGS__}) / sizeof(float))
+    horner(x, (const float[]){__VA_ARGS__}, sizeof((float[]){__VA_ARGS__}) / sizeof(float))
 
-INLINE floats magnitude(floats x)
+INLINE floats vabs(floats x)
 {
     return (floats)((ints)x & INT32_MAX);
 }
@@ -28,25 +28,25 @@ INLINE floats with_sign_of(floats positive, floats x)
     return (floats)((ints)positive | ((ints)x & INT32_MIN));
 }
 
-/* 0 for -127. */
+/* 2^exponent, but 0 for an exponent of -127. */
 INLINE floats power_of_two(ints exponent)
 {
-    return (floats)(((words)exponent + 127) << 23);
+    return (floats)(((uints)exponent + 127) << 23);
 }
 
 /* ln 2 in two parts. The first is short, so that its product with an exponent is exact. */
 #define LN2_HIGH 0.693359375F
 #define LN2_LOW (-2.12194440e-4F)
 
-/* What is left of x after the nearest multiple of ln 2. For NaN, the multiple is any number. */
+/* Subtracts from x the nearest multiple of ln 2. For NaN, the multiple may be any number. */
 INLINE floats reduce_by_ln2(floats x, ints *multiple)
 {
-    *multiple = nearest(x * 1.44269504F);
+    *multiple = round_to_int(x * 1.44269504F);
     floats n = to_floats(*multiple);
-    return fused(n, splat(-LN2_LOW), fused(n, splat(-LN2_HIGH), x));
+    return fmadd(n, splat(-LN2_LOW), fmadd(n, splat(-LN2_HIGH), x));
 }
 
-/* e^x as a factor near 1, and a power of two. */
+/* Splits e^x into a factor near 1, and a power of two. */
 INLINE floats split_exp(floats x, ints *exponent)
 {
     floats r = reduce_by_ln2(x, exponent);
@@ -54,19 +54,19 @@ INLINE floats split_exp(floats x, ints *exponent)
                       1);
 }
 
-/* For x up to 0. Results below the least normal number become 0. */
+/* e^x for x up to 0. Results below the least normal number become 0. */
 INLINE floats exp_of_negative(floats x)
 {
     ints exponent;
-    floats factor = split_exp(most(splat(-88), x), &exponent);
+    floats factor = split_exp(vmax(splat(-88), x), &exponent);
     return factor * power_of_two(exponent);
 }
 
-/* Scales in two halves, which reaches both subnormal numbers and infinity. */
+/* e^x. Applying the power of two in two halves reaches both subnormal numbers and infinity. */
 INLINE floats exp_lanes(floats x)
 {
     ints exponent;
-    floats factor = split_exp(least(splat(89), most(splat(-104), x)), &exponent);
+    floats factor = split_exp(vmin(splat(89), vmax(splat(-104), x)), &exponent);
     return factor * power_of_two(exponent >> 1) * power_of_two(exponent - (exponent >> 1));
 }
 
@@ -77,23 +77,23 @@ INLINE floats exp2_near_zero(floats x)
                       1);
 }
 
-/* For x from -126 to 0. */
+/* 2^x for x from -126 to 0. */
 INLINE floats exp2_lanes(floats x)
 {
-    floats shifted = x + ROUNDER, factor = exp2_near_zero(x - (shifted - ROUNDER));
-    return (floats)((words)factor + ((words)shifted << 23));
+    floats shifted = x + MAGIC_BIAS, factor = exp2_near_zero(x - (shifted - MAGIC_BIAS));
+    return (floats)((uints)factor + ((uints)shifted << 23));
 }
 
-/* The large branch fits log2(erfc). */
+/* For |x| above 0.9, the polynomial is a fit to log2(erfc(|x|)). */
 INLINE floats erf_lanes(floats x)
 {
-    floats t = least(magnitude(x), splat(4));
+    floats t = vmin(vabs(x), splat(4));
     floats small = x * POLYNOMIAL(x * x, -0.000609029783F, 0.00501195155F, -0.026778901F,
                                   0.112821408F, -0.376125246F, 1.12837911F);
     floats tail =
         exp2_lanes(POLYNOMIAL(t, 0.000254110637F, -0.00413527573F, 0.0311413109F, -0.148196235F,
                               -0.921067059F, -1.62591672F, -0.000496804714F));
-    return pick(magnitude(x) > 0.9F, with_sign_of(1 - tail, x), small);
+    return blend(vabs(x) > 0.9F, with_sign_of(1 - tail, x), small);
 }
 
 /* GELU is max(x, 0) - |x| P(-|x|), for the normal distribution P, with an absolute error of at most
@@ -102,13 +102,13 @@ INLINE floats erf_lanes(floats x)
 INLINE floats gelu_lanes(floats x)
 {
     const float limit = 14.5F;
-    floats negative = (floats)((ints)least(x, splat(limit)) | INT32_MIN);
-    floats t = most(negative, splat(-limit));
+    floats negative = (floats)((ints)vmin(x, splat(limit)) | INT32_MIN);
+    floats t = vmax(negative, splat(-limit));
     floats slope = POLYNOMIAL(t, 2.84533944e-05F, 0.000726892904F, 0.00793498009F, 0.0531743914F,
                               -0.458959073F, 1.15113652F);
-    floats shifted = fused(slope, t, splat(ROUNDER + 126));
-    floats factor = exp2_near_zero(fused(slope, t, ROUNDER + 126 - shifted));
-    return fused(negative * (floats)((words)shifted << 23), factor, most(splat(0), x));
+    floats shifted = fmadd(slope, t, splat(MAGIC_BIAS + 126));
+    floats factor = exp2_near_zero(fmadd(slope, t, MAGIC_BIAS + 126 - shifted));
+    return fmadd(negative * (floats)((uints)shifted << 23), factor, vmax(splat(0), x));
 }
 
 INLINE void gelu_vectors(floats *x, size_t count)
@@ -122,12 +122,12 @@ INLINE floats tanh_lanes(floats x)
 {
     floats small = x * POLYNOMIAL(x * x, -0.00585209532F, 0.0207535699F, -0.053768687F,
                                   0.133316889F, -0.333332837F, 1);
-    floats e = exp_of_negative(magnitude(x) * -2);
-    return pick(magnitude(x) > 0.6F, with_sign_of((1 - e) / (1 + e), x), small);
+    floats e = exp_of_negative(vabs(x) * -2);
+    return blend(vabs(x) > 0.6F, with_sign_of((1 - e) / (1 + e), x), small);
 }
 
 INLINE floats sigmoid_lanes(floats x)
 {
-    floats e = exp_of_negative(-magnitude(x));
-    return pick(x >= 0, splat(1), e) / (1 + e);
+    floats e = exp_of_negative(-vabs(x));
+    return blend(x >= 0, splat(1), e) / (1 + e);
 }

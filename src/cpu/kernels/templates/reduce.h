@@ -4,84 +4,84 @@
 #include "cpu/kernels/templates/math.h"
 #include "cpu/kernels/templates/sums.h"
 
-enum { CHAINS = 4 }; /* Separate totals, which hide the latency of adding. */
+enum { ACCUMULATORS = 4 }; /* Independent sums hide the latency of adding. */
 
 static void minmax(float bounds[2], const float *x, size_t count)
 {
-    floats low[CHAINS], high[CHAINS];
+    floats low[ACCUMULATORS], high[ACCUMULATORS];
     UNROLL
-    for (size_t c = 0; c < CHAINS; c++) {
+    for (size_t c = 0; c < ACCUMULATORS; c++) {
         low[c] = splat(bounds[0]);
         high[c] = splat(bounds[1]);
     }
     size_t i = 0;
-    while (i + (size_t)CHAINS * LANES <= count) {
+    while (i + (size_t)ACCUMULATORS * LANES <= count) {
         UNROLL
-        for (size_t c = 0; c < CHAINS; c++, i += LANES) {
-            low[c] = least(load(x + i, LANES), low[c]);
-            high[c] = most(load(x + i, LANES), high[c]);
+        for (size_t c = 0; c < ACCUMULATORS; c++, i += LANES) {
+            low[c] = vmin(load(x + i, LANES), low[c]);
+            high[c] = vmax(load(x + i, LANES), high[c]);
         }
     }
     for (; i < count; i += LANES) {
-        floats rest = fill_rest(load(x + i, count - i), count - i, NAN);
-        low[0] = least(rest, low[0]);
-        high[0] = most(rest, high[0]);
+        floats rest = fill_tail(load(x + i, count - i), count - i, NAN);
+        low[0] = vmin(rest, low[0]);
+        high[0] = vmax(rest, high[0]);
     }
-    bounds[0] = -max_lane(-least(least(low[0], low[1]), least(low[2], low[3])));
-    bounds[1] = max_lane(most(most(high[0], high[1]), most(high[2], high[3])));
+    bounds[0] = -max_lane(-vmin(vmin(low[0], low[1]), vmin(low[2], low[3])));
+    bounds[1] = max_lane(vmax(vmax(high[0], high[1]), vmax(high[2], high[3])));
 }
 
-/* The sum of the elements, or of their squared distances from the centre, which is 0 for a sum. */
-INLINE float block_total(const float *x, size_t count, bool squares, float centre)
+/* Sums the elements, with a centre of 0, or else their squared distances from the centre. */
+INLINE float sum_block(const float *x, size_t count, bool squares, float centre)
 {
-    partial_sums sums[CHAINS];
-    clear_sums(sums, CHAINS);
-    for (; count >= (size_t)CHAINS * SUM_LANES; count -= (size_t)CHAINS * SUM_LANES) {
+    partial_sums sums[ACCUMULATORS];
+    clear_sums(sums, ACCUMULATORS);
+    for (; count >= (size_t)ACCUMULATORS * SUM_LANES; count -= (size_t)ACCUMULATORS * SUM_LANES) {
         UNROLL
-        for (size_t i = 0; i < (size_t)CHAINS * SUM_VECTORS; i++, x += LANES) {
+        for (size_t i = 0; i < (size_t)ACCUMULATORS * SUM_VECTORS; i++, x += LANES) {
             floats v = load(x, LANES), *sum = &sums[i / SUM_VECTORS][i % SUM_VECTORS];
-            *sum = squares ? fused(v - centre, v - centre, *sum) : *sum + v;
+            *sum = squares ? fmadd(v - centre, v - centre, *sum) : *sum + v;
         }
     }
     for (size_t i = 0; i < count; i += SUM_LANES) {
         EACH_PART (p, count - i) {
             size_t at = i + p * LANES;
-            floats v = fill_rest(load(x + at, count - at) - centre, count - at, 0);
+            floats v = fill_tail(load(x + at, count - at) - centre, count - at, 0);
             sums[0][p] += squares ? v * v : v;
         }
     }
     UNROLL
     for (size_t p = 0; p < SUM_VECTORS; p++)
         sums[0][p] = (sums[0][p] + sums[1][p]) + (sums[2][p] + sums[3][p]);
-    return add_up(sums[0]);
+    return reduce_sums(sums[0]);
 }
 
-static float long_total(const float *x, size_t count, bool squares, float centre)
+static float sum_blocks(const float *x, size_t count, bool squares, float centre)
 {
     double sum = 0;
     for (size_t i = 0; i < count; i += SUM_BLOCK) {
         size_t length = lnx_min(count - i, SUM_BLOCK);
-        sum += squares ? block_total(x + i, length, true, centre)
-                       : block_total(x + i, length, false, 0);
+        sum +=
+            squares ? sum_block(x + i, length, true, centre) : sum_block(x + i, length, false, 0);
     }
     return (float)sum;
 }
 
-INLINE float total(const float *x, size_t count, bool squares, float centre)
+INLINE float sum_any(const float *x, size_t count, bool squares, float centre)
 {
-    return count <= SUM_BLOCK ? block_total(x, count, squares, centre)
-                              : long_total(x, count, squares, centre);
+    return count <= SUM_BLOCK ? sum_block(x, count, squares, centre)
+                              : sum_blocks(x, count, squares, centre);
 }
 
 static float sum_row(const float *x, size_t count)
 {
-    return total(x, count, false, 0);
+    return sum_any(x, count, false, 0);
 }
 
 /* Each phase goes over all the rows, so that one row's work hides another's sum across lanes. */
-INLINE void softmax_side_by_side(lnx_softmax_rows s, size_t rows)
+INLINE void softmax_rows(lnx_softmax_rows s, size_t rows)
 {
-    floats greatest[CHAINS];
+    floats greatest[ACCUMULATORS];
     for (size_t r = 0; r < rows; r++)
         greatest[r] = splat(-INFINITY);
     for (size_t i = 0; i < s.length; i += LANES) {
@@ -90,14 +90,14 @@ INLINE void softmax_side_by_side(lnx_softmax_rows s, size_t rows)
             if (s.mask)
                 v += load(s.mask + r * s.mask_stride + i, left);
             store(s.y + r * s.stride + i, v, left);
-            greatest[r] = most(fill_rest(v, left, -INFINITY), greatest[r]);
+            greatest[r] = vmax(fill_tail(v, left, -INFINITY), greatest[r]);
         }
     }
     for (size_t r = 0; r < rows; r++)
         greatest[r] = splat(max_lane(greatest[r]));
-    float totals[CHAINS] = {0};
+    float totals[ACCUMULATORS] = {0};
     for (size_t first = 0, end; first < s.length; first = end) {
-        partial_sums sums[CHAINS];
+        partial_sums sums[ACCUMULATORS];
         clear_sums(sums, rows);
         end = lnx_min(first + SUM_BLOCK, s.length);
         for (size_t i = first; i < end; i += SUM_LANES) {
@@ -106,7 +106,7 @@ INLINE void softmax_side_by_side(lnx_softmax_rows s, size_t rows)
                 for (size_t r = 0; r < rows; r++) {
                     float *y = s.y + r * s.stride + at;
                     floats e =
-                        exp_of_negative(fill_rest(load(y, left) - greatest[r], left, -INFINITY));
+                        exp_of_negative(fill_tail(load(y, left) - greatest[r], left, -INFINITY));
                     store(y, e, left);
                     sums[r][p] += e;
                 }
@@ -114,10 +114,10 @@ INLINE void softmax_side_by_side(lnx_softmax_rows s, size_t rows)
         }
         UNROLL
         for (size_t r = 0; r < rows; r++)
-            totals[r] += add_up(sums[r]);
+            totals[r] += reduce_sums(sums[r]);
     }
     /* Subnormal weights become 0: making or multiplying one costs a hundred cycles. */
-    floats tiny[CHAINS], inverse[CHAINS];
+    floats tiny[ACCUMULATORS], inverse[ACCUMULATORS];
     for (size_t r = 0; r < rows; r++) {
         tiny[r] = splat(totals[r] * 0x1p-126F);
         inverse[r] = splat(1 / totals[r]);
@@ -125,7 +125,7 @@ INLINE void softmax_side_by_side(lnx_softmax_rows s, size_t rows)
     for (size_t i = 0; i < s.length; i += LANES) {
         for (size_t r = 0, left = s.length - i; r < rows; r++) {
             floats e = load(s.y + r * s.stride + i, left);
-            store(s.y + r * s.stride + i, pick(e < tiny[r], splat(0), e) * inverse[r], left);
+            store(s.y + r * s.stride + i, blend(e < tiny[r], splat(0), e) * inverse[r], left);
         }
     }
 }
@@ -134,11 +134,11 @@ static void softmax(const lnx_softmax_rows *all, size_t count)
 {
     lnx_softmax_rows s = *all;
     for (size_t rows; count; count -= rows) {
-        rows = count < CHAINS ? 1 : CHAINS;
+        rows = count < ACCUMULATORS ? 1 : ACCUMULATORS;
         if (rows == 1)
-            softmax_side_by_side(s, 1);
+            softmax_rows(s, 1);
         else
-            softmax_side_by_side(s, CHAINS);
+            softmax_rows(s, ACCUMULATORS);
         s.y += rows * s.stride;
         s.x += rows * s.stride;
         s.mask = s.mask ? s.mask + rows * s.mask_stride : NULL;
@@ -148,8 +148,8 @@ static void softmax(const lnx_softmax_rows *all, size_t count)
 static void norm_row(float *y, const float *x, size_t count, bool centers, float epsilon,
                      const float *scale, const float *bias)
 {
-    float mean = centers ? total(x, count, false, 0) / (float)count : 0;
-    float inverse = 1 / sqrtf(total(x, count, true, mean) / (float)count + epsilon);
+    float mean = centers ? sum_any(x, count, false, 0) / (float)count : 0;
+    float inverse = 1 / sqrtf(sum_any(x, count, true, mean) / (float)count + epsilon);
     for (size_t i = 0; i < count; i += LANES) {
         floats v = (load(x + i, count - i) - mean) * inverse;
         if (scale)
@@ -175,22 +175,22 @@ static void max_bytes(void *y, const char *const *rows, size_t row_count, size_t
         ints best = {0};
         for (size_t r = 0; r < row_count; r++) {
             ints v = load_bytes((const uint8_t *)rows[r] + i, count - i);
-            best = (ints)pick(v > best, (floats)v, (floats)best);
+            best = (ints)blend(v > best, (floats)v, (floats)best);
         }
         store_bytes((uint8_t *)y + i, best, count - i);
     }
 }
 
 INLINE void combine_floats(float *y, const char *const *rows, size_t row_count, size_t count,
-                           bool sums, bool goes_on)
+                           bool sums, bool accumulates)
 {
     for (size_t i = 0; i < count; i += LANES) {
         floats result = splat(sums ? 0 : -INFINITY);
         for (size_t r = 0; r < row_count; r++) {
             floats v = load((const float *)rows[r] + i, count - i);
-            result = sums ? result + v : most(v, result);
+            result = sums ? result + v : vmax(v, result);
         }
-        store(y + i, goes_on ? load(y + i, count - i) + result : result, count - i);
+        store(y + i, accumulates ? load(y + i, count - i) + result : result, count - i);
     }
 }
 

@@ -22,16 +22,17 @@ INLINE void clear_sums(partial_sums *sums, size_t count)
         sums[i / SUM_VECTORS][i % SUM_VECTORS] = splat(0);
 }
 
-/* The vectors that cover the next SUM_LANES elements, or as many as are left, which is at least 1.
- * Vector p belongs to partial sums p. NOLINTBEGIN(*-macro-parentheses) */
+/* Loops over the vectors p that cover the next SUM_LANES elements, or the 1 or more that are left.
+ * Vector p adds to vector p of the partial sums. NOLINTBEGIN(*-macro-parentheses) */
 #define EACH_PART(p, left)                   \
     UNROLL                                   \
     for (size_t p = 0; p < SUM_VECTORS; p++) \
         if (p == 0 || p * LANES < (left))
 /* NOLINTEND(*-macro-parentheses) */
 
-/* Overwrites the sums. The result is never -0: only wider vectors add zeros past a row's end. */
-INLINE float add_up(partial_sums sums)
+/* Adds the partial sums as a tree, and overwrites them. The result is never -0, since only wider
+ * vectors add zeros past a row's end, which would change its sign on those sets alone. */
+INLINE float reduce_sums(partial_sums sums)
 {
     UNROLL
     for (size_t distance = SUM_VECTORS / 2; distance; distance /= 2) {

@@ -1,154 +1,154 @@
-/* The tiles of matrix products and depthwise convolutions, in every size and for every step. */
+/* The GEMM and depthwise microkernels, in every size of tile and for every kind of dot product. */
 #pragma once
 
 #include "cpu/kernels/templates/epilogue.h"
 
-typedef enum step_kind { FLOAT_STEP, BYTE_STEP, SMALL_STEP, WIDE_STEP } step_kind;
+typedef enum dot_kind { FLOAT_DOT, BYTE_DOT, SMALL_DOT, WIDE_DOT } dot_kind;
 
 /* The bytes of one vector of weights. */
-INLINE size_t weights_size(step_kind kind)
+INLINE size_t weights_size(dot_kind kind)
 {
-    return (size_t)LANES * (kind == BYTE_STEP && BYTE_DEPTH == 2 ? 2 : 4);
+    return (size_t)LANES * (kind == BYTE_DOT && BYTE_KR == 2 ? 2 : 4);
 }
 
-INLINE ints step_weights(const char *at, step_kind kind)
+INLINE ints load_weight_vector(const char *at, dot_kind kind)
 {
-#if BYTE_DEPTH == 2
-    if (kind == BYTE_STEP)
+#if BYTE_KR == 2
+    if (kind == BYTE_DOT)
         return load_weights(at);
 #endif
     (void)kind;
     return load_ints(at, LANES);
 }
 
-/* A tile uses one of the two. gcc spills a sum that is cast from step to step. */
-typedef struct total_lanes {
-    floats real;
-    ints whole;
-} total_lanes;
+/* A tile uses only one of the two fields: gcc spills a sum that is cast in each iteration. */
+typedef struct accumulator {
+    floats f32;
+    ints i32;
+} accumulator;
 
-typedef total_lanes tile_sums[LNX_MAX_TILE_ROWS][TILE_VECTORS];
+typedef accumulator tile_sums[TILE_ROWS][TILE_VECTORS];
 
-INLINE void step(total_lanes *sum, ints inputs, ints weights, step_kind kind)
+INLINE void accumulate(accumulator *sum, ints inputs, ints weights, dot_kind kind)
 {
-    if (kind == FLOAT_STEP)
-        sum->real = fused((floats)inputs, (floats)weights, sum->real);
+    if (kind == FLOAT_DOT)
+        sum->f32 = fmadd((floats)inputs, (floats)weights, sum->f32);
 #ifdef HAS_SMALL_DOT
-    else if (kind == SMALL_STEP)
-        sum->whole = small_dot(sum->whole, inputs, weights);
+    else if (kind == SMALL_DOT)
+        sum->i32 = small_dot(sum->i32, inputs, weights);
 #endif
-#if defined(HAS_WIDE_DOT) && BYTE_DEPTH == 4 /* At depth 2, dot is that step. */
-    else if (kind == WIDE_STEP)
-        sum->whole = wide_dot(sum->whole, inputs, weights);
+#if defined(HAS_WIDE_DOT) && BYTE_KR == 4 /* With KR 2, dot already takes int16. */
+    else if (kind == WIDE_DOT)
+        sum->i32 = wide_dot(sum->i32, inputs, weights);
 #endif
     else
-
-        sum->whole = dot(sum->whole, inputs, weights);
+        sum->i32 = dot(sum->i32, inputs, weights);
 }
 
 /* The constants that a tile is compiled for. */
-typedef struct tile_form {
+typedef struct tile_spec {
     size_t rows, vectors;
-    step_kind kind;
-} tile_form;
+    dot_kind kind;
+} tile_spec;
 
-INLINE void set_sum(total_lanes *sum, const void *from, step_kind kind)
+INLINE void set_sum(accumulator *sum, const void *from, dot_kind kind)
 {
-    if (kind == FLOAT_STEP)
-        sum->real = *(const floats *)from;
+    if (kind == FLOAT_DOT)
+        sum->f32 = *(const floats *)from;
     else
-        sum->whole = *(const ints *)from;
+        sum->i32 = *(const ints *)from;
 }
 
-INLINE void start_sums(const lnx_tile *tile, tile_form form, tile_sums sums)
+INLINE void start_sums(const lnx_tile *tile, tile_spec spec, tile_sums sums)
 {
     if (tile->start) {
-        EACH_SUM (form, r, v)
-            set_sum(&sums[r][v], (const ints *)tile->start + v, form.kind);
+        EACH_SUM (spec, r, v)
+            set_sum(&sums[r][v], (const ints *)tile->start + v, spec.kind);
     } else {
-        EACH_SUM (form, r, v)
-            set_sum(&sums[r][v], (const ints *)tile->sums + r * form.vectors + v, form.kind);
+        EACH_SUM (spec, r, v)
+            set_sum(&sums[r][v], (const ints *)tile->sums + r * spec.vectors + v, spec.kind);
     }
 }
 
-INLINE void end_sums(const lnx_tile *tile, tile_form form, tile_sums sums)
+INLINE void end_sums(const lnx_tile *tile, tile_spec spec, tile_sums sums)
 {
-    const lnx_epilogue_params *f = tile->params;
-    if (FINISHES_IN_REGISTERS && form.kind != WIDE_STEP && f && f->is_direct) {
+    const lnx_epilogue_params *params = tile->params;
+    if (EPILOGUE_IN_REGISTERS && spec.kind != WIDE_DOT && params && params->has_fast_path) {
         tile_floats y;
-        EACH_SUM (form, r, v)
-            y[r][v] = form.kind == FLOAT_STEP ? sums[r][v].real : to_floats(sums[r][v].whole);
-        finish_directly(f, (tile_size){form.rows, form.vectors}, y, tile->row,
-                        form.kind == FLOAT_STEP);
+        EACH_SUM (spec, r, v)
+            y[r][v] = spec.kind == FLOAT_DOT ? sums[r][v].f32 : to_floats(sums[r][v].i32);
+        finish_fast(params, (tile_size){spec.rows, spec.vectors}, y, tile->row,
+                    spec.kind == FLOAT_DOT);
         return;
     }
-    void *kept = tile->sums;
-    EACH_SUM (form, r, v) {
-        if (form.kind == FLOAT_STEP)
-            ((floats *)kept)[r * form.vectors + v] = sums[r][v].real;
+    void *stored = tile->sums;
+    EACH_SUM (spec, r, v) {
+        if (spec.kind == FLOAT_DOT)
+            ((floats *)stored)[r * spec.vectors + v] = sums[r][v].f32;
         else
-            ((ints *)kept)[r * form.vectors + v] = sums[r][v].whole;
+            ((ints *)stored)[r * spec.vectors + v] = sums[r][v].i32;
     }
-    if (f)
-        finish_stored(tile, form.rows, form.vectors);
+    if (params)
+        finish_stored(tile, spec.rows, spec.vectors);
 }
 
-INLINE void load_step(ints *w, const char **weights, tile_form form)
+INLINE void load_weight_row(ints *w, const char **weights, tile_spec spec)
 {
     UNROLL
-    for (size_t v = 0; v < form.vectors; v++)
-        w[v] = step_weights(*weights + v * weights_size(form.kind), form.kind);
-    *weights += form.vectors * weights_size(form.kind);
+    for (size_t v = 0; v < spec.vectors; v++)
+        w[v] = load_weight_vector(*weights + v * weights_size(spec.kind), spec.kind);
+    *weights += spec.vectors * weights_size(spec.kind);
 }
 
-INLINE void matrix_tile(const lnx_tile *tile, tile_form form)
+INLINE void matrix_tile(const lnx_tile *tile, tile_spec spec)
 {
     tile_sums sums;
-    start_sums(tile, form, sums);
+    start_sums(tile, spec, sums);
     const char *weights = tile->weights, *prefetch = tile->prefetch, *const *rows = tile->rows;
     size_t run = 0;
     do {
         size_t at = tile->offsets[run] + tile->shift, end = at + 4 * tile->steps;
         do {
             ints w[TILE_VECTORS];
-            load_step(w, &weights, form);
+            load_weight_row(w, &weights, spec);
             __builtin_prefetch(prefetch, 0, 2);
-            EACH_SUM (form, r, v)
-                step(&sums[r][v], load_splat(rows[r] + at), w[v], form.kind);
+            EACH_SUM (spec, r, v)
+                accumulate(&sums[r][v], load_splat(rows[r] + at), w[v], spec.kind);
             prefetch += tile->prefetch_step;
             at += 4;
         } while (at != end);
     } while (++run < tile->runs);
-    end_sums(tile, form, sums);
+    end_sums(tile, spec, sums);
 }
 
-/* Integer inputs are staged, with room to read a whole vector. Floats are read where they lie. */
-INLINE void depthwise_tile(const lnx_tile *tile, tile_form form)
+/* Integer inputs lie in a buffer with room to read a whole vector. Floats are read in place. */
+INLINE void depthwise_tile(const lnx_tile *tile, tile_spec spec)
 {
     tile_sums sums;
-    start_sums(tile, form, sums);
+    start_sums(tile, spec, sums);
     const char *weights = tile->weights, *const *rows = tile->rows;
     size_t run = 0,
-           channels = form.kind == FLOAT_STEP ? tile->params->channels : form.vectors * LANES;
-    bool is_whole = channels == form.vectors * LANES;
+           channels = spec.kind == FLOAT_DOT ? tile->params->channels : spec.vectors * LANES;
+    bool is_whole = channels == spec.vectors * LANES;
     do {
-        ptrdiff_t at = (ptrdiff_t)(tile->offsets[run] + tile->shift); /* It may lead backward. */
+        ptrdiff_t at = (ptrdiff_t)(tile->offsets[run] + tile->shift); /* Offsets may be negative. */
         ints w[TILE_VECTORS];
-        load_step(w, &weights, form);
+        load_weight_row(w, &weights, spec);
         if (is_whole) {
-            EACH_SUM (form, r, v)
-                step(&sums[r][v], load_ints(rows[r] + at + v * sizeof(ints), LANES), w[v],
-                     form.kind);
+            EACH_SUM (spec, r, v)
+                accumulate(&sums[r][v], load_ints(rows[r] + at + v * sizeof(ints), LANES), w[v],
+                           spec.kind);
         } else {
-            EACH_SUM (form, r, v) {
+            EACH_SUM (spec, r, v) {
                 const char *x = rows[r] + at + v * sizeof(ints);
-                step(&sums[r][v],
-                     v + 1 < form.vectors ? load_ints(x, LANES) : load_part(x, channels % LANES),
-                     w[v], form.kind);
+                accumulate(&sums[r][v],
+                           v + 1 < spec.vectors ? load_ints(x, LANES)
+                                                : load_partial(x, channels % LANES),
+                           w[v], spec.kind);
             }
         }
     } while (++run < tile->runs);
-    end_sums(tile, form, sums);
+    end_sums(tile, spec, sums);
 }
 
 #if TILE_VECTORS == 4
@@ -175,7 +175,7 @@ INLINE void depthwise_tile(const lnx_tile *tile, tile_form form)
 #define DEFINE_TILE(shape, kind, rows, vectors)                           \
     static void shape##_##kind##_##rows##x##vectors(const lnx_tile *tile) \
     {                                                                     \
-        shape##_tile(tile, (tile_form){rows, vectors, kind##_STEP});      \
+        shape##_tile(tile, (tile_spec){rows, vectors, kind##_DOT});       \
     }
 #define LIST_TILE(shape, kind, rows, vectors) \
     [(rows)-1][(vectors)-1] = shape##_##kind##_##rows##x##vectors,
@@ -185,10 +185,10 @@ INLINE void depthwise_tile(const lnx_tile *tile, tile_form form)
         depth, rows, TILE_VECTORS, {UP_TO_##rows(LIST_TILE, shape, kind)}}
 
 DEFINE_GEMM_CONFIG(float_gemm, matrix, FLOAT, 1, 6);
-DEFINE_GEMM_CONFIG(byte_gemm, matrix, BYTE, BYTE_DEPTH, 6);
+DEFINE_GEMM_CONFIG(byte_gemm, matrix, BYTE, BYTE_KR, 6);
 DEFINE_GEMM_CONFIG(depthwise_floats, depthwise, FLOAT, 1, 5);
-DEFINE_GEMM_CONFIG(depthwise_bytes, depthwise, BYTE, BYTE_DEPTH, 5);
-#ifdef HAS_SMALL_DOT /* It needs one more register, and so has one row less. */
+DEFINE_GEMM_CONFIG(depthwise_bytes, depthwise, BYTE, BYTE_KR, 5);
+#ifdef HAS_SMALL_DOT /* small_dot needs one more register, so its tile has one row less. */
 DEFINE_GEMM_CONFIG(small_gemm, matrix, SMALL, 4, 5);
 #else
 #define small_gemm byte_gemm

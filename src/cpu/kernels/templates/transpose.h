@@ -1,18 +1,18 @@
-/* Transpositions. */
+/* Kernels that transpose a matrix, or interleave a few rows. */
 #pragma once
 
 #include "cpu/kernels/templates/lanes.h"
 
 typedef int32_t quad __attribute__((vector_size(16)));
 
-INLINE void transpose_square(char *y, size_t y_stride, const char *x, size_t x_stride)
+INLINE void transpose_4x4(char *y, size_t y_stride, const char *x, size_t x_stride)
 {
     quad a[4], b[4];
     UNROLL
     for (size_t i = 0; i < 4; i++)
         memcpy(&a[i], x + i * x_stride, sizeof(quad));
     UNROLL
-    for (size_t round = 0; round < 2; round++) { /* Two perfect shuffles. */
+    for (size_t round = 0; round < 2; round++) { /* Two perfect shuffles transpose it. */
         UNROLL
         for (size_t i = 0; i < 2; i++) {
             b[2 * i] = (quad){a[i][0], a[i + 2][0], a[i][1], a[i + 2][1]};
@@ -35,8 +35,8 @@ static void transpose(char *y, size_t y_stride, const char *x, size_t x_stride, 
     for (size_t first = 0; first < whole_rows; first += band)
         for (size_t c = 0; c < whole_columns; c += 4)
             for (size_t r = first; r < lnx_min(first + band, whole_rows); r += 4)
-                transpose_square(y + c * y_stride + 4 * r, y_stride, x + r * x_stride + 4 * c,
-                                 x_stride);
+                transpose_4x4(y + c * y_stride + 4 * r, y_stride, x + r * x_stride + 4 * c,
+                              x_stride);
     for (size_t c = whole_columns; c < columns; c++)
         for (size_t r = 0; r < whole_rows; r++)
             memcpy(y + c * y_stride + 4 * r, x + r * x_stride + 4 * c, 4);

@@ -4,28 +4,28 @@
 #include "base/elementary.h"
 #include "cpu/kernels/templates/functions.h"
 
-/* What is left of x after the nearest count of quarter turns. It is reduced in double, with the
- * bits of pi / 2 in two parts, which is exact enough up to ANGLE_LIMIT. */
+/* Subtracts from x the nearest multiple of pi / 2, and gives that multiple in quarters. It works in
+ * double, with pi / 2 in two parts, which is exact enough up to ANGLE_LIMIT. */
 #define ANGLE_LIMIT 1e6F
-INLINE floats reduce_angle(floats x, words *quarters)
+INLINE floats reduce_angle(floats x, uints *quarters)
 {
-    ints turns = nearest(x * (float)M_2_PI);
-    *quarters = (words)turns;
+    ints turns = round_to_int(x * (float)M_2_PI);
+    *quarters = (uints)turns;
     doubles rest = TO_DOUBLES(x) - TO_DOUBLES(turns) * 0x1.921FB544p0 -
                    TO_DOUBLES(turns) * 0x1.0B4611A626331p-34;
     return __builtin_convertvector(rest, floats);
 }
 
-/* The sine of x and some more quarter turns, by Taylor series. */
+/* sin(x + more * pi / 2), by Taylor series. */
 INLINE floats sine_lanes(floats x, uint32_t more)
 {
-    words quarters;
+    uints quarters;
     floats r = reduce_angle(x, &quarters);
     floats sine = r * POLYNOMIAL(r * r, 1.0F / 362880, -1.0F / 5040, 1.0F / 120, -1.0F / 6, 1);
     floats cosine =
         POLYNOMIAL(r * r, -1.0F / 3628800, 1.0F / 40320, -1.0F / 720, 1.0F / 24, -0.5F, 1);
     quarters += more;
-    return (floats)((words)pick((quarters & 1) != 0, cosine, sine) ^ (quarters & 2) << 30);
+    return (floats)((uints)blend((quarters & 1) != 0, cosine, sine) ^ (quarters & 2) << 30);
 }
 
 static __attribute__((noinline)) floats redo_large_angles(floats y, floats x,
@@ -37,10 +37,10 @@ static __attribute__((noinline)) floats redo_large_angles(floats y, floats x,
     return y;
 }
 
-/* y, with the scalar function's results for the angles that are too large for reduce_angle. */
+/* Replaces y by the scalar function's result where x is too large for reduce_angle. */
 INLINE floats for_any_angle(floats y, floats x, double (*function)(double))
 {
-    return sum_lanes(magnitude(x)) < ANGLE_LIMIT ? y : redo_large_angles(y, x, function);
+    return sum_lanes(vabs(x)) < ANGLE_LIMIT ? y : redo_large_angles(y, x, function);
 }
 
 DEFINE_UNARY(sin, for_any_angle(sine_lanes(x, 0), x, lnx_sin))
@@ -50,29 +50,28 @@ DEFINE_UNARY(tan, for_any_angle(sine_lanes(x, 0) / sine_lanes(x, 1), x, lnx_tan)
 /* atan(y / x), where neither is negative. The polynomial interpolates (atan(t) - t) / t^3 at the
  * Chebyshev nodes in t^2, from 0 to 1. Its first coefficient is raised by 3e-8, so that atan(1) is
  * the float nearest to pi / 4. */
-INLINE floats angle_of(floats y, floats x)
+INLINE floats atan2_positive(floats y, floats x)
 {
     ints is_steep = y > x;
-    floats t = pick(is_steep, x, y) / pick(is_steep, y, x), z = t * t;
+    floats t = blend(is_steep, x, y) / blend(is_steep, y, x), z = t * t;
     floats series =
         POLYNOMIAL(z, -0.00238696732F, 0.0135077714F, -0.035871539F, 0.0625016944F, -0.0865688043F,
                    0.110337641F, -0.142785687F, 0.199997393F, -0.333333317F);
-    floats angle = fused(series * z, t, t);
-    return pick(is_steep, (float)M_PI_2 - angle, angle);
+    floats angle = fmadd(series * z, t, t);
+    return blend(is_steep, (float)M_PI_2 - angle, angle);
 }
 
-/* sqrt(1 - x^2) */
-INLINE floats other_leg(floats x)
+INLINE floats sqrt_1_minus_square(floats x)
 {
-    return root((1 - x) * (1 + x));
+    return vsqrt((1 - x) * (1 + x));
 }
 
 INLINE floats acos_lanes(floats x)
 {
-    floats angle = angle_of(other_leg(x), magnitude(x));
-    return pick(x < 0, (float)M_PI - angle, angle);
+    floats angle = atan2_positive(sqrt_1_minus_square(x), vabs(x));
+    return blend(x < 0, (float)M_PI - angle, angle);
 }
 
-DEFINE_UNARY(atan, with_sign_of(angle_of(magnitude(x), splat(1)), x))
-DEFINE_UNARY(asin, with_sign_of(angle_of(magnitude(x), other_leg(x)), x))
+DEFINE_UNARY(atan, with_sign_of(atan2_positive(vabs(x), splat(1)), x))
+DEFINE_UNARY(asin, with_sign_of(atan2_positive(vabs(x), sqrt_1_minus_square(x)), x))
 DEFINE_UNARY(acos, acos_lanes(x))

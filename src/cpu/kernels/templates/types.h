@@ -1,19 +1,25 @@
-/* The vector types, for a folder that has defined LANES. The folder then defines:
+/* The vector types, and what an instruction set must supply for the templates.
  *
- *     TILE_VECTORS, BYTE_DEPTH      the width of a tile, and the bytes in one step of a product
- *     fused(a, b, c)                a * b + c, rounded once or twice
- *     least(a, b), most(a, b)       b if either is NaN
- *     root(x), nearest(x)           the square root; the nearest int32, ties to even
- *     load_part, store_part         the first count 32-bit lanes, of fewer than LANES
- *     load_bytes, store_bytes       the same, each lane as one uint8, for any count from 1 up
- *     dot(sums, inputs, weights)    one step of an integer product, which never saturates
- *     load_weights(at)              if BYTE_DEPTH is 2: int8 weights, widened as dot takes them
+ * A set defines LANES, includes this file, defines the following, and then includes table.h:
  *
- * It may also define INPUT_OFFSET, which dot subtracts from each input, and HAS_SMALL_DOT with
- * small_dot, a faster step of depth 4 for weights within LNX_SMALL_WEIGHT. HAS_WIDE_DOT brings
- * wide_dot, a step on pairs of int16, and load_widened, for bytes as 16 bits. HAS_STORE_NARROW, and
- * HAS_ZIP say that it has its own, faster form of those functions, and HAS_LOOK_UP that it can look
- * up a table of 16 in one instruction. */
+ *     ISA_NAME                      the name of its folder and of its row in isa.c
+ *     TILE_VECTORS                  NR in vectors: 2 or 4
+ *     BYTE_KR                       KR of dot: 4, or 2 for inputs that are widened to 16 bits
+ *     fmadd(a, b, c)                a * b + c, rounded once or twice
+ *     vmin(a, b), vmax(a, b)        b if either is NaN
+ *     vsqrt(x), round_to_int(x)     the square root; the nearest int32, ties to even
+ *     load_partial, store_partial   the first count 32-bit lanes, for a count below LANES
+ *     load_bytes, store_bytes       the first count lanes as one uint8 each, for any count from 1
+ *     dot(sums, inputs, weights)    adds BYTE_KR products to each lane, and never saturates
+ *     load_weights(at)              if BYTE_KR is 2: int8 weights, widened as dot takes them
+ *
+ * These are optional, and each HAS_ macro announces what stands beside it:
+ *
+ *     INPUT_OFFSET                  what every integer tile subtracts from each input
+ *     HAS_SMALL_DOT                 small_dot, with KR 4, for weights within LNX_SMALL_WEIGHT
+ *     HAS_WIDE_DOT                  wide_dot on pairs of int16, and load_widened, for Winograd
+ *     HAS_STORE_NARROW, HAS_ZIP     faster forms of store_narrow and of interleaving
+ *     HAS_LOOK_UP                   look_up, in a table of 16 floats */
 #pragma once
 
 #include <math.h>
@@ -28,18 +34,18 @@
 #define UNROLL _Pragma("GCC unroll 16")
 #endif
 
-/* Adding it rounds a number of up to 22 bits to a whole one, which it leaves in the low bits. */
-#define ROUNDER 0x1.8p23F
+/* Adding this to a float below 2^22 in size rounds it to an integer, in the sum's low bits. */
+#define MAGIC_BIAS 0x1.8p23F
 
 /* With __m512i for sums, gcc 12 spills them around every vpdpbusd, at a cost of nearly 4x. */
 typedef int32_t ints __attribute__((vector_size(4 * LANES)));
-typedef uint32_t words __attribute__((vector_size(4 * LANES))); /* For arithmetic that wraps. */
+typedef uint32_t uints __attribute__((vector_size(4 * LANES))); /* For arithmetic that wraps. */
 typedef float floats __attribute__((vector_size(4 * LANES)));
 typedef uint16_t shorts __attribute__((vector_size(4 * LANES)));
 typedef uint8_t bytes __attribute__((vector_size(4 * LANES)));
 
-/* Where the mask's lane is all ones, a, and else b. */
-INLINE floats pick(ints mask, floats a, floats b)
+/* Gives a in the lanes where the mask is all ones, and b in the others. */
+INLINE floats blend(ints mask, floats a, floats b)
 {
     return (floats)((mask & (ints)a) | (~mask & (ints)b));
 }
