@@ -1,8 +1,7 @@
 #include "plugin/plugins.h"
 
-#include <dlfcn.h>
-
 #include "import/attributes.h"
+#include "os/system.h"
 #include "plugin/host.h"
 
 struct lnx_plugin {
@@ -94,7 +93,7 @@ lnx_status lnx_plugins_add(lnx_plugins *plugins, const char *name, lnx_plugin_fn
 /* Models outlive their options and call into the library, so it is never unloaded. */
 lnx_status lnx_plugins_load(lnx_plugins *plugins, const char *path, lnx_error *error)
 {
-    /* Without a slash, dlopen would search the system's folders. */
+    /* Without a slash, the loader would search the system's folders. */
     const char *file =
         lnx_arena_format(&plugins->arena, "%s%s", strchr(path, '/') ? "" : "./", path);
     lnx_path_list *listed = lnx_arena_alloc(&plugins->arena, 1, sizeof *listed);
@@ -102,15 +101,14 @@ lnx_status lnx_plugins_load(lnx_plugins *plugins, const char *path, lnx_error *e
         return lnx_no_memory(error);
     *listed = (lnx_path_list){file, plugins->paths};
     plugins->paths = listed;
-    void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    if (!library)
-        return lnx_fail(error, LNX_IO_ERROR, "cannot load plugin %s", dlerror());
-    lnx_plugin_fn *entry = (lnx_plugin_fn *)dlsym(library, "lnx_plugin_v1");
-    dlclose(library);
+    void *entry;
+    const char *failure = lnx_load_symbol(file, "lnx_plugin_v1", &entry);
+    if (failure)
+        return lnx_fail(error, LNX_IO_ERROR, "cannot load plugin %s", failure);
     if (!entry)
         return lnx_fail(error, LNX_INVALID_ARGUMENT,
                         "%s is not a lonnx plugin: it does not define lnx_plugin_v1", path);
-    return lnx_plugins_add(plugins, path, entry, error);
+    return lnx_plugins_add(plugins, path, (lnx_plugin_fn *)entry, error);
 }
 
 lnx_status lnx_plugins_copy(lnx_plugins *plugins, const lnx_plugins *other, lnx_error *error)

@@ -1,5 +1,7 @@
 #include "rules/ml/estimator.h"
 
+#include "base/elementary.h"
+
 #include <math.h>
 
 lnx_post_transform lnx_read_transform(const lnx_node_context *n)
@@ -23,10 +25,10 @@ static lnx_value *probit(lnx_builder *b, lnx_value *p)
     lnx_value *x = lnx_sub_scalar(b, lnx_mul_scalar(b, p, 2), 1);
     lnx_value *below = lnx_sub(b, lnx_scalar_like(b, x, 1), x);
     lnx_value *log = lnx_unary(b, LNX_LOG, lnx_mul(b, below, lnx_add_scalar(b, x, 1)));
-    lnx_value *v = lnx_add_scalar(b, lnx_mul_scalar(b, log, 0.5), 2 / (M_PI * a));
+    lnx_value *v = lnx_add_scalar(b, lnx_mul_scalar(b, log, 0.5), 2 / (LNX_PI * a));
     lnx_value *square = lnx_sub(b, lnx_mul(b, v, v), lnx_div_scalar(b, log, a));
     lnx_value *size = lnx_unary(b, LNX_SQRT, lnx_sub(b, lnx_unary(b, LNX_SQRT, square), v));
-    return lnx_mul_scalar(b, lnx_mul(b, size, lnx_unary(b, LNX_SIGN, x)), M_SQRT2);
+    return lnx_mul_scalar(b, lnx_mul(b, size, lnx_unary(b, LNX_SIGN, x)), LNX_SQRT2);
 }
 
 lnx_value *lnx_transform_scores(lnx_builder *b, lnx_value *scores, lnx_post_transform transform)

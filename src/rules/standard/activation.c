@@ -2,6 +2,7 @@
  * floats are widened first, so that they are rounded once. */
 #include <math.h>
 
+#include "base/elementary.h"
 #include "rules/lowering.h"
 
 enum { ELU, SELU, CELU };
@@ -64,7 +65,7 @@ static lnx_value *gelu(lnx_builder *b, lnx_node_context *n, lnx_value *x)
     x = lnx_at_least_float32(b, x);
     lnx_value *cube = lnx_mul(b, lnx_mul(b, x, x), x);
     lnx_value *sum = lnx_add(b, x, lnx_mul_scalar(b, cube, 0.044715));
-    lnx_value *gate = lnx_unary(b, LNX_SIGMOID, lnx_mul_scalar(b, sum, 2 * sqrt(M_2_PI)));
+    lnx_value *gate = lnx_unary(b, LNX_SIGMOID, lnx_mul_scalar(b, sum, 2 * sqrt(2 / LNX_PI)));
     return lnx_mul(b, x, gate);
 }
 

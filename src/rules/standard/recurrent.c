@@ -1,6 +1,6 @@
 /* RNN, GRU and LSTM. One matmul takes the inputs of all time steps, and only the rest recurs. */
+#include <ctype.h>
 #include <math.h>
-#include <strings.h>
 
 #include "ops/nn/rnn.h"
 #include "rules/lowering.h"
@@ -20,8 +20,11 @@ static lnx_activation_kind find_activation(lnx_builder *b, lnx_string name)
 {
     const char *names = LNX_ACTIVATION_NAMES;
     for (lnx_activation_kind kind = 0; kind <= LNX_ACT_ELU; kind++) {
-        size_t length = strcspn(names, " ");
-        if (length == name.size && strncasecmp(names, name.data, length) == 0)
+        size_t length = strcspn(names, " "), same = 0;
+        while (same < lnx_min(length, name.size) &&
+               tolower((uint8_t)names[same]) == tolower((uint8_t)name.data[same]))
+            same++;
+        if (length == name.size && same == length)
             return kind;
         names += length + 1;
     }

@@ -1,6 +1,7 @@
 /* Fourier transforms, their windows and the mel scale. */
 #include <math.h>
 
+#include "base/elementary.h"
 #include "rules/lowering.h"
 
 static lnx_value *dft(lnx_node_context *n, lnx_value *x, lnx_value *axis, lnx_value *length)
@@ -55,7 +56,7 @@ static void lower_window(lnx_builder *b, lnx_node_context *n)
     lnx_value *period = lnx_sub_scalar(b, size, !lnx_attr_flag(n, "periodic"));
     lnx_value *phase = lnx_div(b, lnx_iota(b, size), period);
     for (int k = 1; k <= (weights[2] != 0 ? 2 : 1); k++) {
-        lnx_value *wave = lnx_unary(b, LNX_COS, lnx_mul_scalar(b, phase, 2 * M_PI * k));
+        lnx_value *wave = lnx_unary(b, LNX_COS, lnx_mul_scalar(b, phase, 2 * LNX_PI * k));
         y = lnx_add(b, y, lnx_mul_scalar(b, wave, weights[k]));
     }
     n->out[0] = lnx_cast(b, y, lnx_attr_dtype(n, "output_datatype"));
