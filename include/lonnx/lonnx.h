@@ -190,7 +190,7 @@ typedef struct lnx_operator_info {
     const char *domain; /* "" for the default one. */
     const char *name;
     int first_opset, last_opset;                          /* INT_MAX where there is no last. */
-    int min_inputs, max_inputs, min_outputs, max_outputs; /* INT_MAX where there is no most. */
+    int min_inputs, max_inputs, min_outputs, max_outputs; /* INT_MAX where there is no maximum. */
     const char *attributes;                               /* Declared as in plugin.h. */
     const char *plugin;  /* The name of the plugin that adds it, or NULL. */
     const char *refusal; /* Why it cannot be run although it is known, or NULL. */
@@ -235,19 +235,19 @@ typedef struct lnx_model lnx_model;
 LNX_API lnx_status lnx_model_open(const char *path, const lnx_options *options, lnx_model **out,
                                   lnx_error *error);
 
-/* The same for a model in memory, which cannot refer to external files. The bytes are not needed
- * afterwards, so a model that has overridable initializers keeps a copy of them. */
+/* Like lnx_model_open, for a model in memory, which cannot refer to external files. The bytes are
+ * not needed afterwards, so a model that has overridable initializers keeps a copy of them. */
 LNX_API lnx_status lnx_model_open_memory(const void *bytes, size_t size, const lnx_options *options,
                                          lnx_model **out, lnx_error *error);
 
-/* The same without any such copy. The bytes must stay as they are until the model, and any that is
- * reopened from it, is closed. */
+/* Like lnx_model_open_memory, but it keeps no copy. The bytes must stay as they are until the
+ * model, and any that is reopened from it, is closed. */
 LNX_API lnx_status lnx_model_open_borrowed(const void *bytes, size_t size,
                                            const lnx_options *options, lnx_model **out,
                                            lnx_error *error);
 
 /* These two read the model's files or bytes again, and fail if they have changed or were not kept.
- * The first opens the same model with other options. The second sums up the contents, external data
+ * The first opens the same model with other options. The second hashes the contents, external data
  * included, so that another process can tell whether it has the same model. */
 LNX_API lnx_status lnx_model_reopen(const lnx_model *model, const lnx_options *options,
                                     lnx_model **out, lnx_error *error);
@@ -279,7 +279,7 @@ LNX_API size_t lnx_model_threads(const lnx_model *model);
 typedef struct lnx_metadata {
     const char *producer, *domain, *description, *graph_name, *graph_description;
     int64_t version;
-    size_t count; /* Of the model's own keys and values. */
+    size_t count; /* The number of the model's own keys and values. */
     const char *const *keys, *const *values;
 } lnx_metadata;
 
@@ -351,8 +351,8 @@ LNX_API lnx_status lnx_context_set_input(lnx_context *context, const char *name,
 LNX_API lnx_status lnx_context_set_output(lnx_context *context, size_t index, void *buffer,
                                           size_t bytes, lnx_error *error);
 
-/* The same for a caller who can only guess the size: an output that does not fit, or cannot be put
- * in a buffer, stays in the context. The output's data tells which it was. */
+/* Like lnx_context_set_output, for a caller who can only guess the size: an output that does not
+ * fit, or cannot be put in a buffer, stays in the context. The output's data tells which it was. */
 LNX_API void lnx_context_offer_output(lnx_context *context, size_t index, void *buffer,
                                       size_t bytes);
 

@@ -1,5 +1,6 @@
 /* Writing a compiled file, and opening a model from its plan. */
-#include "api/handles.h"
+#include "api/model.h"
+#include "api/source.h"
 #include "lnx/stored.h"
 
 /* A model in memory keeps a copy, since its caller's bytes may go away. */
@@ -120,7 +121,7 @@ lnx_status lnx_compile_file(const char *path, const char *out_path, const lnx_op
 {
     const lnx_options defaults = {0};
     options = options ? options : &defaults;
-    lnx_open_model file;
+    lnx_decoded_file file;
     lnx_model *model = NULL;
     lnx_status status = lnx_open_file(&file, path, options, error);
     file.onnx.is_disposable = true;

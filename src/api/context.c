@@ -1,8 +1,20 @@
+#include "api/context.h"
+
 #include <stdlib.h>
 
-#include "api/handles.h"
+#include "api/variant.h"
 #include "base/container.h"
 #include "os/clock.h"
+
+static lnx_step_profile **list_profiles(lnx_step_profile **next, const lnx_frame *frame)
+{
+    for (size_t s = 0; s < frame->plan->step_count; s++) {
+        *next++ = &frame->profiles[s];
+        for (size_t r = 0; r < frame->plan->steps[s].node->region_count; r++)
+            next = list_profiles(next, &frame->regions[s][r]);
+    }
+    return next;
+}
 
 /* The runner needs clearing after a failure too. */
 static lnx_status fill_runner(lnx_context *context, lnx_runner *runner, const lnx_model *model,
@@ -11,10 +23,15 @@ static lnx_status fill_runner(lnx_context *context, lnx_runner *runner, const ln
     runner->model = model;
     LNX_TRY(
         lnx_frame_init(&runner->frame, &model->plan, &context->workspace, &runner->arena, error));
-    return lnx_list_profiles(runner, error);
+    runner->profiles =
+        lnx_arena_alloc(&runner->arena, model->step_count, sizeof(lnx_step_profile *));
+    if (!runner->profiles)
+        return lnx_no_memory(error);
+    list_profiles(runner->profiles, &runner->frame);
+    return LNX_OK;
 }
 
-/* Leaves its variant, which is not to be released within the context's budget. */
+/* Keeps the runner's variant, which must be released outside the context's budget. */
 static void clear_runner(lnx_runner *runner)
 {
     lnx_frame_free(&runner->frame);
@@ -28,9 +45,10 @@ static lnx_status fill_context(lnx_context *context, lnx_error *error)
     context->latest = &context->runners[0];
     LNX_TRY(lnx_budget_enter(&context->budget, error));
     LNX_TRY(fill_runner(context, context->latest, model, error));
-    context->targets = lnx_arena_alloc(&context->arena, model->output_count, sizeof(lnx_target));
+    context->output_buffers =
+        lnx_arena_alloc(&context->arena, model->output_count, sizeof(lnx_output_buffer));
     context->key = lnx_arena_alloc(&context->arena, lnx_key_size(model), 1);
-    return context->targets && context->key ? LNX_OK : lnx_no_memory(error);
+    return context->output_buffers && context->key ? LNX_OK : lnx_no_memory(error);
 }
 
 lnx_status lnx_context_create(const lnx_model *model, lnx_context **out, lnx_error *error)
@@ -62,8 +80,8 @@ void lnx_context_destroy(lnx_context *context)
     free(context->overrides);
     lnx_buffer_free(&context->workspace.scratch);
     lnx_arena_free(&context->workspace.heap);
-    lnx_arena_free(&context->kept[0]);
-    lnx_arena_free(&context->kept[1]);
+    lnx_arena_free(&context->output_heaps[0]);
+    lnx_arena_free(&context->output_heaps[1]);
     lnx_arena_free(&context->arena);
     free(context);
 }
@@ -80,15 +98,15 @@ lnx_status lnx_context_set_output(lnx_context *context, size_t index, void *buff
         return lnx_fail(error, LNX_INVALID_ARGUMENT,
                         "%s: output \"%.200s\" is %s, which cannot be put in a buffer",
                         model->label, port->name, LNX_TYPE(&port->type));
-    context->targets[index] = (lnx_target){.buffer = {buffer, bytes}};
-    lnx_frame_bind_output(&context->runners[0].frame, index, context->targets[index].buffer);
+    context->output_buffers[index] = (lnx_output_buffer){.buffer = {buffer, bytes}};
+    lnx_frame_bind_output(&context->runners[0].frame, index, context->output_buffers[index].buffer);
     return LNX_OK;
 }
 
 void lnx_context_offer_output(lnx_context *context, size_t index, void *buffer, size_t bytes)
 {
     if (lnx_context_set_output(context, index, buffer, bytes, NULL) == LNX_OK)
-        context->targets[index].is_offer = true;
+        context->output_buffers[index].is_offer = true;
 }
 
 void lnx_context_set_cancelled(lnx_context *context, int cancelled)
@@ -96,8 +114,9 @@ void lnx_context_set_cancelled(lnx_context *context, int cancelled)
     context->workspace.cancel.is_cancelled = cancelled;
 }
 
-/* Most outputs have been made in the caller's buffer already. */
-static lnx_status deliver(lnx_tensor *output, lnx_buffer target, const char *name, lnx_error *error)
+/* Puts an output in the caller's buffer, unless the run has made it there, as it mostly has. */
+static lnx_status copy_to_caller(lnx_tensor *output, lnx_buffer target, const char *name,
+                                 lnx_error *error)
 {
     size_t bytes = lnx_tensor_bytes(output);
     if (bytes > target.capacity)
@@ -110,28 +129,29 @@ static lnx_status deliver(lnx_tensor *output, lnx_buffer target, const char *nam
     return LNX_OK;
 }
 
-/* Strings and items may still lie in the run's heap or in the caller's inputs. */
+/* Finishes a run's outputs. Strings and items are copied, since they may lie in the run's heap or
+ * in the caller's inputs. */
 static lnx_status keep_outputs(lnx_context *context, lnx_error *error)
 {
-    lnx_arena *kept = &context->kept[!context->kept_turn];
-    lnx_arena_clear(kept);
+    lnx_arena *heap = &context->output_heaps[!context->latest_heap];
+    lnx_arena_clear(heap);
     for (size_t i = 0; i < context->model->output_count; i++) {
         lnx_tensor *output = &context->latest->frame.outputs[i];
-        if (lnx_is_indirect(output->dtype) && !lnx_copy_deeply(kept, output)) {
-            lnx_arena_free(kept);
+        if (lnx_is_indirect(output->dtype) && !lnx_copy_deeply(heap, output)) {
+            lnx_arena_free(heap);
             return lnx_fail(error, LNX_OUT_OF_MEMORY, "output \"%.200s\": out of memory",
                             context->model->outputs[i].name);
         }
-        lnx_target target = context->targets[i];
+        lnx_output_buffer target = context->output_buffers[i];
         if (target.buffer.data &&
             !(target.is_offer && lnx_tensor_bytes(output) > target.buffer.capacity))
-            LNX_TRY(deliver(output, target.buffer, context->model->outputs[i].name, error));
+            LNX_TRY(copy_to_caller(output, target.buffer, context->model->outputs[i].name, error));
     }
-    context->kept_turn ^= 1;
+    context->latest_heap ^= 1;
     return LNX_OK;
 }
 
-/* Gives the runner to the variant, which it then owns. */
+/* Sets the runner up for the variant, and takes over the caller's reference to that. */
 static lnx_status replace_runner(lnx_context *context, lnx_runner *runner, lnx_variant *variant,
                                  lnx_error *error)
 {
@@ -150,6 +170,7 @@ static lnx_status replace_runner(lnx_context *context, lnx_runner *runner, lnx_v
     return status;
 }
 
+/* The runner for the context's key. A new variant never replaces the runner of the last run. */
 static lnx_status find_runner(lnx_context *context, lnx_runner **out, lnx_error *error)
 {
     lnx_runner *runners = context->runners;
@@ -157,15 +178,15 @@ static lnx_status find_runner(lnx_context *context, lnx_runner **out, lnx_error 
         if ((*out)->variant &&
             memcmp((*out)->variant->key, context->key, lnx_key_size(context->model)) == 0)
             return LNX_OK;
-    const bool spares_first =
+    const bool keeps_first =
         context->latest == &runners[1] || (context->latest == runners && runners[1].variant);
-    *out = &runners[spares_first ? 2 : 1];
+    *out = &runners[keeps_first ? 2 : 1];
     lnx_variant *variant;
     LNX_TRY(lnx_variant_acquire(context->model, context->key, &variant, error));
     return replace_runner(context, *out, variant, error);
 }
 
-/* Makes the runner that the inputs need the latest, and gives it the inputs and the targets. */
+/* Makes the runner that the inputs need the latest, and gives it the inputs and output buffers. */
 static lnx_status choose_runner(lnx_context *context, lnx_error *error)
 {
     LNX_TRY(lnx_check_inputs_set(context, error));
@@ -178,7 +199,7 @@ static lnx_status choose_runner(lnx_context *context, lnx_error *error)
     }
     context->latest = runner;
     for (size_t i = 0; i < context->model->output_count; i++)
-        lnx_frame_bind_output(&runner->frame, i, context->targets[i].buffer);
+        lnx_frame_bind_output(&runner->frame, i, context->output_buffers[i].buffer);
     return lnx_pass_inputs(context, runner, error);
 }
 
@@ -195,11 +216,11 @@ static lnx_status run(lnx_context *context, lnx_error *error)
     return keep_outputs(context, error);
 }
 
-static lnx_status run_and_tidy(lnx_context *context, lnx_error *error)
+static lnx_status run_and_clean_up(lnx_context *context, lnx_error *error)
 {
     lnx_status status = run(context, error);
     if (status == LNX_OUT_OF_MEMORY || status == LNX_CANCELLED) {
-        /* What a runaway has taken would count against the runs after it. */
+        /* The memory of a run that was stopped would count against the runs after it. */
         lnx_frame_trim(&context->latest->frame);
         lnx_buffer_free(&context->workspace.scratch);
         lnx_arena_free(&context->workspace.heap);
@@ -214,7 +235,7 @@ lnx_status lnx_context_run(lnx_context *context, lnx_error *error)
 {
     lnx_status status = choose_runner(context, error);
     if (status == LNX_OK)
-        status = run_and_tidy(context, error);
+        status = run_and_clean_up(context, error);
     context->has_outputs = status == LNX_OK;
     return status == LNX_OK ? LNX_OK : lnx_fail_within(error, status, "%s", context->model->label);
 }

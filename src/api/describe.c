@@ -1,5 +1,5 @@
-/* What a model says about itself. */
-#include "api/handles.h"
+/* The public functions that describe a model, its ports and its steps. */
+#include "api/model.h"
 #include "cpu/kernels/kernels.h"
 
 const char *lnx_model_isa(const lnx_model *model)

@@ -1,10 +1,11 @@
 /* A context's inputs. */
 #include <stdlib.h>
 
-#include "api/handles.h"
+#include "api/context.h"
+#include "api/variant.h"
 #include "base/container.h"
 
-bool lnx_suits(const lnx_tensor *tensor, const lnx_tensor *wanted)
+bool lnx_matches_type(const lnx_tensor *tensor, const lnx_tensor *wanted)
 {
     if (tensor->dtype != wanted->dtype || lnx_dims_conflict(tensor->rank, wanted->rank))
         return false;
@@ -16,7 +17,7 @@ bool lnx_suits(const lnx_tensor *tensor, const lnx_tensor *wanted)
 
 static lnx_status check_input(const lnx_tensor *tensor, const lnx_port *port, lnx_error *error)
 {
-    if (!lnx_suits(tensor, &port->type))
+    if (!lnx_matches_type(tensor, &port->type))
         return lnx_fail(error, LNX_INVALID_INPUT, "must be %s, but is %s", LNX_TYPE(&port->type),
                         LNX_TYPE(tensor));
     size_t count = port->items ? lnx_tensor_count(tensor) : 0;
@@ -52,11 +53,11 @@ static lnx_status refuse_name(const lnx_model *model, const char *name, lnx_erro
     return LNX_INVALID_INPUT;
 }
 
-static void set_key(lnx_context *context, size_t place, uint8_t entry)
+static void set_key(lnx_context *context, size_t index, uint8_t entry)
 {
-    context->varied_count -= context->key[place] != 0;
+    context->varied_count -= context->key[index] != 0;
     context->varied_count += entry != 0;
-    context->key[place] = entry;
+    context->key[index] = entry;
 }
 
 /* A tensor of one element may stand for a scalar. It is kept as one, and its axes go in the key. */
@@ -67,7 +68,7 @@ static lnx_status set_input(lnx_context *context, const char *name, const lnx_te
     const lnx_port *port = lnx_map_get_name(&model->inputs_by_name, name);
     if (!port)
         return refuse_name(model, name, error);
-    const size_t place = (size_t)(port - model->inputs);
+    const size_t index = (size_t)(port - model->inputs);
     lnx_tensor tensor = given ? *given : (lnx_tensor){0};
     int axes = 0;
     if (port->type.rank == 0 && tensor.dtype == port->type.dtype &&
@@ -77,21 +78,21 @@ static lnx_status set_input(lnx_context *context, const char *name, const lnx_te
     }
     if (given)
         LNX_TRY(check_named(&tensor, port, error));
-    if (place < model->input_count) {
-        lnx_frame_set_input(&context->runners[0].frame, place, &tensor);
-        set_key(context, place, axes && model->origin ? (uint8_t)(LNX_VARIED + axes) : 0);
+    if (index < model->input_count) {
+        lnx_frame_set_input(&context->runners[0].frame, index, &tensor);
+        set_key(context, index, axes && model->origin ? (uint8_t)(LNX_VARIED + axes) : 0);
         return LNX_OK;
     }
     if (!given) {
-        set_key(context, place, 0);
+        set_key(context, index, 0);
         return LNX_OK;
     }
     if (!context->overrides)
         context->overrides = calloc(model->overridable_count, sizeof(lnx_tensor));
     if (!context->overrides)
         return lnx_no_memory(error);
-    context->overrides[place - model->input_count] = tensor;
-    set_key(context, place, (uint8_t)(LNX_VARIED + axes));
+    context->overrides[index - model->input_count] = tensor;
+    set_key(context, index, (uint8_t)(LNX_VARIED + axes));
     return LNX_OK;
 }
 
@@ -118,17 +119,17 @@ lnx_status lnx_check_inputs_set(const lnx_context *context, lnx_error *error)
     return status;
 }
 
-/* They are checked again, since a compiled file's plan and its model may disagree. */
+/* The inputs are checked again, since a compiled file's plan and its model may disagree. */
 lnx_status lnx_pass_inputs(const lnx_context *context, lnx_runner *runner, lnx_error *error)
 {
     const size_t count = context->model->input_count;
     for (size_t i = 0; i < runner->model->input_count; i++) {
-        const size_t place = runner->variant->sources[i];
+        const size_t index = runner->variant->key_indices[i];
         const lnx_port *port = &runner->model->inputs[i];
-        lnx_tensor tensor = place < count ? context->runners[0].frame.slots[place]
-                                          : context->overrides[place - count];
-        if (context->key[place] > LNX_VARIED && port->type.rank)
-            lnx_give_axes(&tensor, context->key[place]);
+        lnx_tensor tensor = index < count ? context->runners[0].frame.slots[index]
+                                          : context->overrides[index - count];
+        if (context->key[index] > LNX_VARIED && port->type.rank)
+            lnx_give_axes(&tensor, context->key[index]);
         LNX_TRY(check_named(&tensor, port, error));
         lnx_frame_set_input(&runner->frame, i, &tensor);
     }

@@ -1,5 +1,5 @@
-/* What a model's file says about where it came from. */
-#include "api/handles.h"
+/* A model's metadata: its producer, its descriptions and its own keys and values. */
+#include "api/model.h"
 #include "onnx/schema.h"
 #include "onnx/wire.h"
 

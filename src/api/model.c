@@ -1,7 +1,8 @@
-/* Opening and closing a model. */
+#include "api/model.h"
+
 #include <stdlib.h>
 
-#include "api/handles.h"
+#include "api/source.h"
 #include "compile/compile.h"
 #include "cpu/kernels/kernels.h"
 #include "import/import.h"
@@ -25,6 +26,29 @@ lnx_status lnx_start_model(const char *label, const lnx_options *options, lnx_mo
     if (!options->reference)
         LNX_TRY(lnx_choose_kernels(getenv("LONNX_ISA"), &model->kernels, error));
     return lnx_threads_create(lnx_threads_for(options), &model->threads, error);
+}
+
+/* Lists a plan's steps in the model, or only counts them while model->steps is NULL. */
+static void list_steps(lnx_model *model, const lnx_plan *plan)
+{
+    for (size_t s = 0; s < plan->step_count; s++) {
+        if (model->steps)
+            model->steps[model->step_count] = &plan->steps[s];
+        model->step_count++;
+        for (size_t r = 0; r < plan->steps[s].node->region_count; r++)
+            list_steps(model, &plan->steps[s].regions[r]);
+    }
+}
+
+lnx_status lnx_list_steps(lnx_model *model, lnx_error *error)
+{
+    list_steps(model, &model->plan);
+    model->steps = lnx_arena_alloc(&model->module.arena, model->step_count, sizeof(lnx_step *));
+    if (!model->steps)
+        return lnx_no_memory(error);
+    model->step_count = 0;
+    list_steps(model, &model->plan);
+    return LNX_OK;
 }
 
 static lnx_status build(lnx_model *model, const lnx_onnx_model *onnx, const lnx_options *options,
@@ -84,10 +108,19 @@ const char *lnx_model_file(const lnx_model *model, size_t index)
     return index < model->path_count ? model->paths[index] : NULL;
 }
 
+/* Whether any input can call for a variant. */
+static bool can_vary(const lnx_model *model)
+{
+    bool can = model->overridable_count;
+    for (size_t i = 0; i < model->input_count; i++)
+        can |= model->inputs[i].type.rank == 0;
+    return can;
+}
+
 /* Keeps what compiling the model again takes. A copy of a caller's bytes is as large as the model,
  * so it is made only where a feed could not be served without it. */
-static lnx_status keep_origin(lnx_model *model, const lnx_onnx_source *source, lnx_bytes given,
-                              const lnx_options *options, lnx_error *error)
+static lnx_status set_origin(lnx_model *model, const lnx_onnx_source *source, lnx_bytes given,
+                             const lnx_options *options, lnx_error *error)
 {
     LNX_TRY(lnx_options_copy(&model->options, options, error));
     if (model->origin)
@@ -96,7 +129,7 @@ static lnx_status keep_origin(lnx_model *model, const lnx_onnx_source *source, l
         return model->overridable_count ? lnx_origin_of_bytes(given, true, &model->origin, error)
                                         : LNX_OK;
     const lnx_file *file = model->file.path ? &model->file : &source->file;
-    return lnx_origin_of_files(source, file, lnx_can_vary(model), &model->origin, error);
+    return lnx_origin_of_files(source, file, can_vary(model), &model->origin, error);
 }
 
 static lnx_status open_within_budget(lnx_onnx_model *onnx, lnx_origin *origin, const char *label,
@@ -107,14 +140,14 @@ static lnx_status open_within_budget(lnx_onnx_model *onnx, lnx_origin *origin, c
     (*out)->origin = origin ? lnx_origin_share(origin) : NULL;
     if (!copy_paths(*out, &onnx->source))
         return lnx_no_memory(error);
-    return keep_origin(*out, &onnx->source, given, options, error);
+    return set_origin(*out, &onnx->source, given, options, error);
 }
 
-/* Closes the source. status is that of opening it. origin is the source's, or NULL if it has none
- * yet. */
-static lnx_status open_source(lnx_onnx_model *onnx, lnx_origin *origin, lnx_status status,
-                              const char *label, const lnx_options *options, lnx_model **out,
-                              lnx_error *error)
+/* Opens a model from a source, and closes the source. status is the result of opening the source.
+ * origin is NULL unless the source has one already. */
+static lnx_status open_from_source(lnx_onnx_model *onnx, lnx_origin *origin, lnx_status status,
+                                   const char *label, const lnx_options *options, lnx_model **out,
+                                   lnx_error *error)
 {
     *out = NULL;
     lnx_budget budget = lnx_budget_for(options);
@@ -138,7 +171,7 @@ lnx_status lnx_model_open(const char *path, const lnx_options *options, lnx_mode
 {
     lnx_onnx_model onnx = {.is_disposable = true};
     lnx_status status = lnx_open_source(&onnx.source, path, options, error);
-    return open_source(&onnx, NULL, status, path, options, out, error);
+    return open_from_source(&onnx, NULL, status, path, options, out, error);
 }
 
 static const char in_memory[] = "the model in memory";
@@ -147,7 +180,7 @@ lnx_status lnx_model_open_memory(const void *bytes, size_t size, const lnx_optio
                                  lnx_model **out, lnx_error *error)
 {
     lnx_onnx_model onnx = {.source.bytes = {bytes, size}};
-    return open_source(&onnx, NULL, LNX_OK, in_memory, options, out, error);
+    return open_from_source(&onnx, NULL, LNX_OK, in_memory, options, out, error);
 }
 
 lnx_status lnx_model_open_borrowed(const void *bytes, size_t size, const lnx_options *options,
@@ -156,7 +189,7 @@ lnx_status lnx_model_open_borrowed(const void *bytes, size_t size, const lnx_opt
     lnx_onnx_model onnx = {.source.bytes = {bytes, size}};
     lnx_origin *origin;
     lnx_status status = lnx_origin_of_bytes(onnx.source.bytes, false, &origin, error);
-    status = open_source(&onnx, origin, status, in_memory, options, out, error);
+    status = open_from_source(&onnx, origin, status, in_memory, options, out, error);
     lnx_origin_release(origin);
     return status;
 }
@@ -166,13 +199,21 @@ lnx_status lnx_model_reopen(const lnx_model *model, const lnx_options *options, 
 {
     lnx_onnx_model onnx;
     lnx_status status = lnx_origin_open(model->origin, &onnx, error);
-    return open_source(&onnx, model->origin, status, model->label, options, out, error);
+    return open_from_source(&onnx, model->origin, status, model->label, options, out, error);
 }
 
 lnx_status lnx_model_checksum(const lnx_model *model, uint64_t *out, lnx_error *error)
 {
     lnx_status status = lnx_origin_checksum(model->origin, out, error);
     return status == LNX_OK ? LNX_OK : lnx_fail_within(error, status, "%s", model->label);
+}
+
+void lnx_variant_release(lnx_variant *variant)
+{
+    if (!variant || --variant->references)
+        return;
+    lnx_model_close(variant->model);
+    free(variant);
 }
 
 void lnx_model_close(lnx_model *model)

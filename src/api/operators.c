@@ -1,7 +1,7 @@
-/* Plugins, and the list of operators. */
+/* The public functions that add plugins and list the operators. */
 #include <stdlib.h>
 
-#include "api/handles.h"
+#include "api/options.h"
 
 lnx_status lnx_options_load_plugin(lnx_options *options, const char *path, lnx_error *error)
 {
@@ -14,7 +14,7 @@ lnx_status lnx_options_add_plugin(lnx_options *options, const char *name, lnx_pl
     return lnx_plugins_add(&options->plugins, name, entry, error);
 }
 
-/* Gives the number of entries. Without a list it only counts. */
+/* Fills the list with the built-in and the plugins' entries, and counts them. list may be NULL. */
 static size_t collect(const lnx_options *options, lnx_registered *list)
 {
     size_t count = 0;

@@ -1,6 +1,7 @@
+#include "api/options.h"
+
 #include <stdlib.h>
 
-#include "api/handles.h"
 #include "os/system_limits.h"
 
 const char *lnx_version(void)

@@ -1,5 +1,5 @@
-/* A model's inputs and outputs. */
-#include "api/handles.h"
+/* Describes a compiled model's inputs and outputs. */
+#include "api/model.h"
 #include "formats/npy.h"
 #include "ir/value_type.h"
 #include "onnx/schema.h"
@@ -36,11 +36,6 @@ static bool copy_port(lnx_arena *arena, lnx_port *port, const lnx_port *declared
     return port->name && (!type.item || describe_items(arena, port, type.item));
 }
 
-static lnx_value_type type_of(const lnx_value *value)
-{
-    return (lnx_value_type){.tensor = value->type, .item = value->item};
-}
-
 static bool add_input(lnx_model *model, const lnx_port *declared, lnx_value_type type,
                       size_t *count)
 {
@@ -59,7 +54,8 @@ static bool allows_overrides(const lnx_onnx_model *onnx)
     return version >= 4;
 }
 
-/* A declaration of another type than the initializer's says nothing that can be trusted. */
+/* An overridable initializer's declared type. If the element type is not the initializer's, the
+ * shape cannot be trusted either. */
 static lnx_value_type overridable_type(const lnx_port *declared, const lnx_onnx_tensor *initializer)
 {
     lnx_value_type type = {.tensor = declared->type};
@@ -85,7 +81,7 @@ bool lnx_copy_ports(lnx_model *model, const lnx_onnx_model *onnx)
     for (size_t i = 0; copied && i < declared->input_count; i++)
         if (!lnx_map_get_name(&initialized, declared->inputs[i].name))
             copied = add_input(model, &declared->inputs[i],
-                               type_of(graph->inputs[model->input_count]), &model->input_count);
+                               lnx_type_of(graph->inputs[model->input_count]), &model->input_count);
     const size_t candidates = allows_overrides(onnx) ? declared->input_count : 0;
     for (size_t i = 0; copied && i < candidates; i++) {
         const lnx_port *port = &declared->inputs[i];
@@ -96,11 +92,11 @@ bool lnx_copy_ports(lnx_model *model, const lnx_onnx_model *onnx)
     }
     for (size_t i = 0; copied && i < declared->output_count; i++)
         copied = copy_port(arena, &model->outputs[model->output_count++], &declared->outputs[i],
-                           type_of(graph->outputs[i]));
+                           lnx_type_of(graph->outputs[i]));
     return copied;
 }
 
-/* The input that a field of a TensorProto names, or of a container's message. */
+/* The input whose name the file holds, read as a TensorProto or as a container's message. */
 static const lnx_port *named_by(const lnx_model *model, lnx_bytes file, bool is_container)
 {
     enum { CONTAINER_NAME = 1 };

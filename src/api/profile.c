@@ -1,49 +1,6 @@
-/* What a context says about the steps of its runs. */
-#include "api/handles.h"
+/* The public functions that report the time and the work of each step of a run. */
+#include "api/context.h"
 #include "ops/nn/attention.h"
-
-/* Only counts while model->steps is NULL. */
-static void list_steps(lnx_model *model, const lnx_plan *plan)
-{
-    for (size_t s = 0; s < plan->step_count; s++) {
-        if (model->steps)
-            model->steps[model->step_count] = &plan->steps[s];
-        model->step_count++;
-        for (size_t r = 0; r < plan->steps[s].node->region_count; r++)
-            list_steps(model, &plan->steps[s].regions[r]);
-    }
-}
-
-lnx_status lnx_list_steps(lnx_model *model, lnx_error *error)
-{
-    list_steps(model, &model->plan);
-    model->steps = lnx_arena_alloc(&model->module.arena, model->step_count, sizeof(lnx_step *));
-    if (!model->steps)
-        return lnx_no_memory(error);
-    model->step_count = 0;
-    list_steps(model, &model->plan);
-    return LNX_OK;
-}
-
-static lnx_step_profile **list_records(lnx_step_profile **next, const lnx_frame *frame)
-{
-    for (size_t s = 0; s < frame->plan->step_count; s++) {
-        *next++ = &frame->profiles[s];
-        for (size_t r = 0; r < frame->plan->steps[s].node->region_count; r++)
-            next = list_records(next, &frame->regions[s][r]);
-    }
-    return next;
-}
-
-lnx_status lnx_list_profiles(lnx_runner *runner, lnx_error *error)
-{
-    runner->profiles =
-        lnx_arena_alloc(&runner->arena, runner->model->step_count, sizeof(lnx_step_profile *));
-    if (!runner->profiles)
-        return lnx_no_memory(error);
-    list_records(runner->profiles, &runner->frame);
-    return LNX_OK;
-}
 
 const lnx_model *lnx_context_model(const lnx_context *context)
 {

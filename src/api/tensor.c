@@ -11,7 +11,7 @@
 
 typedef struct owned_tensor {
     lnx_tensor tensor;
-    lnx_buffer storage; /* For a .npy file. */
+    lnx_buffer storage; /* The data, if it was read from a .npy file. */
     lnx_arena arena;
 } owned_tensor;
 

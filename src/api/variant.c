@@ -2,23 +2,9 @@
 
 #include <stdlib.h>
 
-#include "api/handles.h"
 #include "import/import.h"
 #include "os/clock.h"
 #include "os/system.h"
-
-size_t lnx_key_size(const lnx_model *model)
-{
-    return model->input_count + model->overridable_count;
-}
-
-bool lnx_can_vary(const lnx_model *model)
-{
-    bool can = model->overridable_count;
-    for (size_t i = 0; i < model->input_count; i++)
-        can |= model->inputs[i].type.rank == 0;
-    return can;
-}
 
 void lnx_give_axes(lnx_tensor *scalar, uint8_t entry)
 {
@@ -29,41 +15,41 @@ void lnx_give_axes(lnx_tensor *scalar, uint8_t entry)
 
 /* ---- Compiling ---- */
 
-/* SIZE_MAX if the model has no such input. */
-static size_t place_of(const lnx_model *model, const char *name)
+/* The index of an input in the key, or SIZE_MAX if the model has no such input. */
+static size_t key_index_of(const lnx_model *model, const char *name)
 {
     const lnx_port *port = lnx_map_get_name(&model->inputs_by_name, name);
     return port ? (size_t)(port - model->inputs) : SIZE_MAX;
 }
 
-static bool is_overridden(const lnx_model *model, const uint8_t *key, size_t place)
+static bool is_overridden(const lnx_model *model, const uint8_t *key, size_t index)
 {
-    return place != SIZE_MAX && place >= model->input_count && key[place];
+    return index != SIZE_MAX && index >= model->input_count && key[index];
 }
 
-/* Gives whether there were any. */
+/* Removes the initializers that the key overrides. Gives whether there were any. */
 static bool drop_overridden(lnx_onnx_graph *graph, const lnx_model *model, const uint8_t *key)
 {
     const size_t count = graph->initializer_count;
     graph->initializer_count = 0;
     for (size_t i = 0; i < count; i++)
-        if (!is_overridden(model, key, place_of(model, graph->initializers[i].name)))
+        if (!is_overridden(model, key, key_index_of(model, graph->initializers[i].name)))
             graph->initializers[graph->initializer_count++] = graph->initializers[i];
     return graph->initializer_count < count;
 }
 
-/* Gives whether any scalar has got axes. */
+/* Declares the types of the inputs that the key varies. Gives whether any scalar got axes. */
 static bool declare_inputs(lnx_onnx_graph *graph, const lnx_model *model, const uint8_t *key,
                            bool with_axes)
 {
     bool has_axes = false;
     for (lnx_port *port = graph->inputs; port < graph->inputs + graph->input_count; port++) {
-        const size_t place = place_of(model, port->name);
-        if (place == SIZE_MAX || !key[place])
+        const size_t index = key_index_of(model, port->name);
+        if (index == SIZE_MAX || !key[index])
             continue;
-        port->type = model->inputs[place].type;
-        if (with_axes && key[place] > LNX_VARIED) {
-            lnx_give_axes(&port->type, key[place]);
+        port->type = model->inputs[index].type;
+        if (with_axes && key[index] > LNX_VARIED) {
+            lnx_give_axes(&port->type, key[index]);
             has_axes = true;
         }
     }
@@ -79,7 +65,7 @@ static lnx_status changes_outputs(const lnx_onnx_model *onnx, const lnx_model *m
     *changes = false;
     for (size_t i = 0; status == LNX_OK && i < model->output_count; i++) {
         const lnx_tensor *type = &module.graph.outputs[i]->type, *own = &model->outputs[i].type;
-        *changes |= model->outputs[i].items || own->rank < 0 || !lnx_suits(type, own) ||
+        *changes |= model->outputs[i].items || own->rank < 0 || !lnx_matches_type(type, own) ||
                     type->rank != own->rank;
     }
     lnx_module_free(&module);
@@ -94,12 +80,13 @@ static lnx_status refuse_plan(lnx_error *error)
 static lnx_status match_ports(lnx_variant *variant, const lnx_model *parent, lnx_error *error)
 {
     lnx_model *model = variant->model;
-    variant->sources = lnx_arena_alloc(&model->module.arena, model->input_count, sizeof(size_t));
-    if (!variant->sources)
+    variant->key_indices =
+        lnx_arena_alloc(&model->module.arena, model->input_count, sizeof(size_t));
+    if (!variant->key_indices)
         return lnx_no_memory(error);
     for (size_t i = 0; i < model->input_count; i++) {
-        const size_t place = variant->sources[i] = place_of(parent, model->inputs[i].name);
-        if (place >= parent->input_count && !is_overridden(parent, variant->key, place))
+        const size_t index = variant->key_indices[i] = key_index_of(parent, model->inputs[i].name);
+        if (index >= parent->input_count && !is_overridden(parent, variant->key, index))
             return refuse_plan(error);
     }
     for (size_t i = 0; i < model->output_count; i++)
@@ -108,21 +95,22 @@ static lnx_status match_ports(lnx_variant *variant, const lnx_model *parent, lnx
     return LNX_OK;
 }
 
-/* Lets each random step count on from its twin's draws, so that a seed's numbers do not repeat. */
+/* Makes each random step share its count of draws with the same step of the parent, so that a
+ * seed's numbers do not repeat. */
 static void share_draws(const lnx_model *model, const lnx_model *parent)
 {
-    for (size_t s = 0, twin = 0; s < model->step_count; s++) {
+    for (size_t s = 0, peer = 0; s < model->step_count; s++) {
         if (!model->steps[s]->draws)
             continue;
-        while (twin < parent->step_count && !parent->steps[twin]->draws)
-            twin++;
-        if (twin < parent->step_count)
-            ((lnx_step *)model->steps[s])->draws = parent->steps[twin++]->draws;
+        while (peer < parent->step_count && !parent->steps[peer]->draws)
+            peer++;
+        if (peer < parent->step_count)
+            ((lnx_step *)model->steps[s])->draws = parent->steps[peer++]->draws;
     }
 }
 
-/* onnxruntime computes with a scalar's axes, which some outputs then inherit. Where none does, a
- * second copy of the weights would buy nothing. */
+/* A scalar's axes are compiled in only if an output inherits them, as it does in onnxruntime.
+ * Otherwise a second copy of the weights would buy nothing. */
 static lnx_status compile(lnx_variant *variant, const lnx_model *parent, lnx_onnx_model *onnx,
                           lnx_error *error)
 {
@@ -145,19 +133,13 @@ static lnx_status compile(lnx_variant *variant, const lnx_model *parent, lnx_onn
     return match_ports(variant, parent, error);
 }
 
-static void destroy(lnx_variant *variant)
-{
-    lnx_model_close(variant->model);
-    free(variant);
-}
-
 static lnx_status create(const lnx_model *parent, const uint8_t *key, lnx_variant **out,
                          lnx_error *error)
 {
     lnx_variant *variant = calloc(1, sizeof *variant + lnx_key_size(parent));
     if (!variant)
         return lnx_no_memory(error);
-    variant->users = 1;
+    variant->references = 1;
     memcpy(variant->key, key, lnx_key_size(parent));
     lnx_onnx_model onnx = {0};
     lnx_budget budget = lnx_budget_for(&parent->options);
@@ -169,22 +151,23 @@ static lnx_status create(const lnx_model *parent, const uint8_t *key, lnx_varian
     if (status == LNX_OK)
         *out = variant;
     else
-        destroy(variant);
+        lnx_variant_release(variant);
     return status;
 }
 
-/* ---- Keeping ---- */
+/* ---- Caching ---- */
 
-/* Not a mutex, which a child that is forked while another thread compiles could never take. */
-static void lock(lnx_variants *variants)
+/* This is not a mutex, which a child that is forked while another thread compiles could never take.
+ * The time between tries is a round figure, short beside a compilation. */
+static void lock(lnx_variant_cache *variants)
 {
     const int self = lnx_process_id();
-    while (atomic_exchange(&variants->holder, self) == self)
+    while (atomic_exchange(&variants->lock_owner, self) == self)
         lnx_sleep(200e-6);
 }
 
-static lnx_status find_or_create(lnx_variants *variants, const lnx_model *model, const uint8_t *key,
-                                 lnx_variant **out, lnx_error *error)
+static lnx_status find_or_create(lnx_variant_cache *variants, const lnx_model *model,
+                                 const uint8_t *key, lnx_variant **out, lnx_error *error)
 {
     for (size_t i = 0; i < LNX_KEPT_VARIANTS && !*out; i++)
         if (variants->kept[i] && memcmp(variants->kept[i]->key, key, lnx_key_size(model)) == 0)
@@ -196,7 +179,7 @@ static lnx_status find_or_create(lnx_variants *variants, const lnx_model *model,
         variants->oldest = (variants->oldest + 1) % LNX_KEPT_VARIANTS;
         lnx_variant_release(evicted);
     }
-    (*out)->users++;
+    (*out)->references++;
     return LNX_OK;
 }
 
@@ -204,10 +187,10 @@ lnx_status lnx_variant_acquire(const lnx_model *model, const uint8_t *key, lnx_v
                                lnx_error *error)
 {
     *out = NULL;
-    lnx_variants *variants = (lnx_variants *)&model->variants;
+    lnx_variant_cache *variants = (lnx_variant_cache *)&model->variants;
     lock(variants);
     const lnx_status status = find_or_create(variants, model, key, out, error);
-    variants->holder = 0;
+    variants->lock_owner = 0;
     if (status == LNX_OK)
         return LNX_OK;
     size_t last = lnx_key_size(model) - 1;
@@ -215,10 +198,4 @@ lnx_status lnx_variant_acquire(const lnx_model *model, const uint8_t *key, lnx_v
         last--;
     return lnx_fail_within(error, status, "input \"%.200s\" needs the model to be compiled again",
                            model->inputs[last].name);
-}
-
-void lnx_variant_release(lnx_variant *variant)
-{
-    if (variant && --variant->users == 0)
-        destroy(variant);
 }

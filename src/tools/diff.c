@@ -5,6 +5,7 @@
  * The two forms of a layer then have equal inputs, so they differ by what it loses by itself. */
 #include <math.h>
 
+#include "api/source.h"
 #include "base/element.h"
 #include "base/elementary.h"
 #include "tools/layers.h"
@@ -12,13 +13,15 @@
 
 enum { FIRST, SECOND, SIDES };
 
-/* Of two models, a float layer whose own ratio is above this is not worth a row. */
+/* When two models are compared, a float layer whose own SNR is above this gets no row. It is a
+ * round figure: an error of 1e-5, which reordered float32 sums can cause. */
 #define NEGLIGIBLE_DB 100
 
 typedef struct layer {
     lnx_matched_layer match;
-    lnx_tensor fed[SIDES]; /* What its readers get when the models are cut, if there is data. */
-    double signal, noise, own_noise, clipped; /* Sums of squares, and a share or NaN. */
+    lnx_tensor fed[SIDES]; /* What its readers get in the cut models. Unused if it has no data. */
+    double signal, noise, own_noise; /* Sums of squares. */
+    double clipped;                  /* The share of values outside the quantized range, or NaN. */
 } layer;
 
 typedef struct side {
@@ -80,7 +83,7 @@ static bool cut(comparison *c, size_t which, lnx_onnx_graph *graph)
     return true;
 }
 
-/* Afterwards output i of the side's context is the end of layer i. */
+/* Compiles and runs one side, so that output i of its context is the end of layer i. */
 static lnx_status run(comparison *c, size_t which, const char *stage, lnx_error *error)
 {
     side *s = &c->sides[which];
@@ -115,21 +118,21 @@ static const lnx_tensor *result(const comparison *c, size_t which, size_t index)
 /* ---- Measuring ---- */
 
 /* How a tensor's elements stand for real numbers. */
-typedef struct coding {
+typedef struct quantization {
     double scale, zero;
     bool is_quantized;
-} coding;
+} quantization;
 
-static coding coding_of(const layer *l, const lnx_tensor *tensor)
+static quantization quantization_of(const layer *l, const lnx_tensor *tensor)
 {
     bool is_real = lnx_dtype_in(tensor->dtype, LNX_FLOATS) && lnx_dtype_bits(tensor->dtype) > 8;
     if (!l->match.scale || is_real)
-        return (coding){.scale = 1};
-    return (coding){lnx_get_real(l->match.scale, 0),
-                    l->match.zero ? lnx_get_real(l->match.zero, 0) : 0, true};
+        return (quantization){.scale = 1};
+    return (quantization){lnx_get_real(l->match.scale, 0),
+                          l->match.zero ? lnx_get_real(l->match.zero, 0) : 0, true};
 }
 
-static double decode(coding k, const lnx_tensor *tensor, size_t index)
+static double dequantize(quantization k, const lnx_tensor *tensor, size_t index)
 {
     return (lnx_get_real(tensor, index) - k.zero) * k.scale;
 }
@@ -145,10 +148,10 @@ static double noise_between(const layer *l, const lnx_tensor *a, const lnx_tenso
 {
     if (!are_comparable(a, b))
         return INFINITY;
-    coding a_coding = coding_of(l, a), b_coding = coding_of(l, b);
+    quantization a_quantization = quantization_of(l, a), b_quantization = quantization_of(l, b);
     double sum = 0;
     for (size_t i = 0, count = lnx_tensor_count(a); i < count; i++) {
-        double x = decode(a_coding, a, i), y = decode(b_coding, b, i);
+        double x = dequantize(a_quantization, a, i), y = dequantize(b_quantization, b, i);
         if (x != y && !(isnan(x) && isnan(y)))
             sum += (x - y) * (x - y);
     }
@@ -157,10 +160,10 @@ static double noise_between(const layer *l, const lnx_tensor *a, const lnx_tenso
 
 static double signal_of(const layer *l, const lnx_tensor *tensor)
 {
-    coding k = coding_of(l, tensor);
+    quantization k = quantization_of(l, tensor);
     double sum = 0;
     for (size_t i = 0, count = lnx_tensor_count(tensor); i < count; i++) {
-        double x = decode(k, tensor, i);
+        double x = dequantize(k, tensor, i);
         sum += isfinite(x) ? x * x : 0;
     }
     return sum;
@@ -169,10 +172,10 @@ static double signal_of(const layer *l, const lnx_tensor *tensor)
 /* Rounds the first model's tensor as the second model would, and gives both sides the result. */
 static bool prepare_feeds(comparison *c, layer *l, const lnx_tensor *a, const lnx_tensor *b)
 {
-    coding from = coding_of(l, a), to = coding_of(l, b);
+    quantization from = quantization_of(l, a), to = quantization_of(l, b);
     bool is_integer = !lnx_dtype_in(b->dtype, LNX_FLOATS);
     if (is_integer && !to.is_quantized)
-        return true; /* It may decide shapes. */
+        return true; /* Plain integers may decide shapes, so the model is not cut there. */
     l->fed[FIRST] = *a;
     l->fed[SECOND] = *b;
     for (size_t which = 0; which < SIDES; which++)
@@ -182,14 +185,14 @@ static bool prepare_feeds(comparison *c, layer *l, const lnx_tensor *a, const ln
     double highest = is_integer ? (double)lnx_dtype_highest(b->dtype) : 0;
     size_t count = lnx_tensor_count(a), clipped = 0;
     for (size_t i = 0; i < count; i++) {
-        double x = decode(from, a, i) / to.scale;
+        double x = dequantize(from, a, i) / to.scale;
         if (is_integer) {
             x = nearbyint(x) + to.zero;
             clipped += x < lowest || x > highest;
             x = fmin(fmax(x, lowest), highest);
         }
         lnx_set_real(&l->fed[SECOND], i, x);
-        lnx_set_real(&l->fed[FIRST], i, from.is_quantized ? x : decode(to, &l->fed[SECOND], i));
+        lnx_set_real(&l->fed[FIRST], i, from.is_quantized ? x : dequantize(to, &l->fed[SECOND], i));
     }
     if (is_integer && !from.is_quantized && count)
         l->clipped = (double)clipped / (double)count;
@@ -228,7 +231,7 @@ static void write_number(FILE *json, const char *key, double number)
 {
     if (isfinite(number))
         fprintf(json, ", \"%s\": %.6g", key, number);
-    else /* Readers take a number that is too large as infinite. */
+    else /* JSON has no infinity, but readers take a number that is too large as one. */
         fprintf(json, ", \"%s\": %s", key,
                 isnan(number) ? "null"
                 : number > 0  ? "1e999"
@@ -267,7 +270,7 @@ static lnx_status write_comparison(lnx_writer *w, const void *argument, lnx_erro
     (void)error;
     const comparison *c = argument;
     const layer *worst = NULL;
-    double least = INFINITY;
+    double worst_db = INFINITY;
     size_t rows = 0;
     fputs("{\"layers\": [", w->json);
     fprintf(w->text, "%7s %7s %8s  %-16s %s\n", "SNR dB", "own dB", "clipped", "operator", "layer");
@@ -278,8 +281,8 @@ static lnx_status write_comparison(lnx_writer *w, const void *argument, lnx_erro
         fputs(rows++ ? ",\n  " : "\n  ", w->json);
         write_json(w, l);
         write_row(w, l);
-        if (own < least) {
-            least = own;
+        if (own < worst_db) {
+            worst_db = own;
             worst = l;
         }
     }
@@ -287,7 +290,7 @@ static lnx_status write_comparison(lnx_writer *w, const void *argument, lnx_erro
     if (worst) {
         write_json(w, worst);
         fprintf(w->text, "\nLoses the most by itself: %s (%s), at %.1f dB, in tensor \"%s\"\n",
-                lnx_for_text(w, name_of(worst)), lnx_for_text(w, worst->match.node->op), least,
+                lnx_for_text(w, name_of(worst)), lnx_for_text(w, worst->match.node->op), worst_db,
                 lnx_for_text(w, worst->match.names[FIRST]));
     } else {
         fputs("null", w->json);
@@ -297,7 +300,7 @@ static lnx_status write_comparison(lnx_writer *w, const void *argument, lnx_erro
     return LNX_OK;
 }
 
-/* ---- The whole ---- */
+/* ---- Comparing ---- */
 
 /* The first model, compiled as it is, names the inputs and shows what is fused. */
 static lnx_status find_layers(comparison *c, lnx_error *error)

@@ -28,7 +28,7 @@ static const char *colour(const lnx_op *op)
     return op == &lnx_op_quantize || op == &lnx_op_dequantize ? "khaki" : "white";
 }
 
-/* Gives the first box. */
+/* Draws a graph and its regions, and gives the number of its first box. */
 static size_t draw_graph(drawing *d, const lnx_graph *graph, const char *const *input_names,
                          const lnx_port *outputs)
 {

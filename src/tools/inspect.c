@@ -1,5 +1,6 @@
 #include "tools/inspect.h"
 
+#include "api/source.h"
 #include "import/import.h"
 #include "passes/optimize.h"
 
@@ -35,7 +36,7 @@ static lnx_status fix_shape(lnx_onnx_graph *graph, const lnx_input_shape *shape,
                         shape->name);
     lnx_tensor fixed = {.dtype = port->type.dtype};
     LNX_TRY(lnx_tensor_set_shape(&fixed, shape->rank, shape->dims, LNX_INVALID_INPUT, error));
-    if (!lnx_suits(&fixed, &port->type))
+    if (!lnx_matches_type(&fixed, &port->type))
         return lnx_fail(error, LNX_INVALID_INPUT, "input \"%.200s\" must be %s, not %s", port->name,
                         LNX_TYPE(&port->type), LNX_TYPE(&fixed));
     port->type = fixed;
@@ -49,7 +50,7 @@ lnx_status lnx_inspect(const char *path, const lnx_options *options, lnx_view vi
     *out = (lnx_report){0};
     if ((unsigned)view > LNX_VIEW_OPTIMIZED_DOT)
         return lnx_fail(error, LNX_INVALID_ARGUMENT, "there is no view %d", view);
-    lnx_open_model file;
+    lnx_decoded_file file;
     lnx_inspection request = {&file.onnx, options ? options : &(lnx_options){0}, view};
     lnx_status status = lnx_open_file(&file, path, options, error);
     for (size_t i = 0; status == LNX_OK && i < shape_count; i++)

@@ -1,7 +1,7 @@
 /* What the views of lnx_inspect share. */
 #pragma once
 
-#include "api/handles.h"
+#include "api/model.h"
 #include "tools/writer.h"
 
 typedef struct lnx_inspection {
@@ -14,7 +14,7 @@ typedef struct lnx_inspection {
 lnx_status lnx_inspect_module(const lnx_inspection *request, bool optimizes, lnx_module *module,
                               lnx_error *error);
 
-/* An lnx_report_fn, of an lnx_inspection. */
+/* The lnx_report_fn for the summary. Its argument is an lnx_inspection. */
 lnx_status lnx_write_summary(lnx_writer *w, const void *argument, lnx_error *error);
 
 /* Writes the graph for Graphviz, with a cluster for each region. */

@@ -3,53 +3,54 @@
 #include <stdlib.h>
 
 /* What a graph says about one name. */
-typedef struct fact {
+typedef struct value_info {
     const char *name;
-    const lnx_onnx_node *producer, *reader; /* reader is the last of them. */
+    const lnx_onnx_node *producer, *reader; /* reader is the last of its readers. */
     const lnx_tensor *stored;               /* A constant's contents, if the file has them. */
-    const lnx_tensor *scale, *zero;         /* As the readers take it to be quantized. */
+    const lnx_tensor *scale, *zero;         /* The quantization that its readers assume. */
     size_t reader_count;
-    const struct fact *match; /* In the other graph, if a layer ends here. */
+    const struct value_info *match; /* Its counterpart in the other graph, if a layer ends here. */
     bool is_constant, is_output;
-} fact;
+} value_info;
 
-typedef struct facts {
+typedef struct graph_index {
     const lnx_onnx_graph *graph;
     lnx_map by_name;
-    fact spare; /* Stands in when memory runs out. */
+    value_info placeholder; /* Stands in when memory runs out. */
     bool lacks_memory;
-} facts;
+} graph_index;
 
-static fact *find(const facts *f, const char *name)
+static value_info *find(const graph_index *f, const char *name)
 {
     return lnx_map_get_name(&f->by_name, name);
 }
 
-static fact *about(facts *f, const char *name)
+static value_info *find_or_add(graph_index *f, const char *name)
 {
-    fact *entry = find(f, name);
+    value_info *entry = find(f, name);
     if (entry)
         return entry;
     entry = lnx_arena_alloc(f->by_name.arena, 1, sizeof *entry);
     if (!entry || !lnx_map_put_name(&f->by_name, name, entry)) {
         f->lacks_memory = true;
-        entry = &f->spare;
+        entry = &f->placeholder;
     }
     entry->name = name;
     return entry;
 }
 
-static bool is(const lnx_onnx_node *node, const char *op)
+static bool is_op(const lnx_onnx_node *node, const char *op)
 {
     return node && node->input_count && node->output_count && strcmp(node->op, op) == 0;
 }
 
-static void learn_node(facts *f, const lnx_onnx_node *node)
+static void index_node(graph_index *f, const lnx_onnx_node *node)
 {
     bool is_constant = true;
-    const lnx_tensor *stored = is(node, "Identity") ? about(f, node->inputs[0])->stored : NULL;
+    const lnx_tensor *stored =
+        is_op(node, "Identity") ? find_or_add(f, node->inputs[0])->stored : NULL;
     for (size_t i = 0; i < node->input_count; i++) {
-        fact *input = about(f, node->inputs[i]);
+        value_info *input = find_or_add(f, node->inputs[i]);
         input->reader = node;
         input->reader_count++;
         is_constant &= input->is_constant;
@@ -62,27 +63,28 @@ static void learn_node(facts *f, const lnx_onnx_node *node)
     for (size_t i = 0; i < node->output_count; i++) {
         if (!*node->outputs[i])
             continue;
-        fact *output = about(f, node->outputs[i]);
+        value_info *output = find_or_add(f, node->outputs[i]);
         output->producer = node;
         output->is_constant = is_constant;
         output->stored = stored;
     }
 }
 
-static const lnx_tensor *stored_number(facts *f, const lnx_onnx_node *node, size_t input)
+static const lnx_tensor *stored_number(graph_index *f, const lnx_onnx_node *node, size_t input)
 {
     const lnx_tensor *stored =
-        input < node->input_count ? about(f, node->inputs[input])->stored : NULL;
+        input < node->input_count ? find_or_add(f, node->inputs[input])->stored : NULL;
     return stored && lnx_is_single(stored) ? stored : NULL;
 }
 
-/* An operator that dequantizes takes a tensor, its scale and its zero point in a row. Any other
- * between two of those, such as MaxPool, hands them on. Readers must be learnt first. */
-static void learn_scales(facts *f, const lnx_onnx_node *node)
+/* Notes the quantization of a node's inputs. An operator that dequantizes takes a tensor, its scale
+ * and its zero point in a row. Another operator, such as MaxPool, passes its output's back to its
+ * input, so nodes must be visited last to first. */
+static void index_scales(graph_index *f, const lnx_onnx_node *node)
 {
-    if (is(node, "DequantizeLinear") || is(node, "QGemm") || strstr(node->op, "QLinear")) {
+    if (is_op(node, "DequantizeLinear") || is_op(node, "QGemm") || strstr(node->op, "QLinear")) {
         for (size_t i = 0; i < node->input_count; i++) {
-            fact *input = about(f, node->inputs[i]);
+            value_info *input = find_or_add(f, node->inputs[i]);
             const lnx_tensor *scale = stored_number(f, node, i + 1);
             if (input->is_constant || !scale || !lnx_dtype_in(scale->dtype, LNX_FLOATS))
                 continue;
@@ -90,36 +92,37 @@ static void learn_scales(facts *f, const lnx_onnx_node *node)
             input->zero = stored_number(f, node, i + 2);
         }
     } else if (node->input_count && node->output_count && !strstr(node->op, "Quantize")) {
-        fact *input = about(f, node->inputs[0]), *output = about(f, node->outputs[0]);
-        if (!input->scale && !input->is_constant && !is(node, "Cast")) {
+        value_info *input = find_or_add(f, node->inputs[0]),
+                   *output = find_or_add(f, node->outputs[0]);
+        if (!input->scale && !input->is_constant && !is_op(node, "Cast")) {
             input->scale = output->scale;
             input->zero = output->zero;
         }
     }
 }
 
-static void learn(facts *f)
+static void index_graph(graph_index *f)
 {
     const lnx_onnx_graph *graph = f->graph;
-    about(f, "")->is_constant = true;
+    find_or_add(f, "")->is_constant = true;
     for (size_t i = 0; i < graph->initializer_count; i++) {
-        fact *constant = about(f, graph->initializers[i].name);
+        value_info *constant = find_or_add(f, graph->initializers[i].name);
         constant->is_constant = true;
         constant->stored = &graph->initializers[i].tensor;
     }
     for (size_t i = 0; i < graph->output_count; i++)
-        about(f, graph->outputs[i].name)->is_output = true;
+        find_or_add(f, graph->outputs[i].name)->is_output = true;
     for (size_t i = 0; i < graph->node_count; i++)
-        learn_node(f, &graph->nodes[i]);
+        index_node(f, &graph->nodes[i]);
     for (size_t i = graph->node_count; i--;)
-        learn_scales(f, &graph->nodes[i]);
+        index_scales(f, &graph->nodes[i]);
 }
 
 /* ---- Matching ---- */
 
 static const char suffix[] = "_quantized";
 
-static bool keeps(facts *second, const char *name)
+static bool has_tensor(graph_index *second, const char *name)
 {
     const char *longer = lnx_arena_format(second->by_name.arena, "%s%s", name, suffix);
     second->lacks_memory |= !longer;
@@ -127,33 +130,35 @@ static bool keeps(facts *second, const char *name)
 }
 
 /* The float tensor that a quantized one stands for, or NULL. */
-static fact *original_of(const facts *first, facts *second, const fact *quantized)
+static value_info *original_of(const graph_index *first, graph_index *second,
+                               const value_info *quantized)
 {
-    fact *original = NULL;
+    value_info *original = NULL;
     size_t length = strlen(quantized->name), stem = length - strlen(suffix);
-    if (is(quantized->reader, "DequantizeLinear"))
+    if (is_op(quantized->reader, "DequantizeLinear"))
         original = find(first, quantized->reader->outputs[0]);
-    if (!original && is(quantized->producer, "QuantizeLinear"))
+    if (!original && is_op(quantized->producer, "QuantizeLinear"))
         original = find(first, quantized->producer->inputs[0]);
     if (!original && stem < length && strcmp(quantized->name + stem, suffix) == 0)
         original = lnx_map_get(&first->by_name, quantized->name, stem);
     if (!original)
         return NULL;
-    /* A quantizer drops an activation whose work the range does, and may keep the earlier name. */
+    /* A quantizer drops an activation that the quantized range makes redundant, and may keep the
+     * name of the activation's input. */
     const lnx_onnx_node *next = original->reader_count == 1 ? original->reader : NULL;
-    if ((is(next, "Relu") || is(next, "Clip")) && !keeps(second, next->outputs[0]))
+    if ((is_op(next, "Relu") || is_op(next, "Clip")) && !has_tensor(second, next->outputs[0]))
         return find(first, next->outputs[0]);
     return original;
 }
 
-/* The index of the model's node that an origin starts with. */
+/* The index of the ONNX node that an origin names, or SIZE_MAX if it names none. */
 static size_t node_index(const char *origin)
 {
     bool is_top = origin && strncmp(origin, "node ", strlen("node ")) == 0;
     return is_top ? strtoul(origin + strlen("node "), NULL, 10) : SIZE_MAX;
 }
 
-/* By node: whether it is the last that some step stands for, and inside no other step. */
+/* For each ONNX node, whether it is the last that some step stands for, and inside no other. */
 static bool *find_step_ends(const lnx_model *compiled, size_t count, lnx_arena *arena)
 {
     bool *ends = lnx_arena_alloc(arena, 2 * count, sizeof *ends);
@@ -177,8 +182,9 @@ static bool *find_step_ends(const lnx_model *compiled, size_t count, lnx_arena *
     return ends;
 }
 
-/* Walks back to the layer's start. Prefers a product, and then whatever does more than convert. */
-static const lnx_onnx_node *main_node(const facts *f, const fact *end)
+/* Picks the node that names a layer, walking back from its end. Prefers a convolution or a matrix
+ * product, and then any node that neither quantizes nor dequantizes. */
+static const lnx_onnx_node *main_node(const graph_index *f, const value_info *end)
 {
     const lnx_onnx_node *best = end->producer, *node = best;
     for (size_t steps = 0; node && steps < f->graph->node_count; steps++) {
@@ -186,7 +192,7 @@ static const lnx_onnx_node *main_node(const facts *f, const fact *end)
             return node;
         if (strstr(best->op, "uantizeLinear") && !strstr(node->op, "uantizeLinear"))
             best = node;
-        const fact *input = NULL;
+        const value_info *input = NULL;
         for (size_t i = 0; i < node->input_count && (!input || input->is_constant); i++)
             input = find(f, node->inputs[i]);
         node = input && !input->is_constant && !input->match ? input->producer : NULL;
@@ -194,18 +200,20 @@ static const lnx_onnx_node *main_node(const facts *f, const fact *end)
     return best;
 }
 
-/* Quantized tensors claim their originals before float tensors do. */
-static void pair_up(facts *first, facts *second, const bool *step_ends, bool takes_quantized)
+/* Matches the second graph's quantized tensors, or its others, with the first graph's. The
+ * quantized ones go first, since an original is matched only once. */
+static void pair_up(graph_index *first, graph_index *second, const bool *step_ends,
+                    bool takes_quantized)
 {
     const lnx_onnx_graph *graph = second->graph;
     for (size_t n = 0; n < graph->node_count; n++) {
         const lnx_onnx_node *node = &graph->nodes[n];
         for (size_t i = 0; i < node->output_count; i++) {
-            fact *end = about(second, node->outputs[i]);
+            value_info *end = find_or_add(second, node->outputs[i]);
             if (end->is_constant || !end->scale == takes_quantized ||
                 (step_ends && !step_ends[n] && !end->is_output))
                 continue;
-            fact *original = find(first, end->name);
+            value_info *original = find(first, end->name);
             if (!original && end->scale)
                 original = original_of(first, second, end);
             if (!original || original->match)
@@ -220,9 +228,10 @@ lnx_status lnx_match_layers(const lnx_onnx_graph *first, const lnx_onnx_graph *s
                             const lnx_model *compiled, lnx_arena *arena, lnx_matching *out,
                             lnx_error *error)
 {
-    facts a = {first, {.arena = arena}, {0}, false}, b = {second, {.arena = arena}, {0}, false};
-    learn(&a);
-    learn(&b);
+    graph_index a = {first, {.arena = arena}, {0}, false},
+                b = {second, {.arena = arena}, {0}, false};
+    index_graph(&a);
+    index_graph(&b);
     const bool *step_ends = compiled ? find_step_ends(compiled, second->node_count, arena) : NULL;
     pair_up(&a, &b, step_ends, true);
     pair_up(&a, &b, step_ends, false);
@@ -231,7 +240,7 @@ lnx_status lnx_match_layers(const lnx_onnx_graph *first, const lnx_onnx_graph *s
         return lnx_no_memory(error);
     for (size_t n = 0; n < second->node_count; n++) {
         for (size_t i = 0; i < second->nodes[n].output_count; i++) {
-            const fact *end = find(&b, second->nodes[n].outputs[i]);
+            const value_info *end = find(&b, second->nodes[n].outputs[i]);
             if (end->match && end->producer == &second->nodes[n] && out->count < b.by_name.count)
                 out->layers[out->count++] = (lnx_matched_layer){{end->match->name, end->name},
                                                                 main_node(&b, end),

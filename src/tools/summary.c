@@ -7,39 +7,39 @@
 
 /* ---- The file ---- */
 
-typedef struct tally {
+typedef struct op_count {
     const char *op;
     size_t count;
-    struct tally *next;
-} tally;
+    struct op_count *next;
+} op_count;
 
-typedef struct census {
+typedef struct graph_counts {
     lnx_writer *w;
-    lnx_map tallies; /* By operator. */
-    lnx_map stored;  /* The names of constants. */
-    tally *first;
+    lnx_map op_counts; /* From an operator's name to its op_count. */
+    lnx_map stored;    /* The names of constants. */
+    op_count *first;
     size_t nodes, parameters, bytes;
     bool dequantizes_weights;
-} census;
+} graph_counts;
 
-static void count_stored(census *c, const char *name, const lnx_tensor *tensor)
+static void count_stored(graph_counts *c, const char *name, const lnx_tensor *tensor)
 {
     c->w->lacks_memory |= !lnx_map_put_name(&c->stored, name, tensor);
     c->parameters += lnx_tensor_count(tensor);
     c->bytes += lnx_tensor_bytes(tensor);
 }
 
-static void count_node(census *c, const lnx_onnx_node *node)
+static void count_node(graph_counts *c, const lnx_onnx_node *node)
 {
     if (strcmp(node->op, "DequantizeLinear") == 0 && node->input_count)
         c->dequantizes_weights |= lnx_map_get_name(&c->stored, node->inputs[0]) != NULL;
     const char *op =
         *node->domain ? lnx_arena_format(&c->w->arena, "%s.%s", node->domain, node->op) : node->op;
-    tally *entry = op ? lnx_map_get_name(&c->tallies, op) : NULL;
+    op_count *entry = op ? lnx_map_get_name(&c->op_counts, op) : NULL;
     if (op && !entry && (entry = lnx_arena_alloc(&c->w->arena, 1, sizeof *entry))) {
-        *entry = (tally){.op = op, .next = c->first};
+        *entry = (op_count){.op = op, .next = c->first};
         c->first = entry;
-        c->w->lacks_memory |= !lnx_map_put_name(&c->tallies, op, entry);
+        c->w->lacks_memory |= !lnx_map_put_name(&c->op_counts, op, entry);
     }
     c->w->lacks_memory |= !entry;
     if (entry)
@@ -47,7 +47,7 @@ static void count_node(census *c, const lnx_onnx_node *node)
     c->nodes++;
 }
 
-static void count_graph(census *c, const lnx_onnx_graph *graph)
+static void count_graph(graph_counts *c, const lnx_onnx_graph *graph)
 {
     for (size_t i = 0; i < graph->initializer_count; i++)
         count_stored(c, graph->initializers[i].name, &graph->initializers[i].tensor);
@@ -66,18 +66,18 @@ static void count_graph(census *c, const lnx_onnx_graph *graph)
 
 static int commonest_first(const void *left, const void *right)
 {
-    const tally *a = left, *b = right;
+    const op_count *a = left, *b = right;
     return a->count == b->count ? strcmp(a->op, b->op) : a->count < b->count ? 1 : -1;
 }
 
-static void write_operators(lnx_writer *w, const census *c)
+static void write_operators(lnx_writer *w, const graph_counts *c)
 {
     size_t count = 0;
-    tally *sorted = lnx_arena_alloc(&w->arena, c->tallies.count + 1, sizeof *sorted);
+    op_count *sorted = lnx_arena_alloc(&w->arena, c->op_counts.count + 1, sizeof *sorted);
     w->lacks_memory |= !sorted;
     if (!sorted || w->lacks_memory)
         return;
-    for (const tally *entry = c->first; entry; entry = entry->next)
+    for (const op_count *entry = c->first; entry; entry = entry->next)
         sorted[count++] = *entry;
     qsort(sorted, count, sizeof *sorted, commonest_first);
     fputs(",\n \"operators\": {", w->json);
@@ -90,20 +90,20 @@ static void write_operators(lnx_writer *w, const census *c)
     fputc('}', w->json);
 }
 
-static bool has_operator(const census *c, const char *part)
+static bool has_operator(const graph_counts *c, const char *part)
 {
-    const tally *entry = c->first;
+    const op_count *entry = c->first;
     while (entry && !strstr(entry->op, part))
         entry = entry->next;
     return entry;
 }
 
-static void write_quantization(lnx_writer *w, const census *c)
+static void write_quantization(lnx_writer *w, const graph_counts *c)
 {
     bool is_dynamic = has_operator(c, "DynamicQuantize");
     bool is_qoperator = has_operator(c, "QLinear") || has_operator(c, "QGemm");
-    bool is_static = lnx_map_get_name(&c->tallies, "QuantizeLinear") ||
-                     lnx_map_get_name(&c->tallies, "com.microsoft.QuantizeLinear");
+    bool is_static = lnx_map_get_name(&c->op_counts, "QuantizeLinear") ||
+                     lnx_map_get_name(&c->op_counts, "com.microsoft.QuantizeLinear");
     bool has_weights = c->dequantizes_weights && !is_static && !is_dynamic && !is_qoperator;
     const struct {
         const char *name;
@@ -186,7 +186,7 @@ static void write_ports(lnx_writer *w, const char *kind, const lnx_port *ports, 
 
 typedef struct work {
     double all, in_integers;
-    bool is_partial;
+    bool is_partial; /* Whether some work is not counted, being in a region or of unknown size. */
 } work;
 
 static void count_work(lnx_writer *w, const lnx_graph *graph, work *total)
@@ -219,7 +219,7 @@ static void count_work(lnx_writer *w, const lnx_graph *graph, work *total)
     }
 }
 
-/* Gives whether any size was free. */
+/* Sets each free size of the inputs to 1. Gives whether there was any. */
 static bool fix_free_sizes(lnx_onnx_graph *graph)
 {
     bool any = false;
@@ -305,7 +305,7 @@ lnx_status lnx_write_summary(lnx_writer *w, const void *argument, lnx_error *err
     options.reference = false;
     lnx_model *model;
     LNX_TRY(lnx_model_from_onnx(request->onnx, "", &options, &model, error));
-    census c = {.w = w, .tallies.arena = &w->arena, .stored.arena = &w->arena};
+    graph_counts c = {.w = w, .op_counts.arena = &w->arena, .stored.arena = &w->arena};
     count_graph(&c, &request->onnx->graph);
     for (size_t i = 0; i < request->onnx->function_count; i++)
         count_graph(&c, &request->onnx->functions[i].body);

@@ -1,4 +1,4 @@
-/* Writes the two forms of a report into memory. */
+/* Writes a report into memory, as text and as JSON. */
 #pragma once
 
 #include <stdio.h>
@@ -18,8 +18,8 @@ typedef lnx_status lnx_report_fn(lnx_writer *w, const void *argument, lnx_error 
 lnx_status lnx_write_report(lnx_report_fn *write, const void *argument, lnx_report *out,
                             lnx_error *error);
 
-/* A user's name for a terminal, as a JSON string with its quotes, and for inside a Graphviz label.
- * Each lasts as long as the writer. */
+/* These escape a user's name: for a terminal, as a JSON string with its quotes, and for inside a
+ * Graphviz label. Each result lasts as long as the writer. */
 const char *lnx_for_text(lnx_writer *w, const char *name);
 const char *lnx_for_json(lnx_writer *w, const char *name);
 const char *lnx_for_dot(lnx_writer *w, const char *name);

@@ -5,7 +5,7 @@
  *     [TRIALS=N] test_crafted_nodes [MODEL...] */
 #include <math.h>
 
-#include "api/handles.h"
+#include "api/context.h"
 #include "base/element.h"
 #include "check.h"
 #include "compile/compile.h"

@@ -1,0 +1,46 @@
+/* What stands behind the public lnx_context. */
+#pragma once
+
+#include "api/model.h"
+#include "runtime/frame.h"
+
+/* A caller's buffer for one output. */
+typedef struct lnx_output_buffer {
+    lnx_buffer buffer;
+    bool is_offer; /* Whether an output that does not fit stays in the context, without failing. */
+} lnx_output_buffer;
+
+/* A context's state for running one plan: the model's, or a variant's. */
+typedef struct lnx_runner {
+    const lnx_model *model;
+    lnx_variant *variant; /* NULL for the model itself. */
+    lnx_arena arena;
+    lnx_frame frame;
+    lnx_step_profile **profiles; /* In the order of the model's steps. */
+    bool has_outputs;            /* Whether its last run succeeded. */
+} lnx_runner;
+
+struct lnx_context {
+    const lnx_model *model;
+    lnx_budget budget;
+    lnx_arena arena;
+    lnx_workspace workspace;
+    /* The first runs the model, and its frame holds the inputs. The others run variants: two, so
+     * that the last run's outputs outlive a change of variant. */
+    lnx_runner runners[3];
+    lnx_runner *latest;
+    uint8_t *key;          /* The key of the variant that the inputs need. */
+    size_t varied_count;   /* The number of the key's bytes that are not 0. */
+    lnx_tensor *overrides; /* By overridable initializer, once any has been set. */
+    /* Outputs' strings and items. Runs alternate, since one's outputs may be the next's inputs. */
+    lnx_arena output_heaps[2];
+    size_t latest_heap;
+    lnx_output_buffer *output_buffers; /* By output. */
+    bool has_outputs;
+};
+
+/* Fails with the names of the inputs that are not set. */
+lnx_status lnx_check_inputs_set(const lnx_context *context, lnx_error *error);
+
+/* Hands the context's inputs to the runner of a variant. */
+lnx_status lnx_pass_inputs(const lnx_context *context, lnx_runner *runner, lnx_error *error);
