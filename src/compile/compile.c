@@ -12,7 +12,7 @@ static const lnx_executor *choose_executor(const lnx_step *step, const struct ln
     if (step->follows_shapes || (!kernels && !lnx_places_results(node->op)))
         return &lnx_reference_executor;
     const lnx_executor *const *row = lnx_cpu_executors;
-    while (!(*row)->matches(node, kernels) ||
+    while (!lnx_executor_matches(*row, node, kernels) ||
            ((*row)->scan && !(*row)->scan(node, kernels, format)))
         row++;
     return *row;

@@ -9,6 +9,6 @@
 lnx_status lnx_compile(lnx_module *module, const struct lnx_kernels *kernels, lnx_threads *threads,
                        lnx_plan *plan, lnx_error *error);
 
-/* The same for a module that needs no optimizing. */
+/* Does all that lnx_compile does except optimizing. */
 lnx_status lnx_compile_as_is(lnx_module *module, const struct lnx_kernels *kernels,
                              lnx_threads *threads, lnx_plan *plan, lnx_error *error);

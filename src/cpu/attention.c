@@ -12,27 +12,27 @@
 #include "cpu/parallel.h"
 
 enum {
-    PACKED_FROM = 5,        /* Queries for each head of keys. */
-    SCORE_BYTES = 16 << 10, /* A block's scores, unless that leaves it too few rows. */
-    POLL_COST = 1 << 20     /* About a millisecond, after which a task looks at the watch. */
+    MIN_PACKED_QUERIES = 5, /* With fewer queries for a head of keys, packing does not pay. */
+    SCORE_BYTES = 16 << 10, /* A block's scores take about half of a 32 KB first-level cache. */
+    POLL_COST = 1 << 20     /* About a millisecond, between checks for cancellation. */
 };
 
 typedef struct attention {
     const lnx_job *job;
     lnx_attention a;
-    float early_scale, late_scale; /* Before and after the first product. */
-    size_t block_rows, blocks;     /* Of one head's queries. */
-    size_t stride;                 /* Of the scores. */
+    float early_scale, late_scale; /* The factors before and after the first product. */
+    size_t block_rows, blocks;     /* The queries in a block, and a head's blocks. */
+    size_t stride;                 /* The floats from one query's scores to the next's. */
     size_t item_cost;
     char *workers;
-    size_t each, query_at, keys_at, values_at, scores_at;
+    size_t worker_bytes, query_at, keys_at, values_at, scores_at;
 } attention;
 
 /* Some queries of one head, and the keys that their batch entry reads. */
-typedef struct block {
+typedef struct query_block {
     size_t batch, head, query, count;
     lnx_keys read;
-} block;
+} query_block;
 
 static float *row_of(const lnx_tensor *tensor, const lnx_attention_strides *strides, size_t batch,
                      size_t head, size_t row)
@@ -41,22 +41,22 @@ static float *row_of(const lnx_tensor *tensor, const lnx_attention_strides *stri
 }
 
 /* The first row of K or V that the block reads. */
-static const float *first_read(const attention *t, size_t operand, const block *b)
+static const float *first_read(const attention *t, size_t operand, const query_block *b)
 {
     return row_of(t->job->call.in[operand], operand == LNX_ATTENTION_K ? &t->a.k : &t->a.v,
                   b->batch, b->head / t->a.heads_per_kv, b->read.first);
 }
 
 /* Item i is a block of one head's queries. */
-static block block_at(const attention *t, size_t i, lnx_keys read)
+static query_block block_at(const attention *t, size_t i, lnx_keys read)
 {
     size_t query = i % t->blocks * t->block_rows, head = i / t->blocks;
-    return (block){head / t->a.heads, head % t->a.heads, query,
-                   lnx_min(t->block_rows, t->a.queries - query), read};
+    return (query_block){head / t->a.heads, head % t->a.heads, query,
+                         lnx_min(t->block_rows, t->a.queries - query), read};
 }
 
-/* Counts an item's work, and tells whether the run has been stopped. */
-static bool stops(const attention *t, size_t *unpolled)
+/* Counts an item's work, and tells whether the run has been cancelled. */
+static bool poll_cancelled(const attention *t, size_t *unpolled)
 {
     *unpolled += t->item_cost;
     if (*unpolled < POLL_COST)
@@ -69,7 +69,7 @@ static bool stops(const attention *t, size_t *unpolled)
 static void keep_scores(float *restrict scores, const uint8_t *restrict kept, size_t step,
                         size_t count)
 {
-    enum { GROUP = 16 }; /* A fixed count, which the compiler makes vectors of. */
+    enum { GROUP = 16 }; /* The compiler vectorizes a loop of a fixed count. */
     if (!step) {
         memset(scores, 0, *kept ? 0 : count * sizeof *scores);
         return;
@@ -87,7 +87,7 @@ static void keep_scores(float *restrict scores, const uint8_t *restrict kept, si
         scores[i] = kept[i] ? scores[i] : 0;
 }
 
-static void hide(const attention *t, float *logits, size_t count)
+static void mask_out(const attention *t, float *logits, size_t count)
 {
     const float lowest = -INFINITY;
     const bool adds = t->job->call.attrs->flags & LNX_RANGE_IS_ADDED;
@@ -96,7 +96,7 @@ static void hide(const attention *t, float *logits, size_t count)
 }
 
 /* Turns one query's scores into logits, where that takes more than the softmax kernel does. */
-static void make_logits(const attention *t, const block *b, float *row, const float *mask,
+static void make_logits(const attention *t, const query_block *b, float *row, const float *mask,
                         lnx_keys seen)
 {
     const lnx_call *call = &t->job->call;
@@ -111,15 +111,15 @@ static void make_logits(const attention *t, const block *b, float *row, const fl
     }
     if (mask)
         k->add(row, row, 1, mask, t->a.mask.column, keys);
-    hide(t, row, seen.first);
-    hide(t, row + seen.end, keys - seen.end);
+    mask_out(t, row, seen.first);
+    mask_out(t, row + seen.end, keys - seen.end);
     if (call->in[LNX_ATTENTION_SINKS])
         row[keys] = ((const float *)call->in[LNX_ATTENTION_SINKS]->data)[b->head];
 }
 
 /* Gives weights of 0 to the hidden logits from length on, so that the softmax can leave them out. A
  * NaN among them moves to the front. */
-static void cut_short(const attention *t, float *logits, size_t length, size_t keys)
+static void zero_masked_tail(const attention *t, float *logits, size_t length, size_t keys)
 {
     if (isnan(t->job->kernels->sum(logits + length, keys - length)))
         logits[0] = NAN;
@@ -127,7 +127,8 @@ static void cut_short(const attention *t, float *logits, size_t length, size_t k
 }
 
 /* Turns a block's scores into logits. Returns how many of each row the softmax has to cover. */
-static size_t make_all_logits(const attention *t, const block *b, float *scores, const float *mask)
+static size_t make_all_logits(const attention *t, const query_block *b, float *scores,
+                              const float *mask)
 {
     const size_t keys = b->read.end - b->read.first;
     size_t length = 1;
@@ -139,12 +140,12 @@ static size_t make_all_logits(const attention *t, const block *b, float *scores,
     if (t->job->call.in[LNX_ATTENTION_SINKS])
         return keys + 1;
     for (size_t r = 0; length < keys && r < b->count; r++)
-        cut_short(t, scores + r * t->stride, length, keys);
+        zero_masked_tail(t, scores + r * t->stride, length, keys);
     return length;
 }
 
 /* Turns a block's scores into weights. */
-static void weigh(const attention *t, const block *b, float *scores)
+static void scores_to_weights(const attention *t, const query_block *b, float *scores)
 {
     const lnx_call *call = &t->job->call;
     const lnx_attention *a = &t->a;
@@ -175,24 +176,24 @@ static void weigh(const attention *t, const block *b, float *scores)
             memset(scores + r * t->stride, 0, keys * sizeof *scores);
 }
 
-/* The result of queries that read no keys. */
-static void clear_results(const attention *t, const block *b)
+/* Writes zeros, which are the result of queries that read no keys. */
+static void clear_results(const attention *t, const query_block *b)
 {
     for (size_t r = 0; r < b->count; r++)
         memset(row_of(t->job->call.out[0], &t->a.result, b->batch, b->head, b->query + r), 0,
                t->a.value_depth * sizeof(float));
 }
 
-static void attend_singly(const void *work, size_t first, size_t end, size_t worker)
+static void attend_unpacked(const void *work, size_t first, size_t end, size_t worker)
 {
     const attention *t = work;
     const lnx_attention *a = &t->a;
     const lnx_call *call = &t->job->call;
     const lnx_kernels *k = t->job->kernels;
-    char *scratch = t->workers + worker * t->each;
+    char *scratch = t->workers + worker * t->worker_bytes;
     float *scaled = (float *)(scratch + t->query_at), *scores = (float *)(scratch + t->scores_at);
-    block b = {0};
-    for (size_t i = first, unpolled = 0; i < end && !stops(t, &unpolled); i++) {
+    query_block b = {0};
+    for (size_t i = first, unpolled = 0; i < end && !poll_cancelled(t, &unpolled); i++) {
         b = block_at(t, i, b.read);
         if (i == first || (!b.head && !b.query))
             b.read = lnx_keys_read(call, a, b.batch);
@@ -207,7 +208,7 @@ static void attend_singly(const void *work, size_t first, size_t end, size_t wor
             q = scaled;
         }
         k->gemv(scores, q, first_read(t, LNX_ATTENTION_K, &b), a->k.row, keys, a->depth);
-        weigh(t, &b, scores);
+        scores_to_weights(t, &b, scores);
         k->gemv_transposed(row_of(call->out[0], &a->result, b.batch, b.head, b.query), scores,
                            first_read(t, LNX_ATTENTION_V, &b), a->v.row, keys, a->value_depth);
     }
@@ -237,7 +238,7 @@ static void pack(const lnx_panels *panels, const float *data, size_t column_stri
 }
 
 /* Packs the keys and values that the block reads, of which there are some. */
-static layouts pack_head(const attention *t, const block *b, char *scratch)
+static layouts pack_head(const attention *t, const query_block *b, char *scratch)
 {
     layouts l = lay_out(t, b->read.end - b->read.first);
     float *keys = (float *)(scratch + t->keys_at);
@@ -249,7 +250,7 @@ static layouts pack_head(const attention *t, const block *b, char *scratch)
     return l;
 }
 
-/* The rows lie stride apart, and so do the results. */
+/* Rows of floats that lie stride elements apart. */
 typedef struct strided {
     float *data;
     size_t stride;
@@ -261,23 +262,23 @@ static void multiply(const lnx_panels *panels, const char *matrix, strided x, st
     const char *rows[LNX_MAX_BLOCK_ROWS];
     for (size_t r = 0; r < count; r++)
         rows[r] = (const char *)(x.data + r * x.stride);
-    lnx_gemm_args part = {matrix,        rows, &(size_t){0}, count, 0,
-                          panels->count, 0,    scratch,      NULL,  NULL};
+    lnx_gemm_args part = {
+        matrix, rows, &(size_t){0}, count, .end_panel = panels->count, .scratch = scratch};
     lnx_multiply_block(
         panels, &part,
         &(lnx_epilogue){.low = -INFINITY, .high = INFINITY, .result = y.data, .stride = y.stride});
 }
 
-static void attend_blocks(const void *work, size_t first, size_t end, size_t worker)
+static void attend_packed(const void *work, size_t first, size_t end, size_t worker)
 {
     const attention *t = work;
     const lnx_attention *a = &t->a;
     const lnx_call *call = &t->job->call;
-    char *scratch = t->workers + worker * t->each;
+    char *scratch = t->workers + worker * t->worker_bytes;
     strided scores = {(float *)(scratch + t->scores_at), t->stride};
-    block b = {0};
+    query_block b = {0};
     layouts l = {0};
-    for (size_t i = first, unpolled = 0; i < end && !stops(t, &unpolled); i++) {
+    for (size_t i = first, unpolled = 0; i < end && !poll_cancelled(t, &unpolled); i++) {
         b = block_at(t, i, b.read);
         if (i == first || (!b.head && !b.query))
             b.read = lnx_keys_read(call, a, b.batch);
@@ -289,21 +290,21 @@ static void attend_blocks(const void *work, size_t first, size_t end, size_t wor
             l = pack_head(t, &b, scratch);
         strided q = {row_of(call->in[LNX_ATTENTION_Q], &a->q, b.batch, b.head, b.query), a->q.row};
         multiply(&l.keys, scratch + t->keys_at, q, scores, b.count, scratch);
-        weigh(t, &b, scores.data);
+        scores_to_weights(t, &b, scores.data);
         strided y = {row_of(call->out[0], &a->result, b.batch, b.head, b.query), a->result.row};
         multiply(&l.values, scratch + t->values_at, scores, y, b.count, scratch);
     }
 }
 
-/* The most keys that any batch entry reads. */
-static size_t max_read(const lnx_call *call, const lnx_attention *a)
+/* The largest number of keys that a batch entry reads. */
+static size_t max_keys_read(const lnx_call *call, const lnx_attention *a)
 {
-    size_t most = 0;
+    size_t longest = 0;
     for (size_t batch = 0; batch < (a->first.batch || a->end.batch ? a->batch : 1); batch++) {
         lnx_keys read = lnx_keys_read(call, a, batch);
-        most = lnx_max(most, read.end - read.first);
+        longest = lnx_max(longest, read.end - read.first);
     }
-    return most;
+    return longest;
 }
 
 static lnx_status run_attention(const lnx_job *job)
@@ -315,40 +316,35 @@ static lnx_status run_attention(const lnx_job *job)
                    .early_scale = scales_first ? call->attrs->scale : 1,
                    .late_scale = scales_first ? 1 : call->attrs->scale};
     const lnx_attention *a = &t.a;
-    const size_t keys = max_read(call, a);
+    const size_t keys = max_keys_read(call, a);
     if (!keys || !a->depth)
         return lnx_run_reference(job);
+    /* Rough costs: a softmax weight is worth 32 multiply-adds, of which 12 take one unit. */
     const size_t query_cost = keys * (a->depth + a->value_depth + 32) / 12;
-    const bool packs =
-        a->queries * a->heads_per_kv >= PACKED_FROM && a->queries > 1 && (keys == 1 || a->k.row);
+    const bool packs = a->queries * a->heads_per_kv >= MIN_PACKED_QUERIES && a->queries > 1 &&
+                       (keys == 1 || a->k.row);
     t.stride = lnx_round_up(keys + (call->in[LNX_ATTENTION_SINKS] != NULL), LNX_MAX_LANES);
     if (packs) {
-        const size_t tile = 12; /* Whole tiles, and whole groups of rows for softmax. */
+        const size_t tile = 12; /* A multiple of the rows that a GEMM tile and the softmax take. */
         const layouts largest = lay_out(&t, keys);
         t.block_rows = tile * (size_t)lnx_clamp(
                                   (int64_t)(SCORE_BYTES / sizeof(float) / t.stride / tile), 2, 5);
         t.item_cost = t.block_rows * query_cost;
-        lnx_buffer_part(&t.each, LNX_BLOCK_SCRATCH);
-        t.keys_at = lnx_buffer_part(&t.each, largest.keys.bytes);
-        t.values_at = lnx_buffer_part(&t.each, largest.values.bytes);
+        lnx_buffer_part(&t.worker_bytes, LNX_BLOCK_SCRATCH);
+        t.keys_at = lnx_buffer_part(&t.worker_bytes, largest.keys.bytes);
+        t.values_at = lnx_buffer_part(&t.worker_bytes, largest.values.bytes);
     } else {
         t.block_rows = 1;
         t.item_cost = 4 * query_cost;
-        t.query_at = lnx_buffer_part(&t.each, a->depth * sizeof(float));
+        t.query_at = lnx_buffer_part(&t.worker_bytes, a->depth * sizeof(float));
     }
     t.blocks = lnx_divide_up(a->queries, t.block_rows);
-    t.scores_at = lnx_buffer_part(&t.each, t.block_rows * t.stride * sizeof(float));
-    LNX_TRY(lnx_reserve_scratch(job, 0, &t.each, &t.workers));
+    t.scores_at = lnx_buffer_part(&t.worker_bytes, t.block_rows * t.stride * sizeof(float));
+    LNX_TRY(lnx_reserve_scratch(job, 0, &t.worker_bytes, &t.workers));
     lnx_for_ranges(job, a->batch * a->heads * t.blocks, t.item_cost,
-                   packs ? attend_blocks : attend_singly, &t);
+                   packs ? attend_packed : attend_unpacked, &t);
     return LNX_OK;
 }
 
-static bool matches_attention(const lnx_node *node, const lnx_kernels *kernels)
-{
-    (void)kernels;
-    return node->op == &lnx_op_attention && node->out[0]->type.dtype == LNX_FLOAT32;
-}
-
 const lnx_executor lnx_attention_executor = {
-    .name = "vector", .matches = matches_attention, .run = run_attention};
+    .name = "vector", .op = &lnx_op_attention, .matches = lnx_takes_float32, .run = run_attention};

@@ -1,4 +1,4 @@
-/* update, with the cache's heads shared between threads. */
+/* cache_update, with the cache's heads shared between threads. */
 #include "ops/nn/cache_update.h"
 
 #include "cpu/parallel.h"
@@ -17,11 +17,7 @@ static lnx_status run_update(const lnx_job *job)
     return LNX_OK;
 }
 
-static bool matches_cache_update(const lnx_node *node, const lnx_kernels *kernels)
-{
-    (void)kernels;
-    return node->op == &lnx_op_cache_update && lnx_has_whole_bytes(node->in[0]);
-}
-
-const lnx_executor lnx_cache_update_executor = {
-    .name = "copy", .matches = matches_cache_update, .run = run_update};
+const lnx_executor lnx_cache_update_executor = {.name = "copy",
+                                                .op = &lnx_op_cache_update,
+                                                .matches = lnx_takes_whole_bytes,
+                                                .run = run_update};

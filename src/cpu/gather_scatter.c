@@ -1,26 +1,28 @@
-/* gather, take, scatter and topk. */
+/* gather, take, scatter and topk. An index names a slice, which is some adjacent elements. The
+ * slices follow each other in the dense tensor, and lie at their offsets in the indexed one. */
 #include <stdatomic.h>
 
 #include "cpu/parallel.h"
 #include "ops/tensor/gather_offsets.h"
 #include "ops/tensor/topk.h"
 
-enum { LONG_RUN = 1 << 16 }; /* Elements. A longer one is moved in pieces, to notice a stop. */
+/* A slice of more elements is moved in parts, so that it can be cancelled. */
+enum { LONG_SLICE = 1 << 16 };
 
 typedef struct moving {
-    lnx_gather_offsets places;
+    lnx_gather_offsets offsets;
     atomic_bool *failed; /* Set by whichever thread meets an index out of range. */
 } moving;
 
-/* Inlined for each short size, where memcpy becomes one move. */
-static inline __attribute__((always_inline)) void move_runs(char *dense, char *spread,
-                                                            const size_t *offsets, size_t count,
-                                                            size_t size, size_t run_bytes,
-                                                            bool scatters)
+/* This is inlined for each short size, where memcpy becomes one move. */
+static inline __attribute__((always_inline)) void move_slices(char *dense, char *indexed,
+                                                              const size_t *offsets, size_t count,
+                                                              size_t size, size_t slice_bytes,
+                                                              bool scatters)
 {
     for (size_t i = 0; i < count; i++) {
-        char *place = spread + offsets[i] * size, *run = dense + i * run_bytes;
-        memcpy(scatters ? place : run, scatters ? run : place, run_bytes);
+        char *place = indexed + offsets[i] * size, *run = dense + i * slice_bytes;
+        memcpy(scatters ? place : run, scatters ? run : place, slice_bytes);
     }
 }
 
@@ -30,39 +32,39 @@ static void add_floats(float *sums, const float *terms, size_t count)
         sums[i] += terms[i];
 }
 
-static void move_long_run(const lnx_call *call, size_t dense, size_t spread, size_t count)
+static void move_long_slice(const lnx_call *call, size_t dense, size_t indexed, size_t count)
 {
     if (call->op != &lnx_op_scatter)
-        lnx_copy_run(call, call->out[0], dense, call->in[0], spread, count);
+        lnx_copy_run(call, call->out[0], dense, call->in[0], indexed, count);
     else if (!(call->attrs->flags & LNX_COMBINES))
-        lnx_copy_run(call, call->out[0], spread, call->in[2], dense, count);
+        lnx_copy_run(call, call->out[0], indexed, call->in[2], dense, count);
     else
-        for (size_t at = 0; at < count && !lnx_is_cancelled(call->cancel); at += LONG_RUN)
-            add_floats((float *)call->out[0]->data + spread + at,
+        for (size_t at = 0; at < count && !lnx_is_cancelled(call->cancel); at += LONG_SLICE)
+            add_floats((float *)call->out[0]->data + indexed + at,
                        (const float *)call->in[2]->data + dense + at,
-                       lnx_min(count - at, LONG_RUN));
+                       lnx_min(count - at, LONG_SLICE));
 }
 
-static void move_places(const moving *m, size_t first, const size_t *offsets, size_t count)
+static void move_at_offsets(const moving *m, size_t first, const size_t *offsets, size_t count)
 {
-    const lnx_call *call = m->places.call;
+    const lnx_call *call = m->offsets.call;
     bool scatters = call->op == &lnx_op_scatter;
-    size_t size = lnx_dtype_bits(call->out[0]->dtype) / 8, run_bytes = m->places.run * size;
-    char *dense = (char *)(scatters ? call->in[2] : call->out[0])->data + first * run_bytes;
-    char *spread = (scatters ? call->out[0] : call->in[0])->data;
-    if (m->places.run > LONG_RUN) {
+    size_t size = lnx_dtype_bits(call->out[0]->dtype) / 8, slice_bytes = m->offsets.run * size;
+    char *dense = (char *)(scatters ? call->in[2] : call->out[0])->data + first * slice_bytes;
+    char *indexed = (scatters ? call->out[0] : call->in[0])->data;
+    if (m->offsets.run > LONG_SLICE) {
         for (size_t i = 0; i < count && !lnx_is_cancelled(call->cancel); i++)
-            move_long_run(call, (first + i) * m->places.run, offsets[i], m->places.run);
+            move_long_slice(call, (first + i) * m->offsets.run, offsets[i], m->offsets.run);
     } else if (scatters && call->attrs->flags & LNX_COMBINES) {
         for (size_t i = 0; i < count; i++)
-            add_floats((float *)spread + offsets[i], (const float *)dense + i * m->places.run,
-                       m->places.run);
-    } else if (run_bytes == 4) {
-        move_runs(dense, spread, offsets, count, size, 4, scatters);
-    } else if (run_bytes == 8) {
-        move_runs(dense, spread, offsets, count, size, 8, scatters);
+            add_floats((float *)indexed + offsets[i], (const float *)dense + i * m->offsets.run,
+                       m->offsets.run);
+    } else if (slice_bytes == 4) {
+        move_slices(dense, indexed, offsets, count, size, 4, scatters);
+    } else if (slice_bytes == 8) {
+        move_slices(dense, indexed, offsets, count, size, 8, scatters);
     } else {
-        move_runs(dense, spread, offsets, count, size, run_bytes, scatters);
+        move_slices(dense, indexed, offsets, count, size, slice_bytes, scatters);
     }
 }
 
@@ -71,13 +73,13 @@ static void move_range(const void *work, size_t first, size_t end, size_t worker
     (void)worker;
     const moving *m = work;
     size_t offsets[256];
-    for (size_t count; first < end && !lnx_is_cancelled(m->places.call->cancel); first += count) {
+    for (size_t count; first < end && !lnx_is_cancelled(m->offsets.call->cancel); first += count) {
         count = lnx_min(end - first, LNX_COUNT_OF(offsets));
-        if (lnx_find_offsets(&m->places, first, count, offsets, NULL) != LNX_OK) {
+        if (lnx_find_offsets(&m->offsets, first, count, offsets, NULL) != LNX_OK) {
             *m->failed = true;
             return;
         }
-        move_places(m, first, offsets, count);
+        move_at_offsets(m, first, offsets, count);
     }
 }
 
@@ -87,8 +89,9 @@ static void copy_operand(const lnx_job *job, const int64_t *at, const int64_t *s
     lnx_copy_elements(job->call.out[0], (size_t)*at, job->call.in[0], (size_t)*at, count);
 }
 
-/* Updates may meet in one place, so one thread applies them. */
-static lnx_status run_indexed(const lnx_job *job)
+/* A scatter's updates may meet in one place, so one thread applies them. After a failure the
+ * offsets are found again in order, so that the error names the first bad index. */
+static lnx_status run_gather_scatter(const lnx_job *job)
 {
     const lnx_call *call = &job->call;
     atomic_bool failed = false;
@@ -96,36 +99,36 @@ static lnx_status run_indexed(const lnx_job *job)
     if (call->op == &lnx_op_scatter) {
         if (call->out[0]->data != call->in[0]->data)
             lnx_for_elements(job, 1, copy_operand);
-        move_range(&m, 0, m.places.count, 0);
+        move_range(&m, 0, m.offsets.count, 0);
     } else {
-        lnx_for_ranges(job, m.places.count, m.places.run + 8, move_range, &m);
+        lnx_for_ranges(job, m.offsets.count, m.offsets.run + 8, move_range, &m);
     }
-    for (size_t i = 0, offset; failed && i < m.places.count && lnx_poll(call, 1); i++)
-        LNX_TRY(lnx_find_offsets(&m.places, i, 1, &offset, call->error));
+    for (size_t i = 0, offset; failed && i < m.offsets.count && lnx_poll(call, 1); i++)
+        LNX_TRY(lnx_find_offsets(&m.offsets, i, 1, &offset, call->error));
     return LNX_OK;
 }
 
 static bool matches_gather(const lnx_node *node, const lnx_kernels *kernels)
 {
-    (void)kernels;
     return (node->op == &lnx_op_gather || node->op == &lnx_op_take) &&
-           lnx_has_whole_bytes(node->in[0]);
+           lnx_takes_whole_bytes(node, kernels);
 }
 
 const lnx_executor lnx_gather_executor = {
-    .name = "indexed", .matches = matches_gather, .run = run_indexed};
+    .name = "indexed", .matches = matches_gather, .run = run_gather_scatter};
 
 static bool matches_scatter(const lnx_node *node, const lnx_kernels *kernels)
 {
-    (void)kernels;
-    if (node->op != &lnx_op_scatter || !lnx_has_whole_bytes(node->in[0]))
+    if (node->op != &lnx_op_scatter || !lnx_takes_whole_bytes(node, kernels))
         return false;
     bool adds_floats = node->attrs.group == LNX_ADD && node->in[0]->type.dtype == LNX_FLOAT32;
     return adds_floats || !(node->attrs.flags & LNX_COMBINES);
 }
 
-const lnx_executor lnx_scatter_executor = {
-    .name = "indexed", .matches = matches_scatter, .run = run_indexed, .overwrites = 1U << 0};
+const lnx_executor lnx_scatter_executor = {.name = "indexed",
+                                           .matches = matches_scatter,
+                                           .run = run_gather_scatter,
+                                           .overwrites = 1U << 0};
 
 typedef struct ranking {
     const lnx_call *call;
@@ -151,10 +154,5 @@ static lnx_status run_topk(const lnx_job *job)
     return LNX_OK;
 }
 
-static bool matches_topk(const lnx_node *node, const lnx_kernels *kernels)
-{
-    (void)kernels;
-    return node->op == &lnx_op_topk && lnx_has_whole_bytes(node->in[0]);
-}
-
-const lnx_executor lnx_topk_executor = {.name = "heap", .matches = matches_topk, .run = run_topk};
+const lnx_executor lnx_topk_executor = {
+    .name = "heap", .op = &lnx_op_topk, .matches = lnx_takes_whole_bytes, .run = run_topk};

@@ -1,10 +1,11 @@
 #include "cpu/parallel.h"
 
+/* These are round figures, and any within a factor of two does. */
 enum {
     MIN_TASK_COST = 16384, /* A few microseconds, which is what moving work to a core costs. */
-    TASKS_PER_THREAD = 4,  /* So that a thread that runs late is helped. */
-    SLICE_COST = 1 << 24,  /* About ten milliseconds, after which a run may be stopped. */
-    ROW_GRAIN = 64         /* Elements, so that threads do not share cache lines. */
+    TASKS_PER_THREAD = 4,  /* With several tasks each, a thread that runs late is helped. */
+    SLICE_COST = 1 << 24,  /* About ten milliseconds, between checks for cancellation. */
+    ROW_GRAIN = 64 /* Rows are cut at multiples of this, so that threads share no cache line. */
 };
 
 size_t lnx_task_count(const lnx_job *job, size_t cost)
@@ -83,7 +84,7 @@ void lnx_for_rows(const lnx_job *job, const lnx_iterator *iter, size_t element_c
 
 void lnx_for_elements(const lnx_job *job, size_t element_cost, lnx_row_fn *run)
 {
-    lnx_iterator iter; /* Without outer axes, most of it is never read. */
+    lnx_iterator iter; /* It has no outer axes, so most fields are never read. */
     iter.rank = 0;
     iter.operands = 1;
     iter.rows_left = iter.step[0] = 1;
@@ -95,7 +96,8 @@ void lnx_for_elements(const lnx_job *job, size_t element_cost, lnx_row_fn *run)
 void lnx_transpose_floats(const lnx_job *job, char *to, size_t to_stride, const char *from,
                           size_t from_stride, size_t height, size_t width)
 {
-    enum { SIDE = 1 << 18 }; /* The other side is short, since callers work in slices or bands. */
+    /* Elements between checks for cancellation. Callers keep the other side short. */
+    enum { SIDE = 1 << 18 };
     for (size_t row = 0; row < height; row += SIDE) {
         for (size_t column = 0; column < width; column += SIDE) {
             if (row + column && lnx_is_cancelled(job->call.cancel))
@@ -107,14 +109,27 @@ void lnx_transpose_floats(const lnx_job *job, char *to, size_t to_stride, const 
     }
 }
 
-lnx_status lnx_reserve_scratch(const lnx_job *job, size_t shared, size_t *each, char **workers)
+lnx_status lnx_reserve_scratch(const lnx_job *job, size_t shared, size_t *worker_bytes,
+                               char **workers)
 {
     size_t total = 0, rounded = 0;
-    lnx_buffer_part(&rounded, *each);
+    lnx_buffer_part(&rounded, *worker_bytes);
     lnx_buffer_part(&total, shared);
     size_t first = lnx_buffer_part(&total, lnx_times(rounded, lnx_threads_count(job->threads)));
     LNX_TRY(lnx_buffer_reserve(job->call.scratch, total, job->call.error));
-    *each = rounded;
+    *worker_bytes = rounded;
     *workers = job->call.scratch->data + first;
     return LNX_OK;
+}
+
+bool lnx_takes_float32(const lnx_node *node, const lnx_kernels *kernels)
+{
+    (void)kernels;
+    return node->in[0]->type.dtype == LNX_FLOAT32;
+}
+
+bool lnx_takes_whole_bytes(const lnx_node *node, const lnx_kernels *kernels)
+{
+    (void)kernels;
+    return lnx_dtype_bits(node->in[0]->type.dtype) >= 8;
 }

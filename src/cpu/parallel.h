@@ -6,7 +6,8 @@
 #include "ops/ops.h"
 #include "runtime/executor.h"
 
-/* How many tasks work of that cost is worth: 1 if it is small, and else a few for each thread. */
+/* Returns how many tasks work of that cost is worth: 1 if it is small, else a few for each
+ * thread. */
 size_t lnx_task_count(const lnx_job *job, size_t cost);
 
 /* Where part number index of count items begins, when they are divided evenly. */
@@ -17,29 +18,31 @@ static inline size_t lnx_share(size_t count, size_t parts, size_t index)
 
 typedef void lnx_range_fn(const void *work, size_t first, size_t end, size_t worker);
 
-/* Covers the items from 0 up to count with ranges, unless the run is stopped. */
+/* Calls run on ranges that cover the items from 0 up to count, unless the run is cancelled. */
 void lnx_for_ranges(const lnx_job *job, size_t count, size_t item_cost, lnx_range_fn *run,
                     const void *work);
 
-/* count elements of a walk's row, from the given place in each operand. */
+/* Computes count elements of a row. Operand k, where the result is 0, starts at element at[k] and
+ * advances by step[k]. */
 typedef void lnx_row_fn(const lnx_job *job, const int64_t *at, const int64_t *step, size_t count);
 
-/* Covers a started walk with whole or partial rows. */
+/* Calls run on whole or partial rows that cover a started iterator. */
 void lnx_for_rows(const lnx_job *job, const lnx_iterator *iter, size_t element_cost,
                   lnx_row_fn *run);
 
-/* The same for result 0 as one row, which serves operands of its shape too. */
+/* Calls run on parts of result 0, taken as one row. at[0] serves operands of its shape too. */
 void lnx_for_elements(const lnx_job *job, size_t element_cost, lnx_row_fn *run);
 
-/* The kernels' transpose, of which a long one ends early if the run is stopped. */
+/* Runs the transpose kernel, in parts if a side is long, so that it can be cancelled. */
 void lnx_transpose_floats(const lnx_job *job, char *to, size_t to_stride, const char *from,
                           size_t from_stride, size_t height, size_t width);
 
-/* Reserves scratch memory: shared bytes, and then *each bytes, rounded up, for every worker. */
-lnx_status lnx_reserve_scratch(const lnx_job *job, size_t shared, size_t *each, char **workers);
+/* Reserves scratch memory: shared bytes at its start, and from *workers on, *worker_bytes for each
+ * thread. *worker_bytes is rounded up to whole cache lines. */
+lnx_status lnx_reserve_scratch(const lnx_job *job, size_t shared, size_t *worker_bytes,
+                               char **workers);
 
-/* Whether threads can write neighbouring elements of the value, which they cannot within a byte. */
-static inline bool lnx_has_whole_bytes(const lnx_value *value)
-{
-    return lnx_dtype_bits(value->type.dtype) >= 8;
-}
+/* Two common tests for lnx_executor.matches, of a node's first operand. Threads cannot share out
+ * elements that are smaller than a byte. */
+bool lnx_takes_float32(const lnx_node *node, const lnx_kernels *kernels);
+bool lnx_takes_whole_bytes(const lnx_node *node, const lnx_kernels *kernels);

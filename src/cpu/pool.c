@@ -2,7 +2,9 @@
 #include "cpu/parallel.h"
 #include "ops/infer.h"
 
-enum { LARGEST_WINDOW = 1 << 26 }; /* A kernel takes a whole window, and cannot be stopped. */
+/* A kernel takes a whole window and cannot be cancelled, so larger ones go to the reference
+ * evaluator. The limit is a round figure, for some tens of milliseconds. */
+enum { MAX_WINDOW_COST = 1 << 26 };
 
 typedef struct pooling {
     const lnx_job *job;
@@ -10,29 +12,30 @@ typedef struct pooling {
     lnx_combine_fn *combine;
     size_t pixel_bytes;
     char *lists; /* Room for each worker's list of the pixels in a window. */
-    size_t each;
+    size_t worker_bytes;
 } pooling;
 
 /* The taps along one axis that fall on the input: count of them, from that position on. */
-typedef struct reach {
+typedef struct tap_range {
     size_t first, count;
-} reach;
+} tap_range;
 
-static reach reach_of(const lnx_geometry *g, int axis, size_t out)
+static tap_range taps_inside(const lnx_geometry *g, int axis, size_t out)
 {
     size_t start = out * g->stride[axis], step = g->dilation[axis], before = g->pad_before[axis];
     size_t limit = before + g->in[axis];
     if (start >= before && start + (g->kernel[axis] - 1) * step < limit)
-        return (reach){start - before, g->kernel[axis]};
+        return (tap_range){start - before, g->kernel[axis]};
     size_t first = start < before ? lnx_divide_up(before - start, step) : 0;
     size_t end = start < limit ? lnx_min(g->kernel[axis], lnx_divide_up(limit - start, step)) : 0;
-    return (reach){start + first * step - before, end > first ? end - first : 0};
+    return (tap_range){start + first * step - before, end > first ? end - first : 0};
 }
 
 static size_t list_window(const pooling *p, const char *image, const size_t *out, const char **list)
 {
     const lnx_geometry *g = &p->g;
-    reach z = reach_of(g, 0, out[0]), y = reach_of(g, 1, out[1]), x = reach_of(g, 2, out[2]);
+    tap_range z = taps_inside(g, 0, out[0]), y = taps_inside(g, 1, out[1]),
+              x = taps_inside(g, 2, out[2]);
     size_t count = 0;
     for (size_t i = 0; i < z.count; i++) {
         for (size_t j = 0; j < y.count; j++) {
@@ -49,7 +52,7 @@ static void pool_pixels(const void *work, size_t first, size_t end, size_t worke
 {
     const pooling *p = work;
     const lnx_call *call = &p->job->call;
-    const char **list = (const char **)(p->lists + worker * p->each);
+    const char **list = (const char **)(p->lists + worker * p->worker_bytes);
     size_t image_bytes = lnx_volume(p->g.in) * p->pixel_bytes, out[LNX_MAX_SPATIAL];
     const char *image =
         (const char *)call->in[0]->data + first / lnx_volume(p->g.out) * image_bytes;
@@ -77,10 +80,10 @@ static lnx_status run_pool(const lnx_job *job)
         p.combine = job->call.attrs->kind == LNX_POOL_MAX ? k->max_floats : k->sum_floats;
     p.pixel_bytes = lnx_dtype_bytes(dtype, p.g.channels);
     size_t taps = lnx_min(lnx_volume(p.g.kernel), lnx_volume(p.g.in));
-    if (lnx_times(taps, p.g.channels + 8) > LARGEST_WINDOW)
+    if (lnx_times(taps, p.g.channels + 8) > MAX_WINDOW_COST)
         return lnx_run_reference(job);
-    p.each = taps * sizeof(char *);
-    LNX_TRY(lnx_reserve_scratch(job, 0, &p.each, &p.lists));
+    p.worker_bytes = taps * sizeof(char *);
+    LNX_TRY(lnx_reserve_scratch(job, 0, &p.worker_bytes, &p.lists));
     lnx_for_ranges(job, p.g.batch * lnx_volume(p.g.out), taps * (p.pixel_bytes / 8 + 8),
                    pool_pixels, &p);
     return LNX_OK;

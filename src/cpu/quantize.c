@@ -4,8 +4,8 @@
 #include "cpu/parallel.h"
 #include "ops/infer.h"
 
-enum { SHORTEST_ROW = 8 }; /* Below this, a kernel call for each scale is no gain. */
-enum { LONGEST_BLOCK = 256 };
+enum { MIN_ROW = 8 };     /* For fewer elements of one scale, a kernel call is no gain. */
+enum { MAX_BLOCK = 256 }; /* A block is unpacked on the stack. This is a round figure. */
 
 /* at[0] is the element, and at[1] its scale, if there are several. */
 static void convert_row(const lnx_job *job, const int64_t *at, const int64_t *step, size_t count)
@@ -33,7 +33,7 @@ static lnx_status run_convert(const lnx_job *job)
         return LNX_OK;
     }
     int axis = call->in[0]->rank == 1 ? 0 : lnx_call_axis(call);
-    if (lnx_span_of(call->in[0], axis, axis + 1).inner < SHORTEST_ROW)
+    if (lnx_span_of(call->in[0], axis, axis + 1).inner < MIN_ROW)
         return lnx_run_reference(job);
     int64_t strides[LNX_MAX_RANK] = {0};
     strides[axis] = 1;
@@ -61,28 +61,28 @@ static bool matches_quantize(const lnx_node *node, const lnx_kernels *kernels)
 const lnx_executor lnx_quantize_executor = {
     .name = "vector", .matches = matches_quantize, .run = run_convert};
 
-/* Blocks along the last axis, each of which starts a byte. */
+/* Dequantizes quantization blocks along the last axis, each of which starts a byte. */
 static void dequantize_blocks(const void *work, size_t first, size_t end, size_t worker)
 {
     (void)worker;
     const lnx_job *job = work;
-    const lnx_tensor *x = job->call.in[0], *third = job->call.in[2];
+    const lnx_tensor *x = job->call.in[0], *zero_or_offset = job->call.in[2];
     const size_t size = (size_t)job->call.attrs->block, bits = lnx_dtype_bits(x->dtype);
     const bool adds = job->call.attrs->flags & LNX_ADDS_OFFSET;
     const int flip = (int)-lnx_dtype_lowest(x->dtype);
     for (size_t block = first; block < end; block++) {
         const uint8_t *bytes = (const uint8_t *)x->data + block * size * bits / 8;
         float *y = (float *)job->call.out[0]->data + block * size;
-        uint8_t codes[LONGEST_BLOCK];
+        uint8_t codes[MAX_BLOCK];
         for (size_t i = 0; bits == 4 && i < size; i += 2) {
             codes[i] = bytes[i / 2] & 15;
             codes[i + 1] = bytes[i / 2] >> 4;
         }
-        int zero = flip + (third && !adds ? (int)lnx_get_int(third, block) : 0);
+        int zero = flip + (zero_or_offset && !adds ? (int)lnx_get_int(zero_or_offset, block) : 0);
         job->kernels->dequantize(y, bits == 4 ? codes : bytes, size,
                                  ((const float *)job->call.in[1]->data)[block], zero, flip);
-        if (third && adds)
-            job->kernels->add(y, y, 1, (const float *)third->data + block, 0, size);
+        if (zero_or_offset && adds)
+            job->kernels->add(y, y, 1, (const float *)zero_or_offset->data + block, 0, size);
     }
 }
 
@@ -99,53 +99,48 @@ static lnx_status run_blocks(const lnx_job *job)
 static bool matches_dequantize_blocks(const lnx_node *node, const lnx_kernels *kernels)
 {
     (void)kernels;
-    if (node->op != &lnx_op_dequantize || node->out[0]->type.dtype != LNX_FLOAT32 ||
-        node->in[1]->type.dtype != LNX_FLOAT32)
+    if (node->out[0]->type.dtype != LNX_FLOAT32 || node->in[1]->type.dtype != LNX_FLOAT32)
         return false;
     lnx_dtype dtype = node->in[0]->type.dtype;
     int32_t size = node->attrs.block;
     return (lnx_dtype_is_byte(dtype) || dtype == LNX_INT4 || dtype == LNX_UINT4) &&
-           size >= SHORTEST_ROW && size <= LONGEST_BLOCK && size % 2 == 0;
+           size >= MIN_ROW && size <= MAX_BLOCK && size % 2 == 0;
 }
 
-const lnx_executor lnx_dequantize_blocks_executor = {
-    .name = "blocks", .matches = matches_dequantize_blocks, .run = run_blocks};
+const lnx_executor lnx_dequantize_blocks_executor = {.name = "blocks",
+                                                     .op = &lnx_op_dequantize,
+                                                     .matches = matches_dequantize_blocks,
+                                                     .run = run_blocks};
 
 typedef struct search {
     const lnx_job *job;
     char *bounds; /* Two floats for each worker. */
-    size_t each;
+    size_t worker_bytes;
 } search;
 
 static void search_range(const void *work, size_t first, size_t end, size_t worker)
 {
     const search *s = work;
-    s->job->kernels->minmax((float *)(s->bounds + worker * s->each),
+    s->job->kernels->minmax((float *)(s->bounds + worker * s->worker_bytes),
                             (const float *)s->job->call.in[0]->data + first, end - first);
 }
 
 static lnx_status run_choose_qparams(const lnx_job *job)
 {
-    search s = {.job = job, .each = 2 * sizeof(float)};
+    search s = {.job = job, .worker_bytes = 2 * sizeof(float)};
     size_t workers = lnx_threads_count(job->threads);
-    LNX_TRY(lnx_reserve_scratch(job, 0, &s.each, &s.bounds));
-    memset(s.bounds, 0, workers * s.each);
+    LNX_TRY(lnx_reserve_scratch(job, 0, &s.worker_bytes, &s.bounds));
+    memset(s.bounds, 0, workers * s.worker_bytes);
     lnx_for_ranges(job, lnx_tensor_count(job->call.in[0]), 1, search_range, &s);
-    float least = 0, greatest = 0;
+    float min = 0, max = 0;
     for (size_t worker = 0; worker < workers; worker++) {
-        const float *bounds = (const float *)(s.bounds + worker * s.each);
-        least = fminf(least, bounds[0]);
-        greatest = fmaxf(greatest, bounds[1]);
+        const float *bounds = (const float *)(s.bounds + worker * s.worker_bytes);
+        min = fminf(min, bounds[0]);
+        max = fmaxf(max, bounds[1]);
     }
-    lnx_choose_qparams(least, greatest, job->call.out[0]->data, job->call.out[1]->data);
+    lnx_choose_qparams(min, max, job->call.out[0]->data, job->call.out[1]->data);
     return LNX_OK;
 }
 
-static bool matches_choose_qparams(const lnx_node *node, const lnx_kernels *kernels)
-{
-    (void)kernels;
-    return node->op == &lnx_op_choose_qparams;
-}
-
 const lnx_executor lnx_choose_qparams_executor = {
-    .name = "vector", .matches = matches_choose_qparams, .run = run_choose_qparams};
+    .name = "vector", .op = &lnx_op_choose_qparams, .run = run_choose_qparams};

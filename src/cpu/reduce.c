@@ -3,8 +3,10 @@
 #include "ops/infer.h"
 
 enum {
-    STRIP = 256,     /* The results that are gathered at once. */
-    SUM_PIECE = 4096 /* A longer row is folded as strips, between which a run may be stopped. */
+    CHUNK = 256, /* The columns that are reduced at once: a round figure, for the stack. */
+    /* A longer row is cut into chunks that are reduced as rows, which can be cancelled. Changing
+     * either number changes the last bits of sums. */
+    MAX_KERNEL_SUM = 4096
 };
 
 typedef struct reduction {
@@ -16,15 +18,15 @@ typedef struct reduction {
 
 /* Combines count rows of width elements, which lie stride apart. Many are combined in
  * halves, which keeps a sum's rounding small. */
-static void fold_rows(const reduction *r, float *y, const float *x, size_t count, size_t stride,
-                      size_t width)
+static void reduce_rows(const reduction *r, float *y, const float *x, size_t count, size_t stride,
+                        size_t width)
 {
     if (count > LNX_SUM_TERMS) {
-        float second[STRIP];
-        fold_rows(r, y, x, count / 2, stride, width);
+        float second[CHUNK];
+        reduce_rows(r, y, x, count / 2, stride, width);
         if (lnx_is_cancelled(r->job->call.cancel))
             return;
-        fold_rows(r, second, x + count / 2 * stride, count - count / 2, stride, width);
+        reduce_rows(r, second, x + count / 2 * stride, count - count / 2, stride, width);
         r->combine(y, y, 1, second, 1, width);
         return;
     }
@@ -33,14 +35,14 @@ static void fold_rows(const reduction *r, float *y, const float *x, size_t count
         r->combine(y, y, 1, x + row * stride, 1, width);
 }
 
-static float fold_row(const reduction *r, const float *x, size_t length)
+static float reduce_row(const reduction *r, const float *x, size_t length)
 {
     const lnx_kernels *k = r->job->kernels;
-    if (r->combine == k->add && length <= SUM_PIECE)
+    if (r->combine == k->add && length <= MAX_KERNEL_SUM)
         return k->sum(x, length);
-    float partial[STRIP];
-    size_t width = lnx_min(length, STRIP), rest = length % width;
-    fold_rows(r, partial, x, length / width, width, width);
+    float partial[CHUNK];
+    size_t width = lnx_min(length, CHUNK), rest = length % width;
+    reduce_rows(r, partial, x, length / width, width, width);
     if (rest)
         r->combine(partial, partial, 1, x + length - rest, 1, rest);
     for (; width > 1; width -= width / 2)
@@ -48,22 +50,22 @@ static float fold_row(const reduction *r, const float *x, size_t length)
     return partial[0];
 }
 
-static void reduce_strips(const void *work, size_t first, size_t end, size_t worker)
+static void reduce_chunks(const void *work, size_t first, size_t end, size_t worker)
 {
     (void)worker;
     const reduction *r = work;
-    size_t length = r->span.length, inner = r->span.inner, strips = lnx_divide_up(inner, STRIP);
+    size_t length = r->span.length, inner = r->span.inner, chunks = lnx_divide_up(inner, CHUNK);
     float divisor = (float)length;
-    for (size_t strip = first; strip < end; strip++) {
-        size_t outer = strip / strips, column = strip % strips * STRIP;
-        size_t width = lnx_min(STRIP, inner - column);
+    for (size_t chunk = first; chunk < end; chunk++) {
+        size_t outer = chunk / chunks, column = chunk % chunks * CHUNK;
+        size_t width = lnx_min(CHUNK, inner - column);
         const float *x = (const float *)r->job->call.in[0]->data + outer * length * inner + column;
         float *y = (float *)r->job->call.out[0]->data + outer * inner + column;
         if (inner == 1) {
-            *y = fold_row(r, x, length) / (r->averages ? divisor : 1);
+            *y = reduce_row(r, x, length) / (r->averages ? divisor : 1);
             continue;
         }
-        fold_rows(r, y, x, length, inner, width);
+        reduce_rows(r, y, x, length, inner, width);
         if (r->averages)
             r->job->kernels->div(y, y, 1, &divisor, 0, width);
     }
@@ -89,16 +91,15 @@ static lnx_status run_reduce(const lnx_job *job)
                    combiner(job->kernels, kind), kind == LNX_REDUCE_MEAN};
     if (!r.span.length || r.span.outer * r.span.inner != lnx_tensor_count(job->call.out[0]))
         return lnx_run_reference(job);
-    lnx_for_ranges(job, r.span.outer * lnx_divide_up(r.span.inner, STRIP),
-                   r.span.length * lnx_min(r.span.inner, STRIP), reduce_strips, &r);
+    lnx_for_ranges(job, r.span.outer * lnx_divide_up(r.span.inner, CHUNK),
+                   r.span.length * lnx_min(r.span.inner, CHUNK), reduce_chunks, &r);
     return LNX_OK;
 }
 
 static bool matches_reduce(const lnx_node *node, const lnx_kernels *kernels)
 {
-    return node->op == &lnx_op_reduce && node->in[0]->type.dtype == LNX_FLOAT32 &&
-           combiner(kernels, node->attrs.kind);
+    return lnx_takes_float32(node, kernels) && combiner(kernels, node->attrs.kind);
 }
 
 const lnx_executor lnx_reduce_executor = {
-    .name = "vector", .matches = matches_reduce, .run = run_reduce};
+    .name = "vector", .op = &lnx_op_reduce, .matches = matches_reduce, .run = run_reduce};

@@ -1,5 +1,5 @@
 /* rnn, on float32. Each gate's weights are packed as a matrix of their own, so that one task can
- * take some units through all gates and their activations, and a step needs one dispatch. */
+ * take some units through all gates and their activations, and a time step needs one dispatch. */
 #include "ops/nn/rnn.h"
 
 #include <math.h>
@@ -17,20 +17,20 @@ typedef struct recurrence {
     lnx_panels panels;
     const char *matrices;
     size_t time;
-    bool only_resets; /* The first half of a GRU's step, which the second needs all of. */
-    const float *x;   /* This step's. */
-    float *gates;     /* Laid out as x. */
+    bool only_resets; /* This is a GRU's first pass, whose reset gates the second needs all of. */
+    const float *x;   /* The inputs of this time step. */
+    float *gates;     /* The gates' values, laid out as x. */
     float *h, *next_h, *reset_h, *c;
     char *workers;
-    size_t each;
+    size_t worker_bytes;
 } recurrence;
 
 /* Some units of one sequence. */
-typedef struct strip {
+typedef struct unit_range {
     const recurrence *r;
     const lnx_kernels *k;
     size_t sequence, unit, count;
-} strip;
+} unit_range;
 
 static lnx_panels lay_out(const lnx_kernels *kernels, size_t units)
 {
@@ -81,17 +81,17 @@ static void multiply_gate(const recurrence *r, size_t gate, lnx_gemm_args block)
     lnx_multiply_block(&r->panels, &block, &epilogue);
 }
 
-static size_t in_gates(const strip *s, size_t gate)
+static size_t in_gates(const unit_range *s, size_t gate)
 {
     return (s->sequence * s->r->rnn.gates + gate) * s->r->rnn.units + s->unit;
 }
 
-static size_t in_state(const strip *s)
+static size_t in_state(const unit_range *s)
 {
     return s->sequence * s->r->rnn.units + s->unit;
 }
 
-static void activate(const strip *s, const lnx_activation *f, float *y, const float *x)
+static void activate(const unit_range *s, const lnx_activation *f, float *y, const float *x)
 {
     if (f->kind == LNX_ACT_SIGMOID)
         s->k->sigmoid(y, x, s->count);
@@ -102,7 +102,7 @@ static void activate(const strip *s, const lnx_activation *f, float *y, const fl
             y[i] = (float)lnx_activate(f, x[i]);
 }
 
-static float *open_gate(const strip *s, const lnx_activation *f, size_t gate)
+static float *activate_gate(const unit_range *s, const lnx_activation *f, size_t gate)
 {
     float *values = s->r->gates + in_gates(s, gate), clip = s->r->job->call.attrs->high;
     if (clip < INFINITY)
@@ -113,7 +113,7 @@ static float *open_gate(const strip *s, const lnx_activation *f, size_t gate)
 
 /* y = (1 - weight) * a + weight * b. It overwrites b and weight, and y may be a or b. The shorter
  * a + weight * (b - a) would turn an infinite a into NaN. */
-static void blend(const strip *s, float *y, const float *a, float *b, float *weight)
+static void blend(const unit_range *s, float *y, const float *a, float *b, float *weight)
 {
     s->k->mul(b, b, 1, weight, 1, s->count);
     s->k->sub(weight, &(float){1}, 0, weight, 1, s->count);
@@ -121,20 +121,20 @@ static void blend(const strip *s, float *y, const float *a, float *b, float *wei
     s->k->add(y, weight, 1, b, 1, s->count);
 }
 
-static void finish_gru(const strip *s, float *next_h)
+static void finish_gru(const unit_range *s, float *next_h)
 {
     const recurrence *r = s->r;
     float *candidate = r->gates + in_gates(s, GRU_CANDIDATE);
     if (r->job->call.attrs->kind == LNX_GRU_LINEAR) {
-        s->k->mul(candidate, candidate, 1, open_gate(s, &r->rnn.f, RESET), 1, s->count);
+        s->k->mul(candidate, candidate, 1, activate_gate(s, &r->rnn.f, RESET), 1, s->count);
         s->k->add(candidate, candidate, 1, r->x + in_gates(s, GRU_CANDIDATE), 1, s->count);
     }
     memcpy(next_h, r->h + in_state(s), s->count * sizeof(float));
-    blend(s, next_h, open_gate(s, &r->rnn.g, GRU_CANDIDATE), next_h,
-          open_gate(s, &r->rnn.f, UPDATE));
+    blend(s, next_h, activate_gate(s, &r->rnn.g, GRU_CANDIDATE), next_h,
+          activate_gate(s, &r->rnn.f, UPDATE));
 }
 
-static float *open_peeping_gate(const strip *s, size_t gate, float *spare)
+static float *activate_peephole_gate(const unit_range *s, size_t gate, float *spare)
 {
     const recurrence *r = s->r;
     const lnx_tensor *peepholes = r->job->call.in[LNX_RNN_PEEPHOLES];
@@ -144,33 +144,33 @@ static float *open_peeping_gate(const strip *s, size_t gate, float *spare)
         s->k->mul(spare, weights, 1, r->c + in_state(s), 1, s->count);
         s->k->add(values, values, 1, spare, 1, s->count);
     }
-    return open_gate(s, &r->rnn.f, gate);
+    return activate_gate(s, &r->rnn.f, gate);
 }
 
-static void finish_lstm(const strip *s, float *next_h)
+static void finish_lstm(const unit_range *s, float *next_h)
 {
     const recurrence *r = s->r;
-    float *c = r->c + in_state(s), *candidate = open_gate(s, &r->rnn.g, LSTM_CANDIDATE);
-    float *taken = open_peeping_gate(s, INPUT, next_h);
+    float *c = r->c + in_state(s), *candidate = activate_gate(s, &r->rnn.g, LSTM_CANDIDATE);
+    float *input_gate = activate_peephole_gate(s, INPUT, next_h);
     if (r->job->call.attrs->kind == LNX_LSTM_COUPLED) {
-        blend(s, c, c, candidate, taken);
+        blend(s, c, c, candidate, input_gate);
     } else {
-        s->k->mul(c, c, 1, open_peeping_gate(s, FORGET, next_h), 1, s->count);
-        s->k->mul(candidate, candidate, 1, taken, 1, s->count);
+        s->k->mul(c, c, 1, activate_peephole_gate(s, FORGET, next_h), 1, s->count);
+        s->k->mul(candidate, candidate, 1, input_gate, 1, s->count);
         s->k->add(c, c, 1, candidate, 1, s->count);
     }
     activate(s, &r->rnn.h, candidate, c);
-    s->k->mul(next_h, candidate, 1, open_peeping_gate(s, OUTPUT, next_h), 1, s->count);
+    s->k->mul(next_h, candidate, 1, activate_peephole_gate(s, OUTPUT, next_h), 1, s->count);
 }
 
-static void finish_strip(const strip *s)
+static void finish_units(const unit_range *s)
 {
     const recurrence *r = s->r;
     const lnx_call *call = &r->job->call;
     size_t at = in_state(s), bytes = s->count * sizeof(float);
     float *y = (float *)call->out[0]->data + r->time * r->rnn.batch * r->rnn.units + at;
     if (r->only_resets) {
-        s->k->mul(r->reset_h + at, r->h + at, 1, open_gate(s, &r->rnn.f, RESET), 1, s->count);
+        s->k->mul(r->reset_h + at, r->h + at, 1, activate_gate(s, &r->rnn.f, RESET), 1, s->count);
         return;
     }
     if (r->time >= lnx_sequence_length(call, s->sequence)) {
@@ -183,7 +183,7 @@ static void finish_strip(const strip *s)
     else if (call->attrs->kind >= LNX_GRU)
         finish_gru(s, r->next_h + at);
     else
-        memcpy(r->next_h + at, open_gate(s, &r->rnn.f, 0), bytes);
+        memcpy(r->next_h + at, activate_gate(s, &r->rnn.f, 0), bytes);
     memcpy(y, r->next_h + at, bytes);
 }
 
@@ -192,7 +192,7 @@ static void step_panels(const void *work, size_t first, size_t end, size_t worke
     const recurrence *r = work;
     size_t lanes = r->job->kernels->lanes, unit = lnx_panel_start(&r->panels, first) * lanes;
     size_t count = lnx_min(lnx_panel_start(&r->panels, end) * lanes, r->rnn.units) - unit;
-    bool has_halves = r->job->call.attrs->kind == LNX_GRU;
+    bool has_two_passes = r->job->call.attrs->kind == LNX_GRU;
     for (size_t row = 0; row < r->rnn.batch; row += LNX_MAX_BLOCK_ROWS) {
         if (row && lnx_is_cancelled(r->job->call.cancel))
             return;
@@ -200,12 +200,12 @@ static void step_panels(const void *work, size_t first, size_t end, size_t worke
                                .first_panel = first,
                                .end_panel = end,
                                .first_row = row,
-                               .scratch = r->workers + worker * r->each};
+                               .scratch = r->workers + worker * r->worker_bytes};
         for (size_t gate = 0; gate < r->rnn.gates; gate++)
-            if (!has_halves || r->only_resets == (gate == RESET))
+            if (!has_two_passes || r->only_resets == (gate == RESET))
                 multiply_gate(r, gate, block);
         for (size_t i = 0; i < block.row_count; i++)
-            finish_strip(&(strip){r, r->job->kernels, row + i, unit, count});
+            finish_units(&(unit_range){r, r->job->kernels, row + i, unit, count});
     }
 }
 
@@ -224,7 +224,7 @@ static void run_steps(recurrence *r)
 {
     const lnx_call *call = &r->job->call;
     size_t width = r->rnn.batch * r->rnn.gates * r->rnn.units;
-    /* A weight is loaded once, and multiplied for each sequence. */
+    /* A rough cost: loading a weight, which all sequences share, is worth seven products. */
     size_t cost = r->rnn.gates * r->panels.bytes / r->panels.count * (r->rnn.batch + 7) / 64;
     for (size_t step = 0; step < r->rnn.steps && !lnx_is_cancelled(call->cancel); step++) {
         r->time = call->attrs->flags & LNX_BACKWARD ? r->rnn.steps - 1 - step : step;
@@ -243,13 +243,13 @@ static void run_steps(recurrence *r)
 static lnx_status run_rnn(const lnx_job *job)
 {
     const lnx_call *call = &job->call;
-    recurrence r = {.job = job, .each = LNX_BLOCK_SCRATCH};
+    recurrence r = {.job = job, .worker_bytes = LNX_BLOCK_SCRATCH};
     LNX_TRY(lnx_call_rnn(call, &r.rnn));
     r.panels = lay_out(job->kernels, r.rnn.units);
     size_t state = r.rnn.batch * r.rnn.units, shared = 0;
     lnx_buffer_part(&shared, job->packed ? 0 : r.rnn.gates * r.panels.bytes);
     size_t states_at = lnx_buffer_part(&shared, (3 + r.rnn.gates) * state * sizeof(float));
-    LNX_TRY(lnx_reserve_scratch(job, shared, &r.each, &r.workers));
+    LNX_TRY(lnx_reserve_scratch(job, shared, &r.worker_bytes, &r.workers));
     r.matrices = job->packed ? job->packed->data : call->scratch->data;
     if (!job->packed)
         pack_gates(&r.panels, call->in[LNX_RNN_R], call->scratch->data);

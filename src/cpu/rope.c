@@ -52,10 +52,5 @@ static lnx_status run_rope(const lnx_job *job)
     return LNX_OK;
 }
 
-static bool matches_rope(const lnx_node *node, const lnx_kernels *kernels)
-{
-    (void)kernels;
-    return node->op == &lnx_op_rope && node->in[0]->type.dtype == LNX_FLOAT32;
-}
-
-const lnx_executor lnx_rope_executor = {.name = "vector", .matches = matches_rope, .run = run_rope};
+const lnx_executor lnx_rope_executor = {
+    .name = "vector", .op = &lnx_op_rope, .matches = lnx_takes_float32, .run = run_rope};

@@ -5,25 +5,25 @@
 #include "cpu/parallel.h"
 #include "ops/infer.h"
 
-typedef struct lines {
+typedef struct row_work {
     const lnx_job *job;
     lnx_span span;
     char *buffers;
-    size_t each;
-} lines;
+    size_t worker_bytes;
+} row_work;
 
 enum {
-    BAND = 16,         /* Lines along an outer axis that are transposed together. */
-    PIECE = 1024,      /* Of a row that no single kernel takes. */
-    LONG_ROW = 1 << 20 /* Elements, after which a run may be stopped. */
+    TRANSPOSED_COLUMNS = 16, /* Along an outer axis, a cache line of floats is taken at a time. */
+    CHUNK = 1024,      /* The part of a row that is taken at once, where no kernel takes it all. */
+    LONG_ROW = 1 << 20 /* Elements between checks for cancellation: a round figure. */
 };
 
-/* The length of a row's piece that starts there, or 0 at the row's end or once the run stops. */
-static size_t piece_at(const lines *l, size_t at)
+/* The length of the row's chunk that starts there, or 0 at its end or after a cancellation. */
+static size_t chunk_at(const row_work *l, size_t at)
 {
     if (at && at % LONG_ROW == 0 && lnx_is_cancelled(l->job->call.cancel))
         return 0;
-    return lnx_min(l->span.length - at, PIECE);
+    return lnx_min(l->span.length - at, CHUNK);
 }
 
 /* A float sum just above 1 lacks the digits that its logarithm needs, so a term of 1 is taken
@@ -41,26 +41,26 @@ static double sum_for_log(const lnx_kernels *k, float *powers, size_t count, dou
     return sum;
 }
 
-static void softmax_in_pieces(const lines *l, float *y, const float *x, bool is_log)
+static void softmax_in_chunks(const row_work *l, float *y, const float *x, bool is_log)
 {
     const lnx_kernels *k = l->job->kernels;
-    float bounds[] = {INFINITY, -INFINITY}, room[PIECE];
-    for (size_t at = 0, count; (count = piece_at(l, at)); at += count)
+    float bounds[] = {INFINITY, -INFINITY}, room[CHUNK];
+    for (size_t at = 0, count; (count = chunk_at(l, at)); at += count)
         k->minmax(bounds, x + at, count);
     double sum = 0, ones = 0;
-    for (size_t at = 0, count; (count = piece_at(l, at)); at += count) {
+    for (size_t at = 0, count; (count = chunk_at(l, at)); at += count) {
         float *powers = is_log ? room : y + at;
         k->sub(y + at, x + at, 1, &bounds[1], 0, count);
         k->exp(powers, y + at, count);
         sum += is_log ? sum_for_log(k, powers, count, &ones) : k->sum(powers, count);
     }
     const float total = (float)(is_log ? lnx_log1p(ones - 1 + sum) : sum);
-    for (size_t at = 0, count; (count = piece_at(l, at)); at += count)
+    for (size_t at = 0, count; (count = chunk_at(l, at)); at += count)
         (is_log ? k->sub : k->div)(y + at, y + at, 1, &total, 0, count);
 }
 
-/* Either kind of softmax, on dense rows. y may be x. */
-static void apply_softmax(const lines *l, float *y, const float *x, size_t count)
+/* Computes the softmax or its logarithm, of count dense rows. y may be x. */
+static void apply_softmax(const row_work *l, float *y, const float *x, size_t count)
 {
     const size_t length = l->span.length;
     const bool is_log = l->job->call.attrs->kind != LNX_SOFTMAX;
@@ -68,27 +68,29 @@ static void apply_softmax(const lines *l, float *y, const float *x, size_t count
         l->job->kernels->softmax(&(lnx_softmax_rows){y, x, length, length, .scale = 1}, count);
     else
         for (size_t at = 0; at < count * length; at += length)
-            softmax_in_pieces(l, y + at, x + at, is_log);
+            softmax_in_chunks(l, y + at, x + at, is_log);
 }
 
 static void softmax_rows(const void *work, size_t first, size_t end, size_t worker)
 {
     (void)worker;
-    const lines *l = work;
+    const row_work *l = work;
     const float *x = l->job->call.in[0]->data;
     float *y = l->job->call.out[0]->data;
     size_t at = first * l->span.length;
     apply_softmax(l, y + at, x + at, end - first);
 }
 
-static void softmax_bands(const void *work, size_t first, size_t end, size_t worker)
+static void softmax_columns(const void *work, size_t first, size_t end, size_t worker)
 {
-    const lines *l = work;
-    size_t length = l->span.length, inner = l->span.inner, bands = lnx_divide_up(inner, BAND);
-    float *buffer = (float *)(l->buffers + worker * l->each);
-    for (size_t band = first; band < end; band++) {
-        size_t column = band % bands * BAND, width = lnx_min(BAND, inner - column);
-        size_t at = 4 * (band / bands * length * inner + column);
+    const row_work *l = work;
+    size_t length = l->span.length, inner = l->span.inner,
+           groups = lnx_divide_up(inner, TRANSPOSED_COLUMNS);
+    float *buffer = (float *)(l->buffers + worker * l->worker_bytes);
+    for (size_t group = first; group < end; group++) {
+        size_t column = group % groups * TRANSPOSED_COLUMNS,
+               width = lnx_min(TRANSPOSED_COLUMNS, inner - column);
+        size_t at = 4 * (group / groups * length * inner + column);
         lnx_transpose_floats(l->job, (char *)buffer, 4 * length,
                              (const char *)l->job->call.in[0]->data + at, 4 * inner, length, width);
         apply_softmax(l, buffer, buffer, width);
@@ -100,26 +102,23 @@ static void softmax_bands(const void *work, size_t first, size_t end, size_t wor
 static lnx_status run_softmax(const lnx_job *job)
 {
     int axis = lnx_call_axis(&job->call);
-    lines l = {.job = job, .span = lnx_span_of(job->call.in[0], axis, axis + 1)};
+    row_work l = {.job = job, .span = lnx_span_of(job->call.in[0], axis, axis + 1)};
     if (l.span.inner == 1) {
         lnx_for_ranges(job, l.span.outer, 4 * l.span.length, softmax_rows, &l);
         return LNX_OK;
     }
-    l.each = BAND * l.span.length * sizeof(float);
-    LNX_TRY(lnx_reserve_scratch(job, 0, &l.each, &l.buffers));
-    lnx_for_ranges(job, l.span.outer * lnx_divide_up(l.span.inner, BAND), 2 * l.each, softmax_bands,
-                   &l);
+    l.worker_bytes = TRANSPOSED_COLUMNS * l.span.length * sizeof(float);
+    LNX_TRY(lnx_reserve_scratch(job, 0, &l.worker_bytes, &l.buffers));
+    lnx_for_ranges(job, l.span.outer * lnx_divide_up(l.span.inner, TRANSPOSED_COLUMNS),
+                   2 * l.worker_bytes, softmax_columns, &l);
     return LNX_OK;
 }
 
-static bool matches_softmax(const lnx_node *node, const lnx_kernels *kernels)
-{
-    (void)kernels;
-    return node->op == &lnx_op_softmax && node->in[0]->type.dtype == LNX_FLOAT32;
-}
-
-const lnx_executor lnx_softmax_executor = {
-    .name = "vector", .matches = matches_softmax, .run = run_softmax, .overwrites = 1U << 0};
+const lnx_executor lnx_softmax_executor = {.name = "vector",
+                                           .op = &lnx_op_softmax,
+                                           .matches = lnx_takes_float32,
+                                           .run = run_softmax,
+                                           .overwrites = 1U << 0};
 
 /* Whether the operand, which broadcasts to x, is absent or has one entry for each of a row's. */
 static bool spans_row(const lnx_tensor *operand, const lnx_tensor *x, int axis, size_t length)
@@ -131,22 +130,22 @@ static bool spans_row(const lnx_tensor *operand, const lnx_tensor *x, int axis, 
            lnx_dims_product(operand, first < 0 ? 0 : first, operand->rank) == (int64_t)length;
 }
 
-static void norm_in_pieces(const lines *l, float *y, const float *x)
+static void norm_in_chunks(const row_work *l, float *y, const float *x)
 {
     const lnx_kernels *k = l->job->kernels;
     const lnx_call *call = &l->job->call;
     const bool centers = !(call->attrs->flags & LNX_UNCENTERED);
     double sum = 0, squares = 0, length = (double)l->span.length;
-    for (size_t at = 0, count; centers && (count = piece_at(l, at)); at += count)
+    for (size_t at = 0, count; centers && (count = chunk_at(l, at)); at += count)
         sum += k->sum(x + at, count);
-    for (size_t at = 0, count; (count = piece_at(l, at)); at += count) {
-        float piece_squares;
+    for (size_t at = 0, count; (count = chunk_at(l, at)); at += count) {
+        float chunk_squares;
         k->sub(y + at, x + at, 1, &(float){(float)(sum / length)}, 0, count);
-        k->gemv(&piece_squares, y + at, y + at, 0, 1, count);
-        squares += piece_squares;
+        k->gemv(&chunk_squares, y + at, y + at, 0, 1, count);
+        squares += chunk_squares;
     }
     const float inverse = 1 / sqrtf((float)(squares / length) + call->attrs->epsilon);
-    for (size_t at = 0, count; (count = piece_at(l, at)); at += count) {
+    for (size_t at = 0, count; (count = chunk_at(l, at)); at += count) {
         k->mul(y + at, y + at, 1, &inverse, 0, count);
         if (call->in[1])
             k->mul(y + at, y + at, 1, (const float *)call->in[1]->data + at, 1, count);
@@ -158,13 +157,13 @@ static void norm_in_pieces(const lines *l, float *y, const float *x)
 static void norm_rows(const void *work, size_t first, size_t end, size_t worker)
 {
     (void)worker;
-    const lines *l = work;
+    const row_work *l = work;
     const lnx_call *call = &l->job->call;
     for (size_t row = first; row < end; row++) {
         float *y = (float *)call->out[0]->data + row * l->span.length;
         const float *x = (const float *)call->in[0]->data + row * l->span.length;
         if (l->span.length > LONG_ROW)
-            norm_in_pieces(l, y, x);
+            norm_in_chunks(l, y, x);
         else
             l->job->kernels->norm(y, x, l->span.length, !(call->attrs->flags & LNX_UNCENTERED),
                                   call->attrs->epsilon, call->in[1] ? call->in[1]->data : NULL,
@@ -176,7 +175,7 @@ static lnx_status run_norm(const lnx_job *job)
 {
     const lnx_tensor *x = job->call.in[0];
     int axis = lnx_call_axis(&job->call);
-    lines l = {.job = job, .span = lnx_span_of(x, axis, x->rank)};
+    row_work l = {.job = job, .span = lnx_span_of(x, axis, x->rank)};
     if (!spans_row(job->call.in[1], x, axis, l.span.length) ||
         !spans_row(job->call.in[2], x, axis, l.span.length))
         return lnx_run_reference(job);

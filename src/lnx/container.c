@@ -7,6 +7,7 @@
 #include "base/checksum.h"
 #include "base/error.h"
 
+/* docs/lnx-format.md fixes these numbers, and the layout of the two structs below. */
 enum { VERSION = 1, ALIGNMENT = 64, PIECE = 1 << 20 };
 _Static_assert((int)PIECE == LNX_PIECE, "a section is summed in the pieces in which it is loaded");
 
@@ -89,7 +90,8 @@ static void sum_piece(void *user, size_t index, lnx_bytes piece)
 
 static lnx_status load_section(const lnx_archive *archive, size_t index, lnx_error *error)
 {
-    /* A run reads all that is packed, but maybe few rows of a table. */
+    /* A run reads all packed weights, but may read only a few rows of a constant, so the pages of
+     * other mapped sections are given back. */
     const section s = section_at(archive, index);
     summing job = {.evicts = archive->source->file.access == LNX_MAPPED && s.size > PIECE &&
                              s.kind != LNX_SECTION_PACKED};
@@ -216,7 +218,7 @@ lnx_status lnx_archive_unwrap(lnx_onnx_source *source, lnx_error *error)
 
 struct lnx_archive_writer {
     FILE *stream;     /* NULL while the table is being made. */
-    section *current; /* In the table. NULL before the first. */
+    section *current; /* The table's row that is being written. NULL before the first. */
     size_t written, pieces, filled;
     char piece[PIECE];
     section table[];
@@ -262,7 +264,8 @@ void lnx_archive_align(lnx_archive_writer *w)
     lnx_archive_put(w, zeros, lnx_round_up(w->filled, ALIGNMENT) - w->filled);
 }
 
-/* Compiling has given up parts of what was loaded, so this reads the file again. */
+/* Copies a file into a section. It is read again, since compiling has freed parts of what was
+ * loaded. */
 static lnx_status put_file(lnx_archive_writer *w, lnx_section_kind kind, const lnx_file *file,
                            lnx_bytes bytes, lnx_error *error)
 {

@@ -24,23 +24,22 @@ typedef struct lnx_archive {
 
 bool lnx_is_archive(const lnx_onnx_source *source);
 
-/* Loads and checks the header, the table, and the sections that are too short for that to take
- * time. */
+/* Loads and checks the header, the table, and every section of up to 1 MiB. */
 lnx_status lnx_archive_open(lnx_archive *archive, lnx_onnx_source *source, lnx_error *error);
 
 /* Loads the first section of that kind, and checks it. If there is none, data is NULL. */
 lnx_status lnx_archive_read(const lnx_archive *archive, lnx_section_kind kind, lnx_bytes *out,
                             lnx_error *error);
 
-/* Loads the source's model. If it is in an archive, checks all of that, and turns the source to it.
- */
+/* Loads the source's model. If the source is a compiled file, checks all of it, and points the
+ * source at the ONNX files within. */
 lnx_status lnx_archive_unwrap(lnx_onnx_source *source, lnx_error *error);
 
 typedef struct lnx_archive_writer lnx_archive_writer;
 typedef void lnx_sections_fn(lnx_archive_writer *writer, const void *argument);
 
-/* Writes the files of a source that has been decoded, which are read again, and then that many more
- * sections. write_more is called twice, and must give the same bytes. */
+/* Writes the files of a decoded source, which are read again, and then more sections, which
+ * write_more gives. write_more is called twice, and must give the same bytes. */
 lnx_status lnx_archive_write(const char *path, const lnx_onnx_source *source, size_t more,
                              lnx_sections_fn *write_more, const void *argument, lnx_error *error);
 

@@ -1,3 +1,5 @@
+/* The key of a stored plan. It has its own file, since any change to the sources compiles it
+ * again. */
 #include "build_id.h"
 #include "lnx/stored.h"
 

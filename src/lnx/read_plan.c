@@ -6,22 +6,24 @@
 #include "lnx/stored.h"
 #include "ops/ops.h"
 
-enum { DEEPEST_REGION = 128 };
+/* Bounds the recursion, and so the stack that a file can ask for. It is a round figure. */
+enum { MAX_REGION_DEPTH = 128 };
 
-/* What the file says of a step. */
-typedef struct claim {
+/* What the file says of a step's executor, which is checked once the graph is whole. */
+typedef struct stored_step {
     lnx_bytes packed;
     const char *executor;
-    struct claim *next;
-} claim;
+    struct stored_step *next;
+} stored_step;
 
 typedef struct reader {
     lnx_builder b;
     lnx_plan_bytes rest;
     lnx_value *constants;
     size_t constant_count, depth;
-    size_t room; /* Bounds the sum of all counts, so that a short file cannot ask for much. */
-    claim *first_claim, **next_claim; /* A step's comes after those of its regions. */
+    size_t
+        count_budget; /* Bounds the sum of all counts, so that a short file cannot ask for much. */
+    stored_step *first_step, **next_step; /* A step comes after those of its regions. */
 } reader;
 
 /* The values of one graph so far. */
@@ -30,7 +32,7 @@ typedef struct scope {
     size_t count, capacity;
 } scope;
 
-/* Returns whether all is well so far. */
+/* Records the fault unless the condition holds. Returns whether there has been no error. */
 static bool require(reader *r, bool holds, const char *fault)
 {
     if (!holds)
@@ -63,9 +65,9 @@ static uint64_t read_word(reader *r)
 static size_t read_count(reader *r)
 {
     uint64_t count = read_word(r);
-    if (!require(r, count <= r->room, "a count is too large"))
+    if (!require(r, count <= r->count_budget, "a count is too large"))
         return 0;
-    r->room -= count;
+    r->count_budget -= count;
     return count;
 }
 
@@ -116,7 +118,7 @@ static void read_constant(reader *r, lnx_tensor *constant)
     }
 }
 
-/* NULL if it is left out, and after an error. */
+/* Returns NULL for an operand that is left out, and after an error. */
 static lnx_value *read_operand(reader *r, const scope *s)
 {
     uint64_t word = read_word(r), number = (word - 1) / 2;
@@ -136,7 +138,7 @@ static lnx_value **read_operands(reader *r, const scope *s, size_t *count)
     return values;
 }
 
-/* Room for that many more values. NULL after an error. */
+/* Returns room in the scope for that many more values, or NULL after an error. */
 static lnx_value **define(reader *r, scope *s, size_t count)
 {
     if (!require(r, count <= s->capacity - s->count, "a graph has too many values"))
@@ -149,11 +151,11 @@ static lnx_value **define(reader *r, scope *s, size_t count)
 
 static void read_graph(reader *r, lnx_graph *graph, lnx_value *const *captures, size_t count);
 
-/* The node's operands from first_capture on become the region's last inputs. */
+/* Reads a region, whose last inputs are the node's operands from first_capture on. */
 static lnx_graph *read_region(reader *r, const lnx_node *draft, size_t first_capture)
 {
     lnx_graph *region = lnx_builder_alloc(&r->b, 1, sizeof *region);
-    if (require(r, ++r->depth <= DEEPEST_REGION, "regions are nested too deep") && region)
+    if (require(r, ++r->depth <= MAX_REGION_DEPTH, "regions are nested too deep") && region)
         read_graph(r, region, draft->in + first_capture, draft->input_count - first_capture);
     r->depth--;
     return region;
@@ -241,18 +243,18 @@ static void read_control(reader *r, const lnx_node *draft, lnx_value **results)
 
 /* ---- Graphs ---- */
 
-static void read_claim(reader *r)
+static void read_step(reader *r)
 {
     uint64_t size = read_word(r);
     const uint8_t *data = size ? take(r, &r->rest.packed, size) : NULL;
     const char *executor = read_text(r);
     require(r, size % LNX_CACHE_LINE == 0 && executor, "packed weights are malformed");
-    claim *c = lnx_builder_alloc(&r->b, 1, sizeof *c);
+    stored_step *c = lnx_builder_alloc(&r->b, 1, sizeof *c);
     if (!c)
         return;
-    *c = (claim){{data, size}, executor, NULL};
-    *r->next_claim = c;
-    r->next_claim = &c->next;
+    *c = (stored_step){{data, size}, executor, NULL};
+    *r->next_step = c;
+    r->next_step = &c->next;
 }
 
 static void read_node(reader *r, scope *s)
@@ -277,7 +279,7 @@ static void read_node(reader *r, scope *s)
         results[i]->producer->origin = origin;
         results[i]->producer->sources = sources;
     }
-    read_claim(r);
+    read_step(r);
 }
 
 static void read_graph(reader *r, lnx_graph *graph, lnx_value *const *captures, size_t count)
@@ -316,7 +318,7 @@ static void read_port(reader *r, lnx_port *port)
         port->dim_names[axis] = read_text(r);
 }
 
-/* The ports of the values, and then that many more. */
+/* Reads a port for each value, and then more ports that have no value. */
 static lnx_port *read_ports(reader *r, lnx_value *const *values, size_t count, size_t more,
                             bool are_inputs)
 {
@@ -359,17 +361,17 @@ static bool suits_packed(const lnx_executor *executor, const lnx_node *node,
     return bytes && lnx_round_up(sizeof(lnx_packed) + bytes, LNX_CACHE_LINE) == packed.size;
 }
 
-/* The executor that the claim names, if it matches the node and the packed weights. Else NULL. */
-static const lnx_executor *find_executor(const claim *c, const lnx_node *node,
+/* The executor that the file names, if it suits the node and the packed weights. Else NULL. */
+static const lnx_executor *find_executor(const stored_step *c, const lnx_node *node,
                                          const lnx_kernels *kernels)
 {
     for (const lnx_executor *const *row = lnx_cpu_executors; *row; row++)
-        if (strcmp((*row)->name, c->executor) == 0 && (*row)->matches(node, kernels))
+        if (strcmp((*row)->name, c->executor) == 0 && lnx_executor_matches(*row, node, kernels))
             return suits_packed(*row, node, kernels, c->packed) ? *row : NULL;
     return NULL;
 }
 
-/* Gives each step its executor and packed weights, and uses up the claims. */
+/* Gives each step its executor and packed weights, and uses up the list of stored steps. */
 static lnx_status restore_steps(reader *r, const lnx_stored *stored, const lnx_plan *plan,
                                 lnx_error *error)
 {
@@ -377,13 +379,13 @@ static lnx_status restore_steps(reader *r, const lnx_stored *stored, const lnx_p
         const lnx_node *node = step->node;
         for (size_t i = 0; i < node->region_count; i++)
             LNX_TRY(restore_steps(r, stored, &step->regions[i], error));
-        const lnx_executor *executor = find_executor(r->first_claim, node, stored->kernels);
+        const lnx_executor *executor = find_executor(r->first_step, node, stored->kernels);
         if (!executor)
             return lnx_fail(error, LNX_INVALID_MODEL, "%s: the packed weights do not suit the step",
                             node->origin ? node->origin : node->op->name);
-        step->packed = (const lnx_packed *)r->first_claim->packed.data;
-        step->packed_bytes = r->first_claim->packed.size;
-        r->first_claim = r->first_claim->next;
+        step->packed = (const lnx_packed *)r->first_step->packed.data;
+        step->packed_bytes = r->first_step->packed.size;
+        r->first_step = r->first_step->next;
         LNX_TRY(lnx_set_executor(step, executor, &stored->module->arena, error));
     }
     return LNX_OK;
@@ -401,7 +403,7 @@ static lnx_status make_steps(reader *r, const lnx_stored *stored, lnx_error *err
 
 lnx_status lnx_read_plan(lnx_stored *stored, lnx_plan_bytes bytes, lnx_error *error)
 {
-    reader r = {.rest = bytes, .room = bytes.plan.size, .next_claim = &r.first_claim};
+    reader r = {.rest = bytes, .count_budget = bytes.plan.size, .next_step = &r.first_step};
     lnx_graph *graph = &stored->module->graph;
     lnx_builder_init(&r.b, stored->module, error);
     r.b.keeps_nodes = true;

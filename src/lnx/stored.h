@@ -23,13 +23,13 @@ enum { LNX_STORED_VARIABLE = 1, LNX_STORED_CONSTANT = 2 };
 typedef struct lnx_stored {
     lnx_module *module;
     lnx_plan *plan;
-    lnx_port *inputs, *outputs; /* As many as the graph has. */
+    lnx_port *inputs, *outputs; /* As many ports as the graph has inputs and outputs. */
     lnx_metadata *metadata;
     const lnx_kernels *kernels;
-    size_t overridable_count; /* Their ports follow those of the inputs. */
+    size_t overridable_count; /* The overridable initializers, whose ports follow the inputs'. */
 } lnx_stored;
 
-/* Names the build and the instruction set. */
+/* A key names the build and the instruction set that a plan is for. */
 typedef struct lnx_key {
     char text[128];
 } lnx_key;
@@ -40,7 +40,7 @@ lnx_key lnx_plan_key(const lnx_kernels *kernels);
 bool lnx_can_store(const lnx_graph *graph);
 
 enum { LNX_PLAN_SECTIONS = 4 };
-lnx_sections_fn lnx_write_plan; /* Its argument is an lnx_stored. */
+lnx_sections_fn lnx_write_plan; /* Takes an lnx_stored as its argument. */
 
 /* The constants and packed bytes are aligned, and must outlive the plan. */
 typedef struct lnx_plan_bytes {

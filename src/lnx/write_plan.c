@@ -1,4 +1,4 @@
-/* Writes the disposable part. */
+/* Writes the disposable part of a .lnx file, whose layout stored.h gives. */
 #include "base/container.h"
 #include "lnx/stored.h"
 #include "ops/ops.h"
@@ -31,7 +31,7 @@ static void put_word(lnx_archive_writer *w, uint64_t word)
     lnx_archive_put(w, &word, sizeof word);
 }
 
-/* The size is 1 more than the length, or 0 for NULL. */
+/* Writes the length plus 1, or 0 for NULL, and then the bytes. */
 static void put_string(lnx_archive_writer *w, const char *data, size_t length)
 {
     put_word(w, data ? length + 1 : 0);

@@ -3,14 +3,14 @@
 #include "base/error.h"
 #include "base/poison.h"
 
-static lnx_allocation *add_block(lnx_allocation *ring, lnx_arena *arena)
+static lnx_allocation *add_to_ring(lnx_allocation *ring, lnx_arena *arena)
 {
-    lnx_allocation *block = lnx_arena_alloc(arena, 1, sizeof *block);
-    if (block) {
-        *block = (lnx_allocation){.next = ring->next, .reuser = ring->reuser};
-        ring->next = block;
+    lnx_allocation *allocation = lnx_arena_alloc(arena, 1, sizeof *allocation);
+    if (allocation) {
+        *allocation = (lnx_allocation){.next = ring->next, .reuser = ring->reuser};
+        ring->next = allocation;
     }
-    return block;
+    return allocation;
 }
 
 lnx_allocation *lnx_ring_create(lnx_arena *arena, const struct lnx_frame *reuser)
@@ -19,17 +19,17 @@ lnx_allocation *lnx_ring_create(lnx_arena *arena, const struct lnx_frame *reuser
     if (!ring)
         return NULL;
     *ring = (lnx_allocation){.next = ring, .reuser = reuser};
-    return reuser ? ring : add_block(ring, arena);
+    return reuser ? ring : add_to_ring(ring, arena);
 }
 
 lnx_status lnx_ring_claim(lnx_allocation **ring, lnx_arena *arena, lnx_error *error)
 {
-    lnx_allocation *block = *ring;
-    while (block->pins && block->next != *ring)
-        block = block->next;
-    if (block->pins && !(block = add_block(block, arena)))
+    lnx_allocation *allocation = *ring;
+    while (allocation->pins && allocation->next != *ring)
+        allocation = allocation->next;
+    if (allocation->pins && !(allocation = add_to_ring(allocation, arena)))
         return lnx_no_memory(error);
-    *ring = block;
+    *ring = allocation;
     return LNX_OK;
 }
 
@@ -41,17 +41,17 @@ void lnx_ring_prepare(lnx_allocation *ring)
 
 void lnx_ring_free(lnx_allocation *ring, bool spares_pinned)
 {
-    for (lnx_allocation *block = ring; block; block = block->next == ring ? NULL : block->next)
-        if (!spares_pinned || !block->pins)
-            lnx_buffer_free(&block->buffer);
+    for (lnx_allocation *allocation = ring; allocation;
+         allocation = allocation->next == ring ? NULL : allocation->next)
+        if (!spares_pinned || !allocation->pins)
+            lnx_buffer_free(&allocation->buffer);
 }
 
-/* A block that has to grow again gets room to spare, since a cache of keys grows every run.
- * Tensors are centred, so that a thread's share of each lies in lines that its core already owns.
- */
-lnx_status lnx_allocation_place(lnx_allocation *block, lnx_tensor *tensor, lnx_error *error)
+/* An allocation grows by at least a quarter, since a key-value cache grows in every run. A tensor
+ * is centred in it, so that with two threads each half stays in the same core's cache. */
+lnx_status lnx_allocation_place(lnx_allocation *allocation, lnx_tensor *tensor, lnx_error *error)
 {
-    lnx_buffer *buffer = &block->buffer;
+    lnx_buffer *buffer = &allocation->buffer;
     size_t bytes = lnx_tensor_bytes(tensor);
     if (!buffer->data || bytes > buffer->capacity)
         LNX_TRY(lnx_buffer_reserve(buffer, lnx_max(bytes, buffer->capacity / 4 * 5), error));

@@ -4,7 +4,8 @@
 #include "ops/ops.h"
 #include "runtime/frame.h"
 
-/* How much the heap may grow in a loop, beyond twice what is alive, before it is compacted. */
+/* How much the heap may grow in a loop, beyond twice what is alive, before it is compacted. It is a
+ * round figure, which spares short loops the copy. */
 #define GARBAGE_BYTES ((size_t)16 << 20)
 
 static lnx_status read_single(const lnx_call *call, const lnx_tensor *tensor, const char *what,
@@ -23,10 +24,10 @@ static void take_output(const lnx_job *job, size_t result, const lnx_frame *regi
     job->frame->holders[job->call.node->out[result]->slot] = region->output_holders[output];
 }
 
-static lnx_status secure_results(const lnx_job *job, size_t count)
+static lnx_status preserve_results(const lnx_job *job, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        LNX_TRY(lnx_frame_secure(job->frame, job->call.node->out[i], job->call.error));
+        LNX_TRY(lnx_frame_preserve(job->frame, job->call.node->out[i], job->call.error));
     return LNX_OK;
 }
 
@@ -41,18 +42,12 @@ static lnx_status run_if(const lnx_job *job)
     LNX_TRY(lnx_frame_run(branch, call->error));
     for (size_t i = 0; i < call->output_count; i++)
         take_output(job, i, branch, i);
-    return secure_results(job, call->output_count);
+    return preserve_results(job, call->output_count);
 }
 
-static bool matches_if(const lnx_node *node, const struct lnx_kernels *kernels)
-{
-    (void)kernels;
-    return node->op == &lnx_op_if;
-}
+const lnx_executor lnx_if_executor = {.name = "branch", .op = &lnx_op_if, .run = run_if};
 
-const lnx_executor lnx_if_executor = {.name = "branch", .matches = matches_if, .run = run_if};
-
-/* The shape of a stack of no rows. A size that only a trip would tell is 0. */
+/* Gives a scan output the shape of no rows. A size that only an iteration would tell is 0. */
 static lnx_status start_stack(const lnx_call *call, lnx_tensor *stack, const lnx_tensor *row)
 {
     if (row->rank == LNX_MAX_RANK)
@@ -108,16 +103,16 @@ static lnx_allocation **holder_of_result(const lnx_job *job, size_t result)
     return &job->frame->holders[job->call.node->out[result]->slot];
 }
 
-/* The loop's results are its state between trips. The reference evaluator copies the state out of
- * the body, and so does not rest on the pins. */
-static lnx_status run_trip(const lnx_job *job, int64_t trip, int64_t *goes_on)
+/* The loop's results are its state between iterations. A plan for the reference evaluator copies
+ * the state out of the body, so that the oracle does not depend on pins. */
+static lnx_status run_iteration(const lnx_job *job, int64_t iteration, int64_t *keeps_going)
 {
     const lnx_call *call = &job->call;
     lnx_frame *body = job->regions;
     size_t carried = (size_t)call->attrs->group;
     if (body->plan->is_literal)
-        LNX_TRY(secure_results(job, carried));
-    lnx_frame_set_input(body, 0, &(lnx_tensor){.dtype = LNX_INT64, .data = &trip});
+        LNX_TRY(preserve_results(job, carried));
+    lnx_frame_set_input(body, 0, &(lnx_tensor){.dtype = LNX_INT64, .data = &iteration});
     for (size_t i = 0; i < carried; i++) {
         lnx_frame_pass(job->frame, call->node->out[i], body, 1 + i);
         lnx_pin(*holder_of_result(job, i));
@@ -131,10 +126,10 @@ static lnx_status run_trip(const lnx_job *job, int64_t trip, int64_t *goes_on)
     for (size_t i = carried; i < call->output_count; i++)
         LNX_TRY(push_row(call, call->out[i], &(*holder_of_result(job, i))->buffer,
                          &body->outputs[1 + i]));
-    return read_single(call, &body->outputs[0], "condition", goes_on);
+    return read_single(call, &body->outputs[0], "condition", keeps_going);
 }
 
-/* Sets the results to those of no trips. */
+/* Sets the results to those of no iterations. */
 static lnx_status start_results(const lnx_job *job)
 {
     const lnx_call *call = &job->call;
@@ -144,11 +139,11 @@ static lnx_status start_results(const lnx_job *job)
         *holder_of_result(job, i) = lnx_frame_holder(job->frame, call->node->in[2 + i]);
     }
     for (size_t i = carried; i < call->output_count; i++) {
-        lnx_allocation *block;
+        lnx_allocation *allocation;
         LNX_TRY(start_stack(call, call->out[i], &job->regions->plan->graph->outputs[1 + i]->type));
-        LNX_TRY(lnx_frame_claim(job->frame, call->node->out[i], &block, call->error));
-        LNX_TRY(lnx_buffer_reserve(&block->buffer, 0, call->error));
-        call->out[i]->data = block->buffer.data;
+        LNX_TRY(lnx_frame_claim(job->frame, call->node->out[i], &allocation, call->error));
+        LNX_TRY(lnx_buffer_reserve(&allocation->buffer, 0, call->error));
+        call->out[i]->data = allocation->buffer.data;
     }
     return LNX_OK;
 }
@@ -157,28 +152,22 @@ static lnx_status run_loop(const lnx_job *job)
 {
     const lnx_call *call = &job->call;
     size_t carried = (size_t)call->attrs->group;
-    int64_t trips = 0, goes_on = 0;
-    LNX_TRY(read_single(call, call->in[0], "trip count", &trips));
-    LNX_TRY(read_single(call, call->in[1], "condition", &goes_on));
+    int64_t trip_count = 0, keeps_going = 0;
+    LNX_TRY(read_single(call, call->in[0], "trip count", &trip_count));
+    LNX_TRY(read_single(call, call->in[1], "condition", &keeps_going));
     LNX_TRY(start_results(job));
     for (size_t i = 2 + carried; i < call->input_count; i++)
         lnx_frame_pass(job->frame, call->node->in[i], job->regions, i - 1);
     const lnx_arena before = *call->heap;
     size_t alive = 0;
-    for (int64_t trip = 0; trip < trips && goes_on; trip++) {
-        LNX_TRY(run_trip(job, trip, &goes_on));
+    for (int64_t iteration = 0; iteration < trip_count && keeps_going; iteration++) {
+        LNX_TRY(run_iteration(job, iteration, &keeps_going));
         if (call->heap->used - before.used > GARBAGE_BYTES + 2 * alive) {
             LNX_TRY(compact(call, &before));
             alive = call->heap->used - before.used;
         }
     }
-    return secure_results(job, carried);
+    return preserve_results(job, carried);
 }
 
-static bool matches_loop(const lnx_node *node, const struct lnx_kernels *kernels)
-{
-    (void)kernels;
-    return node->op == &lnx_op_loop;
-}
-
-const lnx_executor lnx_loop_executor = {.name = "repeat", .matches = matches_loop, .run = run_loop};
+const lnx_executor lnx_loop_executor = {.name = "repeat", .op = &lnx_op_loop, .run = run_loop};

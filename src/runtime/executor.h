@@ -28,9 +28,10 @@ typedef struct lnx_job {
 
 typedef struct lnx_executor {
     const char *name; /* Unique among the executors that can match one node. */
-    /* Whether the executor can run the node, whose shapes may be partly unknown. A stored plan may
-     * name any executor, so the answer must rest neither on constants' data nor on the order in
-     * which executors are tried. */
+    const lnx_op *op; /* The operator that it runs, or NULL if matches decides that too. */
+    /* Whether the executor can run the node, whose shapes may be partly unknown. NULL accepts every
+     * node of op. A stored plan may name any executor, so the answer must rest neither on
+     * constants' data nor on the order in which executors are tried. */
     bool (*matches)(const lnx_node *node, const struct lnx_kernels *kernels);
     /* Computes the results, which have their shapes and memory and are not all empty. An operator
      * without a shape function is the exception: see lnx_places_results. */
@@ -51,6 +52,13 @@ typedef struct lnx_executor {
     void (*pack)(const lnx_node *node, const struct lnx_kernels *kernels, lnx_threads *threads,
                  lnx_packed *packed);
 } lnx_executor;
+
+static inline bool lnx_executor_matches(const lnx_executor *executor, const lnx_node *node,
+                                        const struct lnx_kernels *kernels)
+{
+    return (!executor->op || executor->op == node->op) &&
+           (!executor->matches || executor->matches(node, kernels));
+}
 
 /* Runs the job on the reference evaluator. An executor that packs nothing may fall back to this,
  * for shapes or values that only a run shows and that its kernels cannot take. */

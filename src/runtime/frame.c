@@ -3,7 +3,8 @@
 #include "base/container.h"
 #include "os/clock.h"
 
-/* The reference evaluator frees a larger block after its last use, since it shares none. */
+/* A plan for the reference evaluator shares no memory, so it frees a value after its last use,
+ * unless the value is too small to matter. The limit is a round figure. */
 enum { KEPT_BYTES = 4096 };
 
 static lnx_tensor *tensor_of(const lnx_frame *frame, lnx_value *value)
@@ -13,12 +14,12 @@ static lnx_tensor *tensor_of(const lnx_frame *frame, lnx_value *value)
     return lnx_is_constant(value) ? &value->type : &frame->slots[value->slot];
 }
 
-static bool create_ring(lnx_frame *frame, size_t block, bool is_output)
+static bool create_ring(lnx_frame *frame, size_t allocation, bool is_output)
 {
-    if (block == LNX_NO_BLOCK || frame->blocks[block])
+    if (allocation == LNX_NO_ALLOCATION || frame->allocations[allocation])
         return true;
-    frame->blocks[block] = lnx_ring_create(frame->arena, is_output ? NULL : frame);
-    return frame->blocks[block];
+    frame->allocations[allocation] = lnx_ring_create(frame->arena, is_output ? NULL : frame);
+    return frame->allocations[allocation];
 }
 
 static bool create_rings(lnx_frame *frame)
@@ -26,39 +27,35 @@ static bool create_rings(lnx_frame *frame)
     const lnx_plan *plan = frame->plan;
     bool created = true;
     for (size_t i = 0; created && i < plan->slot_count; i++) {
-        frame->holders[i] = &frame->foreign;
-        created = create_ring(frame, plan->slots[i].block, plan->slots[i].is_output);
+        frame->holders[i] = &frame->external;
+        created = create_ring(frame, plan->slots[i].allocation, plan->slots[i].is_output);
     }
     for (size_t i = 0; created && i < plan->graph->output_count; i++)
         created = create_ring(frame, plan->output_copies[i], true);
     return created;
 }
 
+/* Returns false when memory runs out. */
+static bool create_lists(lnx_frame *f, const lnx_plan *plan)
+{
+    size_t max_results = 0, slots = plan->slot_count, outputs = plan->graph->output_count;
+    for (size_t s = 0; s < plan->step_count; s++)
+        max_results = lnx_max(max_results, plan->steps[s].node->output_count);
+#define CREATE(list, count) \
+    (f->list = lnx_arena_alloc(f->arena, count, sizeof(__typeof__(*f->list))))
+    return CREATE(slots, slots) && CREATE(holders, slots) && CREATE(bound_outputs, slots) &&
+           CREATE(changed, slots) && CREATE(outputs, outputs) && CREATE(output_holders, outputs) &&
+           CREATE(pinned, outputs) && CREATE(profiles, plan->step_count) &&
+           CREATE(regions, plan->step_count) && CREATE(tensors, plan->tensor_count) &&
+           CREATE(allocations, plan->allocation_count) && CREATE(old_results, max_results);
+#undef CREATE
+}
+
 lnx_status lnx_frame_init(lnx_frame *frame, const lnx_plan *plan, lnx_workspace *workspace,
                           lnx_arena *arena, lnx_error *error)
 {
-    size_t max_results = 0, outputs = plan->graph->output_count;
-    for (size_t s = 0; s < plan->step_count; s++)
-        max_results = lnx_max(max_results, plan->steps[s].node->output_count);
-    *frame =
-        (lnx_frame){.workspace = workspace,
-                    .slots = lnx_arena_alloc(arena, plan->slot_count, sizeof(lnx_tensor)),
-                    .tensors = lnx_arena_alloc(arena, plan->tensor_count, sizeof(lnx_tensor *)),
-                    .outputs = lnx_arena_alloc(arena, outputs, sizeof(lnx_tensor)),
-                    .former = lnx_arena_alloc(arena, max_results, sizeof(lnx_tensor)),
-                    .blocks = lnx_arena_alloc(arena, plan->block_count, sizeof(lnx_allocation *)),
-                    .holders = lnx_arena_alloc(arena, plan->slot_count, sizeof(lnx_allocation *)),
-                    .output_holders = lnx_arena_alloc(arena, outputs, sizeof(lnx_allocation *)),
-                    .pinned = lnx_arena_alloc(arena, outputs, sizeof(lnx_allocation *)),
-                    .foreign.reuser = frame,
-                    .arena = arena,
-                    .bound_outputs = lnx_arena_alloc(arena, plan->slot_count, sizeof(lnx_buffer)),
-                    .profiles = lnx_arena_alloc(arena, plan->step_count, sizeof(lnx_step_profile)),
-                    .changed = lnx_arena_alloc(arena, plan->slot_count, sizeof(bool)),
-                    .regions = lnx_arena_alloc(arena, plan->step_count, sizeof(lnx_frame *))};
-    if (!frame->slots || !frame->tensors || !frame->outputs || !frame->former || !frame->blocks ||
-        !frame->holders || !frame->output_holders || !frame->pinned || !frame->bound_outputs ||
-        !frame->profiles || !frame->changed || !frame->regions)
+    *frame = (lnx_frame){.workspace = workspace, .external.reuser = frame, .arena = arena};
+    if (!create_lists(frame, plan))
         return lnx_no_memory(error);
     frame->plan = plan;
     if (!create_rings(frame))
@@ -80,26 +77,26 @@ lnx_status lnx_frame_init(lnx_frame *frame, const lnx_plan *plan, lnx_workspace 
     return LNX_OK;
 }
 
-static void free_blocks(lnx_frame *frame, bool spares_pinned)
+static void free_allocations(lnx_frame *frame, bool spares_pinned)
 {
     if (!frame->plan)
         return;
-    frame->is_bound = false;
-    for (size_t i = 0; i < frame->plan->block_count; i++)
-        lnx_ring_free(frame->blocks[i], spares_pinned);
+    frame->has_shapes = false;
+    for (size_t i = 0; i < frame->plan->allocation_count; i++)
+        lnx_ring_free(frame->allocations[i], spares_pinned);
     for (size_t s = 0; s < frame->plan->step_count && frame->regions[s]; s++)
         for (size_t r = 0; r < frame->plan->steps[s].node->region_count; r++)
-            free_blocks(&frame->regions[s][r], spares_pinned);
+            free_allocations(&frame->regions[s][r], spares_pinned);
 }
 
 void lnx_frame_free(lnx_frame *frame)
 {
-    free_blocks(frame, false);
+    free_allocations(frame, false);
 }
 
 void lnx_frame_trim(lnx_frame *frame)
 {
-    free_blocks(frame, true);
+    free_allocations(frame, true);
 }
 
 static void note_change(lnx_frame *frame, size_t slot)
@@ -120,9 +117,10 @@ void lnx_frame_pass(const lnx_frame *frame, lnx_value *value, lnx_frame *region,
     region->holders[index] = lnx_frame_holder(frame, value);
 }
 
+/* Whether an input may lie in an output. The answer is yes if comparing them would take long. */
 static bool is_fed_back(const lnx_frame *frame)
 {
-    enum { MAX_PAIRS = 1024 }; /* With more to compare, the answer is taken to be yes. */
+    enum { MAX_PAIRS = 1024 }; /* A round figure, for about a microsecond. */
     const lnx_graph *graph = frame->plan->graph;
     if (graph->input_count * graph->output_count > MAX_PAIRS)
         return true;
@@ -168,52 +166,52 @@ void lnx_frame_bind_output(lnx_frame *frame, size_t index, lnx_buffer buffer)
 lnx_status lnx_frame_claim(lnx_frame *frame, const lnx_value *value, lnx_allocation **out,
                            lnx_error *error)
 {
-    lnx_allocation **ring = &frame->blocks[frame->plan->slots[value->slot].block];
+    lnx_allocation **ring = &frame->allocations[frame->plan->slots[value->slot].allocation];
     LNX_TRY(lnx_ring_claim(ring, frame->arena, error));
     *out = frame->holders[value->slot] = *ring;
     return LNX_OK;
 }
 
-/* Copies the tensor to a block of the ring, unless its holder is safe from this frame's steps. A
- * container's list is never in a block. */
-static lnx_status secure(lnx_frame *frame, size_t ring, lnx_tensor *tensor, lnx_allocation **holder,
-                         lnx_error *error)
+/* Copies the tensor into the ring, unless its holder is safe from this frame's steps. A container's
+ * list is never in an allocation. */
+static lnx_status copy_if_unsafe(lnx_frame *frame, size_t ring, lnx_tensor *tensor,
+                                 lnx_allocation **holder, lnx_error *error)
 {
     bool is_safe = !frame->plan->is_literal && (!*holder || (*holder)->reuser != frame);
     if (is_safe || lnx_is_container(tensor->dtype))
         return LNX_OK;
     const void *source = tensor->data;
-    LNX_TRY(lnx_ring_claim(&frame->blocks[ring], frame->arena, error));
-    *holder = frame->blocks[ring];
+    LNX_TRY(lnx_ring_claim(&frame->allocations[ring], frame->arena, error));
+    *holder = frame->allocations[ring];
     LNX_TRY(lnx_allocation_place(*holder, tensor, error));
     if (lnx_tensor_count(tensor))
         memcpy(tensor->data, source, lnx_tensor_bytes(tensor));
     return LNX_OK;
 }
 
-lnx_status lnx_frame_secure(lnx_frame *frame, const lnx_value *value, lnx_error *error)
+lnx_status lnx_frame_preserve(lnx_frame *frame, const lnx_value *value, lnx_error *error)
 {
     size_t slot = value->slot;
-    return secure(frame, frame->plan->slots[slot].block, &frame->slots[slot], &frame->holders[slot],
-                  error);
+    return copy_if_unsafe(frame, frame->plan->slots[slot].allocation, &frame->slots[slot],
+                          &frame->holders[slot], error);
 }
 
 static lnx_status place(lnx_frame *frame, const lnx_value *value, lnx_error *error)
 {
     lnx_tensor *tensor = &frame->slots[value->slot];
-    const lnx_buffer *bound_outputs = &frame->bound_outputs[value->slot];
-    if (bound_outputs->data && lnx_tensor_bytes(tensor) <= bound_outputs->capacity) {
-        tensor->data = bound_outputs->data;
-        frame->holders[value->slot] = &frame->foreign;
+    const lnx_buffer *bound = &frame->bound_outputs[value->slot];
+    if (bound->data && lnx_tensor_bytes(tensor) <= bound->capacity) {
+        tensor->data = bound->data;
+        frame->holders[value->slot] = &frame->external;
         return LNX_OK;
     }
-    lnx_allocation *block;
-    LNX_TRY(lnx_frame_claim(frame, value, &block, error));
-    return lnx_allocation_place(block, tensor, error);
+    lnx_allocation *allocation;
+    LNX_TRY(lnx_frame_claim(frame, value, &allocation, error));
+    return lnx_allocation_place(allocation, tensor, error);
 }
 
-/* A number in the data that looks like a symbol would leave a size unknown. */
-static lnx_status bind_results(const lnx_call *call)
+/* Data may hold a number that looks like a symbol, which would leave a size unknown. */
+static lnx_status infer_results(const lnx_call *call)
 {
     LNX_TRY(lnx_infer(call));
     for (size_t i = 0; i < call->output_count; i++)
@@ -222,11 +220,11 @@ static lnx_status bind_results(const lnx_call *call)
     return LNX_OK;
 }
 
-static lnx_status compute(lnx_frame *frame, const lnx_step *step, const lnx_job *job, bool binds)
+static lnx_status compute(lnx_frame *frame, const lnx_step *step, const lnx_job *job, bool reshapes)
 {
     const lnx_call *call = &job->call;
-    if (binds)
-        LNX_TRY(bind_results(call));
+    if (reshapes)
+        LNX_TRY(infer_results(call));
     if (step->is_view) {
         call->out[0]->data = call->in[0]->data;
         frame->holders[step->node->out[0]->slot] = lnx_frame_holder(frame, step->node->in[0]);
@@ -237,7 +235,7 @@ static lnx_status compute(lnx_frame *frame, const lnx_step *step, const lnx_job 
     return lnx_results_empty(call) ? LNX_OK : step->executor->run(job);
 }
 
-static lnx_status run_step(lnx_frame *frame, size_t index, bool binds, lnx_error *error)
+static lnx_status run_step(lnx_frame *frame, size_t index, bool reshapes, lnx_error *error)
 {
     const lnx_step *step = &frame->plan->steps[index];
     const lnx_node *node = step->node;
@@ -256,21 +254,21 @@ static lnx_status run_step(lnx_frame *frame, size_t index, bool binds, lnx_error
     job.call.cancel = &frame->workspace->cancel;
     if (step->draws)
         job.call.draw = (*step->draws)++;
-    size_t watched = binds ? node->output_count : 0;
-    for (size_t i = 0; i < watched && !step->follows_shapes; i++)
-        frame->former[i] = *job.call.out[i];
+    size_t compared = reshapes ? node->output_count : 0;
+    for (size_t i = 0; i < compared && !step->follows_shapes; i++)
+        frame->old_results[i] = *job.call.out[i];
     LNX_TRY(lnx_places_results(node->op) ? step->executor->run(&job)
-                                         : compute(frame, step, &job, binds));
-    for (size_t i = 0; i < watched; i++)
-        if (step->follows_shapes || !lnx_shapes_equal(&frame->former[i], job.call.out[i]))
+                                         : compute(frame, step, &job, reshapes));
+    for (size_t i = 0; i < compared; i++)
+        if (step->follows_shapes || !lnx_shapes_equal(&frame->old_results[i], job.call.out[i]))
             note_change(frame, (size_t)(job.call.out[i] - frame->slots));
     profile->tensors = frame->tensors + step->first_tensor;
     return LNX_OK;
 }
 
-static bool must_bind(const lnx_frame *frame, const lnx_step *step)
+static bool must_reshape(const lnx_frame *frame, const lnx_step *step)
 {
-    if (!frame->is_bound || step->decides_shapes)
+    if (!frame->has_shapes || step->decides_shapes)
         return true;
     for (size_t i = 0; frame->has_changes && i < step->node->input_count; i++) {
         const lnx_value *operand = step->node->in[i];
@@ -286,8 +284,9 @@ static void free_dead(const lnx_frame *frame, lnx_value *const *values, size_t c
         if (!values[i] || !values[i]->producer)
             continue;
         const lnx_slot *slot = &frame->plan->slots[values[i]->slot];
-        if (slot->last_use == step && frame->blocks[slot->block]->buffer.capacity > KEPT_BYTES)
-            lnx_ring_free(frame->blocks[slot->block], true);
+        if (slot->last_use == step &&
+            frame->allocations[slot->allocation]->buffer.capacity > KEPT_BYTES)
+            lnx_ring_free(frame->allocations[slot->allocation], true);
     }
 }
 
@@ -297,13 +296,14 @@ static lnx_status run_steps(lnx_frame *frame, lnx_error *error)
     LNX_TRY(lnx_check_cancelled(&workspace->cancel, error)); /* A loop's body may have no step. */
     for (size_t s = 0; s < frame->plan->step_count; s++) {
         const lnx_step *step = &frame->plan->steps[s];
-        bool binds = must_bind(frame, step);
-        if (step->follows_shapes && !binds)
+        bool reshapes = must_reshape(frame, step);
+        if (step->follows_shapes && !reshapes)
             continue;
-        lnx_status status = run_step(frame, s, binds, error);
-        if (status == LNX_OK) /* Tasks that stop early have no status to say so with. */
+        lnx_status status = run_step(frame, s, reshapes, error);
+        if (status == LNX_OK) /* Cancelled tasks end early, and return no status. */
             status = lnx_check_cancelled(&workspace->cancel, error);
-        if (status != LNX_OK) /* The model passed these checks for the shapes that it fixes. */
+        /* The shapes that the model fixes have been checked, so an input is at fault. */
+        if (status != LNX_OK)
             return lnx_fail_within(error, status == LNX_INVALID_MODEL ? LNX_INVALID_INPUT : status,
                                    "%s", step->node->origin ? step->node->origin : step->kernel);
         if (frame->plan->is_literal) {
@@ -325,11 +325,21 @@ static lnx_status collect_outputs(lnx_frame *frame, lnx_error *error)
     for (size_t i = 0; i < plan->graph->output_count; i++) {
         frame->outputs[i] = *tensor_of(frame, plan->graph->outputs[i]);
         frame->output_holders[i] = lnx_frame_holder(frame, plan->graph->outputs[i]);
-        if (plan->output_copies[i] != LNX_NO_BLOCK)
-            LNX_TRY(secure(frame, plan->output_copies[i], &frame->outputs[i],
-                           &frame->output_holders[i], error));
+        if (plan->output_copies[i] != LNX_NO_ALLOCATION)
+            LNX_TRY(copy_if_unsafe(frame, plan->output_copies[i], &frame->outputs[i],
+                                   &frame->output_holders[i], error));
     }
     return LNX_OK;
+}
+
+/* After a run that reshaped, which may have grown allocations, readies the next run for the same
+ * shapes: it will find no changes, and allocate nothing. */
+static void settle_shapes(lnx_frame *frame, bool succeeded)
+{
+    for (size_t i = 0; succeeded && i < frame->plan->allocation_count; i++)
+        lnx_ring_prepare(frame->allocations[i]);
+    memset(frame->changed, 0, frame->plan->slot_count * sizeof(bool));
+    frame->has_changes = false;
 }
 
 lnx_status lnx_frame_run(lnx_frame *frame, lnx_error *error)
@@ -337,12 +347,8 @@ lnx_status lnx_frame_run(lnx_frame *frame, lnx_error *error)
     lnx_status status = run_steps(frame, error);
     if (status == LNX_OK)
         status = collect_outputs(frame, error);
-    bool may_have_grown = status == LNX_OK && (!frame->is_bound || frame->has_changes);
-    for (size_t i = 0; may_have_grown && i < frame->plan->block_count; i++)
-        lnx_ring_prepare(frame->blocks[i]);
-    if (frame->has_changes)
-        memset(frame->changed, 0, frame->plan->slot_count * sizeof(bool));
-    frame->has_changes = false;
-    frame->is_bound = status == LNX_OK;
+    if (!frame->has_shapes || frame->has_changes)
+        settle_shapes(frame, status == LNX_OK);
+    frame->has_shapes = status == LNX_OK;
     return status;
 }

@@ -1,6 +1,8 @@
 /* The steps of a plan, and which of them depend on shapes alone. */
 #include "runtime/plan.h"
 
+/* Results up to this size may be kept from run to run. It is a round figure that holds any shape.
+ */
 enum { SHORT_BYTES = 256 };
 
 /* fixed says, by slot, which values change only when some shape does. */

@@ -7,37 +7,37 @@
 typedef struct lnx_step {
     lnx_node *node;
     const lnx_executor *executor;
-    const char *kernel;       /* "OPERATOR.EXECUTOR" */
+    const char *kernel;       /* The name in profiles: "OPERATOR.EXECUTOR". */
     const lnx_packed *packed; /* NULL if the executor packs nothing. */
     size_t packed_bytes;      /* The size of packed, in whole cache lines. */
     lnx_buffer packed_memory; /* Holds packed, unless the step borrows that. */
     struct lnx_plan *regions;
-    size_t first_tensor;  /* Where its operands, and then its results, stand in a frame's list. */
+    size_t first_tensor;  /* Where the step's tensors start in lnx_frame.tensors. */
     atomic_size_t *draws; /* How often a random step has run, in all contexts. Else NULL. */
-    bool is_view;         /* Its result is its first operand's memory. */
-    bool follows_shapes;  /* Its results are short, and change only when some shape does. */
-    bool decides_shapes;  /* Its results' shapes depend on data. */
+    bool is_view;         /* The result is the first operand's memory. */
+    bool follows_shapes;  /* The results are short, and change only when some shape does. */
+    bool decides_shapes;  /* The results' shapes depend on data. */
 } lnx_step;
 
-#define LNX_NO_BLOCK SIZE_MAX
+#define LNX_NO_ALLOCATION SIZE_MAX
 
 /* A value that is not a constant. Its index in the plan is value->slot. */
 typedef struct lnx_slot {
-    size_t block;    /* The block of memory that holds it. An input or a view has none. */
-    size_t last_use; /* The last step that reads its memory, or step_count for an output. */
-    bool is_output;  /* Its block outlasts the run, so that it can be an input of the next. */
+    size_t allocation; /* The number of its allocation. An input or a view has none. */
+    size_t last_use;   /* The last step that reads its memory, or step_count for an output. */
+    bool is_output;    /* It outlasts the run, so that it can be an input of the next. */
 } lnx_slot;
 
 typedef struct lnx_plan {
     lnx_graph *graph;
     lnx_step *steps;
     lnx_slot *slots;
-    /* For each of the graph's outputs, the block that it is copied to if its memory would not
-     * outlast the run, or LNX_NO_BLOCK if it is always made where it can stay. */
+    /* For each of the graph's outputs, the allocation that it is copied to if its memory would not
+     * outlast the run, or LNX_NO_ALLOCATION if it is always made where it can stay. */
     size_t *output_copies;
-    size_t step_count, slot_count, block_count, tensor_count;
-    /* The plan of the reference evaluator, which is the oracle for all others. Every step infers
-     * and computes its results in each run, and no two values share memory. */
+    size_t step_count, slot_count, allocation_count, tensor_count;
+    /* Whether this is a plan for the reference evaluator, which is the oracle for all others. Every
+     * step then infers and computes its results in each run, and no two values share memory. */
     bool is_literal;
 } lnx_plan;
 
@@ -51,7 +51,7 @@ lnx_status lnx_plan_steps(lnx_plan *plan, lnx_graph *graph, bool is_literal, lnx
 lnx_status lnx_set_executor(lnx_step *step, const lnx_executor *executor, lnx_arena *arena,
                             lnx_error *error);
 
-/* Once the executors are chosen, shares blocks between values whose lifetimes do not overlap. */
+/* Shares allocations between values whose lifetimes do not overlap. Steps need their executors. */
 lnx_status lnx_plan_memory(lnx_plan *plan, lnx_arena *arena, lnx_error *error);
 
 void lnx_plan_free(lnx_plan *plan);
