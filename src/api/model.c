@@ -84,7 +84,7 @@ static lnx_status load(lnx_onnx_model *onnx, const char *label, const lnx_option
         LNX_TRY(lnx_restore_model(&onnx->source, label, options, out, &obstacle, error));
     if (*out)
         return LNX_OK;
-    LNX_TRY(lnx_onnx_read_model(onnx, error));
+    LNX_TRY(lnx_read_model(onnx, error));
     LNX_TRY(lnx_choose_outputs(onnx, options, error));
     LNX_TRY(lnx_model_from_onnx(onnx, label, options, out, error));
     (*out)->recompiled = obstacle;

@@ -1,5 +1,7 @@
 #include "api/source.h"
 
+#include "lnx/container.h"
+
 lnx_status lnx_open_source(lnx_onnx_source *source, const char *path, const lnx_options *options,
                            lnx_error *error)
 {
@@ -15,7 +17,7 @@ lnx_status lnx_read_file(lnx_onnx_model *onnx, const char *path, const lnx_optio
                          lnx_error *error)
 {
     LNX_TRY(lnx_open_source(&onnx->source, path, options, error));
-    return lnx_onnx_read_model(onnx, error);
+    return lnx_read_model(onnx, error);
 }
 
 lnx_status lnx_open_file(lnx_decoded_file *file, const char *path, const lnx_options *options,

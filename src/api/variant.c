@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "import/import.h"
+#include "lnx/container.h"
 #include "os/clock.h"
 #include "os/system.h"
 
@@ -115,7 +116,7 @@ static lnx_status compile(lnx_variant *variant, const lnx_model *parent, lnx_onn
                           lnx_error *error)
 {
     LNX_TRY(lnx_origin_open(parent->origin, onnx, error));
-    LNX_TRY(lnx_onnx_read_model(onnx, error));
+    LNX_TRY(lnx_read_model(onnx, error));
     LNX_TRY(lnx_choose_outputs(onnx, &parent->options, error));
     if (onnx->graph.output_count != parent->output_count)
         return refuse_plan(error);

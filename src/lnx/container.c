@@ -198,7 +198,8 @@ static lnx_status add_external_files(const lnx_archive *archive, lnx_onnx_source
     return LNX_OK;
 }
 
-lnx_status lnx_archive_unwrap(lnx_onnx_source *source, lnx_error *error)
+/* Loads the model. If that is in an archive, checks every section, and points the source at it. */
+static lnx_status load_model(lnx_onnx_source *source, lnx_error *error)
 {
     if (!lnx_is_archive(source))
         return load(source, source->bytes, NULL, error);
@@ -212,6 +213,12 @@ lnx_status lnx_archive_unwrap(lnx_onnx_source *source, lnx_error *error)
     source->bytes = contents(&archive, 0);
     source->is_archive = true;
     return add_external_files(&archive, source, error);
+}
+
+lnx_status lnx_read_model(lnx_onnx_model *model, lnx_error *error)
+{
+    LNX_TRY(load_model(&model->source, error));
+    return lnx_onnx_decode_model(model, error);
 }
 
 /* ---- Writing ---- */

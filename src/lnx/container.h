@@ -31,9 +31,8 @@ lnx_status lnx_archive_open(lnx_archive *archive, lnx_onnx_source *source, lnx_e
 lnx_status lnx_archive_read(const lnx_archive *archive, lnx_section_kind kind, lnx_bytes *out,
                             lnx_error *error);
 
-/* Loads the source's model. If the source is a compiled file, checks all of it, and points the
- * source at the ONNX files within. */
-lnx_status lnx_archive_unwrap(lnx_onnx_source *source, lnx_error *error);
+/* Loads and decodes model->source, which is an ONNX file or an archive. An archive is checked. */
+lnx_status lnx_read_model(lnx_onnx_model *model, lnx_error *error);
 
 typedef struct lnx_archive_writer lnx_archive_writer;
 typedef void lnx_sections_fn(lnx_archive_writer *writer, const void *argument);

@@ -155,5 +155,5 @@ lnx_status lnx_onnx_source_name(lnx_onnx_source *source, lnx_bytes bytes, const 
 lnx_status lnx_onnx_source_message(lnx_onnx_source *source, lnx_bytes parent, uint32_t field,
                                    lnx_bytes *out, lnx_error *error);
 
-/* Loads and decodes model->source, which may be a compiled file. */
-lnx_status lnx_onnx_read_model(lnx_onnx_model *model, lnx_error *error);
+/* Decodes model->source.bytes, which must have been loaded. */
+lnx_status lnx_onnx_decode_model(lnx_onnx_model *model, lnx_error *error);

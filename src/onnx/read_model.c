@@ -6,7 +6,6 @@
 #include "base/element.h"
 #include "base/error.h"
 #include "formats/identify.h"
-#include "lnx/container.h"
 #include "onnx/schema.h"
 #include "onnx/tensor_proto.h"
 
@@ -526,9 +525,8 @@ static lnx_status read_versions(const reader *r, lnx_bytes file, lnx_onnx_model 
     return LNX_OK;
 }
 
-lnx_status lnx_onnx_read_model(lnx_onnx_model *model, lnx_error *error)
+lnx_status lnx_onnx_decode_model(lnx_onnx_model *model, lnx_error *error)
 {
-    LNX_TRY(lnx_archive_unwrap(&model->source, error));
     reader r = {.source = &model->source, .error = error};
     lnx_bytes file = model->source.bytes, graph;
     LNX_TRY(lnx_check_model_file(file, error));

@@ -65,8 +65,7 @@ static bool read_field(lnx_wire *wire)
     }
 }
 
-/* ONNX has no groups, but a field that it does not know may be one. A group is skipped as a whole.
- */
+/* Skips a whole group. ONNX has none, but a field that it does not know may be one. */
 static bool skip_group(lnx_wire *wire)
 {
     lnx_wire inner = *wire;

@@ -5,6 +5,7 @@
 
 #include "check.h"
 #include "export/export.h"
+#include "lnx/container.h"
 #include "onnx/write_model.h"
 
 static lnx_error error;
@@ -13,7 +14,7 @@ static void read_model(lnx_onnx_model *model, const char *path)
 {
     CHECK(lnx_onnx_source_open(&model->source, path, LNX_READ, &error) == LNX_OK, "%s",
           error.message);
-    CHECK(lnx_onnx_read_model(model, &error) == LNX_OK, "%s", error.message);
+    CHECK(lnx_read_model(model, &error) == LNX_OK, "%s", error.message);
 }
 
 static size_t size_of(const char *path)
