@@ -5,19 +5,9 @@
 #include "api/variant.h"
 #include "base/container.h"
 
-bool lnx_matches_type(const lnx_tensor *tensor, const lnx_tensor *wanted)
-{
-    if (tensor->dtype != wanted->dtype || lnx_dims_conflict(tensor->rank, wanted->rank))
-        return false;
-    for (int axis = 0; axis < wanted->rank; axis++)
-        if (lnx_dims_conflict(tensor->dims[axis], wanted->dims[axis]))
-            return false;
-    return true;
-}
-
 static lnx_status check_input(const lnx_tensor *tensor, const lnx_port *port, lnx_error *error)
 {
-    if (!lnx_matches_type(tensor, &port->type))
+    if (lnx_types_conflict(tensor, &port->type))
         return lnx_fail(error, LNX_INVALID_INPUT, "must be %s, but is %s", LNX_TYPE(&port->type),
                         LNX_TYPE(tensor));
     size_t count = port->items ? lnx_tensor_count(tensor) : 0;

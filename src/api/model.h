@@ -72,9 +72,6 @@ lnx_status lnx_model_from_onnx(const lnx_onnx_model *onnx, const char *label,
 bool lnx_copy_ports(lnx_model *model, const lnx_onnx_model *onnx);
 bool lnx_copy_metadata(lnx_model *model, const lnx_onnx_model *onnx);
 
-/* Whether the tensor has the type, and no size that conflicts with it. */
-bool lnx_matches_type(const lnx_tensor *tensor, const lnx_tensor *wanted);
-
 /* Whether the operator is a product, and the multiply-adds of a call whose shapes are known. */
 bool lnx_multiplies(const lnx_op *op);
 double lnx_multiply_adds(const lnx_call *call);

@@ -66,7 +66,7 @@ static lnx_status changes_outputs(const lnx_onnx_model *onnx, const lnx_model *m
     *changes = false;
     for (size_t i = 0; status == LNX_OK && i < model->output_count; i++) {
         const lnx_tensor *type = &module.graph.outputs[i]->type, *own = &model->outputs[i].type;
-        *changes |= model->outputs[i].items || own->rank < 0 || !lnx_matches_type(type, own) ||
+        *changes |= model->outputs[i].items || own->rank < 0 || lnx_types_conflict(type, own) ||
                     type->rank != own->rank;
     }
     lnx_module_free(&module);

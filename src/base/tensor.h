@@ -38,6 +38,15 @@ static inline bool lnx_dims_conflict(int64_t a, int64_t b)
     return a >= 0 && b >= 0 && a != b;
 }
 
+/* Whether the element types differ, or the ranks or any two sizes are known to. */
+static inline bool lnx_types_conflict(const lnx_tensor *a, const lnx_tensor *b)
+{
+    bool conflict = a->dtype != b->dtype || lnx_dims_conflict(a->rank, b->rank);
+    for (int axis = 0; !conflict && axis < a->rank && axis < b->rank; axis++)
+        conflict = lnx_dims_conflict(a->dims[axis], b->dims[axis]);
+    return conflict;
+}
+
 /* LNX_UNKNOWN if the tensor is not known to have that axis. */
 static inline int64_t lnx_dim(const lnx_tensor *tensor, int axis)
 {

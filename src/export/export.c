@@ -125,10 +125,7 @@ static void assemble_graph(assembler *a, const lnx_onnx_graph *source, const lnx
 /* An output keeps its declared type, unless that is missing or conflicts with the inferred one. */
 static lnx_port output_port(lnx_port port, const lnx_tensor *type)
 {
-    bool holds = port.type.dtype == type->dtype && port.type.rank >= 0 &&
-                 !lnx_dims_conflict(port.type.rank, type->rank);
-    for (int axis = 0; holds && axis < type->rank; axis++)
-        holds = !lnx_dims_conflict(port.type.dims[axis], type->dims[axis]);
+    bool holds = port.type.rank >= 0 && !lnx_types_conflict(&port.type, type);
     return holds || lnx_is_container(type->dtype) ? port : (lnx_port){port.name, .type = *type};
 }
 

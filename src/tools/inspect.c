@@ -36,7 +36,7 @@ static lnx_status fix_shape(lnx_onnx_graph *graph, const lnx_input_shape *shape,
                         shape->name);
     lnx_tensor fixed = {.dtype = port->type.dtype};
     LNX_TRY(lnx_tensor_set_shape(&fixed, shape->rank, shape->dims, LNX_INVALID_INPUT, error));
-    if (!lnx_matches_type(&fixed, &port->type))
+    if (lnx_types_conflict(&fixed, &port->type))
         return lnx_fail(error, LNX_INVALID_INPUT, "input \"%.200s\" must be %s, not %s", port->name,
                         LNX_TYPE(&port->type), LNX_TYPE(&fixed));
     port->type = fixed;
