@@ -308,9 +308,14 @@ static bool records_applied(const lnx_importer *importer)
 void lnx_start_recording(lnx_importer *importer, lnx_recording *recording,
                          const lnx_onnx_graph *graph, int target)
 {
-    const lnx_recording_hooks hooks = {record_node,     record_applied, records_applied,
-                                       record_subgraph, fresh_name,     lnx_exported_name,
-                                       record_call,     record_warning};
+    const lnx_recording_hooks hooks = {.run_node = record_node,
+                                       .run_applied = record_applied,
+                                       .records_applied = records_applied,
+                                       .import_subgraph = record_subgraph,
+                                       .call_prefix = fresh_name,
+                                       .value_name = lnx_exported_name,
+                                       .end_call = record_call,
+                                       .warn = record_warning};
     lnx_map empty = {.arena = &importer->arena};
     *recording = (lnx_recording){
         hooks, target, target, empty, empty, empty, .warnings_end = &recording->warnings};

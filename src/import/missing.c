@@ -18,8 +18,7 @@ typedef struct expanded_size {
 
 typedef struct callee {
     const lnx_onnx_function *function;
-    expanded_size
-        size; /* Its depth is 0 while the function is being scanned, which reveals recursion. */
+    expanded_size size; /* Its depth is 0 during its own scan, which reveals recursion. */
 } callee;
 
 typedef struct scanner {
