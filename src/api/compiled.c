@@ -3,38 +3,14 @@
 #include "api/source.h"
 #include "lnx/stored.h"
 
-/* A model in memory keeps a copy, since its caller's bytes may go away. */
-static lnx_status keep_section(const lnx_archive *archive, lnx_section_kind kind, lnx_buffer *copy,
-                               lnx_bytes *out, lnx_error *error)
-{
-    LNX_TRY(lnx_archive_read(archive, kind, out, error));
-    if (archive->source->file.access != LNX_IN_MEMORY && out->data)
-        return LNX_OK;
-    LNX_TRY(lnx_buffer_reserve(copy, out->size, error));
-    if (out->data)
-        memcpy(copy->data, out->data, out->size);
-    out->data = (const uint8_t *)copy->data;
-    return LNX_OK;
-}
-
-/* Why the plan under that key cannot be used, or NULL. */
-static const char *find_obstacle(const lnx_model *model, const lnx_options *options, lnx_bytes key)
+/* Why no stored plan can serve these options, or NULL. */
+static const char *find_obstacle(const lnx_model *model, const lnx_options *options)
 {
     if (!model->kernels)
         return "the reference evaluator runs the model as it is written";
     if (options->plugins.first)
         return "a plugin is loaded";
-    if (options->output_count)
-        return "other outputs are asked for";
-    if (!key.data)
-        return "the file holds no plan";
-    lnx_key own = lnx_plan_key(model->kernels);
-    size_t length = strlen(own.text), build = length - strlen(model->kernels->name);
-    if (key.size < build || memcmp(key.data, own.text, build) != 0)
-        return "the plan is from another build of lonnx";
-    if (key.size != length || memcmp(key.data, own.text, length) != 0)
-        return "the plan is for another instruction set";
-    return NULL;
+    return options->output_count ? "other outputs are asked for" : NULL;
 }
 
 static lnx_status adopt_ports(lnx_model *model, const lnx_stored *stored, lnx_error *error)
@@ -51,30 +27,20 @@ static lnx_status adopt_ports(lnx_model *model, const lnx_stored *stored, lnx_er
     return LNX_OK;
 }
 
-/* Leaves the model unfinished if it sets the obstacle. */
+/* Leaves the model unfinished if there is an obstacle to using the stored plan. */
 static lnx_status restore(lnx_model *model, lnx_onnx_source *source, const lnx_options *options,
                           lnx_error *obstacle, lnx_error *error)
 {
-    lnx_archive archive;
-    lnx_bytes key;
-    LNX_TRY(lnx_archive_open(&archive, source, error));
-    LNX_TRY(lnx_archive_read(&archive, LNX_SECTION_KEY, &key, error));
-    const char *reason = find_obstacle(model, options, key);
+    const char *reason = find_obstacle(model, options);
     if (reason)
         return lnx_fail(obstacle, LNX_OK, "%s", reason);
-
-    lnx_plan_bytes bytes;
-    lnx_buffer *copies = model->copies;
-    LNX_TRY(lnx_archive_read(&archive, LNX_SECTION_PLAN, &bytes.plan, error));
-    LNX_TRY(keep_section(&archive, LNX_SECTION_CONSTANTS, &copies[0], &bytes.constants, error));
-    LNX_TRY(keep_section(&archive, LNX_SECTION_PACKED, &copies[1], &bytes.packed, error));
     lnx_stored stored = {.module = &model->module,
                          .plan = &model->plan,
                          .metadata = &model->metadata,
                          .kernels = model->kernels};
-    lnx_error cause;
-    if (lnx_read_plan(&stored, bytes, &cause) != LNX_OK)
-        return lnx_fail(obstacle, LNX_OK, "the plan is unsound: %s", cause.message);
+    LNX_TRY(lnx_load_plan(&stored, source, model->copies, obstacle, error));
+    if (*obstacle->message)
+        return LNX_OK;
     lnx_file_close_descriptor(&source->file);
     model->file = source->file;
     source->file = (lnx_file){0};
@@ -98,7 +64,8 @@ lnx_status lnx_restore_model(lnx_onnx_source *source, const char *label, const l
 static lnx_status write_model(lnx_model *model, const lnx_onnx_source *source, const char *path,
                               const lnx_options *options, lnx_error *error)
 {
-    /* A plugin's code may change while the key does not. */
+    /* A model with a plugin gets no plan, since the plugin's code may change while the key does
+     * not. */
     bool has_plan =
         model->kernels && !options->plugins.first && lnx_can_store(&model->module.graph);
     lnx_stored stored = {&model->module,   &model->plan,   model->inputs,           model->outputs,
@@ -107,7 +74,8 @@ static lnx_status write_model(lnx_model *model, const lnx_onnx_source *source, c
                              &stored, error);
 }
 
-/* A compiled file may replace itself, since the new one holds the same model. */
+/* Refuses to write over an input. A compiled file may replace itself, since the new one holds the
+ * same model. */
 static lnx_status spare_inputs(const lnx_onnx_source *source, const char *path, lnx_error *error)
 {
     if (source->is_archive && !lnx_is_stream(path) &&
