@@ -72,10 +72,6 @@ lnx_status lnx_model_from_onnx(const lnx_onnx_model *onnx, const char *label,
 bool lnx_copy_ports(lnx_model *model, const lnx_onnx_model *onnx);
 bool lnx_copy_metadata(lnx_model *model, const lnx_onnx_model *onnx);
 
-/* Whether the operator is a product, and the multiply-adds of a call whose shapes are known. */
-bool lnx_multiplies(const lnx_op *op);
-double lnx_multiply_adds(const lnx_call *call);
-
 /* Whether the node is a float layer that reads a dequantized tensor. */
 bool lnx_falls_back_to_float(const lnx_node *node);
 

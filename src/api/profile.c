@@ -1,6 +1,6 @@
 /* The public functions that report the time and the work of each step of a run. */
 #include "api/context.h"
-#include "ops/nn/attention.h"
+#include "ops/ops.h"
 
 const lnx_model *lnx_context_model(const lnx_context *context)
 {
@@ -29,36 +29,13 @@ static bool has_run(const lnx_context *context, size_t index)
            context->latest->profiles[index]->tensors;
 }
 
-bool lnx_multiplies(const lnx_op *op)
-{
-    return lnx_is_layer(op) || op == &lnx_op_attention || op == &lnx_op_rnn;
-}
-
-double lnx_multiply_adds(const lnx_call *call)
-{
-    if (call->op == &lnx_op_attention) {
-        lnx_attention a = lnx_call_attention(call);
-        return (double)(a.batch * a.heads * a.queries) * (double)a.keys *
-               (double)(a.depth + a.value_depth);
-    }
-    if (call->op == &lnx_op_rnn)
-        return (double)lnx_dims_product(call->in[LNX_RNN_X], 0, 2) *
-               (double)lnx_tensor_count(call->in[LNX_RNN_R]);
-    if (!lnx_is_layer(call->op))
-        return 0;
-    const lnx_tensor *x = call->in[LNX_LAYER_X], *w = call->in[LNX_LAYER_W];
-    int64_t depth =
-        lnx_is_convolution(call->op) ? lnx_dims_product(w, 1, w->rank) : x->dims[x->rank - 1];
-    return (double)lnx_tensor_count(call->out[0]) * (double)depth;
-}
-
 double lnx_context_step_multiply_adds(const lnx_context *context, size_t index)
 {
     if (!has_run(context, index))
         return 0;
     const lnx_node *node = context->latest->model->steps[index]->node;
     lnx_call call = lnx_node_call(node, context->latest->profiles[index]->tensors, NULL);
-    return lnx_multiply_adds(&call);
+    return node->op->multiply_adds ? node->op->multiply_adds(&call) : 0;
 }
 
 bool lnx_falls_back_to_float(const lnx_node *node)

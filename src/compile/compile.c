@@ -9,7 +9,7 @@ static const lnx_executor *choose_executor(const lnx_step *step, const struct ln
                                            size_t *format)
 {
     const lnx_node *node = step->node;
-    if (step->follows_shapes || (!kernels && !lnx_places_results(node->op)))
+    if (step->follows_shapes || (!kernels && !lnx_allocates_results(node->op)))
         return &lnx_reference_executor;
     const lnx_executor *const *row = lnx_cpu_executors;
     while (!lnx_executor_matches(*row, node, kernels) ||

@@ -90,7 +90,7 @@ static void keep_scores(float *restrict scores, const uint8_t *restrict kept, si
 static void mask_out(const attention *t, float *logits, size_t count)
 {
     const float lowest = -INFINITY;
-    const bool adds = t->job->call.attrs->flags & LNX_RANGE_IS_ADDED;
+    const bool adds = t->job->call.attrs->attention.range_is_added;
     if (count)
         t->job->kernels->add(logits, adds ? logits : &lowest, adds, &lowest, 0, count);
 }
@@ -104,10 +104,10 @@ static void make_logits(const attention *t, const query_block *b, float *row, co
     const size_t keys = b->read.end - b->read.first;
     if (t->late_scale != 1)
         k->mul(row, row, 1, &t->late_scale, 0, keys);
-    if (call->attrs->high > 0) {
-        k->div(row, row, 1, &call->attrs->high, 0, keys);
+    if (call->attrs->attention.softcap > 0) {
+        k->div(row, row, 1, &call->attrs->attention.softcap, 0, keys);
         k->tanh(row, row, keys);
-        k->mul(row, row, 1, &call->attrs->high, 0, keys);
+        k->mul(row, row, 1, &call->attrs->attention.softcap, 0, keys);
     }
     if (mask)
         k->add(row, row, 1, mask, t->a.mask.column, keys);
@@ -162,14 +162,14 @@ static void scores_to_weights(const attention *t, const query_block *b, float *s
         mask = row_of(in[LNX_ATTENTION_MASK], &a->mask, b->batch, b->head, b->query) +
                b->read.first * a->mask.column;
     lnx_softmax_rows rows = {scores, scores, keys, t->stride, t->late_scale, mask, a->mask.row};
-    if ((mask && !a->mask.column) || call->attrs->high > 0 || in[LNX_ATTENTION_FIRST] ||
-        in[LNX_ATTENTION_END] || in[LNX_ATTENTION_SINKS]) {
+    if ((mask && !a->mask.column) || call->attrs->attention.softcap > 0 ||
+        in[LNX_ATTENTION_FIRST] || in[LNX_ATTENTION_END] || in[LNX_ATTENTION_SINKS]) {
         rows.length = make_all_logits(t, b, scores, mask);
         rows.scale = 1;
         rows.mask = NULL;
     }
     t->job->kernels->softmax(&rows, b->count);
-    bool may_zero = call->attrs->flags & (LNX_ZERO_FOR_NAN | LNX_ZERO_IF_MASKED);
+    bool may_zero = call->attrs->attention.zero_for_nan || call->attrs->attention.zero_if_masked;
     for (size_t r = 0; may_zero && r < b->count; r++)
         if (isnan(scores[r * t->stride]) &&
             lnx_zeroes_weights(call, a, b->batch, b->head, b->query + r))
@@ -310,11 +310,11 @@ static size_t max_keys_read(const lnx_call *call, const lnx_attention *a)
 static lnx_status run_attention(const lnx_job *job)
 {
     const lnx_call *call = &job->call;
-    const bool scales_first = call->attrs->flags & LNX_SCALES_FIRST;
+    const bool scales_first = call->attrs->attention.scales_first;
     attention t = {.job = job,
                    .a = lnx_call_attention(call),
-                   .early_scale = scales_first ? call->attrs->scale : 1,
-                   .late_scale = scales_first ? 1 : call->attrs->scale};
+                   .early_scale = scales_first ? call->attrs->attention.scale : 1,
+                   .late_scale = scales_first ? 1 : call->attrs->attention.scale};
     const lnx_attention *a = &t.a;
     const size_t keys = max_keys_read(call, a);
     if (!keys || !a->depth)

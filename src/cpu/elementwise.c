@@ -55,7 +55,7 @@ static void unary_row(const lnx_job *job, const int64_t *at, const int64_t *step
     const lnx_call *call = &job->call;
     const lnx_kernels *k = job->kernels;
     lnx_unary_fn *kernel = unary_kernel(k, call->attrs->kind);
-    if (call->attrs->flags & LNX_KEEPS_SUBNORMALS)
+    if (call->attrs->activation.keeps_subnormals)
         kernel = call->attrs->kind == LNX_SIGMOID ? k->subnormal_sigmoid : k->subnormal_softplus;
     kernel(floats_at(call->out[0], *at), floats_at(call->in[0], *at), count);
 }
@@ -105,7 +105,7 @@ static void qadd_row(const lnx_job *job, const int64_t *at, const int64_t *step,
         job->kernels->qadd(bytes_at(call->out[0], at[0]) + i,
                            step[1] ? bytes_at(call->in[0], at[1]) + i : repeated[0],
                            step[2] ? bytes_at(call->in[1], at[2]) + i : repeated[1],
-                           lnx_min(piece, count - i), &call->attrs->add);
+                           lnx_min(piece, count - i), &call->attrs->qadd);
 }
 
 static lnx_status run_unary(const lnx_job *job)

@@ -22,8 +22,8 @@ static lnx_status run_forest(const lnx_job *job)
     const lnx_call *call = &job->call;
     forest_work work = {.call = call, .worker_bytes = lnx_forest_scratch_bytes(call)};
     LNX_TRY(lnx_reserve_scratch(job, 0, &work.worker_bytes, &work.scratch));
-    lnx_for_ranges(job, (size_t)call->out[0]->dims[0], TREE_COST * (size_t)call->attrs->group,
-                   run_rows, &work);
+    lnx_for_ranges(job, (size_t)call->out[0]->dims[0],
+                   TREE_COST * (size_t)call->attrs->forest.trees, run_rows, &work);
     return LNX_OK;
 }
 

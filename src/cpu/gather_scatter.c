@@ -36,7 +36,7 @@ static void move_long_slice(const lnx_call *call, size_t dense, size_t indexed, 
 {
     if (call->op != &lnx_op_scatter)
         lnx_copy_run(call, call->out[0], dense, call->in[0], indexed, count);
-    else if (!(call->attrs->flags & LNX_COMBINES))
+    else if (!call->attrs->index.reduces)
         lnx_copy_run(call, call->out[0], indexed, call->in[2], dense, count);
     else
         for (size_t at = 0; at < count && !lnx_is_cancelled(call->cancel); at += LONG_SLICE)
@@ -55,7 +55,7 @@ static void move_at_offsets(const moving *m, size_t first, const size_t *offsets
     if (m->offsets.run > LONG_SLICE) {
         for (size_t i = 0; i < count && !lnx_is_cancelled(call->cancel); i++)
             move_long_slice(call, (first + i) * m->offsets.run, offsets[i], m->offsets.run);
-    } else if (scatters && call->attrs->flags & LNX_COMBINES) {
+    } else if (scatters && call->attrs->index.reduces) {
         for (size_t i = 0; i < count; i++)
             add_floats((float *)indexed + offsets[i], (const float *)dense + i * m->offsets.run,
                        m->offsets.run);
@@ -121,8 +121,9 @@ static bool matches_scatter(const lnx_node *node, const lnx_kernels *kernels)
 {
     if (node->op != &lnx_op_scatter || !lnx_takes_whole_bytes(node, kernels))
         return false;
-    bool adds_floats = node->attrs.group == LNX_ADD && node->in[0]->type.dtype == LNX_FLOAT32;
-    return adds_floats || !(node->attrs.flags & LNX_COMBINES);
+    bool adds_floats =
+        node->attrs.index.reduction == LNX_ADD && node->in[0]->type.dtype == LNX_FLOAT32;
+    return adds_floats || !node->attrs.index.reduces;
 }
 
 const lnx_executor lnx_scatter_executor = {.name = "indexed",

@@ -62,7 +62,7 @@ static void pool_pixels(const void *work, size_t first, size_t end, size_t worke
         size_t count = list_window(p, image, out, list);
         p->combine(y, list, count, p->g.channels);
         if (call->attrs->kind == LNX_POOL_AVERAGE) {
-            bool counts_padding = call->attrs->flags & LNX_COUNT_PADDING;
+            bool counts_padding = call->attrs->pool.count_padding;
             float divisor = counts_padding ? (float)lnx_padded_taps(&p->g, out) : (float)count;
             p->job->kernels->div(y, y, 1, &divisor, 0, p->g.channels);
         }

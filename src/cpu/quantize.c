@@ -19,7 +19,7 @@ static void convert_row(const lnx_job *job, const int64_t *at, const int64_t *st
     float scale = ((const float *)call->in[1]->data)[parameter];
     if (call->op == &lnx_op_quantize)
         job->kernels->quantize((uint8_t *)y->data + *at, (const float *)x->data + *at, count, scale,
-                               call->attrs->flags & LNX_MULTIPLIES, zero, flip);
+                               call->attrs->quant.multiplies, zero, flip);
     else
         job->kernels->dequantize((float *)y->data + *at, (const uint8_t *)x->data + *at, count,
                                  scale, zero, flip);
@@ -54,8 +54,8 @@ static bool matches_quantize(const lnx_node *node, const lnx_kernels *kernels)
     const lnx_value *real = quantizes ? node->in[0] : node->out[0];
     const lnx_value *quantized = quantizes ? node->out[0] : node->in[0];
     return real->type.dtype == LNX_FLOAT32 && node->in[1]->type.dtype == LNX_FLOAT32 &&
-           lnx_dtype_is_byte(quantized->type.dtype) && !node->attrs.block &&
-           (!quantizes || node->attrs.precision == LNX_FLOAT32);
+           lnx_dtype_is_byte(quantized->type.dtype) && !node->attrs.quant.block &&
+           (!quantizes || node->attrs.quant.precision == LNX_FLOAT32);
 }
 
 const lnx_executor lnx_quantize_executor = {
@@ -67,8 +67,8 @@ static void dequantize_blocks(const void *work, size_t first, size_t end, size_t
     (void)worker;
     const lnx_job *job = work;
     const lnx_tensor *x = job->call.in[0], *zero_or_offset = job->call.in[2];
-    const size_t size = (size_t)job->call.attrs->block, bits = lnx_dtype_bits(x->dtype);
-    const bool adds = job->call.attrs->flags & LNX_ADDS_OFFSET;
+    const size_t size = (size_t)job->call.attrs->quant.block, bits = lnx_dtype_bits(x->dtype);
+    const bool adds = job->call.attrs->quant.adds_offset;
     const int flip = (int)-lnx_dtype_lowest(x->dtype);
     for (size_t block = first; block < end; block++) {
         const uint8_t *bytes = (const uint8_t *)x->data + block * size * bits / 8;
@@ -89,7 +89,7 @@ static void dequantize_blocks(const void *work, size_t first, size_t end, size_t
 static lnx_status run_blocks(const lnx_job *job)
 {
     const lnx_tensor *x = job->call.in[0];
-    size_t size = (size_t)job->call.attrs->block, count = lnx_tensor_count(job->call.in[1]);
+    size_t size = (size_t)job->call.attrs->quant.block, count = lnx_tensor_count(job->call.in[1]);
     if (count * size != lnx_tensor_count(x) || lnx_call_axis(&job->call) != x->rank - 1)
         return lnx_run_reference(job);
     lnx_for_ranges(job, count, 2 * size, dequantize_blocks, job);
@@ -102,7 +102,7 @@ static bool matches_dequantize_blocks(const lnx_node *node, const lnx_kernels *k
     if (node->out[0]->type.dtype != LNX_FLOAT32 || node->in[1]->type.dtype != LNX_FLOAT32)
         return false;
     lnx_dtype dtype = node->in[0]->type.dtype;
-    int32_t size = node->attrs.block;
+    int32_t size = node->attrs.quant.block;
     return (lnx_dtype_is_byte(dtype) || dtype == LNX_INT4 || dtype == LNX_UINT4) &&
            size >= MIN_ROW && size <= MAX_BLOCK && size % 2 == 0;
 }

@@ -104,7 +104,7 @@ static void activate(const unit_range *s, const lnx_activation *f, float *y, con
 
 static float *activate_gate(const unit_range *s, const lnx_activation *f, size_t gate)
 {
-    float *values = s->r->gates + in_gates(s, gate), clip = s->r->job->call.attrs->high;
+    float *values = s->r->gates + in_gates(s, gate), clip = s->r->job->call.attrs->rnn.clip;
     if (clip < INFINITY)
         s->k->clamp(values, values, s->count, -clip, clip);
     activate(s, f, values, values);
@@ -227,7 +227,7 @@ static void run_steps(recurrence *r)
     /* A rough cost: loading a weight, which all sequences share, is worth seven products. */
     size_t cost = r->rnn.gates * r->panels.bytes / r->panels.count * (r->rnn.batch + 7) / 64;
     for (size_t step = 0; step < r->rnn.steps && !lnx_is_cancelled(call->cancel); step++) {
-        r->time = call->attrs->flags & LNX_BACKWARD ? r->rnn.steps - 1 - step : step;
+        r->time = call->attrs->rnn.backward ? r->rnn.steps - 1 - step : step;
         r->x = (const float *)call->in[LNX_RNN_X]->data + r->time * width;
         r->only_resets = call->attrs->kind == LNX_GRU;
         if (r->only_resets)

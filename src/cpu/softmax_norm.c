@@ -64,7 +64,7 @@ static void apply_softmax(const row_work *l, float *y, const float *x, size_t co
 {
     const size_t length = l->span.length;
     const bool is_log = l->job->call.attrs->kind != LNX_SOFTMAX;
-    if (!is_log && length <= LONG_ROW && !(l->job->call.attrs->flags & LNX_KEEPS_SUBNORMALS))
+    if (!is_log && length <= LONG_ROW && !l->job->call.attrs->activation.keeps_subnormals)
         l->job->kernels->softmax(&(lnx_softmax_rows){y, x, length, length, .scale = 1}, count);
     else
         for (size_t at = 0; at < count * length; at += length)
@@ -134,7 +134,7 @@ static void norm_in_chunks(const row_work *l, float *y, const float *x)
 {
     const lnx_kernels *k = l->job->kernels;
     const lnx_call *call = &l->job->call;
-    const bool centers = !(call->attrs->flags & LNX_UNCENTERED);
+    const bool centers = !call->attrs->norm.uncentered;
     double sum = 0, squares = 0, length = (double)l->span.length;
     for (size_t at = 0, count; centers && (count = chunk_at(l, at)); at += count)
         sum += k->sum(x + at, count);
@@ -144,7 +144,7 @@ static void norm_in_chunks(const row_work *l, float *y, const float *x)
         k->gemv(&chunk_squares, y + at, y + at, 0, 1, count);
         squares += chunk_squares;
     }
-    const float inverse = 1 / sqrtf((float)(squares / length) + call->attrs->epsilon);
+    const float inverse = 1 / sqrtf((float)(squares / length) + call->attrs->norm.epsilon);
     for (size_t at = 0, count; (count = chunk_at(l, at)); at += count) {
         k->mul(y + at, y + at, 1, &inverse, 0, count);
         if (call->in[1])
@@ -165,8 +165,8 @@ static void norm_rows(const void *work, size_t first, size_t end, size_t worker)
         if (l->span.length > LONG_ROW)
             norm_in_chunks(l, y, x);
         else
-            l->job->kernels->norm(y, x, l->span.length, !(call->attrs->flags & LNX_UNCENTERED),
-                                  call->attrs->epsilon, call->in[1] ? call->in[1]->data : NULL,
+            l->job->kernels->norm(y, x, l->span.length, !call->attrs->norm.uncentered,
+                                  call->attrs->norm.epsilon, call->in[1] ? call->in[1]->data : NULL,
                                   call->in[2] ? call->in[2]->data : NULL);
     }
 }

@@ -43,8 +43,9 @@ static lnx_term **apply_at_rank(application *a, lnx_term *const *arguments, lnx_
     int64_t any_sizes[LNX_MAX_RANK];
     for (int axis = 0; axis < LNX_MAX_RANK; axis++)
         any_sizes[axis] = -1;
-    lnx_value *ranked = LNX_EMIT(b, &lnx_op_require_shape, &(lnx_attrs){.kind = LNX_AN_INPUT}, x,
-                                 lnx_ints(b, any_sizes, (size_t)rank));
+    lnx_value *ranked =
+        LNX_EMIT(b, &lnx_op_require_shape, &(lnx_attrs){.require.subject = LNX_AN_INPUT}, x,
+                 lnx_ints(b, any_sizes, (size_t)rank));
     lnx_term **given = lnx_importer_alloc(a->importer, a->node->input_count, sizeof(lnx_term *));
     for (size_t i = 0; given && i < a->node->input_count; i++) {
         given[i] = arguments[i];

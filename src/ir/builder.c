@@ -84,7 +84,7 @@ static lnx_node *draft_node(lnx_builder *b, const lnx_op *op, const lnx_attrs *a
                        .output_count = output_count,
                        .origin = b->origin};
     if (attrs)
-        node->attrs = *attrs;
+        lnx_copy_attrs(op, &node->attrs, attrs);
     for (size_t i = 0; i < operand_count; i++) {
         node->in[i] = i < input_count ? inputs[i] : NULL;
         if (!node->in[i] && (i < op->required || op->traits & LNX_VARIADIC)) {

@@ -1,39 +1,12 @@
-/* What a core operator is: one shape function and one plain implementation. */
+/* What a core operator is: a shape function, a reference implementation, and all that the builder,
+ * the verifier, the passes and stored plans need to know about it. src/ops defines them. */
 #pragma once
 
 #include "base/arena.h"
 #include "base/buffer.h"
 #include "base/cancel.h"
 #include "base/error.h"
-#include "base/tensor.h"
-#include "ir/geometry.h"
-
-typedef enum lnx_padding { LNX_PAD_EXPLICIT, LNX_PAD_SAME_UPPER, LNX_PAD_SAME_LOWER } lnx_padding;
-
-/* A convolution's or pool's window. A convolution may leave kernel as 0: its weights decide. */
-typedef struct lnx_window {
-    int32_t rank, padding, ceil_mode;
-    int32_t kernel[LNX_MAX_SPATIAL], stride[LNX_MAX_SPATIAL], dilation[LNX_MAX_SPATIAL];
-    int32_t pad_before[LNX_MAX_SPATIAL], pad_after[LNX_MAX_SPATIAL];
-} lnx_window;
-
-/* How resize samples. ops/ops.h names the values of the first three. */
-typedef struct lnx_resampling {
-    int32_t coordinates, rounding, aspect, antialias, exclude_outside;
-    float cubic_a, extrapolation;
-} lnx_resampling;
-
-/* The attributes of every core operator. ops/ops.h says which ones each reads; the rest are 0.
- * Every field has 4 bytes, so that there is no padding and the bytes can be compared. */
-typedef struct lnx_attrs {
-    int32_t kind, flags, axis, group, block, zero;
-    lnx_dtype dtype, precision;
-    float epsilon, scale, low, high;
-    int32_t perm[LNX_MAX_RANK];
-    lnx_window window;
-    lnx_qadd add;
-    lnx_resampling resampling;
-} lnx_attrs;
+#include "ir/attrs.h"
 
 /* One application of an operator. in has an entry for every operand that the operator can take,
  * which is NULL where an optional one is left out. */
@@ -44,7 +17,7 @@ typedef struct lnx_call {
     lnx_tensor *const *out;
     size_t input_count, output_count;
     lnx_buffer *scratch;
-    lnx_arena *heap;          /* Lasts for the run. Only for an operator that places its results. */
+    lnx_arena *heap;          /* Lasts for the run. Only if lnx_allocates_results. */
     lnx_cancel_token *cancel; /* May be NULL. */
     lnx_error *error;
     size_t draw;                 /* How often a random node has run before. */
@@ -58,14 +31,73 @@ typedef enum lnx_op_trait {
     LNX_ELEMENTWISE = 8,  /* The operands broadcast, and nothing depends on an axis. */
     LNX_READS_SHAPE = 16, /* Reads the shape of operand 0, and not its data. */
     LNX_HAS_REGIONS = 32, /* Run by the runtime, which only then learns the results' shapes. */
-    LNX_RANDOM = 64 /* Gives other results each time, so it is never folded, merged or skipped. */
+    LNX_RANDOM = 64,      /* Differs on each run, so it is never folded, merged or skipped. */
+    LNX_PACKS = 128 /* Its executor packs constants, whose data a stored plan may then omit. */
 } lnx_op_trait;
 
+/* How passes/widen.c treats a float16 or bfloat16 result. */
+typedef enum lnx_half_policy {
+    LNX_HALF_AS_IS,   /* The operator runs in that type. */
+    LNX_HALF_MOVES,   /* It only moves elements, so it runs in float32 if its operands do. */
+    LNX_HALF_SELECTS, /* It runs in float32, and each element is an operand's but for its sign. */
+    LNX_HALF_COMPUTES /* It runs in float32, and rounds, except in its selecting_kinds. */
+} lnx_half_policy;
+
+/* What lets passes/layout.c move a transpose from the operator's operands to its results. The
+ * transpose is on all operands of a variadic or elementwise operator, and else on the first. */
+typedef enum lnx_layout_policy {
+    LNX_LAYOUT_FIXED,      /* Nothing does. */
+    LNX_LAYOUT_ANY,        /* The order of the axes makes no difference. */
+    LNX_LAYOUT_PER_TENSOR, /* The order makes no difference if operand 1 has one element. */
+    LNX_LAYOUT_AXIS,       /* Renumbering attrs.axis does. */
+    LNX_LAYOUT_AXES        /* Renumbering the axes that the axes_operand lists does. */
+} lnx_layout_policy;
+
+/* Whether a pass may fuse the result away. passes/sizes.c reads sizes only from lasting results. */
+typedef enum lnx_fusion_policy { LNX_FUSIBLE, LNX_LASTING } lnx_fusion_policy;
+
+/* A stored plan is untrusted, so it may hold an operator only if the attributes' specs, check and
+ * infer together make it safe to run. They cannot vouch for such as the links in a table. A model
+ * with an unstorable operator is compiled whenever it is opened. */
+typedef enum lnx_storage_policy { LNX_UNSTORABLE, LNX_STORABLE } lnx_storage_policy;
+
+/* The places where an operator turns a change in a float's last bit into a large one. */
+typedef enum lnx_hazards {
+    LNX_DISCONTINUITIES = 1, /* Floor, a comparison, a cast to an integer and their like. */
+    LNX_SINGULARITIES = 2,   /* Where a root, a logarithm or a quotient stops being finite. */
+    LNX_ALL_HAZARDS = LNX_DISCONTINUITIES | LNX_SINGULARITIES
+} lnx_hazards;
+
+typedef lnx_hazards lnx_hazards_fn(const struct lnx_node *node, size_t float_operand);
+#define LNX_CONTINUOUS NULL /* Stands for the lnx_hazards_fn of an operator that has none. */
+
+enum { LNX_ANY_RESULTS = UINT8_MAX };
+
+/* LNX_OP in ops/ops.h makes a core operator state each policy. A plugin's has those that are 0. */
 typedef struct lnx_op {
     const char *name;
-    const char *const *kinds; /* The names of attrs.kind's values, for the text form. */
-    uint8_t required, optional, traits;
-    uint32_t shape_operands; /* A bit for each operand whose contents the shape function reads. */
+    uint8_t number;                      /* Its index in lnx_core_ops, which stored plans hold. */
+    uint8_t required, optional, results; /* Counts of operands and of results. */
+    uint8_t traits;                      /* lnx_op_trait bits. */
+    uint8_t kind_count;
+    const char *const *kinds;   /* The names of attrs.kind's values, or NULL. */
+    const lnx_attr_spec *attrs; /* Its other attributes, or NULL. */
+    uint32_t shape_operands;    /* A bit for each operand whose contents infer reads. */
+
+    lnx_half_policy half;
+    uint32_t selecting_kinds; /* A bit for each kind that is as LNX_HALF_SELECTS. */
+    lnx_layout_policy layout;
+    uint8_t axes_operand;
+    lnx_fusion_policy fusion;
+    lnx_storage_policy storage;
+    lnx_hazards_fn *hazards;
+
+    /* Whether a node has what infer and evaluate take on trust, beyond its counts and the ranges of
+     * its attributes. It may not read the results, which a stored node lacks. May be NULL. */
+    bool (*check)(const struct lnx_node *node);
+
+    /* The work of a call with known shapes, for profiles. NULL unless it multiplies matrices. */
+    double (*multiply_adds)(const lnx_call *call);
 
     /* Checks the operands, and sets each result's type and shape. It runs while compiling, when
      * shapes may be partly known, and again when binding. Contents may be missing or hold symbols
@@ -78,8 +110,8 @@ typedef struct lnx_op {
 } lnx_op;
 
 /* An operator with no shape function has its results' types from its rule. When it runs, it checks
- * its operands, and sets the results' shapes and data, which is never an operand's block. */
-static inline bool lnx_places_results(const lnx_op *op)
+ * its operands, and sets the results' shapes and data, which is never an operand's buffer. */
+static inline bool lnx_allocates_results(const lnx_op *op)
 {
     return !op->infer;
 }
@@ -109,3 +141,13 @@ static inline bool lnx_poll(const lnx_call *call, size_t work)
 lnx_status lnx_infer(const lnx_call *call);
 
 bool lnx_results_empty(const lnx_call *call);
+
+/* Copies the kind and the attributes that the operator declares into zeroed storage. */
+void lnx_copy_attrs(const lnx_op *op, lnx_attrs *zeroed, const lnx_attrs *from);
+
+/* Whether a node's counts, attributes and operands suit its operator, so that infer is safe to
+ * call. The verifier and the reader of stored plans both ask. */
+bool lnx_is_well_formed(const struct lnx_node *node);
+
+/* Whether a value between the bounds, plus the zero point, fits a uint8. */
+bool lnx_bounds_fit_byte(float low, float high, int32_t zero);

@@ -5,13 +5,16 @@
  *       %2: float32[s1,4] = binary.add(%1, float32[]{0.5})
  *       return %2
  *     }
+ *
+ * A node's attributes follow its operands. One that is 0, or the first of its choices, is left out.
  */
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/element.h"
 #include "ir/graph.h"
 
-enum { MAX_SHOWN = 8 }; /* Elements of a constant. */
+enum { MAX_SHOWN = 8 }; /* The most elements of a constant that are printed: a line's worth. */
 
 typedef struct printer {
     FILE *stream;
@@ -58,60 +61,69 @@ static void print_definitions(printer *p, lnx_value *const *values, size_t count
     }
 }
 
-/* Leaves out an attribute that is all zeros. */
-static void print_ints(const printer *p, const char *name, const int32_t *ints, int count)
+static bool is_zero(const void *field, size_t size)
 {
-    bool is_set = false;
+    static const lnx_attrs zeros;
+    return memcmp(field, &zeros, size) == 0;
+}
+
+static void print_list(FILE *stream, const char *name, const int32_t *items, int count)
+{
+    if (is_zero(items, (size_t)count * sizeof *items))
+        return;
+    fprintf(stream, " %s=[", name);
     for (int i = 0; i < count; i++)
-        is_set |= ints[i] != 0;
-    for (int i = 0; is_set && i < count; i++) {
-        if (i == 0)
-            fprintf(p->stream, " %s=", name);
-        fprintf(p->stream, "%s%" PRId32, i ? "," : "", ints[i]);
+        fprintf(stream, "%" PRId32 "%c", items[i], i + 1 < count ? ',' : ']');
+}
+
+static void print_window(FILE *stream, const lnx_window *w)
+{
+    print_list(stream, "kernel", w->kernel, w->rank);
+    print_list(stream, "stride", w->stride, w->rank);
+    print_list(stream, "dilation", w->dilation, w->rank);
+    print_list(stream, "pad_before", w->pad_before, w->rank);
+    print_list(stream, "pad_after", w->pad_after, w->rank);
+    if (w->padding != LNX_PAD_EXPLICIT)
+        fprintf(stream, " padding=same_%s", w->padding == LNX_PAD_SAME_UPPER ? "upper" : "lower");
+    fputs(w->ceil_mode ? " ceil_mode" : "", stream);
+}
+
+static void print_attr(FILE *stream, const lnx_attr_spec *spec, const void *field)
+{
+    const int32_t *number = field;
+    const lnx_permutation *permutation = field;
+    const lnx_bounds *bounds = field;
+    const lnx_qadd *add = field;
+    switch (spec->type) {
+    case LNX_SPEC_FLAG:
+        fprintf(stream, " %s", spec->name);
+        break;
+    case LNX_SPEC_INT:
+        fprintf(stream, " %s=%" PRId32, spec->name, *number);
+        break;
+    case LNX_SPEC_CHOICE:
+        fprintf(stream, " %s=\"%s\"", spec->name, spec->choices[*number]);
+        break;
+    case LNX_SPEC_REAL:
+        fprintf(stream, " %s=%g", spec->name, *(const float *)field);
+        break;
+    case LNX_SPEC_DTYPE:
+        fprintf(stream, " %s=%s", spec->name, lnx_dtype_name((lnx_dtype)*number));
+        break;
+    case LNX_SPEC_WINDOW:
+        print_window(stream, field);
+        break;
+    case LNX_SPEC_PERMUTATION:
+        print_list(stream, spec->name, permutation->perm, permutation->rank);
+        break;
+    case LNX_SPEC_BOUNDS:
+        fprintf(stream, " %s=[%g,%g]", spec->name, bounds->low, bounds->high);
+        break;
+    case LNX_SPEC_QADD:
+        fprintf(stream, " %s=clamp((a-%d)*%g+(b-%d)*%g,%g,%g)+%d", spec->name, add->a_zero,
+                add->a_scale, add->b_zero, add->b_scale, add->low, add->high, add->zero);
+        break;
     }
-}
-
-static void print_real(const printer *p, const char *name, float value)
-{
-    if (value != 0)
-        fprintf(p->stream, " %s=%g", name, value);
-}
-
-static void print_attrs(const printer *p, const lnx_node *node)
-{
-    const lnx_attrs *attrs = &node->attrs;
-    const lnx_window *window = &attrs->window;
-    print_ints(p, "flags", &attrs->flags, 1);
-    print_ints(p, "axis", &attrs->axis, 1);
-    print_ints(p, "group", &attrs->group, 1);
-    print_ints(p, "block", &attrs->block, 1);
-    print_ints(p, "zero", &attrs->zero, 1);
-    if (attrs->precision)
-        fprintf(p->stream, " precision=%s", lnx_dtype_name(attrs->precision));
-    print_real(p, "epsilon", attrs->epsilon);
-    print_real(p, "scale", attrs->scale);
-    print_real(p, "low", attrs->low);
-    print_real(p, "high", attrs->high);
-    print_ints(p, "perm", attrs->perm, node->out[0]->type.rank);
-    print_ints(p, "kernel", window->kernel, window->rank);
-    print_ints(p, "stride", window->stride, window->rank);
-    print_ints(p, "dilation", window->dilation, window->rank);
-    print_ints(p, "pad_before", window->pad_before, window->rank);
-    print_ints(p, "pad_after", window->pad_after, window->rank);
-    print_ints(p, "padding", &window->padding, 1);
-    print_ints(p, "ceil_mode", &window->ceil_mode, 1);
-    const lnx_resampling *how = &attrs->resampling;
-    print_ints(p, "coordinates", &how->coordinates, 1);
-    print_ints(p, "rounding", &how->rounding, 1);
-    print_ints(p, "aspect", &how->aspect, 1);
-    print_ints(p, "antialias", &how->antialias, 1);
-    print_ints(p, "exclude_outside", &how->exclude_outside, 1);
-    print_real(p, "cubic_a", how->cubic_a);
-    print_real(p, "extrapolation", how->extrapolation);
-    const lnx_qadd *add = &attrs->add;
-    if (add->a_scale != 0)
-        fprintf(p->stream, " add=clamp((a-%d)*%g+(b-%d)*%g,%g,%g)+%d", add->a_zero, add->a_scale,
-                add->b_zero, add->b_scale, add->low, add->high, add->zero);
 }
 
 static void print_graph(printer *p, const lnx_graph *graph, int indent)
@@ -126,7 +138,9 @@ static void print_graph(printer *p, const lnx_graph *graph, int indent)
                 node->op->kinds ? node->op->kinds[node->attrs.kind] : "");
         print_operands(p, node->in, node->input_count);
         fputc(')', p->stream);
-        print_attrs(p, node);
+        for (const lnx_attr_spec *spec = node->op->attrs; spec && spec->size; spec++)
+            if (spec->name && !is_zero(lnx_attr_field(&node->attrs, spec), spec->size))
+                print_attr(p->stream, spec, lnx_attr_field(&node->attrs, spec));
         fputc('\n', p->stream);
         for (size_t r = 0; r < node->region_count; r++)
             print_graph(p, node->regions[r], indent + 4);

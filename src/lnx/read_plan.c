@@ -202,7 +202,7 @@ static lnx_tensor stack_of(reader *r, const lnx_tensor *row)
 
 static void read_body(reader *r, const lnx_node *draft, lnx_graph **regions, lnx_tensor *types)
 {
-    const size_t carried = (size_t)draft->attrs.group;
+    const size_t carried = (size_t)draft->attrs.loop.carried;
     const lnx_graph *body = regions[0] = read_region(r, draft, 2 + carried);
     if (!has_ports(r, body, draft->input_count - 1, 1 + draft->output_count))
         return;
@@ -257,18 +257,32 @@ static void read_step(reader *r)
     r->next_step = &c->next;
 }
 
+/* Only fail takes a string, and only an operator that packs takes a constant that has no data. */
+static bool is_sound(const lnx_node *draft)
+{
+    const lnx_op *op = draft->op;
+    for (size_t i = 0; i < draft->input_count; i++) {
+        const lnx_value *x = draft->in[i];
+        if (x && ((x->type.dtype == LNX_STRING) != (op == &lnx_op_fail) ||
+                  (lnx_is_constant(x) && !x->type.data && !(op->traits & LNX_PACKS))))
+            return false;
+    }
+    return op->storage == LNX_STORABLE && draft->output_count && lnx_is_well_formed(draft);
+}
+
 static void read_node(reader *r, scope *s)
 {
-    lnx_node draft = {.op = lnx_numbered_operator(read_word(r))};
+    uint64_t number = read_word(r);
+    lnx_node draft = {.op = number < LNX_CORE_OP_COUNT ? lnx_core_ops[number] : NULL};
     read_bytes(r, &draft.attrs, sizeof draft.attrs);
     const char *origin = read_text(r), *sources = read_text(r);
     draft.in = read_operands(r, s, &draft.input_count);
     draft.output_count = read_word(r);
     lnx_value **results = define(r, s, draft.output_count);
     r->b.origin = origin;
-    if (!results || !require(r, draft.op && lnx_is_well_formed(&draft), "a node is malformed"))
+    if (!results || !require(r, draft.op && is_sound(&draft), "a node is malformed"))
         return;
-    if (lnx_places_results(draft.op))
+    if (lnx_allocates_results(draft.op))
         read_control(r, &draft, results);
     else
         lnx_emit_all(&r->b, draft.op, &draft.attrs, draft.in, draft.input_count, results,

@@ -55,12 +55,3 @@ lnx_status lnx_read_plan(lnx_stored *stored, lnx_plan_bytes bytes, lnx_error *er
  * A plan that is absent, foreign or unsound is no failure: the empty obstacle gets the reason. */
 lnx_status lnx_load_plan(lnx_stored *stored, lnx_onnx_source *source, lnx_buffer copies[2],
                          lnx_error *obstacle, lnx_error *error);
-
-/* ---- Operators ---- */
-
-/* SIZE_MAX for an operator that cannot be stored, and NULL for a number that is none. */
-size_t lnx_operator_number(const lnx_op *op);
-const lnx_op *lnx_numbered_operator(uint64_t number);
-
-/* Whether the node has all that its shape function leaves to rules and passes to ensure. */
-bool lnx_is_well_formed(const lnx_node *draft);

@@ -14,7 +14,7 @@ static bool has_indirect(lnx_value *const *values, size_t count)
 bool lnx_can_store(const lnx_graph *graph)
 {
     LNX_FOR_EACH_NODE (node, graph) {
-        if (lnx_operator_number(node->op) == SIZE_MAX ||
+        if (node->op->storage != LNX_STORABLE ||
             (node->op != &lnx_op_fail && has_indirect(node->in, node->input_count)) ||
             has_indirect(node->out, node->output_count))
             return false;
@@ -132,14 +132,15 @@ static void put_graph(lnx_archive_writer *w, const lnx_plan *plan, size_t declar
 static void put_step(lnx_archive_writer *w, const lnx_step *step)
 {
     const lnx_node *node = step->node;
-    put_word(w, lnx_operator_number(node->op));
+    put_word(w, node->op->number);
     lnx_archive_put(w, &node->attrs, sizeof node->attrs);
     put_text(w, node->origin);
     put_text(w, node->sources);
     put_operands(w, node->in, node->input_count);
     put_word(w, node->output_count);
     for (size_t r = 0; r < node->region_count; r++)
-        put_graph(w, &step->regions[r], node->op == &lnx_op_loop ? 1 + node->attrs.group : 0);
+        put_graph(w, &step->regions[r],
+                  node->op == &lnx_op_loop ? 1 + node->attrs.loop.carried : 0);
     for (size_t i = 0; node->op == &lnx_op_fail && i < node->output_count; i++)
         put_type(w, &node->out[i]->type);
     put_word(w, step->packed_bytes);

@@ -106,13 +106,9 @@ lnx_value *lnx_cast(lnx_builder *b, lnx_value *x, lnx_dtype dtype)
 
 lnx_value *lnx_quantize(lnx_builder *b, lnx_value *x, lnx_value *scale, lnx_value *zero)
 {
-    lnx_attrs attrs = {.dtype = zero ? zero->type.dtype : LNX_UINT8, .precision = LNX_FLOAT32};
+    lnx_attrs attrs = {.dtype = zero ? zero->type.dtype : LNX_UINT8,
+                       .quant.precision = LNX_FLOAT32};
     return LNX_EMIT(b, &lnx_op_quantize, &attrs, x, scale, zero);
-}
-
-lnx_value *lnx_dequantize(lnx_builder *b, lnx_value *x, lnx_value *scale, lnx_value *zero)
-{
-    return LNX_EMIT(b, &lnx_op_dequantize, &(lnx_attrs){.dtype = LNX_FLOAT32}, x, scale, zero);
 }
 
 lnx_value *lnx_shape(lnx_builder *b, lnx_value *x)
@@ -149,21 +145,23 @@ lnx_value *lnx_axes_from(lnx_builder *b, lnx_value *x, int64_t first)
 }
 
 lnx_value *lnx_reduce(lnx_builder *b, lnx_reduce_kind kind, lnx_value *x, lnx_value *axes,
-                      int flags)
+                      int options)
 {
-    lnx_attrs attrs = {.kind = kind, .flags = flags};
+    lnx_attrs attrs = {.kind = kind,
+                       .reduce = {!!(options & LNX_KEEP_DIMS), !!(options & LNX_NO_AXES_NO_OP)}};
     return LNX_EMIT(b, &lnx_op_reduce, &attrs, x, axes);
 }
 
 lnx_value *lnx_transpose(lnx_builder *b, lnx_value *x, const int32_t *perm, int rank)
 {
     const lnx_node *inner = lnx_made_by(x, &lnx_op_transpose);
-    bool composes = inner && rank && inner->attrs.axis == rank;
-    lnx_attrs attrs = {.axis = rank};
+    bool composes = inner && rank && inner->attrs.transpose.rank == rank;
+    lnx_attrs attrs = {.transpose.rank = rank};
     bool is_identity = true;
     for (int axis = 0; axis < rank; axis++) {
-        attrs.perm[axis] = composes ? inner->attrs.perm[perm[axis]] : perm[axis];
-        is_identity &= attrs.perm[axis] == axis;
+        attrs.transpose.perm[axis] =
+            composes ? inner->attrs.transpose.perm[perm[axis]] : perm[axis];
+        is_identity &= attrs.transpose.perm[axis] == axis;
     }
     if (composes)
         x = inner->in[0];

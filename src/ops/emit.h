@@ -22,7 +22,6 @@ lnx_value *lnx_cast(lnx_builder *b, lnx_value *x, lnx_dtype dtype);
 
 /* Per tensor, in float32. zero may be NULL, which quantizes to uint8. */
 lnx_value *lnx_quantize(lnx_builder *b, lnx_value *x, lnx_value *scale, lnx_value *zero);
-lnx_value *lnx_dequantize(lnx_builder *b, lnx_value *x, lnx_value *scale, lnx_value *zero);
 
 lnx_value *lnx_shape(lnx_builder *b, lnx_value *x);
 lnx_value *lnx_reshape(lnx_builder *b, lnx_reshape_kind kind, lnx_value *x, lnx_value *list);
@@ -33,8 +32,10 @@ lnx_value *lnx_ravel(lnx_builder *b, lnx_value *x);
 lnx_value *lnx_sublist(lnx_builder *b, lnx_value *list, int64_t start, int64_t end);
 /* The axes of x from first on, whether or not its rank is known yet. */
 lnx_value *lnx_axes_from(lnx_builder *b, lnx_value *x, int64_t first);
+
+enum { LNX_KEEP_DIMS = 1, LNX_NO_AXES_NO_OP = 2 }; /* The options of lnx_reduce. */
 lnx_value *lnx_reduce(lnx_builder *b, lnx_reduce_kind kind, lnx_value *x, lnx_value *axes,
-                      int flags);
+                      int options);
 
 /* perm must be a permutation of 0 to rank - 1. */
 lnx_value *lnx_transpose(lnx_builder *b, lnx_value *x, const int32_t *perm, int rank);

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "ir/graph.h"
-
 int64_t lnx_read_item(const lnx_call *call, size_t operand, size_t position)
 {
     if (!call->in[operand]->data)

@@ -5,6 +5,7 @@
 
 #include "base/element.h"
 #include "base/iterator.h"
+#include "ir/graph.h"
 #include "ops/ops.h"
 
 /* The contents of a short integer operand. Unknown items satisfy lnx_is_unknown. */
@@ -115,3 +116,6 @@ lnx_status lnx_copy_operand(const lnx_call *call);
 
 /* Sets the spatial dimensions of result 0 for a window over operand 0. */
 lnx_status lnx_infer_window(const lnx_call *call);
+
+/* The hazards of an operator that is discontinuous in every operand, or in all but its image. */
+lnx_hazards_fn lnx_discontinuous, lnx_discontinuous_in_coordinates;

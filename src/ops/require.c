@@ -16,19 +16,20 @@ static lnx_status infer_shape(const lnx_call *call)
         return LNX_OK;
     if (x->rank < 0)
         lnx_set_unknown_shape(y, shape.count);
-    LNX_TRY(lnx_check_dims(call, x, subjects[call->attrs->kind], shape.items, shape.count));
+    LNX_TRY(
+        lnx_check_dims(call, x, subjects[call->attrs->require.subject], shape.items, shape.count));
     for (int axis = 0; axis < shape.count; axis++)
         if (shape.items[axis] >= 0)
             y->dims[axis] = shape.items[axis];
     return LNX_OK;
 }
 
-const lnx_op lnx_op_require_shape = {.name = "require_shape",
-                                     .required = 2,
-                                     .traits = LNX_VIEW,
-                                     .shape_operands = 0x2,
-                                     .infer = infer_shape,
-                                     .evaluate = lnx_copy_operand};
+/* (x, shape): gives x if it has that shape, where a negative size admits any. */
+const lnx_op lnx_op_require_shape =
+    LNX_OP(require_shape, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE,
+           LNX_STORABLE, .required = 2, .results = 1, .traits = LNX_VIEW,
+           LNX_ATTRS(LNX_CHOICE_ATTR(require, subject, LNX_SUBJECTS(LNX_KIND_NAME))),
+           .shape_operands = LNX_BITS(1), .infer = infer_shape, .evaluate = lnx_copy_operand);
 
 static lnx_status infer_range(const lnx_call *call)
 {
@@ -40,19 +41,22 @@ static lnx_status infer_range(const lnx_call *call)
 
 static lnx_status evaluate_range(const lnx_call *call)
 {
-    double least = call->attrs->low, end = call->in[1] ? lnx_get_real(call->in[1], 0) : INFINITY;
+    double least = call->attrs->require.min,
+           end = call->in[1] ? lnx_get_real(call->in[1], 0) : INFINITY;
     for (size_t i = 0, count = lnx_tensor_count(call->in[0]); i < count && lnx_poll(call, 1); i++) {
         double value = lnx_get_real(call->in[0], i);
         if (!(value >= least && value < end))
             return lnx_refuse(call, "%s is %.15g, but must be %s %.15g",
-                              subjects[call->attrs->kind], value,
+                              subjects[call->attrs->require.subject], value,
                               value >= least ? "below" : "at least", value >= least ? end : least);
     }
     return lnx_copy_operand(call);
 }
 
-const lnx_op lnx_op_require_range = {.name = "require_range",
-                                     .required = 1,
-                                     .optional = 1,
-                                     .infer = infer_range,
-                                     .evaluate = evaluate_range};
+/* (x, [end]): gives x if min <= x < end. */
+const lnx_op lnx_op_require_range =
+    LNX_OP(require_range, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE,
+           LNX_STORABLE, .required = 1, .optional = 1, .results = 1,
+           LNX_ATTRS(LNX_CHOICE_ATTR(require, subject, LNX_SUBJECTS(LNX_KIND_NAME)),
+                     LNX_ATTR(REAL, require, min)),
+           .infer = infer_range, .evaluate = evaluate_range);

@@ -9,7 +9,7 @@ enum { MAX_MASKS = 3 }; /* Enough for a causal mask, a padding mask and a positi
 typedef struct operands {
     lnx_value *q, *k, *v, *mask, *kept;
     double scale;
-    int32_t flags;
+    lnx_attention_attrs attrs; /* Its scale is set from the one above, once that is complete. */
 } operands;
 
 /* Returns x if the value is x * number or x / number and has one reader, or else NULL. */
@@ -55,7 +55,8 @@ static bool match_scores(lnx_value *scores, operands *o)
     lnx_value *q = strip_small_factors(o->q, &input_scale),
               *k = strip_small_factors(o->k, &input_scale);
     if (o->scale == 1 && isnormal((float)input_scale))
-        *o = (operands){q, k, o->v, .scale = input_scale, .flags = o->flags | LNX_SCALES_FIRST};
+        *o = (operands){q, k, o->v, .scale = input_scale,
+                        .attrs = {.scales_first = true, .zero_for_nan = o->attrs.zero_for_nan}};
     return true;
 }
 
@@ -141,7 +142,7 @@ static lnx_value *swap_heads_and_rows(lnx_builder *b, lnx_value *x)
 
 static lnx_value *emit_with_heads(lnx_builder *b, const operands *o)
 {
-    lnx_attrs attrs = {.scale = (float)o->scale, .flags = o->flags};
+    lnx_attrs attrs = {.attention = o->attrs};
     lnx_value *k = lnx_transpose(b, o->k, (int32_t[]){0, 1, 3, 2}, 4), *v = o->v;
     lnx_value *shared_k = without_repeated_heads(k), *shared_v = without_repeated_heads(v);
     if (shared_k && shared_v && shared_k->type.dims[1] == shared_v->type.dims[1]) {
@@ -152,7 +153,7 @@ static lnx_value *emit_with_heads(lnx_builder *b, const operands *o)
         k = swap_heads_and_rows(b, k);
         v = swap_heads_and_rows(b, v);
     } else {
-        attrs.flags |= LNX_HEADS_FIRST_KV;
+        attrs.attention.heads_first_kv = true;
     }
     lnx_value *q = swap_heads_and_rows(b, o->q);
     return swap_heads_and_rows(b,
@@ -173,7 +174,7 @@ static lnx_value *add_head(lnx_builder *b, lnx_value *mask)
 /* With rank 3 there is one head, or the heads are part of the batch. */
 static lnx_value *emit_without_heads(lnx_builder *b, const operands *o)
 {
-    lnx_attrs attrs = {.scale = (float)o->scale, .flags = o->flags};
+    lnx_attrs attrs = {.attention = o->attrs};
     lnx_value *k = lnx_transpose(b, o->k, (int32_t[]){0, 2, 1}, 3);
     lnx_value *mask = add_head(b, o->mask), *kept = add_head(b, o->kept);
     lnx_value *q = add_axis(b, o->q, 2);
@@ -191,12 +192,13 @@ static lnx_value *fuse(lnx_builder *b, lnx_node *node)
     weights = guarded ? guarded : weights;
     const lnx_node *softmax = lnx_made_by_kind(weights, &lnx_op_softmax, LNX_SOFTMAX);
     int rank = node->out[0]->type.rank;
-    operands o = {.v = node->in[LNX_LAYER_W], .flags = guarded ? LNX_ZERO_FOR_NAN : 0};
+    operands o = {.v = node->in[LNX_LAYER_W], .attrs.zero_for_nan = guarded != NULL};
     if (!softmax || weights->type.dtype != LNX_FLOAT32 || (rank != 3 && rank != 4) ||
         lnx_axis_of(weights, softmax->attrs.axis) != rank - 1 ||
         !match_logits(b, softmax->in[0], MAX_MASKS, &o) || !shapes_suit(&o, rank))
         return NULL;
     b->origin = softmax->origin;
+    o.attrs.scale = (float)o.scale;
     return rank == 4 ? emit_with_heads(b, &o) : emit_without_heads(b, &o);
 }
 

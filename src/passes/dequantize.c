@@ -6,7 +6,7 @@
 static bool is_blocked(const lnx_node *dequantize)
 {
     const lnx_value *scale = dequantize->in[1], *zero = dequantize->in[2];
-    return dequantize->attrs.block && (!zero || lnx_shapes_equal(&zero->type, &scale->type));
+    return dequantize->attrs.quant.block && (!zero || lnx_shapes_equal(&zero->type, &scale->type));
 }
 
 /* Applies the node before the dequantize, whose axis becomes the given one. With moves_parameters,
@@ -31,7 +31,8 @@ static lnx_value *gather_rows(lnx_builder *b, const lnx_node *gather, const lnx_
     const lnx_tensor *table = &dequantize->in[0]->type;
     if (table->rank != 2 || table->dims[1] < 1 || table->dims[1] > INT32_MAX)
         return NULL;
-    lnx_attrs attrs = {.dtype = dequantize->attrs.dtype, .axis = -1, .block = (int)table->dims[1]};
+    lnx_attrs attrs = {
+        .dtype = dequantize->attrs.dtype, .axis = -1, .quant.block = (int)table->dims[1]};
     lnx_value *in[3] = {NULL};
     for (size_t i = 0; i < LNX_COUNT_OF(in) && dequantize->in[i]; i++) {
         lnx_value *rows = dequantize->in[i];
@@ -46,12 +47,12 @@ static lnx_value *sink_per_axis(lnx_builder *b, const lnx_node *node, const lnx_
     const lnx_value *x = node->in[0];
     bool blocked = is_blocked(dequantize);
     if (x->type.rank < 2 || node->out[0]->type.rank < 0 ||
-        !lnx_shape_known(&dequantize->in[1]->type) || (dequantize->attrs.block && !blocked))
+        !lnx_shape_known(&dequantize->in[1]->type) || (dequantize->attrs.quant.block && !blocked))
         return NULL;
     int axis = lnx_axis_of(x, dequantize->attrs.axis);
     if (node->op == &lnx_op_transpose) {
-        int place = node->attrs.axis ? 0 : x->type.rank - 1 - axis;
-        while (node->attrs.axis && node->attrs.perm[place] != axis)
+        int place = node->attrs.transpose.rank ? 0 : x->type.rank - 1 - axis;
+        while (node->attrs.transpose.rank && node->attrs.transpose.perm[place] != axis)
             place++;
         return sink_along(b, node, dequantize, place, blocked);
     }

@@ -25,7 +25,7 @@ typedef struct layer {
 
 static bool is_activated(const layer *l)
 {
-    return l->attrs.flags & (LNX_APPLIES_GELU | LNX_APPLIES_CLAMP);
+    return l->attrs.layer.gelu || l->attrs.layer.clamp.applies;
 }
 
 static bool is_per_channel(const layer *l, const lnx_value *value)
@@ -134,14 +134,15 @@ static bool rescale(lnx_builder *b, layer *l, lnx_binary_kind kind, lnx_value *f
 
 static bool absorb_factor(lnx_builder *b, layer *l, lnx_binary_kind kind, lnx_value *factor)
 {
-    if (l->in[LNX_LAYER_RESIDUAL] || l->attrs.flags & LNX_APPLIES_GELU)
+    if (l->in[LNX_LAYER_RESIDUAL] || l->attrs.layer.gelu)
         return false;
-    if (l->attrs.flags & LNX_APPLIES_CLAMP) {
+    if (l->attrs.layer.clamp.applies) {
         float number = (float)lnx_number(factor);
         if (!isnormal(number) || number < 0)
             return false;
-        l->attrs.low = kind == LNX_MUL ? l->attrs.low * number : l->attrs.low / number;
-        l->attrs.high = kind == LNX_MUL ? l->attrs.high * number : l->attrs.high / number;
+        lnx_bounds *clamp = &l->attrs.layer.clamp;
+        clamp->low = kind == LNX_MUL ? clamp->low * number : clamp->low / number;
+        clamp->high = kind == LNX_MUL ? clamp->high * number : clamp->high / number;
     }
     return rescale(b, l, kind, factor);
 }
@@ -188,28 +189,25 @@ static void compose_clamps(float *low, float *high, float next_low, float next_h
     *high = clamped(*high, next_low, next_high);
 }
 
-static void enable_clamp(lnx_attrs *attrs)
+static void enable_clamp(lnx_bounds *clamp)
 {
-    if (!(attrs->flags & LNX_APPLIES_CLAMP)) {
-        attrs->low = -INFINITY;
-        attrs->high = INFINITY;
-    }
-    attrs->flags |= LNX_APPLIES_CLAMP;
+    if (!clamp->applies)
+        *clamp = (lnx_bounds){true, -INFINITY, INFINITY};
 }
 
 static bool absorb_bounds(layer *l, float low, float high)
 {
-    lnx_attrs *a = &l->attrs;
-    if (a->dtype == LNX_FLOAT32) {
-        enable_clamp(a);
-        compose_clamps(&a->low, &a->high, low, high);
+    lnx_layer_attrs *a = &l->attrs.layer;
+    if (l->attrs.dtype == LNX_FLOAT32) {
+        enable_clamp(&a->clamp);
+        compose_clamps(&a->clamp.low, &a->clamp.high, low, high);
     } else if (l->in[LNX_LAYER_RESIDUAL]) {
         compose_clamps(&a->add.low, &a->add.high, low - (float)a->add.zero,
                        high - (float)a->add.zero);
     } else {
-        compose_clamps(&a->low, &a->high, low - (float)a->zero, high - (float)a->zero);
+        compose_clamps(&a->clamp.low, &a->clamp.high, low - (float)a->zero, high - (float)a->zero);
     }
-    return a->dtype != LNX_INT32;
+    return l->attrs.dtype != LNX_INT32;
 }
 
 /* A Relu between two equal Q/DQ pairs has become a table that only clamps. */
@@ -228,25 +226,25 @@ static bool absorb_quantize(lnx_builder *b, layer *l, const lnx_node *node)
 {
     lnx_qparams q;
     if (!lnx_is_integer_layer(l->op) || !lnx_read_qparams(node, &q) || l->in[LNX_LAYER_RESIDUAL] ||
-        l->attrs.flags & LNX_APPLIES_GELU)
+        l->attrs.layer.gelu)
         return false;
-    enable_clamp(&l->attrs);
-    l->attrs.low = lnx_quantize_bound(l->attrs.low, q);
-    l->attrs.high = lnx_quantize_bound(l->attrs.high, q);
-    l->attrs.zero = q.zero;
+    enable_clamp(&l->attrs.layer.clamp);
+    l->attrs.layer.clamp.low = lnx_quantize_bound(l->attrs.layer.clamp.low, q);
+    l->attrs.layer.clamp.high = lnx_quantize_bound(l->attrs.layer.clamp.high, q);
+    l->attrs.layer.zero = q.zero;
     l->attrs.dtype = LNX_UINT8;
     return q.scale == 1 || rescale(b, l, LNX_DIV, lnx_scalar(b, LNX_FLOAT32, q.scale));
 }
 
 static bool absorb_qadd(layer *l, const lnx_node *node, size_t side)
 {
-    const lnx_qadd *add = &node->attrs.add;
-    l->attrs.add = *add;
+    const lnx_qadd *add = &node->attrs.qadd;
+    l->attrs.layer.add = *add;
     if (side) {
-        l->attrs.add.a_scale = add->b_scale;
-        l->attrs.add.a_zero = add->b_zero;
-        l->attrs.add.b_scale = add->a_scale;
-        l->attrs.add.b_zero = add->a_zero;
+        l->attrs.layer.add.a_scale = add->b_scale;
+        l->attrs.layer.add.a_zero = add->b_zero;
+        l->attrs.layer.add.b_scale = add->a_scale;
+        l->attrs.layer.add.b_zero = add->a_zero;
     }
     return absorb_residual(l, node->in[!side]);
 }
@@ -298,7 +296,7 @@ static bool absorb(lnx_builder *b, layer *l, const lnx_node *node, size_t side)
         return absorb_table(l, node->in[1]);
     if (!lnx_node_is(node, &lnx_op_unary, LNX_GELU) || is_activated(l))
         return false;
-    l->attrs.flags |= LNX_APPLIES_GELU;
+    l->attrs.layer.gelu = true;
     return true;
 }
 

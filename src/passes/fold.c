@@ -17,8 +17,8 @@ static bool is_compressed_weight(const lnx_node *node)
 {
     enum { LARGE_BYTES = 64 << 10 }; /* A round figure: anything smaller costs little as floats. */
     const lnx_value *weight = node->op == &lnx_op_dequantize ? node->in[0] : NULL;
-    return lnx_is_constant(weight) && node->attrs.block && lnx_dtype_bits(weight->type.dtype) < 8 &&
-           lnx_tensor_bytes(&weight->type) >= LARGE_BYTES;
+    return lnx_is_constant(weight) && node->attrs.quant.block &&
+           lnx_dtype_bits(weight->type.dtype) < 8 && lnx_tensor_bytes(&weight->type) >= LARGE_BYTES;
 }
 
 static lnx_value *fold_uncompressed(lnx_builder *b, lnx_node *node)

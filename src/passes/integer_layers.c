@@ -6,7 +6,7 @@ static const lnx_node *byte_dequantize(const lnx_value *value)
 {
     const lnx_node *node = lnx_made_by(value, &lnx_op_dequantize);
     bool fits = node && lnx_dtype_is_byte(node->in[0]->type.dtype) &&
-                !(node->attrs.flags & LNX_ADDS_OFFSET) && value->type.dtype == LNX_FLOAT32 &&
+                !node->attrs.quant.adds_offset && value->type.dtype == LNX_FLOAT32 &&
                 node->in[1]->type.dtype == LNX_FLOAT32 && lnx_shape_known(&node->in[1]->type);
     return fits ? node : NULL;
 }
@@ -18,7 +18,7 @@ static bool scales_channels(const lnx_node *layer, const lnx_node *dequantize)
     if (lnx_is_single(&dequantize->in[1]->type))
         return true;
     int channels = lnx_is_convolution(layer->op) ? 0 : w->type.rank - 1;
-    return !dequantize->attrs.block && w->type.rank >= 2 && (!zero || zero->type.rank == 1) &&
+    return !dequantize->attrs.quant.block && w->type.rank >= 2 && (!zero || zero->type.rank == 1) &&
            lnx_axis_of(w, dequantize->attrs.axis) == channels;
 }
 
@@ -91,7 +91,7 @@ static bool is_sum_bias(const lnx_node *layer, const lnx_node *dequantize)
     const lnx_tensor *y = &layer->out[0]->type;
     if (!lnx_is_constant(bias) || !lnx_is_constant(step) || !lnx_is_constant(scale) ||
         (zero && !lnx_is_constant(zero)) || bias->type.dtype != LNX_INT32 || bias->type.rank != 1 ||
-        dequantize->attrs.block || !lnx_has_channels(layer) ||
+        dequantize->attrs.quant.block || !lnx_has_channels(layer) ||
         bias->type.dims[0] != y->dims[y->rank - 1])
         return false;
     double room = INT32_MAX - max_sum(layer->op, layer->in);

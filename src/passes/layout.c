@@ -5,14 +5,14 @@
 /* Whether the node is a transpose that moves the axis at from to the place to, and no other. */
 static bool moves_axis(const lnx_node *node, int from, int to)
 {
-    int rank = node->attrs.axis;
+    int rank = node->attrs.transpose.rank;
     if (node->op != &lnx_op_transpose || rank < 3)
         return false;
     from = from < 0 ? from + rank : from;
     to = to < 0 ? to + rank : to;
     for (int axis = 0, next = 0; axis < rank; axis++) {
         next += next == from;
-        if (node->attrs.perm[axis] != (axis == to ? from : next++))
+        if (node->attrs.transpose.perm[axis] != (axis == to ? from : next++))
             return false;
     }
     return true;
@@ -23,27 +23,21 @@ static const lnx_node *made_channels_first(const lnx_value *value)
     return value && value->producer && moves_axis(value->producer, -1, 1) ? value->producer : NULL;
 }
 
-/* The operand that names the axes which the others apply to, or 0. */
-static size_t axes_operand(const lnx_op *op)
-{
-    return op == &lnx_op_slice || op == &lnx_op_pad ? 3 : op == &lnx_op_resize ? 4 : 0;
-}
-
 /* How many leading operands a transpose can pass through together. 0 if it cannot pass. */
 static size_t image_operands(const lnx_node *node)
 {
     const lnx_op *op = node->op;
-    if (op->traits & LNX_ELEMENTWISE || op == &lnx_op_concat)
-        return node->input_count;
-    if (op == &lnx_op_quantize || op == &lnx_op_dequantize)
+    if (op->layout == LNX_LAYOUT_FIXED)
+        return 0;
+    if (op->layout == LNX_LAYOUT_PER_TENSOR)
         return lnx_is_single(&node->in[1]->type);
-    if (axes_operand(op)) {
-        const lnx_value *axes = node->in[axes_operand(op)];
-        return axes ? lnx_is_constant(axes) : op != &lnx_op_slice;
-    }
     if (op == &lnx_op_reduce)
         return lnx_axes_reduced_by(node) != 0;
-    return op == &lnx_op_split || op == &lnx_op_softmax || op == &lnx_op_lut;
+    if (op->layout == LNX_LAYOUT_AXES) { /* No axes means all, except to slice. */
+        const lnx_value *axes = node->in[op->axes_operand];
+        return axes ? lnx_is_constant(axes) : op != &lnx_op_slice;
+    }
+    return op->traits & (LNX_ELEMENTWISE | LNX_VARIADIC) ? node->input_count : 1;
 }
 
 /* A channel shuffle splits the channels in two axes, swaps those and joins them again. */
@@ -154,9 +148,9 @@ static lnx_value *to_channels_last(lnx_builder *b, lnx_value *x, int rank)
 static lnx_value *permute_axes(lnx_builder *b, const lnx_value *axes, const lnx_node *transpose)
 {
     int64_t items[LNX_MAX_RANK];
-    size_t count = axes ? lnx_tensor_count(&axes->type) : (size_t)transpose->attrs.axis;
+    size_t count = axes ? lnx_tensor_count(&axes->type) : (size_t)transpose->attrs.transpose.rank;
     for (size_t i = 0; i < count; i++)
-        items[i] = transpose->attrs.perm[lnx_axis_of(
+        items[i] = transpose->attrs.transpose.perm[lnx_axis_of(
             transpose->out[0], axes ? lnx_get_int(&axes->type, i) : (int64_t)i)];
     return lnx_ints(b, items, count);
 }
@@ -164,19 +158,19 @@ static lnx_value *permute_axes(lnx_builder *b, const lnx_value *axes, const lnx_
 /* Reduces first, and then transposes the axes that are left. */
 static lnx_value *sink_below_reduce(lnx_builder *b, const lnx_node *node, const lnx_node *transpose)
 {
-    const int32_t *perm = transpose->attrs.perm;
+    const int32_t *perm = transpose->attrs.transpose.perm;
     uint32_t reduced = lnx_axes_reduced_by(node), dropped = 0;
-    bool keeps = node->attrs.flags & LNX_KEEP_DIMS;
+    bool keeps = node->attrs.reduce.keep_dims;
     int64_t axes[LNX_MAX_RANK];
     int32_t rest[LNX_MAX_RANK];
     int count = 0, rank = 0;
-    for (int axis = 0; axis < transpose->attrs.axis; axis++) {
+    for (int axis = 0; axis < transpose->attrs.transpose.rank; axis++) {
         if (reduced & 1U << axis) {
             axes[count++] = perm[axis];
             dropped |= keeps ? 0 : 1U << perm[axis];
         }
     }
-    for (int axis = 0; axis < transpose->attrs.axis; axis++)
+    for (int axis = 0; axis < transpose->attrs.transpose.rank; axis++)
         if (!(dropped & 1U << perm[axis]))
             rest[rank++] = perm[axis] - __builtin_popcount(dropped & ((1U << perm[axis]) - 1));
     lnx_value *y =
@@ -194,7 +188,8 @@ static lnx_value *permute_shape(lnx_builder *b, const lnx_node *transpose)
 static lnx_value *sink(lnx_builder *b, lnx_node *node)
 {
     if (node->op == &lnx_op_transpose && lnx_made_by(node->in[0], &lnx_op_transpose))
-        return lnx_transpose(b, node->in[0], node->attrs.perm, node->attrs.axis);
+        return lnx_transpose(b, node->in[0], node->attrs.transpose.perm,
+                             node->attrs.transpose.rank);
     if (node->op == &lnx_op_shape && made_channels_first(node->in[0]))
         return permute_shape(b, node->in[0]->producer);
     shuffle s = match_shuffle(node);
@@ -208,13 +203,13 @@ static lnx_value *sink(lnx_builder *b, lnx_node *node)
     if (!in)
         return NULL;
     for (size_t i = 0; i < count; i++)
-        in[i] = to_channels_last(b, in[i], transpose->attrs.axis);
-    size_t axes = axes_operand(node->op);
-    if (axes)
+        in[i] = to_channels_last(b, in[i], transpose->attrs.transpose.rank);
+    size_t axes = node->op->axes_operand;
+    if (node->op->layout == LNX_LAYOUT_AXES)
         in[axes] = permute_axes(b, in[axes], transpose);
     lnx_attrs attrs = node->attrs;
-    if (node->op == &lnx_op_concat || node->op == &lnx_op_split || node->op == &lnx_op_softmax)
-        attrs.axis = transpose->attrs.perm[lnx_axis_of(transpose->out[0], attrs.axis)];
+    if (node->op->layout == LNX_LAYOUT_AXIS)
+        attrs.axis = transpose->attrs.transpose.perm[lnx_axis_of(transpose->out[0], attrs.axis)];
     return lnx_remake(b, node, &attrs, in, transpose);
 }
 

@@ -30,7 +30,8 @@ static lnx_value *keep_quantized(lnx_builder *b, const lnx_node *node, bool skip
     lnx_attrs attrs = node->attrs;
     const lnx_value *w = node->in[LNX_LAYER_W];
     const lnx_node *transpose = w->type.rank == 2 ? lnx_made_by(w, &lnx_op_transpose) : NULL;
-    int depth_axis = transpose && (!transpose->attrs.axis || transpose->attrs.perm[0] == 1);
+    int depth_axis =
+        transpose && (!transpose->attrs.transpose.rank || transpose->attrs.transpose.perm[0] == 1);
     w = transpose ? transpose->in[0] : w;
     const lnx_node *slice = w->type.rank == 2 ? lnx_made_by(w, &lnx_op_slice) : NULL;
     int64_t unused_rows = slice ? rows_cut(slice, depth_axis) : 0;
@@ -39,20 +40,21 @@ static lnx_value *keep_quantized(lnx_builder *b, const lnx_node *node, bool skip
         unused_rows > INT32_MAX)
         return NULL;
     bool is_single = lnx_is_single(&dequantize->in[1]->type);
-    attrs.block = is_single ? 0 : dequantize->attrs.block;
+    attrs.layer.block = is_single ? 0 : dequantize->attrs.quant.block;
     bool is_along_depth = lnx_axis_of(dequantize->in[0], dequantize->attrs.axis) == depth_axis;
-    if ((!is_single && is_along_depth != (attrs.block != 0)) || attrs.block % 8 ||
-        (skips_plain_bytes && !attrs.block && lnx_dtype_bits(dequantize->in[0]->type.dtype) == 8))
+    if ((!is_single && is_along_depth != (attrs.layer.block != 0)) || attrs.layer.block % 8 ||
+        (skips_plain_bytes && !attrs.layer.block &&
+         lnx_dtype_bits(dequantize->in[0]->type.dtype) == 8))
         return NULL;
-    attrs.flags |= depth_axis ? LNX_TRANSPOSED_W : 0;
-    attrs.axis = (int32_t)unused_rows;
+    attrs.layer.transposed_w |= depth_axis;
+    attrs.layer.padding_rows = (int32_t)unused_rows;
     lnx_value **in = lnx_copy_operands(b, node);
     if (!in)
         return NULL;
     in[LNX_LAYER_W] = dequantize->in[0];
     in[LNX_LAYER_W_SCALE] = dequantize->in[1];
     in[LNX_LAYER_W_ZERO] = dequantize->in[2];
-    if (dequantize->attrs.flags & LNX_ADDS_OFFSET) { /* The offset is a fractional zero point. */
+    if (dequantize->attrs.quant.adds_offset) { /* The offset is a fractional zero point. */
         lnx_value *steps = lnx_binary(b, LNX_DIV, dequantize->in[2], dequantize->in[1]);
         in[LNX_LAYER_W_ZERO] = lnx_unary(b, LNX_NEG, steps);
         if (!lnx_is_within(in[LNX_LAYER_W_ZERO], LNX_MAX_SCALE))

@@ -70,7 +70,8 @@ bool lnx_is_bare_layer(const lnx_node *layer)
     for (size_t i = LNX_LAYER_X_ZERO; i < LNX_LAYER_OPERANDS; i++)
         if (layer->in[i])
             return false;
-    return !layer->attrs.flags;
+    const lnx_layer_attrs *attrs = &layer->attrs.layer;
+    return !attrs->gelu && !attrs->clamp.applies && !attrs->transposed_w;
 }
 
 uint32_t lnx_axes_reduced_by(const lnx_node *reduce)
@@ -128,7 +129,7 @@ bool lnx_read_qparams(const lnx_node *node, lnx_qparams *out)
     const lnx_value *bytes = quantizes ? node->out[0] : node->in[0];
     double zero = node->in[2] ? lnx_number(node->in[2]) : 0;
     if (real->type.dtype != LNX_FLOAT32 || bytes->type.dtype != LNX_UINT8 || isnan(zero) ||
-        (quantizes && node->attrs.precision != LNX_FLOAT32))
+        (quantizes && node->attrs.quant.precision != LNX_FLOAT32))
         return false;
     *out = (lnx_qparams){.scale = (float)lnx_number(node->in[1]), .zero = (int32_t)zero};
     return isnormal(out->scale) && out->scale > 0;

@@ -10,7 +10,8 @@
 /* Whether the operands alone decide the results. */
 static inline bool lnx_is_pure(const lnx_node *node)
 {
-    return !lnx_places_results(node->op) && node->op->evaluate && !(node->op->traits & LNX_RANDOM);
+    return !lnx_allocates_results(node->op) && node->op->evaluate &&
+           !(node->op->traits & LNX_RANDOM);
 }
 
 static inline bool lnx_node_is(const lnx_node *node, const lnx_op *op, int kind)

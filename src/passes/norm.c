@@ -16,7 +16,7 @@ static const lnx_node *made_by_binary(const lnx_value *value, lnx_binary_kind ki
 static lnx_value *averaged(const lnx_value *mean, int32_t *axis)
 {
     const lnx_node *node = lnx_made_by_kind(mean, &lnx_op_reduce, LNX_REDUCE_MEAN);
-    uint32_t axes = node && node->attrs.flags & LNX_KEEP_DIMS ? lnx_axes_reduced_by(node) : 0;
+    uint32_t axes = node && node->attrs.reduce.keep_dims ? lnx_axes_reduced_by(node) : 0;
     if (!axes)
         return NULL;
     *axis = __builtin_ctz(axes);
@@ -35,11 +35,11 @@ static bool match_variance(const lnx_value *sum, moments *m)
     lnx_value *centered = square->in[0];
     const lnx_node *sub = made_by_binary(centered, LNX_SUB);
     int32_t mean_axis = 0;
-    *m = (moments){centered, NULL, centered, {.axis = axis, .epsilon = (float)epsilon}};
+    *m = (moments){centered, NULL, centered, {.axis = axis, .norm.epsilon = (float)epsilon}};
     if (sub && averaged(sub->in[1], &mean_axis) == sub->in[0] && mean_axis == axis)
         *m = (moments){sub->in[0], sub->in[1], centered, m->attrs};
     else
-        m->attrs.flags = LNX_UNCENTERED;
+        m->attrs.norm.uncentered = true;
     return true;
 }
 

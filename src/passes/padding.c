@@ -16,7 +16,7 @@ static bool add_padding(lnx_window *window, const lnx_node *pad, const lnx_node 
             lnx_axis_of(pad->out[0], axes ? lnx_get_int(&axes->type, place) : (int64_t)place);
         int axis = 0;
         while (axis < window->rank &&
-               (transpose ? transpose->attrs.perm[axis + 1] : axis + 1) != padded)
+               (transpose ? transpose->attrs.transpose.perm[axis + 1] : axis + 1) != padded)
             axis++;
         if (amount == 0)
             continue;
@@ -36,8 +36,8 @@ static lnx_value *absorb(lnx_builder *b, lnx_node *node)
     const lnx_node *pad = lnx_made_by_kind(transpose ? transpose->in[0] : node->in[LNX_LAYER_X],
                                            &lnx_op_pad, LNX_FILL_CONSTANT);
     lnx_attrs attrs = node->attrs;
-    bool suits =
-        pad && (!transpose || transpose->attrs.axis) && add_padding(&attrs.window, pad, transpose);
+    bool suits = pad && (!transpose || transpose->attrs.transpose.rank) &&
+                 add_padding(&attrs.window, pad, transpose);
     lnx_value **in = suits ? lnx_copy_operands(b, node) : NULL;
     if (!in)
         return NULL;

@@ -112,7 +112,7 @@ static lnx_value *as_sum(lnx_builder *b, const lnx_node *quantize, lnx_value *x)
                     .b_zero = right.zero,
                     .zero = q.zero};
     b->origin = sum->origin;
-    return lnx_emit(b, &lnx_op_qadd, &(lnx_attrs){.add = add}, in, LNX_COUNT_OF(in));
+    return lnx_emit(b, &lnx_op_qadd, &(lnx_attrs){.qadd = add}, in, LNX_COUNT_OF(in));
 }
 
 /* Computes quantize(x) as a table lookup, as a qadd, or before x is moved. NULL if none fits. */
@@ -151,11 +151,11 @@ static lnx_value *absorb_multiplier(lnx_builder *b, lnx_node *node)
     lnx_value *product = node->op == &lnx_op_quantize ? lnx_if_unshared(node->in[0]) : NULL;
     double factor;
     lnx_value *x = lnx_beside_number(lnx_made_by_kind(product, &lnx_op_binary, LNX_MUL), &factor);
-    if (!x || x->type.dtype != LNX_FLOAT32 || node->attrs.precision != LNX_FLOAT32 ||
+    if (!x || x->type.dtype != LNX_FLOAT32 || node->attrs.quant.precision != LNX_FLOAT32 ||
         lnx_number(node->in[1]) != 1)
         return NULL;
     lnx_attrs attrs = node->attrs;
-    attrs.flags |= LNX_MULTIPLIES;
+    attrs.quant.multiplies = true;
     return LNX_EMIT(b, node->op, &attrs, x, lnx_scalar(b, LNX_FLOAT32, factor), node->in[2]);
 }
 

@@ -87,14 +87,14 @@ static lnx_value *simplify_reshape(lnx_builder *b, lnx_node *node)
 static bool keeps_order(const lnx_node *transpose)
 {
     const lnx_tensor *y = &transpose->out[0]->type;
-    for (int axis = 0, last = -1; axis < transpose->attrs.axis; axis++) {
+    for (int axis = 0, last = -1; axis < transpose->attrs.transpose.rank; axis++) {
         if (y->dims[axis] == 1)
             continue;
-        if (transpose->attrs.perm[axis] < last)
+        if (transpose->attrs.transpose.perm[axis] < last)
             return false;
-        last = transpose->attrs.perm[axis];
+        last = transpose->attrs.transpose.perm[axis];
     }
-    return transpose->attrs.axis > 0;
+    return transpose->attrs.transpose.rank > 0;
 }
 
 static lnx_value *replace_transpose(lnx_builder *b, lnx_node *node)

@@ -52,7 +52,7 @@ static void rewrite_node(lnx_builder *b, lnx_node *node, lnx_rewrite *rewrite)
 /* Lets regions read a captured value directly once it is a constant, so that it can be packed. */
 static void pass_constants_in(lnx_builder *b, lnx_node *node)
 {
-    size_t first_capture = node->op == &lnx_op_loop ? 2 + (size_t)node->attrs.group : 1;
+    size_t first_capture = node->op == &lnx_op_loop ? 2 + (size_t)node->attrs.loop.carried : 1;
     for (size_t i = first_capture; node->region_count && i < node->input_count; i++) {
         lnx_value *constant = node->in[i];
         if (!lnx_is_constant(constant))

@@ -10,52 +10,12 @@ static bool is_float(const lnx_value *value)
     return value && lnx_dtype_in(value->type.dtype, LNX_FLOATS);
 }
 
-static lnx_hazards unary_hazards(int kind)
-{
-    switch (kind) {
-    case LNX_FLOOR:
-    case LNX_CEIL:
-    case LNX_ROUND:
-    case LNX_SIGN:
-        return LNX_DISCONTINUITIES;
-    case LNX_SQRT:
-    case LNX_LOG:
-    case LNX_LOG1P:
-    case LNX_ASIN:
-    case LNX_ACOS:
-    case LNX_ACOSH:
-    case LNX_ATANH:
-        return LNX_SINGULARITIES;
-    default:
-        return 0;
-    }
-}
-
-/* Whether the node has one of the hazards in that operand. quantize and topk do not count: every
- * quantized network and classifier has them, and none relies on how they settle a near tie. */
 static bool is_hazard(const lnx_node *node, size_t operand, lnx_hazards hazards)
 {
-    const lnx_op *op = node->op;
-    int kind = node->attrs.kind;
-    if (!is_float(node->in[operand]))
+    if (!node->op->hazards || !is_float(node->in[operand]) ||
+        (node->op == &lnx_op_compare && node->out[0]->scratch == HARMLESS))
         return false;
-    if (op == &lnx_op_unary)
-        return unary_hazards(kind) & hazards;
-    if (op == &lnx_op_binary && (kind == LNX_POW || (kind == LNX_DIV && operand == 1)))
-        return hazards & LNX_SINGULARITIES;
-    if (!(hazards & LNX_DISCONTINUITIES))
-        return false;
-    if (op == &lnx_op_binary)
-        return kind == LNX_MOD || kind == LNX_FMOD;
-    if (op == &lnx_op_compare)
-        return node->in[0] != node->in[1] && node->out[0]->scratch != HARMLESS;
-    if (op == &lnx_op_cast)
-        return !is_float(node->out[0]) || lnx_dtype_bits(node->attrs.dtype) <= 8;
-    if (op == &lnx_op_resize || op == &lnx_op_sample || op == &lnx_op_roi_pool)
-        return operand > 0;
-    return op == &lnx_op_bitcast || op == &lnx_op_range || op == &lnx_op_nonzero ||
-           op == &lnx_op_unique || op == &lnx_op_nms || op == &lnx_op_text ||
-           op == &lnx_op_lookup || op == &lnx_op_forest;
+    return node->op->hazards(node, operand) & hazards;
 }
 
 /* Whether the node is select(x < 0, x * slope, x), as PRelu is lowered. */
@@ -112,7 +72,7 @@ static bool clear_marks(lnx_graph *graph, lnx_hazards hazards)
             node->out[i]->is_sensitive = false;
             node->out[i]->scratch = 0;
         }
-        if (is_in_region && node->op == &lnx_op_loop && node->attrs.group)
+        if (is_in_region && node->op == &lnx_op_loop && node->attrs.loop.carried)
             node->out[0]->is_sensitive = true;
         has_hazard |= is_in_region;
         for (size_t i = 0; !has_hazard && i < node->input_count; i++)
@@ -127,7 +87,7 @@ static void propagate(lnx_graph *graph, lnx_hazards hazards);
 static void propagate_through_regions(const lnx_node *node, bool is_sensitive, lnx_hazards hazards)
 {
     bool is_loop = node->op == &lnx_op_loop;
-    size_t carried = is_loop ? (size_t)node->attrs.group : 0;
+    size_t carried = is_loop ? (size_t)node->attrs.loop.carried : 0;
     for (size_t r = 0; r < node->region_count; r++) {
         lnx_graph *region = node->regions[r];
         for (size_t i = 0; i < node->output_count; i++)

@@ -4,13 +4,6 @@
 
 #include "ir/graph.h"
 
-/* The places where an operator turns a change in the last bit into a large one. */
-typedef enum lnx_hazards {
-    LNX_DISCONTINUITIES = 1, /* Floor, a comparison, a cast to an integer and their like. */
-    LNX_SINGULARITIES = 2,   /* Where a root, a logarithm or a quotient stops being finite. */
-    LNX_ALL_HAZARDS = LNX_DISCONTINUITIES | LNX_SINGULARITIES
-} lnx_hazards;
-
 /* Sets each value's is_sensitive to whether it reaches one of the hazards, within or across
  * regions. Takes linear time, and overwrites the values' scratch. */
 void lnx_mark_sensitive(lnx_graph *graph, lnx_hazards hazards);

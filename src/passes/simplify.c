@@ -60,7 +60,8 @@ static lnx_value *simplify(lnx_builder *b, lnx_node *node)
     if (node->op == &lnx_op_binary)
         return simplify_binary(b, node);
     if (node->op == &lnx_op_transpose && lnx_made_by(node->in[0], &lnx_op_transpose))
-        return lnx_transpose(b, node->in[0], node->attrs.perm, node->attrs.axis);
+        return lnx_transpose(b, node->in[0], node->attrs.transpose.perm,
+                             node->attrs.transpose.rank);
     return is_identity(node) ? node->in[0] : NULL;
 }
 

@@ -5,9 +5,7 @@
 /* Whether no fusion would take in the value, or pass a transpose through it. */
 static bool survives_fusion(const lnx_value *value)
 {
-    const lnx_op *op = value->producer ? value->producer->op : NULL;
-    return !op || op == &lnx_op_norm || op == &lnx_op_pool || op == &lnx_op_concat ||
-           op == &lnx_op_gather || op == &lnx_op_reshape;
+    return !value->producer || value->producer->op->fusion == LNX_LASTING;
 }
 
 static bool is_alive(const lnx_value *value)

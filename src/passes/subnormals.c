@@ -9,7 +9,7 @@ static lnx_value *keep(lnx_builder *b, lnx_node *node)
                    lnx_node_is(node, &lnx_op_unary, LNX_SIGMOID) ||
                    lnx_node_is(node, &lnx_op_unary, LNX_SOFTPLUS);
     if (flushes && lnx_is_sensitive(node))
-        node->attrs.flags |= LNX_KEEPS_SUBNORMALS;
+        node->attrs.activation.keeps_subnormals = true;
     return NULL;
 }
 

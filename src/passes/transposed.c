@@ -3,11 +3,11 @@
 
 static bool swaps_last_axes(const lnx_node *transpose)
 {
-    int rank = transpose->attrs.axis;
+    int rank = transpose->attrs.transpose.rank;
     for (int axis = 0; axis < rank - 2; axis++)
-        if (transpose->attrs.perm[axis] != axis)
+        if (transpose->attrs.transpose.perm[axis] != axis)
             return false;
-    return rank >= 2 && transpose->attrs.perm[rank - 1] == rank - 2;
+    return rank >= 2 && transpose->attrs.transpose.perm[rank - 1] == rank - 2;
 }
 
 static lnx_value *absorb(lnx_builder *b, lnx_node *node)
@@ -20,7 +20,7 @@ static lnx_value *absorb(lnx_builder *b, lnx_node *node)
         return NULL;
     in[LNX_LAYER_W] = transpose->in[0];
     lnx_attrs attrs = node->attrs;
-    attrs.flags |= LNX_TRANSPOSED_W;
+    attrs.layer.transposed_w = true;
     return lnx_remake(b, node, &attrs, in, NULL);
 }
 

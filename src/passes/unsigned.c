@@ -21,7 +21,7 @@ static bool is_signed_activation(const lnx_value *value)
 static lnx_value *flip_conversion(lnx_builder *b, const lnx_node *node)
 {
     lnx_value *x = node->in[0], *scale = node->in[1];
-    if (node->in[2] ? node->attrs.flags & LNX_ADDS_OFFSET : !lnx_is_single(&scale->type))
+    if (node->in[2] ? node->attrs.quant.adds_offset : !lnx_is_single(&scale->type))
         return NULL;
     lnx_value *zero = flip_zero(b, node->in[2]);
     if (node->op == &lnx_op_dequantize)

@@ -23,56 +23,34 @@ static lnx_value *unrounded(const lnx_value *value)
     return value->producer && value->scratch & SKIPPABLE ? value->producer->in[0] : NULL;
 }
 
-static bool is_discontinuous(const lnx_node *node)
-{
-    int kind = node->attrs.kind;
-    if (node->op == &lnx_op_binary)
-        return kind > LNX_POW;
-    return node->op == &lnx_op_unary &&
-           (kind == LNX_FLOOR || kind == LNX_CEIL || kind == LNX_ROUND || kind == LNX_SIGN);
-}
-
+/* A discontinuous operator, such as floor, has to see its operand rounded. */
 static bool is_arithmetic(const lnx_node *node)
 {
-    static const lnx_op *const ops[] = {
-        &lnx_op_unary, &lnx_op_binary, &lnx_op_select,    &lnx_op_clamp,  &lnx_op_dequantize,
-        &lnx_op_conv,  &lnx_op_matmul, &lnx_op_attention, &lnx_op_reduce, &lnx_op_softmax,
-        &lnx_op_norm,  &lnx_op_pool,   &lnx_op_rnn,       &lnx_op_resize, &lnx_op_col2im};
-    for (size_t i = 0; i < LNX_COUNT_OF(ops); i++)
-        if (node->op == ops[i])
-            return !is_discontinuous(node);
-    return false;
+    const lnx_op *op = node->op;
+    return (op->half == LNX_HALF_COMPUTES || op->half == LNX_HALF_SELECTS) &&
+           !(op->hazards && op->hazards(node, 0) & LNX_DISCONTINUITIES);
 }
 
 /* Whether a rule has made this cast between the two types, to compute its operator in float32. */
 static bool sets_precision(const lnx_node *node, lnx_dtype from, lnx_dtype to)
 {
-    return node->op == &lnx_op_cast && node->attrs.flags & LNX_FOR_PRECISION &&
+    return node->op == &lnx_op_cast && node->attrs.cast.for_precision &&
            node->in[0]->type.dtype == from && node->attrs.dtype == to;
-}
-
-static bool moves(const lnx_node *node)
-{
-    return lnx_only_moves(node) || node->op == &lnx_op_concat || node->op == &lnx_op_pad;
 }
 
 /* Whether each element of the result is one of an operand's, but for its sign. */
 static bool copies_elements(const lnx_node *node)
 {
     const lnx_op *op = node->op;
-    int kind = node->attrs.kind;
-    return moves(node) || op == &lnx_op_select || op == &lnx_op_clamp ||
-           (op == &lnx_op_unary && (kind == LNX_ABS || kind == LNX_NEG)) ||
-           (op == &lnx_op_binary && (kind == LNX_MIN || kind == LNX_MAX)) ||
-           (op == &lnx_op_reduce && (kind == LNX_REDUCE_MIN || kind == LNX_REDUCE_MAX)) ||
-           lnx_node_is(node, &lnx_op_pool, LNX_POOL_MAX) ||
-           lnx_node_is(node, &lnx_op_resize, LNX_RESIZE_NEAREST);
+    return op->half == LNX_HALF_MOVES || op->half == LNX_HALF_SELECTS ||
+           op->selecting_kinds >> node->attrs.kind & 1;
 }
 
 /* Tables and caches are moved as they are, since widening them would only double the bytes. */
 static bool moves_wide_data(const lnx_node *node)
 {
-    if (!moves(node) || node->out[0]->type.dtype != LNX_FLOAT16 || lnx_is_sensitive(node))
+    if (node->op->half != LNX_HALF_MOVES || node->out[0]->type.dtype != LNX_FLOAT16 ||
+        lnx_is_sensitive(node))
         return false;
     bool is_wide = false;
     for (size_t i = 0; i < node->input_count; i++) {
@@ -137,7 +115,7 @@ static lnx_value *widen(lnx_builder *b, lnx_node *node)
     if (node->op == &lnx_op_shape && unrounded(node->in[0]))
         return lnx_reapply(b, node, unrounded(node->in[0]));
     if (sets_precision(node, LNX_FLOAT16, LNX_FLOAT32)) {
-        node->attrs.flags = 0; /* Without its flag, CSE can merge it with an equal cast. */
+        node->attrs.cast.for_precision = false; /* So CSE can merge it with an equal cast. */
         return unrounded(node->in[0]);
     }
     if (sets_precision(node, LNX_FLOAT32, LNX_FLOAT16)) {

@@ -111,6 +111,7 @@ void lnx_lower_to_plugin(lnx_builder *b, lnx_node_context *n)
         return;
     *k = (kernel){.op = {.name = "plugin",
                          .optional = (uint8_t)n->input_count,
+                         .results = LNX_ANY_RESULTS,
                          .shape_operands = definition->shape_inputs,
                          .infer = infer_kernel,
                          .evaluate = evaluate_kernel},

@@ -36,12 +36,12 @@ float lnx_attention_scale(lnx_builder *b, bool is_given, lnx_node_context *n, ln
 
 lnx_value *lnx_attend(lnx_builder *b, const lnx_attention_args *a)
 {
-    lnx_attrs attrs = {.scale = a->scale, .high = a->cap, .flags = a->flags};
-    if (fabsf(a->scale) < 1)
-        attrs.flags |= LNX_SCALES_FIRST;
+    lnx_attrs attrs = {.attention = a->attrs};
+    if (fabsf(a->attrs.scale) < 1)
+        attrs.attention.scales_first = true;
     lnx_value *k = lnx_swap_heads(b, a->k), *v = lnx_swap_heads(b, a->v);
     if (!lnx_made_by(a->k, &lnx_op_transpose) || !lnx_made_by(a->v, &lnx_op_transpose)) {
-        attrs.flags |= LNX_HEADS_FIRST_KV;
+        attrs.attention.heads_first_kv = true;
         k = a->k;
         v = a->v;
     }

@@ -19,8 +19,7 @@ float lnx_attention_scale(lnx_builder *b, bool is_given, lnx_node_context *n, ln
 typedef struct lnx_attention_args {
     lnx_value *q, *k, *v;                  /* q is [B, S, H, D]; k and v are [B, H, S, D]. */
     lnx_value *mask, *first, *end, *sinks; /* The optional operands of lnx_op_attention. */
-    float scale, cap;
-    int32_t flags;
+    lnx_attention_attrs attrs;
 } lnx_attention_args;
 
 /* Returns the attention's result, as [B, S, H, Dv]. */

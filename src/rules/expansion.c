@@ -15,7 +15,7 @@ lnx_term *lnx_apply_precision(lnx_node_context *n, lnx_term *x, lnx_dtype dtype)
     lnx_term *y = lnx_apply_cast(n, x, dtype);
     lnx_node *cast = y != x ? lnx_made_by(y->value, &lnx_op_cast) : NULL;
     if (cast)
-        cast->attrs.flags |= LNX_FOR_PRECISION;
+        cast->attrs.cast.for_precision = true;
     return y;
 }
 

@@ -92,9 +92,8 @@ lnx_value *lnx_softmax(lnx_builder *b, lnx_value *x, int32_t axis)
     return LNX_EMIT(b, &lnx_op_softmax, &(lnx_attrs){.axis = axis}, x);
 }
 
-lnx_value *lnx_top_indices(lnx_builder *b, lnx_value *x, lnx_value *k, int32_t axis, int flags)
+lnx_value *lnx_top_indices(lnx_builder *b, lnx_value *x, lnx_value *k, lnx_attrs attrs)
 {
-    lnx_attrs attrs = {.axis = axis, .flags = flags};
     lnx_value *results[2];
     lnx_emit_all(b, &lnx_op_topk, &attrs, (lnx_value *[]){x, k}, 2, results, 2);
     return results[1];

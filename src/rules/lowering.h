@@ -38,8 +38,8 @@ lnx_value *lnx_binary_scalar(lnx_builder *b, lnx_binary_kind kind, lnx_value *x,
 lnx_value *lnx_scaled(lnx_builder *b, lnx_value *x, double factor);
 lnx_value *lnx_matmul(lnx_builder *b, lnx_value *x, lnx_value *y);
 lnx_value *lnx_softmax(lnx_builder *b, lnx_value *x, int32_t axis);
-/* Returns the indices that lnx_op_topk finds with those flags. k is a vector of one element. */
-lnx_value *lnx_top_indices(lnx_builder *b, lnx_value *x, lnx_value *k, int32_t axis, int flags);
+/* Returns the indices that lnx_op_topk finds with the attributes. k is a vector of one element. */
+lnx_value *lnx_top_indices(lnx_builder *b, lnx_value *x, lnx_value *k, lnx_attrs attrs);
 /* Requantizes the int32 sums of a convolution or a product. The scales broadcast to the sums. */
 lnx_value *lnx_quantize_sums(lnx_builder *b, lnx_value *sums, lnx_value *x_scale,
                              lnx_value *w_scale, lnx_value *y_scale, lnx_value *y_zero);

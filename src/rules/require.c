@@ -26,7 +26,7 @@ lnx_value *lnx_require_shape(lnx_builder *b, lnx_subject subject, lnx_value *x, 
 {
     if (is_sure_to_have(&x->type, &shape->type))
         return x;
-    return LNX_EMIT(b, &lnx_op_require_shape, &(lnx_attrs){.kind = subject}, x, shape);
+    return LNX_EMIT(b, &lnx_op_require_shape, &(lnx_attrs){.require.subject = subject}, x, shape);
 }
 
 lnx_value *lnx_require_like(lnx_builder *b, lnx_subject subject, lnx_value *x, lnx_value *like)
@@ -49,7 +49,7 @@ lnx_value *lnx_require_along(lnx_builder *b, lnx_subject subject, lnx_value *x, 
 lnx_value *lnx_require_range(lnx_builder *b, lnx_subject subject, lnx_value *x, float least,
                              lnx_value *end)
 {
-    lnx_attrs attrs = {.kind = subject, .low = least};
+    lnx_attrs attrs = {.require = {subject, least}};
     return LNX_EMIT(b, &lnx_op_require_range, &attrs, x, end);
 }
 

@@ -89,7 +89,7 @@ static lnx_status compact(const lnx_call *call, const lnx_arena *before_loop)
     bool copied = true;
     for (size_t i = 0; copied && i < call->output_count; i++) {
         lnx_tensor *result = call->out[i];
-        if (i < (size_t)call->attrs->group)
+        if (i < (size_t)call->attrs->loop.carried)
             copied = !lnx_is_indirect(result->dtype) || lnx_copy_deeply(&alive, result);
         else if (result->dtype == LNX_STRING)
             copied = lnx_copy_string_bytes(&alive, result->data, lnx_tensor_count(result));
@@ -109,7 +109,7 @@ static lnx_status run_iteration(const lnx_job *job, int64_t iteration, int64_t *
 {
     const lnx_call *call = &job->call;
     lnx_frame *body = job->regions;
-    size_t carried = (size_t)call->attrs->group;
+    size_t carried = (size_t)call->attrs->loop.carried;
     if (body->plan->is_literal)
         LNX_TRY(preserve_results(job, carried));
     lnx_frame_set_input(body, 0, &(lnx_tensor){.dtype = LNX_INT64, .data = &iteration});
@@ -133,7 +133,7 @@ static lnx_status run_iteration(const lnx_job *job, int64_t iteration, int64_t *
 static lnx_status start_results(const lnx_job *job)
 {
     const lnx_call *call = &job->call;
-    size_t carried = (size_t)call->attrs->group;
+    size_t carried = (size_t)call->attrs->loop.carried;
     for (size_t i = 0; i < carried; i++) {
         *call->out[i] = *call->in[2 + i];
         *holder_of_result(job, i) = lnx_frame_holder(job->frame, call->node->in[2 + i]);
@@ -151,7 +151,7 @@ static lnx_status start_results(const lnx_job *job)
 static lnx_status run_loop(const lnx_job *job)
 {
     const lnx_call *call = &job->call;
-    size_t carried = (size_t)call->attrs->group;
+    size_t carried = (size_t)call->attrs->loop.carried;
     int64_t trip_count = 0, keeps_going = 0;
     LNX_TRY(read_single(call, call->in[0], "trip count", &trip_count));
     LNX_TRY(read_single(call, call->in[1], "condition", &keeps_going));

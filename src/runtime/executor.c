@@ -6,7 +6,7 @@
 static bool matches_reference(const lnx_node *node, const struct lnx_kernels *kernels)
 {
     (void)kernels;
-    return !lnx_places_results(node->op);
+    return !lnx_allocates_results(node->op);
 }
 
 lnx_status lnx_run_reference(const lnx_job *job)
@@ -24,7 +24,7 @@ static bool matches_direct(const lnx_node *node, const struct lnx_kernels *kerne
 {
     (void)kernels;
     const lnx_op *op = node->op;
-    return (lnx_places_results(op) && !node->region_count) || op == &lnx_op_lookup ||
+    return (lnx_allocates_results(op) && !node->region_count) || op == &lnx_op_lookup ||
            op == &lnx_op_pairwise_coupling || op == &lnx_op_require_range;
 }
 

@@ -34,7 +34,7 @@ typedef struct lnx_executor {
      * constants' data nor on the order in which executors are tried. */
     bool (*matches)(const lnx_node *node, const struct lnx_kernels *kernels);
     /* Computes the results, which have their shapes and memory and are not all empty. An operator
-     * without a shape function is the exception: see lnx_places_results. */
+     * without a shape function is the exception: see lnx_allocates_results. */
     lnx_status (*run)(const lnx_job *job);
     /* A bit for each operand that result 0 may overwrite, if their types and shapes are equal. */
     uint32_t overwrites;

@@ -257,8 +257,8 @@ static lnx_status run_step(lnx_frame *frame, size_t index, bool reshapes, lnx_er
     size_t compared = reshapes ? node->output_count : 0;
     for (size_t i = 0; i < compared && !step->follows_shapes; i++)
         frame->old_results[i] = *job.call.out[i];
-    LNX_TRY(lnx_places_results(node->op) ? step->executor->run(&job)
-                                         : compute(frame, step, &job, reshapes));
+    LNX_TRY(lnx_allocates_results(node->op) ? step->executor->run(&job)
+                                            : compute(frame, step, &job, reshapes));
     for (size_t i = 0; i < compared; i++)
         if (step->follows_shapes || !lnx_shapes_equal(&frame->old_results[i], job.call.out[i]))
             note_change(frame, (size_t)(job.call.out[i] - frame->slots));

@@ -145,7 +145,7 @@ static void place_results(planner *p, size_t s)
     for (size_t i = 0; i < node->output_count && !step->is_view; i++) {
         lnx_slot *slot = &p->plan->slots[node->out[i]->slot];
         bool is_unshared =
-            p->plan->is_literal || step->follows_shapes || lnx_places_results(node->op);
+            p->plan->is_literal || step->follows_shapes || lnx_allocates_results(node->op);
         slot->is_output &= !is_unshared || (node->region_count && !p->plan->is_literal);
         if (slot->is_output || is_unshared)
             slot->allocation = p->plan->allocation_count++;

@@ -13,7 +13,7 @@ static bool is_fixed(const lnx_value *value, const bool *fixed)
 
 static bool follows_shapes(const lnx_node *node, const bool *fixed)
 {
-    if (lnx_places_results(node->op) || node->op->traits & LNX_RANDOM)
+    if (lnx_allocates_results(node->op) || node->op->traits & LNX_RANDOM)
         return false;
     if (node->op->traits & LNX_READS_SHAPE)
         return true;
@@ -33,7 +33,7 @@ static bool decides_shapes(const lnx_node *node, const bool *fixed)
     for (size_t i = 0; i < lnx_min(node->input_count, 32); i++)
         if (node->op->shape_operands >> i & 1 && !is_fixed(node->in[i], fixed))
             return true;
-    return lnx_places_results(node->op);
+    return lnx_allocates_results(node->op);
 }
 
 static void number_values(lnx_plan *plan, lnx_value *const *values, size_t count)

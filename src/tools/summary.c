@@ -197,7 +197,7 @@ static void count_work(lnx_writer *w, const lnx_graph *graph, work *total)
             count_work(w, node->regions[r], &inner);
             total->is_partial |= inner.all > 0 || inner.is_partial;
         }
-        if (!lnx_multiplies(node->op))
+        if (!node->op->multiply_adds)
             continue;
         size_t count = node->input_count + node->output_count;
         lnx_tensor **tensors = lnx_arena_alloc(&w->arena, count, sizeof(lnx_tensor *));
@@ -212,7 +212,7 @@ static void count_work(lnx_writer *w, const lnx_graph *graph, work *total)
             is_known &= !value || lnx_shape_known(&value->type);
         }
         lnx_call call = lnx_node_call(node, tensors, NULL);
-        double products = is_known ? lnx_multiply_adds(&call) : 0;
+        double products = is_known ? node->op->multiply_adds(&call) : 0;
         total->all += products;
         total->in_integers += lnx_is_integer_layer(node->op) ? products : 0;
         total->is_partial |= !is_known;
@@ -273,7 +273,7 @@ static void write_layers(lnx_writer *w, const lnx_model *model)
     fputs(",\n \"layers\": [", w->json);
     for (size_t s = 0; s < model->step_count; s++) {
         const lnx_step *step = model->steps[s];
-        if (!lnx_multiplies(step->node->op))
+        if (!step->node->op->multiply_adds)
             continue;
         counts[arithmetic_of(step->node)]++;
         fprintf(w->json, "%s\n  {\"source\": %s, \"kernel\": \"%s\", \"arithmetic\": \"%s\"}",
@@ -289,7 +289,7 @@ static void write_layers(lnx_writer *w, const lnx_model *model)
     for (size_t s = 0; s < model->step_count; s++) {
         const lnx_node *node = model->steps[s]->node;
         bool stands_out =
-            lnx_multiplies(node->op) &&
+            node->op->multiply_adds &&
             (arithmetic_of(node) == FALLBACK || (arithmetic_of(node) == FLOAT && counts[INTEGER]));
         if (stands_out && node->origin)
             fprintf(w->text, "  %-11s %s\n",

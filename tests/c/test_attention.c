@@ -9,7 +9,7 @@ static int64_t or_one(int64_t size)
 static lnx_tensor keys_or_values(const trial *t, int64_t batch, int64_t heads, int64_t keys,
                                  int64_t depth)
 {
-    bool heads_first = t->attrs.flags & LNX_HEADS_FIRST_KV;
+    bool heads_first = t->attrs.attention.heads_first_kv;
     keys = or_one(keys);
     return RANDOM(LNX_FLOAT32, -1, 1, or_one(batch), heads_first ? heads : keys,
                   heads_first ? keys : heads, depth);
@@ -20,7 +20,7 @@ static lnx_tensor extent_of(const trial *t)
 {
     lnx_tensor y;
     CHECK(infer_trial(t, &y), "the operands are refused");
-    int axis = t->attrs.flags & LNX_HEADS_FIRST_KV ? 2 : 1;
+    int axis = t->attrs.attention.heads_first_kv ? 2 : 1;
     return (lnx_tensor){.dims = {y.dims[0], y.dims[1], t->in[LNX_ATTENTION_K].dims[axis]}};
 }
 
@@ -28,9 +28,10 @@ static void hide_keys(trial *t, int64_t heads)
 {
     const lnx_tensor extent = extent_of(t);
     const int64_t batch = extent.dims[0], queries = extent.dims[1], keys = extent.dims[2];
-    t->attrs.flags |=
-        LNX_ZERO_IF_MASKED | ONE_OF(0, LNX_RANGE_IS_ADDED) | ONE_OF(0, LNX_SCALES_FIRST);
-    t->attrs.high = one_in(4) ? 1.5F : 0;
+    t->attrs.attention.zero_if_masked = true;
+    t->attrs.attention.range_is_added = one_in(2);
+    t->attrs.attention.scales_first = one_in(2);
+    t->attrs.attention.softcap = one_in(4) ? 1.5F : 0;
     if (one_in(2))
         t->in[LNX_ATTENTION_KEPT] = RANDOM(LNX_BOOL, 0, 1, or_one(batch), ONE_OF(1, heads),
                                            ONE_OF(1, queries), or_one(keys));
@@ -51,7 +52,7 @@ int main(void)
         int64_t queries = one_in(3) ? 1 : awkward_size(i < 190 ? 20 : 150),
                 keys = awkward_size(i < 190 ? 80 : 400), depth = awkward_size(40);
         trial t = {&lnx_op_attention,
-                   {.scale = 0.4F, .flags = one_in(2) ? LNX_HEADS_FIRST_KV : 0},
+                   {.attention.scale = 0.4F, .attention.heads_first_kv = one_in(2)},
                    .executor = "vector",
                    .absolute = 3e-6};
         t.in[LNX_ATTENTION_Q] =

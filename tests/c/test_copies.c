@@ -6,13 +6,13 @@ static void try_copies(lnx_dtype dtype, int64_t longest)
     int64_t dims[] = {random_int(1, 3), awkward_size(longest), awkward_size(20),
                       awkward_size(longest)};
     trial t = {&lnx_op_transpose,
-               {.axis = 4, .perm = {0, 1, 2, 3}},
+               {.transpose = {4, {0, 1, 2, 3}}},
                {random_tensor(dtype, 4, dims, 0, 255)},
                .executor = "copy"};
     for (int axis = 1; axis < 4; axis++) {
         int64_t other = random_int(0, axis);
-        t.attrs.perm[axis] = t.attrs.perm[other];
-        t.attrs.perm[other] = axis;
+        t.attrs.transpose.perm[axis] = t.attrs.transpose.perm[other];
+        t.attrs.transpose.perm[other] = axis;
     }
     run_trial(&t);
 

@@ -12,6 +12,7 @@
 #include "exercise.h"
 #include "ir/builder.h"
 #include "lnx/stored.h"
+#include "ops/ops.h"
 
 enum { MAX_OPERANDS = 16, MAX_RESULTS = 8, MAX_ELEMENTS = 1 << 14 };
 
@@ -84,15 +85,15 @@ static float extreme_real(void)
     return reals[random_int(0, LNX_COUNT_OF(reals) - 1)];
 }
 
-/* Every attribute has 4 bytes. Most operators read the first few, or those that are not 0. */
-static void spoil_attribute(lnx_attrs *attrs)
+/* Changes a word of the kind, or of an attribute that the operator declares. */
+static void spoil_attribute(const lnx_op *op, lnx_attrs *attrs)
 {
     int32_t words[sizeof *attrs / sizeof(int32_t)];
-    const int64_t last = LNX_COUNT_OF(words) - 1;
     memcpy(words, attrs, sizeof words);
-    int64_t at = random_int(0, one_in(2) ? offsetof(lnx_attrs, perm) / sizeof *words : last);
-    for (int64_t tries = one_in(2) ? 30 : 0; tries && !words[at]; tries--)
-        at = random_int(0, last);
+    int64_t at = 0, seen = 1;
+    for (const lnx_attr_spec *spec = op->attrs; spec && spec->size; spec++)
+        if (one_in(++seen))
+            at = (spec->offset + random_int(0, spec->size - 1)) / (int64_t)sizeof *words;
     if (one_in(6))
         memcpy(&words[at], &(float){extreme_real()}, sizeof *words);
     else
@@ -103,12 +104,12 @@ static void spoil_attribute(lnx_attrs *attrs)
 
 static void change_operator(sketch *s)
 {
-    const lnx_op *op = lnx_numbered_operator((uint64_t)random_int(0, 63));
-    if (!op || lnx_places_results(op))
+    const lnx_op *op = lnx_core_ops[random_int(0, LNX_CORE_OP_COUNT - 1)];
+    if (op->storage != LNX_STORABLE || lnx_allocates_results(op))
         return;
     s->op = op;
     s->input_count = lnx_max((size_t)op->required + op->optional, 1);
-    s->output_count = one_in(4) ? (size_t)random_int(2, 4) : 1;
+    s->output_count = op->results == LNX_ANY_RESULTS ? (size_t)random_int(1, 4) : op->results;
 }
 
 static void spoil(sketch *s)
@@ -123,7 +124,7 @@ static void spoil(sketch *s)
     else if (way <= 4)
         spoil_alike(s, s->in[i]);
     else if (way <= 7)
-        spoil_attribute(&s->attrs);
+        spoil_attribute(s->op, &s->attrs);
     else
         spoil_operand(&s->in[i]);
 }
@@ -257,7 +258,7 @@ static void try_model(const char *path, bool is_reference, long trials)
     CHECK(!lnx_model_open(path, options, &model, &error), "%s", error.message);
     for (; model->step_count && lnx_can_store(&model->module.graph) && trials; trials--) {
         const lnx_node *node = model->steps[random_int(0, (int64_t)model->step_count - 1)]->node;
-        if (lnx_places_results(node->op) || node->input_count > MAX_OPERANDS ||
+        if (lnx_allocates_results(node->op) || node->input_count > MAX_OPERANDS ||
             node->output_count > MAX_RESULTS)
             continue;
         sketch s = sketch_of(node);

@@ -7,7 +7,7 @@ static void try_rope(int64_t tokens)
     int64_t rest = ONE_OF(0, 0, 3), depth = 2 * pairs + rest, rows = one_in(2) ? batch : 1;
     int32_t axis = (int32_t)random_int(1, 2);
     trial t = {&lnx_op_rope,
-               {.axis = axis, .block = rest ? (int32_t)(2 * pairs) : 0, .flags = one_in(2)},
+               {.rope = {axis, rest ? (int32_t)(2 * pairs) : 0, .interleaved = one_in(2)}},
                {axis == 1 ? RANDOM(LNX_FLOAT32, -1, 1, batch, tokens, heads, depth)
                           : RANDOM(LNX_FLOAT32, -1, 1, batch, heads, tokens, depth)},
                .executor = "vector",
@@ -26,7 +26,7 @@ static void try_update(int64_t length)
     bool wraps = one_in(2);
     run_trial(
         &(trial){&lnx_op_cache_update,
-                 {.axis = 2, .flags = wraps ? LNX_CIRCULAR : 0},
+                 {.axis = 2, .cache_update.circular = wraps},
                  {RANDOM(LNX_FLOAT32, -1, 1, 2, 3, length, depth),
                   RANDOM(LNX_FLOAT32, -1, 1, 2, 3, added, depth),
                   RANDOM(LNX_INT64, 0, (double)(wraps ? 99 : length), 2), int_list(1, &added)},

@@ -70,7 +70,7 @@ static void try_binary(int64_t count)
                            .executor = "vector"});
     run_trial(
         &(trial){&lnx_op_qadd,
-                 {.add = {0.5F, random_real(0.1F, 2), -7, 248, 120, 3, 7}},
+                 {.qadd = {0.5F, random_real(0.1F, 2), -7, 248, 120, 3, 7}},
                  {broadcastable(LNX_UINT8, dims, 0, 255), broadcastable(LNX_UINT8, dims, 0, 255)},
                  .executor = "vector"});
 }
@@ -84,13 +84,11 @@ static void try_quantization(int64_t count)
                scale = RANDOM(LNX_FLOAT32, 0.1, 0.3, scales);
     for (size_t i = 0; i < lnx_tensor_count(&x); i += 3) /* Ties, which a reciprocal would move. */
         lnx_set_real(&x, i, ((double)random_int(-99, 99) + 0.5) * lnx_get_real(&scale, 0));
-    run_trial(&(trial){&lnx_op_quantize,
-                       {.flags = one_in(2) ? LNX_MULTIPLIES : 0,
-                        .dtype = dtype,
-                        .precision = LNX_FLOAT32,
-                        .axis = 1},
-                       {x, scale, one_in(4) ? (lnx_tensor){0} : RANDOM(dtype, low, high, scales)},
-                       .executor = "vector"});
+    run_trial(&(trial){
+        &lnx_op_quantize,
+        {.quant.multiplies = one_in(2), .dtype = dtype, .quant.precision = LNX_FLOAT32, .axis = 1},
+        {x, scale, one_in(4) ? (lnx_tensor){0} : RANDOM(dtype, low, high, scales)},
+        .executor = "vector"});
     run_trial(&(trial){&lnx_op_dequantize,
                        {.dtype = LNX_FLOAT32, .axis = -2},
                        {RANDOM(dtype, low, high, 2, 3, count),

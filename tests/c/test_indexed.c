@@ -35,7 +35,7 @@ static void try_indices(lnx_dtype dtype, const int64_t *dims, int axis)
         CHECK(infer_trial(&t, &taken), "the indices are refused");
         if (scatters) {
             t.op = &lnx_op_scatter;
-            t.attrs.flags = dtype == LNX_FLOAT32 && one_in(2) ? LNX_COMBINES : 0;
+            t.attrs.index.reduces = dtype == LNX_FLOAT32 && one_in(2);
             t.in[2] = random_tensor(dtype, taken.rank, taken.dims, 0, 99);
         }
         run_trial(&t);
@@ -46,7 +46,7 @@ static void try_axis(lnx_dtype dtype, const int64_t *dims, int axis)
 {
     int64_t k = random_int(1, dims[axis]), other[] = {dims[0], dims[1], dims[2]};
     run_trial(&(trial){&lnx_op_topk,
-                       {.axis = axis, .flags = (int)random_int(0, 3)},
+                       {.axis = axis, .topk = {one_in(2), one_in(2)}},
                        {random_tensor(dtype, 3, dims, 0, 9), int_list(1, &k)},
                        2,
                        "heap"});

@@ -55,16 +55,17 @@ static void add_epilogue(trial *t, const lnx_tensor *y, int64_t channels, double
         t->in[LNX_LAYER_RESIDUAL] =
             random_tensor(y->dtype, y->rank, y->dims, 0, y->dtype == LNX_UINT8 ? 255 : 1);
     if (y->dtype == LNX_UINT8) {
-        t->attrs.zero = (int32_t)random_int(0, 255);
-        t->attrs.low = one_in(2) ? 0 : (float)-t->attrs.zero;
-        t->attrs.high = (float)(255 - t->attrs.zero);
-        t->attrs.add = (lnx_qadd){0.5F, random_real(0.1F, 2), -100, 155, 31, 140, 100};
+        t->attrs.layer.zero = (int32_t)random_int(0, 255);
+        t->attrs.layer.clamp.low = one_in(2) ? 0 : (float)-t->attrs.layer.zero;
+        t->attrs.layer.clamp.high = (float)(255 - t->attrs.layer.zero);
+        t->attrs.layer.add = (lnx_qadd){0.5F, random_real(0.1F, 2), -100, 155, 31, 140, 100};
         return;
     }
-    t->attrs.flags |= (one_in(4) ? LNX_APPLIES_GELU : 0) | (one_in(2) ? LNX_APPLIES_CLAMP : 0);
-    t->attrs.low = -0.5F;
-    t->attrs.high = one_in(2) ? INFINITY : 1.5F;
-    if (t->attrs.flags & LNX_APPLIES_GELU) {
+    t->attrs.layer.gelu = one_in(4);
+    t->attrs.layer.clamp.applies = one_in(2);
+    t->attrs.layer.clamp.low = -0.5F;
+    t->attrs.layer.clamp.high = one_in(2) ? INFINITY : 1.5F;
+    if (t->attrs.layer.gelu) {
         t->absolute += 3e-7;
         t->relative += 2e-7;
     }
@@ -86,7 +87,7 @@ static void try_convolution(int64_t groups, int64_t depth, int64_t filters, int6
 {
     int rank = (int)ONE_OF(1, 2, 2, 2, 3);
     trial t = {.op = one_in(3) ? &lnx_op_conv : &lnx_op_qconv,
-               .attrs = {.group = (int32_t)groups, .window.rank = rank}};
+               .attrs = {.layer.group = (int32_t)groups, .window.rank = rank}};
     lnx_window *window = &t.attrs.window;
     int64_t x[5] = {ONE_OF(1, 1, 2)}, w[5] = {groups * filters, depth}, taps = 1;
     bool is_pointwise = one_in(5);
@@ -126,7 +127,7 @@ static void try_product(int64_t rows, int64_t depth, int64_t columns)
 static void try_winograd(bool is_float, int64_t longest)
 {
     trial t = {.op = is_float ? &lnx_op_conv : &lnx_op_qconv,
-               .attrs = {.group = 1, .window = plain_window}};
+               .attrs = {.layer.group = 1, .window = plain_window}};
     int64_t least = is_float ? 13 : 23,
             channels = is_float ? 15 + awkward_size(25) : ONE_OF(64, 96);
     int64_t x[] = {ONE_OF(1, 1, 2), least + random_int(0, 3), least + random_int(0, longest),
@@ -145,7 +146,7 @@ static void try_winograd(bool is_float, int64_t longest)
 static void try_winograd_limit(int8_t weight)
 {
     trial t = {&lnx_op_qconv,
-               {.group = 1, .dtype = LNX_INT32, .window = plain_window},
+               {.layer.group = 1, .dtype = LNX_INT32, .window = plain_window},
                {RANDOM(LNX_UINT8, 255, 255, 1, 23, 23, 128),
                 RANDOM(LNX_INT8, weight, weight, 64, 128, 3, 3)},
                1U << LNX_LAYER_W,
@@ -161,13 +162,14 @@ static void try_blocked(int64_t rows, int64_t depth, int64_t columns)
     bool is_transposed = one_in(2);
     trial t = {&lnx_op_lowbit_matmul,
                {.dtype = LNX_FLOAT32,
-                .flags = is_transposed ? LNX_TRANSPOSED_W : 0,
-                .block = (int32_t)ONE_OF(0, 8, 24, 32, 256),
-                .axis = (int32_t)ONE_OF(0, 0, 5)}};
+                .layer.transposed_w = is_transposed,
+                .layer.block = (int32_t)ONE_OF(0, 8, 24, 32, 256),
+                .layer.padding_rows = (int32_t)ONE_OF(0, 0, 5)}};
     lnx_dtype dtype =
         (lnx_dtype)ONE_OF(LNX_UINT4, LNX_UINT4, LNX_INT4, LNX_UINT2, LNX_INT8, LNX_UINT8);
     double low = (double)lnx_dtype_lowest(dtype), high = (double)lnx_dtype_highest(dtype);
-    int64_t stored = depth + t.attrs.axis, block = t.attrs.block ? t.attrs.block : stored;
+    int64_t stored = depth + t.attrs.layer.padding_rows,
+            block = t.attrs.layer.block ? t.attrs.layer.block : stored;
     int64_t scales = one_in(5) ? 1 : (stored + block - 1) / block * columns;
     t.in[LNX_LAYER_X] = RANDOM(LNX_FLOAT32, -1, 1, rows, depth);
     t.in[LNX_LAYER_W] = RANDOM(dtype, low, high, is_transposed ? columns : stored,
@@ -190,7 +192,7 @@ static void try_winograd_extreme(double value, bool in_weights)
 {
     int64_t channels = 15 + awkward_size(25), filters = 15 + awkward_size(70);
     trial t = {&lnx_op_conv,
-               {.group = 1, .dtype = LNX_FLOAT32, .window = plain_window},
+               {.layer.group = 1, .dtype = LNX_FLOAT32, .window = plain_window},
                {RANDOM(LNX_FLOAT32, 0.1, 0.9, 2, 15, 14, channels),
                 RANDOM(LNX_FLOAT32, 1e-9, 2e-3, filters, channels, 3, 3)},
                1U << LNX_LAYER_W,
@@ -209,7 +211,7 @@ static void try_blocked_extreme(double input, double scale)
 {
     trial t = {
         &lnx_op_lowbit_matmul,
-        {.dtype = LNX_FLOAT32, .block = 32},
+        {.dtype = LNX_FLOAT32, .layer.block = 32},
         {sprinkled(RANDOM(LNX_FLOAT32, 0.1, 1, 1, 64), input, 1), RANDOM(LNX_UINT4, 3, 15, 64, 21)},
         1U << LNX_LAYER_W | 1U << LNX_LAYER_W_ZERO | 1U << LNX_LAYER_W_SCALE,
         "packed",
@@ -229,14 +231,14 @@ static void try_long_sums(void)
         for (int form = 0; form < 3; form++)
             run_trial(
                 &(trial){&lnx_op_matmul,
-                         {.dtype = LNX_FLOAT32, .flags = form == 2 ? LNX_TRANSPOSED_W : 0},
+                         {.dtype = LNX_FLOAT32, .layer.transposed_w = form == 2},
                          {RANDOM(LNX_FLOAT32, term, term, rows, depth),
                           RANDOM(LNX_FLOAT32, 1, 1, form == 2 ? 1 : depth, form == 2 ? depth : 1)},
                          form ? 0 : known,
                          form ? "batched" : "gemm",
                          tolerance});
         trial t = {&lnx_op_lowbit_matmul,
-                   {.dtype = LNX_FLOAT32, .block = 8},
+                   {.dtype = LNX_FLOAT32, .layer.block = 8},
                    {RANDOM(LNX_FLOAT32, term, term, rows, depth), RANDOM(LNX_INT4, 1, 1, depth, 1)},
                    known,
                    "packed",
@@ -246,7 +248,7 @@ static void try_long_sums(void)
     }
     for (int32_t groups = 1; groups <= 2; groups++)
         run_trial(&(trial){&lnx_op_conv,
-                           {.group = groups, .dtype = LNX_FLOAT32, .window = plain_window},
+                           {.layer.group = groups, .dtype = LNX_FLOAT32, .window = plain_window},
                            {RANDOM(LNX_FLOAT32, term, term, 1, 1000, 52, 2),
                             RANDOM(LNX_FLOAT32, 1, 1, 2, 2 / groups, 1000, 51)},
                            known,
@@ -258,7 +260,7 @@ static void try_long_sums(void)
 static void try_negative_zero(void)
 {
     trial t = {&lnx_op_qconv,
-               {.group = 1, .dtype = LNX_FLOAT32, .window = plain_window},
+               {.layer.group = 1, .dtype = LNX_FLOAT32, .window = plain_window},
                {RANDOM(LNX_UINT8, 0, 0, 1, 23, 23, 80), RANDOM(LNX_INT8, -9, 9, 64, 80, 3, 3)},
                1U << LNX_LAYER_W | 1U << LNX_LAYER_W_ZERO,
                "winograd or gemm"};

@@ -14,7 +14,7 @@ static void try_rnn(int kind, int64_t batch, int64_t units)
     int64_t steps = random_int(0, 4), width = units * (int64_t)lnx_gate_count(kind);
     double bound = 1 / sqrt((double)units);
     trial t = {&lnx_op_rnn,
-               {.kind = kind, .flags = one_in(2), .high = one_in(3) ? 0.8F : INFINITY},
+               {.kind = kind, .rnn.backward = one_in(2), .rnn.clip = one_in(3) ? 0.8F : INFINITY},
                {RANDOM(LNX_FLOAT32, -1, 1, steps, batch, width),
                 RANDOM(LNX_FLOAT32, -bound, bound, width, units), RANDOM(LNX_FLOAT32, 0, 0, 3, 3),
                 sometimes(RANDOM(LNX_FLOAT32, -1, 1, units)),
@@ -37,7 +37,7 @@ static void try_rnn(int kind, int64_t batch, int64_t units)
 static void try_infinite_state(void)
 {
     trial t = {&lnx_op_rnn,
-               {.kind = LNX_LSTM_COUPLED, .high = INFINITY},
+               {.kind = LNX_LSTM_COUPLED, .rnn.clip = INFINITY},
                {RANDOM(LNX_FLOAT32, -1, 1, 2, 1, 20), RANDOM(LNX_FLOAT32, -1, 1, 20, 5),
                 RANDOM(LNX_FLOAT32, 0, 0, 3, 3)},
                1 << LNX_RNN_R,

@@ -18,15 +18,16 @@ static void try_rows(int64_t length)
                        "vector",
                        2e-5,
                        1e-30});
-    run_trial(&(trial){&lnx_op_norm,
-                       {.axis = (int32_t)ONE_OF(1, 2), .epsilon = 1e-2F, .flags = one_in(2)},
-                       {RANDOM(LNX_FLOAT32, 8, 12, rows, ONE_OF(1, 3), length),
-                        one_in(3) ? (lnx_tensor){0} : RANDOM(LNX_FLOAT32, -1, 1, length),
-                        one_in(3) ? (lnx_tensor){0} : RANDOM(LNX_FLOAT32, -1, 1, length)},
-                       0,
-                       "vector",
-                       1e-5,
-                       2e-5});
+    run_trial(&(trial){
+        &lnx_op_norm,
+        {.axis = (int32_t)ONE_OF(1, 2), .norm.epsilon = 1e-2F, .norm.uncentered = one_in(2)},
+        {RANDOM(LNX_FLOAT32, 8, 12, rows, ONE_OF(1, 3), length),
+         one_in(3) ? (lnx_tensor){0} : RANDOM(LNX_FLOAT32, -1, 1, length),
+         one_in(3) ? (lnx_tensor){0} : RANDOM(LNX_FLOAT32, -1, 1, length)},
+        0,
+        "vector",
+        1e-5,
+        2e-5});
 }
 
 static void try_reduce(int64_t length)
@@ -37,7 +38,7 @@ static void try_reduce(int64_t length)
     for (int kind = LNX_REDUCE_SUM; kind <= LNX_REDUCE_PRODUCT; kind++) {
         double spread = kind == LNX_REDUCE_PRODUCT ? 1e-2 : 0.9;
         run_trial(&(trial){&lnx_op_reduce,
-                           {.kind = kind, .flags = one_in(2) ? LNX_KEEP_DIMS : 0},
+                           {.kind = kind, .reduce.keep_dims = one_in(2)},
                            {random_tensor(LNX_FLOAT32, 3, dims, 1 - spread, 1 + spread),
                             int_list((int)random_int(0, 2), axes)},
                            2,
@@ -52,7 +53,7 @@ static void try_pool(void)
     int rank = (int)random_int(1, 3);
     trial t = {&lnx_op_pool,
                {.kind = one_in(3) ? LNX_POOL_AVERAGE : LNX_POOL_MAX,
-                .flags = one_in(2) ? LNX_COUNT_PADDING : 0,
+                .pool.count_padding = one_in(2),
                 .window = {.rank = rank, .ceil_mode = one_in(2)}},
                .executor = "vector",
                .absolute = 1e-6};
@@ -88,7 +89,7 @@ static void try_long_sums(void)
                      "vector",
                      tolerance});
     run_trial(&(trial){&lnx_op_norm,
-                       {.axis = 0, .flags = LNX_UNCENTERED},
+                       {.axis = 0, .norm.uncentered = true},
                        {RANDOM(LNX_FLOAT32, 0.3, 0.3, 3 * length)},
                        0,
                        "vector",
@@ -113,7 +114,7 @@ static void try_pieces(void)
     run_trial(&(trial){
         &lnx_op_softmax, {.axis = 0}, {RANDOM(LNX_FLOAT32, 80, 100, length)}, 0, "vector", 1e-5});
     run_trial(&(trial){&lnx_op_norm,
-                       {.axis = 0, .epsilon = 1e-2F},
+                       {.axis = 0, .norm.epsilon = 1e-2F},
                        {RANDOM(LNX_FLOAT32, 8, 12, length), RANDOM(LNX_FLOAT32, -1, 1, length),
                         RANDOM(LNX_FLOAT32, -1, 1, length)},
                        0,

@@ -11,7 +11,6 @@
 #include "compile/compile.h"
 #include "cpu/kernels/kernels.h"
 #include "ir/builder.h"
-#include "lnx/stored.h"
 #include "ops/ml/forest.h"
 #include "ops/quant/gguf.h"
 #include "trial.h"
@@ -108,16 +107,11 @@ static lnx_tensor filled(lnx_tensor shape)
 
 static size_t result_count(const trial *t)
 {
-    const lnx_op *op = t->op;
-    if (op == &lnx_op_rnn)
+    if (t->op == &lnx_op_rnn)
         return t->attrs.kind >= LNX_LSTM ? 3 : 2;
-    if (op == &lnx_op_unpack_gguf)
-        return 3;
-    if (op == &lnx_op_unique)
-        return 4;
-    return 1 + (op == &lnx_op_choose_qparams || op == &lnx_op_topk || op == &lnx_op_split ||
-                op == &lnx_op_nms || op == &lnx_op_linear_attention ||
-                (op == &lnx_op_text && t->attrs.kind == LNX_SPLIT_TEXT));
+    if (t->op == &lnx_op_text)
+        return t->attrs.kind == LNX_SPLIT_TEXT ? 2 : 1;
+    return t->op == &lnx_op_split ? 2 : t->op->results;
 }
 
 static size_t operand_count(const trial *t)
@@ -184,7 +178,8 @@ static size_t run(const trial *t, const lnx_step *step, size_t allowed_looks, bo
                             .scratch = &scratch,
                             .heap = &heap,
                             .cancel = &cancel,
-                            .error = &error},
+                            .error = &error,
+                            .node = step ? step->node : NULL},
                    .kernels = lnx_usable_kernels(0),
                    .packed = step ? step->packed : NULL,
                    .took_reference = &(bool){false}};
@@ -218,7 +213,7 @@ static void check_stops(const trial *t)
     CHECK(tried_count < LNX_COUNT_OF(tried), "too many calls");
     tried[tried_count++] = t->op;
     check_bound(t, NULL, MAX_BY_REFERENCE);
-    if (lnx_places_results(t->op) || t->op->traits & LNX_VIEW)
+    if (lnx_allocates_results(t->op) || t->op->traits & LNX_VIEW)
         return;
     compiled c = {0};
     const lnx_step *step = compile(&c, t, lnx_usable_kernels(0));
@@ -248,12 +243,12 @@ static void stop_elementwise(void)
     STOPS(clamp, PLAIN, FLOATS(N), REALS(1));
     STOPS(cast, ATTRS(.dtype = LNX_INT32), FLOATS(N));
     STOPS(bitcast, ATTRS(.dtype = LNX_INT32), FLOATS(N));
-    STOPS(quantize, ATTRS(.dtype = LNX_UINT8, .precision = LNX_FLOAT32), FLOATS(N), REALS(1));
+    STOPS(quantize, ATTRS(.dtype = LNX_UINT8, .quant.precision = LNX_FLOAT32), FLOATS(N), REALS(1));
     STOPS(dequantize, ATTRS(.dtype = LNX_FLOAT32, .axis = 1), ZEROS(UINT8, N / 2, 2), REALS(1, 1));
-    STOPS(dequantize, ATTRS(.dtype = LNX_FLOAT32, .axis = 1, .block = 32), ZEROS(INT4, 1, N),
+    STOPS(dequantize, ATTRS(.dtype = LNX_FLOAT32, .axis = 1, .quant.block = 32), ZEROS(INT4, 1, N),
           FLOATS(1, N / 32));
-    STOPS(pack, ATTRS(.dtype = LNX_UINT8, .block = 256, .group = 1), ZEROS(UINT8, N));
-    STOPS(unpack, ATTRS(.block = 256, .group = 1), ZEROS(UINT8, N), INTS(N));
+    STOPS(pack, ATTRS(.dtype = LNX_UINT8, .pack = {256, 1}), ZEROS(UINT8, N));
+    STOPS(unpack, ATTRS(.pack = {256, 1}), ZEROS(UINT8, N), INTS(N));
     STOPS(unpack_gguf, ATTRS(LNX_GGUF_Q4_0), ZEROS(UINT8, 18 * (N / 16)));
     STOPS(choose_qparams, PLAIN, FLOATS(N));
     STOPS(qadd, PLAIN, ZEROS(UINT8, 4 * N), ZEROS(UINT8, 1));
@@ -274,8 +269,8 @@ static void stop_along_rows(int64_t rows, int64_t columns)
     STOPS(concat, ATTRS(.axis = 1), x, FLOATS(rows, 1));
     STOPS(gather, PLAIN, x, ZEROS(INT32, rows));
     STOPS(take, ATTRS(LNX_BY_ELEMENT), x, ZEROS(INT32, rows, columns));
-    STOPS(scatter, ATTRS(LNX_BY_TUPLE, LNX_COMBINES, .group = LNX_ADD), FLOATS(1, columns),
-          ZEROS(INT32, rows, 1), x);
+    STOPS(scatter, ATTRS(LNX_BY_TUPLE, .index.reduces = true, .index.reduction = LNX_ADD),
+          FLOATS(1, columns), ZEROS(INT32, rows, 1), x);
     STOPS(pad, ATTRS(LNX_FILL_CONSTANT), FLOATS(1, 1), INTS(rows, columns, 0, 0));
     STOPS(pad, ATTRS(LNX_FILL_REFLECT), x, INTS(0, 1, 0, 1));
     for (int kind = LNX_RESIZE_NEAREST; kind <= LNX_RESIZE_CUBIC; kind++) {
@@ -301,7 +296,7 @@ static void stop_layers(void)
 {
     const lnx_window three = {2, .kernel = {3, 3}, .stride = {1, 1}, .dilation = {1, 1}};
     const lnx_window whole = {1, .kernel = {N}, .stride = {1}, .dilation = {1}};
-    const lnx_attrs conv = {.group = 1, .dtype = LNX_FLOAT32, .window = three};
+    const lnx_attrs conv = {.layer.group = 1, .dtype = LNX_FLOAT32, .window = three};
     const lnx_tensor image = FLOATS(1, ROOT / 8, ROOT / 8, 32),
                      bytes = ZEROS(UINT8, 1, ROOT / 4, ROOT / 4, 32);
     for (int kind = LNX_POOL_MAX; kind <= LNX_POOL_ARGMAX; kind++) {
@@ -310,9 +305,9 @@ static void stop_layers(void)
     }
     STOPS(conv, conv, image, filled(FLOATS(2, 32, 3, 3)));
     STOPS(conv, conv, image, filled(FLOATS(24, 32, 3, 3)));
-    STOPS(conv, ATTRS(.group = 32, .dtype = LNX_FLOAT32, .window = three), image,
+    STOPS(conv, ATTRS(.layer.group = 32, .dtype = LNX_FLOAT32, .window = three), image,
           filled(FLOATS(32, 1, 3, 3)));
-    STOPS(qconv, ATTRS(.group = 1, .dtype = LNX_INT32, .window = three), bytes,
+    STOPS(qconv, ATTRS(.layer.group = 1, .dtype = LNX_INT32, .window = three), bytes,
           filled(ZEROS(INT8, 32, 32, 3, 3)));
     STOPS(col2im, ATTRS(.window = three), FLOATS(1, ROOT / 4, ROOT / 4, 9),
           INTS(ROOT / 4 + 2, ROOT / 4 + 2), INTS(3, 3), INTS(0, 0));
@@ -332,14 +327,14 @@ static void stop_layers(void)
 static void stop_sequences(void)
 {
     const lnx_tensor many = FLOATS(1, N / 8, 1, 8), few = FLOATS(1, 8, 1, 8);
-    STOPS(attention, ATTRS(.scale = 1), many, few, few);
-    STOPS(attention, ATTRS(.scale = 1), FLOATS(1, 1, 1, 8), many, many);
-    STOPS(attention, ATTRS(.scale = 1), few, many, many);
-    STOPS(rope, ATTRS(.axis = 1), many, FLOATS(1, 1, 4), FLOATS(1, 1, 4));
+    STOPS(attention, ATTRS(.attention.scale = 1), many, few, few);
+    STOPS(attention, ATTRS(.attention.scale = 1), FLOATS(1, 1, 1, 8), many, many);
+    STOPS(attention, ATTRS(.attention.scale = 1), few, many, many);
+    STOPS(rope, ATTRS(.rope.token_axis = 1), many, FLOATS(1, 1, 4), FLOATS(1, 1, 4));
     STOPS(linear_attention, PLAIN, many, many, many);
     for (int kind = LNX_RNN_PLAIN; kind <= LNX_LSTM; kind++) {
         int64_t rows = kind == LNX_LSTM ? 32 : kind == LNX_RNN_PLAIN ? 8 : 24;
-        STOPS(rnn, ATTRS(kind, .high = 1), FLOATS(N / 8, 1, rows), filled(FLOATS(rows, 8)),
+        STOPS(rnn, ATTRS(kind, .rnn.clip = 1), FLOATS(N / 8, 1, rows), filled(FLOATS(rows, 8)),
               filled(FLOATS(3, 3)));
     }
 }
@@ -348,7 +343,7 @@ static void stop_vision(void)
 {
     STOPS(sample, ATTRS(LNX_RESIZE_LINEAR), FLOATS(1, 2, 2, 1), FLOATS(1, N, 2));
     for (int kind = LNX_ROI_AVERAGE; kind <= LNX_ROI_MAX_PIXEL; kind++)
-        STOPS(roi_pool, ATTRS(kind, LNX_PIXELS_CENTERED, .scale = 1, .window.kernel = {ROOT, ROOT}),
+        STOPS(roi_pool, ATTRS(kind, .roi_pool = {1, {ROOT, ROOT}, .pixels_centered = true}),
               FLOATS(1, 2, 2, 1), FLOATS(1, 4), ZEROS(INT32, 1));
     STOPS(nms, PLAIN, FLOATS(1, N, 4), FLOATS(1, 1, N), INTS(1));
     STOPS(nms, PLAIN, FLOATS(1, 1, 4), FLOATS(1, N, 1), INTS(1));
@@ -372,13 +367,12 @@ static void stop_classical_models(void)
 {
     const lnx_tensor table = filled(ZEROS(INT32, 2));
     for (int kind = LNX_FIND; kind <= LNX_FIND_NGRAMS; kind++)
-        STOPS(lookup, ATTRS(kind, .block = 1), ZEROS(INT64, N), INTS(1), table, INTS(0));
-    STOPS(pairwise_coupling, ATTRS(.group = 2), FLOATS(N, 1));
+        STOPS(lookup, ATTRS(kind, .lookup.columns = 1), ZEROS(INT64, N), INTS(1), table, INTS(0));
+    STOPS(pairwise_coupling, ATTRS(.pairwise_coupling.classes = 2), FLOATS(N, 1));
     lnx_tensor leaf = filled(ZEROS(UINT8, sizeof(lnx_tree_node))),
                column = filled(ZEROS(UINT8, sizeof(lnx_column)));
     lnx_tensor vote = {LNX_UINT8, 1, {sizeof(lnx_vote)}, &(lnx_vote){.is_last = 1}};
-    STOPS(forest, ATTRS(LNX_REDUCE_SUM, .axis = 1, .group = 1, .block = 1), FLOATS(N, 1), leaf,
-          vote, column);
+    STOPS(forest, ATTRS(.forest = {LNX_REDUCE_SUM, 1, 1, 1}), FLOATS(N, 1), leaf, vote, column);
 }
 
 /* Sorts and transforms go over the same pages many times, so their looks are counted instead. They
@@ -428,7 +422,7 @@ int main(void)
     stop_containers_and_text();
     stop_classical_models();
     stop_within_one_row();
-    for (size_t i = 0; lnx_numbered_operator(i); i++)
-        check_tried(lnx_numbered_operator(i));
+    for (size_t i = 0; i < LNX_CORE_OP_COUNT; i++)
+        check_tried(lnx_core_ops[i]);
     return 0;
 }

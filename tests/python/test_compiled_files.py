@@ -1,6 +1,5 @@
 """lonnx compile, and opening what it writes."""
 
-import re
 import resource
 import signal
 import struct
@@ -113,14 +112,6 @@ def test_plan_runs_as_the_model_does(build, tmp_path):
 def test_crafted_plans_do_not_crash(build, tmp_path):
     source, _, _ = save(build, tmp_path)
     subprocess.run([ROOT / "build/tests/c/test_crafted_plans", source], check=True)
-
-
-def test_every_operator_is_listed_as_storable_or_not():
-    declared, listed = (
-        set(re.findall(r"lnx_op_\w+", (ROOT / "src" / path).read_text()))
-        for path in ("ops/ops.h", "lnx/operators.c")
-    )
-    assert declared == listed
 
 
 @pytest.mark.parametrize("build", PLANNED)

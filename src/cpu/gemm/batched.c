@@ -31,7 +31,7 @@ static void multiply_rows(const void *work, size_t first, size_t end, size_t wor
         for (size_t at = 0; at < p->columns && !(at && lnx_is_cancelled(call->cancel));
              at += band) {
             size_t width = lnx_min(p->columns - at, band);
-            if (call->attrs->flags & LNX_TRANSPOSED_W)
+            if (call->attrs->layer.transposed_w)
                 t->job->kernels->gemv(y + at, x, w + at * p->depth, p->depth, width, p->depth);
             else
                 t->job->kernels->gemv_transposed(y + at, x, w + at, p->columns, p->depth, width);
@@ -44,7 +44,8 @@ static bool is_bare_float_product(const lnx_call *call)
     for (size_t i = LNX_LAYER_X_ZERO; i < LNX_LAYER_OPERANDS; i++)
         if (call->in[i])
             return false;
-    return call->op == &lnx_op_matmul && !(call->attrs->flags & ~LNX_TRANSPOSED_W);
+    return call->op == &lnx_op_matmul && !call->attrs->layer.gelu &&
+           !call->attrs->layer.clamp.applies;
 }
 
 static lnx_status run_batched(const lnx_job *job)

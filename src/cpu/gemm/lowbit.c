@@ -39,7 +39,7 @@ static source source_of(const lnx_node *node)
     const lnx_tensor *w = &node->in[LNX_LAYER_W]->type, *scale = &node->in[LNX_LAYER_W_SCALE]->type;
     const lnx_value *zero = node->in[LNX_LAYER_W_ZERO];
     source s = {w, scale, zero ? &zero->type : NULL, .b = lnx_find_blocks(&node->attrs, w, scale)};
-    s.depth = s.b.depth - (size_t)node->attrs.axis;
+    s.depth = s.b.depth - (size_t)node->attrs.layer.padding_rows;
     s.centre = lnx_dtype_in(w->dtype, LNX_UNSIGNED) ? 1 << (lnx_dtype_bits(w->dtype) - 1) : 0;
     return s;
 }

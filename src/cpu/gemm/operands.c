@@ -18,17 +18,17 @@ lnx_epilogue lnx_call_epilogue(const lnx_call *call)
     lnx_finish finish = y->dtype == LNX_INT32   ? LNX_INT_TO_INT
                         : y->dtype == LNX_UINT8 ? LNX_INT_TO_BYTE
                                                 : LNX_INT_TO_FLOAT;
-    bool clamps = finish == LNX_INT_TO_BYTE || attrs->flags & LNX_APPLIES_CLAMP;
+    bool clamps = finish == LNX_INT_TO_BYTE || attrs->layer.clamp.applies;
     return (lnx_epilogue){.finish = lnx_is_integer_layer(call->op) ? finish : LNX_FLOAT_TO_FLOAT,
                           .sum_bias = per_channel(call->in[LNX_LAYER_SUM_BIAS]),
                           .scale = per_channel(call->in[LNX_LAYER_SCALE]),
                           .bias = per_channel(call->in[LNX_LAYER_BIAS]),
                           .x_zero = x_zero ? *(const uint8_t *)x_zero->data : 0,
-                          .zero = attrs->zero,
-                          .low = clamps ? attrs->low : -INFINITY,
-                          .high = clamps ? attrs->high : INFINITY,
-                          .applies_gelu = attrs->flags & LNX_APPLIES_GELU,
-                          .add = attrs->add,
+                          .zero = attrs->layer.zero,
+                          .low = clamps ? attrs->layer.clamp.low : -INFINITY,
+                          .high = clamps ? attrs->layer.clamp.high : INFINITY,
+                          .applies_gelu = attrs->layer.gelu,
+                          .add = attrs->layer.add,
                           .result = y->data,
                           .residual = residual ? residual->data : NULL};
 }
@@ -43,7 +43,7 @@ bool lnx_find_matrices(const lnx_op *op, const lnx_attrs *attrs, const lnx_tenso
                       .taps_per_run = 1};
     bool has_column_zeros = w_zero && !lnx_is_single(w_zero);
     if (lnx_is_convolution(op)) {
-        m.count = (size_t)attrs->group;
+        m.count = (size_t)attrs->layer.group;
         m.columns = (size_t)w->dims[0] / m.count;
         m.first.channels = (size_t)w->dims[1];
         m.first.channel_stride = m.taps = (size_t)lnx_dims_product(w, 2, w->rank);
@@ -54,7 +54,7 @@ bool lnx_find_matrices(const lnx_op *op, const lnx_attrs *attrs, const lnx_tenso
         m.first.channel_stride = m.columns = w->rank > 1 ? (size_t)w->dims[w->rank - 1] : 1;
         m.first.channels = (size_t)w->dims[w->rank > 1 ? w->rank - 2 : 0];
         m.first.column_stride = 1;
-        if (attrs->flags & LNX_TRANSPOSED_W) {
+        if (attrs->layer.transposed_w) {
             m.columns = m.first.channels;
             m.first.channels = m.first.column_stride = m.first.channel_stride;
             m.first.channel_stride = 1;

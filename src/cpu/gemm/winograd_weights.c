@@ -50,8 +50,8 @@ bool lnx_winograd_matches(const lnx_node *node, const lnx_kernels *kernels)
     bool is_float = weights->dtype == LNX_FLOAT32;
     int64_t side = (int64_t)lnx_winograd_for(kernels, weights)->side;
     int64_t least = is_float ? MIN_FLOAT_CHANNELS : MIN_BYTE_CHANNELS;
-    if (!side || window->rank != 2 || node->attrs.group != 1 || w[0] < least || w[1] < least ||
-        w[1] > MAX_CHANNELS || (!is_float && (size_t)w[1] % (2 * kernels->lanes)))
+    if (!side || window->rank != 2 || node->attrs.layer.group != 1 || w[0] < least ||
+        w[1] < least || w[1] > MAX_CHANNELS || (!is_float && (size_t)w[1] % (2 * kernels->lanes)))
         return false;
     for (int axis = 0; axis < 2; axis++)
         if (w[axis + 2] != 3 || window->stride[axis] != 1 || window->dilation[axis] != 1 ||

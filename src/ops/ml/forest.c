@@ -24,10 +24,10 @@ static forest forest_of(const lnx_call *call)
     forest f = {.nodes = call->in[LNX_FOREST_NODES]->data,
                 .votes = call->in[LNX_FOREST_VOTES]->data,
                 .sets = call->in[LNX_FOREST_SETS] ? call->in[LNX_FOREST_SETS]->data : NULL,
-                .trees = (size_t)call->attrs->group,
+                .trees = (size_t)call->attrs->forest.trees,
                 .columns = 1 + lnx_tensor_bytes(call->in[LNX_FOREST_COLUMNS]) / sizeof(lnx_column),
-                .targets = (size_t)call->attrs->block,
-                .kind = call->attrs->kind,
+                .targets = (size_t)call->attrs->forest.targets,
+                .kind = call->attrs->forest.aggregate,
                 .is_double = call->out[0]->dtype == LNX_FLOAT64};
     f.width = f.columns + f.targets + 1;
     f.tile_rows = lnx_clamp((int64_t)(TILE_BYTES / sizeof(double) / f.width), LANES, TILE_ROWS);
@@ -38,11 +38,11 @@ static lnx_status infer_forest(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[LNX_FOREST_X];
     LNX_TRY(lnx_check_family(call, x, LNX_SCALARS));
-    if (x->dims[1] >= 0 && x->dims[1] < call->attrs->axis)
+    if (x->dims[1] >= 0 && x->dims[1] < call->attrs->forest.features)
         return lnx_refuse(call, "the trees read %d features, but the input is %s",
-                          call->attrs->axis, LNX_TYPE(x));
+                          call->attrs->forest.features, LNX_TYPE(x));
     lnx_set_type(call->out[0], x->dtype == LNX_FLOAT64 ? LNX_FLOAT64 : LNX_FLOAT32, x);
-    call->out[0]->dims[1] = call->attrs->block;
+    call->out[0]->dims[1] = call->attrs->forest.targets;
     return LNX_OK;
 }
 
@@ -174,8 +174,13 @@ static lnx_status evaluate_forest(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_forest = {.name = "forest",
-                              .required = 4,
-                              .optional = 1,
-                              .infer = infer_forest,
-                              .evaluate = evaluate_forest};
+/* (rows, the constants of ops/ml/forest.h...): each row's sum, minimum or maximum of the trees'
+ * votes for each target. */
+const lnx_op lnx_op_forest =
+    LNX_OP(forest, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, lnx_discontinuous, LNX_FUSIBLE, LNX_UNSTORABLE,
+           .required = 4, .optional = 1, .results = 1,
+           LNX_ATTRS(LNX_CHOICE_ATTR(forest, aggregate, LNX_REDUCE_KINDS(LNX_KIND_NAME)),
+                     LNX_INT_ATTR(forest, features, 0, INT32_MAX),
+                     LNX_INT_ATTR(forest, trees, 0, INT32_MAX),
+                     LNX_INT_ATTR(forest, targets, 0, INT32_MAX)),
+           .infer = infer_forest, .evaluate = evaluate_forest);

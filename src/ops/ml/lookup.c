@@ -70,7 +70,7 @@ static lnx_status infer_lookup(const lnx_call *call)
         if (x->rank >= 0)
             y->dims[y->rank++] = count;
         break;
-    case LNX_FIND_PLACES:
+    case LNX_FIND_SCATTER:
         lnx_set_type(y, call->in[VALUES]->dtype, &(lnx_tensor){.rank = 2, .dims = {1, count}});
         break;
     case LNX_FIND_NGRAMS:
@@ -78,7 +78,7 @@ static lnx_status infer_lookup(const lnx_call *call)
             return lnx_refuse(call, "it needs rank 1 or 2, but the input is %s", LNX_TYPE(x));
         y->rank += x->rank == 0;
         if (y->rank > 0)
-            y->dims[y->rank - 1] = call->attrs->block;
+            y->dims[y->rank - 1] = call->attrs->lookup.columns;
         break;
     default:
         break;
@@ -114,12 +114,13 @@ static lnx_status evaluate_ngrams(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[X];
     size_t length = x->rank ? (size_t)x->dims[x->rank - 1] : 1;
-    size_t widest = lnx_min((size_t)call->attrs->group + 1, length);
+    size_t widest = lnx_min((size_t)call->attrs->lookup.max_skip + 1, length);
     for (size_t i = 0, count = lnx_tensor_count(x); length && i < count; i++) {
         size_t row = i / length;
         for (size_t stride = 1; stride <= widest; stride++)
             LNX_TRY(count_ngrams(call, i, (row + 1) * length, stride,
-                                 (float *)call->out[0]->data + row * (size_t)call->attrs->block));
+                                 (float *)call->out[0]->data +
+                                     row * (size_t)call->attrs->lookup.columns));
     }
     return LNX_OK;
 }
@@ -135,7 +136,7 @@ static lnx_status evaluate_lookup(const lnx_call *call)
     for (size_t i = 0, count = lnx_tensor_count(x); i < count; i++) {
         LNX_TRY(lnx_count_work(call, lnx_element_work(x, i)));
         int64_t position = find(call, x, i);
-        if (position < 0 && call->attrs->flags & LNX_MUST_FIND)
+        if (position < 0 && call->attrs->lookup.must_find)
             return lnx_refuse(call, "element %zu is in no known category", i);
         if (kind == LNX_FIND)
             ((int64_t *)y->data)[i] = position < 0 ? keys : position;
@@ -147,11 +148,16 @@ static lnx_status evaluate_lookup(const lnx_call *call)
     return LNX_OK;
 }
 
-static const char *const lookup_names[] = {LNX_LOOKUP_KINDS(LNX_KIND_NAME)};
-
-const lnx_op lnx_op_lookup = {.name = "lookup",
-                              .kinds = lookup_names,
-                              .required = 3,
-                              .optional = 1,
-                              .infer = infer_lookup,
-                              .evaluate = evaluate_lookup};
+/* (x, keys, table, [values]), with the constants of ops/ml/lookup.h. The result is:
+ *     find      each element's position among the keys, or else their count
+ *     one_hot   the same, as a 1 along a new axis
+ *     scatter   a row with each of the values at its element's position
+ *     ngrams    each row's counts, in that many columns. values has a column for each key, and up
+ *               to max_skip tokens may be skipped at a time.
+ * With must_find, an element that is no key is refused. */
+const lnx_op lnx_op_lookup = LNX_OP(
+    lookup, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, lnx_discontinuous, LNX_FUSIBLE, LNX_UNSTORABLE,
+    .required = 3, .optional = 1, .results = 1, LNX_KINDS(LNX_LOOKUP_KINDS),
+    LNX_ATTRS(LNX_INT_ATTR(lookup, columns, 0, INT32_MAX),
+              LNX_INT_ATTR(lookup, max_skip, 0, INT32_MAX), LNX_ATTR(FLAG, lookup, must_find)),
+    .infer = infer_lookup, .evaluate = evaluate_lookup);

@@ -8,7 +8,7 @@
 static lnx_status infer_coupling(const lnx_call *call)
 {
     lnx_set_type(call->out[0], LNX_FLOAT32, call->in[0]);
-    call->out[0]->dims[1] = call->attrs->group;
+    call->out[0]->dims[1] = call->attrs->pairwise_coupling.classes;
     return LNX_OK;
 }
 
@@ -71,7 +71,7 @@ static lnx_status minimize(const lnx_call *call, const double *q, size_t classes
 static lnx_status evaluate_coupling(const lnx_call *call)
 {
     const lnx_tensor *wins = call->in[0];
-    size_t classes = (size_t)call->attrs->group;
+    size_t classes = (size_t)call->attrs->pairwise_coupling.classes;
     LNX_TRY(
         lnx_buffer_reserve(call->scratch, (classes + 2) * classes * sizeof(double), call->error));
     double *p = (double *)call->scratch->data, *gradient = p + classes, *q = gradient + classes;
@@ -84,7 +84,9 @@ static lnx_status evaluate_coupling(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_pairwise_coupling = {.name = "pairwise_coupling",
-                                         .required = 1,
-                                         .infer = infer_coupling,
-                                         .evaluate = evaluate_coupling};
+/* (wins): each row's class probabilities, from those that i beats j for i < j. */
+const lnx_op lnx_op_pairwise_coupling =
+    LNX_OP(pairwise_coupling, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE,
+           LNX_UNSTORABLE, .required = 1, .results = 1,
+           LNX_ATTRS(LNX_INT_ATTR(pairwise_coupling, classes, 0, INT32_MAX)),
+           .infer = infer_coupling, .evaluate = evaluate_coupling);

@@ -9,7 +9,7 @@ enum { BATCH, HEAD, ROW, COLUMN, RANK };
 static bool has_heads_first(const lnx_call *call, size_t operand)
 {
     return operand >= LNX_ATTENTION_MASK ||
-           (operand != LNX_ATTENTION_Q && call->attrs->flags & LNX_HEADS_FIRST_KV);
+           (operand != LNX_ATTENTION_Q && call->attrs->attention.heads_first_kv);
 }
 
 /* An operand's sizes in the order of the enum above. A mask's missing axes have size 1. */
@@ -38,7 +38,7 @@ static lnx_status find_extent(const lnx_call *call, lnx_tensor *extent)
         own.dims[0] = sizes.dims[BATCH];
         own.dims[1] = is_kv ? 1 : sizes.dims[ROW];
         own.dims[2] = i == LNX_ATTENTION_Q ? 1 : sizes.dims[is_kv ? ROW : COLUMN];
-        bool ends_keys = i == LNX_ATTENTION_MASK && call->attrs->flags & LNX_MASK_ENDS_KEYS;
+        bool ends_keys = i == LNX_ATTENTION_MASK && call->attrs->attention.mask_ends_keys;
         if (ends_keys && (extent->dims[2] < 0 || own.dims[2] <= extent->dims[2]))
             extent->dims[2] = own.dims[2];
         if (lnx_broadcast_into(call, extent, &own) != LNX_OK)
@@ -174,8 +174,8 @@ static double mask_of(const lnx_call *call, const lnx_attention *a, size_t row, 
 bool lnx_zeroes_weights(const lnx_call *call, const lnx_attention *a, size_t batch, size_t head,
                         size_t query)
 {
-    if (!(call->attrs->flags & LNX_ZERO_IF_MASKED))
-        return call->attrs->flags & LNX_ZERO_FOR_NAN;
+    if (!call->attrs->attention.zero_if_masked)
+        return call->attrs->attention.zero_for_nan;
     lnx_keys own = range_of(call, a, batch, query);
     size_t row = lnx_attention_row(&a->mask, batch, head, query);
     for (size_t key = own.first; key < own.end; key++)
@@ -198,12 +198,12 @@ static double logit(const lnx_call *call, const lnx_attention *a, const place *p
     size_t q_row = lnx_attention_row(&a->q, p->batch, p->head, p->query);
     size_t k_row = lnx_attention_row(&a->k, p->batch, p->head / a->heads_per_kv, key);
     size_t kept_row = lnx_attention_row(&a->kept, p->batch, p->head, p->query);
-    double score = 0, cap = call->attrs->high;
+    double score = 0, cap = call->attrs->attention.softcap;
     for (size_t d = 0; d < a->depth; d++)
         score += lnx_get_real(q, q_row + d) * lnx_get_real(k, k_row + d);
-    if (!(call->attrs->flags & LNX_SCALES_FIRST))
+    if (!call->attrs->attention.scales_first)
         score = lnx_round_to(q->dtype, score);
-    score = lnx_round_to(q->dtype, score * call->attrs->scale);
+    score = lnx_round_to(q->dtype, score * call->attrs->attention.scale);
     if (kept && !lnx_get_int(kept, kept_row + key * a->kept.column))
         score = 0;
     if (cap > 0)
@@ -224,8 +224,7 @@ static lnx_status weigh(const lnx_call *call, const lnx_attention *a, const plac
         LNX_TRY(lnx_count_work(call, a->depth + 1));
         weights[i] = logit(call, a, p, p->read.first + i);
         if (i < seen.first || i >= seen.end)
-            weights[i] =
-                call->attrs->flags & LNX_RANGE_IS_ADDED ? weights[i] - INFINITY : -INFINITY;
+            weights[i] = call->attrs->attention.range_is_added ? weights[i] - INFINITY : -INFINITY;
         greatest = fmax(greatest, weights[i]);
     }
     double total = lnx_exp(sink - greatest);
@@ -271,8 +270,19 @@ static lnx_status evaluate_attention(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_attention = {.name = "attention",
-                                 .required = 3,
-                                 .optional = 5,
-                                 .infer = infer_attention,
-                                 .evaluate = evaluate_attention};
+static double multiply_adds(const lnx_call *call)
+{
+    lnx_attention a = lnx_call_attention(call);
+    return (double)(a.batch * a.heads * a.queries) * (double)a.keys *
+           (double)(a.depth + a.value_depth);
+}
+
+/* ops/ops.h has the contract of attention. */
+const lnx_op lnx_op_attention = LNX_OP(
+    attention, LNX_HALF_COMPUTES, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+    .required = 3, .optional = 5, .results = 1,
+    LNX_ATTRS(LNX_ATTR(REAL, attention, scale), LNX_ATTR(REAL, attention, softcap),
+              LNX_ATTR(FLAG, attention, heads_first_kv), LNX_ATTR(FLAG, attention, scales_first),
+              LNX_ATTR(FLAG, attention, range_is_added), LNX_ATTR(FLAG, attention, mask_ends_keys),
+              LNX_ATTR(FLAG, attention, zero_for_nan), LNX_ATTR(FLAG, attention, zero_if_masked)),
+    .multiply_adds = multiply_adds, .infer = infer_attention, .evaluate = evaluate_attention);

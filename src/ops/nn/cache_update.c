@@ -38,7 +38,7 @@ lnx_status lnx_check_starts(const lnx_call *call)
     for (size_t i = 0;
          call->in[STARTS] && i < lnx_tensor_count(call->in[STARTS]) && lnx_poll(call, 1); i++) {
         int64_t start = lnx_get_int(call->in[STARTS], i);
-        if (start < 0 || (start > length - count && !(call->attrs->flags & LNX_CIRCULAR)))
+        if (start < 0 || (start > length - count && !call->attrs->cache_update.circular))
             return lnx_refuse(
                 call, "%" PRId64 " rows from row %" PRId64 " do not fit a cache of %" PRId64, count,
                 start, length);
@@ -83,9 +83,11 @@ static lnx_status evaluate_update(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_cache_update = {.name = "cache_update",
-                                    .required = 2,
-                                    .optional = 2,
-                                    .shape_operands = 1 << GROWTH,
-                                    .infer = infer_update,
-                                    .evaluate = evaluate_update};
+/* (cache, rows, [starts], [growth]): the cache, longer along the axis by growth zeros, with the
+ * rows written from the start that each index of axis 0 has, or from 0. In a circular cache they
+ * wrap around. */
+const lnx_op lnx_op_cache_update =
+    LNX_OP(cache_update, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE,
+           LNX_STORABLE, .required = 2, .optional = 2, .results = 1,
+           LNX_ATTRS(LNX_AXIS_ATTR, LNX_ATTR(FLAG, cache_update, circular)),
+           .shape_operands = LNX_BITS(GROWTH), .infer = infer_update, .evaluate = evaluate_update);

@@ -90,8 +90,11 @@ static lnx_status evaluate_col2im(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_col2im = {.name = "col2im",
-                              .required = 4,
-                              .shape_operands = 0xE,
-                              .infer = infer_col2im,
-                              .evaluate = evaluate_col2im};
+/* (columns, image sizes, kernel sizes, offsets), with the window's rank, stride and dilation.
+ * columns is [N, blocks..., C * taps]. Each tap is added to the pixel at block * stride + tap *
+ * dilation - offset, if there is one. */
+const lnx_op lnx_op_col2im =
+    LNX_OP(col2im, LNX_HALF_COMPUTES, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 4, .results = 1, LNX_ATTRS(LNX_WINDOW_ATTR),
+           .shape_operands = LNX_BITS(IMAGE, KERNEL, OFFSET), .infer = infer_col2im,
+           .evaluate = evaluate_col2im);

@@ -5,7 +5,8 @@ static lnx_status check_channels(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[LNX_LAYER_X], *w = call->in[LNX_LAYER_W];
     const lnx_tensor *w_zero = call->in[LNX_LAYER_W_ZERO];
-    int64_t group = call->attrs->group, channels = x->rank < 0 ? LNX_UNKNOWN : x->dims[x->rank - 1];
+    int64_t group = call->attrs->layer.group,
+            channels = x->rank < 0 ? LNX_UNKNOWN : x->dims[x->rank - 1];
     if (channels >= 0 && (channels % group || lnx_dims_conflict(channels / group, w->dims[1])))
         return lnx_refuse(call,
                           "the input has %" PRId64
@@ -67,7 +68,7 @@ static lnx_status evaluate_conv(const lnx_call *call)
 
     lnx_geometry g = lnx_call_geometry(call);
     size_t filters = (size_t)weights->dims[0], depth = (size_t)weights->dims[1];
-    size_t per_group = filters / (size_t)call->attrs->group, pixels = lnx_volume(g.out);
+    size_t per_group = filters / (size_t)call->attrs->layer.group, pixels = lnx_volume(g.out);
     for (size_t row = 0; row < g.batch * pixels; row++) {
         const double *image = x + row / pixels * lnx_volume(g.in) * g.channels;
         LNX_TRY(lnx_count_work(call, filters + lnx_tensor_count(weights)));
@@ -79,14 +80,17 @@ static lnx_status evaluate_conv(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_conv = {.name = "conv",
-                            .required = 2,
-                            .optional = LNX_LAYER_OPERANDS - 2,
-                            .infer = infer_conv,
-                            .evaluate = evaluate_conv};
+/* ops/ops.h has the contract of the layers. */
+const lnx_op lnx_op_conv =
+    LNX_OP(conv, LNX_HALF_COMPUTES, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 2, .optional = LNX_LAYER_OPERANDS - 2, .results = 1, .traits = LNX_PACKS,
+           LNX_ATTRS(LNX_WINDOW_ATTR, LNX_INT_ATTR(layer, group, 1, INT32_MAX), LNX_EPILOGUE_ATTRS),
+           .check = lnx_check_layer, .multiply_adds = lnx_layer_multiply_adds, .infer = infer_conv,
+           .evaluate = evaluate_conv);
 
-const lnx_op lnx_op_qconv = {.name = "qconv",
-                             .required = 2,
-                             .optional = LNX_LAYER_OPERANDS - 2,
-                             .infer = infer_conv,
-                             .evaluate = evaluate_conv};
+const lnx_op lnx_op_qconv =
+    LNX_OP(qconv, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 2, .optional = LNX_LAYER_OPERANDS - 2, .results = 1, .traits = LNX_PACKS,
+           LNX_ATTRS(LNX_WINDOW_ATTR, LNX_INT_ATTR(layer, group, 1, INT32_MAX), LNX_EPILOGUE_ATTRS),
+           .check = lnx_check_layer, .multiply_adds = lnx_layer_multiply_adds, .infer = infer_conv,
+           .evaluate = evaluate_conv);

@@ -3,6 +3,28 @@
 
 #include <math.h>
 
+bool lnx_check_layer(const lnx_node *node)
+{
+    const lnx_layer_attrs *layer = &node->attrs.layer;
+    lnx_dtype dtype = node->attrs.dtype;
+    if (layer->transposed_w && node->in[LNX_LAYER_W]->type.rank < 2)
+        return false;
+    if (lnx_is_integer_layer(node->op) && dtype == LNX_UINT8)
+        return lnx_bounds_fit_byte(layer->clamp.low, layer->clamp.high, layer->zero);
+    if (lnx_is_integer_layer(node->op))
+        return dtype == LNX_INT32 || dtype == LNX_FLOAT32;
+    return dtype == node->in[LNX_LAYER_X]->type.dtype && !node->in[LNX_LAYER_X_ZERO] &&
+           (node->op == &lnx_op_lowbit_matmul || !node->in[LNX_LAYER_W_ZERO]);
+}
+
+double lnx_layer_multiply_adds(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[LNX_LAYER_X], *w = call->in[LNX_LAYER_W];
+    int64_t depth =
+        lnx_is_convolution(call->op) ? lnx_dims_product(w, 1, w->rank) : x->dims[x->rank - 1];
+    return (double)lnx_tensor_count(call->out[0]) * (double)depth;
+}
+
 static lnx_status check_per_channel(const lnx_call *call, size_t operand, lnx_dtype dtype)
 {
     const lnx_tensor *vector = call->in[operand], *y = call->out[0];
@@ -90,20 +112,20 @@ static double channel_value(const lnx_call *call, size_t operand, size_t index, 
     return vector ? lnx_get_real(vector, index % lnx_tensor_count(vector)) : absent;
 }
 
-static float activate(const lnx_attrs *attrs, float y)
+static float activate(const lnx_layer_attrs *attrs, float y)
 {
-    if (attrs->flags & LNX_APPLIES_GELU)
+    if (attrs->gelu)
         y = (float)(0.5 * y * lnx_erfc(-y * M_SQRT1_2));
-    if (attrs->flags & LNX_APPLIES_CLAMP) {
-        y = y < attrs->low ? attrs->low : y;
-        y = y > attrs->high ? attrs->high : y;
+    if (attrs->clamp.applies) {
+        y = y < attrs->clamp.low ? attrs->clamp.low : y;
+        y = y > attrs->clamp.high ? attrs->clamp.high : y;
     }
     return y;
 }
 
 void lnx_finish_element(const lnx_call *call, size_t index, double sum)
 {
-    const lnx_attrs *attrs = call->attrs;
+    const lnx_layer_attrs *attrs = &call->attrs->layer;
     const lnx_tensor *y = call->out[0], *residual = call->in[LNX_LAYER_RESIDUAL];
     bool is_integer = lnx_is_integer_layer(call->op);
     if (is_integer)
@@ -120,7 +142,7 @@ void lnx_finish_element(const lnx_call *call, size_t index, double sum)
             activate(attrs, residual ? scaled + (float)lnx_get_real(residual, index) : scaled));
         return;
     }
-    uint8_t byte = round_to_byte(scaled, attrs->low, attrs->high, attrs->zero);
+    uint8_t byte = round_to_byte(scaled, attrs->clamp.low, attrs->clamp.high, attrs->zero);
     lnx_set_bits(y, index,
                  residual
                      ? lnx_add_quantized(&attrs->add, byte, (uint8_t)lnx_get_bits(residual, index))

@@ -3,6 +3,13 @@
 
 #include "ops/infer.h"
 
+#define LNX_EPILOGUE_ATTRS                                                       \
+    LNX_DTYPE_ATTR, LNX_ATTR(FLAG, layer, gelu), LNX_ATTR(BOUNDS, layer, clamp), \
+        LNX_INT_ATTR(layer, zero, 0, UINT8_MAX), LNX_ATTR(QADD, layer, add)
+
+bool lnx_check_layer(const lnx_node *node);
+double lnx_layer_multiply_adds(const lnx_call *call);
+
 /* Checks the operands' types and sets the result's, once its shape is set. */
 lnx_status lnx_infer_epilogue(const lnx_call *call);
 

@@ -38,7 +38,8 @@ static lnx_status infer_linear_attention(const lnx_call *call)
     const lnx_tensor last = {.rank = 4, .dims = {batch, v_heads, depth, width}};
     const lnx_tensor every = {
         .rank = 5, .dims = {batch, tokens < 0 ? LNX_UNKNOWN : tokens + 1, v_heads, depth, width}};
-    lnx_set_type(call->out[1], LNX_FLOAT32, call->attrs->flags & LNX_EVERY_STATE ? &every : &last);
+    lnx_set_type(call->out[1], LNX_FLOAT32,
+                 call->attrs->linear_attention.every_state ? &every : &last);
     return LNX_OK;
 }
 
@@ -98,7 +99,7 @@ static void advance(const lnx_call *call, size_t row, float *state)
 static lnx_status evaluate_linear_attention(const lnx_call *call)
 {
     const lnx_tensor *states = call->out[1], *v = call->in[V];
-    const bool keeps_all = call->attrs->flags & LNX_EVERY_STATE;
+    const bool keeps_all = call->attrs->linear_attention.every_state;
     size_t tokens = (size_t)v->dims[1], heads = (size_t)v->dims[2], width = (size_t)v->dims[3];
     size_t size = (size_t)call->in[K]->dims[3] * width, slots = keeps_all ? tokens + 1 : 1;
     size_t work = lnx_times(size + 1, 3 + (size_t)call->out[0]->dims[2] / heads);
@@ -122,8 +123,13 @@ static lnx_status evaluate_linear_attention(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_linear_attention = {.name = "linear_attention",
-                                        .required = 3,
-                                        .optional = 3,
-                                        .infer = infer_linear_attention,
-                                        .evaluate = evaluate_linear_attention};
+/* (Q, K, V, [STATE], [DECAY], [BETA]): the result and the last state of ONNX's LinearAttention,
+ * with no scale, in float32. Q, K and V are [B, S, heads, depth]. The result has Q's heads or V's
+ * Hv, whichever are more, and fewer heads are shared between neighbours. STATE is [B, Hv, D, Dv],
+ * DECAY is a factor [B, S, Hv, D or 1], and BETA is [B, S, Hv or 1]. every_state gives the first
+ * state and that after each token, as [B, S + 1, Hv, D, Dv]. */
+const lnx_op lnx_op_linear_attention =
+    LNX_OP(linear_attention, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE,
+           LNX_STORABLE, .required = 3, .optional = 3, .results = 2,
+           LNX_ATTRS(LNX_ATTR(FLAG, linear_attention, every_state)),
+           .infer = infer_linear_attention, .evaluate = evaluate_linear_attention);

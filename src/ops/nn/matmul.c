@@ -12,7 +12,7 @@ static lnx_tensor batch_shape(const lnx_tensor *operand)
 
 static int column_axis(const lnx_call *call)
 {
-    return call->in[LNX_LAYER_W]->rank - (call->attrs->flags & LNX_TRANSPOSED_W ? 2 : 1);
+    return call->in[LNX_LAYER_W]->rank - (call->attrs->layer.transposed_w ? 2 : 1);
 }
 
 static lnx_status infer_matmul(const lnx_call *call)
@@ -81,7 +81,7 @@ static lnx_status evaluate_matmul(const lnx_call *call)
     LNX_TRY(lnx_widen_operands(call, call->in[LNX_LAYER_W_ZERO], &x, &w));
     bool is_exact = call->op == &lnx_op_matmul && !lnx_dtype_in(call->out[0]->dtype, LNX_FLOATS);
     lnx_product p = lnx_call_product(call);
-    bool is_transposed = call->attrs->flags & LNX_TRANSPOSED_W;
+    bool is_transposed = call->attrs->layer.transposed_w;
     size_t column_step = is_transposed ? p.depth : 1, depth_step = is_transposed ? 1 : p.columns;
     for (size_t matrix = 0, index = 0; matrix < lnx_tensor_count(&p.batch); matrix++) {
         size_t x_first = lnx_batch_source(&p.batch, &p.x_batch, matrix) * p.rows * p.depth;
@@ -104,14 +104,15 @@ static lnx_status evaluate_matmul(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_matmul = {.name = "matmul",
-                              .required = 2,
-                              .optional = LNX_LAYER_OPERANDS - 2,
-                              .infer = infer_matmul,
-                              .evaluate = evaluate_matmul};
+/* ops/ops.h has the contract of the layers. */
+const lnx_op lnx_op_matmul = LNX_OP(
+    matmul, LNX_HALF_COMPUTES, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+    .required = 2, .optional = LNX_LAYER_OPERANDS - 2, .results = 1, .traits = LNX_PACKS,
+    LNX_ATTRS(LNX_ATTR(FLAG, layer, transposed_w), LNX_EPILOGUE_ATTRS), .check = lnx_check_layer,
+    .multiply_adds = lnx_layer_multiply_adds, .infer = infer_matmul, .evaluate = evaluate_matmul);
 
-const lnx_op lnx_op_qmatmul = {.name = "qmatmul",
-                               .required = 2,
-                               .optional = LNX_LAYER_OPERANDS - 2,
-                               .infer = infer_matmul,
-                               .evaluate = evaluate_matmul};
+const lnx_op lnx_op_qmatmul = LNX_OP(
+    qmatmul, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+    .required = 2, .optional = LNX_LAYER_OPERANDS - 2, .results = 1, .traits = LNX_PACKS,
+    LNX_ATTRS(LNX_EPILOGUE_ATTRS), .check = lnx_check_layer,
+    .multiply_adds = lnx_layer_multiply_adds, .infer = infer_matmul, .evaluate = evaluate_matmul);

@@ -39,7 +39,7 @@ static candidate read_box(const lnx_call *call, size_t image, size_t index, floa
     for (size_t axis = 0; axis < 2; axis++) {
         size_t at = (image * (size_t)boxes->dims[1] + index) * 4 + axis;
         float a = (float)lnx_get_real(boxes, at), b = (float)lnx_get_real(boxes, at + 2);
-        bool centered = call->attrs->flags & LNX_BOXES_CENTERED;
+        bool centered = call->attrs->nms.boxes_centered;
         box.low[axis] = centered ? a - b / 2 : fminf(a, b);
         box.high[axis] = centered ? a + b / 2 : fmaxf(a, b);
     }
@@ -123,9 +123,9 @@ static lnx_status evaluate_nms(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_nms = {.name = "nms",
-                           .required = 3,
-                           .optional = 2,
-                           .shape_operands = 1 << MOST,
-                           .infer = infer_nms,
-                           .evaluate = evaluate_nms};
+/* (boxes, scores, most boxes for each class, [overlap], [least score]): ONNX's NonMaxSuppression.
+ * Gives as many rows as could be selected, and how many of them are, as [1]. */
+const lnx_op lnx_op_nms = LNX_OP(
+    nms, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, lnx_discontinuous, LNX_FUSIBLE, LNX_STORABLE,
+    .required = 3, .optional = 2, .results = 2, LNX_ATTRS(LNX_ATTR(FLAG, nms, boxes_centered)),
+    .shape_operands = LNX_BITS(MOST), .infer = infer_nms, .evaluate = evaluate_nms);

@@ -46,13 +46,12 @@ static lnx_status evaluate_softmax(const lnx_call *call)
     return LNX_OK;
 }
 
-static const char *const softmax_names[] = {LNX_SOFTMAX_KINDS(LNX_KIND_NAME)};
-
-const lnx_op lnx_op_softmax = {.name = "softmax",
-                               .kinds = softmax_names,
-                               .required = 1,
-                               .infer = infer_along_axis,
-                               .evaluate = evaluate_softmax};
+/* (x): with keeps_subnormals, the kernel may not give 0 for a subnormal result. */
+const lnx_op lnx_op_softmax =
+    LNX_OP(softmax, LNX_HALF_COMPUTES, LNX_LAYOUT_AXIS, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 1, .results = 1, LNX_KINDS(LNX_SOFTMAX_KINDS),
+           LNX_ATTRS(LNX_AXIS_ATTR, LNX_ATTR(FLAG, activation, keeps_subnormals)),
+           .infer = infer_along_axis, .evaluate = evaluate_softmax);
 
 static lnx_status infer_norm(const lnx_call *call)
 {
@@ -74,10 +73,10 @@ static moments measure(const lnx_call *call, size_t first, size_t length)
     double sum = 0, squares = 0;
     for (size_t i = first; i < first + length && lnx_poll(call, 1); i++)
         sum += lnx_get_real(x, i);
-    double mean = attrs->flags & LNX_UNCENTERED ? 0 : sum / (double)length;
+    double mean = attrs->norm.uncentered ? 0 : sum / (double)length;
     for (size_t i = first; i < first + length && lnx_poll(call, 1); i++)
         squares += (lnx_get_real(x, i) - mean) * (lnx_get_real(x, i) - mean);
-    return (moments){mean, sqrt(squares / (double)length + attrs->epsilon)};
+    return (moments){mean, sqrt(squares / (double)length + attrs->norm.epsilon)};
 }
 
 static lnx_status evaluate_norm(const lnx_call *call)
@@ -103,5 +102,10 @@ static lnx_status evaluate_norm(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_norm = {
-    .name = "norm", .required = 1, .optional = 2, .infer = infer_norm, .evaluate = evaluate_norm};
+/* (x, [scale], [bias]): layer normalization over the axes from axis on. uncentered takes the mean
+ * as 0, which is RMS normalization. */
+const lnx_op lnx_op_norm = LNX_OP(
+    norm, LNX_HALF_COMPUTES, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_LASTING, LNX_STORABLE,
+    .required = 1, .optional = 2, .results = 1,
+    LNX_ATTRS(LNX_AXIS_ATTR, LNX_ATTR(REAL, norm, epsilon), LNX_ATTR(FLAG, norm, uncentered)),
+    .infer = infer_norm, .evaluate = evaluate_norm);

@@ -66,9 +66,9 @@ static lnx_status pool_element(const lnx_call *call, const lnx_geometry *g, size
     }
 
     if (call->attrs->kind == LNX_POOL_AVERAGE) {
-        lnx_set_real(y, index,
-                     sum / (call->attrs->flags & LNX_COUNT_PADDING ? lnx_padded_taps(g, out)
-                                                                   : (double)taps));
+        lnx_set_real(
+            y, index,
+            sum / (call->attrs->pool.count_padding ? lnx_padded_taps(g, out) : (double)taps));
     } else if (call->attrs->kind == LNX_POOL_SUM) {
         lnx_set_real(y, index, sum);
     } else if (call->attrs->kind == LNX_POOL_MAX) {
@@ -79,8 +79,7 @@ static lnx_status pool_element(const lnx_call *call, const lnx_geometry *g, size
     } else {
         size_t plane = (image * g->channels + channel) * lnx_volume(g->in);
         lnx_set_bits(y, index,
-                     plane +
-                         (call->attrs->flags & LNX_COLUMN_MAJOR ? column_major(g, best) : best));
+                     plane + (call->attrs->pool.column_major ? column_major(g, best) : best));
     }
     return LNX_OK;
 }
@@ -93,10 +92,21 @@ static lnx_status evaluate_pool(const lnx_call *call)
     return LNX_OK;
 }
 
-static const char *const pool_names[] = {LNX_POOL_KINDS(LNX_KIND_NAME)};
+static bool has_kernel(const lnx_node *node)
+{
+    for (int axis = 0; axis < node->attrs.window.rank; axis++)
+        if (!node->attrs.window.kernel[axis])
+            return false;
+    return true;
+}
 
-const lnx_op lnx_op_pool = {.name = "pool",
-                            .kinds = pool_names,
-                            .required = 1,
-                            .infer = infer_pool,
-                            .evaluate = evaluate_pool};
+/* (x): argmax gives positions in the input as it would lie channels-first, and with column_major
+ * its spatial axes reversed. With count_padding an average's divisor counts the padding, and with
+ * count_overhang also the taps that reach beyond it. */
+const lnx_op lnx_op_pool =
+    LNX_OP(pool, LNX_HALF_COMPUTES, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_LASTING, LNX_STORABLE,
+           .required = 1, .results = 1, LNX_KINDS(LNX_POOL_KINDS),
+           LNX_ATTRS(LNX_WINDOW_ATTR, LNX_ATTR(FLAG, pool, count_padding),
+                     LNX_ATTR(FLAG, pool, count_overhang), LNX_ATTR(FLAG, pool, column_major)),
+           .selecting_kinds = LNX_BITS(LNX_POOL_MAX), .check = has_kernel, .infer = infer_pool,
+           .evaluate = evaluate_pool);

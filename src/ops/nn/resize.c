@@ -75,7 +75,7 @@ static lnx_status read_size(const lnx_call *call, size_t index, stretch *s)
 /* Gives all the axes the least or the greatest of their scales. */
 static void keep_aspect(const lnx_call *call, const lnx_list *axes, stretch *plan)
 {
-    bool shrinks = call->attrs->resampling.aspect == LNX_NOT_LARGER, known = true;
+    bool shrinks = call->attrs->resize.aspect == LNX_NOT_LARGER, known = true;
     stretch chosen = {.numerator = 1, .denominator = 1};
     for (int i = 0; i < axes->count; i++) {
         const stretch *s = &plan[axes->items[i]];
@@ -124,7 +124,7 @@ static lnx_status plan_resize(const lnx_call *call, stretch *plan)
             s->is_rounded = looks_rounded(s->start) || looks_rounded(s->end);
         }
     }
-    if (!by_scales && call->attrs->resampling.aspect != LNX_STRETCH)
+    if (!by_scales && call->attrs->resize.aspect != LNX_STRETCH)
         keep_aspect(call, &axes, plan);
     return LNX_OK;
 }
@@ -149,7 +149,7 @@ static double unscaled(const stretch *s, double distance)
 }
 
 /* Where an index of the result lies in the input. NaN if it is outside a crop. */
-static double source_coordinate(const lnx_resampling *how, const stretch *s, int64_t index)
+static double source_coordinate(const lnx_resize_attrs *how, const stretch *s, int64_t index)
 {
     double at = (double)index, last = (double)(s->in - 1), steps = (double)(s->out - 1);
     switch (how->coordinates) {
@@ -172,7 +172,7 @@ static double source_coordinate(const lnx_resampling *how, const stretch *s, int
     }
 }
 
-static size_t nearest_index(const lnx_resampling *how, const stretch *s, double at)
+static size_t nearest_index(const lnx_resize_attrs *how, const stretch *s, double at)
 {
     const double rounded[] = {[LNX_TIES_DOWN] = ceil(at - 0.5),
                               [LNX_TIES_UP] = floor(at + 0.5),
@@ -185,7 +185,7 @@ static size_t nearest_index(const lnx_resampling *how, const stretch *s, double 
 static void pick_nearest(const lnx_call *call, const stretch *s, lnx_span span,
                          const lnx_tensor *from, const lnx_tensor *to, size_t *indices)
 {
-    const lnx_resampling *how = &call->attrs->resampling;
+    const lnx_resize_attrs *how = &call->attrs->resize;
     for (int64_t i = 0; i < s->out && lnx_poll(call, 1); i++) {
         double at = source_coordinate(how, s, i);
         indices[i] = isnan(at) && call->in[ROI] ? SIZE_MAX : nearest_index(how, s, at);
@@ -206,7 +206,7 @@ static void pick_nearest(const lnx_call *call, const stretch *s, lnx_span span,
 
 static double filter(const lnx_attrs *attrs, double distance)
 {
-    double a = attrs->resampling.cubic_a, d = fabs(distance);
+    double a = attrs->resize.cubic_a, d = fabs(distance);
     if (attrs->kind == LNX_RESIZE_LINEAR)
         return fmax(1 - d, 0);
     return d <= 1  ? ((a + 2) * d - (a + 3)) * d * d + 1
@@ -220,7 +220,7 @@ static size_t weigh(const lnx_call *call, const stretch *s, double at, double *w
                     size_t *first)
 {
     const lnx_attrs *attrs = call->attrs;
-    double squeeze = attrs->resampling.antialias ? fmin(scale_of(s), 1) : 1, total = 0;
+    double squeeze = attrs->resize.antialias ? fmin(scale_of(s), 1) : 1, total = 0;
     double reach = (attrs->kind == LNX_RESIZE_LINEAR ? 1 : 2) / squeeze;
     int64_t low = (int64_t)floor(at - reach) + 1, high = (int64_t)ceil(at + reach) - 1;
     size_t end = (size_t)lnx_clamp(high, 0, s->in - 1) + 1;
@@ -228,7 +228,7 @@ static size_t weigh(const lnx_call *call, const stretch *s, double at, double *w
     lnx_clear_bytes(call, weights + *first, (end - lnx_min(*first, end)) * sizeof *weights);
     for (int64_t tap = low; tap <= high && lnx_poll(call, 1); tap++) {
         int64_t index = lnx_clamp(tap, 0, s->in - 1);
-        if (index != tap && attrs->resampling.exclude_outside)
+        if (index != tap && attrs->resize.exclude_outside)
             continue;
         double weight = filter(attrs, ((double)tap - at) * squeeze);
         weights[index] += weight;
@@ -242,7 +242,7 @@ static size_t weigh(const lnx_call *call, const stretch *s, double at, double *w
 static void interpolate(const lnx_call *call, const stretch *s, lnx_span span, const double *from,
                         double *to, double *weights)
 {
-    const lnx_resampling *how = &call->attrs->resampling;
+    const lnx_resize_attrs *how = &call->attrs->resize;
     for (size_t i = 0; i < (size_t)s->out && lnx_poll(call, 1); i++) {
         double at = source_coordinate(how, s, (int64_t)i);
         size_t first = 0, end = isnan(at) ? 0 : weigh(call, s, at, weights, &first);
@@ -326,12 +326,23 @@ static lnx_status evaluate_resize(const lnx_call *call)
     return LNX_OK;
 }
 
-static const char *const resize_names[] = {LNX_RESIZE_KINDS(LNX_KIND_NAME)};
+static bool has_constant_axes(const lnx_node *node)
+{
+    return !node->in[AXES] || lnx_is_constant(node->in[AXES]);
+}
 
-const lnx_op lnx_op_resize = {.name = "resize",
-                              .kinds = resize_names,
-                              .required = 1,
-                              .optional = 4,
-                              .shape_operands = 0x1C,
-                              .infer = infer_resize,
-                              .evaluate = evaluate_resize};
+/* (x, [roi], [scales], [sizes], [constant axes]): as ONNX's Resize. */
+const lnx_op lnx_op_resize = LNX_OP(
+    resize, LNX_HALF_COMPUTES, LNX_LAYOUT_AXES, lnx_discontinuous_in_coordinates, LNX_FUSIBLE,
+    LNX_STORABLE, .required = 1, .optional = 4, .results = 1, LNX_KINDS(LNX_RESIZE_KINDS),
+    LNX_ATTRS(
+        LNX_CHOICE_ATTR(resize, coordinates, "half_pixel", "half_pixel_symmetric",
+                        "pytorch_half_pixel", "align_corners", "asymmetric", "half_pixel_for_nn",
+                        "crop"),
+        LNX_CHOICE_ATTR(resize, rounding, "ties_down", "ties_up", "down", "up", "up_if_shrinking"),
+        LNX_CHOICE_ATTR(resize, aspect, "stretch", "not_larger", "not_smaller"),
+        LNX_ATTR(FLAG, resize, antialias), LNX_ATTR(FLAG, resize, exclude_outside),
+        LNX_ATTR(REAL, resize, cubic_a), LNX_ATTR(REAL, resize, extrapolation)),
+    .shape_operands = LNX_BITS(SCALES, SIZES, AXES),
+    .selecting_kinds = LNX_BITS(LNX_RESIZE_NEAREST), .axes_operand = AXES,
+    .check = has_constant_axes, .infer = infer_resize, .evaluate = evaluate_resize);

@@ -101,7 +101,7 @@ static double open_gate(const cell *s, const lnx_activation *f, size_t gate, siz
                         double recurrent)
 {
     double x = entry(s, LNX_RNN_X, s->x_row + gate * s->rnn.units + unit) + recurrent;
-    double clip = s->call->attrs->high;
+    double clip = s->call->attrs->rnn.clip;
     return lnx_activate(f, x < -clip ? -clip : x > clip ? clip : x);
 }
 
@@ -162,7 +162,7 @@ static lnx_status run_sequence(cell *s, size_t sequence)
         s->c[unit] = length ? entry(s, LNX_RNN_C, sequence * units + unit) : 0;
     }
     for (size_t step = 0; step < s->rnn.steps; step++) {
-        size_t time = call->attrs->flags & LNX_BACKWARD ? s->rnn.steps - 1 - step : step;
+        size_t time = call->attrs->rnn.backward ? s->rnn.steps - 1 - step : step;
         size_t row = (time * s->rnn.batch + sequence) * units;
         s->x_row = row * s->rnn.gates;
         LNX_TRY(lnx_count_work(call, s->rnn.gates * units * units));
@@ -189,11 +189,21 @@ static lnx_status evaluate_rnn(const lnx_call *call)
     return LNX_OK;
 }
 
-static const char *const rnn_names[] = {LNX_RNN_KINDS(LNX_KIND_NAME)};
+static bool has_all_states(const lnx_node *node)
+{
+    return node->output_count == (node->attrs.kind >= LNX_LSTM ? 3 : 2);
+}
 
-const lnx_op lnx_op_rnn = {.name = "rnn",
-                           .kinds = rnn_names,
-                           .required = 3,
-                           .optional = 5,
-                           .infer = infer_rnn,
-                           .evaluate = evaluate_rnn};
+static double multiply_adds(const lnx_call *call)
+{
+    return (double)lnx_dims_product(call->in[LNX_RNN_X], 0, 2) *
+           (double)lnx_tensor_count(call->in[LNX_RNN_R]);
+}
+
+/* ops/ops.h has the contract of rnn. */
+const lnx_op lnx_op_rnn = LNX_OP(
+    rnn, LNX_HALF_COMPUTES, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+    .required = 3, .optional = 5, .results = LNX_ANY_RESULTS, .traits = LNX_PACKS,
+    LNX_KINDS(LNX_RNN_KINDS), LNX_ATTRS(LNX_ATTR(REAL, rnn, clip), LNX_ATTR(FLAG, rnn, backward)),
+    .check = has_all_states, .multiply_adds = multiply_adds, .infer = infer_rnn,
+    .evaluate = evaluate_rnn);

@@ -14,13 +14,14 @@ static lnx_status infer_rope(const lnx_call *call)
     LNX_TRY(lnx_check_family(call, x, LNX_FLOATS));
     LNX_TRY(lnx_check_family(call, positions, LNX_INTEGERS));
     LNX_TRY(LNX_CHECK_DIMS(call, x, "the input", -1, -1, -1, -1));
-    int64_t depth = lnx_dim(x, 3), rotated = call->attrs->block ? call->attrs->block : depth;
+    int64_t depth = lnx_dim(x, 3),
+            rotated = call->attrs->rope.rotated ? call->attrs->rope.rotated : depth;
     if (rotated >= 0 && (rotated % 2 || (depth >= 0 && rotated > depth)))
         return lnx_refuse(call, "it cannot rotate %" PRId64 " elements of each head of %s in pairs",
                           rotated, LNX_TYPE(x));
     const lnx_tensor *by_token = positions ? positions : cos;
     int64_t batch = unless_one(by_token, 0, lnx_dim(x, 0));
-    int64_t tokens = unless_one(by_token, 1, lnx_dim(x, call->attrs->axis));
+    int64_t tokens = unless_one(by_token, 1, lnx_dim(x, call->attrs->rope.token_axis));
     LNX_TRY(LNX_CHECK_DIMS(call, positions, "position_ids", batch, tokens));
     for (int i = COS; i <= SIN; i++) {
         const char *what = i == COS ? "cos_cache" : "sin_cache";
@@ -42,11 +43,11 @@ lnx_status lnx_call_rope(const lnx_call *call, lnx_rope *out)
             return lnx_refuse(call, "position %" PRId64 " is outside a cache of %" PRId64 " rows",
                               position, rows);
     }
-    size_t pairs = (size_t)(call->attrs->block ? call->attrs->block : dims[3]) / 2;
-    bool interleaved = call->attrs->flags & LNX_INTERLEAVED;
+    size_t pairs = (size_t)(call->attrs->rope.rotated ? call->attrs->rope.rotated : dims[3]) / 2;
+    bool interleaved = call->attrs->rope.interleaved;
     *out = (lnx_rope){.batch = (size_t)dims[0],
-                      .tokens = (size_t)dims[call->attrs->axis],
-                      .heads = (size_t)dims[3 - call->attrs->axis],
+                      .tokens = (size_t)dims[call->attrs->rope.token_axis],
+                      .heads = (size_t)dims[3 - call->attrs->rope.token_axis],
                       .depth = (size_t)dims[3],
                       .pairs = pairs,
                       .step = interleaved ? 2 : 1,
@@ -87,5 +88,13 @@ static lnx_status evaluate_rope(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_rope = {
-    .name = "rope", .required = 3, .optional = 1, .infer = infer_rope, .evaluate = evaluate_rope};
+/* (x, cos, sin, [positions]): rotates pairs among the first `rotated` elements of each head, or
+ * among all if that is 0. x is [B, S, H, D] if token_axis is 1, and [B, H, S, D] if it is 2. cos
+ * and sin are [B, S, pairs], or tables whose rows positions [B, S] picks, where B or S may be 1. A
+ * pair is two neighbours if interleaved, and else lies in the two halves. */
+const lnx_op lnx_op_rope =
+    LNX_OP(rope, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 3, .optional = 1, .results = 1,
+           LNX_ATTRS(LNX_INT_ATTR(rope, token_axis, 1, 2),
+                     LNX_INT_ATTR(rope, rotated, 0, INT32_MAX), LNX_ATTR(FLAG, rope, interleaved)),
+           .infer = infer_rope, .evaluate = evaluate_rope);

@@ -18,7 +18,7 @@ size_t lnx_rope_angles(const lnx_call *call, const lnx_rope *rope, size_t token)
 static inline size_t lnx_rope_head(const lnx_call *call, const lnx_rope *r, size_t token,
                                    size_t head)
 {
-    if (call->attrs->axis == 1)
+    if (call->attrs->rope.token_axis == 1)
         return (token * r->heads + head) * r->depth;
     return ((token / r->tokens * r->heads + head) * r->tokens + token % r->tokens) * r->depth;
 }

@@ -81,10 +81,10 @@ static lnx_status infer_sample(const lnx_call *call)
 /* Where a coordinate ends up, once the image is extended. NaN stays as it is. */
 static double fold_inside(const lnx_attrs *attrs, double x, double size)
 {
-    if (attrs->group == LNX_OUTSIDE_ZEROS)
+    if (attrs->sample.padding == LNX_OUTSIDE_ZEROS)
         return x;
-    if (attrs->group == LNX_OUTSIDE_REFLECTION) {
-        double margin = attrs->flags & LNX_CORNERS_ALIGNED ? 0 : 0.5, span = size - 1 + 2 * margin;
+    if (attrs->sample.padding == LNX_OUTSIDE_REFLECTION) {
+        double margin = attrs->sample.corners_aligned ? 0 : 0.5, span = size - 1 + 2 * margin;
         x = span > 0 ? span - fabs(span - fmod(fabs(x + margin), 2 * span)) - margin : 0;
     }
     return x < 0 ? 0 : x > size - 1 ? size - 1 : x;
@@ -98,8 +98,8 @@ static double cubic_weight(double distance)
 
 static taps find_taps(const lnx_attrs *attrs, double x, double size)
 {
-    if (!(attrs->flags & LNX_IN_PIXELS)) {
-        bool aligned = attrs->flags & LNX_CORNERS_ALIGNED;
+    if (!attrs->sample.in_pixels) {
+        bool aligned = attrs->sample.corners_aligned;
         x = aligned ? (x + 1) / 2 * (size - 1) : ((x + 1) * size - 1) / 2;
     }
     bool is_cubic = attrs->kind == LNX_RESIZE_CUBIC, is_linear = attrs->kind == LNX_RESIZE_LINEAR;
@@ -139,7 +139,7 @@ static lnx_status evaluate_sample(const lnx_call *call)
     for (size_t point = 0; point < points.outer * points.length; point++) {
         size_t work = s.channels;
         for (size_t axis = 0; axis < rank; axis++) {
-            size_t place = call->attrs->flags & LNX_IN_PIXELS ? axis : rank - 1 - axis;
+            size_t place = call->attrs->sample.in_pixels ? axis : rank - 1 - axis;
             double coordinate = lnx_get_real(grid, point * rank + place);
             axes[axis] = find_taps(call->attrs, coordinate, (double)x->dims[axis + 1]);
             work *= lnx_max(axes[axis].count, 1);
@@ -151,18 +151,20 @@ static lnx_status evaluate_sample(const lnx_call *call)
     return LNX_OK;
 }
 
-static const char *const sample_names[] = {LNX_RESIZE_KINDS(LNX_KIND_NAME)};
-
-const lnx_op lnx_op_sample = {.name = "sample",
-                              .kinds = sample_names,
-                              .required = 2,
-                              .infer = infer_sample,
-                              .evaluate = evaluate_sample};
+/* (image, grid): the pixels at the grid's points, as [N, points..., C]. The grid is [N, points...,
+ * spatial rank]. Its coordinates are those of ONNX's GridSample, unless in_pixels makes them pixel
+ * indices in the order of the axes. padding says what lies outside the image. */
+const lnx_op lnx_op_sample =
+    LNX_OP(sample, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, lnx_discontinuous_in_coordinates, LNX_FUSIBLE,
+           LNX_STORABLE, .required = 2, .results = 1, LNX_KINDS(LNX_RESIZE_KINDS),
+           LNX_ATTRS(LNX_CHOICE_ATTR(sample, padding, "zeros", "border", "reflection"),
+                     LNX_ATTR(FLAG, sample, corners_aligned), LNX_ATTR(FLAG, sample, in_pixels)),
+           .infer = infer_sample, .evaluate = evaluate_sample);
 
 static lnx_status infer_roi_pool(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[0];
-    const int32_t *bins = call->attrs->window.kernel;
+    const int32_t *bins = call->attrs->roi_pool.bins;
     int64_t count = lnx_dim(call->in[1], 0);
     LNX_TRY(lnx_check_family(call, x, LNX_FLOATS));
     LNX_TRY(lnx_check_family(call, call->in[1], LNX_FLOATS));
@@ -184,16 +186,17 @@ typedef struct side {
 static side read_side(const lnx_call *call, size_t box, int axis)
 {
     const lnx_attrs *attrs = call->attrs;
-    float start = (float)lnx_get_real(call->in[1], 4 * box + !axis) * attrs->scale;
-    float end = (float)lnx_get_real(call->in[1], 4 * box + 2 + !axis) * attrs->scale;
+    float start = (float)lnx_get_real(call->in[1], 4 * box + !axis) * attrs->roi_pool.scale;
+    float end = (float)lnx_get_real(call->in[1], 4 * box + 2 + !axis) * attrs->roi_pool.scale;
     if (attrs->kind == LNX_ROI_MAX_PIXEL) {
         start = roundf(start);
         end = roundf(end) + 1;
     }
-    float shift = attrs->flags & LNX_PIXELS_CENTERED ? 0.5F : 0;
+    float shift = attrs->roi_pool.pixels_centered ? 0.5F : 0;
     float length = (end - shift) - (start - shift);
-    float bin = (shift || length > 1 ? length : 1) / (float)attrs->window.kernel[axis];
-    return (side){start - shift, bin, attrs->block ? (float)attrs->block : ceilf(bin),
+    float bin = (shift || length > 1 ? length : 1) / (float)attrs->roi_pool.bins[axis];
+    return (side){start - shift, bin,
+                  attrs->roi_pool.samples ? (float)attrs->roi_pool.samples : ceilf(bin),
                   (double)call->in[0]->dims[axis + 1]};
 }
 
@@ -299,10 +302,13 @@ static lnx_status evaluate_roi_pool(const lnx_call *call)
     return LNX_OK;
 }
 
-static const char *const roi_names[] = {LNX_ROI_KINDS(LNX_KIND_NAME)};
-
-const lnx_op lnx_op_roi_pool = {.name = "roi_pool",
-                                .kinds = roi_names,
-                                .required = 3,
-                                .infer = infer_roi_pool,
-                                .evaluate = evaluate_roi_pool};
+/* (image, boxes [R, 4], image indices [R]): pools each box to [R, bins..., C]. The first two kinds
+ * are ONNX's RoiAlign, with samples as its sampling ratio, and the last is MaxRoiPool. */
+const lnx_op lnx_op_roi_pool =
+    LNX_OP(roi_pool, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, lnx_discontinuous_in_coordinates,
+           LNX_FUSIBLE, LNX_STORABLE, .required = 3, .results = 1, LNX_KINDS(LNX_ROI_KINDS),
+           LNX_ATTRS(LNX_ATTR(REAL, roi_pool, scale), LNX_INT_ATTR(roi_pool, bins[0], 1, INT32_MAX),
+                     LNX_INT_ATTR(roi_pool, bins[1], 1, INT32_MAX),
+                     LNX_INT_ATTR(roi_pool, samples, 0, INT32_MAX),
+                     LNX_ATTR(FLAG, roi_pool, pixels_centered)),
+           .infer = infer_roi_pool, .evaluate = evaluate_roi_pool);

@@ -88,7 +88,7 @@ lnx_geometry lnx_call_geometry(const lnx_call *call)
         g.dilation[i] = (size_t)window->dilation[axis];
         g.pad_before[i] = (size_t)p.before;
         g.pad_after[i] = (size_t)p.after;
-        if (call->op == &lnx_op_pool && call->attrs->flags & LNX_COUNT_OVERHANG)
+        if (call->op == &lnx_op_pool && call->attrs->pool.count_overhang)
             g.pad_after[i] += g.stride[i];
     }
     return g;

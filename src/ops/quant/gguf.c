@@ -67,10 +67,9 @@ static lnx_status evaluate_unpack_gguf(const lnx_call *call)
     return LNX_OK;
 }
 
-static const char *const gguf_names[] = {LNX_GGUF_KINDS(LNX_KIND_NAME)};
-
-const lnx_op lnx_op_unpack_gguf = {.name = "unpack_gguf",
-                                   .kinds = gguf_names,
-                                   .required = 1,
-                                   .infer = infer_unpack_gguf,
-                                   .evaluate = evaluate_unpack_gguf};
+/* (bytes): vectors of the codes, scales and offsets in blocks of the kind's format. A format with
+ * offsets gives no scale of 0. */
+const lnx_op lnx_op_unpack_gguf =
+    LNX_OP(unpack_gguf, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 1, .results = 3, LNX_KINDS(LNX_GGUF_KINDS), .infer = infer_unpack_gguf,
+           .evaluate = evaluate_unpack_gguf);

@@ -8,7 +8,8 @@ typedef struct packing {
 
 static lnx_status read_packing(const lnx_call *call, packing *p)
 {
-    *p = (packing){.radix = (uint64_t)call->attrs->block, .end = 1, .group = call->attrs->group};
+    *p = (packing){
+        .radix = (uint64_t)call->attrs->pack.radix, .end = 1, .group = call->attrs->pack.group};
     if (p->radix < 2 || p->radix > 256 || p->group < 1)
         return lnx_refuse(call, "it needs a radix from 2 to 256, and codes in each group");
     for (int64_t i = 0; i < p->group; i++, p->end *= p->radix)
@@ -146,11 +147,18 @@ static lnx_status evaluate_packing(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_pack = {
-    .name = "pack", .required = 1, .infer = infer_pack, .evaluate = evaluate_packing};
+/* (codes): as ONNX's Pack. */
+const lnx_op lnx_op_pack =
+    LNX_OP(pack, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 1, .results = 1,
+           LNX_ATTRS(LNX_DTYPE_ATTR, LNX_AXIS_ATTR, LNX_INT_ATTR(pack, radix, 0, INT32_MAX),
+                     LNX_INT_ATTR(pack, group, 0, INT32_MAX)),
+           .infer = infer_pack, .evaluate = evaluate_packing);
 
-const lnx_op lnx_op_unpack = {.name = "unpack",
-                              .required = 2,
-                              .shape_operands = 0x2,
-                              .infer = infer_unpack,
-                              .evaluate = evaluate_packing};
+/* (words, count): as ONNX's Unpack. */
+const lnx_op lnx_op_unpack =
+    LNX_OP(unpack, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 2, .results = 1,
+           LNX_ATTRS(LNX_AXIS_ATTR, LNX_INT_ATTR(pack, radix, 0, INT32_MAX),
+                     LNX_INT_ATTR(pack, group, 0, INT32_MAX)),
+           .shape_operands = LNX_BITS(1), .infer = infer_unpack, .evaluate = evaluate_packing);

@@ -7,7 +7,7 @@
 static lnx_status check_blocks(const lnx_call *call, int axis)
 {
     const lnx_tensor *x = call->in[0], *scale = call->in[1];
-    int64_t block = call->attrs->block;
+    int64_t block = call->attrs->quant.block;
     bool fits = scale->rank == x->rank;
     for (int i = 0; fits && i < x->rank; i++) {
         int64_t dim = x->dims[i];
@@ -36,7 +36,7 @@ static lnx_status check_parameters(const lnx_call *call, lnx_dtype zero_type)
     int axis = 0; /* A vector has only one axis to mean. */
     if (x->rank != 1)
         LNX_TRY(lnx_check_axis(call, call->attrs->axis, x->rank, &axis));
-    if (call->attrs->block)
+    if (call->attrs->quant.block)
         return check_blocks(call, axis);
     if (scale->rank != 1 || lnx_dims_conflict(scale->dims[0], x->dims[axis]))
         return lnx_refuse(call,
@@ -54,7 +54,7 @@ static lnx_status convert_all(const lnx_call *call, element_converter *convert)
     bool per_tensor = lnx_is_single(call->in[1]);
     int axis = x->rank == 1 ? 0 : lnx_call_axis(call);
     lnx_span span = per_tensor ? lnx_span_of(x, 0, 0) : lnx_span_of(x, axis, axis + 1);
-    size_t block = per_tensor ? 0 : (size_t)call->attrs->block, index = 0;
+    size_t block = per_tensor ? 0 : (size_t)call->attrs->quant.block, index = 0;
     for (size_t outer = 0; outer < span.outer && lnx_poll(call, 1); outer++) {
         for (size_t along = 0; along < span.length && lnx_poll(call, 1); along++) {
             size_t row = block ? outer * lnx_divide_up(span.length, block) + along / block : 0;
@@ -71,8 +71,9 @@ static lnx_status infer_quantize(const lnx_call *call)
     size_t max_bits = lnx_dtype_in(to, LNX_FLOATS) ? 8 : 32;
     if (!lnx_dtype_in(to, LNX_NUMBERS) || lnx_dtype_bits(to) > max_bits)
         return lnx_refuse(call, "it cannot quantize to %s", lnx_dtype_name(to));
-    if (!lnx_dtype_in(call->attrs->precision, LNX_FLOATS))
-        return lnx_refuse(call, "it cannot divide in %s", lnx_dtype_name(call->attrs->precision));
+    if (!lnx_dtype_in(call->attrs->quant.precision, LNX_FLOATS))
+        return lnx_refuse(call, "it cannot divide in %s",
+                          lnx_dtype_name(call->attrs->quant.precision));
     lnx_set_type(call->out[0], to, call->in[0]);
     return check_parameters(call, to);
 }
@@ -81,14 +82,13 @@ static lnx_status infer_quantize(const lnx_call *call)
 static void quantize_element(const lnx_call *call, size_t index, size_t parameter)
 {
     const lnx_tensor *y = call->out[0];
-    lnx_dtype precision = call->attrs->precision;
+    lnx_dtype precision = call->attrs->quant.precision;
     double x = lnx_round_to(precision, lnx_get_real(call->in[0], index));
     double scale = lnx_round_to(precision, lnx_get_real(call->in[1], parameter));
-    double steps =
-        lnx_round_to(precision, call->attrs->flags & LNX_MULTIPLIES ? x * scale : x / scale);
+    double steps = lnx_round_to(precision, call->attrs->quant.multiplies ? x * scale : x / scale);
     double zero = call->in[2] ? lnx_get_real(call->in[2], parameter) : 0;
     if (lnx_dtype_in(y->dtype, LNX_FLOATS)) {
-        bool saturate = !(call->attrs->flags & LNX_NO_SATURATE);
+        bool saturate = !call->attrs->quant.no_saturate;
         lnx_set_bits(y, index,
                      lnx_minifloat_encode(y->dtype, zero ? steps + zero : steps, saturate));
     } else {
@@ -102,25 +102,30 @@ static lnx_status evaluate_quantize(const lnx_call *call)
     return convert_all(call, quantize_element);
 }
 
-const lnx_op lnx_op_quantize = {.name = "quantize",
-                                .required = 2,
-                                .optional = 1,
-                                .infer = infer_quantize,
-                                .evaluate = evaluate_quantize};
+/* (x, scale, [zero]): divides by the scale, or multiplies by it, in the given precision. A scale of
+ * one element covers the tensor. A longer one runs along the axis, or, with a block size, has x's
+ * shape but for one entry per block along the axis. zero has the scale's size. */
+const lnx_op lnx_op_quantize =
+    LNX_OP(quantize, LNX_HALF_AS_IS, LNX_LAYOUT_PER_TENSOR, LNX_CONTINUOUS, LNX_FUSIBLE,
+           LNX_STORABLE, .required = 2, .optional = 1, .results = 1,
+           LNX_ATTRS(LNX_DTYPE_ATTR, LNX_AXIS_ATTR, LNX_INT_ATTR(quant, block, 0, INT32_MAX),
+                     LNX_ATTR(DTYPE, quant, precision), LNX_ATTR(FLAG, quant, no_saturate),
+                     LNX_ATTR(FLAG, quant, multiplies)),
+           .infer = infer_quantize, .evaluate = evaluate_quantize);
 
 static lnx_status infer_dequantize(const lnx_call *call)
 {
     if (!lnx_dtype_in(call->attrs->dtype, LNX_FLOATS))
         return lnx_refuse(call, "it cannot dequantize to %s", lnx_dtype_name(call->attrs->dtype));
     lnx_set_type(call->out[0], call->attrs->dtype, call->in[0]);
-    return check_parameters(call, call->attrs->flags & LNX_ADDS_OFFSET ? LNX_FLOAT32
-                                                                       : call->in[0]->dtype);
+    return check_parameters(call,
+                            call->attrs->quant.adds_offset ? LNX_FLOAT32 : call->in[0]->dtype);
 }
 
 /* In float32, whatever the result's type. */
 static void dequantize_element(const lnx_call *call, size_t index, size_t parameter)
 {
-    bool adds = call->attrs->flags & LNX_ADDS_OFFSET;
+    bool adds = call->attrs->quant.adds_offset;
     double third = call->in[2] ? lnx_get_real(call->in[2], parameter) : 0;
     float steps = (float)(lnx_get_real(call->in[0], index) - (adds ? 0 : third));
     float y = (float)(steps * lnx_get_real(call->in[1], parameter));
@@ -132,11 +137,14 @@ static lnx_status evaluate_dequantize(const lnx_call *call)
     return convert_all(call, dequantize_element);
 }
 
-const lnx_op lnx_op_dequantize = {.name = "dequantize",
-                                  .required = 2,
-                                  .optional = 1,
-                                  .infer = infer_dequantize,
-                                  .evaluate = evaluate_dequantize};
+/* (x, scale, [zero]), with the shapes that quantize takes. With adds_offset, the third operand is
+ * no zero point but a float32 to add last. */
+const lnx_op lnx_op_dequantize =
+    LNX_OP(dequantize, LNX_HALF_COMPUTES, LNX_LAYOUT_PER_TENSOR, LNX_CONTINUOUS, LNX_FUSIBLE,
+           LNX_STORABLE, .required = 2, .optional = 1, .results = 1,
+           LNX_ATTRS(LNX_DTYPE_ATTR, LNX_AXIS_ATTR, LNX_INT_ATTR(quant, block, 0, INT32_MAX),
+                     LNX_ATTR(FLAG, quant, adds_offset)),
+           .infer = infer_dequantize, .evaluate = evaluate_dequantize);
 
 static lnx_status infer_choose_qparams(const lnx_call *call)
 {
@@ -162,10 +170,11 @@ static lnx_status evaluate_choose_qparams(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_choose_qparams = {.name = "choose_qparams",
-                                      .required = 1,
-                                      .infer = infer_choose_qparams,
-                                      .evaluate = evaluate_choose_qparams};
+/* (x): the scale and the zero point that fit x and 0 in uint8. */
+const lnx_op lnx_op_choose_qparams =
+    LNX_OP(choose_qparams, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE,
+           LNX_STORABLE, .required = 1, .results = 2, .infer = infer_choose_qparams,
+           .evaluate = evaluate_choose_qparams);
 
 static lnx_status infer_qadd(const lnx_call *call)
 {
@@ -183,15 +192,15 @@ static lnx_status evaluate_qadd(const lnx_call *call)
          lnx_iter_next(&iter))
         for (int64_t i = 0; i < iter.length && lnx_poll(call, 1); i++)
             y[lnx_iter_at(&iter, 0, i)] = lnx_add_quantized(
-                &call->attrs->add, a[lnx_iter_at(&iter, 1, i)], b[lnx_iter_at(&iter, 2, i)]);
+                &call->attrs->qadd, a[lnx_iter_at(&iter, 1, i)], b[lnx_iter_at(&iter, 2, i)]);
     return LNX_OK;
 }
 
-const lnx_op lnx_op_qadd = {.name = "qadd",
-                            .required = 2,
-                            .traits = LNX_ELEMENTWISE,
-                            .infer = infer_qadd,
-                            .evaluate = evaluate_qadd};
+/* (a, b): the quantized sum that lnx_qadd defines. */
+const lnx_op lnx_op_qadd = LNX_OP(
+    qadd, LNX_HALF_AS_IS, LNX_LAYOUT_ANY, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE, .required = 2,
+    .results = 1, .traits = LNX_ELEMENTWISE, LNX_ATTRS(LNX_SPEC("add", qadd, LNX_SPEC_QADD)),
+    .infer = infer_qadd, .evaluate = evaluate_qadd);
 
 static lnx_status infer_lut(const lnx_call *call)
 {
@@ -210,5 +219,7 @@ static lnx_status evaluate_lut(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_lut = {
-    .name = "lut", .required = 2, .infer = infer_lut, .evaluate = evaluate_lut};
+/* (x, table): table[x], for uint8 and 256 entries. */
+const lnx_op lnx_op_lut =
+    LNX_OP(lut, LNX_HALF_AS_IS, LNX_LAYOUT_ANY, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 2, .results = 1, .infer = infer_lut, .evaluate = evaluate_lut);

@@ -124,14 +124,21 @@ static lnx_status evaluate_binary(const lnx_call *call)
     return LNX_OK;
 }
 
-static const char *const binary_names[] = {LNX_BINARY_KINDS(LNX_KIND_NAME)};
+static lnx_hazards binary_hazards(const lnx_node *node, size_t operand)
+{
+    int kind = node->attrs.kind;
+    if (kind == LNX_POW || (kind == LNX_DIV && operand == 1))
+        return LNX_SINGULARITIES;
+    return kind == LNX_MOD || kind == LNX_FMOD ? LNX_DISCONTINUITIES : 0;
+}
 
-const lnx_op lnx_op_binary = {.name = "binary",
-                              .kinds = binary_names,
-                              .required = 2,
-                              .traits = LNX_ELEMENTWISE,
-                              .infer = infer_binary,
-                              .evaluate = evaluate_binary};
+/* (a, b): integers wrap around, and their division rounds toward zero. pow's exponent may be of any
+ * type. mod has the divisor's sign, and fmod the dividend's. */
+const lnx_op lnx_op_binary =
+    LNX_OP(binary, LNX_HALF_COMPUTES, LNX_LAYOUT_ANY, binary_hazards, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 2, .results = 1, .traits = LNX_ELEMENTWISE, LNX_KINDS(LNX_BINARY_KINDS),
+           .selecting_kinds = LNX_BITS(LNX_MIN, LNX_MAX), .infer = infer_binary,
+           .evaluate = evaluate_binary);
 
 static lnx_status infer_compare(const lnx_call *call)
 {
@@ -160,14 +167,17 @@ static lnx_status evaluate_compare(const lnx_call *call)
     return LNX_OK;
 }
 
-static const char *const compare_names[] = {LNX_COMPARE_KINDS(LNX_KIND_NAME)};
+/* Comparing a value with itself only tests for NaN. */
+static lnx_hazards compare_hazards(const lnx_node *node, size_t operand)
+{
+    return node->in[operand] != node->in[!operand] ? LNX_DISCONTINUITIES : 0;
+}
 
-const lnx_op lnx_op_compare = {.name = "compare",
-                               .kinds = compare_names,
-                               .required = 2,
-                               .traits = LNX_ELEMENTWISE,
-                               .infer = infer_compare,
-                               .evaluate = evaluate_compare};
+/* (a, b): strings can only be compared for equality. */
+const lnx_op lnx_op_compare =
+    LNX_OP(compare, LNX_HALF_AS_IS, LNX_LAYOUT_ANY, compare_hazards, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 2, .results = 1, .traits = LNX_ELEMENTWISE, LNX_KINDS(LNX_COMPARE_KINDS),
+           .infer = infer_compare, .evaluate = evaluate_compare);
 
 static lnx_status infer_select(const lnx_call *call)
 {
@@ -190,8 +200,8 @@ static lnx_status evaluate_select(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_select = {.name = "select",
-                              .required = 3,
-                              .traits = LNX_ELEMENTWISE,
-                              .infer = infer_select,
-                              .evaluate = evaluate_select};
+/* (condition, a, b) */
+const lnx_op lnx_op_select =
+    LNX_OP(select, LNX_HALF_SELECTS, LNX_LAYOUT_ANY, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 3, .results = 1, .traits = LNX_ELEMENTWISE, .infer = infer_select,
+           .evaluate = evaluate_select);

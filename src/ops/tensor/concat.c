@@ -87,11 +87,11 @@ static lnx_status evaluate_concat(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_concat = {.name = "concat",
-                              .required = 1,
-                              .traits = LNX_VARIADIC | LNX_MOVES,
-                              .infer = infer_concat,
-                              .evaluate = evaluate_concat};
+/* (x...) */
+const lnx_op lnx_op_concat =
+    LNX_OP(concat, LNX_HALF_MOVES, LNX_LAYOUT_AXIS, LNX_CONTINUOUS, LNX_LASTING, LNX_STORABLE,
+           .required = 1, .results = 1, .traits = LNX_VARIADIC | LNX_MOVES,
+           LNX_ATTRS(LNX_AXIS_ATTR), .infer = infer_concat, .evaluate = evaluate_concat);
 
 static int64_t part_size(const lnx_call *call, int64_t whole, size_t part)
 {
@@ -135,12 +135,11 @@ static lnx_status evaluate_split(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_split = {.name = "split",
-                             .required = 1,
-                             .optional = 1,
-                             .shape_operands = 0x2,
-                             .infer = infer_split,
-                             .evaluate = evaluate_split};
+/* (x, [sizes]): without sizes the parts are equal, but for the last. */
+const lnx_op lnx_op_split =
+    LNX_OP(split, LNX_HALF_MOVES, LNX_LAYOUT_AXIS, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 1, .optional = 1, .results = LNX_ANY_RESULTS, LNX_ATTRS(LNX_AXIS_ATTR),
+           .shape_operands = LNX_BITS(1), .infer = infer_split, .evaluate = evaluate_split);
 
 static lnx_status infer_gather(const lnx_call *call)
 {
@@ -187,8 +186,8 @@ static lnx_status evaluate_gather(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_gather = {.name = "gather",
-                              .required = 2,
-                              .traits = LNX_MOVES,
-                              .infer = infer_gather,
-                              .evaluate = evaluate_gather};
+/* (x, indices): as ONNX's Gather. */
+const lnx_op lnx_op_gather =
+    LNX_OP(gather, LNX_HALF_MOVES, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_LASTING, LNX_STORABLE,
+           .required = 2, .results = 1, .traits = LNX_MOVES, LNX_ATTRS(LNX_AXIS_ATTR),
+           .infer = infer_gather, .evaluate = evaluate_gather);

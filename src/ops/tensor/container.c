@@ -138,7 +138,7 @@ static lnx_status split(const lnx_call *call)
         return lnx_no_memory(call->error);
     LNX_TRY(delegate(&inner));
     bool unbinds =
-        !(call->attrs->flags & LNX_KEEP_DIMS) &&
+        !call->attrs->container.keep_dims &&
         (call->input_count == 1 || (!call->in[1]->rank && lnx_get_int(call->in[1], 0) == 1));
     for (size_t i = 0; unbinds && i < inner.output_count; i++) {
         lnx_tensor *part = inner.out[i];
@@ -170,7 +170,7 @@ static lnx_status join(const lnx_call *call)
     inner.input_count = lnx_tensor_count(call->in[0]);
     if (!inner.input_count)
         return lnx_refuse(call, "the sequence is empty");
-    if (!(call->attrs->flags & LNX_KEEP_DIMS)) {
+    if (!call->attrs->container.keep_dims) {
         lnx_tensor stacked, **parts = new_parts(call, inner.input_count, &stacked);
         if (!parts)
             return lnx_no_memory(call->error);
@@ -215,9 +215,14 @@ static lnx_status evaluate_container(const lnx_call *call)
     return kinds[call->attrs->kind](call);
 }
 
-static const char *const container_names[] = {LNX_CONTAINER_KINDS(LNX_KIND_NAME)};
-
-const lnx_op lnx_op_container = {.name = "container",
-                                 .kinds = container_names,
-                                 .traits = LNX_VARIADIC,
-                                 .evaluate = evaluate_container};
+/* Without a position, these work at the end. keep_dims says that the items have the axis.
+ *
+ *     make(items...)                      item(container, [position])
+ *     insert(sequence, item, [position])  erase(sequence, [position])
+ *     split(x, [sizes])                   join(sequence)
+ *     zip(constant keys, values): a map for each row of values */
+const lnx_op lnx_op_container =
+    LNX_OP(container, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_UNSTORABLE,
+           .results = 1, .traits = LNX_VARIADIC, LNX_KINDS(LNX_CONTAINER_KINDS),
+           LNX_ATTRS(LNX_DTYPE_ATTR, LNX_AXIS_ATTR, LNX_ATTR(FLAG, container, keep_dims)),
+           .evaluate = evaluate_container);

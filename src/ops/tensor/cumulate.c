@@ -17,7 +17,7 @@ static lnx_status infer_cumulate(const lnx_call *call)
 {
     lnx_set_type(call->out[0], call->in[0]->dtype, call->in[0]);
     LNX_TRY(lnx_check_family(call, call->in[0],
-                             call->attrs->flags & LNX_OF_LOGARITHMS ? LNX_FLOATS : LNX_NUMBERS));
+                             call->attrs->cumulate.of_logarithms ? LNX_FLOATS : LNX_NUMBERS));
     return read_axis(call, &(int){0});
 }
 
@@ -33,14 +33,13 @@ static void cumulate_line(const lnx_call *call, lnx_span span, size_t origin)
 {
     const lnx_tensor *x = call->in[0], *y = call->out[0];
     bool multiplies = call->attrs->kind == LNX_REDUCE_PRODUCT;
-    bool excludes = call->attrs->flags & LNX_EXCLUSIVE,
-         is_real = lnx_dtype_in(x->dtype, LNX_FLOATS);
-    bool of_logarithms = call->attrs->flags & LNX_OF_LOGARITHMS;
+    bool excludes = call->attrs->cumulate.exclusive, is_real = lnx_dtype_in(x->dtype, LNX_FLOATS);
+    bool of_logarithms = call->attrs->cumulate.of_logarithms;
     double real = of_logarithms ? -INFINITY : (double)multiplies;
     uint64_t bits = multiplies;
     for (size_t i = 0; i < span.length && lnx_poll(call, 1); i++) {
         size_t at =
-            origin + (call->attrs->flags & LNX_REVERSED ? span.length - 1 - i : i) * span.inner;
+            origin + (call->attrs->cumulate.reversed ? span.length - 1 - i : i) * span.inner;
         if (is_real) {
             double before = real, term = lnx_get_real(x, at);
             real = of_logarithms ? add_logarithms(real, term)
@@ -66,10 +65,11 @@ static lnx_status evaluate_cumulate(const lnx_call *call)
     return LNX_OK;
 }
 
-static const char *const cumulate_names[] = {LNX_REDUCE_KINDS(LNX_KIND_NAME)};
-
-const lnx_op lnx_op_cumulate = {.name = "cumulate",
-                                .kinds = cumulate_names,
-                                .required = 2,
-                                .infer = infer_cumulate,
-                                .evaluate = evaluate_cumulate};
+/* (x, axis): running sums or products. of_logarithms says that the terms of a sum, and the sum, are
+ * given as their logarithms. */
+const lnx_op lnx_op_cumulate =
+    LNX_OP(cumulate, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 2, .results = 1, LNX_KINDS(LNX_REDUCE_KINDS),
+           LNX_ATTRS(LNX_ATTR(FLAG, cumulate, exclusive), LNX_ATTR(FLAG, cumulate, reversed),
+                     LNX_ATTR(FLAG, cumulate, of_logarithms)),
+           .infer = infer_cumulate, .evaluate = evaluate_cumulate);

@@ -62,5 +62,7 @@ static lnx_status evaluate_det(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_det = {
-    .name = "det", .required = 1, .infer = infer_det, .evaluate = evaluate_det};
+/* (x): the determinants of the matrices in the last two axes. */
+const lnx_op lnx_op_det =
+    LNX_OP(det, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 1, .results = 1, .infer = infer_det, .evaluate = evaluate_det);

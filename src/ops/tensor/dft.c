@@ -115,7 +115,7 @@ static void transform_line(const transform *t)
 /* Whether it rebuilds a real signal from half of its spectrum. */
 static bool makes_reals(const lnx_call *call)
 {
-    return call->attrs->flags == (LNX_INVERSE | LNX_ONE_SIDED);
+    return call->attrs->dft.inverse && call->attrs->dft.one_sided;
 }
 
 /* For an operand of known rank. The axis is -1 if it is unknown. */
@@ -154,10 +154,11 @@ static lnx_status infer_dft(const lnx_call *call)
     int axis;
     int64_t length;
     LNX_TRY(read_operands(call, &axis, &length));
+    bool halves = call->attrs->dft.one_sided && !call->attrs->dft.inverse;
     if (axis < 0)
         lnx_set_unknown_shape(y, x->rank);
     else
-        y->dims[axis] = length > 0 && call->attrs->flags == LNX_ONE_SIDED ? length / 2 + 1 : length;
+        y->dims[axis] = length > 0 && halves ? length / 2 + 1 : length;
     y->dims[x->rank - 1] = makes_reals(call) ? 1 : 2;
     return LNX_OK;
 }
@@ -180,7 +181,7 @@ static line line_of(const lnx_tensor *tensor, int axis, size_t index)
 /* The inverse is the conjugate of the conjugate's transform, over the length. */
 static void transform_between(const lnx_call *call, const transform *t, line from, line to)
 {
-    bool inverts = call->attrs->flags & LNX_INVERSE;
+    bool inverts = call->attrs->dft.inverse;
     double sign = inverts ? -1 : 1, divisor = inverts ? (double)t->length : 1;
     for (size_t i = 0, at = from.start; i < t->length && lnx_cancel_poll(t->cancel, 1);
          i++, at += from.step) {
@@ -220,9 +221,9 @@ static lnx_status evaluate_dft(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_dft = {.name = "dft",
-                           .required = 2,
-                           .optional = 1,
-                           .shape_operands = 0x6,
-                           .infer = infer_dft,
-                           .evaluate = evaluate_dft};
+/* (x, axis, [length]): as ONNX's DFT. The last axis holds a real and an imaginary part. */
+const lnx_op lnx_op_dft =
+    LNX_OP(dft, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 2, .optional = 1, .results = 1,
+           LNX_ATTRS(LNX_ATTR(FLAG, dft, inverse), LNX_ATTR(FLAG, dft, one_sided)),
+           .shape_operands = LNX_BITS(1, 2), .infer = infer_dft, .evaluate = evaluate_dft);

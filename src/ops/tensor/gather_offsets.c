@@ -18,7 +18,8 @@ lnx_gather_offsets lnx_call_offsets(const lnx_call *call)
         places.run = span.inner;
     } else if (call->attrs->kind == LNX_BY_TUPLE) {
         places.count = (size_t)lnx_dims_product(indices, 0, indices->rank - 1);
-        places.run = (size_t)lnx_dims_product(x, call->attrs->axis + tuple_length(call), x->rank);
+        places.run = (size_t)lnx_dims_product(x, call->attrs->index.batch_dims + tuple_length(call),
+                                              x->rank);
     }
     return places;
 }
@@ -63,7 +64,7 @@ static lnx_status find_tuples(const lnx_gather_offsets *places, size_t first, si
                               size_t *offsets, lnx_error *error)
 {
     const lnx_tensor *x = places->call->in[0], *indices = places->call->in[1];
-    int batch_axes = places->call->attrs->axis, length = tuple_length(places->call);
+    int batch_axes = places->call->attrs->index.batch_dims, length = tuple_length(places->call);
     size_t per_batch = (size_t)lnx_dims_product(indices, batch_axes, indices->rank - 1);
     size_t block = (size_t)lnx_dims_product(x, batch_axes, x->rank);
     for (size_t i = 0, position = first * (size_t)length; i < count; i++) {

@@ -19,11 +19,11 @@ static lnx_status evaluate_shape(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_shape = {.name = "shape",
-                             .required = 1,
-                             .traits = LNX_READS_SHAPE,
-                             .infer = infer_shape,
-                             .evaluate = evaluate_shape};
+/* (x): the dimensions of x, as int64. */
+const lnx_op lnx_op_shape =
+    LNX_OP(shape, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 1, .results = 1, .traits = LNX_READS_SHAPE, .infer = infer_shape,
+           .evaluate = evaluate_shape);
 
 /* As a double, so that a count beyond any limit does not wrap. A narrower float's quotient could be
  * rounded down to a whole number, and lose the last element. */
@@ -76,8 +76,8 @@ static lnx_status evaluate_range(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_range = {.name = "range",
-                             .required = 3,
-                             .shape_operands = 0x7,
-                             .infer = infer_range,
-                             .evaluate = evaluate_range};
+/* (start, limit, delta): as ONNX's Range. */
+const lnx_op lnx_op_range =
+    LNX_OP(range, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, lnx_discontinuous, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 3, .results = 1, .shape_operands = LNX_BITS(0, 1, 2), .infer = infer_range,
+           .evaluate = evaluate_range);

@@ -139,12 +139,9 @@ static lnx_status evaluate_pad(const lnx_call *call)
     return LNX_OK;
 }
 
-static const char *const fill_names[] = {LNX_FILL_KINDS(LNX_KIND_NAME)};
-
-const lnx_op lnx_op_pad = {.name = "pad",
-                           .kinds = fill_names,
-                           .required = 2,
-                           .optional = 2,
-                           .shape_operands = 0xA,
-                           .infer = infer_pad,
-                           .evaluate = evaluate_pad};
+/* (x, pads, [value], [axes]): pads has all amounts before, then all after. Negative amounts crop,
+ * before anything is added. */
+const lnx_op lnx_op_pad = LNX_OP(pad, LNX_HALF_MOVES, LNX_LAYOUT_AXES, LNX_CONTINUOUS, LNX_FUSIBLE,
+                                 LNX_STORABLE, .required = 2, .optional = 2, .results = 1,
+                                 LNX_KINDS(LNX_FILL_KINDS), .shape_operands = LNX_BITS(1, 3),
+                                 .axes_operand = 3, .infer = infer_pad, .evaluate = evaluate_pad);

@@ -87,23 +87,23 @@ static lnx_status evaluate_random(const lnx_call *call)
     twister t;
     seed_twister(&t, seed);
     bool is_normal = call->attrs->kind == LNX_NORMAL;
-    double low = call->attrs->low, spread = call->attrs->high - (is_normal ? 0 : low), pair[2];
+    double offset = is_normal ? call->attrs->random.mean : call->attrs->random.low, pair[2];
+    double spread = is_normal ? call->attrs->random.deviation : call->attrs->random.high - offset;
     for (size_t i = 0, count = lnx_tensor_count(call->out[0]); i < count && lnx_poll(call, 1);
          i++) {
         if (is_normal && i % 2 == 0)
             draw_normal_pair(&t, pair);
-        lnx_set_real(call->out[0], i, low + spread * (is_normal ? pair[i % 2] : draw_uniform(&t)));
+        lnx_set_real(call->out[0], i,
+                     offset + spread * (is_normal ? pair[i % 2] : draw_uniform(&t)));
     }
     return LNX_OK;
 }
 
-static const char *const random_names[] = {LNX_RANDOM_KINDS(LNX_KIND_NAME)};
-
-const lnx_op lnx_op_random = {.name = "random",
-                              .kinds = random_names,
-                              .required = 1,
-                              .optional = 1,
-                              .traits = LNX_RANDOM,
-                              .shape_operands = 0x1,
-                              .infer = infer_random,
-                              .evaluate = evaluate_random};
+/* (shape, [seed]): uniform between low and high, or normal with the mean and the deviation. With a
+ * seed, the numbers follow from it and the call's draw. */
+const lnx_op lnx_op_random = LNX_OP(
+    random, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+    .required = 1, .optional = 1, .results = 1, .traits = LNX_RANDOM, LNX_KINDS(LNX_RANDOM_KINDS),
+    LNX_ATTRS(LNX_DTYPE_ATTR, LNX_ATTR(REAL, random, low), LNX_ATTR(REAL, random, high),
+              LNX_ATTR(REAL, random, mean), LNX_ATTR(REAL, random, deviation)),
+    .shape_operands = LNX_BITS(0), .infer = infer_random, .evaluate = evaluate_random);

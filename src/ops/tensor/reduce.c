@@ -7,7 +7,7 @@
 static lnx_status find_axes(const lnx_call *call, const lnx_list *axes, uint32_t *bits)
 {
     int rank = call->in[0]->rank;
-    *bits = axes->count || call->attrs->flags & LNX_NO_AXES_NO_OP ? 0 : (1U << rank) - 1;
+    *bits = axes->count || call->attrs->reduce.no_axes_no_op ? 0 : (1U << rank) - 1;
     for (int i = 0; i < axes->count; i++) {
         int axis;
         LNX_TRY(lnx_check_axis(call, axes->items[i], rank, &axis));
@@ -29,7 +29,7 @@ static lnx_status infer_reduce(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[0];
     lnx_tensor *y = call->out[0];
-    bool keeps = call->attrs->flags & LNX_KEEP_DIMS;
+    bool keeps = call->attrs->reduce.keep_dims;
     lnx_list axes;
     LNX_TRY(lnx_check_family(call, x, LNX_SCALARS));
     LNX_TRY(lnx_read_list(call, 1, "axes", &axes));
@@ -130,12 +130,10 @@ static lnx_status evaluate_reduce(const lnx_call *call)
     return LNX_OK;
 }
 
-static const char *const reduce_names[] = {LNX_REDUCE_KINDS(LNX_KIND_NAME)};
-
-const lnx_op lnx_op_reduce = {.name = "reduce",
-                              .kinds = reduce_names,
-                              .required = 1,
-                              .optional = 1,
-                              .shape_operands = 0x2,
-                              .infer = infer_reduce,
-                              .evaluate = evaluate_reduce};
+/* (x, [axes]): no axes means all, or with no_axes_no_op none. */
+const lnx_op lnx_op_reduce = LNX_OP(
+    reduce, LNX_HALF_COMPUTES, LNX_LAYOUT_AXES, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+    .required = 1, .optional = 1, .results = 1, LNX_KINDS(LNX_REDUCE_KINDS),
+    LNX_ATTRS(LNX_ATTR(FLAG, reduce, keep_dims), LNX_ATTR(FLAG, reduce, no_axes_no_op)),
+    .shape_operands = LNX_BITS(1), .selecting_kinds = LNX_BITS(LNX_REDUCE_MIN, LNX_REDUCE_MAX),
+    .axes_operand = 1, .infer = infer_reduce, .evaluate = evaluate_reduce);

@@ -1,5 +1,4 @@
 /* reshape, in its five kinds. */
-#include "ir/graph.h"
 #include "ops/infer.h"
 
 static lnx_status cannot_reshape(const lnx_call *call, const lnx_list *shape)
@@ -183,13 +182,11 @@ static lnx_status infer_reshape(const lnx_call *call)
     }
 }
 
-static const char *const reshape_names[] = {LNX_RESHAPE_KINDS(LNX_KIND_NAME)};
-
-const lnx_op lnx_op_reshape = {.name = "reshape",
-                               .kinds = reshape_names,
-                               .required = 1,
-                               .optional = 1,
-                               .traits = LNX_MOVES | LNX_VIEW,
-                               .shape_operands = 0x2,
-                               .infer = infer_reshape,
-                               .evaluate = lnx_copy_operand};
+/* (x, [list]): the list is the shape, where -1 is inferred and 0 copies a size (or is 0, for
+ * exact); or the axes to squeeze, by default all of size 1; or the axes to insert. flatten takes no
+ * list, since the axis divides its rows from its columns. */
+const lnx_op lnx_op_reshape =
+    LNX_OP(reshape, LNX_HALF_MOVES, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_LASTING, LNX_STORABLE,
+           .required = 1, .optional = 1, .results = 1, .traits = LNX_MOVES | LNX_VIEW,
+           LNX_KINDS(LNX_RESHAPE_KINDS), LNX_ATTRS(LNX_AXIS_ATTR), .shape_operands = LNX_BITS(1),
+           .infer = infer_reshape, .evaluate = lnx_copy_operand);

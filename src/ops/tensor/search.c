@@ -57,11 +57,11 @@ static lnx_status evaluate_nonzero(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_nonzero = {.name = "nonzero",
-                               .required = 1,
-                               .shape_operands = 0x1,
-                               .infer = infer_nonzero,
-                               .evaluate = evaluate_nonzero};
+/* (x): the coordinates of the elements that are not 0, as [rank, count]. */
+const lnx_op lnx_op_nonzero =
+    LNX_OP(nonzero, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, lnx_discontinuous, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 1, .results = 1, .shape_operands = LNX_BITS(0), .infer = infer_nonzero,
+           .evaluate = evaluate_nonzero);
 
 /* A tensor's slices along the axis, and room for two numbers about each. */
 typedef struct slices {
@@ -165,7 +165,7 @@ static lnx_status evaluate_unique(const lnx_call *call)
     int64_t *counts = call->out[COUNTS]->data;
     size_t distinct = 0, inner = s.span.inner;
     for (size_t i = 0; i < s.span.length && lnx_poll(call, 1); i++) {
-        size_t slice = call->attrs->flags & LNX_SORTED ? s.order[i] : i;
+        size_t slice = call->attrs->unique.sorted ? s.order[i] : i;
         if (s.leader[slice] == slice) {
             firsts[distinct] = (int64_t)slice;
             counts[distinct] = 0;
@@ -181,8 +181,9 @@ static lnx_status evaluate_unique(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_unique = {.name = "unique",
-                              .required = 1,
-                              .shape_operands = 0x1,
-                              .infer = infer_unique,
-                              .evaluate = evaluate_unique};
+/* (x): the distinct slices, where each first stands, which one each slice of x is, and how often
+ * each occurs. They are in order of appearance, unless sorted. */
+const lnx_op lnx_op_unique =
+    LNX_OP(unique, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, lnx_discontinuous, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 1, .results = 4, LNX_ATTRS(LNX_AXIS_ATTR, LNX_ATTR(FLAG, unique, sorted)),
+           .shape_operands = LNX_BITS(0), .infer = infer_unique, .evaluate = evaluate_unique);

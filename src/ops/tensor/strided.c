@@ -2,14 +2,15 @@
 
 static int source_axis(const lnx_call *call, int axis)
 {
-    return call->attrs->axis ? call->attrs->perm[axis] : call->in[0]->rank - 1 - axis;
+    return call->attrs->transpose.rank ? call->attrs->transpose.perm[axis]
+                                       : call->in[0]->rank - 1 - axis;
 }
 
 static lnx_status infer_transpose(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[0];
     lnx_tensor *y = call->out[0];
-    int rank = call->attrs->axis ? call->attrs->axis : x->rank;
+    int rank = call->attrs->transpose.rank ? call->attrs->transpose.rank : x->rank;
     if (lnx_dims_conflict(x->rank, rank))
         return lnx_refuse(call, "the input is %s, but needs rank %d", LNX_TYPE(x), rank);
     y->dtype = x->dtype;
@@ -130,23 +131,22 @@ static lnx_status evaluate_strided(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_transpose = {.name = "transpose",
-                                 .required = 1,
-                                 .traits = LNX_MOVES,
-                                 .infer = infer_transpose,
-                                 .evaluate = evaluate_strided};
+/* (x) */
+const lnx_op lnx_op_transpose =
+    LNX_OP(transpose, LNX_HALF_MOVES, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 1, .results = 1, .traits = LNX_MOVES,
+           LNX_ATTRS(LNX_SPEC("perm", transpose, LNX_SPEC_PERMUTATION)), .infer = infer_transpose,
+           .evaluate = evaluate_strided);
 
-const lnx_op lnx_op_broadcast = {.name = "broadcast",
-                                 .required = 2,
-                                 .traits = LNX_MOVES,
-                                 .shape_operands = 0x2,
-                                 .infer = infer_broadcast,
-                                 .evaluate = evaluate_strided};
+/* (x, shape): each broadcasts to the other, as in ONNX's Expand. */
+const lnx_op lnx_op_broadcast =
+    LNX_OP(broadcast, LNX_HALF_MOVES, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 2, .results = 1, .traits = LNX_MOVES, .shape_operands = LNX_BITS(1),
+           .infer = infer_broadcast, .evaluate = evaluate_strided);
 
-const lnx_op lnx_op_slice = {.name = "slice",
-                             .required = 3,
-                             .optional = 2,
-                             .traits = LNX_MOVES,
-                             .shape_operands = 0x1E,
-                             .infer = infer_slice,
-                             .evaluate = evaluate_strided};
+/* (x, starts, ends, [axes], [steps]): as ONNX's Slice. */
+const lnx_op lnx_op_slice =
+    LNX_OP(slice, LNX_HALF_MOVES, LNX_LAYOUT_AXES, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 3, .optional = 2, .results = 1, .traits = LNX_MOVES,
+           .shape_operands = LNX_BITS(1, 2, 3, 4), .axes_operand = 3, .infer = infer_slice,
+           .evaluate = evaluate_strided);

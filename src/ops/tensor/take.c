@@ -24,7 +24,7 @@ static lnx_status infer_elements(const lnx_call *call, lnx_tensor *taken)
 static lnx_status infer_tuples(const lnx_call *call, lnx_tensor *taken)
 {
     const lnx_tensor *x = call->in[0], *indices = call->in[1];
-    int batch_axes = call->attrs->axis;
+    int batch_axes = call->attrs->index.batch_dims;
     lnx_set_type(taken, x->dtype, indices);
     taken->rank = LNX_ANY_RANK;
     if (batch_axes < 0 || (indices->rank >= 0 && batch_axes >= indices->rank))
@@ -69,14 +69,12 @@ static lnx_status evaluate_take(const lnx_call *call)
     return LNX_OK;
 }
 
-static const char *const index_names[] = {LNX_INDEX_KINDS(LNX_KIND_NAME)};
-
-const lnx_op lnx_op_take = {.name = "take",
-                            .kinds = index_names,
-                            .required = 2,
-                            .traits = LNX_MOVES,
-                            .infer = infer_take,
-                            .evaluate = evaluate_take};
+/* (x, indices): as ONNX's GatherElements along the axis, or as its GatherND with batch_dims. */
+const lnx_op lnx_op_take =
+    LNX_OP(take, LNX_HALF_MOVES, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 2, .results = 1, .traits = LNX_MOVES, LNX_KINDS(LNX_INDEX_KINDS),
+           LNX_ATTRS(LNX_AXIS_ATTR, LNX_INT_ATTR(index, batch_dims, 0, INT32_MAX)),
+           .infer = infer_take, .evaluate = evaluate_take);
 
 static lnx_status infer_scatter(const lnx_call *call)
 {
@@ -84,7 +82,7 @@ static lnx_status infer_scatter(const lnx_call *call)
     lnx_tensor taken = {0};
     LNX_TRY(infer_taken(call, &taken));
     LNX_TRY(lnx_check_dtype(call, updates, x->dtype));
-    if (call->attrs->flags & LNX_COMBINES)
+    if (call->attrs->index.reduces)
         LNX_TRY(lnx_check_family(call, x, LNX_SCALARS));
     bool fits = !lnx_dims_conflict(taken.rank, updates->rank);
     for (int axis = 0; fits && axis < taken.rank && axis < updates->rank; axis++)
@@ -101,20 +99,24 @@ static lnx_status evaluate_scatter(const lnx_call *call)
     const lnx_tensor *updates = call->in[2], *y = call->out[0];
     lnx_copy_run(call, y, 0, call->in[0], 0, lnx_tensor_count(y));
     lnx_gather_offsets places = lnx_call_offsets(call);
-    bool combines = call->attrs->flags & LNX_COMBINES;
+    bool combines = call->attrs->index.reduces;
     for (size_t i = 0, offset; i < places.count && lnx_poll(call, 1 + places.run); i++) {
         LNX_TRY(lnx_find_offsets(&places, i, 1, &offset, call->error));
         if (!combines)
             lnx_copy_run(call, y, offset, updates, i * places.run, places.run);
         for (size_t j = 0; combines && j < places.run && lnx_poll(call, 1); j++)
-            lnx_combine_elements(call->attrs->group, y, offset + j, y, offset + j, updates,
-                                 i * places.run + j);
+            lnx_combine_elements(call->attrs->index.reduction, y, offset + j, y, offset + j,
+                                 updates, i * places.run + j);
     }
     return LNX_OK;
 }
 
-const lnx_op lnx_op_scatter = {.name = "scatter",
-                               .kinds = index_names,
-                               .required = 3,
-                               .infer = infer_scatter,
-                               .evaluate = evaluate_scatter};
+/* (x, indices, updates), with the indices of take. Each update in turn replaces its element, or, if
+ * the node reduces, is combined with it by the reduction, which is a kind of binary. */
+const lnx_op lnx_op_scatter =
+    LNX_OP(scatter, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 3, .results = 1, LNX_KINDS(LNX_INDEX_KINDS),
+           LNX_ATTRS(LNX_AXIS_ATTR, LNX_INT_ATTR(index, batch_dims, 0, INT32_MAX),
+                     LNX_ATTR(FLAG, index, reduces),
+                     LNX_CHOICE_ATTR(index, reduction, LNX_BINARY_KINDS(LNX_KIND_NAME))),
+           .infer = infer_scatter, .evaluate = evaluate_scatter);

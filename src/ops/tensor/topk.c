@@ -107,7 +107,7 @@ void lnx_rank_lines(const lnx_call *call, size_t first, size_t end, lnx_ranked *
     int axis = lnx_call_axis(call);
     lnx_span span = lnx_span_of(call->in[0], axis, axis + 1);
     size_t k = (size_t)call->out[0]->dims[axis];
-    bool backward = call->attrs->flags & LNX_LAST_OF_EQUALS;
+    bool backward = call->attrs->topk.last_of_equals;
     for (size_t i = first; i < end; i++) {
         size_t outer = i / span.inner, column = i % span.inner;
         size_t origin = outer * span.length * span.inner + column;
@@ -115,7 +115,7 @@ void lnx_rank_lines(const lnx_call *call, size_t first, size_t end, lnx_ranked *
                   origin + (backward ? span.length - 1 : 0) * span.inner,
                   backward ? 0 - span.inner : span.inner,
                   span.length,
-                  call->attrs->flags & LNX_SMALLEST,
+                  call->attrs->topk.smallest,
                   call->cancel};
         if (!select_best(&l, heap, k))
             return;
@@ -139,8 +139,10 @@ static lnx_status evaluate_topk(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_topk = {.name = "topk",
-                            .required = 2,
-                            .shape_operands = 0x2,
-                            .infer = infer_topk,
-                            .evaluate = evaluate_topk};
+/* (x, k): values and their indices, best first. NaN is the largest number. It counts as continuous,
+ * as quantize does: every classifier has one, and none relies on how it settles a near tie. */
+const lnx_op lnx_op_topk = LNX_OP(
+    topk, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+    .required = 2, .results = 2,
+    LNX_ATTRS(LNX_AXIS_ATTR, LNX_ATTR(FLAG, topk, smallest), LNX_ATTR(FLAG, topk, last_of_equals)),
+    .shape_operands = LNX_BITS(1), .infer = infer_topk, .evaluate = evaluate_topk);

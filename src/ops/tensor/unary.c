@@ -55,36 +55,37 @@ static const struct {
     unsigned families;
     double (*real)(double);
     int64_t (*exact)(int64_t);
+    lnx_hazards hazards;
 } functions[LNX_UNARY_COUNT] = {
-    [LNX_ABS] = {LNX_NUMBERS, fabs, abs_int},
-    [LNX_NEG] = {LNX_NUMBERS, negate, negate_int},
-    [LNX_SIGN] = {LNX_NUMBERS, sign, NULL},
-    [LNX_NOT] = {LNX_BOOLS, NULL, logical_not},
-    [LNX_FLIP_SIGN] = {LNX_INTEGERS, NULL, flip_sign},
-    [LNX_FLOOR] = {LNX_FLOATS, floor, NULL},
-    [LNX_CEIL] = {LNX_FLOATS, ceil, NULL},
-    [LNX_ROUND] = {LNX_FLOATS, nearbyint, NULL},
-    [LNX_SQRT] = {LNX_FLOATS, sqrt, NULL},
-    [LNX_EXP] = {LNX_FLOATS, lnx_exp, NULL},
-    [LNX_LOG] = {LNX_FLOATS, lnx_log, NULL},
-    [LNX_ERF] = {LNX_NUMBERS, lnx_erf, NULL},
-    [LNX_TANH] = {LNX_FLOATS, lnx_tanh, NULL},
-    [LNX_SIN] = {LNX_FLOATS, lnx_sin, NULL},
-    [LNX_COS] = {LNX_FLOATS, lnx_cos, NULL},
-    [LNX_TAN] = {LNX_FLOATS, lnx_tan, NULL},
-    [LNX_ASIN] = {LNX_FLOATS, lnx_asin, NULL},
-    [LNX_ACOS] = {LNX_FLOATS, lnx_acos, NULL},
-    [LNX_ATAN] = {LNX_FLOATS, lnx_atan, NULL},
-    [LNX_SINH] = {LNX_FLOATS, lnx_sinh, NULL},
-    [LNX_COSH] = {LNX_FLOATS, lnx_cosh, NULL},
-    [LNX_ASINH] = {LNX_FLOATS, lnx_asinh, NULL},
-    [LNX_ACOSH] = {LNX_FLOATS, lnx_acosh, NULL},
-    [LNX_ATANH] = {LNX_FLOATS, lnx_atanh, NULL},
-    [LNX_SOFTPLUS] = {LNX_FLOATS, softplus, NULL},
-    [LNX_SIGMOID] = {LNX_FLOATS, sigmoid, NULL},
-    [LNX_GELU] = {LNX_FLOATS, gelu, NULL},
-    [LNX_EXPM1] = {LNX_FLOATS, lnx_expm1, NULL},
-    [LNX_LOG1P] = {LNX_FLOATS, lnx_log1p, NULL},
+    [LNX_ABS] = {LNX_NUMBERS, fabs, abs_int, 0},
+    [LNX_NEG] = {LNX_NUMBERS, negate, negate_int, 0},
+    [LNX_SIGN] = {LNX_NUMBERS, sign, NULL, LNX_DISCONTINUITIES},
+    [LNX_NOT] = {LNX_BOOLS, NULL, logical_not, 0},
+    [LNX_FLIP_SIGN] = {LNX_INTEGERS, NULL, flip_sign, 0},
+    [LNX_FLOOR] = {LNX_FLOATS, floor, NULL, LNX_DISCONTINUITIES},
+    [LNX_CEIL] = {LNX_FLOATS, ceil, NULL, LNX_DISCONTINUITIES},
+    [LNX_ROUND] = {LNX_FLOATS, nearbyint, NULL, LNX_DISCONTINUITIES},
+    [LNX_SQRT] = {LNX_FLOATS, sqrt, NULL, LNX_SINGULARITIES},
+    [LNX_EXP] = {LNX_FLOATS, lnx_exp, NULL, 0},
+    [LNX_LOG] = {LNX_FLOATS, lnx_log, NULL, LNX_SINGULARITIES},
+    [LNX_ERF] = {LNX_NUMBERS, lnx_erf, NULL, 0},
+    [LNX_TANH] = {LNX_FLOATS, lnx_tanh, NULL, 0},
+    [LNX_SIN] = {LNX_FLOATS, lnx_sin, NULL, 0},
+    [LNX_COS] = {LNX_FLOATS, lnx_cos, NULL, 0},
+    [LNX_TAN] = {LNX_FLOATS, lnx_tan, NULL, 0},
+    [LNX_ASIN] = {LNX_FLOATS, lnx_asin, NULL, LNX_SINGULARITIES},
+    [LNX_ACOS] = {LNX_FLOATS, lnx_acos, NULL, LNX_SINGULARITIES},
+    [LNX_ATAN] = {LNX_FLOATS, lnx_atan, NULL, 0},
+    [LNX_SINH] = {LNX_FLOATS, lnx_sinh, NULL, 0},
+    [LNX_COSH] = {LNX_FLOATS, lnx_cosh, NULL, 0},
+    [LNX_ASINH] = {LNX_FLOATS, lnx_asinh, NULL, 0},
+    [LNX_ACOSH] = {LNX_FLOATS, lnx_acosh, NULL, LNX_SINGULARITIES},
+    [LNX_ATANH] = {LNX_FLOATS, lnx_atanh, NULL, LNX_SINGULARITIES},
+    [LNX_SOFTPLUS] = {LNX_FLOATS, softplus, NULL, 0},
+    [LNX_SIGMOID] = {LNX_FLOATS, sigmoid, NULL, 0},
+    [LNX_GELU] = {LNX_FLOATS, gelu, NULL, 0},
+    [LNX_EXPM1] = {LNX_FLOATS, lnx_expm1, NULL, 0},
+    [LNX_LOG1P] = {LNX_FLOATS, lnx_log1p, NULL, LNX_SINGULARITIES},
 };
 
 static lnx_status infer_unary(const lnx_call *call)
@@ -114,14 +115,20 @@ static lnx_status evaluate_unary(const lnx_call *call)
     return LNX_OK;
 }
 
-static const char *const unary_names[] = {LNX_UNARY_KINDS(LNX_KIND_NAME)};
+static lnx_hazards unary_hazards(const lnx_node *node, size_t operand)
+{
+    (void)operand;
+    return functions[node->attrs.kind].hazards;
+}
 
-const lnx_op lnx_op_unary = {.name = "unary",
-                             .kinds = unary_names,
-                             .required = 1,
-                             .traits = LNX_ELEMENTWISE,
-                             .infer = infer_unary,
-                             .evaluate = evaluate_unary};
+/* (x): flip_sign maps between int8 and uint8 by adding or subtracting 128. With keeps_subnormals,
+ * the kernel of sigmoid or softplus may not give 0 for a subnormal result. */
+const lnx_op lnx_op_unary =
+    LNX_OP(unary, LNX_HALF_COMPUTES, LNX_LAYOUT_ANY, unary_hazards, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 1, .results = 1, .traits = LNX_ELEMENTWISE, LNX_KINDS(LNX_UNARY_KINDS),
+           LNX_ATTRS(LNX_ATTR(FLAG, activation, keeps_subnormals)),
+           .selecting_kinds = LNX_BITS(LNX_ABS, LNX_NEG), .infer = infer_unary,
+           .evaluate = evaluate_unary);
 
 static lnx_status infer_clamp(const lnx_call *call)
 {
@@ -146,12 +153,11 @@ static lnx_status evaluate_clamp(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_clamp = {.name = "clamp",
-                             .required = 1,
-                             .optional = 2,
-                             .traits = LNX_ELEMENTWISE,
-                             .infer = infer_clamp,
-                             .evaluate = evaluate_clamp};
+/* (x, [low], [high]): each bound has one element, and high wins if they cross. */
+const lnx_op lnx_op_clamp =
+    LNX_OP(clamp, LNX_HALF_SELECTS, LNX_LAYOUT_ANY, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 1, .optional = 2, .results = 1, .traits = LNX_ELEMENTWISE,
+           .infer = infer_clamp, .evaluate = evaluate_clamp);
 
 static lnx_status infer_cast(const lnx_call *call)
 {
@@ -165,27 +171,26 @@ static lnx_status infer_cast(const lnx_call *call)
 }
 
 /* A power of two, for a type that would otherwise round up to one. */
-static double round_for_cast(int kind, double x)
+static double round_for_cast(int rounding, double x)
 {
-    if (kind == LNX_CAST_UP || x == 0 || !isfinite(x))
+    if (rounding == LNX_CAST_UP || x == 0 || !isfinite(x))
         return x;
     double below = ldexp(1, ilogb(x));
-    return kind == LNX_CAST_NEAREST && fabs(x) >= 1.5 * below ? 2 * below : below;
+    return rounding == LNX_CAST_NEAREST && fabs(x) >= 1.5 * below ? 2 * below : below;
 }
 
 static lnx_status evaluate_cast(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[0], *y = call->out[0];
+    int rounding = call->attrs->cast.rounding;
     bool to_float = lnx_dtype_in(y->dtype, LNX_FLOATS);
-    bool overflows =
-        to_float && lnx_dtype_bits(y->dtype) == 8 && call->attrs->flags & LNX_NO_SATURATE;
+    bool overflows = to_float && lnx_dtype_bits(y->dtype) == 8 && call->attrs->cast.no_saturate;
     bool is_real = lnx_dtype_in(x->dtype, LNX_FLOATS) || (x->dtype == LNX_UINT64 && to_float);
     for (size_t i = 0, count = lnx_tensor_count(x); i < count && lnx_poll(call, 1); i++) {
-        if (overflows || call->attrs->kind != LNX_CAST_UP)
+        if (overflows || rounding != LNX_CAST_UP)
             lnx_set_bits(y, i,
-                         lnx_minifloat_encode(y->dtype,
-                                              round_for_cast(call->attrs->kind, lnx_get_real(x, i)),
-                                              !overflows));
+                         lnx_minifloat_encode(
+                             y->dtype, round_for_cast(rounding, lnx_get_real(x, i)), !overflows));
         else if (is_real)
             lnx_set_real(y, i, lnx_get_real(x, i));
         else
@@ -194,11 +199,22 @@ static lnx_status evaluate_cast(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_cast = {.name = "cast",
-                            .required = 1,
-                            .traits = LNX_ELEMENTWISE,
-                            .infer = infer_cast,
-                            .evaluate = evaluate_cast};
+static lnx_hazards cast_hazards(const lnx_node *node, size_t operand)
+{
+    (void)operand;
+    lnx_dtype to = node->attrs.dtype;
+    return lnx_dtype_in(to, LNX_FLOATS) && lnx_dtype_bits(to) > 8 ? 0 : LNX_DISCONTINUITIES;
+}
+
+/* (x): rounding matters only for float8_e8m0, and no_saturate only for float8. for_precision marks
+ * a cast to or from the type that an operator is computed in. The model does not ask for such a
+ * cast, so a pass may leave it out. */
+const lnx_op lnx_op_cast =
+    LNX_OP(cast, LNX_HALF_AS_IS, LNX_LAYOUT_ANY, cast_hazards, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 1, .results = 1, .traits = LNX_ELEMENTWISE,
+           LNX_ATTRS(LNX_DTYPE_ATTR, LNX_CHOICE_ATTR(cast, rounding, "up", "down", "nearest"),
+                     LNX_ATTR(FLAG, cast, no_saturate), LNX_ATTR(FLAG, cast, for_precision)),
+           .infer = infer_cast, .evaluate = evaluate_cast);
 
 static lnx_status infer_bitcast(const lnx_call *call)
 {
@@ -210,5 +226,8 @@ static lnx_status infer_bitcast(const lnx_call *call)
     return LNX_OK;
 }
 
-const lnx_op lnx_op_bitcast = {
-    .name = "bitcast", .required = 1, .infer = infer_bitcast, .evaluate = lnx_copy_operand};
+/* (x): the same bits, in a type of the same width. */
+const lnx_op lnx_op_bitcast =
+    LNX_OP(bitcast, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, lnx_discontinuous, LNX_FUSIBLE, LNX_STORABLE,
+           .required = 1, .results = 1, LNX_ATTRS(LNX_DTYPE_ATTR), .infer = infer_bitcast,
+           .evaluate = lnx_copy_operand);

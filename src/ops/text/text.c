@@ -99,7 +99,9 @@ static lnx_status split(const lnx_call *call)
     if (x->rank == LNX_MAX_RANK)
         return lnx_refuse(call, "rank %d is above the limit of %d", x->rank + 1, LNX_MAX_RANK);
     lnx_string delimiter = strings_of(call->in[1])[0];
-    size_t max_cuts = call->attrs->block < 0 ? SIZE_MAX : (size_t)call->attrs->block, width = 0;
+    size_t max_cuts =
+               call->attrs->text.max_cuts < 0 ? SIZE_MAX : (size_t)call->attrs->text.max_cuts,
+           width = 0;
     LNX_TRY(allocate(call, 1, LNX_INT64, x));
     for (size_t i = 0; i < lnx_tensor_count(x); i++) {
         LNX_TRY(lnx_count_work(call, lnx_element_work(x, i)));
@@ -230,7 +232,13 @@ static lnx_status evaluate_text(const lnx_call *call)
     }
 }
 
-static const char *const text_names[] = {LNX_TEXT_KINDS(LNX_KIND_NAME)};
-
-const lnx_op lnx_op_text = {
-    .name = "text", .kinds = text_names, .required = 1, .optional = 1, .evaluate = evaluate_text};
+/*     append(x, y)          split(x, delimiter): the pieces and their counts
+ *     lower(x), upper(x)    keep(x, wanted): those of one row, or else one empty string
+ *     match(x, pattern)     cast(x): to or from strings
+ *
+ * A negative max_cuts sets no limit. */
+const lnx_op lnx_op_text =
+    LNX_OP(text, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, lnx_discontinuous, LNX_FUSIBLE, LNX_UNSTORABLE,
+           .required = 1, .optional = 1, .results = LNX_ANY_RESULTS, LNX_KINDS(LNX_TEXT_KINDS),
+           LNX_ATTRS(LNX_DTYPE_ATTR, LNX_INT_ATTR(text, max_cuts, INT32_MIN, INT32_MAX)),
+           .evaluate = evaluate_text);

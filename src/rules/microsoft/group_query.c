@@ -119,15 +119,17 @@ static lnx_term *attend_in_core(lnx_node_context *n, const attention *a)
 {
     lnx_builder *b = n->b;
     lnx_attention_args core = {lnx_at_least_float32(b, swap_heads(n, a->qkv[Q])->value),
-                               .first = a->first ? a->first->value : NULL, .end = a->end->value,
-                               .cap = lnx_attr_float(n, "softcap"),
-                               .flags = LNX_ZERO_IF_MASKED | (a->bias ? LNX_MASK_ENDS_KEYS : 0)};
+                               .first = a->first ? a->first->value : NULL,
+                               .end = a->end->value,
+                               .attrs.softcap = lnx_attr_float(n, "softcap"),
+                               .attrs.zero_if_masked = true,
+                               .attrs.mask_ends_keys = a->bias != NULL};
     lnx_dtype dtype = core.q->type.dtype;
     core.k = lnx_cast(b, a->qkv[K]->value, dtype);
     core.v = lnx_cast(b, a->qkv[V]->value, dtype);
     core.mask = a->bias ? lnx_cast(b, a->bias->value, dtype) : NULL;
     core.sinks = a->sinks ? lnx_cast(b, a->sinks->value, dtype) : NULL;
-    core.scale = lnx_attention_scale(b, lnx_attr_float(n, "scale") != 0, n, &core.q);
+    core.attrs.scale = lnx_attention_scale(b, lnx_attr_float(n, "scale") != 0, n, &core.q);
     return lnx_new_term(n->importer, lnx_cast(b, lnx_attend(b, &core), lnx_term_dtype(a->qkv[Q])));
 }
 

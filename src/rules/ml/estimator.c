@@ -76,7 +76,7 @@ lnx_value *lnx_feature_rows(const lnx_node_context *n)
 
 lnx_value *lnx_best_label(lnx_builder *b, lnx_value *scores, lnx_value *labels)
 {
-    lnx_value *best = lnx_top_indices(b, scores, LNX_INTS(b, 1), 1, 0);
+    lnx_value *best = lnx_top_indices(b, scores, LNX_INTS(b, 1), (lnx_attrs){.axis = 1});
     return lnx_gather(b, labels, lnx_squeeze(b, best, 1));
 }
 

@@ -89,8 +89,7 @@ static void lower_one_hot(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = n->in[0];
     bool has_strings = x->type.dtype == LNX_STRING;
-    lnx_attrs attrs = {.kind = LNX_FIND_ONE_HOT,
-                       .flags = lnx_attr_flag(n, "zeros") ? 0 : LNX_MUST_FIND};
+    lnx_attrs attrs = {.kind = LNX_FIND_ONE_HOT, .lookup.must_find = !lnx_attr_flag(n, "zeros")};
     n->out[0] = lnx_lookup(b, attrs, has_strings ? x : lnx_cast(b, x, LNX_INT64),
                            lnx_attr_value(n, has_strings ? "cats_strings" : "cats_int64s"), NULL);
 }
@@ -166,7 +165,7 @@ static void lower_dict_vectorizer(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *map[2] = {0};
     if (read_map(n, map))
-        n->out[0] = lnx_lookup(b, (lnx_attrs){.kind = LNX_FIND_PLACES}, map[0],
+        n->out[0] = lnx_lookup(b, (lnx_attrs){.kind = LNX_FIND_SCATTER}, map[0],
                                LNX_FIRST_ATTR(n, "string_vocabulary", "int64_vocabulary"), map[1]);
 }
 
@@ -184,11 +183,12 @@ static void lower_cast_map(lnx_builder *b, lnx_node_context *n)
         return;
     lnx_value *values = lnx_cast(b, map[1], dtype);
     if (is_sparse) {
-        n->out[0] = lnx_lookup(b, (lnx_attrs){.kind = LNX_FIND_PLACES}, map[0],
+        n->out[0] = lnx_lookup(b, (lnx_attrs){.kind = LNX_FIND_SCATTER}, map[0],
                                positions_up_to(n, (size_t)width), values);
         return;
     }
-    lnx_value *order = lnx_top_indices(b, map[0], lnx_shape(b, map[0]), 0, LNX_SMALLEST);
+    lnx_value *order =
+        lnx_top_indices(b, map[0], lnx_shape(b, map[0]), (lnx_attrs){.topk.smallest = true});
     n->out[0] = lnx_unsqueeze(b, lnx_gather(b, values, order), 0);
 }
 

@@ -218,10 +218,10 @@ lnx_value *lnx_emit_forest(lnx_node_context *n, const lnx_trees *trees)
                         node->children[side ^ is_negated(node)]);
     }
     bool averages = trees->aggregate == LNX_REDUCE_MEAN;
-    lnx_attrs attrs = {.kind = averages ? LNX_REDUCE_SUM : trees->aggregate,
-                       .axis = p.features,
-                       .group = (int32_t)trees->root_count,
-                       .block = (int32_t)trees->target_count};
+    lnx_attrs attrs = {.forest.aggregate = averages ? LNX_REDUCE_SUM : trees->aggregate,
+                       .forest.features = p.features,
+                       .forest.trees = (int32_t)trees->root_count,
+                       .forest.targets = (int32_t)trees->target_count};
     lnx_value *y = LNX_EMIT(b, &lnx_op_forest, &attrs, lnx_flatten(b, n->in[0], -1),
                             as_bytes(b, packed, p.packed_count, sizeof *packed),
                             as_bytes(b, p.votes, p.vote_count, sizeof *p.votes),

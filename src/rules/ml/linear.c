@@ -199,7 +199,8 @@ static lnx_value *probabilities(lnx_node_context *n, lnx_value *scores, size_t c
     lnx_value *wins =
         lnx_clamp_to(b, lnx_unary(b, LNX_SIGMOID, odds), lnx_scalar_like(b, odds, 1e-7),
                      lnx_scalar_like(b, odds, 1 - 1e-7));
-    return LNX_EMIT(b, &lnx_op_pairwise_coupling, &(lnx_attrs){.group = (int32_t)classes}, wins);
+    return LNX_EMIT(b, &lnx_op_pairwise_coupling,
+                    &(lnx_attrs){.pairwise_coupling.classes = (int32_t)classes}, wins);
 }
 
 static void lower_svm_classifier(lnx_builder *b, lnx_node_context *n)

@@ -115,16 +115,17 @@ static lnx_value *scores_output(lnx_builder *b, const lnx_node_context *n,
 {
     lnx_dtype dtype = a->q->type.dtype;
     lnx_value *keys = lnx_iota(b, lnx_axis_size(b, a->k, 2));
-    lnx_value *mask = a->flags & LNX_MASK_ENDS_KEYS ? pad_mask(b, a->mask, a->k) : a->mask;
+    lnx_value *mask = a->attrs.mask_ends_keys ? pad_mask(b, a->mask, a->k) : a->mask;
     if (a->first)
         mask = mask_out(b, mask, lnx_compare(b, LNX_LESS_EQUAL, a->first, keys), dtype);
     if (a->end)
         mask = mask_out(b, mask, lnx_less(b, keys, a->end), dtype);
-    lnx_value *stages[4] = {raw_scores(b, a->q, a->k, a->scale)};
+    lnx_value *stages[4] = {raw_scores(b, a->q, a->k, a->attrs.scale)};
     stages[1] = stages[0];
-    if (a->cap > 0)
+    if (a->attrs.softcap > 0)
         stages[1] =
-            lnx_scaled(b, lnx_unary(b, LNX_TANH, lnx_scaled(b, stages[0], 1.0 / a->cap)), a->cap);
+            lnx_scaled(b, lnx_unary(b, LNX_TANH, lnx_scaled(b, stages[0], 1.0 / a->attrs.softcap)),
+                       a->attrs.softcap);
     stages[2] = mask ? lnx_add(b, stages[1], mask) : stages[1];
     if (lengths)
         stages[2] = mask_out(b, stages[2], lnx_less(b, keys, lengths), dtype);
@@ -158,15 +159,16 @@ static void lower_attention(lnx_builder *b, lnx_node_context *n)
     }
     lnx_value *q = joined ? lnx_split_heads(b, n->in[Q], lnx_attr_count(n, "q_num_heads"))
                           : lnx_swap_heads(b, n->in[Q]);
-    lnx_attention_args a = {lnx_at_least_float32(b, q), .cap = lnx_attr_float(n, "softcap"),
-                            .flags = LNX_RANGE_IS_ADDED | LNX_ZERO_IF_MASKED};
+    lnx_attention_args a = {lnx_at_least_float32(b, q),
+                            .attrs.softcap = lnx_attr_float(n, "softcap"),
+                            .attrs.range_is_added = true, .attrs.zero_if_masked = true};
     lnx_dtype dtype = a.q->type.dtype;
     a.k = lnx_cast(b, n->out[K], dtype);
     a.v = lnx_cast(b, n->out[V], dtype);
-    a.scale = lnx_attention_scale(b, lnx_attr(n, "scale"), n, &a.q);
+    a.attrs.scale = lnx_attention_scale(b, lnx_attr(n, "scale"), n, &a.q);
     a.mask = n->in[MASK] ? given_mask(b, n, dtype) : NULL;
     if (may_be_short(n, a.mask, a.k))
-        a.flags |= LNX_MASK_ENDS_KEYS;
+        a.attrs.mask_ends_keys = true;
     lnx_value *lengths = given_lengths(b, n, a.k);
     find_ranges(b, n, &a, lengths);
     lnx_value *y = lnx_attend(b, &a);
@@ -200,7 +202,7 @@ static void lower_flex_attention(lnx_builder *b, lnx_node_context *n)
                              qkv[V]);
     } else {
         y = lnx_swap_heads(
-            b, lnx_attend(b, &(lnx_attention_args){qkv[Q], qkv[K], qkv[V], .scale = scale}));
+            b, lnx_attend(b, &(lnx_attention_args){qkv[Q], qkv[K], qkv[V], .attrs.scale = scale}));
     }
     n->out[0] = lnx_cast(b, y, n->in[Q]->type.dtype);
 }
@@ -208,16 +210,16 @@ static void lower_flex_attention(lnx_builder *b, lnx_node_context *n)
 static void lower_rotary_embedding(lnx_builder *b, lnx_node_context *n)
 {
     bool joined = has_joined_heads(n, "num_heads");
-    lnx_attrs attrs = {.flags = lnx_attr_flag(n, "interleaved") ? LNX_INTERLEAVED : 0,
-                       .axis = joined ? 1 : 2,
-                       .block = lnx_attr_int32(n, "rotary_embedding_dim")};
-    if (attrs.block < 0)
+    lnx_attrs attrs = {.rope.interleaved = lnx_attr_flag(n, "interleaved"),
+                       .rope.token_axis = joined ? 1 : 2,
+                       .rope.rotated = lnx_attr_int32(n, "rotary_embedding_dim")};
+    if (attrs.rope.rotated < 0)
         lnx_invalid(b, "rotary_embedding_dim is negative");
     lnx_value *x = joined ? lnx_split_heads(b, n->in[0], lnx_attr_count(n, "num_heads")) : n->in[0];
     bool is_swapped = !joined && lnx_made_by(x, &lnx_op_transpose);
     if (is_swapped) { /* Swapping lets the transposes around it cancel. */
         x = lnx_swap_heads(b, x);
-        attrs.axis = 1;
+        attrs.rope.token_axis = 1;
     }
     lnx_value *y =
         LNX_EMIT(b, &lnx_op_rope, &attrs, lnx_at_least_float32(b, x),
@@ -240,7 +242,7 @@ static bool extends_axis(const lnx_node *pad, int32_t axis)
 static void lower_tensor_scatter(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis"),
-                       .flags = lnx_attr_choice(n, "mode", "linear circular") ? LNX_CIRCULAR : 0};
+                       .cache_update.circular = lnx_attr_choice(n, "mode", "linear circular")};
     const lnx_node *pad = lnx_made_by(n->in[0], &lnx_op_pad);
     bool grows = extends_axis(pad, attrs.axis);
     n->out[0] = LNX_EMIT(b, &lnx_op_cache_update, &attrs, grows ? pad->in[0] : n->in[0], n->in[1],

@@ -11,10 +11,11 @@ static lnx_attrs read_conv(lnx_node_context *n, const lnx_value *w, lnx_dtype re
     int64_t rank = w->type.rank - 2;
     if (w->type.rank < 0)
         rank = kernel ? (int64_t)kernel->count : lnx_rank(n->b, n->in[0]) - 2;
-    lnx_attrs attrs = {
-        .group = lnx_attr_int32(n, "group"), .dtype = result, .window = lnx_read_window(n, rank)};
-    if (attrs.group < 1)
-        lnx_invalid(n->b, "group is %d, but must be positive", attrs.group);
+    lnx_attrs attrs = {.layer.group = lnx_attr_int32(n, "group"),
+                       .dtype = result,
+                       .window = lnx_read_window(n, rank)};
+    if (attrs.layer.group < 1)
+        lnx_invalid(n->b, "group is %d, but must be positive", attrs.layer.group);
     return attrs;
 }
 
@@ -101,11 +102,12 @@ static lnx_value *multiply_by_taps(lnx_builder *b, lnx_value *x, lnx_value *w,
                                    const lnx_attrs *conv)
 {
     int rank = conv->window.rank;
-    lnx_attrs pointwise = {.group = conv->group, .dtype = x->type.dtype, .window.rank = rank};
+    lnx_attrs pointwise = {
+        .layer.group = conv->layer.group, .dtype = x->type.dtype, .window.rank = rank};
     for (int axis = 0; axis < rank; axis++)
         pointwise.window.stride[axis] = pointwise.window.dilation[axis] = 1;
     w = lnx_unsqueeze(b, lnx_flatten(b, w, 1), 1);
-    w = lnx_reshape(b, LNX_RESHAPE, w, LNX_INTS(b, conv->group, -1, 0));
+    w = lnx_reshape(b, LNX_RESHAPE, w, LNX_INTS(b, conv->layer.group, -1, 0));
     w = lnx_flatten(b, lnx_transpose(b, w, (int32_t[]){0, 2, 1}, 3), 2);
     w = lnx_reshape(b, LNX_UNSQUEEZE, w, lnx_ints(b, (int64_t[]){2, 3, 4}, (size_t)rank));
     return LNX_EMIT(b, &lnx_op_conv, &pointwise, lnx_to_channels_last(b, x, rank + 2), w);
@@ -120,9 +122,9 @@ static void lower_conv_transpose(lnx_builder *b, lnx_node_context *n)
     lnx_attrs attrs = read_conv(n, w, LNX_UNDEFINED);
     int64_t channels = lnx_dim(&w->type, 0);
     if (lnx_dims_conflict(lnx_dim(&x->type, 1), channels) ||
-        (channels > 0 && attrs.group > 0 && channels % attrs.group))
+        (channels > 0 && attrs.layer.group > 0 && channels % attrs.layer.group))
         lnx_invalid(b, "the channels of %s do not suit weights %s with group %d",
-                    LNX_TYPE(&n->in[0]->type), LNX_TYPE(&n->in[1]->type), attrs.group);
+                    LNX_TYPE(&n->in[0]->type), LNX_TYPE(&n->in[1]->type), attrs.layer.group);
     const lnx_window *window = &attrs.window;
     int32_t extra[LNX_MAX_SPATIAL];
     lnx_attr_sizes(n, "output_padding", window->rank, 0, 0, extra);

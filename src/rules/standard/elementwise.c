@@ -124,9 +124,9 @@ static lnx_value *cast_to(lnx_builder *b, lnx_node_context *n, lnx_dtype dtype)
         lnx_dtype_in(dtype, LNX_INTEGERS) && lnx_dtype_bits(dtype) < 8)
         return lnx_cast(b, zero_unless_fits(b, n->in[0], dtype), dtype);
     bool overflows = lnx_attr(n, "saturate") && !lnx_attr_flag(n, "saturate");
-    lnx_attrs attrs = {.dtype = dtype, .flags = overflows ? LNX_NO_SATURATE : 0};
+    lnx_attrs attrs = {.dtype = dtype, .cast.no_saturate = overflows};
     if (dtype == LNX_FLOAT8_E8M0)
-        attrs.kind = lnx_attr_choice(n, "round_mode", "up down nearest");
+        attrs.cast.rounding = lnx_attr_choice(n, "round_mode", "up down nearest");
     return n->in[0]->type.dtype == dtype ? n->in[0] : LNX_EMIT(b, &lnx_op_cast, &attrs, n->in[0]);
 }
 

@@ -20,7 +20,7 @@ static lnx_value *weights_of(lnx_builder *b, lnx_value *w, int64_t group)
 {
     lnx_value *index = lnx_scalar(b, LNX_INT64, (double)group);
     const lnx_node *dequantize = lnx_made_by(w, &lnx_op_dequantize);
-    if (!dequantize || !dequantize->attrs.block)
+    if (!dequantize || !dequantize->attrs.quant.block)
         return lnx_gather(b, w, index);
     lnx_value *const *in = dequantize->in;
     lnx_attrs attrs = dequantize->attrs;
@@ -39,7 +39,7 @@ static lnx_value *histogram(lnx_builder *b, lnx_value *list, size_t count)
 {
     lnx_value *zeros = lnx_broadcast_to(b, LNX_INTS(b, 0), LNX_INTS(b, (int64_t)count));
     lnx_value *ones = lnx_broadcast_to(b, LNX_INTS(b, 1), lnx_shape(b, list));
-    lnx_attrs adding = {.flags = LNX_COMBINES, .group = LNX_ADD};
+    lnx_attrs adding = {.index.reduces = true, .index.reduction = LNX_ADD};
     return LNX_EMIT(b, &lnx_op_scatter, &adding, zeros, list, ones);
 }
 
@@ -53,7 +53,7 @@ static lnx_value *multiply_sorted(lnx_node_context *n, lnx_value *const *in, siz
         return in[X];
     lnx_value *selections = lnx_squeeze(b, lnx_flatten(b, in[INDICES], 2), 1);
     lnx_value *count = lnx_shape(b, selections);
-    lnx_value *order = lnx_top_indices(b, selections, count, 0, LNX_SMALLEST);
+    lnx_value *order = lnx_top_indices(b, selections, count, (lnx_attrs){.topk.smallest = true});
     lnx_value *rows = lnx_gather(b, in[X], lnx_div(b, order, lnx_axis_size(b, in[INDICES], 1)));
     lnx_emit_all(b, &lnx_op_split, NULL, (lnx_value *[]){rows, histogram(b, selections, groups)}, 2,
                  parts, groups);

@@ -5,9 +5,9 @@
 
 static lnx_attrs index_attrs(const lnx_node_context *n)
 {
-    int kind = n->rule->variant;
-    return (lnx_attrs){.kind = kind,
-                       .axis = lnx_attr_int32(n, kind == LNX_BY_TUPLE ? "batch_dims" : "axis")};
+    if (n->rule->variant == LNX_BY_TUPLE)
+        return (lnx_attrs){LNX_BY_TUPLE, .index.batch_dims = lnx_attr_int32(n, "batch_dims")};
+    return (lnx_attrs){LNX_BY_ELEMENT, .axis = lnx_attr_int32(n, "axis")};
 }
 
 static void lower_take(lnx_builder *b, lnx_node_context *n)
@@ -20,8 +20,8 @@ static lnx_value *scatter(lnx_node_context *n, lnx_binary_kind combiner, lnx_val
                           lnx_value *updates)
 {
     lnx_attrs attrs = index_attrs(n);
-    attrs.flags = LNX_COMBINES;
-    attrs.group = combiner;
+    attrs.index.reduces = true;
+    attrs.index.reduction = combiner;
     return LNX_EMIT(n->b, &lnx_op_scatter, &attrs, x, n->in[1], updates);
 }
 

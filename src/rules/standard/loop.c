@@ -210,8 +210,9 @@ static void emit_loop(const loop *l, lnx_value **results)
     } while (body && widen(l, body, types) && !b->status);
     for (size_t i = 1 + l->carried; body && i <= count; i++)
         types[i] = stack_type(b, body->outputs[i], trip_count(l, operands[1], body));
-    lnx_node *node = lnx_append_typed(b, &lnx_op_loop, &(lnx_attrs){.group = (int32_t)l->carried},
-                                      operands, 2 + l->carried, types + 1, results, count);
+    lnx_node *node =
+        lnx_append_typed(b, &lnx_op_loop, &(lnx_attrs){.loop.carried = (int32_t)l->carried},
+                         operands, 2 + l->carried, types + 1, results, count);
     if (node)
         lnx_attach_regions(b, node, &body, 1);
     else if (body)

@@ -41,7 +41,8 @@ static lnx_value *deviation(lnx_builder *b, lnx_node_context *n, lnx_value *vari
 
 static void lower_layer_normalization(lnx_builder *b, lnx_node_context *n)
 {
-    lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis"), .epsilon = lnx_attr_float(n, "epsilon")};
+    lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis"),
+                       .norm.epsilon = lnx_attr_float(n, "epsilon")};
     n->out[0] = lnx_emit(b, &lnx_op_norm, &attrs, n->in, 3);
     if (!lnx_wants(n, 1) && !lnx_wants(n, 2))
         return;

@@ -4,17 +4,17 @@
 
 static lnx_attrs read_packing(lnx_builder *b, const lnx_node_context *n)
 {
-    lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis"), .block = 2, .group = 1};
+    lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis"), .pack = {.radix = 2, .group = 1}};
     bool has_bits = lnx_attr(n, "bits");
     if (has_bits != !lnx_attr(n, "radix") || has_bits != !lnx_attr(n, "group_size")) {
         lnx_invalid(b, "it needs either bits, or both radix and group_size");
     } else if (!has_bits) {
-        attrs.block = lnx_attr_count(n, "radix");
-        attrs.group = lnx_attr_count(n, "group_size");
+        attrs.pack.radix = lnx_attr_count(n, "radix");
+        attrs.pack.group = lnx_attr_count(n, "group_size");
     } else if (lnx_attr_count(n, "bits") > 8) {
         lnx_invalid(b, "bits is %" PRId64 ", but must be at most 8", lnx_attr_int(n, "bits"));
     } else {
-        attrs.block = 1 << lnx_attr_count(n, "bits");
+        attrs.pack.radix = 1 << lnx_attr_count(n, "bits");
     }
     return attrs;
 }
@@ -69,8 +69,8 @@ static void lower_dequantize_packed(lnx_builder *b, lnx_node_context *n)
     parts[2] = format->has_offsets ? lnx_reshape_to(b, parts[2], groups) : NULL;
     lnx_attrs attrs = {.dtype = y.dtype,
                        .axis = -1,
-                       .block = format->group,
-                       .flags = format->has_offsets ? LNX_ADDS_OFFSET : 0};
+                       .quant.block = format->group,
+                       .quant.adds_offset = format->has_offsets};
     n->out[0] = lnx_emit(b, &lnx_op_dequantize, &attrs, parts, 3);
 }
 

@@ -1,29 +1,31 @@
 /* Pooling. The core's images are channels-last, so each rule with a window transposes. */
 #include "rules/window.h"
 
-static lnx_value *pool(lnx_builder *b, lnx_node_context *n, lnx_pool_kind kind, int flags)
+static lnx_value *pool(lnx_builder *b, lnx_node_context *n, lnx_attrs attrs)
 {
-    lnx_window window = lnx_read_window(n, (int64_t)lnx_attr(n, "kernel_shape")->count);
-    lnx_attrs attrs = {.kind = kind, .flags = flags, .window = window};
-    lnx_value *x = lnx_to_channels_last(b, n->in[0], window.rank + 2);
-    return lnx_to_channels_first(b, LNX_EMIT(b, &lnx_op_pool, &attrs, x), window.rank + 2);
+    attrs.window = lnx_read_window(n, (int64_t)lnx_attr(n, "kernel_shape")->count);
+    int rank = attrs.window.rank + 2;
+    lnx_value *x = lnx_to_channels_last(b, n->in[0], rank);
+    return lnx_to_channels_first(b, LNX_EMIT(b, &lnx_op_pool, &attrs, x), rank);
 }
 
 static void lower_max_pool(lnx_builder *b, lnx_node_context *n)
 {
-    n->out[0] = pool(b, n, LNX_POOL_MAX, 0);
+    n->out[0] = pool(b, n, (lnx_attrs){.kind = LNX_POOL_MAX});
     if (lnx_wants(n, 1))
-        n->out[1] =
-            pool(b, n, LNX_POOL_ARGMAX, lnx_attr_flag(n, "storage_order") ? LNX_COLUMN_MAJOR : 0);
+        n->out[1] = pool(
+            b, n,
+            (lnx_attrs){LNX_POOL_ARGMAX, .pool.column_major = lnx_attr_flag(n, "storage_order")});
 }
 
 static void lower_average_pool(lnx_builder *b, lnx_node_context *n)
 {
-    int flags = lnx_attr_flag(n, "count_include_pad") ? LNX_COUNT_PADDING : 0;
+    lnx_attrs attrs = {.kind = LNX_POOL_AVERAGE};
+    attrs.pool.count_padding = lnx_attr_flag(n, "count_include_pad");
     /* ONNX leaves open how a window larger than the input counts. This follows onnxruntime. */
-    if (flags && n->opset < 19 && !lnx_attr_flag(n, "ceil_mode"))
-        flags |= LNX_COUNT_OVERHANG;
-    n->out[0] = pool(b, n, LNX_POOL_AVERAGE, flags);
+    attrs.pool.count_overhang =
+        attrs.pool.count_padding && n->opset < 19 && !lnx_attr_flag(n, "ceil_mode");
+    n->out[0] = pool(b, n, attrs);
 }
 
 /* Reduces every axis after N and C, each kept with size 1. */

@@ -8,8 +8,9 @@ static lnx_dtype or_else(lnx_dtype dtype, lnx_dtype fallback)
 
 static lnx_attrs read_granularity(lnx_node_context *n)
 {
-    lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis"), .block = lnx_attr_int32(n, "block_size")};
-    if (attrs.block < 0)
+    lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis"),
+                       .quant.block = lnx_attr_int32(n, "block_size")};
+    if (attrs.quant.block < 0)
         lnx_invalid(n->b, "block_size is negative");
     return attrs;
 }
@@ -26,8 +27,8 @@ static void lower_quantize_linear(lnx_builder *b, lnx_node_context *n)
     const lnx_value *zero = n->in[2];
     lnx_attrs attrs = read_granularity(n);
     attrs.dtype = or_else(lnx_attr_dtype(n, "output_dtype"), zero ? zero->type.dtype : LNX_UINT8);
-    attrs.precision = or_else(lnx_attr_dtype(n, "precision"), working_type(n->in[1]));
-    attrs.flags = lnx_attr_flag(n, "saturate") ? 0 : LNX_NO_SATURATE;
+    attrs.quant.precision = or_else(lnx_attr_dtype(n, "precision"), working_type(n->in[1]));
+    attrs.quant.no_saturate = !lnx_attr_flag(n, "saturate");
     n->out[0] = lnx_emit(b, &lnx_op_quantize, &attrs, n->in, 3);
 }
 

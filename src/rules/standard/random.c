@@ -10,7 +10,8 @@ static lnx_value *draw(lnx_node_context *n, const lnx_attrs *attrs, lnx_value *s
 /* Draws doubles uniformly from [0, 1). */
 static lnx_value *draw_fractions(lnx_node_context *n, lnx_value *shape)
 {
-    return draw(n, &(lnx_attrs){.kind = LNX_UNIFORM, .dtype = LNX_FLOAT64, .high = 1}, shape);
+    return draw(n, &(lnx_attrs){.kind = LNX_UNIFORM, .dtype = LNX_FLOAT64, .random.high = 1},
+                shape);
 }
 
 static lnx_dtype result_type(const lnx_node_context *n)
@@ -21,11 +22,10 @@ static lnx_dtype result_type(const lnx_node_context *n)
 
 static void lower_random(lnx_builder *b, lnx_node_context *n)
 {
-    bool is_normal = n->rule->variant == LNX_NORMAL;
     lnx_attrs attrs = {.kind = n->rule->variant,
                        .dtype = result_type(n),
-                       .low = lnx_attr_float(n, is_normal ? "mean" : "low"),
-                       .high = lnx_attr_float(n, is_normal ? "scale" : "high")};
+                       .random = {lnx_attr_float(n, "low"), lnx_attr_float(n, "high"),
+                                  lnx_attr_float(n, "mean"), lnx_attr_float(n, "scale")}};
     n->out[0] =
         draw(n, &attrs, n->input_count ? lnx_shape(b, n->in[0]) : lnx_attr_value(n, "shape"));
 }

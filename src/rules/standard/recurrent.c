@@ -112,24 +112,25 @@ static void run_direction(lnx_builder *b, lnx_node_context *n, const rnn_config 
         in[LNX_RNN_PEEPHOLES] = lnx_reshape(
             b, LNX_RESHAPE, part_of(b, l, n->in[PEEPHOLES], direction), LNX_INTS(b, 3, -1));
     lnx_attrs attrs = l->attrs;
-    attrs.flags |= direction ? LNX_BACKWARD : 0;
+    attrs.rnn.backward |= direction > 0;
     lnx_emit_all(b, &lnx_op_rnn, &attrs, in, LNX_COUNT_OF(in), results, l->results);
 }
 
 static rnn_config read_config(lnx_builder *b, lnx_node_context *n)
 {
     int direction = lnx_attr_choice(n, "direction", "forward reverse bidirectional");
-    rnn_config l = {.attrs = {.kind = n->rule->variant,
-                              .flags = direction == REVERSE ? LNX_BACKWARD : 0,
-                              .high = lnx_attr(n, "clip") ? lnx_attr_float(n, "clip") : INFINITY},
-                    .directions = direction == BIDIRECTIONAL ? 2 : 1,
-                    .results = (size_t)n->rule->outputs.max,
-                    .batch_first = lnx_attr_flag(n, "layout")};
+    rnn_config l = {
+        .attrs = {.kind = n->rule->variant,
+                  .rnn.backward = direction == REVERSE,
+                  .rnn.clip = lnx_attr(n, "clip") ? lnx_attr_float(n, "clip") : INFINITY},
+        .directions = direction == BIDIRECTIONAL ? 2 : 1,
+        .results = (size_t)n->rule->outputs.max,
+        .batch_first = lnx_attr_flag(n, "layout")};
     if (lnx_attr_int(n, "linear_before_reset"))
         l.attrs.kind = LNX_GRU_LINEAR;
     if (lnx_attr_flag(n, "input_forget"))
         l.attrs.kind = LNX_LSTM_COUPLED;
-    if (!(l.attrs.high > 0))
+    if (!(l.attrs.rnn.clip > 0))
         lnx_invalid(b, "clip must be positive");
     const lnx_tensor *r = &n->in[R]->type;
     if (lnx_attr(n, "hidden_size") &&

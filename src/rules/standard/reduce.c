@@ -57,14 +57,14 @@ static void lower_log_sum_exp(lnx_builder *b, lnx_node_context *n)
 static void lower_cumulate(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = {.kind = n->rule->variant,
-                       .flags = (lnx_attr_flag(n, "exclusive") ? LNX_EXCLUSIVE : 0) |
-                                (lnx_attr_flag(n, "reverse") ? LNX_REVERSED : 0)};
+                       .cumulate.exclusive = lnx_attr_flag(n, "exclusive"),
+                       .cumulate.reversed = lnx_attr_flag(n, "reverse")};
     n->out[0] = lnx_emit(b, &lnx_op_cumulate, &attrs, n->in, 2);
 }
 
 static void lower_log_cum_sum_exp(lnx_builder *b, lnx_node_context *n)
 {
-    lnx_attrs attrs = {.kind = LNX_REDUCE_SUM, .flags = LNX_OF_LOGARITHMS};
+    lnx_attrs attrs = {.kind = LNX_REDUCE_SUM, .cumulate.of_logarithms = true};
     n->out[0] =
         LNX_EMIT(b, &lnx_op_cumulate, &attrs, n->in[0], LNX_INTS(b, lnx_attr_int32(n, "axis")));
 }

@@ -14,7 +14,7 @@ static void lower_pad(lnx_builder *b, lnx_node_context *n)
 static void lower_resize(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = {.kind = lnx_attr_choice(n, "mode", "nearest linear cubic")};
-    lnx_resampling *how = &attrs.resampling;
+    lnx_resize_attrs *how = &attrs.resize;
     how->coordinates = lnx_attr_choice(n, "coordinate_transformation_mode",
                                        "half_pixel half_pixel_symmetric pytorch_half_pixel "
                                        "align_corners asymmetric tf_half_pixel_for_nn "
@@ -36,7 +36,7 @@ static void lower_upsample(lnx_builder *b, lnx_node_context *n)
 {
     bool is_linear = lnx_attr_choice(n, "mode", "nearest linear bilinear");
     lnx_attrs attrs = {.kind = is_linear ? LNX_RESIZE_LINEAR : LNX_RESIZE_NEAREST,
-                       .resampling = {LNX_ASYMMETRIC, .rounding = LNX_UP_IF_SHRINKING}};
+                       .resize = {LNX_ASYMMETRIC, .rounding = LNX_UP_IF_SHRINKING}};
     n->out[0] = LNX_EMIT(b, &lnx_op_resize, &attrs, n->in[0], NULL, lnx_upsample_scales(n));
 }
 

@@ -4,7 +4,7 @@
 static void lower_topk(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis"),
-                       .flags = n->opset < 11 || lnx_attr_flag(n, "largest") ? 0 : LNX_SMALLEST};
+                       .topk.smallest = n->opset >= 11 && !lnx_attr_flag(n, "largest")};
     lnx_value *inputs[] = {n->in[0], lnx_attr_or_input(n, "k", 1)};
     lnx_emit_all(b, &lnx_op_topk, &attrs, inputs, 2, n->out, 2);
 }
@@ -12,15 +12,16 @@ static void lower_topk(lnx_builder *b, lnx_node_context *n)
 static void lower_arg(lnx_builder *b, lnx_node_context *n)
 {
     int32_t axis = lnx_attr_int32(n, "axis");
-    int ties = lnx_attr_flag(n, "select_last_index") ? LNX_LAST_OF_EQUALS : 0;
-    n->out[0] = lnx_top_indices(b, n->in[0], LNX_INTS(b, 1), axis, n->rule->variant | ties);
+    lnx_attrs attrs = {.axis = axis, .topk.smallest = n->rule->variant == LNX_MIN};
+    attrs.topk.last_of_equals = lnx_attr_flag(n, "select_last_index");
+    n->out[0] = lnx_top_indices(b, n->in[0], LNX_INTS(b, 1), attrs);
     if (!lnx_attr_flag(n, "keepdims"))
         n->out[0] = lnx_squeeze(b, n->out[0], axis);
 }
 
 static lnx_value *hardmax(lnx_builder *b, lnx_value *x, int32_t axis)
 {
-    lnx_value *best = lnx_top_indices(b, x, LNX_INTS(b, 1), axis, 0);
+    lnx_value *best = lnx_top_indices(b, x, LNX_INTS(b, 1), (lnx_attrs){.axis = axis});
     return lnx_cast(b, lnx_equal(b, best, lnx_coordinates(b, x, axis)), x->type.dtype);
 }
 
@@ -57,7 +58,7 @@ static void lower_compress(lnx_builder *b, lnx_node_context *n)
 static void lower_unique(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis"),
-                       .flags = lnx_attr_flag(n, "sorted") ? LNX_SORTED : 0};
+                       .unique.sorted = lnx_attr_flag(n, "sorted")};
     lnx_value *x = sliced_input(b, n);
     lnx_emit_all(b, &lnx_op_unique, &attrs, &x, 1, n->out, 4);
 }
@@ -65,8 +66,8 @@ static void lower_unique(lnx_builder *b, lnx_node_context *n)
 #define ARG_ATTRIBUTES "axis:i=0 keepdims:i=1 select_last_index:i=0"
 
 const lnx_rule lnx_search_rules[] = {
-    LNX_RULE("ArgMax", 1, LNX_LATEST, {1, 1}, {1, 1}, ARG_ATTRIBUTES, lower_arg),
-    LNX_RULE("ArgMin", 1, LNX_LATEST, {1, 1}, {1, 1}, ARG_ATTRIBUTES, lower_arg, LNX_SMALLEST),
+    LNX_RULE("ArgMax", 1, LNX_LATEST, {1, 1}, {1, 1}, ARG_ATTRIBUTES, lower_arg, LNX_MAX),
+    LNX_RULE("ArgMin", 1, LNX_LATEST, {1, 1}, {1, 1}, ARG_ATTRIBUTES, lower_arg, LNX_MIN),
     LNX_RULE("Compress", 9, LNX_LATEST, {2, 2}, {1, 1}, "axis:i", lower_compress),
     LNX_RULE("Hardmax", 1, 12, {1, 1}, {1, 1}, "axis:i=1", lower_flat_hardmax),
     LNX_RULE("Hardmax", 13, LNX_LATEST, {1, 1}, {1, 1}, "axis:i=-1", lower_hardmax),

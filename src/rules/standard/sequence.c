@@ -93,7 +93,7 @@ static void lower_split(lnx_builder *b, lnx_node_context *n)
                                                    : split   ? LNX_UNKNOWN
                                                              : 1;
     attrs.kind = LNX_TAKE_APART;
-    attrs.flags = keeps ? LNX_KEEP_DIMS : 0;
+    attrs.container.keep_dims = keeps;
     n->out[0] = lnx_emit_container(b, attrs, lnx_container_type(b, LNX_SEQUENCE, LNX_UNKNOWN, item),
                                    n->in, 2);
 }
@@ -125,7 +125,7 @@ static void lower_concat(lnx_builder *b, lnx_node_context *n)
     for (int d = 0; d < rank; d++)
         type.tensor.dims[d] = d == axis ? LNX_UNKNOWN : item->dims[d - (stacks && d > axis)];
     attrs.kind = LNX_JOIN_ITEMS;
-    attrs.flags = stacks ? 0 : LNX_KEEP_DIMS;
+    attrs.container.keep_dims = !stacks;
     n->out[0] = lnx_emit_container(b, attrs, type, n->in, 1);
 }
 

@@ -6,8 +6,8 @@
 
 static lnx_value *dft(lnx_node_context *n, lnx_value *x, lnx_value *axis, lnx_value *length)
 {
-    lnx_attrs attrs = {.flags = (lnx_attr_flag(n, "inverse") ? LNX_INVERSE : 0) |
-                                (lnx_attr_flag(n, "onesided") ? LNX_ONE_SIDED : 0)};
+    lnx_attrs attrs = {.dft.inverse = lnx_attr_flag(n, "inverse"),
+                       .dft.one_sided = lnx_attr_flag(n, "onesided")};
     return LNX_EMIT(n->b, &lnx_op_dft, &attrs, x, axis, length);
 }
 

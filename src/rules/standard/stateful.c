@@ -30,13 +30,13 @@ static void lower_linear_attention(lnx_builder *b, lnx_node_context *n)
     if (in[DECAY])
         in[DECAY] = lnx_unary(b, LNX_EXP, in[DECAY]);
     float scale = lnx_attention_scale(b, lnx_attr_float(n, "scale") != 0, n, &in[Q]);
-    lnx_attrs attrs = {.flags = lnx_wants(n, 2) ? LNX_EVERY_STATE : 0};
+    lnx_attrs attrs = {.linear_attention.every_state = lnx_wants(n, 2)};
     lnx_emit_all(b, &lnx_op_linear_attention, &attrs, in, BETA + 1, results, 2);
     lnx_value *y = lnx_join_heads(b, lnx_mul_scalar(b, results[0], scale));
     n->out[0] = lnx_cast(b, y, n->in[Q]->type.dtype);
     lnx_value *states = lnx_cast(b, results[1], n->in[n->in[STATE] ? STATE : Q]->type.dtype);
     n->out[1] = states;
-    if (attrs.flags) {
+    if (attrs.linear_attention.every_state) {
         n->out[1] = lnx_squeeze(b, tail_of(b, states, 1, LNX_INTS(b, -1)), 1);
         n->out[2] = tail_of(b, states, 1, LNX_INTS(b, 1));
     }
@@ -64,7 +64,7 @@ static void lower_causal_conv(lnx_builder *b, lnx_node_context *n)
      * makes a spare output, which is sliced off. */
     bool spares = n->opset >= 29 && lnx_dim(&x->type, 2) <= 0;
     lnx_attrs attrs = {
-        .group = (int32_t)channels,
+        .layer.group = (int32_t)channels,
         .dtype = y->type.dtype,
         .window = {.rank = 1, .stride = {1}, .dilation = {dilation}, .pad_before = {spares}}};
     y = LNX_EMIT(b, &lnx_op_conv, &attrs, y, lnx_at_least_float32(b, w));

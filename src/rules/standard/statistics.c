@@ -20,7 +20,7 @@ static lnx_value *scale_channels(lnx_builder *b, lnx_node_context *n, lnx_value 
 
 static lnx_value *normalize_from_axis_2(lnx_builder *b, lnx_node_context *n, lnx_value *x)
 {
-    lnx_attrs attrs = {.axis = 2, .epsilon = lnx_attr_float(n, "epsilon")};
+    lnx_attrs attrs = {.axis = 2, .norm.epsilon = lnx_attr_float(n, "epsilon")};
     return LNX_EMIT(b, &lnx_op_norm, &attrs, lnx_at_least_float32(b, x));
 }
 
@@ -54,9 +54,9 @@ static void lower_group_normalization(lnx_builder *b, lnx_node_context *n)
 
 static void lower_rms_normalization(lnx_builder *b, lnx_node_context *n)
 {
-    lnx_attrs attrs = {.flags = LNX_UNCENTERED,
+    lnx_attrs attrs = {.norm.uncentered = true,
                        .axis = lnx_attr_int32(n, "axis"),
-                       .epsilon = lnx_attr_float(n, "epsilon")};
+                       .norm.epsilon = lnx_attr_float(n, "epsilon")};
     lnx_value *y = LNX_EMIT(b, &lnx_op_norm, &attrs, lnx_at_least_float32(b, n->in[0]),
                             lnx_at_least_float32(b, n->in[1]));
     n->out[0] = lnx_cast(b, y, n->in[1]->type.dtype);

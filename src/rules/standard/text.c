@@ -46,7 +46,7 @@ static void lower_split(lnx_builder *b, lnx_node_context *n)
         pieces->dims[pieces->rank++] = LNX_UNKNOWN;
     int64_t max_cuts = lnx_attr(n, "maxsplit") ? lnx_attr_int(n, "maxsplit") : -1;
     lnx_attrs attrs = {.kind = LNX_SPLIT_TEXT,
-                       .block = (int32_t)lnx_clamp(max_cuts, -1, INT32_MAX)};
+                       .text.max_cuts = (int32_t)lnx_clamp(max_cuts, -1, INT32_MAX)};
     emit_text(b, attrs, n->in[0], string_attribute(n, "delimiter"), types, n->out);
 }
 
@@ -176,8 +176,9 @@ static void lower_tfidf(lnx_builder *b, lnx_node_context *n)
 {
     bool has_strings = n->in[0]->type.dtype == LNX_STRING;
     lnx_value *pool = lnx_attr_value(n, has_strings ? "pool_strings" : "pool_int64s");
-    lnx_attrs attrs = {.kind = LNX_FIND_NGRAMS, .group = lnx_attr_int32(n, "max_skip_count")};
-    if (!pool || attrs.group < 0)
+    lnx_attrs attrs = {.kind = LNX_FIND_NGRAMS,
+                       .lookup.max_skip = lnx_attr_int32(n, "max_skip_count")};
+    if (!pool || attrs.lookup.max_skip < 0)
         lnx_invalid(b, "it needs a pool of its input's type, and a max_skip_count of 0 or more");
     if (!pool || b->status)
         return;
@@ -189,7 +190,7 @@ static void lower_tfidf(lnx_builder *b, lnx_node_context *n)
                        lnx_rule_alloc(n, size, sizeof(int64_t))};
     if (!tree.columns)
         return;
-    attrs.block = add_ngrams(n, &tree);
+    attrs.text.max_cuts = add_ngrams(n, &tree);
     lnx_value *tokens = LNX_EMIT(b, &lnx_op_lookup, NULL, lnx_cast(b, n->in[0], pool->type.dtype),
                                  pool, lnx_constant(b, &tree.tokens));
     lnx_value *y = LNX_EMIT(b, &lnx_op_lookup, &attrs, tokens, lnx_constant(b, &tree.edges),
@@ -198,7 +199,7 @@ static void lower_tfidf(lnx_builder *b, lnx_node_context *n)
     if (mode == IDF)
         y = lnx_clamp_to(b, y, NULL, lnx_scalar_like(b, y, 1));
     if (mode != TF && lnx_attr(n, "weights") && lnx_attr(n, "weights")->count)
-        y = lnx_mul(b, y, column_weights(n, attrs.block));
+        y = lnx_mul(b, y, column_weights(n, attrs.lookup.columns));
     n->out[0] = y;
 }
 

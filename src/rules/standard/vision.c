@@ -6,8 +6,8 @@ static void lower_grid_sample(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = {
         .kind = lnx_attr_choice(n, "mode", "nearest linear cubic nearest bilinear bicubic") % 3,
-        .group = lnx_attr_choice(n, "padding_mode", "zeros border reflection"),
-        .flags = lnx_attr_flag(n, "align_corners") ? LNX_CORNERS_ALIGNED : 0};
+        .sample.padding = lnx_attr_choice(n, "padding_mode", "zeros border reflection"),
+        .sample.corners_aligned = lnx_attr_flag(n, "align_corners")};
     int rank = n->opset < 20 ? 4 : lnx_rank(b, n->in[n->in[0]->type.rank < 0]);
     lnx_value *x = lnx_to_channels_last(b, n->in[0], rank);
     n->out[0] = lnx_to_channels_first(b, LNX_EMIT(b, &lnx_op_sample, &attrs, x, n->in[1]), rank);
@@ -111,7 +111,7 @@ static void lower_deform_conv(lnx_builder *b, lnx_node_context *n)
     lnx_value *grid =
         by_window(b, in[OFFSET], groups, rank, LNX_JOIN(b, windows, taps, LNX_INTS(b, rank)));
     grid = lnx_add(b, grid, lnx_cast(b, tap_pixels(b, &window, windows, taps), grid->type.dtype));
-    lnx_attrs sampling = {.kind = LNX_RESIZE_LINEAR, .flags = LNX_IN_PIXELS};
+    lnx_attrs sampling = {.kind = LNX_RESIZE_LINEAR, .sample.in_pixels = true};
     lnx_value *x =
         LNX_EMIT(b, &lnx_op_sample, &sampling, by_window(b, in[X], groups, rank, NULL), grid);
     if (in[MASK])
@@ -126,7 +126,7 @@ static void lower_deform_conv(lnx_builder *b, lnx_node_context *n)
     x = lnx_transpose(b, x, (int32_t[]){0, 2, 1, 4, 3}, 5);
     x = lnx_reshape_to(b, x, LNX_JOIN(b, batch, window_count, depth));
     lnx_value *w = lnx_unsqueeze(b, lnx_flatten(b, lnx_at_least_float32(b, in[W]), 1), 2);
-    lnx_attrs pointwise = {.group = lnx_attr_count(n, "group"),
+    lnx_attrs pointwise = {.layer.group = lnx_attr_count(n, "group"),
                            .dtype = x->type.dtype,
                            .window = {.rank = 1, .stride = {1}, .dilation = {1}}};
     lnx_value *y = LNX_EMIT(b, &lnx_op_conv, &pointwise, x, w);
@@ -139,8 +139,7 @@ static void lower_deform_conv(lnx_builder *b, lnx_node_context *n)
 static void pool_boxes(lnx_builder *b, lnx_node_context *n, lnx_attrs *attrs, lnx_value *boxes,
                        lnx_value *images)
 {
-    attrs->scale = lnx_attr_float(n, "spatial_scale");
-    attrs->window.rank = 2;
+    attrs->roi_pool.scale = lnx_attr_float(n, "spatial_scale");
     lnx_value *x = lnx_to_channels_last(b, n->in[0], 4);
     n->out[0] = lnx_to_channels_first(b, LNX_EMIT(b, &lnx_op_roi_pool, attrs, x, boxes, images), 4);
 }
@@ -154,16 +153,16 @@ static void lower_roi_align(lnx_builder *b, lnx_node_context *n)
                                                       "output_half_pixel half_pixel");
     lnx_attrs attrs = {
         .kind = lnx_attr_choice(n, "mode", "avg max"),
-        .flags = centered ? LNX_PIXELS_CENTERED : 0,
-        .block = (int32_t)lnx_clamp(lnx_attr_int32(n, "sampling_ratio"), 0, INT32_MAX),
-        .window.kernel = {lnx_attr_count(n, "output_height"), lnx_attr_count(n, "output_width")}};
+        .roi_pool.pixels_centered = centered,
+        .roi_pool.samples = (int32_t)lnx_clamp(lnx_attr_int32(n, "sampling_ratio"), 0, INT32_MAX),
+        .roi_pool.bins = {lnx_attr_count(n, "output_height"), lnx_attr_count(n, "output_width")}};
     pool_boxes(b, n, &attrs, n->in[1], n->in[2]);
 }
 
 static void lower_max_roi_pool(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = {.kind = LNX_ROI_MAX_PIXEL};
-    lnx_attr_sizes(n, "pooled_shape", 2, 1, 1, attrs.window.kernel);
+    lnx_attr_sizes(n, "pooled_shape", 2, 1, 1, attrs.roi_pool.bins);
     lnx_value *parts[2];
     lnx_emit_all(b, &lnx_op_split, &(lnx_attrs){.axis = 1},
                  (lnx_value *[]){n->in[1], LNX_INTS(b, 1, 4)}, 2, parts, 2);
@@ -206,7 +205,7 @@ static void lower_max_unpool(lnx_builder *b, lnx_node_context *n)
 
 static void lower_non_max_suppression(lnx_builder *b, lnx_node_context *n)
 {
-    lnx_attrs attrs = {.flags = lnx_attr_flag(n, "center_point_box") ? LNX_BOXES_CENTERED : 0};
+    lnx_attrs attrs = {.nms.boxes_centered = lnx_attr_flag(n, "center_point_box")};
     lnx_value *in[] = {n->in[0], n->in[1], n->in[2] ? n->in[2] : LNX_INTS(b, 0), n->in[3],
                        n->in[4]};
     lnx_value *results[2];
