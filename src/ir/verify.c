@@ -113,16 +113,6 @@ static lnx_status check_use(const lnx_graph *graph, const lnx_node *node, lnx_va
     return LNX_OK;
 }
 
-static bool types_conflict(const lnx_tensor *a, const lnx_tensor *b)
-{
-    if (a->dtype != b->dtype || lnx_dims_conflict(a->rank, b->rank))
-        return true;
-    for (int axis = 0; axis < a->rank && axis < b->rank; axis++)
-        if (lnx_dims_conflict(a->dims[axis], b->dims[axis]))
-            return true;
-    return false;
-}
-
 static lnx_status check_types(const lnx_node *node, lnx_error *error)
 {
     lnx_tensor *types = calloc(node->output_count, sizeof *types);
@@ -139,7 +129,7 @@ static lnx_status check_types(const lnx_node *node, lnx_error *error)
             lnx_error_prefix(error, "%s", node->origin ? node->origin : node->op->name);
     }
     for (size_t i = 0; status == LNX_OK && i < node->output_count; i++)
-        if (types_conflict(&types[i], &node->out[i]->type))
+        if (lnx_types_conflict(&types[i], &node->out[i]->type))
             status = broken(error, node, "a result has the wrong type");
     free(types);
     free(tensors);

@@ -52,10 +52,7 @@ static lnx_status check_result(const lnx_call *call, size_t index, bool is_decid
 {
     const kernel *k = (const kernel *)call->op;
     const lnx_tensor *y = call->out[index], *declared = k->declared ? &k->declared[index] : y;
-    bool fits = y->dtype == declared->dtype && !lnx_dims_conflict(y->rank, declared->rank);
-    for (int axis = 0; axis < y->rank && axis < declared->rank; axis++)
-        fits &= !lnx_dims_conflict(y->dims[axis], declared->dims[axis]);
-    if (!fits)
+    if (lnx_types_conflict(y, declared))
         return lnx_refuse(call, "the plugin made output %zu %s, after it had made it %s", index,
                           LNX_TYPE(y), LNX_TYPE(declared));
     if (is_decided && !lnx_shape_known(y))
