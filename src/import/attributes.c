@@ -163,12 +163,15 @@ float lnx_attr_float(const lnx_node_context *n, const char *name)
     if (given && given->type == LNX_ATTRIBUTE_FLOAT)
         return given->floats[0];
     lnx_string default_text = find_declaration(n->rule, name).default_text;
-    locale_t plain;
+    lnx_locale *plain;
     if (lnx_plain_locale(&plain, NULL) != LNX_OK) {
         lnx_reject(n->b, LNX_OUT_OF_MEMORY, "out of memory");
         return 0;
     }
-    return default_text.size ? strtof_l(default_text.data, NULL, plain) : 0;
+    lnx_locale *host = lnx_use_locale(plain);
+    const float value = default_text.size ? strtof(default_text.data, NULL) : 0;
+    lnx_use_locale(host);
+    return value;
 }
 
 lnx_string lnx_attr_string(const lnx_node_context *n, const char *name)

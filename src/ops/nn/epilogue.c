@@ -115,7 +115,7 @@ static double channel_value(const lnx_call *call, size_t operand, size_t index, 
 static float activate(const lnx_layer_attrs *attrs, float y)
 {
     if (attrs->gelu)
-        y = (float)(0.5 * y * lnx_erfc(-y * M_SQRT1_2));
+        y = (float)(0.5 * y * lnx_erfc(-y * (LNX_SQRT2 / 2)));
     if (attrs->clamp.applies) {
         y = y < attrs->clamp.low ? attrs->clamp.low : y;
         y = y > attrs->clamp.high ? attrs->clamp.high : y;

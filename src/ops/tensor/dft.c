@@ -24,7 +24,7 @@ static point conjugate(point a)
 static point turn(size_t part, size_t whole)
 {
     size_t quarters = (4 * part + whole / 2) / whole;
-    double angle = M_PI_2 * ((double)(quarters * whole) - (double)(4 * part)) / (double)whole;
+    double angle = LNX_PI / 2 * ((double)(quarters * whole) - (double)(4 * part)) / (double)whole;
     point p = {lnx_cos(angle), lnx_sin(angle)};
     while (quarters--)
         p = (point){p.im, -p.re};

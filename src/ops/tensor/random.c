@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <math.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/elementary.h"
 #include "ops/infer.h"
+#include "os/system.h"
 
 enum { WORDS = 624, MIDDLE = 397 };
 
@@ -82,7 +82,7 @@ static lnx_status evaluate_random(const lnx_call *call)
     uint64_t seed;
     if (call->in[1])
         seed = (uint64_t)lnx_get_int(call->in[1], 0) + ((uint64_t)call->draw << 32);
-    else if (getentropy(&seed, sizeof seed) != 0)
+    else if (!lnx_get_entropy(&seed, sizeof seed))
         return lnx_fail(call->error, LNX_UNSUPPORTED, "cannot get a seed: %s", strerror(errno));
     twister t;
     seed_twister(&t, seed);

@@ -27,7 +27,7 @@ static double softplus(double x)
 
 static double gelu(double x)
 {
-    return 0.5 * x * lnx_erfc(-x * M_SQRT1_2);
+    return 0.5 * x * lnx_erfc(-x * (LNX_SQRT2 / 2));
 }
 
 static int64_t negate_int(int64_t x)

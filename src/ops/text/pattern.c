@@ -19,7 +19,7 @@ typedef struct letter_set {
 typedef struct translator {
     lnx_string rest;
     lnx_automaton *automaton;
-    locale_t unicode; /* If NULL, other cases are left out. */
+    lnx_locale *unicode; /* If NULL, other cases are left out. */
     const char *fault;
     size_t case_lookups;
     int flags, depth;
@@ -110,12 +110,12 @@ static void add_range(translator *t, letter_set *set, uint32_t low, uint32_t hig
     if (t->case_lookups > MAX_CASE_LOOKUPS)
         refuse(t, "it ignores the case of too many characters");
     for (uint32_t c = low; t->unicode && !t->fault && c <= lnx_min(high, LAST_WITH_CASE); c++) {
-        uint32_t lower = towlower_l(c, t->unicode);
-        uint32_t other = lower != c ? lower : towupper_l(c, t->unicode), last = other;
+        uint32_t lower = lnx_to_lower(c, t->unicode);
+        uint32_t other = lower != c ? lower : lnx_to_upper(c, t->unicode), last = other;
         if (other >= low && other <= high)
             continue;
-        while (c < high && (towlower_l(c + 1, t->unicode) == last + 1 ||
-                            towupper_l(c + 1, t->unicode) == last + 1)) {
+        while (c < high && (lnx_to_lower(c + 1, t->unicode) == last + 1 ||
+                            lnx_to_upper(c + 1, t->unicode) == last + 1)) {
             c++;
             last++;
         }

@@ -4,12 +4,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <wctype.h>
 
 #include "base/utf8.h"
 #include "ops/infer.h"
 #include "ops/text/pattern.h"
 #include "os/locales.h"
+#include "os/system.h"
 
 static const lnx_string *strings_of(const lnx_tensor *tensor)
 {
@@ -83,7 +83,7 @@ static size_t split_one(lnx_string text, lnx_string delimiter, size_t max_cuts, 
             return count;
         const char *cut = NULL;
         if (count < max_cuts)
-            cut = delimiter.size ? memmem(at, (size_t)(end - at), delimiter.data, delimiter.size)
+            cut = delimiter.size ? lnx_memmem((lnx_string){at, (size_t)(end - at)}, delimiter)
                                  : skip(at, end, false);
         if (pieces)
             pieces[count] = (lnx_string){at, (size_t)((cut ? cut : end) - at)};
@@ -152,10 +152,13 @@ static lnx_status change_case(const lnx_call *call, size_t index)
 {
     lnx_string text = strings_of(call->in[0])[index];
     LNX_TRY(lnx_buffer_reserve(call->scratch, text.size * LNX_LONGEST_CHARACTER, call->error));
-    wint_t (*change)(wint_t) = call->attrs->kind == LNX_LOWER_CASE ? towlower : towupper;
+    lnx_locale *unicode;
+    LNX_TRY(lnx_unicode_locale(&unicode, call->error));
+    uint32_t (*change)(uint32_t, lnx_locale *) =
+        call->attrs->kind == LNX_LOWER_CASE ? lnx_to_lower : lnx_to_upper;
     char *at = call->scratch->data;
     while (text.size)
-        at = lnx_put_character(at, change(lnx_take_character(&text)));
+        at = lnx_put_character(at, change(lnx_take_character(&text), unicode));
     return store(call, index, call->scratch->data, (size_t)(at - call->scratch->data));
 }
 
@@ -201,16 +204,15 @@ static lnx_status convert(const lnx_call *call,
                           lnx_status (*convert_one)(const lnx_call *call, size_t index))
 {
     LNX_TRY(allocate(call, 0, call->attrs->dtype, call->in[0]));
-    locale_t locale;
-    LNX_TRY(
-        (convert_one == change_case ? lnx_unicode_locale : lnx_plain_locale)(&locale, call->error));
-    locale_t host = uselocale(locale);
+    lnx_locale *locale;
+    LNX_TRY(lnx_plain_locale(&locale, call->error));
+    lnx_locale *host = lnx_use_locale(locale);
     lnx_status status = LNX_OK;
     for (size_t i = 0; status == LNX_OK && i < lnx_tensor_count(call->in[0]); i++) {
         status = lnx_count_work(call, lnx_element_work(call->in[0], i));
         status = status ? status : convert_one(call, i);
     }
-    uselocale(host);
+    lnx_use_locale(host);
     return status;
 }
 
