@@ -35,7 +35,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 # Its loops are left to the vectorizer, and read elements of any type by their width.
 set_source_files_properties(src/cpu/chunk.c src/cpu/integer_elementwise.c
     PROPERTIES COMPILE_OPTIONS "${optimize_loops};-fno-strict-aliasing")
-set_source_files_properties(src/cpu/gemm/pack.c PROPERTIES COMPILE_OPTIONS ${optimize_loops})
+set_source_files_properties(src/cpu/kernels/pack.c PROPERTIES COMPILE_OPTIONS ${optimize_loops})
 
 # An instruction set's folder is built only for the processors that match, with the flags that follow.
 list(FILTER sources EXCLUDE REGEX "/src/cpu/kernels/[^/]+/[^/]+$")

@@ -220,9 +220,9 @@ typedef struct layouts {
 
 static layouts lay_out(const attention *t, size_t keys)
 {
-    const lnx_weight_traits floats = {.is_float = true};
-    return (layouts){lnx_lay_out_panels(t->job->kernels, floats, keys, 1, t->a.depth),
-                     lnx_lay_out_panels(t->job->kernels, floats, t->a.value_depth, 1, keys)};
+    const lnx_kernels *k = t->job->kernels;
+    return (layouts){lnx_lay_out_panels(k, k->floats, false, keys, 1, t->a.depth),
+                     lnx_lay_out_panels(k, k->floats, false, t->a.value_depth, 1, keys)};
 }
 
 static void pack(const lnx_panels *panels, const float *data, size_t column_stride,
@@ -230,7 +230,7 @@ static void pack(const lnx_panels *panels, const float *data, size_t column_stri
 {
     lnx_weights w = {.data = (const char *)data,
                      .dtype = LNX_FLOAT32,
-                     .channels = panels->run_length,
+                     .channels = panels->kc,
                      .column_stride = column_stride,
                      .channel_stride = channel_stride};
     for (size_t panel = 0; panel < panels->count; panel++)
@@ -246,7 +246,7 @@ static layouts pack_head(const attention *t, const query_block *b, char *scratch
     pack(&l.values, first_read(t, LNX_ATTENTION_V, b), 1, t->a.v.row, scratch + t->values_at);
     if (t->early_scale != 1)
         t->job->kernels->mul(keys, keys, 1, &t->early_scale, 0,
-                             l.keys.vectors * l.keys.steps * l.keys.step_bytes / sizeof *keys);
+                             l.keys.vectors * l.keys.vector_bytes / sizeof *keys);
     return l;
 }
 
@@ -325,10 +325,12 @@ static lnx_status run_attention(const lnx_job *job)
                        (keys == 1 || a->k.row);
     t.stride = lnx_round_up(keys + (call->in[LNX_ATTENTION_SINKS] != NULL), LNX_MAX_LANES);
     if (packs) {
-        const size_t tile = 12; /* A multiple of the rows that a GEMM tile and the softmax take. */
+        /* Two tiles of an even MR are also whole groups of the four rows that softmax takes. */
+        const size_t unit = 2 * job->kernels->floats->mr;
+        const size_t fitting = SCORE_BYTES / sizeof(float) / t.stride / unit;
         const layouts largest = lay_out(&t, keys);
-        t.block_rows = tile * (size_t)lnx_clamp(
-                                  (int64_t)(SCORE_BYTES / sizeof(float) / t.stride / tile), 2, 5);
+        t.block_rows =
+            lnx_min(unit * (size_t)lnx_clamp((int64_t)fitting, 2, 5), LNX_MAX_BLOCK_ROWS);
         t.item_cost = t.block_rows * query_cost;
         lnx_buffer_part(&t.worker_bytes, LNX_BLOCK_SCRATCH);
         t.keys_at = lnx_buffer_part(&t.worker_bytes, largest.keys.bytes);

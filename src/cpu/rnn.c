@@ -34,8 +34,7 @@ typedef struct unit_range {
 
 static lnx_panels lay_out(const lnx_kernels *kernels, size_t units)
 {
-    lnx_panels panels =
-        lnx_lay_out_panels(kernels, (lnx_weight_traits){.is_float = true}, units, 1, units);
+    lnx_panels panels = lnx_lay_out_panels(kernels, kernels->floats, false, units, 1, units);
     panels.bytes = lnx_round_up(panels.bytes, LNX_CACHE_LINE);
     return panels;
 }

@@ -18,6 +18,10 @@ int main(void)
     const lnx_kernels *kernels, *best = NULL, *chosen;
     for (size_t i = 0; (kernels = lnx_usable_kernels(i)); i++) {
         check_complete(kernels);
+        /* The epilogue is compiled for TILE_VECTORS, which is the width of the config lowbit. */
+        CHECK(lnx_max(kernels->floats->vectors, kernels->bytes->vectors) <=
+                  kernels->lowbit->vectors,
+              "a config of %s is wider than its epilogue", kernels->name);
         CHECK(lnx_choose_kernels(kernels->name, &chosen, NULL) == LNX_OK && chosen == kernels,
               "%s is not chosen by its name", kernels->name);
         best = kernels;

@@ -4,6 +4,7 @@
 
 #include "base/element.h"
 #include "cpu/kernels/kernels.h"
+#include "plain_configs.h"
 #include "trial.h"
 
 static const lnx_window plain_window = {.rank = 2, .stride = {1, 1}, .dilation = {1, 1}};
@@ -300,5 +301,6 @@ int main(void)
         try_product(awkward_size(400), awkward_size(20), awkward_size(80));
         try_product(awkward_size(30), awkward_size(2500), awkward_size(80));
     }
+    check_plain_configs_ran();
     return 0;
 }

@@ -8,6 +8,7 @@
 #include "compile/compile.h"
 #include "cpu/kernels/kernels.h"
 #include "ir/builder.h"
+#include "plain_configs.h"
 #include "runtime/frame.h"
 
 static struct {
@@ -157,6 +158,18 @@ static void compare_bytes(machine *m, const machine *model, size_t result)
     }
 }
 
+static void check_run(const trial *t, machine *m, const machine *reference, const machine *model)
+{
+    CHECK(strstr(t->executor, m->plan.steps[0].executor->name), "%s was chosen",
+          m->plan.steps[0].kernel);
+    for (size_t i = 0; i < result_count(t); i++) {
+        compare(t, m, &m->frame.outputs[i], &reference->frame.outputs[i]);
+        compare_bytes(m, model, i);
+    }
+    if (m != model)
+        stop(m);
+}
+
 void run_trial(const trial *t)
 {
     static lnx_threads *pool;
@@ -167,14 +180,11 @@ void run_trial(const trial *t)
     for (size_t run = 0; lnx_usable_kernels(run / 2); run++) {
         machine *model = &models[run >= 2], *fast = run == 0 || run == 2 ? model : &other;
         start(fast, t, lnx_usable_kernels(run / 2), run % 2 ? pool : NULL);
-        CHECK(strstr(t->executor, fast->plan.steps[0].executor->name), "%s was chosen",
-              fast->plan.steps[0].kernel);
-        for (size_t i = 0; i < result_count(t); i++) {
-            compare(t, fast, &fast->frame.outputs[i], &reference.frame.outputs[i]);
-            compare_bytes(fast, model, i);
-        }
-        if (fast != model)
-            stop(fast);
+        check_run(t, fast, &reference, model);
+    }
+    if (lnx_is_layer(t->op) || t->op == &lnx_op_attention || t->op == &lnx_op_rnn) {
+        start(&other, t, next_plain_kernels(lnx_is_integer_layer(t->op)), pool);
+        check_run(t, &other, &reference, &models[0]);
     }
     for (size_t i = 0; i < LNX_COUNT_OF(models) && lnx_usable_kernels(i); i++)
         stop(&models[i]);

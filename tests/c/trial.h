@@ -1,6 +1,7 @@
 /* Runs one operator on every instruction set and on several threads, against the reference
  * evaluator. All threads, and all sets but the portable one, must also agree in every byte but
- * those of a NaN. Inputs end at an unmapped page, so a kernel that reads too far crashes. */
+ * those of a NaN. Inputs end at an unmapped page, so a kernel that reads too far crashes.
+ * Operators that use a GEMM also run on one of plain_configs.h, and must agree with portable. */
 #pragma once
 
 #include "check.h"

@@ -20,7 +20,7 @@ static void multiply_rows(const void *work, size_t first, size_t end, size_t wor
     const thin_product *t = work;
     const lnx_product *p = &t->p;
     const lnx_call *call = &t->job->call;
-    const size_t band = lnx_round_up(BAND_PRODUCTS / p->depth + 1, LNX_MAX_PANEL);
+    const size_t band = lnx_round_up(BAND_PRODUCTS / p->depth + 1, LNX_MAX_NR);
     for (size_t row = first; row < end; row++) {
         size_t x_matrix = lnx_batch_source(&p->batch, &p->x_batch, row / p->rows);
         size_t w_matrix = lnx_batch_source(&p->batch, &p->w_batch, row / p->rows);

@@ -20,15 +20,16 @@ enum {
 typedef struct layout {
     size_t pieces, bundles, taps;
     size_t depth, lane_bytes; /* The window's rows in a bundle, and their weights' size. */
-    size_t sums_at, bytes;
+    size_t nr, sums_at, bytes;
 } layout;
 
 static layout lay_out(const lnx_kernels *kernels, const lnx_tensor *w, size_t format)
 {
     const bool is_float = w->dtype == LNX_FLOAT32;
     const size_t channels = (size_t)w->dims[0];
-    layout l = {.pieces = format + 1, .depth = is_float ? 1 : kernels->bytes->depth};
-    l.lane_bytes = is_float ? sizeof(float) : l.depth;
+    const lnx_gemm_config *config = is_float ? kernels->depthwise_floats : kernels->depthwise_bytes;
+    layout l = {.pieces = format + 1, .depth = config->kr, .nr = config->vectors * kernels->lanes};
+    l.lane_bytes = config->kr * config->weight_size;
     l.bundles = lnx_divide_up((size_t)lnx_dims_product(w, 2, w->rank - 1), l.depth);
     l.taps = l.pieces * l.bundles * (size_t)w->dims[w->rank - 1];
     lnx_buffer_part(&l.bytes, lnx_round_up(channels, kernels->lanes) * l.taps * l.lane_bytes);
@@ -81,11 +82,10 @@ static void pack(const lnx_node *node, const lnx_kernels *kernels, lnx_threads *
     const lnx_matrices m = lnx_constant_matrices(node);
     const layout l = lay_out(kernels, w, packed->format);
     const size_t window_width = (size_t)w->dims[w->rank - 1];
-    const size_t widest = kernels->depthwise_floats->vectors * kernels->lanes;
     for (size_t channel = 0; channel < m.count; channel++) {
-        size_t first = channel / widest * widest; /* The first channel of this one's panel. */
+        size_t first = channel / l.nr * l.nr; /* The first channel of this one's panel. */
         size_t tap_bytes =
-            lnx_min(widest, lnx_round_up(m.count - first, kernels->lanes)) * l.lane_bytes;
+            lnx_min(l.nr, lnx_round_up(m.count - first, kernels->lanes)) * l.lane_bytes;
         char *lane = packed->data + (first * l.taps + channel - first) * l.lane_bytes;
         for (size_t tap = 0; tap < m.taps; tap++) {
             size_t row = tap / window_width, bundle = row / l.depth;
@@ -132,7 +132,7 @@ static void convolve_in_blocks(const depthwise *d, const lnx_tile *tile, size_t 
                                size_t vectors)
 {
     const lnx_kernels *k = d->job->kernels;
-    alignas(LNX_CACHE_LINE) float totals[LNX_MAX_TILE_ROWS * LNX_MAX_PANEL] = {0};
+    alignas(LNX_CACHE_LINE) float totals[LNX_MAX_MR * LNX_MAX_NR] = {0};
     lnx_epilogue adding = {.low = -INFINITY,
                            .high = INFINITY,
                            .result = totals,
@@ -143,8 +143,8 @@ static void convolve_in_blocks(const depthwise *d, const lnx_tile *tile, size_t 
     lnx_tile block = *tile;
     block.params = &adder;
     block.row = 0;
-    for (size_t tap = 0; tap < tile->runs; tap += block.runs) {
-        block.runs = lnx_min(tile->runs - tap, LNX_SUM_TERMS);
+    for (size_t tap = 0; tap < tile->kernel_rows; tap += block.kernel_rows) {
+        block.kernel_rows = lnx_min(tile->kernel_rows - tap, LNX_SUM_TERMS);
         block.offsets = tile->offsets + tap;
         block.weights = tile->weights + tap * adding.stride * sizeof(float);
         d->config->tiles[height - 1][vectors - 1](&block);
@@ -161,10 +161,10 @@ static void convolve(const depthwise *d, const stretch *s, const char *base, siz
     const char *pixels[LONGEST_STRETCH];
     for (size_t i = 0; i < end - first; i++)
         pixels[i] = base + i * 4 * d->g.stride[2] * channels;
-    alignas(LNX_CACHE_LINE) int32_t sums[LNX_MAX_TILE_ROWS * LNX_MAX_PANEL];
+    alignas(LNX_CACHE_LINE) int32_t sums[LNX_MAX_MR * LNX_MAX_NR];
     lnx_tiling tiling = lnx_tile_rows(d->config, end - first);
     lnx_tile tile = {
-        .offsets = s->taps, .runs = d->layout.taps, .sums = sums, .params = s->panel_params};
+        .offsets = s->taps, .kernel_rows = d->layout.taps, .sums = sums, .params = s->panel_params};
     for (size_t channel = 0; channel < channels; channel += widest, tile.params++) {
         size_t vectors = channels - channel < widest ? lnx_divide_up(channels - channel, lanes)
                                                      : d->config->vectors;
@@ -176,7 +176,7 @@ static void convolve(const depthwise *d, const stretch *s, const char *base, siz
         for (size_t t = 0; t < tiling.count; t++) {
             size_t height = lnx_tile_height(tiling, t);
             lnx_prefetch_next(s->ahead);
-            if (tile.runs > LNX_LONGEST_SUM && d->is_float)
+            if (tile.kernel_rows > LNX_LONGEST_SUM && d->is_float)
                 convolve_in_blocks(d, &tile, height, vectors);
             else
                 d->config->tiles[height - 1][vectors - 1](&tile);
@@ -210,9 +210,9 @@ static void convolve_floats(const depthwise *d, const stretch *s)
 static void interleave(const depthwise *d, const stretch *s, size_t at, size_t x, size_t pixels)
 {
     const lnx_kernels *k = d->job->kernels;
-    const size_t channels = d->g.channels, depth = k->bytes->depth;
+    const size_t channels = d->g.channels, depth = k->depthwise_bytes->kr;
     for (size_t bundle = 0; pixels && bundle < d->layout.bundles; bundle++) {
-        const uint8_t *from[LNX_MAX_DEPTH];
+        const uint8_t *from[LNX_MAX_KR];
         size_t count = lnx_min(depth, d->window_rows - bundle * depth);
         for (size_t i = 0; i < count; i++) {
             const char *row = s->rows[bundle * depth + i];
@@ -266,10 +266,10 @@ static lnx_prefetcher next_row(const depthwise *d, size_t row, const char *last)
     size_t x_bytes = lnx_dtype_bytes(x->dtype, g->in[2] * g->channels),
            y_bytes = lnx_dtype_bytes(y->dtype, g->out[2] * g->channels);
     size_t tiles = lnx_divide_up(g->channels, d->config->vectors * d->job->kernels->lanes) *
-                   lnx_divide_up(g->out[2], d->config->rows);
+                   lnx_divide_up(g->out[2], d->config->mr);
     size_t offset = last ? (size_t)(last - (const char *)x->data) + x_bytes : SIZE_MAX;
-    return (lnx_prefetcher){lnx_open_stream(x, offset, g->stride[1] * x_bytes, tiles),
-                            lnx_open_stream(y, (row + 1) * y_bytes, y_bytes, tiles)};
+    return (lnx_prefetcher){lnx_plan_prefetch(x, offset, g->stride[1] * x_bytes, tiles),
+                            lnx_plan_prefetch(y, (row + 1) * y_bytes, y_bytes, tiles)};
 }
 
 /* Each worker makes its own finishers and padding, which is faster than fetching another core's. */
@@ -290,7 +290,7 @@ static void run_rows(const void *work, size_t first, size_t end, size_t worker)
         prepare_worker(d, scratch);
     d->is_prepared[worker] = true;
     lnx_prefetcher ahead;
-    bool is_large = lnx_tensor_bytes(d->job->call.in[LNX_LAYER_X]) >= LNX_FETCHED_FROM;
+    bool is_large = lnx_tensor_bytes(d->job->call.in[LNX_LAYER_X]) >= LNX_MIN_PREFETCHED_BYTES;
     stretch s = {.ahead = is_large ? &ahead : NULL,
                  .panel_params = (const lnx_epilogue_params *)scratch,
                  .padding = scratch + d->padding_at,

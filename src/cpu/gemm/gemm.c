@@ -18,11 +18,11 @@ enum { HAS_ZEROS = 1, IS_SMALL = 2 };
 
 static lnx_panels lay_out(const lnx_kernels *kernels, const lnx_matrices *m, size_t format)
 {
-    lnx_weight_traits traits = {.is_float = m->first.dtype == LNX_FLOAT32,
-                                .has_zeros = format & HAS_ZEROS,
-                                .is_small = format & IS_SMALL};
-    return lnx_lay_out_panels(kernels, traits, m->columns, m->taps / m->taps_per_run,
-                              m->taps_per_run * m->first.channels);
+    const lnx_gemm_config *config = m->first.dtype == LNX_FLOAT32 ? kernels->floats
+                                    : format & IS_SMALL           ? kernels->small_bytes
+                                                                  : kernels->bytes;
+    return lnx_lay_out_panels(kernels, config, format & HAS_ZEROS, m->columns,
+                              m->taps / m->taps_per_run, m->taps_per_run * m->first.channels);
 }
 
 static size_t find_format(const lnx_kernels *kernels, const lnx_matrices *m)
@@ -151,11 +151,11 @@ static lnx_prefetcher next_block(const gemm *m, const lnx_gemm_args *block)
 {
     const lnx_tensor *x = m->call->in[LNX_LAYER_X], *y = m->call->out[0];
     size_t rows = block->row_count, next = block->first_row + rows;
-    size_t tiles = m->panels.count * lnx_divide_up(rows, m->panels.config->rows);
+    size_t tiles = m->panels.count * lnx_divide_up(rows, m->panels.config->mr);
     size_t x_bytes = is_pointwise(&m->g) ? m->g.channels * m->stage.element_bytes : 0;
     size_t y_bytes = lnx_dtype_bytes(y->dtype, m->panels.columns);
-    return (lnx_prefetcher){lnx_open_stream(x, next * x_bytes, rows * x_bytes, tiles),
-                            lnx_open_stream(y, next * y_bytes, rows * y_bytes, tiles)};
+    return (lnx_prefetcher){lnx_plan_prefetch(x, next * x_bytes, rows * x_bytes, tiles),
+                            lnx_plan_prefetch(y, next * y_bytes, rows * y_bytes, tiles)};
 }
 
 static void run_block(const void *job, size_t task, size_t worker)
@@ -200,7 +200,7 @@ static void run_block(const void *job, size_t task, size_t worker)
     lnx_prefetcher ahead;
     if (m->looks_ahead) {
         ahead = next_block(m, &block);
-        block.ahead = &ahead;
+        block.prefetcher = &ahead;
     }
     lnx_multiply_block(&m->panels, &block, &epilogue);
 }
@@ -238,10 +238,11 @@ static void describe_inputs(gemm *m, const lnx_matrices *matrices)
         (lnx_input_buffer){.g = &m->g,
                            .channels = matrices->first.channels,
                            .element_bytes = m->panels.is_float ? sizeof(float) : 1,
-                           .pixel_bytes = matrices->first.channels * 4 / m->panels.config->depth,
-                           .widen = m->panels.config->depth == 2 ? k->widen : NULL,
+                           .pixel_bytes = matrices->first.channels * m->panels.config->input_size,
+                           .overread = m->panels.x_step,
+                           .widen = m->panels.config->input_size == 2 ? k->widen : NULL,
                            .padding = (uint8_t)m->epilogue.x_zero};
-    m->is_staged |= m->stage.widen || m->stage.pixel_bytes % 4;
+    m->is_staged |= m->stage.widen || m->stage.pixel_bytes % m->panels.x_step;
     m->epilogue.stride = m->groups * matrices->columns;
 }
 
@@ -251,7 +252,7 @@ static void describe_inputs(gemm *m, const lnx_matrices *matrices)
 static bool divide_work(gemm *m, const lnx_job *job)
 {
     const size_t *out = m->g.out, planes = m->g.batch * out[0] * m->groups;
-    size_t rows = planes * out[1] * out[2], steps = m->panels.runs * m->panels.steps;
+    size_t rows = planes * out[1] * out[2], steps = m->panels.kernel_rows * m->panels.k_iterations;
     size_t tasks = lnx_task_count(job, lnx_times(rows, m->panels.vectors * (steps + 8)));
     size_t threads = lnx_min(tasks, lnx_threads_count(job->threads));
     int axis = out[1] == 1 || out[2] > LNX_MAX_BLOCK_ROWS ? 2 : 1;
@@ -262,8 +263,8 @@ static bool divide_work(gemm *m, const lnx_job *job)
     if (cuts * others > 1 && even <= out[axis] && rows / others / even >= MIN_SHARED_ROWS)
         cuts = even;
     size_t cuts_for_all = lnx_divide_up(threads, others * m->panels.count);
-    cuts = lnx_max(
-        cuts, lnx_min(cuts_for_all, lnx_min(out[axis], rows / others / m->panels.config->rows)));
+    cuts = lnx_max(cuts,
+                   lnx_min(cuts_for_all, lnx_min(out[axis], rows / others / m->panels.config->mr)));
 
     m->blocks[0] = out[0];
     m->blocks[1] = axis == 2 ? out[1] : cuts;
@@ -289,11 +290,11 @@ lnx_status lnx_run_gemm(const lnx_job *job)
     bool is_shared = divide_work(&m, job);
     size_t largest =
         lnx_max(lnx_tensor_bytes(call->in[LNX_LAYER_X]), lnx_tensor_bytes(call->out[0]));
-    m.looks_ahead = largest >= LNX_FETCHED_FROM && matrices.count == 1 && m.parts == 1 &&
+    m.looks_ahead = largest >= LNX_MIN_PREFETCHED_BYTES && matrices.count == 1 && m.parts == 1 &&
                     LNX_MAX_BLOCK_ROWS * 4 * (m.g.channels + m.panels.columns) <= MAX_AHEAD;
 
     size_t shared = 0;
-    lnx_buffer_part(&shared, m.panels.runs * sizeof(size_t));
+    lnx_buffer_part(&shared, m.panels.kernel_rows * sizeof(size_t));
     size_t matrices_at =
         lnx_buffer_part(&shared, job->packed ? 0 : lnx_times(matrices.count, m.panels.bytes));
     bool shares_finishers = matrices.count == 1 &&
@@ -304,7 +305,7 @@ lnx_status lnx_run_gemm(const lnx_job *job)
     m.each = sizeof(worker_state) + LNX_BLOCK_SCRATCH + (m.is_staged ? staged_bytes : 0);
     LNX_TRY(lnx_reserve_scratch(job, shared, &m.each, &m.workers));
     m.offsets = (size_t *)call->scratch->data;
-    lnx_list_runs(&m.stage, (size_t *)call->scratch->data);
+    lnx_list_kernel_rows(&m.stage, (size_t *)call->scratch->data);
     for (size_t worker = 0; worker < lnx_threads_count(job->threads); worker++)
         ((worker_state *)(m.workers + worker * m.each))->ready = 0;
 

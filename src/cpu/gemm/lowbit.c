@@ -24,7 +24,7 @@ typedef struct layout {
 
 static lnx_panels float_panels(const lnx_kernels *kernels, size_t columns, size_t depth)
 {
-    return lnx_lay_out_panels(kernels, (lnx_weight_traits){.is_float = true}, columns, 1, depth);
+    return lnx_lay_out_panels(kernels, kernels->lowbit, false, columns, 1, depth);
 }
 
 typedef struct source {
@@ -162,7 +162,7 @@ static void multiply_row(const product *p, float *y, const float *x, const lnx_l
 {
     const lnx_kernels *k = p->job->kernels;
     lnx_lowbit_panel block = *panel;
-    float sums[LNX_MAX_PANEL];
+    float sums[LNX_MAX_NR];
     for (size_t group = 0; group < panel->groups; group += block.groups) {
         block.groups = lnx_min(panel->groups - group, LNX_SUM_TERMS);
         block.x_sums = x + panel->groups * panel->group_size + group;
@@ -181,7 +181,7 @@ static void multiply_directly(const void *work, size_t first, size_t end, size_t
     const lnx_kernels *k = p->job->kernels;
     lnx_epilogue epilogue = p->epilogue;
     lnx_epilogue_params params;
-    alignas(LNX_CACHE_LINE) float sums[EXPANDED_FROM * LNX_MAX_PANEL];
+    alignas(LNX_CACHE_LINE) float sums[EXPANDED_FROM * LNX_MAX_NR];
     for (size_t index = first; index < end; index++) {
         lnx_lowbit_panel panel = panel_of(p, index);
         for (size_t row = 0; row < p->rows; row++)
@@ -253,7 +253,7 @@ static lnx_status run_lowbit(const lnx_job *job)
     bool expands = p.rows >= EXPANDED_FROM || job->packed->format & HAS_HUGE_SCALES ||
                    holds_huge(job->kernels, x);
     size_t padded_bytes = p.layout.groups * (p.layout.group_size + 1) * sizeof(float);
-    p.each = expands ? LNX_BLOCK_SCRATCH + padded_bytes * LNX_MAX_PANEL : 0;
+    p.each = expands ? LNX_BLOCK_SCRATCH + padded_bytes * LNX_MAX_NR : 0;
     LNX_TRY(lnx_reserve_scratch(job, expands ? 0 : p.rows * padded_bytes, &p.each, &p.workers));
     p.padded = (float *)job->call.scratch->data;
     if (!expands)

@@ -3,19 +3,22 @@
  * A panel is taken in chunks that stay in the cache while every tile of rows passes over them. The
  * tiles fetch the next chunk meanwhile, since a layer's weights are usually cold.
  *
- * Each float sum takes its terms in order, and where its blocks end depends on the runs and their
- * length alone. So neither the tiles' size nor the division of rows and panels shows in it. */
+ * Each float sum takes its terms in order, and where its blocks end depends on kernel_rows and kc
+ * alone. So neither the tiles' size nor the division of rows and panels shows in it. */
 #include <string.h>
 
 #include "cpu/gemm/panels.h"
 
 enum {
-    CHUNK_STEPS = 256,
-    TASK_STEPS = 1 << 25 /* Of one vector each. They take about ten milliseconds. */
+    /* A chunk's bytes in each row of inputs. Its weights then take at most 64 KiB, which any second
+     * cache holds. Another size would move the blocks of long float sums, and so change results. */
+    CHUNK_BYTES = 1024,
+    TASK_ITERATIONS = 1 << 25 /* So many K iterations of one vector take about ten milliseconds. */
 };
 
-static const alignas(LNX_CACHE_LINE) int32_t zeros[LNX_MAX_PANEL];
+static const alignas(LNX_CACHE_LINE) int32_t zeros[LNX_MAX_NR];
 
+/* One pass of a block of rows over a panel. */
 typedef struct pass {
     const lnx_panels *panels;
     const lnx_gemm_args *block;
@@ -29,36 +32,37 @@ typedef struct pass {
 /* Runs every tile of rows over the chunk that the tile describes. */
 static void multiply_chunk(const pass *p, lnx_tile *tile)
 {
-    const size_t lanes = p->panels->kernels->lanes, steps = tile->runs * tile->steps;
-    const size_t step_bytes = p->vectors * p->panels->step_bytes;
+    const size_t lanes = p->panels->kernels->lanes;
+    const size_t iterations = tile->kernel_rows * tile->k_iterations;
+    const size_t w_step = p->vectors * p->panels->w_step;
     const size_t sums_stride = tile->start && tile->params ? 0 : p->vectors * lanes;
-    tile->prefetch = tile->weights + steps * step_bytes;
-    tile->prefetch_step = lnx_min(lnx_divide_up(step_bytes, p->tiling.count), LNX_CACHE_LINE);
+    tile->prefetch = tile->weights + iterations * w_step;
+    tile->prefetch_step = lnx_min(lnx_divide_up(w_step, p->tiling.count), LNX_CACHE_LINE);
     for (size_t t = 0, row = 0; t < p->tiling.count; t++) {
         size_t height = lnx_tile_height(p->tiling, t);
         tile->rows = p->block->rows + row;
         tile->sums = p->sums + row * sums_stride;
         tile->row = p->block->first_row + row;
         tile->row_sums = p->row_sums ? p->row_sums + row * lanes : NULL;
-        lnx_prefetch_next(p->block->ahead);
+        lnx_prefetch_next(p->block->prefetcher);
         p->panels->config->tiles[height - 1][p->vectors - 1](tile);
-        tile->prefetch += steps * tile->prefetch_step;
+        tile->prefetch += iterations * tile->prefetch_step;
         row += height;
     }
 }
 
-/* The size of the next piece, when what is left is cut evenly into pieces of at most that size. */
-static size_t next_piece(size_t left, size_t most)
+/* The size of the next piece, when what is left is cut evenly into pieces of at most limit. */
+static size_t next_piece(size_t left, size_t limit)
 {
-    return left <= most ? left : lnx_divide_up(left, lnx_divide_up(left, most));
+    return left <= limit ? left : lnx_divide_up(left, lnx_divide_up(left, limit));
 }
 
-/* Adds a block of a long float sum to the totals. After the last block, finishes those. */
+/* Adds a block of a long float sum to the totals. The last block also applies the epilogue. */
 static void end_block(const pass *p, bool is_first, bool is_last)
 {
     const lnx_kernels *k = p->panels->kernels;
     const size_t count = p->block->row_count * p->vectors * k->lanes;
-    float *sums = (float *)p->sums, *totals = sums + (size_t)LNX_MAX_BLOCK_ROWS * LNX_MAX_PANEL;
+    float *sums = (float *)p->sums, *totals = sums + (size_t)LNX_MAX_BLOCK_ROWS * LNX_MAX_NR;
     if (is_first)
         memcpy(totals, sums, count * sizeof(float));
     else
@@ -68,25 +72,27 @@ static void end_block(const pass *p, bool is_first, bool is_last)
                   p->block->row_count, p->vectors);
 }
 
-/* A chunk is some whole runs, or a part of one long run. */
+/* A chunk is some whole kernel rows, or a part of a long one. */
 static void multiply_panel(const pass *p, const char *weights, const void *start)
 {
-    const size_t runs = p->panels->runs, steps = p->panels->steps;
-    const bool is_long = p->panels->is_float && runs * steps > LNX_LONGEST_SUM;
-    size_t summed = 0; /* The steps in the blocks that have ended. */
+    const size_t kernel_rows = p->panels->kernel_rows, iterations = p->panels->k_iterations;
+    const size_t chunk = CHUNK_BYTES / p->panels->x_step;
+    const bool is_long = p->panels->is_float && kernel_rows * iterations > LNX_LONGEST_SUM;
+    size_t summed = 0; /* The iterations in the blocks of a long sum that have ended. */
     lnx_tile tile = {.weights = weights, .start = start};
-    for (size_t run = 0, done = 0; run < runs; run += tile.runs) {
-        tile.runs = runs == 1 ? 1 : next_piece(runs - run, lnx_max(CHUNK_STEPS / steps, 1));
-        tile.offsets = p->block->offsets + run;
-        for (size_t step = 0; step < steps; step += tile.steps) {
-            tile.shift = 4 * step;
-            tile.steps = next_piece(steps - step, CHUNK_STEPS);
-            done += tile.runs * tile.steps;
-            bool is_last = done == runs * steps;
+    for (size_t row = 0, done = 0; row < kernel_rows; row += tile.kernel_rows) {
+        tile.kernel_rows =
+            kernel_rows == 1 ? 1 : next_piece(kernel_rows - row, lnx_max(chunk / iterations, 1));
+        tile.offsets = p->block->offsets + row;
+        for (size_t k = 0; k < iterations; k += tile.k_iterations) {
+            tile.shift = k * p->panels->x_step;
+            tile.k_iterations = next_piece(iterations - k, chunk);
+            done += tile.kernel_rows * tile.k_iterations;
+            bool is_last = done == kernel_rows * iterations;
             if (is_last && !is_long)
                 tile.params = p->params;
             multiply_chunk(p, &tile);
-            tile.weights += tile.runs * tile.steps * p->vectors * p->panels->step_bytes;
+            tile.weights += tile.kernel_rows * tile.k_iterations * p->vectors * p->panels->w_step;
             tile.start = NULL;
             if (is_long && (is_last || done - summed >= LNX_SUM_TERMS)) {
                 end_block(p, !summed, is_last);
@@ -99,11 +105,12 @@ static void multiply_panel(const pass *p, const char *weights, const void *start
 
 size_t lnx_count_parts(const lnx_panels *panels, size_t rows, size_t wanted)
 {
-    size_t steps = lnx_times(rows, panels->vectors * panels->runs * panels->steps);
-    return lnx_min(lnx_max(wanted, steps / TASK_STEPS + 1), panels->count);
+    size_t work = lnx_times(rows, panels->vectors * panels->kernel_rows * panels->k_iterations);
+    return lnx_min(lnx_max(wanted, work / TASK_ITERATIONS + 1), panels->count);
 }
 
-void lnx_sum_run(const lnx_panels *panels, const lnx_gemm_args *block, size_t panel, size_t run)
+void lnx_sum_kernel_row(const lnx_panels *panels, const lnx_gemm_args *block, size_t panel,
+                        size_t kernel_row)
 {
     size_t vector = lnx_panel_start(panels, panel);
     pass p = {.panels = panels,
@@ -111,10 +118,11 @@ void lnx_sum_run(const lnx_panels *panels, const lnx_gemm_args *block, size_t pa
               .vectors = lnx_panel_start(panels, panel + 1) - vector,
               .tiling = lnx_tile_rows(panels->config, block->row_count),
               .sums = block->scratch};
-    size_t at = (vector * panels->runs + run * p.vectors) * panels->steps * panels->step_bytes;
+    size_t at = vector * panels->vector_bytes +
+                kernel_row * p.vectors * panels->k_iterations * panels->w_step;
     multiply_chunk(&p, &(lnx_tile){.offsets = block->offsets,
-                                   .runs = 1,
-                                   .steps = panels->steps,
+                                   .kernel_rows = 1,
+                                   .k_iterations = panels->k_iterations,
                                    .weights = block->matrix + at,
                                    .start = zeros});
 }
@@ -151,8 +159,6 @@ void lnx_multiply_block(const lnx_panels *panels, const lnx_gemm_args *block,
         p.params = block->panel_params ? &block->panel_params[panel] : &own;
         if (!block->panel_params)
             lnx_prepare_panel(panels, block->matrix, panel, epilogue, &own);
-        multiply_panel(&p,
-                       block->matrix + vector * panels->runs * panels->steps * panels->step_bytes,
-                       p.params->start);
+        multiply_panel(&p, block->matrix + vector * panels->vector_bytes, p.params->start);
     }
 }

@@ -4,7 +4,8 @@
 
 #include "base/tensor.h"
 
-enum { LNX_FETCHED_FROM = 3 << 19 }; /* The bytes of a tensor that a core's own caches lose. */
+/* A smaller tensor stays in a core's second cache, which has 1 to 2 MiB on current servers. */
+enum { LNX_MIN_PREFETCHED_BYTES = 3 << 19 };
 
 typedef struct lnx_prefetch_stream {
     const char *next;
@@ -15,30 +16,30 @@ typedef struct lnx_prefetcher {
     lnx_prefetch_stream input, result;
 } lnx_prefetcher;
 
-/* Some bytes of a tensor from that offset on, to be fetched over that many tiles. */
-static inline lnx_prefetch_stream lnx_open_stream(const lnx_tensor *tensor, size_t offset,
-                                                  size_t bytes, size_t tiles)
+/* Spreads the prefetching of some bytes of a tensor, from that offset on, over that many tiles. */
+static inline lnx_prefetch_stream lnx_plan_prefetch(const lnx_tensor *tensor, size_t offset,
+                                                    size_t bytes, size_t tiles)
 {
     size_t total = lnx_tensor_bytes(tensor);
-    if (total < LNX_FETCHED_FROM || offset >= total)
+    if (total < LNX_MIN_PREFETCHED_BYTES || offset >= total)
         return (lnx_prefetch_stream){0};
     size_t lines = lnx_min(bytes, total - offset) / LNX_CACHE_LINE;
     return (lnx_prefetch_stream){(const char *)tensor->data + offset, lines,
                                  lnx_divide_up(lines, tiles)};
 }
 
-static inline void lnx_fetch_share(lnx_prefetch_stream *s)
+static inline void lnx_prefetch_share(lnx_prefetch_stream *s)
 {
     size_t lines = lnx_min(s->lines, s->lines_per_tile);
     for (s->lines -= lines; lines; lines--, s->next += LNX_CACHE_LINE)
         __builtin_prefetch(s->next, 0, 2);
 }
 
-/* Before each tile. ahead may be NULL. */
-static inline void lnx_prefetch_next(lnx_prefetcher *ahead)
+/* Prefetches one tile's share of both streams. prefetcher may be NULL. */
+static inline void lnx_prefetch_next(lnx_prefetcher *prefetcher)
 {
-    if (!ahead)
+    if (!prefetcher)
         return;
-    lnx_fetch_share(&ahead->input);
-    lnx_fetch_share(&ahead->result);
+    lnx_prefetch_share(&prefetcher->input);
+    lnx_prefetch_share(&prefetcher->result);
 }

@@ -32,7 +32,7 @@ typedef struct winograd {
 
 /* What a worker keeps before its transformed inputs and its sums. */
 typedef struct worker_state {
-    alignas(LNX_CACHE_LINE) int32_t results[MAX_SIDE][PIXELS_AT_ONCE * LNX_MAX_PANEL];
+    alignas(LNX_CACHE_LINE) int32_t results[MAX_SIDE][PIXELS_AT_ONCE * LNX_MAX_NR];
     size_t ready; /* The block whose inputs it has, plus 1. */
     bool is_transformed[BLOCK_SQUARES];
 } worker_state;
@@ -56,7 +56,7 @@ static bool transform_inputs(const winograd *w, size_t square, char *to)
 {
     const char *pixels[(MAX_SIDE + 2) * (MAX_SIDE + 2)];
     list_pixels(w, square, pixels);
-    return w->method->transform(to, w->input_stride, pixels, w->g.channels);
+    return w->method->transform_input(to, w->input_stride, pixels, w->g.channels);
 }
 
 /* Gives a square of floats its results without the transforms, one tap at a time. */
@@ -68,7 +68,7 @@ static void sum_directly(const winograd *w, size_t index, size_t panel,
     const size_t line_length = 2 * square->vectors * k->lanes;
     const char *pixels[(MAX_SIDE + 2) * (MAX_SIDE + 2)];
     list_pixels(w, index, pixels);
-    alignas(LNX_CACHE_LINE) float sums[4 * LNX_MAX_PANEL];
+    alignas(LNX_CACHE_LINE) float sums[4 * LNX_MAX_NR];
     for (size_t line = 0; line < 2; line++)
         memset(square->results + line * square->line_bytes, 0, line_length * sizeof(float));
     for (size_t tap = 0; tap < 9; tap++) {
@@ -80,7 +80,7 @@ static void sum_directly(const winograd *w, size_t index, size_t panel,
                                .offsets = &(size_t){0},
                                .row_count = 4,
                                .scratch = sums};
-        lnx_sum_run(place.is_inner ? &inner : &w->panels, &block, panel, place.run);
+        lnx_sum_kernel_row(place.is_inner ? &inner : &w->panels, &block, panel, place.run);
         for (size_t line = 0; line < 2; line++) {
             float *y = (float *)(square->results + line * square->line_bytes);
             k->add(y, y, 1, sums + line * line_length, 1, line_length);
@@ -107,7 +107,7 @@ static void finish_squares(const winograd *w, worker_state *state,
         for (size_t i = 0; i < count; i++, square.sums += pixel_bytes) {
             square.results = (char *)state->results + i * side * pixel_bytes;
             if (state->is_transformed[index + i - first])
-                w->method->restore(&square);
+                w->method->transform_output(&square);
             else
                 sum_directly(w, index + i, panel, &square);
         }
@@ -130,7 +130,7 @@ static void run_block(const void *job, size_t task, size_t worker)
     size_t first = lnx_share(w->squares, w->blocks, index),
            end = lnx_share(w->squares, w->blocks, index + 1);
     worker_state *state = (worker_state *)(w->workers + worker * w->each);
-    char *inputs = (char *)(state + 1), *sums = inputs + panels->runs * w->input_stride;
+    char *inputs = (char *)(state + 1), *sums = inputs + panels->kernel_rows * w->input_stride;
     const char *rows[BLOCK_SQUARES];
     for (size_t i = 0; i < end - first; i++) {
         rows[i] = inputs + i * w->square_bytes;
@@ -146,10 +146,10 @@ static void run_block(const void *job, size_t task, size_t worker)
     lnx_gemm_args block = {
         .matrix = w->job->packed->data, .rows = rows, .offsets = &offset, .row_count = end - first};
     for (size_t panel = lnx_share(panels->count, w->parts, part); panel < end_panel; panel++) {
-        for (size_t point = 0; point < panels->runs; point++) {
+        for (size_t point = 0; point < panels->kernel_rows; point++) {
             offset = point * w->input_stride;
             block.scratch = sums + point * w->sums_stride;
-            lnx_sum_run(panels, &block, panel, point);
+            lnx_sum_kernel_row(panels, &block, panel, point);
         }
         lnx_prepare_panel(panels, block.matrix, panel, &epilogue, &params);
         finish_squares(w, state, &params, panel, sums, first, end);
@@ -171,7 +171,7 @@ static lnx_status run_winograd(const lnx_job *job)
     w.across = lnx_divide_up(w.g.out[2], w.method->side);
     w.squares = w.g.batch * w.down * w.across;
     size_t tasks = lnx_task_count(
-        job, lnx_times(w.squares, w.panels.vectors * w.panels.runs * w.panels.steps));
+        job, lnx_times(w.squares, w.panels.vectors * w.panels.kernel_rows * w.panels.k_iterations));
     w.blocks = lnx_divide_up(w.squares,
                              w.panels.bytes <= CACHED_BYTES ? BLOCK_SQUARES / 2 : BLOCK_SQUARES);
     if (w.blocks > 1)
@@ -179,14 +179,14 @@ static lnx_status run_winograd(const lnx_job *job)
                            2 * w.blocks);
     size_t cuts_for_all =
         lnx_divide_up(lnx_min(tasks, lnx_threads_count(job->threads)), w.panels.count);
-    w.blocks = lnx_max(w.blocks, lnx_min(cuts_for_all, w.squares / w.panels.config->rows));
+    w.blocks = lnx_max(w.blocks, lnx_min(cuts_for_all, w.squares / w.panels.config->mr));
     size_t most = lnx_divide_up(w.squares, w.blocks);
     w.parts = lnx_count_parts(&w.panels, most, lnx_divide_up(tasks, w.blocks));
     w.pixel_bytes = lnx_dtype_bytes(weights->dtype, w.g.channels);
-    w.square_bytes = lnx_round_up(4 * w.panels.steps, LNX_CACHE_LINE);
+    w.square_bytes = lnx_round_up(w.panels.k_iterations * w.panels.x_step, LNX_CACHE_LINE);
     w.input_stride = staggered(most * w.square_bytes);
-    w.sums_stride = staggered(most * w.panels.config->vectors * w.panels.step_bytes);
-    w.each = sizeof(worker_state) + w.panels.runs * (w.input_stride + w.sums_stride);
+    w.sums_stride = staggered(most * w.panels.config->vectors * w.panels.w_step);
+    w.each = sizeof(worker_state) + w.panels.kernel_rows * (w.input_stride + w.sums_stride);
     LNX_TRY(lnx_reserve_scratch(job, w.pixel_bytes, &w.each, &w.workers));
     w.padding =
         memset(job->call.scratch->data, lnx_call_epilogue(&job->call).x_zero, w.pixel_bytes);

@@ -23,19 +23,13 @@ const lnx_tap_place lnx_tap_places[9] = {{false, 0}, {true, 0},   {false, 3}, {t
 lnx_panels lnx_lay_out_winograd(const lnx_kernels *kernels, const lnx_tensor *w)
 {
     const lnx_winograd *method = lnx_winograd_for(kernels, w);
-    lnx_panels panels = lnx_lay_out_panels(
-        kernels, (lnx_weight_traits){.is_float = true}, (size_t)w->dims[0],
-        (method->side + 2) * (method->side + 2), (size_t)w->dims[1] / method->config->depth);
-    panels.config = method->config;
-    panels.is_float = w->dtype == LNX_FLOAT32;
-    if (!panels.is_float)
-        panels.sums_at = lnx_buffer_part(&panels.bytes, panels.columns * sizeof(int32_t));
-    return panels;
+    return lnx_lay_out_panels(kernels, method->config, false, (size_t)w->dims[0],
+                              (method->side + 2) * (method->side + 2), (size_t)w->dims[1]);
 }
 
 lnx_panels lnx_lay_out_inner_taps(const lnx_kernels *kernels, const lnx_tensor *w)
 {
-    return lnx_lay_out_panels(kernels, (lnx_weight_traits){.is_float = true}, (size_t)w->dims[0],
+    return lnx_lay_out_panels(kernels, kernels->winograd_floats->config, false, (size_t)w->dims[0],
                               INNER_TAPS, (size_t)w->dims[1]);
 }
 
@@ -163,22 +157,22 @@ static void pack_panel(const void *job, size_t panel, size_t worker)
     const lnx_panels p = work->panels;
     size_t first = lnx_panel_start(&p, panel) * p.kernels->lanes;
     size_t width = lnx_panel_start(&p, panel + 1) * p.kernels->lanes - first;
-    char *to = work->to + 4 * first * p.runs * p.steps;
+    char *to = work->to + 4 * first * p.kernel_rows * p.k_iterations;
     int32_t *sums = (int32_t *)(work->to + p.sums_at);
-    float points[LNX_MAX_PANEL][MAX_POINTS] = {{0}};
-    for (size_t step = 0; step < p.steps; step++, to += 4 * width) {
+    float points[LNX_MAX_NR][MAX_POINTS] = {{0}};
+    for (size_t step = 0; step < p.k_iterations; step++, to += 4 * width) {
         for (size_t i = 0; i < width && first + i < p.columns; i++) {
             if (p.is_float)
                 transform_floats(work->weights, first + i, step, points[i]);
             else
                 sums[first + i] += transform_bytes(work->weights, first + i, step, points[i]);
         }
-        p.kernels->transpose(to, 4 * p.steps * width, (char *)points, sizeof points[0], width,
-                             p.runs);
+        p.kernels->transpose(to, 4 * p.k_iterations * width, (char *)points, sizeof points[0],
+                             width, p.kernel_rows);
         if (p.is_float)
             p.kernels->transpose(work->to + p.bytes +
-                                     4 * (first * INNER_TAPS * p.steps + step * width),
-                                 4 * p.steps * width, (char *)&points[0][FLOAT_POINTS],
+                                     4 * (first * INNER_TAPS * p.k_iterations + step * width),
+                                 4 * p.k_iterations * width, (char *)&points[0][FLOAT_POINTS],
                                  sizeof points[0], width, INNER_TAPS);
     }
 }

@@ -1,8 +1,11 @@
-/* The kernels of convolutions and matrix products.
+/* The microkernels of convolutions and matrix products.
  *
- * Sums are built from steps. In one step, each 32-bit lane gains the dot product of depth inputs,
- * which fill 32 bits, with depth weights. Inputs are float32, or uint8 that may be widened to 16
- * bits. Weights are float32 or int8, and sums are float32 or wrapping int32. */
+ * A tile is up to MR rows of inputs times a panel of up to NR columns of weights. Each K iteration
+ * adds KR products to every sum. Inputs are float32, or uint8 that may be widened to 16 bits.
+ * Weights are float32 or int8, and sums are float32 or wrapping int32.
+ *
+ * A row of inputs is read as kernel rows of kc adjacent inputs each, so a convolution needs no
+ * im2col. A matrix product has one kernel row, and a dilated convolution has one for each tap. */
 #pragma once
 
 #include <stdalign.h>
@@ -10,12 +13,12 @@
 #include "ir/geometry.h"
 
 enum {
-    LNX_MAX_TILE_ROWS = 6,
+    LNX_MAX_MR = 16, /* These maxima only size arrays. MR and KR are those of AMX's tile. */
+    LNX_MAX_KR = 64,
     LNX_MAX_TILE_VECTORS = 4,
-    LNX_MAX_DEPTH = 4,
     LNX_MAX_LANES = 16,
-    LNX_MAX_PANEL = LNX_MAX_TILE_VECTORS * LNX_MAX_LANES,
-    LNX_SUM_TERMS = 512,  /* A long float sum starts a new block after about so many terms. */
+    LNX_MAX_NR = LNX_MAX_TILE_VECTORS * LNX_MAX_LANES,
+    LNX_SUM_TERMS = 512,  /* A long float sum goes in such blocks. Another size changes results. */
     LNX_SMALL_WEIGHT = 64 /* Two products of a uint8 and such a weight add up within 16 bits. */
 };
 
@@ -43,25 +46,25 @@ typedef struct lnx_epilogue {
     bool applies_gelu;
     lnx_qadd add;
     void *result;
-    const void *residual; /* Laid out as the result, which it may be. Or NULL. */
+    const void *residual; /* NULL, or laid out as the result, which it may alias. */
     size_t stride;        /* The elements from one row of the result to the next. */
 } lnx_epilogue;
 
-/* A zero point twice in 16 bits, and the least and the greatest result four times in 8. */
+/* Ready to broadcast: the zero point as two int16, and each bound of a result as four uint8. */
 typedef struct lnx_byte_range {
     uint32_t zero, low, high;
 } lnx_byte_range;
 
-/* An epilogue made ready for the channels of one panel. Only start is for callers to read. */
+/* An epilogue prepared for the channels of one panel. Callers read only start and channels. */
 typedef struct lnx_epilogue_params {
-    alignas(LNX_CACHE_LINE) int32_t start[LNX_MAX_PANEL]; /* What the sums start from. */
-    int32_t w_zero[LNX_MAX_PANEL];
-    float scale[LNX_MAX_PANEL], bias[LNX_MAX_PANEL];
+    alignas(LNX_CACHE_LINE) int32_t start[LNX_MAX_NR]; /* What the sums start from. */
+    int32_t w_zero[LNX_MAX_NR];
+    float scale[LNX_MAX_NR], bias[LNX_MAX_NR];
     char *result;
     const char *residual;
     size_t row_bytes, channels;
     lnx_finish finish;
-    bool has_fast_path; /* It is one of the usual epilogues, which have faster code. */
+    bool has_fast_path; /* The usual epilogues have faster code than the general one. */
     bool has_scale, has_bias, has_low, has_high, applies_gelu;
     float low, high, magic_bias_less_zero;
     int32_t zero;
@@ -72,30 +75,73 @@ typedef struct lnx_epilogue_params {
 typedef void lnx_prepare_fn(lnx_epilogue_params *params, const lnx_epilogue *epilogue,
                             size_t channel, size_t channels);
 
-/* Some rows times one panel of weights. A row is read in runs, which start at shift plus each
- * offset. A matrix tile gives each step's inputs to every lane. In a depthwise tile a run is one
- * step, in which each of the finisher's channels has inputs of its own. */
+/* The arguments of a microkernel. Kernel row k of row r starts at rows[r] + offsets[k] + shift. In
+ * a depthwise tile a kernel row is one K iteration, in which each channel has inputs of its own. */
 typedef struct lnx_tile {
     const char *const *rows;
-    const size_t *offsets; /* In bytes. */
-    size_t shift, runs, steps;
-    const char *weights;  /* [run][step][column][depth] */
-    const char *prefetch; /* Fetched into the cache, prefetch_step bytes further each step. */
+    const size_t *offsets; /* In bytes, as is shift. */
+    size_t shift, kernel_rows, k_iterations;
+    const char *weights;  /* The packed weights of the first iteration. */
+    const char *prefetch; /* What to prefetch, prefetch_step bytes further in each iteration. */
     size_t prefetch_step;
-    const void *start;                 /* Every row's first sums, or NULL to go on from sums. */
-    void *sums;                        /* [row][column]. Both are aligned to a cache line. */
-    const lnx_epilogue_params *params; /* NULL to leave the sums in sums. */
-    size_t row;                        /* The first row's place in the result. */
-    const int32_t *row_sums;           /* One at the start of each vector, if there is a w_zero. */
+    const void *start; /* What every row's sums start from, or NULL to continue those in sums. */
+    void *sums;        /* [row][column]. Both start and sums are aligned to a cache line. */
+    const lnx_epilogue_params *params; /* The epilogue, or NULL to leave the sums in sums. */
+    size_t row;                        /* The first row's index in the result. */
+    const int32_t *row_sums; /* With a w_zero: the sum of each row's inputs, a vector apart. */
 } lnx_tile;
 
 typedef void lnx_tile_fn(const lnx_tile *tile);
 
+/* Weights as they stand in a tensor, at any alignment. Weight k of a column is at tap k / channels
+ * and channel k % channels. Strides are in elements. */
+typedef struct lnx_weights {
+    const char *data;
+    lnx_dtype dtype;
+    size_t channels, column_stride, channel_stride, tap_stride;
+    const uint8_t *zeros; /* The zero points, in the weights' type, or NULL for 0. */
+    size_t zero_step;
+} lnx_weights;
+
+/* A weight or its zero point as int8, where uint8 is lowered by 128. */
+static inline int8_t lnx_signed_weight(lnx_dtype dtype, uint8_t bits)
+{
+    return (int8_t)(dtype == LNX_UINT8 ? bits ^ 0x80 : bits);
+}
+
+/* A packer fills a panel with the K iterations of each kernel row in turn. An iteration is nr * kr
+ * weights in any order that suits the tiles, with 0 past the columns and past kc. An integer packer
+ * stores lnx_signed_weight of each weight, adds it to its column's sum, and ignores zero points. */
+typedef struct lnx_pack_args {
+    const struct lnx_kernels *kernels;
+    lnx_weights weights; /* From the panel's first column on. */
+    size_t columns, nr;  /* The panel's columns, and that number rounded up to whole vectors. */
+    size_t kernel_rows, kc, kr;
+    char *panel;
+    uint32_t *sums;
+} lnx_pack_args;
+
+typedef void lnx_pack_fn(const lnx_pack_args *args);
+
+/* The default packers lay an iteration out as [column][kr]. */
+lnx_pack_fn lnx_pack_floats, lnx_pack_bytes;
+
+/* A family of microkernels, with the packer whose layout they read. */
 typedef struct lnx_gemm_config {
-    size_t depth;
-    size_t rows, vectors;                                        /* Of the largest tile. */
-    lnx_tile_fn *tiles[LNX_MAX_TILE_ROWS][LNX_MAX_TILE_VECTORS]; /* [rows - 1][vectors - 1] */
+    size_t mr, vectors, kr;         /* NR is vectors times the instruction set's lanes. */
+    size_t input_size, weight_size; /* The bytes of one of each, as the tiles read them. */
+    lnx_pack_fn *pack;              /* NULL where the executor has a layout of its own. */
+    lnx_tile_fn *tiles[LNX_MAX_MR][LNX_MAX_TILE_VECTORS]; /* [rows - 1][vectors - 1] */
 } lnx_gemm_config;
+
+/* Defines a config, whose tiles follow the packer. Floats need a KR of 1, since they are read in
+ * place and must be summed in order. */
+#define LNX_GEMM_CONFIG(name, mr, vectors, kr, input_size, weight_size, pack, ...)       \
+    _Static_assert((mr) <= LNX_MAX_MR && (vectors) <= LNX_MAX_TILE_VECTORS &&            \
+                       (kr) <= ((weight_size) == sizeof(float) ? 1 : LNX_MAX_KR),        \
+                   "the tile is too large");                                             \
+    static const lnx_gemm_config name = {mr,          vectors, kr,           input_size, \
+                                         weight_size, pack,    {__VA_ARGS__}}
 
 /* A panel of weights of 4 or 8 bits. Each group of rows has a float32 scale for each column, then
  * perhaps a zero point, and then [row / fields][column] words of signed fields, lowest first. */
@@ -106,21 +152,22 @@ typedef struct lnx_lowbit_panel {
     const float *x_sums; /* With zero points: the sum of each group's inputs. */
 } lnx_lowbit_panel;
 
-/* The sums at the points of one square of Winograd's method, and where its results go. */
+/* The arguments of Winograd's output transform, for one tile and one panel. */
 typedef struct lnx_winograd_tile {
     const char *sums;
-    size_t sums_stride; /* From one point to the next. */
+    size_t sums_stride; /* The bytes from one element of the tile to the next. */
     char *results;      /* [line][pixel][column] */
     size_t line_bytes, vectors;
-    const int32_t *start; /* Added to integer results. */
+    const int32_t *start; /* What is added to each column's integer results. */
 } lnx_winograd_tile;
 
 typedef struct lnx_winograd {
-    size_t side; /* Of a square of outputs, or 0 if the method does not pay. */
+    size_t side; /* The side of a tile of outputs, or 0 if the method does not pay. */
     const lnx_gemm_config *config;
-    /* From (side + 2)^2 pixels to as many points, which lie stride apart and are written in whole
-     * vectors. Bytes come in whole vectors of 16-bit lanes. Returns whether the points may be used:
-     * never if a float is NaN or above 2^49 in size, and always if all are within 2^43. */
-    bool (*transform)(char *y, size_t stride, const char *const *pixels, size_t channels);
-    void (*restore)(const lnx_winograd_tile *tile);
+    /* Turns (side + 2)^2 pixels into as many elements, which lie stride apart and are written in
+     * whole vectors. Bytes must fill whole vectors of 16-bit lanes. Returns whether the elements
+     * may be used: never if a float is NaN or above 2^49 in size, and always if all are within
+     * 2^43. */
+    bool (*transform_input)(char *y, size_t stride, const char *const *pixels, size_t channels);
+    void (*transform_output)(const lnx_winograd_tile *tile);
 } lnx_winograd;

@@ -38,18 +38,20 @@ typedef struct lnx_kernels {
     size_t lanes; /* The 32-bit lanes of a vector. */
 
     const lnx_gemm_config *floats, *bytes;
-    const lnx_gemm_config *small_bytes; /* For weights within LNX_SMALL_WEIGHT. */
+    const lnx_gemm_config *small_bytes; /* The config for weights within LNX_SMALL_WEIGHT. */
     const lnx_gemm_config *depthwise_floats, *depthwise_bytes;
     lnx_prepare_fn *prepare;
-    /* Applies the tile's finisher to its sums, for any number of rows. */
+    /* Applies the tile's epilogue to its sums, for any number of rows. */
     void (*finish)(const lnx_tile *tile, size_t rows, size_t vectors);
-    /* The sums of one row of inputs with the panel; the panel as float32 weights for tiles. */
+    /* gemv_lowbit multiplies one row of inputs by the panel. unpack_lowbit writes the panel as
+     * [row][column] floats, for the tiles of the config lowbit. */
     void (*gemv_lowbit)(float *y, const float *x, const lnx_lowbit_panel *panel);
     void (*unpack_lowbit)(float *y, const lnx_lowbit_panel *panel);
+    const lnx_gemm_config *lowbit;
     const lnx_winograd *winograd_floats, *winograd_bytes;
-    /* Widens uint8 to 16 bits, for products of depth 2. */
+    /* Widens uint8 to 16 bits, for a config whose input_size is 2. */
     void (*widen)(void *y, const uint8_t *x, size_t count);
-    /* Makes lanes for an integer depthwise from up to depth rows. The rest of a lane is 0. */
+    /* Interleaves up to KR rows into 32-bit lanes for depthwise_bytes, padding each with 0. */
     void (*interleave)(void *y, const uint8_t *const *rows, size_t row_count, size_t count);
 
     lnx_unary_fn *abs, *neg, *sqrt, *exp, *erf, *tanh, *sigmoid, *gelu;
@@ -68,32 +70,32 @@ typedef struct lnx_kernels {
     void (*flip_sign)(uint8_t *y, const uint8_t *x, size_t count);
     void (*qadd)(uint8_t *y, const uint8_t *a, const uint8_t *b, size_t count, const lnx_qadd *add);
 
-    /* Stretches the least and the greatest in bounds over the elements, NaN aside. Where zeros of
+    /* Extends bounds, a minimum and a maximum, to cover the elements but NaN. Where zeros of
      * both signs tie, a zero in bounds stays, and else either may win. */
     void (*minmax)(float bounds[2], const float *x, size_t count);
     float (*sum)(const float *x, size_t count);
     void (*softmax)(const lnx_softmax_rows *rows, size_t count);
-    /* scale and bias may be NULL. Unless it centers, the mean is taken as 0. */
+    /* scale and bias may be NULL. Without centers, the mean is taken as 0. */
     void (*norm)(float *y, const float *x, size_t count, bool centers, float epsilon,
                  const float *scale, const float *bias);
 
-    /* With count rows of that length, stride elements apart: y[r] is x times row r; y is the sum of
-     * x[r] times row r. */
+    /* Both take count rows of that length, stride elements apart. gemv sets y[r] to x times row r.
+     * gemv_transposed sets y to the sum of x[r] times row r. */
     lnx_gemv_fn *gemv, *gemv_transposed;
 
     /* max_floats skips NaN. */
     lnx_combine_fn *max_bytes, *max_floats, *sum_floats;
 
-    /* y[column][row] = x[row][column], for 32-bit elements at any alignment. Strides are in bytes.
+    /* y[column][row] = x[row][column], for 32-bit elements at any alignment. Strides count bytes.
      */
     void (*transpose)(char *y, size_t y_stride, const char *x, size_t x_stride, size_t rows,
                       size_t columns);
-    /* The same into dense rows, for 2 to LNX_MAX_ZIPPED rows of elements whose size is 1 or 4. */
+    /* Transposes 2 to LNX_MAX_ZIPPED rows, of elements whose size is 1 or 4, into a dense y. */
     void (*zip)(char *y, const char *x, size_t x_stride, size_t rows, size_t columns, size_t size);
 } lnx_kernels;
 
-/* The kernels that this CPU can run, from the plainest up, and then NULL. */
+/* Lists the kernels that this CPU can run, from portable up. An index past them gives NULL. */
 const lnx_kernels *lnx_usable_kernels(size_t index);
 
-/* The best usable kernels that are no better than the named ones. The name may be NULL or empty. */
+/* Gives the best usable kernels up to the set that cap names. A NULL or empty cap allows all. */
 lnx_status lnx_choose_kernels(const char *cap, const lnx_kernels **out, lnx_error *error);

@@ -16,10 +16,10 @@
 
 /* clang-format off */
 DEFINE_KERNELS(ISA_NAME, .lanes = LANES,
-    .floats = &float_gemm, .bytes = &byte_gemm, .small_bytes = &small_gemm,
+    .floats = &FLOAT_GEMM, .bytes = &BYTE_GEMM, .small_bytes = &small_gemm,
     .depthwise_floats = &depthwise_floats, .depthwise_bytes = &depthwise_bytes,
     .winograd_floats = &winograd_floats, .winograd_bytes = &winograd_bytes,
-    .gemv_lowbit = gemv_lowbit, .unpack_lowbit = unpack_lowbit,
+    .gemv_lowbit = gemv_lowbit, .unpack_lowbit = unpack_lowbit, .lowbit = &float_gemm,
     .prepare = prepare, .finish = finish_stored, .widen = widen, .interleave = interleave,
 
     .abs = abs_row, .neg = neg_row, .sqrt = sqrt_row, .erf = erf_row, .gelu = gelu_row,

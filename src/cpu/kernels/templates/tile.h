@@ -105,9 +105,9 @@ INLINE void matrix_tile(const lnx_tile *tile, tile_spec spec)
     tile_sums sums;
     start_sums(tile, spec, sums);
     const char *weights = tile->weights, *prefetch = tile->prefetch, *const *rows = tile->rows;
-    size_t run = 0;
+    size_t k = 0;
     do {
-        size_t at = tile->offsets[run] + tile->shift, end = at + 4 * tile->steps;
+        size_t at = tile->offsets[k] + tile->shift, end = at + 4 * tile->k_iterations;
         do {
             ints w[TILE_VECTORS];
             load_weight_row(w, &weights, spec);
@@ -117,7 +117,7 @@ INLINE void matrix_tile(const lnx_tile *tile, tile_spec spec)
             prefetch += tile->prefetch_step;
             at += 4;
         } while (at != end);
-    } while (++run < tile->runs);
+    } while (++k < tile->kernel_rows);
     end_sums(tile, spec, sums);
 }
 
@@ -127,11 +127,10 @@ INLINE void depthwise_tile(const lnx_tile *tile, tile_spec spec)
     tile_sums sums;
     start_sums(tile, spec, sums);
     const char *weights = tile->weights, *const *rows = tile->rows;
-    size_t run = 0,
-           channels = spec.kind == FLOAT_DOT ? tile->params->channels : spec.vectors * LANES;
+    size_t k = 0, channels = spec.kind == FLOAT_DOT ? tile->params->channels : spec.vectors * LANES;
     bool is_whole = channels == spec.vectors * LANES;
     do {
-        ptrdiff_t at = (ptrdiff_t)(tile->offsets[run] + tile->shift); /* Offsets may be negative. */
+        ptrdiff_t at = (ptrdiff_t)(tile->offsets[k] + tile->shift); /* Offsets may be negative. */
         ints w[TILE_VECTORS];
         load_weight_row(w, &weights, spec);
         if (is_whole) {
@@ -147,7 +146,7 @@ INLINE void depthwise_tile(const lnx_tile *tile, tile_spec spec)
                            w[v], spec.kind);
             }
         }
-    } while (++run < tile->runs);
+    } while (++k < tile->kernel_rows);
     end_sums(tile, spec, sums);
 }
 
@@ -180,16 +179,24 @@ INLINE void depthwise_tile(const lnx_tile *tile, tile_spec spec)
 #define LIST_TILE(shape, kind, rows, vectors) \
     [(rows)-1][(vectors)-1] = shape##_##kind##_##rows##x##vectors,
 
-#define DEFINE_GEMM_CONFIG(name, shape, kind, depth, rows)                       \
-    UP_TO_##rows(DEFINE_TILE, shape, kind) static const lnx_gemm_config name = { \
-        depth, rows, TILE_VECTORS, {UP_TO_##rows(LIST_TILE, shape, kind)}}
+/* In these tiles, the KR inputs of an iteration fill one 32-bit lane. */
+#define DEFINE_GEMM_CONFIG(name, shape, kind, mr, kr, weight_size, pack)         \
+    UP_TO_##mr(DEFINE_TILE, shape, kind)                                         \
+        LNX_GEMM_CONFIG(name, mr, TILE_VECTORS, kr, 4 / (kr), weight_size, pack, \
+                        UP_TO_##mr(LIST_TILE, shape, kind))
 
-DEFINE_GEMM_CONFIG(float_gemm, matrix, FLOAT, 1, 6);
-DEFINE_GEMM_CONFIG(byte_gemm, matrix, BYTE, BYTE_KR, 6);
-DEFINE_GEMM_CONFIG(depthwise_floats, depthwise, FLOAT, 1, 5);
-DEFINE_GEMM_CONFIG(depthwise_bytes, depthwise, BYTE, BYTE_KR, 5);
+DEFINE_GEMM_CONFIG(depthwise_floats, depthwise, FLOAT, 5, 1, 4, NULL);
+DEFINE_GEMM_CONFIG(depthwise_bytes, depthwise, BYTE, 5, BYTE_KR, 1, NULL);
+DEFINE_GEMM_CONFIG(float_gemm, matrix, FLOAT, 6, 1, 4, lnx_pack_floats);
+#ifndef FLOAT_GEMM
+#define FLOAT_GEMM float_gemm
+#endif
+#ifndef BYTE_GEMM
+#define BYTE_GEMM byte_gemm
+DEFINE_GEMM_CONFIG(byte_gemm, matrix, BYTE, 6, BYTE_KR, 1, lnx_pack_bytes);
+#endif
 #ifdef HAS_SMALL_DOT /* small_dot needs one more register, so its tile has one row less. */
-DEFINE_GEMM_CONFIG(small_gemm, matrix, SMALL, 4, 5);
+DEFINE_GEMM_CONFIG(small_gemm, matrix, SMALL, 5, 4, 1, lnx_pack_bytes);
 #else
-#define small_gemm byte_gemm
+#define small_gemm BYTE_GEMM
 #endif

@@ -124,7 +124,7 @@ static void transform_output_bytes(const lnx_winograd_tile *tile)
     }
 }
 
-DEFINE_GEMM_CONFIG(wide_gemm, matrix, WIDE, 2, 6);
+DEFINE_GEMM_CONFIG(wide_gemm, matrix, WIDE, 6, 2, 2, NULL);
 static const lnx_winograd winograd_bytes = {4, &wide_gemm, transform_input_bytes,
                                             transform_output_bytes};
 #else
