@@ -11,7 +11,7 @@ from lonnx._core import Error
 
 _STRING, _SEQUENCE, _OPTIONAL, _MAP = 8, 64, 65, 66
 _FIRST_OF_ML_DTYPES = 16
-_NOT_PLAIN = (_STRING, 21, 22, 23, 25, 26)  # Strings, and the types that C packs.
+_NOT_PLAIN = (_STRING, 21, 22, 23, 25, 26, 27, 28)  # Strings, and the types that C packs.
 
 Type: TypeAlias = tuple[int, list["Type"]]
 """An element type, and the types of a container's items."""

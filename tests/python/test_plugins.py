@@ -4,6 +4,7 @@ import runpy
 import subprocess
 
 import helpers
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -153,3 +154,14 @@ def test_a_kernel_with_a_shape_function():
 def test_faults_in_python_become_errors(define, function, complaint):
     with pytest.raises(lonnx.Error, match=complaint):
         run(model_of("Faulty"), define("com.example", "Faulty")(function))
+
+
+@pytest.mark.parametrize(
+    "name", ["int2", "uint4", "float4_e2m1fn", "float6_e2m3fn", "float6_e3m2fn"]
+)
+def test_a_python_kernel_is_refused_a_packed_type(name):
+    x = np.ones((2, 4), getattr(ml_dtypes, name))
+    node = helpers.node("Same", ["x"], ["y"], domain="com.example")
+    model = helpers.make_model([node], {"x": x}, ["y"], None, 29, {"com.example": 1})
+    with pytest.raises(lonnx.Error, match="cannot take or give"):
+        session_of(model, lonnx.kernel("com.example", "Same")(lambda x: x)).run(None, {"x": x})
