@@ -163,5 +163,5 @@ def test_a_python_kernel_is_refused_a_packed_type(name):
     x = np.ones((2, 4), getattr(ml_dtypes, name))
     node = helpers.node("Same", ["x"], ["y"], domain="com.example")
     model = helpers.make_model([node], {"x": x}, ["y"], None, 29, {"com.example": 1})
-    with pytest.raises(lonnx.Error, match="cannot take or give"):
+    with pytest.raises(lonnx.Error, match=r"an operator in Python cannot (take or )?give"):
         session_of(model, lonnx.kernel("com.example", "Same")(lambda x: x)).run(None, {"x": x})
