@@ -100,12 +100,12 @@ test-clients: python $(CLIENTS_VENV)/installed
 	$(CLIENTS_VENV)/bin/python -m pytest -q -m clients
 
 # Needs Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user. test_threads is left
-# out, since qemu-user aborts when a forked child starts a thread, and test_allocations, which is
-# slow there.
+# out, since qemu-user aborts when a forked child starts a thread, test_allocations, which is
+# slow there, and test_stopping, whose huge mappings get it killed.
 test-arm: python
 	cmake -S . -B build-arm --toolchain tests/arm64.cmake -DLONNX_TESTS=ON >/dev/null
 	@cmake --build build-arm -j $(JOBS) -- --no-print-directory
-	ctest --test-dir build-arm --output-on-failure -j $(JOBS) -E 'test_threads|test_allocations'
+	ctest --test-dir build-arm --output-on-failure -j $(JOBS) -E 'test_threads|test_allocations|test_stopping'
 	LONNX_ARM_COMMAND=$(CURDIR)/tests/arm64-lonnx $(VENV_PYTHON) -m pytest -q tests/python/test_same_bytes.py
 
 # clang-tidy gets one file at a time, since its va_list check misfires from the second on.
