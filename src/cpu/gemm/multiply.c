@@ -29,6 +29,12 @@ typedef struct pass {
     int32_t *sums;
 } pass;
 
+static pass start_pass(const lnx_panels *panels, const lnx_gemm_args *block, size_t vectors)
+{
+    return (pass){panels, block, .vectors = vectors, .sums = block->scratch,
+                  .tiling = lnx_tile_rows(panels->config, block->row_count)};
+}
+
 /* Runs every tile of rows over the chunk that the tile describes. */
 static void multiply_chunk(const pass *p, lnx_tile *tile)
 {
@@ -113,11 +119,7 @@ void lnx_sum_kernel_row(const lnx_panels *panels, const lnx_gemm_args *block, si
                         size_t kernel_row)
 {
     size_t vector = lnx_panel_start(panels, panel);
-    pass p = {.panels = panels,
-              .block = block,
-              .vectors = lnx_panel_start(panels, panel + 1) - vector,
-              .tiling = lnx_tile_rows(panels->config, block->row_count),
-              .sums = block->scratch};
+    pass p = start_pass(panels, block, lnx_panel_start(panels, panel + 1) - vector);
     size_t at = vector * panels->vector_bytes +
                 kernel_row * p.vectors * panels->k_iterations * panels->w_step;
     multiply_chunk(&p, &(lnx_tile){.offsets = block->offsets,
@@ -142,11 +144,7 @@ void lnx_prepare_panel(const lnx_panels *panels, const char *matrix, size_t pane
 void lnx_multiply_block(const lnx_panels *panels, const lnx_gemm_args *block,
                         lnx_epilogue *epilogue)
 {
-    pass p = {.panels = panels,
-              .block = block,
-              .vectors = 1,
-              .tiling = lnx_tile_rows(panels->config, block->row_count),
-              .sums = block->scratch};
+    pass p = start_pass(panels, block, 1);
     if (panels->ones_at) {
         multiply_panel(&p, block->matrix + panels->ones_at, zeros);
         p.row_sums = p.sums;

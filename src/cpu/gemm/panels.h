@@ -65,8 +65,7 @@ typedef struct lnx_gemm_args {
 void lnx_multiply_block(const lnx_panels *panels, const lnx_gemm_args *block,
                         lnx_epilogue *epilogue);
 
-/* Leaves in the scratch the [row][column] sums over one kernel row, whose inputs are at offsets[0].
- */
+/* Leaves in the scratch the [row][column] sums over one kernel row, which starts at offsets[0]. */
 void lnx_sum_kernel_row(const lnx_panels *panels, const lnx_gemm_args *block, size_t panel,
                         size_t kernel_row);
 

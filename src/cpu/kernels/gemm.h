@@ -13,12 +13,12 @@
 #include "ir/geometry.h"
 
 enum {
-    LNX_MAX_MR = 16, /* These maxima only size arrays. MR and KR are those of AMX's tile. */
+    LNX_MAX_MR = 16, /* The maxima only size arrays. Those of MR and KR leave room for AMX. */
     LNX_MAX_KR = 64,
     LNX_MAX_TILE_VECTORS = 4,
     LNX_MAX_LANES = 16,
     LNX_MAX_NR = LNX_MAX_TILE_VECTORS * LNX_MAX_LANES,
-    LNX_SUM_TERMS = 512,  /* A long float sum goes in such blocks. Another size changes results. */
+    LNX_SUM_TERMS = 512,  /* The terms in a block of a long float sum. It shows in the results. */
     LNX_SMALL_WEIGHT = 64 /* Two products of a uint8 and such a weight add up within 16 bits. */
 };
 
@@ -71,9 +71,6 @@ typedef struct lnx_epilogue_params {
     lnx_qadd add;
     lnx_byte_range range;
 } lnx_epilogue_params;
-
-typedef void lnx_prepare_fn(lnx_epilogue_params *params, const lnx_epilogue *epilogue,
-                            size_t channel, size_t channels);
 
 /* The arguments of a microkernel. Kernel row k of row r starts at rows[r] + offsets[k] + shift. In
  * a depthwise tile a kernel row is one K iteration, in which each channel has inputs of its own. */
@@ -164,10 +161,9 @@ typedef struct lnx_winograd_tile {
 typedef struct lnx_winograd {
     size_t side; /* The side of a tile of outputs, or 0 if the method does not pay. */
     const lnx_gemm_config *config;
-    /* Turns (side + 2)^2 pixels into as many elements, which lie stride apart and are written in
-     * whole vectors. Bytes must fill whole vectors of 16-bit lanes. Returns whether the elements
-     * may be used: never if a float is NaN or above 2^49 in size, and always if all are within
-     * 2^43. */
+    /* Turns (side + 2)^2 pixels into as many elements, stride apart and in whole vectors. Bytes
+     * must fill whole vectors of int16. Returns whether the elements may be used: never if a float
+     * is NaN or above 2^49 in size, and always if all are within 2^43. */
     bool (*transform_input)(char *y, size_t stride, const char *const *pixels, size_t channels);
     void (*transform_output)(const lnx_winograd_tile *tile);
 } lnx_winograd;

@@ -39,15 +39,15 @@ typedef struct lnx_kernels {
 
     const lnx_gemm_config *floats, *bytes;
     const lnx_gemm_config *small_bytes; /* The config for weights within LNX_SMALL_WEIGHT. */
-    const lnx_gemm_config *depthwise_floats, *depthwise_bytes;
-    lnx_prepare_fn *prepare;
+    const lnx_gemm_config *depthwise_floats, *depthwise_bytes, *lowbit;
+    void (*prepare)(lnx_epilogue_params *params, const lnx_epilogue *epilogue, size_t channel,
+                    size_t channels);
     /* Applies the tile's epilogue to its sums, for any number of rows. */
     void (*finish)(const lnx_tile *tile, size_t rows, size_t vectors);
     /* gemv_lowbit multiplies one row of inputs by the panel. unpack_lowbit writes the panel as
      * [row][column] floats, for the tiles of the config lowbit. */
     void (*gemv_lowbit)(float *y, const float *x, const lnx_lowbit_panel *panel);
     void (*unpack_lowbit)(float *y, const lnx_lowbit_panel *panel);
-    const lnx_gemm_config *lowbit;
     const lnx_winograd *winograd_floats, *winograd_bytes;
     /* Widens uint8 to 16 bits, for a config whose input_size is 2. */
     void (*widen)(void *y, const uint8_t *x, size_t count);
@@ -86,8 +86,7 @@ typedef struct lnx_kernels {
     /* max_floats skips NaN. */
     lnx_combine_fn *max_bytes, *max_floats, *sum_floats;
 
-    /* y[column][row] = x[row][column], for 32-bit elements at any alignment. Strides count bytes.
-     */
+    /* y[column][row] = x[row][column], for 32-bit elements at any alignment. Strides are bytes. */
     void (*transpose)(char *y, size_t y_stride, const char *x, size_t x_stride, size_t rows,
                       size_t columns);
     /* Transposes 2 to LNX_MAX_ZIPPED rows, of elements whose size is 1 or 4, into a dense y. */

@@ -8,30 +8,11 @@
 
 #include "cpu/kernels/templates/types.h"
 
-INLINE floats fmadd(floats a, floats b, floats c)
-{
-    return _mm256_fmadd_ps(a, b, c);
-}
-
-INLINE floats vmin(floats a, floats b)
-{
-    return _mm256_min_ps(a, b);
-}
-
-INLINE floats vmax(floats a, floats b)
-{
-    return _mm256_max_ps(a, b);
-}
-
-INLINE floats vsqrt(floats x)
-{
-    return _mm256_sqrt_ps(x);
-}
-
-INLINE ints round_to_int(floats x)
-{
-    return (ints)_mm256_cvtps_epi32(x);
-}
+#define fmadd(a, b, c) ((floats)_mm256_fmadd_ps(a, b, c))
+#define vmin(a, b) ((floats)_mm256_min_ps(a, b))
+#define vmax(a, b) ((floats)_mm256_max_ps(a, b))
+#define vsqrt(x) ((floats)_mm256_sqrt_ps(x))
+#define round_to_int(x) ((ints)_mm256_cvtps_epi32(x))
 
 INLINE __m256i lane_mask(size_t count)
 {

@@ -7,30 +7,11 @@
 
 #include "cpu/kernels/templates/types.h"
 
-INLINE floats fmadd(floats a, floats b, floats c)
-{
-    return _mm512_fmadd_ps(a, b, c);
-}
-
-INLINE floats vmin(floats a, floats b)
-{
-    return _mm512_min_ps(a, b);
-}
-
-INLINE floats vmax(floats a, floats b)
-{
-    return _mm512_max_ps(a, b);
-}
-
-INLINE floats vsqrt(floats x)
-{
-    return _mm512_sqrt_ps(x);
-}
-
-INLINE ints round_to_int(floats x)
-{
-    return (ints)_mm512_cvtps_epi32(x);
-}
+#define fmadd(a, b, c) ((floats)_mm512_fmadd_ps(a, b, c))
+#define vmin(a, b) ((floats)_mm512_min_ps(a, b))
+#define vmax(a, b) ((floats)_mm512_max_ps(a, b))
+#define vsqrt(x) ((floats)_mm512_sqrt_ps(x))
+#define round_to_int(x) ((ints)_mm512_cvtps_epi32(x))
 
 INLINE __mmask16 lane_mask(size_t count)
 {

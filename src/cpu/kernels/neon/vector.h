@@ -8,33 +8,11 @@
 
 #include "cpu/kernels/templates/types.h"
 
-#include "cpu/kernels/templates/partial.h"
+#include "cpu/kernels/templates/generic.h"
 
-INLINE floats fmadd(floats a, floats b, floats c)
-{
-    return vfmaq_f32(c, a, b);
-}
-
-/* Arm's fmin and fmax would not give b where an operand is NaN, as x86 does. */
-INLINE floats vmin(floats a, floats b)
-{
-    return blend(a < b, a, b);
-}
-
-INLINE floats vmax(floats a, floats b)
-{
-    return blend(a > b, a, b);
-}
-
-INLINE floats vsqrt(floats x)
-{
-    return vsqrtq_f32(x);
-}
-
-INLINE ints round_to_int(floats x)
-{
-    return vcvtnq_s32_f32(x);
-}
+#define fmadd(a, b, c) ((floats)vfmaq_f32(c, a, b))
+#define vsqrt(x) ((floats)vsqrtq_f32(x))
+#define round_to_int(x) ((ints)vcvtnq_s32_f32(x))
 
 INLINE ints load_bytes(const uint8_t *at, size_t count)
 {

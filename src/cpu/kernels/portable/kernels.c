@@ -6,21 +6,11 @@
 
 #include "cpu/kernels/templates/types.h"
 
-#include "cpu/kernels/templates/partial.h"
+#include "cpu/kernels/templates/generic.h"
 
 INLINE floats fmadd(floats a, floats b, floats c)
 {
     return a * b + c;
-}
-
-INLINE floats vmin(floats a, floats b)
-{
-    return blend(a < b, a, b);
-}
-
-INLINE floats vmax(floats a, floats b)
-{
-    return blend(a > b, a, b);
 }
 
 INLINE floats vsqrt(floats x)

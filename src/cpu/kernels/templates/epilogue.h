@@ -92,10 +92,13 @@ static void prepare(lnx_epilogue_params *params, const lnx_epilogue *e, size_t c
     }
 }
 
-/* A tile's rows and vectors, as constants that its code is compiled for. */
-typedef struct tile_size {
+typedef enum dot_kind { FLOAT_DOT, BYTE_DOT, SMALL_DOT, WIDE_DOT } dot_kind;
+
+/* The constants that a tile is compiled for. The epilogue reads only its size. */
+typedef struct tile_spec {
     size_t rows, vectors;
-} tile_size;
+    dot_kind kind;
+} tile_spec;
 
 #define EACH_SUM(size, r, v)                                                   \
     UNROLL                                                                     \
@@ -108,7 +111,7 @@ typedef floats tile_floats[TILE_ROWS][TILE_VECTORS];
 /* The fast epilogues take sums that have been converted to floats. They read every residual before
  * they store, since a load stalls behind a masked store beside it. */
 
-INLINE void finish_bytes(const lnx_epilogue_params *params, tile_size size, tile_floats y,
+INLINE void finish_bytes(const lnx_epilogue_params *params, tile_spec size, tile_floats y,
                          size_t at)
 {
     const size_t row_bytes = params->row_bytes, channels = params->channels;
@@ -130,7 +133,7 @@ INLINE void finish_bytes(const lnx_epilogue_params *params, tile_size size, tile
         store_narrow(result + r * row_bytes, y[r], size.vectors, channels, range);
 }
 
-INLINE void finish_floats(const lnx_epilogue_params *params, tile_size size, tile_floats y,
+INLINE void finish_floats(const lnx_epilogue_params *params, tile_spec size, tile_floats y,
                           size_t at, size_t channels)
 {
     const size_t stride = params->row_bytes / sizeof(float);
@@ -153,7 +156,7 @@ INLINE void finish_floats(const lnx_epilogue_params *params, tile_size size, til
         store(result + r * stride + v * LANES, y[r][v], lanes_left(v, size.vectors, channels));
 }
 
-INLINE void finish_fast(const lnx_epilogue_params *params, tile_size size, tile_floats y,
+INLINE void finish_fast(const lnx_epilogue_params *params, tile_spec size, tile_floats y,
                         size_t row, bool is_float)
 {
     if (!is_float || params->has_scale) {
@@ -226,7 +229,7 @@ INLINE void finish_rows(const lnx_tile *tile, size_t rows, size_t vectors)
         tile_floats y;
         for (size_t v = 0; v < vectors; v++)
             y[0][v] = is_float ? (floats)sums[v] : to_floats(sums[v]);
-        finish_fast(params, (tile_size){1, vectors}, y, tile->row + r, is_float);
+        finish_fast(params, (tile_spec){.rows = 1, .vectors = vectors}, y, tile->row + r, is_float);
     }
 }
 

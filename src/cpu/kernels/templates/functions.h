@@ -106,11 +106,6 @@ INLINE floats asinh_lanes(floats x)
     return with_sign_of(inverse_hyperbolic(t, t + t * t / (1 + vsqrt(t * t + 1))), x);
 }
 
-INLINE floats acosh_lanes(floats x)
-{
-    return inverse_hyperbolic(x, x - 1 + vsqrt((x - 1) * (vabs(x) + 1)));
-}
-
 INLINE floats atanh_lanes(floats x)
 {
     floats t = vabs(x);
@@ -127,7 +122,7 @@ DEFINE_UNARY(expm1, unless_tiny(4 * quarter_expm1(x), x))
 DEFINE_UNARY(sinh, sinh_lanes(x))
 DEFINE_UNARY(cosh, cosh_lanes(x))
 DEFINE_UNARY(asinh, asinh_lanes(x))
-DEFINE_UNARY(acosh, acosh_lanes(x))
+DEFINE_UNARY(acosh, inverse_hyperbolic(x, x - 1 + vsqrt((x - 1) * (vabs(x) + 1))))
 DEFINE_UNARY(atanh, atanh_lanes(x))
 
 /* These take two registers each. gcc compares them lane by lane, and warns if one is passed. */

@@ -3,24 +3,6 @@
 
 #include "cpu/kernels/templates/epilogue.h"
 
-typedef enum dot_kind { FLOAT_DOT, BYTE_DOT, SMALL_DOT, WIDE_DOT } dot_kind;
-
-/* The bytes of one vector of weights. */
-INLINE size_t weights_size(dot_kind kind)
-{
-    return (size_t)LANES * (kind == BYTE_DOT && BYTE_KR == 2 ? 2 : 4);
-}
-
-INLINE ints load_weight_vector(const char *at, dot_kind kind)
-{
-#if BYTE_KR == 2
-    if (kind == BYTE_DOT)
-        return load_weights(at);
-#endif
-    (void)kind;
-    return load_ints(at, LANES);
-}
-
 /* A tile uses only one of the two fields: gcc spills a sum that is cast in each iteration. */
 typedef struct accumulator {
     floats f32;
@@ -44,12 +26,6 @@ INLINE void accumulate(accumulator *sum, ints inputs, ints weights, dot_kind kin
     else
         sum->i32 = dot(sum->i32, inputs, weights);
 }
-
-/* The constants that a tile is compiled for. */
-typedef struct tile_spec {
-    size_t rows, vectors;
-    dot_kind kind;
-} tile_spec;
 
 INLINE void set_sum(accumulator *sum, const void *from, dot_kind kind)
 {
@@ -77,8 +53,7 @@ INLINE void end_sums(const lnx_tile *tile, tile_spec spec, tile_sums sums)
         tile_floats y;
         EACH_SUM (spec, r, v)
             y[r][v] = spec.kind == FLOAT_DOT ? sums[r][v].f32 : to_floats(sums[r][v].i32);
-        finish_fast(params, (tile_size){spec.rows, spec.vectors}, y, tile->row,
-                    spec.kind == FLOAT_DOT);
+        finish_fast(params, spec, y, tile->row, spec.kind == FLOAT_DOT);
         return;
     }
     void *stored = tile->sums;
@@ -92,12 +67,19 @@ INLINE void end_sums(const lnx_tile *tile, tile_spec spec, tile_sums sums)
         finish_stored(tile, spec.rows, spec.vectors);
 }
 
+/* Loads the weights of one K iteration, and advances past them. */
 INLINE void load_weight_row(ints *w, const char **weights, tile_spec spec)
 {
+    const bool widens = spec.kind == BYTE_DOT && BYTE_KR == 2;
+    const size_t size = (size_t)LANES * (widens ? 2 : 4);
     UNROLL
     for (size_t v = 0; v < spec.vectors; v++)
-        w[v] = load_weight_vector(*weights + v * weights_size(spec.kind), spec.kind);
-    *weights += spec.vectors * weights_size(spec.kind);
+#if BYTE_KR == 2
+        w[v] = widens ? load_weights(*weights + v * size) : load_ints(*weights + v * size, LANES);
+#else
+        w[v] = load_ints(*weights + v * size, LANES);
+#endif
+    *weights += spec.vectors * size;
 }
 
 INLINE void matrix_tile(const lnx_tile *tile, tile_spec spec)
@@ -150,26 +132,17 @@ INLINE void depthwise_tile(const lnx_tile *tile, tile_spec spec)
     end_sums(tile, spec, sums);
 }
 
+/* These apply X to each size of tile. */
+/* clang-format off */
 #if TILE_VECTORS == 4
-#define EACH_WIDTH(X, ...) \
-    X(__VA_ARGS__, 1)      \
-    X(__VA_ARGS__, 2)      \
-    X(__VA_ARGS__, 3)      \
-    X(__VA_ARGS__, 4)
+#define EACH_WIDTH(X, ...) X(__VA_ARGS__, 1) X(__VA_ARGS__, 2) X(__VA_ARGS__, 3) X(__VA_ARGS__, 4)
 #else
-#define EACH_WIDTH(X, ...) \
-    X(__VA_ARGS__, 1)      \
-    X(__VA_ARGS__, 2)
+#define EACH_WIDTH(X, ...) X(__VA_ARGS__, 1) X(__VA_ARGS__, 2)
 #endif
-#define UP_TO_5(X, ...)           \
-    EACH_WIDTH(X, __VA_ARGS__, 1) \
-    EACH_WIDTH(X, __VA_ARGS__, 2) \
-    EACH_WIDTH(X, __VA_ARGS__, 3) \
-    EACH_WIDTH(X, __VA_ARGS__, 4) \
-    EACH_WIDTH(X, __VA_ARGS__, 5)
-#define UP_TO_6(X, ...)     \
-    UP_TO_5(X, __VA_ARGS__) \
-    EACH_WIDTH(X, __VA_ARGS__, 6)
+#define UP_TO_5(...) EACH_WIDTH(__VA_ARGS__, 1) EACH_WIDTH(__VA_ARGS__, 2) \
+    EACH_WIDTH(__VA_ARGS__, 3) EACH_WIDTH(__VA_ARGS__, 4) EACH_WIDTH(__VA_ARGS__, 5)
+#define UP_TO_6(...) UP_TO_5(__VA_ARGS__) EACH_WIDTH(__VA_ARGS__, 6)
+/* clang-format on */
 
 #define DEFINE_TILE(shape, kind, rows, vectors)                           \
     static void shape##_##kind##_##rows##x##vectors(const lnx_tile *tile) \
