@@ -20,7 +20,6 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # A fused multiply-add that the source does not ask for would make results depend on the CPU.
 add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow
                     $<$<BOOL:${LONNX_TESTS}>:-Werror>)
-add_compile_definitions(_GNU_SOURCE)
 set(optimize_loops -O3)
 if(LONNX_SANITIZE)
     set(optimize_loops -O1)
@@ -32,6 +31,9 @@ endif()
 find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+# The rest of the library sees only ISO C, so a call to the system outside src/os does not compile.
+file(GLOB os_sources src/os/*.c)
+set_source_files_properties(${os_sources} PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
 # Its loops are left to the vectorizer, and read elements of any type by their width.
 set_source_files_properties(src/cpu/chunk.c src/cpu/integer_elementwise.c
     PROPERTIES COMPILE_OPTIONS "${optimize_loops};-fno-strict-aliasing")
@@ -74,9 +76,11 @@ set_target_properties(lonnx_shared PROPERTIES VERSION ${version} SOVERSION ${PRO
 file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(lonnx ${command_sources})
 target_link_libraries(lonnx PRIVATE lonnx_static)
+target_compile_definitions(lonnx PRIVATE _GNU_SOURCE)
 
 add_executable(classify examples/digits/classify.c)
 target_link_libraries(classify PRIVATE lonnx_static)
+target_compile_definitions(classify PRIVATE _GNU_SOURCE)
 
 foreach(plugin running_max swish)
     add_library(${plugin} MODULE examples/plugin/${plugin}.c)

@@ -6,7 +6,7 @@ add_library(test_support STATIC ${shared})
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(test_support PUBLIC lonnx_static)
 target_compile_options(test_support PUBLIC -Wno-missing-field-initializers)
-target_compile_definitions(test_support PUBLIC EXAMPLES="${PROJECT_SOURCE_DIR}/examples"
+target_compile_definitions(test_support PUBLIC _GNU_SOURCE EXAMPLES="${PROJECT_SOURCE_DIR}/examples"
     DIGITS_MODEL="${PROJECT_SOURCE_DIR}/examples/digits/digits_int8.onnx")
 
 foreach(source ${tests})

@@ -1,6 +1,7 @@
 /* Rounding, logarithms, powers and hyperbolic functions. The polynomials are Taylor series. */
 #pragma once
 
+#include "base/elementary.h"
 #include "cpu/kernels/templates/elementwise.h"
 
 INLINE floats round_lanes(floats x)
@@ -97,7 +98,7 @@ INLINE floats cosh_lanes(floats x)
 INLINE floats inverse_hyperbolic(floats x, floats near)
 {
     ints is_large = x > 0x1p30F;
-    return log1p_lanes(blend(is_large, x, near)) + blend(is_large, splat((float)M_LN2), splat(0));
+    return log1p_lanes(blend(is_large, x, near)) + blend(is_large, splat((float)LNX_LN2), splat(0));
 }
 
 INLINE floats asinh_lanes(floats x)
@@ -138,12 +139,12 @@ INLINE floats unsigned_pow(floats x, floats y)
     doubles s = (TO_DOUBLES(factor) - 1) / (TO_DOUBLES(factor) + 1), z = s * s, series = {0};
     UNROLL
     for (int k = 13; k > 1; k -= 2)
-        series = (series + 2 * M_LOG2E / k) * z;
-    doubles power = TO_DOUBLES(with_log_special_cases(exponent, x)) + s * (series + 2 * M_LOG2E);
+        series = (series + 2 * LNX_LOG2E / k) * z;
+    doubles power = TO_DOUBLES(with_log_special_cases(exponent, x)) + s * (series + 2 * LNX_LOG2E);
     power *= TO_DOUBLES(y);
 
     const double rounder = 0x1.8p52 + 1023;
-    doubles shifted = power + rounder, r = (power - (shifted - rounder)) * M_LN2;
+    doubles shifted = power + rounder, r = (power - (shifted - rounder)) * LNX_LN2;
     doubles sum = r * (1.0 / 362880);
     UNROLL
     for (int k = 8, factorial = 40320; k > 0; factorial /= k--)

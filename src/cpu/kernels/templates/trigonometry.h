@@ -9,7 +9,7 @@
 #define ANGLE_LIMIT 1e6F
 INLINE floats reduce_angle(floats x, uints *quarters)
 {
-    ints turns = round_to_int(x * (float)M_2_PI);
+    ints turns = round_to_int(x * (float)(2 / LNX_PI));
     *quarters = (uints)turns;
     doubles rest = TO_DOUBLES(x) - TO_DOUBLES(turns) * 0x1.921FB544p0 -
                    TO_DOUBLES(turns) * 0x1.0B4611A626331p-34;
@@ -58,7 +58,7 @@ INLINE floats atan2_positive(floats y, floats x)
         POLYNOMIAL(z, -0.00238696732F, 0.0135077714F, -0.035871539F, 0.0625016944F, -0.0865688043F,
                    0.110337641F, -0.142785687F, 0.199997393F, -0.333333317F);
     floats angle = fmadd(series * z, t, t);
-    return blend(is_steep, (float)M_PI_2 - angle, angle);
+    return blend(is_steep, (float)(LNX_PI / 2) - angle, angle);
 }
 
 INLINE floats sqrt_1_minus_square(floats x)
@@ -69,7 +69,7 @@ INLINE floats sqrt_1_minus_square(floats x)
 INLINE floats acos_lanes(floats x)
 {
     floats angle = atan2_positive(sqrt_1_minus_square(x), vabs(x));
-    return blend(x < 0, (float)M_PI - angle, angle);
+    return blend(x < 0, (float)LNX_PI - angle, angle);
 }
 
 DEFINE_UNARY(atan, with_sign_of(atan2_positive(vabs(x), splat(1)), x))
