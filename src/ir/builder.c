@@ -130,32 +130,15 @@ lnx_node *lnx_append(lnx_builder *b, const lnx_op *op, const lnx_attrs *attrs,
     return node;
 }
 
-static void infer_results(lnx_builder *b, lnx_node *node)
-{
-    lnx_tensor *types = calloc(node->output_count, sizeof *types);
-    lnx_tensor **pointers = calloc(node->input_count + node->output_count, sizeof(lnx_tensor *));
-    if (types && pointers) {
-        for (size_t i = 0; i < node->input_count; i++)
-            pointers[i] = node->in[i] ? &node->in[i]->type : NULL;
-        for (size_t i = 0; i < node->output_count; i++)
-            pointers[node->input_count + i] = &types[i];
-        lnx_call call = lnx_node_call(node, pointers, b->error);
-        if (lnx_builder_accept(b, lnx_infer(&call)))
-            make_results(b, node, types);
-    } else {
-        lnx_reject(b, LNX_OUT_OF_MEMORY, "out of memory");
-    }
-    free(types);
-    free(pointers);
-}
-
 void lnx_emit_all(lnx_builder *b, const lnx_op *op, const lnx_attrs *attrs,
                   lnx_value *const *inputs, size_t input_count, lnx_value **outputs,
                   size_t output_count)
 {
     lnx_node *node = draft_node(b, op, attrs, inputs, input_count, output_count);
-    if (node)
-        infer_results(b, node);
+    lnx_tensor *types = NULL;
+    if (node && lnx_builder_accept(b, lnx_infer_node(node, &types, b->error)))
+        make_results(b, node, types);
+    free(types);
     if (node && b->status == LNX_OK && !lnx_fold(b, node, outputs) && b->status == LNX_OK) {
         link_node(b, node);
         memcpy(outputs, node->out, output_count * sizeof(lnx_value *));

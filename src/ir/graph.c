@@ -221,3 +221,18 @@ lnx_status lnx_own_constants(lnx_module *module, lnx_error *error)
             value->type.data = value->owner->type.data;
     return LNX_OK;
 }
+
+lnx_status lnx_infer_node(const lnx_node *node, lnx_tensor **types, lnx_error *error)
+{
+    const size_t count = node->input_count + node->output_count;
+    *types = calloc(1, node->output_count * sizeof **types + count * sizeof(lnx_tensor *));
+    if (!*types)
+        return lnx_no_memory(error);
+    lnx_tensor **tensors = (lnx_tensor **)(*types + node->output_count);
+    for (size_t i = 0; i < node->input_count; i++)
+        tensors[i] = node->in[i] ? &node->in[i]->type : NULL;
+    for (size_t i = 0; i < node->output_count; i++)
+        tensors[node->input_count + i] = &(*types)[i];
+    lnx_call call = lnx_node_call(node, tensors, error);
+    return lnx_infer(&call);
+}

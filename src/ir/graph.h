@@ -136,6 +136,13 @@ lnx_status lnx_dispose_of_borrowed(lnx_module *module, lnx_error *error);
  * every constant is aligned. */
 lnx_status lnx_own_constants(lnx_module *module, lnx_error *error);
 
+/* Infers a node's results from its operands' types. The caller frees *types, also on failure. */
+lnx_status lnx_infer_node(const lnx_node *node, lnx_tensor **types, lnx_error *error);
+
+/* Whether a node's counts, attributes and operands suit its operator, so that infer is safe to
+ * call. The verifier and the reader of stored plans both ask. */
+bool lnx_is_well_formed(const lnx_node *node);
+
 /* Checks order, arity, use counts and types. A failure is a fault in a rule or a pass. */
 lnx_status lnx_verify(lnx_module *module, lnx_error *error);
 

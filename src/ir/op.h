@@ -17,7 +17,7 @@ typedef struct lnx_call {
     lnx_tensor *const *out;
     size_t input_count, output_count;
     lnx_buffer *scratch;
-    lnx_arena *heap;          /* Lasts for the run. Only if lnx_allocates_results. */
+    lnx_arena *heap;          /* Lasts for the run. Used only if lnx_allocates_results. */
     lnx_cancel_token *cancel; /* May be NULL. */
     lnx_error *error;
     size_t draw;                 /* How often a random node has run before. */
@@ -131,7 +131,7 @@ static inline lnx_status lnx_count_work(const lnx_call *call, size_t work)
     return lnx_cancel_count_work(call->cancel, work, call->error);
 }
 
-/* Any other loop over elements has this in its condition, and just ends if the run is stopped. */
+/* A loop that counts no work has this in its condition, and so ends if the run is stopped. */
 static inline bool lnx_poll(const lnx_call *call, size_t work)
 {
     return lnx_cancel_poll(call->cancel, work);
@@ -144,10 +144,6 @@ bool lnx_results_empty(const lnx_call *call);
 
 /* Copies the kind and the attributes that the operator declares into zeroed storage. */
 void lnx_copy_attrs(const lnx_op *op, lnx_attrs *zeroed, const lnx_attrs *from);
-
-/* Whether a node's counts, attributes and operands suit its operator, so that infer is safe to
- * call. The verifier and the reader of stored plans both ask. */
-bool lnx_is_well_formed(const struct lnx_node *node);
 
 /* Whether a value between the bounds, plus the zero point, fits a uint8. */
 bool lnx_bounds_fit_byte(float low, float high, int32_t zero);

@@ -115,24 +115,14 @@ static lnx_status check_use(const lnx_graph *graph, const lnx_node *node, lnx_va
 
 static lnx_status check_types(const lnx_node *node, lnx_error *error)
 {
-    lnx_tensor *types = calloc(node->output_count, sizeof *types);
-    lnx_tensor **tensors = calloc(node->input_count + node->output_count, sizeof(lnx_tensor *));
-    lnx_status status = types && tensors ? LNX_OK : lnx_no_memory(error);
-    if (status == LNX_OK) {
-        for (size_t i = 0; i < node->input_count; i++)
-            tensors[i] = node->in[i] ? &node->in[i]->type : NULL;
-        for (size_t i = 0; i < node->output_count; i++)
-            tensors[node->input_count + i] = &types[i];
-        lnx_call call = lnx_node_call(node, tensors, error);
-        status = lnx_infer(&call);
-        if (status != LNX_OK)
-            lnx_error_prefix(error, "%s", node->origin ? node->origin : node->op->name);
-    }
+    lnx_tensor *types;
+    lnx_status status = lnx_infer_node(node, &types, error);
+    if (status != LNX_OK)
+        lnx_error_prefix(error, "%s", node->origin ? node->origin : node->op->name);
     for (size_t i = 0; status == LNX_OK && i < node->output_count; i++)
         if (lnx_types_conflict(&types[i], &node->out[i]->type))
             status = broken(error, node, "a result has the wrong type");
     free(types);
-    free(tensors);
     return status;
 }
 

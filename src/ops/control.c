@@ -1,4 +1,4 @@
-/* Control flow. The runtime runs the operators that have regions. */
+/* The operators of control flow. The runtime runs those that have regions. */
 #include "ops/infer.h"
 
 static bool has_scalar_controls(const lnx_node *node)

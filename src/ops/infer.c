@@ -1,7 +1,5 @@
 #include "ops/infer.h"
 
-#include <string.h>
-
 int64_t lnx_read_item(const lnx_call *call, size_t operand, size_t position)
 {
     if (!call->in[operand]->data)
@@ -47,7 +45,7 @@ lnx_status lnx_read_number(const lnx_call *call, size_t operand, const char *wha
 
 bool lnx_contents_known(const lnx_call *call, const lnx_tensor *operand, size_t most)
 {
-    if (call->scratch) /* Only a run has any. */
+    if (call->scratch) /* Only a run has scratch memory. */
         return true;
     if (!operand->data || !lnx_shape_known(operand) || lnx_tensor_count(operand) > most)
         return false;

@@ -1,8 +1,8 @@
 /* The table of the core operators, with their kinds and the operands that have names.
  *
- * An operator's contract stands at its definition, where operands in [brackets] are optional. A
- * negative axis counts from the end, elementwise operators broadcast as NumPy does, and images are
- * channels-last: [N, spatial..., C]. */
+ * An operator's contract stands here if its operands have names, and else at its definition.
+ * Operands in [brackets] are optional. A negative axis counts from the end, elementwise operators
+ * broadcast as NumPy does, and images are channels-last: [N, spatial..., C]. */
 #pragma once
 
 #include "ir/op.h"

@@ -1,4 +1,4 @@
-/* require_shape and require_range, for what a rule's other operators would let pass. */
+/* require_shape and require_range refuse what a rule's other operators would let pass. */
 #include <math.h>
 
 #include "ops/infer.h"

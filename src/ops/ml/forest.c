@@ -1,12 +1,12 @@
-/* forest: an ensemble of decision trees. */
+/* Evaluates an ensemble of decision trees. */
 #include "ops/ml/forest.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "ops/infer.h"
 
-/* A tile of rows goes through each tree while that is in the cache. */
+/* LANES descents run side by side, and a tile of rows goes through each tree while that tree is in
+ * the cache. The sizes are round figures, which keep a tile within an L2 cache. */
 enum { LANES = 8, TILE_ROWS = 256, TILE_BYTES = 128 << 10 };
 
 typedef struct forest {
@@ -54,10 +54,7 @@ static void start_row(const lnx_call *call, const forest *f, size_t index, doubl
     row[0] = -INFINITY;
     for (size_t c = 1; c < f->columns; c++) {
         size_t at = first + columns[c - 1].feature;
-        float single;
-        if (x->dtype == LNX_FLOAT32)
-            memcpy(&single, (const char *)x->data + at * sizeof single, sizeof single);
-        double value = x->dtype == LNX_FLOAT32 ? single : lnx_get_real(x, at);
+        double value = x->dtype == LNX_FLOAT32 ? lnx_get_float32(x, at) : lnx_get_real(x, at);
         row[c] = isnan(value) && columns[c - 1].nan_is_least ? -INFINITY : value;
     }
     for (size_t t = f->columns; t < f->width; t++)

@@ -25,11 +25,11 @@ typedef struct lnx_vote {
     uint32_t target, is_last;
 } lnx_vote;
 
-/* From column 1 on. */
+/* How a column is filled. Column 0 has no entry. */
 typedef struct lnx_column {
     uint32_t feature, nan_is_least;
 } lnx_column;
 
-/* For a call that the shape function accepted. */
-size_t lnx_forest_scratch_bytes(const lnx_call *call);
+/* Computes the rows from first up to end of a call that the shape function accepted. */
 void lnx_forest_rows(const lnx_call *call, size_t first, size_t end, void *scratch);
+size_t lnx_forest_scratch_bytes(const lnx_call *call);

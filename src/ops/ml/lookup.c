@@ -1,4 +1,4 @@
-/* lookup: finds numbers or strings among constant keys. */
+/* Finds numbers or strings among constant keys. */
 #include "ops/ml/lookup.h"
 
 #include <math.h>
@@ -7,7 +7,7 @@
 
 enum { X, KEYS, TABLE, VALUES };
 
-/* Equal numbers have equal bits here, and so have all NaNs. For a string it is a hash. */
+/* Gives equal numbers, and all NaNs, equal bits. For a string it gives a hash. */
 static uint64_t fingerprint(const lnx_tensor *x, size_t index)
 {
     if (x->dtype == LNX_STRING) {
@@ -20,16 +20,15 @@ static uint64_t fingerprint(const lnx_tensor *x, size_t index)
     return isnan(real) ? UINT64_MAX : real == 0 ? 0 : lnx_get_bits(x, index);
 }
 
-int32_t *lnx_table_place(const lnx_tensor *table, const lnx_tensor *keys, const lnx_tensor *x,
-                         size_t index)
+int32_t *lnx_table_slot(const lnx_tensor *table, const lnx_tensor *keys, const lnx_tensor *x,
+                        size_t index)
 {
-    uint64_t print = fingerprint(x, index);
-    for (uint64_t probe = x->dtype == LNX_STRING ? print : lnx_hash(&print, sizeof print);;
-         probe++) {
-        int32_t *place = (int32_t *)table->data + (probe & (uint64_t)(table->dims[0] - 1));
-        if (!*place || (x->dtype == LNX_STRING ? lnx_element_equal(x, index, keys, *place - 1)
-                                               : fingerprint(keys, *place - 1) == print))
-            return place;
+    uint64_t bits = fingerprint(x, index);
+    for (uint64_t probe = x->dtype == LNX_STRING ? bits : lnx_hash(&bits, sizeof bits);; probe++) {
+        int32_t *slot = (int32_t *)table->data + (probe & (uint64_t)(table->dims[0] - 1));
+        if (!*slot || (x->dtype == LNX_STRING ? lnx_element_equal(x, index, keys, *slot - 1)
+                                              : fingerprint(keys, *slot - 1) == bits))
+            return slot;
     }
 }
 
@@ -52,7 +51,7 @@ lnx_value *lnx_lookup(lnx_builder *b, lnx_attrs attrs, lnx_value *x, lnx_value *
     size_t count = lnx_tensor_count(&keys->type);
     lnx_tensor table = lnx_new_table(b, count);
     for (size_t i = 0; table.data && i < count; i++)
-        *lnx_table_place(&table, &keys->type, &keys->type, i) = (int32_t)i + 1;
+        *lnx_table_slot(&table, &keys->type, &keys->type, i) = (int32_t)i + 1;
     return LNX_EMIT(b, &lnx_op_lookup, &attrs, x, keys, lnx_constant(b, &table), values);
 }
 
@@ -62,34 +61,27 @@ static lnx_status infer_lookup(const lnx_call *call)
     lnx_tensor *y = call->out[0];
     int64_t count = call->in[KEYS]->dims[0];
     LNX_TRY(lnx_check_dtype(call, x, call->in[KEYS]->dtype));
-    lnx_set_type(y, call->attrs->kind == LNX_FIND ? LNX_INT64 : LNX_FLOAT32, x);
-    switch (call->attrs->kind) {
-    case LNX_FIND_ONE_HOT:
+    int kind = call->attrs->kind;
+    lnx_set_type(y, kind == LNX_FIND ? LNX_INT64 : LNX_FLOAT32, x);
+    if (kind == LNX_FIND_ONE_HOT && x->rank >= 0) {
         if (x->rank == LNX_MAX_RANK)
             return lnx_refuse(call, "rank %d is above the limit of %d", x->rank + 1, LNX_MAX_RANK);
-        if (x->rank >= 0)
-            y->dims[y->rank++] = count;
-        break;
-    case LNX_FIND_SCATTER:
+        y->dims[y->rank++] = count;
+    } else if (kind == LNX_FIND_SCATTER) {
         lnx_set_type(y, call->in[VALUES]->dtype, &(lnx_tensor){.rank = 2, .dims = {1, count}});
-        break;
-    case LNX_FIND_NGRAMS:
+    } else if (kind == LNX_FIND_NGRAMS && x->rank >= 0) {
         if (x->rank > 2)
             return lnx_refuse(call, "it needs rank 1 or 2, but the input is %s", LNX_TYPE(x));
         y->rank += x->rank == 0;
-        if (y->rank > 0)
-            y->dims[y->rank - 1] = call->attrs->lookup.columns;
-        break;
-    default:
-        break;
+        y->dims[y->rank - 1] = call->attrs->lookup.columns;
     }
     return LNX_OK;
 }
 
-/* -1 if the element is no key. */
+/* The position of an element among the keys, or -1. */
 static int64_t find(const lnx_call *call, const lnx_tensor *x, size_t index)
 {
-    return *lnx_table_place(call->in[TABLE], call->in[KEYS], x, index) - 1;
+    return *lnx_table_slot(call->in[TABLE], call->in[KEYS], x, index) - 1;
 }
 
 /* Counts the n-grams that begin with the first token and take every stride-th one. */

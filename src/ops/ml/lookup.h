@@ -1,12 +1,12 @@
 /* The hash tables of the lookup operator. A table is a constant int32 vector whose size is a power
- * of two. Each place holds 0, or 1 more than the position of a key. */
+ * of two. Each slot holds 0, or 1 more than the position of a key. */
 #pragma once
 
 #include "ops/emit.h"
 
-/* Where element index of x is in the table, or else the free place where it would go. */
-int32_t *lnx_table_place(const lnx_tensor *table, const lnx_tensor *keys, const lnx_tensor *x,
-                         size_t index);
+/* The slot that holds element index of x, or else the free one where it would go. */
+int32_t *lnx_table_slot(const lnx_tensor *table, const lnx_tensor *keys, const lnx_tensor *x,
+                        size_t index);
 
 /* An empty table with room for that many keys, in the module's memory. Its data is NULL on
  * failure. */

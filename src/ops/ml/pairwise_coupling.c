@@ -1,7 +1,7 @@
-/* couple: the second method of Wu, Lin and Weng (2004), which minimizes p'Qp over distributions p.
- * It stops where libsvm does, since models were calibrated with that. */
+/* Pairwise coupling of an SVM's votes, by the second method of Wu, Lin and Weng (2004), which
+ * minimizes p'Qp over distributions p. It stops where libsvm does, since models were calibrated
+ * so. */
 #include <math.h>
-#include <string.h>
 
 #include "ops/infer.h"
 

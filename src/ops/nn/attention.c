@@ -1,8 +1,8 @@
 #include "ops/nn/attention.h"
-#include "base/elementary.h"
 
 #include <math.h>
-#include <string.h>
+
+#include "base/elementary.h"
 
 enum { BATCH, HEAD, ROW, COLUMN, RANK };
 
@@ -28,7 +28,7 @@ static lnx_tensor sizes_of(const lnx_call *call, size_t operand)
     return sizes;
 }
 
-/* Stretches the batch, the queries and the keys of Q, K, V and MASK to each other. */
+/* Broadcasts the batch, the queries and the keys of Q, K, V and MASK to each other. */
 static lnx_status find_extent(const lnx_call *call, lnx_tensor *extent)
 {
     *extent = (lnx_tensor){.rank = 3, .dims = {1, 1, 1}};
@@ -48,7 +48,7 @@ static lnx_status find_extent(const lnx_call *call, lnx_tensor *extent)
     return LNX_OK;
 }
 
-/* The operands after MASK, which stretch no other. */
+/* Checks the operands after MASK, which must broadcast to the extent of the others. */
 static lnx_status check_selectors(const lnx_call *call, const lnx_tensor *extent, int64_t heads)
 {
     const lnx_tensor *const *in = call->in;
@@ -185,13 +185,14 @@ bool lnx_zeroes_weights(const lnx_call *call, const lnx_attention *a, size_t bat
 }
 
 /* One query of one head, and the keys that its batch entry reads. */
-typedef struct place {
+typedef struct query_row {
     size_t batch, head, query;
     lnx_keys read;
-} place;
+} query_row;
 
-/* It is rounded to the tensors' type, so that a mask of the lowest number swallows the score. */
-static double logit(const lnx_call *call, const lnx_attention *a, const place *p, size_t key)
+/* A logit is rounded to the tensors' type, so that a mask of the lowest number swallows the
+ * score. */
+static double logit(const lnx_call *call, const lnx_attention *a, const query_row *p, size_t key)
 {
     const lnx_tensor *q = call->in[LNX_ATTENTION_Q], *k = call->in[LNX_ATTENTION_K];
     const lnx_tensor *kept = call->in[LNX_ATTENTION_KEPT];
@@ -213,8 +214,8 @@ static double logit(const lnx_call *call, const lnx_attention *a, const place *p
 }
 
 /* Sets a weight for each key that is read. */
-static lnx_status weigh(const lnx_call *call, const lnx_attention *a, const place *p,
-                        double *weights)
+static lnx_status softmax_weights(const lnx_call *call, const lnx_attention *a, const query_row *p,
+                                  double *weights)
 {
     const lnx_tensor *sinks = call->in[LNX_ATTENTION_SINKS];
     lnx_keys seen = lnx_keys_seen(call, a, p->read, p->batch, p->query);
@@ -238,11 +239,11 @@ static lnx_status weigh(const lnx_call *call, const lnx_attention *a, const plac
     return LNX_OK;
 }
 
-static lnx_status attend(const lnx_call *call, const lnx_attention *a, const place *p)
+static lnx_status attend(const lnx_call *call, const lnx_attention *a, const query_row *p)
 {
     double *sums = (double *)call->scratch->data, *weights = sums + a->value_depth;
     LNX_TRY(lnx_count_work(call, a->value_depth));
-    LNX_TRY(weigh(call, a, p, weights));
+    LNX_TRY(softmax_weights(call, a, p, weights));
     memset(sums, 0, a->value_depth * sizeof *sums);
     for (size_t key = p->read.first; key < p->read.end; key++) {
         size_t row = lnx_attention_row(&a->v, p->batch, p->head / a->heads_per_kv, key);
@@ -265,7 +266,7 @@ static lnx_status evaluate_attention(const lnx_call *call)
     for (size_t batch = 0; batch < a.batch; batch++) {
         lnx_keys read = lnx_keys_read(call, &a, batch);
         for (size_t i = 0; i < a.heads * a.queries; i++)
-            LNX_TRY(attend(call, &a, &(place){batch, i / a.queries, i % a.queries, read}));
+            LNX_TRY(attend(call, &a, &(query_row){batch, i / a.queries, i % a.queries, read}));
     }
     return LNX_OK;
 }
@@ -277,7 +278,6 @@ static double multiply_adds(const lnx_call *call)
            (double)(a.depth + a.value_depth);
 }
 
-/* ops/ops.h has the contract of attention. */
 const lnx_op lnx_op_attention = LNX_OP(
     attention, LNX_HALF_COMPUTES, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
     .required = 3, .optional = 5, .results = 1,

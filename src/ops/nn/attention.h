@@ -3,7 +3,7 @@
 
 #include "ops/infer.h"
 
-/* In elements, and 0 along an axis that is stretched. A row is a query's, or a key's in K and V. */
+/* Strides in elements, and 0 along a broadcast axis. A row is a query's, or a key's in K and V. */
 typedef struct lnx_attention_strides {
     size_t batch, head, row, column;
 } lnx_attention_strides;
@@ -11,7 +11,7 @@ typedef struct lnx_attention_strides {
 typedef struct lnx_attention {
     size_t batch, heads, queries, keys, depth, value_depth;
     size_t heads_per_kv;                   /* Head h reads head h / heads_per_kv of K and V. */
-    lnx_attention_strides q, k, v, result; /* A column is 1. */
+    lnx_attention_strides q, k, v, result; /* Their column strides are 1. */
     lnx_attention_strides mask, kept, first, end;
 } lnx_attention;
 
@@ -29,7 +29,7 @@ lnx_keys lnx_keys_read(const lnx_call *call, const lnx_attention *a, size_t batc
 lnx_keys lnx_keys_seen(const lnx_call *call, const lnx_attention *a, lnx_keys read, size_t batch,
                        size_t query);
 
-/* Whether the flags turn this query's weights into zeros, given that they are NaN. */
+/* Whether the attributes turn this query's weights into zeros, given that they are NaN. */
 bool lnx_zeroes_weights(const lnx_call *call, const lnx_attention *a, size_t batch, size_t head,
                         size_t query);
 

@@ -2,7 +2,7 @@
 
 enum { CACHE, ROWS, STARTS, GROWTH };
 
-static lnx_status infer_update(const lnx_call *call)
+static lnx_status infer_cache_update(const lnx_call *call)
 {
     const lnx_tensor *cache = call->in[CACHE], *rows = call->in[ROWS];
     lnx_tensor *y = call->out[0];
@@ -74,7 +74,7 @@ void lnx_update_slabs(const lnx_call *call, size_t first, size_t end)
     }
 }
 
-static lnx_status evaluate_update(const lnx_call *call)
+static lnx_status evaluate_cache_update(const lnx_call *call)
 {
     LNX_TRY(lnx_check_starts(call));
     lnx_span span = lnx_span_of(call->out[0], 0, lnx_call_axis(call));
@@ -90,4 +90,5 @@ const lnx_op lnx_op_cache_update =
     LNX_OP(cache_update, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE,
            LNX_STORABLE, .required = 2, .optional = 2, .results = 1,
            LNX_ATTRS(LNX_AXIS_ATTR, LNX_ATTR(FLAG, cache_update, circular)),
-           .shape_operands = LNX_BITS(GROWTH), .infer = infer_update, .evaluate = evaluate_update);
+           .shape_operands = LNX_BITS(GROWTH), .infer = infer_cache_update,
+           .evaluate = evaluate_cache_update);

@@ -1,4 +1,4 @@
-/* col2im. */
+/* Sums columns of taps into an image, which is the second half of a transposed convolution. */
 #include "ops/infer.h"
 
 enum { COLUMNS, IMAGE, KERNEL, OFFSET };

@@ -1,4 +1,4 @@
-/* conv and qconv. */
+/* Float and integer convolutions. */
 #include "ops/nn/epilogue.h"
 
 static lnx_status check_channels(const lnx_call *call)
@@ -80,7 +80,6 @@ static lnx_status evaluate_conv(const lnx_call *call)
     return LNX_OK;
 }
 
-/* ops/ops.h has the contract of the layers. */
 const lnx_op lnx_op_conv =
     LNX_OP(conv, LNX_HALF_COMPUTES, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
            .required = 2, .optional = LNX_LAYER_OPERANDS - 2, .results = 1, .traits = LNX_PACKS,

@@ -1,4 +1,4 @@
-/* What the layer operators share. ops.h gives the arithmetic. */
+/* What the five layer operators share. ops/ops.h gives the arithmetic. */
 #pragma once
 
 #include "ops/infer.h"

@@ -1,6 +1,4 @@
-/* linear_attention. The state is float32, as ONNX asks, so its loops need no other executor. */
-#include <string.h>
-
+/* Linear attention. The state is float32, as ONNX asks, so these loops need no other executor. */
 #include "ops/infer.h"
 
 enum { Q, K, V, STATE, DECAY, BETA };
@@ -43,26 +41,20 @@ static lnx_status infer_linear_attention(const lnx_call *call)
     return LNX_OK;
 }
 
-static float entry(const lnx_tensor *tensor, size_t index)
-{
-    float value;
-    memcpy(&value, (const char *)tensor->data + index * sizeof value, sizeof value);
-    return value;
-}
-
 static void add_scaled(float *restrict y, const float *x, float factor, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         y[i] += factor * x[i];
 }
 
-/* y = the product of one row of Q or K with the state. */
-static void recall(float *y, const lnx_tensor *rows, size_t row, const float *state, size_t width)
+/* Sets y to the product of one row of Q or K with the state. */
+static void multiply_state(float *y, const lnx_tensor *rows, size_t row, const float *state,
+                           size_t width)
 {
     size_t depth = (size_t)rows->dims[3];
     memset(y, 0, width * sizeof *y);
     for (size_t d = 0; d < depth; d++)
-        add_scaled(y, state + d * width, entry(rows, row * depth + d), width);
+        add_scaled(y, state + d * width, lnx_get_float32(rows, row * depth + d), width);
 }
 
 /* The row of Q or K that serves a row of a tensor with that many heads. */
@@ -71,29 +63,30 @@ static size_t shared_row(const lnx_tensor *x, size_t row, size_t heads)
     return row / (heads / (size_t)x->dims[2]);
 }
 
-/* One token of one head, which is that row of V. */
-static void advance(const lnx_call *call, size_t row, float *state)
+/* Updates the state for one token of one head, which is that row of V, and writes its results. */
+static void step_token(const lnx_call *call, size_t row, float *state)
 {
     const lnx_tensor *k = call->in[K], *decay = call->in[DECAY], *beta = call->in[BETA];
     size_t v_heads = (size_t)call->in[V]->dims[2], heads = (size_t)call->out[0]->dims[2];
     size_t depth = (size_t)k->dims[3], width = (size_t)call->in[V]->dims[3];
     size_t key = shared_row(k, row, v_heads), group = heads / v_heads;
     for (size_t d = 0; decay && d < depth; d++) {
-        float factor = entry(decay, decay->dims[3] == 1 ? row : row * depth + d);
+        float factor = lnx_get_float32(decay, decay->dims[3] == 1 ? row : row * depth + d);
         for (size_t i = 0; i < width; i++)
             state[d * width + i] *= factor;
     }
     float *written = (float *)call->scratch->data;
     if (beta)
-        recall(written, k, key, state, width);
-    float rate = beta ? entry(beta, beta->dims[2] == 1 ? row / v_heads : row) : 1;
+        multiply_state(written, k, key, state, width);
+    float rate = beta ? lnx_get_float32(beta, beta->dims[2] == 1 ? row / v_heads : row) : 1;
     for (size_t i = 0; i < width; i++)
-        written[i] = rate * (entry(call->in[V], row * width + i) - (beta ? written[i] : 0));
+        written[i] =
+            rate * (lnx_get_float32(call->in[V], row * width + i) - (beta ? written[i] : 0));
     for (size_t d = 0; d < depth; d++)
-        add_scaled(state + d * width, written, entry(k, key * depth + d), width);
+        add_scaled(state + d * width, written, lnx_get_float32(k, key * depth + d), width);
     for (size_t i = row * group; i < (row + 1) * group; i++)
-        recall((float *)call->out[0]->data + i * width, call->in[Q],
-               shared_row(call->in[Q], i, heads), state, width);
+        multiply_state((float *)call->out[0]->data + i * width, call->in[Q],
+                       shared_row(call->in[Q], i, heads), state, width);
 }
 
 static lnx_status evaluate_linear_attention(const lnx_call *call)
@@ -117,7 +110,7 @@ static lnx_status evaluate_linear_attention(const lnx_call *call)
                 lnx_copy_elements(states, at + heads * size, states, at, size);
                 at += heads * size;
             }
-            advance(call, (batch * tokens + token) * heads + head, (float *)states->data + at);
+            step_token(call, (batch * tokens + token) * heads + head, (float *)states->data + at);
         }
     }
     return LNX_OK;

@@ -1,4 +1,4 @@
-/* matmul and qmatmul. */
+/* Float and integer matrix products. */
 #include "ops/nn/matmul.h"
 
 #include "ops/nn/epilogue.h"
@@ -64,7 +64,7 @@ size_t lnx_batch_source(const lnx_tensor *batch, const lnx_tensor *operand_batch
     return source;
 }
 
-/* Double cannot hold the products of 32-bit and 64-bit integers. */
+/* Sums in wrapping integers, since double cannot hold the products of 32-bit and 64-bit ones. */
 static uint64_t exact_sum(const lnx_call *call, size_t depth, size_t row, size_t column,
                           size_t step)
 {
@@ -104,7 +104,6 @@ static lnx_status evaluate_matmul(const lnx_call *call)
     return LNX_OK;
 }
 
-/* ops/ops.h has the contract of the layers. */
 const lnx_op lnx_op_matmul = LNX_OP(
     matmul, LNX_HALF_COMPUTES, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
     .required = 2, .optional = LNX_LAYER_OPERANDS - 2, .results = 1, .traits = LNX_PACKS,

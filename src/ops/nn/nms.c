@@ -1,6 +1,5 @@
-/* nms. */
+/* Non-maximum suppression of boxes. */
 #include <math.h>
-#include <string.h>
 
 #include "ops/infer.h"
 #include "ops/tensor/sort.h"
@@ -89,10 +88,10 @@ static lnx_status select_boxes(const lnx_call *call, size_t image, size_t label,
     int64_t most = lnx_get_index(call->in[MOST], 0);
     for (size_t i = 0; i < found && (int64_t)kept < most && lnx_poll(call, 1); i++) {
         LNX_TRY(lnx_count_work(call, kept));
-        size_t rival = 0;
-        while (rival < kept && !overlaps(&boxes[rival], &boxes[i], overlap))
-            rival++;
-        if (rival == kept)
+        size_t earlier = 0;
+        while (earlier < kept && !overlaps(&boxes[earlier], &boxes[i], overlap))
+            earlier++;
+        if (earlier == kept)
             boxes[kept++] = boxes[i];
     }
     *length = kept;

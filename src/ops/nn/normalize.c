@@ -1,4 +1,4 @@
-/* softmax and norm. */
+/* Softmax, and layer and RMS normalization. */
 #include <math.h>
 
 #include "base/elementary.h"
@@ -66,7 +66,7 @@ typedef struct moments {
     double mean, deviation;
 } moments;
 
-static moments measure(const lnx_call *call, size_t first, size_t length)
+static moments moments_of(const lnx_call *call, size_t first, size_t length)
 {
     const lnx_tensor *x = call->in[0];
     const lnx_attrs *attrs = call->attrs;
@@ -92,7 +92,7 @@ static lnx_status evaluate_norm(const lnx_call *call)
         for (int64_t i = 0; i < iter.length && lnx_poll(call, 1); i++) {
             size_t at = lnx_iter_at(&iter, 0, i);
             if (at % length == 0)
-                row = measure(call, at, length);
+                row = moments_of(call, at, length);
             double y = (lnx_get_real(x, at) - row.mean) / row.deviation;
             y *= scale ? lnx_get_real(scale, lnx_iter_at(&iter, 1, i)) : 1;
             y += bias ? lnx_get_real(bias, lnx_iter_at(&iter, 2, i)) : 0;

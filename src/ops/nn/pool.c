@@ -1,4 +1,4 @@
-/* pool. */
+/* Pooling over a sliding window. */
 #include <math.h>
 
 #include "ops/infer.h"

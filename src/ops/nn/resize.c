@@ -1,31 +1,32 @@
-/* resize, an axis at a time. A coordinate takes one division of exact numbers, so it lands on a tie
- * between two pixels exactly when its fraction does. */
+/* Resizing, an axis at a time. A coordinate takes one division of exact numbers, so it lands on a
+ * tie between two pixels exactly when its fraction does. */
 #include <math.h>
 
 #include "ops/infer.h"
 
 enum { X, ROI, SCALES, SIZES, AXES };
 
-typedef struct stretch {
+typedef struct axis_plan {
     int64_t in, out;
-    double numerator, denominator; /* Of the scale. */
+    double numerator, denominator; /* The scale, as a fraction. */
     double start, end;
     bool is_rounded; /* The scale or the region is only the float32 nearest to what was meant. */
-} stretch;
+} axis_plan;
 
-static double scale_of(const stretch *s)
+static double scale_of(const axis_plan *s)
 {
     return s->numerator / s->denominator;
 }
 
-/* True for such as 0.6, and false for such as 1.5. */
+/* Whether a number needs over 12 binary places, as 0.6 does and 1.5 does not. 12 is a round
+ * figure. */
 static bool looks_rounded(double number)
 {
     return number * 0x1p12 != floor(number * 0x1p12);
 }
 
 /* What follows from a rounded number is rounded too, so that 10 * 0.7 is 7, not 6.9999999. */
-static double as_meant(const stretch *s, double number)
+static double round_like_scale(const axis_plan *s, double number)
 {
     return s->is_rounded ? (float)number : number;
 }
@@ -49,7 +50,7 @@ static int64_t whole_size(double size)
     return (int64_t)fmin(size, 2.0 * LNX_MAX_ELEMENTS);
 }
 
-static lnx_status read_scale(const lnx_call *call, size_t index, stretch *s)
+static lnx_status read_scale(const lnx_call *call, size_t index, axis_plan *s)
 {
     double scale = s->numerator = (float)lnx_get_real(call->in[SCALES], index);
     if (!(scale > 0 && isfinite(scale)))
@@ -57,11 +58,11 @@ static lnx_status read_scale(const lnx_call *call, size_t index, stretch *s)
     s->is_rounded = looks_rounded(scale);
     s->out = scale == 1  ? s->in
              : s->in < 0 ? LNX_UNKNOWN
-                         : whole_size(as_meant(s, (double)s->in * scale));
+                         : whole_size(round_like_scale(s, (double)s->in * scale));
     return LNX_OK;
 }
 
-static lnx_status read_size(const lnx_call *call, size_t index, stretch *s)
+static lnx_status read_size(const lnx_call *call, size_t index, axis_plan *s)
 {
     s->out = lnx_read_item(call, SIZES, index);
     if ((s->out < 0 && !lnx_is_unknown(s->out)) || (s->out > 0 && s->in == 0))
@@ -73,18 +74,18 @@ static lnx_status read_size(const lnx_call *call, size_t index, stretch *s)
 }
 
 /* Gives all the axes the least or the greatest of their scales. */
-static void keep_aspect(const lnx_call *call, const lnx_list *axes, stretch *plan)
+static void keep_aspect(const lnx_call *call, const lnx_list *axes, axis_plan *plan)
 {
     bool shrinks = call->attrs->resize.aspect == LNX_NOT_LARGER, known = true;
-    stretch chosen = {.numerator = 1, .denominator = 1};
+    axis_plan chosen = {.numerator = 1, .denominator = 1};
     for (int i = 0; i < axes->count; i++) {
-        const stretch *s = &plan[axes->items[i]];
+        const axis_plan *s = &plan[axes->items[i]];
         known &= s->in >= 0 && s->out >= 0;
         if (s->in > 0 && (!chosen.in || (scale_of(s) < scale_of(&chosen)) == shrinks))
             chosen = *s;
     }
     for (int i = 0; i < axes->count; i++) {
-        stretch *s = &plan[axes->items[i]];
+        axis_plan *s = &plan[axes->items[i]];
         s->numerator = chosen.numerator;
         s->denominator = chosen.denominator;
         s->out =
@@ -92,8 +93,8 @@ static void keep_aspect(const lnx_call *call, const lnx_list *axes, stretch *pla
     }
 }
 
-/* For an input of known rank. Sizes that are not known yet are LNX_UNKNOWN. */
-static lnx_status plan_resize(const lnx_call *call, stretch *plan)
+/* The input's rank must be known. Sizes that are not known yet become LNX_UNKNOWN. */
+static lnx_status plan_resize(const lnx_call *call, axis_plan *plan)
 {
     const lnx_tensor *x = call->in[X], *roi = call->in[ROI];
     const lnx_tensor *scales = call->in[SCALES], *sizes = call->in[SIZES];
@@ -110,10 +111,10 @@ static lnx_status plan_resize(const lnx_call *call, stretch *plan)
     if (by_scales == by_sizes && (!by_sizes || (lnx_shape_known(scales) && lnx_shape_known(sizes))))
         return lnx_refuse(call, "it needs either scales or sizes");
     for (int axis = 0; axis < x->rank; axis++)
-        plan[axis] = (stretch){
+        plan[axis] = (axis_plan){
             x->dims[axis], bits >> axis & 1 ? LNX_UNKNOWN : x->dims[axis], 1, 1, 0, 1, false};
     for (size_t i = 0; i < (size_t)axes.count; i++) {
-        stretch *s = &plan[axes.items[i]];
+        axis_plan *s = &plan[axes.items[i]];
         if (by_scales && scales->data)
             LNX_TRY(read_scale(call, i, s));
         else if (by_sizes && sizes->data)
@@ -132,7 +133,7 @@ static lnx_status plan_resize(const lnx_call *call, stretch *plan)
 static lnx_status infer_resize(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[X];
-    stretch plan[LNX_MAX_RANK];
+    axis_plan plan[LNX_MAX_RANK];
     lnx_set_type(call->out[0], x->dtype, x);
     if (x->rank >= 0)
         LNX_TRY(plan_resize(call, plan));
@@ -142,14 +143,14 @@ static lnx_status infer_resize(const lnx_call *call)
     return only_moves ? LNX_OK : lnx_check_family(call, x, LNX_SCALARS);
 }
 
-/* A distance in the result, as one in the input. */
-static double unscaled(const stretch *s, double distance)
+/* Converts a distance in the result to one in the input. */
+static double unscaled(const axis_plan *s, double distance)
 {
-    return as_meant(s, distance * s->denominator / s->numerator);
+    return round_like_scale(s, distance * s->denominator / s->numerator);
 }
 
-/* Where an index of the result lies in the input. NaN if it is outside a crop. */
-static double source_coordinate(const lnx_resize_attrs *how, const stretch *s, int64_t index)
+/* Where an index of the result lies in the input, or NaN if it is outside a crop. */
+static double source_coordinate(const lnx_resize_attrs *how, const axis_plan *s, int64_t index)
 {
     double at = (double)index, last = (double)(s->in - 1), steps = (double)(s->out - 1);
     switch (how->coordinates) {
@@ -166,13 +167,13 @@ static double source_coordinate(const lnx_resize_attrs *how, const stretch *s, i
     case LNX_HALF_PIXEL_FOR_NN:
         return unscaled(s, at + 0.5);
     default:
-        at = as_meant(s, s->out > 1 ? (s->start * (steps - at) + s->end * at) * last / steps
-                                    : (s->start + s->end) * last / 2);
+        at = round_like_scale(s, s->out > 1 ? (s->start * (steps - at) + s->end * at) * last / steps
+                                            : (s->start + s->end) * last / 2);
         return at >= 0 && at <= last ? at : NAN;
     }
 }
 
-static size_t nearest_index(const lnx_resize_attrs *how, const stretch *s, double at)
+static size_t nearest_index(const lnx_resize_attrs *how, const axis_plan *s, double at)
 {
     const double rounded[] = {[LNX_TIES_DOWN] = ceil(at - 0.5),
                               [LNX_TIES_UP] = floor(at + 0.5),
@@ -182,7 +183,7 @@ static size_t nearest_index(const lnx_resize_attrs *how, const stretch *s, doubl
     return (size_t)fmin(fmax(rounded[how->rounding], 0), (double)(s->in - 1));
 }
 
-static void pick_nearest(const lnx_call *call, const stretch *s, lnx_span span,
+static void pick_nearest(const lnx_call *call, const axis_plan *s, lnx_span span,
                          const lnx_tensor *from, const lnx_tensor *to, size_t *indices)
 {
     const lnx_resize_attrs *how = &call->attrs->resize;
@@ -216,13 +217,13 @@ static double filter(const lnx_attrs *attrs, double distance)
 
 /* Sets the weights of the input's indices from *first up to the one returned. Taps outside the
  * input count for its edge, unless they are excluded. */
-static size_t weigh(const lnx_call *call, const stretch *s, double at, double *weights,
-                    size_t *first)
+static size_t set_tap_weights(const lnx_call *call, const axis_plan *s, double at, double *weights,
+                              size_t *first)
 {
     const lnx_attrs *attrs = call->attrs;
-    double squeeze = attrs->resize.antialias ? fmin(scale_of(s), 1) : 1, total = 0;
-    double reach = (attrs->kind == LNX_RESIZE_LINEAR ? 1 : 2) / squeeze;
-    int64_t low = (int64_t)floor(at - reach) + 1, high = (int64_t)ceil(at + reach) - 1;
+    double filter_scale = attrs->resize.antialias ? fmin(scale_of(s), 1) : 1, total = 0;
+    double support = (attrs->kind == LNX_RESIZE_LINEAR ? 1 : 2) / filter_scale;
+    int64_t low = (int64_t)floor(at - support) + 1, high = (int64_t)ceil(at + support) - 1;
     size_t end = (size_t)lnx_clamp(high, 0, s->in - 1) + 1;
     *first = (size_t)lnx_clamp(low, 0, s->in - 1);
     lnx_clear_bytes(call, weights + *first, (end - lnx_min(*first, end)) * sizeof *weights);
@@ -230,7 +231,7 @@ static size_t weigh(const lnx_call *call, const stretch *s, double at, double *w
         int64_t index = lnx_clamp(tap, 0, s->in - 1);
         if (index != tap && attrs->resize.exclude_outside)
             continue;
-        double weight = filter(attrs, ((double)tap - at) * squeeze);
+        double weight = filter(attrs, ((double)tap - at) * filter_scale);
         weights[index] += weight;
         total += weight;
     }
@@ -239,13 +240,13 @@ static size_t weigh(const lnx_call *call, const stretch *s, double at, double *w
     return end;
 }
 
-static void interpolate(const lnx_call *call, const stretch *s, lnx_span span, const double *from,
+static void interpolate(const lnx_call *call, const axis_plan *s, lnx_span span, const double *from,
                         double *to, double *weights)
 {
     const lnx_resize_attrs *how = &call->attrs->resize;
     for (size_t i = 0; i < (size_t)s->out && lnx_poll(call, 1); i++) {
         double at = source_coordinate(how, s, (int64_t)i);
-        size_t first = 0, end = isnan(at) ? 0 : weigh(call, s, at, weights, &first);
+        size_t first = 0, end = isnan(at) ? 0 : set_tap_weights(call, s, at, weights, &first);
         for (size_t column = 0; column < span.inner; column += LNX_POLL_INTERVAL) {
             size_t width = lnx_min(span.inner - column, LNX_POLL_INTERVAL);
             size_t work = width * (1 + end - first);
@@ -263,7 +264,7 @@ static void interpolate(const lnx_call *call, const stretch *s, lnx_span span, c
 }
 
 /* Divides the scratch into two images as large as any on the way, and a table for one axis. */
-static lnx_status reserve(const lnx_call *call, const stretch *plan, size_t width, char *parts[3])
+static lnx_status reserve(const lnx_call *call, const axis_plan *plan, size_t width, char *parts[3])
 {
     size_t count = lnx_tensor_count(call->in[X]), most = count, longest = 0, total = 0;
     for (int axis = call->in[X]->rank - 1; axis >= 0; axis--) {
@@ -294,7 +295,7 @@ static lnx_status evaluate_resize(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[X], *y = call->out[0];
     bool is_nearest = call->attrs->kind == LNX_RESIZE_NEAREST;
-    stretch plan[LNX_MAX_RANK] = {0};
+    axis_plan plan[LNX_MAX_RANK] = {0};
     char *parts[3];
     LNX_TRY(plan_resize(call, plan));
     LNX_TRY(reserve(call, plan, is_nearest ? lnx_dtype_bytes(x->dtype, 1) : sizeof(double), parts));
@@ -305,7 +306,7 @@ static lnx_status evaluate_resize(const lnx_call *call)
             wide[i] = lnx_get_real(x, i);
     }
     for (int axis = x->rank - 1; axis >= 0; axis--) {
-        const stretch *s = &plan[axis];
+        const axis_plan *s = &plan[axis];
         if (s->in == s->out && scale_of(s) == 1 && s->start == 0 && s->end == 1)
             continue;
         lnx_span span = lnx_span_of(&image, axis, axis + 1);

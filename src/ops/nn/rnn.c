@@ -2,7 +2,6 @@
 #include "base/elementary.h"
 
 #include <math.h>
-#include <string.h>
 
 static lnx_status infer_rnn(const lnx_call *call)
 {
@@ -97,8 +96,8 @@ static double product(const cell *s, size_t gate, size_t unit, const double *h)
     return sum;
 }
 
-static double open_gate(const cell *s, const lnx_activation *f, size_t gate, size_t unit,
-                        double recurrent)
+static double activate_gate(const cell *s, const lnx_activation *f, size_t gate, size_t unit,
+                            double recurrent)
 {
     double x = entry(s, LNX_RNN_X, s->x_row + gate * s->rnn.units + unit) + recurrent;
     double clip = s->call->attrs->rnn.clip;
@@ -107,7 +106,7 @@ static double open_gate(const cell *s, const lnx_activation *f, size_t gate, siz
 
 static double plain_gate(const cell *s, size_t gate, size_t unit)
 {
-    return open_gate(s, &s->rnn.f, gate, unit, product(s, gate, unit, s->h));
+    return activate_gate(s, &s->rnn.f, gate, unit, product(s, gate, unit, s->h));
 }
 
 static double gru_unit(const cell *s, size_t unit)
@@ -118,24 +117,26 @@ static double gru_unit(const cell *s, size_t unit)
                            : plain_gate(s, RESET, unit) * (product(s, CANDIDATE, unit, s->h) +
                                                            entry(s, LNX_RNN_R_BIAS, unit));
     double kept = plain_gate(s, UPDATE, unit);
-    return (1 - kept) * open_gate(s, &s->rnn.g, CANDIDATE, unit, recurrent) + kept * s->h[unit];
+    return (1 - kept) * activate_gate(s, &s->rnn.g, CANDIDATE, unit, recurrent) + kept * s->h[unit];
 }
 
-static double peeping_gate(const cell *s, size_t gate, size_t unit)
+static double peephole_gate(const cell *s, size_t gate, size_t unit)
 {
     const lnx_tensor *weights = s->call->in[LNX_RNN_PEEPHOLES];
     double peep = weights ? lnx_get_real(weights, gate * s->rnn.units + unit) * s->c[unit] : 0;
-    return open_gate(s, &s->rnn.f, gate, unit, product(s, gate, unit, s->h) + peep);
+    return activate_gate(s, &s->rnn.f, gate, unit, product(s, gate, unit, s->h) + peep);
 }
 
 static double lstm_unit(const cell *s, size_t unit)
 {
     enum { INPUT, OUTPUT, FORGET, CANDIDATE };
-    double taken = peeping_gate(s, INPUT, unit);
-    double kept = s->call->attrs->kind == LNX_LSTM ? peeping_gate(s, FORGET, unit) : 1 - taken;
-    double candidate = open_gate(s, &s->rnn.g, CANDIDATE, unit, product(s, CANDIDATE, unit, s->h));
-    s->c[unit] = kept * s->c[unit] + taken * candidate;
-    return peeping_gate(s, OUTPUT, unit) * lnx_activate(&s->rnn.h, s->c[unit]);
+    double input_gate = peephole_gate(s, INPUT, unit);
+    double kept =
+        s->call->attrs->kind == LNX_LSTM ? peephole_gate(s, FORGET, unit) : 1 - input_gate;
+    double candidate =
+        activate_gate(s, &s->rnn.g, CANDIDATE, unit, product(s, CANDIDATE, unit, s->h));
+    s->c[unit] = kept * s->c[unit] + input_gate * candidate;
+    return peephole_gate(s, OUTPUT, unit) * lnx_activate(&s->rnn.h, s->c[unit]);
 }
 
 static void advance(const cell *s)
@@ -200,7 +201,6 @@ static double multiply_adds(const lnx_call *call)
            (double)lnx_tensor_count(call->in[LNX_RNN_R]);
 }
 
-/* ops/ops.h has the contract of rnn. */
 const lnx_op lnx_op_rnn = LNX_OP(
     rnn, LNX_HALF_COMPUTES, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
     .required = 3, .optional = 5, .results = LNX_ANY_RESULTS, .traits = LNX_PACKS,

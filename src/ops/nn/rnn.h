@@ -3,7 +3,7 @@
 
 #include "ops/infer.h"
 
-/* In the order of ONNX's names. Those from Affine on take alpha, or alpha and beta. */
+/* ONNX's names, in the enum's order. Those from Affine on take alpha, or alpha and beta. */
 #define LNX_ACTIVATION_NAMES                                                                       \
     "Sigmoid Tanh Relu Softsign Softplus Affine LeakyRelu ThresholdedRelu ScaledTanh HardSigmoid " \
     "Elu"
@@ -38,7 +38,7 @@ typedef struct lnx_rnn {
     lnx_activation f, g, h;
 } lnx_rnn;
 
-/* For a call that the shape function accepted. Refuses a sequence length that is out of range. */
+/* Describes a call that the shape function accepted. Refuses a sequence length out of range. */
 lnx_status lnx_call_rnn(const lnx_call *call, lnx_rnn *out);
 
 /* Beyond its length, a sequence's Y is 0. Its last states are 0 if it is empty. */

@@ -2,7 +2,7 @@
 
 enum { X, COS, SIN, POSITIONS };
 
-/* The size that an axis must have, if it is not stretched. */
+/* The size that an axis must have, unless it is 1 and so broadcasts. */
 static int64_t unless_one(const lnx_tensor *operand, int axis, int64_t size)
 {
     return lnx_dim(operand, axis) == 1 ? 1 : size;

@@ -8,13 +8,13 @@ typedef struct lnx_rope {
     size_t batch, tokens, heads, depth, pairs, step, distance;
 } lnx_rope;
 
-/* For a call that the shape function accepted. Refuses a position that is out of range. */
+/* Describes a call that the shape function accepted. Refuses a position out of range. */
 lnx_status lnx_call_rope(const lnx_call *call, lnx_rope *out);
 
 /* Where a token's row of cos and of sin begins. Tokens are counted through the whole batch. */
 size_t lnx_rope_angles(const lnx_call *call, const lnx_rope *rope, size_t token);
 
-/* Where one of its heads begins in x. */
+/* Where one of a token's heads begins in x. */
 static inline size_t lnx_rope_head(const lnx_call *call, const lnx_rope *r, size_t token,
                                    size_t head)
 {

@@ -1,26 +1,25 @@
 /* sample and roi_pool, which read an image between its pixels, all channels at once. */
 #include <math.h>
-#include <string.h>
 
 #include "ops/infer.h"
 
 /* The weighted sum of some pixels, in the call's scratch memory. */
-typedef struct blend {
+typedef struct accumulator {
     const lnx_tensor *image;
     size_t channels;
     double *sums;
-} blend;
+} accumulator;
 
-static lnx_status start_blend(const lnx_call *call, blend *out)
+static lnx_status start_accumulator(const lnx_call *call, accumulator *out)
 {
     size_t channels = (size_t)call->in[0]->dims[call->in[0]->rank - 1];
     LNX_TRY(lnx_buffer_reserve(call->scratch, channels * sizeof(double), call->error));
-    *out = (blend){call->in[0], channels, (double *)call->scratch->data};
+    *out = (accumulator){call->in[0], channels, (double *)call->scratch->data};
     memset(out->sums, 0, channels * sizeof(double));
     return LNX_OK;
 }
 
-static void add_pixel(const blend *s, size_t pixel, double weight)
+static void add_pixel(const accumulator *s, size_t pixel, double weight)
 {
     size_t first = pixel * s->channels;
     if (s->image->dtype != LNX_FLOAT32) {
@@ -28,14 +27,11 @@ static void add_pixel(const blend *s, size_t pixel, double weight)
             s->sums[c] += weight * lnx_get_real(s->image, first + c);
         return;
     }
-    for (size_t c = 0; c < s->channels; c++) {
-        float value;
-        memcpy(&value, (const char *)s->image->data + (first + c) * sizeof value, sizeof value);
-        s->sums[c] += weight * value;
-    }
+    for (size_t c = 0; c < s->channels; c++)
+        s->sums[c] += weight * lnx_get_float32(s->image, first + c);
 }
 
-static void maximize_pixel(const blend *s, size_t pixel, double weight, bool is_first)
+static void maximize_pixel(const accumulator *s, size_t pixel, double weight, bool is_first)
 {
     for (size_t c = 0; c < s->channels; c++) {
         double value = weight * lnx_get_real(s->image, pixel * s->channels + c);
@@ -43,8 +39,8 @@ static void maximize_pixel(const blend *s, size_t pixel, double weight, bool is_
     }
 }
 
-/* Writes one pixel of the result, and starts afresh. */
-static void finish_pixel(const blend *s, const lnx_tensor *y, size_t pixel)
+/* Writes one pixel of the result, and clears the sums. */
+static void finish_pixel(const accumulator *s, const lnx_tensor *y, size_t pixel)
 {
     for (size_t c = 0; c < s->channels; c++) {
         if (y->dtype == LNX_FLOAT32)
@@ -78,8 +74,8 @@ static lnx_status infer_sample(const lnx_call *call)
     return LNX_OK;
 }
 
-/* Where a coordinate ends up, once the image is extended. NaN stays as it is. */
-static double fold_inside(const lnx_attrs *attrs, double x, double size)
+/* Maps a coordinate into the image, as the padding mode says. NaN stays as it is. */
+static double apply_padding(const lnx_attrs *attrs, double x, double size)
 {
     if (attrs->sample.padding == LNX_OUTSIDE_ZEROS)
         return x;
@@ -106,7 +102,7 @@ static taps find_taps(const lnx_attrs *attrs, double x, double size)
     double first = is_cubic ? floor(x) - 1 : is_linear ? floor(x) : nearbyint(x);
     taps found = {0};
     for (int i = 0; i < (is_cubic ? 4 : is_linear ? 2 : 1); i++) {
-        double at = fold_inside(attrs, first + i, size), distance = fabs(first + i - x);
+        double at = apply_padding(attrs, first + i, size), distance = fabs(first + i - x);
         if (at >= 0 && at < size) {
             found.at[found.count] = (size_t)at;
             found.weights[found.count++] = is_cubic    ? cubic_weight(distance)
@@ -117,7 +113,7 @@ static taps find_taps(const lnx_attrs *attrs, double x, double size)
     return found;
 }
 
-static void add_taps(const blend *s, const taps *axes, int axis, size_t pixel, double weight)
+static void add_taps(const accumulator *s, const taps *axes, int axis, size_t pixel, double weight)
 {
     if (axis == s->image->rank - 2) {
         add_pixel(s, pixel, weight);
@@ -131,16 +127,16 @@ static void add_taps(const blend *s, const taps *axes, int axis, size_t pixel, d
 static lnx_status evaluate_sample(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[0], *grid = call->in[1];
-    blend s;
-    LNX_TRY(start_blend(call, &s));
+    accumulator s;
+    LNX_TRY(start_accumulator(call, &s));
     lnx_span points = lnx_span_of(grid, 1, grid->rank - 1);
     size_t rank = points.inner;
     taps axes[LNX_MAX_RANK] = {0};
     for (size_t point = 0; point < points.outer * points.length; point++) {
         size_t work = s.channels;
         for (size_t axis = 0; axis < rank; axis++) {
-            size_t place = call->attrs->sample.in_pixels ? axis : rank - 1 - axis;
-            double coordinate = lnx_get_real(grid, point * rank + place);
+            size_t component = call->attrs->sample.in_pixels ? axis : rank - 1 - axis;
+            double coordinate = lnx_get_real(grid, point * rank + component);
             axes[axis] = find_taps(call->attrs, coordinate, (double)x->dims[axis + 1]);
             work *= lnx_max(axes[axis].count, 1);
         }
@@ -178,12 +174,12 @@ static lnx_status infer_roi_pool(const lnx_call *call)
 }
 
 /* One axis of a box. Its arithmetic is float32, which decides the pixels that a bin covers. */
-typedef struct side {
+typedef struct box_axis {
     float start, bin, samples;
     double size;
-} side;
+} box_axis;
 
-static side read_side(const lnx_call *call, size_t box, int axis)
+static box_axis read_box_axis(const lnx_call *call, size_t box, int axis)
 {
     const lnx_attrs *attrs = call->attrs;
     float start = (float)lnx_get_real(call->in[1], 4 * box + !axis) * attrs->roi_pool.scale;
@@ -195,9 +191,9 @@ static side read_side(const lnx_call *call, size_t box, int axis)
     float shift = attrs->roi_pool.pixels_centered ? 0.5F : 0;
     float length = (end - shift) - (start - shift);
     float bin = (shift || length > 1 ? length : 1) / (float)attrs->roi_pool.bins[axis];
-    return (side){start - shift, bin,
-                  attrs->roi_pool.samples ? (float)attrs->roi_pool.samples : ceilf(bin),
-                  (double)call->in[0]->dims[axis + 1]};
+    return (box_axis){start - shift, bin,
+                      attrs->roi_pool.samples ? (float)attrs->roi_pool.samples : ceilf(bin),
+                      (double)call->in[0]->dims[axis + 1]};
 }
 
 typedef struct interval {
@@ -209,14 +205,14 @@ static interval between(double first, double end, double limit)
     return (interval){(size_t)fmin(fmax(first, 0), limit), (size_t)fmin(fmax(end, 0), limit)};
 }
 
-static interval pixels_of(const side *s, size_t bin)
+static interval pixels_of(const box_axis *s, size_t bin)
 {
     return between(floorf((float)bin * s->bin) + s->start,
                    ceilf((float)(bin + 1) * s->bin) + s->start, s->size);
 }
 
-static lnx_status pool_pixels(const lnx_call *call, const blend *s, size_t image, interval rows,
-                              interval columns)
+static lnx_status pool_pixels(const lnx_call *call, const accumulator *s, size_t image,
+                              interval rows, interval columns)
 {
     size_t height = (size_t)s->image->dims[1], width = (size_t)s->image->dims[2];
     for (size_t row = rows.first; columns.first < columns.end && row < rows.end; row++) {
@@ -230,7 +226,7 @@ static lnx_status pool_pixels(const lnx_call *call, const blend *s, size_t image
 
 /* The samples of a bin, without most of those that a huge box has outside the image. One of those
  * is kept on each side, since it counts as 0. */
-static interval samples_of(const side *s, size_t bin)
+static interval samples_of(const box_axis *s, size_t bin)
 {
     double limit = fmin(fmax(s->samples, 0), INT32_MAX), step = s->bin / s->samples;
     double start = s->start + (double)bin * s->bin;
@@ -241,7 +237,7 @@ static interval samples_of(const side *s, size_t bin)
     return between((-1 - start) / step - 2, (s->size - start) / step + 2, limit);
 }
 
-static taps sample_taps(const side *s, size_t bin, size_t sample)
+static taps sample_taps(const box_axis *s, size_t bin, size_t sample)
 {
     float x = s->start + (float)bin * s->bin + ((float)sample + 0.5F) * s->bin / s->samples;
     if (!(x >= -1 && x <= s->size))
@@ -252,8 +248,8 @@ static taps sample_taps(const side *s, size_t bin, size_t sample)
 }
 
 /* The max kind takes the greatest of the weighted pixels, as ONNX's reference does. */
-static lnx_status pool_samples(const lnx_call *call, const blend *s, size_t image,
-                               const side sides[2], const size_t bin[2])
+static lnx_status pool_samples(const lnx_call *call, const accumulator *s, size_t image,
+                               const box_axis sides[2], const size_t bin[2])
 {
     bool takes_max = call->attrs->kind == LNX_ROI_MAX;
     size_t height = (size_t)s->image->dims[1], width = (size_t)s->image->dims[2];
@@ -280,14 +276,14 @@ static lnx_status evaluate_roi_pool(const lnx_call *call)
 {
     const lnx_tensor *y = call->out[0];
     int kind = call->attrs->kind;
-    blend s;
-    LNX_TRY(start_blend(call, &s));
+    accumulator s;
+    LNX_TRY(start_accumulator(call, &s));
     for (size_t box = 0, pixel = 0; box < (size_t)y->dims[0]; box++) {
         int64_t image = lnx_get_int(call->in[2], box);
         if (image < 0 || image >= s.image->dims[0])
             return lnx_refuse(call, "box %zu names image %" PRId64 ", but there are %" PRId64, box,
                               image, s.image->dims[0]);
-        side sides[2] = {read_side(call, box, 0), read_side(call, box, 1)};
+        box_axis sides[2] = {read_box_axis(call, box, 0), read_box_axis(call, box, 1)};
         for (size_t i = 0; i < (size_t)(y->dims[1] * y->dims[2]); i++) {
             size_t bin[2] = {i / (size_t)y->dims[2], i % (size_t)y->dims[2]};
             if (kind == LNX_ROI_MAX_PIXEL)

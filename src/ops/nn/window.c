@@ -13,10 +13,10 @@ static int64_t kernel_size(const lnx_call *call, int axis)
     return w->rank < 0 ? LNX_UNKNOWN : w->dims[axis + 2];
 }
 
-/* For a known kernel size of at most INT32_MAX. out is -1 if the window does not fit. A pool's
- * window may be too long, as in onnxruntime: by less than one stride it counts once, and by less
- * than two it gives no result. */
-static placement place(const lnx_call *call, int axis, int64_t in, int64_t kernel)
+/* The kernel size must be known, and at most INT32_MAX. out is -1 if the window does not fit. A
+ * pool's window may be too long, as in onnxruntime: by less than one stride it counts once, and by
+ * less than two it gives no result. */
+static placement place_window(const lnx_call *call, int axis, int64_t in, int64_t kernel)
 {
     const lnx_window *window = &call->attrs->window;
     int64_t stride = window->stride[axis], span = (kernel - 1) * window->dilation[axis] + 1;
@@ -61,7 +61,7 @@ lnx_status lnx_infer_window(const lnx_call *call)
             return lnx_refuse(call,
                               "the weights have kernel size %" PRId64 ", and kernel_shape says %d",
                               kernel, window->kernel[axis]);
-        y->dims[axis + 1] = place(call, axis, in, kernel).out;
+        y->dims[axis + 1] = place_window(call, axis, in, kernel).out;
         if (y->dims[axis + 1] == -1)
             return lnx_refuse(call,
                               "a kernel of size %" PRId64 " does not fit an input of size %" PRId64,
@@ -80,7 +80,7 @@ lnx_geometry lnx_call_geometry(const lnx_call *call)
         g.in[i] = g.out[i] = g.kernel[i] = g.stride[i] = g.dilation[i] = 1;
         if (axis < 0)
             continue;
-        placement p = place(call, axis, x->dims[axis + 1], kernel_size(call, axis));
+        placement p = place_window(call, axis, x->dims[axis + 1], kernel_size(call, axis));
         g.in[i] = (size_t)x->dims[axis + 1];
         g.out[i] = (size_t)p.out;
         g.kernel[i] = (size_t)kernel_size(call, axis);

@@ -1,7 +1,5 @@
-/* unpack_gguf. */
+/* Unpacks GGUF's blocks into codes, scales and offsets. */
 #include "ops/quant/gguf.h"
-
-#include <string.h>
 
 #include "ops/infer.h"
 

@@ -43,9 +43,9 @@ typedef struct lnx_gguf_block {
 } lnx_gguf_block;
 
 typedef struct lnx_gguf_format {
-    int32_t length, bytes; /* Of a block. */
+    int32_t length, bytes; /* A block's weights, and its bytes. */
     int32_t group;         /* The weights that share a scale. */
-    lnx_dtype dtype;       /* Holds every code. */
+    lnx_dtype dtype;       /* A type that holds every code. */
     void (*decode)(const uint8_t *bytes, lnx_gguf_block *zeroed);
     bool has_offsets;
 } lnx_gguf_format;

@@ -77,7 +77,7 @@ static void decode_q8_0(const uint8_t *in, lnx_gguf_block *out)
     memcpy(out->codes, in + 2, 32);
 }
 
-/* A sum that is not needed follows the scale. */
+/* The block holds a sum after its scale, which decoding does not need. */
 static void decode_q8_1(const uint8_t *in, lnx_gguf_block *out)
 {
     out->scales[0] = read_half(in);
@@ -111,7 +111,7 @@ static void decode_tq2_0(const uint8_t *in, lnx_gguf_block *out)
     out->scales[0] = read_half(in + 64);
 }
 
-/* ---- The same, with scales that are quantized in turn ---- */
+/* ---- Evenly spaced levels, with scales that are quantized in turn ---- */
 
 static void decode_q2_k(const uint8_t *in, lnx_gguf_block *out)
 {
@@ -136,8 +136,8 @@ static void decode_q3_k(const uint8_t *in, lnx_gguf_block *out)
         out->codes[i] = (int8_t)(4 * field(high, i, 1, 32) + field(low, i, 2, 32) - 4);
 }
 
-/* Eight factors of 6 bits. The first four bytes hold one each, and the top bits of the others,
- * whose low bits are the given nibbles. */
+/* Reads one of eight factors of 6 bits. The first four bytes hold one each, and the top bits of the
+ * others, whose low bits are the given nibbles. */
 static float six_bits(const uint8_t *bytes, const uint8_t *nibbles, int shift, size_t g)
 {
     return (float)(g < 4 ? bytes[g] & 63
@@ -182,7 +182,7 @@ static void decode_q6_k(const uint8_t *in, lnx_gguf_block *out)
 static const int8_t iq4_levels[] = {-127, -104, -83, -65, -49, -35, -22, -10,
                                     1,    13,   25,  38,  53,  69,  89,  113};
 
-/* Twice the values of float4_e2m1, so their scales are halved. */
+/* These levels are twice the values of float4_e2m1, so their scales are halved. */
 static const int8_t fp4_levels[] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
 
 static void decode_iq4_nl(const uint8_t *in, lnx_gguf_block *out)
@@ -231,7 +231,7 @@ static void put_point(int8_t *codes, const lnx_codebook *book, int index, uint32
         codes[i] = (int8_t)(book->levels[digits % book->level_count] * (signs >> i & 1 ? -1 : 1));
 }
 
-/* The lowest seven bits, and an eighth that makes the number of minus signs even. */
+/* Gives the lowest seven bits, and an eighth that makes the number of minus signs even. */
 static uint32_t even_signs(uint32_t bits)
 {
     return (bits & 127) | (uint32_t)__builtin_parity(bits & 127) << 7;

@@ -1,4 +1,4 @@
-/* lowbit_matmul. */
+/* Products of floats and weights that stay quantized. */
 #include "ops/nn/epilogue.h"
 
 lnx_blocks lnx_find_blocks(const lnx_attrs *attrs, const lnx_tensor *w, const lnx_tensor *scale)

@@ -1,9 +1,9 @@
-/* pack and unpack. */
+/* pack and unpack, which store groups of small codes as bit fields of words. */
 #include "ops/infer.h"
 
 typedef struct packing {
     uint64_t radix, end;  /* A group's number is below end. */
-    int64_t group, width; /* In codes, and in bits. */
+    int64_t group, width; /* A group's codes, and its bits. */
 } packing;
 
 static lnx_status read_packing(const lnx_call *call, packing *p)
@@ -75,10 +75,10 @@ static lnx_status infer_unpack(const lnx_call *call)
     return LNX_OK;
 }
 
-/* One group of codes, and the place of its number in a line of words. */
+/* One group of codes, and the position of its number in a line of words. */
 typedef struct field {
     uint8_t *codes, *words;
-    size_t count, stride; /* Of the codes. The words have the same stride, in elements. */
+    size_t count, stride; /* The codes' count, and the stride of codes and words in elements. */
     size_t word_bytes;    /* A power of two. */
     size_t first_bit;
 } field;

@@ -1,4 +1,4 @@
-/* quantize, dequantize, choose_qparams, qadd and lut. */
+/* The operators that make and take quantized tensors, apart from the layers. */
 #include <math.h>
 
 #include "base/minifloat.h"
@@ -45,11 +45,40 @@ static lnx_status check_parameters(const lnx_call *call, lnx_dtype zero_type)
     return LNX_OK;
 }
 
-typedef void element_converter(const lnx_call *call, size_t index, size_t parameter);
-
-/* Calls convert for each element, with the position of its scale and zero point. */
-static lnx_status convert_all(const lnx_call *call, element_converter *convert)
+/* NaN becomes an integer type's lowest value. */
+static void quantize_element(const lnx_call *call, size_t index, size_t parameter)
 {
+    const lnx_tensor *y = call->out[0];
+    lnx_dtype precision = call->attrs->quant.precision;
+    double x = lnx_round_to(precision, lnx_get_real(call->in[0], index));
+    double scale = lnx_round_to(precision, lnx_get_real(call->in[1], parameter));
+    double steps = lnx_round_to(precision, call->attrs->quant.multiplies ? x * scale : x / scale);
+    double zero = call->in[2] ? lnx_get_real(call->in[2], parameter) : 0;
+    if (lnx_dtype_in(y->dtype, LNX_FLOATS)) {
+        bool saturate = !call->attrs->quant.no_saturate;
+        lnx_set_bits(y, index,
+                     lnx_minifloat_encode(y->dtype, zero ? steps + zero : steps, saturate));
+    } else {
+        double raised = fmax(nearbyint(steps) + zero, (double)lnx_dtype_lowest(y->dtype));
+        lnx_set_real(y, index, fmin(raised, (double)lnx_dtype_highest(y->dtype)));
+    }
+}
+
+/* The arithmetic is float32, whatever the result's type. */
+static void dequantize_element(const lnx_call *call, size_t index, size_t parameter)
+{
+    bool adds = call->attrs->quant.adds_offset;
+    double third = call->in[2] ? lnx_get_real(call->in[2], parameter) : 0;
+    float steps = (float)(lnx_get_real(call->in[0], index) - (adds ? 0 : third));
+    float y = (float)(steps * lnx_get_real(call->in[1], parameter));
+    lnx_set_real(call->out[0], index, adds ? y + (float)third : y);
+}
+
+/* Converts each element, given the position of its scale and zero point. */
+static lnx_status evaluate_conversion(const lnx_call *call)
+{
+    void (*convert)(const lnx_call *, size_t, size_t) =
+        call->op == &lnx_op_quantize ? quantize_element : dequantize_element;
     const lnx_tensor *x = call->in[0];
     bool per_tensor = lnx_is_single(call->in[1]);
     int axis = x->rank == 1 ? 0 : lnx_call_axis(call);
@@ -78,30 +107,6 @@ static lnx_status infer_quantize(const lnx_call *call)
     return check_parameters(call, to);
 }
 
-/* NaN becomes an integer type's lowest value. */
-static void quantize_element(const lnx_call *call, size_t index, size_t parameter)
-{
-    const lnx_tensor *y = call->out[0];
-    lnx_dtype precision = call->attrs->quant.precision;
-    double x = lnx_round_to(precision, lnx_get_real(call->in[0], index));
-    double scale = lnx_round_to(precision, lnx_get_real(call->in[1], parameter));
-    double steps = lnx_round_to(precision, call->attrs->quant.multiplies ? x * scale : x / scale);
-    double zero = call->in[2] ? lnx_get_real(call->in[2], parameter) : 0;
-    if (lnx_dtype_in(y->dtype, LNX_FLOATS)) {
-        bool saturate = !call->attrs->quant.no_saturate;
-        lnx_set_bits(y, index,
-                     lnx_minifloat_encode(y->dtype, zero ? steps + zero : steps, saturate));
-    } else {
-        double raised = fmax(nearbyint(steps) + zero, (double)lnx_dtype_lowest(y->dtype));
-        lnx_set_real(y, index, fmin(raised, (double)lnx_dtype_highest(y->dtype)));
-    }
-}
-
-static lnx_status evaluate_quantize(const lnx_call *call)
-{
-    return convert_all(call, quantize_element);
-}
-
 /* (x, scale, [zero]): divides by the scale, or multiplies by it, in the given precision. A scale of
  * one element covers the tensor. A longer one runs along the axis, or, with a block size, has x's
  * shape but for one entry per block along the axis. zero has the scale's size. */
@@ -111,7 +116,7 @@ const lnx_op lnx_op_quantize =
            LNX_ATTRS(LNX_DTYPE_ATTR, LNX_AXIS_ATTR, LNX_INT_ATTR(quant, block, 0, INT32_MAX),
                      LNX_ATTR(DTYPE, quant, precision), LNX_ATTR(FLAG, quant, no_saturate),
                      LNX_ATTR(FLAG, quant, multiplies)),
-           .infer = infer_quantize, .evaluate = evaluate_quantize);
+           .infer = infer_quantize, .evaluate = evaluate_conversion);
 
 static lnx_status infer_dequantize(const lnx_call *call)
 {
@@ -122,21 +127,6 @@ static lnx_status infer_dequantize(const lnx_call *call)
                             call->attrs->quant.adds_offset ? LNX_FLOAT32 : call->in[0]->dtype);
 }
 
-/* In float32, whatever the result's type. */
-static void dequantize_element(const lnx_call *call, size_t index, size_t parameter)
-{
-    bool adds = call->attrs->quant.adds_offset;
-    double third = call->in[2] ? lnx_get_real(call->in[2], parameter) : 0;
-    float steps = (float)(lnx_get_real(call->in[0], index) - (adds ? 0 : third));
-    float y = (float)(steps * lnx_get_real(call->in[1], parameter));
-    lnx_set_real(call->out[0], index, adds ? y + (float)third : y);
-}
-
-static lnx_status evaluate_dequantize(const lnx_call *call)
-{
-    return convert_all(call, dequantize_element);
-}
-
 /* (x, scale, [zero]), with the shapes that quantize takes. With adds_offset, the third operand is
  * no zero point but a float32 to add last. */
 const lnx_op lnx_op_dequantize =
@@ -144,7 +134,7 @@ const lnx_op lnx_op_dequantize =
            LNX_STORABLE, .required = 2, .optional = 1, .results = 1,
            LNX_ATTRS(LNX_DTYPE_ATTR, LNX_AXIS_ATTR, LNX_INT_ATTR(quant, block, 0, INT32_MAX),
                      LNX_ATTR(FLAG, quant, adds_offset)),
-           .infer = infer_dequantize, .evaluate = evaluate_dequantize);
+           .infer = infer_dequantize, .evaluate = evaluate_conversion);
 
 static lnx_status infer_choose_qparams(const lnx_call *call)
 {

@@ -1,4 +1,4 @@
-/* binary, compare and select. */
+/* The elementwise operators of several operands: binary, compare and select. */
 #include <math.h>
 
 #include "base/elementary.h"
@@ -61,7 +61,7 @@ static uint64_t signed_remainder(int kind, int64_t a, int64_t b)
     return (uint64_t)(kind == LNX_MOD && rest && (rest < 0) != (b < 0) ? rest + b : rest);
 }
 
-/* Works on unsigned bits, where overflow is defined. A divisor is not 0. */
+/* Combines integers as unsigned bits, where overflow is defined. A divisor must not be 0. */
 static uint64_t combine_ints(int kind, int64_t a, int64_t b, bool is_unsigned)
 {
     uint64_t x = (uint64_t)a, y = (uint64_t)b;

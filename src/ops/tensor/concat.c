@@ -1,4 +1,4 @@
-/* concat, split and gather: blocks of elements along one axis. */
+/* concat, split and gather, which copy blocks of elements along one axis. */
 #include "ops/infer.h"
 
 /* Copies the part's blocks to or from the whole, where they start at offset in each outer row.
@@ -17,9 +17,9 @@ static size_t copy_part(const lnx_call *call, const lnx_tensor *whole, const lnx
     return offset + block;
 }
 
-/* A part of no length may have 0 for any other size, as a loop's stack of no rows does. So that
- * size of the part is sure to be the result's only if it or the length is known to be above 0. */
-static bool is_sure(const lnx_tensor *x, int axis, int joined)
+/* A part of no length may have 0 for any other size, as a loop's stack of no rows does. So a part
+ * decides the result's size on an axis only if that size or its length is known to be above 0. */
+static bool decides_size(const lnx_tensor *x, int axis, int joined)
 {
     return x->rank >= 0 && (x->dims[axis] > 0 || x->dims[joined] > 0);
 }
@@ -33,21 +33,21 @@ static lnx_status refuse_part(const lnx_call *call, const lnx_tensor *x, int joi
 /* Sets the result's size on another axis than the joined one. */
 static lnx_status match_sizes(const lnx_call *call, int axis, int joined)
 {
-    int64_t sure = LNX_UNKNOWN, common = LNX_UNKNOWN;
-    bool has_sure = false;
+    int64_t decided = LNX_UNKNOWN, common = LNX_UNKNOWN;
+    bool is_decided = false;
     for (size_t i = 0; i < call->input_count; i++) {
         const lnx_tensor *x = call->in[i];
         int64_t size = x->rank < 0 ? LNX_UNKNOWN : x->dims[axis];
         common = i == 0 || size == common ? size : LNX_UNKNOWN;
-        if (!is_sure(x, axis, joined))
+        if (!decides_size(x, axis, joined))
             continue;
-        if (lnx_dims_conflict(sure, size))
+        if (lnx_dims_conflict(decided, size))
             return refuse_part(call, x, joined);
-        if (size >= 0 || sure == LNX_UNKNOWN)
-            sure = size;
-        has_sure = true;
+        if (size >= 0 || decided == LNX_UNKNOWN)
+            decided = size;
+        is_decided = true;
     }
-    call->out[0]->dims[axis] = has_sure ? sure : common;
+    call->out[0]->dims[axis] = is_decided ? decided : common;
     return LNX_OK;
 }
 

@@ -1,4 +1,4 @@
-/* The container operator. Items live in the run's heap. */
+/* The operator for sequences, optionals and maps, whose items live in the run's heap. */
 #include "base/container.h"
 #include "ops/infer.h"
 
@@ -8,7 +8,8 @@ static lnx_status allocate(const lnx_call *call, lnx_tensor *tensor)
     return tensor->data ? LNX_OK : lnx_no_memory(call->error);
 }
 
-/* An operand's block is soon reused, but what its elements point to lasts. NULL without memory. */
+/* Copies an operand to the heap, since its buffer is soon reused. What its elements point to lasts,
+ * and is shared. Gives NULL when memory runs out. */
 static const lnx_tensor *as_item(const lnx_call *call, const lnx_tensor *operand)
 {
     lnx_tensor *item = lnx_arena_copy(call->heap, operand, sizeof *item);
@@ -30,7 +31,7 @@ static lnx_status make(const lnx_call *call)
     return made ? LNX_OK : lnx_no_memory(call->error);
 }
 
-/* A position in operand 0, from 0 to last. It is last if the operand is left out. */
+/* Reads a position in operand 0, from 0 to last. It is last if the operand is left out. */
 static lnx_status read_position(const lnx_call *call, size_t operand, int64_t last, size_t *out)
 {
     int64_t count = call->in[0]->dims[0], given = last;
@@ -81,7 +82,7 @@ static lnx_status erase(const lnx_call *call)
     return LNX_OK;
 }
 
-/* A sequence of count tensors that are yet to be filled in. NULL when memory runs out. */
+/* Makes a sequence of count tensors that are yet to be filled in. Gives NULL without memory. */
 static lnx_tensor **new_parts(const lnx_call *call, size_t count, lnx_tensor *sequence)
 {
     lnx_tensor *parts = lnx_arena_alloc(call->heap, count, sizeof *parts);

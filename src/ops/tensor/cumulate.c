@@ -1,10 +1,10 @@
-/* cumulate. */
+/* Running sums and products along an axis. */
 #include <math.h>
 
 #include "base/elementary.h"
 #include "ops/infer.h"
 
-/* Leaves the axis alone while it is unknown. */
+/* Sets *axis only if the axis and the rank are known. */
 static lnx_status read_axis(const lnx_call *call, int *axis)
 {
     int64_t given;

@@ -1,4 +1,4 @@
-/* det. */
+/* Determinants, computed in double. */
 #include <math.h>
 
 #include "ops/infer.h"

@@ -1,44 +1,44 @@
-/* dft, in double: radix 2 for a power of two, and Bluestein's convolution for other lengths. */
+/* The DFT in double: radix 2 for a power of two, and Bluestein's convolution for other lengths. */
 #include <math.h>
 
 #include "base/elementary.h"
 #include "ops/infer.h"
 
-enum { WORK_PER_POINT = 64 };
+enum { WORK_PER_SAMPLE = 64 }; /* A round figure for what lnx_count_work is told. */
 
-typedef struct point {
+typedef struct cdouble {
     double re, im;
-} point;
+} cdouble;
 
-static point times(point a, point b)
+static cdouble multiply(cdouble a, cdouble b)
 {
-    return (point){a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+    return (cdouble){a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
 }
 
-static point conjugate(point a)
+static cdouble conjugate(cdouble a)
 {
-    return (point){a.re, -a.im};
+    return (cdouble){a.re, -a.im};
 }
 
-/* That part of a clockwise turn. Whole quarters are taken out first, which is exact and quick. */
-static point turn(size_t part, size_t whole)
+/* exp(-2 pi i part / whole). Whole quarter turns are taken out first, which is exact and quick. */
+static cdouble root_of_unity(size_t part, size_t whole)
 {
     size_t quarters = (4 * part + whole / 2) / whole;
     double angle = LNX_PI / 2 * ((double)(quarters * whole) - (double)(4 * part)) / (double)whole;
-    point p = {lnx_cos(angle), lnx_sin(angle)};
+    cdouble p = {lnx_cos(angle), lnx_sin(angle)};
     while (quarters--)
-        p = (point){p.im, -p.re};
+        p = (cdouble){p.im, -p.re};
     return p;
 }
 
+/* cancel is NULL for short lines, between which a stop is noticed soon enough. */
 typedef struct transform {
-    lnx_cancel_token
-        *cancel;         /* NULL for short lines, between which a stop is noticed soon enough. */
-    size_t length, size; /* size is a power of two, and the room in each array. */
-    point *line, *turns, *chirp, *filter;
+    lnx_cancel_token *cancel;
+    size_t length, size; /* size is a power of two, and the length of each array. */
+    cdouble *line, *twiddles, *chirp, *filter;
 } transform;
 
-static void transform_by_halves(const transform *t, point *x)
+static void fft_radix2(const transform *t, cdouble *x)
 {
     for (size_t i = 1, reversed = 0; i < t->size && lnx_cancel_poll(t->cancel, 1); i++) {
         size_t bit = t->size;
@@ -46,18 +46,18 @@ static void transform_by_halves(const transform *t, point *x)
             reversed ^= bit >>= 1;
         while (!(reversed & bit));
         if (i < reversed) {
-            point held = x[i];
+            cdouble held = x[i];
             x[i] = x[reversed];
             x[reversed] = held;
         }
     }
     for (size_t half = 1, step = t->size / 2; half < t->size; half *= 2, step /= 2) {
-        for (point *low = x; low < x + t->size && lnx_cancel_poll(t->cancel, half);
+        for (cdouble *low = x; low < x + t->size && lnx_cancel_poll(t->cancel, half);
              low += 2 * half) {
             for (size_t i = 0; i < half && lnx_cancel_poll_at(t->cancel, i); i++) {
-                point a = low[i], b = times(low[half + i], t->turns[i * step]);
-                low[i] = (point){a.re + b.re, a.im + b.im};
-                low[half + i] = (point){a.re - b.re, a.im - b.im};
+                cdouble a = low[i], b = multiply(low[half + i], t->twiddles[i * step]);
+                low[i] = (cdouble){a.re + b.re, a.im + b.im};
+                low[half + i] = (cdouble){a.re - b.re, a.im - b.im};
             }
         }
     }
@@ -68,57 +68,58 @@ static lnx_status prepare(const lnx_call *call, size_t length, transform *t)
     size_t size = 1;
     while (size < (length & (length - 1) ? 2 * length : length))
         size *= 2;
-    LNX_TRY(lnx_buffer_reserve(call->scratch, 4 * size * sizeof(point), call->error));
-    point *room = (point *)call->scratch->data;
+    LNX_TRY(lnx_buffer_reserve(call->scratch, 4 * size * sizeof(cdouble), call->error));
+    cdouble *room = (cdouble *)call->scratch->data;
     lnx_cancel_token *cancel = size > LNX_POLL_INTERVAL ? call->cancel : NULL;
     *t = (transform){cancel, length, size, room, room + size, room + 2 * size, room + 3 * size};
     /* The first eighth of the circle gives the rest. */
     for (size_t i = 0; i < size / 2 && lnx_poll(call, 1); i++) {
         if (8 * i <= size)
-            t->turns[i] = turn(i, size);
+            t->twiddles[i] = root_of_unity(i, size);
         else if (4 * i <= size)
-            t->turns[i] = (point){-t->turns[size / 4 - i].im, -t->turns[size / 4 - i].re};
+            t->twiddles[i] =
+                (cdouble){-t->twiddles[size / 4 - i].im, -t->twiddles[size / 4 - i].re};
         else
-            t->turns[i] = (point){t->turns[i - size / 4].im, -t->turns[i - size / 4].re};
+            t->twiddles[i] = (cdouble){t->twiddles[i - size / 4].im, -t->twiddles[i - size / 4].re};
     }
     if (size == length)
         return LNX_OK;
     for (size_t i = 0; i < size && lnx_poll(call, 1); i++)
-        t->filter[i] = (point){0};
+        t->filter[i] = (cdouble){0};
     for (size_t i = 0, square = 0; i < length && lnx_poll(call, 1);
          square = (square + 2 * i + 1) % (2 * length), i++) {
-        t->chirp[i] = turn(square, 2 * length);
+        t->chirp[i] = root_of_unity(square, 2 * length);
         t->filter[i] = t->filter[i ? size - i : 0] =
-            times(conjugate(t->chirp[i]), (point){1 / (double)size, 0});
+            multiply(conjugate(t->chirp[i]), (cdouble){1 / (double)size, 0});
     }
-    transform_by_halves(t, t->filter);
+    fft_radix2(t, t->filter);
     return LNX_OK;
 }
 
 static void transform_line(const transform *t)
 {
-    point *x = t->line;
+    cdouble *x = t->line;
     if (t->size == t->length) {
-        transform_by_halves(t, x);
+        fft_radix2(t, x);
         return;
     }
     for (size_t i = 0; i < t->size && lnx_cancel_poll(t->cancel, 1); i++)
-        x[i] = i < t->length ? times(x[i], t->chirp[i]) : (point){0};
-    transform_by_halves(t, x);
+        x[i] = i < t->length ? multiply(x[i], t->chirp[i]) : (cdouble){0};
+    fft_radix2(t, x);
     for (size_t i = 0; i < t->size && lnx_cancel_poll(t->cancel, 1); i++)
-        x[i] = conjugate(times(x[i], t->filter[i]));
-    transform_by_halves(t, x);
+        x[i] = conjugate(multiply(x[i], t->filter[i]));
+    fft_radix2(t, x);
     for (size_t i = 0; i < t->length && lnx_cancel_poll(t->cancel, 1); i++)
-        x[i] = times(conjugate(x[i]), t->chirp[i]);
+        x[i] = multiply(conjugate(x[i]), t->chirp[i]);
 }
 
-/* Whether it rebuilds a real signal from half of its spectrum. */
+/* Whether the call rebuilds a real signal from half of its spectrum. */
 static bool makes_reals(const lnx_call *call)
 {
     return call->attrs->dft.inverse && call->attrs->dft.one_sided;
 }
 
-/* For an operand of known rank. The axis is -1 if it is unknown. */
+/* Reads the axis, or -1 if that is unknown, and the length. The input's rank must be known. */
 static lnx_status read_operands(const lnx_call *call, int *axis, int64_t *length)
 {
     const lnx_tensor *x = call->in[0];
@@ -163,7 +164,7 @@ static lnx_status infer_dft(const lnx_call *call)
     return LNX_OK;
 }
 
-/* The points along the axis of a tensor, for one choice of the other axes. */
+/* The samples along the axis of a tensor, for one choice of the other axes. */
 typedef struct line {
     const lnx_tensor *tensor;
     size_t start, step, length;
@@ -188,10 +189,10 @@ static void transform_between(const lnx_call *call, const transform *t, line fro
         if (makes_reals(call) && i > t->length / 2)
             t->line[i] = conjugate(t->line[t->length - i]);
         else if (i >= from.length)
-            t->line[i] = (point){0};
+            t->line[i] = (cdouble){0};
         else
-            t->line[i] = (point){lnx_get_real(from.tensor, at),
-                                 from.is_complex ? sign * lnx_get_real(from.tensor, at + 1) : 0};
+            t->line[i] = (cdouble){lnx_get_real(from.tensor, at),
+                                   from.is_complex ? sign * lnx_get_real(from.tensor, at + 1) : 0};
     }
     transform_line(t);
     for (size_t i = 0, at = to.start; i < to.length && lnx_cancel_poll(t->cancel, 1);
@@ -209,7 +210,7 @@ static lnx_status evaluate_dft(const lnx_call *call)
     int64_t length = 1;
     transform t;
     LNX_TRY(read_operands(call, &axis, &length));
-    size_t work = (size_t)length * WORK_PER_POINT;
+    size_t work = (size_t)length * WORK_PER_SAMPLE;
     LNX_TRY(lnx_count_work(call, work));
     LNX_TRY(prepare(call, (size_t)length, &t));
     size_t lines =

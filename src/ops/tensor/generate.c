@@ -1,4 +1,4 @@
-/* shape and range. */
+/* shape and range, which make lists of numbers. */
 #include <math.h>
 
 #include "ops/infer.h"
@@ -25,8 +25,8 @@ const lnx_op lnx_op_shape =
            .required = 1, .results = 1, .traits = LNX_READS_SHAPE, .infer = infer_shape,
            .evaluate = evaluate_shape);
 
-/* As a double, so that a count beyond any limit does not wrap. A narrower float's quotient could be
- * rounded down to a whole number, and lose the last element. */
+/* The length is a double, so that a count beyond any limit does not wrap. A narrower float's
+ * quotient could be rounded down to a whole number, and lose the last element. */
 static double range_length(const lnx_tensor *const *in)
 {
     if (lnx_dtype_in(in[0]->dtype, LNX_FLOATS))

@@ -1,12 +1,12 @@
-/* pad. */
+/* Padding and cropping, with a constant or with the input's own elements. */
 #include "ops/infer.h"
 
-typedef struct margins {
+typedef struct pad_amounts {
     int64_t before[LNX_MAX_RANK], after[LNX_MAX_RANK];
-} margins;
+} pad_amounts;
 
-/* For an input of known rank. Amounts that are not known yet are LNX_UNKNOWN. */
-static lnx_status read_margins(const lnx_call *call, margins *m)
+/* The input's rank must be known. Amounts that are not known yet become LNX_UNKNOWN. */
+static lnx_status read_amounts(const lnx_call *call, pad_amounts *m)
 {
     const lnx_tensor *x = call->in[0], *pads = call->in[1];
     lnx_list axes;
@@ -43,9 +43,9 @@ static lnx_status infer_pad(const lnx_call *call)
     LNX_TRY(lnx_check_dtype(call, call->in[2], x->dtype));
     LNX_TRY(lnx_check_single(call, call->in[2], "the padding's value"));
     lnx_set_type(y, x->dtype, x);
-    margins m;
+    pad_amounts m;
     if (x->rank >= 0)
-        LNX_TRY(read_margins(call, &m));
+        LNX_TRY(read_amounts(call, &m));
     for (int axis = 0; axis < x->rank; axis++) {
         int64_t size = x->dims[axis], before = m.before[axis], after = m.after[axis];
         if (size < 0 || lnx_is_unknown(before) || lnx_is_unknown(after)) {
@@ -65,7 +65,7 @@ static lnx_status infer_pad(const lnx_call *call)
 }
 
 /* The index of the input that an index of the result shows, or -1 for the constant. */
-static int64_t source_index(const lnx_call *call, const margins *m, int axis, int64_t index)
+static int64_t source_index(const lnx_call *call, const pad_amounts *m, int axis, int64_t index)
 {
     int64_t first = cropped(m->before[axis]);
     int64_t length = call->in[0]->dims[axis] - first - cropped(m->after[axis]);
@@ -83,7 +83,7 @@ static int64_t source_index(const lnx_call *call, const margins *m, int axis, in
 }
 
 /* The position of the input's row that a row of the result shows, or -1. */
-static int64_t source_row(const lnx_call *call, const margins *m, int64_t row)
+static int64_t source_row(const lnx_call *call, const pad_amounts *m, int64_t row)
 {
     const lnx_tensor *x = call->in[0], *y = call->out[0];
     int64_t position = 0, stride = x->dims[x->rank - 1];
@@ -98,7 +98,7 @@ static int64_t source_row(const lnx_call *call, const margins *m, int64_t row)
     return position;
 }
 
-/* Each copy doubles what has been filled. */
+/* Fills elements with the constant. Each copy doubles what has been filled. */
 static void fill(const lnx_call *call, const lnx_tensor *y, size_t first, size_t count,
                  const lnx_tensor *constant)
 {
@@ -114,8 +114,8 @@ static lnx_status evaluate_pad(const lnx_call *call)
         lnx_copy_run(call, y, 0, x, 0, 1);
         return LNX_OK;
     }
-    margins m;
-    LNX_TRY(read_margins(call, &m));
+    pad_amounts m;
+    LNX_TRY(read_amounts(call, &m));
     const lnx_tensor zero = {.dtype = x->dtype, .data = (uint64_t[2]){0}};
     const lnx_tensor *constant = call->in[2] ? call->in[2] : &zero;
     int last = x->rank - 1;

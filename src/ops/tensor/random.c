@@ -1,5 +1,5 @@
-/* random. The generator is MT19937, drawn from as NumPy's RandomState does, so that a seed's
- * first draw gives the numbers of ONNX's reference implementation. */
+/* Random numbers. The generator is MT19937, drawn from as NumPy's RandomState does, so that a
+ * seed's first draw gives the numbers of ONNX's reference implementation. */
 #include <errno.h>
 #include <math.h>
 #include <string.h>
@@ -37,14 +37,14 @@ static uint32_t draw_word(twister *t)
     return y ^ y >> 18;
 }
 
-/* From 0 up to 1. */
+/* Draws a double from 0 up to 1, with 53 random bits. */
 static double draw_uniform(twister *t)
 {
     double high = draw_word(t) >> 5;
     return (high * 0x1p26 + (draw_word(t) >> 6)) * 0x1p-53;
 }
 
-/* Marsaglia's polar method. */
+/* Draws two normal numbers by Marsaglia's polar method. */
 static void draw_normal_pair(twister *t, double pair[2])
 {
     double x, y, square;

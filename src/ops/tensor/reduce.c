@@ -1,9 +1,9 @@
-/* reduce. */
+/* Reductions over any set of axes, in double or in wrapping 64-bit integers. */
 #include <math.h>
 
 #include "ops/infer.h"
 
-/* For a known rank and known axes. An axis may be named twice. */
+/* Gives a bit for each reduced axis. The rank and the axes must be known. An axis may repeat. */
 static lnx_status find_axes(const lnx_call *call, const lnx_list *axes, uint32_t *bits)
 {
     int rank = call->in[0]->rank;

@@ -1,4 +1,4 @@
-/* reshape, in its five kinds. */
+/* The five kinds of reshape, which change only the shape. */
 #include "ops/infer.h"
 
 static lnx_status cannot_reshape(const lnx_call *call, const lnx_list *shape)
@@ -10,8 +10,8 @@ static lnx_status cannot_reshape(const lnx_call *call, const lnx_list *shape)
                       LNX_TYPE(&wanted));
 }
 
-/* The size that the inferred axis needs, which holds 1 so far. Symbols on both sides cancel.
- * Gives -1 if no size will do. */
+/* The size that the inferred axis needs, where y has 1 so far. Symbols on both sides cancel. Gives
+ * -1 if no size will do. */
 static int64_t missing_size(lnx_tensor x, lnx_tensor y)
 {
     for (int i = 0; i < y.rank; i++)

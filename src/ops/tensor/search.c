@@ -1,12 +1,10 @@
 /* nonzero and unique, whose shapes follow from their operand's elements. */
-#include <string.h>
-
 #include "ops/infer.h"
 #include "ops/tensor/sort.h"
 
-/* The most elements that are looked at while compiling. */
+/* The most elements that are looked at while compiling: round figures that keep it quick. */
 enum { MAX_COUNTED = 1 << 18, MAX_SORTED = 1 << 12 };
-enum { SORTING_WORK = 64 }; /* For each slice. */
+enum { SORTING_WORK = 64 }; /* A round figure for what lnx_count_work is told of a slice. */
 
 static bool is_set(const lnx_tensor *x, size_t index)
 {
@@ -68,8 +66,8 @@ typedef struct slices {
     const lnx_call *call;
     const lnx_tensor *x;
     lnx_span span;
-    size_t *order;  /* Their indices, sorted. Equal slices keep their order. */
-    size_t *leader; /* For each slice, the first one that equals it. */
+    size_t *order;       /* The slices' indices, sorted stably. */
+    size_t *first_equal; /* For each slice, the first one that equals it. */
 } slices;
 
 static int compare_elements(const lnx_tensor *x, size_t i, size_t j)
@@ -83,7 +81,7 @@ static int compare_elements(const lnx_tensor *x, size_t i, size_t j)
     return order ? order : (a.size > b.size) - (a.size < b.size);
 }
 
-/* Also not 0 if the run is stopped. */
+/* Orders two slices as memcmp does. They count as unequal if the run is stopped. */
 static int compare_slices(const slices *s, size_t a, size_t b)
 {
     int order = 0;
@@ -110,13 +108,14 @@ static lnx_status group_slices(const lnx_call *call, lnx_buffer *memory, slices 
     LNX_TRY(lnx_count_work(call, count * SORTING_WORK));
     LNX_TRY(lnx_buffer_reserve(memory, 2 * count * sizeof(size_t), call->error));
     s->order = (size_t *)memory->data;
-    s->leader = s->order + count;
+    s->first_equal = s->order + count;
     for (size_t i = 0; i < count && lnx_poll(call, 1); i++)
         s->order[i] = i;
-    lnx_sort(&(lnx_sorting){call, sizeof(size_t), slice_precedes, s, s->leader}, s->order, count);
+    lnx_sort(&(lnx_sorting){call, sizeof(size_t), slice_precedes, s, s->first_equal}, s->order,
+             count);
     for (size_t i = 0; i < count && lnx_poll(call, 1); i++) {
         bool repeats = i && compare_slices(s, s->order[i - 1], s->order[i]) == 0;
-        s->leader[s->order[i]] = repeats ? s->leader[s->order[i - 1]] : s->order[i];
+        s->first_equal[s->order[i]] = repeats ? s->first_equal[s->order[i - 1]] : s->order[i];
     }
     return LNX_OK;
 }
@@ -128,7 +127,7 @@ static lnx_status count_distinct(const lnx_call *call, int64_t *count)
     LNX_TRY(group_slices(call, call->scratch ? call->scratch : &own, &s));
     *count = 0;
     for (size_t i = 0; i < s.span.length && lnx_poll(call, 1); i++)
-        *count += s.leader[i] == i;
+        *count += s.first_equal[i] == i;
     lnx_buffer_free(&own);
     return LNX_OK;
 }
@@ -166,12 +165,12 @@ static lnx_status evaluate_unique(const lnx_call *call)
     size_t distinct = 0, inner = s.span.inner;
     for (size_t i = 0; i < s.span.length && lnx_poll(call, 1); i++) {
         size_t slice = call->attrs->unique.sorted ? s.order[i] : i;
-        if (s.leader[slice] == slice) {
+        if (s.first_equal[slice] == slice) {
             firsts[distinct] = (int64_t)slice;
             counts[distinct] = 0;
             inverse[slice] = (int64_t)distinct++;
         }
-        inverse[slice] = inverse[s.leader[slice]];
+        inverse[slice] = inverse[s.first_equal[slice]];
         counts[inverse[slice]]++;
     }
     for (size_t outer = 0; inner && outer < s.span.outer && lnx_poll(call, 1); outer++)

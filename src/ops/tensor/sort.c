@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* Most items are indices, for which memcpy becomes one move. */
+/* Most items are indices, for which a memcpy of constant size becomes one move. */
 static void move_item(char *to, const char *from, size_t size)
 {
     if (size == sizeof(size_t))

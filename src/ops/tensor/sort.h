@@ -1,11 +1,11 @@
-/* A sort that a run can stop, which qsort is not. */
+/* A merge sort that a stopped run can leave early, which qsort does not allow. */
 #pragma once
 
 #include "ir/op.h"
 
 typedef struct lnx_sorting {
     const lnx_call *call;
-    size_t size; /* Of an item. */
+    size_t size; /* The bytes of an item. */
     bool (*precedes)(const void *a, const void *b, const void *context);
     const void *context;
     void *spare; /* Room for half of the items. */

@@ -35,12 +35,12 @@ static lnx_status infer_broadcast(const lnx_call *call)
     return lnx_broadcast_into(call, call->out[0], &target);
 }
 
-typedef struct cut {
+typedef struct slice_plan {
     int64_t start[LNX_MAX_RANK], step[LNX_MAX_RANK];
-} cut;
+} slice_plan;
 
 /* Clamps *start to the axis, and gives the number of elements taken. */
-static int64_t cut_axis(int64_t size, int64_t *start, int64_t end, int64_t step)
+static int64_t slice_axis(int64_t size, int64_t *start, int64_t end, int64_t step)
 {
     if (lnx_is_unknown(*start) || lnx_is_unknown(end) || lnx_is_unknown(step))
         return LNX_UNKNOWN;
@@ -56,7 +56,7 @@ static int64_t cut_axis(int64_t size, int64_t *start, int64_t end, int64_t step)
 }
 
 /* Sets y's shape, and where each axis starts. */
-static lnx_status plan_slice(const lnx_call *call, lnx_tensor *y, cut *plan)
+static lnx_status plan_slice(const lnx_call *call, lnx_tensor *y, slice_plan *plan)
 {
     const lnx_tensor *x = call->in[0];
     lnx_list starts, ends, axes, steps;
@@ -86,8 +86,8 @@ static lnx_status plan_slice(const lnx_call *call, lnx_tensor *y, cut *plan)
         if (step == 0)
             return lnx_refuse(call, "a step is 0");
         plan->start[axis] = starts.items[i];
-        y->dims[axis] = cut_axis(x->dims[axis], &plan->start[axis], ends.items[i],
-                                 step == INT64_MIN ? -INT64_MAX : step);
+        y->dims[axis] = slice_axis(x->dims[axis], &plan->start[axis], ends.items[i],
+                                   step == INT64_MIN ? -INT64_MAX : step);
         plan->step[axis] = y->dims[axis] > 1 ? step : 1;
     }
     return LNX_OK;
@@ -95,7 +95,7 @@ static lnx_status plan_slice(const lnx_call *call, lnx_tensor *y, cut *plan)
 
 static lnx_status infer_slice(const lnx_call *call)
 {
-    cut plan;
+    slice_plan plan;
     return plan_slice(call, call->out[0], &plan);
 }
 
@@ -112,7 +112,7 @@ void lnx_start_strided(lnx_iterator *iter, const lnx_call *call)
             strides[axis] = dense[source_axis(call, axis)];
         lnx_iter_add(iter, 0, strides);
     } else {
-        cut plan = {0};
+        slice_plan plan = {0};
         plan_slice(call, &(lnx_tensor){0}, &plan);
         for (int axis = 0; axis < x->rank; axis++) {
             origin += plan.start[axis] * dense[axis];
@@ -131,7 +131,6 @@ static lnx_status evaluate_strided(const lnx_call *call)
     return LNX_OK;
 }
 
-/* (x) */
 const lnx_op lnx_op_transpose =
     LNX_OP(transpose, LNX_HALF_MOVES, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
            .required = 1, .results = 1, .traits = LNX_MOVES,

@@ -3,5 +3,5 @@
 
 #include "ops/infer.h"
 
-/* A started walk over the result of one of them, with the operand as walk operand 1. */
+/* Starts an iterator over the result of such a call, with the input as its operand 1. */
 void lnx_start_strided(lnx_iterator *iter, const lnx_call *call);

@@ -1,7 +1,7 @@
-/* take and scatter. */
+/* take and scatter, which read and write elements or slices at given indices. */
 #include "ops/tensor/gather_offsets.h"
 
-static lnx_status misfit(const lnx_call *call)
+static lnx_status refuse_indices(const lnx_call *call)
 {
     return lnx_refuse(call, "the indices, %s, do not fit %s", LNX_TYPE(call->in[1]),
                       LNX_TYPE(call->in[0]));
@@ -18,7 +18,7 @@ static lnx_status infer_elements(const lnx_call *call, lnx_tensor *taken)
     bool fits = x->rank == indices->rank;
     for (int axis = 0; fits && axis < x->rank; axis++)
         fits = axis == indexed || x->dims[axis] < 0 || indices->dims[axis] <= x->dims[axis];
-    return fits ? LNX_OK : misfit(call);
+    return fits ? LNX_OK : refuse_indices(call);
 }
 
 static lnx_status infer_tuples(const lnx_call *call, lnx_tensor *taken)
@@ -28,7 +28,7 @@ static lnx_status infer_tuples(const lnx_call *call, lnx_tensor *taken)
     lnx_set_type(taken, x->dtype, indices);
     taken->rank = LNX_ANY_RANK;
     if (batch_axes < 0 || (indices->rank >= 0 && batch_axes >= indices->rank))
-        return misfit(call);
+        return refuse_indices(call);
     if (x->rank < 0 || indices->rank < 0 || indices->dims[indices->rank - 1] < 0)
         return LNX_OK;
     int64_t first_whole = batch_axes + indices->dims[indices->rank - 1];
@@ -36,7 +36,7 @@ static lnx_status infer_tuples(const lnx_call *call, lnx_tensor *taken)
     for (int axis = 0; fits && axis < batch_axes; axis++)
         fits = !lnx_dims_conflict(x->dims[axis], indices->dims[axis]);
     if (!fits)
-        return misfit(call);
+        return refuse_indices(call);
     if (indices->rank - 1 + x->rank - first_whole > LNX_MAX_RANK)
         return lnx_fail(call->error, LNX_UNSUPPORTED, "the rank is above the limit of %d",
                         LNX_MAX_RANK);
@@ -46,25 +46,20 @@ static lnx_status infer_tuples(const lnx_call *call, lnx_tensor *taken)
     return LNX_OK;
 }
 
-/* The shape of what the indices point to. */
-static lnx_status infer_taken(const lnx_call *call, lnx_tensor *taken)
-{
-    LNX_TRY(lnx_check_family(call, call->in[1], LNX_INTEGERS));
-    return call->attrs->kind == LNX_BY_TUPLE ? infer_tuples(call, taken)
-                                             : infer_elements(call, taken);
-}
-
+/* Gives the result the shape of what the indices point to. */
 static lnx_status infer_take(const lnx_call *call)
 {
-    return infer_taken(call, call->out[0]);
+    LNX_TRY(lnx_check_family(call, call->in[1], LNX_INTEGERS));
+    return call->attrs->kind == LNX_BY_TUPLE ? infer_tuples(call, call->out[0])
+                                             : infer_elements(call, call->out[0]);
 }
 
 static lnx_status evaluate_take(const lnx_call *call)
 {
-    lnx_gather_offsets places = lnx_call_offsets(call);
-    for (size_t i = 0, offset; i < places.count && lnx_poll(call, 1 + places.run); i++) {
-        LNX_TRY(lnx_find_offsets(&places, i, 1, &offset, call->error));
-        lnx_copy_run(call, call->out[0], i * places.run, call->in[0], offset, places.run);
+    lnx_gather_offsets gather = lnx_call_offsets(call);
+    for (size_t i = 0, offset; i < gather.count && lnx_poll(call, 1 + gather.run); i++) {
+        LNX_TRY(lnx_find_offsets(&gather, i, 1, &offset, call->error));
+        lnx_copy_run(call, call->out[0], i * gather.run, call->in[0], offset, gather.run);
     }
     return LNX_OK;
 }
@@ -79,8 +74,8 @@ const lnx_op lnx_op_take =
 static lnx_status infer_scatter(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[0], *updates = call->in[2];
-    lnx_tensor taken = {0};
-    LNX_TRY(infer_taken(call, &taken));
+    LNX_TRY(infer_take(call));
+    const lnx_tensor taken = *call->out[0];
     LNX_TRY(lnx_check_dtype(call, updates, x->dtype));
     if (call->attrs->index.reduces)
         LNX_TRY(lnx_check_family(call, x, LNX_SCALARS));
@@ -98,15 +93,15 @@ static lnx_status evaluate_scatter(const lnx_call *call)
 {
     const lnx_tensor *updates = call->in[2], *y = call->out[0];
     lnx_copy_run(call, y, 0, call->in[0], 0, lnx_tensor_count(y));
-    lnx_gather_offsets places = lnx_call_offsets(call);
+    lnx_gather_offsets gather = lnx_call_offsets(call);
     bool combines = call->attrs->index.reduces;
-    for (size_t i = 0, offset; i < places.count && lnx_poll(call, 1 + places.run); i++) {
-        LNX_TRY(lnx_find_offsets(&places, i, 1, &offset, call->error));
+    for (size_t i = 0, offset; i < gather.count && lnx_poll(call, 1 + gather.run); i++) {
+        LNX_TRY(lnx_find_offsets(&gather, i, 1, &offset, call->error));
         if (!combines)
-            lnx_copy_run(call, y, offset, updates, i * places.run, places.run);
-        for (size_t j = 0; combines && j < places.run && lnx_poll(call, 1); j++)
+            lnx_copy_run(call, y, offset, updates, i * gather.run, gather.run);
+        for (size_t j = 0; combines && j < gather.run && lnx_poll(call, 1); j++)
             lnx_combine_elements(call->attrs->index.reduction, y, offset + j, y, offset + j,
-                                 updates, i * places.run + j);
+                                 updates, i * gather.run + j);
     }
     return LNX_OK;
 }

@@ -1,7 +1,5 @@
 #include "ops/tensor/topk.h"
 
-#include <string.h>
-
 static lnx_status infer_topk(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[0];
@@ -27,7 +25,7 @@ static bool is_worse(lnx_ranked a, lnx_ranked b)
 }
 
 /* Fills a hole in a heap that has its worst entry on top. */
-static void sift(lnx_ranked *heap, size_t size, size_t hole, lnx_ranked entry)
+static void sift_down(lnx_ranked *heap, size_t size, size_t hole, lnx_ranked entry)
 {
     for (size_t child; (child = 2 * hole + 1) < size; hole = child) {
         child += child + 1 < size && is_worse(heap[child + 1], heap[child]);
@@ -38,7 +36,7 @@ static void sift(lnx_ranked *heap, size_t size, size_t hole, lnx_ranked entry)
     heap[hole] = entry;
 }
 
-/* Elements in the order of their visits. */
+/* The elements along the axis, in the order in which they are visited. */
 typedef struct line {
     const lnx_tensor *x;
     size_t start, step, length; /* The step wraps around to go backward. */
@@ -52,11 +50,9 @@ static lnx_ranked entry_at(const line *l, size_t visit)
     return (lnx_ranked){l->smallest ? ~key : key, visit};
 }
 
-static float merit_at(const line *l, size_t visit)
+static float score_at(const line *l, size_t visit)
 {
-    float value;
-    memcpy(&value, (const char *)l->x->data + (l->start + visit * l->step) * sizeof value,
-           sizeof value);
+    float value = lnx_get_float32(l->x, l->start + visit * l->step);
     return l->smallest ? -value : value;
 }
 
@@ -64,39 +60,40 @@ static float merit_at(const line *l, size_t visit)
 static size_t next_candidate(const line *l, size_t visit, size_t end, lnx_ranked worst)
 {
     if (l->x->dtype == LNX_FLOAT32)
-        for (float bar = merit_at(l, worst.visit); visit < end && merit_at(l, visit) <= bar;)
+        for (float threshold = score_at(l, worst.visit);
+             visit < end && score_at(l, visit) <= threshold;)
             visit++;
     return visit;
 }
 
 /* Lets the visits from first up to end displace the heap's worst. */
-static void challenge(const line *l, lnx_ranked *heap, size_t k, size_t first, size_t end)
+static void offer_elements(const line *l, lnx_ranked *heap, size_t k, size_t first, size_t end)
 {
     for (size_t i = first; (i = next_candidate(l, i, end, heap[0])) < end; i++) {
         lnx_ranked entry = entry_at(l, i);
         if (is_worse(heap[0], entry))
-            sift(heap, k, 0, entry);
+            sift_down(heap, k, 0, entry);
     }
 }
 
-/* Leaves the k best in the heap, best first. False if the run is stopped. */
+/* Leaves the k best in the heap, best first. Gives false if the run is stopped. */
 static bool select_best(const line *l, lnx_ranked *heap, size_t k)
 {
     for (size_t i = k; i-- > 0;) {
         if (!lnx_cancel_poll_at(l->cancel, i))
             return false;
-        sift(heap, k, i, entry_at(l, i));
+        sift_down(heap, k, i, entry_at(l, i));
     }
     for (size_t first = k; first < l->length; first += LNX_POLL_INTERVAL) {
         if (first > k && lnx_is_cancelled(l->cancel))
             return false;
-        challenge(l, heap, k, first, lnx_min(first + LNX_POLL_INTERVAL, l->length));
+        offer_elements(l, heap, k, first, lnx_min(first + LNX_POLL_INTERVAL, l->length));
     }
     for (size_t size = k - 1; size > 0; size--) {
         if (!lnx_cancel_poll_at(l->cancel, size))
             return false;
         lnx_ranked worst = heap[0];
-        sift(heap, size, 0, heap[size]);
+        sift_down(heap, size, 0, heap[size]);
         heap[size] = worst;
     }
     return true;

@@ -1,11 +1,11 @@
-/* The selection of topk, a line along the axis at a time. */
+/* What the reference evaluator and the executor of topk share: a heap selection for each line. */
 #pragma once
 
 #include "ops/infer.h"
 
 typedef struct lnx_ranked {
-    uint64_t key; /* Greater is better. */
-    size_t visit; /* Earlier wins a tie. */
+    uint64_t key; /* A greater key is better. */
+    size_t visit; /* The position in the order of reading. An earlier one wins a tie. */
 } lnx_ranked;
 
 /* Sets both results for the lines from first up to end. The heap has room for k entries. */

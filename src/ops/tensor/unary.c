@@ -1,4 +1,4 @@
-/* unary, clamp, cast and bitcast. */
+/* The elementwise operators of one tensor: unary, clamp, cast and bitcast. */
 #include <math.h>
 
 #include "base/elementary.h"
@@ -170,7 +170,7 @@ static lnx_status infer_cast(const lnx_call *call)
     return LNX_OK;
 }
 
-/* A power of two, for a type that would otherwise round up to one. */
+/* Rounds to a power of two for float8_e8m0, whose encoding would otherwise round up. */
 static double round_for_cast(int rounding, double x)
 {
     if (rounding == LNX_CAST_UP || x == 0 || !isfinite(x))

@@ -6,12 +6,12 @@
 
 enum { NO_LETTER = -1 };
 
-/* The states that are reached at one place in the text, each of them once. */
-typedef struct frontier {
+/* The states that are reached at one position in the text, each of them once. */
+typedef struct state_set {
     uint32_t *states;
     bool *has;
     size_t count;
-} frontier;
+} state_set;
 
 size_t lnx_automaton_bytes(size_t state_count)
 {
@@ -28,7 +28,7 @@ uint8_t lnx_letter_for(const lnx_automaton *automaton, uint32_t character)
     return LNX_ASCII + range - 1;
 }
 
-static void reach(frontier *f, uint32_t state)
+static void add_state(state_set *f, uint32_t state)
 {
     if (!f->has[state])
         f->states[f->count++] = state;
@@ -41,7 +41,7 @@ static bool is_in_word(int letter)
            ((letter | 0x20) >= 'a' && (letter | 0x20) <= 'z');
 }
 
-static bool goes_on(lnx_state_kind kind, int before, int after)
+static bool falls_through(lnx_state_kind kind, int before, int after)
 {
     switch (kind) {
     case LNX_AT_TEXT_START:
@@ -58,8 +58,8 @@ static bool goes_on(lnx_state_kind kind, int before, int after)
     }
 }
 
-/* Adds all that is reached without taking a letter. */
-static void spread(const lnx_automaton *automaton, frontier *f, int before, int after)
+/* Adds every state that is reached without taking a letter. */
+static void epsilon_closure(const lnx_automaton *automaton, state_set *f, int before, int after)
 {
     for (size_t i = 0; i < f->count; i++) {
         uint32_t at = f->states[i];
@@ -67,13 +67,13 @@ static void spread(const lnx_automaton *automaton, frontier *f, int before, int 
             continue;
         const lnx_state *state = &automaton->states[at];
         if (state->kind == LNX_FORK || state->kind == LNX_JUMP)
-            reach(f, at + (uint32_t)state->jump);
-        if (goes_on(state->kind, before, after))
-            reach(f, at + 1);
+            add_state(f, at + (uint32_t)state->jump);
+        if (falls_through(state->kind, before, after))
+            add_state(f, at + 1);
     }
 }
 
-static void take_letter(const lnx_automaton *automaton, frontier *f, int letter)
+static void take_letter(const lnx_automaton *automaton, state_set *f, int letter)
 {
     size_t count = f->count;
     for (size_t i = 0; i < count; i++)
@@ -83,7 +83,7 @@ static void take_letter(const lnx_automaton *automaton, frontier *f, int letter)
         uint32_t at = f->states[i];
         if (at < automaton->state_count &&
             automaton->states[at].letters[letter / 8] >> letter % 8 & 1)
-            reach(f, at + 1);
+            add_state(f, at + 1);
     }
 }
 
@@ -91,19 +91,19 @@ lnx_status lnx_automaton_match(const lnx_automaton *automaton, lnx_string text,
                                lnx_cancel_token *cancel, bool *matches, lnx_error *error)
 {
     size_t room = automaton->state_count + 1;
-    frontier f = {.states = (uint32_t *)(automaton->states + room)};
+    state_set f = {.states = (uint32_t *)(automaton->states + room)};
     f.has = memset(f.states + room, 0, room * sizeof *f.has);
     LNX_TRY(lnx_cancel_count_work(cancel, room, error));
-    reach(&f, 0);
+    add_state(&f, 0);
     int before = NO_LETTER;
     while (text.size && f.count) {
         int letter = lnx_letter_for(automaton, lnx_take_character(&text));
-        spread(automaton, &f, before, letter);
+        epsilon_closure(automaton, &f, before, letter);
         LNX_TRY(lnx_cancel_count_work(cancel, f.count, error));
         take_letter(automaton, &f, letter);
         before = letter;
     }
-    spread(automaton, &f, before, NO_LETTER);
+    epsilon_closure(automaton, &f, before, NO_LETTER);
     *matches = f.has[automaton->state_count];
     return LNX_OK;
 }

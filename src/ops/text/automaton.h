@@ -11,10 +11,10 @@
 enum { LNX_ASCII = 128, LNX_LETTERS = 256 };
 
 typedef enum lnx_state_kind {
-    LNX_FORK, /* Goes on, and also jumps. */
+    LNX_FORK, /* Leads both to the next state and to the jump's. */
     LNX_JUMP,
     LNX_TAKE_LETTER,
-    /* These go on only at such a place. */
+    /* The assertions, which lead to the next state only at such a position in the text. */
     LNX_AT_TEXT_START,
     LNX_AT_TEXT_END,
     LNX_AT_LINE_START,
@@ -29,9 +29,9 @@ typedef struct lnx_state {
     uint8_t letters[LNX_LETTERS / 8];
 } lnx_state;
 
-/* It starts in its first state, and accepts beyond its last. */
+/* An NFA that starts in its first state, and accepts beyond its last. */
 typedef struct lnx_automaton {
-    lnx_state *states; /* At the start of lnx_automaton_bytes, whose rest is for matching. */
+    lnx_state *states; /* Has lnx_automaton_bytes: matching uses what follows the states. */
     size_t state_count;
     uint32_t range_starts[LNX_LETTERS - LNX_ASCII];
     size_t range_count;

@@ -7,37 +7,38 @@
 #include "base/utf8.h"
 #include "os/locales.h"
 
+/* The limit on repeats is RE2's. The others are round figures that bound time, memory and stack. */
 enum { MAX_REPEATS = 1000, MAX_STATES = 100000, MAX_DEPTH = 64 };
-enum { LAST_WITH_CASE = 0x1E943, MAX_CASE_LOOKUPS = 1 << 22 };
+enum { LAST_WITH_CASE = 0x1E943, MAX_CASE_LOOKUPS = 1 << 22 }; /* U+1E943 is an Adlam letter. */
 enum { IGNORES_CASE = 1, DOT_TAKES_NEWLINE = 2, MULTILINE = 4, UNGREEDY = 8 };
 
 typedef struct letter_set {
     bool has[LNX_LETTERS];
 } letter_set;
 
-/* While the automaton has no room for states, a reading only counts them and finds the ranges. */
-typedef struct translator {
+/* While the automaton has no room for states, parsing only counts them and finds the ranges. */
+typedef struct parser {
     lnx_string rest;
     lnx_automaton *automaton;
-    lnx_locale *unicode; /* If NULL, other cases are left out. */
+    lnx_locale *unicode; /* If NULL, letters match only in their own case. */
     const char *fault;
     size_t case_lookups;
     int flags, depth;
     bool is_quoting, ignores_case;
-} translator;
+} parser;
 
-static void refuse(translator *t, const char *fault)
+static void refuse(parser *t, const char *fault)
 {
     t->fault = t->fault ? t->fault : fault;
     t->rest.size = 0;
 }
 
-static bool looks_at(const translator *t, const char *word)
+static bool looks_at(const parser *t, const char *word)
 {
     return t->rest.size >= strlen(word) && memcmp(t->rest.data, word, strlen(word)) == 0;
 }
 
-static bool take(translator *t, const char *word)
+static bool take(parser *t, const char *word)
 {
     bool is_there = looks_at(t, word);
     if (is_there)
@@ -46,7 +47,7 @@ static bool take(translator *t, const char *word)
 }
 
 /* Takes the next byte if it is among the choices, and gives its position there, or else -1. */
-static int take_one_of(translator *t, const char *choices)
+static int take_one_of(parser *t, const char *choices)
 {
     const char *found = t->rest.size && *t->rest.data ? strchr(choices, *t->rest.data) : NULL;
     if (found)
@@ -54,15 +55,15 @@ static int take_one_of(translator *t, const char *choices)
     return found ? (int)(found - choices) : -1;
 }
 
-static uint32_t next(translator *t)
+static uint32_t next(parser *t)
 {
     if (!t->rest.size)
         refuse(t, "it ends too early");
     return t->rest.size ? lnx_take_character(&t->rest) : 0;
 }
 
-/* -1 if there is no digit. */
-static int take_number(translator *t, int base, int max_digits)
+/* Takes a number of up to max_digits, or gives -1 if no digit comes next. */
+static int take_number(parser *t, int base, int max_digits)
 {
     const char *digits = base == 16  ? "0123456789abcdefABCDEF"
                          : base == 8 ? "01234567"
@@ -75,24 +76,24 @@ static int take_number(translator *t, int base, int max_digits)
 
 /* ---- Sets of characters ---- */
 
-static void start_range(translator *t, uint32_t character)
+static void start_range(parser *t, uint32_t character)
 {
     lnx_automaton *a = t->automaton;
     if (character < LNX_ASCII)
         return;
-    size_t place = lnx_letter_for(a, character) - LNX_ASCII + 1;
-    if (character == a->range_starts[place - 1])
+    size_t position = lnx_letter_for(a, character) - LNX_ASCII + 1;
+    if (character == a->range_starts[position - 1])
         return;
     if (a->range_count == LNX_COUNT_OF(a->range_starts)) {
         refuse(t, "it tells apart more than 128 ranges beyond ASCII");
         return;
     }
-    memmove(&a->range_starts[place + 1], &a->range_starts[place],
-            (a->range_count++ - place) * sizeof *a->range_starts);
-    a->range_starts[place] = character;
+    memmove(&a->range_starts[position + 1], &a->range_starts[position],
+            (a->range_count++ - position) * sizeof *a->range_starts);
+    a->range_starts[position] = character;
 }
 
-static void add_exactly(translator *t, letter_set *set, uint32_t low, uint32_t high)
+static void add_exactly(parser *t, letter_set *set, uint32_t low, uint32_t high)
 {
     start_range(t, low);
     start_range(t, high + 1);
@@ -100,7 +101,7 @@ static void add_exactly(translator *t, letter_set *set, uint32_t low, uint32_t h
     memset(&set->has[first], true, lnx_letter_for(t->automaton, high) + 1 - first);
 }
 
-static void add_range(translator *t, letter_set *set, uint32_t low, uint32_t high)
+static void add_range(parser *t, letter_set *set, uint32_t low, uint32_t high)
 {
     add_exactly(t, set, low, high);
     if (!(t->flags & IGNORES_CASE))
@@ -123,8 +124,8 @@ static void add_range(translator *t, letter_set *set, uint32_t low, uint32_t hig
     }
 }
 
-/* \d, [:alpha:] and the like. Gives whether one came next. */
-static bool take_named_class(translator *t, letter_set *set, bool in_brackets)
+/* Takes a class such as \d or [:alpha:], and gives whether one came next. */
+static bool take_named_class(parser *t, letter_set *set, bool in_brackets)
 {
     static const struct {
         const char *name, *negated, *ranges;
@@ -150,7 +151,7 @@ static bool take_named_class(translator *t, letter_set *set, bool in_brackets)
     return false;
 }
 
-static uint32_t take_literal(translator *t)
+static uint32_t take_literal(parser *t)
 {
     if (!take(t, "\\"))
         return next(t);
@@ -178,7 +179,7 @@ static uint32_t take_literal(translator *t)
     return escaped;
 }
 
-static void read_brackets(translator *t, letter_set *set)
+static void read_brackets(parser *t, letter_set *set)
 {
     bool is_negated = take(t, "^");
     do {
@@ -197,15 +198,15 @@ static void read_brackets(translator *t, letter_set *set)
 
 /* ---- States ---- */
 
-static void grow(translator *t, size_t states)
+static void grow(parser *t, size_t states)
 {
     t->automaton->state_count += states;
     if (t->automaton->state_count > MAX_STATES)
         refuse(t, "it is too large");
 }
 
-/* Gives its index. */
-static size_t add_state(translator *t, lnx_state state)
+/* Appends a state, and gives its index. */
+static size_t add_state(parser *t, lnx_state state)
 {
     lnx_automaton *a = t->automaton;
     if (a->states)
@@ -214,19 +215,19 @@ static size_t add_state(translator *t, lnx_state state)
     return a->state_count - 1;
 }
 
-/* It only goes on, until it is aimed. */
-static size_t add_fork(translator *t)
+/* Appends a fork whose branches both lead to the next state, until patch redirects one. */
+static size_t add_fork(parser *t)
 {
     return add_state(t, (lnx_state){LNX_FORK, 1, {0}});
 }
 
-static void aim(const translator *t, size_t state, lnx_state_kind kind, size_t target)
+static void patch(const parser *t, size_t state, lnx_state_kind kind, size_t target)
 {
     if (t->automaton->states)
         t->automaton->states[state] = (lnx_state){kind, (int32_t)target - (int32_t)state, {0}};
 }
 
-static void add_set(translator *t, const letter_set *set)
+static void add_set(parser *t, const letter_set *set)
 {
     lnx_state state = {.kind = LNX_TAKE_LETTER};
     for (int letter = 0; letter < LNX_LETTERS; letter++)
@@ -235,7 +236,7 @@ static void add_set(translator *t, const letter_set *set)
 }
 
 /* Repeats the states from a fork at start up to the last. most is -1 for no end. */
-static void repeat(translator *t, size_t start, int least, int most)
+static void repeat(parser *t, size_t start, int least, int most)
 {
     lnx_automaton *a = t->automaton;
     size_t size = a->state_count - start;
@@ -245,17 +246,17 @@ static void repeat(translator *t, size_t start, int least, int most)
     grow(t, (size_t)(copies - 1) * size);
     if (most < 0) {
         size_t back = add_fork(t);
-        aim(t, back, LNX_FORK, back - size);
+        patch(t, back, LNX_FORK, back - size);
     }
     for (int copy = least; copy < copies; copy++)
-        aim(t, start + (size_t)copy * size, most ? LNX_FORK : LNX_JUMP, a->state_count);
+        patch(t, start + (size_t)copy * size, most ? LNX_FORK : LNX_JUMP, a->state_count);
 }
 
 /* ---- Expressions. Those that give a bool say if there was something that can be repeated. ---- */
 
-static void read_alternatives(translator *t);
+static void read_alternatives(parser *t);
 
-static bool read_group(translator *t)
+static bool read_group(parser *t)
 {
     int outer_flags = t->flags;
     if (looks_at(t, "?=") || looks_at(t, "?!") || looks_at(t, "?<=") || looks_at(t, "?<!")) {
@@ -284,7 +285,7 @@ static bool read_group(translator *t)
     return true;
 }
 
-static bool read_atom(translator *t)
+static bool read_atom(parser *t)
 {
     static const struct {
         const char *word;
@@ -332,7 +333,7 @@ static bool read_atom(translator *t)
 }
 
 /* Whether a repetition is lazy makes no difference to a full match. */
-static void read_repetition(translator *t, size_t start)
+static void read_repetition(parser *t, size_t start)
 {
     lnx_string before = t->rest;
     int least = 0, most = -1;
@@ -357,7 +358,7 @@ static void read_repetition(translator *t, size_t start)
         repeat(t, start, least, most);
 }
 
-static void read_sequence(translator *t)
+static void read_sequence(parser *t)
 {
     while (t->rest.size && (t->is_quoting || (!looks_at(t, ")") && !looks_at(t, "|")))) {
         size_t start = add_fork(t);
@@ -366,21 +367,21 @@ static void read_sequence(translator *t)
     }
 }
 
-/* Each but the last ends in a jump to the end of the next. */
-static void read_alternatives(translator *t)
+/* Each alternative but the last ends in a jump to the end of the next. */
+static void read_alternatives(parser *t)
 {
     size_t fork = add_fork(t);
     read_sequence(t);
     while (take(t, "|")) {
         size_t leave = add_fork(t), next_fork = add_fork(t);
-        aim(t, fork, LNX_FORK, next_fork);
+        patch(t, fork, LNX_FORK, next_fork);
         fork = next_fork;
         read_sequence(t);
-        aim(t, leave, LNX_JUMP, t->automaton->state_count);
+        patch(t, leave, LNX_JUMP, t->automaton->state_count);
     }
 }
 
-static lnx_status translate(translator *t, lnx_string source, lnx_error *error)
+static lnx_status parse(parser *t, lnx_string source, lnx_error *error)
 {
     t->rest = source;
     t->case_lookups = t->automaton->state_count = 0;
@@ -397,22 +398,22 @@ static lnx_status translate(translator *t, lnx_string source, lnx_error *error)
 lnx_status lnx_pattern_check(lnx_string source, lnx_error *error)
 {
     lnx_automaton automaton = {.range_starts = {LNX_ASCII}, .range_count = 1};
-    return translate(&(translator){.automaton = &automaton}, source, error);
+    return parse(&(parser){.automaton = &automaton}, source, error);
 }
 
 lnx_status lnx_pattern_compile(lnx_string source, lnx_buffer *memory, lnx_cancel_token *cancel,
                                lnx_automaton *automaton, lnx_error *error)
 {
     *automaton = (lnx_automaton){.range_starts = {LNX_ASCII}, .range_count = 1};
-    translator t = {.automaton = automaton};
-    LNX_TRY(translate(&t, source, error));
+    parser t = {.automaton = automaton};
+    LNX_TRY(parse(&t, source, error));
     LNX_TRY(lnx_cancel_count_work(cancel, source.size + t.case_lookups + automaton->state_count,
                                   error));
     if (t.ignores_case) {
         LNX_TRY(lnx_unicode_locale(&t.unicode, error));
-        LNX_TRY(translate(&t, source, error));
+        LNX_TRY(parse(&t, source, error));
     }
     LNX_TRY(lnx_buffer_reserve(memory, lnx_automaton_bytes(automaton->state_count), error));
     automaton->states = (lnx_state *)memory->data;
-    return translate(&t, source, error);
+    return parse(&t, source, error);
 }

@@ -1,9 +1,8 @@
-/* The text operator. Its results, and the bytes of new strings, live in the run's heap. */
+/* The operator for strings. Its results, and the bytes of new strings, live in the run's heap. */
 #include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/utf8.h"
 #include "ops/infer.h"

@@ -118,12 +118,12 @@ static void add_ngram(ngram_tree *tree, size_t first, size_t length, int64_t col
 {
     int64_t edge = -1, *keys = tree->edges.data;
     for (size_t at = first; at < first + length; at++) {
-        int32_t *token = lnx_table_place(&tree->tokens, &tree->pool, &tree->pool, at);
+        int32_t *token = lnx_table_slot(&tree->tokens, &tree->pool, &tree->pool, at);
         if (!*token)
             *token = (int32_t)at + 1;
         keys[at] = lnx_ngram_key(edge, *token - 1);
         tree->columns[at] = -1;
-        int32_t *slot = lnx_table_place(&tree->table, &tree->edges, &tree->edges, at);
+        int32_t *slot = lnx_table_slot(&tree->table, &tree->edges, &tree->edges, at);
         if (!*slot)
             *slot = (int32_t)at + 1;
         edge = *slot - 1;
