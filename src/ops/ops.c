@@ -1,5 +1,7 @@
 /* The array of the core operators, and the hazards that several of them share. */
-#include "ops/infer.h"
+#include "ops/ops.h"
+
+#include "ir/graph.h"
 
 #define ADDRESS(name) &lnx_op_##name,
 const lnx_op *const lnx_core_ops[LNX_CORE_OP_COUNT] = {LNX_CORE_OPS(ADDRESS)};
