@@ -163,7 +163,7 @@ static lnx_graph *read_region(reader *r, const lnx_node *draft, size_t first_cap
 
 static bool has_ports(reader *r, const lnx_graph *region, size_t inputs, size_t outputs)
 {
-    return !r->b.status &&
+    return region && !r->b.status &&
            require(r, region->input_count == inputs && region->output_count == outputs,
                    "a region does not suit its node");
 }
@@ -273,14 +273,16 @@ static bool is_sound(const lnx_node *draft)
 static void read_node(reader *r, scope *s)
 {
     uint64_t number = read_word(r);
-    lnx_node draft = {.op = number < LNX_CORE_OP_COUNT ? lnx_core_ops[number] : NULL};
+    if (!require(r, number < LNX_CORE_OP_COUNT, "a node is malformed"))
+        return;
+    lnx_node draft = {.op = lnx_core_ops[number]};
     read_bytes(r, &draft.attrs, sizeof draft.attrs);
     const char *origin = read_text(r), *sources = read_text(r);
     draft.in = read_operands(r, s, &draft.input_count);
     draft.output_count = read_word(r);
     lnx_value **results = define(r, s, draft.output_count);
     r->b.origin = origin;
-    if (!results || !require(r, draft.op && is_sound(&draft), "a node is malformed"))
+    if (!results || !require(r, is_sound(&draft), "a node is malformed"))
         return;
     if (lnx_allocates_results(draft.op))
         read_control(r, &draft, results);

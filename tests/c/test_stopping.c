@@ -105,15 +105,6 @@ static lnx_tensor filled(lnx_tensor shape)
 
 /* ---- Running one call ---- */
 
-static size_t result_count(const trial *t)
-{
-    if (t->op == &lnx_op_rnn)
-        return t->attrs.kind >= LNX_LSTM ? 3 : 2;
-    if (t->op == &lnx_op_text)
-        return t->attrs.kind == LNX_SPLIT_TEXT ? 2 : 1;
-    return t->op == &lnx_op_split ? 2 : t->op->results;
-}
-
 static size_t operand_count(const trial *t)
 {
     size_t given = LNX_LAYER_OPERANDS;

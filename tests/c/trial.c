@@ -57,12 +57,13 @@ int64_t awkward_size(int64_t limit)
     return size < 1 ? random_int(1, 3) : size;
 }
 
-static size_t result_count(const trial *t)
+size_t result_count(const trial *t)
 {
     if (t->op == &lnx_op_rnn)
         return t->attrs.kind >= LNX_LSTM ? 3 : 2;
-    return t->op == &lnx_op_choose_qparams || t->op == &lnx_op_topk || t->op == &lnx_op_split ? 2
-                                                                                              : 1;
+    if (t->op == &lnx_op_text)
+        return t->attrs.kind == LNX_SPLIT_TEXT ? 2 : 1;
+    return t->op == &lnx_op_split ? 2 : t->op->results;
 }
 
 bool infer_trial(const trial *t, lnx_tensor *result)

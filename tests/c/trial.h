@@ -28,6 +28,9 @@ lnx_tensor int_list(int count, const int64_t *items);
 /* A size on or beside a multiple of some vector's length, up to about the limit. */
 int64_t awkward_size(int64_t limit);
 
+/* The results that a trial has. A split gets two. */
+size_t result_count(const trial *t);
+
 /* Only the shape function: gives the first result's type, or false if the operands are refused. */
 bool infer_trial(const trial *t, lnx_tensor *result);
 
