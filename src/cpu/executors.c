@@ -1,7 +1,6 @@
 #include "cpu/executors.h"
 
-/* The executors that need no kernels come first, since a plan for the reference evaluator has none.
- */
+/* A plan for the reference evaluator has no kernels, so the first three must need none. */
 #define EXECUTORS(X)                    \
     X(lnx_if_executor)                  \
     X(lnx_loop_executor)                \

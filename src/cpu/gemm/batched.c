@@ -5,22 +5,24 @@
 #include "cpu/parallel.h"
 #include "ops/nn/matmul.h"
 
-enum { PACKED_FROM = 4 }; /* Rows for each matrix of weights. */
+/* These are round figures, and any within a factor of two does. */
+enum {
+    MIN_PACKED_ROWS = 4,    /* With fewer rows for a matrix of weights, packing does not pay. */
+    POLL_PRODUCTS = 1 << 24 /* The multiply-adds in one row between checks for cancellation. */
+};
 
-enum { BAND_PRODUCTS = 1 << 24 }; /* After so many in one row, a run may be stopped. */
-
-typedef struct thin_product {
+typedef struct gemv_work {
     const lnx_job *job;
     lnx_product p;
-} thin_product;
+} gemv_work;
 
 static void multiply_rows(const void *work, size_t first, size_t end, size_t worker)
 {
     (void)worker;
-    const thin_product *t = work;
+    const gemv_work *t = work;
     const lnx_product *p = &t->p;
     const lnx_call *call = &t->job->call;
-    const size_t band = lnx_round_up(BAND_PRODUCTS / p->depth + 1, LNX_MAX_NR);
+    const size_t chunk = lnx_round_up(POLL_PRODUCTS / p->depth + 1, LNX_MAX_NR);
     for (size_t row = first; row < end; row++) {
         size_t x_matrix = lnx_batch_source(&p->batch, &p->x_batch, row / p->rows);
         size_t w_matrix = lnx_batch_source(&p->batch, &p->w_batch, row / p->rows);
@@ -29,8 +31,8 @@ static void multiply_rows(const void *work, size_t first, size_t end, size_t wor
         x += (x_matrix * p->rows + row % p->rows) * p->depth;
         w += w_matrix * p->depth * p->columns;
         for (size_t at = 0; at < p->columns && !(at && lnx_is_cancelled(call->cancel));
-             at += band) {
-            size_t width = lnx_min(p->columns - at, band);
+             at += chunk) {
+            size_t width = lnx_min(p->columns - at, chunk);
             if (call->attrs->layer.transposed_w)
                 t->job->kernels->gemv(y + at, x, w + at * p->depth, p->depth, width, p->depth);
             else
@@ -52,9 +54,9 @@ static lnx_status run_batched(const lnx_job *job)
 {
     if (!is_bare_float_product(&job->call))
         return lnx_run_gemm(job);
-    thin_product t = {job, lnx_call_product(&job->call)};
+    gemv_work t = {job, lnx_call_product(&job->call)};
     size_t rows = lnx_tensor_count(&t.p.batch) * t.p.rows;
-    if (!t.p.depth || rows >= PACKED_FROM * lnx_tensor_count(&t.p.w_batch))
+    if (!t.p.depth || rows >= MIN_PACKED_ROWS * lnx_tensor_count(&t.p.w_batch))
         return lnx_run_gemm(job);
     lnx_for_ranges(job, rows, t.p.depth * t.p.columns / 2, multiply_rows, &t);
     return LNX_OK;

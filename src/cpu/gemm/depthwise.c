@@ -1,25 +1,28 @@
 /* Convolutions with one filter for each channel.
  *
- * Floats are read where they lie. Bytes are first interleaved, so that a lane holds the inputs
- * under a bundle of the window's rows. A weight less its zero point may not fit in int8; it is then
- * the sum of several pieces, each with taps of its own. */
+ * Floats are read where they lie. Bytes are first interleaved, so that a 32-bit lane holds the
+ * inputs under a group of the window's rows. A weight less its zero point may not fit in int8; it
+ * is then the sum of several pieces, each with taps of its own. */
 #include <math.h>
 #include <stdlib.h>
 
 #include "cpu/gemm/operands.h"
 #include "cpu/parallel.h"
 
+/* A task computes segments, which are pieces of a row of outputs. Their limits are round figures.
+ */
 enum {
-    STRETCH_BYTES = 12 << 10, /* The lanes of one stretch of a row stay in the first cache. */
-    MAX_PIECES = 3,
-    LONGEST_STRETCH = 120
+    SEGMENT_BYTES = 12 << 10, /* A segment's inputs stay in the first-level cache. */
+    MIN_SEGMENT = 15,         /* Its outputs fill a few tiles, however many channels they have. */
+    MAX_SEGMENT = 120,
+    MAX_PIECES = 3 /* A weight less its zero point is at most 255, which is 127 + 127 + 1. */
 };
 
-/* The packed weights are [panel][tap][channel][depth], with every panel but the last as wide as a
+/* The packed weights are [panel][tap][channel][KR], with every panel but the last as wide as a
  * tile. For bytes, each channel's sum of weights follows. The packed format is pieces - 1. */
 typedef struct layout {
-    size_t pieces, bundles, taps;
-    size_t depth, lane_bytes; /* The window's rows in a bundle, and their weights' size. */
+    size_t pieces, row_groups, taps;
+    size_t kr, lane_bytes; /* The window's rows in a group, and their weights' size. */
     size_t nr, sums_at, bytes;
 } layout;
 
@@ -28,10 +31,10 @@ static layout lay_out(const lnx_kernels *kernels, const lnx_tensor *w, size_t fo
     const bool is_float = w->dtype == LNX_FLOAT32;
     const size_t channels = (size_t)w->dims[0];
     const lnx_gemm_config *config = is_float ? kernels->depthwise_floats : kernels->depthwise_bytes;
-    layout l = {.pieces = format + 1, .depth = config->kr, .nr = config->vectors * kernels->lanes};
+    layout l = {.pieces = format + 1, .kr = config->kr, .nr = config->vectors * kernels->lanes};
     l.lane_bytes = config->kr * config->weight_size;
-    l.bundles = lnx_divide_up((size_t)lnx_dims_product(w, 2, w->rank - 1), l.depth);
-    l.taps = l.pieces * l.bundles * (size_t)w->dims[w->rank - 1];
+    l.row_groups = lnx_divide_up((size_t)lnx_dims_product(w, 2, w->rank - 1), l.kr);
+    l.taps = l.pieces * l.row_groups * (size_t)w->dims[w->rank - 1];
     lnx_buffer_part(&l.bytes, lnx_round_up(channels, kernels->lanes) * l.taps * l.lane_bytes);
     l.sums_at = lnx_buffer_part(&l.bytes, is_float ? 0 : channels * sizeof(int32_t));
     return l;
@@ -88,14 +91,14 @@ static void pack(const lnx_node *node, const lnx_kernels *kernels, lnx_threads *
             lnx_min(l.nr, lnx_round_up(m.count - first, kernels->lanes)) * l.lane_bytes;
         char *lane = packed->data + (first * l.taps + channel - first) * l.lane_bytes;
         for (size_t tap = 0; tap < m.taps; tap++) {
-            size_t row = tap / window_width, bundle = row / l.depth;
-            char *to = lane + (bundle * window_width + tap % window_width) * tap_bytes;
+            size_t row = tap / window_width, row_group = row / l.kr;
+            char *to = lane + (row_group * window_width + tap % window_width) * tap_bytes;
             if (w->dtype == LNX_FLOAT32) {
                 memcpy(to, m.first.data + (channel * m.taps + tap) * sizeof(float), sizeof(float));
                 continue;
             }
             int weight = centred_weight(&m, channel, tap);
-            put_pieces(to + row % l.depth, l.bundles * window_width * tap_bytes, weight);
+            put_pieces(to + row % l.kr, l.row_groups * window_width * tap_bytes, weight);
             ((uint32_t *)(packed->data + l.sums_at))[channel] += (uint32_t)weight;
         }
     }
@@ -109,27 +112,27 @@ typedef struct depthwise {
     lnx_epilogue epilogue;
     bool is_float;
     size_t window_rows;
-    size_t stretches, length, span; /* A row's stretches; the outputs and inputs of one. */
+    size_t segments, length, span; /* A row's segments; one segment's outputs and inputs. */
     size_t padding_bytes;
-    bool *is_prepared; /* By worker. */
+    bool *is_prepared; /* By worker: whether prepare_worker has run. */
     char *workers;
-    size_t each, rows_at, taps_at, lanes_at, padding_at;
+    size_t worker_bytes, rows_at, taps_at, lanes_at, padding_at;
 } depthwise;
 
 /* Some outputs of one row, and the input rows under them, which are NULL for padding. */
-typedef struct stretch {
+typedef struct segment {
     const char **rows;
-    size_t *taps; /* From the first output's base to each tap. */
+    size_t *taps; /* The bytes from the first output's base to each tap. */
     size_t first, end, row_start;
     char *lanes;
-    lnx_prefetcher *ahead;
-    const char *padding;                     /* span pixels of it. */
-    const lnx_epilogue_params *panel_params; /* One for each panel. */
-} stretch;
+    lnx_prefetcher *prefetcher;
+    const char *padding;                     /* As many pixels of padding as a segment reads. */
+    const lnx_epilogue_params *panel_params; /* The epilogue's parameters, by panel. */
+} segment;
 
-/* Runs a tile of floats whose window is long, a block of taps at a time. */
-static void convolve_in_blocks(const depthwise *d, const lnx_tile *tile, size_t height,
-                               size_t vectors)
+/* Runs a tile of floats whose window is long, as partial sums that keep its rounding small. */
+static void convolve_in_partial_sums(const depthwise *d, const lnx_tile *tile, size_t height,
+                                     size_t vectors)
 {
     const lnx_kernels *k = d->job->kernels;
     alignas(LNX_CACHE_LINE) float totals[LNX_MAX_MR * LNX_MAX_NR] = {0};
@@ -140,34 +143,33 @@ static void convolve_in_blocks(const depthwise *d, const lnx_tile *tile, size_t 
                            .stride = vectors * k->lanes};
     lnx_epilogue_params adder;
     k->prepare(&adder, &adding, 0, tile->params->channels);
-    lnx_tile block = *tile;
-    block.params = &adder;
-    block.row = 0;
-    for (size_t tap = 0; tap < tile->kernel_rows; tap += block.kernel_rows) {
-        block.kernel_rows = lnx_min(tile->kernel_rows - tap, LNX_SUM_TERMS);
-        block.offsets = tile->offsets + tap;
-        block.weights = tile->weights + tap * adding.stride * sizeof(float);
-        d->config->tiles[height - 1][vectors - 1](&block);
+    lnx_tile partial = *tile;
+    partial.params = &adder;
+    partial.row = 0;
+    for (size_t tap = 0; tap < tile->kernel_rows; tap += partial.kernel_rows) {
+        partial.kernel_rows = lnx_min(tile->kernel_rows - tap, LNX_SUM_TERMS);
+        partial.offsets = tile->offsets + tap;
+        partial.weights = tile->weights + tap * adding.stride * sizeof(float);
+        d->config->tiles[height - 1][vectors - 1](&partial);
     }
     k->finish(&(lnx_tile){.sums = totals, .params = tile->params, .row = tile->row}, height,
               vectors);
 }
 
-static void convolve(const depthwise *d, const stretch *s, const char *base, size_t first,
+static void convolve(const depthwise *d, const segment *s, const char *base, size_t first,
                      size_t end)
 {
-    const size_t lanes = d->job->kernels->lanes, channels = d->g.channels,
-                 widest = d->config->vectors * lanes;
-    const char *pixels[LONGEST_STRETCH];
+    const size_t lanes = d->job->kernels->lanes, channels = d->g.channels, nr = d->layout.nr;
+    const char *pixels[MAX_SEGMENT];
     for (size_t i = 0; i < end - first; i++)
         pixels[i] = base + i * 4 * d->g.stride[2] * channels;
     alignas(LNX_CACHE_LINE) int32_t sums[LNX_MAX_MR * LNX_MAX_NR];
     lnx_tiling tiling = lnx_tile_rows(d->config, end - first);
     lnx_tile tile = {
         .offsets = s->taps, .kernel_rows = d->layout.taps, .sums = sums, .params = s->panel_params};
-    for (size_t channel = 0; channel < channels; channel += widest, tile.params++) {
-        size_t vectors = channels - channel < widest ? lnx_divide_up(channels - channel, lanes)
-                                                     : d->config->vectors;
+    for (size_t channel = 0; channel < channels; channel += nr, tile.params++) {
+        size_t vectors =
+            channels - channel < nr ? lnx_divide_up(channels - channel, lanes) : d->config->vectors;
         tile.weights = d->job->packed->data + channel * d->layout.taps * d->layout.lane_bytes;
         tile.start = tile.params->start;
         tile.shift = 4 * channel;
@@ -175,9 +177,9 @@ static void convolve(const depthwise *d, const stretch *s, const char *base, siz
         tile.row = s->row_start + first;
         for (size_t t = 0; t < tiling.count; t++) {
             size_t height = lnx_tile_height(tiling, t);
-            lnx_prefetch_next(s->ahead);
+            lnx_prefetch_next(s->prefetcher);
             if (tile.kernel_rows > LNX_LONGEST_SUM && d->is_float)
-                convolve_in_blocks(d, &tile, height, vectors);
+                convolve_in_partial_sums(d, &tile, height, vectors);
             else
                 d->config->tiles[height - 1][vectors - 1](&tile);
             tile.rows += height;
@@ -186,8 +188,9 @@ static void convolve(const depthwise *d, const stretch *s, const char *base, siz
     }
 }
 
-/* Outputs whose windows lie within the row go together, and the others one by one. */
-static void convolve_floats(const depthwise *d, const stretch *s)
+/* Outputs whose windows lie within the row go together, and the others one by one. The base is the
+ * padding, so that a tap outside the image has the offset 0. */
+static void convolve_floats(const depthwise *d, const segment *s)
 {
     const lnx_geometry *g = &d->g;
     const size_t reach = (g->kernel[2] - 1) * g->dilation[2];
@@ -207,23 +210,23 @@ static void convolve_floats(const depthwise *d, const stretch *s)
 }
 
 /* Fills the lanes of some pixels, from that input pixel on, or with padding for SIZE_MAX. */
-static void interleave(const depthwise *d, const stretch *s, size_t at, size_t x, size_t pixels)
+static void interleave(const depthwise *d, const segment *s, size_t at, size_t x, size_t pixels)
 {
     const lnx_kernels *k = d->job->kernels;
-    const size_t channels = d->g.channels, depth = k->depthwise_bytes->kr;
-    for (size_t bundle = 0; pixels && bundle < d->layout.bundles; bundle++) {
+    const size_t channels = d->g.channels, kr = k->depthwise_bytes->kr;
+    for (size_t row_group = 0; pixels && row_group < d->layout.row_groups; row_group++) {
         const uint8_t *from[LNX_MAX_KR];
-        size_t count = lnx_min(depth, d->window_rows - bundle * depth);
+        size_t count = lnx_min(kr, d->window_rows - row_group * kr);
         for (size_t i = 0; i < count; i++) {
-            const char *row = s->rows[bundle * depth + i];
+            const char *row = s->rows[row_group * kr + i];
             from[i] = (const uint8_t *)(row && x != SIZE_MAX ? row + x * channels : s->padding);
         }
-        k->interleave(s->lanes + 4 * (bundle * d->span + at) * channels, from, count,
+        k->interleave(s->lanes + 4 * (row_group * d->span + at) * channels, from, count,
                       pixels * channels);
     }
 }
 
-static void convolve_bytes(const depthwise *d, const stretch *s)
+static void convolve_bytes(const depthwise *d, const segment *s)
 {
     const lnx_geometry *g = &d->g;
     size_t start = s->first * g->stride[2], before = g->pad_before[2];
@@ -235,9 +238,9 @@ static void convolve_bytes(const depthwise *d, const stretch *s)
     interleave(d, s, after, SIZE_MAX, span - after);
     size_t *tap = s->taps;
     for (size_t piece = 0; piece < d->layout.pieces; piece++)
-        for (size_t bundle = 0; bundle < d->layout.bundles; bundle++)
+        for (size_t row_group = 0; row_group < d->layout.row_groups; row_group++)
             for (size_t t = 0; t < g->kernel[2]; t++)
-                *tap++ = 4 * (bundle * d->span + t * g->dilation[2]) * g->channels;
+                *tap++ = 4 * (row_group * d->span + t * g->dilation[2]) * g->channels;
     convolve(d, s, s->lanes, s->first, s->end);
 }
 
@@ -258,51 +261,52 @@ static void list_window_rows(const depthwise *d, size_t out_row, const char **ro
     }
 }
 
-/* last is the lowest input row under this row of outputs, or NULL. */
-static lnx_prefetcher next_row(const depthwise *d, size_t row, const char *last)
+/* last is the lowest input row under this row of outputs, or NULL if that is padding. */
+static lnx_prefetcher prefetch_next_row(const depthwise *d, size_t row, const char *last)
 {
     const lnx_geometry *g = &d->g;
     const lnx_tensor *x = d->job->call.in[LNX_LAYER_X], *y = d->job->call.out[0];
     size_t x_bytes = lnx_dtype_bytes(x->dtype, g->in[2] * g->channels),
            y_bytes = lnx_dtype_bytes(y->dtype, g->out[2] * g->channels);
-    size_t tiles = lnx_divide_up(g->channels, d->config->vectors * d->job->kernels->lanes) *
-                   lnx_divide_up(g->out[2], d->config->mr);
+    size_t tiles =
+        lnx_divide_up(g->channels, d->layout.nr) * lnx_divide_up(g->out[2], d->config->mr);
     size_t offset = last ? (size_t)(last - (const char *)x->data) + x_bytes : SIZE_MAX;
     return (lnx_prefetcher){lnx_plan_prefetch(x, offset, g->stride[1] * x_bytes, tiles),
                             lnx_plan_prefetch(y, (row + 1) * y_bytes, y_bytes, tiles)};
 }
 
-/* Each worker makes its own finishers and padding, which is faster than fetching another core's. */
+/* Each worker makes its own epilogue parameters and padding, which is faster than fetching another
+ * core's. */
 static void prepare_worker(const depthwise *d, char *scratch)
 {
-    size_t channels = d->g.channels, widest = d->config->vectors * d->job->kernels->lanes;
-    for (size_t channel = 0; channel < channels; channel += widest)
-        d->job->kernels->prepare((lnx_epilogue_params *)scratch + channel / widest, &d->epilogue,
-                                 channel, lnx_min(widest, channels - channel));
+    size_t channels = d->g.channels, nr = d->layout.nr;
+    for (size_t channel = 0; channel < channels; channel += nr)
+        d->job->kernels->prepare((lnx_epilogue_params *)scratch + channel / nr, &d->epilogue,
+                                 channel, lnx_min(nr, channels - channel));
     memset(scratch + d->padding_at, d->epilogue.x_zero, d->padding_bytes);
 }
 
 static void run_rows(const void *work, size_t first, size_t end, size_t worker)
 {
     const depthwise *d = work;
-    char *scratch = d->workers + worker * d->each;
+    char *scratch = d->workers + worker * d->worker_bytes;
     if (!d->is_prepared[worker])
         prepare_worker(d, scratch);
     d->is_prepared[worker] = true;
-    lnx_prefetcher ahead;
+    lnx_prefetcher prefetcher;
     bool is_large = lnx_tensor_bytes(d->job->call.in[LNX_LAYER_X]) >= LNX_MIN_PREFETCHED_BYTES;
-    stretch s = {.ahead = is_large ? &ahead : NULL,
+    segment s = {.prefetcher = is_large ? &prefetcher : NULL,
                  .panel_params = (const lnx_epilogue_params *)scratch,
                  .padding = scratch + d->padding_at,
                  .rows = (const char **)(scratch + d->rows_at),
                  .taps = (size_t *)(scratch + d->taps_at),
                  .lanes = scratch + d->lanes_at};
     for (size_t i = first; i < end; i++) {
-        size_t row = i / d->stretches, part = i % d->stretches;
+        size_t row = i / d->segments, part = i % d->segments;
         if (part == 0 || i == first) {
             list_window_rows(d, row, s.rows);
-            if (s.ahead)
-                ahead = next_row(d, row, s.rows[d->window_rows - 1]);
+            if (s.prefetcher)
+                prefetcher = prefetch_next_row(d, row, s.rows[d->window_rows - 1]);
         }
         s.row_start = row * d->g.out[2];
         s.first = part * d->length;
@@ -317,38 +321,39 @@ static void run_rows(const void *work, size_t first, size_t end, size_t worker)
 static lnx_status run_depthwise(const lnx_job *job)
 {
     const lnx_kernels *k = job->kernels;
-    lnx_epilogue epilogue = lnx_call_epilogue(&job->call);
     depthwise d = {.job = job,
                    .layout = lay_out(k, job->call.in[LNX_LAYER_W], job->packed->format),
                    .g = lnx_call_geometry(&job->call),
-                   .is_float = epilogue.finish == LNX_FLOAT_TO_FLOAT};
+                   .epilogue = lnx_call_epilogue(&job->call),
+                   .is_float = !lnx_is_integer_layer(job->call.op)};
     const lnx_geometry *g = &d.g;
     size_t pixel_bytes = 4 * g->channels;
     d.config = d.is_float ? k->depthwise_floats : k->depthwise_bytes;
     d.window_rows = g->kernel[0] * g->kernel[1];
-    size_t fitting = (size_t)lnx_clamp((int64_t)(STRETCH_BYTES / (pixel_bytes * g->stride[2])), 15,
-                                       LONGEST_STRETCH);
+    size_t fitting = (size_t)lnx_clamp((int64_t)(SEGMENT_BYTES / (pixel_bytes * g->stride[2])),
+                                       MIN_SEGMENT, MAX_SEGMENT);
     d.length = lnx_divide_up(g->out[2], lnx_divide_up(g->out[2], fitting));
-    d.stretches = lnx_divide_up(g->out[2], d.length);
+    d.segments = lnx_divide_up(g->out[2], d.length);
     d.span =
         (d.length - 1) * g->stride[2] + (d.is_float ? 0 : (g->kernel[2] - 1) * g->dilation[2]) + 1;
 
     size_t span_bytes = lnx_times(d.span, pixel_bytes);
     d.padding_bytes = d.is_float ? span_bytes : span_bytes / 4;
-    lnx_buffer_part(&d.each, lnx_divide_up(g->channels, d.config->vectors * k->lanes) *
-                                 sizeof(lnx_epilogue_params));
-    d.padding_at = lnx_buffer_part(&d.each, d.padding_bytes);
-    d.rows_at = lnx_buffer_part(&d.each, d.window_rows * sizeof(char *));
-    d.taps_at = lnx_buffer_part(&d.each, d.layout.taps * sizeof(size_t));
-    d.lanes_at = lnx_buffer_part(&d.each, d.is_float ? 0 : lnx_times(d.layout.bundles, span_bytes));
-    lnx_buffer_part(&d.each, 4 * k->lanes); /* The last vector is read whole. */
-    LNX_TRY(lnx_reserve_scratch(job, 0, &d.each, &d.workers));
+    lnx_buffer_part(&d.worker_bytes,
+                    lnx_divide_up(g->channels, d.layout.nr) * sizeof(lnx_epilogue_params));
+    d.padding_at = lnx_buffer_part(&d.worker_bytes, d.padding_bytes);
+    d.rows_at = lnx_buffer_part(&d.worker_bytes, d.window_rows * sizeof(char *));
+    d.taps_at = lnx_buffer_part(&d.worker_bytes, d.layout.taps * sizeof(size_t));
+    d.lanes_at = lnx_buffer_part(&d.worker_bytes,
+                                 d.is_float ? 0 : lnx_times(d.layout.row_groups, span_bytes));
+    lnx_buffer_part(&d.worker_bytes, 4 * k->lanes); /* The last vector is read whole. */
+    LNX_TRY(lnx_reserve_scratch(job, 0, &d.worker_bytes, &d.workers));
     d.is_prepared = (bool[LNX_MAX_THREADS]){0};
-    d.epilogue = epilogue;
     d.epilogue.stride = g->channels;
     if (!d.is_float)
         d.epilogue.weight_sums = (lnx_per_channel){job->packed->data + d.layout.sums_at, true};
-    lnx_for_ranges(job, g->batch * g->out[0] * g->out[1] * d.stretches,
+    /* A rough cost: the epilogue is worth 8 taps, and 8 channels of a tap take one unit. */
+    lnx_for_ranges(job, g->batch * g->out[0] * g->out[1] * d.segments,
                    d.length * g->channels * (d.layout.taps + 8) / 8, run_rows, &d);
     return LNX_OK;
 }

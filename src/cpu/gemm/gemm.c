@@ -7,10 +7,12 @@
 #include "cpu/parallel.h"
 #include "ops/nn/matmul.h"
 
+/* These are round figures, and any within a factor of two does. */
 enum {
-    MIN_SHARED_BYTES = 64 << 10, /* Less is packed by one thread. */
-    MAX_AHEAD = 400 << 10, /* The bytes of a block that may be fetched beside the one in use. */
-    MIN_SHARED_ROWS = 24   /* Fewer rows would wait for their weights. */
+    MIN_THREADED_PACK = 64 << 10, /* Fewer bytes of weights are packed by one thread. */
+    MAX_PREFETCHED = 400 << 10,   /* Two blocks of this size fit in a second-level cache of 1 MB. */
+    MIN_SPLIT_ROWS = 24,          /* A block of fewer rows would wait for its weights. */
+    EPILOGUE_COST = 8             /* The cost of a vector's epilogue, in K iterations. */
 };
 
 /* The bits of a packed format, which only integer weights have. */
@@ -22,7 +24,7 @@ static lnx_panels lay_out(const lnx_kernels *kernels, const lnx_matrices *m, siz
                                     : format & IS_SMALL           ? kernels->small_bytes
                                                                   : kernels->bytes;
     return lnx_lay_out_panels(kernels, config, format & HAS_ZEROS, m->columns,
-                              m->taps / m->taps_per_run, m->taps_per_run * m->first.channels);
+                              m->taps / m->taps_per_row, m->taps_per_row * m->first.channels);
 }
 
 static size_t find_format(const lnx_kernels *kernels, const lnx_matrices *m)
@@ -80,45 +82,47 @@ static void pack(const lnx_node *node, const lnx_kernels *kernels, lnx_threads *
 {
     lnx_matrices m = lnx_constant_matrices(node);
     lnx_panels panels = lay_out(kernels, &m, packed->format);
-    lnx_threads_run(m.count * panels.bytes >= MIN_SHARED_BYTES ? threads : NULL, pack_task,
+    lnx_threads_run(m.count * panels.bytes >= MIN_THREADED_PACK ? threads : NULL, pack_task,
                     &(packing){&m, &panels, packed->data}, m.count * panels.count);
 }
 
 typedef struct gemm {
     const lnx_call *call;
     lnx_geometry g;
-    lnx_product product; /* Says which matrices meet, if is_batched. */
+    lnx_product product; /* Which matrices of the operands meet, if is_batched. */
     lnx_panels panels;
     lnx_epilogue epilogue;
-    lnx_input_buffer stage;
-    bool is_batched, is_staged, looks_ahead;
+    lnx_input_buffer buffer;
+    bool is_batched, is_buffered, prefetches;
     size_t groups;
-    size_t block[LNX_MAX_SPATIAL], blocks[LNX_MAX_SPATIAL]; /* A block's size; those of an image. */
-    size_t parts;                                           /* That the panels are divided into. */
+    /* By axis: a block's size, and an image's blocks. */
+    size_t block[LNX_MAX_SPATIAL], blocks[LNX_MAX_SPATIAL];
+    size_t parts; /* The tasks that share one block's panels. */
     const char *matrices;
     const size_t *offsets;
     lnx_epilogue_params *panel_params;
     char *workers;
-    size_t each;
+    size_t worker_bytes;
 } gemm;
 
-/* What a worker keeps at the start of its scratch, before the sums and the staged inputs. */
+/* What a worker keeps at the start of its scratch, before the sums and the input buffer. */
 typedef struct worker_state {
-    _Alignas(LNX_CACHE_LINE) size_t ready; /* The block that its rows stand for, plus 1. */
+    _Alignas(LNX_CACHE_LINE) size_t listed; /* The number of the block that rows lists, plus 1. */
     const char *rows[LNX_MAX_BLOCK_ROWS];
 } worker_state;
 
+/* Lists where each output pixel of a block finds its inputs, after buffering them if need be. */
 static void list_rows(const gemm *m, worker_state *state, const char *image, const size_t *first,
                       const size_t *size)
 {
-    const char *base = image + first[2] * m->g.channels * m->stage.element_bytes;
-    size_t x_step = m->g.channels * m->stage.element_bytes, y_step = 0;
-    if (m->is_staged) {
-        char *staged = (char *)(state + 1) + LNX_BLOCK_SCRATCH;
-        lnx_fill_input_buffer(&m->stage, image, first, staged);
-        base = staged;
-        x_step = m->stage.axes[2].out_step * m->stage.pixel_bytes;
-        y_step = m->stage.axes[1].out_step * m->stage.axes[2].extent * m->stage.pixel_bytes;
+    const char *base = image + first[2] * m->g.channels * m->buffer.element_bytes;
+    size_t x_step = m->g.channels * m->buffer.element_bytes, y_step = 0;
+    if (m->is_buffered) {
+        char *buffered = (char *)(state + 1) + LNX_BLOCK_SCRATCH;
+        lnx_fill_input_buffer(&m->buffer, image, first, buffered);
+        base = buffered;
+        x_step = m->buffer.axes[2].out_step * m->buffer.pixel_bytes;
+        y_step = m->buffer.axes[1].out_step * m->buffer.axes[2].extent * m->buffer.pixel_bytes;
     }
     const char **rows = state->rows;
     for (size_t y = 0; y < size[1]; y++)
@@ -146,13 +150,14 @@ static bool is_pointwise(const lnx_geometry *g)
     return true;
 }
 
-/* Other inputs than a pointwise layer's are staged in order, which the hardware foresees. */
-static lnx_prefetcher next_block(const gemm *m, const lnx_gemm_args *block)
+/* Only a pointwise layer's inputs are prefetched. The others are copied to the input buffer in
+ * order, which the hardware's prefetcher foresees. */
+static lnx_prefetcher prefetch_next_block(const gemm *m, const lnx_gemm_args *block)
 {
     const lnx_tensor *x = m->call->in[LNX_LAYER_X], *y = m->call->out[0];
     size_t rows = block->row_count, next = block->first_row + rows;
     size_t tiles = m->panels.count * lnx_divide_up(rows, m->panels.config->mr);
-    size_t x_bytes = is_pointwise(&m->g) ? m->g.channels * m->stage.element_bytes : 0;
+    size_t x_bytes = is_pointwise(&m->g) ? m->g.channels * m->buffer.element_bytes : 0;
     size_t y_bytes = lnx_dtype_bytes(y->dtype, m->panels.columns);
     return (lnx_prefetcher){lnx_plan_prefetch(x, next * x_bytes, rows * x_bytes, tiles),
                             lnx_plan_prefetch(y, next * y_bytes, rows * y_bytes, tiles)};
@@ -178,12 +183,12 @@ static void run_block(const void *job, size_t task, size_t worker)
         size[axis] -= first[axis];
         first_row = first_row * g->out[axis] + first[axis];
     }
-    worker_state *state = (worker_state *)(m->workers + worker * m->each);
-    if (state->ready != index + 1) {
-        size_t element = source * lnx_volume(g->in) * g->channels + group * m->stage.channels;
+    worker_state *state = (worker_state *)(m->workers + worker * m->worker_bytes);
+    if (state->listed != index + 1) {
+        size_t element = source * lnx_volume(g->in) * g->channels + group * m->buffer.channels;
         const char *x = m->call->in[LNX_LAYER_X]->data;
-        list_rows(m, state, x + element * m->stage.element_bytes, first, size);
-        state->ready = index + 1;
+        list_rows(m, state, x + element * m->buffer.element_bytes, first, size);
+        state->listed = index + 1;
     }
     lnx_epilogue epilogue = m->epilogue;
     if (group)
@@ -197,10 +202,10 @@ static void run_block(const void *job, size_t task, size_t worker)
                            .first_row = first_row,
                            .scratch = state + 1,
                            .panel_params = m->panel_params};
-    lnx_prefetcher ahead;
-    if (m->looks_ahead) {
-        ahead = next_block(m, &block);
-        block.prefetcher = &ahead;
+    lnx_prefetcher prefetcher;
+    if (m->prefetches) {
+        prefetcher = prefetch_next_block(m, &block);
+        block.prefetcher = &prefetcher;
     }
     lnx_multiply_block(&m->panels, &block, &epilogue);
 }
@@ -216,6 +221,8 @@ static lnx_geometry row_of_pixels(size_t images, size_t pixels, size_t channels)
                           .dilation = {1, 1, 1}};
 }
 
+/* Sets the geometry. All but convolutions with a real window see each image as one row of
+ * pixels. */
 static void describe_inputs(gemm *m, const lnx_matrices *matrices)
 {
     const lnx_tensor *x = m->call->in[LNX_LAYER_X];
@@ -226,15 +233,15 @@ static void describe_inputs(gemm *m, const lnx_matrices *matrices)
     if (lnx_is_convolution(m->call->op)) {
         lnx_geometry g = lnx_call_geometry(m->call);
         m->groups = matrices->count;
-        m->is_staged = !is_pointwise(&g);
-        if (m->is_staged)
+        m->is_buffered = !is_pointwise(&g);
+        if (m->is_buffered)
             m->g = g;
     } else if (matrices->count > 1) {
         m->is_batched = true;
         m->product = lnx_call_product(m->call);
         m->g = row_of_pixels(lnx_tensor_count(&m->product.batch), m->product.rows, channels);
     }
-    m->stage =
+    m->buffer =
         (lnx_input_buffer){.g = &m->g,
                            .channels = matrices->first.channels,
                            .element_bytes = m->panels.is_float ? sizeof(float) : 1,
@@ -242,38 +249,90 @@ static void describe_inputs(gemm *m, const lnx_matrices *matrices)
                            .overread = m->panels.x_step,
                            .widen = m->panels.config->input_size == 2 ? k->widen : NULL,
                            .padding = (uint8_t)m->epilogue.x_zero};
-    m->is_staged |= m->stage.widen || m->stage.pixel_bytes % m->panels.x_step;
+    m->is_buffered |= m->buffer.widen || m->buffer.pixel_bytes % m->panels.x_step;
     m->epilogue.stride = m->groups * matrices->columns;
 }
 
-/* A block is a part of one row of pixels, or some whole rows. Threads take different pixels where
- * there are enough, since the next layer then finds its inputs in the same core's cache.
- * Returns whether the work is worth sharing. */
+/* Returns the number of blocks along an axis of that length. The output has so many lines along the
+ * axis, and so many rows in all. Threads take different pixels where there are enough, since the
+ * next layer then finds its inputs in the same core's cache. */
+static size_t count_cuts(const gemm *m, size_t length, size_t longest_block, size_t lines,
+                         size_t rows, size_t threads)
+{
+    size_t cuts = lnx_divide_up(length, longest_block), line_rows = rows / lines;
+    size_t balanced = lnx_divide_up(lnx_round_up(cuts * lines, threads), lines);
+    if (cuts * lines > 1 && balanced <= length && line_rows / balanced >= MIN_SPLIT_ROWS)
+        cuts = balanced;
+    /* If there are too few panels to give each thread one, blocks shrink down to a tile's height.
+     */
+    size_t wanted = lnx_divide_up(threads, lines * m->panels.count);
+    return lnx_max(cuts, lnx_min(wanted, lnx_min(length, line_rows / m->panels.config->mr)));
+}
+
+/* Cuts the outputs into blocks, and each block's panels into parts. A block is a piece of one row
+ * of an image, or some whole rows. Returns whether the work is worth sharing between threads. */
 static bool divide_work(gemm *m, const lnx_job *job)
 {
     const size_t *out = m->g.out, planes = m->g.batch * out[0] * m->groups;
     size_t rows = planes * out[1] * out[2], steps = m->panels.kernel_rows * m->panels.k_iterations;
-    size_t tasks = lnx_task_count(job, lnx_times(rows, m->panels.vectors * (steps + 8)));
+    size_t tasks =
+        lnx_task_count(job, lnx_times(rows, m->panels.vectors * (steps + EPILOGUE_COST)));
     size_t threads = lnx_min(tasks, lnx_threads_count(job->threads));
-    int axis = out[1] == 1 || out[2] > LNX_MAX_BLOCK_ROWS ? 2 : 1;
-    size_t others = axis == 2 ? planes * out[1] : planes;
-    size_t cuts =
-        lnx_divide_up(out[axis], axis == 2 ? LNX_MAX_BLOCK_ROWS : LNX_MAX_BLOCK_ROWS / out[2]);
-    size_t even = lnx_divide_up(lnx_round_up(cuts * others, threads), others);
-    if (cuts * others > 1 && even <= out[axis] && rows / others / even >= MIN_SHARED_ROWS)
-        cuts = even;
-    size_t cuts_for_all = lnx_divide_up(threads, others * m->panels.count);
-    cuts = lnx_max(cuts,
-                   lnx_min(cuts_for_all, lnx_min(out[axis], rows / others / m->panels.config->mr)));
-
     m->blocks[0] = out[0];
-    m->blocks[1] = axis == 2 ? out[1] : cuts;
-    m->blocks[2] = axis == 2 ? cuts : 1;
+    if (out[1] == 1 || out[2] > LNX_MAX_BLOCK_ROWS) {
+        m->blocks[1] = out[1];
+        m->blocks[2] = count_cuts(m, out[2], LNX_MAX_BLOCK_ROWS, planes * out[1], rows, threads);
+    } else {
+        m->blocks[1] = count_cuts(m, out[1], LNX_MAX_BLOCK_ROWS / out[2], planes, rows, threads);
+        m->blocks[2] = 1;
+    }
     for (int i = 0; i < LNX_MAX_SPATIAL; i++)
         m->block[i] = lnx_divide_up(out[i], m->blocks[i]);
-    m->parts =
-        lnx_count_parts(&m->panels, lnx_volume(m->block), lnx_divide_up(tasks, cuts * others));
+    size_t blocks = planes * m->blocks[1] * m->blocks[2];
+    m->parts = lnx_count_parts(&m->panels, lnx_volume(m->block), lnx_divide_up(tasks, blocks));
     return tasks > 1;
+}
+
+/* Prefetching pays if a tensor is too large for the cache, and the next block is not. */
+static bool should_prefetch(const gemm *m)
+{
+    size_t largest =
+        lnx_max(lnx_tensor_bytes(m->call->in[LNX_LAYER_X]), lnx_tensor_bytes(m->call->out[0]));
+    size_t block_bytes = LNX_MAX_BLOCK_ROWS * sizeof(float) * (m->g.channels + m->panels.columns);
+    return largest >= LNX_MIN_PREFETCHED_BYTES && m->parts == 1 && block_bytes <= MAX_PREFETCHED;
+}
+
+/* Lays out the scratch memory, and fills what the workers share: the offsets within a window, the
+ * weights if the job has none packed, and the epilogue's parameters if many blocks use them. */
+static lnx_status prepare_scratch(gemm *m, const lnx_job *job, const lnx_matrices *matrices)
+{
+    const size_t threads = lnx_threads_count(job->threads), panels = m->panels.count;
+    const bool shares_params =
+        matrices->count == 1 && m->g.batch * lnx_volume(m->blocks) > 2 * threads;
+    size_t shared = 0;
+    lnx_buffer_part(&shared, m->panels.kernel_rows * sizeof(size_t));
+    size_t matrices_at =
+        lnx_buffer_part(&shared, job->packed ? 0 : lnx_times(matrices->count, m->panels.bytes));
+    size_t params_at =
+        lnx_buffer_part(&shared, shares_params ? panels * sizeof(lnx_epilogue_params) : 0);
+    size_t buffer_bytes = lnx_lay_out_input_buffer(&m->buffer, m->block);
+    m->worker_bytes =
+        sizeof(worker_state) + LNX_BLOCK_SCRATCH + (m->is_buffered ? buffer_bytes : 0);
+    LNX_TRY(lnx_reserve_scratch(job, shared, &m->worker_bytes, &m->workers));
+
+    char *scratch = job->call.scratch->data;
+    m->offsets = (size_t *)scratch;
+    lnx_list_kernel_rows(&m->buffer, (size_t *)scratch);
+    for (size_t worker = 0; worker < threads; worker++)
+        ((worker_state *)(m->workers + worker * m->worker_bytes))->listed = 0;
+    m->matrices = job->packed ? job->packed->data : scratch + matrices_at;
+    if (!job->packed)
+        lnx_for_ranges(job, matrices->count * panels, m->panels.bytes / panels / 2, pack_panels,
+                       &(packing){matrices, &m->panels, scratch + matrices_at});
+    m->panel_params = shares_params ? (lnx_epilogue_params *)(scratch + params_at) : NULL;
+    for (size_t panel = 0; shares_params && panel < panels; panel++)
+        lnx_prepare_panel(&m->panels, m->matrices, panel, &m->epilogue, &m->panel_params[panel]);
+    return LNX_OK;
 }
 
 lnx_status lnx_run_gemm(const lnx_job *job)
@@ -288,36 +347,8 @@ lnx_status lnx_run_gemm(const lnx_job *job)
                        job->packed ? job->packed->format : find_format(job->kernels, &matrices));
     describe_inputs(&m, &matrices);
     bool is_shared = divide_work(&m, job);
-    size_t largest =
-        lnx_max(lnx_tensor_bytes(call->in[LNX_LAYER_X]), lnx_tensor_bytes(call->out[0]));
-    m.looks_ahead = largest >= LNX_MIN_PREFETCHED_BYTES && matrices.count == 1 && m.parts == 1 &&
-                    LNX_MAX_BLOCK_ROWS * 4 * (m.g.channels + m.panels.columns) <= MAX_AHEAD;
-
-    size_t shared = 0;
-    lnx_buffer_part(&shared, m.panels.kernel_rows * sizeof(size_t));
-    size_t matrices_at =
-        lnx_buffer_part(&shared, job->packed ? 0 : lnx_times(matrices.count, m.panels.bytes));
-    bool shares_finishers = matrices.count == 1 &&
-                            m.g.batch * lnx_volume(m.blocks) > 2 * lnx_threads_count(job->threads);
-    size_t finishers_at = lnx_buffer_part(
-        &shared, shares_finishers ? m.panels.count * sizeof(lnx_epilogue_params) : 0);
-    size_t staged_bytes = lnx_lay_out_input_buffer(&m.stage, m.block);
-    m.each = sizeof(worker_state) + LNX_BLOCK_SCRATCH + (m.is_staged ? staged_bytes : 0);
-    LNX_TRY(lnx_reserve_scratch(job, shared, &m.each, &m.workers));
-    m.offsets = (size_t *)call->scratch->data;
-    lnx_list_kernel_rows(&m.stage, (size_t *)call->scratch->data);
-    for (size_t worker = 0; worker < lnx_threads_count(job->threads); worker++)
-        ((worker_state *)(m.workers + worker * m.each))->ready = 0;
-
-    m.matrices = job->packed ? job->packed->data : call->scratch->data + matrices_at;
-    if (!job->packed)
-        lnx_for_ranges(job, matrices.count * m.panels.count, m.panels.bytes / m.panels.count / 2,
-                       pack_panels,
-                       &(packing){&matrices, &m.panels, call->scratch->data + matrices_at});
-    m.panel_params =
-        shares_finishers ? (lnx_epilogue_params *)(call->scratch->data + finishers_at) : NULL;
-    for (size_t panel = 0; m.panel_params && panel < m.panels.count; panel++)
-        lnx_prepare_panel(&m.panels, m.matrices, panel, &m.epilogue, &m.panel_params[panel]);
+    m.prefetches = matrices.count == 1 && should_prefetch(&m);
+    LNX_TRY(prepare_scratch(&m, job, &matrices));
     lnx_threads_run(is_shared ? job->threads : NULL, run_block, &m,
                     m.g.batch * lnx_volume(m.blocks) * m.groups * m.parts);
     return LNX_OK;

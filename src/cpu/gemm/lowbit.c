@@ -1,14 +1,17 @@
 /* lowbit_matmul. A few rows are multiplied by the packed weights directly, which is bound by
- * memory. For more, each panel is first expanded to floats, in the cache. So it is for huge inputs
- * or scales: the direct way applies scales and zero points to sums, which could overflow before. */
+ * memory. For more rows, each panel is first unpacked to floats, in the cache. Huge inputs or
+ * scales take that way too: the direct way applies scales and zero points to sums, which could
+ * overflow first. */
 #include <math.h>
 
 #include "base/element.h"
 #include "cpu/gemm/operands.h"
 #include "cpu/parallel.h"
 
-enum { EXPANDED_FROM = 3, LONGEST_GROUP = 128 };
+/* These are round figures. A group is the rows of a column that share one stored scale. */
+enum { MIN_UNPACKED_ROWS = 3, MAX_GROUP = 128 };
 
+/* A group's sum of inputs this large, times a scale this large, is still far below FLT_MAX. */
 #define HUGE_FACTOR 0x1p48F
 
 enum { HAS_ZEROS = 1, HAS_HUGE_SCALES = 2 }; /* The bits of a packed format. */
@@ -49,7 +52,7 @@ static source source_of(const lnx_node *node)
 static layout lay_out(const lnx_kernels *kernels, const source *s, size_t format)
 {
     layout l = {.bits = lnx_max(lnx_dtype_bits(s->w->dtype), 4),
-                .group_size = LONGEST_GROUP,
+                .group_size = MAX_GROUP,
                 .has_zeros = format & HAS_ZEROS,
                 .panels = float_panels(kernels, s->b.columns, s->depth)};
     while (s->b.count > 1 ? s->b.block % l.group_size
@@ -67,7 +70,7 @@ static float centred_zero(const source *s, size_t at)
     return (float)((s->zero ? lnx_get_real(s->zero, at) : 0) - s->centre);
 }
 
-/* The fields of a column from row k on. Rows past the end are 0. */
+/* Returns a word of a column's signed weights, from row k on. Rows past the end are 0. */
 static uint32_t read_word(const source *s, size_t bits, size_t column, size_t k)
 {
     size_t fields = 32 / bits, at = column * s->b.w_column + k * s->b.w_row;
@@ -118,8 +121,7 @@ static size_t packed_size(const lnx_node *node, const lnx_kernels *kernels, size
     return format > (HAS_ZEROS | HAS_HUGE_SCALES) ? 0 : l.panels.vectors * l.vector_bytes;
 }
 
-/* HAS_HUGE_SCALES leaves the size as it is, so it is added here, where each scale is read anyway.
- */
+/* HAS_HUGE_SCALES does not change the size, so it is found here, where all scales are read. */
 static void pack(const lnx_node *node, const lnx_kernels *kernels, lnx_threads *threads,
                  lnx_packed *packed)
 {
@@ -141,9 +143,10 @@ typedef struct product {
     layout layout;
     lnx_epilogue epilogue;
     size_t rows, depth;
-    float *padded; /* For a few rows: each one in whole groups, and then the sum of each group. */
+    /* For the direct way: each row of inputs in whole groups, and then the sum of each group. */
+    float *padded;
     char *workers;
-    size_t each;
+    size_t worker_bytes;
 } product;
 
 static lnx_lowbit_panel panel_of(const product *p, size_t panel)
@@ -157,20 +160,20 @@ static lnx_lowbit_panel panel_of(const product *p, size_t panel)
                               .has_zeros = p->layout.has_zeros};
 }
 
-/* One row times the panel, a block of groups at a time. x is a padded row. */
+/* Multiplies one padded row by the panel, in partial sums that keep its rounding small. */
 static void multiply_row(const product *p, float *y, const float *x, const lnx_lowbit_panel *panel)
 {
     const lnx_kernels *k = p->job->kernels;
-    lnx_lowbit_panel block = *panel;
+    lnx_lowbit_panel partial = *panel;
     float sums[LNX_MAX_NR];
-    for (size_t group = 0; group < panel->groups; group += block.groups) {
-        block.groups = lnx_min(panel->groups - group, LNX_SUM_TERMS);
-        block.x_sums = x + panel->groups * panel->group_size + group;
-        k->gemv_lowbit(group ? sums : y, x + group * panel->group_size, &block);
+    for (size_t group = 0; group < panel->groups; group += partial.groups) {
+        partial.groups = lnx_min(panel->groups - group, LNX_SUM_TERMS);
+        partial.x_sums = x + panel->groups * panel->group_size + group;
+        k->gemv_lowbit(group ? sums : y, x + group * panel->group_size, &partial);
         if (group)
             k->add(y, y, 1, sums, 1, panel->vectors * k->lanes);
-        block.data =
-            (const char *)block.data + block.groups * p->layout.group_bytes * panel->vectors;
+        partial.data =
+            (const char *)partial.data + partial.groups * p->layout.group_bytes * panel->vectors;
     }
 }
 
@@ -181,7 +184,7 @@ static void multiply_directly(const void *work, size_t first, size_t end, size_t
     const lnx_kernels *k = p->job->kernels;
     lnx_epilogue epilogue = p->epilogue;
     lnx_epilogue_params params;
-    alignas(LNX_CACHE_LINE) float sums[EXPANDED_FROM * LNX_MAX_NR];
+    alignas(LNX_CACHE_LINE) float sums[MIN_UNPACKED_ROWS * LNX_MAX_NR];
     for (size_t index = first; index < end; index++) {
         lnx_lowbit_panel panel = panel_of(p, index);
         for (size_t row = 0; row < p->rows; row++)
@@ -192,18 +195,18 @@ static void multiply_directly(const void *work, size_t first, size_t end, size_t
     }
 }
 
-static void multiply_expanded(const void *work, size_t first, size_t end, size_t worker)
+static void multiply_unpacked(const void *work, size_t first, size_t end, size_t worker)
 {
     const product *p = work;
     const float *x = p->job->call.in[LNX_LAYER_X]->data;
-    char *scratch = p->workers + worker * p->each;
+    char *scratch = p->workers + worker * p->worker_bytes;
     const char *rows[LNX_MAX_BLOCK_ROWS];
     size_t blocks = lnx_divide_up(p->rows, LNX_MAX_BLOCK_ROWS);
     lnx_epilogue epilogue = p->epilogue;
     lnx_epilogue_params params;
     for (size_t index = first; index < end; index++) {
         lnx_lowbit_panel panel = panel_of(p, index);
-        lnx_panels expanded =
+        lnx_panels unpacked =
             float_panels(p->job->kernels, panel.vectors * p->job->kernels->lanes, p->depth);
         p->job->kernels->unpack_lowbit((float *)(scratch + LNX_BLOCK_SCRATCH), &panel);
         lnx_prepare_panel(&p->layout.panels, NULL, index, &epilogue, &params);
@@ -215,7 +218,7 @@ static void multiply_expanded(const void *work, size_t first, size_t end, size_t
             block.row_count = lnx_share(p->rows, blocks, b + 1) - block.first_row;
             for (size_t r = 0; r < block.row_count; r++)
                 rows[r] = (const char *)(x + (block.first_row + r) * p->depth);
-            lnx_multiply_block(&expanded, &block, NULL);
+            lnx_multiply_block(&unpacked, &block, NULL);
         }
     }
 }
@@ -250,17 +253,18 @@ static lnx_status run_lowbit(const lnx_job *job)
                  .depth = s.depth};
     p.epilogue.stride = s.b.columns;
     p.rows = lnx_tensor_count(x) / p.depth;
-    bool expands = p.rows >= EXPANDED_FROM || job->packed->format & HAS_HUGE_SCALES ||
+    bool unpacks = p.rows >= MIN_UNPACKED_ROWS || job->packed->format & HAS_HUGE_SCALES ||
                    holds_huge(job->kernels, x);
     size_t padded_bytes = p.layout.groups * (p.layout.group_size + 1) * sizeof(float);
-    p.each = expands ? LNX_BLOCK_SCRATCH + padded_bytes * LNX_MAX_NR : 0;
-    LNX_TRY(lnx_reserve_scratch(job, expands ? 0 : p.rows * padded_bytes, &p.each, &p.workers));
+    p.worker_bytes = unpacks ? LNX_BLOCK_SCRATCH + padded_bytes * LNX_MAX_NR : 0;
+    LNX_TRY(
+        lnx_reserve_scratch(job, unpacks ? 0 : p.rows * padded_bytes, &p.worker_bytes, &p.workers));
     p.padded = (float *)job->call.scratch->data;
-    if (!expands)
+    if (!unpacks)
         pad_rows(&p);
     lnx_for_ranges(job, p.layout.panels.count,
                    (p.rows + 1) * p.depth * p.layout.panels.config->vectors,
-                   expands ? multiply_expanded : multiply_directly, &p);
+                   unpacks ? multiply_unpacked : multiply_directly, &p);
     return LNX_OK;
 }
 

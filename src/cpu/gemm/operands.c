@@ -40,7 +40,7 @@ bool lnx_find_matrices(const lnx_op *op, const lnx_attrs *attrs, const lnx_tenso
         return false;
     lnx_matrices m = {.first = {.data = w->data, .dtype = w->dtype, .tap_stride = 1},
                       .taps = 1,
-                      .taps_per_run = 1};
+                      .taps_per_row = 1};
     bool has_column_zeros = w_zero && !lnx_is_single(w_zero);
     if (lnx_is_convolution(op)) {
         m.count = (size_t)attrs->layer.group;
@@ -49,7 +49,7 @@ bool lnx_find_matrices(const lnx_op *op, const lnx_attrs *attrs, const lnx_tenso
         m.first.channel_stride = m.taps = (size_t)lnx_dims_product(w, 2, w->rank);
         m.first.column_stride = m.first.channels * m.taps;
         if (lnx_taps_adjoin((size_t)attrs->window.dilation[attrs->window.rank - 1]))
-            m.taps_per_run = (size_t)w->dims[w->rank - 1];
+            m.taps_per_row = (size_t)w->dims[w->rank - 1];
     } else {
         m.first.channel_stride = m.columns = w->rank > 1 ? (size_t)w->dims[w->rank - 1] : 1;
         m.first.channels = (size_t)w->dims[w->rank > 1 ? w->rank - 2 : 0];

@@ -5,7 +5,7 @@
 #include "ir/graph.h"
 #include "ops/ops.h"
 
-/* The epilogue of a call, for the whole result. */
+/* Returns the epilogue of a call, for the whole result. */
 lnx_epilogue lnx_call_epilogue(const lnx_call *call);
 
 /* A layer's weights as matrices: one for each group of a convolution, or each matrix of a batch. */
@@ -14,10 +14,11 @@ typedef struct lnx_matrices {
     size_t count;
     size_t stride, zero_stride; /* The elements from one matrix to the next. */
     size_t columns, taps;
-    size_t taps_per_run;
+    size_t taps_per_row; /* The taps that lie next to each other, as one kernel row. */
 } lnx_matrices;
 
-/* For weights and a zero point whose shapes are known. False if the kernels cannot take them. */
+/* Describes weights whose shape is known. Returns false if the kernels cannot take them or their
+ * zero point. */
 bool lnx_find_matrices(const lnx_op *op, const lnx_attrs *attrs, const lnx_tensor *w,
                        const lnx_tensor *w_zero, lnx_matrices *out);
 

@@ -1,19 +1,22 @@
-/* 3x3 convolutions by Winograd's method, which takes a square of outputs at a time.
+/* 3x3 convolutions by Winograd's method, which computes a square tile of outputs at a time. Inputs
+ * and weights are transformed, each element of the transform is a matrix product over the channels,
+ * and the output transform turns those sums into results.
  *
- * Floats use squares of 2x2: 16 products in place of 36, with about the rounding errors of the
- * direct sums. Larger squares have far larger ones. Bytes use 4x4, exactly: 36 products of 16 bits
- * in place of 144.
+ * Floats use F(2x2): 16 products in place of 36, with about the rounding errors of the direct sums.
+ * Larger tiles have far larger errors. Bytes use F(4x4), exactly: 36 products of 16 bits in place
+ * of 144.
  *
  * The transforms subtract inputs from each other, so they would turn an infinite or huge float into
- * NaN. A square that holds one is summed directly instead. */
+ * NaN. A tile that holds one is summed directly instead. */
 #include "cpu/gemm/winograd_weights.h"
 #include "cpu/parallel.h"
 
+/* The last three are round figures, and any within a factor of two does. */
 enum {
-    MAX_SIDE = 4,
-    BLOCK_SQUARES = 54,
+    MAX_SIDE = 4,             /* The side of the largest tile of outputs. */
+    BLOCK_TILES = 54,         /* A task's tiles, which are the rows of its matrix products. */
     CACHED_BYTES = 400 << 10, /* Weights that stay in the cache leave room for only half a block. */
-    PIXELS_AT_ONCE = 12       /* Of a line of results. */
+    PIXELS_AT_ONCE = 12       /* The results in a line that get their epilogue together. */
 };
 
 typedef struct winograd {
@@ -21,29 +24,29 @@ typedef struct winograd {
     const lnx_winograd *method;
     lnx_geometry g;
     lnx_panels panels;
-    size_t across, down, squares; /* Of an image, and in all. */
+    size_t across, down, tiles; /* The tiles across and down an image, and in the batch. */
     size_t blocks, parts;
-    size_t pixel_bytes, square_bytes;
-    size_t input_stride, sums_stride; /* From one point to the next, in bytes. */
+    size_t pixel_bytes, tile_bytes;
+    size_t input_stride, sums_stride; /* The bytes from one element of the transform to the next. */
     const char *padding;
     char *workers;
-    size_t each;
+    size_t worker_bytes;
 } winograd;
 
 /* What a worker keeps before its transformed inputs and its sums. */
 typedef struct worker_state {
     alignas(LNX_CACHE_LINE) int32_t results[MAX_SIDE][PIXELS_AT_ONCE * LNX_MAX_NR];
-    size_t ready; /* The block whose inputs it has, plus 1. */
-    bool is_transformed[BLOCK_SQUARES];
+    size_t transformed; /* The number of the block whose inputs it has, plus 1. */
+    bool is_transformed[BLOCK_TILES];
 } worker_state;
 
-/* The (side + 2)^2 pixels under a square. */
-static void list_pixels(const winograd *w, size_t square, const char **pixel)
+/* Lists the (side + 2)^2 input pixels under a tile. */
+static void list_pixels(const winograd *w, size_t tile, const char **pixel)
 {
     const lnx_geometry *g = &w->g;
-    const size_t side = w->method->side, line = square / w->across;
+    const size_t side = w->method->side, line = tile / w->across;
     const size_t top = line % w->down * side - g->pad_before[1],
-                 left = square % w->across * side - g->pad_before[2];
+                 left = tile % w->across * side - g->pad_before[2];
     const char *image = w->job->call.in[LNX_LAYER_X]->data;
     image += line / w->down * lnx_volume(g->in) * w->pixel_bytes;
     for (size_t y = top; y != top + side + 2; y++)
@@ -52,70 +55,70 @@ static void list_pixels(const winograd *w, size_t square, const char **pixel)
                                                     : w->padding;
 }
 
-static bool transform_inputs(const winograd *w, size_t square, char *to)
+static bool transform_inputs(const winograd *w, size_t tile, char *to)
 {
     const char *pixels[(MAX_SIDE + 2) * (MAX_SIDE + 2)];
-    list_pixels(w, square, pixels);
+    list_pixels(w, tile, pixels);
     return w->method->transform_input(to, w->input_stride, pixels, w->g.channels);
 }
 
-/* Gives a square of floats its results without the transforms, one tap at a time. */
+/* Gives a tile of floats its results without the transforms, one tap at a time. */
 static void sum_directly(const winograd *w, size_t index, size_t panel,
-                         const lnx_winograd_tile *square)
+                         const lnx_winograd_tile *tile)
 {
     const lnx_kernels *k = w->job->kernels;
     const lnx_panels inner = lnx_lay_out_inner_taps(k, w->job->call.in[LNX_LAYER_W]);
-    const size_t line_length = 2 * square->vectors * k->lanes;
+    const size_t line_length = 2 * tile->vectors * k->lanes;
     const char *pixels[(MAX_SIDE + 2) * (MAX_SIDE + 2)];
     list_pixels(w, index, pixels);
     alignas(LNX_CACHE_LINE) float sums[4 * LNX_MAX_NR];
     for (size_t line = 0; line < 2; line++)
-        memset(square->results + line * square->line_bytes, 0, line_length * sizeof(float));
+        memset(tile->results + line * tile->line_bytes, 0, line_length * sizeof(float));
     for (size_t tap = 0; tap < 9; tap++) {
-        const lnx_tap_place place = lnx_tap_places[tap];
+        const lnx_tap_location location = lnx_tap_locations[tap];
         const char **under = pixels + tap / 3 * 4 + tap % 3;
         lnx_gemm_args block = {.matrix =
-                                   w->job->packed->data + (place.is_inner ? w->panels.bytes : 0),
+                                   w->job->packed->data + (location.is_inner ? w->panels.bytes : 0),
                                .rows = (const char *[]){under[0], under[1], under[4], under[5]},
                                .offsets = &(size_t){0},
                                .row_count = 4,
                                .scratch = sums};
-        lnx_sum_kernel_row(place.is_inner ? &inner : &w->panels, &block, panel, place.run);
+        lnx_sum_kernel_row(location.is_inner ? &inner : &w->panels, &block, panel,
+                           location.kernel_row);
         for (size_t line = 0; line < 2; line++) {
-            float *y = (float *)(square->results + line * square->line_bytes);
+            float *y = (float *)(tile->results + line * tile->line_bytes);
             k->add(y, y, 1, sums + line * line_length, 1, line_length);
         }
     }
 }
 
-static void finish_squares(const winograd *w, worker_state *state,
-                           const lnx_epilogue_params *params, size_t panel, const char *sums,
-                           size_t first, size_t end)
+static void finish_tiles(const winograd *w, worker_state *state, const lnx_epilogue_params *params,
+                         size_t panel, const char *sums, size_t first, size_t end)
 {
     const lnx_kernels *k = w->job->kernels;
     const size_t *out = w->g.out, side = w->method->side,
                  vectors = lnx_divide_up(params->channels, k->lanes);
     const size_t pixel_bytes = 4 * vectors * k->lanes;
-    lnx_winograd_tile square = {.sums = sums,
-                                .sums_stride = w->sums_stride,
-                                .line_bytes = sizeof state->results[0],
-                                .vectors = vectors,
-                                .start = params->start};
+    lnx_winograd_tile tile = {.sums = sums,
+                              .sums_stride = w->sums_stride,
+                              .line_bytes = sizeof state->results[0],
+                              .vectors = vectors,
+                              .start = params->start};
     for (size_t index = first, count; index < end; index += count) {
         size_t line = index / w->across, x = index % w->across, y = line % w->down * side;
         count = lnx_min(PIXELS_AT_ONCE / side, lnx_min(end - index, w->across - x));
-        for (size_t i = 0; i < count; i++, square.sums += pixel_bytes) {
-            square.results = (char *)state->results + i * side * pixel_bytes;
+        for (size_t i = 0; i < count; i++, tile.sums += pixel_bytes) {
+            tile.results = (char *)state->results + i * side * pixel_bytes;
             if (state->is_transformed[index + i - first])
-                w->method->transform_output(&square);
+                w->method->transform_output(&tile);
             else
-                sum_directly(w, index + i, panel, &square);
+                sum_directly(w, index + i, panel, &tile);
         }
         for (size_t i = 0; i < side && y + i < out[1]; i++) {
-            lnx_tile tile = {.sums = state->results[i],
-                             .params = params,
-                             .row = (line / w->down * out[1] + y + i) * out[2] + x * side};
-            k->finish(&tile, lnx_min(count * side, out[2] - x * side), vectors);
+            lnx_tile results = {.sums = state->results[i],
+                                .params = params,
+                                .row = (line / w->down * out[1] + y + i) * out[2] + x * side};
+            k->finish(&results, lnx_min(count * side, out[2] - x * side), vectors);
         }
     }
 }
@@ -127,17 +130,17 @@ static void run_block(const void *job, size_t task, size_t worker)
         return;
     const lnx_panels *panels = &w->panels;
     size_t index = task / w->parts, part = task % w->parts;
-    size_t first = lnx_share(w->squares, w->blocks, index),
-           end = lnx_share(w->squares, w->blocks, index + 1);
-    worker_state *state = (worker_state *)(w->workers + worker * w->each);
+    size_t first = lnx_share(w->tiles, w->blocks, index),
+           end = lnx_share(w->tiles, w->blocks, index + 1);
+    worker_state *state = (worker_state *)(w->workers + worker * w->worker_bytes);
     char *inputs = (char *)(state + 1), *sums = inputs + panels->kernel_rows * w->input_stride;
-    const char *rows[BLOCK_SQUARES];
+    const char *rows[BLOCK_TILES];
     for (size_t i = 0; i < end - first; i++) {
-        rows[i] = inputs + i * w->square_bytes;
-        if (state->ready != index + 1)
-            state->is_transformed[i] = transform_inputs(w, first + i, inputs + i * w->square_bytes);
+        rows[i] = inputs + i * w->tile_bytes;
+        if (state->transformed != index + 1)
+            state->is_transformed[i] = transform_inputs(w, first + i, inputs + i * w->tile_bytes);
     }
-    state->ready = index + 1;
+    state->transformed = index + 1;
 
     lnx_epilogue epilogue = lnx_call_epilogue(&w->job->call);
     epilogue.stride = panels->columns;
@@ -146,20 +149,40 @@ static void run_block(const void *job, size_t task, size_t worker)
     lnx_gemm_args block = {
         .matrix = w->job->packed->data, .rows = rows, .offsets = &offset, .row_count = end - first};
     for (size_t panel = lnx_share(panels->count, w->parts, part); panel < end_panel; panel++) {
-        for (size_t point = 0; point < panels->kernel_rows; point++) {
-            offset = point * w->input_stride;
-            block.scratch = sums + point * w->sums_stride;
-            lnx_sum_kernel_row(panels, &block, panel, point);
+        for (size_t element = 0; element < panels->kernel_rows; element++) {
+            offset = element * w->input_stride;
+            block.scratch = sums + element * w->sums_stride;
+            lnx_sum_kernel_row(panels, &block, panel, element);
         }
         lnx_prepare_panel(panels, block.matrix, panel, &epilogue, &params);
-        finish_squares(w, state, &params, panel, sums, first, end);
+        finish_tiles(w, state, &params, panel, sums, first, end);
     }
 }
 
-/* An odd number of cache lines, so that the points do not compete for the same places. */
+/* Rounds up to an odd number of cache lines, so that the elements fall in different cache sets. */
 static size_t staggered(size_t bytes)
 {
     return (lnx_divide_up(bytes, LNX_CACHE_LINE) | 1) * LNX_CACHE_LINE;
+}
+
+/* Cuts the tiles into blocks, and each block's panels into parts. Blocks shrink by up to half to
+ * share out evenly, and further if there are too few panels to give each thread one. Returns
+ * whether the work is worth sharing between threads. */
+static bool divide_work(winograd *w)
+{
+    const lnx_panels *p = &w->panels;
+    size_t tasks =
+        lnx_task_count(w->job, lnx_times(w->tiles, p->vectors * p->kernel_rows * p->k_iterations));
+    size_t threads = lnx_min(tasks, lnx_threads_count(w->job->threads));
+    size_t blocks =
+        lnx_divide_up(w->tiles, p->bytes <= CACHED_BYTES ? BLOCK_TILES / 2 : BLOCK_TILES);
+    if (blocks > 1)
+        blocks = lnx_min(lnx_round_up(blocks, threads), 2 * blocks);
+    w->blocks =
+        lnx_max(blocks, lnx_min(lnx_divide_up(threads, p->count), w->tiles / p->config->mr));
+    w->parts =
+        lnx_count_parts(p, lnx_divide_up(w->tiles, w->blocks), lnx_divide_up(tasks, w->blocks));
+    return tasks > 1;
 }
 
 static lnx_status run_winograd(const lnx_job *job)
@@ -169,30 +192,20 @@ static lnx_status run_winograd(const lnx_job *job)
                   .panels = lnx_lay_out_winograd(job->kernels, weights)};
     w.down = lnx_divide_up(w.g.out[1], w.method->side);
     w.across = lnx_divide_up(w.g.out[2], w.method->side);
-    w.squares = w.g.batch * w.down * w.across;
-    size_t tasks = lnx_task_count(
-        job, lnx_times(w.squares, w.panels.vectors * w.panels.kernel_rows * w.panels.k_iterations));
-    w.blocks = lnx_divide_up(w.squares,
-                             w.panels.bytes <= CACHED_BYTES ? BLOCK_SQUARES / 2 : BLOCK_SQUARES);
-    if (w.blocks > 1)
-        w.blocks = lnx_min(lnx_round_up(w.blocks, lnx_min(tasks, lnx_threads_count(job->threads))),
-                           2 * w.blocks);
-    size_t cuts_for_all =
-        lnx_divide_up(lnx_min(tasks, lnx_threads_count(job->threads)), w.panels.count);
-    w.blocks = lnx_max(w.blocks, lnx_min(cuts_for_all, w.squares / w.panels.config->mr));
-    size_t most = lnx_divide_up(w.squares, w.blocks);
-    w.parts = lnx_count_parts(&w.panels, most, lnx_divide_up(tasks, w.blocks));
+    w.tiles = w.g.batch * w.down * w.across;
+    bool is_shared = divide_work(&w);
+    size_t block_tiles = lnx_divide_up(w.tiles, w.blocks);
     w.pixel_bytes = lnx_dtype_bytes(weights->dtype, w.g.channels);
-    w.square_bytes = lnx_round_up(w.panels.k_iterations * w.panels.x_step, LNX_CACHE_LINE);
-    w.input_stride = staggered(most * w.square_bytes);
-    w.sums_stride = staggered(most * w.panels.config->vectors * w.panels.w_step);
-    w.each = sizeof(worker_state) + w.panels.kernel_rows * (w.input_stride + w.sums_stride);
-    LNX_TRY(lnx_reserve_scratch(job, w.pixel_bytes, &w.each, &w.workers));
+    w.tile_bytes = lnx_round_up(w.panels.k_iterations * w.panels.x_step, LNX_CACHE_LINE);
+    w.input_stride = staggered(block_tiles * w.tile_bytes);
+    w.sums_stride = staggered(block_tiles * w.panels.config->vectors * w.panels.w_step);
+    w.worker_bytes = sizeof(worker_state) + w.panels.kernel_rows * (w.input_stride + w.sums_stride);
+    LNX_TRY(lnx_reserve_scratch(job, w.pixel_bytes, &w.worker_bytes, &w.workers));
     w.padding =
         memset(job->call.scratch->data, lnx_call_epilogue(&job->call).x_zero, w.pixel_bytes);
     for (size_t worker = 0; worker < lnx_threads_count(job->threads); worker++)
-        ((worker_state *)(w.workers + worker * w.each))->ready = 0;
-    lnx_threads_run(tasks > 1 ? job->threads : NULL, run_block, &w, w.blocks * w.parts);
+        ((worker_state *)(w.workers + worker * w.worker_bytes))->transformed = 0;
+    lnx_threads_run(is_shared ? job->threads : NULL, run_block, &w, w.blocks * w.parts);
     return LNX_OK;
 }
 

@@ -3,22 +3,23 @@
 #include <math.h>
 #include <string.h>
 
+/* Where the method pays. These are round figures, and those for floats show in the last bits. */
 enum {
-    MIN_FLOAT_CHANNELS = 16, /* With fewer, the transforms cost what the products save. */
+    MIN_FLOAT_CHANNELS = 16, /* With fewer channels, the transforms cost what the products save. */
     MIN_BYTE_CHANNELS = 64,
-    MAX_CHANNELS = 512,
-    MIN_SQUARES = 36,           /* With fewer, reading the larger weights does. */
-    MAX_BYTES_UNSEEN = 4 << 20, /* If the size is unknown: wider layers have small images. */
-    MAX_POINTS = 36,
-    FLOAT_POINTS = 16,
-    INNER_TAPS = 5
+    MAX_CHANNELS = 512, /* An element's sum is not cut into partial sums, so it must be short. */
+    MIN_TILES = 36,     /* With fewer tiles, reading the larger weights costs what is saved. */
+    MAX_WEIGHT_BYTES = 4 << 20 /* For an image of unknown size: wider layers have small ones. */
 };
 
-/* No sum of such weights times the inputs that the transform accepts comes near overflowing. */
+enum { MAX_ELEMENTS = 6 * 6, FLOAT_ELEMENTS = 4 * 4, INNER_TAPS = 5 };
+
+/* No sum of weights this large, times inputs that the transform accepts, comes near overflowing. */
 #define LARGEST_WEIGHT 0x1p32F
 
-const lnx_tap_place lnx_tap_places[9] = {{false, 0}, {true, 0},   {false, 3}, {true, 1},  {true, 2},
-                                         {true, 3},  {false, 12}, {true, 4},  {false, 15}};
+const lnx_tap_location lnx_tap_locations[9] = {{false, 0},  {true, 0}, {false, 3},
+                                               {true, 1},   {true, 2}, {true, 3},
+                                               {false, 12}, {true, 4}, {false, 15}};
 
 lnx_panels lnx_lay_out_winograd(const lnx_kernels *kernels, const lnx_tensor *w)
 {
@@ -33,7 +34,7 @@ lnx_panels lnx_lay_out_inner_taps(const lnx_kernels *kernels, const lnx_tensor *
                               INNER_TAPS, (size_t)w->dims[1]);
 }
 
-/* For floats the answer shows in the results, so it must not depend on the instruction set. */
+/* For floats the choice shows in the results, so it must not depend on the instruction set. */
 bool lnx_winograd_matches(const lnx_node *node, const lnx_kernels *kernels)
 {
     if (!lnx_is_convolution(node->op) || !lnx_constant_matrices(node).count)
@@ -43,17 +44,18 @@ bool lnx_winograd_matches(const lnx_node *node, const lnx_kernels *kernels)
     const int64_t *w = weights->dims, *y = node->out[0]->type.dims;
     bool is_float = weights->dtype == LNX_FLOAT32;
     int64_t side = (int64_t)lnx_winograd_for(kernels, weights)->side;
-    int64_t least = is_float ? MIN_FLOAT_CHANNELS : MIN_BYTE_CHANNELS;
-    if (!side || window->rank != 2 || node->attrs.layer.group != 1 || w[0] < least ||
-        w[1] < least || w[1] > MAX_CHANNELS || (!is_float && (size_t)w[1] % (2 * kernels->lanes)))
+    int64_t min_channels = is_float ? MIN_FLOAT_CHANNELS : MIN_BYTE_CHANNELS;
+    if (!side || window->rank != 2 || node->attrs.layer.group != 1 || w[0] < min_channels ||
+        w[1] < min_channels || w[1] > MAX_CHANNELS ||
+        (!is_float && (size_t)w[1] % (2 * kernels->lanes)))
         return false;
     for (int axis = 0; axis < 2; axis++)
         if (w[axis + 2] != 3 || window->stride[axis] != 1 || window->dilation[axis] != 1 ||
             (y[axis + 1] >= 0 && y[axis + 1] < side))
             return false;
     if (y[1] < 0 || y[2] < 0)
-        return w[0] <= MAX_BYTES_UNSEEN / ((side + 2) * (side + 2) * (is_float ? 4 : 2) * w[1]);
-    return (y[1] + side - 1) / side * ((y[2] + side - 1) / side) >= MIN_SQUARES;
+        return w[0] <= MAX_WEIGHT_BYTES / ((side + 2) * (side + 2) * (is_float ? 4 : 2) * w[1]);
+    return (y[1] + side - 1) / side * ((y[2] + side - 1) / side) >= MIN_TILES;
 }
 
 static bool floats_are_moderate(const lnx_matrices *m)
@@ -91,7 +93,7 @@ bool lnx_winograd_scan(const lnx_node *node, const lnx_kernels *kernels, size_t 
     return m.first.dtype == LNX_FLOAT32 ? floats_are_moderate(&m) : sums_are_exact(&m);
 }
 
-static void spread_floats(float *to, size_t step, const float *from)
+static void transform_float_line(float *to, size_t step, const float *from)
 {
     float ends = from[0] + from[2 * step];
     to[0] = from[0];
@@ -100,8 +102,8 @@ static void spread_floats(float *to, size_t step, const float *from)
     to[3 * step] = from[2 * step];
 }
 
-/* The first and the last point also take what restoring would multiply them by, 6 and 3. */
-static void spread_ints(int *to, size_t step, const int *from)
+/* The first and the last element also take the factors 6 and 3 from the output transform. */
+static void transform_int_line(int *to, size_t step, const int *from)
 {
     int ends = from[0] + from[2 * step], far_ends = from[0] + 4 * from[2 * step];
     to[0] = 6 * from[0];
@@ -112,34 +114,35 @@ static void spread_ints(int *to, size_t step, const int *from)
     to[5 * step] = 3 * from[2 * step];
 }
 
-/* The inner taps follow the points. */
-static void transform_floats(const lnx_weights *w, size_t filter, size_t step, void *points)
+/* Transforms one channel of a filter. The inner taps follow the transform's elements. */
+static void transform_floats(const lnx_weights *w, size_t filter, size_t step, void *elements)
 {
     float taps[9], lines[12];
     memcpy(taps, w->data + (filter * w->channels + step) * sizeof taps, sizeof taps);
     for (size_t i = 0; i < 3; i++)
-        spread_floats(lines + i, 3, taps + i);
+        transform_float_line(lines + i, 3, taps + i);
     for (size_t i = 0; i < 4; i++)
-        spread_floats((float *)points + 4 * i, 1, lines + 3 * i);
+        transform_float_line((float *)elements + 4 * i, 1, lines + 3 * i);
     for (size_t i = 0; i < 9; i++)
-        if (lnx_tap_places[i].is_inner)
-            ((float *)points)[FLOAT_POINTS + lnx_tap_places[i].run] = taps[i];
+        if (lnx_tap_locations[i].is_inner)
+            ((float *)elements)[FLOAT_ELEMENTS + lnx_tap_locations[i].kernel_row] = taps[i];
 }
 
-/* A step has two channels. Returns the sum of their weights. */
-static int transform_bytes(const lnx_weights *w, size_t filter, size_t step, void *points)
+/* Transforms the two channels of one K iteration. Returns the sum of their weights. */
+static int transform_bytes(const lnx_weights *w, size_t filter, size_t step, void *elements)
 {
     int sum = 0;
     for (size_t half = 0; half < 2; half++) {
-        int taps[9], lines[18], wide[MAX_POINTS];
+        int taps[9], lines[18], wide[MAX_ELEMENTS];
         for (size_t i = 0; i < 9; i++)
             sum += taps[i] = lnx_centred_weight(w, filter, (2 * step + half) * 9 + i);
         for (size_t i = 0; i < 3; i++)
-            spread_ints(lines + i, 3, taps + i);
+            transform_int_line(lines + i, 3, taps + i);
         for (size_t i = 0; i < 6; i++)
-            spread_ints(wide + 6 * i, 1, lines + 3 * i);
-        for (size_t i = 0; i < MAX_POINTS; i++)
-            memcpy((int16_t *)points + 2 * i + half, &(int16_t){(int16_t)wide[i]}, sizeof(int16_t));
+            transform_int_line(wide + 6 * i, 1, lines + 3 * i);
+        for (size_t i = 0; i < MAX_ELEMENTS; i++)
+            memcpy((int16_t *)elements + 2 * i + half, &(int16_t){(int16_t)wide[i]},
+                   sizeof(int16_t));
     }
     return sum;
 }
@@ -159,21 +162,21 @@ static void pack_panel(const void *job, size_t panel, size_t worker)
     size_t width = lnx_panel_start(&p, panel + 1) * p.kernels->lanes - first;
     char *to = work->to + 4 * first * p.kernel_rows * p.k_iterations;
     int32_t *sums = (int32_t *)(work->to + p.sums_at);
-    float points[LNX_MAX_NR][MAX_POINTS] = {{0}};
+    float elements[LNX_MAX_NR][MAX_ELEMENTS] = {{0}};
     for (size_t step = 0; step < p.k_iterations; step++, to += 4 * width) {
         for (size_t i = 0; i < width && first + i < p.columns; i++) {
             if (p.is_float)
-                transform_floats(work->weights, first + i, step, points[i]);
+                transform_floats(work->weights, first + i, step, elements[i]);
             else
-                sums[first + i] += transform_bytes(work->weights, first + i, step, points[i]);
+                sums[first + i] += transform_bytes(work->weights, first + i, step, elements[i]);
         }
-        p.kernels->transpose(to, 4 * p.k_iterations * width, (char *)points, sizeof points[0],
+        p.kernels->transpose(to, 4 * p.k_iterations * width, (char *)elements, sizeof elements[0],
                              width, p.kernel_rows);
         if (p.is_float)
             p.kernels->transpose(work->to + p.bytes +
                                      4 * (first * INNER_TAPS * p.k_iterations + step * width),
-                                 4 * p.k_iterations * width, (char *)&points[0][FLOAT_POINTS],
-                                 sizeof points[0], width, INNER_TAPS);
+                                 4 * p.k_iterations * width, (char *)&elements[0][FLOAT_ELEMENTS],
+                                 sizeof elements[0], width, INNER_TAPS);
     }
 }
 
