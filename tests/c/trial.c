@@ -176,7 +176,8 @@ void run_trial(const trial *t)
     static lnx_threads *pool;
     if (!pool)
         CHECK(lnx_threads_create(3, &pool, NULL) == LNX_OK, "no threads");
-    machine reference, models[2], other; /* The first runs without and with FMA are models. */
+    machine reference, models[2] = {0}, other; /* The first runs without and with FMA are models. */
+    CHECK(lnx_usable_kernels(0), "no kernels are usable");
     start(&reference, t, NULL, NULL);
     for (size_t run = 0; lnx_usable_kernels(run / 2); run++) {
         machine *model = &models[run >= 2], *fast = run == 0 || run == 2 ? model : &other;

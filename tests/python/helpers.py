@@ -1,5 +1,7 @@
 """Builds small models, and runs them in lonnx and in onnxruntime."""
 
+import platform
+import re
 import subprocess
 from pathlib import Path
 
@@ -11,6 +13,12 @@ import lonnx
 
 ROOT = Path(__file__).parents[2]
 COMMAND = ROOT / "build" / "lonnx"
+
+# The name, the processors and the compiler flags of each instruction set.
+SETS = re.findall(
+    r"\nadd_instruction_set\((\w+) ([^ )]+)(.*)\)", (ROOT / "CMakeLists.txt").read_text()
+)
+NATIVE = [name for name, processors, _ in SETS if re.search(processors, platform.machine())]
 
 node = helper.make_node
 

@@ -5,7 +5,6 @@ One that is quantized throughout gives them on the portable set too."""
 import functools
 import json
 import os
-import platform
 import re
 import subprocess
 from dataclasses import dataclass, field
@@ -16,7 +15,7 @@ import numpy as np
 import onnx
 import pytest
 import sweeps
-from helpers import COMMAND, ROOT, kernels
+from helpers import COMMAND, NATIVE, ROOT, SETS, kernels
 from networks import Dynamic, Float, FourBit, SignedStatic, Static
 
 # `make test-arm` gives the command that runs the Arm build.
@@ -24,12 +23,7 @@ EMULATED = os.environ.get("LONNX_ARM_COMMAND")
 THREADS = (1, 2, 3)
 DIGITS = ROOT / "examples" / "digits"
 
-# The name, the processors and the compiler flags of each instruction set.
-SETS = re.findall(
-    r"\nadd_instruction_set\((\w+) ([^ )]+)(.*)\)", (ROOT / "CMakeLists.txt").read_text()
-)
 FLAGS = {name: flags.split() for name, _, flags in SETS}
-NATIVE = [name for name, processors, _ in SETS if re.search(processors, platform.machine())]
 ARM = [name for name, processors, _ in SETS if re.search(processors, "aarch64")]
 # The CPU's features, spelled as x86's compiler flags are.
 CPU = {"-m" + word.replace("_", "") for word in Path("/proc/cpuinfo").read_text().split()}
