@@ -1,6 +1,6 @@
-"""ResNet-50 and MobileNetV2 as ONNX graphs, with BatchNormalization kept and a free batch size."""
+"""Image classifiers as ONNX graphs, with BatchNormalization kept and a free batch size."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,16 @@ MOBILENETV2_STAGES = [
     (6, 160, 3, 2),
     (6, 320, 1, 1),
 ]
+# Expansion, channels, blocks, first stride, kernel.
+EFFICIENTNET_B0_STAGES = [
+    (1, 16, 1, 1, 3),
+    (6, 24, 2, 2, 3),
+    (6, 40, 2, 2, 5),
+    (6, 80, 3, 2, 3),
+    (6, 112, 3, 1, 5),
+    (6, 192, 4, 2, 5),
+    (6, 320, 1, 1, 3),
+]
 
 
 class Network:
@@ -44,20 +54,33 @@ class Network:
         self.initializers[name] = np.asarray(value, np.float32)
         return name
 
+    def integers(self, *values: int) -> str:
+        self.initializers[str(values)] = np.array(values, np.int64)
+        return str(values)
+
     def parameter(self, name: str, *shape: int) -> str:
         return self.constant(name, self.weights(name, shape).reshape(shape))
 
     def node(self, op: str, name: str, *inputs: str, **attributes: Any) -> str:
         self.nodes.append(helper.make_node(op, inputs, [name], name, **attributes))
-        self.channels[name] = self.channels[inputs[0]]
+        self.channels[name] = next(self.channels[x] for x in inputs if x in self.channels)
         return name
 
     def conv(
-        self, name: str, x: str, channels: int, *, kernel: int = 1, stride: int = 1, group: int = 1
+        self,
+        name: str,
+        x: str,
+        channels: int,
+        *,
+        kernel: int = 1,
+        stride: int = 1,
+        group: int = 1,
+        bias: bool = False,
     ) -> str:
         w = self.parameter(f"{name}.weight", channels, self.channels[x] // group, kernel, kernel)
         window = {"kernel_shape": [kernel] * 2, "strides": [stride] * 2, "pads": [kernel // 2] * 4}
-        y = self.node("Conv", name, x, w, group=group, **window)
+        b = [self.parameter(f"{name}.bias", channels)] if bias else []
+        y = self.node("Conv", name, x, w, *b, group=group, **window)
         self.channels[y] = channels
         return y
 
@@ -72,18 +95,39 @@ class Network:
     def relu6(self, x: str) -> str:
         return self.node("Clip", f"{x}.relu6", x, self.constant("zero", 0), self.constant("six", 6))
 
+    def silu(self, x: str) -> str:
+        return self.node("Mul", f"{x}.silu", x, self.node("Sigmoid", f"{x}.sigmoid", x))
+
+    def reshape(self, name: str, x: str, *shape: int) -> str:
+        return self.node("Reshape", name, x, self.integers(*shape))
+
+    def concat(self, name: str, *parts: str) -> str:
+        y = self.node("Concat", name, *parts, axis=1)
+        self.channels[y] = sum(self.channels[part] for part in parts)
+        return y
+
+    def split(self, name: str, x: str, *sizes: int) -> list[str]:
+        parts = [f"{name}.{index}" for index in range(len(sizes))]
+        self.nodes.append(
+            helper.make_node("Split", [x, self.integers(*sizes)], parts, name, axis=1)
+        )
+        self.channels.update(zip(parts, sizes, strict=True))
+        return parts
+
     def classifier(self, x: str) -> None:
         features = self.node("Flatten", "flatten", self.node("GlobalAveragePool", "pool", x))
         w = self.parameter("fc.weight", CLASSES, self.channels[x])
         self.node("Gemm", OUTPUT, features, w, self.parameter("fc.bias", CLASSES), transB=1)
 
-    def model(self, name: str, image_size: int) -> onnx.ModelProto:
+    def model(
+        self, name: str, image_size: int, output: str = OUTPUT, shape: Sequence[int] = (CLASSES,)
+    ) -> onnx.ModelProto:
         float32 = onnx.TensorProto.FLOAT
         graph = helper.make_graph(
             self.nodes,
             name,
             [helper.make_tensor_value_info(INPUT, float32, ["batch", 3, image_size, image_size])],
-            [helper.make_tensor_value_info(OUTPUT, float32, ["batch", CLASSES])],
+            [helper.make_tensor_value_info(output, float32, ["batch", *shape])],
             [numpy_helper.from_array(value, key) for key, value in self.initializers.items()],
         )
         return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", OPSET)])
@@ -158,3 +202,46 @@ def mobilenetv2(
     x = net.conv("head", x, scaled(1280, max(width, 1), multiple))
     net.classifier(net.relu6(net.batch_norm("head.bn", x)))
     return net.model("mobilenetv2", image_size)
+
+
+def squeeze_excite(net: Network, name: str, x: str, hidden: int) -> str:
+    y = net.node("GlobalAveragePool", f"{name}.pool", x)
+    y = net.silu(net.conv(f"{name}.fc1", y, hidden, bias=True))
+    y = net.node("Sigmoid", f"{name}.gate", net.conv(f"{name}.fc2", y, net.channels[x], bias=True))
+    return net.node("Mul", f"{name}.scale", y, x)
+
+
+def mbconv(
+    net: Network, name: str, x: str, *, expansion: int, channels: int, kernel: int, stride: int
+) -> str:
+    hidden = net.channels[x] * expansion
+    y = x
+    if expansion != 1:
+        y = net.silu(net.batch_norm(f"{name}.bn1", net.conv(f"{name}.expand", y, hidden)))
+    y = net.conv(f"{name}.depthwise", y, hidden, kernel=kernel, stride=stride, group=hidden)
+    y = net.silu(net.batch_norm(f"{name}.bn2", y))
+    y = squeeze_excite(net, f"{name}.se", y, net.channels[x] // 4)
+    y = net.batch_norm(f"{name}.bn3", net.conv(f"{name}.project", y, channels))
+    if stride == 1 and net.channels[x] == channels:
+        y = net.node("Add", f"{name}.add", y, x)
+    return y
+
+
+def efficientnet_b0(weights: Weights, *, image_size: int = 224) -> onnx.ModelProto:
+    net = Network(weights)
+    x = net.silu(net.batch_norm("stem.bn", net.conv("stem", INPUT, 32, kernel=3, stride=2)))
+    for stage, (expansion, channels, blocks, first_stride, kernel) in enumerate(
+        EFFICIENTNET_B0_STAGES
+    ):
+        for block in range(blocks):
+            x = mbconv(
+                net,
+                f"blocks.{stage}.{block}",
+                x,
+                expansion=expansion,
+                channels=channels,
+                kernel=kernel,
+                stride=first_stride if block == 0 else 1,
+            )
+    net.classifier(net.silu(net.batch_norm("head.bn", net.conv("head", x, 1280))))
+    return net.model("efficientnet_b0", image_size)

@@ -2,7 +2,7 @@
 
 import argparse
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,13 +12,14 @@ from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 
 import lonnx
-from bench import convnets, dialects, minilm, photos, seeded
-from bench.arrays import Feed
+from bench import convnets, dialects, minilm, photos, seeded, yolo
+from bench.arrays import Array, Feed
 from bench.cache import cached
 from bench.quantize import SCHEMES, quantize
 
 IMAGE_SIZE = 224
 CALIBRATION_CROPS = 32
+DETECTOR_CALIBRATION_CROPS = 4  # As many pixels as the classifiers get.
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Model:
     qdq_twin: str | None = None  # For a QOperator model, the QDQ one with the same scales.
     write_tuned: Callable[[Path], None] | None = None  # A form that onnxruntime runs faster.
     rewritten_from: str | None = None  # For a model in a dialect, the QDQ one that it was.
+    signal: Callable[[Array], Array] = lambda output: output  # What a cosine is taken of.
 
     feed_label: str = ""  # Tells apart entries that run one file.
 
@@ -65,17 +67,31 @@ def write_mobilenetv2(target: Path) -> None:
     onnx.save(model, target)
 
 
+def write_as_exported(model: onnx.ModelProto, crops: Array, target: Path) -> None:
+    seeded.fit_batch_norms(model, {convnets.INPUT: crops})
+    seeded.fold_batch_norms(model)
+    onnx.save(model, target)
+
+
+def write_efficientnet_b0(target: Path) -> None:
+    model = convnets.efficientnet_b0(seeded.seeded_weights(0), image_size=IMAGE_SIZE)
+    crops = photos.crops(CALIBRATION_CROPS, IMAGE_SIZE, photos.CALIBRATION_SEED)
+    write_as_exported(model, crops, target)
+
+
 def write_quantized(source: Model, scheme: str, target: Path) -> None:
     crops = photos.crops(CALIBRATION_CROPS, IMAGE_SIZE, photos.CALIBRATION_SEED)
     quantize(source.path(), target, scheme, ({convnets.INPUT: crop[None]} for crop in crops))
 
 
-def photo_feeds() -> list[Feed]:
-    crops = photos.crops(5, IMAGE_SIZE, photos.TEST_SEED)
+def photo_feeds(size: int = IMAGE_SIZE) -> list[Feed]:
+    crops = photos.crops(5, size, photos.TEST_SEED)
     return [{convnets.INPUT: batch} for batch in (crops[:1], crops[1:4], crops[4:])]
 
 
-def image_models(family: str, write: Callable[[Path], None]) -> list[Model]:
+def image_models(
+    family: str, write: Callable[[Path], None], schemes: Iterable[str] = SCHEMES
+) -> list[Model]:
     source = Model(f"{family}_fp32", write, photo_feeds, quantized=False)
     return [source] + [
         Model(
@@ -85,7 +101,27 @@ def image_models(family: str, write: Callable[[Path], None]) -> list[Model]:
             quantized=True,
             qdq_twin=f"{family}_int8_u8" if scheme == "qop" else None,
         )
-        for scheme in SCHEMES
+        for scheme in schemes
+    ]
+
+
+def detector_models() -> list[Model]:
+    crops = partial(
+        photos.crops, DETECTOR_CALIBRATION_CROPS, yolo.IMAGE_SIZE, photos.CALIBRATION_SEED
+    )
+    feeds = partial(photo_feeds, yolo.IMAGE_SIZE)
+
+    def write(target: Path) -> None:
+        write_as_exported(yolo.yolov8n(seeded.seeded_weights(0)), crops(), target)
+
+    def write_int8(target: Path) -> None:
+        calibration = ({convnets.INPUT: crop[None]} for crop in crops())
+        quantize(source.path(), target, "u8", calibration, float_prefixes=(yolo.DECODER,))
+
+    source = Model("yolov8n_fp32", write, feeds, quantized=False)
+    return [
+        source,
+        Model("yolov8n_int8_u8", write_int8, feeds, quantized=True, signal=yolo.undecoded),
     ]
 
 
@@ -112,6 +148,8 @@ MODELS: dict[str, Model] = {
         *image_models("resnet50", write_resnet50),
         *(dialect_model("resnet50", dialect) for dialect in dialects.DIALECTS),
         *image_models("mobilenetv2", write_mobilenetv2),
+        *image_models("efficientnet_b0", write_efficientnet_b0, ["u8"]),
+        *detector_models(),
         minilm_model("minilm_fp32", "onnx/model.onnx", quantized=False),
         minilm_model("minilm_int8", "onnx/model_quantized.onnx", quantized=True),
     ]

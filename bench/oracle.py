@@ -37,15 +37,19 @@ class Oracle:
     def __init__(self, model: Model) -> None:
         path = (MODELS[model.qdq_twin] if model.qdq_twin else model).standard_path()
         self.quantized = model.quantized
+        self.signal = model.signal
         self.feeds = model.feeds()
         self.unoptimized = list(map(open_onnxruntime(path, 0, optimized=False), self.feeds))
         self.optimized = list(map(open_onnxruntime(path, 0, widened=True), self.feeds))
-        self.min_cosine = min(MIN_COSINE, *map(cosine, self.unoptimized, self.optimized))
+        self.min_cosine = min(MIN_COSINE, *map(self.cosine, self.unoptimized, self.optimized))
         if self.min_cosine < MIN_COSINE:
             # The model amplifies rounding, and fixed shapes make onnxruntime fuse and round anew.
             for feed, expected in zip(self.feeds, self.unoptimized, strict=True):
                 run = open_onnxruntime(path, 0, widened=True, sizes=free_sizes(path, feed))
-                self.min_cosine = min(self.min_cosine, cosine(expected, run(feed)))
+                self.min_cosine = min(self.min_cosine, self.cosine(expected, run(feed)))
+
+    def cosine(self, a: Array, b: Array) -> float:
+        return cosine(self.signal(a), self.signal(b))
 
     def judge(self, feed_index: int, output: Array) -> Verdict:
         expected = self.unoptimized[feed_index]
@@ -56,8 +60,8 @@ class Oracle:
             error = np.abs(output - expected)
             share = float(np.max(error / (ATOL + RTOL * np.abs(expected))))
             return Verdict(share <= 1, f"largest error {error.max():.1e}, {share:.0%} of tolerance")
-        unoptimized = cosine(output, expected)
-        optimized = cosine(output, self.optimized[feed_index])
+        unoptimized = self.cosine(output, expected)
+        optimized = self.cosine(output, self.optimized[feed_index])
         return Verdict(
             max(unoptimized, optimized) >= self.min_cosine,
             f"cosine {unoptimized:.5f} to unoptimized, {optimized:.5f} to optimized, "

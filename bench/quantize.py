@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+import onnx
 from onnxruntime.quantization import QuantFormat, QuantType, quant_pre_process, quantize_static
 
 from bench.arrays import Feed
@@ -24,11 +25,19 @@ class CalibrationReader:
         return next(self.feeds, None)
 
 
-def quantize(source: Path, target: Path, scheme: str, calibration: Iterable[Feed]) -> None:
+def quantize(
+    source: Path,
+    target: Path,
+    scheme: str,
+    calibration: Iterable[Feed],
+    float_prefixes: tuple[str, ...] = (),
+) -> None:
+    """Nodes whose names start with one of `float_prefixes` stay in float."""
     form, activations = SCHEMES[scheme]
     with tempfile.TemporaryDirectory() as scratch:
         folded = Path(scratch, "folded.onnx")
         quant_pre_process(source, folded, skip_symbolic_shape=True)
+        names = [node.name for node in onnx.load(folded).graph.node]
         quantize_static(
             folded,
             target,
@@ -37,4 +46,5 @@ def quantize(source: Path, target: Path, scheme: str, calibration: Iterable[Feed
             per_channel=True,
             activation_type=activations,
             weight_type=QuantType.QInt8,
+            nodes_to_exclude=[name for name in names if name.startswith(float_prefixes)],
         )

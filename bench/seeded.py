@@ -10,6 +10,8 @@ from onnx import helper, numpy_helper
 from bench.arrays import Array, Feed
 from bench.convnets import Weights
 
+EPSILON = 1e-5  # BatchNormalization's default.
+
 
 def seeded_weights(seed: int) -> Weights:
     """Return random parameters. Follow with `fit_batch_norms`.
@@ -51,3 +53,21 @@ def fit_batch_norms(model: onnx.ModelProto, feed: Feed) -> None:
     initializers = {tensor.name: tensor for tensor in model.graph.initializer}
     for name, value in zip(statistics, session.run(outputs, feed), strict=True):
         initializers[name].CopyFrom(numpy_helper.from_array(value, name))
+
+
+def fold_batch_norms(model: onnx.ModelProto) -> None:
+    """Fold each BatchNormalization into the Conv before it, as PyTorch's exporter does."""
+    graph = model.graph
+    values = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    producers = {node.output[0]: node for node in graph.node}
+    for norm in [node for node in graph.node if node.op_type == "BatchNormalization"]:
+        conv = producers[norm.input[0]]
+        scale, shift, mean, variance = (values.pop(name) for name in norm.input[1:])
+        factor = scale / np.sqrt(variance + EPSILON)
+        values[conv.input[1]] = values[conv.input[1]] * factor.reshape(-1, 1, 1, 1)
+        conv.input.append(f"{conv.name}.bias")
+        values[conv.input[2]] = shift - mean * factor
+        conv.output[0] = norm.output[0]
+        graph.node.remove(norm)
+    del graph.initializer[:]
+    graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in values.items())
