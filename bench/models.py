@@ -31,7 +31,7 @@ class Model:
     qdq_twin: str | None = None  # For a QOperator model, the QDQ one with the same scales.
     write_tuned: Callable[[Path], None] | None = None  # A form that onnxruntime runs faster.
     rewritten_from: str | None = None  # For a model in a dialect, the QDQ one that it was.
-    signal: Callable[[Array], Array] = lambda output: output  # What a cosine is taken of.
+    signal: Callable[[Array], Array] = lambda output: output  # What is compared.
 
     feed_label: str = ""  # Tells apart entries that run one file.
 
@@ -118,7 +118,7 @@ def detector_models() -> list[Model]:
         calibration = ({convnets.INPUT: crop[None]} for crop in crops())
         quantize(source.path(), target, "u8", calibration, float_prefixes=(yolo.DECODER,))
 
-    source = Model("yolov8n_fp32", write, feeds, quantized=False)
+    source = Model("yolov8n_fp32", write, feeds, quantized=False, signal=yolo.undecoded)
     return [
         source,
         Model("yolov8n_int8_u8", write_int8, feeds, quantized=True, signal=yolo.undecoded),

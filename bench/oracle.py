@@ -57,6 +57,7 @@ class Oracle:
             wanted = f"{expected.dtype}{list(expected.shape)}"
             return Verdict(agrees=False, detail=f"{output.dtype}{list(output.shape)}, not {wanted}")
         if not self.quantized:
+            output, expected = self.signal(output), self.signal(expected)
             error = np.abs(output - expected)
             share = float(np.max(error / (ATOL + RTOL * np.abs(expected))))
             return Verdict(share <= 1, f"largest error {error.max():.1e}, {share:.0%} of tolerance")
