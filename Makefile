@@ -20,7 +20,7 @@ COMMA = ,
 export PYTHONPATH = $(CURDIR)/build/python
 export ORT_DISABLE_TELEMETRY = 1
 
-.PHONY: all demo python asan test test-sanitized fuzzers fuzz test-clients test-arm lint format docs bench models clean
+.PHONY: all demo python asan test test-sanitized fuzzers fuzz test-clients test-arm lint format docs bench bench-operators models clean
 
 all: build/CMakeCache.txt
 	@cmake --build build -j $(JOBS) -- --no-print-directory
@@ -131,6 +131,9 @@ bench: python $(VENV)/bench.installed
 	$(VENV_PYTHON) -m bench.race --variants
 	$(VENV_PYTHON) -m bench.startup
 	$(VENV_PYTHON) -m bench.scaling
+
+bench-operators: python
+	$(VENV_PYTHON) -m bench.operators $(ARGS)
 
 # The exporter needs older libraries than the benchmarks do, so it has an environment of its own.
 $(MODELS_VENV)/installed: requirements/models.txt requirements/test.txt

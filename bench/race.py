@@ -12,6 +12,7 @@ from bench.engines import Runner, open_lonnx, open_onnxruntime, open_openvino
 from bench.models import MODELS, Model, add_models_argument, free_sizes
 from bench.oracle import Oracle, Verdict
 from bench.peak import MultiplyAdds, count_work, measure_peak
+from bench.tables import print_header, print_row
 from bench.timing import median_milliseconds
 from bench.variants import VARIANTS
 
@@ -54,15 +55,6 @@ def enter(model: Model, oracle: Oracle, threads: int) -> list[Entrant]:
         path = MODELS[model.qdq_twin].path()
     form = "QDQ" if model.qdq_twin else ""
     return [*entrants, entrant("OpenVINO", form, open_openvino(path, threads, feed))]
-
-
-def print_row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def print_header(*titles: str) -> None:
-    print_row(*titles)
-    print_row("---", *["---:"] * (len(titles) - 1))
 
 
 def time_cells(entrants: list[Entrant], times: list[float]) -> list[str]:

@@ -10,7 +10,7 @@ import onnx
 
 from bench import memory
 from bench.large_graphs import FEED, GRAPHS, Graph
-from bench.race import print_header, print_row
+from bench.tables import print_header, print_row
 
 SMALL, LARGE = 20_000, 200_000
 PATIENCE = 60  # Seconds.

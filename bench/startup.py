@@ -8,7 +8,7 @@ from pathlib import Path
 import lonnx
 from bench import memory
 from bench.models import MODELS, Model, add_models_argument
-from bench.race import print_header, print_row
+from bench.tables import print_header, print_row
 
 LEGEND = """
 Each figure is the median over new processes, with the file in the page cache. The time leaves out
