@@ -4,10 +4,7 @@
 #include "profile.h"
 #include "progress.h"
 #include "session.h"
-#include "sources.h"
-#include "synthetic.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -30,17 +27,6 @@ static const cli_help help = {
     "  --trace FILE       write the steps of one more run as JSON, for ui.perfetto.dev\n",
     .width = 19,
     .example = "lonnx bench resnet50.onnx --shape pixels=8x3x224x224 --threads 2 --profile"};
-
-typedef struct bench_request {
-    const char *model, *trace;
-    char **files;
-    size_t file_count;
-    cli_shape *shapes;
-    size_t shape_count;
-    lnx_options *settings;
-    double seconds;
-    bool profile, json;
-} bench_request;
 
 /* What a benchmark measured. Times are in milliseconds. */
 typedef struct timings {
@@ -69,13 +55,13 @@ static bool time_run(cli_session *session, double *milliseconds)
     return ran;
 }
 
-static bool time_repeated_runs(cli_session *session, const bench_request *request, timings *t)
+static bool time_repeated_runs(cli_session *session, const cli_arguments *a, timings *t)
 {
     double *times = malloc(MAX_RUNS * sizeof *times);
     if (!times)
         return cli_refuse("out of memory");
-    lnx_context_set_profiling(session->context, request->profile);
-    double deadline = now_ms() + 1e3 * request->seconds;
+    lnx_context_set_profiling(session->context, a->profile);
+    double deadline = now_ms() + 1e3 * a->seconds;
     bool ran;
     do
         ran = time_run(session, &times[t->runs++]);
@@ -120,88 +106,35 @@ static bool print_json(const cli_session *session, const timings *t, bool profil
     return true;
 }
 
-static int bench(const bench_request *request)
+static bool bench(const cli_arguments *a)
 {
     cli_session session;
     double start = now_ms();
-    bool done = cli_session_open(&session, request->model, request->settings);
+    bool done = cli_session_open(&session, a->model, a->settings);
     timings t = {.load = now_ms() - start};
     cli_progress("timing");
-    const cli_sources sources = {session.model, request->files, request->file_count};
-    done = done && cli_session_load_inputs(&session, request->files, request->file_count) &&
-           (!request->trace || cli_may_write(&sources, request->trace)) &&
-           cli_make_up_inputs(&session, request->shapes, request->shape_count) &&
-           time_run(&session, &t.first_run) && time_repeated_runs(&session, request, &t);
+    done = done && cli_session_load_inputs(&session, a->files, a->file_count) &&
+           (!a->trace || cli_may_write(&session, a->trace)) &&
+           cli_make_up_inputs(&session, a->shapes, a->shape_count) &&
+           time_run(&session, &t.first_run) && time_repeated_runs(&session, a, &t);
     cli_progress_end();
-    done = done && (request->json ? print_json : print_text)(&session, &t, request->profile) &&
-           (!request->trace || cli_trace_run(&session, request->trace));
+    done = done && (a->json ? print_json : print_text)(&session, &t, a->profile) &&
+           (!a->trace || cli_trace_run(&session, a->trace));
     cli_session_close(&session);
-    return done ? CLI_DONE : CLI_REFUSED;
+    return done;
 }
 
-static bool parse_seconds(const char *text, double *seconds)
-{
-    char *end;
-    *seconds = strtod(text, &end);
-    return end != text && !*end && isfinite(*seconds) && *seconds >= 0;
-}
+static const struct option options[] = {
+    {"shape", required_argument, NULL, 'S'},
+    {"threads", required_argument, NULL, 't'},
+    {"seconds", required_argument, NULL, 's'},
+    {"profile", no_argument, NULL, 'p'},
+    {"trace", required_argument, NULL, 'T'},
+    {"json", no_argument, NULL, 'j'},
+    CLI_SHARED_OPTIONS,
+    {0},
+};
 
-/* shapes has room for one from each argument. */
-static int parse_and_bench(int argc, char **argv, lnx_options *settings, cli_shape *shapes)
-{
-    static const struct option options[] = {
-        {"shape", required_argument, NULL, 'd'},
-        {"threads", required_argument, NULL, 't'},
-        {"seconds", required_argument, NULL, 's'},
-        {"profile", no_argument, NULL, 'p'},
-        {"trace", required_argument, NULL, 'r'},
-        {"json", no_argument, NULL, 'j'},
-        CLI_SHARED_OPTIONS,
-        {0},
-    };
-    bench_request request = {.shapes = shapes, .settings = settings, .seconds = 2};
-    for (int option, outcome; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
-        switch (option) {
-        case 'd':
-            if (!cli_parse_shape(optarg, &shapes[request.shape_count++]))
-                return cli_wrong_usage(argv[0], "--shape needs NAME=1x2x3, not '%s'", optarg);
-            break;
-        case 's':
-            if (!parse_seconds(optarg, &request.seconds))
-                return cli_wrong_usage(argv[0], "--seconds needs 0 or more, not '%s'", optarg);
-            break;
-        case 'j':
-            request.json = true;
-            break;
-        case 'p':
-            request.profile = true;
-            break;
-        case 'r':
-            request.trace = optarg;
-            break;
-        default:
-            if ((outcome = cli_shared_option(option, argv[0], &help, settings)) != CLI_GO_ON)
-                return outcome;
-        }
-    }
-    if (optind == argc)
-        return cli_wrong_usage(argv[0], "no model given");
-    request.model = argv[optind];
-    request.files = argv + optind + 1;
-    request.file_count = (size_t)(argc - optind - 1);
-    return bench(&request);
-}
-
-static int bench_main(int argc, char **argv, lnx_options *settings)
-{
-    cli_shape *shapes = calloc((size_t)argc, sizeof *shapes);
-    if (!shapes) {
-        cli_refuse("out of memory");
-        return CLI_REFUSED;
-    }
-    int status = parse_and_bench(argc, argv, settings, shapes);
-    free(shapes);
-    return status;
-}
-
-const cli_command cli_bench_command = {"bench", "time a model, and each of its steps", bench_main};
+const cli_command cli_bench_command = {
+    "bench", "time a model, and each of its steps", &help, "h", options, CLI_MODEL_AND_FILES,
+    bench};

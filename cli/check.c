@@ -37,36 +37,23 @@ static void print_json(void *user, const char *domain, const char *name, int ops
     puts("}");
 }
 
-static bool check(const char *path, const lnx_options *settings, bool json)
+static bool check(const cli_arguments *a)
 {
     lnx_error error;
     size_t count = 0;
     lnx_status status =
-        lnx_check(path, settings, json ? print_json : print_unsupported, &count, &error);
+        lnx_check(a->model, a->settings, a->json ? print_json : print_unsupported, &count, &error);
     fflush(stdout);
     if (count)
-        return cli_refuse("%s: %zu unsupported operator%s", path, count, count == 1 ? "" : "s");
-    if (status == LNX_OK && !json) {
-        cli_print_text(stdout, path);
+        return cli_refuse("%s: %zu unsupported operator%s", a->model, count, count == 1 ? "" : "s");
+    if (status == LNX_OK && !a->json) {
+        cli_print_text(stdout, a->model);
         puts(": every operator is supported");
     }
     return cli_check(status, &error);
 }
 
-static int check_main(int argc, char **argv, lnx_options *settings)
-{
-    static const struct option options[] = {
-        {"json", no_argument, NULL, 'j'}, CLI_SHARED_OPTIONS, {0}};
-    bool json = false;
-    for (int option, outcome; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
-        if (option == 'j')
-            json = true;
-        else if ((outcome = cli_shared_option(option, argv[0], &help, settings)) != CLI_GO_ON)
-            return outcome;
-    }
-    if (argc - optind != 1)
-        return cli_wrong_usage(argv[0], "it takes one model");
-    return check(argv[optind], settings, json) ? CLI_DONE : CLI_REFUSED;
-}
+static const struct option options[] = {{"json", no_argument, NULL, 'j'}, CLI_SHARED_OPTIONS, {0}};
 
-const cli_command cli_check_command = {"check", "list a model's unsupported operators", check_main};
+const cli_command cli_check_command = {
+    "check", "list a model's unsupported operators", &help, "h", options, CLI_MODEL, check};

@@ -1,11 +1,12 @@
 #include "command.h"
 
 #include "print.h"
+#include "progress.h"
 
 #include <ctype.h>
 #include <errno.h>
+#include <math.h>
 #include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -54,52 +55,159 @@ static int set_limit(lnx_options *settings, const char *program, const char *tex
                            text);
 }
 
-static void print_help(const cli_help *help)
+static int set_seconds(cli_arguments *a, const char *program, const char *text)
+{
+    char *end;
+    a->seconds = strtod(text, &end);
+    if (end != text && !*end && isfinite(a->seconds) && a->seconds >= 0)
+        return CLI_GO_ON;
+    return cli_wrong_usage(program, "--seconds needs 0 or more, not '%s'", text);
+}
+
+/* Reads NAME=1x3x224x224, or NAME= for a scalar, and cuts the text down to the name. */
+static int add_shape(cli_arguments *a, const char *program, char *text)
+{
+    char *sign = strrchr(text, '='), *cursor = sign;
+    int64_t *dims = a->dims[a->shape_count];
+    size_t rank = 0;
+    errno = 0;
+    while (cursor && *cursor == (rank ? 'x' : '=') && isdigit((unsigned char)cursor[1]) &&
+           rank < CLI_MAX_RANK)
+        dims[rank++] = strtoll(cursor + 1, &cursor, 10);
+    if (!sign || errno || (rank ? *cursor : sign[1]))
+        return cli_wrong_usage(program, "--shape needs NAME=1x2x3, not '%s'", text);
+    *sign = '\0';
+    a->shapes[a->shape_count++] = (lnx_input_shape){text, rank, dims};
+    return CLI_GO_ON;
+}
+
+static void print_help(const cli_help *help, bool reads_model)
 {
     printf("%s  %-*sload a shared library that adds operators%s\n", help->text, help->width,
            "--plugin FILE", help->plugin_note ? help->plugin_note : "");
-    if (!help->reads_no_model)
+    if (reads_model)
         printf("  %-*smap the model's files; nothing may then write into them\n"
                "  %-*sset memory (bytes), time (seconds of a run), expansion or folding\n",
                help->width, "--map", help->width, "--limit NAME=N");
     printf("  %-*sprint this help\n\nExample:\n  %s\n", help->width, "-h, --help", help->example);
 }
 
-int cli_shared_option(int option, const char *program, const cli_help *help, lnx_options *settings)
+static bool value_is(const char *word)
+{
+    return strcmp(optarg, word) == 0;
+}
+
+/* Acts on what getopt_long gave. Returns CLI_GO_ON, or the exit status. */
+static int take_option(const cli_command *command, int option, const char *program,
+                       cli_arguments *a)
 {
     lnx_error error;
+    lnx_status status = LNX_OK;
     switch (option) {
     case 't':
-        return set_threads(settings, program, optarg);
+        return set_threads(a->settings, program, optarg);
     case 'L':
-        return set_limit(settings, program, optarg);
+        return set_limit(a->settings, program, optarg);
+    case 's':
+        return set_seconds(a, program, optarg);
+    case 'S':
+        return add_shape(a, program, optarg);
     case 'M':
-        lnx_options_set_mapping(settings, true);
-        return CLI_GO_ON;
+        lnx_options_set_mapping(a->settings, true);
+        break;
+    case 'r':
+        lnx_options_set_reference(a->settings, true);
+        break;
     case 'P':
-        return cli_check(lnx_options_load_plugin(settings, optarg, &error), &error) ? CLI_GO_ON
-                                                                                    : CLI_REFUSED;
+        status = lnx_options_load_plugin(a->settings, optarg, &error);
+        break;
+    case 'O':
+        status = lnx_options_add_output(a->settings, optarg, &error);
+        break;
+    case 'o':
+        if (value_is("") && command->operands != CLI_CONVERSION)
+            return cli_wrong_usage(program, "-o needs a directory");
+        a->output = optarg;
+        break;
+    case 'f':
+        if (!value_is("npy") && !value_is("pb"))
+            return cli_wrong_usage(program, "--format needs npy or pb, not '%s'", optarg);
+        a->format = optarg;
+        break;
+    case 'F':
+        if (!value_is("text") && !value_is("markdown") && !value_is("json"))
+            return cli_wrong_usage(program, "--format needs text, markdown or json, not '%s'",
+                                   optarg);
+        a->format = optarg;
+        a->json = value_is("json");
+        break;
+    case 'i':
+        if (!value_is("imported") && !value_is("optimized"))
+            return cli_wrong_usage(program, "--ir needs imported or optimized, not '%s'", optarg);
+        a->stage = optarg;
+        break;
+    case 'T':
+        a->trace = optarg;
+        break;
+    case 'j':
+        a->json = true;
+        break;
+    case 'd':
+        a->dot = true;
+        break;
+    case 'p':
+        a->profile = true;
+        break;
     case 'h':
-        print_help(help);
+        print_help(command->help, command->operands != CLI_NO_MODEL);
         return CLI_DONE;
     default:
         return cli_wrong_usage(program, NULL);
     }
+    return cli_check(status, &error) ? CLI_GO_ON : CLI_REFUSED;
 }
 
-int cli_parse_conversion(int argc, char **argv, const cli_help *help, lnx_options *settings,
-                         const char **output)
+static int parse_and_run(const cli_command *command, int argc, char **argv, cli_arguments *a)
 {
-    static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'}, CLI_SHARED_OPTIONS, {0}};
-    *output = "";
-    for (int option, status; (option = getopt_long(argc, argv, "o:h", options, NULL)) != -1;) {
-        if (option == 'o')
-            *output = optarg;
-        else if ((status = cli_shared_option(option, argv[0], help, settings)) != CLI_GO_ON)
+    optind = 0;
+    for (int option, status;
+         (option = getopt_long(argc, argv, command->short_options, command->options, NULL)) != -1;)
+        if ((status = take_option(command, option, argv[0], a)) != CLI_GO_ON)
             return status;
-    }
-    if (argc - optind != 1)
+    if (a->json && (a->stage || a->dot))
+        return cli_wrong_usage(argv[0], "--json goes with neither --ir nor --dot");
+    a->model = argv[optind];
+    a->files = argv + optind + 1;
+    a->file_count = a->model ? (size_t)(argc - optind - 1) : 0;
+    const cli_operands needs = command->operands;
+    if (needs == CLI_NO_MODEL && a->model)
+        return cli_wrong_usage(argv[0], "unexpected argument '%s'", a->model);
+    if (needs == CLI_MODEL_AND_FILES && !a->model)
+        return cli_wrong_usage(argv[0], "no model given");
+    if ((needs == CLI_MODEL || needs == CLI_CONVERSION) && (!a->model || a->file_count))
         return cli_wrong_usage(argv[0], "it takes one model");
-    return **output ? CLI_GO_ON : cli_wrong_usage(argv[0], "-o needs the file to write");
+    if (needs == CLI_CONVERSION && (!a->output || !*a->output))
+        return cli_wrong_usage(argv[0], "-o needs the file to write");
+    return command->run(a) ? CLI_DONE : CLI_REFUSED;
+}
+
+int cli_run(const cli_command *command, int argc, char **argv)
+{
+    /* getopt_long starts its messages with argv[0]. */
+    char program[64];
+    snprintf(program, sizeof program, "lonnx %s", command->name);
+    argv[0] = program;
+    cli_arguments a = {.shapes = calloc((size_t)argc, sizeof *a.shapes),
+                       .dims = calloc((size_t)argc, sizeof *a.dims),
+                       .seconds = 2};
+    int status = CLI_REFUSED;
+    if (a.shapes && a.dims && lnx_options_create(&a.settings, NULL) == LNX_OK)
+        status = parse_and_run(command, argc, argv, &a);
+    else
+        cli_refuse("out of memory");
+    cli_progress_end();
+    lnx_options_destroy(a.settings);
+    free(a.shapes);
+    free(a.dims);
+    return status;
 }

@@ -14,17 +14,16 @@ static const cli_help help = {
     .width = 19, .plugin_note = "; the file then has no plan",
     .example = "lonnx compile net.onnx -o net.lnx"};
 
-static int compile_main(int argc, char **argv, lnx_options *settings)
+static bool compile(const cli_arguments *a)
 {
-    const char *output;
-    int parsed = cli_parse_conversion(argc, argv, &help, settings, &output);
-    if (parsed != CLI_GO_ON)
-        return parsed;
     lnx_error error;
     cli_progress("compiling");
-    lnx_status status = lnx_compile_file(argv[optind], output, settings, &error);
-    return cli_check(status, &error) ? CLI_DONE : CLI_REFUSED;
+    return cli_check(lnx_compile_file(a->model, a->output, a->settings, &error), &error);
 }
 
-const cli_command cli_compile_command = {"compile", "write a file that opens without compiling",
-                                         compile_main};
+static const struct option options[] = {
+    {"output", required_argument, NULL, 'o'}, CLI_SHARED_OPTIONS, {0}};
+
+const cli_command cli_compile_command = {
+    "compile", "write a file that opens without compiling", &help, "o:h", options, CLI_CONVERSION,
+    compile};

@@ -36,15 +36,14 @@ static int show_stage(void *user, const char *stage)
     return 0;
 }
 
-static bool compare(const cli_session *session, const char *path, const char *other,
-                    const lnx_options *settings, bool json)
+static bool compare(const cli_session *session, const cli_arguments *a, const char *other)
 {
     for (size_t i = 0; i < session->input_count; i++)
         if (!session->inputs[i].tensor)
-            return cli_refuse("%s: missing input \"%s\"", path, cli_session_name(session, i));
+            return cli_refuse("%s: missing input \"%s\"", a->model, cli_session_name(session, i));
     for (size_t i = session->input_count; i < session->port_count; i++)
         if (session->inputs[i].tensor)
-            return cli_refuse("%s: diff cannot override the initializer \"%s\"", path,
+            return cli_refuse("%s: diff cannot override the initializer \"%s\"", a->model,
                               cli_session_name(session, i));
     const lnx_tensor **inputs = calloc(session->input_count + 1, sizeof(lnx_tensor *));
     if (!inputs)
@@ -54,41 +53,31 @@ static bool compare(const cli_session *session, const char *path, const char *ot
     lnx_error error;
     lnx_report report;
     cli_progress("matching layers");
-    lnx_status status = lnx_diff(path, other, settings, inputs, session->input_count, show_stage,
-                                 NULL, &report, &error);
+    lnx_status status = lnx_diff(a->model, other, a->settings, inputs, session->input_count,
+                                 show_stage, NULL, &report, &error);
     free(inputs);
     if (status == LNX_OK)
-        cli_print_report(&report, json);
+        cli_print_report(&report, a->json);
     return cli_check(status, &error);
 }
 
-static int diff_main(int argc, char **argv, lnx_options *settings)
+static bool diff(const cli_arguments *a)
 {
-    static const struct option options[] = {
-        {"json", no_argument, NULL, 'j'},
-        {"threads", required_argument, NULL, 't'},
-        CLI_SHARED_OPTIONS,
-        {0},
-    };
-    bool json = false;
-    for (int option, outcome; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
-        if (option == 'j')
-            json = true;
-        else if ((outcome = cli_shared_option(option, argv[0], &help, settings)) != CLI_GO_ON)
-            return outcome;
-    }
-    if (optind == argc)
-        return cli_wrong_usage(argv[0], "no model given");
-    const char *path = argv[optind++];
-    const char *other = optind < argc && names_model(argv[optind]) ? argv[optind++] : NULL;
-
+    const bool has_other = a->file_count && names_model(a->files[0]);
     cli_session session;
-    bool done = cli_session_open(&session, path, settings) &&
-                cli_session_load_inputs(&session, argv + optind, (size_t)(argc - optind)) &&
-                compare(&session, path, other, settings, json);
+    bool done =
+        cli_session_open(&session, a->model, a->settings) &&
+        cli_session_load_inputs(&session, a->files + has_other, a->file_count - has_other) &&
+        compare(&session, a, has_other ? a->files[0] : NULL);
     cli_session_close(&session);
-    return done ? CLI_DONE : CLI_REFUSED;
+    return done;
 }
 
-const cli_command cli_diff_command = {"diff", "find the layer that loses the most accuracy",
-                                      diff_main};
+static const struct option options[] = {{"json", no_argument, NULL, 'j'},
+                                        {"threads", required_argument, NULL, 't'},
+                                        CLI_SHARED_OPTIONS,
+                                        {0}};
+
+const cli_command cli_diff_command = {
+    "diff", "find the layer that loses the most accuracy", &help, "h", options, CLI_MODEL_AND_FILES,
+    diff};

@@ -19,16 +19,17 @@ static void print_warning(void *user, const char *message)
     cli_refuse("warning: %s", message);
 }
 
-static int export_main(int argc, char **argv, lnx_options *settings)
+static bool export_model(const cli_arguments *a)
 {
-    const char *output;
-    int parsed = cli_parse_conversion(argc, argv, &help, settings, &output);
-    if (parsed != CLI_GO_ON)
-        return parsed;
     lnx_error error;
     cli_progress("exporting");
-    lnx_status status = lnx_export(argv[optind], output, settings, print_warning, NULL, &error);
-    return cli_check(status, &error) ? CLI_DONE : CLI_REFUSED;
+    return cli_check(lnx_export(a->model, a->output, a->settings, print_warning, NULL, &error),
+                     &error);
 }
 
-const cli_command cli_export_command = {"export", "convert a model to standard ONNX", export_main};
+static const struct option options[] = {
+    {"output", required_argument, NULL, 'o'}, CLI_SHARED_OPTIONS, {0}};
+
+const cli_command cli_export_command = {
+    "export",    "convert a model to standard ONNX", &help, "o:h", options, CLI_CONVERSION,
+    export_model};

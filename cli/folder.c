@@ -19,12 +19,12 @@ typedef struct path {
 
 static bool is_pb(const cli_folder *folder, size_t index)
 {
-    return folder->prefers_pb || lnx_port_item(lnx_model_output(folder->sources->model, index), 0);
+    return folder->prefers_pb || lnx_port_item(lnx_model_output(folder->session->model, index), 0);
 }
 
 static size_t output_count(const cli_folder *folder)
 {
-    return lnx_model_output_count(folder->sources->model);
+    return lnx_model_output_count(folder->session->model);
 }
 
 static path path_of(const cli_folder *folder, size_t index)
@@ -40,7 +40,7 @@ bool cli_folder_check(const cli_folder *folder)
     bool may = true;
     for (size_t i = 0; may && i < output_count(folder); i++) {
         const path output = path_of(folder, i);
-        may = cli_may_write(folder->sources, output.text);
+        may = cli_may_write(folder->session, output.text);
     }
     return may;
 }
@@ -85,7 +85,7 @@ static bool is_stale(const cli_folder *folder, const char *file)
         const path output = path_of(folder, (number + i) % count);
         stale = !cli_is_same_file(output.text, file);
     }
-    return stale && !cli_find_source(folder->sources, file);
+    return stale && !cli_find_source(folder->session, file);
 }
 
 static bool remove_stale(const cli_folder *folder)
@@ -106,15 +106,16 @@ static bool remove_stale(const cli_folder *folder)
 
 /* The paths are checked again, since one such as new/../old leads somewhere only once new
  * exists. */
-bool cli_folder_save(const cli_folder *folder, const lnx_context *context)
+bool cli_folder_save(const cli_folder *folder)
 {
     bool saved = make_directories(folder->path) && cli_folder_check(folder);
     for (size_t i = 0; saved && i < output_count(folder); i++) {
         const path output = path_of(folder, i);
         const lnx_file_format format = is_pb(folder, i) ? LNX_FORMAT_PB : LNX_FORMAT_NPY;
         lnx_error error;
-        saved = cli_check(
-            lnx_tensor_save(lnx_context_output(context, i), output.text, format, &error), &error);
+        saved = cli_check(lnx_tensor_save(lnx_context_output(folder->session->context, i),
+                                          output.text, format, &error),
+                          &error);
     }
     return saved && remove_stale(folder);
 }

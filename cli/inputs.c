@@ -168,6 +168,8 @@ bool cli_session_load_inputs(cli_session *session, char *const *arguments, size_
     const char **paths = calloc(session->port_count + count + 1, sizeof *paths);
     if (!paths)
         return cli_refuse("out of memory");
+    session->arguments = arguments;
+    session->argument_count = count;
     binding b = {session, paths, paths + session->port_count, 0};
     bool done = true;
     for (size_t i = 0; done && i < count; i++)

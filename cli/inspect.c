@@ -2,9 +2,7 @@
 #include "command.h"
 #include "print.h"
 #include "progress.h"
-#include "synthetic.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static const cli_help help = {
@@ -21,77 +19,33 @@ static const cli_help help = {
     "  --dot              print that IR's graph for Graphviz (default stage: optimized)\n",
     .width = 19, .example = "lonnx inspect net.onnx --ir imported --dot | dot -Tsvg > net.svg"};
 
-/* parsed and shapes each have room for a shape from every argument. */
-static int parse_and_inspect(int argc, char **argv, lnx_options *settings, cli_shape *parsed,
-                             lnx_input_shape *shapes)
+static lnx_view view_for(const cli_arguments *a)
 {
-    static const struct option options[] = {
-        {"shape", required_argument, NULL, 's'},
-        {"json", no_argument, NULL, 'j'},
-        {"ir", required_argument, NULL, 'i'},
-        {"dot", no_argument, NULL, 'd'},
-        CLI_SHARED_OPTIONS,
-        {0},
-    };
-    lnx_view view = LNX_VIEW_SUMMARY;
-    bool json = false, dot = false;
-    size_t count = 0;
-    for (int option, outcome; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
-        switch (option) {
-        case 's':
-            if (!cli_parse_shape(optarg, &parsed[count]))
-                return cli_wrong_usage(argv[0], "--shape needs NAME=1x2x3, not '%s'", optarg);
-            optarg[parsed[count].name_length] = '\0';
-            shapes[count] = (lnx_input_shape){optarg, parsed[count].rank, parsed[count].dims};
-            count++;
-            break;
-        case 'j':
-            json = true;
-            break;
-        case 'i':
-            view = strcmp(optarg, "imported") == 0 ? LNX_VIEW_IMPORTED_IR : LNX_VIEW_OPTIMIZED_IR;
-            if (view == LNX_VIEW_OPTIMIZED_IR && strcmp(optarg, "optimized") != 0)
-                return cli_wrong_usage(argv[0], "--ir needs imported or optimized, not '%s'",
-                                       optarg);
-            break;
-        case 'd':
-            dot = true;
-            break;
-        default:
-            if ((outcome = cli_shared_option(option, argv[0], &help, settings)) != CLI_GO_ON)
-                return outcome;
-        }
-    }
-    if (dot)
-        view = view == LNX_VIEW_IMPORTED_IR ? LNX_VIEW_IMPORTED_DOT : LNX_VIEW_OPTIMIZED_DOT;
-    if (json && view != LNX_VIEW_SUMMARY)
-        return cli_wrong_usage(argv[0], "--json goes with neither --ir nor --dot");
-    if (argc - optind != 1)
-        return cli_wrong_usage(argv[0], "it takes one model");
+    if (a->stage && strcmp(a->stage, "imported") == 0)
+        return a->dot ? LNX_VIEW_IMPORTED_DOT : LNX_VIEW_IMPORTED_IR;
+    return a->dot ? LNX_VIEW_OPTIMIZED_DOT : a->stage ? LNX_VIEW_OPTIMIZED_IR : LNX_VIEW_SUMMARY;
+}
 
+static bool inspect(const cli_arguments *a)
+{
     lnx_error error;
     lnx_report report;
     cli_progress("compiling");
-    if (!cli_check(lnx_inspect(argv[optind], settings, view, shapes, count, &report, &error),
-                   &error))
-        return CLI_REFUSED;
-    cli_print_report(&report, json);
-    return CLI_DONE;
+    lnx_status status =
+        lnx_inspect(a->model, a->settings, view_for(a), a->shapes, a->shape_count, &report, &error);
+    if (status == LNX_OK)
+        cli_print_report(&report, a->json);
+    return cli_check(status, &error);
 }
 
-static int inspect_main(int argc, char **argv, lnx_options *settings)
-{
-    cli_shape *parsed = calloc((size_t)argc, sizeof *parsed);
-    lnx_input_shape *shapes = calloc((size_t)argc, sizeof *shapes);
-    int status = CLI_REFUSED;
-    if (parsed && shapes)
-        status = parse_and_inspect(argc, argv, settings, parsed, shapes);
-    else
-        cli_refuse("out of memory");
-    free(parsed);
-    free(shapes);
-    return status;
-}
+static const struct option options[] = {
+    {"shape", required_argument, NULL, 'S'},
+    {"json", no_argument, NULL, 'j'},
+    {"ir", required_argument, NULL, 'i'},
+    {"dot", no_argument, NULL, 'd'},
+    CLI_SHARED_OPTIONS,
+    {0},
+};
 
-const cli_command cli_inspect_command = {"inspect", "describe a model, or draw its graph",
-                                         inspect_main};
+const cli_command cli_inspect_command = {
+    "inspect", "describe a model, or draw its graph", &help, "h", options, CLI_MODEL, inspect};

@@ -1,11 +1,8 @@
 /* The lonnx command: picks a subcommand. */
 #include "command.h"
 #include "print.h"
-#include "progress.h"
 
 #include <errno.h>
-#include <lonnx/lonnx.h>
-#include <stdio.h>
 #include <string.h>
 
 extern const cli_command cli_run_command, cli_bench_command, cli_compile_command,
@@ -36,23 +33,6 @@ static void print_help(void)
          "  lonnx run net.onnx image.npy -o results");
 }
 
-static int run_command(const cli_command *command, int argc, char **argv)
-{
-    /* getopt_long starts its messages with argv[0]. */
-    char program[64];
-    snprintf(program, sizeof program, "lonnx %s", command->name);
-    argv[0] = program;
-    optind = 0;
-    lnx_error error;
-    lnx_options *settings;
-    if (!cli_check(lnx_options_create(&settings, &error), &error))
-        return CLI_REFUSED;
-    int status = command->main(argc, argv, settings);
-    cli_progress_end();
-    lnx_options_destroy(settings);
-    return status;
-}
-
 static int dispatch(int argc, char **argv)
 {
     static const struct option options[] = {
@@ -76,7 +56,7 @@ static int dispatch(int argc, char **argv)
         return cli_wrong_usage("lonnx", "no command given");
     for (size_t i = 0; commands[i]; i++) {
         if (strcmp(argv[optind], commands[i]->name) == 0)
-            return run_command(commands[i], argc - optind, argv + optind);
+            return cli_run(commands[i], argc - optind, argv + optind);
     }
     return cli_wrong_usage("lonnx", "unknown command '%s'", argv[optind]);
 }

@@ -13,7 +13,7 @@ static const cli_help help = {
     "  --format FORMAT  json has a line for each range of opsets, with its arity and attributes\n"
     "                   (default: text)\n"
     "  --json           the same as --format json\n",
-    .width = 17, .reads_no_model = true, .example = "lonnx ops | grep Ascend"};
+    .width = 17, .example = "lonnx ops | grep Ascend"};
 
 static void print_json_text(const char *key, const char *text)
 {
@@ -96,48 +96,24 @@ static void add_row(void *user, const lnx_operator_info *info)
     *row = *info;
 }
 
-static bool list(const lnx_options *settings, const char *format)
+static bool list(const cli_arguments *a)
 {
-    table t = {.is_markdown = strcmp(format, "markdown") == 0};
+    table t = {.is_markdown = !a->json && a->format && strcmp(a->format, "markdown") == 0};
     if (t.is_markdown)
         puts("| Domain | Operator | Opsets | Support |\n|---|---|---|---|");
     lnx_error error;
-    lnx_status status =
-        lnx_list_operators(settings, strcmp(format, "json") ? add_row : print_json, &t, &error);
+    lnx_status status = lnx_list_operators(a->settings, a->json ? print_json : add_row, &t, &error);
     print_row(&t);
     return cli_check(status, &error);
 }
 
-static int ops_main(int argc, char **argv, lnx_options *settings)
-{
-    static const struct option options[] = {
-        {"format", required_argument, NULL, 'f'},
-        {"json", no_argument, NULL, 'j'},
-        {"plugin", required_argument, NULL, 'P'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
-    const char *format = "text";
-    for (int option, outcome; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
-        switch (option) {
-        case 'f':
-            format = optarg;
-            if (strcmp(format, "text") != 0 && strcmp(format, "markdown") != 0 &&
-                strcmp(format, "json") != 0)
-                return cli_wrong_usage(argv[0], "--format needs text, markdown or json, not '%s'",
-                                       format);
-            break;
-        case 'j':
-            format = "json";
-            break;
-        default:
-            if ((outcome = cli_shared_option(option, argv[0], &help, settings)) != CLI_GO_ON)
-                return outcome;
-        }
-    }
-    if (optind != argc)
-        return cli_wrong_usage(argv[0], "unexpected argument '%s'", argv[optind]);
-    return list(settings, format) ? CLI_DONE : CLI_REFUSED;
-}
+static const struct option options[] = {
+    {"format", required_argument, NULL, 'F'},
+    {"json", no_argument, NULL, 'j'},
+    {"plugin", required_argument, NULL, 'P'},
+    {"help", no_argument, NULL, 'h'},
+    {0},
+};
 
-const cli_command cli_ops_command = {"ops", "list the operators and their opsets", ops_main};
+const cli_command cli_ops_command = {
+    "ops", "list the operators and their opsets", &help, "h", options, CLI_NO_MODEL, list};

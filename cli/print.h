@@ -14,6 +14,9 @@ void cli_print_json(FILE *stream, const char *text);
 /* Prints a line's start such as: pixels: float32[1, 3, 224, 224] */
 void cli_print_signature(const lnx_port *port, const lnx_tensor *tensor);
 
+/* Prints the name, type and shape, the first elements, and the range of a longer tensor. */
+void cli_print_summary(const lnx_port *port, const lnx_tensor *tensor);
+
 /* Prints the report's text or its JSON, and frees both. */
 void cli_print_report(const lnx_report *report, bool json);
 

@@ -1,6 +1,6 @@
-#include "sources.h"
-
+/* The files that a session reads, and so must not damage. */
 #include "print.h"
+#include "session.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -22,20 +22,20 @@ static const char *find_in_argument(const char *argument, const char *path)
     return NULL;
 }
 
-const char *cli_find_source(const cli_sources *sources, const char *path)
+const char *cli_find_source(const cli_session *session, const char *path)
 {
     const char *source;
-    for (size_t i = 0; (source = lnx_model_file(sources->model, i)); i++)
+    for (size_t i = 0; (source = lnx_model_file(session->model, i)); i++)
         if (cli_is_same_file(source, path))
             return source;
-    for (size_t i = 0; !source && i < sources->argument_count; i++)
-        source = find_in_argument(sources->arguments[i], path);
+    for (size_t i = 0; !source && i < session->argument_count; i++)
+        source = find_in_argument(session->arguments[i], path);
     return source;
 }
 
-bool cli_may_write(const cli_sources *sources, const char *path)
+bool cli_may_write(const cli_session *session, const char *path)
 {
-    const char *source = cli_find_source(sources, path);
+    const char *source = cli_find_source(session, path);
     return !source || cli_refuse("writing %s would overwrite the input %s: choose another output",
                                  path, source);
 }

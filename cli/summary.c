@@ -1,5 +1,4 @@
-#include "summary.h"
-
+/* A tensor at a glance. */
 #include "print.h"
 
 #include <inttypes.h>

@@ -1,28 +1,9 @@
-#include "synthetic.h"
-
+/* Made-up inputs, for timing a model without data. */
 #include "print.h"
+#include "session.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-
-bool cli_parse_shape(const char *text, cli_shape *shape)
-{
-    char *cursor = strrchr(text, '=');
-    if (!cursor)
-        return false;
-    *shape = (cli_shape){.name = text, .name_length = (size_t)(cursor - text)};
-    if (!cursor[1])
-        return true;
-    do {
-        if (!isdigit((unsigned char)cursor[1]) || shape->rank == CLI_MAX_RANK)
-            return false;
-        errno = 0;
-        shape->dims[shape->rank++] = strtoll(cursor + 1, &cursor, 10);
-    } while (!errno && *cursor == 'x');
-    return !errno && !*cursor;
-}
 
 static uint32_t float_bits(float value)
 {
@@ -58,7 +39,7 @@ static void fill_floats(lnx_dtype dtype, void *data, size_t count, size_t seed)
     }
 }
 
-static bool make_up_input(cli_session *session, size_t index, const cli_shape *shape)
+static bool make_up_input(cli_session *session, size_t index, const lnx_input_shape *shape)
 {
     const lnx_port *port = cli_session_port(session, index);
     lnx_dtype dtype = lnx_port_dtype(port);
@@ -82,37 +63,32 @@ static bool make_up_input(cli_session *session, size_t index, const cli_shape *s
     return cli_check(status, &error) && cli_session_set_input(session, index, "--shape");
 }
 
-static bool smallest_shape(const lnx_port *port, cli_shape *shape)
+static bool make_up_smallest(cli_session *session, size_t index)
 {
+    const lnx_port *port = cli_session_port(session, index);
     int rank = lnx_port_item(port, 0) ? -1 : lnx_port_rank(port);
     if (rank < 0 || rank > CLI_MAX_RANK)
         return cli_refuse("input \"%s\" has no usable shape; give a file or --shape",
                           lnx_port_name(port));
-    shape->rank = (size_t)rank;
-    for (size_t axis = 0; axis < shape->rank; axis++)
-        shape->dims[axis] = lnx_port_dim(port, axis) < 0 ? 1 : lnx_port_dim(port, axis);
-    return true;
+    int64_t dims[CLI_MAX_RANK];
+    for (size_t axis = 0; axis < (size_t)rank; axis++)
+        dims[axis] = lnx_port_dim(port, axis) < 0 ? 1 : lnx_port_dim(port, axis);
+    return make_up_input(session, index, &(lnx_input_shape){NULL, (size_t)rank, dims});
 }
 
-bool cli_make_up_inputs(cli_session *session, const cli_shape *shapes, size_t shape_count)
+bool cli_make_up_inputs(cli_session *session, const lnx_input_shape *shapes, size_t shape_count)
 {
-    for (const cli_shape *shape = shapes; shape < shapes + shape_count; shape++) {
-        int length = (int)shape->name_length;
-        size_t index = cli_session_find_input(session, shape->name, shape->name_length);
+    for (const lnx_input_shape *shape = shapes; shape < shapes + shape_count; shape++) {
+        size_t index = cli_session_find_input(session, shape->name, strlen(shape->name));
         if (index == session->port_count)
-            return cli_refuse("--shape: the model has no input \"%.*s\"", length, shape->name);
+            return cli_refuse("--shape: the model has no input \"%s\"", shape->name);
         if (session->inputs[index].tensor)
-            return cli_refuse("--shape: input \"%.*s\" is given twice", length, shape->name);
+            return cli_refuse("--shape: input \"%s\" is given twice", shape->name);
         if (!make_up_input(session, index, shape))
             return false;
     }
-    for (size_t i = 0; i < session->input_count; i++) {
-        if (session->inputs[i].tensor)
-            continue;
-        cli_shape shape = {0};
-        if (!smallest_shape(lnx_model_input(session->model, i), &shape) ||
-            !make_up_input(session, i, &shape))
+    for (size_t i = 0; i < session->input_count; i++)
+        if (!session->inputs[i].tensor && !make_up_smallest(session, i))
             return false;
-    }
     return true;
 }
