@@ -8,7 +8,7 @@
 
 #include <math.h>
 
-#include "cpu/gemm/panels.h"
+#include "cpu/gemm/operands.h"
 #include "cpu/parallel.h"
 
 enum {
@@ -225,25 +225,14 @@ static layouts lay_out(const attention *t, size_t keys)
                      lnx_lay_out_panels(k, k->floats, false, t->a.value_depth, 1, keys)};
 }
 
-static void pack(const lnx_panels *panels, const float *data, size_t column_stride,
-                 size_t channel_stride, char *to)
-{
-    lnx_weights w = {.data = (const char *)data,
-                     .dtype = LNX_FLOAT32,
-                     .channels = panels->kc,
-                     .column_stride = column_stride,
-                     .channel_stride = channel_stride};
-    for (size_t panel = 0; panel < panels->count; panel++)
-        lnx_pack_panel(panels, &w, panel, to);
-}
-
 /* Packs the keys and values that the block reads, of which there are some. */
 static layouts pack_head(const attention *t, const query_block *b, char *scratch)
 {
     layouts l = lay_out(t, b->read.end - b->read.first);
     float *keys = (float *)(scratch + t->keys_at);
-    pack(&l.keys, first_read(t, LNX_ATTENTION_K, b), t->a.k.row, 1, (char *)keys);
-    pack(&l.values, first_read(t, LNX_ATTENTION_V, b), 1, t->a.v.row, scratch + t->values_at);
+    lnx_pack_float_matrix(&l.keys, first_read(t, LNX_ATTENTION_K, b), t->a.k.row, 1, (char *)keys);
+    lnx_pack_float_matrix(&l.values, first_read(t, LNX_ATTENTION_V, b), 1, t->a.v.row,
+                          scratch + t->values_at);
     if (t->early_scale != 1)
         t->job->kernels->mul(keys, keys, 1, &t->early_scale, 0,
                              l.keys.vectors * l.keys.vector_bytes / sizeof *keys);

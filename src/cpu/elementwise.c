@@ -21,22 +21,9 @@ static lnx_unary_fn *unary_kernel(const lnx_kernels *k, int kind)
 
 static lnx_binary_fn *binary_kernel(const lnx_kernels *k, int kind)
 {
-    switch (kind) {
-    case LNX_ADD:
-        return k->add;
-    case LNX_SUB:
-        return k->sub;
-    case LNX_MUL:
-        return k->mul;
-    case LNX_DIV:
-        return k->div;
-    case LNX_MIN:
-        return k->min;
-    case LNX_MAX:
-        return k->max;
-    default:
-        return NULL;
-    }
+    lnx_binary_fn *const by_kind[] = {[LNX_ADD] = k->add, [LNX_SUB] = k->sub, [LNX_MUL] = k->mul,
+                                      [LNX_DIV] = k->div, [LNX_MIN] = k->min, [LNX_MAX] = k->max};
+    return (size_t)kind < LNX_COUNT_OF(by_kind) ? by_kind[kind] : NULL;
 }
 
 static float *floats_at(const lnx_tensor *tensor, int64_t at)

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "cpu/gemm/panels.h"
+#include "cpu/gemm/operands.h"
 #include "cpu/parallel.h"
 
 enum { INPUT, OUTPUT, FORGET, LSTM_CANDIDATE };
@@ -42,15 +42,9 @@ static lnx_panels lay_out(const lnx_kernels *kernels, size_t units)
 static void pack_gates(const lnx_panels *panels, const lnx_tensor *r, char *matrices)
 {
     size_t units = panels->columns;
-    for (size_t gate = 0; gate * units < (size_t)r->dims[0]; gate++) {
-        lnx_weights weights = {.data = (const char *)r->data + gate * units * units * sizeof(float),
-                               .dtype = LNX_FLOAT32,
-                               .channels = units,
-                               .column_stride = units,
-                               .channel_stride = 1};
-        for (size_t panel = 0; panel < panels->count; panel++)
-            lnx_pack_panel(panels, &weights, panel, matrices + gate * panels->bytes);
-    }
+    for (size_t gate = 0; gate * units < (size_t)r->dims[0]; gate++)
+        lnx_pack_float_matrix(panels, (const char *)r->data + gate * units * units * sizeof(float),
+                              units, 1, matrices + gate * panels->bytes);
 }
 
 /* gates = h R' + x, but a linear GRU's candidate gets its bias in place of x. */

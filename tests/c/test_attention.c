@@ -1,4 +1,4 @@
-/* attention, for one query and for many, with every kind of stretching and hiding. */
+/* attention, for one query and for many, with every kind of broadcast and mask. */
 #include "trial.h"
 
 static int64_t or_one(int64_t size)
@@ -15,7 +15,7 @@ static lnx_tensor keys_or_values(const trial *t, int64_t batch, int64_t heads, i
                   heads_first ? keys : heads, depth);
 }
 
-/* The sizes of the batch, the queries and the keys, once the operands are stretched. */
+/* The sizes of the batch, the queries and the keys, once the operands are broadcast. */
 static lnx_tensor extent_of(const trial *t)
 {
     lnx_tensor y;

@@ -294,7 +294,7 @@ int main(void)
         try_convolution(awkward_size(70) + 1, 1, 1, 20);
         try_product(awkward_size(30), awkward_size(100), awkward_size(150));
     }
-    for (int i = 0; i < 25; i++) { /* Several blocks of rows, chunks of weights and stretches. */
+    for (int i = 0; i < 25; i++) { /* Several blocks of rows, chunks of weights and segments. */
         try_convolution(1, awkward_size(4), awkward_size(20), 300);
         try_convolution(1, awkward_size(400), awkward_size(20), 4);
         try_convolution(awkward_size(300) + 1, 1, 1, 40);

@@ -229,6 +229,7 @@ def test_format_is_as_documented(tmp_path):
     [
         (KEY, lambda key: b"0.0.1" + key[5:], "another build"),
         (PLAN, lambda plan: plan[:-9], "unsound"),
+        (PLAN, lambda plan: plan.replace(b"gemm", b"copy"), "do not suit the step"),
         (PACKED, lambda packed: packed[:-64], "unsound"),
         (PACKED, lambda packed: b"\7" + packed[1:], "packed weights do not suit"),
     ],

@@ -107,3 +107,15 @@ lnx_matrices lnx_constant_matrices(const lnx_node *node)
     }
     return m;
 }
+
+void lnx_pack_float_matrix(const lnx_panels *panels, const void *data, size_t column_stride,
+                           size_t channel_stride, char *to)
+{
+    lnx_weights w = {.data = data,
+                     .dtype = LNX_FLOAT32,
+                     .channels = panels->kc,
+                     .column_stride = column_stride,
+                     .channel_stride = channel_stride};
+    for (size_t panel = 0; panel < panels->count; panel++)
+        lnx_pack_panel(panels, &w, panel, to);
+}

@@ -33,3 +33,7 @@ bool lnx_has_constant_weights(const lnx_node *node);
 /* The matrices of a node whose weights can be packed while compiling. For any other node, their
  * count is 0. */
 lnx_matrices lnx_constant_matrices(const lnx_node *node);
+
+/* Packs all panels of a plain float32 matrix, whose strides are in elements. */
+void lnx_pack_float_matrix(const lnx_panels *panels, const void *data, size_t column_stride,
+                           size_t channel_stride, char *to);
