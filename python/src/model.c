@@ -211,12 +211,6 @@ static pooled_context *take_context(model_object *self)
     return NULL;
 }
 
-static void return_context(model_object *self, pooled_context *entry)
-{
-    entry->next = self->idle;
-    self->idle = entry;
-}
-
 /* The name at an index into the inputs and then the overridable initializers, or NULL beyond
  * them. */
 static const char *input_name(const lnx_model *model, size_t index)
@@ -301,23 +295,22 @@ static PyObject *model_run(PyObject *self, PyObject *args)
                           &is_main_thread))
         return NULL;
 
-    size_t input_count = PyTuple_Size(descriptions);
-    core_input *inputs = PyMem_Calloc(input_count, sizeof *inputs);
-    if (!inputs)
-        return PyErr_NoMemory();
+    const size_t count = PyTuple_Size(descriptions);
+    core_input inputs = {.items = core_calloc(count, sizeof(core_input)), .item_count = count};
+    if (!inputs.items)
+        return NULL;
 
+    model_object *object = (model_object *)self;
     PyObject *outputs = NULL;
-    pooled_context *entry = take_context((model_object *)self);
+    pooled_context *entry = request.entry = take_context(object);
     if (entry) {
-        request.entry = entry;
-        if (set_inputs(model_of(self), entry->context, descriptions, inputs))
-            outputs = run_for_outputs(model_of(self), &request, is_main_thread);
-        unset_overrides(model_of(self), entry->context, input_count);
-        return_context((model_object *)self, entry);
+        if (set_inputs(object->model, entry->context, descriptions, inputs.items))
+            outputs = run_for_outputs(object->model, &request, is_main_thread);
+        unset_overrides(object->model, entry->context, count);
+        entry->next = object->idle;
+        object->idle = entry;
     }
-    for (size_t i = 0; i < input_count; i++)
-        core_input_release(&inputs[i]);
-    PyMem_Free(inputs);
+    core_input_release(&inputs);
     return outputs;
 }
 

@@ -87,8 +87,6 @@ static lnx_status spare_inputs(const lnx_onnx_source *source, const char *path, 
 lnx_status lnx_compile_file(const char *path, const char *out_path, const lnx_options *options,
                             lnx_error *error)
 {
-    const lnx_options defaults = {0};
-    options = options ? options : &defaults;
     lnx_decoded_file file;
     lnx_model *model = NULL;
     lnx_status status = lnx_open_file(&file, path, options, error);
@@ -96,9 +94,9 @@ lnx_status lnx_compile_file(const char *path, const char *out_path, const lnx_op
     if (status == LNX_OK)
         status = spare_inputs(&file.onnx.source, out_path, error);
     if (status == LNX_OK)
-        status = lnx_model_from_onnx(&file.onnx, path, options, &model, error);
+        status = lnx_model_from_onnx(&file.onnx, path, file.options, &model, error);
     if (status == LNX_OK)
-        status = write_model(model, &file.onnx.source, out_path, options, error);
+        status = write_model(model, &file.onnx.source, out_path, file.options, error);
     status = lnx_close_file(&file, status, error);
     lnx_model_close(model);
     return status;

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "api/variant.h"
 #include "base/container.h"
 #include "os/clock.h"
 

@@ -9,7 +9,7 @@ static lnx_status check_model(const lnx_onnx_model *model, const lnx_options *op
 {
     lnx_module module = {0};
     lnx_importer importer;
-    lnx_importer_init(&importer, model, options ? options->plugins.first : NULL, &module, error);
+    lnx_importer_init(&importer, model, options->plugins.first, &module, error);
     for (const lnx_missing *m = report ? lnx_find_missing(&importer, &model->graph) : NULL; m;
          m = m->next)
         report(user, m->domain, m->op, m->opset, m->count, m->reason);
@@ -25,7 +25,7 @@ lnx_status lnx_check(const char *path, const lnx_options *options, lnx_unsupport
     lnx_decoded_file file;
     lnx_status status = lnx_open_file(&file, path, options, error);
     if (status == LNX_OK)
-        status = check_model(&file.onnx, options, report, user, error);
+        status = check_model(&file.onnx, file.options, report, user, error);
     return lnx_close_file(&file, status, error);
 }
 
@@ -36,7 +36,6 @@ lnx_status lnx_export(const char *path, const char *out_path, const lnx_options 
     lnx_export_request request = {out_path, LNX_PROTOBUF_LIMIT, warn, user};
     lnx_status status = lnx_open_file(&file, path, options, error);
     if (status == LNX_OK)
-        status =
-            lnx_export_model(&file.onnx, options ? options->plugins.first : NULL, &request, error);
+        status = lnx_export_model(&file.onnx, file.options->plugins.first, &request, error);
     return lnx_close_file(&file, status, error);
 }

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "api/context.h"
-#include "api/variant.h"
 #include "base/container.h"
 
 static lnx_status check_input(const lnx_tensor *tensor, const lnx_port *port, lnx_error *error)

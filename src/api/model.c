@@ -150,12 +150,12 @@ static lnx_status open_from_source(lnx_onnx_model *onnx, lnx_origin *origin, lnx
                                    lnx_error *error)
 {
     *out = NULL;
-    lnx_budget budget = lnx_budget_for(options);
+    options = lnx_or_defaults(options);
     if (status == LNX_OK) {
+        lnx_budget budget = {.limits = options->limits};
         status = lnx_budget_enter(&budget, error);
         if (status == LNX_OK)
-            status = open_within_budget(onnx, origin, label, options ? options : &(lnx_options){0},
-                                        out, error);
+            status = open_within_budget(onnx, origin, label, options, out, error);
         status = lnx_budget_leave(&budget, status, error);
     }
     lnx_onnx_source_close(&onnx->source);
@@ -170,7 +170,7 @@ lnx_status lnx_model_open(const char *path, const lnx_options *options, lnx_mode
                           lnx_error *error)
 {
     lnx_onnx_model onnx = {.is_disposable = true};
-    lnx_status status = lnx_open_source(&onnx.source, path, options, error);
+    lnx_status status = lnx_open_source(&onnx.source, path, lnx_or_defaults(options), error);
     return open_from_source(&onnx, NULL, status, path, options, out, error);
 }
 

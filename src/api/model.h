@@ -60,6 +60,13 @@ static inline size_t lnx_key_size(const lnx_model *model)
     return model->input_count + model->overridable_count;
 }
 
+/* Gives a scalar the axes that its byte of a key stands for. */
+void lnx_give_axes(lnx_tensor *scalar, uint8_t entry);
+
+/* Finds or compiles the variant, which needs lnx_variant_release. Any thread may call it. */
+lnx_status lnx_variant_acquire(const lnx_model *model, const uint8_t *key, lnx_variant **out,
+                               lnx_error *error);
+
 /* Drops a reference, and closes the variant with the last. Any thread may call it. */
 void lnx_variant_release(lnx_variant *variant);
 

@@ -65,14 +65,15 @@ lnx_status lnx_options_set_limit(lnx_options *options, lnx_limit limit, double v
     return LNX_OK;
 }
 
-lnx_budget lnx_budget_for(const lnx_options *options)
+const lnx_options *lnx_or_defaults(const lnx_options *options)
 {
-    return options ? (lnx_budget){.limits = options->limits} : (lnx_budget){0};
+    static const lnx_options defaults;
+    return options ? options : &defaults;
 }
 
 size_t lnx_threads_for(const lnx_options *options)
 {
-    return options && options->threads ? options->threads : lnx_allowed_cores();
+    return options->threads ? options->threads : lnx_allowed_cores();
 }
 
 lnx_status lnx_options_add_output(lnx_options *options, const char *name, lnx_error *error)

@@ -18,8 +18,9 @@ struct lnx_options {
 lnx_status lnx_options_copy(lnx_options *options, const lnx_options *other, lnx_error *error);
 void lnx_options_clear(lnx_options *options);
 
-/* The budget and the number of threads that the options ask for. options may be NULL. */
-lnx_budget lnx_budget_for(const lnx_options *options);
+/* Public functions take NULL for the default options, and private ones do not. */
+const lnx_options *lnx_or_defaults(const lnx_options *options);
+
 size_t lnx_threads_for(const lnx_options *options);
 
 /* Gives the graph the outputs that the options name, if they name any. */

@@ -45,15 +45,6 @@ static bool add_input(lnx_model *model, const lnx_port *declared, lnx_value_type
            lnx_map_put_name(&model->inputs_by_name, port->name, port);
 }
 
-/* Before IR version 4 every initializer had to be listed as an input, so that meant nothing. */
-static bool allows_overrides(const lnx_onnx_model *onnx)
-{
-    int64_t version = 0;
-    for (lnx_wire wire = {.rest = onnx->source.bytes}; lnx_wire_next(&wire);)
-        version = wire.field == MODEL_IR_VERSION ? (int64_t)wire.number : version;
-    return version >= 4;
-}
-
 /* An overridable initializer's declared type. If the element type is not the initializer's, the
  * shape cannot be trusted either. */
 static lnx_value_type overridable_type(const lnx_port *declared, const lnx_onnx_tensor *initializer)
@@ -82,7 +73,8 @@ bool lnx_copy_ports(lnx_model *model, const lnx_onnx_model *onnx)
         if (!lnx_map_get_name(&initialized, declared->inputs[i].name))
             copied = add_input(model, &declared->inputs[i],
                                lnx_type_of(graph->inputs[model->input_count]), &model->input_count);
-    const size_t candidates = allows_overrides(onnx) ? declared->input_count : 0;
+    /* Before IR version 4 every initializer had to be listed as an input, so that meant nothing. */
+    const size_t candidates = onnx->ir_version >= 4 ? declared->input_count : 0;
     for (size_t i = 0; copied && i < candidates; i++) {
         const lnx_port *port = &declared->inputs[i];
         const lnx_onnx_tensor *initializer = lnx_map_get_name(&initialized, port->name);

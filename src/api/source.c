@@ -5,9 +5,8 @@
 lnx_status lnx_open_source(lnx_onnx_source *source, const char *path, const lnx_options *options,
                            lnx_error *error)
 {
-    const lnx_access access = options && options->maps ? LNX_MAPPED : LNX_READ;
-    LNX_TRY(lnx_onnx_source_open(source, path, access, error));
-    for (const lnx_path_list *p = options ? options->plugins.paths : NULL; p; p = p->next)
+    LNX_TRY(lnx_onnx_source_open(source, path, options->maps ? LNX_MAPPED : LNX_READ, error));
+    for (const lnx_path_list *p = options->plugins.paths; p; p = p->next)
         if (!lnx_onnx_source_list(source, p->path))
             return lnx_no_memory(error);
     return lnx_threads_create(lnx_threads_for(options), &source->threads, error);
@@ -23,7 +22,8 @@ lnx_status lnx_read_file(lnx_onnx_model *onnx, const char *path, const lnx_optio
 lnx_status lnx_open_file(lnx_decoded_file *file, const char *path, const lnx_options *options,
                          lnx_error *error)
 {
-    *file = (lnx_decoded_file){.path = path, .budget = lnx_budget_for(options)};
+    options = lnx_or_defaults(options);
+    *file = (lnx_decoded_file){.path = path, .options = options, .budget.limits = options->limits};
     LNX_TRY(lnx_budget_enter(&file->budget, error));
     return lnx_read_file(&file->onnx, path, options, error);
 }

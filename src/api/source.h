@@ -1,4 +1,4 @@
-/* Reads a model's file as the options ask. options may be NULL throughout. */
+/* Reads a model's file as the options ask. */
 #pragma once
 
 #include "api/options.h"
@@ -13,6 +13,7 @@ lnx_status lnx_read_file(lnx_onnx_model *onnx, const char *path, const lnx_optio
 /* A decoded file, and the budget within which one public function works on it. */
 typedef struct lnx_decoded_file {
     const char *path;
+    const lnx_options *options; /* The caller's, or the defaults for NULL. */
     lnx_budget budget;
     lnx_onnx_model onnx;
 } lnx_decoded_file;

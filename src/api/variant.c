@@ -1,7 +1,7 @@
-#include "api/variant.h"
-
+/* Compiles a model again, for inputs that its own plan cannot take. model.h describes the key. */
 #include <stdlib.h>
 
+#include "api/model.h"
 #include "import/import.h"
 #include "lnx/container.h"
 #include "os/clock.h"
@@ -143,7 +143,7 @@ static lnx_status create(const lnx_model *parent, const uint8_t *key, lnx_varian
     variant->references = 1;
     memcpy(variant->key, key, lnx_key_size(parent));
     lnx_onnx_model onnx = {0};
-    lnx_budget budget = lnx_budget_for(&parent->options);
+    lnx_budget budget = {.limits = parent->options.limits};
     lnx_status status = lnx_budget_enter(&budget, error);
     if (status == LNX_OK)
         status = compile(variant, parent, &onnx, error);

@@ -42,12 +42,6 @@ bool lnx_is_archive(const lnx_onnx_source *source)
            memcmp(start, magic, sizeof magic) == 0;
 }
 
-static lnx_status load(lnx_onnx_source *source, lnx_bytes part, const lnx_visitor *visitor,
-                       lnx_error *error)
-{
-    return lnx_onnx_source_load(source, &source->file, part, visitor, error);
-}
-
 static section section_at(const lnx_archive *archive, size_t index)
 {
     section s;
@@ -95,7 +89,8 @@ static lnx_status load_section(const lnx_archive *archive, size_t index, lnx_err
     const section s = section_at(archive, index);
     summing job = {.evicts = archive->source->file.access == LNX_MAPPED && s.size > PIECE &&
                              s.kind != LNX_SECTION_PACKED};
-    LNX_TRY(load(archive->source, padded(archive, index), &(lnx_visitor){sum_piece, &job}, error));
+    LNX_TRY(lnx_onnx_source_load(archive->source, &archive->source->file, padded(archive, index),
+                                 &(lnx_visitor){sum_piece, &job}, error));
     return check_sum(archive, index, job.sum, error);
 }
 
@@ -138,7 +133,8 @@ static lnx_status read_header(lnx_archive *archive, lnx_error *error)
                         file.size < h.file_size ? "truncated" : "damaged", file.size, h.file_size);
     size_t end = table_end(h.section_count);
     if (end <= file.size)
-        LNX_TRY(load(archive->source, (lnx_bytes){file.data, end}, NULL, error));
+        LNX_TRY(lnx_onnx_source_load(archive->source, &archive->source->file,
+                                     (lnx_bytes){file.data, end}, NULL, error));
     if (end > file.size ||
         lnx_checksum(file.data + sizeof h, end - sizeof h, h.section_count) != h.table_checksum)
         return damaged(error, "the section table does not match its checksum");
@@ -202,7 +198,7 @@ static lnx_status add_external_files(const lnx_archive *archive, lnx_onnx_source
 static lnx_status load_model(lnx_onnx_source *source, lnx_error *error)
 {
     if (!lnx_is_archive(source))
-        return load(source, source->bytes, NULL, error);
+        return lnx_onnx_source_load(source, &source->file, source->bytes, NULL, error);
     lnx_archive archive;
     LNX_TRY(lnx_archive_open(&archive, source, error));
     for (size_t i = 0; i < archive.section_count; i++) {

@@ -21,8 +21,7 @@ typedef struct reader {
     lnx_plan_bytes rest;
     lnx_value *constants;
     size_t constant_count, depth;
-    size_t
-        count_budget; /* Bounds the sum of all counts, so that a short file cannot ask for much. */
+    size_t count_budget; /* Bounds the sum of all counts, so a short file cannot ask for much. */
     stored_step *first_step, **next_step; /* A step comes after those of its regions. */
 } reader;
 

@@ -32,7 +32,7 @@ static lnx_status read_items(lnx_onnx_source *source, lnx_bytes message, lnx_dty
             return lnx_fail(error, LNX_INVALID_MODEL, "it holds something else");
         }
     }
-    return lnx_wire_check(&wire, LNX_INVALID_MODEL, error);
+    return lnx_wire_check(&wire, error);
 }
 
 static void read_keys(lnx_bytes message, const lnx_tensor *keys)
@@ -54,7 +54,7 @@ static lnx_status read_map(lnx_onnx_source *source, lnx_bytes message, const lnx
     lnx_wire wire = {.rest = message};
     while (lnx_wire_find(&wire, MAP_VALUES))
         LNX_TRY(read_items(source, wire.bytes, LNX_SEQUENCE, &port->items[1], &values, error));
-    LNX_TRY(lnx_wire_check(&wire, LNX_INVALID_MODEL, error));
+    LNX_TRY(lnx_wire_check(&wire, error));
     size_t count =
         port->items[0].type.dtype == LNX_STRING
             ? lnx_wire_count(message, MAP_STRING_KEYS)

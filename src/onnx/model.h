@@ -119,6 +119,7 @@ typedef struct lnx_onnx_model {
     lnx_onnx_opset *opsets;
     lnx_onnx_function *functions;
     size_t opset_count, function_count;
+    int64_t ir_version;
     bool is_disposable; /* The model is compiled only once, which may destroy its tensors' data. */
 } lnx_onnx_model;
 

@@ -23,11 +23,6 @@ typedef struct reader {
 static lnx_status read_graph(reader *r, lnx_bytes message, lnx_onnx_graph *graph);
 static lnx_status read_type(const reader *r, lnx_bytes message, lnx_port *port, int depth);
 
-static lnx_status check_wire(const reader *r, const lnx_wire *wire)
-{
-    return lnx_wire_check(wire, LNX_INVALID_MODEL, r->error);
-}
-
 static lnx_status read_name(const reader *r, const lnx_wire *wire, const char **out)
 {
     if (wire->type != LNX_WIRE_BYTES)
@@ -77,7 +72,7 @@ static lnx_status read_numbers(const reader *r, lnx_bytes message, uint32_t fiel
         attribute->floats = numbers;
     else
         attribute->ints = numbers;
-    return check_wire(r, &list.message);
+    return lnx_wire_check(&list.message, r->error);
 }
 
 static lnx_status read_strings(const reader *r, lnx_bytes message, uint32_t field,
@@ -212,7 +207,7 @@ static lnx_status read_attribute(reader *r, lnx_bytes message, lnx_onnx_attribut
         else if (wire.field == ATTRIBUTE_TYPE)
             attribute->type = (lnx_attribute_type)lnx_min(wire.number, UINT8_MAX);
     }
-    LNX_TRY(check_wire(r, &wire));
+    LNX_TRY(lnx_wire_check(&wire, r->error));
     if (!*attribute->name)
         return lnx_fail(r->error, LNX_INVALID_MODEL, "an attribute has no name");
     size_t used = r->source->arena.used;
@@ -251,7 +246,7 @@ static lnx_status read_node(reader *r, lnx_bytes message, lnx_onnx_node *node)
         else if (wire.field == NODE_ATTRIBUTE)
             LNX_TRY(read_attribute(r, wire.bytes, &node->attributes[node->attribute_count++]));
     }
-    LNX_TRY(check_wire(r, &wire));
+    LNX_TRY(lnx_wire_check(&wire, r->error));
     return *node->op ? LNX_OK
                      : lnx_fail(r->error, LNX_INVALID_MODEL, "it names no operator (op_type)");
 }
@@ -272,7 +267,7 @@ static lnx_status read_dimension(const reader *r, lnx_bytes message, lnx_port *p
         else if (wire.field == DIM_PARAM && wire.bytes.size)
             LNX_TRY(read_name(r, &wire, &port->dim_names[axis]));
     }
-    return check_wire(r, &wire);
+    return lnx_wire_check(&wire, r->error);
 }
 
 static lnx_status read_tensor_type(const reader *r, lnx_bytes message, lnx_port *port)
@@ -286,7 +281,7 @@ static lnx_status read_tensor_type(const reader *r, lnx_bytes message, lnx_port 
     port->type.rank = shape.data ? 0 : LNX_ANY_RANK;
     for (wire.rest = shape; lnx_wire_find(&wire, SHAPE_DIM);)
         LNX_TRY(read_dimension(r, wire.bytes, port));
-    return check_wire(r, &wire);
+    return lnx_wire_check(&wire, r->error);
 }
 
 static lnx_status read_container_type(const reader *r, lnx_bytes message, lnx_dtype dtype,
@@ -424,7 +419,7 @@ static lnx_status read_graph(reader *r, lnx_bytes message, lnx_onnx_graph *graph
         else if (wire.field == GRAPH_DOC)
             graph->doc = wire.bytes;
     }
-    LNX_TRY(check_wire(r, &wire));
+    LNX_TRY(lnx_wire_check(&wire, r->error));
     return drop_duplicate_initializers(r, graph, &(lnx_map){.arena = &r->source->arena});
 }
 
@@ -440,7 +435,7 @@ static lnx_status read_opset(const reader *r, lnx_bytes message, lnx_onnx_opset 
         else if (wire.field == OPSET_VERSION)
             opset->version = (int64_t)wire.number;
     }
-    return check_wire(r, &wire);
+    return lnx_wire_check(&wire, r->error);
 }
 
 static lnx_status add_opset(const reader *r, lnx_bytes message, lnx_map *opsets)
@@ -481,7 +476,7 @@ static lnx_status read_function(reader *r, lnx_bytes message, lnx_onnx_function 
         else if (wire.field == FUNCTION_OPSET_IMPORT)
             LNX_TRY(add_opset(r, wire.bytes, &function->opsets));
     }
-    return check_wire(r, &wire);
+    return lnx_wire_check(&wire, r->error);
 }
 
 static lnx_status read_functions(reader *r, lnx_bytes file, lnx_onnx_model *model)
@@ -506,18 +501,18 @@ static lnx_status read_versions(const reader *r, lnx_bytes file, lnx_onnx_model 
                                     sizeof *model->opsets);
     if (!model->opsets)
         return lnx_no_memory(r->error);
-    int64_t version = 0;
     for (lnx_wire wire = {.rest = file}; lnx_wire_next(&wire);) {
         if (wire.field == MODEL_IR_VERSION)
-            version = (int64_t)wire.number;
+            model->ir_version = (int64_t)wire.number;
         else if (wire.field == MODEL_OPSET_IMPORT)
             LNX_TRY(read_opset(r, wire.bytes, &model->opsets[model->opset_count++]));
     }
-    if (version > LAST_IR_VERSION)
+    if (model->ir_version > LAST_IR_VERSION)
         return lnx_fail(r->error, LNX_UNSUPPORTED,
                         "the model has IR version %" PRId64 ", and the newest that is known is %d",
-                        version, KNOWN_IR_VERSION);
-    if (!model->opset_count && (version == 1 || version == 2)) /* These versions had no imports. */
+                        model->ir_version, KNOWN_IR_VERSION);
+    /* The first two versions had no imports. */
+    if (!model->opset_count && (model->ir_version == 1 || model->ir_version == 2))
         model->opsets[model->opset_count++] = (lnx_onnx_opset){"", 1};
     if (!model->opset_count) /* The imports come after the graph. */
         return lnx_fail(r->error, LNX_INVALID_MODEL,

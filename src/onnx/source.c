@@ -84,7 +84,7 @@ lnx_status lnx_onnx_source_message(lnx_onnx_source *source, lnx_bytes parent, ui
             size += wire.bytes.size;
         }
     }
-    LNX_TRY(lnx_wire_check(&wire, LNX_INVALID_MODEL, error));
+    LNX_TRY(lnx_wire_check(&wire, error));
     if (size == out->size)
         return LNX_OK;
     uint8_t *at = lnx_arena_alloc(&source->arena, size, 1);

@@ -28,7 +28,7 @@ static lnx_status read_dims(lnx_bytes message, uint32_t field, lnx_tensor *tenso
     for (uint64_t dim; lnx_wire_list_next(&list, &dim); rank++)
         if (rank < LNX_MAX_RANK)
             dims[rank] = (int64_t)dim;
-    LNX_TRY(lnx_wire_check(&list.message, LNX_INVALID_MODEL, error));
+    LNX_TRY(lnx_wire_check(&list.message, error));
     return lnx_tensor_set_shape(tensor, rank, dims, LNX_INVALID_MODEL, error);
 }
 
@@ -47,7 +47,7 @@ static lnx_status read_external_entry(lnx_onnx_source *source, lnx_bytes message
         stored->offset = value;
     else if (strcmp(key, "length") == 0)
         stored->length = value;
-    return lnx_wire_check(&wire, LNX_INVALID_MODEL, error);
+    return lnx_wire_check(&wire, error);
 }
 
 static lnx_status parse_size(const char *text, size_t *out, lnx_error *error)
@@ -150,48 +150,36 @@ static lnx_wire_list open_typed_field(lnx_bytes message, lnx_dtype dtype, size_t
     }
 }
 
-/* Unlike the other packed types, float6 has one value for each element. */
-static lnx_status read_float6(lnx_onnx_source *source, lnx_bytes message, lnx_tensor *tensor,
-                              lnx_error *error)
+/* A value holds a byte of a packed type, except of float6, where it holds one element. */
+static lnx_status read_typed(lnx_onnx_source *source, lnx_bytes message, lnx_tensor *tensor,
+                             lnx_error *error)
 {
-    lnx_wire_list list = lnx_wire_list_open(message, TENSOR_INT32_DATA, LNX_WIRE_VARINT);
-    size_t count = lnx_wire_list_count(list), index = 0;
-    if (count != lnx_tensor_count(tensor))
-        return wrong_count(tensor, lnx_tensor_count(tensor), count, "values", error);
+    const bool is_float6 = lnx_dtype_bits(tensor->dtype) == 6;
+    size_t width, index = 0;
+    lnx_wire_list list = open_typed_field(message, tensor->dtype, &width);
+    size_t count = lnx_wire_list_count(list);
+    size_t needed = is_float6 ? lnx_tensor_count(tensor) : lnx_tensor_bytes(tensor) / width;
+    if (count != needed)
+        return wrong_count(tensor, needed, count, "values", error);
     tensor->data = lnx_arena_alloc(&source->arena, lnx_tensor_bytes(tensor), 1);
     if (!tensor->data)
         return lnx_no_memory(error);
     for (uint64_t number; lnx_wire_list_next(&list, &number); index++) {
-        if (number >> 6)
-            return out_of_range(tensor, (int64_t)number, error);
-        lnx_set_bits(tensor, index, number);
-    }
-    return lnx_wire_check(&list.message, LNX_INVALID_MODEL, error);
-}
-
-static lnx_status read_typed(lnx_onnx_source *source, lnx_bytes message, lnx_tensor *tensor,
-                             lnx_error *error)
-{
-    if (lnx_dtype_bits(tensor->dtype) == 6)
-        return read_float6(source, message, tensor, error);
-    size_t width;
-    lnx_wire_list list = open_typed_field(message, tensor->dtype, &width);
-    size_t count = lnx_wire_list_count(list), needed = lnx_tensor_bytes(tensor) / width;
-    if (count != needed)
-        return wrong_count(tensor, needed, count, "values", error);
-    char *at = tensor->data = lnx_arena_alloc(&source->arena, count, width);
-    if (!at)
-        return lnx_no_memory(error);
-    for (uint64_t number; lnx_wire_list_next(&list, &number); at += width) {
+        if (is_float6) {
+            if (number >> 6)
+                return out_of_range(tensor, (int64_t)number, error);
+            lnx_set_bits(tensor, index, number);
+            continue;
+        }
         int64_t value = list.field == TENSOR_INT32_DATA ? (int32_t)number : (int64_t)number;
         if (tensor->dtype == LNX_BOOL)
             value = value != 0;
         /* Writers differ on whether the bits of a narrow type are signed. */
         if (width < sizeof value && value >> 8 * width != 0 && value >> (8 * width - 1) != -1)
             return out_of_range(tensor, value, error);
-        memcpy(at, &value, width);
+        memcpy((char *)tensor->data + index * width, &value, width);
     }
-    return lnx_wire_check(&list.message, LNX_INVALID_MODEL, error);
+    return lnx_wire_check(&list.message, error);
 }
 
 static lnx_status read_contents(lnx_onnx_source *source, lnx_bytes message, storage *stored,
@@ -235,7 +223,7 @@ static lnx_status read_fields(lnx_onnx_source *source, lnx_bytes message, lnx_on
         else if (wire.field == TENSOR_EXTERNAL_DATA)
             LNX_TRY(read_external_entry(source, wire.bytes, &stored, error));
     }
-    LNX_TRY(lnx_wire_check(&wire, LNX_INVALID_MODEL, error));
+    LNX_TRY(lnx_wire_check(&wire, error));
     if (!lnx_dtype_valid(dtype))
         return lnx_fail(error, LNX_INVALID_MODEL, "%" PRId64 " is no known element type", dtype);
     out->tensor.dtype = (lnx_dtype)dtype;

@@ -135,13 +135,13 @@ size_t lnx_wire_count(lnx_bytes message, uint32_t field)
     return count;
 }
 
-lnx_status lnx_wire_check(const lnx_wire *wire, lnx_status refusal, lnx_error *error)
+lnx_status lnx_wire_check(const lnx_wire *wire, lnx_error *error)
 {
     if (wire->fault == LNX_WIRE_TRUNCATED)
-        return lnx_fail(error, refusal,
+        return lnx_fail(error, LNX_INVALID_MODEL,
                         "the data is truncated or corrupt: a field runs past its end");
     if (wire->fault == LNX_WIRE_MALFORMED)
-        return lnx_fail(error, refusal, "the data is corrupt: it is not valid protobuf");
+        return lnx_fail(error, LNX_INVALID_MODEL, "the data is corrupt: it is not valid protobuf");
     return LNX_OK;
 }
 

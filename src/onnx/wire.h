@@ -50,8 +50,8 @@ size_t lnx_wire_list_count(lnx_wire_list list);
 /* How often a field occurs. */
 size_t lnx_wire_count(lnx_bytes message, uint32_t field);
 
-/* Fails with that status and a description, if the wire has a fault. */
-lnx_status lnx_wire_check(const lnx_wire *wire, lnx_status refusal, lnx_error *error);
+/* Fails with LNX_INVALID_MODEL and a description, if the wire has a fault. */
+lnx_status lnx_wire_check(const lnx_wire *wire, lnx_error *error);
 
 /* Where encoded fields go. Without a stream it only counts, which sizes a nested message. */
 typedef struct lnx_wire_sink {

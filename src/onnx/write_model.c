@@ -278,8 +278,7 @@ static lnx_status move_tensors_out(writer *w, const char *path, lnx_error *error
         w->data_path = lnx_arena_format(&w->arena, "%s.%zu.data", path, n);
     if (!w->data_path || !place_tensors(w, &w->model->graph))
         return lnx_no_memory(error);
-    const char *slash = strrchr(w->data_path, '/');
-    w->location = slash ? slash + 1 : w->data_path;
+    w->location = w->data_path + lnx_folder_length(w->data_path);
     if (encode_model(w, NULL) > LNX_PROTOBUF_LIMIT)
         return lnx_fail(error, LNX_UNSUPPORTED, "the graph passes 2 GB even without its weights");
     return LNX_OK;

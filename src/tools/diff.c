@@ -361,7 +361,7 @@ lnx_status lnx_diff(const char *path, const char *other_path, const lnx_options 
                     void *user, lnx_report *out, lnx_error *error)
 {
     *out = (lnx_report){0};
-    lnx_options chosen = options ? *options : (lnx_options){0};
+    lnx_options chosen = *lnx_or_defaults(options);
     comparison c = {.sides = {{.path = path, .options = chosen},
                               {.path = other_path ? other_path : path, .options = chosen}},
                     .is_one_model = !other_path,
@@ -374,7 +374,7 @@ lnx_status lnx_diff(const char *path, const char *other_path, const lnx_options 
         c.sides[FIRST].options.reference = true;
         c.sides[SECOND].options.reference = false;
     }
-    lnx_budget budget = lnx_budget_for(options);
+    lnx_budget budget = {.limits = chosen.limits};
     lnx_status status = lnx_budget_enter(&budget, error);
     if (status == LNX_OK)
         status = compare(&c, out, error);

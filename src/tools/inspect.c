@@ -51,7 +51,7 @@ lnx_status lnx_inspect(const char *path, const lnx_options *options, lnx_view vi
     if ((unsigned)view > LNX_VIEW_OPTIMIZED_DOT)
         return lnx_fail(error, LNX_INVALID_ARGUMENT, "there is no view %d", view);
     lnx_decoded_file file;
-    lnx_inspection request = {&file.onnx, options ? options : &(lnx_options){0}, view};
+    lnx_inspection request = {&file.onnx, lnx_or_defaults(options), view};
     lnx_status status = lnx_open_file(&file, path, options, error);
     for (size_t i = 0; status == LNX_OK && i < shape_count; i++)
         status = fix_shape(&file.onnx.graph, &shapes[i], error);
