@@ -161,14 +161,11 @@ static void add_record(lnx_importer *importer, node_records *records, const lnx_
 const lnx_rule *lnx_upgrade_for(const lnx_recording *recording, const lnx_onnx_node *node,
                                 int opset)
 {
-    const lnx_rule *upgrade = NULL;
-    if (*node->domain || opset >= recording->target)
-        return NULL;
-    for (const lnx_rule *rule = lnx_upgrade_rules; rule->op && !upgrade; rule++)
+    for (const lnx_rule *rule = lnx_upgrade_rules; rule->op && !*node->domain; rule++)
         if (opset <= rule->last && rule->last < recording->target &&
             strcmp(rule->op, node->op) == 0)
-            upgrade = rule;
-    return upgrade;
+            return rule;
+    return NULL;
 }
 
 /* Records a standard node, and runs the target opset's rule, which checks that the node is valid

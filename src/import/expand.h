@@ -2,7 +2,7 @@
  * applied operator is lowered at once, so its result's type is known, and an export writes it. */
 #pragma once
 
-#include "import/term.h"
+#include "import/rule.h"
 
 enum { LNX_EXPANSION_OPSET = 13 }; /* The opset that expansions are written in by default. */
 

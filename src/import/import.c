@@ -162,20 +162,6 @@ void lnx_inline_subgraph(lnx_node_context *n, const char *name, lnx_value *const
     importer->scope = scope.outer;
 }
 
-/* Makes room for the current graph's inputs and outputs. */
-static bool allocate_ports(lnx_builder *b, size_t input_count, size_t output_count)
-{
-    b->graph->inputs = lnx_builder_alloc(b, input_count, sizeof(lnx_value *));
-    b->graph->outputs = lnx_builder_alloc(b, output_count, sizeof(lnx_value *));
-    return b->graph->inputs && b->graph->outputs;
-}
-
-static void use_outputs(lnx_builder *b, size_t count)
-{
-    for (; b->graph->output_count < count && !b->status; b->graph->output_count++)
-        b->graph->outputs[b->graph->output_count]->uses++;
-}
-
 static void define_input(lnx_importer *importer, const lnx_port *port)
 {
     lnx_builder *b = &importer->b;
@@ -191,7 +177,9 @@ void lnx_importer_run(lnx_importer *importer, const lnx_onnx_graph *graph)
     lnx_refuse_missing(importer, lnx_find_missing(importer, graph));
     if (!graph->output_count)
         lnx_invalid(b, "the graph has no outputs");
-    if (!allocate_ports(b, graph->input_count, graph->output_count))
+    b->graph->inputs = lnx_builder_alloc(b, graph->input_count, sizeof(lnx_value *));
+    b->graph->outputs = lnx_builder_alloc(b, graph->output_count, sizeof(lnx_value *));
+    if (b->status)
         return;
     lnx_scope scope = {.terms.arena = &importer->arena};
     importer->scope = &scope;
@@ -200,7 +188,8 @@ void lnx_importer_run(lnx_importer *importer, const lnx_onnx_graph *graph)
         if (!look_up(&scope, graph->inputs[i].name))
             define_input(importer, &graph->inputs[i]);
     lnx_import_nodes(importer, graph, b->graph->outputs);
-    use_outputs(b, graph->output_count);
+    while (b->graph->output_count < graph->output_count && !b->status)
+        b->graph->outputs[b->graph->output_count++]->uses++;
     importer->scope = NULL;
 }
 

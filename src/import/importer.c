@@ -15,7 +15,8 @@ static void read_opsets(lnx_importer *importer, const lnx_onnx_model *model)
 void lnx_importer_init(lnx_importer *importer, const lnx_onnx_model *model,
                        const lnx_registered *plugins, lnx_module *module, lnx_error *error)
 {
-    *importer = (lnx_importer){.opsets.arena = &importer->arena,
+    *importer = (lnx_importer){.registry.arena = &importer->arena,
+                               .opsets.arena = &importer->arena,
                                .orders.arena = &importer->arena,
                                .placeholder.value = &importer->b.placeholder};
     lnx_builder_init(&importer->b, module, error);
@@ -31,7 +32,6 @@ void lnx_importer_init(lnx_importer *importer, const lnx_onnx_model *model,
 void lnx_importer_free(lnx_importer *importer)
 {
     lnx_arena_free(&importer->arena);
-    lnx_registry_free(&importer->registry);
 }
 
 void *lnx_importer_alloc(lnx_importer *importer, size_t count, size_t size)

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "import/registry.h"
-#include "import/term.h"
 
 typedef struct lnx_importer lnx_importer;
 

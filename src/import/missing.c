@@ -39,8 +39,7 @@ static const char *reason_for(lnx_importer *importer, const lnx_onnx_node *node,
     if (later)
         return lnx_arena_format(&importer->arena, "it begins at opset %d", later->first);
     int last = 0;
-    for (entry = lnx_map_get_name(&importer->registry.by_name, node->op); entry;
-         entry = entry->next)
+    for (entry = lnx_map_get_name(&importer->registry, node->op); entry; entry = entry->next)
         if (strcmp(entry->domain, node->domain) == 0 && entry->rule->last > last)
             last = entry->rule->last;
     return last && last < opset

@@ -2,9 +2,9 @@
 
 static lnx_status add(lnx_registry *registry, lnx_registered entry, lnx_error *error)
 {
-    entry.next = lnx_map_get_name(&registry->by_name, entry.rule->op);
-    const lnx_registered *kept = lnx_arena_copy(&registry->arena, &entry, sizeof entry);
-    bool added = kept && lnx_map_put_name(&registry->by_name, entry.rule->op, kept);
+    entry.next = lnx_map_get_name(registry, entry.rule->op);
+    const lnx_registered *kept = lnx_arena_copy(registry->arena, &entry, sizeof entry);
+    bool added = kept && lnx_map_put_name(registry, entry.rule->op, kept);
     return added ? LNX_OK : lnx_no_memory(error);
 }
 
@@ -17,19 +17,12 @@ lnx_registered lnx_builtin_entry(const lnx_rule_table *table, const lnx_rule *ru
 lnx_status lnx_registry_init(lnx_registry *registry, const lnx_registered *plugins,
                              lnx_error *error)
 {
-    registry->by_name.arena = &registry->arena;
     for (const lnx_rule_table *table = lnx_builtin_tables; table->rules; table++)
         for (const lnx_rule *rule = table->rules; rule->op; rule++)
             LNX_TRY(add(registry, lnx_builtin_entry(table, rule), error));
     for (; plugins; plugins = plugins->next)
         LNX_TRY(add(registry, *plugins, error));
     return LNX_OK;
-}
-
-void lnx_registry_free(lnx_registry *registry)
-{
-    lnx_arena_free(&registry->arena);
-    *registry = (lnx_registry){0};
 }
 
 static bool covers(const lnx_rule *rule, int opset)
@@ -40,7 +33,7 @@ static bool covers(const lnx_rule *rule, int opset)
 const lnx_registered *lnx_registry_find(const lnx_registry *registry, const char *domain,
                                         const char *op, int opset)
 {
-    const lnx_registered *entry = lnx_map_get_name(&registry->by_name, op);
+    const lnx_registered *entry = lnx_map_get_name(registry, op);
     while (entry && !(covers(entry->rule, opset) && strcmp(entry->domain, domain) == 0))
         entry = entry->next;
     return entry;
@@ -50,7 +43,7 @@ const lnx_rule *lnx_registry_standard(const lnx_registry *registry, const char *
                                       const char *op, int opset)
 {
     const lnx_rule *found = NULL;
-    const lnx_registered *entry = lnx_map_get_name(&registry->by_name, op);
+    const lnx_registered *entry = lnx_map_get_name(registry, op);
     for (; entry; entry = entry->next)
         if (entry->is_standard && entry->rule->last >= opset &&
             (!found || entry->rule->first < found->first) && strcmp(entry->domain, domain) == 0)

@@ -20,17 +20,13 @@ typedef struct lnx_registered {
     const struct lnx_registered *next;
 } lnx_registered;
 
-/* A zeroed registry can be freed. It must not move once it is filled. */
-typedef struct lnx_registry {
-    lnx_arena arena;
-    lnx_map by_name; /* From an operator's name to a list of its entries, plugins' first. */
-} lnx_registry;
+/* A map from an operator's name to a list of its entries, plugins' first. */
+typedef lnx_map lnx_registry;
 
-/* Fills a zeroed registry with the built-in rules, and a list of plugins' rules that override them.
- * The rules are not copied. */
+/* Fills an empty registry, in its map's arena, with the built-in rules and a list of plugins' rules
+ * that override them. The rules are not copied. */
 lnx_status lnx_registry_init(lnx_registry *registry, const lnx_registered *plugins,
                              lnx_error *error);
-void lnx_registry_free(lnx_registry *registry);
 
 lnx_registered lnx_builtin_entry(const lnx_rule_table *table, const lnx_rule *rule);
 

@@ -46,6 +46,7 @@ typedef struct lnx_rule {
     bool takes_containers; /* Whether inputs may be containers. The rule checks which. */
     /* May say why an attribute that the row does not declare is refused, or give NULL. */
     const char *(*explain)(const char *attribute);
+    const lnx_op *core; /* The core operator that lnx_lower_directly emits. */
 } lnx_rule;
 
 #define LNX_RULE(name, ...)       \
@@ -60,6 +61,21 @@ typedef struct lnx_rule {
 
 /* Names one input in a row's omissible. */
 #define LNX_INPUT_BIT(index) (1U << (index))
+
+/* What a dialect knows about a value beyond its type, as the first member of its own struct. */
+typedef struct lnx_note {
+    const lnx_rule *claims; /* Rules that take over the standard nodes which read the value. */
+} lnx_note;
+
+/* An lnx_term is an ONNX value, a named edge of the model's graph, as opposed to the IR's
+ * lnx_value. The name is plugin.h's. Several ONNX values may stand for one IR value. */
+struct lnx_term {
+    lnx_value *value;
+    const lnx_note *note;
+    const char *name;   /* Its name in an export. NULL until the expansion ends. */
+    lnx_term *original; /* Set in a copy that only adds a note. */
+    bool is_recorded;   /* Whether a node of the export produces it. */
+};
 
 /* One node, as its rule sees it. An input that is left out is NULL. Each array has as many slots as
  * the row allows, so a rule may read an input and set an output that the node does not list. */

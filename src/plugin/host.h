@@ -34,19 +34,9 @@ lnx_array lnx_array_like(const lnx_tensor *tensor);
 /* Turns a plugin's array into a tensor. Refuses a type, a rank or a size that is out of range. */
 lnx_status lnx_read_array(const lnx_array *array, lnx_tensor *out, lnx_error *error);
 
-/* An aligned copy that lives as long as the module. Its data is NULL after a failure. */
-lnx_tensor lnx_copy_to_module(lnx_builder *b, const lnx_tensor *tensor);
-
 /* The expand and lower functions in the rules of a plugin's operators. */
 void lnx_expand_by_plugin(lnx_node_context *n);
 void lnx_lower_to_plugin(lnx_builder *b, lnx_node_context *n);
 
-/* The members of lnx_host. */
+/* The member add_operator of lnx_host. */
 void lnx_host_add_operator(lnx_plugin *plugin, const lnx_operator *definition);
-void lnx_host_apply(lnx_invocation *call, const char *name, int opset,
-                    const lnx_attribute *attributes, size_t attribute_count,
-                    lnx_term *const *inputs, size_t input_count, lnx_term **outputs,
-                    size_t output_count);
-lnx_term *lnx_host_constant(lnx_invocation *call, const lnx_array *array);
-lnx_term *lnx_host_scalar(lnx_invocation *call, lnx_dtype dtype, double number);
-void lnx_host_describe(lnx_invocation *call, const lnx_term *term, lnx_array *out);

@@ -37,8 +37,7 @@ float lnx_attention_scale(lnx_builder *b, bool is_given, lnx_node_context *n, ln
 lnx_value *lnx_attend(lnx_builder *b, const lnx_attention_args *a)
 {
     lnx_attrs attrs = {.attention = a->attrs};
-    if (fabsf(a->attrs.scale) < 1)
-        attrs.attention.scales_first = true;
+    attrs.attention.scales_first = fabsf(a->attrs.scale) < 1;
     lnx_value *k = lnx_swap_heads(b, a->k), *v = lnx_swap_heads(b, a->v);
     if (!lnx_made_by(a->k, &lnx_op_transpose) || !lnx_made_by(a->v, &lnx_op_transpose)) {
         attrs.attention.heads_first_kv = true;

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "import/rule.h"
-#include "ir/value_type.h"
 
 /* Each insertion copies the known items, so beyond this round figure they are left to the run. */
 enum { LNX_MAX_KNOWN_ITEMS = 1024 };

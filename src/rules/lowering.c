@@ -1,5 +1,11 @@
 #include "rules/lowering.h"
 
+void lnx_lower_directly(lnx_builder *b, lnx_node_context *n)
+{
+    lnx_attrs attrs = {.kind = n->rule->variant, .axis = lnx_attr_int32(n, "axis")};
+    n->out[0] = lnx_emit(b, n->rule->core, &attrs, n->in, n->input_count);
+}
+
 lnx_value *lnx_binary_scalar(lnx_builder *b, lnx_binary_kind kind, lnx_value *x, double number)
 {
     return lnx_binary(b, kind, x, lnx_scalar_like(b, x, number));

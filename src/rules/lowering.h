@@ -5,6 +5,10 @@
 #include "import/rule.h"
 #include "rules/require.h"
 
+/* Lowers a node that is one core operator, the row's core, on the same inputs. The operator's kind
+ * is the row's variant, and its axis is the attribute "axis", if the row declares one. */
+void lnx_lower_directly(lnx_builder *b, lnx_node_context *n);
+
 /* ---- Types ---- */
 
 /* Casts a narrower float to float32, and leaves any other type as it is. */

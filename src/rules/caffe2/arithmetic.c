@@ -1,19 +1,40 @@
 /* The Int8 operators that make, convert or compute values. */
 #include "rules/caffe2/caffe2.h"
 
-enum { PLAIN, WITH_RELU };
+enum { PLAIN, WITH_RELU, SOFTMAX };
 
 #define ROUNDS_TWICE "Caffe2 rounds in fixed point, so some results differ from its by one step"
 #define ROUNDS_AWAY "Caffe2 rounds ties away from zero, so some results differ from its by one step"
 
 static const int64_t to_nchw[] = {0, 3, 1, 2}, to_nhwc[] = {0, 2, 3, 1};
 
+static lnx_term *zero_point(lnx_node_context *n, lnx_caffe2_note q)
+{
+    return lnx_term_scalar(n, LNX_UINT8, (double)q.zero);
+}
+
+static lnx_term *quantize(lnx_node_context *n, lnx_term *x, lnx_caffe2_note q)
+{
+    return APPLY("QuantizeLinear", x, FLOAT(q.scale), zero_point(n, q));
+}
+
+static lnx_term *dequantize(lnx_node_context *n, lnx_term *bytes, lnx_caffe2_note q)
+{
+    return APPLY("DequantizeLinear", bytes, FLOAT(q.scale), zero_point(n, q));
+}
+
+/* Clamps the bytes from below at the zero point. */
+static lnx_term *relu(lnx_node_context *n, lnx_term *bytes, lnx_caffe2_note q)
+{
+    return q.zero ? APPLY("Clip", bytes, zero_point(n, q)) : bytes;
+}
+
 static void expand_quantize(lnx_node_context *n)
 {
     lnx_caffe2_note q = lnx_caffe2_stated(n);
     if (n->in[0]->type.dtype != LNX_FLOAT32)
         lnx_invalid(n->b, "the input is %s, but must be float32", LNX_TYPE(&n->in[0]->type));
-    lnx_caffe2_set_result(n, lnx_caffe2_quantize(n, n->arguments[0], q), q);
+    lnx_caffe2_set_result(n, quantize(n, n->arguments[0], q), q);
 }
 
 /* Returns the one attribute whose name contains the word, or NULL. It must have that type. */
@@ -49,7 +70,7 @@ static void expand_dequantize(lnx_node_context *n)
         lnx_invalid(n->b, "the input is %s, but must be uint8", LNX_TYPE(&n->in[0]->type));
     if (q.zero < 0 || q.zero > UINT8_MAX)
         lnx_invalid(n->b, "the zero point is %" PRId64 ", but must be from 0 to 255", q.zero);
-    n->results[0] = lnx_caffe2_dequantize(n, n->arguments[0], q);
+    n->results[0] = dequantize(n, n->arguments[0], q);
 }
 
 /* Sets the tensor's shape, and says whether it has that many elements. */
@@ -126,10 +147,10 @@ static lnx_term *convolve(lnx_node_context *n, const lnx_onnx_attribute *attribu
     lnx_caffe2_note qx = lnx_caffe2_input(n, 0), qw = lnx_caffe2_input(n, 1);
     lnx_caffe2_note qy = lnx_caffe2_stated(n);
     lnx_warn(n, ROUNDS_TWICE);
-    lnx_term *y = LNX_APPLY(n, "QLinearConv", attributes, x, FLOAT(qx.scale),
-                            lnx_caffe2_zero(n, qx), w, FLOAT(qw.scale), lnx_caffe2_zero(n, qw),
-                            FLOAT(qy.scale), lnx_caffe2_zero(n, qy), n->arguments[2]);
-    return n->rule->variant == WITH_RELU ? lnx_caffe2_relu(n, y, qy) : y;
+    lnx_term *y = LNX_APPLY(n, "QLinearConv", attributes, x, FLOAT(qx.scale), zero_point(n, qx), w,
+                            FLOAT(qw.scale), zero_point(n, qw), FLOAT(qy.scale), zero_point(n, qy),
+                            n->arguments[2]);
+    return n->rule->variant == WITH_RELU ? relu(n, y, qy) : y;
 }
 
 static void expand_conv(lnx_node_context *n)
@@ -185,14 +206,14 @@ static void expand_average_pool(lnx_node_context *n)
 {
     lnx_caffe2_note q = lnx_caffe2_stated(n);
     lnx_term *x = lnx_caffe2_transpose(n, n->arguments[0], to_nchw, 4);
-    lnx_term *mean = pool(n, lnx_caffe2_dequantize(n, x, lnx_caffe2_input(n, 0)), true);
+    lnx_term *mean = pool(n, dequantize(n, x, lnx_caffe2_input(n, 0)), true);
     lnx_warn(n, ROUNDS_AWAY);
-    lnx_caffe2_set_transposed(n, lnx_caffe2_quantize(n, mean, q), to_nhwc, 4, q);
+    lnx_caffe2_set_transposed(n, quantize(n, mean, q), to_nhwc, 4, q);
 }
 
 static lnx_term *real_input(lnx_node_context *n, size_t input)
 {
-    return lnx_caffe2_dequantize(n, n->arguments[input], lnx_caffe2_input(n, input));
+    return dequantize(n, n->arguments[input], lnx_caffe2_input(n, input));
 }
 
 static void expand_add(lnx_node_context *n)
@@ -206,15 +227,15 @@ static void expand_add(lnx_node_context *n)
                     LNX_TYPE(right));
     lnx_caffe2_note q = lnx_caffe2_stated(n);
     lnx_term *a = real_input(n, 0), *b = real_input(n, 1);
-    lnx_term *y = lnx_caffe2_quantize(n, APPLY("Add", a, b), q);
+    lnx_term *y = quantize(n, APPLY("Add", a, b), q);
     lnx_warn(n, ROUNDS_AWAY);
-    lnx_caffe2_set_result(n, n->rule->variant == WITH_RELU ? lnx_caffe2_relu(n, y, q) : y, q);
+    lnx_caffe2_set_result(n, n->rule->variant == WITH_RELU ? relu(n, y, q) : y, q);
 }
 
 static void expand_relu(lnx_node_context *n)
 {
     lnx_caffe2_note q = lnx_caffe2_kept(n);
-    lnx_caffe2_set_result(n, lnx_caffe2_relu(n, n->arguments[0], q), q);
+    lnx_caffe2_set_result(n, relu(n, n->arguments[0], q), q);
 }
 
 static void expand_leaky_relu(lnx_node_context *n)
@@ -222,28 +243,19 @@ static void expand_leaky_relu(lnx_node_context *n)
     lnx_caffe2_note q = lnx_caffe2_stated(n);
     lnx_term *y = LNX_APPLY(
         n, "LeakyRelu", LNX_WITH(LNX_FLOAT("alpha", lnx_attr_float(n, "alpha"))), real_input(n, 0));
-    lnx_caffe2_set_result(n, lnx_caffe2_quantize(n, y, q), q);
-}
-
-static void set_probability(lnx_node_context *n, lnx_term *y)
-{
-    lnx_caffe2_note q = lnx_caffe2_fixed(n, (lnx_caffe2_note){.scale = 1.0F / 256});
-    lnx_caffe2_set_result(n, lnx_caffe2_quantize(n, y, q), q);
-}
-
-static void expand_sigmoid(lnx_node_context *n)
-{
-    set_probability(n, APPLY("Sigmoid", real_input(n, 0)));
+    lnx_caffe2_set_result(n, quantize(n, y, q), q);
 }
 
 /* Int8Softmax covers all axes after the first, as Softmax did in opset 11. */
-static void expand_softmax(lnx_node_context *n)
+static void expand_probability(lnx_node_context *n)
 {
+    bool is_softmax = n->rule->variant == SOFTMAX;
     lnx_term *x = real_input(n, 0);
-    n->applied_opset = 11;
-    lnx_term *y = APPLY_ALONG("Softmax", 1, x);
+    n->applied_opset = is_softmax ? 11 : LNX_EXPANSION_OPSET;
+    lnx_term *y = is_softmax ? APPLY_ALONG("Softmax", 1, x) : APPLY("Sigmoid", x);
     n->applied_opset = LNX_EXPANSION_OPSET;
-    set_probability(n, y);
+    lnx_caffe2_note q = lnx_caffe2_fixed(n, (lnx_caffe2_note){.scale = 1.0F / 256});
+    lnx_caffe2_set_result(n, quantize(n, y, q), q);
 }
 
 #define WINDOW                                                                               \
@@ -271,8 +283,9 @@ const lnx_rule lnx_caffe2_arithmetic_rules[] = {
                 .expand = expand_max_pool),
     CAFFE2_RULE("Int8Quantize", {1, 1}, {1, 1}, CAFFE2_OUTPUT, .expand = expand_quantize),
     CAFFE2_RULE("Int8Relu", {1, 1}, {1, 1}, CAFFE2_OUTPUT, .expand = expand_relu),
-    CAFFE2_RULE("Int8Sigmoid", {1, 1}, {1, 1}, CAFFE2_OUTPUT, .expand = expand_sigmoid),
-    CAFFE2_RULE("Int8Softmax", {1, 1}, {1, 1}, CAFFE2_OUTPUT, .expand = expand_softmax),
+    CAFFE2_RULE("Int8Sigmoid", {1, 1}, {1, 1}, CAFFE2_OUTPUT, .expand = expand_probability),
+    CAFFE2_RULE("Int8Softmax", {1, 1}, {1, 1}, CAFFE2_OUTPUT, .expand = expand_probability,
+                .variant = SOFTMAX),
     CAFFE2_RULE("Int8Sum", {2, 2}, {1, 1}, CAFFE2_OUTPUT, .expand = expand_add),
     {0},
 };

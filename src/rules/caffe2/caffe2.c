@@ -18,8 +18,7 @@ lnx_caffe2_note lnx_caffe2_input(lnx_node_context *n, size_t input)
     if (!q)
         lnx_invalid(n->b, "input %zu has no scale and zero point, since no Int8 operator makes it",
                     input);
-    return q ? (lnx_caffe2_note){.scale = q->scale, .zero = q->zero}
-             : (lnx_caffe2_note){.scale = 1};
+    return (lnx_caffe2_note){.scale = q ? q->scale : 1, .zero = q ? q->zero : 0};
 }
 
 lnx_caffe2_note lnx_caffe2_stated(lnx_node_context *n)
@@ -59,11 +58,6 @@ void lnx_caffe2_set_result(lnx_node_context *n, lnx_term *bytes, lnx_caffe2_note
     lnx_set_noted_result(n, bytes, &q.note, sizeof q);
 }
 
-lnx_term *lnx_caffe2_zero(lnx_node_context *n, lnx_caffe2_note q)
-{
-    return lnx_term_scalar(n, LNX_UINT8, (double)q.zero);
-}
-
 lnx_term *lnx_caffe2_transpose(lnx_node_context *n, lnx_term *x, const int64_t *perm, int rank)
 {
     const lnx_caffe2_note *q = lnx_caffe2_note_of(x);
@@ -82,21 +76,6 @@ void lnx_caffe2_set_transposed(lnx_node_context *n, lnx_term *bytes, const int64
         memcpy(q.perm, perm, (size_t)rank * sizeof *perm);
     }
     lnx_caffe2_set_result(n, y, q);
-}
-
-lnx_term *lnx_caffe2_quantize(lnx_node_context *n, lnx_term *x, lnx_caffe2_note q)
-{
-    return APPLY("QuantizeLinear", x, FLOAT(q.scale), lnx_caffe2_zero(n, q));
-}
-
-lnx_term *lnx_caffe2_dequantize(lnx_node_context *n, lnx_term *bytes, lnx_caffe2_note q)
-{
-    return APPLY("DequantizeLinear", bytes, FLOAT(q.scale), lnx_caffe2_zero(n, q));
-}
-
-lnx_term *lnx_caffe2_relu(lnx_node_context *n, lnx_term *bytes, lnx_caffe2_note q)
-{
-    return q.zero ? APPLY("Clip", bytes, lnx_caffe2_zero(n, q)) : bytes;
 }
 
 const char *lnx_caffe2_explain(const char *attribute)

@@ -31,20 +31,12 @@ lnx_caffe2_note lnx_caffe2_kept(lnx_node_context *n);
 /* Makes the bytes, with those parameters, the node's result. */
 void lnx_caffe2_set_result(lnx_node_context *n, lnx_term *bytes, lnx_caffe2_note q);
 
-lnx_term *lnx_caffe2_zero(lnx_node_context *n, lnx_caffe2_note q);
-
 /* Transposes x. If that undoes the transpose which made x, it returns that one's source. */
 lnx_term *lnx_caffe2_transpose(lnx_node_context *n, lnx_term *x, const int64_t *perm, int rank);
 
 /* Makes a transpose of the bytes, with those parameters, the node's result. */
 void lnx_caffe2_set_transposed(lnx_node_context *n, lnx_term *bytes, const int64_t *perm, int rank,
                                lnx_caffe2_note q);
-
-lnx_term *lnx_caffe2_quantize(lnx_node_context *n, lnx_term *x, lnx_caffe2_note q);
-lnx_term *lnx_caffe2_dequantize(lnx_node_context *n, lnx_term *bytes, lnx_caffe2_note q);
-
-/* Clamps the bytes from below at the zero point. */
-lnx_term *lnx_caffe2_relu(lnx_node_context *n, lnx_term *bytes, lnx_caffe2_note q);
 
 const char *lnx_caffe2_explain(const char *attribute);
 

@@ -32,11 +32,10 @@ static lnx_term *lstm_weights(lnx_node_context *n, lnx_term *values, lnx_term *s
 /* The LSTM runs in floats, whereas onnxruntime also quantizes the input and each step's state. */
 static void expand_dynamic_quantize_lstm(lnx_node_context *n)
 {
-    lnx_term **in = n->arguments, *plain[W_SCALE];
-    memcpy(plain, in, sizeof plain);
-    plain[W] = lstm_weights(n, in[W], in[W_SCALE], in[W_ZERO]);
-    plain[R] = lstm_weights(n, in[R], in[R_SCALE], in[R_ZERO]);
-    lnx_apply_all(n, "LSTM", lnx_own_attributes(n, ""), plain, W_SCALE, n->results, 3);
+    lnx_term **in = n->arguments;
+    in[W] = lstm_weights(n, in[W], in[W_SCALE], in[W_ZERO]);
+    in[R] = lstm_weights(n, in[R], in[R_SCALE], in[R_ZERO]);
+    lnx_apply_all(n, "LSTM", lnx_own_attributes(n, ""), in, W_SCALE, n->results, 3);
 }
 
 const lnx_rule lnx_dynamic_quantize_rules[] = {

@@ -49,37 +49,23 @@ static size_t wanted_results(const lnx_node_context *n)
 
 static void expand_layer_normalization(lnx_node_context *n)
 {
-    normalize(n, n->arguments[0], n->arguments[1], n->arguments[2], wanted_results(n));
-}
-
-static void expand_simplified(lnx_node_context *n)
-{
-    normalize(n, n->arguments[0], n->arguments[1], NULL, 1);
-    if (lnx_wants(n, 1))
-        n->results[1] = inverse_root_mean_square(n, n->arguments[0], lnx_attr_int(n, "axis"));
+    bool is_simplified = n->rule->variant == SIMPLIFIED;
+    lnx_term **in = n->arguments;
+    normalize(n, in[0], in[1], is_simplified ? NULL : in[2], is_simplified ? 1 : wanted_results(n));
+    if (is_simplified && lnx_wants(n, 1))
+        n->results[1] = inverse_root_mean_square(n, in[0], lnx_attr_int(n, "axis"));
 }
 
 /* The bias is added first, so that the passes can fuse it into the product that made x. */
-static lnx_term *add_skip(lnx_node_context *n, lnx_term *bias)
-{
-    lnx_term *x = n->arguments[0];
-    lnx_term *sum = lnx_apply_wide_sum(n, lnx_apply_wide_sum(n, x, bias), n->arguments[1]);
-    if (lnx_wants(n, 3))
-        n->results[3] = lnx_apply_precision(n, sum, lnx_term_dtype(x));
-    return sum;
-}
-
 static void expand_skip(lnx_node_context *n)
 {
-    lnx_term **in = n->arguments;
-    normalize(n, add_skip(n, in[4]), in[2], in[3], wanted_results(n));
-}
-
-static void expand_skip_simplified(lnx_node_context *n)
-{
-    lnx_term **in = n->arguments, *sum = add_skip(n, in[3]);
-    normalize(n, sum, in[2], NULL, 1);
-    if (wanted_results(n) > 1) {
+    bool is_simplified = n->rule->variant == SIMPLIFIED;
+    lnx_term **in = n->arguments, *bias = in[is_simplified ? 3 : 4];
+    lnx_term *sum = lnx_apply_wide_sum(n, lnx_apply_wide_sum(n, in[0], bias), in[1]);
+    if (lnx_wants(n, 3))
+        n->results[3] = lnx_apply_precision(n, sum, lnx_term_dtype(in[0]));
+    normalize(n, sum, in[2], is_simplified ? NULL : in[3], is_simplified ? 1 : wanted_results(n));
+    if (is_simplified && wanted_results(n) > 1) {
         n->results[2] = inverse_root_mean_square(n, sum, -1);
         n->results[1] = APPLY("ConstantOfShape", APPLY("Shape", n->results[2]));
     }
@@ -110,7 +96,7 @@ const lnx_rule lnx_microsoft_norm_rules[] = {
     LNX_RULE("SkipLayerNormalization", 1, 1, {3, 5}, {1, 4}, "epsilon:f=1e-12",
              .expand = expand_skip),
     LNX_RULE("SkipSimplifiedLayerNormalization", 1, 1, {3, 4}, {1, 4}, "epsilon:f=1e-12",
-             .variant = SIMPLIFIED, .expand = expand_skip_simplified),
+             .variant = SIMPLIFIED, .expand = expand_skip),
     {0},
 };
 
@@ -120,6 +106,6 @@ const lnx_rule lnx_unlisted_norm_rules[] = {
     LNX_RULE("LayerNormalization", 1, 16, {2, 3}, {1, 3}, NORM_ATTRIBUTES,
              .expand = expand_layer_normalization),
     LNX_RULE("SimplifiedLayerNormalization", 1, LNX_LATEST, {2, 2}, {1, 2}, NORM_ATTRIBUTES,
-             .variant = SIMPLIFIED, .expand = expand_simplified),
+             .variant = SIMPLIFIED, .expand = expand_layer_normalization),
     {0},
 };

@@ -21,10 +21,19 @@ static const char *plain_name(const lnx_node_context *n)
     return n->rule->op + strlen("QLinear");
 }
 
+/* Moves the channels of a channels_last operator's image to axis 1, or back. */
+static lnx_term *move_channels(lnx_node_context *n, lnx_term *x, bool to_last)
+{
+    if (!lnx_attr_flag(n, "channels_last"))
+        return x;
+    return to_last ? lnx_move_axis(n, x, 1, -1) : lnx_move_axis(n, x, -1, 1);
+}
+
 static void expand_qlinear_unary(lnx_node_context *n)
 {
-    n->results[0] =
-        quantize(n, LNX_APPLY(n, plain_name(n), lnx_own_attributes(n, ""), dequantize(n, 0)), 3);
+    lnx_term *x = move_channels(n, dequantize(n, 0), false);
+    lnx_term *y = LNX_APPLY(n, plain_name(n), lnx_own_attributes(n, "channels_last"), x);
+    n->results[0] = quantize(n, move_channels(n, y, true), 3);
 }
 
 static void expand_qlinear_binary(lnx_node_context *n)
@@ -66,25 +75,9 @@ static void expand_qlinear_softmax(lnx_node_context *n)
     n->results[0] = quantize(n, y, 3);
 }
 
-/* Moves the channels of a channels_last operator's image to axis 1, or back. */
-static lnx_term *move_channels(lnx_node_context *n, lnx_term *x, bool to_last)
-{
-    if (!lnx_attr_flag(n, "channels_last"))
-        return x;
-    return to_last ? lnx_move_axis(n, x, 1, -1) : lnx_move_axis(n, x, -1, 1);
-}
-
-static void expand_qlinear_average_pool(lnx_node_context *n)
-{
-    lnx_term *x = move_channels(n, dequantize(n, 0), false);
-    lnx_term *y = LNX_APPLY(n, "AveragePool", lnx_own_attributes(n, "channels_last"), x);
-    n->results[0] = quantize(n, move_channels(n, y, true), 3);
-}
-
 static void expand_qlinear_conv(lnx_node_context *n)
 {
-    lnx_term *in[9];
-    memcpy(in, n->arguments, sizeof in);
+    lnx_term **in = n->arguments;
     in[0] = move_channels(n, in[0], false);
     lnx_term *y = lnx_apply(n, "QLinearConv", lnx_own_attributes(n, "channels_last"), in, 9);
     n->results[0] = move_channels(n, y, true);
@@ -148,7 +141,7 @@ const lnx_rule lnx_qoperator_rules[] = {
              .expand = expand_qgemm),
     BINARY("QLinearAdd"),
     UNARY("QLinearAveragePool", WINDOW "ceil_mode:i=0 count_include_pad:i=0 kernel_shape:I!",
-          expand_qlinear_average_pool),
+          expand_qlinear_unary),
     LNX_RULE("QLinearConcat", 1, 1, {5, LNX_UNBOUNDED}, {1, 1}, "axis:i!",
              .expand = expand_qlinear_concat),
     LNX_RULE("QLinearConv", 1, 1, {8, 9}, {1, 1}, WINDOW "dilations:I group:i=1 kernel_shape:I",

@@ -1,8 +1,8 @@
 #include "rules/ml/estimator.h"
 
-#include "base/elementary.h"
-
 #include <math.h>
+
+#include "base/elementary.h"
 
 lnx_post_transform lnx_read_transform(const lnx_node_context *n)
 {

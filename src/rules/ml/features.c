@@ -1,7 +1,6 @@
 /* Operators that prepare features, and those on maps. */
 #include <math.h>
 
-#include "base/element.h"
 #include "ops/ml/lookup.h"
 #include "rules/container.h"
 #include "rules/ml/estimator.h"
@@ -118,18 +117,6 @@ static void translate(lnx_builder *b, lnx_node_context *n, lnx_value *keys, lnx_
     n->out[0] = lnx_gather(b, choices, positions);
 }
 
-static void translate_either_way(lnx_builder *b, lnx_node_context *n, lnx_value *strings,
-                                 lnx_value *numbers)
-{
-    bool from_strings = n->in[0]->type.dtype == LNX_STRING;
-    translate(b, n, from_strings ? strings : numbers, from_strings ? numbers : strings);
-}
-
-static void lower_category_mapper(lnx_builder *b, lnx_node_context *n)
-{
-    translate_either_way(b, n, lnx_attr_value(n, "cats_strings"), lnx_attr_value(n, "cats_int64s"));
-}
-
 static lnx_value *positions_up_to(lnx_node_context *n, size_t count)
 {
     int64_t *positions = lnx_rule_alloc(n, count, sizeof *positions);
@@ -138,10 +125,18 @@ static lnx_value *positions_up_to(lnx_node_context *n, size_t count)
     return lnx_ints(n->b, positions, count);
 }
 
-static void lower_class_encoder(lnx_builder *b, lnx_node_context *n)
+enum { BY_POSITION = 1 };
+
+/* Maps strings to numbers or back. LabelEncoder of opset 1 numbers its strings in their order. */
+static void lower_category_mapper(lnx_builder *b, lnx_node_context *n)
 {
-    translate_either_way(b, n, lnx_attr_value(n, "classes_strings"),
-                         positions_up_to(n, lnx_attr_length(n, "classes_strings")));
+    const char *name = n->rule->variant == BY_POSITION ? "classes_strings" : "cats_strings";
+    lnx_value *strings = lnx_attr_value(n, name);
+    lnx_value *numbers = n->rule->variant == BY_POSITION
+                             ? positions_up_to(n, lnx_attr_length(n, name))
+                             : lnx_attr_value(n, "cats_int64s");
+    bool from_strings = n->in[0]->type.dtype == LNX_STRING;
+    translate(b, n, from_strings ? strings : numbers, from_strings ? numbers : strings);
 }
 
 static void lower_label_encoder(lnx_builder *b, lnx_node_context *n)
@@ -197,8 +192,7 @@ static void lower_zip_map(lnx_builder *b, lnx_node_context *n)
     lnx_value *operands[] = {lnx_class_labels(n), lnx_cast(b, n->in[0], LNX_FLOAT32)};
     lnx_value_type map = lnx_map_type(b, operands[0]->type.dtype, LNX_FLOAT32);
     lnx_value_type maps = lnx_container_type(b, LNX_SEQUENCE, LNX_UNKNOWN, map);
-    lnx_append_typed(b, &lnx_op_container, &(lnx_attrs){.kind = LNX_ZIP}, operands, 2, &maps,
-                     n->out, 1);
+    n->out[0] = lnx_emit_container(b, (lnx_attrs){.kind = LNX_ZIP}, maps, operands, 2);
 }
 
 #define ONE_TO_ONE(op, ...) LNX_RULE(op, 1, LNX_LATEST_ML, {1, 1}, {1, 1}, __VA_ARGS__)
@@ -222,7 +216,7 @@ const lnx_rule lnx_feature_rules[] = {
                "replaced_value_int64:i=0",
                lower_imputer),
     LNX_RULE("LabelEncoder", 1, 1, {1, 1}, {1, 1}, DEFAULTS "classes_strings:S",
-             lower_class_encoder),
+             lower_category_mapper, BY_POSITION),
     LNX_RULE("LabelEncoder", 2, 3, {1, 1}, {1, 1}, PAIRS, lower_label_encoder),
     LNX_RULE("LabelEncoder", 4, LNX_LATEST_ML, {1, 1}, {1, 1},
              PAIRS "default_tensor:t keys_tensor:t values_tensor:t", lower_label_encoder),

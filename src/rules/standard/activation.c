@@ -5,7 +5,7 @@
 #include "base/elementary.h"
 #include "rules/lowering.h"
 
-enum { ELU, SELU, CELU };
+enum { SELU = 1, CELU, HARD_SWISH }; /* The rows' variants. */
 
 /* Elu is x where x is positive, and alpha (exp(x) - 1) elsewhere. Celu divides the exponent by
  * alpha, and Selu multiplies the result by gamma. */
@@ -19,22 +19,15 @@ static void lower_elu(lnx_builder *b, lnx_node_context *n)
     lnx_cast_output(n, n->rule->variant == SELU ? lnx_scaled(b, y, lnx_attr_float(n, "gamma")) : y);
 }
 
-static lnx_value *hard_sigmoid(lnx_builder *b, lnx_value *x, double alpha, double beta)
-{
-    return lnx_clamp_to(b, lnx_add_scalar(b, lnx_scaled(b, x, alpha), beta),
-                        lnx_scalar_like(b, x, 0), lnx_scalar_like(b, x, 1));
-}
-
+/* HardSwish is x times a HardSigmoid with fixed parameters. */
 static void lower_hard_sigmoid(lnx_builder *b, lnx_node_context *n)
 {
+    bool is_swish = n->rule->variant == HARD_SWISH;
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
-    lnx_cast_output(n, hard_sigmoid(b, x, lnx_attr_float(n, "alpha"), lnx_attr_float(n, "beta")));
-}
-
-static void lower_hard_swish(lnx_builder *b, lnx_node_context *n)
-{
-    lnx_value *x = lnx_at_least_float32(b, n->in[0]);
-    lnx_cast_output(n, lnx_mul(b, x, hard_sigmoid(b, x, 1.0 / 6, 0.5)));
+    lnx_value *y = lnx_scaled(b, x, is_swish ? 1.0 / 6 : lnx_attr_float(n, "alpha"));
+    y = lnx_add_scalar(b, y, is_swish ? 0.5 : lnx_attr_float(n, "beta"));
+    y = lnx_clamp_to(b, y, lnx_scalar_like(b, x, 0), lnx_scalar_like(b, x, 1));
+    lnx_cast_output(n, is_swish ? lnx_mul(b, x, y) : y);
 }
 
 static lnx_value *swish(lnx_builder *b, lnx_node_context *n)
@@ -138,7 +131,7 @@ const lnx_rule lnx_activation_rules[] = {
     LNX_RULE("GeGLU", 29, LNX_LATEST, {2, 2}, {1, 1}, "approximate:s=none", lower_gated, GELU_GATE),
     ACTIVATION("Gelu", 20, "approximate:s=none", lower_gelu),
     ACTIVATION("HardSigmoid", 1, "alpha:f=0.2 beta:f=0.5", lower_hard_sigmoid),
-    ACTIVATION("HardSwish", 14, "", lower_hard_swish),
+    ACTIVATION("HardSwish", 14, "", lower_hard_sigmoid, HARD_SWISH),
     ACTIVATION("LeakyRelu", 1, "alpha:f=0.01", lower_leaky_relu),
     ACTIVATION("Mish", 18, "", lower_mish),
     LNX_RULE("PRelu", 1, LNX_LATEST, {2, 2}, {1, 1}, "", lower_prelu),

@@ -167,13 +167,11 @@ static void lower_attention(lnx_builder *b, lnx_node_context *n)
     a.v = lnx_cast(b, n->out[V], dtype);
     a.attrs.scale = lnx_attention_scale(b, lnx_attr(n, "scale"), n, &a.q);
     a.mask = n->in[MASK] ? given_mask(b, n, dtype) : NULL;
-    if (may_be_short(n, a.mask, a.k))
-        a.attrs.mask_ends_keys = true;
+    a.attrs.mask_ends_keys = may_be_short(n, a.mask, a.k);
     lnx_value *lengths = given_lengths(b, n, a.k);
     find_ranges(b, n, &a, lengths);
     lnx_value *y = lnx_attend(b, &a);
-    n->out[0] =
-        lnx_cast(b, joined ? lnx_join_heads(b, y) : lnx_swap_heads(b, y), n->in[Q]->type.dtype);
+    lnx_cast_output(n, joined ? lnx_join_heads(b, y) : lnx_swap_heads(b, y));
     if (lnx_wants(n, 3))
         n->out[3] = lnx_cast(b, scores_output(b, n, &a, lengths), n->in[Q]->type.dtype);
 }

@@ -11,11 +11,8 @@ static lnx_attrs read_conv(lnx_node_context *n, const lnx_value *w, lnx_dtype re
     int64_t rank = w->type.rank - 2;
     if (w->type.rank < 0)
         rank = kernel ? (int64_t)kernel->count : lnx_rank(n->b, n->in[0]) - 2;
-    lnx_attrs attrs = {.layer.group = lnx_attr_int32(n, "group"),
-                       .dtype = result,
-                       .window = lnx_read_window(n, rank)};
-    if (attrs.layer.group < 1)
-        lnx_invalid(n->b, "group is %d, but must be positive", attrs.layer.group);
+    lnx_attrs attrs = {.dtype = result, .window = lnx_read_window(n, rank)};
+    attrs.layer.group = lnx_attr_count(n, "group");
     return attrs;
 }
 
@@ -122,7 +119,7 @@ static void lower_conv_transpose(lnx_builder *b, lnx_node_context *n)
     lnx_attrs attrs = read_conv(n, w, LNX_UNDEFINED);
     int64_t channels = lnx_dim(&w->type, 0);
     if (lnx_dims_conflict(lnx_dim(&x->type, 1), channels) ||
-        (channels > 0 && attrs.layer.group > 0 && channels % attrs.layer.group))
+        (channels > 0 && channels % attrs.layer.group))
         lnx_invalid(b, "the channels of %s do not suit weights %s with group %d",
                     LNX_TYPE(&n->in[0]->type), LNX_TYPE(&n->in[1]->type), attrs.layer.group);
     const lnx_window *window = &attrs.window;

@@ -169,13 +169,6 @@ static lnx_value *read_equation(lnx_builder *b, const char *text, labelled *inpu
 
 /* ---- The products ---- */
 
-static lnx_value *sum_axis(lnx_builder *b, labelled *x, int axis)
-{
-    x->rank--;
-    memmove(&x->labels[axis], &x->labels[axis + 1], (size_t)(x->rank - axis) * sizeof(int));
-    return lnx_reduce(b, LNX_REDUCE_SUM, x->value, LNX_INTS(b, axis), 0);
-}
-
 /* Requires an axis of x to be as long as the first axis with its label in other. */
 static void match_size(lnx_builder *b, labelled *x, int axis, const labelled *other)
 {
@@ -196,8 +189,11 @@ static void simplify(lnx_builder *b, labelled *x, label_set needed)
                                                lnx_coordinates(b, x->value, axis));
             x->value = lnx_select(b, on_diagonal, x->value, lnx_zero_like(b, x->value));
         }
-        if (first < axis || !(needed & label_bit(x->labels[axis])))
-            x->value = sum_axis(b, x, axis);
+        if (first < axis || !(needed & label_bit(x->labels[axis]))) {
+            x->value = lnx_reduce(b, LNX_REDUCE_SUM, x->value, LNX_INTS(b, axis), 0);
+            x->rank--;
+            memmove(&x->labels[axis], &x->labels[axis + 1], (size_t)(x->rank - axis) * sizeof(int));
+        }
     }
 }
 

@@ -95,13 +95,9 @@ static void lower_relu(lnx_builder *b, lnx_node_context *n)
 
 static void lower_clip(lnx_builder *b, lnx_node_context *n)
 {
-    n->out[0] = lnx_clamp_to(b, n->in[0], n->in[1], n->in[2]);
-}
-
-static void lower_clip_by_attributes(lnx_builder *b, lnx_node_context *n)
-{
-    lnx_value *low = lnx_clip_bound(n, "min");
-    n->out[0] = lnx_clamp_to(b, n->in[0], low, lnx_clip_bound(n, "max"));
+    lnx_value *low = n->opset < 11 ? lnx_clip_bound(n, "min") : n->in[1];
+    lnx_value *high = n->opset < 11 ? lnx_clip_bound(n, "max") : n->in[2];
+    n->out[0] = lnx_clamp_to(b, n->in[0], low, high);
 }
 
 /* Returns x with 0 for each element that is out of the integer type's range once truncated. */
@@ -132,17 +128,7 @@ static lnx_value *cast_to(lnx_builder *b, lnx_node_context *n, lnx_dtype dtype)
 
 static void lower_cast(lnx_builder *b, lnx_node_context *n)
 {
-    n->out[0] = cast_to(b, n, lnx_attr_dtype(n, "to"));
-}
-
-static void lower_cast_by_name(lnx_builder *b, lnx_node_context *n)
-{
-    n->out[0] = cast_to(b, n, LNX_FLOAT32 + lnx_attr_choice(n, "to", LNX_OLD_TYPE_NAMES));
-}
-
-static void lower_cast_like(lnx_builder *b, lnx_node_context *n)
-{
-    n->out[0] = cast_to(b, n, n->in[1]->type.dtype);
+    n->out[0] = cast_to(b, n, n->input_count > 1 ? n->in[1]->type.dtype : lnx_cast_target(n));
 }
 
 static void lower_bitcast(lnx_builder *b, lnx_node_context *n)
@@ -216,11 +202,10 @@ const lnx_rule lnx_elementwise_rules[] = {
     LNX_RULE("Sum", 1, LNX_LATEST, {1, LNX_UNBOUNDED}, {1, 1}, "", lower_variadic, LNX_ADD),
     LNX_RULE("Where", 9, LNX_LATEST, {3, 3}, {1, 1}, "", lower_where),
     LNX_RULE("Relu", 1, LNX_LATEST, {1, 1}, {1, 1}, "", lower_relu),
-    LNX_RULE("Clip", 1, 10, {1, 1}, {1, 1}, "max:f=3.4028235e38 min:f=-3.4028235e38",
-             lower_clip_by_attributes),
+    LNX_RULE("Clip", 1, 10, {1, 1}, {1, 1}, "max:f=3.4028235e38 min:f=-3.4028235e38", lower_clip),
     LNX_RULE("Clip", 11, LNX_LATEST, {1, 3}, {1, 1}, "", lower_clip),
-    LNX_RULE("Cast", 1, 5, {1, 1}, {1, 1}, "to:s!", lower_cast_by_name),
+    LNX_RULE("Cast", 1, 5, {1, 1}, {1, 1}, "to:s!", lower_cast),
     LNX_RULE("Cast", 6, LNX_LATEST, {1, 1}, {1, 1}, "to:i! " CAST_ATTRIBUTES, lower_cast),
-    LNX_RULE("CastLike", 15, LNX_LATEST, {2, 2}, {1, 1}, CAST_ATTRIBUTES, lower_cast_like),
+    LNX_RULE("CastLike", 15, LNX_LATEST, {2, 2}, {1, 1}, CAST_ATTRIBUTES, lower_cast),
     {0},
 };

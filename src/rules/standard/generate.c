@@ -25,11 +25,6 @@ static void lower_constant_of_shape(lnx_builder *b, lnx_node_context *n)
     n->out[0] = lnx_broadcast_to(b, lnx_reshape(b, LNX_SQUEEZE, value, NULL), n->in[0]);
 }
 
-static void lower_range(lnx_builder *b, lnx_node_context *n)
-{
-    n->out[0] = lnx_emit(b, &lnx_op_range, NULL, n->in, 3);
-}
-
 static void lower_shape(lnx_builder *b, lnx_node_context *n)
 {
     int64_t start = lnx_attr_int(n, "start");
@@ -50,7 +45,8 @@ const lnx_rule lnx_generate_rules[] = {
              "value_string:s value_strings:S",
              lower_constant),
     LNX_RULE("ConstantOfShape", 9, LNX_LATEST, {1, 1}, {1, 1}, "value:t", lower_constant_of_shape),
-    LNX_RULE("Range", 11, LNX_LATEST, {3, 3}, {1, 1}, "stash_type:i=1", lower_range),
+    LNX_RULE("Range", 11, LNX_LATEST, {3, 3}, {1, 1}, "stash_type:i=1", lnx_lower_directly,
+             .core = &lnx_op_range),
     LNX_RULE("Shape", 1, LNX_LATEST, {1, 1}, {1, 1}, "end:i start:i=0", lower_shape),
     LNX_RULE("Size", 1, LNX_LATEST, {1, 1}, {1, 1}, "", lower_size),
     {0},

@@ -2,6 +2,15 @@
 
 #include <math.h>
 
+lnx_dtype lnx_cast_target(const lnx_node_context *n)
+{
+    const char *names = /* In the order of lnx_dtype from LNX_FLOAT32. */
+        "FLOAT UINT8 INT8 UINT16 INT16 INT32 INT64 STRING BOOL FLOAT16 DOUBLE UINT32 UINT64";
+    if (n->opset < 6)
+        return LNX_FLOAT32 + lnx_attr_choice(n, "to", names);
+    return lnx_attr_dtype(n, "to");
+}
+
 size_t lnx_legacy_broadcast_axes(const lnx_node_context *n, int64_t axes[LNX_MAX_RANK])
 {
     if (!lnx_attr_int(n, "broadcast") || !lnx_attr(n, "axis"))

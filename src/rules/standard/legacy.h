@@ -3,9 +3,8 @@
 
 #include "import/rule.h"
 
-/* Before opset 6, Cast named its type. The names are in the order of lnx_dtype from LNX_FLOAT32. */
-#define LNX_OLD_TYPE_NAMES \
-    "FLOAT UINT8 INT8 UINT16 INT16 INT32 INT64 STRING BOOL FLOAT16 DOUBLE UINT32 UINT64"
+/* Returns the type that a Cast converts to, which was given by name before opset 6. */
+lnx_dtype lnx_cast_target(const lnx_node_context *n);
 
 /* Before opset 7, a second input's axes could start at a given axis of the first. Sets the axes to
  * insert into the second so that it broadcasts as in NumPy, and returns their number. */

@@ -1,14 +1,20 @@
 /* NegativeLogLikelihoodLoss, and SoftmaxCrossEntropyLoss, which is that of a LogSoftmax. */
 #include "rules/lowering.h"
 
+enum { CROSS_ENTROPY = 1 };
+
 static lnx_value *total(lnx_builder *b, lnx_value *x)
 {
     return lnx_reduce(b, LNX_REDUCE_SUM, x, NULL, 0);
 }
 
-static lnx_value *negative_log_likelihood(lnx_builder *b, lnx_node_context *n, lnx_value *logs)
+static void lower_loss(lnx_builder *b, lnx_node_context *n)
 {
     enum { NONE, SUM, MEAN };
+    lnx_value *logs = lnx_at_least_float32(b, n->in[0]);
+    lnx_attrs log_softmax = {.kind = LNX_LOG_SOFTMAX, .axis = 1};
+    if (n->rule->variant == CROSS_ENTROPY)
+        logs = LNX_EMIT(b, &lnx_op_softmax, &log_softmax, logs);
     int reduction = lnx_attr_choice(n, "reduction", "none sum mean");
     lnx_value *target = lnx_cast(b, n->in[1], LNX_INT64), *zero = lnx_scalar_like(b, logs, 0);
     lnx_value *sizes = lnx_shape(b, logs);
@@ -33,28 +39,17 @@ static lnx_value *negative_log_likelihood(lnx_builder *b, lnx_node_context *n, l
         loss = total(b, loss);
     if (reduction == MEAN)
         loss = lnx_div(b, loss, total(b, lnx_select(b, is_ignored, zero, weights)));
-    return lnx_cast(b, loss, n->in[0]->type.dtype);
-}
-
-static void lower_negative_log_likelihood(lnx_builder *b, lnx_node_context *n)
-{
-    n->out[0] = negative_log_likelihood(b, n, lnx_at_least_float32(b, n->in[0]));
-}
-
-static void lower_cross_entropy(lnx_builder *b, lnx_node_context *n)
-{
-    lnx_attrs attrs = {.kind = LNX_LOG_SOFTMAX, .axis = 1};
-    lnx_value *logs = LNX_EMIT(b, &lnx_op_softmax, &attrs, lnx_at_least_float32(b, n->in[0]));
-    n->out[0] = negative_log_likelihood(b, n, logs);
-    n->out[1] = lnx_cast(b, logs, n->in[0]->type.dtype);
+    lnx_cast_output(n, loss);
+    if (lnx_wants(n, 1))
+        n->out[1] = lnx_cast(b, logs, n->in[0]->type.dtype);
 }
 
 #define LOSS_ATTRIBUTES "ignore_index:i reduction:s=mean"
 
 const lnx_rule lnx_loss_rules[] = {
     LNX_RULE("NegativeLogLikelihoodLoss", 12, LNX_LATEST, {2, 3}, {1, 1}, LOSS_ATTRIBUTES,
-             lower_negative_log_likelihood),
-    LNX_RULE("SoftmaxCrossEntropyLoss", 12, LNX_LATEST, {2, 3}, {1, 2}, LOSS_ATTRIBUTES,
-             lower_cross_entropy),
+             lower_loss),
+    LNX_RULE("SoftmaxCrossEntropyLoss", 12, LNX_LATEST, {2, 3}, {1, 2}, LOSS_ATTRIBUTES, lower_loss,
+             CROSS_ENTROPY),
     {0},
 };

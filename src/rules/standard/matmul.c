@@ -41,11 +41,7 @@ static lnx_value *transpose_matrices(lnx_builder *b, lnx_value *x)
 
 static lnx_value *scaled(lnx_builder *b, lnx_value *x, float factor)
 {
-    if (factor == 1)
-        return x;
-    bool is_real = lnx_dtype_in(x->type.dtype, LNX_FLOATS);
-    lnx_value *real = is_real ? x : lnx_cast(b, x, LNX_FLOAT64);
-    return lnx_cast(b, lnx_mul_scalar(b, real, factor), x->type.dtype);
+    return factor == 1 ? x : lnx_cast(b, lnx_scaled(b, lnx_as_float(b, x), factor), x->type.dtype);
 }
 
 /* With an alpha or a beta, narrow floats are widened: they might hold neither the factor nor the
@@ -53,7 +49,6 @@ static lnx_value *scaled(lnx_builder *b, lnx_value *x, float factor)
 static void lower_gemm(lnx_builder *b, lnx_node_context *n)
 {
     float alpha = lnx_attr_float(n, "alpha"), beta = lnx_attr_float(n, "beta");
-    lnx_dtype dtype = n->in[0]->type.dtype;
     lnx_value *in[] = {n->in[0], n->in[1], n->in[2]};
     for (size_t i = 0; (alpha != 1 || beta != 1) && i < (in[2] ? 3U : 2U); i++)
         in[i] = lnx_at_least_float32(b, in[i]);
@@ -66,8 +61,7 @@ static void lower_gemm(lnx_builder *b, lnx_node_context *n)
     if (c && y->type.rank >= 0 && c->type.rank > y->type.rank)
         lnx_invalid(b, "C is %s, which does not broadcast to %s", LNX_TYPE(&c->type),
                     LNX_TYPE(&y->type));
-    y = c && beta != 0 ? lnx_binary_onto(b, LNX_ADD, y, scaled(b, c, beta)) : y;
-    n->out[0] = lnx_cast(b, y, dtype);
+    lnx_cast_output(n, c && beta != 0 ? lnx_binary_onto(b, LNX_ADD, y, scaled(b, c, beta)) : y);
 }
 
 /* A vector of the left matrix's scales or zero points runs down its rows. */
@@ -98,15 +92,10 @@ static void lower_qlinear_matmul(lnx_builder *b, lnx_node_context *n)
         lnx_quantize_sums(b, sums, per_row(b, in[X_SCALE]), in[W_SCALE], in[Y_SCALE], in[Y_ZERO]);
 }
 
-static void lower_det(lnx_builder *b, lnx_node_context *n)
-{
-    n->out[0] = LNX_EMIT(b, &lnx_op_det, NULL, n->in[0]);
-}
-
 #define GEMM_ATTRIBUTES "alpha:f=1 beta:f=1 transA:i=0 transB:i=0"
 
 const lnx_rule lnx_matmul_rules[] = {
-    LNX_RULE("Det", 11, LNX_LATEST, {1, 1}, {1, 1}, "", lower_det),
+    LNX_RULE("Det", 11, LNX_LATEST, {1, 1}, {1, 1}, "", lnx_lower_directly, .core = &lnx_op_det),
     LNX_RULE("Gemm", 1, 6, {3, 3}, {1, 1}, GEMM_ATTRIBUTES " broadcast:i=0", lower_gemm),
     LNX_RULE("Gemm", 7, LNX_LATEST, {2, 3}, {1, 1}, GEMM_ATTRIBUTES, lower_gemm),
     LNX_RULE("MatMul", 1, LNX_LATEST, {2, 2}, {1, 1}, "", lower_matmul),

@@ -1,5 +1,5 @@
 /* Operators that only rearrange elements. */
-#include "import/rule.h"
+#include "rules/lowering.h"
 
 static void lower_identity(lnx_builder *b, lnx_node_context *n)
 {
@@ -46,11 +46,6 @@ static void lower_transpose(lnx_builder *b, lnx_node_context *n)
     n->out[0] = lnx_transpose(b, n->in[0], perm, rank < 0 ? 0 : rank);
 }
 
-static void lower_expand(lnx_builder *b, lnx_node_context *n)
-{
-    n->out[0] = lnx_emit(b, &lnx_op_broadcast, NULL, n->in, 2);
-}
-
 static void lower_slice(lnx_builder *b, lnx_node_context *n)
 {
     n->out[0] = LNX_EMIT(b, &lnx_op_slice, NULL, n->in[0], lnx_attr_or_input(n, "starts", 1),
@@ -75,24 +70,16 @@ static void lower_split(lnx_builder *b, lnx_node_context *n)
     lnx_emit_all(b, &lnx_op_split, &attrs, inputs, 2, n->out, n->output_count);
 }
 
-static void lower_concat(lnx_builder *b, lnx_node_context *n)
-{
-    lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis")};
-    n->out[0] = lnx_emit(b, &lnx_op_concat, &attrs, n->in, n->input_count);
-}
-
-static void lower_gather(lnx_builder *b, lnx_node_context *n)
-{
-    lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis")};
-    n->out[0] = lnx_emit(b, &lnx_op_gather, &attrs, n->in, 2);
-}
-
 const lnx_rule lnx_movement_rules[] = {
-    LNX_RULE("Concat", 1, 3, {1, LNX_UNBOUNDED}, {1, 1}, "axis:i=1", lower_concat),
-    LNX_RULE("Concat", 4, LNX_LATEST, {1, LNX_UNBOUNDED}, {1, 1}, "axis:i!", lower_concat),
-    LNX_RULE("Expand", 8, LNX_LATEST, {2, 2}, {1, 1}, "", lower_expand),
+    LNX_RULE("Concat", 1, 3, {1, LNX_UNBOUNDED}, {1, 1}, "axis:i=1", lnx_lower_directly,
+             .core = &lnx_op_concat),
+    LNX_RULE("Concat", 4, LNX_LATEST, {1, LNX_UNBOUNDED}, {1, 1}, "axis:i!", lnx_lower_directly,
+             .core = &lnx_op_concat),
+    LNX_RULE("Expand", 8, LNX_LATEST, {2, 2}, {1, 1}, "", lnx_lower_directly,
+             .core = &lnx_op_broadcast),
     LNX_RULE("Flatten", 1, LNX_LATEST, {1, 1}, {1, 1}, "axis:i=1", lower_flatten),
-    LNX_RULE("Gather", 1, LNX_LATEST, {2, 2}, {1, 1}, "axis:i=0", lower_gather),
+    LNX_RULE("Gather", 1, LNX_LATEST, {2, 2}, {1, 1}, "axis:i=0", lnx_lower_directly,
+             .core = &lnx_op_gather),
     LNX_RULE("Identity", 1, LNX_LATEST, {1, 1}, {1, 1}, "", lower_identity,
              .takes_containers = true),
     LNX_RULE("Reshape", 1, 4, {1, 1}, {1, 1}, "shape:I", lower_reshape),

@@ -1,24 +1,15 @@
 /* Softmax and the normalizations. */
 #include "rules/lowering.h"
 
-static void lower_softmax(lnx_builder *b, lnx_node_context *n)
-{
-    lnx_attrs attrs = {.kind = n->rule->variant, .axis = lnx_attr_int32(n, "axis")};
-    n->out[0] = LNX_EMIT(b, &lnx_op_softmax, &attrs, n->in[0]);
-}
-
 /* Before opset 13, Softmax and LogSoftmax cover all axes from the given one on. */
-static void lower_flat_softmax(lnx_builder *b, lnx_node_context *n)
+static void lower_softmax(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = n->in[0];
     int32_t axis = lnx_attr_int32(n, "axis");
-    if (axis == -1 || (x->type.rank >= 0 && axis >= x->type.rank - 1)) {
-        lower_softmax(b, n);
-        return;
-    }
-    lnx_attrs attrs = {.kind = n->rule->variant, .axis = 1};
-    lnx_value *rows = LNX_EMIT(b, &lnx_op_softmax, &attrs, lnx_flatten(b, x, axis));
-    n->out[0] = lnx_reshape_to(b, rows, lnx_shape(b, x));
+    bool flattens = n->opset < 13 && axis != -1 && (x->type.rank < 0 || axis < x->type.rank - 1);
+    lnx_attrs attrs = {.kind = n->rule->variant, .axis = flattens ? 1 : axis};
+    lnx_value *y = LNX_EMIT(b, &lnx_op_softmax, &attrs, flattens ? lnx_flatten(b, x, axis) : x);
+    n->out[0] = flattens ? lnx_reshape_to(b, y, lnx_shape(b, x)) : y;
 }
 
 typedef struct moments {
@@ -123,10 +114,10 @@ const lnx_rule lnx_normalize_rules[] = {
              BATCH_ATTRIBUTES " training_mode:i=0", lower_batch_normalization),
     LNX_RULE("LayerNormalization", 17, LNX_LATEST, {2, 3}, {1, 3},
              "axis:i=-1 epsilon:f=1e-5 stash_type:i=1", lower_layer_normalization),
-    LNX_RULE("LogSoftmax", 1, 12, {1, 1}, {1, 1}, "axis:i=1", lower_flat_softmax, LNX_LOG_SOFTMAX),
+    LNX_RULE("LogSoftmax", 1, 12, {1, 1}, {1, 1}, "axis:i=1", lower_softmax, LNX_LOG_SOFTMAX),
     LNX_RULE("LogSoftmax", 13, LNX_LATEST, {1, 1}, {1, 1}, "axis:i=-1", lower_softmax,
              LNX_LOG_SOFTMAX),
-    LNX_RULE("Softmax", 1, 12, {1, 1}, {1, 1}, "axis:i=1", lower_flat_softmax, LNX_SOFTMAX),
+    LNX_RULE("Softmax", 1, 12, {1, 1}, {1, 1}, "axis:i=1", lower_softmax, LNX_SOFTMAX),
     LNX_RULE("Softmax", 13, LNX_LATEST, {1, 1}, {1, 1}, "axis:i=-1", lower_softmax, LNX_SOFTMAX),
     {0},
 };

@@ -61,14 +61,12 @@ typedef struct image {
 static image measure_image(lnx_builder *b, lnx_node_context *n, bool divides_channels)
 {
     lnx_value *x = n->in[0];
-    int64_t block = lnx_attr_int32(n, "blocksize");
-    if (block < 1)
-        lnx_invalid(b, "blocksize is %" PRId64 ", but must be positive", block);
+    int64_t block = lnx_attr_count(n, "blocksize");
     if (lnx_dims_conflict(x->type.rank, 4))
         lnx_invalid(b, "the input is %s, but needs rank 4", LNX_TYPE(&x->type));
     for (int axis = divides_channels ? 1 : 2; axis < (divides_channels ? 2 : 4); axis++) {
         int64_t size = lnx_dim(&x->type, axis);
-        if (block > 0 && size > 0 && size % (divides_channels ? block * block : block))
+        if (size > 0 && size % (divides_channels ? block * block : block))
             lnx_invalid(b, "blocksize %" PRId64 " does not suit axis %d of %s", block, axis,
                         LNX_TYPE(&x->type));
     }

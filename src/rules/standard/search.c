@@ -19,27 +19,15 @@ static void lower_arg(lnx_builder *b, lnx_node_context *n)
         n->out[0] = lnx_squeeze(b, n->out[0], axis);
 }
 
-static lnx_value *hardmax(lnx_builder *b, lnx_value *x, int32_t axis)
-{
-    lnx_value *best = lnx_top_indices(b, x, LNX_INTS(b, 1), (lnx_attrs){.axis = axis});
-    return lnx_cast(b, lnx_equal(b, best, lnx_coordinates(b, x, axis)), x->type.dtype);
-}
-
+/* Before opset 13, Hardmax covers all axes from the given one on. */
 static void lower_hardmax(lnx_builder *b, lnx_node_context *n)
 {
-    n->out[0] = hardmax(b, n->in[0], lnx_attr_int32(n, "axis"));
-}
-
-/* Before opset 13, Hardmax covers all axes from the given one on. */
-static void lower_flat_hardmax(lnx_builder *b, lnx_node_context *n)
-{
-    lnx_value *rows = hardmax(b, lnx_flatten(b, n->in[0], lnx_attr_int32(n, "axis")), 1);
-    n->out[0] = lnx_reshape_to(b, rows, lnx_shape(b, n->in[0]));
-}
-
-static void lower_nonzero(lnx_builder *b, lnx_node_context *n)
-{
-    n->out[0] = LNX_EMIT(b, &lnx_op_nonzero, NULL, n->in[0]);
+    bool flattens = n->opset < 13;
+    int32_t given = lnx_attr_int32(n, "axis"), axis = flattens ? 1 : given;
+    lnx_value *x = flattens ? lnx_flatten(b, n->in[0], given) : n->in[0];
+    lnx_value *best = lnx_top_indices(b, x, LNX_INTS(b, 1), (lnx_attrs){.axis = axis});
+    lnx_value *y = lnx_cast(b, lnx_equal(b, best, lnx_coordinates(b, x, axis)), x->type.dtype);
+    n->out[0] = flattens ? lnx_reshape_to(b, y, lnx_shape(b, n->in[0])) : y;
 }
 
 /* Without an axis, the input counts as a vector. */
@@ -69,9 +57,10 @@ const lnx_rule lnx_search_rules[] = {
     LNX_RULE("ArgMax", 1, LNX_LATEST, {1, 1}, {1, 1}, ARG_ATTRIBUTES, lower_arg, LNX_MAX),
     LNX_RULE("ArgMin", 1, LNX_LATEST, {1, 1}, {1, 1}, ARG_ATTRIBUTES, lower_arg, LNX_MIN),
     LNX_RULE("Compress", 9, LNX_LATEST, {2, 2}, {1, 1}, "axis:i", lower_compress),
-    LNX_RULE("Hardmax", 1, 12, {1, 1}, {1, 1}, "axis:i=1", lower_flat_hardmax),
+    LNX_RULE("Hardmax", 1, 12, {1, 1}, {1, 1}, "axis:i=1", lower_hardmax),
     LNX_RULE("Hardmax", 13, LNX_LATEST, {1, 1}, {1, 1}, "axis:i=-1", lower_hardmax),
-    LNX_RULE("NonZero", 9, LNX_LATEST, {1, 1}, {1, 1}, "", lower_nonzero),
+    LNX_RULE("NonZero", 9, LNX_LATEST, {1, 1}, {1, 1}, "", lnx_lower_directly,
+             .core = &lnx_op_nonzero),
     LNX_RULE("TopK", 1, 9, {1, 1}, {2, 2}, "axis:i=-1 k:i!", lower_topk),
     LNX_RULE("TopK", 10, 10, {2, 2}, {2, 2}, "axis:i=-1", lower_topk),
     LNX_RULE("TopK", 11, LNX_LATEST, {2, 2}, {2, 2}, "axis:i=-1 largest:i=1 sorted:i=1",

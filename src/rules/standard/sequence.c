@@ -1,6 +1,5 @@
 /* Sequences and optionals. */
 #include "base/element.h"
-#include "ops/infer.h"
 #include "rules/container.h"
 #include "rules/lowering.h"
 

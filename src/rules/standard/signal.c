@@ -1,6 +1,4 @@
 /* Fourier transforms, their windows and the mel scale. */
-#include <math.h>
-
 #include "base/elementary.h"
 #include "rules/lowering.h"
 

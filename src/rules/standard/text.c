@@ -1,5 +1,4 @@
 /* Strings, and TfIdfVectorizer. */
-#include "base/element.h"
 #include "import/expand.h"
 #include "ops/infer.h"
 #include "ops/ml/lookup.h"
@@ -190,7 +189,7 @@ static void lower_tfidf(lnx_builder *b, lnx_node_context *n)
                        lnx_rule_alloc(n, size, sizeof(int64_t))};
     if (!tree.columns)
         return;
-    attrs.text.max_cuts = add_ngrams(n, &tree);
+    attrs.lookup.columns = add_ngrams(n, &tree);
     lnx_value *tokens = LNX_EMIT(b, &lnx_op_lookup, NULL, lnx_cast(b, n->in[0], pool->type.dtype),
                                  pool, lnx_constant(b, &tree.tokens));
     lnx_value *y = LNX_EMIT(b, &lnx_op_lookup, &attrs, tokens, lnx_constant(b, &tree.edges),

@@ -62,8 +62,7 @@ static void upgrade_batch_normalization(lnx_node_context *n)
 
 static void upgrade_cast(lnx_node_context *n)
 {
-    int to = LNX_FLOAT32 + lnx_attr_choice(n, "to", LNX_OLD_TYPE_NAMES);
-    reapply_with(n, "Cast", (lnx_onnx_attribute)LNX_INT("to", to), 1);
+    reapply_with(n, "Cast", (lnx_onnx_attribute)LNX_INT("to", lnx_cast_target(n)), 1);
 }
 
 static void upgrade_clip(lnx_node_context *n)
@@ -170,13 +169,9 @@ static void upgrade_softmax(lnx_node_context *n)
 {
     lnx_term *x = n->arguments[0];
     int64_t axis = lnx_attr_int(n, "axis");
-    if (axis == -1 || axis == n->in[0]->type.rank - 1) {
-        n->results[0] = APPLY(n->node->op, x);
-        return;
-    }
-    lnx_term *rows = APPLY_ALONG("Flatten", axis, x);
-    rows = APPLY(n->node->op, rows);
-    n->results[0] = APPLY("Reshape", rows, APPLY("Shape", x));
+    bool flattens = axis != -1 && axis != n->in[0]->type.rank - 1;
+    lnx_term *y = APPLY(n->node->op, flattens ? APPLY_ALONG("Flatten", axis, x) : x);
+    n->results[0] = flattens ? APPLY("Reshape", y, APPLY("Shape", x)) : y;
 }
 
 static void upgrade_split(lnx_node_context *n)
