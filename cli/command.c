@@ -74,7 +74,7 @@ static int add_shape(cli_arguments *a, const char *program, char *text)
     while (cursor && *cursor == (rank ? 'x' : '=') && isdigit((unsigned char)cursor[1]) &&
            rank < CLI_MAX_RANK)
         dims[rank++] = strtoll(cursor + 1, &cursor, 10);
-    if (!sign || errno || (rank ? *cursor : sign[1]))
+    if (!cursor || errno || (rank ? *cursor : sign[1]))
         return cli_wrong_usage(program, "--shape needs NAME=1x2x3, not '%s'", text);
     *sign = '\0';
     a->shapes[a->shape_count++] = (lnx_input_shape){text, rank, dims};
