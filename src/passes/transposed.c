@@ -1,13 +1,15 @@
 /* Absorbs a transpose of the second operand into a matmul, as the transB of BLAS does. */
 #include "passes/pass.h"
 
+/* An operand of open rank needs its transpose, which checks that rank in the run. */
 static bool swaps_last_axes(const lnx_node *transpose)
 {
     int rank = transpose->attrs.transpose.rank;
     for (int axis = 0; axis < rank - 2; axis++)
         if (transpose->attrs.transpose.perm[axis] != axis)
             return false;
-    return rank >= 2 && transpose->attrs.transpose.perm[rank - 1] == rank - 2;
+    return rank >= 2 && transpose->in[0]->type.rank == rank &&
+           transpose->attrs.transpose.perm[rank - 1] == rank - 2;
 }
 
 static lnx_value *absorb(lnx_builder *b, lnx_node *node)
