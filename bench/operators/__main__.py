@@ -17,6 +17,7 @@ from bench.tables import print_header, print_row
 KINDS = tensors.KINDS | layers.KINDS | images.KINDS | quantized.KINDS | classical.KINDS
 CLOCKS = {"wall": time.perf_counter, "cpu": time.thread_time}
 OPS_HEADER = Path(__file__).parents[2] / "src/ops/ops.h"
+NAMED_BY_KIND = ("unary", "binary", "compare")
 
 # Goes by the kind, and then by the case.
 Results = dict[str, dict[str, Measurement]]
@@ -47,15 +48,25 @@ def print_cases_under(limit: float, results: Results) -> None:
         print_row(name, f"{each.ratio:.2f}", f"{each.our_ms:.3f}", f"{each.their_ms:.3f}", steps)
 
 
+def core_operators() -> dict[str, set[str]]:
+    """Return each one with the names that its steps may have. Elementwise ones go by their kind."""
+    macros = dict(re.findall(r"#define (\w+)\(X\)((?:.*\\\n)*.*)", OPS_HEADER.read_text()))
+    return {
+        name: {name, *re.findall(r'"(\w+)"', macros[f"LNX_{name.upper()}_KINDS"])}
+        if name in NAMED_BY_KIND
+        else {name}
+        for name in re.findall(r"X\((\w+)\)", macros["LNX_CORE_OPS"])
+    }
+
+
 def print_unreached(results: Results) -> None:
-    table = OPS_HEADER.read_text().partition("#define LNX_CORE_OPS(X)")[2].partition("\n\n")[0]
-    reached = {
+    steps = {
         kernel.partition(".")[0]
         for cases in results.values()
         for each in cases.values()
         for kernel in each.kernels
     }
-    unreached = [name for name in re.findall(r"X\((\w+)\)", table) if name not in reached]
+    unreached = [name for name, kernels in core_operators().items() if not kernels & steps]
     print(f"\nCore operators that are a step of no case: {', '.join(unreached) or 'none'}.")
 
 

@@ -7,6 +7,7 @@ from bench.operators.expressions import (
     Result,
     Value,
     fixed,
+    free,
     given,
     indices,
     ms,
@@ -74,6 +75,7 @@ PRODUCTS = {
 
 NORMALIZATIONS = {
     "layer": op.LayerNormalization(TOKENS, w(768), w(768)),
+    "layer_any_size": op.LayerNormalization(free(TOKENS), w(768), w(768)),
     "layer_narrow": op.LayerNormalization(x(1, 16384, 32), w(32), w(32)),
     "layer_spelled": spelled_layer_norm(TOKENS, 768),
     "layer_skip": ms.SkipLayerNormalization(TOKENS, x(1, 128, 768), w(768), w(768)),

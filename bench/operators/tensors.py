@@ -46,8 +46,8 @@ def perceptron(rows: Tensor) -> Result:
     return op.Softmax(hidden @ w(100, 10).to(np.float64))
 
 
-def flatten_by_shape(tensor: Tensor) -> Result:
-    return op.Reshape(op.Relu(tensor), op.Concat(op.Shape(tensor, end=1), [-1], axis=0))
+def add_positions(ids: Tensor) -> Result:
+    return ids + op.Range(0, op.Gather(op.Shape(ids), 1), 1)
 
 
 ELEMENTWISE = {
@@ -188,7 +188,7 @@ CONTROL = {
     "scan": op.Scan(x(256), x(200, 256), body=SCAN, num_scan_inputs=1, outputs=2),
     "if": op.If(given(np.True_), then_branch=BRANCH, else_branch=BRANCH),
     "sequence": op.ConcatFromSequence(op.SplitToSequence(TOKENS, axis=1), axis=0),
-    "shape": flatten_by_shape(free(x(1, 512, 7, 7))),
+    "shape": add_positions(free(indices(30000, 1, 128))),
     "range": op.Range(0, given(8192), 1),
 }
 
