@@ -107,14 +107,18 @@ def _encode(name: str, element: object, wants_text: bool) -> bytes:
     raise Error(f"input {name!r} holds a {type(element).__name__}, where a string must be")
 
 
+def _encode_all(name: str, elements: list[Any], wants_text: bool) -> tuple[bytes, ...]:
+    """Ordinary text takes no call in Python for each element."""
+    try:
+        return tuple(map(str.encode, elements))
+    except (TypeError, UnicodeEncodeError):
+        return tuple(_encode(name, element, wants_text) for element in elements)
+
+
 def _describe_array(name: str, value: ArrayLike, wants_text: bool = False) -> Description:
     array = np.asarray(value)
     if array.dtype.kind in "OSTU":
-        return (
-            _STRING,
-            array.shape,
-            tuple(_encode(name, element, wants_text) for element in array.flat),
-        )
+        return _STRING, array.shape, _encode_all(name, array.ravel().tolist(), wants_text)
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
     if not (code := _code_of(dtype)):
         raise Error(f"input {name!r} has type {dtype}, which ONNX lacks")

@@ -12,6 +12,18 @@ struct lnx_map_slot {
     uint32_t number; /* The entry's position, counted from 1. A free slot has 0. */
 };
 
+/* The bytes of a key's last word, of which there are 1 to 7. The loads have fixed sizes and may
+ * overlap, which is faster than a copy of any size. */
+static uint64_t last_word(const uint8_t *bytes, size_t size)
+{
+    if (size < sizeof(uint32_t))
+        return (uint32_t)(bytes[0] << 16 | bytes[size / 2] << 8 | bytes[size - 1]);
+    uint32_t low, high;
+    memcpy(&low, bytes, sizeof low);
+    memcpy(&high, bytes + size - sizeof high, sizeof high);
+    return (uint64_t)high << 32 | low;
+}
+
 /* A file could hold names that all collide under a hash that its author can compute. This one
  * starts from an address that the system randomizes, and its wide product hides differences. */
 uint64_t lnx_hash(const void *key, size_t size)
@@ -19,8 +31,11 @@ uint64_t lnx_hash(const void *key, size_t size)
     static const char secret = 0;
     uint64_t hash = ((uintptr_t)&secret + size) * 0x9E3779B97F4A7C15U;
     for (size_t at = 0; at < size; at += sizeof hash) {
-        uint64_t word = 0;
-        memcpy(&word, (const char *)key + at, lnx_min(sizeof word, size - at));
+        uint64_t word;
+        if (size - at >= sizeof word)
+            memcpy(&word, (const uint8_t *)key + at, sizeof word);
+        else
+            word = last_word((const uint8_t *)key + at, size - at);
         __uint128_t product = (__uint128_t)(hash ^ word) * 0x9E3779B97F4A7C15U;
         hash = (uint64_t)product ^ (uint64_t)(product >> 64);
     }

@@ -25,20 +25,21 @@ static void rotate_tokens(const void *work, size_t first, size_t end, size_t wor
     (void)worker;
     const lnx_call *call = ((const rotation *)work)->call;
     const lnx_rope *rope = &((const rotation *)work)->rope;
-    size_t pairs = rope->pairs;
+    size_t pairs = rope->pairs, head_stride = lnx_rope_head(call, rope, 0, 1);
     for (size_t token = first; token < end; token++) {
         size_t angles = lnx_rope_angles(call, rope, token);
         const float *cos = (const float *)call->in[1]->data + angles;
         const float *sin = (const float *)call->in[2]->data + angles;
-        for (size_t head = 0; head < rope->heads; head++) {
-            size_t at = lnx_rope_head(call, rope, token, head);
+        size_t at = lnx_rope_head(call, rope, token, 0);
+        for (size_t head = 0; head < rope->heads; head++, at += head_stride) {
             const float *x = (const float *)call->in[0]->data + at;
             float *y = (float *)call->out[0]->data + at;
             if (rope->step == 1)
                 rotate(y, x, cos, sin, pairs, 1, pairs);
             else
                 rotate(y, x, cos, sin, pairs, 2, 1);
-            memcpy(y + 2 * pairs, x + 2 * pairs, (rope->depth - 2 * pairs) * sizeof(float));
+            if (rope->depth > 2 * pairs)
+                memcpy(y + 2 * pairs, x + 2 * pairs, (rope->depth - 2 * pairs) * sizeof(float));
         }
     }
 }

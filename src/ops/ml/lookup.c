@@ -2,10 +2,15 @@
 #include "ops/ml/lookup.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "ops/infer.h"
 
 enum { X, KEYS, TABLE, VALUES };
+
+/* A collision costs a mispredicted branch, so a table has at least this many slots for each key,
+ * until it is as large as a typical first-level cache. A larger one has at least two. */
+enum { SPARSE_SLOTS = 16, CACHED_SLOTS = 8192 };
 
 /* Gives equal numbers, and all NaNs, equal bits. For a string it gives a hash. */
 static uint64_t fingerprint(const lnx_tensor *x, size_t index)
@@ -20,9 +25,28 @@ static uint64_t fingerprint(const lnx_tensor *x, size_t index)
     return isnan(real) ? UINT64_MAX : real == 0 ? 0 : lnx_get_bits(x, index);
 }
 
+static inline int64_t int64_at(const lnx_tensor *tensor, size_t index)
+{
+    int64_t value;
+    memcpy(&value, (const char *)tensor->data + index * sizeof value, sizeof value);
+    return value;
+}
+
+/* Labels and the edges of n-grams are int64, which needs no fingerprint. */
+static inline int32_t *int64_slot(const lnx_tensor *table, const lnx_tensor *keys, int64_t key)
+{
+    for (uint64_t probe = lnx_hash(&key, sizeof key);; probe++) {
+        int32_t *slot = (int32_t *)table->data + (probe & (uint64_t)(table->dims[0] - 1));
+        if (!*slot || int64_at(keys, (size_t)*slot - 1) == key)
+            return slot;
+    }
+}
+
 int32_t *lnx_table_slot(const lnx_tensor *table, const lnx_tensor *keys, const lnx_tensor *x,
                         size_t index)
 {
+    if (x->dtype == LNX_INT64)
+        return int64_slot(table, keys, int64_at(x, index));
     uint64_t bits = fingerprint(x, index);
     for (uint64_t probe = x->dtype == LNX_STRING ? bits : lnx_hash(&bits, sizeof bits);; probe++) {
         int32_t *slot = (int32_t *)table->data + (probe & (uint64_t)(table->dims[0] - 1));
@@ -37,7 +61,7 @@ lnx_tensor lnx_new_table(lnx_builder *b, size_t count)
     if (count > INT32_MAX / 2)
         lnx_reject(b, LNX_UNSUPPORTED, "%zu keys are too many", count);
     size_t size = 1;
-    while (size <= 2 * count)
+    while (size <= 2 * count || (size < CACHED_SLOTS && size < SPARSE_SLOTS * count))
         size *= 2;
     return (lnx_tensor){LNX_INT32, 1, {(int64_t)size}, lnx_builder_alloc(b, size, sizeof(int32_t))};
 }
@@ -92,7 +116,7 @@ static lnx_status count_ngrams(const lnx_call *call, size_t first, size_t end, s
     for (size_t at = first, length = 1; at < end; at += stride, length++) {
         LNX_TRY(lnx_count_work(call, 1));
         int64_t key = lnx_ngram_key(edge, lnx_get_int(call->in[X], at));
-        edge = find(call, &(lnx_tensor){.dtype = LNX_INT64, .data = &key}, 0);
+        edge = *int64_slot(call->in[TABLE], call->in[KEYS], key) - 1;
         if (edge < 0)
             break;
         int64_t column = lnx_get_int(call->in[VALUES], (size_t)edge);

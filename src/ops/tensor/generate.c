@@ -1,5 +1,6 @@
 /* shape and range, which make lists of numbers. */
 #include <math.h>
+#include <string.h>
 
 #include "ops/infer.h"
 
@@ -67,11 +68,20 @@ static lnx_status infer_range(const lnx_call *call)
 static lnx_status evaluate_range(const lnx_call *call)
 {
     const lnx_tensor *start = call->in[0], *delta = call->in[2], *y = call->out[0];
-    for (size_t i = 0; i < lnx_tensor_count(y) && lnx_poll(call, 1); i++) {
-        if (lnx_dtype_in(y->dtype, LNX_FLOATS))
-            lnx_set_real(y, i, lnx_get_real(start, 0) + (double)i * lnx_get_real(delta, 0));
+    size_t count = lnx_tensor_count(y);
+    if (lnx_dtype_in(y->dtype, LNX_FLOATS)) {
+        double first = lnx_get_real(start, 0), step = lnx_get_real(delta, 0);
+        for (size_t i = 0; i < count && lnx_cancel_poll_at(call->cancel, i); i++)
+            lnx_set_real(y, i, first + (double)i * step);
+        return LNX_OK;
+    }
+    uint64_t bits = lnx_get_bits(start, 0), step = lnx_get_bits(delta, 0);
+    char *wide = y->dtype == LNX_INT64 ? y->data : NULL;
+    for (size_t i = 0; i < count && lnx_cancel_poll_at(call->cancel, i); i++, bits += step) {
+        if (wide)
+            memcpy(wide + i * sizeof bits, &bits, sizeof bits);
         else
-            lnx_set_bits(y, i, lnx_get_bits(start, 0) + i * lnx_get_bits(delta, 0));
+            lnx_set_bits(y, i, bits);
     }
     return LNX_OK;
 }
