@@ -34,9 +34,6 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 # The rest of the library sees only ISO C, so a call to the system outside src/os does not compile.
 file(GLOB os_sources src/os/*.c)
 set_source_files_properties(${os_sources} PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
-# Its loops are left to the vectorizer, and read elements of any type by their width.
-set_source_files_properties(src/cpu/chunk.c src/cpu/integer_elementwise.c
-    PROPERTIES COMPILE_OPTIONS "${optimize_loops};-fno-strict-aliasing")
 set_source_files_properties(src/cpu/kernels/pack.c PROPERTIES COMPILE_OPTIONS ${optimize_loops})
 
 # An instruction set's folder is built only for the processors that match, with the flags that follow.
@@ -46,6 +43,9 @@ macro(add_instruction_set name processors)
         file(GLOB kernels CONFIGURE_DEPENDS src/cpu/kernels/${name}/*.c)
         set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS "${optimize_loops};${ARGN}")
         list(APPEND sources ${kernels})
+        # Its loops read elements of any type by their width, and vectorize only if floats cannot trap.
+        set_property(SOURCE src/cpu/kernels/${name}/typed.c APPEND PROPERTY COMPILE_OPTIONS
+                     -fno-strict-aliasing -fno-trapping-math)
     endif()
 endmacro()
 add_instruction_set(portable .*)

@@ -1,87 +1,146 @@
 #include "cpu/chunk.h"
 
-#include <math.h>
+#include <string.h>
 
-/* Converts the integers at x to the type. */
-#define MAP_INTEGERS(type, dtype, x)            \
-    if ((dtype) == LNX_BOOL)                    \
-        LNX_MAP(type, LNX_AT(uint8_t, x) != 0); \
-    else if ((dtype) == LNX_UINT8)              \
-        LNX_MAP(type, LNX_AT(uint8_t, x));      \
-    else if ((dtype) == LNX_INT8)               \
-        LNX_MAP(type, LNX_AT(int8_t, x));       \
-    else if ((dtype) == LNX_INT32)              \
-        LNX_MAP(type, LNX_AT(int32_t, x));      \
-    else                                        \
-        LNX_MAP(type, LNX_AT(int64_t, x))
+enum { OPERANDS = LNX_ITER_OPERANDS - 1 };
 
-static void widen_to_ints(void *restrict y, lnx_dtype dtype, const void *x, size_t count)
+/* How an operand's chunk is made. */
+typedef enum access {
+    IN_PLACE,  /* Its elements lie as the result's do. */
+    COPY_ONCE, /* Every row is the same. */
+    COPY       /* Its rows are gathered for each chunk. */
+} access;
+
+/* A chunk is several whole rows, or else one of the parts of a row. */
+typedef struct chunking {
+    const lnx_job *job;
+    const lnx_iterator *iter;
+    lnx_chunk_fn *run;
+    size_t rows, parts;
+    size_t result_size, sizes[OPERANDS]; /* The bytes of an element. */
+    const char *data[OPERANDS];
+    access access[OPERANDS];
+} chunking;
+
+/* Copies a width of elements from the iterator's row to that row of the operand's chunk. */
+static void copy_row(const chunking *c, const lnx_iterator *iter, int k, char *to, size_t width)
 {
-    MAP_INTEGERS(int64_t, dtype, x); // NOLINT(*-signed-char-misuse): these are numbers
-}
-
-void lnx_widen_to_floats(void *restrict y, lnx_dtype dtype, const void *x, size_t count)
-{
-    MAP_INTEGERS(float, dtype, x);
-}
-
-/* The analyzer does not see that widening fills x. NOLINTBEGIN(clang-analyzer-core.*) */
-void lnx_narrow_ints(void *restrict y, lnx_dtype dtype, const int64_t *x, size_t count)
-{
-    if (dtype == LNX_BOOL)
-        LNX_MAP(uint8_t, x[i] != 0);
-    else if (dtype == LNX_INT32)
-        LNX_MAP(int32_t, x[i]);
-    else if (dtype == LNX_INT64)
-        LNX_MAP(int64_t, x[i]);
+    const size_t size = c->sizes[k];
+    const char *from = c->data[k] + (size_t)iter->at[k + 1] * size;
+    if (iter->step[k + 1])
+        memcpy(to, from, width * size);
     else
-        LNX_MAP(uint8_t, x[i]);
-}
-/* NOLINTEND(clang-analyzer-core.*) */
-
-static void truncate_floats(void *restrict y, const float *x, size_t count)
-{
-    LNX_MAP(int64_t, fabsf(x[i]) < 0x1p63F ? (int64_t)x[i]
-                     : isnan(x[i])         ? 0
-                     : x[i] > 0            ? INT64_MAX
-                                           : INT64_MIN);
+        c->job->kernels->typed->repeat(to, from, size, width);
 }
 
-static void narrow_floats(void *restrict y, lnx_dtype dtype, const float *x, size_t count)
+static void run_parts_of_rows(const void *work, size_t first, size_t end, size_t worker)
 {
-    if (dtype == LNX_BOOL) {
-        LNX_MAP(uint8_t, x[i] != 0);
-        return;
+    (void)worker;
+    const chunking *c = work;
+    lnx_iterator iter = *c->iter;
+    const size_t length = (size_t)iter.length;
+    lnx_chunk room[OPERANDS];
+    lnx_iter_seek(&iter, (int64_t)(first / c->parts), iter.rows_left);
+    for (size_t chunk = first, done = first % c->parts * LNX_CHUNK; chunk < end; chunk++) {
+        const void *x[OPERANDS] = {0};
+        for (int k = 0; k < iter.operands - 1; k++) {
+            x[k] = &room[k];
+            if (iter.step[k + 1])
+                x[k] = c->data[k] + ((size_t)iter.at[k + 1] + done) * c->sizes[k];
+            else if (chunk == first || (!done && c->access[k] != COPY_ONCE))
+                copy_row(c, &iter, k, (char *)&room[k], lnx_min(length, LNX_CHUNK));
+        }
+        char *y = (char *)c->job->call.out[0]->data + ((size_t)iter.at[0] + done) * c->result_size;
+        c->run(c->job, y, x, lnx_min(length - done, LNX_CHUNK));
+        done += LNX_CHUNK;
+        if (done >= length) {
+            done = 0;
+            lnx_iter_next(&iter);
+        }
     }
-    lnx_chunk truncated;
-    truncate_floats(truncated.ints, x, count);
-    lnx_narrow_ints(y, dtype, truncated.ints, count);
 }
 
-const int64_t *lnx_as_ints(const lnx_tensor *operand, const void *x, size_t count, lnx_chunk *room)
+static void run_whole_rows(const void *work, size_t first, size_t end, size_t worker)
 {
-    if (operand->dtype == LNX_INT64)
-        return x;
-    widen_to_ints(room, operand->dtype, x, count);
-    return room->ints;
-}
-
-void lnx_cast_chunk(const lnx_job *job, void *restrict y, const void *const *x, size_t count)
-{
-    lnx_dtype from = job->call.in[0]->dtype, to = job->call.out[0]->dtype;
-    lnx_chunk room;
-    if (lnx_is_integral(from) && lnx_is_integral(to)) {
-        lnx_narrow_ints(y, to, lnx_as_ints(job->call.in[0], x[0], count, &room), count);
-        return;
+    (void)worker;
+    const chunking *c = work;
+    lnx_iterator iter = *c->iter;
+    const size_t length = (size_t)iter.length, all_rows = (size_t)iter.rows_left;
+    lnx_chunk room[OPERANDS];
+    lnx_iter_seek(&iter, (int64_t)(first * c->rows), iter.rows_left);
+    for (size_t chunk = first; chunk < end; chunk++) {
+        const size_t rows = lnx_min(c->rows, all_rows - chunk * c->rows);
+        const size_t at = chunk * c->rows * length;
+        const void *x[OPERANDS] = {0};
+        unsigned copied = 0;
+        for (int k = 0; k < iter.operands - 1; k++) {
+            x[k] = c->access[k] == IN_PLACE ? c->data[k] + at * c->sizes[k] : (char *)&room[k];
+            if (c->access[k] == COPY || (c->access[k] == COPY_ONCE && chunk == first))
+                copied |= 1U << k;
+        }
+        for (size_t row = 0; copied && row < rows; row++, lnx_iter_next(&iter))
+            for (int k = 0; k < OPERANDS; k++)
+                if (copied >> k & 1)
+                    copy_row(c, &iter, k, (char *)&room[k] + row * length * c->sizes[k], length);
+        c->run(c->job, (char *)c->job->call.out[0]->data + at * c->result_size, x, rows * length);
     }
-    float *wide = to == LNX_FLOAT32 ? y : room.floats;
-    if (from == LNX_FLOAT16)
-        job->kernels->from_half(wide, x[0], count);
-    else if (from != LNX_FLOAT32)
-        lnx_widen_to_floats(wide, from, x[0], count);
-    const float *floats = from == LNX_FLOAT32 ? x[0] : wide;
-    if (to == LNX_FLOAT16)
-        job->kernels->to_half(y, floats, count);
-    else if (to != LNX_FLOAT32)
-        narrow_floats(y, to, floats, count);
+}
+
+static access access_of(const lnx_iterator *iter, int operand)
+{
+    bool is_dense = iter->step[operand] == iter->step[0], repeats = true;
+    for (int axis = 0; axis < iter->rank; axis++) {
+        is_dense &= iter->strides[operand][axis] == iter->strides[0][axis];
+        repeats &= iter->strides[operand][axis] == 0;
+    }
+    return is_dense ? IN_PLACE : repeats ? COPY_ONCE : COPY;
+}
+
+void lnx_for_chunks(const lnx_job *job, const lnx_iterator *iter, size_t element_cost,
+                    lnx_chunk_fn *run)
+{
+    static const uint64_t zero = 0;
+    const size_t length = (size_t)iter->length, rows = (size_t)iter->rows_left;
+    chunking c = {job,
+                  iter,
+                  run,
+                  LNX_CHUNK / length,
+                  lnx_divide_up(length, LNX_CHUNK),
+                  .result_size = lnx_dtype_bits(job->call.out[0]->dtype) / 8};
+    for (int k = 0; k < iter->operands - 1; k++) {
+        const lnx_tensor *x = job->call.in[k];
+        c.data[k] = x ? x->data : (const void *)&zero;
+        c.sizes[k] = x ? lnx_dtype_bits(x->dtype) / 8 : sizeof zero;
+        c.access[k] = access_of(iter, k + 1);
+    }
+    if (rows > 1 && c.rows > 1)
+        lnx_for_ranges(job, lnx_divide_up(rows, c.rows), LNX_CHUNK * element_cost, run_whole_rows,
+                       &c);
+    else
+        lnx_for_ranges(job, rows * c.parts, LNX_CHUNK * element_cost, run_parts_of_rows, &c);
+}
+
+/* The function is inlined for each size, where memcpy becomes one move. */
+static inline __attribute__((always_inline)) void
+transpose_elements(char *y, const char *x, size_t rows, size_t length, size_t size)
+{
+    for (size_t i = 0; i < length; i++)
+        for (size_t row = 0; row < rows; row++)
+            memcpy(y + (i * rows + row) * size, x + (row * length + i) * size, size);
+}
+
+/* The transpose kernel works in squares, which rows of a few elements would leave empty. */
+void lnx_transpose_rows(const lnx_job *job, void *y, const void *x, size_t rows, size_t length,
+                        size_t size)
+{
+    if (size == 4 && length > LNX_MAX_ZIPPED)
+        job->kernels->transpose(y, size * rows, x, size * length, rows, length);
+    else if (size == 8)
+        transpose_elements(y, x, rows, length, 8);
+    else if (size == 4)
+        transpose_elements(y, x, rows, length, 4);
+    else if (size == 2)
+        transpose_elements(y, x, rows, length, 2);
+    else
+        transpose_elements(y, x, rows, length, 1);
 }

@@ -1,10 +1,9 @@
-/* gather, take, scatter and topk. An index names a slice, which is some adjacent elements. The
+/* gather, take and scatter. An index names a slice, which is some adjacent elements. The
  * slices follow each other in the dense tensor, and lie at their offsets in the indexed one. */
 #include <stdatomic.h>
 
 #include "cpu/parallel.h"
 #include "ops/tensor/gather_offsets.h"
-#include "ops/tensor/topk.h"
 
 /* A slice of more elements is moved in parts, so that it can be cancelled. */
 enum { LONG_SLICE = 1 << 16 };
@@ -130,30 +129,3 @@ const lnx_executor lnx_scatter_executor = {.name = "indexed",
                                            .matches = matches_scatter,
                                            .run = run_gather_scatter,
                                            .overwrites = 1U << 0};
-
-typedef struct ranking {
-    const lnx_call *call;
-    char *heaps;
-    size_t heap_bytes;
-} ranking;
-
-static void rank_range(const void *work, size_t first, size_t end, size_t worker)
-{
-    const ranking *r = work;
-    lnx_rank_lines(r->call, first, end, (lnx_ranked *)(r->heaps + worker * r->heap_bytes));
-}
-
-static lnx_status run_topk(const lnx_job *job)
-{
-    const lnx_call *call = &job->call;
-    int axis = lnx_call_axis(call);
-    size_t k = (size_t)call->out[0]->dims[axis];
-    ranking r = {call, NULL, k * sizeof(lnx_ranked)};
-    LNX_TRY(lnx_reserve_scratch(job, 0, &r.heap_bytes, &r.heaps));
-    lnx_for_ranges(job, lnx_tensor_count(call->out[0]) / k,
-                   4 * (size_t)call->in[0]->dims[axis] + 100 * k, rank_range, &r);
-    return LNX_OK;
-}
-
-const lnx_executor lnx_topk_executor = {
-    .name = "heap", .op = &lnx_op_topk, .matches = lnx_takes_whole_bytes, .run = run_topk};

@@ -1,19 +1,20 @@
-/* quantize, dequantize and choose_qparams, between float32 and 8 or 4 bits. */
+/* quantize, dequantize and choose_qparams, between float32 and integers. */
 #include <math.h>
 
-#include "cpu/parallel.h"
+#include "cpu/chunk.h"
 #include "ops/infer.h"
 
-enum { MIN_ROW = 8 };     /* For fewer elements of one scale, a kernel call is no gain. */
+enum { MIN_ROW = 64 };    /* Shorter rows of one scale are faster in chunks. */
+enum { MIN_BLOCK = 8 };   /* For a smaller block, a kernel call is no gain. */
 enum { MAX_BLOCK = 256 }; /* A block is unpacked on the stack. This is a round figure. */
 
-/* at[0] is the element, and at[1] its scale, if there are several. */
+/* at[0] is the element, and at[2] its scale, if there are several. */
 static void convert_row(const lnx_job *job, const int64_t *at, const int64_t *step, size_t count)
 {
     (void)step;
     const lnx_call *call = &job->call;
     const lnx_tensor *x = call->in[0], *y = call->out[0], *zeros = call->in[2];
-    int64_t parameter = lnx_is_single(call->in[1]) ? 0 : at[1];
+    int64_t parameter = lnx_is_single(call->in[1]) ? 0 : at[2];
     int flip = x->dtype == LNX_INT8 || y->dtype == LNX_INT8 ? 128 : 0;
     int zero = (zeros ? ((const uint8_t *)zeros->data)[parameter] : 0) ^ flip;
     float scale = ((const float *)call->in[1]->data)[parameter];
@@ -25,23 +26,38 @@ static void convert_row(const lnx_job *job, const int64_t *at, const int64_t *st
                                  scale, zero, flip);
 }
 
+static void convert_chunk(const lnx_job *job, void *y, const void *const *x, size_t count)
+{
+    const lnx_call *call = &job->call;
+    if (call->op == &lnx_op_quantize)
+        lnx_kernels_of(job->kernels, call->out[0]->dtype)
+            ->quantize(y, x[0], x[1], x[2], count, call->attrs->quant.multiplies);
+    else
+        lnx_kernels_of(job->kernels, call->in[0]->dtype)->dequantize(y, x[0], x[1], x[2], count);
+}
+
 static lnx_status run_convert(const lnx_job *job)
 {
     const lnx_call *call = &job->call;
-    if (lnx_is_single(call->in[1])) {
+    const bool has_bytes =
+        lnx_dtype_is_byte(call->in[0]->dtype) || lnx_dtype_is_byte(call->out[0]->dtype);
+    if (has_bytes && lnx_is_single(call->in[1])) {
         lnx_for_elements(job, 2, convert_row);
         return LNX_OK;
     }
-    int axis = call->in[0]->rank == 1 ? 0 : lnx_call_axis(call);
-    if (lnx_span_of(call->in[0], axis, axis + 1).inner < MIN_ROW)
-        return lnx_run_reference(job);
     int64_t strides[LNX_MAX_RANK] = {0};
-    strides[axis] = 1;
+    if (!lnx_is_single(call->in[1]))
+        strides[call->in[0]->rank == 1 ? 0 : lnx_call_axis(call)] = 1;
     lnx_iterator iter;
     lnx_iter_init(&iter, call->in[0]);
+    lnx_iter_add_broadcast(&iter, call->in[0]);
     lnx_iter_add(&iter, 0, strides);
+    lnx_iter_add(&iter, 0, call->in[2] ? strides : (int64_t[LNX_MAX_RANK]){0});
     lnx_iter_start(&iter);
-    lnx_for_rows(job, &iter, 2, convert_row);
+    if (has_bytes && !iter.step[2] && iter.length >= MIN_ROW)
+        lnx_for_rows(job, &iter, 2, convert_row);
+    else
+        lnx_for_chunks(job, &iter, 2, convert_chunk);
     return LNX_OK;
 }
 
@@ -53,8 +69,11 @@ static bool matches_quantize(const lnx_node *node, const lnx_kernels *kernels)
         return false;
     const lnx_value *real = quantizes ? node->in[0] : node->out[0];
     const lnx_value *quantized = quantizes ? node->out[0] : node->in[0];
+    const lnx_dtype dtype = quantized->type.dtype;
+    const bool has_kernel = lnx_dtype_is_byte(dtype) || dtype == LNX_INT16 || dtype == LNX_UINT16 ||
+                            (dtype == LNX_INT32 && !quantizes);
     return real->type.dtype == LNX_FLOAT32 && node->in[1]->type.dtype == LNX_FLOAT32 &&
-           lnx_dtype_is_byte(quantized->type.dtype) && !node->attrs.quant.block &&
+           has_kernel && !node->attrs.quant.block && !node->attrs.quant.adds_offset &&
            (!quantizes || node->attrs.quant.precision == LNX_FLOAT32);
 }
 
@@ -104,7 +123,7 @@ static bool matches_dequantize_blocks(const lnx_node *node, const lnx_kernels *k
     lnx_dtype dtype = node->in[0]->type.dtype;
     int32_t size = node->attrs.quant.block;
     return (lnx_dtype_is_byte(dtype) || dtype == LNX_INT4 || dtype == LNX_UINT4) &&
-           size >= MIN_ROW && size <= MAX_BLOCK && size % 2 == 0;
+           size >= MIN_BLOCK && size <= MAX_BLOCK && size % 2 == 0;
 }
 
 const lnx_executor lnx_dequantize_blocks_executor = {.name = "blocks",

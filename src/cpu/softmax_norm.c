@@ -1,8 +1,8 @@
-/* softmax and norm, on float32. */
+/* softmax and norm on float32, and softmax of rows of float64. */
 #include <math.h>
 
 #include "base/elementary.h"
-#include "cpu/parallel.h"
+#include "cpu/chunk.h"
 #include "ops/infer.h"
 
 typedef struct row_work {
@@ -11,6 +11,14 @@ typedef struct row_work {
     char *buffers;
     size_t worker_bytes;
 } row_work;
+
+/* Short lines are taken many at a time, one in each lane. These are round figures, and they choose
+ * the method, so changing one changes the last bits of results. */
+enum {
+    SHORT_ROW = 12,     /* The longest row for that, */
+    SHORT_COLUMN = 256, /* and the longest column. */
+    LINES_AT_ONCE = 128
+};
 
 enum {
     TRANSPOSED_COLUMNS = 16, /* Along an outer axis, a cache line of floats is taken at a time. */
@@ -64,7 +72,9 @@ static void apply_softmax(const row_work *l, float *y, const float *x, size_t co
 {
     const size_t length = l->span.length;
     const bool is_log = l->job->call.attrs->kind != LNX_SOFTMAX;
-    if (!is_log && length <= LONG_ROW && !l->job->call.attrs->activation.keeps_subnormals)
+    if (is_log && length <= LONG_ROW)
+        l->job->kernels->log_softmax(y, x, length, count);
+    else if (length <= LONG_ROW && !l->job->call.attrs->activation.keeps_subnormals)
         l->job->kernels->softmax(&(lnx_softmax_rows){y, x, length, length, .scale = 1}, count);
     else
         for (size_t at = 0; at < count * length; at += length)
@@ -99,10 +109,87 @@ static void softmax_columns(const void *work, size_t first, size_t end, size_t w
     }
 }
 
+/* Takes up to LINES_AT_ONCE adjacent columns, whose rows lie stride apart. y may be x. For the
+ * logarithm, powers of 1 are counted apart, as in sum_for_log. */
+static void softmax_across_lanes(const row_work *l, float *y, const float *x, size_t stride,
+                                 size_t width)
+{
+    const lnx_kernels *k = l->job->kernels;
+    const bool is_log = l->job->call.attrs->kind != LNX_SOFTMAX;
+    const size_t end = l->span.length * stride;
+    _Alignas(LNX_CACHE_LINE) float greatest[LINES_AT_ONCE], sums[LINES_AT_ONCE] = {0};
+    _Alignas(LNX_CACHE_LINE) float ones[LINES_AT_ONCE] = {0}, room[2][LINES_AT_ONCE];
+    for (size_t at = 0; at < end; at += stride)
+        k->max(greatest, at ? greatest : x, 1, x + at, 1, width);
+    for (size_t at = 0; at < end; at += stride) {
+        float *powers = is_log ? room[0] : y + at;
+        k->sub(y + at, x + at, 1, greatest, 1, width);
+        k->exp(powers, y + at, width);
+        if (is_log) {
+            k->floor(room[1], powers, width);
+            k->add(ones, ones, 1, room[1], 1, width);
+            k->sub(powers, powers, 1, room[1], 1, width);
+        }
+        k->add(sums, sums, 1, powers, 1, width);
+    }
+    if (is_log) {
+        k->sub(ones, ones, 1, &(float){1}, 0, width);
+        k->add(sums, sums, 1, ones, 1, width);
+        k->log1p(sums, sums, width);
+    }
+    for (size_t at = 0; at < end; at += stride)
+        (is_log ? k->sub : k->div)(y + at, y + at, 1, sums, 1, width);
+}
+
+static void softmax_short_columns(const void *work, size_t first, size_t end, size_t worker)
+{
+    (void)worker;
+    const row_work *l = work;
+    const size_t inner = l->span.inner, groups = lnx_divide_up(inner, LINES_AT_ONCE);
+    for (size_t group = first; group < end; group++) {
+        const size_t column = group % groups * LINES_AT_ONCE;
+        const size_t at = group / groups * l->span.length * inner + column;
+        softmax_across_lanes(l, (float *)l->job->call.out[0]->data + at,
+                             (const float *)l->job->call.in[0]->data + at, inner,
+                             lnx_min(LINES_AT_ONCE, inner - column));
+    }
+}
+
+static void softmax_short_rows(const void *work, size_t first, size_t end, size_t worker)
+{
+    const row_work *l = work;
+    const size_t length = l->span.length;
+    float *buffer = (float *)(l->buffers + worker * l->worker_bytes);
+    for (size_t row = first, rows; row < end; row += rows) {
+        const float *x = (const float *)l->job->call.in[0]->data + row * length;
+        float *y = (float *)l->job->call.out[0]->data + row * length;
+        rows = lnx_min(end - row, LINES_AT_ONCE);
+        lnx_transpose_rows(l->job, buffer, x, rows, length, sizeof(float));
+        softmax_across_lanes(l, buffer, buffer, rows, rows);
+        if (length > LNX_MAX_ZIPPED || length == 1)
+            l->job->kernels->transpose((char *)y, 4 * length, (char *)buffer, 4 * rows, length,
+                                       rows);
+        else
+            l->job->kernels->zip((char *)y, (char *)buffer, 4 * rows, length, rows, 4);
+    }
+}
+
 static lnx_status run_softmax(const lnx_job *job)
 {
     int axis = lnx_call_axis(&job->call);
     row_work l = {.job = job, .span = lnx_span_of(job->call.in[0], axis, axis + 1)};
+    if (l.span.inner == 1 && l.span.length <= SHORT_ROW && l.span.outer >= l.span.length) {
+        l.worker_bytes = LINES_AT_ONCE * l.span.length * sizeof(float);
+        LNX_TRY(lnx_reserve_scratch(job, 0, &l.worker_bytes, &l.buffers));
+        lnx_for_ranges(job, l.span.outer, 4 * l.span.length, softmax_short_rows, &l);
+        return LNX_OK;
+    }
+    if (l.span.inner >= TRANSPOSED_COLUMNS && l.span.length <= SHORT_COLUMN) {
+        lnx_for_ranges(job, l.span.outer * lnx_divide_up(l.span.inner, LINES_AT_ONCE),
+                       4 * l.span.length * lnx_min(l.span.inner, LINES_AT_ONCE),
+                       softmax_short_columns, &l);
+        return LNX_OK;
+    }
     if (l.span.inner == 1) {
         lnx_for_ranges(job, l.span.outer, 4 * l.span.length, softmax_rows, &l);
         return LNX_OK;
@@ -113,6 +200,51 @@ static lnx_status run_softmax(const lnx_job *job)
                    2 * l.worker_bytes, softmax_columns, &l);
     return LNX_OK;
 }
+
+/* Short rows are taken several at a time, so that their powers fill vectors. */
+static void softmax_double_rows(const void *work, size_t first, size_t end, size_t worker)
+{
+    (void)worker;
+    const row_work *l = work;
+    const lnx_typed_kernels *k = l->job->kernels->typed;
+    const size_t length = l->span.length;
+    double totals[LNX_CHUNK];
+    for (size_t row = first, rows; row < end; row += rows) {
+        const double *x = (const double *)l->job->call.in[0]->data + row * length;
+        double *y = (double *)l->job->call.out[0]->data + row * length;
+        rows = lnx_min(end - row, lnx_divide_up(LNX_CHUNK, length));
+        k->of[LNX_FLOAT64]->reduce(LNX_MAX, totals, x, rows, length);
+        for (size_t r = 0; r < rows; r++)
+            for (size_t i = r * length; i < (r + 1) * length; i++)
+                y[i] = x[i] - totals[r];
+        k->double_function(LNX_EXP, y, y, rows * length);
+        k->of[LNX_FLOAT64]->reduce(LNX_ADD, totals, y, rows, length);
+        for (size_t r = 0; r < rows; r++)
+            for (size_t i = r * length; i < (r + 1) * length; i++)
+                y[i] /= totals[r];
+    }
+}
+
+static lnx_status run_double_softmax(const lnx_job *job)
+{
+    int axis = lnx_call_axis(&job->call);
+    row_work l = {.job = job, .span = lnx_span_of(job->call.in[0], axis, axis + 1)};
+    if (l.span.inner > 1 || l.span.length > LONG_ROW)
+        return lnx_run_reference(job);
+    lnx_for_ranges(job, l.span.outer, 8 * l.span.length, softmax_double_rows, &l);
+    return LNX_OK;
+}
+
+static bool matches_double_softmax(const lnx_node *node, const lnx_kernels *kernels)
+{
+    (void)kernels;
+    return node->in[0]->type.dtype == LNX_FLOAT64 && node->attrs.kind == LNX_SOFTMAX;
+}
+
+const lnx_executor lnx_double_softmax_executor = {.name = "typed",
+                                                  .op = &lnx_op_softmax,
+                                                  .matches = matches_double_softmax,
+                                                  .run = run_double_softmax};
 
 const lnx_executor lnx_softmax_executor = {.name = "vector",
                                            .op = &lnx_op_softmax,

@@ -1,4 +1,7 @@
-/* softmax, norm, reduce and pool. */
+/* softmax, norm, reduce, cumulate, the best of a line, and pool. */
+#include <math.h>
+
+#include "base/element.h"
 #include "trial.h"
 
 static void try_rows(int64_t length)
@@ -46,6 +49,73 @@ static void try_reduce(int64_t length)
                            kind == LNX_REDUCE_PRODUCT ? 1e-4 : 1e-5,
                            0});
     }
+}
+
+static void try_short_lines(void)
+{
+    int64_t length = random_int(1, ONE_OF(5, 20, 130, 700));
+    int64_t lines = awkward_size(length > 130 ? 20 : 300);
+    lnx_tensor x = one_in(2) ? RANDOM(LNX_FLOAT32, -20, 20, lines, length)
+                             : RANDOM(LNX_FLOAT32, -20, 20, 2, length, lines);
+    for (int i = 0; i < 4; i++)
+        lnx_set_real(&x, (size_t)random_int(0, lines * length - 1),
+                     i == 0   ? NAN
+                     : i == 1 ? INFINITY
+                              : -INFINITY);
+    run_trial(&(trial){&lnx_op_softmax,
+                       {.kind = one_in(2) ? LNX_SOFTMAX : LNX_LOG_SOFTMAX, .axis = 1},
+                       {x},
+                       0,
+                       "vector",
+                       2e-5,
+                       1e-30});
+}
+
+/* It has many equal elements, and perhaps a NaN. */
+static lnx_tensor with_ties(lnx_dtype dtype, const int64_t *dims)
+{
+    lnx_tensor x = random_tensor(dtype, 5, dims, -50, 50);
+    const size_t count = lnx_tensor_count(&x);
+    for (size_t i = 0; lnx_dtype_in(dtype, LNX_FLOATS) && i < count; i++)
+        lnx_set_real(&x, i, trunc(lnx_get_real(&x, i)));
+    if (one_in(3))
+        lnx_set_real(&x, (size_t)random_int(0, (int64_t)count - 1), NAN);
+    return x;
+}
+
+static void try_every_type(void)
+{
+    const lnx_dtype dtype = (lnx_dtype)ONE_OF(LNX_UINT8, LNX_INT8, LNX_UINT16, LNX_INT16,
+                                              LNX_UINT32, LNX_INT32, LNX_UINT64, LNX_INT64,
+                                              LNX_FLOAT32, LNX_FLOAT32, LNX_FLOAT64, LNX_FLOAT64);
+    int64_t dims[5], axes[3];
+    for (size_t i = 0; i < LNX_COUNT_OF(dims); i++)
+        dims[i] = random_int(1, 3);
+    dims[random_int(0, 4)] = awkward_size(one_in(20) ? 5000 : one_in(4) ? 600 : 70);
+    for (size_t i = 0; i < LNX_COUNT_OF(axes); i++)
+        axes[i] = random_int(0, 4);
+    const int kind = (int)random_int(LNX_REDUCE_SUM, LNX_REDUCE_PRODUCT);
+    const bool selects = kind == LNX_REDUCE_MAX || kind == LNX_REDUCE_MIN;
+    run_trial(&(trial){&lnx_op_reduce,
+                       {.kind = kind, .reduce = {one_in(2), one_in(2)}},
+                       {kind == LNX_REDUCE_PRODUCT && lnx_dtype_in(dtype, LNX_FLOATS)
+                            ? random_tensor(dtype, 5, dims, 0.99, 1.01)
+                        : selects && one_in(5) ? random_tensor(LNX_BOOL, 5, dims, 0, 1)
+                                               : with_ties(dtype, dims),
+                        int_list((int)random_int(0, 3), axes)},
+                       2,
+                       dtype == LNX_UINT64 ? "vector reference" : "vector",
+                       dtype == LNX_FLOAT32 ? 1e-4 : 1e-12});
+    run_trial(&(trial){&lnx_op_cumulate,
+                       {.kind = LNX_REDUCE_SUM, .cumulate = {one_in(2), one_in(2)}},
+                       {random_tensor(dtype, 5, dims, -99, 99), int_list(1, axes)},
+                       2,
+                       "typed"});
+    run_trial(&(trial){&lnx_op_topk,
+                       {.axis = (int32_t)axes[0], .topk = {one_in(2), one_in(2)}},
+                       {with_ties(dtype, dims), int_list(1, &(int64_t){1})},
+                       2,
+                       "heap"});
 }
 
 static void try_pool(void)
@@ -132,6 +202,9 @@ int main(void)
         try_rows(length);
         try_reduce(length);
         try_pool();
+        try_short_lines();
+        for (int round = 0; round < 3; round++)
+            try_every_type();
     }
     return 0;
 }

@@ -89,7 +89,7 @@ def test_a_profile_flags_slow_steps_and_a_trace_keeps_names(tmp_path):
         node("DequantizeLinear", ["q", "scale"], ["x"]),
         node("MatMul", ["x", "w"], ["p"], name=name),
         node("Cast", ["p"], ["wide"], to=onnx.TensorProto.DOUBLE),
-        node("Softmax", ["wide"], ["y"]),
+        node("LogSoftmax", ["wide"], ["y"]),
     ]
     constants = {"scale": np.float32(2), "w": np.ones((3, 5), np.float32)}
     onnx.save(make_model(nodes, {"q": X.astype(np.uint8)}, ["y"], constants), tmp_path / "m.onnx")

@@ -35,7 +35,8 @@ enum { LNX_MAX_ZIPPED = 4 };
 
 typedef struct lnx_kernels {
     const char *name;
-    size_t lanes; /* The 32-bit lanes of a vector. */
+    size_t lanes;                          /* The 32-bit lanes of a vector. */
+    const struct lnx_typed_kernels *typed; /* See typed.h. */
 
     const lnx_gemm_config *floats, *bytes;
     const lnx_gemm_config *small_bytes; /* The config for weights within LNX_SMALL_WEIGHT. */
@@ -75,6 +76,8 @@ typedef struct lnx_kernels {
     void (*minmax)(float bounds[2], const float *x, size_t count);
     float (*sum)(const float *x, size_t count);
     void (*softmax)(const lnx_softmax_rows *rows, size_t count);
+    /* Takes count dense rows of at most 2^24 elements. */
+    void (*log_softmax)(float *y, const float *x, size_t length, size_t count);
     /* scale and bias may be NULL. Without centers, the mean is taken as 0. */
     void (*norm)(float *y, const float *x, size_t count, bool centers, float epsilon,
                  const float *scale, const float *bias);

@@ -6,13 +6,49 @@
 enum { MAX_COUNTED = 1 << 18, MAX_SORTED = 1 << 12 };
 enum { SORTING_WORK = 64 }; /* A round figure for what lnx_count_work is told of a slice. */
 
+enum { BATCH = 512 }; /* The elements that nonzero tests at once: a round figure, for the stack. */
+
 static bool is_set(const lnx_tensor *x, size_t index)
 {
-    if (x->dtype == LNX_BOOL)
-        return ((const uint8_t *)x->data)[index];
     if (x->dtype == LNX_STRING)
         return ((const lnx_string *)x->data)[index].size;
     return lnx_get_real(x, index) != 0;
+}
+
+/* The function is inlined for each size, where memcpy becomes one move. */
+static inline __attribute__((always_inline)) size_t
+list_by_bits(const lnx_tensor *x, size_t first, size_t end, size_t *list, size_t size)
+{
+    const uint64_t sign = (uint64_t)lnx_dtype_in(x->dtype, LNX_FLOATS) << (8 * size - 1);
+    const char *bytes = x->data;
+    size_t found = 0;
+    for (size_t i = first; i < end; i++) {
+        uint64_t bits = 0;
+        memcpy(&bits, bytes + i * size, size);
+        list[found] = i;
+        found += (bits & ~sign) != 0;
+    }
+    return found;
+}
+
+/* Lists the elements that are not 0 in the batch from first on, and gives their count. */
+static size_t list_set(const lnx_tensor *x, size_t first, size_t list[BATCH])
+{
+    const size_t end = lnx_min(first + BATCH, lnx_tensor_count(x));
+    const size_t bits = x->dtype == LNX_STRING ? 0 : lnx_dtype_bits(x->dtype);
+    if (bits == 64)
+        return list_by_bits(x, first, end, list, 8);
+    if (bits == 32)
+        return list_by_bits(x, first, end, list, 4);
+    if (bits == 16)
+        return list_by_bits(x, first, end, list, 2);
+    if (bits == 8 && !lnx_dtype_in(x->dtype, LNX_FLOATS))
+        return list_by_bits(x, first, end, list, 1);
+    size_t found = 0;
+    for (size_t i = first; i < end; i++)
+        if (is_set(x, i))
+            list[found++] = i;
+    return found;
 }
 
 static lnx_status check_searchable(const lnx_call *call)
@@ -32,25 +68,38 @@ static lnx_status infer_nonzero(const lnx_call *call)
         y->dims[0] = x->rank;
     if (!lnx_contents_known(call, x, MAX_COUNTED))
         return LNX_OK;
-    int64_t found = 0;
-    for (size_t i = 0, count = lnx_tensor_count(x); i < count && lnx_poll(call, 1); i++)
-        found += is_set(x, i);
-    y->dims[1] = found;
+    size_t found = 0, list[BATCH];
+    for (size_t i = 0, count = lnx_tensor_count(x); i < count && lnx_poll(call, BATCH); i += BATCH)
+        found += list_set(x, i, list);
+    y->dims[1] = (int64_t)found;
     return LNX_OK;
 }
 
+/* The coordinates advance from one element to the next, so few need a division. */
 static lnx_status evaluate_nonzero(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[0], *y = call->out[0];
+    const int last = x->rank - 1;
+    if (last < 0)
+        return LNX_OK;
+    const size_t all = (size_t)y->dims[1], width = lnx_max((size_t)x->dims[last], 1);
     int64_t at[LNX_MAX_RANK] = {0}, *coordinates = y->data;
-    for (int64_t i = 0, found = 0; found < y->dims[1] && lnx_poll(call, 1); i++) {
-        if (is_set(x, (size_t)i)) {
-            for (int axis = 0; axis < x->rank; axis++)
-                coordinates[axis * y->dims[1] + found] = at[axis];
-            found++;
+    size_t list[BATCH] = {0}, row_start = 0;
+    for (size_t first = 0, found = 0; found < all && lnx_poll(call, BATCH); first += BATCH) {
+        for (size_t i = 0, count = list_set(x, first, list); i < count; i++, found++) {
+            if (last > 0 && list[i] - row_start >= width) {
+                size_t rows = (list[i] - row_start) / width;
+                row_start += rows * width;
+                at[last - 1] += (int64_t)rows;
+                for (int axis = last - 1; axis > 0 && at[axis] >= x->dims[axis]; axis--) {
+                    at[axis - 1] += at[axis] / x->dims[axis];
+                    at[axis] %= x->dims[axis];
+                }
+            }
+            for (int axis = 0; axis < last; axis++)
+                coordinates[(size_t)axis * all + found] = at[axis];
+            coordinates[(size_t)last * all + found] = (int64_t)(list[i] - row_start);
         }
-        for (int axis = x->rank - 1; axis >= 0 && ++at[axis] == x->dims[axis]; axis--)
-            at[axis] = 0;
     }
     return LNX_OK;
 }
@@ -100,15 +149,55 @@ static bool slice_precedes(const void *left, const void *right, const void *s)
     return compare_slices(s, *(const size_t *)left, *(const size_t *)right) < 0;
 }
 
+/* A number that sorts as the element does. The types of labels and tokens take a short way. */
+static uint64_t key_of(const lnx_tensor *x, size_t index)
+{
+    int64_t wide;
+    int32_t narrow;
+    if (x->dtype == LNX_INT64) {
+        memcpy(&wide, (const char *)x->data + index * sizeof wide, sizeof wide);
+    } else if (x->dtype == LNX_INT32) {
+        memcpy(&narrow, (const char *)x->data + index * sizeof narrow, sizeof narrow);
+        wide = narrow;
+    } else {
+        return lnx_order_key(x, index);
+    }
+    return (uint64_t)wide - (uint64_t)INT64_MIN;
+}
+
+/* Groups slices that are one number each. There is room for twice as many items. */
+static void group_numbers(const slices *s, lnx_keyed *items)
+{
+    const size_t count = s->span.length;
+    for (size_t i = 0; i < count && lnx_poll(s->call, 1); i++)
+        items[i] = (lnx_keyed){key_of(s->x, i), i};
+    if (!lnx_poll(s->call, 1))
+        return;
+    items = lnx_sort_keys(s->call, items, items + count, count);
+    if (lnx_is_cancelled(s->call->cancel))
+        return;
+    for (size_t i = 0, first = 0; i < count && lnx_poll(s->call, 1); i++) {
+        first = items[i].key == items[first].key ? first : i;
+        s->order[i] = items[i].index;
+        s->first_equal[items[i].index] = items[first].index;
+    }
+}
+
 static lnx_status group_slices(const lnx_call *call, lnx_buffer *memory, slices *s)
 {
     int axis = lnx_call_axis(call);
     *s = (slices){.call = call, .x = call->in[0], .span = lnx_span_of(call->in[0], axis, axis + 1)};
     size_t count = s->span.length;
     LNX_TRY(lnx_count_work(call, count * SORTING_WORK));
-    LNX_TRY(lnx_buffer_reserve(memory, 2 * count * sizeof(size_t), call->error));
+    const bool has_keys = s->x->dtype != LNX_STRING && s->span.outer * s->span.inner == 1;
+    const size_t slice_bytes = sizeof(size_t) + (has_keys ? sizeof(lnx_keyed) : 0);
+    LNX_TRY(lnx_buffer_reserve(memory, 2 * count * slice_bytes, call->error));
     s->order = (size_t *)memory->data;
     s->first_equal = s->order + count;
+    if (has_keys) {
+        group_numbers(s, (lnx_keyed *)(s->first_equal + count));
+        return LNX_OK;
+    }
     for (size_t i = 0; i < count && lnx_poll(call, 1); i++)
         s->order[i] = i;
     lnx_sort(&(lnx_sorting){call, sizeof(size_t), slice_precedes, s, s->first_equal}, s->order,

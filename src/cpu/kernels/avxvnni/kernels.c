@@ -14,4 +14,5 @@ INLINE ints wide_dot(ints sums, ints inputs, ints weights)
 }
 
 #define ISA_NAME avxvnni
+#define TYPED_KERNELS lnx_avx2_typed_kernels
 #include "cpu/kernels/templates/table.h"

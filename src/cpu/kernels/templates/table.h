@@ -5,17 +5,26 @@
 #include "cpu/kernels/templates/gemv.h"
 #include "cpu/kernels/templates/half.h"
 #include "cpu/kernels/templates/input_buffer.h"
+#include "cpu/kernels/templates/log_softmax.h"
 #include "cpu/kernels/templates/lowbit.h"
 #include "cpu/kernels/templates/reduce.h"
 #include "cpu/kernels/templates/transpose.h"
 #include "cpu/kernels/templates/trigonometry.h"
 #include "cpu/kernels/templates/winograd.h"
 
+/* A set has its own typed.c, unless it defines TYPED_KERNELS as the table of a set below it. */
+#ifndef TYPED_KERNELS
+#define TYPED_TABLE(isa) lnx_##isa##_typed_kernels
+#define TYPED_TABLE_OF(isa) TYPED_TABLE(isa) /* This level expands ISA_NAME. */
+#define TYPED_KERNELS TYPED_TABLE_OF(ISA_NAME)
+#endif
+extern const struct lnx_typed_kernels TYPED_KERNELS;
+
 #define DEFINE_TABLE(isa, ...) const lnx_kernels lnx_##isa##_kernels = {.name = #isa, __VA_ARGS__}
 #define DEFINE_KERNELS(...) DEFINE_TABLE(__VA_ARGS__) /* This level expands ISA_NAME. */
 
 /* clang-format off */
-DEFINE_KERNELS(ISA_NAME, .lanes = LANES,
+DEFINE_KERNELS(ISA_NAME, .lanes = LANES, .typed = &TYPED_KERNELS,
     .floats = &FLOAT_GEMM, .bytes = &BYTE_GEMM, .small_bytes = &small_gemm,
     .depthwise_floats = &depthwise_floats, .depthwise_bytes = &depthwise_bytes,
     .winograd_floats = &winograd_floats, .winograd_bytes = &winograd_bytes,
@@ -36,7 +45,7 @@ DEFINE_KERNELS(ISA_NAME, .lanes = LANES,
     .from_half = from_half, .to_half = to_half, .flip_sign = flip_sign_row,
     .quantize = quantize_row, .dequantize = dequantize_row, .qadd = qadd_row,
 
-    .minmax = minmax, .sum = sum_row, .softmax = softmax, .norm = norm_row,
+    .minmax = minmax, .sum = sum_row, .softmax = softmax, .log_softmax = log_softmax, .norm = norm_row,
     .max_bytes = max_bytes, .max_floats = max_floats, .sum_floats = sum_floats,
     .gemv = gemv, .gemv_transposed = gemv_transposed, .transpose = transpose, .zip = zip_any);
 /* clang-format on */
