@@ -73,10 +73,8 @@ static void flip_row(const lnx_job *job, const int64_t *at, const int64_t *step,
 static void lut_row(const lnx_job *job, const int64_t *at, const int64_t *step, size_t count)
 {
     (void)step;
-    const uint8_t *x = bytes_at(job->call.in[0], *at), *table = job->call.in[1]->data;
-    uint8_t *y = bytes_at(job->call.out[0], *at);
-    for (size_t i = 0; i < count; i++)
-        y[i] = table[x[i]];
+    job->kernels->translate(bytes_at(job->call.out[0], *at), bytes_at(job->call.in[0], *at), count,
+                            job->call.in[1]->data);
 }
 
 /* An operand that does not move along the row is repeated in a buffer. */

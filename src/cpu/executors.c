@@ -19,6 +19,9 @@
     X(lnx_unary_executor)             \
     X(lnx_binary_executor)            \
     X(lnx_typed_elementwise_executor) \
+    X(lnx_activate_executor)          \
+    X(lnx_qmul_executor)              \
+    X(lnx_qmean_executor)             \
     X(lnx_quantize_executor)          \
     X(lnx_dequantize_blocks_executor) \
     X(lnx_choose_qparams_executor)    \

@@ -4,6 +4,7 @@
 #include <stddef.h>
 
 #include "base/tensor.h"
+#include "ir/activation.h"
 #include "ir/geometry.h"
 
 typedef int32_t lnx_flag; /* 0 or 1. */
@@ -29,7 +30,11 @@ typedef struct lnx_bounds {
 
 typedef struct lnx_layer_attrs {
     int32_t group, block, padding_rows, zero;
-    lnx_flag transposed_w, gelu;
+    lnx_flag transposed_w, residual_last;
+    union {
+        lnx_fused_activation activation;
+        int32_t gelu; /* The activation's kind, by the name that cpu/gemm/batched.c reads. */
+    };
     lnx_bounds clamp;
     lnx_qadd add;
 } lnx_layer_attrs;
@@ -59,7 +64,9 @@ typedef struct lnx_attrs {
         /* The largest member is first, so that an initializer that names none zeroes them all. */
         lnx_layer_attrs layer;
         lnx_attention_attrs attention;
+        lnx_fused_activation activate;
         lnx_qadd qadd;
+        lnx_qmul qmul;
         lnx_resize_attrs resize;
         lnx_permutation transpose;
         /* clang-format off */
@@ -79,6 +86,7 @@ typedef struct lnx_attrs {
         struct { int32_t radix, group; } pack; /* and unpack */
         struct { int32_t classes; } pairwise_coupling;
         struct { lnx_flag count_padding, count_overhang, column_major; } pool;
+        struct { float scale; int32_t zero; lnx_flag keep_dims; } qmean;
         struct { int32_t block, precision; lnx_flag no_saturate, multiplies, adds_offset; } quant;
         struct { float low, high, mean, deviation; } random;
         struct { lnx_flag keep_dims, no_axes_no_op; } reduce;

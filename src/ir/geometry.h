@@ -61,3 +61,9 @@ typedef struct lnx_qadd {
     float a_scale, b_scale, low, high;
     int32_t a_zero, b_zero, zero;
 } lnx_qadd;
+
+/* The scales and zero points of a quantized product's operands, and of its result. */
+typedef struct lnx_qmul {
+    float a_scale, b_scale, scale;
+    int32_t a_zero, b_zero, zero;
+} lnx_qmul;

@@ -17,9 +17,9 @@
                  X(det) X(cumulate) X(reduce) X(container)                                         \
     /* nn */     X(conv) X(qconv) X(matmul) X(qmatmul) X(col2im) X(pool) X(softmax) X(norm)        \
                  X(attention) X(rope) X(cache_update) X(linear_attention) X(rnn) X(resize)         \
-                 X(sample) X(roi_pool) X(nms)                                                      \
+                 X(sample) X(roi_pool) X(nms) X(activate)                                          \
     /* quant */  X(quantize) X(dequantize) X(choose_qparams) X(qadd) X(lut) X(lowbit_matmul)       \
-                 X(pack) X(unpack) X(unpack_gguf)                                                  \
+                 X(pack) X(unpack) X(unpack_gguf) X(qmul) X(qmean)                                 \
     /* ml */     X(lookup) X(forest) X(pairwise_coupling)                                          \
     /* text */   X(text)
 /* clang-format on */
@@ -202,16 +202,18 @@ uint32_t lnx_reduced_axes(const lnx_call *call);
 
 /* ---- Layers ----
  *
- * Five operators share their operands and an epilogue, which passes fill in. SUM_BIAS, SCALE and
- * BIAS have one element, or one for each channel of the result, which is its last axis.
+ * Five operators share their operands and an epilogue, which passes fill in. SUM_BIAS, SCALE,
+ * BIAS and SLOPES have one element, or one for each channel of the result, which is its last axis.
  *
  *     sum = products of (X - X_ZERO) and (W - W_ZERO) + SUM_BIAS        padding is X_ZERO
  *     y   = sum * SCALE + BIAS                                          in float32 for integers
  *
  * attrs.dtype is the result's type:
  *     X's own (conv, matmul), or int32 (qconv, qmatmul) with no SCALE or BIAS: sum
- *     float32:  clamp(gelu(y + RESIDUAL)), each part if its operand is there or its flag is set
- *     uint8:    rint(clamp(y)) + zero, then the quantized add of that and RESIDUAL, if any
+ *     float32:  clamp(activation(y + RESIDUAL)), or clamp(activation(y) + RESIDUAL) with
+ *               residual_last. SLOPES are the activation's.
+ *     uint8:    TABLE[rint(clamp(y)) + zero], then the quantized add of that and RESIDUAL
+ * A part is skipped if its operand or attribute is missing.
  *
  * Convolution weights are [M, C / group, kernel...]. matmul follows NumPy, and with transposed_w
  * the last two axes of W are swapped. A zero point has one element, or broadcasts to its operand; a
@@ -226,6 +228,8 @@ enum {
     LNX_LAYER_BIAS,
     LNX_LAYER_RESIDUAL,
     LNX_LAYER_W_SCALE,
+    LNX_LAYER_SLOPES,
+    LNX_LAYER_TABLE,
     LNX_LAYER_OPERANDS
 };
 

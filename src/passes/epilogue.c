@@ -25,7 +25,7 @@ typedef struct layer {
 
 static bool is_activated(const layer *l)
 {
-    return l->attrs.layer.gelu || l->attrs.layer.clamp.applies;
+    return l->attrs.layer.activation.kind || l->attrs.layer.clamp.applies;
 }
 
 static bool is_per_channel(const layer *l, const lnx_value *value)
@@ -134,7 +134,7 @@ static bool rescale(lnx_builder *b, layer *l, lnx_binary_kind kind, lnx_value *f
 
 static bool absorb_factor(lnx_builder *b, layer *l, lnx_binary_kind kind, lnx_value *factor)
 {
-    if (l->in[LNX_LAYER_RESIDUAL] || l->attrs.layer.gelu)
+    if (l->in[LNX_LAYER_RESIDUAL] || l->attrs.layer.activation.kind)
         return false;
     if (l->attrs.layer.clamp.applies) {
         float number = (float)lnx_number(factor);
@@ -171,9 +171,11 @@ static bool absorb_binary(lnx_builder *b, layer *l, const lnx_node *node, size_t
         other = lnx_unary(b, LNX_NEG, other);
     else if (kind != LNX_ADD)
         return false;
-    if (is_activated(l))
+    if (l->attrs.layer.clamp.applies)
         return false;
-    return (per_channel && absorb_term(b, l, other)) || absorb_residual(l, other);
+    l->attrs.layer.residual_last = is_activated(l);
+    return (per_channel && !is_activated(l) && absorb_term(b, l, other)) ||
+           absorb_residual(l, other);
 }
 
 /* fminf and fmaxf would choose between 0 and -0 differently on x86 and on Arm. */
@@ -204,29 +206,63 @@ static bool absorb_bounds(layer *l, float low, float high)
     } else if (l->in[LNX_LAYER_RESIDUAL]) {
         compose_clamps(&a->add.low, &a->add.high, low - (float)a->add.zero,
                        high - (float)a->add.zero);
+    } else if (l->in[LNX_LAYER_TABLE]) {
+        return false;
     } else {
         compose_clamps(&a->clamp.low, &a->clamp.high, low - (float)a->zero, high - (float)a->zero);
     }
     return l->attrs.dtype != LNX_INT32;
 }
 
-/* A Relu between two equal Q/DQ pairs has become a table that only clamps. */
-static bool absorb_table(layer *l, const lnx_value *table)
+static bool only_clamps(const uint8_t *entries)
+{
+    for (int i = 0; i < 256; i++)
+        if (entries[i] != lnx_clamp(i, entries[0], entries[255]))
+            return false;
+    return true;
+}
+
+/* A Relu between two equal Q/DQ pairs has become a table that only clamps, which costs nothing. */
+static bool absorb_table(layer *l, lnx_value *table)
 {
     const uint8_t *entries = table->type.data;
     if (!lnx_is_constant(table))
         return false;
-    for (int i = 0; i < 256; i++)
-        if (entries[i] != lnx_clamp(i, entries[0], entries[255]))
-            return false;
-    return absorb_bounds(l, entries[0], entries[255]);
+    if (only_clamps(entries))
+        return absorb_bounds(l, entries[0], entries[255]);
+    if (l->in[LNX_LAYER_RESIDUAL] || l->in[LNX_LAYER_TABLE])
+        return false;
+    l->in[LNX_LAYER_TABLE] = table;
+    return true;
+}
+
+static bool absorb_activation(lnx_builder *b, layer *l, lnx_fused_activation activation,
+                              lnx_value *slopes)
+{
+    if (!activation.kind || is_activated(l) || l->attrs.dtype != LNX_FLOAT32 ||
+        (slopes && !is_per_channel(l, slopes)))
+        return false;
+    l->attrs.layer.activation = activation;
+    l->in[LNX_LAYER_SLOPES] = slopes ? as_vector(b, slopes) : NULL;
+    return true;
+}
+
+/* The activation that a unary is, or the identity if it is none. A sensitive sigmoid may have to
+ * keep its subnormal results, which only unary can. */
+static lnx_fused_activation unary_activation(const layer *l, int kind)
+{
+    if (kind == LNX_SIGMOID && !l->is_sensitive)
+        return (lnx_fused_activation){.kind = LNX_FUSED_SIGMOID};
+    return (lnx_fused_activation){.kind = kind == LNX_GELU   ? LNX_FUSED_GELU
+                                          : kind == LNX_TANH ? LNX_FUSED_TANH
+                                                             : LNX_FUSED_IDENTITY};
 }
 
 static bool absorb_quantize(lnx_builder *b, layer *l, const lnx_node *node)
 {
     lnx_qparams q;
     if (!lnx_is_integer_layer(l->op) || !lnx_read_qparams(node, &q) || l->in[LNX_LAYER_RESIDUAL] ||
-        l->attrs.layer.gelu)
+        l->attrs.layer.activation.kind)
         return false;
     enable_clamp(&l->attrs.layer.clamp);
     l->attrs.layer.clamp.low = lnx_quantize_bound(l->attrs.layer.clamp.low, q);
@@ -294,10 +330,10 @@ static bool absorb(lnx_builder *b, layer *l, const lnx_node *node, size_t side)
         return lnx_read_bounds(node, &low, &high) && absorb_bounds(l, low, high);
     if (node->op == &lnx_op_lut)
         return absorb_table(l, node->in[1]);
-    if (!lnx_node_is(node, &lnx_op_unary, LNX_GELU) || is_activated(l))
-        return false;
-    l->attrs.layer.gelu = true;
-    return true;
+    if (node->op == &lnx_op_activate)
+        return absorb_activation(b, l, node->attrs.activate, node->in[1]);
+    return node->op == &lnx_op_unary &&
+           absorb_activation(b, l, unary_activation(l, node->attrs.kind), NULL);
 }
 
 /* The layer that makes the value for one consumer, if it has channels and can have an epilogue. */

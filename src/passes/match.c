@@ -71,7 +71,7 @@ bool lnx_is_bare_layer(const lnx_node *layer)
         if (layer->in[i])
             return false;
     const lnx_layer_attrs *attrs = &layer->attrs.layer;
-    return !attrs->gelu && !attrs->clamp.applies && !attrs->transposed_w;
+    return !attrs->activation.kind && !attrs->clamp.applies && !attrs->transposed_w;
 }
 
 uint32_t lnx_axes_reduced_by(const lnx_node *reduce)

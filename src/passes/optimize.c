@@ -34,6 +34,8 @@ static const lnx_pass *const passes[] = {
     &lnx_simplify,
     &lnx_merge_duplicates,
     &lnx_unify_symbols,
+    &lnx_average_bytes,
+    &lnx_fuse_activations,
     &lnx_fuse_epilogues,
     &lnx_absorb_flips,
     &lnx_absorb_multipliers,

@@ -1,4 +1,5 @@
 /* Replaces float arithmetic between a dequantize and a quantize by work on the bytes. */
+#include "ops/quant/gate.h"
 #include "passes/pass.h"
 
 /* How far a search goes up the graph. These are round figures, which keep the pass linear. */
@@ -75,7 +76,7 @@ static lnx_value *as_lookup(lnx_builder *b, const lnx_node *quantize, lnx_value 
     return is_identity ? source : LNX_EMIT(b, &lnx_op_lut, NULL, source, table);
 }
 
-/* The uint8 tensor that an operand of a sum is dequantized from, or NULL. */
+/* The uint8 tensor that an operand of a sum or a product is dequantized from, or NULL. */
 static lnx_value *read_term(lnx_builder *b, const lnx_value *term, lnx_qparams *q)
 {
     const lnx_node *node = lnx_made_by(term, &lnx_op_dequantize);
@@ -115,11 +116,29 @@ static lnx_value *as_sum(lnx_builder *b, const lnx_node *quantize, lnx_value *x)
     return lnx_emit(b, &lnx_op_qadd, &(lnx_attrs){.qadd = add}, in, LNX_COUNT_OF(in));
 }
 
-/* Computes quantize(x) as a table lookup, as a qadd, or before x is moved. NULL if none fits. */
+static lnx_value *as_product(lnx_builder *b, const lnx_node *quantize, lnx_value *x)
+{
+    const lnx_node *mul = lnx_made_by_kind(lnx_if_unshared(x), &lnx_op_binary, LNX_MUL);
+    lnx_qparams q, left, right;
+    if (!mul || !lnx_read_qparams(quantize, &q))
+        return NULL;
+    lnx_value *in[] = {read_term(b, mul->in[0], &left), read_term(b, mul->in[1], &right)};
+    if (!in[0] || !in[1])
+        return NULL;
+    lnx_qmul product = {left.scale, right.scale, q.scale, left.zero, right.zero, q.zero};
+    if (!lnx_has_moderate_scales(&product))
+        return NULL;
+    b->origin = mul->origin;
+    return lnx_emit(b, &lnx_op_qmul, &(lnx_attrs){.qmul = product}, in, LNX_COUNT_OF(in));
+}
+
+/* Computes quantize(x) as a table lookup, a qadd or a qmul, or before x is moved. NULL if none
+ * fits. */
 static lnx_value *requantize(lnx_builder *b, const lnx_node *quantize, lnx_value *x, int depth)
 {
     lnx_value *y = as_lookup(b, quantize, x);
     y = y ? y : as_sum(b, quantize, x);
+    y = y ? y : as_product(b, quantize, x);
     const lnx_node *mover = lnx_if_unshared(x) ? x->producer : NULL;
     if (y || !mover || depth == MAX_HOIST_DEPTH ||
         (mover->op != &lnx_op_concat && mover->op != &lnx_op_reshape &&
@@ -143,6 +162,23 @@ static lnx_value *rewrite(lnx_builder *b, lnx_node *node)
 }
 
 const lnx_pass lnx_requantize = {.rewrite = rewrite};
+
+/* A global average pool of a dequantized image sums its bytes, once the channels are last. */
+static lnx_value *average_bytes(lnx_builder *b, lnx_node *node)
+{
+    if (!lnx_node_is(node, &lnx_op_reduce, LNX_REDUCE_MEAN) || lnx_is_sensitive(node))
+        return NULL;
+    const lnx_node *dequantize = lnx_made_by(node->in[0], &lnx_op_dequantize);
+    int rank = node->in[0]->type.rank;
+    lnx_qparams q;
+    if (rank < 3 || lnx_axes_reduced_by(node) != (1U << (rank - 1)) - 2 ||
+        !lnx_read_qparams(dequantize, &q) || q.scale > LNX_MAX_SCALE)
+        return NULL;
+    lnx_attrs attrs = {.qmean = {q.scale, q.zero, node->attrs.reduce.keep_dims}};
+    return LNX_EMIT(b, &lnx_op_qmean, &attrs, dequantize->in[0]);
+}
+
+const lnx_pass lnx_average_bytes = {.rewrite = average_bytes, .hazards = LNX_ALL_HAZARDS};
 
 /* A quantizer that multiplies by its scale is written as a mul and a quantize by 1. Joining them
  * comes late, since no earlier pass knows the flag that it sets. */

@@ -60,15 +60,21 @@ static void add_epilogue(trial *t, const lnx_tensor *y, int64_t channels, double
         t->attrs.layer.clamp.low = one_in(2) ? 0 : (float)-t->attrs.layer.zero;
         t->attrs.layer.clamp.high = (float)(255 - t->attrs.layer.zero);
         t->attrs.layer.add = (lnx_qadd){0.5F, random_real(0.1F, 2), -100, 155, 31, 140, 100};
+        if (one_in(2))
+            t->in[LNX_LAYER_TABLE] = RANDOM(LNX_UINT8, 0, 255, 256);
         return;
     }
-    t->attrs.layer.gelu = one_in(4);
+    if (one_in(2))
+        t->attrs.layer.activation = (lnx_fused_activation){
+            (int32_t)random_int(1, LNX_FUSED_COUNT - 1), 0.75F, 0.5F, 2, 0.5F};
+    t->attrs.layer.residual_last = one_in(2);
+    t->in[LNX_LAYER_SLOPES] = per_channel(LNX_FLOAT32, channels, -1, 1);
     t->attrs.layer.clamp.applies = one_in(2);
     t->attrs.layer.clamp.low = -0.5F;
     t->attrs.layer.clamp.high = one_in(2) ? INFINITY : 1.5F;
-    if (t->attrs.layer.gelu) {
+    if (t->attrs.layer.activation.kind) {
         t->absolute += 3e-7;
-        t->relative += 2e-7;
+        t->relative += 4e-7;
     }
 }
 

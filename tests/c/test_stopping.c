@@ -243,6 +243,11 @@ static void stop_elementwise(void)
     STOPS(unpack_gguf, ATTRS(LNX_GGUF_Q4_0), ZEROS(UINT8, 18 * (N / 16)));
     STOPS(choose_qparams, PLAIN, FLOATS(N));
     STOPS(qadd, PLAIN, ZEROS(UINT8, 4 * N), ZEROS(UINT8, 1));
+    STOPS(qmul, ATTRS(.qmul = {1, 1, 1}), ZEROS(UINT8, 4 * N), ZEROS(UINT8, 1));
+    STOPS(qmul, ATTRS(.qmul = {1, 1, 1}), ZEROS(UINT8, N, 4), ZEROS(UINT8, 4));
+    STOPS(qmean, PLAIN, ZEROS(UINT8, 1, 4 * N, 1));
+    STOPS(qmean, PLAIN, ZEROS(UINT8, 1, 1, N));
+    STOPS(activate, ATTRS(.activate.kind = LNX_FUSED_SWISH), FLOATS(N));
     STOPS(lut, PLAIN, ZEROS(UINT8, 4 * N), filled(ZEROS(UINT8, 256)));
     STOPS(require_shape, PLAIN, FLOATS(N), INTS(-1));
     STOPS(require_range, PLAIN, FLOATS(N));

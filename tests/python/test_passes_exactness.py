@@ -179,7 +179,7 @@ def test_exact_parts_fuse_before_a_jump():
     ("after", "steps"),
     [
         (lambda g, y: g.Greater(g.MatMul(y, g.floats(8, 8)), 0.0), "matmul less"),
-        (lambda g, y: g.PRelu(y, g.floats(8)), "less mul select"),
+        (lambda g, y: g.PRelu(y, g.floats(8)), ""),
         (lambda g, y: g.IsNaN(y), "equal not"),
         (lambda g, y: g.TopK(y, [2], outputs=2)[1], "topk"),
         (lambda g, y: g.QuantizeLinear(y, 0.1), "quantize"),
@@ -189,4 +189,4 @@ def test_ordinary_networks_keep_their_fusions(after, steps):
     g = Graph()
     y = g.Add(g.MatMul(g.input(g.floats(3, 8)), g.floats(8, 8)), g.floats(8))
     y = g.BatchNormalization(y, g.floats(8), g.floats(8), g.floats(8), g.floats(8) ** 2 + 1)
-    assert g.steps(after(g, g.Mul(y, 0.3))) == f"matmul {steps}"
+    assert g.steps(after(g, g.Mul(y, 0.3))) == f"matmul {steps}".strip()

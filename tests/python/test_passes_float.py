@@ -36,8 +36,8 @@ def test_a_residual_network_is_its_layers():
 @pytest.mark.parametrize(
     ("between", "steps"),
     [
-        (lambda g, x: g.Mul(x, g.Sigmoid(x)), "sigmoid mul"),
-        (lambda g, x: g.Add(g.Tanh(x), g.floats(5, 6)), "tanh add"),
+        (lambda g, x: g.Mul(x, g.Erf(x)), "erf mul"),
+        (lambda g, x: g.Add(g.Erf(x), g.floats(5, 6)), "erf add"),
         (lambda g, x: g.Where(g.Less(x, 0.0), g.floats(4, 1, 1), x), "less select"),
         (lambda g, x: g.Softmax(x, axis=1), "softmax"),
         (lambda g, x: g.Softmax(x, axis=-1), "softmax"),
@@ -50,7 +50,7 @@ def test_a_residual_network_is_its_layers():
         (lambda g, x: g.Sub(x, g.ReduceMax(x, axes=[1, -1])), "reduce sub"),
         (
             lambda g, x: g.Mul(x, g.Sigmoid(conv(g, g.GlobalAveragePool(x)))),
-            "reduce conv sigmoid mul",
+            "reduce conv mul",
         ),
     ],
 )

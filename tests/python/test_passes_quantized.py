@@ -43,7 +43,7 @@ def test_a_qdq_network_is_its_layers(dtype):
     x = qdq(g.Relu(g.Add(x, qdq(conv(g, x), 100))), 3)
     x = qdq(g.Flatten(qdq(g.GlobalAveragePool(x))))
     y = qdq(g.Gemm(x, weights(g, (3, 4), 0)[0], g.floats(3), transB=1))
-    steps = "quantize transpose qconv pool qconv dequantize reduce quantize qmatmul dequantize"
+    steps = "quantize transpose qconv pool qconv qmean quantize qmatmul dequantize"
     assert g.steps(y, atol=STEP * 1.01) == steps
 
 
@@ -159,7 +159,7 @@ def test_integer_islands_between_float_layers():
         (lambda g, x: g.Transpose(g.Reshape(x, [2, 128])), "transpose"),
         (lambda g, x: g.Concat(x, dequantized(g, 1, 256, scale=0.1), axis=0), "lut concat"),
         (lambda g, x: g.Mul(x, g.floats(256)), "dequantize mul quantize"),
-        (lambda g, x: g.Mul(x, dequantized(g, 1, 256)), "dequantize dequantize mul quantize"),
+        (lambda g, x: g.Mul(x, dequantized(g, 1, 256)), "qmul"),
     ],
 )
 def test_functions_of_bytes_are_exact(function, steps):

@@ -11,6 +11,7 @@ TO_REACH = {
     *("conv.gemm", "conv.depthwise", "conv.winograd", "matmul.gemm", "matmul.batched"),
     *("qconv.gemm", "qconv.depthwise", "qmatmul.gemm", "qmatmul.batched", "lowbit_matmul.packed"),
     *("attention.vector", "gelu.vector", "norm.vector", "lut.vector", "qadd.vector"),
+    *("activate.vector", "qmul.vector", "qmean.vector"),
     *("epilogue takes Add", "epilogue takes Clip", "epilogue takes QuantizeLinear"),
     *("if.branch", "loop.repeat", "sizes change", "a tensor is empty", checks.EXACT),
 }

@@ -14,7 +14,7 @@ lnx_epilogue lnx_call_epilogue(const lnx_call *call)
 {
     const lnx_attrs *attrs = call->attrs;
     const lnx_tensor *y = call->out[0], *x_zero = call->in[LNX_LAYER_X_ZERO];
-    const lnx_tensor *residual = call->in[LNX_LAYER_RESIDUAL];
+    const lnx_tensor *residual = call->in[LNX_LAYER_RESIDUAL], *table = call->in[LNX_LAYER_TABLE];
     lnx_finish finish = y->dtype == LNX_INT32   ? LNX_INT_TO_INT
                         : y->dtype == LNX_UINT8 ? LNX_INT_TO_BYTE
                                                 : LNX_INT_TO_FLOAT;
@@ -27,7 +27,10 @@ lnx_epilogue lnx_call_epilogue(const lnx_call *call)
                           .zero = attrs->layer.zero,
                           .low = clamps ? attrs->layer.clamp.low : -INFINITY,
                           .high = clamps ? attrs->layer.clamp.high : INFINITY,
-                          .applies_gelu = attrs->layer.gelu,
+                          .activation = attrs->layer.activation,
+                          .slopes = per_channel(call->in[LNX_LAYER_SLOPES]),
+                          .residual_last = attrs->layer.residual_last,
+                          .table = table ? table->data : NULL,
                           .add = attrs->layer.add,
                           .result = y->data,
                           .residual = residual ? residual->data : NULL};

@@ -10,6 +10,7 @@
 
 #include <stdalign.h>
 
+#include "ir/activation.h"
 #include "ir/geometry.h"
 
 enum {
@@ -43,7 +44,10 @@ typedef struct lnx_epilogue {
     lnx_per_channel sum_bias, weight_sums, w_zero, scale, bias; /* No scale means 1. */
     int32_t x_zero, zero;
     float low, high;
-    bool applies_gelu;
+    lnx_fused_activation activation;
+    lnx_per_channel slopes;
+    bool residual_last;
+    const uint8_t *table; /* NULL, or 256 entries. */
     lnx_qadd add;
     void *result;
     const void *residual; /* NULL, or laid out as the result, which it may alias. */
@@ -59,17 +63,20 @@ typedef struct lnx_byte_range {
 typedef struct lnx_epilogue_params {
     alignas(LNX_CACHE_LINE) int32_t start[LNX_MAX_NR]; /* What the sums start from. */
     int32_t w_zero[LNX_MAX_NR];
-    float scale[LNX_MAX_NR], bias[LNX_MAX_NR];
+    float scale[LNX_MAX_NR], bias[LNX_MAX_NR], slopes[LNX_MAX_NR];
     char *result;
     const char *residual;
     size_t row_bytes, channels;
     lnx_finish finish;
-    bool has_fast_path; /* The usual epilogues have faster code than the general one. */
-    bool has_scale, has_bias, has_low, has_high, applies_gelu;
+    bool has_fast_path;  /* The usual epilogues have faster code than the general one. */
+    bool has_fast_table; /* So have those that would be usual but for a table. */
+    bool has_scale, has_bias, has_low, has_high, residual_last;
+    lnx_fused_activation activation;
+    const uint8_t *table;
     float low, high, magic_bias_less_zero;
     int32_t zero;
     lnx_qadd add;
-    lnx_byte_range range;
+    lnx_byte_range range, index_range; /* Those of the results, and of the indices into a table. */
 } lnx_epilogue_params;
 
 /* The arguments of a microkernel. Kernel row k of row r starts at rows[r] + offsets[k] + shift. In

@@ -63,6 +63,8 @@ typedef struct lnx_kernels {
     void (*to_half)(uint16_t *y, const float *x, size_t count);
     lnx_binary_fn *add, *sub, *mul, *div, *min, *max, *pow;
     void (*clamp)(float *y, const float *x, size_t count, float low, float high);
+    void (*activate)(float *y, const float *x, size_t count, const lnx_fused_activation *activation,
+                     const float *slopes, size_t slope_step);
 
     /* flip is 128 where the bytes are int8, and else 0. zero is in the range of uint8. */
     void (*quantize)(uint8_t *y, const float *x, size_t count, float scale, bool multiplies,
@@ -70,6 +72,11 @@ typedef struct lnx_kernels {
     void (*dequantize)(float *y, const uint8_t *x, size_t count, float scale, int zero, int flip);
     void (*flip_sign)(uint8_t *y, const uint8_t *x, size_t count);
     void (*qadd)(uint8_t *y, const uint8_t *a, const uint8_t *b, size_t count, const lnx_qadd *add);
+    /* b is dequantized already. The scales are as lnx_has_moderate_scales requires. */
+    void (*qmul)(uint8_t *y, const uint8_t *a, const float *b, size_t count, const lnx_qmul *mul);
+    void (*translate)(uint8_t *y, const uint8_t *x, size_t count, const uint8_t *table);
+    /* Sums count columns over fewer than 2^23 rows, which lie stride apart. */
+    void (*sum_bytes)(int32_t *y, const uint8_t *x, size_t stride, size_t rows, size_t count);
 
     /* Extends bounds, a minimum and a maximum, to cover the elements but NaN. Where zeros of
      * both signs tie, a zero in bounds stays, and else either may win. */

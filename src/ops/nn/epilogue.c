@@ -1,5 +1,4 @@
 #include "ops/nn/epilogue.h"
-#include "base/elementary.h"
 
 #include <math.h>
 
@@ -40,7 +39,7 @@ static lnx_status check_per_channel(const lnx_call *call, size_t operand, lnx_dt
 lnx_status lnx_infer_epilogue(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[LNX_LAYER_X], *w = call->in[LNX_LAYER_W];
-    const lnx_tensor *residual = call->in[LNX_LAYER_RESIDUAL];
+    const lnx_tensor *residual = call->in[LNX_LAYER_RESIDUAL], *table = call->in[LNX_LAYER_TABLE];
     lnx_tensor *y = call->out[0];
     y->dtype = call->attrs->dtype;
     if (!lnx_is_integer_layer(call->op)) {
@@ -59,6 +58,10 @@ lnx_status lnx_infer_epilogue(const lnx_call *call)
     LNX_TRY(check_per_channel(call, LNX_LAYER_SUM_BIAS, LNX_INT32));
     LNX_TRY(check_per_channel(call, LNX_LAYER_SCALE, LNX_FLOAT32));
     LNX_TRY(check_per_channel(call, LNX_LAYER_BIAS, LNX_FLOAT32));
+    LNX_TRY(check_per_channel(call, LNX_LAYER_SLOPES, LNX_FLOAT32));
+    LNX_TRY(lnx_check_dtype(call, table, LNX_UINT8));
+    if (table && (!lnx_shape_known(table) || lnx_tensor_count(table) != 256))
+        return lnx_refuse(call, "the table is %s", LNX_TYPE(table));
     if (residual && lnx_shape_known(residual) && lnx_shape_known(y) &&
         !lnx_shapes_equal(residual, y))
         return lnx_refuse(call, "%s cannot be added to %s", LNX_TYPE(residual), LNX_TYPE(y));
@@ -112,10 +115,16 @@ static double channel_value(const lnx_call *call, size_t operand, size_t index, 
     return vector ? lnx_get_real(vector, index % lnx_tensor_count(vector)) : absent;
 }
 
-static float activate(const lnx_layer_attrs *attrs, float y)
+static float finish_float(const lnx_call *call, size_t index, float y)
 {
-    if (attrs->gelu)
-        y = (float)(0.5 * y * lnx_erfc(-y * (LNX_SQRT2 / 2)));
+    const lnx_layer_attrs *attrs = &call->attrs->layer;
+    const lnx_tensor *residual = call->in[LNX_LAYER_RESIDUAL];
+    if (residual && !attrs->residual_last)
+        y += lnx_get_float32(residual, index);
+    double slope = channel_value(call, LNX_LAYER_SLOPES, index, attrs->activation.alpha);
+    y = lnx_apply_activation(&attrs->activation, y, (float)slope);
+    if (residual && attrs->residual_last)
+        y += lnx_get_float32(residual, index);
     if (attrs->clamp.applies) {
         y = y < attrs->clamp.low ? attrs->clamp.low : y;
         y = y > attrs->clamp.high ? attrs->clamp.high : y;
@@ -137,12 +146,12 @@ void lnx_finish_element(const lnx_call *call, size_t index, double sum)
     float scaled = (float)sum * (float)channel_value(call, LNX_LAYER_SCALE, index, 1) +
                    (float)channel_value(call, LNX_LAYER_BIAS, index, 0);
     if (y->dtype == LNX_FLOAT32) {
-        lnx_set_real(
-            y, index,
-            activate(attrs, residual ? scaled + (float)lnx_get_real(residual, index) : scaled));
+        lnx_set_real(y, index, finish_float(call, index, scaled));
         return;
     }
     uint8_t byte = round_to_byte(scaled, attrs->clamp.low, attrs->clamp.high, attrs->zero);
+    if (call->in[LNX_LAYER_TABLE])
+        byte = (uint8_t)lnx_get_bits(call->in[LNX_LAYER_TABLE], byte);
     lnx_set_bits(y, index,
                  residual
                      ? lnx_add_quantized(&attrs->add, byte, (uint8_t)lnx_get_bits(residual, index))

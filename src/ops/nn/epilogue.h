@@ -1,11 +1,12 @@
 /* What the five layer operators share. ops/ops.h gives the arithmetic. */
 #pragma once
 
-#include "ops/infer.h"
+#include "ops/nn/activation.h"
 
-#define LNX_EPILOGUE_ATTRS                                                       \
-    LNX_DTYPE_ATTR, LNX_ATTR(FLAG, layer, gelu), LNX_ATTR(BOUNDS, layer, clamp), \
-        LNX_INT_ATTR(layer, zero, 0, UINT8_MAX), LNX_ATTR(QADD, layer, add)
+#define LNX_EPILOGUE_ATTRS                                                                        \
+    LNX_DTYPE_ATTR, LNX_ACTIVATION_ATTRS(layer.activation), LNX_ATTR(FLAG, layer, residual_last), \
+        LNX_ATTR(BOUNDS, layer, clamp), LNX_INT_ATTR(layer, zero, 0, UINT8_MAX),                  \
+        LNX_ATTR(QADD, layer, add)
 
 bool lnx_check_layer(const lnx_node *node);
 double lnx_layer_multiply_adds(const lnx_call *call);

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from hypothesis import strategies as st
 
-from . import basic, control, integer, layers, transformer, vendors  # noqa: F401
+from . import activations, basic, control, integer, layers, transformer, vendors  # noqa: F401
 from .builder import FORMS, Builder, any_pattern
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from . import basic, qdq, transformer
+from . import activations, basic, qdq, transformer
 from .builder import element_type, pattern
 from .value import is_fixed, most_elements, per_run
 
@@ -118,6 +118,7 @@ def residual(g, y):
 
 def epilogue(g, y):
     parts = basic.combine, basic.combine, basic.clamp, basic.clamp, residual, residual
+    parts += (activations.activation_of,)
     for _ in range(g.one_of(0, 1, 1, 2, 3, 4)):
         if y in g.pool:
             y = g.one_of(*parts, g.one_of(batch_norm, transformer.gelu_of))(g, y)

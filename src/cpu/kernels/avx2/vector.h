@@ -73,6 +73,33 @@ INLINE void store_narrow(uint8_t *at, const floats *x, size_t vectors, size_t co
         at[i] = ((volatile uint8_t *)&kept)[i];
 }
 
+#define HAS_TRANSLATE
+
+INLINE __m256i look_up_sixteen(const uint8_t *entries, bytes x)
+{
+    return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)entries)),
+                               (__m256i)x);
+}
+
+/* A shuffle reads bits 0 to 3 of an index, and gives 0 if bit 7 is set. Blends decide bits 4 to 6.
+ */
+INLINE bytes translate(const uint8_t *table, bytes x)
+{
+    __m256i found[8];
+    UNROLL
+    for (size_t i = 0; i < 8; i++)
+        found[i] =
+            look_up_sixteen(table + 16 * i, x) | look_up_sixteen(table + 128 + 16 * i, x ^ 0x80);
+    UNROLL
+    for (int bit = 4; bit < 7; bit++) {
+        UNROLL
+        for (size_t i = 0; i < 64U >> bit; i++)
+            found[i] = _mm256_blendv_epi8(found[2 * i], found[2 * i + 1],
+                                          (__m256i)((shorts)x << (7 - bit)));
+    }
+    return (bytes)found[0];
+}
+
 #define HAS_WIDE_DOT
 
 INLINE shorts load_widened(const char *at)

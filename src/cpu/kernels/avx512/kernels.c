@@ -101,6 +101,33 @@ INLINE void zip(ints lanes[4], const bytes rows[BYTE_KR])
     }
 }
 
+#define HAS_TRANSLATE
+
+/* Gives the pairs of entries that bits 0 to 5 of each index choose, in the table's lower or upper
+ * half. */
+INLINE __m512i look_up_pairs(const uint8_t *table, __m512i index, __mmask32 is_upper)
+{
+    __m512i halves[2];
+    for (size_t i = 0; i < 2; i++)
+        halves[i] = _mm512_permutex2var_epi16(_mm512_loadu_si512(table + 128 * i), index,
+                                              _mm512_loadu_si512(table + 128 * i + 64));
+    return _mm512_mask_blend_epi16(is_upper, halves[0], halves[1]);
+}
+
+/* Without VBMI only 16-bit lanes cross a vector. So the even and the odd bytes each fetch a pair of
+ * entries, and a byte's lowest bit then chooses within its pair. */
+INLINE bytes translate(const uint8_t *table, bytes x)
+{
+    const shorts both = (shorts)x;
+    __m512i even =
+        look_up_pairs(table, (__m512i)(both >> 1), _mm512_movepi16_mask((__m512i)(both << 8)));
+    __m512i odd = look_up_pairs(table, (__m512i)(both >> 9), _mm512_movepi16_mask((__m512i)both));
+    __m512i choice =
+        (__m512i)(x & 1) | _mm512_set4_epi32(0x0E0E0C0C, 0x0A0A0808, 0x06060404, 0x02020000);
+    return (bytes)_mm512_mask_shuffle_epi8(_mm512_shuffle_epi8(even, choice), 0xAAAAAAAAAAAAAAAA,
+                                           odd, choice);
+}
+
 #define HAS_WIDE_DOT
 
 INLINE shorts load_widened(const char *at)

@@ -32,3 +32,15 @@ INLINE void store_bytes(uint8_t *at, ints x, size_t count)
     else
         memcpy(at, &packed, count);
 }
+
+#define HAS_TRANSLATE
+
+/* tbx leaves a byte as it is where the index is beyond its 64 entries. */
+INLINE bytes translate(const uint8_t *table, bytes x)
+{
+    uint8x16_t y = vqtbl4q_u8(vld1q_u8_x4(table), (uint8x16_t)x);
+    UNROLL
+    for (size_t first = 64; first < 256; first += 64)
+        y = vqtbx4q_u8(y, vld1q_u8_x4(table + first), (uint8x16_t)(x - (uint8_t)first));
+    return (bytes)y;
+}

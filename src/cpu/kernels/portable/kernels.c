@@ -8,6 +8,8 @@
 
 #include "cpu/kernels/templates/generic.h"
 
+#define HAS_UNFUSED_FMADD
+
 INLINE floats fmadd(floats a, floats b, floats c)
 {
     return a * b + c;

@@ -1,7 +1,7 @@
 /* The epilogue of a layer, which turns a tile's sums into results. gemm.h has its formula. */
 #pragma once
 
-#include "cpu/kernels/templates/math.h"
+#include "cpu/kernels/templates/activation.h"
 
 /* The templates' largest MR. Its sums take 12 of 16 registers, or 24 of 32. */
 enum { TILE_ROWS = 6 };
@@ -63,6 +63,11 @@ static void prepare(lnx_epilogue_params *params, const lnx_epilogue *e, size_t c
         store_ints(params->w_zero + c, load_channels(e->w_zero, at, count), LANES);
         store(params->scale + c, scale, LANES);
         store(params->bias + c, bias, LANES);
+        if (e->activation.kind == LNX_FUSED_PRELU)
+            store(params->slopes + c,
+                  e->slopes.data ? (floats)load_channels(e->slopes, at, count)
+                                 : splat(e->activation.alpha),
+                  LANES);
         is_large |= ~((vabs(scale) <= 0.5F) & (vabs(bias) <= 0x1p29F));
     }
     bool is_byte = e->finish == LNX_INT_TO_BYTE;
@@ -76,20 +81,26 @@ static void prepare(lnx_epilogue_params *params, const lnx_epilogue *e, size_t c
     params->has_bias = e->bias.data;
     params->has_low = e->low > -INFINITY;
     params->has_high = e->high < INFINITY;
-    params->applies_gelu = e->applies_gelu;
+    params->activation =
+        is_byte || e->finish == LNX_INT_TO_INT ? (lnx_fused_activation){0} : e->activation;
+    params->residual_last = e->residual_last;
+    params->table = is_byte ? e->table : NULL;
     params->low = e->low;
     params->high = e->high;
     params->zero = e->zero;
     params->add = e->add;
-    params->has_fast_path = !e->w_zero.data && !e->applies_gelu && e->finish != LNX_INT_TO_INT;
+    bool is_usual = !e->w_zero.data && !params->activation.kind && e->finish != LNX_INT_TO_INT;
+    if (is_byte && (!e->residual || e->table)) {
+        is_usual &= sum_lanes(to_floats(is_large)) == 0;
+        params->range = params->index_range = make_range(e->low, e->high, e->zero);
+    }
     if (is_byte && e->residual) {
-        params->has_fast_path &= fabsf(e->add.a_scale) + fabsf(e->add.b_scale) <= 0x1p20F;
+        is_usual &= fabsf(e->add.a_scale) + fabsf(e->add.b_scale) <= 0x1p20F;
         params->magic_bias_less_zero = MAGIC_BIAS - (float)(e->zero - e->add.a_zero);
         params->range = make_range(e->add.low, e->add.high, e->add.zero);
-    } else if (is_byte) {
-        params->has_fast_path &= sum_lanes(to_floats(is_large)) == 0;
-        params->range = make_range(e->low, e->high, e->zero);
     }
+    params->has_fast_path = is_usual && !params->table;
+    params->has_fast_table = is_usual && params->table;
 }
 
 typedef enum dot_kind { FLOAT_DOT, BYTE_DOT, SMALL_DOT, WIDE_DOT } dot_kind;
@@ -173,51 +184,162 @@ INLINE void finish_fast(const lnx_epilogue_params *params, tile_spec size, tile_
         finish_floats(params, size, y, row * params->row_bytes, params->channels);
 }
 
-/* The general epilogue, for one vector of channels in up to TILE_ROWS rows. The rows are
- * interleaved to hide GELU's latency. With fewer rows, the last is repeated but not stored. */
-static void finish_column(const lnx_tile *tile, size_t top, size_t rows, size_t width,
-                          size_t channel)
+/* Stores a row of bytes that a table has given, or their quantized sum with the residual. */
+INLINE void store_entries(const lnx_epilogue_params *params, const uint8_t *entries, size_t at,
+                          size_t vectors)
 {
-    const lnx_epilogue_params *restrict params = tile->params;
-    size_t count = params->channels - channel, size = params->finish == LNX_INT_TO_BYTE ? 1 : 4;
-    size_t first = (tile->row + top) * params->row_bytes + channel * size;
-    floats y[TILE_ROWS];
-    UNROLL
-    for (size_t r = 0; r < TILE_ROWS; r++) {
-        size_t row = lnx_min(r, rows - 1), at = first + row * params->row_bytes;
-        uints sums =
-            (uints)load_ints((const int32_t *)tile->sums + (top + row) * width + channel, LANES);
-        if (tile->row_sums)
-            sums -= (uints)load_ints(params->w_zero + channel, LANES) *
-                    (uint32_t)tile->row_sums[(top + row) * LANES];
-        y[r] = (floats)sums;
-        if (params->finish == LNX_INT_TO_INT)
-            continue;
-        y[r] = params->finish == LNX_FLOAT_TO_FLOAT ? y[r] : to_floats((ints)sums);
-        y[r] = y[r] * load(params->scale + channel, LANES) + load(params->bias + channel, LANES);
-        if (params->residual && params->finish != LNX_INT_TO_BYTE)
-            y[r] += load((const float *)(params->residual + at), count);
-    }
-    if (params->applies_gelu)
-        gelu_vectors(y, TILE_ROWS);
-    UNROLL
-    for (size_t r = 0; r < TILE_ROWS; r++) {
-        size_t at = first + r * params->row_bytes;
-        if (r >= rows)
-            break;
-        if (params->finish == LNX_INT_TO_BYTE) {
-            ints q = clamp_and_round(y[r], splat(params->low), splat(params->high),
-                                     splat_int(params->zero));
-            if (params->residual)
-                q = add_quantized(&params->add, q,
-                                  load_bytes((const uint8_t *)params->residual + at, count));
-            store_bytes((uint8_t *)params->result + at, q, count);
-        } else {
-            bool clamps = (params->has_low || params->has_high) && params->finish != LNX_INT_TO_INT;
-            store((float *)(params->result + at),
-                  clamps ? vmin(splat(params->high), vmax(splat(params->low), y[r])) : y[r], count);
+    const size_t channels = params->channels;
+    uint8_t *result = (uint8_t *)params->result + at;
+    if (params->residual) {
+        const lnx_qadd *add = &params->add;
+        floats y[TILE_VECTORS];
+        UNROLL
+        for (size_t v = 0; v < vectors; v++) {
+            ints a = load_bytes(entries + v * LANES, LANES);
+            ints b = load_bytes((const uint8_t *)params->residual + at + v * LANES,
+                                lanes_left(v, vectors, channels));
+            y[v] = to_floats(a - add->a_zero) * add->a_scale +
+                   to_floats(b - add->b_zero) * add->b_scale;
+        }
+        store_narrow(result, y, vectors, channels, params->range);
+    } else if (channels == vectors * LANES && sizeof(bytes) % (vectors * LANES) == 0) {
+        memcpy(result, entries, vectors * LANES);
+    } else { /* A load that spans two recent stores would stall. */
+        UNROLL
+        for (size_t v = 0; v < vectors; v++) {
+            size_t count = lanes_left(v, vectors, channels);
+            if (count == LANES)
+                memcpy(result + v * LANES, entries + v * LANES, LANES);
+            else
+                store_bytes(result + v * LANES, load_bytes(entries + v * LANES, LANES), count);
         }
     }
+}
+
+/* The fast epilogue with a table, for up to TILE_ROWS rows. Each four vectors of sums become one of
+ * bytes, whatever rows they are in, so that a narrow tile too looks up whole vectors. */
+INLINE void finish_with_table(const lnx_tile *tile, size_t top, size_t rows, size_t vectors)
+{
+    const lnx_epilogue_params *restrict params = tile->params;
+    const ints *sums = (const ints *)tile->sums + top * vectors;
+    const size_t count = rows * vectors, row_bytes = params->row_bytes;
+    alignas(bytes) uint8_t entries[TILE_ROWS * TILE_VECTORS * LANES];
+    UNROLL
+    for (size_t first = 0; first < TILE_ROWS * vectors; first += 4) {
+        if (first >= count)
+            break;
+        floats y[4];
+        UNROLL
+        for (size_t i = 0; i < 4; i++) {
+            size_t channel = (first + i) % vectors * LANES;
+            y[i] = to_floats(sums[lnx_min(first + i, count - 1)]) *
+                       load(params->scale + channel, LANES) +
+                   load(params->bias + channel, LANES);
+        }
+        alignas(bytes) uint8_t indices[sizeof(bytes)];
+        UNROLL
+        for (size_t i = 0; i < 4; i += TILE_VECTORS)
+            store_narrow(indices + i * LANES, y + i, TILE_VECTORS, (size_t)TILE_VECTORS * LANES,
+                         params->index_range);
+        translate_row(entries + first * LANES, indices, sizeof indices, params->table);
+    }
+    for (size_t r = 0, at = (tile->row + top) * row_bytes; r < rows; r++, at += row_bytes)
+        store_entries(params, entries + r * vectors * LANES, at, vectors);
+}
+
+/* The general epilogues take one vector of channels, in every row of the tile. */
+
+INLINE ints corrected_sums(const lnx_tile *tile, size_t row, size_t width, size_t channel)
+{
+    uints sums = (uints)load_ints((const int32_t *)tile->sums + row * width + channel, LANES);
+    if (tile->row_sums)
+        sums -= (uints)load_ints(tile->params->w_zero + channel, LANES) *
+                (uint32_t)tile->row_sums[row * LANES];
+    return (ints)sums;
+}
+
+static void finish_integer_column(const lnx_tile *shared, size_t rows, size_t width, size_t channel)
+{
+    const lnx_tile tile = *shared; /* A copy stays in registers: the stores could alias it. */
+    const lnx_epilogue_params *restrict params = tile.params;
+    const size_t count = params->channels - channel;
+    const floats scale = load(params->scale + channel, LANES),
+                 bias = load(params->bias + channel, LANES);
+    for (size_t r = 0, at = tile.row * params->row_bytes; r < rows; r++, at += params->row_bytes) {
+        ints sums = corrected_sums(&tile, r, width, channel);
+        if (params->finish == LNX_INT_TO_INT) {
+            store_ints(params->result + at + channel * sizeof(int32_t), sums, count);
+            continue;
+        }
+        ints q = clamp_and_round(to_floats(sums) * scale + bias, splat(params->low),
+                                 splat(params->high), splat_int(params->zero));
+        if (params->table) {
+            uint8_t entries[LANES];
+            store_bytes(entries, q, LANES);
+            translate_row(entries, entries, LANES, params->table);
+            q = load_bytes(entries, LANES);
+        }
+        if (params->residual)
+            q = add_quantized(&params->add, q,
+                              load_bytes((const uint8_t *)params->residual + at + channel, count));
+        store_bytes((uint8_t *)params->result + at + channel, q, count);
+    }
+}
+
+INLINE void finish_float_column(const lnx_tile *shared, size_t rows, size_t width, size_t channel,
+                                lnx_fused_kind kind)
+{
+    const lnx_tile tile = *shared;
+    const lnx_epilogue_params *params = tile.params;
+    const lnx_fused_activation activation = params->activation;
+    const size_t count = params->channels - channel, row_bytes = params->row_bytes;
+    const floats scale = load(params->scale + channel, LANES),
+                 bias = load(params->bias + channel, LANES);
+    const floats slopes =
+        kind == LNX_FUSED_PRELU ? load(params->slopes + channel, LANES) : splat(0);
+    const bool is_float = params->finish == LNX_FLOAT_TO_FLOAT,
+               clamps = params->has_low || params->has_high;
+    const char *first = params->residual_last ? NULL : params->residual;
+    const char *last = params->residual_last ? params->residual : NULL;
+    char *result = params->result;
+    size_t at = tile.row * row_bytes + channel * sizeof(float);
+    for (size_t r = 0; r < rows; r++, at += row_bytes) {
+        ints sums = corrected_sums(&tile, r, width, channel);
+        floats y = (is_float ? (floats)sums : to_floats(sums)) * scale + bias;
+        if (first)
+            y += load((const float *)(first + at), count);
+        y = activate_lanes(kind, &activation, y, slopes);
+        if (last)
+            y += load((const float *)(last + at), count);
+        if (clamps)
+            y = vmin(splat(params->high), vmax(splat(params->low), y));
+        store((float *)(result + at), y, count);
+    }
+}
+
+static __attribute__((noinline)) void finish_general(const lnx_tile *tile, size_t rows,
+                                                     size_t width)
+{
+    const lnx_epilogue_params *params = tile->params;
+    if (params->finish == LNX_INT_TO_INT || params->finish == LNX_INT_TO_BYTE) {
+        for (size_t channel = 0; channel < width; channel += LANES)
+            finish_integer_column(tile, rows, width, channel);
+        return;
+    }
+    const int32_t kind = params->activation.kind;
+    UNROLL
+    for (int32_t known = 0; known < LNX_FUSED_COUNT; known++)
+        for (size_t channel = 0; known == kind && channel < width; channel += LANES)
+            finish_float_column(tile, rows, width, channel, known);
+}
+
+static __attribute__((noinline)) void finish_tabulated(const lnx_tile *tile, size_t rows,
+                                                       size_t vectors)
+{
+    UNROLL
+    for (size_t known = 1; known <= TILE_VECTORS; known++)
+        for (size_t top = 0; known == vectors && top < rows; top += TILE_ROWS)
+            finish_with_table(tile, top, lnx_min(rows - top, TILE_ROWS), known);
 }
 
 INLINE void finish_rows(const lnx_tile *tile, size_t rows, size_t vectors)
@@ -241,10 +363,9 @@ static __attribute__((noinline)) void finish_stored(const lnx_tile *tile, size_t
         for (size_t known = 1; known <= TILE_VECTORS; known++)
             if (known == vectors)
                 finish_rows(tile, rows, known);
-        return;
+    } else if (tile->params->has_fast_table) {
+        finish_tabulated(tile, rows, vectors);
+    } else {
+        finish_general(tile, rows, vectors * LANES);
     }
-    for (size_t first = 0; first < rows; first += TILE_ROWS)
-        for (size_t v = 0; v < vectors; v++)
-            finish_column(tile, first, lnx_min(rows - first, TILE_ROWS), vectors * LANES,
-                          v * LANES);
 }

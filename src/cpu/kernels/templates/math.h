@@ -111,13 +111,6 @@ INLINE floats gelu_lanes(floats x)
     return fmadd(negative * (floats)((uints)shifted << 23), factor, vmax(splat(0), x));
 }
 
-INLINE void gelu_vectors(floats *x, size_t count)
-{
-    UNROLL
-    for (size_t i = 0; i < count; i++)
-        x[i] = gelu_lanes(x[i]);
-}
-
 INLINE floats tanh_lanes(floats x)
 {
     floats small = x * POLYNOMIAL(x * x, -0.00585209532F, 0.0207535699F, -0.053768687F,

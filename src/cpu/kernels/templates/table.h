@@ -2,6 +2,7 @@
  * table, lnx_<ISA_NAME>_kernels. test_isa.c fails if a field of lnx_kernels is left out here. */
 #pragma once
 
+#include "cpu/kernels/templates/gate.h"
 #include "cpu/kernels/templates/gemv.h"
 #include "cpu/kernels/templates/half.h"
 #include "cpu/kernels/templates/input_buffer.h"
@@ -44,6 +45,7 @@ DEFINE_KERNELS(ISA_NAME, .lanes = LANES, .typed = &TYPED_KERNELS,
 
     .from_half = from_half, .to_half = to_half, .flip_sign = flip_sign_row,
     .quantize = quantize_row, .dequantize = dequantize_row, .qadd = qadd_row,
+    .activate = activate_row, .translate = translate_row, .qmul = qmul_row, .sum_bytes = sum_bytes,
 
     .minmax = minmax, .sum = sum_row, .softmax = softmax, .log_softmax = log_softmax, .norm = norm_row,
     .max_bytes = max_bytes, .max_floats = max_floats, .sum_floats = sum_floats,

@@ -20,6 +20,8 @@
  *     HAS_SMALL_DOT                 small_dot, with KR 4, for weights within LNX_SMALL_WEIGHT
  *     HAS_WIDE_DOT                  wide_dot on pairs of int16, and load_widened, for Winograd
  *     HAS_STORE_NARROW, HAS_ZIP     faster forms of store_narrow and of interleaving
+ *     HAS_UNFUSED_FMADD             an fmadd that rounds twice
+ *     HAS_TRANSLATE                 translate, which looks up each byte in a table of 256
  *     HAS_LOOK_UP                   look_up, in a table of 16 floats */
 #pragma once
 

@@ -1,0 +1,25 @@
+/* An activation as data, which a layer's epilogue or the operator activate applies to float32. */
+#pragma once
+
+#include <stdint.h>
+
+/* Each operation of a formula rounds to float32, where
+ *     ramp(x) = clamp(x * alpha + beta, 0, high) * gamma */
+#define LNX_FUSED_KINDS(X)                                                                        \
+    X(IDENTITY, "identity")                                                                       \
+    X(GELU, "gelu")                                                                               \
+    X(SIGMOID, "sigmoid")                                                                         \
+    X(TANH, "tanh")                                                                               \
+    X(SWISH, "swish")               /* x * sigmoid(x * alpha), which is SiLU for an alpha of 1 */ \
+    X(HARD_SIGMOID, "hard_sigmoid") /* ramp(x) */                                                 \
+    X(HARD_SWISH, "hard_swish")     /* x * ramp(x) */                                             \
+    X(PRELU, "prelu")               /* x * slope where x < 0. Without slopes, alpha is the slope. */
+
+#define LNX_FUSED_ENUMERATOR(constant, name) LNX_FUSED_##constant,
+typedef enum lnx_fused_kind { LNX_FUSED_KINDS(LNX_FUSED_ENUMERATOR) } lnx_fused_kind;
+enum { LNX_FUSED_COUNT = LNX_FUSED_PRELU + 1 };
+
+typedef struct lnx_fused_activation {
+    int32_t kind;
+    float alpha, beta, high, gamma;
+} lnx_fused_activation;
