@@ -299,13 +299,17 @@ INLINE void finish_float_column(const lnx_tile *shared, size_t rows, size_t widt
         kind == LNX_FUSED_PRELU ? load(params->slopes + channel, LANES) : splat(0);
     const bool is_float = params->finish == LNX_FLOAT_TO_FLOAT,
                clamps = params->has_low || params->has_high;
+    const bool has_scale = params->has_scale;
     const char *first = params->residual_last ? NULL : params->residual;
     const char *last = params->residual_last ? params->residual : NULL;
     char *result = params->result;
     size_t at = tile.row * row_bytes + channel * sizeof(float);
     for (size_t r = 0; r < rows; r++, at += row_bytes) {
         ints sums = corrected_sums(&tile, r, width, channel);
-        floats y = (is_float ? (floats)sums : to_floats(sums)) * scale + bias;
+        floats y = is_float ? (floats)sums : to_floats(sums);
+        if (has_scale)
+            y *= scale;
+        y += bias;
         if (first)
             y += load((const float *)(first + at), count);
         y = activate_lanes(kind, &activation, y, slopes);

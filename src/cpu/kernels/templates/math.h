@@ -38,28 +38,39 @@ INLINE floats power_of_two(ints exponent)
 #define LN2_HIGH 0.693359375F
 #define LN2_LOW (-2.12194440e-4F)
 
+INLINE floats subtract_ln2(floats x, floats multiple)
+{
+    return fmadd(multiple, splat(-LN2_LOW), fmadd(multiple, splat(-LN2_HIGH), x));
+}
+
 /* Subtracts from x the nearest multiple of ln 2. For NaN, the multiple may be any number. */
 INLINE floats reduce_by_ln2(floats x, ints *multiple)
 {
     *multiple = round_to_int(x * 1.44269504F);
-    floats n = to_floats(*multiple);
-    return fmadd(n, splat(-LN2_LOW), fmadd(n, splat(-LN2_HIGH), x));
+    return subtract_ln2(x, to_floats(*multiple));
+}
+
+/* e^x for |x| up to half of ln 2. */
+INLINE floats exp_near_zero(floats x)
+{
+    return POLYNOMIAL(x, 0.00138146162F, 0.00836871937F, 0.041668389F, 0.166665211F, 0.49999994F, 1,
+                      1);
 }
 
 /* Splits e^x into a factor near 1, and a power of two. */
 INLINE floats split_exp(floats x, ints *exponent)
 {
-    floats r = reduce_by_ln2(x, exponent);
-    return POLYNOMIAL(r, 0.00138146162F, 0.00836871937F, 0.041668389F, 0.166665211F, 0.49999994F, 1,
-                      1);
+    return exp_near_zero(reduce_by_ln2(x, exponent));
 }
 
-/* e^x for x up to 0. Results below the least normal number become 0. */
+/* e^x for x up to 0. Results below the least normal number become 0. One multiply-add rounds the
+ * exponent and biases it, in the low bits of its sum. */
 INLINE floats exp_of_negative(floats x)
 {
-    ints exponent;
-    floats factor = split_exp(vmax(splat(-88), x), &exponent);
-    return factor * power_of_two(exponent);
+    x = vmax(splat(-88), x);
+    floats shifted = fmadd(x, splat(1.44269504F), splat(MAGIC_BIAS + 127));
+    floats factor = exp_near_zero(subtract_ln2(x, shifted - (MAGIC_BIAS + 127)));
+    return factor * (floats)((uints)shifted << 23);
 }
 
 /* e^x. Applying the power of two in two halves reaches both subnormal numbers and infinity. */
@@ -121,6 +132,6 @@ INLINE floats tanh_lanes(floats x)
 
 INLINE floats sigmoid_lanes(floats x)
 {
-    floats e = exp_of_negative(-vabs(x));
-    return blend(x >= 0, splat(1), e) / (1 + e);
+    floats e = exp_of_negative((floats)((ints)x | INT32_MIN));
+    return vmax(with_sign_of(splat(1), x), e) / (1 + e); /* The dividend is e if x is negative. */
 }
