@@ -58,6 +58,26 @@ def elementwise(net):
         yield from net.add("DynamicQuantizeLinear", value, results=3)
 
 
+def gates(net):
+    x, y = wild(net, 3, 1031), wild(net, 1031)
+    yield from (net.add("Mul", y, net.add(op, y)) for op in ("Sigmoid", "HardSigmoid"))
+    yield net.add("PRelu", x, y)
+
+    def quantized(value, scale):
+        return net.add("QuantizeLinear", value, np.float32(scale), np.uint8(120))
+
+    def rounded(value, scale):
+        return net.add(
+            "DequantizeLinear", quantized(value, scale), np.float32(scale), np.uint8(120)
+        )
+
+    image = rounded(plain(net, 2, 301, 37), 0.03)
+    mean = net.add("ReduceMean", image, np.int64([1]))
+    yield mean
+    yield quantized(net.add("Mul", image, rounded(mean, 0.002)), 0.0012)
+    yield quantized(net.add("Tanh", image), 0.009)
+
+
 def rows(net):
     shapes = [(5, 1), (9, 7), (6, 24), (5, 77), (131, 389), (2, 20011)]
     for x in [plain(net, *shape) for shape in shapes] + [wild(net, 99, 21), zeros(net, 45, 45)]:

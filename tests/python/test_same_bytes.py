@@ -43,6 +43,7 @@ CASES = [
     (networks.decoder, FourBit, "lowbit_matmul.packed attention.vector"),
     (networks.prompt, FourBit, "lowbit_matmul.packed attention.vector"),
     (sweeps.elementwise, Float, "exp.vector max.vector cast.typed quantize.vector topk.heap"),
+    (sweeps.gates, Float, "activate.vector qmul.vector qmean.vector lut.vector"),
     (sweeps.rows, Float, "reduce.vector softmax.vector norm.vector"),
     (sweeps.images, Float, "pool.vector conv.winograd conv.batched col2im.vector"),
     (sweeps.open_size, Float, "conv.winograd"),
