@@ -144,6 +144,14 @@ static void NAMED(dequantize)(float *restrict y, const void *from, const float *
         MAP(float, (float)((double)x[i] - (double)zeros[i]) * scales[i]);
 }
 
+/* The loop is unrolled once it is vectorized, which keeps the partial results in registers. */
+INLINE void NAMED(extend_partials)(int kind, T *restrict partial, const T *x)
+{
+#pragma GCC unroll 4
+    for (size_t i = 0; i < PARTIALS; i++)
+        partial[i] = NAMED(combine)(kind, partial[i], x[i]);
+}
+
 /* The compiler may combine integers in any order. Floats have the same partial results at any
  * vector width, and a sum of them is never -0. */
 INLINE void NAMED(reduce_by)(int kind, T *restrict y, const T *x, size_t rows, size_t length)
@@ -155,10 +163,9 @@ INLINE void NAMED(reduce_by)(int kind, T *restrict y, const T *x, size_t rows, s
             T partial[PARTIALS];
             memcpy(partial, x, sizeof partial);
             for (done = PARTIALS; done + PARTIALS <= length; done += PARTIALS)
-                EACH(i, PARTIALS, partial[i] = NAMED(combine)(kind, partial[i], x[done + i]));
+                NAMED(extend_partials)(kind, partial, x + done);
             if (kind == LNX_MIN || kind == LNX_MAX) { /* These may take an element twice. */
-                EACH(i, PARTIALS,
-                     partial[i] = NAMED(combine)(kind, partial[i], x[length - PARTIALS + i]));
+                NAMED(extend_partials)(kind, partial, x + length - PARTIALS);
                 done = length;
             }
             EACH(i, PARTIALS / 2,
