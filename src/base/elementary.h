@@ -35,3 +35,18 @@ double lnx_tan(double x);
 double lnx_asin(double x);
 double lnx_acos(double x);
 double lnx_atan(double x);
+
+/* floor and ceil, but for the sign of a zero. The first x86-64 CPUs have no instruction for them,
+ * so libm's are calls. */
+static inline double lnx_floor(double x)
+{
+    if (!(x > -0x1p52 && x < 0x1p52))
+        return x;
+    long long whole = (long long)x;
+    return (double)(whole - ((double)whole > x));
+}
+
+static inline double lnx_ceil(double x)
+{
+    return -lnx_floor(-x);
+}

@@ -76,6 +76,16 @@ void lnx_iter_next(lnx_iterator *iter)
     }
 }
 
+void lnx_iter_skip(lnx_iterator *iter, int64_t rows)
+{
+    if (!rows)
+        return;
+    iter->rows_left -= rows;
+    iter->index[iter->rank - 1] += rows;
+    for (int k = 0; k < iter->operands; k++)
+        iter->at[k] += rows * iter->strides[k][iter->rank - 1];
+}
+
 void lnx_iter_seek(lnx_iterator *iter, int64_t row, int64_t count)
 {
     iter->rows_left = count;
@@ -153,13 +163,7 @@ static bool copy_rows(lnx_iterator *iter, const lnx_tensor *to, const lnx_tensor
             lnx_copy_elements(to, (size_t)iter->at[0], from, (size_t)iter->at[1],
                               (size_t)iter->length);
         } else {
-            int64_t skipped = copy_strided(iter, to, from) - 1;
-            if (skipped) {
-                iter->rows_left -= skipped;
-                iter->index[iter->rank - 1] += skipped;
-                for (int k = 0; k < 2; k++)
-                    iter->at[k] += skipped * iter->strides[k][iter->rank - 1];
-            }
+            lnx_iter_skip(iter, copy_strided(iter, to, from) - 1);
         }
         lnx_iter_next(iter);
     }

@@ -37,6 +37,9 @@ void lnx_iter_start(lnx_iterator *iter);
 
 void lnx_iter_next(lnx_iterator *iter);
 
+/* Moves on by that many rows, which must not pass the end of the innermost outer axis. */
+void lnx_iter_skip(lnx_iterator *iter, int64_t rows);
+
 /* Limits an iterator that has just been started to count rows, from the given one on. */
 void lnx_iter_seek(lnx_iterator *iter, int64_t row, int64_t count);
 

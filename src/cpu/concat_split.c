@@ -3,20 +3,32 @@
 #include "cpu/parallel.h"
 #include "ops/infer.h"
 
-/* Copies one part's share of the bytes from first up to end of the whole. */
-static void copy_part(char *whole, size_t row_bytes, char *part, size_t offset,
-                      size_t part_row_bytes, size_t first, size_t end, bool is_concat)
+/* The parts take turns on this much of the whole, which stays in the first-level cache meanwhile.
+ */
+enum { BLOCK_BYTES = 16384 };
+
+/* Where a part lies in the whole. */
+typedef struct placement {
+    char *whole, *part;
+    size_t row_bytes, part_row_bytes, offset;
+} placement;
+
+/* Copies a part's share of the bytes from first up to end of the whole. */
+static void copy_part(const lnx_job *job, const placement *p, size_t first, size_t end)
 {
-    for (size_t row = first / row_bytes, start; (start = row * row_bytes + offset) < end; row++) {
-        size_t from = lnx_max(start, first), to = lnx_min(start + part_row_bytes, end);
-        char *piece = part + row * part_row_bytes + (from - start);
+    for (size_t row = first / p->row_bytes, rows, start;
+         (start = row * p->row_bytes + p->offset) < end; row += rows) {
+        size_t from = lnx_max(start, first), to = lnx_min(start + p->part_row_bytes, end);
+        rows = 1;
         if (from >= to)
             continue;
-        if (to - from == sizeof(float))
-            memcpy(is_concat ? whole + from : piece, is_concat ? piece : whole + from,
-                   sizeof(float));
+        if (to - from == p->part_row_bytes)
+            rows += (end - to) / p->row_bytes;
+        char *piece = p->part + row * p->part_row_bytes + (from - start), *place = p->whole + from;
+        if (job->call.op == &lnx_op_concat)
+            job->kernels->copy_rows(place, p->row_bytes, piece, p->part_row_bytes, rows, to - from);
         else
-            memcpy(is_concat ? whole + from : piece, is_concat ? piece : whole + from, to - from);
+            job->kernels->copy_rows(piece, p->part_row_bytes, place, p->row_bytes, rows, to - from);
     }
 }
 
@@ -28,18 +40,26 @@ static size_t bytes_from(const lnx_tensor *tensor, int axis)
 static void copy_range(const void *work, size_t first, size_t end, size_t worker)
 {
     (void)worker;
-    const lnx_call *call = work;
+    const lnx_job *job = work;
+    const lnx_call *call = &job->call;
     bool is_concat = call->op == &lnx_op_concat;
     const lnx_tensor *whole = is_concat ? call->out[0] : call->in[0];
     int axis = lnx_call_axis(call);
+    size_t parts = is_concat ? call->input_count : call->output_count;
     size_t row_bytes = bytes_from(whole, axis), size = lnx_dtype_bytes(whole->dtype, 1);
-    for (size_t i = 0, offset = 0; i < (is_concat ? call->input_count : call->output_count); i++) {
-        const lnx_tensor *part = is_concat ? call->in[i] : call->out[i];
-        size_t part_row_bytes = bytes_from(part, axis);
-        if (part_row_bytes)
-            copy_part(whole->data, row_bytes, part->data, offset, part_row_bytes, first * size,
-                      end * size, is_concat);
-        offset += part_row_bytes;
+    /* A block has enough rows to pay for finding each part. Long rows need no blocks. */
+    size_t block = row_bytes > BLOCK_BYTES / 4
+                       ? end - first
+                       : lnx_max(BLOCK_BYTES / row_bytes, 64) * row_bytes / size;
+    for (; first < end; first += block) {
+        placement p = {whole->data, .row_bytes = row_bytes};
+        for (size_t i = 0; i < parts; i++, p.offset += p.part_row_bytes) {
+            const lnx_tensor *part = is_concat ? call->in[i] : call->out[i];
+            p.part = part->data;
+            p.part_row_bytes = bytes_from(part, axis);
+            if (p.part_row_bytes)
+                copy_part(job, &p, first * size, lnx_min(first + block, end) * size);
+        }
     }
 }
 
@@ -47,7 +67,7 @@ static lnx_status run_concat_split(const lnx_job *job)
 {
     const lnx_call *call = &job->call;
     lnx_for_ranges(job, lnx_tensor_count(call->op == &lnx_op_concat ? call->out[0] : call->in[0]),
-                   1, copy_range, call);
+                   1, copy_range, job);
     return LNX_OK;
 }
 

@@ -2,15 +2,84 @@
 #include "cpu/parallel.h"
 #include "ops/tensor/strided.h"
 
+/* These are round figures. */
+enum {
+    MIN_STEPPED = 16,     /* A shorter row does not fill a vector. */
+    MAX_LENGTH = 1 << 20, /* A longer row is cut, so that it can be cancelled. */
+    BAND = 4096           /* The columns that interleaved rows take at a time, within the cache. */
+};
+
+/* How a block of rows is copied. They follow each other along the innermost outer axis. */
+typedef enum method { BY_ITERATOR, BY_RUNS, BY_STEPS, BY_ZIPPING, BY_TRANSPOSING } method;
+
 typedef struct copying {
     const lnx_job *job;
     lnx_iterator iter;
+    method method;
 } copying;
 
-/* Whether a row is a column of the source, and the next row is the next column. */
-static bool is_transposition(const lnx_iterator *iter)
+/* Makes the axis along which the source is dense the innermost outer one, so that a block of rows
+ * uses all of each cache line that it reads. Short rows and small blocks gain nothing by it. */
+static void follow_source(lnx_iterator *iter)
 {
-    return iter->rank && iter->step[1] > 1 && iter->strides[1][iter->rank - 1] == 1;
+    if (iter->step[1] <= 1 || iter->length <= LNX_MAX_ZIPPED)
+        return;
+    for (int axis = 0; axis + 1 < iter->rank; axis++) {
+        if (iter->strides[1][axis] != 1 ||
+            (iter->length < MIN_STEPPED && iter->dims[axis] < LNX_MAX_ZIPPED))
+            continue;
+        int64_t *lists[] = {iter->dims, iter->strides[0], iter->strides[1]};
+        for (size_t i = 0; i < LNX_COUNT_OF(lists); i++) {
+            int64_t moved = lists[i][axis];
+            lists[i][axis] = lists[i][axis + 1];
+            lists[i][axis + 1] = moved;
+        }
+    }
+}
+
+static method choose_method(const lnx_iterator *iter, size_t size)
+{
+    int64_t step = iter->step[1], row_step = iter->rank ? iter->strides[1][iter->rank - 1] : 0;
+    bool has_kernels = size == 1 || size == 4;
+    if (step == 1)
+        return row_step >= 0 && iter->length <= MAX_LENGTH ? BY_RUNS : BY_ITERATOR;
+    if (has_kernels && step >= -1 && step <= LNX_MAX_ZIPPED && iter->length >= MIN_STEPPED)
+        return BY_STEPS;
+    /* In a transposition, a row is a column of the source, and the next row is the next column. */
+    if (size > 4 || step < 0 || row_step != 1)
+        return BY_ITERATOR;
+    if (iter->length <= LNX_MAX_ZIPPED)
+        return has_kernels ? BY_ZIPPING : BY_ITERATOR;
+    return size == 4 || iter->length <= MAX_LENGTH ? BY_TRANSPOSING : BY_ITERATOR;
+}
+
+static void copy_block(const copying *c, const lnx_iterator *iter, size_t rows, size_t size)
+{
+    const lnx_job *job = c->job;
+    char *to = (char *)job->call.out[0]->data + (size_t)iter->at[0] * size;
+    const char *from = (const char *)job->call.in[0]->data + (size_t)iter->at[1] * size;
+    size_t length = (size_t)iter->length, step = (size_t)iter->step[1] * size;
+    ptrdiff_t row_step = iter->rank ? iter->strides[1][iter->rank - 1] * (ptrdiff_t)size : 0;
+    size_t stride = iter->rank ? (size_t)iter->strides[0][iter->rank - 1] * size : 0;
+    if (c->method == BY_RUNS) {
+        job->kernels->copy_rows(to, stride, from, (size_t)row_step, rows, length * size);
+    } else if (c->method == BY_ZIPPING) {
+        job->kernels->zip(to, from, step, length, rows, size);
+    } else if (c->method == BY_TRANSPOSING && size == 4) {
+        lnx_transpose_floats(job, to, stride, from, step, length, rows);
+    } else if (c->method == BY_TRANSPOSING) {
+        job->kernels->transpose_narrow(to, stride, from, step, length, rows, size);
+    } else {
+        for (size_t at = 0; at < length; at += BAND) {
+            if (at && at % MAX_LENGTH == 0 && lnx_is_cancelled(job->call.cancel))
+                return;
+            const char *band = from + (ptrdiff_t)(at * size) * iter->step[1];
+            for (size_t row = 0; row < rows; row++)
+                job->kernels->copy_stepping(to + row * stride + at * size,
+                                            band + (ptrdiff_t)row * row_step, iter->step[1],
+                                            lnx_min(length - at, BAND), size);
+        }
+    }
 }
 
 static void copy_rows(const void *work, size_t first, size_t end, size_t worker)
@@ -19,24 +88,17 @@ static void copy_rows(const void *work, size_t first, size_t end, size_t worker)
     const copying *c = work;
     const lnx_tensor *x = c->job->call.in[0], *y = c->job->call.out[0];
     lnx_iterator iter = c->iter;
-    size_t size = lnx_dtype_bytes(x->dtype, 1), length = (size_t)iter.length;
-    bool zips = length <= LNX_MAX_ZIPPED;
-    if (!is_transposition(&iter) || !(size == 4 || (size == 1 && zips))) {
-        lnx_iter_seek(&iter, (int64_t)first, (int64_t)(end - first));
+    lnx_iter_seek(&iter, (int64_t)first, (int64_t)(end - first));
+    if (c->method == BY_ITERATOR) {
         lnx_iter_copy(&iter, y, x, c->job->call.cancel);
         return;
     }
-    for (size_t row = first, rows; row < end; row += rows) {
-        iter = c->iter;
-        lnx_iter_seek(&iter, (int64_t)row, 1);
-        rows = lnx_min(end - row, (size_t)(iter.dims[iter.rank - 1] - iter.index[iter.rank - 1]));
-        char *to = (char *)y->data + (size_t)iter.at[0] * size;
-        const char *from = (const char *)x->data + (size_t)iter.at[1] * size;
-        if (zips)
-            c->job->kernels->zip(to, from, (size_t)iter.step[1] * size, length, rows, size);
-        else
-            lnx_transpose_floats(c->job, to, length * size, from, (size_t)iter.step[1] * size,
-                                 length, rows);
+    const size_t size = lnx_dtype_bytes(x->dtype, 1);
+    for (int last = iter.rank - 1; iter.rows_left; lnx_iter_next(&iter)) {
+        int64_t rows =
+            last < 0 ? 1 : lnx_clamp(iter.dims[last] - iter.index[last], 1, iter.rows_left);
+        copy_block(c, &iter, (size_t)rows, size);
+        lnx_iter_skip(&iter, rows - 1);
     }
 }
 
@@ -45,6 +107,8 @@ static lnx_status run_copy(const lnx_job *job)
     copying c;
     c.job = job;
     lnx_start_strided(&c.iter, &job->call);
+    follow_source(&c.iter);
+    c.method = choose_method(&c.iter, lnx_dtype_bytes(job->call.in[0]->dtype, 1));
     lnx_for_ranges(job, (size_t)c.iter.rows_left, (size_t)c.iter.length + 4, copy_rows, &c);
     return LNX_OK;
 }

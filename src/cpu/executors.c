@@ -33,6 +33,11 @@
     X(lnx_pool_executor)              \
     X(lnx_col2im_executor)            \
     X(lnx_copy_executor)              \
+    X(lnx_pad_executor)               \
+    X(lnx_nearest_executor)           \
+    X(lnx_resample_executor)          \
+    X(lnx_sample_executor)            \
+    X(lnx_roi_average_executor)       \
     X(lnx_concat_split_executor)      \
     X(lnx_gather_executor)            \
     X(lnx_scatter_executor)           \

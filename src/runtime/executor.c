@@ -25,7 +25,7 @@ static bool matches_direct(const lnx_node *node, const struct lnx_kernels *kerne
     (void)kernels;
     const lnx_op *op = node->op;
     return (lnx_allocates_results(op) && !node->region_count) || op == &lnx_op_lookup ||
-           op == &lnx_op_pairwise_coupling || op == &lnx_op_require_range;
+           op == &lnx_op_nms || op == &lnx_op_pairwise_coupling || op == &lnx_op_require_range;
 }
 
 static lnx_status run_direct(const lnx_job *job)

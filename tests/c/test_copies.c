@@ -18,7 +18,7 @@ static void try_copies(lnx_dtype dtype, int64_t longest)
 
     bool reverses = one_in(3);
     int64_t start = reverses ? -1 : random_int(0, 2), end = reverses ? INT64_MIN : INT64_MAX;
-    int64_t axis = random_int(0, 3), step = random_int(1, 3) * (reverses ? -1 : 1);
+    int64_t axis = random_int(0, 3), step = random_int(1, 5) * (reverses ? -1 : 1);
     run_trial(&(trial){&lnx_op_slice,
                        .in = {random_tensor(dtype, 4, dims, 0, 255), int_list(1, &start),
                               int_list(1, &end), int_list(1, &axis), int_list(1, &step)},
@@ -32,7 +32,8 @@ static void try_copies(lnx_dtype dtype, int64_t longest)
 int main(void)
 {
     for (int i = 0; i < 200; i++)
-        try_copies((lnx_dtype)ONE_OF(LNX_UINT8, LNX_FLOAT16, LNX_FLOAT32, LNX_FLOAT32, LNX_INT64),
+        try_copies((lnx_dtype)ONE_OF(LNX_UINT8, LNX_UINT8, LNX_FLOAT16, LNX_FLOAT32, LNX_FLOAT32,
+                                     LNX_INT64),
                    i < 180 ? 20 : 100);
     return 0;
 }

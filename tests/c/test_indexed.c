@@ -3,8 +3,8 @@
 
 static lnx_tensor indices_into(int64_t size, int rank, const int64_t *dims)
 {
-    return random_tensor(one_in(3) ? LNX_INT32 : LNX_INT64, rank, dims, (double)-size,
-                         (double)size - 1);
+    return random_tensor(one_in(3) ? LNX_INT32 : LNX_INT64, rank, dims,
+                         one_in(2) ? 0 : (double)-size, (double)size - 1);
 }
 
 static void try_indices(lnx_dtype dtype, const int64_t *dims, int axis)

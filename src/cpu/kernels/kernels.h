@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cpu/kernels/gemm.h"
+#include "cpu/kernels/resample.h"
 
 /* ---- Rows of elements. A result may be one of the operands. ---- */
 
@@ -99,8 +100,21 @@ typedef struct lnx_kernels {
     /* y[column][row] = x[row][column], for 32-bit elements at any alignment. Strides are bytes. */
     void (*transpose)(char *y, size_t y_stride, const char *x, size_t x_stride, size_t rows,
                       size_t columns);
+    /* The same for elements whose size is 1 or 2. */
+    void (*transpose_narrow)(char *y, size_t y_stride, const char *x, size_t x_stride, size_t rows,
+                             size_t columns, size_t size);
     /* Transposes 2 to LNX_MAX_ZIPPED rows, of elements whose size is 1 or 4, into a dense y. */
     void (*zip)(char *y, const char *x, size_t x_stride, size_t rows, size_t columns, size_t size);
+    /* Copies rows of size bytes. Strides are bytes. */
+    void (*copy_rows)(char *y, size_t y_stride, const char *x, size_t x_stride, size_t rows,
+                      size_t size);
+    /* y[i] = x[i * step], for elements whose size is 1 or 4. The step is from -1 to LNX_MAX_ZIPPED,
+     * and is not 1. */
+    void (*copy_stepping)(char *y, const char *x, ptrdiff_t step, size_t count, size_t size);
+    /* y[i] = x[indices[i]], for elements of any size. */
+    void (*pick)(char *y, const char *x, const size_t *indices, size_t count, size_t size);
+
+    const lnx_resampling *resampling;
 } lnx_kernels;
 
 /* Lists the kernels that this CPU can run, from portable up. An index past them gives NULL. */

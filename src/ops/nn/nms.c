@@ -2,9 +2,12 @@
 #include <math.h>
 
 #include "ops/infer.h"
-#include "ops/tensor/sort.h"
 
 enum { BOXES, SCORES, MOST, OVERLAP, MIN_SCORE };
+enum {
+    SCORE_BLOCK = 16, /* A cache line of float32. */
+    SIFT_WORK = 32    /* A round figure for the depth of a large heap. */
+};
 
 static lnx_status infer_nms(const lnx_call *call)
 {
@@ -28,71 +31,122 @@ static lnx_status infer_nms(const lnx_call *call)
 
 typedef struct candidate {
     size_t index;
-    float score, low[2], high[2];
+    float score;
 } candidate;
 
-static candidate read_box(const lnx_call *call, size_t image, size_t index, float score)
+typedef struct box {
+    size_t index;
+    float low[2], high[2];
+} box;
+
+static box read_box(const lnx_call *call, size_t image, size_t index)
 {
     const lnx_tensor *boxes = call->in[BOXES];
-    candidate box = {.index = index, .score = score};
+    box found = {.index = index};
     for (size_t axis = 0; axis < 2; axis++) {
         size_t at = (image * (size_t)boxes->dims[1] + index) * 4 + axis;
         float a = (float)lnx_get_real(boxes, at), b = (float)lnx_get_real(boxes, at + 2);
         bool centered = call->attrs->nms.boxes_centered;
-        box.low[axis] = centered ? a - b / 2 : fminf(a, b);
-        box.high[axis] = centered ? a + b / 2 : fmaxf(a, b);
+        found.low[axis] = centered ? a - b / 2 : fminf(a, b);
+        found.high[axis] = centered ? a + b / 2 : fmaxf(a, b);
     }
-    return box;
+    return found;
 }
 
-static bool scores_higher(const void *left, const void *right, const void *context)
+static float area(const box *b)
 {
-    (void)context;
-    return ((const candidate *)left)->score > ((const candidate *)right)->score;
+    return (b->high[0] - b->low[0]) * (b->high[1] - b->low[1]);
 }
 
-static float area(const candidate *box)
+/* Most pairs are apart on some axis, so one branch for both axes is easy to predict. */
+static bool overlaps(const box *a, const box *b, float limit)
 {
-    return (box->high[0] - box->low[0]) * (box->high[1] - box->low[1]);
-}
-
-static bool overlaps(const candidate *a, const candidate *b, float limit)
-{
-    float shared = 1;
+    float sides[2];
     for (int axis = 0; axis < 2; axis++) {
         float low = a->low[axis] > b->low[axis] ? a->low[axis] : b->low[axis];
         float high = a->high[axis] < b->high[axis] ? a->high[axis] : b->high[axis];
-        if (high <= low)
-            return false;
-        shared *= high - low;
+        sides[axis] = high - low;
     }
+    if ((sides[0] < sides[1] ? sides[0] : sides[1]) <= 0)
+        return false;
+    float shared = sides[0] * sides[1];
     return shared / (area(a) + area(b) - shared) > limit;
 }
 
-/* Leaves one class's selection at the start of boxes, and sets its length. boxes has room for
- * one and a half times all of them. */
-static lnx_status select_boxes(const lnx_call *call, size_t image, size_t label, float overlap,
-                               candidate *boxes, size_t *length)
+/* Of equal scores, the earlier box comes first. */
+static bool precedes(candidate a, candidate b)
+{
+    if (__builtin_expect(a.score == b.score, 0))
+        return a.index < b.index;
+    return a.score > b.score;
+}
+
+/* Puts the candidate in the heap's empty place, or below it. */
+static void sift_down(candidate *heap, size_t count, size_t place, candidate moved)
+{
+    for (size_t child; (child = 2 * place + 1) < count; place = child) {
+        child += child + 1 < count && precedes(heap[child + 1], heap[child]);
+        if (!precedes(heap[child], moved))
+            break;
+        heap[place] = heap[child];
+    }
+    heap[place] = moved;
+}
+
+/* Whether SCORE_BLOCK scores are all below the bound, as most are. The compiler vectorizes this. */
+static bool are_all_below(const lnx_tensor *scores, size_t first, float bound)
+{
+    int below = 0;
+    for (size_t i = 0; i < SCORE_BLOCK; i++)
+        below += lnx_get_float32(scores, first + i) < bound;
+    return below == SCORE_BLOCK;
+}
+
+/* Lists the boxes whose scores, from first on, pass the threshold. Returns how many there are. */
+static size_t find_candidates(const lnx_call *call, size_t first, candidate *found)
 {
     const lnx_tensor *scores = call->in[SCORES], *least = call->in[MIN_SCORE];
-    size_t count = (size_t)scores->dims[2], found = 0, kept = 0;
-    size_t first = (image * (size_t)scores->dims[1] + label) * count;
-    double threshold = least ? lnx_get_real(least, 0) : 0;
-    for (size_t i = 0; i < count && lnx_poll(call, 1); i++) {
-        double score = lnx_get_real(scores, first + i);
-        if (least ? score > threshold : !isnan(score))
-            boxes[found++] = read_box(call, image, i, (float)score);
+    const size_t boxes = (size_t)scores->dims[2];
+    const double threshold = least ? lnx_get_real(least, 0) : -INFINITY;
+    const bool is_float32 = scores->dtype == LNX_FLOAT32;
+    size_t count = 0;
+    for (size_t start = 0; start < boxes && lnx_poll(call, SCORE_BLOCK); start += SCORE_BLOCK) {
+        size_t end = lnx_min(start + SCORE_BLOCK, boxes);
+        if (is_float32 && end - start == SCORE_BLOCK &&
+            are_all_below(scores, first + start, (float)threshold))
+            continue;
+        for (size_t i = start; i < end; i++) {
+            double score =
+                is_float32 ? lnx_get_float32(scores, first + i) : lnx_get_real(scores, first + i);
+            if (least ? score > threshold : !isnan(score))
+                found[count++] = (candidate){i, (float)score};
+        }
     }
-    LNX_TRY(lnx_count_work(call, count));
-    lnx_sort(&(lnx_sorting){call, sizeof *boxes, scores_higher, NULL, boxes + count}, boxes, found);
+    return count;
+}
+
+/* Puts one class's selection in boxes, and sets its length. Few candidates are looked at before the
+ * selection is full, so they are taken from a heap and not sorted. */
+static lnx_status select_boxes(const lnx_call *call, size_t image, size_t label, float overlap,
+                               candidate *heap, box *boxes, size_t *length)
+{
+    const int64_t *dims = call->in[SCORES]->dims;
+    size_t count = find_candidates(call, (image * (size_t)dims[1] + label) * (size_t)dims[2], heap);
+    LNX_TRY(lnx_count_work(call, (size_t)dims[2]));
+    for (size_t place = count / 2; place-- && lnx_poll(call, SIFT_WORK);)
+        sift_down(heap, count, place, heap[place]);
+    size_t kept = 0;
     int64_t most = lnx_get_index(call->in[MOST], 0);
-    for (size_t i = 0; i < found && (int64_t)kept < most && lnx_poll(call, 1); i++) {
+    while (count && (int64_t)kept < most && lnx_poll(call, SIFT_WORK)) {
         LNX_TRY(lnx_count_work(call, kept));
+        box best = read_box(call, image, heap[0].index);
+        count--;
+        sift_down(heap, count, 0, heap[count]);
         size_t earlier = 0;
-        while (earlier < kept && !overlaps(&boxes[earlier], &boxes[i], overlap))
+        while (earlier < kept && !overlaps(&boxes[earlier], &best, overlap))
             earlier++;
         if (earlier == kept)
-            boxes[kept++] = boxes[i];
+            boxes[kept++] = best;
     }
     *length = kept;
     return LNX_OK;
@@ -104,15 +158,16 @@ static lnx_status evaluate_nms(const lnx_call *call)
     float overlap = call->in[OVERLAP] ? (float)lnx_get_real(call->in[OVERLAP], 0) : 0;
     if (!(overlap >= 0 && overlap <= 1))
         return lnx_refuse(call, "iou_threshold is %g, but must be from 0 to 1", overlap);
-    LNX_TRY(lnx_buffer_reserve(call->scratch, (size_t)(dims[2] + dims[2] / 2) * sizeof(candidate),
+    LNX_TRY(lnx_buffer_reserve(call->scratch, (size_t)dims[2] * (sizeof(candidate) + sizeof(box)),
                                call->error));
-    candidate *boxes = (candidate *)call->scratch->data;
+    box *boxes = (box *)call->scratch->data;
+    candidate *heap = (candidate *)(boxes + dims[2]);
     int64_t(*rows)[3] = call->out[0]->data, count = 0;
     lnx_clear_bytes(call, rows, lnx_tensor_bytes(call->out[0]));
     for (int64_t image = 0; dims[2] && image < dims[0]; image++) {
         for (int64_t label = 0; label < dims[1]; label++) {
             size_t kept;
-            LNX_TRY(select_boxes(call, (size_t)image, (size_t)label, overlap, boxes, &kept));
+            LNX_TRY(select_boxes(call, (size_t)image, (size_t)label, overlap, heap, boxes, &kept));
             for (size_t i = 0; i < kept; i++)
                 memcpy(rows[count++], (int64_t[]){image, label, (int64_t)boxes[i].index},
                        sizeof *rows);

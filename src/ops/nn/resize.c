@@ -1,19 +1,14 @@
 /* Resizing, an axis at a time. A coordinate takes one division of exact numbers, so it lands on a
  * tie between two pixels exactly when its fraction does. */
+#include "ops/nn/resize.h"
+
 #include <math.h>
 
-#include "ops/infer.h"
+#include "base/elementary.h"
 
 enum { X, ROI, SCALES, SIZES, AXES };
 
-typedef struct axis_plan {
-    int64_t in, out;
-    double numerator, denominator; /* The scale, as a fraction. */
-    double start, end;
-    bool is_rounded; /* The scale or the region is only the float32 nearest to what was meant. */
-} axis_plan;
-
-static double scale_of(const axis_plan *s)
+static double scale_of(const lnx_resize_axis *s)
 {
     return s->numerator / s->denominator;
 }
@@ -26,7 +21,7 @@ static bool looks_rounded(double number)
 }
 
 /* What follows from a rounded number is rounded too, so that 10 * 0.7 is 7, not 6.9999999. */
-static double round_like_scale(const axis_plan *s, double number)
+static double round_like_scale(const lnx_resize_axis *s, double number)
 {
     return s->is_rounded ? (float)number : number;
 }
@@ -50,7 +45,7 @@ static int64_t whole_size(double size)
     return (int64_t)fmin(size, 2.0 * LNX_MAX_ELEMENTS);
 }
 
-static lnx_status read_scale(const lnx_call *call, size_t index, axis_plan *s)
+static lnx_status read_scale(const lnx_call *call, size_t index, lnx_resize_axis *s)
 {
     double scale = s->numerator = (float)lnx_get_real(call->in[SCALES], index);
     if (!(scale > 0 && isfinite(scale)))
@@ -62,7 +57,7 @@ static lnx_status read_scale(const lnx_call *call, size_t index, axis_plan *s)
     return LNX_OK;
 }
 
-static lnx_status read_size(const lnx_call *call, size_t index, axis_plan *s)
+static lnx_status read_size(const lnx_call *call, size_t index, lnx_resize_axis *s)
 {
     s->out = lnx_read_item(call, SIZES, index);
     if ((s->out < 0 && !lnx_is_unknown(s->out)) || (s->out > 0 && s->in == 0))
@@ -74,18 +69,18 @@ static lnx_status read_size(const lnx_call *call, size_t index, axis_plan *s)
 }
 
 /* Gives all the axes the least or the greatest of their scales. */
-static void keep_aspect(const lnx_call *call, const lnx_list *axes, axis_plan *plan)
+static void keep_aspect(const lnx_call *call, const lnx_list *axes, lnx_resize_axis *plan)
 {
     bool shrinks = call->attrs->resize.aspect == LNX_NOT_LARGER, known = true;
-    axis_plan chosen = {.numerator = 1, .denominator = 1};
+    lnx_resize_axis chosen = {.numerator = 1, .denominator = 1};
     for (int i = 0; i < axes->count; i++) {
-        const axis_plan *s = &plan[axes->items[i]];
+        const lnx_resize_axis *s = &plan[axes->items[i]];
         known &= s->in >= 0 && s->out >= 0;
         if (s->in > 0 && (!chosen.in || (scale_of(s) < scale_of(&chosen)) == shrinks))
             chosen = *s;
     }
     for (int i = 0; i < axes->count; i++) {
-        axis_plan *s = &plan[axes->items[i]];
+        lnx_resize_axis *s = &plan[axes->items[i]];
         s->numerator = chosen.numerator;
         s->denominator = chosen.denominator;
         s->out =
@@ -93,8 +88,7 @@ static void keep_aspect(const lnx_call *call, const lnx_list *axes, axis_plan *p
     }
 }
 
-/* The input's rank must be known. Sizes that are not known yet become LNX_UNKNOWN. */
-static lnx_status plan_resize(const lnx_call *call, axis_plan *plan)
+lnx_status lnx_plan_resize(const lnx_call *call, lnx_resize_axis *plan)
 {
     const lnx_tensor *x = call->in[X], *roi = call->in[ROI];
     const lnx_tensor *scales = call->in[SCALES], *sizes = call->in[SIZES];
@@ -111,10 +105,10 @@ static lnx_status plan_resize(const lnx_call *call, axis_plan *plan)
     if (by_scales == by_sizes && (!by_sizes || (lnx_shape_known(scales) && lnx_shape_known(sizes))))
         return lnx_refuse(call, "it needs either scales or sizes");
     for (int axis = 0; axis < x->rank; axis++)
-        plan[axis] = (axis_plan){
+        plan[axis] = (lnx_resize_axis){
             x->dims[axis], bits >> axis & 1 ? LNX_UNKNOWN : x->dims[axis], 1, 1, 0, 1, false};
     for (size_t i = 0; i < (size_t)axes.count; i++) {
-        axis_plan *s = &plan[axes.items[i]];
+        lnx_resize_axis *s = &plan[axes.items[i]];
         if (by_scales && scales->data)
             LNX_TRY(read_scale(call, i, s));
         else if (by_sizes && sizes->data)
@@ -133,24 +127,28 @@ static lnx_status plan_resize(const lnx_call *call, axis_plan *plan)
 static lnx_status infer_resize(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[X];
-    axis_plan plan[LNX_MAX_RANK];
+    lnx_resize_axis plan[LNX_MAX_RANK];
     lnx_set_type(call->out[0], x->dtype, x);
     if (x->rank >= 0)
-        LNX_TRY(plan_resize(call, plan));
+        LNX_TRY(lnx_plan_resize(call, plan));
     for (int axis = 0; axis < x->rank; axis++)
         call->out[0]->dims[axis] = plan[axis].out;
     bool only_moves = call->attrs->kind == LNX_RESIZE_NEAREST && !call->in[ROI];
     return only_moves ? LNX_OK : lnx_check_family(call, x, LNX_SCALARS);
 }
 
+bool lnx_is_resized(const lnx_resize_axis *s)
+{
+    return s->in != s->out || scale_of(s) != 1 || s->start != 0 || s->end != 1;
+}
+
 /* Converts a distance in the result to one in the input. */
-static double unscaled(const axis_plan *s, double distance)
+static double unscaled(const lnx_resize_axis *s, double distance)
 {
     return round_like_scale(s, distance * s->denominator / s->numerator);
 }
 
-/* Where an index of the result lies in the input, or NaN if it is outside a crop. */
-static double source_coordinate(const lnx_resize_attrs *how, const axis_plan *s, int64_t index)
+double lnx_source_coordinate(const lnx_resize_attrs *how, const lnx_resize_axis *s, int64_t index)
 {
     double at = (double)index, last = (double)(s->in - 1), steps = (double)(s->out - 1);
     switch (how->coordinates) {
@@ -173,23 +171,24 @@ static double source_coordinate(const lnx_resize_attrs *how, const axis_plan *s,
     }
 }
 
-static size_t nearest_index(const lnx_resize_attrs *how, const axis_plan *s, double at)
+size_t lnx_nearest_index(const lnx_resize_attrs *how, const lnx_resize_axis *s, double at)
 {
-    const double rounded[] = {[LNX_TIES_DOWN] = ceil(at - 0.5),
-                              [LNX_TIES_UP] = floor(at + 0.5),
-                              [LNX_ALWAYS_DOWN] = floor(at),
-                              [LNX_ALWAYS_UP] = ceil(at),
-                              [LNX_UP_IF_SHRINKING] = scale_of(s) < 1 ? ceil(at) : floor(at)};
-    return (size_t)fmin(fmax(rounded[how->rounding], 0), (double)(s->in - 1));
+    int rule = how->rounding;
+    bool goes_up = rule == LNX_ALWAYS_UP || (rule == LNX_UP_IF_SHRINKING && scale_of(s) < 1);
+    double index = rule == LNX_TIES_DOWN ? lnx_ceil(at - 0.5)
+                   : rule == LNX_TIES_UP ? lnx_floor(at + 0.5)
+                   : goes_up             ? lnx_ceil(at)
+                                         : lnx_floor(at);
+    return index >= (double)s->in ? (size_t)s->in - 1 : index > 0 ? (size_t)index : 0;
 }
 
-static void pick_nearest(const lnx_call *call, const axis_plan *s, lnx_span span,
+static void pick_nearest(const lnx_call *call, const lnx_resize_axis *s, lnx_span span,
                          const lnx_tensor *from, const lnx_tensor *to, size_t *indices)
 {
     const lnx_resize_attrs *how = &call->attrs->resize;
     for (int64_t i = 0; i < s->out && lnx_poll(call, 1); i++) {
-        double at = source_coordinate(how, s, i);
-        indices[i] = isnan(at) && call->in[ROI] ? SIZE_MAX : nearest_index(how, s, at);
+        double at = lnx_source_coordinate(how, s, i);
+        indices[i] = isnan(at) && call->in[ROI] ? SIZE_MAX : lnx_nearest_index(how, s, at);
     }
     const size_t row = (size_t)s->out * span.inner;
     const bool is_short = row < LNX_POLL_INTERVAL;
@@ -205,29 +204,49 @@ static void pick_nearest(const lnx_call *call, const axis_plan *s, lnx_span span
     }
 }
 
-static double filter(const lnx_attrs *attrs, double distance)
+static inline double filter(const lnx_attrs *attrs, double distance)
 {
     double a = attrs->resize.cubic_a, d = fabs(distance);
     if (attrs->kind == LNX_RESIZE_LINEAR)
-        return fmax(1 - d, 0);
+        return d < 1 ? 1 - d : 0;
     return d <= 1  ? ((a + 2) * d - (a + 3)) * d * d + 1
            : d < 2 ? a * (((d - 5) * d + 8) * d - 4)
                    : 0;
 }
 
-/* Sets the weights of the input's indices from *first up to the one returned. Taps outside the
- * input count for its edge, unless they are excluded. */
-static size_t set_tap_weights(const lnx_call *call, const axis_plan *s, double at, double *weights,
-                              size_t *first)
+static double filter_scale_of(const lnx_attrs *attrs, const lnx_resize_axis *s)
+{
+    return attrs->resize.antialias && s->numerator < s->denominator ? scale_of(s) : 1;
+}
+
+double lnx_filter_support(const lnx_attrs *attrs, const lnx_resize_axis *s)
+{
+    double radius = attrs->kind == LNX_RESIZE_LINEAR ? 1 : 2;
+    return attrs->resize.antialias ? radius / filter_scale_of(attrs, s) : radius;
+}
+
+size_t lnx_set_tap_weights(const lnx_call *call, const lnx_resize_axis *s, double at,
+                           double *weights, size_t *first)
 {
     const lnx_attrs *attrs = call->attrs;
-    double filter_scale = attrs->resize.antialias ? fmin(scale_of(s), 1) : 1, total = 0;
-    double support = (attrs->kind == LNX_RESIZE_LINEAR ? 1 : 2) / filter_scale;
-    int64_t low = (int64_t)floor(at - support) + 1, high = (int64_t)ceil(at + support) - 1;
+    double filter_scale = filter_scale_of(attrs, s), support = lnx_filter_support(attrs, s),
+           total = 0;
+    int64_t low = (int64_t)lnx_floor(at - support) + 1, high = (int64_t)lnx_ceil(at + support) - 1;
+    if (high == low + 1 && low >= 0 && high < s->in) { /* The usual case needs no loops. */
+        double left = filter(attrs, ((double)low - at) * filter_scale),
+               right = filter(attrs, ((double)high - at) * filter_scale);
+        total = left + right;
+        weights[low] = total == 1 ? left : left / total;
+        weights[high] = total == 1 ? right : right / total;
+        *first = (size_t)low;
+        return *first + 2;
+    }
     size_t end = (size_t)lnx_clamp(high, 0, s->in - 1) + 1;
     *first = (size_t)lnx_clamp(low, 0, s->in - 1);
-    lnx_clear_bytes(call, weights + *first, (end - lnx_min(*first, end)) * sizeof *weights);
-    for (int64_t tap = low; tap <= high && lnx_poll(call, 1); tap++) {
+    for (size_t i = *first; i < end && lnx_cancel_poll_at(call->cancel, i - *first); i++)
+        weights[i] = 0;
+    for (int64_t tap = low; tap <= high && lnx_cancel_poll_at(call->cancel, (size_t)(tap - low));
+         tap++) {
         int64_t index = lnx_clamp(tap, 0, s->in - 1);
         if (index != tap && attrs->resize.exclude_outside)
             continue;
@@ -235,18 +254,19 @@ static size_t set_tap_weights(const lnx_call *call, const axis_plan *s, double a
         weights[index] += weight;
         total += weight;
     }
-    for (size_t i = *first; i < end && lnx_poll(call, 1); i++)
+    for (size_t i = *first; total != 1 && i < end && lnx_cancel_poll_at(call->cancel, i - *first);
+         i++)
         weights[i] /= total;
     return end;
 }
 
-static void interpolate(const lnx_call *call, const axis_plan *s, lnx_span span, const double *from,
-                        double *to, double *weights)
+static void interpolate(const lnx_call *call, const lnx_resize_axis *s, lnx_span span,
+                        const double *from, double *to, double *weights)
 {
     const lnx_resize_attrs *how = &call->attrs->resize;
     for (size_t i = 0; i < (size_t)s->out && lnx_poll(call, 1); i++) {
-        double at = source_coordinate(how, s, (int64_t)i);
-        size_t first = 0, end = isnan(at) ? 0 : set_tap_weights(call, s, at, weights, &first);
+        double at = lnx_source_coordinate(how, s, (int64_t)i);
+        size_t first = 0, end = isnan(at) ? 0 : lnx_set_tap_weights(call, s, at, weights, &first);
         for (size_t column = 0; column < span.inner; column += LNX_POLL_INTERVAL) {
             size_t width = lnx_min(span.inner - column, LNX_POLL_INTERVAL);
             size_t work = width * (1 + end - first);
@@ -264,7 +284,8 @@ static void interpolate(const lnx_call *call, const axis_plan *s, lnx_span span,
 }
 
 /* Divides the scratch into two images as large as any on the way, and a table for one axis. */
-static lnx_status reserve(const lnx_call *call, const axis_plan *plan, size_t width, char *parts[3])
+static lnx_status reserve(const lnx_call *call, const lnx_resize_axis *plan, size_t width,
+                          char *parts[3])
 {
     size_t count = lnx_tensor_count(call->in[X]), most = count, longest = 0, total = 0;
     for (int axis = call->in[X]->rank - 1; axis >= 0; axis--) {
@@ -295,9 +316,9 @@ static lnx_status evaluate_resize(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[X], *y = call->out[0];
     bool is_nearest = call->attrs->kind == LNX_RESIZE_NEAREST;
-    axis_plan plan[LNX_MAX_RANK] = {0};
+    lnx_resize_axis plan[LNX_MAX_RANK] = {0};
     char *parts[3];
-    LNX_TRY(plan_resize(call, plan));
+    LNX_TRY(lnx_plan_resize(call, plan));
     LNX_TRY(reserve(call, plan, is_nearest ? lnx_dtype_bytes(x->dtype, 1) : sizeof(double), parts));
     lnx_tensor image = *x;
     if (!is_nearest) {
@@ -306,8 +327,8 @@ static lnx_status evaluate_resize(const lnx_call *call)
             wide[i] = lnx_get_real(x, i);
     }
     for (int axis = x->rank - 1; axis >= 0; axis--) {
-        const axis_plan *s = &plan[axis];
-        if (s->in == s->out && scale_of(s) == 1 && s->start == 0 && s->end == 1)
+        const lnx_resize_axis *s = &plan[axis];
+        if (!lnx_is_resized(s))
             continue;
         lnx_span span = lnx_span_of(&image, axis, axis + 1);
         lnx_tensor next = image;

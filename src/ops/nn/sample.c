@@ -1,7 +1,9 @@
 /* sample and roi_pool, which read an image between its pixels, all channels at once. */
+#include "ops/nn/sample.h"
+
 #include <math.h>
 
-#include "ops/infer.h"
+#include "base/elementary.h"
 
 /* The weighted sum of some pixels, in the call's scratch memory. */
 typedef struct accumulator {
@@ -51,12 +53,6 @@ static void finish_pixel(const accumulator *s, const lnx_tensor *y, size_t pixel
     memset(s->sums, 0, s->channels * sizeof(double));
 }
 
-/* The pixels along one axis that a point reads. */
-typedef struct taps {
-    size_t count, at[4];
-    double weights[4];
-} taps;
-
 static lnx_status infer_sample(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[0], *grid = call->in[1];
@@ -92,28 +88,24 @@ static double cubic_weight(double distance)
     return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : ((d - 5) * d + 8) * d * a - 4 * a;
 }
 
-static taps find_taps(const lnx_attrs *attrs, double x, double size)
+void lnx_find_any_taps(const lnx_attrs *attrs, double x, double size, lnx_taps *found)
 {
-    if (!attrs->sample.in_pixels) {
-        bool aligned = attrs->sample.corners_aligned;
-        x = aligned ? (x + 1) / 2 * (size - 1) : ((x + 1) * size - 1) / 2;
-    }
     bool is_cubic = attrs->kind == LNX_RESIZE_CUBIC, is_linear = attrs->kind == LNX_RESIZE_LINEAR;
-    double first = is_cubic ? floor(x) - 1 : is_linear ? floor(x) : nearbyint(x);
-    taps found = {0};
+    double first = is_cubic ? lnx_floor(x) - 1 : is_linear ? lnx_floor(x) : nearbyint(x);
+    found->count = 0;
     for (int i = 0; i < (is_cubic ? 4 : is_linear ? 2 : 1); i++) {
         double at = apply_padding(attrs, first + i, size), distance = fabs(first + i - x);
         if (at >= 0 && at < size) {
-            found.at[found.count] = (size_t)at;
-            found.weights[found.count++] = is_cubic    ? cubic_weight(distance)
-                                           : is_linear ? 1 - distance
-                                                       : 1;
+            found->at[found->count] = (size_t)at;
+            found->weights[found->count++] = is_cubic    ? cubic_weight(distance)
+                                             : is_linear ? 1 - distance
+                                                         : 1;
         }
     }
-    return found;
 }
 
-static void add_taps(const accumulator *s, const taps *axes, int axis, size_t pixel, double weight)
+static void add_taps(const accumulator *s, const lnx_taps *axes, int axis, size_t pixel,
+                     double weight)
 {
     if (axis == s->image->rank - 2) {
         add_pixel(s, pixel, weight);
@@ -131,13 +123,13 @@ static lnx_status evaluate_sample(const lnx_call *call)
     LNX_TRY(start_accumulator(call, &s));
     lnx_span points = lnx_span_of(grid, 1, grid->rank - 1);
     size_t rank = points.inner;
-    taps axes[LNX_MAX_RANK] = {0};
+    lnx_taps axes[LNX_MAX_RANK] = {0};
     for (size_t point = 0; point < points.outer * points.length; point++) {
         size_t work = s.channels;
         for (size_t axis = 0; axis < rank; axis++) {
             size_t component = call->attrs->sample.in_pixels ? axis : rank - 1 - axis;
             double coordinate = lnx_get_real(grid, point * rank + component);
-            axes[axis] = find_taps(call->attrs, coordinate, (double)x->dims[axis + 1]);
+            lnx_find_taps(call->attrs, coordinate, (double)x->dims[axis + 1], &axes[axis]);
             work *= lnx_max(axes[axis].count, 1);
         }
         LNX_TRY(lnx_count_work(call, work));
@@ -173,13 +165,7 @@ static lnx_status infer_roi_pool(const lnx_call *call)
     return LNX_OK;
 }
 
-/* One axis of a box. Its arithmetic is float32, which decides the pixels that a bin covers. */
-typedef struct box_axis {
-    float start, bin, samples;
-    double size;
-} box_axis;
-
-static box_axis read_box_axis(const lnx_call *call, size_t box, int axis)
+lnx_box_axis lnx_read_box_axis(const lnx_call *call, size_t box, int axis)
 {
     const lnx_attrs *attrs = call->attrs;
     float start = (float)lnx_get_real(call->in[1], 4 * box + !axis) * attrs->roi_pool.scale;
@@ -191,28 +177,24 @@ static box_axis read_box_axis(const lnx_call *call, size_t box, int axis)
     float shift = attrs->roi_pool.pixels_centered ? 0.5F : 0;
     float length = (end - shift) - (start - shift);
     float bin = (shift || length > 1 ? length : 1) / (float)attrs->roi_pool.bins[axis];
-    return (box_axis){start - shift, bin,
-                      attrs->roi_pool.samples ? (float)attrs->roi_pool.samples : ceilf(bin),
-                      (double)call->in[0]->dims[axis + 1]};
+    return (lnx_box_axis){start - shift, bin,
+                          attrs->roi_pool.samples ? (float)attrs->roi_pool.samples : ceilf(bin),
+                          (double)call->in[0]->dims[axis + 1]};
 }
 
-typedef struct interval {
-    size_t first, end;
-} interval;
-
-static interval between(double first, double end, double limit)
+static lnx_interval between(double first, double end, double limit)
 {
-    return (interval){(size_t)fmin(fmax(first, 0), limit), (size_t)fmin(fmax(end, 0), limit)};
+    return (lnx_interval){(size_t)fmin(fmax(first, 0), limit), (size_t)fmin(fmax(end, 0), limit)};
 }
 
-static interval pixels_of(const box_axis *s, size_t bin)
+static lnx_interval pixels_of(const lnx_box_axis *s, size_t bin)
 {
     return between(floorf((float)bin * s->bin) + s->start,
                    ceilf((float)(bin + 1) * s->bin) + s->start, s->size);
 }
 
 static lnx_status pool_pixels(const lnx_call *call, const accumulator *s, size_t image,
-                              interval rows, interval columns)
+                              lnx_interval rows, lnx_interval columns)
 {
     size_t height = (size_t)s->image->dims[1], width = (size_t)s->image->dims[2];
     for (size_t row = rows.first; columns.first < columns.end && row < rows.end; row++) {
@@ -224,43 +206,42 @@ static lnx_status pool_pixels(const lnx_call *call, const accumulator *s, size_t
     return LNX_OK;
 }
 
-/* The samples of a bin, without most of those that a huge box has outside the image. One of those
- * is kept on each side, since it counts as 0. */
-static interval samples_of(const box_axis *s, size_t bin)
+lnx_interval lnx_samples_of(const lnx_box_axis *s, size_t bin)
 {
     double limit = fmin(fmax(s->samples, 0), INT32_MAX), step = s->bin / s->samples;
     double start = s->start + (double)bin * s->bin;
     if (!isfinite(start + step))
-        return (interval){0};
+        return (lnx_interval){0};
     if (step <= 0)
         return between(0, limit, limit);
     return between((-1 - start) / step - 2, (s->size - start) / step + 2, limit);
 }
 
-static taps sample_taps(const box_axis *s, size_t bin, size_t sample)
+lnx_taps lnx_sample_taps(const lnx_box_axis *s, size_t bin, size_t sample)
 {
     float x = s->start + (float)bin * s->bin + ((float)sample + 0.5F) * s->bin / s->samples;
     if (!(x >= -1 && x <= s->size))
-        return (taps){0};
+        return (lnx_taps){0};
     double inside = fmin(fmax(x, 0), s->size - 1), low = floor(inside);
-    return (taps){
+    return (lnx_taps){
         2, {(size_t)low, (size_t)fmin(low + 1, s->size - 1)}, {1 - (inside - low), inside - low}};
 }
 
 /* The max kind takes the greatest of the weighted pixels, as ONNX's reference does. */
 static lnx_status pool_samples(const lnx_call *call, const accumulator *s, size_t image,
-                               const box_axis sides[2], const size_t bin[2])
+                               const lnx_box_axis sides[2], const size_t bin[2])
 {
     bool takes_max = call->attrs->kind == LNX_ROI_MAX;
     size_t height = (size_t)s->image->dims[1], width = (size_t)s->image->dims[2];
-    interval rows = samples_of(&sides[0], bin[0]), columns = samples_of(&sides[1], bin[1]);
+    lnx_interval rows = lnx_samples_of(&sides[0], bin[0]),
+                 columns = lnx_samples_of(&sides[1], bin[1]);
     double share = 1 / ((double)sides[0].samples * sides[1].samples);
     for (size_t row = rows.first; height && width && columns.first < columns.end && row < rows.end;
          row++) {
         for (size_t column = columns.first; column < columns.end; column++) {
             LNX_TRY(lnx_count_work(call, 4 * s->channels));
-            taps t[2] = {sample_taps(&sides[0], bin[0], row),
-                         sample_taps(&sides[1], bin[1], column)};
+            lnx_taps t[2] = {lnx_sample_taps(&sides[0], bin[0], row),
+                             lnx_sample_taps(&sides[1], bin[1], column)};
             if (!takes_max)
                 add_taps(s, t, 0, image, share);
             for (size_t i = 0; takes_max && i < 4; i++)
@@ -283,7 +264,7 @@ static lnx_status evaluate_roi_pool(const lnx_call *call)
         if (image < 0 || image >= s.image->dims[0])
             return lnx_refuse(call, "box %zu names image %" PRId64 ", but there are %" PRId64, box,
                               image, s.image->dims[0]);
-        box_axis sides[2] = {read_box_axis(call, box, 0), read_box_axis(call, box, 1)};
+        lnx_box_axis sides[2] = {lnx_read_box_axis(call, box, 0), lnx_read_box_axis(call, box, 1)};
         for (size_t i = 0; i < (size_t)(y->dims[1] * y->dims[2]); i++) {
             size_t bin[2] = {i / (size_t)y->dims[2], i % (size_t)y->dims[2]};
             if (kind == LNX_ROI_MAX_PIXEL)

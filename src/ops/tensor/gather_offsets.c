@@ -22,34 +22,78 @@ lnx_gather_offsets lnx_call_offsets(const lnx_call *call)
     return gather;
 }
 
-/* Moves the offset along the axis by one of the indices. */
-static inline lnx_status apply_index(const lnx_gather_offsets *gather, size_t position, int axis,
-                                     size_t *offset, lnx_error *error)
+/* What a loop needs to apply indices to one axis. As a local copy, it can stay in registers. */
+typedef struct indexed_axis {
+    const lnx_tensor *x, *indices;
+    const char *data;
+    lnx_dtype dtype;
+    int axis;
+    int64_t size, stride;
+} indexed_axis;
+
+static inline indexed_axis indexed_axis_of(const lnx_gather_offsets *gather, int axis)
 {
     const lnx_tensor *x = gather->call->in[0], *indices = gather->call->in[1];
-    int64_t index, size = x->dims[axis];
-    if (indices->dtype == LNX_INT64)
-        memcpy(&index, (const char *)indices->data + position * sizeof index, sizeof index);
-    else
-        index = lnx_get_index(indices, position);
-    if (index < -size || index >= size)
-        return lnx_fail(error, LNX_INVALID_MODEL,
-                        "index %" PRId64 " is out of range for axis %d of %s", index, axis,
-                        LNX_TYPE(x));
-    *offset += (size_t)((index < 0 ? index + size : index) * gather->strides[axis]);
+    return (indexed_axis){x,    indices,       indices->data,        indices->dtype,
+                          axis, x->dims[axis], gather->strides[axis]};
+}
+
+static lnx_status refuse_index(const lnx_tensor *x, int axis, int64_t index, lnx_error *error)
+{
+    return lnx_fail(error, LNX_INVALID_MODEL, "index %" PRId64 " is out of range for axis %d of %s",
+                    index, axis, LNX_TYPE(x));
+}
+
+/* Sets the offset to start, moved along the axis by one of the indices. */
+static inline __attribute__((always_inline)) lnx_status apply_index(const indexed_axis *along,
+                                                                    size_t position, size_t start,
+                                                                    size_t *offset,
+                                                                    lnx_error *error)
+{
+    int64_t index;
+    if (along->dtype == LNX_INT64) {
+        memcpy(&index, along->data + position * sizeof index, sizeof index);
+    } else if (along->dtype == LNX_INT32) {
+        int32_t narrow;
+        memcpy(&narrow, along->data + position * sizeof narrow, sizeof narrow);
+        index = narrow;
+    } else {
+        index = lnx_get_index(along->indices, position);
+    }
+    int64_t place = index < 0 ? index + along->size : index;
+    if ((uint64_t)place >= (uint64_t)along->size)
+        return refuse_index(along->x, along->axis, index, error);
+    *offset = start + (size_t)(place * along->stride);
     return LNX_OK;
+}
+
+/* Does the same for a row of int64 indices, whose starts are step apart, as long as they are in
+ * range and not negative. Returns how many were. */
+static size_t apply_plain_indices(const indexed_axis *along, size_t position, size_t count,
+                                  size_t start, size_t step, size_t *offsets)
+{
+    const char *data = along->data + position * sizeof(uint64_t);
+    const uint64_t size = (uint64_t)along->size, stride = (uint64_t)along->stride;
+    for (size_t i = 0; i < count; i++, start += step) {
+        uint64_t index;
+        memcpy(&index, data + i * sizeof index, sizeof index);
+        if (index >= size)
+            return i;
+        offsets[i] = start + (size_t)(index * stride);
+    }
+    return count;
 }
 
 static lnx_status find_slices(const lnx_gather_offsets *gather, size_t first, size_t count,
                               size_t *offsets, lnx_error *error)
 {
     int axis = lnx_call_axis(gather->call);
+    const indexed_axis along = indexed_axis_of(gather, axis);
     size_t indices = lnx_tensor_count(gather->call->in[1]);
     size_t block = (size_t)gather->call->in[0]->dims[axis] * gather->run;
     for (size_t i = 0, start = first / indices * block, position = first % indices; i < count;
          i++) {
-        offsets[i] = start;
-        LNX_TRY(apply_index(gather, position, axis, &offsets[i], error));
+        LNX_TRY(apply_index(&along, position, start, &offsets[i], error));
         if (++position == indices) {
             position = 0;
             start += block;
@@ -67,8 +111,10 @@ static lnx_status find_tuples(const lnx_gather_offsets *gather, size_t first, si
     size_t block = (size_t)lnx_dims_product(x, batch_axes, x->rank);
     for (size_t i = 0, position = first * (size_t)length; i < count; i++) {
         offsets[i] = batch_axes ? (first + i) / per_batch * block : 0;
-        for (int axis = batch_axes; axis < batch_axes + length; axis++)
-            LNX_TRY(apply_index(gather, position++, axis, &offsets[i], error));
+        for (int axis = batch_axes; axis < batch_axes + length; axis++) {
+            const indexed_axis along = indexed_axis_of(gather, axis);
+            LNX_TRY(apply_index(&along, position++, offsets[i], &offsets[i], error));
+        }
     }
     return LNX_OK;
 }
@@ -80,19 +126,22 @@ static lnx_status find_elements(const lnx_gather_offsets *gather, size_t first, 
     int64_t strides[LNX_MAX_RANK];
     memcpy(strides, gather->strides, sizeof strides);
     strides[axis] = 0;
+    const indexed_axis along = indexed_axis_of(gather, axis);
     lnx_iterator iter;
     lnx_iter_init(&iter, gather->call->in[1]);
     lnx_iter_add(&iter, 0, strides);
     lnx_iter_start(&iter);
     lnx_iter_seek(&iter, (int64_t)first / iter.length, iter.rows_left);
     int64_t column = (int64_t)first % iter.length;
-    for (size_t i = 0; i < count; i++) {
-        offsets[i] = lnx_iter_at(&iter, 1, column);
-        LNX_TRY(apply_index(gather, first + i, axis, &offsets[i], error));
-        if (++column == iter.length) {
-            column = 0;
-            lnx_iter_next(&iter);
-        }
+    for (size_t done = 0, run; done < count; done += run, column = 0, lnx_iter_next(&iter)) {
+        run = lnx_min(count - done, (size_t)(iter.length - column));
+        size_t start = lnx_iter_at(&iter, 1, column), step = (size_t)iter.step[1];
+        size_t i = along.dtype == LNX_INT64
+                       ? apply_plain_indices(&along, first + done, run, start, step, offsets + done)
+                       : 0;
+        for (; i < run; i++)
+            LNX_TRY(
+                apply_index(&along, first + done + i, start + i * step, &offsets[done + i], error));
     }
     return LNX_OK;
 }

@@ -1,12 +1,7 @@
 /* Padding and cropping, with a constant or with the input's own elements. */
-#include "ops/infer.h"
+#include "ops/tensor/pad.h"
 
-typedef struct pad_amounts {
-    int64_t before[LNX_MAX_RANK], after[LNX_MAX_RANK];
-} pad_amounts;
-
-/* The input's rank must be known. Amounts that are not known yet become LNX_UNKNOWN. */
-static lnx_status read_amounts(const lnx_call *call, pad_amounts *m)
+lnx_status lnx_read_pad_amounts(const lnx_call *call, lnx_pad_amounts *m)
 {
     const lnx_tensor *x = call->in[0], *pads = call->in[1];
     lnx_list axes;
@@ -30,11 +25,6 @@ static lnx_status read_amounts(const lnx_call *call, pad_amounts *m)
     return LNX_OK;
 }
 
-static int64_t cropped(int64_t amount)
-{
-    return amount < 0 ? -amount : 0;
-}
-
 static lnx_status infer_pad(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[0];
@@ -43,9 +33,9 @@ static lnx_status infer_pad(const lnx_call *call)
     LNX_TRY(lnx_check_dtype(call, call->in[2], x->dtype));
     LNX_TRY(lnx_check_single(call, call->in[2], "the padding's value"));
     lnx_set_type(y, x->dtype, x);
-    pad_amounts m;
+    lnx_pad_amounts m;
     if (x->rank >= 0)
-        LNX_TRY(read_amounts(call, &m));
+        LNX_TRY(lnx_read_pad_amounts(call, &m));
     for (int axis = 0; axis < x->rank; axis++) {
         int64_t size = x->dims[axis], before = m.before[axis], after = m.after[axis];
         if (size < 0 || lnx_is_unknown(before) || lnx_is_unknown(after)) {
@@ -58,17 +48,16 @@ static lnx_status infer_pad(const lnx_call *call)
         if (y->dims[axis] < 0 || before < -LNX_MAX_ELEMENTS || after < -LNX_MAX_ELEMENTS)
             return lnx_refuse(call, "pads removes more than axis %d of %s has", axis, LNX_TYPE(x));
         if (call->attrs->kind != LNX_FILL_CONSTANT && y->dims[axis] &&
-            size <= cropped(before) + cropped(after))
+            size <= lnx_cropped(before) + lnx_cropped(after))
             return lnx_refuse(call, "axis %d of %s has no elements to pad with", axis, LNX_TYPE(x));
     }
     return LNX_OK;
 }
 
-/* The index of the input that an index of the result shows, or -1 for the constant. */
-static int64_t source_index(const lnx_call *call, const pad_amounts *m, int axis, int64_t index)
+int64_t lnx_pad_source(const lnx_call *call, const lnx_pad_amounts *m, int axis, int64_t index)
 {
-    int64_t first = cropped(m->before[axis]);
-    int64_t length = call->in[0]->dims[axis] - first - cropped(m->after[axis]);
+    int64_t first = lnx_cropped(m->before[axis]);
+    int64_t length = call->in[0]->dims[axis] - first - lnx_cropped(m->after[axis]);
     int64_t at = index - m->before[axis] - first;
     if (at >= 0 && at < length)
         return first + at;
@@ -83,12 +72,12 @@ static int64_t source_index(const lnx_call *call, const pad_amounts *m, int axis
 }
 
 /* The position of the input's row that a row of the result shows, or -1. */
-static int64_t source_row(const lnx_call *call, const pad_amounts *m, int64_t row)
+static int64_t source_row(const lnx_call *call, const lnx_pad_amounts *m, int64_t row)
 {
     const lnx_tensor *x = call->in[0], *y = call->out[0];
     int64_t position = 0, stride = x->dims[x->rank - 1];
     for (int axis = x->rank - 2; axis >= 0; axis--) {
-        int64_t index = source_index(call, m, axis, row % y->dims[axis]);
+        int64_t index = lnx_pad_source(call, m, axis, row % y->dims[axis]);
         if (index < 0)
             return -1;
         position += index * stride;
@@ -114,18 +103,18 @@ static lnx_status evaluate_pad(const lnx_call *call)
         lnx_copy_run(call, y, 0, x, 0, 1);
         return LNX_OK;
     }
-    pad_amounts m;
-    LNX_TRY(read_amounts(call, &m));
+    lnx_pad_amounts m;
+    LNX_TRY(lnx_read_pad_amounts(call, &m));
     const lnx_tensor zero = {.dtype = x->dtype, .data = (uint64_t[2]){0}};
     const lnx_tensor *constant = call->in[2] ? call->in[2] : &zero;
     int last = x->rank - 1;
-    int64_t width = y->dims[last], start = cropped(-m.before[last]);
-    int64_t kept = x->dims[last] - cropped(m.before[last]) - cropped(m.after[last]);
+    int64_t width = y->dims[last], start = lnx_cropped(-m.before[last]);
+    int64_t kept = x->dims[last] - lnx_cropped(m.before[last]) - lnx_cropped(m.after[last]);
     for (int64_t row = 0, rows = lnx_dims_product(y, 0, last);
          row < rows && lnx_poll(call, (size_t)width); row++) {
         int64_t from = source_row(call, &m, row);
         for (int64_t i = 0, run; i < width && lnx_poll(call, 1); i += run) {
-            int64_t index = from < 0 ? -1 : source_index(call, &m, last, i);
+            int64_t index = from < 0 ? -1 : lnx_pad_source(call, &m, last, i);
             if (index < 0) {
                 run = (from >= 0 && i < start ? lnx_clamp(start, 0, width) : width) - i;
                 fill(call, y, (size_t)(row * width + i), (size_t)run, constant);

@@ -2,6 +2,7 @@
  * table, lnx_<ISA_NAME>_kernels. test_isa.c fails if a field of lnx_kernels is left out here. */
 #pragma once
 
+#include "cpu/kernels/templates/copy.h"
 #include "cpu/kernels/templates/gate.h"
 #include "cpu/kernels/templates/gemv.h"
 #include "cpu/kernels/templates/half.h"
@@ -9,6 +10,7 @@
 #include "cpu/kernels/templates/log_softmax.h"
 #include "cpu/kernels/templates/lowbit.h"
 #include "cpu/kernels/templates/reduce.h"
+#include "cpu/kernels/templates/resample.h"
 #include "cpu/kernels/templates/transpose.h"
 #include "cpu/kernels/templates/trigonometry.h"
 #include "cpu/kernels/templates/winograd.h"
@@ -46,6 +48,9 @@ DEFINE_KERNELS(ISA_NAME, .lanes = LANES, .typed = &TYPED_KERNELS,
     .from_half = from_half, .to_half = to_half, .flip_sign = flip_sign_row,
     .quantize = quantize_row, .dequantize = dequantize_row, .qadd = qadd_row,
     .activate = activate_row, .translate = translate_row, .qmul = qmul_row, .sum_bytes = sum_bytes,
+
+    .copy_rows = copy_rows, .copy_stepping = copy_stepping, .pick = pick,
+    .transpose_narrow = transpose_narrow, .resampling = &resampling,
 
     .minmax = minmax, .sum = sum_row, .softmax = softmax, .log_softmax = log_softmax, .norm = norm_row,
     .max_bytes = max_bytes, .max_floats = max_floats, .sum_floats = sum_floats,
