@@ -9,6 +9,7 @@
 enum { LONG_SLICE = 1 << 16 };
 
 typedef struct moving {
+    const lnx_kernels *kernels;
     lnx_gather_offsets offsets;
     atomic_bool *failed; /* Set by whichever thread meets an index out of range. */
 } moving;
@@ -58,6 +59,8 @@ static void move_at_offsets(const moving *m, size_t first, const size_t *offsets
         for (size_t i = 0; i < count; i++)
             add_floats((float *)indexed + offsets[i], (const float *)dense + i * m->offsets.run,
                        m->offsets.run);
+    } else if (!scatters && m->offsets.run == 1) {
+        m->kernels->pick(dense, indexed, offsets, count, size);
     } else if (slice_bytes == 4) {
         move_slices(dense, indexed, offsets, count, size, 4, scatters);
     } else if (slice_bytes == 8) {
@@ -71,7 +74,7 @@ static void move_range(const void *work, size_t first, size_t end, size_t worker
 {
     (void)worker;
     const moving *m = work;
-    size_t offsets[256];
+    size_t offsets[1024];
     for (size_t count; first < end && !lnx_is_cancelled(m->offsets.call->cancel); first += count) {
         count = lnx_min(end - first, LNX_COUNT_OF(offsets));
         if (lnx_find_offsets(&m->offsets, first, count, offsets, NULL) != LNX_OK) {
@@ -94,7 +97,7 @@ static lnx_status run_gather_scatter(const lnx_job *job)
 {
     const lnx_call *call = &job->call;
     atomic_bool failed = false;
-    moving m = {lnx_call_offsets(call), &failed};
+    moving m = {job->kernels, lnx_call_offsets(call), &failed};
     if (call->op == &lnx_op_scatter) {
         if (call->out[0]->data != call->in[0]->data)
             lnx_for_elements(job, 1, copy_operand);

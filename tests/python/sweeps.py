@@ -103,6 +103,11 @@ def images(net):
         yield net.add("LRN", x, size=3)
         for mode in ("linear", "cubic"):
             yield net.add("Resize", x, "", np.float32([1, 1, 1.3, 0.7]), mode=mode)
+        yield net.add("Resize", x, "", np.float32([1, 1, 0.4, 0.3]), mode="linear", antialias=1)
+        yield net.add("Resize", x, "", np.float32([1, 1, 2, 2]))
+        yield net.add("Pad", x, np.int64([0, 0, 2, 1, 0, 0, 1, 3]), mode="reflect")
+        yield net.add("GridSample", x, plain(net, 1, 9, 11, 2))
+        yield net.add("RoiAlign", x, np.float32([[1, 2, 15, 19.5]]), np.int64([0]))
         for filters, depth, side in ((35, 21, 3), (35, 21, 1), (15, 7, 2), (21, 1, 3)):
             w = net.normal(filters, depth, side, side)
             yield net.add("Conv", x, w, group=21 // depth, pads=[1, 0, 0, 1])
