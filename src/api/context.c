@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/container.h"
-#include "os/clock.h"
+#include "os/system.h"
 
 static lnx_step_profile **list_profiles(lnx_step_profile **next, const lnx_frame *frame)
 {

@@ -4,7 +4,6 @@
 #include "api/model.h"
 #include "import/import.h"
 #include "lnx/container.h"
-#include "os/clock.h"
 #include "os/system.h"
 
 void lnx_give_axes(lnx_tensor *scalar, uint8_t entry)

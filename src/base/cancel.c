@@ -1,7 +1,7 @@
 #include "base/cancel.h"
 
 #include "base/error.h"
-#include "os/clock.h"
+#include "os/system.h"
 
 void lnx_cancel_reset(lnx_cancel_token *cancel)
 {

@@ -1,7 +1,5 @@
 #include "ir/op.h"
 
-#include <string.h>
-
 lnx_status lnx_infer(const lnx_call *call)
 {
     LNX_TRY(call->op->infer(call));

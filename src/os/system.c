@@ -1,6 +1,7 @@
 #include "os/system.h"
 
 #include <dlfcn.h>
+#include <time.h>
 #include <unistd.h>
 
 int lnx_process_id(void)
@@ -26,4 +27,16 @@ const char *lnx_load_symbol(const char *path, const char *name, void **out)
 const char *lnx_memmem(lnx_string text, lnx_string part)
 {
     return memmem(text.data, text.size, part.data, part.size);
+}
+
+double lnx_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+void lnx_sleep(double seconds)
+{
+    nanosleep(&(struct timespec){.tv_nsec = (long)(1e9 * seconds)}, NULL);
 }

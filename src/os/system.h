@@ -14,3 +14,9 @@ const char *lnx_load_symbol(const char *path, const char *name, void **out);
 
 /* The first place in text where part occurs, or NULL. The search takes linear time. */
 const char *lnx_memmem(lnx_string text, lnx_string part);
+
+/* Seconds on a clock that never goes back. */
+double lnx_now(void);
+
+/* Suspends the calling thread, for less than a second. A signal may wake it early. */
+void lnx_sleep(double seconds);

@@ -1,7 +1,6 @@
 #include "os/text_stream.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static ssize_t append(void *cookie, const char *bytes, size_t count)
 {

@@ -6,10 +6,9 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/error.h"
-#include "os/clock.h"
+#include "os/system.h"
 
 /* A round figure that bridges the gap between two layers, and costs little between two runs. */
 #define SPIN_SECONDS 200e-6

@@ -1,7 +1,7 @@
 #include "runtime/frame.h"
 
 #include "base/container.h"
-#include "os/clock.h"
+#include "os/system.h"
 
 /* A plan for the reference evaluator shares no memory, so it frees a value after its last use,
  * unless the value is too small to matter. The limit is a round figure. */

@@ -1,7 +1,6 @@
 #include "tools/writer.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/error.h"
 #include "base/escape.h"

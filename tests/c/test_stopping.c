@@ -240,7 +240,7 @@ static void stop_elementwise(void)
           FLOATS(1, N / 32));
     STOPS(pack, ATTRS(.dtype = LNX_UINT8, .pack = {256, 1}), ZEROS(UINT8, N));
     STOPS(unpack, ATTRS(.pack = {256, 1}), ZEROS(UINT8, N), INTS(N));
-    STOPS(unpack_gguf, ATTRS(LNX_GGUF_Q4_0), ZEROS(UINT8, 18 * (N / 16)));
+    STOPS(unpack_gguf, ATTRS(.kind = 0 /* q4_0 */), ZEROS(UINT8, 18 * (N / 16)));
     STOPS(choose_qparams, PLAIN, FLOATS(N));
     STOPS(qadd, PLAIN, ZEROS(UINT8, 4 * N), ZEROS(UINT8, 1));
     STOPS(lut, PLAIN, ZEROS(UINT8, 4 * N), filled(ZEROS(UINT8, 256)));

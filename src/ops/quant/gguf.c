@@ -65,9 +65,12 @@ static lnx_status evaluate_unpack_gguf(const lnx_call *call)
     return LNX_OK;
 }
 
+#define NAME(name, ...) #name,
+static const char *const names[] = {LNX_GGUF_FORMATS(NAME)};
+
 /* (bytes): vectors of the codes, scales and offsets in blocks of the kind's format. A format with
  * offsets gives no scale of 0. */
 const lnx_op lnx_op_unpack_gguf =
     LNX_OP(unpack_gguf, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
-           .required = 1, .results = 3, LNX_KINDS(LNX_GGUF_KINDS), .infer = infer_unpack_gguf,
-           .evaluate = evaluate_unpack_gguf);
+           .required = 1, .results = 3, .kinds = names, .kind_count = LNX_COUNT_OF(names),
+           .infer = infer_unpack_gguf, .evaluate = evaluate_unpack_gguf);

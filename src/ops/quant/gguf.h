@@ -4,35 +4,35 @@
 
 #include "ops/ops.h"
 
-#define LNX_GGUF_KINDS(X)      \
-    X(GGUF_Q4_0, "q4_0")       \
-    X(GGUF_Q4_1, "q4_1")       \
-    X(GGUF_Q5_0, "q5_0")       \
-    X(GGUF_Q5_1, "q5_1")       \
-    X(GGUF_Q8_0, "q8_0")       \
-    X(GGUF_Q8_1, "q8_1")       \
-    X(GGUF_Q2_K, "q2_k")       \
-    X(GGUF_Q3_K, "q3_k")       \
-    X(GGUF_Q4_K, "q4_k")       \
-    X(GGUF_Q5_K, "q5_k")       \
-    X(GGUF_Q6_K, "q6_k")       \
-    X(GGUF_Q8_K, "q8_k")       \
-    X(GGUF_IQ2_XXS, "iq2_xxs") \
-    X(GGUF_IQ2_XS, "iq2_xs")   \
-    X(GGUF_IQ3_XXS, "iq3_xxs") \
-    X(GGUF_IQ1_S, "iq1_s")     \
-    X(GGUF_IQ4_NL, "iq4_nl")   \
-    X(GGUF_IQ3_S, "iq3_s")     \
-    X(GGUF_IQ2_S, "iq2_s")     \
-    X(GGUF_IQ4_XS, "iq4_xs")   \
-    X(GGUF_IQ1_M, "iq1_m")     \
-    X(GGUF_TQ1_0, "tq1_0")     \
-    X(GGUF_TQ2_0, "tq2_0")     \
-    X(GGUF_MXFP4, "mxfp4")     \
-    X(GGUF_NVFP4, "nvfp4")     \
-    X(GGUF_Q1_0, "q1_0")       \
-    X(GGUF_Q2_0, "q2_0")
-typedef enum lnx_gguf_kind { LNX_GGUF_KINDS(LNX_ENUMERATOR) } lnx_gguf_kind;
+/* A row has a format's name, and the fields of lnx_gguf_format. Its position is its kind. */
+#define LNX_GGUF_FORMATS(X)                  \
+    X(q4_0, 32, 18, 32, LNX_INT4, false)     \
+    X(q4_1, 32, 20, 32, LNX_UINT4, true)     \
+    X(q5_0, 32, 22, 32, LNX_INT8, false)     \
+    X(q5_1, 32, 24, 32, LNX_INT8, true)      \
+    X(q8_0, 32, 34, 32, LNX_INT8, false)     \
+    X(q8_1, 32, 36, 32, LNX_INT8, false)     \
+    X(q2_k, 256, 84, 16, LNX_UINT4, true)    \
+    X(q3_k, 256, 110, 16, LNX_INT4, false)   \
+    X(q4_k, 256, 144, 32, LNX_UINT4, true)   \
+    X(q5_k, 256, 176, 32, LNX_INT8, true)    \
+    X(q6_k, 256, 210, 16, LNX_INT8, false)   \
+    X(q8_k, 256, 292, 256, LNX_INT8, false)  \
+    X(iq2_xxs, 256, 66, 32, LNX_INT8, false) \
+    X(iq2_xs, 256, 74, 16, LNX_INT8, false)  \
+    X(iq3_xxs, 256, 98, 32, LNX_INT8, false) \
+    X(iq1_s, 256, 50, 32, LNX_INT8, false)   \
+    X(iq4_nl, 32, 18, 32, LNX_INT8, false)   \
+    X(iq3_s, 256, 110, 32, LNX_INT8, false)  \
+    X(iq2_s, 256, 82, 16, LNX_INT8, false)   \
+    X(iq4_xs, 256, 136, 32, LNX_INT8, false) \
+    X(iq1_m, 256, 56, 16, LNX_INT8, false)   \
+    X(tq1_0, 256, 54, 256, LNX_INT4, false)  \
+    X(tq2_0, 256, 66, 256, LNX_INT4, false)  \
+    X(mxfp4, 32, 17, 32, LNX_INT8, false)    \
+    X(nvfp4, 64, 36, 16, LNX_INT8, false)    \
+    X(q1_0, 128, 18, 128, LNX_INT4, false)   \
+    X(q2_0, 64, 18, 64, LNX_INT4, false)
 
 enum { LNX_LONGEST_GGUF_BLOCK = 256, LNX_SHORTEST_GGUF_GROUP = 16 };
 
@@ -46,8 +46,8 @@ typedef struct lnx_gguf_format {
     int32_t length, bytes; /* A block's weights, and its bytes. */
     int32_t group;         /* The weights that share a scale. */
     lnx_dtype dtype;       /* A type that holds every code. */
-    void (*decode)(const uint8_t *bytes, lnx_gguf_block *zeroed);
     bool has_offsets;
+    void (*decode)(const uint8_t *bytes, lnx_gguf_block *zeroed);
 } lnx_gguf_format;
 
 extern const lnx_gguf_format lnx_gguf_formats[];

@@ -1,6 +1,5 @@
 /* The layout of each format's block. A decoder names its parts in the order of the bytes. */
 #include <math.h>
-#include <string.h>
 
 #include "base/minifloat.h"
 #include "ops/quant/gguf.h"
@@ -343,32 +342,5 @@ static void decode_iq1_m(const uint8_t *in, lnx_gguf_block *out)
         out->scales[g] = scale * odd(read_number(words + g / 4 * 2, 2) >> g % 4 * 3 & 7);
 }
 
-const lnx_gguf_format lnx_gguf_formats[] = {
-    [LNX_GGUF_Q1_0] = {128, 18, 128, LNX_INT4, .decode = decode_q1_0},
-    [LNX_GGUF_Q2_0] = {64, 18, 64, LNX_INT4, .decode = decode_q2_0},
-    [LNX_GGUF_Q4_0] = {32, 18, 32, LNX_INT4, .decode = decode_q4_0},
-    [LNX_GGUF_Q4_1] = {32, 20, 32, LNX_UINT4, .decode = decode_q4_1, .has_offsets = true},
-    [LNX_GGUF_Q5_0] = {32, 22, 32, LNX_INT8, .decode = decode_q5_0},
-    [LNX_GGUF_Q5_1] = {32, 24, 32, LNX_INT8, .decode = decode_q5_1, .has_offsets = true},
-    [LNX_GGUF_Q8_0] = {32, 34, 32, LNX_INT8, .decode = decode_q8_0},
-    [LNX_GGUF_Q8_1] = {32, 36, 32, LNX_INT8, .decode = decode_q8_1},
-    [LNX_GGUF_Q8_K] = {256, 292, 256, LNX_INT8, .decode = decode_q8_k},
-    [LNX_GGUF_TQ1_0] = {256, 54, 256, LNX_INT4, .decode = decode_tq1_0},
-    [LNX_GGUF_TQ2_0] = {256, 66, 256, LNX_INT4, .decode = decode_tq2_0},
-    [LNX_GGUF_Q2_K] = {256, 84, 16, LNX_UINT4, .decode = decode_q2_k, .has_offsets = true},
-    [LNX_GGUF_Q3_K] = {256, 110, 16, LNX_INT4, .decode = decode_q3_k},
-    [LNX_GGUF_Q4_K] = {256, 144, 32, LNX_UINT4, .decode = decode_q4_k, .has_offsets = true},
-    [LNX_GGUF_Q5_K] = {256, 176, 32, LNX_INT8, .decode = decode_q5_k, .has_offsets = true},
-    [LNX_GGUF_Q6_K] = {256, 210, 16, LNX_INT8, .decode = decode_q6_k},
-    [LNX_GGUF_IQ4_NL] = {32, 18, 32, LNX_INT8, .decode = decode_iq4_nl},
-    [LNX_GGUF_IQ4_XS] = {256, 136, 32, LNX_INT8, .decode = decode_iq4_xs},
-    [LNX_GGUF_MXFP4] = {32, 17, 32, LNX_INT8, .decode = decode_mxfp4},
-    [LNX_GGUF_NVFP4] = {64, 36, 16, LNX_INT8, .decode = decode_nvfp4},
-    [LNX_GGUF_IQ2_XXS] = {256, 66, 32, LNX_INT8, .decode = decode_iq2_xxs},
-    [LNX_GGUF_IQ2_XS] = {256, 74, 16, LNX_INT8, .decode = decode_iq2_xs},
-    [LNX_GGUF_IQ2_S] = {256, 82, 16, LNX_INT8, .decode = decode_iq2_s},
-    [LNX_GGUF_IQ3_XXS] = {256, 98, 32, LNX_INT8, .decode = decode_iq3_xxs},
-    [LNX_GGUF_IQ3_S] = {256, 110, 32, LNX_INT8, .decode = decode_iq3_s},
-    [LNX_GGUF_IQ1_S] = {256, 50, 32, LNX_INT8, .decode = decode_iq1_s},
-    [LNX_GGUF_IQ1_M] = {256, 56, 16, LNX_INT8, .decode = decode_iq1_m},
-};
+#define FORMAT(name, ...) {__VA_ARGS__, decode_##name},
+const lnx_gguf_format lnx_gguf_formats[] = {LNX_GGUF_FORMATS(FORMAT)};

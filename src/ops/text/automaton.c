@@ -1,7 +1,5 @@
 #include "ops/text/automaton.h"
 
-#include <string.h>
-
 #include "base/utf8.h"
 
 enum { NO_LETTER = -1 };

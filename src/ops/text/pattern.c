@@ -1,6 +1,5 @@
 #include "ops/text/pattern.h"
 
-#include <string.h>
 #include <wctype.h>
 
 #include "base/error.h"

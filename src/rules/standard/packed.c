@@ -49,12 +49,12 @@ static lnx_tensor read_shape(lnx_builder *b, const lnx_node_context *n,
     return shape;
 }
 
-#define FORMAT_WORD(constant, name) " gguf:" name
+#define FORMAT_WORD(name, ...) " gguf:" #name
 
 /* Every format unpacks to groups of integers with a scale, which the low-bit kernels read. */
 static void lower_dequantize_packed(lnx_builder *b, lnx_node_context *n)
 {
-    lnx_gguf_kind kind = lnx_attr_choice(n, "format", &(LNX_GGUF_KINDS(FORMAT_WORD))[1]);
+    int kind = lnx_attr_choice(n, "format", &(LNX_GGUF_FORMATS(FORMAT_WORD))[1]);
     const lnx_gguf_format *format = &lnx_gguf_formats[kind];
     lnx_tensor y = read_shape(b, n, format);
     if (b->status != LNX_OK)
