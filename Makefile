@@ -10,6 +10,8 @@ C_HEADERS = $(shell git ls-files --cached --others --exclude-standard '*.h')
 # The kernels for other processors, which the build leaves out.
 FOREIGN_KERNELS = $(shell for f in src/cpu/kernels/*/*.c; do grep -q $$f build/compile_commands.json || echo $$f; done)
 SEEDS = build/seeds
+# A pattern for the C tests that `make test-arm` runs.
+ARM_TESTS ?= .
 FUZZERS = model compiled npy pb
 # Seconds for each, which make an hour.
 FUZZ_model = 2400
@@ -105,7 +107,7 @@ test-clients: python $(CLIENTS_VENV)/installed
 test-arm: python
 	cmake -S . -B build-arm --toolchain tests/arm64.cmake -DLONNX_TESTS=ON >/dev/null
 	@cmake --build build-arm -j $(JOBS) -- --no-print-directory
-	ctest --test-dir build-arm --output-on-failure -j $(JOBS) -E 'test_threads|test_allocations|test_stopping'
+	ctest --test-dir build-arm --output-on-failure -j $(JOBS) -R '$(ARM_TESTS)' -E 'test_threads|test_allocations|test_stopping'
 	LONNX_ARM_COMMAND=$(CURDIR)/tests/arm64-lonnx $(VENV_PYTHON) -m pytest -q tests/python/test_same_bytes.py
 
 # clang-tidy gets one file at a time, since its va_list check misfires from the second on.

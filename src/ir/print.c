@@ -9,6 +9,7 @@
  * A node's attributes follow its operands. One that is 0, or the first of its choices, is left out.
  */
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/element.h"
 #include "ir/graph.h"
