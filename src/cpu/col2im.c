@@ -1,5 +1,6 @@
 /* col2im on float32. Windows overlap, so threads share the channels and not the pixels. */
 #include "cpu/parallel.h"
+#include "ops/nn/planar.h"
 
 enum {
     CHANNEL_GRAIN = LNX_CACHE_LINE / sizeof(float), /* Threads share no cache line of a pixel. */
@@ -57,5 +58,10 @@ static lnx_status run_col2im(const lnx_job *job)
     return LNX_OK;
 }
 
+static bool matches_col2im(const lnx_node *node, const lnx_kernels *kernels)
+{
+    return lnx_takes_float32(node, kernels) && !lnx_is_planar(&node->attrs.window);
+}
+
 const lnx_executor lnx_col2im_executor = {
-    .name = "vector", .op = &lnx_op_col2im, .matches = lnx_takes_float32, .run = run_col2im};
+    .name = "vector", .op = &lnx_op_col2im, .matches = matches_col2im, .run = run_col2im};

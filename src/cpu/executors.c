@@ -6,6 +6,7 @@
     X(lnx_loop_executor)              \
     X(lnx_direct_executor)            \
     X(lnx_lowbit_executor)            \
+    X(lnx_planar_conv_executor)       \
     X(lnx_depthwise_executor)         \
     X(lnx_winograd_executor)          \
     X(lnx_gemm_executor)              \
@@ -30,7 +31,9 @@
     X(lnx_norm_executor)              \
     X(lnx_reduce_executor)            \
     X(lnx_cumulate_executor)          \
+    X(lnx_planar_pool_executor)       \
     X(lnx_pool_executor)              \
+    X(lnx_planar_col2im_executor)     \
     X(lnx_col2im_executor)            \
     X(lnx_copy_executor)              \
     X(lnx_pad_executor)               \

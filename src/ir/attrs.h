@@ -14,6 +14,7 @@ typedef enum lnx_padding { LNX_PAD_EXPLICIT, LNX_PAD_SAME_UPPER, LNX_PAD_SAME_LO
 /* A convolution may leave kernel as 0, and then its weights give the size. */
 typedef struct lnx_window {
     int32_t rank, padding, ceil_mode;
+    lnx_flag planar_input, planar_result; /* That image is channels-first, and not channels-last. */
     int32_t kernel[LNX_MAX_SPATIAL], stride[LNX_MAX_SPATIAL], dilation[LNX_MAX_SPATIAL];
     int32_t pad_before[LNX_MAX_SPATIAL], pad_after[LNX_MAX_SPATIAL];
 } lnx_window;

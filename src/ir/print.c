@@ -86,6 +86,8 @@ static void print_window(FILE *stream, const lnx_window *w)
     if (w->padding != LNX_PAD_EXPLICIT)
         fprintf(stream, " padding=same_%s", w->padding == LNX_PAD_SAME_UPPER ? "upper" : "lower");
     fputs(w->ceil_mode ? " ceil_mode" : "", stream);
+    fputs(w->planar_input ? " planar_input" : "", stream);
+    fputs(w->planar_result ? " planar_result" : "", stream);
 }
 
 static void print_attr(FILE *stream, const lnx_attr_spec *spec, const void *field)

@@ -2,25 +2,10 @@
  * and one back. The second moves down the graph, until it cancels with the next layer's first. */
 #include "passes/pass.h"
 
-/* Whether the node is a transpose that moves the axis at from to the place to, and no other. */
-static bool moves_axis(const lnx_node *node, int from, int to)
-{
-    int rank = node->attrs.transpose.rank;
-    if (node->op != &lnx_op_transpose || rank < 3)
-        return false;
-    from = from < 0 ? from + rank : from;
-    to = to < 0 ? to + rank : to;
-    for (int axis = 0, next = 0; axis < rank; axis++) {
-        next += next == from;
-        if (node->attrs.transpose.perm[axis] != (axis == to ? from : next++))
-            return false;
-    }
-    return true;
-}
-
 static const lnx_node *made_channels_first(const lnx_value *value)
 {
-    return value && value->producer && moves_axis(value->producer, -1, 1) ? value->producer : NULL;
+    return value && value->producer && lnx_moves_axis(value->producer, -1, 1) ? value->producer
+                                                                              : NULL;
 }
 
 /* How many leading operands a transpose can pass through together. 0 if it cannot pass. */
@@ -51,7 +36,7 @@ static shuffle match_shuffle(const lnx_node *join)
     const lnx_node *swap =
         join->op == &lnx_op_reshape ? lnx_made_by(join->in[0], &lnx_op_transpose) : NULL;
     const lnx_node *split =
-        swap && moves_axis(swap, 1, 2) ? lnx_made_by(swap->in[0], &lnx_op_reshape) : NULL;
+        swap && lnx_moves_axis(swap, 1, 2) ? lnx_made_by(swap->in[0], &lnx_op_reshape) : NULL;
     if (!split)
         return (shuffle){0};
     const lnx_tensor *x = &split->in[0]->type, *parts = &split->out[0]->type;
@@ -90,7 +75,7 @@ static void mark_layer_inputs(const lnx_graph *graph)
         bool feeds_layer = false;
         for (size_t i = 0; i < node->output_count; i++)
             feeds_layer |= node->out[i]->scratch;
-        size_t count = moves_axis(node, 1, -1) ? 1 : feeds_layer ? image_operands(node) : 0;
+        size_t count = lnx_moves_axis(node, 1, -1) ? 1 : feeds_layer ? image_operands(node) : 0;
         for (size_t i = 0; i < count; i++)
             if (node->in[i])
                 node->in[i]->scratch = true;

@@ -51,6 +51,21 @@ bool lnx_only_moves(const lnx_node *node)
            node->op == &lnx_op_split;
 }
 
+bool lnx_moves_axis(const lnx_node *node, int from, int to)
+{
+    int rank = node->attrs.transpose.rank;
+    if (node->op != &lnx_op_transpose || rank < 3)
+        return false;
+    from = from < 0 ? from + rank : from;
+    to = to < 0 ? to + rank : to;
+    for (int axis = 0, next = 0; axis < rank; axis++) {
+        next += next == from;
+        if (node->attrs.transpose.perm[axis] != (axis == to ? from : next++))
+            return false;
+    }
+    return true;
+}
+
 bool lnx_is_plain_max_pool(const lnx_node *node)
 {
     if (!lnx_node_is(node, &lnx_op_pool, LNX_POOL_MAX))

@@ -61,6 +61,9 @@ lnx_value *lnx_beside_number(const lnx_node *binary, double *number);
 /* Whether every result element is an element of operand 0, chosen by position alone. */
 bool lnx_only_moves(const lnx_node *node);
 
+/* Whether the node is a transpose that moves the axis at from to the place to, and no other. */
+bool lnx_moves_axis(const lnx_node *node, int from, int to);
+
 /* Whether this is a max pool with no window that lies wholly in the padding. */
 bool lnx_is_plain_max_pool(const lnx_node *node);
 

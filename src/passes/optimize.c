@@ -41,6 +41,9 @@ static const lnx_pass *const passes[] = {
     &lnx_absorb_multipliers,
     &lnx_absorb_transposes,
     &lnx_keep_subnormals,
+    /* No pass above expects a planar image. */
+    &lnx_write_planar,
+    &lnx_read_planar,
     /* Transposes become reshapes last, since a reshape hides the order of axes from a pass. */
     &lnx_reshape_for_transposes,
     &lnx_simplify_reshapes,

@@ -86,7 +86,7 @@ static void finish(trial *t, int64_t channels, double depth, const char *executo
     bool is_packed = t->op == &lnx_op_lowbit_matmul || !one_in(4);
     t->constants =
         is_packed ? 1U << LNX_LAYER_W | 1U << LNX_LAYER_W_ZERO | 1U << LNX_LAYER_W_SCALE : 0;
-    t->executor = is_packed ? executor : "batched";
+    t->executor = is_packed || !strcmp(executor, "planar") ? executor : "batched";
     run_trial(t);
 }
 
@@ -113,8 +113,12 @@ static void try_convolution(int64_t groups, int64_t depth, int64_t filters, int6
     }
     x[rank + 1] = groups * depth;
     add_operands(&t, rank + 2, x, rank + 2, w, w[0]);
+    bool is_depthwise = groups > 1 && depth == 1 && filters == 1;
+    bool is_narrow = depth * filters == 1 ? groups <= 4 : filters <= 8 && groups * taps > 1;
     finish(&t, w[0], (double)(taps * depth),
-           groups > 1 && depth == 1 && filters == 1 ? "depthwise" : "gemm");
+           is_narrow && t.op == &lnx_op_conv ? "planar"
+           : is_depthwise                    ? "depthwise"
+                                             : "gemm");
 }
 
 static void try_product(int64_t rows, int64_t depth, int64_t columns)
@@ -253,14 +257,19 @@ static void try_long_sums(void)
         t.in[LNX_LAYER_W_SCALE] = RANDOM(LNX_FLOAT32, 1, 1, 1);
         run_trial(&t);
     }
-    for (int32_t groups = 1; groups <= 2; groups++)
-        run_trial(&(trial){&lnx_op_conv,
-                           {.layer.group = groups, .dtype = LNX_FLOAT32, .window = plain_window},
-                           {RANDOM(LNX_FLOAT32, term, term, 1, 1000, 52, 2),
-                            RANDOM(LNX_FLOAT32, 1, 1, 2, 2 / groups, 1000, 51)},
-                           known,
-                           groups == 1 ? "gemm" : "depthwise",
-                           tolerance});
+    static const struct {
+        int32_t groups, filters;
+        const char *executor;
+    } forms[] = {{1, 2, "planar"}, {1, 9, "gemm"}, {5, 5, "depthwise"}};
+    for (size_t i = 0; i < LNX_COUNT_OF(forms); i++)
+        run_trial(
+            &(trial){&lnx_op_conv,
+                     {.layer.group = forms[i].groups, .dtype = LNX_FLOAT32, .window = plain_window},
+                     {RANDOM(LNX_FLOAT32, term, term, 1, 1000, 52, forms[i].groups),
+                      RANDOM(LNX_FLOAT32, 1, 1, forms[i].filters, 1, 1000, 51)},
+                     known,
+                     forms[i].executor,
+                     tolerance});
 }
 
 /* Integers take Winograd's method on some instruction sets only, and so another epilogue. */

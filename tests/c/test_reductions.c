@@ -140,6 +140,8 @@ static void try_pool(void)
     }
     dims[rank + 1] = awkward_size(140);
     bool is_bytes = t.attrs.kind == LNX_POOL_MAX && one_in(2);
+    if (!is_bytes && dims[rank + 1] <= 4)
+        t.executor = "planar";
     t.in[0] = is_bytes ? random_tensor(LNX_UINT8, rank + 2, dims, 0, 255)
                        : random_tensor(LNX_FLOAT32, rank + 2, dims, -1, 1);
     run_trial(&t);

@@ -113,6 +113,25 @@ def images(net):
             yield net.add("Conv", x, w, group=21 // depth, pads=[1, 0, 0, 1])
         yield net.add("Conv", x, plain(net, 9, 21, 3, 3))
         yield net.add("ConvTranspose", x, net.normal(21, 19, 3, 3), strides=[2, 2])
+        # Between two layers, images stay channels-last.
+        y = net.add("ConvTranspose", x, net.normal(21, 19, 2, 3), strides=[1, 2])
+        for op in ("MaxPool", "AveragePool"):
+            yield net.add(op, y, kernel_shape=[3, 2], pads=[1, 1, 1, 0])
+        y = net.add("Conv", y, net.normal(19, 1, 3, 3), group=19)
+        yield net.add("Conv", y, plain(net, 9, 19, 3, 3))
+
+
+def planar(net):
+    shape = (2, 6, 27, 37)
+    for x in (plain(net, *shape), wild(net, *shape), zeros(net, *shape)):
+        for op in ("MaxPool", "AveragePool"):
+            yield net.add(op, x, kernel_shape=[3, 4], strides=[1, 2], pads=[1, 1, 1, 0])
+        for filters, depth in ((1, 6), (7, 6), (6, 1), (9, 2)):
+            w = net.normal(filters, depth, 3, 3)
+            yield net.add("Conv", x, w, group=6 // depth, pads=[1, 0, 0, 1])
+        yield net.add("ConvTranspose", x, net.normal(6, 3, 3, 4), strides=[2, 3])
+    yield net.add("Conv", plain(net, 1, 70, 300), net.normal(2, 70, 9))
+    yield net.add("MatMul", plain(net, 9, 7, 21), plain(net, 9, 21, 19))
 
 
 def open_size(net):

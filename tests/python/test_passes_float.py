@@ -183,6 +183,7 @@ def test_transposed_convolution_with_several_bands_of_channels():
     g = Graph()
     x, w = g.input(g.floats(2, 3, 9, 40)), g.floats(3, 37, 3, 5)
     y = g.ConvTranspose(x, w, strides=[4, 2], pads=[1, 0, 0, 3], dilations=[1, 2])
+    y = g.MaxPool(y, kernel_shape=[1, 2])  # A layer after it keeps it channels-last.
     model = helpers.make_model(g.nodes, g.inputs, [y], g.constants)
     assert "col2im.vector" in g.kernels(y)
     helpers.assert_same(*(helpers.run_lonnx(model, g.feed, threads=n) for n in (1, 3)))

@@ -156,7 +156,7 @@ def test_conv_transpose_multiplies_on_a_vector_kernel(attributes):
     g = Graph()
     x = g.input(g.floats(2, 4, 5, 6), ["n", 4, "h", "w"])
     bias = g.floats(3 * attributes.get("group", 1))
-    assert "conv.gemm" in g.kernels(g.ConvTranspose(x, g.floats(4, 3, 3, 3), bias, **attributes))
+    assert "conv.planar" in g.kernels(g.ConvTranspose(x, g.floats(4, 3, 3, 3), bias, **attributes))
 
 
 @pytest.mark.parametrize("shape", [(2, 3, 4), (2, 3, 4, 5), (1, 2, 3, 4, 5), (1, 2, 2, 2, 2, 2)])

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "cpu/gemm/input_buffer.h"
+#include "ops/nn/planar.h"
 
 static lnx_per_channel per_channel(const lnx_tensor *operand)
 {
@@ -86,7 +87,8 @@ lnx_weights lnx_matrix_weights(const lnx_matrices *matrices, size_t index)
 
 bool lnx_has_gemm_kernels(const lnx_node *node)
 {
-    if (!lnx_is_layer(node->op) || node->op == &lnx_op_lowbit_matmul)
+    if (!lnx_is_layer(node->op) || node->op == &lnx_op_lowbit_matmul ||
+        lnx_is_planar(&node->attrs.window))
         return false;
     const lnx_value *x_zero = node->in[LNX_LAYER_X_ZERO];
     if (!lnx_is_integer_layer(node->op))

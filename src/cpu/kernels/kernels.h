@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cpu/kernels/gemm.h"
+#include "cpu/kernels/planar.h"
 #include "cpu/kernels/resample.h"
 
 /* ---- Rows of elements. A result may be one of the operands. ---- */
@@ -51,6 +52,7 @@ typedef struct lnx_kernels {
     void (*gemv_lowbit)(float *y, const float *x, const lnx_lowbit_panel *panel);
     void (*unpack_lowbit)(float *y, const lnx_lowbit_panel *panel);
     const lnx_winograd *winograd_floats, *winograd_bytes;
+    const lnx_planar_kernels *planar;
     /* Widens uint8 to 16 bits, for a config whose input_size is 2. */
     void (*widen)(void *y, const uint8_t *x, size_t count);
     /* Interleaves up to KR rows into 32-bit lanes for depthwise_bytes, padding each with 0. */

@@ -1,5 +1,6 @@
 /* Sums columns of taps into an image, which is the second half of a transposed convolution. */
 #include "ops/infer.h"
+#include "ops/nn/planar.h"
 
 enum { COLUMNS, IMAGE, KERNEL, OFFSET };
 
@@ -19,7 +20,7 @@ static lnx_status read_sizes(const lnx_call *call, size_t operand, const char *w
     return LNX_OK;
 }
 
-static lnx_status infer_col2im(const lnx_call *call)
+static lnx_status infer_channels_last(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[COLUMNS];
     lnx_tensor *y = call->out[0];
@@ -46,18 +47,24 @@ static lnx_status infer_col2im(const lnx_call *call)
     return LNX_OK;
 }
 
+static lnx_status infer_col2im(const lnx_call *call)
+{
+    return lnx_infer_in_any_layout(call, infer_channels_last);
+}
+
 lnx_geometry lnx_col2im_geometry(const lnx_call *call)
 {
     const lnx_window *window = &call->attrs->window;
     const lnx_tensor *y = call->out[0];
-    lnx_geometry g = {.batch = (size_t)y->dims[0], .channels = (size_t)y->dims[y->rank - 1]};
+    lnx_geometry g = {.batch = (size_t)y->dims[0],
+                      .channels = (size_t)y->dims[window->planar_result ? 1 : y->rank - 1]};
     for (int i = 0; i < LNX_MAX_SPATIAL; i++) {
         int axis = i - (LNX_MAX_SPATIAL - window->rank);
-        g.in[i] = g.out[i] = g.kernel[i] = 1;
+        g.in[i] = g.out[i] = g.kernel[i] = g.stride[i] = g.dilation[i] = 1;
         if (axis < 0)
             continue;
-        g.in[i] = (size_t)y->dims[axis + 1];
-        g.out[i] = (size_t)call->in[COLUMNS]->dims[axis + 1];
+        g.in[i] = (size_t)y->dims[axis + (window->planar_result ? 2 : 1)];
+        g.out[i] = (size_t)call->in[COLUMNS]->dims[axis + (window->planar_input ? 2 : 1)];
         g.kernel[i] = (size_t)lnx_get_int(call->in[KERNEL], (size_t)axis);
         g.pad_before[i] = (size_t)lnx_get_int(call->in[OFFSET], (size_t)axis);
         g.stride[i] = (size_t)window->stride[axis];
@@ -74,15 +81,20 @@ static lnx_status evaluate_col2im(const lnx_call *call)
     double *sums = (double *)call->scratch->data;
     lnx_clear_bytes(call, sums, count * sizeof(double));
     lnx_geometry g = lnx_col2im_geometry(call);
-    size_t taps = lnx_volume(g.kernel), blocks = lnx_volume(g.out);
+    size_t taps = lnx_volume(g.kernel), blocks = lnx_volume(g.out), pixels = lnx_volume(g.in);
+    const lnx_window *window = &call->attrs->window;
     for (size_t row = 0; row < g.batch * blocks && lnx_poll(call, 1); row++) {
-        double *image = sums + row / blocks * lnx_volume(g.in) * g.channels;
-        size_t block[LNX_MAX_SPATIAL], tap[LNX_MAX_SPATIAL] = {0};
+        size_t image = row / blocks, block[LNX_MAX_SPATIAL], tap[LNX_MAX_SPATIAL] = {0};
         lnx_unravel(row % blocks, g.out, block);
         for (size_t t = 0; t < taps && lnx_poll(call, 1); t++, lnx_advance(g.kernel, tap)) {
             size_t pixel = lnx_tap_pixel(&g, block, tap);
-            for (size_t c = 0; pixel != SIZE_MAX && c < g.channels && lnx_poll(call, 1); c++)
-                image[pixel * g.channels + c] += lnx_get_real(x, (row * g.channels + c) * taps + t);
+            for (size_t c = 0; pixel != SIZE_MAX && c < g.channels && lnx_poll(call, 1); c++) {
+                size_t from = lnx_image_element(window->planar_input, g.channels * taps, blocks,
+                                                image, row % blocks, c * taps + t);
+                size_t to =
+                    lnx_image_element(window->planar_result, g.channels, pixels, image, pixel, c);
+                sums[to] += lnx_get_real(x, from);
+            }
         }
     }
     for (size_t i = 0; i < count && lnx_poll(call, 1); i++)

@@ -1,5 +1,6 @@
 /* Float and integer convolutions. */
 #include "ops/nn/epilogue.h"
+#include "ops/nn/planar.h"
 
 static lnx_status check_channels(const lnx_call *call)
 {
@@ -22,7 +23,7 @@ static lnx_status check_channels(const lnx_call *call)
     return LNX_OK;
 }
 
-static lnx_status infer_conv(const lnx_call *call)
+static lnx_status infer_channels_last(const lnx_call *call)
 {
     const lnx_tensor *w = call->in[LNX_LAYER_W];
     lnx_tensor *y = call->out[0];
@@ -37,20 +38,41 @@ static lnx_status infer_conv(const lnx_call *call)
     return lnx_infer_epilogue(call);
 }
 
+static lnx_status infer_conv(const lnx_call *call)
+{
+    return lnx_infer_in_any_layout(call, infer_channels_last);
+}
+
 /* image points to the group's first channel, and filter to [depth, taps] weights. Padding is
  * multiplied too, since 0 times an infinite weight is NaN. */
 static double window_sum(const lnx_geometry *g, size_t position, const double *image,
-                         const double *filter, size_t depth)
+                         const double *filter, size_t depth, bool is_planar)
 {
     size_t out[LNX_MAX_SPATIAL], tap[LNX_MAX_SPATIAL] = {0}, taps = lnx_volume(g->kernel);
+    const size_t pixels = lnx_volume(g->in);
     lnx_unravel(position, g->out, out);
     double sum = 0;
     for (size_t t = 0; depth && t < taps; t++, lnx_advance(g->kernel, tap)) {
         size_t pixel = lnx_tap_pixel(g, out, tap);
-        for (size_t c = 0; c < depth; c++)
-            sum += (pixel == SIZE_MAX ? 0 : image[pixel * g->channels + c]) * filter[c * taps + t];
+        for (size_t c = 0; c < depth; c++) {
+            size_t at = lnx_image_element(is_planar, g->channels, pixels, 0, pixel, c);
+            sum += (pixel == SIZE_MAX ? 0 : image[at]) * filter[c * taps + t];
+        }
     }
     return sum;
+}
+
+static void finish_result(const lnx_call *call, size_t row, size_t pixels, size_t filter,
+                          double sum)
+{
+    const size_t filters = (size_t)call->in[LNX_LAYER_W]->dims[0];
+    if (!call->attrs->window.planar_result) {
+        lnx_finish_element(call, row * filters + filter, sum);
+        return;
+    }
+    lnx_channel_call one;
+    lnx_select_channel(&one, call, filter);
+    lnx_finish_element(&one.call, (row / pixels * filters + filter) * pixels + row % pixels, sum);
 }
 
 static lnx_status evaluate_conv(const lnx_call *call)
@@ -69,15 +91,22 @@ static lnx_status evaluate_conv(const lnx_call *call)
     lnx_geometry g = lnx_call_geometry(call);
     size_t filters = (size_t)weights->dims[0], depth = (size_t)weights->dims[1];
     size_t per_group = filters / (size_t)call->attrs->layer.group, pixels = lnx_volume(g.out);
+    const bool is_planar = call->attrs->window.planar_input;
+    const size_t group_step = is_planar ? depth * lnx_volume(g.in) : depth;
     for (size_t row = 0; row < g.batch * pixels; row++) {
         const double *image = x + row / pixels * lnx_volume(g.in) * g.channels;
         LNX_TRY(lnx_count_work(call, filters + lnx_tensor_count(weights)));
         for (size_t m = 0; m < filters && lnx_poll(call, depth * lnx_volume(g.kernel)); m++)
-            lnx_finish_element(call, row * filters + m,
-                               window_sum(&g, row % pixels, image + m / per_group * depth,
-                                          w + m * depth * lnx_volume(g.kernel), depth));
+            finish_result(call, row, pixels, m,
+                          window_sum(&g, row % pixels, image + m / per_group * group_step,
+                                     w + m * depth * lnx_volume(g.kernel), depth, is_planar));
     }
     return LNX_OK;
+}
+
+static bool check_qconv(const lnx_node *node)
+{
+    return !lnx_is_planar(&node->attrs.window) && lnx_check_layer(node);
 }
 
 const lnx_op lnx_op_conv =
@@ -91,5 +120,5 @@ const lnx_op lnx_op_qconv =
     LNX_OP(qconv, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
            .required = 2, .optional = LNX_LAYER_OPERANDS - 2, .results = 1, .traits = LNX_PACKS,
            LNX_ATTRS(LNX_WINDOW_ATTR, LNX_INT_ATTR(layer, group, 1, INT32_MAX), LNX_EPILOGUE_ATTRS),
-           .check = lnx_check_layer, .multiply_adds = lnx_layer_multiply_adds, .infer = infer_conv,
+           .check = check_qconv, .multiply_adds = lnx_layer_multiply_adds, .infer = infer_conv,
            .evaluate = evaluate_conv);

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "ops/infer.h"
+#include "ops/nn/planar.h"
 
 static lnx_status infer_pool(const lnx_call *call)
 {
@@ -9,7 +10,7 @@ static lnx_status infer_pool(const lnx_call *call)
     call->out[0]->dtype = kind == LNX_POOL_ARGMAX ? LNX_INT64 : call->in[0]->dtype;
     bool adds = kind == LNX_POOL_AVERAGE || kind == LNX_POOL_SUM;
     LNX_TRY(lnx_check_family(call, call->in[0], adds ? LNX_FLOATS : LNX_NUMBERS));
-    return lnx_infer_window(call);
+    return lnx_infer_in_any_layout(call, lnx_infer_window);
 }
 
 double lnx_padded_taps(const lnx_geometry *g, const size_t out[LNX_MAX_SPATIAL])
@@ -92,12 +93,13 @@ static lnx_status evaluate_pool(const lnx_call *call)
     return LNX_OK;
 }
 
-static bool has_kernel(const lnx_node *node)
+/* A pool is planar on both sides or on neither. */
+static bool check_pool(const lnx_node *node)
 {
     for (int axis = 0; axis < node->attrs.window.rank; axis++)
         if (!node->attrs.window.kernel[axis])
             return false;
-    return true;
+    return !node->attrs.window.planar_input == !node->attrs.window.planar_result;
 }
 
 /* (x): argmax gives positions in the input as it would lie channels-first, and with column_major
@@ -108,5 +110,5 @@ const lnx_op lnx_op_pool =
            .required = 1, .results = 1, LNX_KINDS(LNX_POOL_KINDS),
            LNX_ATTRS(LNX_WINDOW_ATTR, LNX_ATTR(FLAG, pool, count_padding),
                      LNX_ATTR(FLAG, pool, count_overhang), LNX_ATTR(FLAG, pool, column_major)),
-           .selecting_kinds = LNX_BITS(LNX_POOL_MAX), .check = has_kernel, .infer = infer_pool,
+           .selecting_kinds = LNX_BITS(LNX_POOL_MAX), .check = check_pool, .infer = infer_pool,
            .evaluate = evaluate_pool);

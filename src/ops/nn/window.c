@@ -74,14 +74,20 @@ lnx_geometry lnx_call_geometry(const lnx_call *call)
 {
     const lnx_window *window = &call->attrs->window;
     const lnx_tensor *x = call->in[0];
-    lnx_geometry g = {.batch = (size_t)x->dims[0], .channels = (size_t)x->dims[x->rank - 1]};
+    const int64_t *sizes = x->dims + (window->planar_input ? 2 : 1);
+    lnx_geometry g = {.batch = (size_t)x->dims[0],
+                      .channels = (size_t)x->dims[window->planar_input ? 1 : x->rank - 1]};
+    if (call->op == &lnx_op_pool && window->planar_input) { /* Each plane is an image. */
+        g.batch *= g.channels;
+        g.channels = 1;
+    }
     for (int i = 0; i < LNX_MAX_SPATIAL; i++) {
         int axis = i - (LNX_MAX_SPATIAL - window->rank);
         g.in[i] = g.out[i] = g.kernel[i] = g.stride[i] = g.dilation[i] = 1;
         if (axis < 0)
             continue;
-        placement p = place_window(call, axis, x->dims[axis + 1], kernel_size(call, axis));
-        g.in[i] = (size_t)x->dims[axis + 1];
+        placement p = place_window(call, axis, sizes[axis], kernel_size(call, axis));
+        g.in[i] = (size_t)sizes[axis];
         g.out[i] = (size_t)p.out;
         g.kernel[i] = (size_t)kernel_size(call, axis);
         g.stride[i] = (size_t)window->stride[axis];

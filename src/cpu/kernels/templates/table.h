@@ -9,6 +9,7 @@
 #include "cpu/kernels/templates/input_buffer.h"
 #include "cpu/kernels/templates/log_softmax.h"
 #include "cpu/kernels/templates/lowbit.h"
+#include "cpu/kernels/templates/planar.h"
 #include "cpu/kernels/templates/reduce.h"
 #include "cpu/kernels/templates/resample.h"
 #include "cpu/kernels/templates/transpose.h"
@@ -31,6 +32,7 @@ DEFINE_KERNELS(ISA_NAME, .lanes = LANES, .typed = &TYPED_KERNELS,
     .floats = &FLOAT_GEMM, .bytes = &BYTE_GEMM, .small_bytes = &small_gemm,
     .depthwise_floats = &depthwise_floats, .depthwise_bytes = &depthwise_bytes,
     .winograd_floats = &winograd_floats, .winograd_bytes = &winograd_bytes,
+    .planar = &planar_kernels,
     .gemv_lowbit = gemv_lowbit, .unpack_lowbit = unpack_lowbit, .lowbit = &float_gemm,
     .prepare = prepare, .finish = finish_stored, .widen = widen, .interleave = interleave,
 
