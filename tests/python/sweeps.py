@@ -91,6 +91,19 @@ def rows(net):
             yield net.add("CumSum", x, np.int64(axis))
 
 
+def doubles(net):
+    x, w = (
+        net.add("Cast", v, to=TensorProto.DOUBLE) for v in (wild(net, 37, 301), plain(net, 301, 45))
+    )
+    yield from (net.add(op, x) for op in ("Exp", "Log", "Tanh", "Sigmoid", "Round", "Softmax"))
+    yield net.add("MatMul", net.add("Tanh", net.add("Transpose", w)), w)
+    for axis in (0, 1):
+        yield from (
+            net.add(f"Reduce{kind}", x, np.int64([axis])) for kind in ("Mean", "Max", "Prod")
+        )
+        yield net.add("CumSum", x, np.int64(axis))
+
+
 def images(net):
     shape = (1, 21, 23, 19)
     for x in (plain(net, *shape), wild(net, *shape), zeros(net, *shape)):

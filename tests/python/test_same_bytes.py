@@ -47,6 +47,7 @@ CASES = [
     (sweeps.rows, Float, "reduce.vector softmax.vector norm.vector"),
     (sweeps.images, Float, "pool.vector conv.winograd conv.batched col2im.vector"),
     (sweeps.planar, Float, "pool.planar conv.planar col2im.planar matmul.batched"),
+    (sweeps.doubles, Float, "exp.typed softmax.typed matmul.typed cumulate.typed"),
     (sweeps.open_size, Float, "conv.winograd"),
     (sweeps.products, FourBit, "matmul.gemm matmul.batched lowbit_matmul.packed conv.depthwise"),
     (sweeps.recurrent, Float, "rnn.gemm"),
