@@ -34,7 +34,9 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 # The rest of the library sees only ISO C, so a call to the system outside src/os does not compile.
 file(GLOB os_sources src/os/*.c)
 set_source_files_properties(${os_sources} PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
-set_source_files_properties(src/cpu/kernels/pack.c PROPERTIES COMPILE_OPTIONS ${optimize_loops})
+# Their loops are left to the vectorizer.
+set_source_files_properties(src/cpu/kernels/pack.c src/cpu/rope.c
+    PROPERTIES COMPILE_OPTIONS ${optimize_loops})
 
 # An instruction set's folder is built only for the processors that match, with the flags that follow.
 list(FILTER sources EXCLUDE REGEX "/src/cpu/kernels/[^/]+/[^/]+$")
