@@ -43,6 +43,11 @@ def spelled_layer_norm(tensor: Value, width: int) -> Result:
     return centered / op.Sqrt(variance + 1e-5) * w(width) + w(width)
 
 
+def batch_norm(tensor: Value, channels: int) -> Result:
+    variance = fixed(uniform(1, 2, channels))
+    return op.BatchNormalization(tensor, w(channels), w(channels), w(channels), variance)
+
+
 def exported_group_norm(*shape: int) -> Result:
     groups = op.InstanceNormalization(op.Reshape(x(*shape), [0, 32, -1]), [1.0] * 32, [0.0] * 32)
     return op.Reshape(groups, shape) * w(shape[1], 1, 1) + w(shape[1], 1, 1)
@@ -80,7 +85,8 @@ NORMALIZATIONS = {
     "layer_spelled": spelled_layer_norm(TOKENS, 768),
     "layer_skip": ms.SkipLayerNormalization(TOKENS, x(1, 128, 768), w(768), w(768)),
     "rms": op.RMSNormalization(TOKENS, w(768), opset=23),
-    "batch": op.BatchNormalization(FEATURES, w(64), w(64), w(64), fixed(uniform(1, 2, 64))),
+    "batch": batch_norm(FEATURES, 64),
+    "batch_relu": op.Relu(batch_norm(FEATURES, 64)),
     "instance": op.InstanceNormalization(FEATURES, w(64), w(64)),
     "group": op.GroupNormalization(x(1, 320, 32, 32), w(320), w(320), num_groups=32),
     "group_exported": exported_group_norm(1, 320, 32, 32),

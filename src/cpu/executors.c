@@ -20,6 +20,7 @@
     X(lnx_unary_executor)             \
     X(lnx_binary_executor)            \
     X(lnx_typed_elementwise_executor) \
+    X(lnx_affine_executor)            \
     X(lnx_activate_executor)          \
     X(lnx_qmul_executor)              \
     X(lnx_qmean_executor)             \

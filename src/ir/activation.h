@@ -8,6 +8,7 @@
 #define LNX_FUSED_KINDS(X)                                                                        \
     X(IDENTITY, "identity")                                                                       \
     X(GELU, "gelu")                                                                               \
+    X(TANH_GELU, "tanh_gelu") /* x * sigmoid(x * (x * x * beta + alpha)) */                       \
     X(SIGMOID, "sigmoid")                                                                         \
     X(TANH, "tanh")                                                                               \
     X(SWISH, "swish")               /* x * sigmoid(x * alpha), which is SiLU for an alpha of 1 */ \

@@ -17,7 +17,7 @@
                  X(det) X(cumulate) X(reduce) X(container)                                         \
     /* nn */     X(conv) X(qconv) X(matmul) X(qmatmul) X(col2im) X(pool) X(softmax) X(norm)        \
                  X(attention) X(rope) X(cache_update) X(linear_attention) X(rnn) X(resize)         \
-                 X(sample) X(roi_pool) X(nms) X(activate)                                          \
+                 X(sample) X(roi_pool) X(nms) X(activate) X(affine)                                \
     /* quant */  X(quantize) X(dequantize) X(choose_qparams) X(qadd) X(lut) X(lowbit_matmul)       \
                  X(pack) X(unpack) X(unpack_gguf) X(qmul) X(qmean)                                 \
     /* ml */     X(lookup) X(forest) X(pairwise_coupling)                                          \

@@ -18,4 +18,5 @@ extern const lnx_pass lnx_fold_constants, lnx_fold_dequantize, lnx_simplify, lnx
     lnx_make_integer_layers, lnx_requantize, lnx_fuse_epilogues, lnx_absorb_flips,
     lnx_absorb_multipliers, lnx_reshape_for_transposes, lnx_unify_symbols, lnx_read_sizes_early,
     lnx_widen_halves, lnx_absorb_padding, lnx_absorb_transposes, lnx_keep_subnormals,
-    lnx_fuse_activations, lnx_average_bytes, lnx_write_planar, lnx_read_planar, lnx_name_sources;
+    lnx_fuse_activations, lnx_fuse_tanh_gelu, lnx_fuse_affine, lnx_average_bytes, lnx_write_planar,
+    lnx_read_planar, lnx_name_sources;

@@ -247,6 +247,7 @@ static void stop_elementwise(void)
     STOPS(qmul, ATTRS(.qmul = {1, 1, 1}), ZEROS(UINT8, N, 4), ZEROS(UINT8, 4));
     STOPS(qmean, PLAIN, ZEROS(UINT8, 1, 4 * N, 1));
     STOPS(qmean, PLAIN, ZEROS(UINT8, 1, 1, N));
+    STOPS(affine, PLAIN, FLOATS(N), FLOATS(1), FLOATS(1));
     STOPS(activate, ATTRS(.activate.kind = LNX_FUSED_SWISH), FLOATS(N));
     STOPS(lut, PLAIN, ZEROS(UINT8, 4 * N), filled(ZEROS(UINT8, 256)));
     STOPS(require_shape, PLAIN, FLOATS(N), INTS(-1));

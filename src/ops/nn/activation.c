@@ -21,6 +21,8 @@ float lnx_apply_activation(const lnx_fused_activation *activation, float x, floa
         break;
     case LNX_FUSED_GELU:
         return (float)(0.5 * x * lnx_erfc(-x * (LNX_SQRT2 / 2)));
+    case LNX_FUSED_TANH_GELU:
+        return x * sigmoid(x * (x * x * activation->beta + activation->alpha));
     case LNX_FUSED_SIGMOID:
         return sigmoid(x);
     case LNX_FUSED_TANH:

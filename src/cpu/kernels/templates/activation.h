@@ -17,6 +17,8 @@ INLINE floats activate_lanes(lnx_fused_kind kind, const lnx_fused_activation *a,
         break;
     case LNX_FUSED_GELU:
         return gelu_lanes(x);
+    case LNX_FUSED_TANH_GELU:
+        return x * sigmoid_lanes(x * (x * x * a->beta + a->alpha));
     case LNX_FUSED_SIGMOID:
         return sigmoid_lanes(x);
     case LNX_FUSED_TANH:
