@@ -32,10 +32,7 @@ typedef struct lnx_bounds {
 typedef struct lnx_layer_attrs {
     int32_t group, block, padding_rows, zero;
     lnx_flag transposed_w, residual_last;
-    union {
-        lnx_fused_activation activation;
-        int32_t gelu; /* The activation's kind, by the name that cpu/gemm/batched.c reads. */
-    };
+    lnx_fused_activation activation;
     lnx_bounds clamp;
     lnx_qadd add;
 } lnx_layer_attrs;

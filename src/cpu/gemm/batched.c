@@ -108,7 +108,7 @@ static bool is_bare_float_product(const lnx_call *call)
     for (size_t i = LNX_LAYER_X_ZERO; i < LNX_LAYER_OPERANDS; i++)
         if (call->in[i])
             return false;
-    return call->op == &lnx_op_matmul && !call->attrs->layer.gelu &&
+    return call->op == &lnx_op_matmul && !call->attrs->layer.activation.kind &&
            !call->attrs->layer.clamp.applies;
 }
 
