@@ -40,7 +40,7 @@ static lnx_string *copy_strings(lnx_builder *b, const lnx_string *strings, size_
 {
     lnx_string *copies = copy_items(b, strings, count, sizeof *copies);
     for (size_t i = 0; copies && i < count; i++)
-        copies[i].data = copy_items(b, strings[i].data, strings[i].size, 1);
+        copies[i].data = copy_items(b, copies[i].data, copies[i].size, 1);
     return copies;
 }
 

@@ -306,10 +306,12 @@ static lnx_status write_comparison(lnx_writer *w, const void *argument, lnx_erro
 static lnx_status find_layers(comparison *c, lnx_error *error)
 {
     side *first = &c->sides[FIRST], *second = &c->sides[SECOND];
+    lnx_model *model;
     lnx_status status =
-        lnx_model_from_onnx(&first->onnx, first->path, &second->options, &first->model, error);
+        lnx_model_from_onnx(&first->onnx, first->path, &second->options, &model, error);
     if (status != LNX_OK)
         return lnx_fail_within(error, status, "%s", first->path);
+    first->model = model;
     if (first->model->input_count != c->input_count)
         return lnx_fail(error, LNX_INVALID_INPUT, "%s: it takes %zu inputs, not %zu", first->path,
                         first->model->input_count, c->input_count);

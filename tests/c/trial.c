@@ -153,9 +153,9 @@ static void compare_bytes(machine *m, const machine *model, size_t result)
     for (size_t i = 0, count = lnx_tensor_count(got); i < count; i++) {
         double a = lnx_get_real(got, i), b = lnx_get_real(expected, i);
         CHECK(isnan(a) ? isnan(b) : a == b && !signbit(a) == !signbit(b),
-              "%s on %s with %zu threads: element %zu is %a, but %a on %s with one",
+              "%s on %s with %zu threads: element %zu is %a, but %a in the first run",
               m->plan.steps[0].kernel, m->workspace.kernels->name,
-              lnx_threads_count(m->workspace.threads), i, a, b, model->workspace.kernels->name);
+              lnx_threads_count(m->workspace.threads), i, a, b);
     }
 }
 
