@@ -8,7 +8,7 @@
 /* These are round figures. */
 enum {
     MIN_PIXELS = 144,       /* A smaller plane of results costs more to set up than to compute. */
-    MAX_WEIGHTS = 1 << 15,  /* With more in a group, the transposes are a small part of the work. */
+    MAX_WEIGHTS = 1 << 14,  /* With more in a group, the transposes are a small part of the work. */
     WINOGRAD_CHANNELS = 16, /* From here on, Winograd's method saves more than they cost. */
     MAX_ELEMENTWISE_NODES = 4 /* How far above a transpose the layer may be. */
 };
