@@ -1,4 +1,5 @@
 import os
+import signal
 
 import numpy as np
 import onnx
@@ -9,6 +10,9 @@ from hypothesis import HealthCheck, settings
 import lonnx
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+# A shell starts a background job with Ctrl-C ignored, and the commands under test inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # `pytest --hypothesis-profile=long` tries other and many more examples.
 _untimed = settings(database=None, deadline=None, suppress_health_check=list(HealthCheck))
