@@ -1,7 +1,5 @@
-/* The two ends of a quantized gate, such as squeeze-and-excitation: a mean and a product. */
+/* The mean that starts a quantized gate, such as squeeze-and-excitation. */
 #include "ops/quant/gate.h"
-
-#include <math.h>
 
 #include "ops/infer.h"
 
@@ -40,39 +38,3 @@ const lnx_op lnx_op_qmean =
            LNX_ATTRS(LNX_ATTR(REAL, qmean, scale), LNX_INT_ATTR(qmean, zero, 0, UINT8_MAX),
                      LNX_ATTR(FLAG, qmean, keep_dims)),
            .infer = infer_qmean, .evaluate = evaluate_qmean);
-
-static lnx_status infer_qmul(const lnx_call *call)
-{
-    LNX_TRY(lnx_check_dtype(call, call->in[0], LNX_UINT8));
-    LNX_TRY(lnx_check_dtype(call, call->in[1], LNX_UINT8));
-    return lnx_infer_broadcast(call, LNX_UINT8);
-}
-
-static uint8_t multiply_quantized(const lnx_qmul *q, uint8_t a, uint8_t b)
-{
-    float product = ((float)(a - q->a_zero) * q->a_scale) * ((float)(b - q->b_zero) * q->b_scale);
-    float steps = fminf(fmaxf(product / q->scale, (float)-q->zero), (float)(UINT8_MAX - q->zero));
-    return (uint8_t)((int32_t)nearbyintf(steps) + q->zero);
-}
-
-static lnx_status evaluate_qmul(const lnx_call *call)
-{
-    const uint8_t *a = call->in[0]->data, *b = call->in[1]->data;
-    uint8_t *y = call->out[0]->data;
-    lnx_iterator iter;
-    for (lnx_start_broadcast(&iter, call); iter.rows_left && lnx_poll(call, 1);
-         lnx_iter_next(&iter))
-        for (int64_t i = 0; i < iter.length && lnx_poll(call, 1); i++)
-            y[lnx_iter_at(&iter, 0, i)] = multiply_quantized(
-                &call->attrs->qmul, a[lnx_iter_at(&iter, 1, i)], b[lnx_iter_at(&iter, 2, i)]);
-    return LNX_OK;
-}
-
-/* (a, b): quantize(dequantize(a) * dequantize(b)) for uint8, with each rounding of that form. */
-const lnx_op lnx_op_qmul = LNX_OP(
-    qmul, LNX_HALF_AS_IS, LNX_LAYOUT_ANY, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE, .required = 2,
-    .results = 1, .traits = LNX_ELEMENTWISE,
-    LNX_ATTRS(LNX_ATTR(REAL, qmul, a_scale), LNX_ATTR(REAL, qmul, b_scale),
-              LNX_ATTR(REAL, qmul, scale), LNX_INT_ATTR(qmul, a_zero, 0, UINT8_MAX),
-              LNX_INT_ATTR(qmul, b_zero, 0, UINT8_MAX), LNX_INT_ATTR(qmul, zero, 0, UINT8_MAX)),
-    .infer = infer_qmul, .evaluate = evaluate_qmul);

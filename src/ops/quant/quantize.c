@@ -1,8 +1,8 @@
-/* The operators that make and take quantized tensors, apart from the layers. */
+/* The operators that make and take quantized tensors, apart from layers and arithmetic. */
 #include <math.h>
 
 #include "base/minifloat.h"
-#include "ops/nn/epilogue.h"
+#include "ops/infer.h"
 
 static lnx_status check_blocks(const lnx_call *call, int axis)
 {
@@ -165,32 +165,6 @@ const lnx_op lnx_op_choose_qparams =
     LNX_OP(choose_qparams, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE,
            LNX_STORABLE, .required = 1, .results = 2, .infer = infer_choose_qparams,
            .evaluate = evaluate_choose_qparams);
-
-static lnx_status infer_qadd(const lnx_call *call)
-{
-    LNX_TRY(lnx_check_dtype(call, call->in[0], LNX_UINT8));
-    LNX_TRY(lnx_check_dtype(call, call->in[1], LNX_UINT8));
-    return lnx_infer_broadcast(call, LNX_UINT8);
-}
-
-static lnx_status evaluate_qadd(const lnx_call *call)
-{
-    const uint8_t *a = call->in[0]->data, *b = call->in[1]->data;
-    uint8_t *y = call->out[0]->data;
-    lnx_iterator iter;
-    for (lnx_start_broadcast(&iter, call); iter.rows_left && lnx_poll(call, 1);
-         lnx_iter_next(&iter))
-        for (int64_t i = 0; i < iter.length && lnx_poll(call, 1); i++)
-            y[lnx_iter_at(&iter, 0, i)] = lnx_add_quantized(
-                &call->attrs->qadd, a[lnx_iter_at(&iter, 1, i)], b[lnx_iter_at(&iter, 2, i)]);
-    return LNX_OK;
-}
-
-/* (a, b): the quantized sum that lnx_qadd defines. */
-const lnx_op lnx_op_qadd = LNX_OP(
-    qadd, LNX_HALF_AS_IS, LNX_LAYOUT_ANY, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE, .required = 2,
-    .results = 1, .traits = LNX_ELEMENTWISE, LNX_ATTRS(LNX_SPEC("add", qadd, LNX_SPEC_QADD)),
-    .infer = infer_qadd, .evaluate = evaluate_qadd);
 
 static lnx_status infer_lut(const lnx_call *call)
 {
