@@ -167,15 +167,33 @@ def resnet50(
     return net.model("resnet50", image_size)
 
 
+def squeeze_excite(net: Network, name: str, x: str, hidden: int) -> str:
+    y = net.node("GlobalAveragePool", f"{name}.pool", x)
+    y = net.silu(net.conv(f"{name}.fc1", y, hidden, bias=True))
+    y = net.node("Sigmoid", f"{name}.gate", net.conv(f"{name}.fc2", y, net.channels[x], bias=True))
+    return net.node("Mul", f"{name}.scale", y, x)
+
+
 def inverted_residual(
-    net: Network, name: str, x: str, *, expansion: int, channels: int, kernel: int, stride: int
+    net: Network,
+    name: str,
+    x: str,
+    *,
+    expansion: int,
+    channels: int,
+    kernel: int,
+    stride: int,
+    activate: Callable[[str], str],
+    gated: bool = False,
 ) -> str:
     hidden = net.channels[x] * expansion
     y = x
     if expansion != 1:
-        y = net.relu6(net.batch_norm(f"{name}.bn1", net.conv(f"{name}.expand", y, hidden)))
+        y = activate(net.batch_norm(f"{name}.bn1", net.conv(f"{name}.expand", y, hidden)))
     y = net.conv(f"{name}.depthwise", y, hidden, kernel=kernel, stride=stride, group=hidden)
-    y = net.relu6(net.batch_norm(f"{name}.bn2", y))
+    y = activate(net.batch_norm(f"{name}.bn2", y))
+    if gated:
+        y = squeeze_excite(net, f"{name}.se", y, net.channels[x] // 4)
     y = net.batch_norm(f"{name}.bn3", net.conv(f"{name}.project", y, channels))
     if stride == 1 and net.channels[x] == channels:
         y = net.node("Add", f"{name}.add", y, x)
@@ -198,33 +216,11 @@ def mobilenetv2(
                 channels=scaled(channels, width, multiple),
                 kernel=kernel,
                 stride=first_stride if block == 0 else 1,
+                activate=net.relu6,
             )
     x = net.conv("head", x, scaled(1280, max(width, 1), multiple))
     net.classifier(net.relu6(net.batch_norm("head.bn", x)))
     return net.model("mobilenetv2", image_size)
-
-
-def squeeze_excite(net: Network, name: str, x: str, hidden: int) -> str:
-    y = net.node("GlobalAveragePool", f"{name}.pool", x)
-    y = net.silu(net.conv(f"{name}.fc1", y, hidden, bias=True))
-    y = net.node("Sigmoid", f"{name}.gate", net.conv(f"{name}.fc2", y, net.channels[x], bias=True))
-    return net.node("Mul", f"{name}.scale", y, x)
-
-
-def mbconv(
-    net: Network, name: str, x: str, *, expansion: int, channels: int, kernel: int, stride: int
-) -> str:
-    hidden = net.channels[x] * expansion
-    y = x
-    if expansion != 1:
-        y = net.silu(net.batch_norm(f"{name}.bn1", net.conv(f"{name}.expand", y, hidden)))
-    y = net.conv(f"{name}.depthwise", y, hidden, kernel=kernel, stride=stride, group=hidden)
-    y = net.silu(net.batch_norm(f"{name}.bn2", y))
-    y = squeeze_excite(net, f"{name}.se", y, net.channels[x] // 4)
-    y = net.batch_norm(f"{name}.bn3", net.conv(f"{name}.project", y, channels))
-    if stride == 1 and net.channels[x] == channels:
-        y = net.node("Add", f"{name}.add", y, x)
-    return y
 
 
 def efficientnet_b0(weights: Weights, *, image_size: int = 224) -> onnx.ModelProto:
@@ -234,7 +230,7 @@ def efficientnet_b0(weights: Weights, *, image_size: int = 224) -> onnx.ModelPro
         EFFICIENTNET_B0_STAGES
     ):
         for block in range(blocks):
-            x = mbconv(
+            x = inverted_residual(
                 net,
                 f"blocks.{stage}.{block}",
                 x,
@@ -242,6 +238,8 @@ def efficientnet_b0(weights: Weights, *, image_size: int = 224) -> onnx.ModelPro
                 channels=channels,
                 kernel=kernel,
                 stride=first_stride if block == 0 else 1,
+                activate=net.silu,
+                gated=True,
             )
     net.classifier(net.silu(net.batch_norm("head.bn", net.conv("head", x, 1280))))
     return net.model("efficientnet_b0", image_size)
