@@ -69,9 +69,9 @@ lnx_term **lnx_run_rule_once(lnx_importer *importer, const lnx_rule *rule,
         n.in[i] = arguments[i] ? arguments[i]->value : NULL;
     }
 
-    if (rule->lower)
+    if (rule->lower && !(rule->expand && importer->recording))
         rule->lower(b, &n);
-    else
+    if (rule->expand && !b->status && !n.out[0] && !n.results[0])
         rule->expand(&n);
 
     for (size_t i = 0; i < n.output_count; i++) {

@@ -23,8 +23,9 @@ typedef struct lnx_arity {
     int min, max;
 } lnx_arity;
 
-/* One operator over a range of opsets. A row has exactly one of lower, expand and refusal. A table
- * of rules ends with an empty row. */
+/* One operator over a range of opsets. A row has a refusal, or lower, expand or both. With both,
+ * an export expands, and otherwise lower comes first: it leaves a node to expand by not setting
+ * output 0. A table of rules ends with an empty row. */
 typedef struct lnx_rule {
     const char *op;
     int first, last;
