@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cpu/kernels/templates/copy.h"
+#include "cpu/kernels/templates/depthwise.h"
 #include "cpu/kernels/templates/gate.h"
 #include "cpu/kernels/templates/gemv.h"
 #include "cpu/kernels/templates/half.h"

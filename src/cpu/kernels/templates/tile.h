@@ -1,4 +1,4 @@
-/* The GEMM and depthwise microkernels, in every size of tile and for every kind of dot product. */
+/* The GEMM microkernels, in every size of tile and for every kind of dot product. */
 #pragma once
 
 #include "cpu/kernels/templates/epilogue.h"
@@ -103,35 +103,6 @@ INLINE void matrix_tile(const lnx_tile *tile, tile_spec spec)
     end_sums(tile, spec, sums);
 }
 
-/* Integer inputs lie in a buffer with room to read a whole vector. Floats are read in place. */
-INLINE void depthwise_tile(const lnx_tile *tile, tile_spec spec)
-{
-    tile_sums sums;
-    start_sums(tile, spec, sums);
-    const char *weights = tile->weights, *const *rows = tile->rows;
-    size_t k = 0, channels = spec.kind == FLOAT_DOT ? tile->params->channels : spec.vectors * LANES;
-    bool is_whole = channels == spec.vectors * LANES;
-    do {
-        ptrdiff_t at = (ptrdiff_t)(tile->offsets[k] + tile->shift); /* Offsets may be negative. */
-        ints w[TILE_VECTORS];
-        load_weight_row(w, &weights, spec);
-        if (is_whole) {
-            EACH_SUM (spec, r, v)
-                accumulate(&sums[r][v], load_ints(rows[r] + at + v * sizeof(ints), LANES), w[v],
-                           spec.kind);
-        } else {
-            EACH_SUM (spec, r, v) {
-                const char *x = rows[r] + at + v * sizeof(ints);
-                accumulate(&sums[r][v],
-                           v + 1 < spec.vectors ? load_ints(x, LANES)
-                                                : load_partial(x, channels % LANES),
-                           w[v], spec.kind);
-            }
-        }
-    } while (++k < tile->kernel_rows);
-    end_sums(tile, spec, sums);
-}
-
 /* These apply X to each size of tile. */
 /* clang-format off */
 #if TILE_VECTORS == 4
@@ -158,8 +129,6 @@ INLINE void depthwise_tile(const lnx_tile *tile, tile_spec spec)
         LNX_GEMM_CONFIG(name, mr, TILE_VECTORS, kr, 4 / (kr), weight_size, pack, \
                         UP_TO_##mr(LIST_TILE, shape, kind))
 
-DEFINE_GEMM_CONFIG(depthwise_floats, depthwise, FLOAT, 5, 1, 4, NULL);
-DEFINE_GEMM_CONFIG(depthwise_bytes, depthwise, BYTE, 5, BYTE_KR, 1, NULL);
 DEFINE_GEMM_CONFIG(float_gemm, matrix, FLOAT, 6, 1, 4, lnx_pack_floats);
 #ifndef FLOAT_GEMM
 #define FLOAT_GEMM float_gemm
