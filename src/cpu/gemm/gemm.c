@@ -1,90 +1,16 @@
 #include "cpu/gemm/gemm.h"
 
-#include <stdlib.h>
-
+#include "cpu/gemm/gemm_weights.h"
 #include "cpu/gemm/input_buffer.h"
-#include "cpu/gemm/operands.h"
 #include "cpu/parallel.h"
 #include "ops/nn/matmul.h"
 
 /* These are round figures, and any within a factor of two does. */
 enum {
-    MIN_THREADED_PACK = 64 << 10, /* Fewer bytes of weights are packed by one thread. */
-    MAX_PREFETCHED = 400 << 10,   /* Two blocks of this size fit in a second-level cache of 1 MB. */
-    MIN_SPLIT_ROWS = 24,          /* A block of fewer rows would wait for its weights. */
-    EPILOGUE_COST = 8             /* The cost of a vector's epilogue, in K iterations. */
+    MAX_PREFETCHED = 400 << 10, /* Two blocks of this size fit in a second-level cache of 1 MB. */
+    MIN_SPLIT_ROWS = 24,        /* A block of fewer rows would wait for its weights. */
+    EPILOGUE_COST = 8           /* The cost of a vector's epilogue, in K iterations. */
 };
-
-/* The bits of a packed format, which only integer weights have. */
-enum { HAS_ZEROS = 1, IS_SMALL = 2 };
-
-static lnx_panels lay_out(const lnx_kernels *kernels, const lnx_matrices *m, size_t format)
-{
-    const lnx_gemm_config *config = m->first.dtype == LNX_FLOAT32 ? kernels->floats
-                                    : format & IS_SMALL           ? kernels->small_bytes
-                                                                  : kernels->bytes;
-    return lnx_lay_out_panels(kernels, config, format & HAS_ZEROS, m->columns,
-                              m->taps / m->taps_per_row, m->taps_per_row * m->first.channels);
-}
-
-static size_t find_format(const lnx_kernels *kernels, const lnx_matrices *m)
-{
-    if (m->first.dtype == LNX_FLOAT32)
-        return 0;
-    bool has_zeros = false, is_small = kernels->small_bytes != kernels->bytes;
-    for (size_t column = 0; column < (m->zero_stride ? m->count : 1) * m->columns; column++)
-        has_zeros |= lnx_weight_zero(&m->first, column) != 0;
-    for (size_t i = 0; is_small && i < m->count * m->stride; i++)
-        is_small =
-            abs(lnx_signed_weight(m->first.dtype, (uint8_t)m->first.data[i])) <= LNX_SMALL_WEIGHT;
-    return (has_zeros ? HAS_ZEROS : 0) | (is_small ? IS_SMALL : 0);
-}
-
-typedef struct packing {
-    const lnx_matrices *matrices;
-    const lnx_panels *panels;
-    char *to;
-} packing;
-
-static void pack_panels(const void *work, size_t first, size_t end, size_t worker)
-{
-    (void)worker;
-    const packing *p = work;
-    for (size_t i = first; i < end; i++) {
-        size_t matrix = i / p->panels->count;
-        lnx_weights weights = lnx_matrix_weights(p->matrices, matrix);
-        lnx_pack_panel(p->panels, &weights, i % p->panels->count,
-                       p->to + matrix * p->panels->bytes);
-    }
-}
-
-static void pack_task(const void *work, size_t task, size_t worker)
-{
-    pack_panels(work, task, task + 1, worker);
-}
-
-static bool scan(const lnx_node *node, const lnx_kernels *kernels, size_t *format)
-{
-    lnx_matrices m = lnx_constant_matrices(node);
-    *format = find_format(kernels, &m);
-    return true;
-}
-
-static size_t packed_size(const lnx_node *node, const lnx_kernels *kernels, size_t format)
-{
-    lnx_matrices m = lnx_constant_matrices(node);
-    size_t allowed = m.first.dtype == LNX_FLOAT32 ? 0 : HAS_ZEROS | IS_SMALL;
-    return format & ~allowed ? 0 : m.count * lay_out(kernels, &m, format).bytes;
-}
-
-static void pack(const lnx_node *node, const lnx_kernels *kernels, lnx_threads *threads,
-                 lnx_packed *packed)
-{
-    lnx_matrices m = lnx_constant_matrices(node);
-    lnx_panels panels = lay_out(kernels, &m, packed->format);
-    lnx_threads_run(m.count * panels.bytes >= MIN_THREADED_PACK ? threads : NULL, pack_task,
-                    &(packing){&m, &panels, packed->data}, m.count * panels.count);
-}
 
 typedef struct gemm {
     const lnx_call *call;
@@ -327,8 +253,7 @@ static lnx_status prepare_scratch(gemm *m, const lnx_job *job, const lnx_matrice
         ((worker_state *)(m->workers + worker * m->worker_bytes))->listed = 0;
     m->matrices = job->packed ? job->packed->data : scratch + matrices_at;
     if (!job->packed)
-        lnx_for_ranges(job, matrices->count * panels, m->panels.bytes / panels / 2, pack_panels,
-                       &(packing){matrices, &m->panels, scratch + matrices_at});
+        lnx_pack_in_run(job, matrices, &m->panels, scratch + matrices_at);
     m->panel_params = shares_params ? (lnx_epilogue_params *)(scratch + params_at) : NULL;
     for (size_t panel = 0; shares_params && panel < panels; panel++)
         lnx_prepare_panel(&m->panels, m->matrices, panel, &m->epilogue, &m->panel_params[panel]);
@@ -343,8 +268,7 @@ lnx_status lnx_run_gemm(const lnx_job *job)
     if (!lnx_find_matrices(call->op, call->attrs, w, call->in[LNX_LAYER_W_ZERO], &matrices))
         return lnx_run_reference(job);
     gemm m = {.call = call, .epilogue = lnx_call_epilogue(call)};
-    m.panels = lay_out(job->kernels, &matrices,
-                       job->packed ? job->packed->format : find_format(job->kernels, &matrices));
+    m.panels = lnx_lay_out_gemm(job->kernels, &matrices, job->packed);
     describe_inputs(&m, &matrices);
     bool is_shared = divide_work(&m, job);
     m.prefetches = matrices.count == 1 && should_prefetch(&m);
@@ -365,6 +289,6 @@ const lnx_executor lnx_gemm_executor = {.name = "gemm",
                                         .run = lnx_run_gemm,
                                         .overwrites = 1U << LNX_LAYER_RESIDUAL,
                                         .packs = 1U << LNX_LAYER_W,
-                                        .scan = scan,
-                                        .packed_size = packed_size,
-                                        .pack = pack};
+                                        .scan = lnx_gemm_scan,
+                                        .packed_size = lnx_gemm_packed_size,
+                                        .pack = lnx_gemm_pack};
