@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 from lonnx import _arrays, _options, _providers
 from lonnx._core import Error, Model
 from lonnx._options import RunOptions, SessionOptions, settings
+from lonnx._state import State
 
 _MAX_CHOICES = 4  # The sets of outputs to remember. A set with inner tensors holds its own weights.
 
@@ -157,6 +158,10 @@ class InferenceSession:
         is_main_thread = threading.get_ident() == threading.main_thread().ident
         own_options = run_options if isinstance(run_options, RunOptions) else None
         return model.run(inputs, wanted, _arrays.allocate, own_options, is_main_thread)
+
+    def _start(self, pairs: Mapping[str, str]) -> State:
+        """Return a state with a slot for each input, which takes the paired output's value."""
+        return State(self.run, pairs)
 
     def get_inputs(self) -> list[NodeArg]:
         """Return the graph's inputs that have no initializer."""
