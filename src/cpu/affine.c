@@ -1,6 +1,5 @@
 /* affine, in one pass over memory. */
-#include "cpu/parallel.h"
-#include "ops/infer.h"
+#include "cpu/strides.h"
 
 /* The floats that go through all three kernels before the next ones do: a round figure, with which
  * they stay in the first-level cache. */
@@ -27,10 +26,13 @@ static void affine_row(const lnx_job *job, const int64_t *at, const int64_t *ste
 static lnx_status run_affine(const lnx_job *job)
 {
     lnx_iterator iter;
-    lnx_start_broadcast(&iter, &job->call);
+    lnx_start_rows(&iter, job);
     lnx_for_rows(job, &iter, 2, affine_row);
     return LNX_OK;
 }
 
-const lnx_executor lnx_affine_executor = {
-    .name = "vector", .op = &lnx_op_affine, .run = run_affine, .overwrites = 1U << 0};
+const lnx_executor lnx_affine_executor = {.name = "vector",
+                                          .op = &lnx_op_affine,
+                                          .run = run_affine,
+                                          .overwrites = 1U << 0,
+                                          .takes_stride = lnx_takes_any_stride};

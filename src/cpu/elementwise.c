@@ -1,8 +1,7 @@
 /* unary, binary and clamp on float32, and the operators that map bytes to bytes. */
 #include <math.h>
 
-#include "cpu/parallel.h"
-#include "ops/infer.h"
+#include "cpu/strides.h"
 
 static lnx_unary_fn *unary_kernel(const lnx_kernels *k, int kind)
 {
@@ -100,7 +99,7 @@ static lnx_status run_unary(const lnx_job *job)
                       : call->op == &lnx_op_lut            ? lut_row
                       : call->attrs->kind == LNX_FLIP_SIGN ? flip_row
                                                            : unary_row;
-    lnx_for_elements(job, row == unary_row || row == lut_row ? 3 : 1, row);
+    lnx_for_strided_elements(job, row == unary_row || row == lut_row ? 3 : 1, row);
     return LNX_OK;
 }
 
@@ -113,13 +112,16 @@ static bool matches_unary(const lnx_node *node, const lnx_kernels *kernels)
     return node->op == &lnx_op_lut || (node->op == &lnx_op_clamp && is_float);
 }
 
-const lnx_executor lnx_unary_executor = {
-    .name = "vector", .matches = matches_unary, .run = run_unary, .overwrites = 1U << 0};
+const lnx_executor lnx_unary_executor = {.name = "vector",
+                                         .matches = matches_unary,
+                                         .run = run_unary,
+                                         .overwrites = 1U << 0,
+                                         .takes_stride = lnx_takes_main_strides};
 
 static lnx_status run_binary(const lnx_job *job)
 {
     lnx_iterator iter;
-    lnx_start_broadcast(&iter, &job->call);
+    lnx_start_rows(&iter, job);
     lnx_for_rows(job, &iter, 1, job->call.op == &lnx_op_binary ? binary_row : qadd_row);
     return LNX_OK;
 }
@@ -134,4 +136,5 @@ static bool matches_binary(const lnx_node *node, const lnx_kernels *kernels)
 const lnx_executor lnx_binary_executor = {.name = "vector",
                                           .matches = matches_binary,
                                           .run = run_binary,
-                                          .overwrites = 1U << 0 | 1U << 1};
+                                          .overwrites = 1U << 0 | 1U << 1,
+                                          .takes_stride = lnx_takes_any_stride};

@@ -1,5 +1,5 @@
 /* Max pools on float32 and uint8, and average pools on float32. */
-#include "cpu/parallel.h"
+#include "cpu/strides.h"
 #include "ops/infer.h"
 
 /* A kernel takes a whole window and cannot be cancelled, so larger ones go to the reference
@@ -10,8 +10,8 @@ typedef struct pooling {
     const lnx_job *job;
     lnx_geometry g;
     lnx_combine_fn *combine;
-    size_t pixel_bytes;
-    char *lists; /* Room for each worker's list of the pixels in a window. */
+    size_t x_stride, y_stride; /* The bytes from one pixel to the next. */
+    char *lists;               /* Room for each worker's list of the pixels in a window. */
     size_t worker_bytes;
 } pooling;
 
@@ -42,7 +42,7 @@ static size_t list_window(const pooling *p, const char *image, const size_t *out
             size_t row = (z.first + i * g->dilation[0]) * g->in[1] + y.first + j * g->dilation[1];
             for (size_t k = 0; k < x.count; k++)
                 list[count++] =
-                    image + (row * g->in[2] + x.first + k * g->dilation[2]) * p->pixel_bytes;
+                    image + (row * g->in[2] + x.first + k * g->dilation[2]) * p->x_stride;
         }
     }
     return count;
@@ -53,12 +53,12 @@ static void pool_pixels(const void *work, size_t first, size_t end, size_t worke
     const pooling *p = work;
     const lnx_call *call = &p->job->call;
     const char **list = (const char **)(p->lists + worker * p->worker_bytes);
-    size_t image_bytes = lnx_volume(p->g.in) * p->pixel_bytes, out[LNX_MAX_SPATIAL];
+    size_t image_bytes = lnx_volume(p->g.in) * p->x_stride, out[LNX_MAX_SPATIAL];
     const char *image =
         (const char *)call->in[0]->data + first / lnx_volume(p->g.out) * image_bytes;
     lnx_unravel(first, p->g.out, out);
     for (size_t pixel = first; pixel < end; pixel++) {
-        void *y = (char *)call->out[0]->data + pixel * p->pixel_bytes;
+        void *y = (char *)call->out[0]->data + pixel * p->y_stride;
         size_t count = list_window(p, image, out, list);
         p->combine(y, list, count, p->g.channels);
         if (call->attrs->kind == LNX_POOL_AVERAGE) {
@@ -71,6 +71,11 @@ static void pool_pixels(const void *work, size_t first, size_t end, size_t worke
     }
 }
 
+static bool is_too_costly(size_t taps, size_t channels)
+{
+    return lnx_times(taps, channels + 8) > MAX_WINDOW_COST;
+}
+
 static lnx_status run_pool(const lnx_job *job)
 {
     const lnx_kernels *k = job->kernels;
@@ -78,14 +83,15 @@ static lnx_status run_pool(const lnx_job *job)
     pooling p = {.job = job, .g = lnx_call_geometry(&job->call), .combine = k->max_bytes};
     if (dtype == LNX_FLOAT32)
         p.combine = job->call.attrs->kind == LNX_POOL_MAX ? k->max_floats : k->sum_floats;
-    p.pixel_bytes = lnx_dtype_bytes(dtype, p.g.channels);
+    p.x_stride = lnx_dtype_bytes(dtype, job->strides ? lnx_operand_stride(job, 0) : p.g.channels);
+    p.y_stride = lnx_dtype_bytes(dtype, job->strides ? lnx_result_stride(job, 0) : p.g.channels);
     size_t taps = lnx_min(lnx_volume(p.g.kernel), lnx_volume(p.g.in));
-    if (lnx_times(taps, p.g.channels + 8) > MAX_WINDOW_COST)
+    if (is_too_costly(taps, p.g.channels))
         return lnx_run_reference(job);
     p.worker_bytes = taps * sizeof(char *);
     LNX_TRY(lnx_reserve_scratch(job, 0, &p.worker_bytes, &p.lists));
-    lnx_for_ranges(job, p.g.batch * lnx_volume(p.g.out), taps * (p.pixel_bytes / 8 + 8),
-                   pool_pixels, &p);
+    lnx_for_ranges(job, p.g.batch * lnx_volume(p.g.out),
+                   taps * (lnx_dtype_bytes(dtype, p.g.channels) / 8 + 8), pool_pixels, &p);
     return LNX_OK;
 }
 
@@ -98,4 +104,16 @@ static bool matches_pool(const lnx_node *node, const lnx_kernels *kernels)
     return dtype == LNX_FLOAT32 || (dtype == LNX_UINT8 && node->attrs.kind == LNX_POOL_MAX);
 }
 
-const lnx_executor lnx_pool_executor = {.name = "vector", .matches = matches_pool, .run = run_pool};
+static bool takes_stride(const lnx_node *node, size_t tensor)
+{
+    const lnx_tensor *x = &node->in[0]->type;
+    const int64_t channels = lnx_dim(x, x->rank - 1);
+    size_t taps = 1;
+    for (int axis = 0; axis < node->attrs.window.rank; axis++)
+        taps = lnx_times(taps, (size_t)node->attrs.window.kernel[axis]);
+    return lnx_takes_main_strides(node, tensor) && channels > 0 &&
+           !is_too_costly(taps, (size_t)channels);
+}
+
+const lnx_executor lnx_pool_executor = {
+    .name = "vector", .matches = matches_pool, .run = run_pool, .takes_stride = takes_stride};

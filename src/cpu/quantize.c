@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "cpu/chunk.h"
+#include "cpu/strides.h"
 #include "ops/infer.h"
 
 enum { MIN_ROW = 64 };    /* Shorter rows of one scale are faster in chunks. */
@@ -42,7 +43,7 @@ static lnx_status run_convert(const lnx_job *job)
     const bool has_bytes =
         lnx_dtype_is_byte(call->in[0]->dtype) || lnx_dtype_is_byte(call->out[0]->dtype);
     if (has_bytes && lnx_is_single(call->in[1])) {
-        lnx_for_elements(job, 2, convert_row);
+        lnx_for_strided_elements(job, 2, convert_row);
         return LNX_OK;
     }
     int64_t strides[LNX_MAX_RANK] = {0};
@@ -77,8 +78,17 @@ static bool matches_quantize(const lnx_node *node, const lnx_kernels *kernels)
            (!quantizes || node->attrs.quant.precision == LNX_FLOAT32);
 }
 
-const lnx_executor lnx_quantize_executor = {
-    .name = "vector", .matches = matches_quantize, .run = run_convert};
+static bool takes_stride(const lnx_node *node, size_t tensor)
+{
+    return (lnx_dtype_is_byte(node->in[0]->type.dtype) ||
+            lnx_dtype_is_byte(node->out[0]->type.dtype)) &&
+           lnx_is_single(&node->in[1]->type) && lnx_takes_main_strides(node, tensor);
+}
+
+const lnx_executor lnx_quantize_executor = {.name = "vector",
+                                            .matches = matches_quantize,
+                                            .run = run_convert,
+                                            .takes_stride = takes_stride};
 
 /* Dequantizes quantization blocks along the last axis, each of which starts a byte. */
 static void dequantize_blocks(const void *work, size_t first, size_t end, size_t worker)

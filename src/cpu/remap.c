@@ -2,7 +2,7 @@
  * a constant. Axes that end the shape unchanged make up a pixel, which is copied whole. */
 #include <math.h>
 
-#include "cpu/parallel.h"
+#include "cpu/strides.h"
 #include "ops/nn/resize.h"
 #include "ops/tensor/pad.h"
 
@@ -288,6 +288,43 @@ static lnx_status run_pad(const lnx_job *job)
 const lnx_executor lnx_pad_executor = {
     .name = "copy", .op = &lnx_op_pad, .matches = lnx_takes_whole_bytes, .run = run_pad};
 
+/* Copies the pixels of tensors with strides one by one. The last of the axes is their channels. */
+static void copy_strided(const void *work, size_t first, size_t end, size_t worker)
+{
+    (void)worker;
+    const remapping *r = work;
+    const lnx_job *job = r->job;
+    const axis_map *along = &r->axes[r->rank], *channels = along + 1;
+    const size_t size = lnx_dtype_bytes(job->call.in[0]->dtype, 1);
+    const size_t x_stride = lnx_operand_stride(job, 0) * size,
+                 y_stride = lnx_result_stride(job, 0) * size;
+    for (size_t pixel = first, index[LNX_MAX_RANK], row = 0; pixel < end; pixel++) {
+        size_t column = pixel % along->out;
+        if (pixel == first || !column) {
+            for (size_t axis = (size_t)r->rank, rest = pixel / along->out; axis--;
+                 rest /= r->axes[axis].out)
+                index[axis] = rest % r->axes[axis].out;
+            row = source_row(r, index);
+        }
+        char *to = (char *)job->call.out[0]->data + pixel * y_stride;
+        const char *from = (const char *)job->call.in[0]->data +
+                           (row * along->in + source_of(along, column)) * x_stride;
+        if (is_unchanged(channels))
+            memcpy(to, from, channels->out * size);
+        else
+            job->kernels->pick(to, from, channels->table, channels->out, size);
+    }
+}
+
+static void remap_strided(const lnx_job *job, const axis_map *maps, int rank)
+{
+    remapping r = {.job = job, .rank = rank - 2};
+    memcpy(r.axes, maps, (size_t)rank * sizeof *maps);
+    const size_t channels = maps[rank - 1].out;
+    lnx_for_ranges(job, lnx_tensor_count(job->call.out[0]) / channels, channels + 4, copy_strided,
+                   &r);
+}
+
 static lnx_status run_nearest(const lnx_job *job)
 {
     const lnx_call *call = &job->call;
@@ -300,18 +337,23 @@ static lnx_status run_nearest(const lnx_job *job)
         size_t in = (size_t)plan[axis].in, out = (size_t)plan[axis].out;
         maps[axis] = (axis_map){in, out, .end = lnx_is_resized(&plan[axis]) ? 0 : out};
     }
-    if (has_long_table(maps, rank))
+    if (!job->strides && has_long_table(maps, rank))
         return lnx_run_reference(job);
     LNX_TRY(reserve_tables(call, maps));
     for (int axis = 0; axis < rank; axis++) {
         for (size_t i = 0; i < table_length(&maps[axis]); i++) {
             double at = lnx_source_coordinate(how, &plan[axis], (int64_t)i);
-            if (isnan(at) || !lnx_poll(call, 1))
+            if (!lnx_poll(call, 1))
+                return LNX_OK;
+            if (isnan(at) && how->coordinates == LNX_CROP)
                 return lnx_run_reference(job);
             maps[axis].table[i] = lnx_nearest_index(how, &plan[axis], at);
         }
     }
-    remap(&(remapping){.job = job}, maps);
+    if (job->strides)
+        remap_strided(job, maps, rank);
+    else
+        remap(&(remapping){.job = job}, maps);
     return LNX_OK;
 }
 
@@ -320,5 +362,14 @@ static bool matches_nearest(const lnx_node *node, const lnx_kernels *kernels)
     return node->attrs.kind == LNX_RESIZE_NEAREST && lnx_takes_whole_bytes(node, kernels);
 }
 
-const lnx_executor lnx_nearest_executor = {
-    .name = "copy", .op = &lnx_op_resize, .matches = matches_nearest, .run = run_nearest};
+/* Only cropping finds a position outside the input, which the reference evaluator fills. */
+static bool takes_stride(const lnx_node *node, size_t tensor)
+{
+    return node->attrs.resize.coordinates != LNX_CROP && lnx_takes_main_strides(node, tensor);
+}
+
+const lnx_executor lnx_nearest_executor = {.name = "copy",
+                                           .op = &lnx_op_resize,
+                                           .matches = matches_nearest,
+                                           .run = run_nearest,
+                                           .takes_stride = takes_stride};

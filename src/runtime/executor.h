@@ -24,7 +24,24 @@ typedef struct lnx_job {
     struct lnx_frame *frame;   /* The frame that runs the step. */
     struct lnx_frame *regions; /* A frame for each of the node's regions. */
     bool *took_reference;      /* Where lnx_run_reference records its use, for the profile. */
+    /* For each operand and then each result: the elements from one row of its last axis to the
+     * next, or 0 if it is dense. NULL if all are. */
+    const size_t *strides;
 } lnx_job;
+
+static inline size_t lnx_operand_stride(const lnx_job *job, size_t operand)
+{
+    const lnx_tensor *x = job->call.in[operand];
+    size_t stride = job->strides ? job->strides[operand] : 0;
+    return stride ? stride : x->rank ? (size_t)x->dims[x->rank - 1] : 1;
+}
+
+static inline size_t lnx_result_stride(const lnx_job *job, size_t result)
+{
+    const lnx_tensor *y = job->call.out[result];
+    size_t stride = job->strides ? job->strides[job->call.input_count + result] : 0;
+    return stride ? stride : y->rank ? (size_t)y->dims[y->rank - 1] : 1;
+}
 
 typedef struct lnx_executor {
     const char *name; /* Unique among the executors that can match one node. */
@@ -38,6 +55,9 @@ typedef struct lnx_executor {
     lnx_status (*run)(const lnx_job *job);
     /* A bit for each operand that result 0 may overwrite, if their types and shapes are equal. */
     uint32_t overwrites;
+    /* Whether an operand or a result, numbered as in lnx_job.strides, may have a row stride. NULL
+     * allows none. A job with strides must not fall back to the reference evaluator. */
+    bool (*takes_stride)(const lnx_node *node, size_t tensor);
 
     /* A bit for each operand that is packed while compiling, after which a run sees only its type.
      * An executor that packs nothing leaves this field and the next three empty. */

@@ -47,7 +47,9 @@ static bool create_lists(lnx_frame *f, const lnx_plan *plan)
            CREATE(changed, slots) && CREATE(outputs, outputs) && CREATE(output_holders, outputs) &&
            CREATE(pinned, outputs) && CREATE(profiles, plan->step_count) &&
            CREATE(regions, plan->step_count) && CREATE(tensors, plan->tensor_count) &&
-           CREATE(allocations, plan->allocation_count) && CREATE(old_results, max_results);
+           CREATE(allocations, plan->allocation_count) && CREATE(old_results, max_results) &&
+           CREATE(strides, slots) && CREATE(tensor_strides, plan->tensor_count) &&
+           CREATE(wholes, slots);
 #undef CREATE
 }
 
@@ -196,9 +198,10 @@ lnx_status lnx_frame_preserve(lnx_frame *frame, const lnx_value *value, lnx_erro
                           &frame->holders[slot], error);
 }
 
-static lnx_status place(lnx_frame *frame, const lnx_value *value, lnx_error *error)
+/* Gives the tensor the value's own memory. */
+static lnx_status place(lnx_frame *frame, const lnx_value *value, lnx_tensor *tensor,
+                        lnx_error *error)
 {
-    lnx_tensor *tensor = &frame->slots[value->slot];
     const lnx_buffer *bound = &frame->bound_outputs[value->slot];
     if (bound->data && lnx_tensor_bytes(tensor) <= bound->capacity) {
         tensor->data = bound->data;
@@ -208,6 +211,80 @@ static lnx_status place(lnx_frame *frame, const lnx_value *value, lnx_error *err
     lnx_allocation *allocation;
     LNX_TRY(lnx_frame_claim(frame, value, &allocation, error));
     return lnx_allocation_place(allocation, tensor, error);
+}
+
+/* Whether a tensor is as the plan took it to be. A stored plan may declare types that are false. */
+static bool is_as_planned(const lnx_tensor *tensor, const lnx_value *value, int axis)
+{
+    return tensor->dtype == value->type.dtype && tensor->rank == value->type.rank &&
+           tensor->dims[axis] == value->type.dims[axis];
+}
+
+static lnx_status refuse_plan(lnx_error *error)
+{
+    return lnx_fail(error, LNX_INVALID_MODEL, "a shape differs from the one that was compiled");
+}
+
+/* Finds the memory of a joined part's whole, or NULL if the part's shape does not fit that. */
+static lnx_status find_whole(lnx_frame *frame, const lnx_tensor *tensor, const lnx_subtensor *part,
+                             char **data, lnx_error *error)
+{
+    lnx_buffer *memory = &frame->wholes[part->whole->slot];
+    lnx_tensor whole = *tensor;
+    whole.dims[part->axis] = part->whole->type.dims[part->axis];
+    LNX_TRY(lnx_tensor_check_size(&whole, error));
+    if (part->is_first) {
+        LNX_TRY(place(frame, part->whole, &whole, error));
+        *memory = (lnx_buffer){whole.data, lnx_tensor_bytes(&whole)};
+    }
+    *data = lnx_tensor_bytes(&whole) == memory->capacity ? memory->data : NULL;
+    return LNX_OK;
+}
+
+static lnx_status place_subtensor(lnx_frame *frame, const lnx_value *value,
+                                  const lnx_subtensor *part, lnx_error *error)
+{
+    lnx_tensor *tensor = &frame->slots[value->slot];
+    const size_t whole = part->whole->slot;
+    const int axis = part->axis;
+    if (!is_as_planned(tensor, value, axis) ||
+        (part->is_cut && !is_as_planned(&frame->slots[whole], part->whole, axis)))
+        return refuse_plan(error);
+    bool has_stride = part->whole != value && lnx_dims_product(tensor, 0, axis) > 1;
+    char *data = frame->slots[whole].data;
+    if (!part->is_cut)
+        LNX_TRY(find_whole(frame, tensor, part, &data, error));
+    if ((has_stride && !part->has_stride) || (!data && part->whole == value))
+        return refuse_plan(error);
+    frame->strides[value->slot] = 0;
+    if (!data && !part->is_cut)
+        return place(frame, value, tensor, error);
+    if (has_stride)
+        frame->strides[value->slot] =
+            lnx_max(frame->strides[whole], (size_t)part->whole->type.dims[axis]);
+    size_t start = part->start * (size_t)lnx_dims_product(tensor, axis + 1, tensor->rank);
+    tensor->data = lnx_tensor_count(tensor) ? data + lnx_dtype_bytes(tensor->dtype, start) : data;
+    frame->holders[value->slot] = frame->holders[whole];
+    return LNX_OK;
+}
+
+static lnx_status place_result(lnx_frame *frame, const lnx_value *value, lnx_error *error)
+{
+    const lnx_subtensor *part = &frame->plan->slots[value->slot].subtensor;
+    return part->whole ? place_subtensor(frame, value, part, error)
+                       : place(frame, value, &frame->slots[value->slot], error);
+}
+
+static const size_t *list_strides(const lnx_frame *frame, const lnx_step *step)
+{
+    const lnx_node *node = step->node;
+    size_t *strides = frame->tensor_strides + step->first_tensor, any = 0;
+    for (size_t i = 0; i < node->input_count + node->output_count; i++) {
+        const lnx_value *value =
+            i < node->input_count ? node->in[i] : node->out[i - node->input_count];
+        any |= strides[i] = value && !lnx_is_constant(value) ? frame->strides[value->slot] : 0;
+    }
+    return any ? strides : NULL;
 }
 
 /* Data may hold a number that looks like a symbol, which would leave a size unknown. */
@@ -220,7 +297,7 @@ static lnx_status infer_results(const lnx_call *call)
     return LNX_OK;
 }
 
-static lnx_status compute(lnx_frame *frame, const lnx_step *step, const lnx_job *job, bool reshapes)
+static lnx_status compute(lnx_frame *frame, const lnx_step *step, lnx_job *job, bool reshapes)
 {
     const lnx_call *call = &job->call;
     if (reshapes)
@@ -231,8 +308,10 @@ static lnx_status compute(lnx_frame *frame, const lnx_step *step, const lnx_job 
         return LNX_OK;
     }
     for (size_t i = 0; i < call->output_count; i++)
-        LNX_TRY(place(frame, step->node->out[i], call->error));
-    return lnx_results_empty(call) ? LNX_OK : step->executor->run(job);
+        LNX_TRY(place_result(frame, step->node->out[i], call->error));
+    if (step->has_strides)
+        job->strides = list_strides(frame, step);
+    return step->only_cuts || lnx_results_empty(call) ? LNX_OK : step->executor->run(job);
 }
 
 static lnx_status run_step(lnx_frame *frame, size_t index, bool reshapes, lnx_error *error)

@@ -30,6 +30,9 @@ typedef struct lnx_frame {
     lnx_workspace *workspace;
     lnx_tensor *slots;
     lnx_tensor **tensors;    /* Each step's operands and results. */
+    size_t *strides;         /* By slot: its row stride, or 0 if it is dense. */
+    size_t *tensor_strides;  /* The same for each of tensors, in the steps that have strides. */
+    lnx_buffer *wholes;      /* By slot: the memory that a concat's first part took for it. */
     lnx_tensor *outputs;     /* The last run's outputs, which may be inputs of the next. */
     lnx_tensor *old_results; /* Room for any one step's shapes from the run before. */
     /* By number in the plan: the member of its ring that was used last. */

@@ -4,7 +4,7 @@
  * for every shape, also where data decides one. Sizes here are estimates that only guide the
  * choice. */
 #include "base/container.h"
-#include "runtime/plan.h"
+#include "runtime/subtensors.h"
 
 enum {
     GUESSED_SIZE = 32, /* The size taken for an unknown dimension: a round figure. */
@@ -12,7 +12,8 @@ enum {
 };
 
 typedef struct lifetime {
-    size_t root;    /* The slot whose memory it is: its own, unless it is a view. */
+    size_t root;    /* The slot whose memory it is: its own, unless it is a view or a subtensor. */
+    bool is_part;   /* It is a subtensor of another value, or a view of one. */
     bool is_shared; /* It has an allocation that others may have after it. */
 } lifetime;
 
@@ -55,13 +56,17 @@ static void find_lifetimes(const planner *p)
     }
     for (size_t s = 0; s < p->plan->step_count; s++) {
         const lnx_node *node = p->plan->steps[s].node;
-        for (size_t i = 0; i < node->output_count; i++)
-            p->plan->slots[node->out[i]->slot].last_use = s;
+        for (size_t i = 0; i < node->output_count; i++) {
+            const lnx_value *whole = p->plan->slots[node->out[i]->slot].subtensor.whole;
+            if (whole && whole != node->out[i])
+                p->lifetimes[node->out[i]->slot] = (lifetime){root_of(p, whole), .is_part = true};
+            p->plan->slots[root_of(p, node->out[i])].last_use = s;
+        }
         for (size_t i = 0; i < node->input_count; i++)
             if (is_variable(node->in[i]) && !(node->op->traits & LNX_READS_SHAPE))
                 p->plan->slots[root_of(p, node->in[i])].last_use = s;
         if (p->plan->steps[s].is_view && is_variable(node->in[0]))
-            p->lifetimes[node->out[0]->slot].root = root_of(p, node->in[0]);
+            p->lifetimes[node->out[0]->slot] = p->lifetimes[node->in[0]->slot];
     }
     for (size_t i = 0; i < p->plan->graph->output_count; i++) {
         if (!is_variable(p->plan->graph->outputs[i]))
@@ -124,7 +129,7 @@ static bool reuse_operand(planner *p, size_t s)
     for (size_t i = 0; i < lnx_min(step->node->input_count, 32); i++) {
         const lnx_value *operand = step->node->in[i];
         if (!(step->executor->overwrites >> i & 1) || !ends_at(p, operand, s) ||
-            operand->type.dtype != result->type.dtype ||
+            p->lifetimes[operand->slot].is_part || operand->type.dtype != result->type.dtype ||
             !lnx_shapes_equal(&operand->type, &result->type) ||
             !is_read_once(p, step->node, root_of(p, operand)))
             continue;
@@ -138,6 +143,21 @@ static bool reuse_operand(planner *p, size_t s)
     return false;
 }
 
+/* A joined part also gets an allocation of its own, which stays empty unless the part's shape does
+ * not fit the whole. The concat then has the operands to name in its error. */
+static void place_subtensor(planner *p, const lnx_value *value)
+{
+    lnx_slot *slot = &p->plan->slots[value->slot];
+    const lnx_value *whole = slot->subtensor.whole;
+    if (slot->subtensor.is_cut || whole == value)
+        return;
+    slot->allocation = p->plan->allocation_count++;
+    if (slot->subtensor.is_first && p->plan->slots[whole->slot].is_output)
+        p->plan->slots[whole->slot].allocation = p->plan->allocation_count++;
+    else if (slot->subtensor.is_first)
+        take_allocation(p, whole);
+}
+
 static void place_results(planner *p, size_t s)
 {
     const lnx_step *step = &p->plan->steps[s];
@@ -147,7 +167,9 @@ static void place_results(planner *p, size_t s)
         bool is_unshared =
             p->plan->is_literal || step->follows_shapes || lnx_allocates_results(node->op);
         slot->is_output &= !is_unshared || (node->region_count && !p->plan->is_literal);
-        if (slot->is_output || is_unshared)
+        if (slot->subtensor.whole)
+            place_subtensor(p, node->out[i]);
+        else if (slot->is_output || is_unshared)
             slot->allocation = p->plan->allocation_count++;
         else if (i > 0 || !reuse_operand(p, s))
             take_allocation(p, node->out[i]);
@@ -182,11 +204,11 @@ lnx_status lnx_plan_memory(lnx_plan *plan, lnx_arena *arena, lnx_error *error)
     plan->slots = lnx_arena_alloc(arena, plan->slot_count, sizeof *plan->slots);
     plan->output_copies = lnx_arena_alloc(arena, plan->graph->output_count, sizeof(size_t));
     bool has_memory = p.lifetimes && p.held && p.free && plan->slots && plan->output_copies;
-    if (has_memory)
+    lnx_status status = has_memory ? lnx_plan_subtensors(plan, arena, error) : lnx_no_memory(error);
+    if (has_memory && status == LNX_OK)
         assign_allocations(&p);
     lnx_arena_free(&temporary);
-    if (!has_memory)
-        return lnx_no_memory(error);
+    LNX_TRY(status);
     for (size_t s = 0; s < plan->step_count; s++)
         for (size_t r = 0; r < plan->steps[s].node->region_count; r++)
             LNX_TRY(lnx_plan_memory(&plan->steps[s].regions[r], arena, error));

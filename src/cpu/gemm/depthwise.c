@@ -271,8 +271,9 @@ static lnx_prefetcher prefetch_next_row(const depthwise *d, size_t row, const ch
     size_t tiles =
         lnx_divide_up(g->channels, d->layout.nr) * lnx_divide_up(g->out[2], d->config->mr);
     size_t offset = last ? (size_t)(last - (const char *)x->data) + x_bytes : SIZE_MAX;
-    return (lnx_prefetcher){lnx_plan_prefetch(x, offset, g->stride[1] * x_bytes, tiles),
-                            lnx_plan_prefetch(y, (row + 1) * y_bytes, y_bytes, tiles)};
+    return (lnx_prefetcher){
+        lnx_plan_prefetch(x, g->channels, offset, g->stride[1] * x_bytes, tiles),
+        lnx_plan_prefetch(y, d->epilogue.stride, (row + 1) * y_bytes, y_bytes, tiles)};
 }
 
 /* Each worker makes its own epilogue parameters and padding, which is faster than fetching another
@@ -349,7 +350,7 @@ static lnx_status run_depthwise(const lnx_job *job)
     lnx_buffer_part(&d.worker_bytes, 4 * k->lanes); /* The last vector is read whole. */
     LNX_TRY(lnx_reserve_scratch(job, 0, &d.worker_bytes, &d.workers));
     d.is_prepared = (bool[LNX_MAX_THREADS]){0};
-    d.epilogue.stride = g->channels;
+    lnx_set_strides(&d.epilogue, job, g->channels);
     if (!d.is_float)
         d.epilogue.weight_sums = (lnx_per_channel){job->packed->data + d.layout.sums_at, true};
     /* A rough cost: the epilogue is worth 8 taps, and 8 channels of a tap take one unit. */
@@ -369,6 +370,7 @@ const lnx_executor lnx_depthwise_executor = {.name = "depthwise",
                                              .matches = matches_depthwise,
                                              .run = run_depthwise,
                                              .overwrites = 1U << LNX_LAYER_RESIDUAL,
+                                             .takes_stride = lnx_epilogue_takes_stride,
                                              .packs = 1U << LNX_LAYER_W,
                                              .scan = scan,
                                              .packed_size = packed_size,

@@ -41,8 +41,8 @@ typedef struct worker_state {
 static void list_rows(const gemm *m, worker_state *state, const char *image, const size_t *first,
                       const size_t *size)
 {
-    const char *base = image + first[2] * m->g.channels * m->buffer.element_bytes;
-    size_t x_step = m->g.channels * m->buffer.element_bytes, y_step = 0;
+    const char *base = image + first[2] * m->buffer.stride * m->buffer.element_bytes;
+    size_t x_step = m->buffer.stride * m->buffer.element_bytes, y_step = 0;
     if (m->is_buffered) {
         char *buffered = (char *)(state + 1) + LNX_BLOCK_SCRATCH;
         lnx_fill_input_buffer(&m->buffer, image, first, buffered);
@@ -85,8 +85,9 @@ static lnx_prefetcher prefetch_next_block(const gemm *m, const lnx_gemm_args *bl
     size_t tiles = m->panels.count * lnx_divide_up(rows, m->panels.config->mr);
     size_t x_bytes = is_pointwise(&m->g) ? m->g.channels * m->buffer.element_bytes : 0;
     size_t y_bytes = lnx_dtype_bytes(y->dtype, m->panels.columns);
-    return (lnx_prefetcher){lnx_plan_prefetch(x, next * x_bytes, rows * x_bytes, tiles),
-                            lnx_plan_prefetch(y, next * y_bytes, rows * y_bytes, tiles)};
+    return (lnx_prefetcher){
+        lnx_plan_prefetch(x, m->buffer.stride, next * x_bytes, rows * x_bytes, tiles),
+        lnx_plan_prefetch(y, m->epilogue.stride, next * y_bytes, rows * y_bytes, tiles)};
 }
 
 static void run_block(const void *job, size_t task, size_t worker)
@@ -111,7 +112,7 @@ static void run_block(const void *job, size_t task, size_t worker)
     }
     worker_state *state = (worker_state *)(m->workers + worker * m->worker_bytes);
     if (state->listed != index + 1) {
-        size_t element = source * lnx_volume(g->in) * g->channels + group * m->buffer.channels;
+        size_t element = source * lnx_volume(g->in) * m->buffer.stride + group * m->buffer.channels;
         const char *x = m->call->in[LNX_LAYER_X]->data;
         list_rows(m, state, x + element * m->buffer.element_bytes, first, size);
         state->listed = index + 1;
@@ -149,7 +150,7 @@ static lnx_geometry row_of_pixels(size_t images, size_t pixels, size_t channels)
 
 /* Sets the geometry. All but convolutions with a real window see each image as one row of
  * pixels. */
-static void describe_inputs(gemm *m, const lnx_matrices *matrices)
+static void describe_inputs(gemm *m, const lnx_job *job, const lnx_matrices *matrices)
 {
     const lnx_tensor *x = m->call->in[LNX_LAYER_X];
     const lnx_kernels *k = m->panels.kernels;
@@ -169,6 +170,8 @@ static void describe_inputs(gemm *m, const lnx_matrices *matrices)
     }
     m->buffer =
         (lnx_input_buffer){.g = &m->g,
+                           .kernels = k,
+                           .stride = lnx_operand_stride(job, LNX_LAYER_X),
                            .channels = matrices->first.channels,
                            .element_bytes = m->panels.is_float ? sizeof(float) : 1,
                            .pixel_bytes = matrices->first.channels * m->panels.config->input_size,
@@ -176,7 +179,7 @@ static void describe_inputs(gemm *m, const lnx_matrices *matrices)
                            .widen = m->panels.config->input_size == 2 ? k->widen : NULL,
                            .padding = (uint8_t)m->epilogue.x_zero};
     m->is_buffered |= m->buffer.widen || m->buffer.pixel_bytes % m->panels.x_step;
-    m->epilogue.stride = m->groups * matrices->columns;
+    lnx_set_strides(&m->epilogue, job, m->groups * matrices->columns);
 }
 
 /* Returns the number of blocks along an axis of that length. The output has so many lines along the
@@ -269,7 +272,7 @@ lnx_status lnx_run_gemm(const lnx_job *job)
         return lnx_run_reference(job);
     gemm m = {.call = call, .epilogue = lnx_call_epilogue(call)};
     m.panels = lnx_lay_out_gemm(job->kernels, &matrices, job->packed);
-    describe_inputs(&m, &matrices);
+    describe_inputs(&m, job, &matrices);
     bool is_shared = divide_work(&m, job);
     m.prefetches = matrices.count == 1 && should_prefetch(&m);
     LNX_TRY(prepare_scratch(&m, job, &matrices));
@@ -288,6 +291,7 @@ const lnx_executor lnx_gemm_executor = {.name = "gemm",
                                         .matches = matches_gemm,
                                         .run = lnx_run_gemm,
                                         .overwrites = 1U << LNX_LAYER_RESIDUAL,
+                                        .takes_stride = lnx_layer_takes_stride,
                                         .packs = 1U << LNX_LAYER_W,
                                         .scan = lnx_gemm_scan,
                                         .packed_size = lnx_gemm_packed_size,

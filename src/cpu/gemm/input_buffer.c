@@ -68,12 +68,16 @@ static void fill_row(const lnx_input_buffer *buffer, const char *row, size_t fir
 {
     const lnx_geometry *g = buffer->g;
     const size_t extent = buffer->axes[WIDTH].extent,
-                 source_bytes = g->channels * buffer->element_bytes;
-    const bool is_dense = !buffer->axes[WIDTH].is_banded && buffer->channels == g->channels;
+                 source_bytes = buffer->stride * buffer->element_bytes;
+    const bool is_dense = buffer->channels == buffer->stride;
+    const bool has_runs = !buffer->axes[WIDTH].is_banded && (is_dense || !buffer->widen);
     for (size_t i = 0, pixels; i < extent; i += pixels, to += pixels * buffer->pixel_bytes) {
         size_t x = source_of(buffer, WIDTH, first, i);
-        pixels = is_dense && x < g->in[WIDTH] ? lnx_min(extent - i, g->in[WIDTH] - x) : 1;
-        if (x < g->in[WIDTH])
+        pixels = has_runs && x < g->in[WIDTH] ? lnx_min(extent - i, g->in[WIDTH] - x) : 1;
+        if (pixels > 1 && !is_dense)
+            buffer->kernels->copy_rows(to, buffer->pixel_bytes, row + x * source_bytes,
+                                       source_bytes, pixels, buffer->pixel_bytes);
+        else if (x < g->in[WIDTH])
             copy(buffer, to, row + x * source_bytes, pixels * buffer->channels);
         else
             pad(buffer, to, 1);
@@ -85,7 +89,7 @@ void lnx_fill_input_buffer(const lnx_input_buffer *buffer, const char *image,
 {
     const lnx_geometry *g = buffer->g;
     const size_t width = buffer->axes[WIDTH].extent,
-                 row_bytes = g->in[WIDTH] * g->channels * buffer->element_bytes;
+                 row_bytes = g->in[WIDTH] * buffer->stride * buffer->element_bytes;
     for (size_t i = 0; i < buffer->axes[0].extent; i++) {
         size_t z = source_of(buffer, 0, first[0], i);
         for (size_t j = 0; j < buffer->axes[1].extent; j++, to += width * buffer->pixel_bytes) {

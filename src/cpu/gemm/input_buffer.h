@@ -13,8 +13,10 @@ typedef struct lnx_buffered_axis {
 
 typedef struct lnx_input_buffer {
     const lnx_geometry *g;
+    const lnx_kernels *kernels;
     lnx_buffered_axis axes[LNX_MAX_SPATIAL];
     size_t channels;                   /* The channels of one group. */
+    size_t stride;                     /* The elements from one input pixel to the next. */
     size_t element_bytes, pixel_bytes; /* The sizes of an input element and a copied pixel. */
     size_t overread; /* The bytes that a tile may read past the end of the copy. */
     void (*widen)(void *y, const uint8_t *x, size_t count);

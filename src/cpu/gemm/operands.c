@@ -37,6 +37,25 @@ lnx_epilogue lnx_call_epilogue(const lnx_call *call)
                           .residual = residual ? residual->data : NULL};
 }
 
+void lnx_set_strides(lnx_epilogue *epilogue, const lnx_job *job, size_t columns)
+{
+    epilogue->stride = job->strides ? lnx_result_stride(job, 0) : columns;
+    if (job->strides && epilogue->residual)
+        epilogue->residual_stride = lnx_operand_stride(job, LNX_LAYER_RESIDUAL);
+}
+
+/* The result of a product with a vector has no axis for its one column. */
+bool lnx_epilogue_takes_stride(const lnx_node *node, size_t tensor)
+{
+    return node->in[LNX_LAYER_W]->type.rank > 1 &&
+           (tensor == LNX_LAYER_RESIDUAL || tensor == node->input_count);
+}
+
+bool lnx_layer_takes_stride(const lnx_node *node, size_t tensor)
+{
+    return lnx_epilogue_takes_stride(node, tensor == LNX_LAYER_X ? node->input_count : tensor);
+}
+
 bool lnx_find_matrices(const lnx_op *op, const lnx_attrs *attrs, const lnx_tensor *w,
                        const lnx_tensor *w_zero, lnx_matrices *out)
 {

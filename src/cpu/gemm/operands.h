@@ -4,9 +4,17 @@
 #include "cpu/gemm/panels.h"
 #include "ir/graph.h"
 #include "ops/ops.h"
+#include "runtime/executor.h"
 
 /* Returns the epilogue of a call, for the whole result. */
 lnx_epilogue lnx_call_epilogue(const lnx_call *call);
+
+/* Sets the row strides of the result and the residual, which have that many columns. */
+void lnx_set_strides(lnx_epilogue *epilogue, const lnx_job *job, size_t columns);
+
+/* For lnx_executor.takes_stride: the result and the residual may have one, or the input too. */
+bool lnx_epilogue_takes_stride(const lnx_node *node, size_t tensor);
+bool lnx_layer_takes_stride(const lnx_node *node, size_t tensor);
 
 /* A layer's weights as matrices: one for each group of a convolution, or each matrix of a batch. */
 typedef struct lnx_matrices {

@@ -26,7 +26,8 @@ typedef struct winograd {
     lnx_panels panels;
     size_t across, down, tiles; /* The tiles across and down an image, and in the batch. */
     size_t blocks, parts;
-    size_t pixel_bytes, tile_bytes;
+    size_t pixel_bytes,
+        tile_bytes; /* The steps between pixels of the input, and transformed tiles. */
     size_t input_stride, sums_stride; /* The bytes from one element of the transform to the next. */
     const char *padding;
     char *workers;
@@ -143,7 +144,7 @@ static void run_block(const void *job, size_t task, size_t worker)
     state->transformed = index + 1;
 
     lnx_epilogue epilogue = lnx_call_epilogue(&w->job->call);
-    epilogue.stride = panels->columns;
+    lnx_set_strides(&epilogue, w->job, panels->columns);
     lnx_epilogue_params params;
     size_t offset, end_panel = lnx_share(panels->count, w->parts, part + 1);
     lnx_gemm_args block = {
@@ -195,7 +196,7 @@ static lnx_status run_winograd(const lnx_job *job)
     w.tiles = w.g.batch * w.down * w.across;
     bool is_shared = divide_work(&w);
     size_t block_tiles = lnx_divide_up(w.tiles, w.blocks);
-    w.pixel_bytes = lnx_dtype_bytes(weights->dtype, w.g.channels);
+    w.pixel_bytes = lnx_dtype_bytes(weights->dtype, lnx_operand_stride(job, LNX_LAYER_X));
     w.tile_bytes = lnx_round_up(w.panels.k_iterations * w.panels.x_step, LNX_CACHE_LINE);
     w.input_stride = staggered(block_tiles * w.tile_bytes);
     w.sums_stride = staggered(block_tiles * w.panels.config->vectors * w.panels.w_step);
@@ -213,6 +214,7 @@ const lnx_executor lnx_winograd_executor = {.name = "winograd",
                                             .matches = lnx_winograd_matches,
                                             .run = run_winograd,
                                             .overwrites = 1U << LNX_LAYER_RESIDUAL,
+                                            .takes_stride = lnx_layer_takes_stride,
                                             .packs = 1U << LNX_LAYER_W,
                                             .scan = lnx_winograd_scan,
                                             .packed_size = lnx_winograd_packed_size,

@@ -50,8 +50,9 @@ typedef struct lnx_epilogue {
     const uint8_t *table; /* NULL, or 256 entries. */
     lnx_qadd add;
     void *result;
-    const void *residual; /* NULL, or laid out as the result, which it may alias. */
-    size_t stride;        /* The elements from one row of the result to the next. */
+    const void *residual;   /* NULL, or of the result's shape. It may alias the result. */
+    size_t stride;          /* The elements from one row of the result to the next. */
+    size_t residual_stride; /* The same for the residual, or 0 if it equals stride. */
 } lnx_epilogue;
 
 /* Ready to broadcast: the zero point as two int16, and each bound of a result as four uint8. */
@@ -66,7 +67,7 @@ typedef struct lnx_epilogue_params {
     float scale[LNX_MAX_NR], bias[LNX_MAX_NR], slopes[LNX_MAX_NR];
     char *result;
     const char *residual;
-    size_t row_bytes, channels;
+    size_t row_bytes, residual_row_bytes, channels;
     lnx_finish finish;
     bool has_fast_path;  /* The usual epilogues have faster code than the general one. */
     bool has_fast_table; /* So have those that would be usual but for a table. */

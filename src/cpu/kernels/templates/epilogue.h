@@ -75,6 +75,7 @@ static void prepare(lnx_epilogue_params *params, const lnx_epilogue *e, size_t c
     params->result = (char *)e->result + channel * size;
     params->residual = e->residual ? (const char *)e->residual + channel * size : NULL;
     params->row_bytes = e->stride * size;
+    params->residual_row_bytes = (e->residual_stride ? e->residual_stride : e->stride) * size;
     params->channels = channels;
     params->finish = e->finish;
     params->has_scale = e->scale.data;
@@ -117,42 +118,45 @@ typedef struct tile_spec {
         UNROLL                                                                 \
     for (size_t v = 0; v < (size).vectors; v++) /* NOLINT(*-macro-parentheses) */
 
+INLINE const char *residual_row(const lnx_epilogue_params *params, size_t row)
+{
+    return params->residual + row * params->residual_row_bytes;
+}
+
 typedef floats tile_floats[TILE_ROWS][TILE_VECTORS];
 
 /* The fast epilogues take sums that have been converted to floats. They read every residual before
  * they store, since a load stalls behind a masked store beside it. */
 
 INLINE void finish_bytes(const lnx_epilogue_params *params, tile_spec size, tile_floats y,
-                         size_t at)
+                         size_t row)
 {
     const size_t row_bytes = params->row_bytes, channels = params->channels;
     if (params->residual) {
-        const uint8_t *residual = (const uint8_t *)params->residual + at;
         EACH_SUM (size, r, v) {
             floats a = vmin(vmax(y[r][v], splat(params->low)), splat(params->high)) + MAGIC_BIAS -
                        params->magic_bias_less_zero;
-            ints b = load_bytes(residual + r * row_bytes + v * LANES,
+            ints b = load_bytes((const uint8_t *)residual_row(params, row + r) + v * LANES,
                                 lanes_left(v, size.vectors, channels));
             y[r][v] =
                 a * params->add.a_scale + to_floats(b - params->add.b_zero) * params->add.b_scale;
         }
     }
     const lnx_byte_range range = params->range;
-    uint8_t *result = (uint8_t *)params->result + at;
+    uint8_t *result = (uint8_t *)params->result + row * row_bytes;
     UNROLL
     for (size_t r = 0; r < size.rows; r++)
         store_narrow(result + r * row_bytes, y[r], size.vectors, channels, range);
 }
 
 INLINE void finish_floats(const lnx_epilogue_params *params, tile_spec size, tile_floats y,
-                          size_t at, size_t channels)
+                          size_t row, size_t channels)
 {
     const size_t stride = params->row_bytes / sizeof(float);
     if (params->residual) {
-        const float *residual = (const float *)(params->residual + at);
         EACH_SUM (size, r, v)
-            y[r][v] +=
-                load(residual + r * stride + v * LANES, lanes_left(v, size.vectors, channels));
+            y[r][v] += load((const float *)residual_row(params, row + r) + v * LANES,
+                            lanes_left(v, size.vectors, channels));
     }
     if (params->has_low) {
         EACH_SUM (size, r, v)
@@ -162,7 +166,7 @@ INLINE void finish_floats(const lnx_epilogue_params *params, tile_spec size, til
         EACH_SUM (size, r, v)
             y[r][v] = vmin(splat(params->high), y[r][v]);
     }
-    float *result = (float *)(params->result + at);
+    float *result = (float *)params->result + row * stride;
     EACH_SUM (size, r, v)
         store(result + r * stride + v * LANES, y[r][v], lanes_left(v, size.vectors, channels));
 }
@@ -179,24 +183,24 @@ INLINE void finish_fast(const lnx_epilogue_params *params, tile_spec size, tile_
             y[r][v] += load(params->bias + v * LANES, LANES);
     }
     if (!is_float && params->finish == LNX_INT_TO_BYTE)
-        finish_bytes(params, size, y, row * params->row_bytes);
+        finish_bytes(params, size, y, row);
     else
-        finish_floats(params, size, y, row * params->row_bytes, params->channels);
+        finish_floats(params, size, y, row, params->channels);
 }
 
 /* Stores a row of bytes that a table has given, or their quantized sum with the residual. */
-INLINE void store_entries(const lnx_epilogue_params *params, const uint8_t *entries, size_t at,
+INLINE void store_entries(const lnx_epilogue_params *params, const uint8_t *entries, size_t row,
                           size_t vectors)
 {
     const size_t channels = params->channels;
-    uint8_t *result = (uint8_t *)params->result + at;
+    uint8_t *result = (uint8_t *)params->result + row * params->row_bytes;
     if (params->residual) {
         const lnx_qadd *add = &params->add;
         floats y[TILE_VECTORS];
         UNROLL
         for (size_t v = 0; v < vectors; v++) {
             ints a = load_bytes(entries + v * LANES, LANES);
-            ints b = load_bytes((const uint8_t *)params->residual + at + v * LANES,
+            ints b = load_bytes((const uint8_t *)residual_row(params, row) + v * LANES,
                                 lanes_left(v, vectors, channels));
             y[v] = to_floats(a - add->a_zero) * add->a_scale +
                    to_floats(b - add->b_zero) * add->b_scale;
@@ -222,7 +226,7 @@ INLINE void finish_with_table(const lnx_tile *tile, size_t top, size_t rows, siz
 {
     const lnx_epilogue_params *restrict params = tile->params;
     const ints *sums = (const ints *)tile->sums + top * vectors;
-    const size_t count = rows * vectors, row_bytes = params->row_bytes;
+    const size_t count = rows * vectors;
     alignas(bytes) uint8_t entries[TILE_ROWS * TILE_VECTORS * LANES];
     UNROLL
     for (size_t first = 0; first < TILE_ROWS * vectors; first += 4) {
@@ -243,8 +247,8 @@ INLINE void finish_with_table(const lnx_tile *tile, size_t top, size_t rows, siz
                          params->index_range);
         translate_row(entries + first * LANES, indices, sizeof indices, params->table);
     }
-    for (size_t r = 0, at = (tile->row + top) * row_bytes; r < rows; r++, at += row_bytes)
-        store_entries(params, entries + r * vectors * LANES, at, vectors);
+    for (size_t r = 0; r < rows; r++)
+        store_entries(params, entries + r * vectors * LANES, tile->row + top + r, vectors);
 }
 
 /* The general epilogues take one vector of channels, in every row of the tile. */
@@ -280,8 +284,9 @@ static void finish_integer_column(const lnx_tile *shared, size_t rows, size_t wi
             q = load_bytes(entries, LANES);
         }
         if (params->residual)
-            q = add_quantized(&params->add, q,
-                              load_bytes((const uint8_t *)params->residual + at + channel, count));
+            q = add_quantized(
+                &params->add, q,
+                load_bytes((const uint8_t *)residual_row(params, tile.row + r) + channel, count));
         store_bytes((uint8_t *)params->result + at + channel, q, count);
     }
 }
@@ -304,17 +309,19 @@ INLINE void finish_float_column(const lnx_tile *shared, size_t rows, size_t widt
     const char *last = params->residual_last ? params->residual : NULL;
     char *result = params->result;
     size_t at = tile.row * row_bytes + channel * sizeof(float);
-    for (size_t r = 0; r < rows; r++, at += row_bytes) {
+    const size_t residual_row_bytes = params->residual_row_bytes;
+    size_t from = tile.row * residual_row_bytes + channel * sizeof(float);
+    for (size_t r = 0; r < rows; r++, at += row_bytes, from += residual_row_bytes) {
         ints sums = corrected_sums(&tile, r, width, channel);
         floats y = is_float ? (floats)sums : to_floats(sums);
         if (has_scale)
             y *= scale;
         y += bias;
         if (first)
-            y += load((const float *)(first + at), count);
+            y += load((const float *)(first + from), count);
         y = activate_lanes(kind, &activation, y, slopes);
         if (last)
-            y += load((const float *)(last + at), count);
+            y += load((const float *)(last + from), count);
         if (clamps)
             y = vmin(splat(params->high), vmax(splat(params->low), y));
         store((float *)(result + at), y, count);
