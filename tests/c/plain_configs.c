@@ -106,7 +106,7 @@ const lnx_kernels *next_plain_kernels(bool is_integer)
     kernels = *lnx_usable_kernels(0);
     kernels.name = "a plain config";
     if (is_integer)
-        kernels.bytes = kernels.small_bytes = &config;
+        kernels.bytes = &config;
     else
         kernels.floats = &config;
     return &kernels;

@@ -16,6 +16,18 @@ static lnx_tensor per_channel(lnx_dtype dtype, int64_t channels, double low, dou
     return RANDOM(dtype, low, high, one_in(3) ? 1 : channels);
 }
 
+/* Like real activations, most inputs lie near their zero point, on one side or on both. */
+static void gather_near_zero(lnx_tensor *x, const uint8_t *zero_point)
+{
+    const int64_t zero = zero_point ? *zero_point : 0, above = ONE_OF(0, 12, 24, 48, 130);
+    const int64_t below = one_in(2) ? 0 : above / 2, outliers = ONE_OF(30, 300, 3000);
+    for (size_t i = 0; i < lnx_tensor_count(x); i++) {
+        int64_t near = zero + random_int(-below, above - below);
+        if (!one_in((int)outliers))
+            ((uint8_t *)x->data)[i] = (uint8_t)(near < 0 ? 0 : near > 255 ? 255 : near);
+    }
+}
+
 static void add_operands(trial *t, int x_rank, const int64_t *x_dims, int w_rank,
                          const int64_t *w_dims, int64_t channels)
 {
@@ -34,6 +46,8 @@ static void add_operands(trial *t, int x_rank, const int64_t *x_dims, int w_rank
     }
     if (is_integer && !one_in(4))
         t->in[LNX_LAYER_X_ZERO] = random_tensor(LNX_UINT8, 0, NULL, 0, 255);
+    if (is_integer && one_in(2))
+        gather_near_zero(&t->in[LNX_LAYER_X], t->in[LNX_LAYER_X_ZERO].data);
     if (is_integer && one_in(2))
         t->in[LNX_LAYER_W_ZERO] = per_channel(weights, channels, low, high);
     t->attrs.dtype =
@@ -150,6 +164,37 @@ static void try_winograd(bool is_float, int64_t longest)
     }
     add_operands(&t, 4, x, 4, w, w[0]);
     finish(&t, w[0], 9 * (double)channels, is_float ? "winograd" : "winograd or gemm");
+}
+
+/* Every weight is at its limit, and the inputs of every sum of 16 bits on AVX2 add up to just what
+ * fits, or to a little more. */
+static void try_short_sums(int8_t weight, int group)
+{
+    const int64_t rows = 5 + awkward_size(130), depth = 32 * random_int(1, 40);
+    const int level = (abs(weight) <= LNX_SMALL_WEIGHT ? 510 : 256) / (2 * group);
+    trial t = {
+        &lnx_op_qmatmul,
+        {.dtype = LNX_INT32},
+        {RANDOM(LNX_UINT8, level, level, rows, depth), RANDOM(LNX_INT8, weight, weight, depth, 40)},
+        1U << LNX_LAYER_W,
+        "gemm"};
+    uint8_t *x = t.in[0].data;
+    for (int64_t i = 0; i < rows * depth; i++)
+        if (level < 255 && one_in(300))
+            x[i] += (uint8_t)random_int(1, 2 * group + 1);
+    run_trial(&t);
+}
+
+/* AVX2 chooses its method from the first rows, which are small. The others overfill its list. */
+static void try_misleading_sample(void)
+{
+    trial t = {&lnx_op_qmatmul,
+               {.dtype = LNX_INT32},
+               {RANDOM(LNX_UINT8, 0, 255, 23, 32), RANDOM(LNX_INT8, -128, 127, 32, 40)},
+               1U << LNX_LAYER_W,
+               "gemm"};
+    memset(t.in[0].data, 1, (size_t)8 * 32);
+    run_trial(&t);
 }
 
 /* Inputs and weights at their limits, where the sums just fit the integer method, or just do not.
@@ -298,6 +343,9 @@ int main(void)
     try_negative_zero();
     for (int i = 0; i < 18; i++)
         try_winograd(i % 3, i < 16 ? 7 : 57);
+    for (int i = 0; i < 16; i++)
+        try_short_sums((int8_t[]){-128, 127, -64, 64}[i % 4], 1 << i / 4);
+    try_misleading_sample();
     try_winograd_limit(114);
     try_winograd_limit(-114);
     try_winograd_limit(-115);

@@ -44,7 +44,7 @@ static void list_rows(const gemm *m, worker_state *state, const char *image, con
     const char *base = image + first[2] * m->buffer.stride * m->buffer.element_bytes;
     size_t x_step = m->buffer.stride * m->buffer.element_bytes, y_step = 0;
     if (m->is_buffered) {
-        char *buffered = (char *)(state + 1) + LNX_BLOCK_SCRATCH;
+        char *buffered = (char *)(state + 1) + lnx_block_scratch(&m->panels, lnx_volume(m->block));
         lnx_fill_input_buffer(&m->buffer, image, first, buffered);
         base = buffered;
         x_step = m->buffer.axes[2].out_step * m->buffer.pixel_bytes;
@@ -245,8 +245,8 @@ static lnx_status prepare_scratch(gemm *m, const lnx_job *job, const lnx_matrice
     size_t params_at =
         lnx_buffer_part(&shared, shares_params ? panels * sizeof(lnx_epilogue_params) : 0);
     size_t buffer_bytes = lnx_lay_out_input_buffer(&m->buffer, m->block);
-    m->worker_bytes =
-        sizeof(worker_state) + LNX_BLOCK_SCRATCH + (m->is_buffered ? buffer_bytes : 0);
+    m->worker_bytes = sizeof(worker_state) + lnx_block_scratch(&m->panels, lnx_volume(m->block)) +
+                      (m->is_buffered ? buffer_bytes : 0);
     LNX_TRY(lnx_reserve_scratch(job, shared, &m->worker_bytes, &m->workers));
 
     char *scratch = job->call.scratch->data;

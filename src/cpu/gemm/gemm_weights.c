@@ -1,34 +1,54 @@
 #include "cpu/gemm/gemm_weights.h"
 
-#include <stdlib.h>
-
 #include "cpu/parallel.h"
 
-enum { MIN_THREADED_PACK = 64 << 10 }; /* Fewer bytes of weights are packed by one thread. */
+enum {
+    MIN_THREADED_PACK = 64 << 10, /* Fewer bytes of weights are packed by one thread. */
+    SCANNED_AT_ONCE = 256         /* A loop of a known length is vectorized. */
+};
 
 /* The bits of a packed format, which only integer weights have. */
 enum { HAS_ZEROS = 1, IS_SMALL = 2 };
 
 static lnx_panels lay_out(const lnx_kernels *kernels, const lnx_matrices *m, size_t format)
 {
-    const lnx_gemm_config *config = m->first.dtype == LNX_FLOAT32 ? kernels->floats
-                                    : format & IS_SMALL           ? kernels->small_bytes
-                                                                  : kernels->bytes;
-    return lnx_lay_out_panels(kernels, config, format & HAS_ZEROS, m->columns,
-                              m->taps / m->taps_per_row, m->taps_per_row * m->first.channels);
+    const lnx_gemm_config *config =
+        m->first.dtype == LNX_FLOAT32 ? kernels->floats : kernels->bytes;
+    lnx_panels panels =
+        lnx_lay_out_panels(kernels, config, format & HAS_ZEROS, m->columns,
+                           m->taps / m->taps_per_row, m->taps_per_row * m->first.channels);
+    panels.has_small_weights = format & IS_SMALL;
+    return panels;
+}
+
+static uint8_t larger(uint8_t a, uint8_t b)
+{
+    return a > b ? a : b;
+}
+
+static bool are_small(const lnx_matrices *m)
+{
+    const size_t count = m->count * m->stride;
+    const uint8_t *w = (const uint8_t *)m->first.data;
+    const uint8_t to_zero = (uint8_t)(lnx_signed_weight(m->first.dtype, 0) + LNX_SMALL_WEIGHT);
+    uint8_t largest = 0;
+    size_t i = 0;
+    for (; i + SCANNED_AT_ONCE <= count && largest <= 2 * LNX_SMALL_WEIGHT; i += SCANNED_AT_ONCE)
+        for (size_t j = 0; j < SCANNED_AT_ONCE; j++)
+            largest = larger(largest, (uint8_t)(w[i + j] + to_zero));
+    for (; i < count && largest <= 2 * LNX_SMALL_WEIGHT; i++)
+        largest = larger(largest, (uint8_t)(w[i] + to_zero));
+    return largest <= 2 * LNX_SMALL_WEIGHT;
 }
 
 static size_t find_format(const lnx_kernels *kernels, const lnx_matrices *m)
 {
     if (m->first.dtype == LNX_FLOAT32)
         return 0;
-    bool has_zeros = false, is_small = kernels->small_bytes != kernels->bytes;
+    bool has_zeros = false;
     for (size_t column = 0; column < (m->zero_stride ? m->count : 1) * m->columns; column++)
         has_zeros |= lnx_weight_zero(&m->first, column) != 0;
-    for (size_t i = 0; is_small && i < m->count * m->stride; i++)
-        is_small =
-            abs(lnx_signed_weight(m->first.dtype, (uint8_t)m->first.data[i])) <= LNX_SMALL_WEIGHT;
-    return (has_zeros ? HAS_ZEROS : 0) | (is_small ? IS_SMALL : 0);
+    return (has_zeros ? HAS_ZEROS : 0) | (kernels->bytes->split && are_small(m) ? IS_SMALL : 0);
 }
 
 lnx_panels lnx_lay_out_gemm(const lnx_kernels *kernels, const lnx_matrices *m,

@@ -7,6 +7,7 @@
  * alone. So neither the tiles' size nor the division of rows and panels shows in it. */
 #include <string.h>
 
+#include "base/buffer.h"
 #include "cpu/gemm/panels.h"
 
 enum {
@@ -24,6 +25,8 @@ typedef struct pass {
     const lnx_gemm_args *block;
     const lnx_epilogue_params *params; /* NULL to leave the sums as they are. */
     const int32_t *row_sums;
+    const lnx_split *split; /* NULL, or what the tiles read in place of the block's rows. */
+    const char *const *rows;
     size_t vectors;
     lnx_tiling tiling;
     int32_t *sums;
@@ -31,7 +34,11 @@ typedef struct pass {
 
 static pass start_pass(const lnx_panels *panels, const lnx_gemm_args *block, size_t vectors)
 {
-    return (pass){panels, block, .vectors = vectors, .sums = block->scratch,
+    return (pass){panels,
+                  block,
+                  .rows = block->rows,
+                  .vectors = vectors,
+                  .sums = block->scratch,
                   .tiling = lnx_tile_rows(panels->config, block->row_count)};
 }
 
@@ -46,7 +53,7 @@ static void multiply_chunk(const pass *p, lnx_tile *tile)
     tile->prefetch_step = lnx_min(lnx_divide_up(w_step, p->tiling.count), LNX_CACHE_LINE);
     for (size_t t = 0, row = 0; t < p->tiling.count; t++) {
         size_t height = lnx_tile_height(p->tiling, t);
-        tile->rows = p->block->rows + row;
+        tile->rows = p->rows + row;
         tile->sums = p->sums + row * sums_stride;
         tile->row = p->block->first_row + row;
         tile->row_sums = p->row_sums ? p->row_sums + row * lanes : NULL;
@@ -109,10 +116,46 @@ static void multiply_panel(const pass *p, const char *weights, const void *start
     }
 }
 
+/* The same for split inputs. The epilogue waits for their excess. */
+static void multiply_split(const pass *p, const char *weights, const void *start)
+{
+    const lnx_panels *panels = p->panels;
+    const size_t iterations = panels->iterations;
+    const size_t chunk =
+        lnx_round_up(next_piece(iterations, CHUNK_BYTES / panels->x_step), LNX_MAX_GROUP);
+    for (size_t k = 0; k < iterations; k += chunk)
+        multiply_chunk(p, &(lnx_tile){.shift = k * panels->x_step,
+                                      .kernel_rows = 1,
+                                      .k_iterations = lnx_min(iterations - k, chunk),
+                                      .weights = weights + k * p->vectors * panels->w_step,
+                                      .start = k ? NULL : start,
+                                      .split = p->split});
+    panels->config->add_excess(p->split, weights, p->vectors, p->sums);
+    if (p->params)
+        panels->kernels->finish(&(lnx_tile){.sums = p->sums,
+                                            .params = p->params,
+                                            .row = p->block->first_row,
+                                            .row_sums = p->row_sums},
+                                p->block->row_count, p->vectors);
+}
+
 size_t lnx_count_parts(const lnx_panels *panels, size_t rows, size_t wanted)
 {
-    size_t work = lnx_times(rows, panels->vectors * panels->kernel_rows * panels->k_iterations);
+    size_t work = lnx_times(rows, panels->vectors * panels->iterations);
     return lnx_min(lnx_max(wanted, work / TASK_ITERATIONS + 1), panels->count);
+}
+
+static size_t split_stride(const lnx_panels *panels)
+{
+    return lnx_round_up(panels->iterations, LNX_MAX_GROUP) * panels->x_step;
+}
+
+size_t lnx_block_scratch(const lnx_panels *panels, size_t rows)
+{
+    size_t bytes = LNX_BLOCK_SCRATCH;
+    if (panels->config->split)
+        lnx_buffer_part(&bytes, lnx_times(2 * rows, split_stride(panels)));
+    return bytes;
 }
 
 void lnx_sum_kernel_row(const lnx_panels *panels, const lnx_gemm_args *block, size_t panel,
@@ -141,22 +184,69 @@ void lnx_prepare_panel(const lnx_panels *panels, const char *matrix, size_t pane
     panels->kernels->prepare(params, epilogue, channel, lnx_min(end, panels->columns) - channel);
 }
 
+_Static_assert((int)LNX_MAX_BLOCK_ROWS <= LNX_MAX_SPLIT_ROWS, "a block is split at once");
+
+/* Splits the block's inputs into its scratch, and lists the rows of the copy. */
+static lnx_split split_inputs(const lnx_panels *panels, const lnx_gemm_args *block, uint8_t zero,
+                              const char **rows)
+{
+    lnx_split split = {.rows = block->rows,
+                       .offsets = block->offsets,
+                       .row_count = block->row_count,
+                       .kernel_rows = panels->kernel_rows,
+                       .kc = panels->kc,
+                       .vectors = lnx_panel_start(panels, block->end_panel) -
+                                  lnx_panel_start(panels, block->first_panel),
+                       .zero = zero,
+                       .has_small_weights = panels->has_small_weights,
+                       .data = (char *)block->scratch + LNX_BLOCK_SCRATCH,
+                       .stride = split_stride(panels)};
+    panels->config->split(&split);
+    for (size_t row = 0; row < block->row_count; row++)
+        rows[row] = split.data + row * split.stride;
+    return split;
+}
+
+/* What a panel's sums start from. The base of a split goes into it as a zero point does. */
+static const int32_t *start_with_base(const pass *p, size_t vector, int32_t *start)
+{
+    if (!p->split || !p->split->base)
+        return p->params->start;
+    const uint32_t *weight_sums = (const uint32_t *)(p->block->matrix + p->panels->sums_at) +
+                                  vector * p->panels->kernels->lanes;
+    memcpy(start, p->params->start, sizeof p->params->start);
+    for (size_t i = 0; i < p->params->channels; i++)
+        start[i] = (int32_t)((uint32_t)start[i] + p->split->base * weight_sums[i]);
+    return start;
+}
+
 void lnx_multiply_block(const lnx_panels *panels, const lnx_gemm_args *block,
                         lnx_epilogue *epilogue)
 {
     pass p = start_pass(panels, block, 1);
+    void (*multiply)(const pass *, const char *, const void *) = multiply_panel;
+    const char *split_rows[LNX_MAX_BLOCK_ROWS];
+    lnx_split split;
+    if (panels->config->split) {
+        split = split_inputs(panels, block, (uint8_t)epilogue->x_zero, split_rows);
+        p.split = &split;
+        p.rows = split_rows;
+        multiply = multiply_split;
+    }
     if (panels->ones_at) {
-        multiply_panel(&p, block->matrix + panels->ones_at, zeros);
+        multiply(&p, block->matrix + panels->ones_at, zeros);
         p.row_sums = p.sums;
         p.sums += (size_t)LNX_MAX_BLOCK_ROWS * LNX_MAX_LANES;
     }
     lnx_epilogue_params own;
+    alignas(LNX_CACHE_LINE) int32_t start[LNX_MAX_NR];
     for (size_t panel = block->first_panel; panel < block->end_panel; panel++) {
         size_t vector = lnx_panel_start(panels, panel);
         p.vectors = lnx_panel_start(panels, panel + 1) - vector;
         p.params = block->panel_params ? &block->panel_params[panel] : &own;
         if (!block->panel_params)
             lnx_prepare_panel(panels, block->matrix, panel, epilogue, &own);
-        multiply_panel(&p, block->matrix + vector * panels->vector_bytes, p.params->start);
+        multiply(&p, block->matrix + vector * panels->vector_bytes,
+                 start_with_base(&p, vector, start));
     }
 }

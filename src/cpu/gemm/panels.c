@@ -19,7 +19,9 @@ lnx_panels lnx_lay_out_panels(const lnx_kernels *kernels, const lnx_gemm_config 
                     .x_step = config->kr * config->input_size,
                     .w_step = config->kr * config->weight_size * kernels->lanes};
     p.count = lnx_divide_up(p.vectors, config->vectors);
-    p.vector_bytes = kernel_rows * p.k_iterations * p.w_step;
+    p.iterations =
+        config->split ? lnx_divide_up(kernel_rows * kc, config->kr) : kernel_rows * p.k_iterations;
+    p.vector_bytes = p.iterations * p.w_step;
     lnx_buffer_part(&p.bytes, p.vectors * p.vector_bytes);
     if (!p.is_float)
         p.sums_at = lnx_buffer_part(&p.bytes, columns * sizeof(int32_t));
@@ -32,9 +34,10 @@ lnx_panels lnx_lay_out_panels(const lnx_kernels *kernels, const lnx_gemm_config 
 
 static void pack(const lnx_panels *p, lnx_weights w, size_t columns, char *to, uint32_t *sums)
 {
-    p->config->pack(&(lnx_pack_args){p->kernels, w, columns,
-                                     lnx_round_up(columns, p->kernels->lanes), p->kernel_rows,
-                                     p->kc, p->config->kr, to, sums});
+    const size_t joined = p->config->split ? p->kernel_rows : 1;
+    p->config->pack(
+        &(lnx_pack_args){p->kernels, w, columns, lnx_round_up(columns, p->kernels->lanes),
+                         p->kernel_rows / joined, p->kc * joined, p->config->kr, to, sums});
 }
 
 void lnx_pack_panel(const lnx_panels *p, const lnx_weights *w, size_t panel, char *matrix)

@@ -15,8 +15,11 @@ typedef struct lnx_panels {
     const lnx_kernels *kernels;
     const lnx_gemm_config *config;
     bool is_float;
+    bool has_small_weights; /* See lnx_split. */
     size_t columns, vectors, count;
     size_t kernel_rows, kc, k_iterations; /* Each kernel row has kc inputs, in k_iterations. */
+    size_t iterations;     /* Those of a whole panel. A split joins the kernel rows, so it may have
+                              fewer. */
     size_t x_step, w_step; /* The bytes that an iteration reads of a row, and for each vector. */
     size_t vector_bytes;   /* The bytes of a panel for each of its vectors. */
     /* An integer matrix also keeps each column's sum. With zero points, it keeps those too, and a
@@ -53,13 +56,17 @@ typedef struct lnx_gemm_args {
     size_t row_count;      /* At most LNX_MAX_BLOCK_ROWS. */
     size_t first_panel, end_panel;
     size_t first_row;                        /* The first row's index in the result. */
-    void *scratch;                           /* LNX_BLOCK_SCRATCH bytes, aligned to a cache line. */
+    void *scratch;                           /* lnx_block_scratch bytes, aligned to a cache line. */
     const lnx_epilogue_params *panel_params; /* One for each panel if they are prepared, or NULL. */
     lnx_prefetcher *prefetcher;              /* What to prefetch meanwhile, or NULL. */
 } lnx_gemm_args;
 
 /* Room for a panel's sums, and beside them for the rows' sums of inputs or the totals of floats. */
 #define LNX_BLOCK_SCRATCH ((size_t)2 * LNX_MAX_BLOCK_ROWS * LNX_MAX_NR * sizeof(int32_t))
+
+/* The scratch for a block of so many rows, in whole cache lines. For floats it is
+ * LNX_BLOCK_SCRATCH. */
+size_t lnx_block_scratch(const lnx_panels *panels, size_t rows);
 
 /* Multiplies the block and applies the epilogue, whose weight_sums and w_zero it sets. */
 void lnx_multiply_block(const lnx_panels *panels, const lnx_gemm_args *block,

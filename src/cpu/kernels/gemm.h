@@ -19,8 +19,10 @@ enum {
     LNX_MAX_TILE_VECTORS = 4,
     LNX_MAX_LANES = 16,
     LNX_MAX_NR = LNX_MAX_TILE_VECTORS * LNX_MAX_LANES,
-    LNX_SUM_TERMS = 512,  /* The terms in a block of a long float sum. It shows in the results. */
-    LNX_SMALL_WEIGHT = 64 /* Two products of a uint8 and such a weight add up within 16 bits. */
+    LNX_SUM_TERMS = 512, /* The terms in a block of a long float sum. It shows in the results. */
+    LNX_MAX_GROUP = 8,   /* See lnx_split for these three. */
+    LNX_SMALL_WEIGHT = 64,
+    LNX_MAX_SPLIT_ROWS = 128
 };
 
 /* A 32-bit number for each output channel, or the same for all, or 0 for all if data is NULL. */
@@ -80,6 +82,24 @@ typedef struct lnx_epilogue_params {
     lnx_byte_range range, index_range; /* Those of the results, and of the indices into a table. */
 } lnx_epilogue_params;
 
+/* Some tiles are exact only for small inputs. They read a copy of the rows, from which a base has
+ * been subtracted and the excess has been split off: inputs = base + copy + excess. */
+typedef struct lnx_split {
+    const char *const *rows; /* At most LNX_MAX_SPLIT_ROWS, which are read as in lnx_tile. */
+    const size_t *offsets;
+    size_t row_count, kernel_rows, kc;
+    size_t vectors;         /* The columns that the rows will be multiplied by, in vectors. */
+    uint8_t zero;           /* The inputs' zero point. */
+    bool has_small_weights; /* None is above LNX_SMALL_WEIGHT in size. */
+    /* The copy has one kernel row, and its stride is a multiple of LNX_MAX_GROUP iterations. data
+     * is aligned to a cache line, and has room for twice the copy. */
+    char *data;
+    size_t stride;
+    /* Splitting sets the rest. A tile sums a group of iterations in 16 bits, or none if it is 0. */
+    uint8_t base;
+    size_t group, excess_count;
+} lnx_split;
+
 /* The arguments of a microkernel. Kernel row k of row r starts at rows[r] + offsets[k] + shift. In
  * a depthwise tile a kernel row is one K iteration, in which each channel has inputs of its own. */
 typedef struct lnx_tile {
@@ -94,6 +114,7 @@ typedef struct lnx_tile {
     const lnx_epilogue_params *params; /* The epilogue, or NULL to leave the sums in sums. */
     size_t row;                        /* The first row's index in the result. */
     const int32_t *row_sums; /* With a w_zero: the sum of each row's inputs, a vector apart. */
+    const lnx_split *split;  /* What rows points into, if the config splits its inputs. */
 } lnx_tile;
 
 typedef void lnx_tile_fn(const lnx_tile *tile);
@@ -137,16 +158,21 @@ typedef struct lnx_gemm_config {
     size_t input_size, weight_size; /* The bytes of one of each, as the tiles read them. */
     lnx_pack_fn *pack;              /* NULL where the executor has a layout of its own. */
     lnx_tile_fn *tiles[LNX_MAX_MR][LNX_MAX_TILE_VECTORS]; /* [rows - 1][vectors - 1] */
+    /* Both are NULL unless the tiles read a split. Such tiles see one kernel row, start at a
+     * multiple of LNX_MAX_GROUP iterations, and apply no epilogue. add_excess completes a panel's
+     * [row][column] sums. */
+    void (*split)(lnx_split *split);
+    void (*add_excess)(const lnx_split *split, const char *panel, size_t vectors, int32_t *sums);
 } lnx_gemm_config;
 
 /* Defines a config, whose tiles follow the packer. Floats need a KR of 1, since they are read in
  * place and must be summed in order. */
-#define LNX_GEMM_CONFIG(name, mr, vectors, kr, input_size, weight_size, pack, ...)       \
-    _Static_assert((mr) <= LNX_MAX_MR && (vectors) <= LNX_MAX_TILE_VECTORS &&            \
-                       (kr) <= ((weight_size) == sizeof(float) ? 1 : LNX_MAX_KR),        \
-                   "the tile is too large");                                             \
-    static const lnx_gemm_config name = {mr,          vectors, kr,           input_size, \
-                                         weight_size, pack,    {__VA_ARGS__}}
+#define LNX_GEMM_CONFIG(name, mr, vectors, kr, input_size, weight_size, pack, ...)           \
+    _Static_assert((mr) <= LNX_MAX_MR && (vectors) <= LNX_MAX_TILE_VECTORS &&                \
+                       (kr) <= ((weight_size) == sizeof(float) ? 1 : LNX_MAX_KR),            \
+                   "the tile is too large");                                                 \
+    static const lnx_gemm_config name = {mr,   vectors,       kr,   input_size, weight_size, \
+                                         pack, {__VA_ARGS__}, NULL, NULL}
 
 /* A panel of weights of 4 or 8 bits. Each group of rows has a float32 scale for each column, then
  * perhaps a zero point, and then [row / fields][column] words of signed fields, lowest first. */

@@ -41,7 +41,6 @@ typedef struct lnx_kernels {
     const struct lnx_typed_kernels *typed; /* See typed.h. */
 
     const lnx_gemm_config *floats, *bytes;
-    const lnx_gemm_config *small_bytes; /* The config for weights within LNX_SMALL_WEIGHT. */
     const lnx_gemm_config *depthwise_floats, *depthwise_bytes, *lowbit;
     void (*prepare)(lnx_epilogue_params *params, const lnx_epilogue *epilogue, size_t channel,
                     size_t channels);

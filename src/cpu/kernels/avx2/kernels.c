@@ -1,8 +1,7 @@
-/* AVX2. Bytes are widened for vpmaddwd, since vpmaddubsw saturates unless the weights are small. */
+/* AVX2. dot widens bytes for vpmaddwd. Their matrix product is in split_gemm.c. */
 #include "cpu/kernels/avx2/vector.h"
 
 #define BYTE_KR 2
-#define HAS_SMALL_DOT
 
 INLINE ints load_weights(const char *at)
 {
@@ -16,11 +15,8 @@ INLINE ints dot(ints sums, ints inputs, ints weights)
     return sums;
 }
 
-INLINE ints small_dot(ints sums, ints inputs, ints weights)
-{
-    return dot(sums, (ints)_mm256_maddubs_epi16((__m256i)inputs, (__m256i)weights),
-               (ints)_mm256_set1_epi16(1));
-}
+extern const lnx_gemm_config lnx_avx2_split_gemm;
 
+#define BYTE_GEMM lnx_avx2_split_gemm
 #define ISA_NAME avx2
 #include "cpu/kernels/templates/table.h"

@@ -104,7 +104,7 @@ static void prepare(lnx_epilogue_params *params, const lnx_epilogue *e, size_t c
     params->has_fast_table = is_usual && params->table;
 }
 
-typedef enum dot_kind { FLOAT_DOT, BYTE_DOT, SMALL_DOT, WIDE_DOT } dot_kind;
+typedef enum dot_kind { FLOAT_DOT, BYTE_DOT, WIDE_DOT } dot_kind;
 
 /* The constants that a tile is compiled for. The epilogue reads only its size. */
 typedef struct tile_spec {

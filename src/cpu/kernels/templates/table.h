@@ -30,7 +30,7 @@ extern const struct lnx_typed_kernels TYPED_KERNELS;
 
 /* clang-format off */
 DEFINE_KERNELS(ISA_NAME, .lanes = LANES, .typed = &TYPED_KERNELS,
-    .floats = &FLOAT_GEMM, .bytes = &BYTE_GEMM, .small_bytes = &small_gemm,
+    .floats = &FLOAT_GEMM, .bytes = &BYTE_GEMM,
     .depthwise_floats = &depthwise_floats, .depthwise_bytes = &depthwise_bytes,
     .winograd_floats = &winograd_floats, .winograd_bytes = &winograd_bytes,
     .planar = &planar_kernels,

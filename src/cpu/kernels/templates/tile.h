@@ -15,10 +15,6 @@ INLINE void accumulate(accumulator *sum, ints inputs, ints weights, dot_kind kin
 {
     if (kind == FLOAT_DOT)
         sum->f32 = fmadd((floats)inputs, (floats)weights, sum->f32);
-#ifdef HAS_SMALL_DOT
-    else if (kind == SMALL_DOT)
-        sum->i32 = small_dot(sum->i32, inputs, weights);
-#endif
 #if defined(HAS_WIDE_DOT) && BYTE_KR == 4 /* With KR 2, dot already takes int16. */
     else if (kind == WIDE_DOT)
         sum->i32 = wide_dot(sum->i32, inputs, weights);
@@ -136,9 +132,4 @@ DEFINE_GEMM_CONFIG(float_gemm, matrix, FLOAT, 6, 1, 4, lnx_pack_floats);
 #ifndef BYTE_GEMM
 #define BYTE_GEMM byte_gemm
 DEFINE_GEMM_CONFIG(byte_gemm, matrix, BYTE, 6, BYTE_KR, 1, lnx_pack_bytes);
-#endif
-#ifdef HAS_SMALL_DOT /* small_dot needs one more register, so its tile has one row less. */
-DEFINE_GEMM_CONFIG(small_gemm, matrix, SMALL, 5, 4, 1, lnx_pack_bytes);
-#else
-#define small_gemm BYTE_GEMM
 #endif

@@ -17,7 +17,6 @@
  *
  *     FLOAT_GEMM, BYTE_GEMM         its own LNX_GEMM_CONFIG, of at most TILE_VECTORS vectors
  *     INPUT_OFFSET                  what every integer tile subtracts from each input
- *     HAS_SMALL_DOT                 small_dot, with KR 4, for weights within LNX_SMALL_WEIGHT
  *     HAS_WIDE_DOT                  wide_dot on pairs of int16, and load_widened, for Winograd
  *     HAS_STORE_NARROW, HAS_ZIP     faster forms of store_narrow and of interleaving
  *     HAS_UNFUSED_FMADD             an fmadd that rounds twice
