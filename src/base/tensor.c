@@ -5,6 +5,25 @@
 
 #include "base/error.h"
 
+/* A symbol's low 32 bits are its number, and the bits above them its factor less 1. */
+#define FACTOR_STEP ((int64_t)1 << 32)
+#define MAX_FACTOR (LNX_SYMBOL_LIMIT / FACTOR_STEP)
+
+int64_t lnx_factor_size(int64_t size, int64_t *factor)
+{
+    *factor = lnx_is_unknown(size) ? (LNX_UNKNOWN - size) / FACTOR_STEP + 1 : 1;
+    return size + (*factor - 1) * FACTOR_STEP;
+}
+
+int64_t lnx_multiply_symbol(int64_t symbol, int64_t factor)
+{
+    int64_t own;
+    const int64_t base = lnx_factor_size(symbol, &own);
+    const bool fits =
+        lnx_is_unknown(base) && base != LNX_UNKNOWN && factor > 0 && factor <= MAX_FACTOR / own;
+    return fits ? base - (own * factor - 1) * FACTOR_STEP : LNX_UNKNOWN;
+}
+
 int64_t lnx_dims_product(const lnx_tensor *tensor, int first, int end)
 {
     if (end - first == 1)
@@ -98,10 +117,13 @@ lnx_type_text lnx_describe(const lnx_tensor *tensor, bool with_symbols)
     at += snprintf(at, (size_t)(end - at), "%s[%s", lnx_dtype_name(tensor->dtype),
                    tensor->rank < 0 ? "..." : "");
     for (int axis = 0; axis < tensor->rank; axis++) {
-        int64_t dim = tensor->dims[axis];
+        int64_t factor, dim = lnx_factor_size(tensor->dims[axis], &factor);
         const char *comma = axis ? "," : "";
         if (!lnx_is_unknown(dim))
             at += snprintf(at, (size_t)(end - at), "%s%" PRId64, comma, dim);
+        else if (with_symbols && factor > 1)
+            at += snprintf(at, (size_t)(end - at), "%s%" PRId64 "s%" PRId64, comma, factor,
+                           LNX_UNKNOWN - dim);
         else if (with_symbols && dim != LNX_UNKNOWN)
             at += snprintf(at, (size_t)(end - at), "%ss%" PRId64, comma, LNX_UNKNOWN - dim);
         else

@@ -32,6 +32,12 @@ static inline bool lnx_is_unknown(int64_t number)
     return number <= LNX_UNKNOWN && number > LNX_UNKNOWN - LNX_SYMBOL_LIMIT;
 }
 
+/* A symbol may stand for a small multiple of another, as the batch times the heads does. The first
+ * function gives LNX_UNKNOWN where none can. The second gives that other symbol, or else the size.
+ */
+int64_t lnx_multiply_symbol(int64_t symbol, int64_t factor);
+int64_t lnx_factor_size(int64_t size, int64_t *factor);
+
 /* Whether two sizes are known to be different. */
 static inline bool lnx_dims_conflict(int64_t a, int64_t b)
 {

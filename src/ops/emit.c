@@ -34,9 +34,22 @@ lnx_value *lnx_unary(lnx_builder *b, lnx_unary_kind kind, lnx_value *x)
     return LNX_EMIT(b, &lnx_op_unary, &(lnx_attrs){.kind = kind}, x);
 }
 
+/* Exporters join the batch and the heads by multiplying their sizes, which keeps a symbol. */
+static void carry_multiple(lnx_tensor *product, const lnx_value *x, const lnx_value *y)
+{
+    const lnx_value *size = lnx_is_constant(x) ? y : x, *factor = size == x ? y : x;
+    if (product->data && lnx_is_single(product) && size->type.data && !lnx_is_constant(size) &&
+        lnx_is_constant(factor))
+        *(int64_t *)product->data =
+            lnx_multiply_symbol(lnx_get_int(&size->type, 0), lnx_get_int(&factor->type, 0));
+}
+
 lnx_value *lnx_binary(lnx_builder *b, lnx_binary_kind kind, lnx_value *x, lnx_value *y)
 {
-    return LNX_EMIT(b, &lnx_op_binary, &(lnx_attrs){.kind = kind}, x, y);
+    lnx_value *result = LNX_EMIT(b, &lnx_op_binary, &(lnx_attrs){.kind = kind}, x, y);
+    if (kind == LNX_MUL && result->producer)
+        carry_multiple(&result->type, x, y);
+    return result;
 }
 
 /* PyTorch writes the shape of an Expand as Where(Equal(sizes, -1), 1, sizes). A symbol is a size,

@@ -47,8 +47,8 @@ static bool add_term(expression *e, int64_t size)
 static bool add_size(const unifier *u, expression *e, int64_t size)
 {
     const symbol *s = symbol_of(u, size);
-    if (!s)
-        return size == 1;
+    if (!s) /* A multiple of a symbol has no expression. */
+        return size == 1 || (lnx_is_symbol(size) && add_term(e, size));
     if (!s->expression.terms[0] || s->expression.stride)
         return add_term(e, s->same_as);
     for (int k = 0; k < MAX_TERMS && s->expression.terms[k]; k++)
@@ -148,10 +148,12 @@ static void define_symbol(unifier *u, int64_t size, const lnx_node *node, int ax
 static void rename_sizes(unifier *u, int64_t *sizes, size_t count, const lnx_node *node)
 {
     for (size_t i = 0; i < count; i++) {
-        const symbol *s = symbol_of(u, sizes[i]);
+        int64_t factor, size = lnx_factor_size(sizes[i], &factor);
+        const symbol *s = symbol_of(u, size);
         if (s && !s->same_as)
-            define_symbol(u, sizes[i], node, (int)i);
-        sizes[i] = s ? s->same_as : sizes[i];
+            define_symbol(u, size, factor == 1 ? node : NULL, (int)i);
+        size = s ? lnx_multiply_symbol(s->same_as, factor) : LNX_UNKNOWN;
+        sizes[i] = size == LNX_UNKNOWN ? sizes[i] : size;
     }
 }
 

@@ -10,26 +10,41 @@ static lnx_status cannot_reshape(const lnx_call *call, const lnx_list *shape)
                       LNX_TYPE(&wanted));
 }
 
+/* Replaces multiples of symbols by those symbols, and returns the product of the factors. */
+static size_t remove_factors(lnx_tensor *x)
+{
+    size_t product = 1;
+    for (int axis = 0; axis < x->rank; axis++) {
+        int64_t factor;
+        x->dims[axis] = lnx_factor_size(x->dims[axis], &factor);
+        product = lnx_times(product, (size_t)factor);
+    }
+    return product;
+}
+
 /* The size that the inferred axis needs, where y has 1 so far. Symbols on both sides cancel. Gives
  * -1 if no size will do. */
 static int64_t missing_size(lnx_tensor x, lnx_tensor y)
 {
+    size_t product = remove_factors(&x), divisor = remove_factors(&y);
     for (int i = 0; i < y.rank; i++)
         for (int j = 0; j < x.rank && y.dims[i] < LNX_UNKNOWN; j++)
             if (x.dims[j] == y.dims[i])
                 x.dims[j] = y.dims[i] = 1;
     if (x.rank < 0 || !lnx_shape_known(&y))
         return LNX_UNKNOWN;
-    int64_t divisor = (int64_t)lnx_tensor_count(&y), product = 1, symbol = 1;
+    divisor = lnx_times(divisor, lnx_tensor_count(&y));
+    int64_t symbol = 1;
     for (int j = 0; j < x.rank; j++) {
         if (x.dims[j] >= 0)
-            product *= x.dims[j];
+            product = lnx_times(product, (size_t)x.dims[j]);
         else
             symbol = symbol == 1 ? x.dims[j] : LNX_UNKNOWN;
     }
-    if (symbol != 1)
-        return product == divisor ? symbol : LNX_UNKNOWN;
-    return divisor == 0 || product % divisor ? -1 : product / divisor;
+    if (lnx_max(product, divisor) > LNX_MAX_ELEMENTS)
+        return LNX_UNKNOWN;
+    const int64_t quotient = divisor == 0 || product % divisor ? -1 : (int64_t)(product / divisor);
+    return symbol == 1 ? quotient : lnx_multiply_symbol(symbol, quotient);
 }
 
 static bool has_size(const lnx_tensor *x, int64_t size)
@@ -41,13 +56,15 @@ static bool has_size(const lnx_tensor *x, int64_t size)
 }
 
 /* Whether the result is taken to have a free size of the target, though a 0 would copy x's instead.
- * That is certain if x has the size on the same axis, or has no such axis. The fusions of attention
- * also need it where the size moves, and where rows are split into several free sizes. If no entry
- * is inferred, a copy there leaves too many elements, unless a second size is 0 as well. */
+ * That is certain if x has the size or a multiple on the same axis, or has no such axis. The
+ * fusions of attention also need it where the size moves, and where rows are split into several
+ * free sizes. If no entry is inferred, a copy there leaves too many elements, unless a second size
+ * is 0 as well. */
 static bool is_trusted(const lnx_tensor *x, const lnx_list *shape, int entry)
 {
-    int64_t size = shape->items[entry];
-    if (x->rank >= 0 && (entry >= x->rank || x->dims[entry] == size))
+    int64_t size = shape->items[entry], factor;
+    if (x->rank >= 0 && (entry >= x->rank || lnx_factor_size(x->dims[entry], &factor) ==
+                                                 lnx_factor_size(size, &factor)))
         return true;
     int free_sizes = 0;
     for (int i = 0; i < shape->count; i++) {
