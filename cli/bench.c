@@ -13,12 +13,13 @@
 static const cli_help help = {
     "Usage: lonnx bench MODEL [[NAME=]FILE...] [--shape NAME=DIMS]... [--threads N]\n"
     "                   [--seconds S] [--profile] [--json] [--trace FILE] [--plugin FILE]...\n"
-    "                   [--limit NAME=N]... [--map]\n"
+    "                   [--output NAME]... [--limit NAME=N]... [--map]\n"
     "\n"
     "Times a model. Files are as for 'lonnx run'. Other inputs are made up: seeded values for\n"
     "floats and zeros for integers, with size 1 in each free dimension.\n"
     "\n"
     "  --shape NAME=DIMS  the shape of a made-up input, such as pixels=1x3x224x224\n"
+    "  --output NAME      compute this tensor in place of the outputs, as for 'lonnx run'\n"
     "  --threads N        threads to use (default: 0, the cores that the process may use)\n"
     "  --seconds S        how long to repeat the run (default: 2), up to a million runs\n"
     "  --profile          also list each step's mean time and rate, and each kernel's total.\n"
@@ -126,6 +127,7 @@ static bool bench(const cli_arguments *a)
 
 static const struct option options[] = {
     {"shape", required_argument, NULL, 'S'},
+    {"output", required_argument, NULL, 'O'},
     {"threads", required_argument, NULL, 't'},
     {"seconds", required_argument, NULL, 's'},
     {"profile", no_argument, NULL, 'p'},

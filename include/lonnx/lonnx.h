@@ -356,8 +356,14 @@ LNX_API lnx_status lnx_context_set_output(lnx_context *context, size_t index, vo
 LNX_API void lnx_context_offer_output(lnx_context *context, size_t index, void *buffer,
                                       size_t bytes);
 
-/* Computes every output. With the shapes of the run before, it allocates nothing, except on the
- * reference evaluator. The context stays usable after a failure. */
+/* Makes later runs compute only the outputs with these indices, or all of them again if count is 0.
+ * Every input must still be set. The first run with a set of outputs makes a plan for it, which
+ * shares the model's weights. The model keeps its last 16 such plans for all its contexts. */
+LNX_API lnx_status lnx_context_select_outputs(lnx_context *context, const size_t *indices,
+                                              size_t count, lnx_error *error);
+
+/* Computes the outputs. With the shapes and the outputs of the run before, it allocates nothing,
+ * except on the reference evaluator. The context stays usable after a failure. */
 LNX_API lnx_status lnx_context_run(lnx_context *context, lnx_error *error);
 
 /* While this is nonzero, a run fails with LNX_CANCELLED, even in the middle of a long step.
@@ -365,8 +371,9 @@ LNX_API lnx_status lnx_context_run(lnx_context *context, lnx_error *error);
  * signal handler. Set it back to 0 to run again. */
 LNX_API void lnx_context_set_cancelled(lnx_context *context, int cancelled);
 
-/* An output of the last run, or NULL if that failed or the index is out of range. The context owns
- * it, and its next run replaces it. It may be set as an input of that run all the same. */
+/* An output of the last run, or NULL if that failed, did not select it or has no such index. The
+ * context owns it, and its next run replaces it. It may be set as an input of that run all the
+ * same. */
 LNX_API const lnx_tensor *lnx_context_output(const lnx_context *context, size_t index);
 
 /* The model whose steps the last run took, and to which the indices below refer: the context's, or

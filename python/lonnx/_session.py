@@ -140,9 +140,10 @@ class InferenceSession:
     ) -> list[Any]:
         """Return the named tensors, or all outputs if none is named, as new arrays.
 
-        A name may be that of any tensor in the main graph. The first run that asks for a list with
-        an inner one compiles the model again. So does the first that feeds a set of overridable
-        initializers. None for one of those, or for a name that the model lacks, is no feed.
+        Only what those tensors need is computed, but every input must be fed. A name may be that of
+        any tensor in the main graph. The first run that asks for a list with an inner one compiles
+        the model again. So does the first that feeds a set of overridable initializers. None for
+        one of those, or for a name that the model lacks, is no feed.
 
         An array must have the model's element type, and a list is converted to it. Types that NumPy
         lacks are those of ml_dtypes, and strings come back in arrays of objects. A sequence is a

@@ -265,18 +265,28 @@ static PyObject *take_output(const void *owner, size_t position)
                             lnx_context_output(request->entry->context, index), request->allocate);
 }
 
+static bool select_outputs(const output_request *request, size_t count)
+{
+    size_t *indices = core_calloc(count, sizeof *indices);
+    if (!indices)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        indices[i] = index_at(request, i);
+    lnx_error error;
+    lnx_status status = lnx_context_select_outputs(request->entry->context, indices, count, &error);
+    PyMem_Free(indices);
+    return core_check(status, &error);
+}
+
 static PyObject *run_for_outputs(const lnx_model *model, const output_request *request,
                                  bool is_main_thread)
 {
     pooled_context *entry = request->entry;
     size_t count = PyTuple_Size(request->indices), output_count = lnx_model_output_count(model);
-    bool done = true;
+    bool done = select_outputs(request, count);
     for (size_t i = 0; done && i < count; i++) {
         size_t index = index_at(request, i);
-        if (index >= output_count)
-            PyErr_Format(PyExc_IndexError, "no output %zu", index);
-        done = index < output_count &&
-               core_output_offer(&entry->outputs[index], entry->context, index, request->allocate);
+        done = core_output_offer(&entry->outputs[index], entry->context, index, request->allocate);
     }
     done = done && core_run(entry->context, request->run_options, is_main_thread);
     PyObject *outputs = done ? core_list(request, count, take_output) : NULL;

@@ -8,9 +8,7 @@ static const char *find_obstacle(const lnx_model *model, const lnx_options *opti
 {
     if (!model->kernels)
         return "the reference evaluator runs the model as it is written";
-    if (options->plugins.first)
-        return "a plugin is loaded";
-    return options->output_count ? "other outputs are asked for" : NULL;
+    return options->plugins.first ? "a plugin is loaded" : NULL;
 }
 
 static lnx_status adopt_ports(lnx_model *model, const lnx_stored *stored, lnx_error *error)
@@ -27,10 +25,38 @@ static lnx_status adopt_ports(lnx_model *model, const lnx_stored *stored, lnx_er
     return LNX_OK;
 }
 
+/* Replaces the model by one with the outputs that the options name, if it has all of those. */
+static lnx_status narrow(lnx_model **model, const lnx_options *options, lnx_error *obstacle,
+                         lnx_error *error)
+{
+    lnx_model *whole = *model, *part;
+    const size_t count = options->output_count;
+    size_t *indices = lnx_arena_alloc(&whole->module.arena, count, sizeof *indices);
+    lnx_port *ports = lnx_arena_alloc(&whole->module.arena, count, sizeof *ports);
+    if (!indices || !ports)
+        return lnx_no_memory(error);
+    for (size_t i = 0; i < count; i++) {
+        while (indices[i] < whole->output_count &&
+               strcmp(whole->outputs[indices[i]].name, options->outputs[i]) != 0)
+            indices[i]++;
+        if (indices[i] == whole->output_count)
+            return lnx_fail(obstacle, LNX_OK, "an inner tensor is asked for");
+        ports[i] = whole->outputs[indices[i]];
+    }
+    const lnx_status status = lnx_model_of_subset(whole, indices, count, &part, error);
+    if (part) {
+        part->whole = whole;
+        part->outputs = ports;
+        *model = part;
+    }
+    return status;
+}
+
 /* Leaves the model unfinished if there is an obstacle to using the stored plan. */
-static lnx_status restore(lnx_model *model, lnx_onnx_source *source, const lnx_options *options,
+static lnx_status restore(lnx_model **out, lnx_onnx_source *source, const lnx_options *options,
                           lnx_error *obstacle, lnx_error *error)
 {
+    lnx_model *model = *out;
     const char *reason = find_obstacle(model, options);
     if (reason)
         return lnx_fail(obstacle, LNX_OK, "%s", reason);
@@ -41,11 +67,15 @@ static lnx_status restore(lnx_model *model, lnx_onnx_source *source, const lnx_o
     LNX_TRY(lnx_load_plan(&stored, source, model->copies, obstacle, error));
     if (*obstacle->message)
         return LNX_OK;
-    lnx_file_close_descriptor(&source->file);
-    model->file = source->file;
-    source->file = (lnx_file){0};
     LNX_TRY(adopt_ports(model, &stored, error));
-    return lnx_list_steps(model, error);
+    LNX_TRY(options->output_count ? narrow(out, options, obstacle, error)
+                                  : lnx_list_steps(model, error));
+    if (*obstacle->message)
+        return LNX_OK;
+    lnx_file_close_descriptor(&source->file);
+    (*out)->file = source->file;
+    source->file = (lnx_file){0};
+    return LNX_OK;
 }
 
 lnx_status lnx_restore_model(lnx_onnx_source *source, const char *label, const lnx_options *options,
@@ -53,7 +83,7 @@ lnx_status lnx_restore_model(lnx_onnx_source *source, const char *label, const l
 {
     lnx_status status = lnx_start_model(label, options, out, error);
     if (status == LNX_OK)
-        status = restore(*out, source, options, obstacle, error);
+        status = restore(out, source, options, obstacle, error);
     if (status != LNX_OK || *obstacle->message) {
         lnx_model_close(*out);
         *out = NULL;

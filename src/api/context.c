@@ -30,12 +30,24 @@ static lnx_status fill_runner(lnx_context *context, lnx_runner *runner, const ln
     return LNX_OK;
 }
 
-/* Keeps the runner's variant, which must be released outside the context's budget. */
+/* Keeps the runner's variants, which must be released outside the context's budget. */
 static void clear_runner(lnx_runner *runner)
 {
     lnx_frame_free(&runner->frame);
     lnx_arena_free(&runner->arena);
-    *runner = (lnx_runner){.variant = runner->variant};
+    *runner = (lnx_runner){.variant = runner->variant, .subset = runner->subset};
+}
+
+static void release_variants(lnx_runner *runner)
+{
+    lnx_variant_release(runner->subset);
+    lnx_variant_release(runner->variant);
+    runner->variant = runner->subset = NULL;
+}
+
+static bool computes(const lnx_runner *runner, size_t output)
+{
+    return !runner->subset || !runner->subset->key[output];
 }
 
 static lnx_status fill_context(lnx_context *context, lnx_error *error)
@@ -47,7 +59,9 @@ static lnx_status fill_context(lnx_context *context, lnx_error *error)
     context->output_buffers =
         lnx_arena_alloc(&context->arena, model->output_count, sizeof(lnx_output_buffer));
     context->key = lnx_arena_alloc(&context->arena, lnx_key_size(model), 1);
-    return context->output_buffers && context->key ? LNX_OK : lnx_no_memory(error);
+    context->skipped = lnx_arena_alloc(&context->arena, model->output_count, 1);
+    return context->output_buffers && context->key && context->skipped ? LNX_OK
+                                                                       : lnx_no_memory(error);
 }
 
 lnx_status lnx_context_create(const lnx_model *model, lnx_context **out, lnx_error *error)
@@ -74,7 +88,7 @@ void lnx_context_destroy(lnx_context *context)
         return;
     for (size_t i = 0; i < LNX_COUNT_OF(context->runners); i++) {
         clear_runner(&context->runners[i]);
-        lnx_variant_release(context->runners[i].variant);
+        release_variants(&context->runners[i]);
     }
     free(context->overrides);
     lnx_buffer_free(&context->workspace.scratch);
@@ -85,13 +99,33 @@ void lnx_context_destroy(lnx_context *context)
     free(context);
 }
 
+static lnx_status check_output(const lnx_model *model, size_t index, lnx_error *error)
+{
+    if (index >= model->output_count)
+        return lnx_fail(error, LNX_INVALID_ARGUMENT, "%s: there is no output %zu", model->label,
+                        index);
+    return LNX_OK;
+}
+
+lnx_status lnx_context_select_outputs(lnx_context *context, const size_t *indices, size_t count,
+                                      lnx_error *error)
+{
+    for (size_t i = 0; i < count; i++)
+        LNX_TRY(check_output(context->model, indices[i], error));
+    memset(context->skipped, count != 0, context->model->output_count);
+    context->skipped_count = count ? context->model->output_count : 0;
+    for (size_t i = 0; i < count; i++) {
+        context->skipped_count -= context->skipped[indices[i]];
+        context->skipped[indices[i]] = 0;
+    }
+    return LNX_OK;
+}
+
 lnx_status lnx_context_set_output(lnx_context *context, size_t index, void *buffer, size_t bytes,
                                   lnx_error *error)
 {
     const lnx_model *model = context->model;
-    if (index >= model->output_count)
-        return lnx_fail(error, LNX_INVALID_ARGUMENT, "%s: there is no output %zu", model->label,
-                        index);
+    LNX_TRY(check_output(model, index, error));
     const lnx_port *port = &model->outputs[index];
     if (buffer && lnx_is_indirect(port->type.dtype))
         return lnx_fail(error, LNX_INVALID_ARGUMENT,
@@ -135,6 +169,8 @@ static lnx_status keep_outputs(lnx_context *context, lnx_error *error)
     lnx_arena *heap = &context->output_heaps[!context->latest_heap];
     lnx_arena_clear(heap);
     for (size_t i = 0; i < context->model->output_count; i++) {
+        if (!computes(context->latest, i))
+            continue;
         lnx_tensor *output = &context->latest->frame.outputs[i];
         if (lnx_is_indirect(output->dtype) && !lnx_copy_deeply(heap, output)) {
             lnx_arena_free(heap);
@@ -150,47 +186,74 @@ static lnx_status keep_outputs(lnx_context *context, lnx_error *error)
     return LNX_OK;
 }
 
-/* Sets the runner up for the variant, and takes over the caller's reference to that. */
-static lnx_status replace_runner(lnx_context *context, lnx_runner *runner, lnx_variant *variant,
-                                 lnx_error *error)
+/* Clears the runner within the context's budget, and fills it for the model unless that is NULL. */
+static lnx_status reset_runner(lnx_context *context, lnx_runner *runner, const lnx_model *model,
+                               lnx_error *error)
 {
-    lnx_variant *former = runner->variant;
     lnx_status status = lnx_budget_enter(&context->budget, error);
     clear_runner(runner);
-    if (status == LNX_OK && variant->model)
-        status = fill_runner(context, runner, variant->model, error);
+    if (status == LNX_OK && model)
+        status = fill_runner(context, runner, model, error);
     if (status != LNX_OK)
         clear_runner(runner);
-    status = lnx_budget_leave(&context->budget, status, error);
-    runner->variant = status == LNX_OK ? variant : NULL;
-    lnx_variant_release(former);
+    return lnx_budget_leave(&context->budget, status, error);
+}
+
+/* Fills an empty runner for the context's keys. Its model stays NULL if the context's serves. */
+static lnx_status prepare_runner(lnx_context *context, lnx_runner *runner, lnx_error *error)
+{
+    const lnx_model *model = context->model;
+    if (context->varied_count) {
+        LNX_TRY(lnx_variant_acquire(model, context->key, &runner->variant, error));
+        model = runner->variant->model ? runner->variant->model : model;
+    }
+    if (context->skipped_count) {
+        LNX_TRY(lnx_subset_acquire(model, context->skipped, &runner->subset, error));
+        model = runner->subset->model;
+    }
+    return model == context->model ? LNX_OK : reset_runner(context, runner, model, error);
+}
+
+static lnx_status replace_runner(lnx_context *context, lnx_runner *runner, lnx_error *error)
+{
+    lnx_status status = reset_runner(context, runner, NULL, error);
+    release_variants(runner);
+    if (status == LNX_OK)
+        status = prepare_runner(context, runner, error);
     if (status != LNX_OK)
-        lnx_variant_release(variant);
+        release_variants(runner);
     return status;
 }
 
-/* The runner for the context's key. A new variant never replaces the runner of the last run. */
-static lnx_status find_runner(lnx_context *context, lnx_runner **out, lnx_error *error)
+/* Whether the variant, which may be NULL, is the one for a key with that many bytes set. */
+static bool has_key(const lnx_variant *variant, const uint8_t *key, size_t size, size_t set_count)
 {
-    lnx_runner *runners = context->runners;
-    for (*out = &runners[1]; *out <= &runners[2]; (*out)++)
-        if ((*out)->variant &&
-            memcmp((*out)->variant->key, context->key, lnx_key_size(context->model)) == 0)
-            return LNX_OK;
-    const bool keeps_first =
-        context->latest == &runners[1] || (context->latest == runners && runners[1].variant);
-    *out = &runners[keeps_first ? 2 : 1];
-    lnx_variant *variant;
-    LNX_TRY(lnx_variant_acquire(context->model, context->key, &variant, error));
-    return replace_runner(context, *out, variant, error);
+    return variant ? memcmp(variant->key, key, size) == 0 : !set_count;
 }
 
-/* Makes the runner that the inputs need the latest, and gives it the inputs and output buffers. */
+/* The runner for the context's keys. A new one never replaces the runner of the last run. */
+static lnx_status find_runner(lnx_context *context, lnx_runner **out, lnx_error *error)
+{
+    const lnx_model *model = context->model;
+    lnx_runner *runners = context->runners;
+    for (*out = &runners[1]; *out <= &runners[2]; (*out)++)
+        if (has_key((*out)->variant, context->key, lnx_key_size(model), context->varied_count) &&
+            has_key((*out)->subset, context->skipped, model->output_count, context->skipped_count))
+            return LNX_OK;
+    const bool keeps_first =
+        context->latest == &runners[1] ||
+        (context->latest == runners && (runners[1].variant || runners[1].subset));
+    *out = &runners[keeps_first ? 2 : 1];
+    return replace_runner(context, *out, error);
+}
+
+/* Makes the runner for the inputs and the selected outputs the latest, and gives it the inputs and
+ * output buffers. */
 static lnx_status choose_runner(lnx_context *context, lnx_error *error)
 {
     LNX_TRY(lnx_check_inputs_set(context, error));
     lnx_runner *runner = NULL;
-    if (context->varied_count)
+    if (context->varied_count || context->skipped_count)
         LNX_TRY(find_runner(context, &runner, error));
     if (!runner || !runner->model) {
         context->latest = &context->runners[0];
@@ -198,7 +261,8 @@ static lnx_status choose_runner(lnx_context *context, lnx_error *error)
     }
     context->latest = runner;
     for (size_t i = 0; i < context->model->output_count; i++)
-        lnx_frame_bind_output(&runner->frame, i, context->output_buffers[i].buffer);
+        if (computes(runner, i))
+            lnx_frame_bind_output(&runner->frame, i, context->output_buffers[i].buffer);
     return lnx_pass_inputs(context, runner, error);
 }
 
@@ -241,6 +305,7 @@ lnx_status lnx_context_run(lnx_context *context, lnx_error *error)
 
 const lnx_tensor *lnx_context_output(const lnx_context *context, size_t index)
 {
-    bool exists = context->has_outputs && index < context->model->output_count;
+    bool exists = context->has_outputs && index < context->model->output_count &&
+                  computes(context->latest, index);
     return exists ? &context->latest->frame.outputs[index] : NULL;
 }

@@ -13,7 +13,8 @@ typedef struct lnx_output_buffer {
 /* A context's state for running one plan: the model's, or a variant's. */
 typedef struct lnx_runner {
     const lnx_model *model;
-    lnx_variant *variant; /* NULL for the model itself. */
+    lnx_variant *variant; /* The variant for its inputs, or NULL. */
+    lnx_variant *subset;  /* The subset of that variant's outputs or of the model's, or NULL. */
     lnx_arena arena;
     lnx_frame frame;
     lnx_step_profile **profiles; /* In the order of the model's steps. */
@@ -29,8 +30,10 @@ struct lnx_context {
      * that the last run's outputs outlive a change of variant. */
     lnx_runner runners[3];
     lnx_runner *latest;
-    uint8_t *key;          /* The key of the variant that the inputs need. */
-    size_t varied_count;   /* The number of the key's bytes that are not 0. */
+    uint8_t *key;        /* The key of the variant that the inputs need. */
+    size_t varied_count; /* The number of the key's bytes that are not 0. */
+    uint8_t *skipped;    /* The key of the subset that is selected. */
+    size_t skipped_count;
     lnx_tensor *overrides; /* By overridable initializer, once any has been set. */
     /* Outputs' strings and items. Runs alternate, since one's outputs may be the next's inputs. */
     lnx_arena output_heaps[2];

@@ -112,8 +112,9 @@ lnx_status lnx_check_inputs_set(const lnx_context *context, lnx_error *error)
 lnx_status lnx_pass_inputs(const lnx_context *context, lnx_runner *runner, lnx_error *error)
 {
     const size_t count = context->model->input_count;
+    const size_t *key_indices = runner->variant ? runner->variant->key_indices : NULL;
     for (size_t i = 0; i < runner->model->input_count; i++) {
-        const size_t index = runner->variant->key_indices[i];
+        const size_t index = key_indices ? key_indices[i] : i;
         const lnx_port *port = &runner->model->inputs[i];
         lnx_tensor tensor = index < count ? context->runners[0].frame.slots[index]
                                           : context->overrides[index - count];

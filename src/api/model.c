@@ -76,6 +76,24 @@ lnx_status lnx_model_from_onnx(const lnx_onnx_model *onnx, const char *label,
     return status;
 }
 
+lnx_status lnx_model_of_subset(const lnx_model *whole, const size_t *outputs, size_t count,
+                               lnx_model **out, lnx_error *error)
+{
+    const lnx_options options = {.limits = whole->limits, .parent = whole};
+    LNX_TRY(lnx_start_model(whole->label, &options, out, error));
+    lnx_model *model = *out;
+    model->inputs = whole->inputs;
+    model->outputs = whole->outputs;
+    model->input_count = whole->input_count;
+    model->overridable_count = whole->overridable_count;
+    model->output_count = count;
+    model->inputs_by_name = whole->inputs_by_name;
+    model->metadata = whole->metadata;
+    const lnx_subset subset = {&whole->module, &whole->plan, whole->kernels, outputs, count};
+    LNX_TRY(lnx_compile_subset(&subset, &model->module, &model->plan, error));
+    return lnx_list_steps(model, error);
+}
+
 static lnx_status load(lnx_onnx_model *onnx, const char *label, const lnx_options *options,
                        lnx_model **out, lnx_error *error)
 {
@@ -220,8 +238,10 @@ void lnx_model_close(lnx_model *model)
 {
     if (!model)
         return;
-    for (size_t i = 0; i < LNX_KEPT_VARIANTS; i++)
+    for (size_t i = 0; i < LNX_COUNT_OF(model->variants.kept); i++) {
         lnx_variant_release(model->variants.kept[i]);
+        lnx_variant_release(model->subsets.kept[i]);
+    }
     lnx_origin_release(model->origin);
     lnx_options_clear(&model->options);
     if (!model->is_variant)
@@ -231,5 +251,6 @@ void lnx_model_close(lnx_model *model)
     lnx_file_close(&model->file);
     lnx_buffer_free(&model->copies[0]);
     lnx_buffer_free(&model->copies[1]);
+    lnx_model_close(model->whole);
     free(model);
 }

@@ -1,7 +1,9 @@
-/* Compiles a model again, for inputs that its own plan cannot take. model.h describes the key. */
+/* Compiles and keeps a model's variants, for other inputs or fewer outputs. model.h has the keys.
+ */
 #include <stdlib.h>
 
 #include "api/model.h"
+#include "compile/compile.h"
 #include "import/import.h"
 #include "lnx/container.h"
 #include "os/system.h"
@@ -95,24 +97,31 @@ static lnx_status match_ports(lnx_variant *variant, const lnx_model *parent, lnx
     return LNX_OK;
 }
 
+static bool is_same_draw(const lnx_step *a, const lnx_step *b)
+{
+    const char *x = a->node->origin, *y = b->node->origin;
+    return a->draws && b->draws && x && y && strcmp(x, y) == 0;
+}
+
 /* Makes each random step share its count of draws with the same step of the parent, so that a
  * seed's numbers do not repeat. */
 static void share_draws(const lnx_model *model, const lnx_model *parent)
 {
-    for (size_t s = 0, peer = 0; s < model->step_count; s++) {
-        if (!model->steps[s]->draws)
-            continue;
-        while (peer < parent->step_count && !parent->steps[peer]->draws)
-            peer++;
-        if (peer < parent->step_count)
-            ((lnx_step *)model->steps[s])->draws = parent->steps[peer++]->draws;
+    for (size_t s = 0, next = 0; s < model->step_count; s++) {
+        for (size_t peer = next; model->steps[s]->draws && peer < parent->step_count; peer++) {
+            if (is_same_draw(model->steps[s], parent->steps[peer])) {
+                ((lnx_step *)model->steps[s])->draws = parent->steps[peer]->draws;
+                next = peer + 1;
+                break;
+            }
+        }
     }
 }
 
 /* A scalar's axes are compiled in only if an output inherits them, as it does in onnxruntime.
  * Otherwise a second copy of the weights would buy nothing. */
-static lnx_status compile(lnx_variant *variant, const lnx_model *parent, lnx_onnx_model *onnx,
-                          lnx_error *error)
+static lnx_status compile_again(lnx_variant *variant, const lnx_model *parent, lnx_onnx_model *onnx,
+                                lnx_error *error)
 {
     LNX_TRY(lnx_origin_open(parent->origin, onnx, error));
     LNX_TRY(lnx_read_model(onnx, error));
@@ -129,68 +138,100 @@ static lnx_status compile(lnx_variant *variant, const lnx_model *parent, lnx_onn
     lnx_options options = parent->options;
     options.parent = parent;
     LNX_TRY(lnx_model_from_onnx(onnx, parent->label, &options, &variant->model, error));
-    share_draws(variant->model, parent);
     return match_ports(variant, parent, error);
 }
 
-static lnx_status create(const lnx_model *parent, const uint8_t *key, lnx_variant **out,
-                         lnx_error *error)
+static lnx_status compile_for_inputs(lnx_variant *variant, const lnx_model *parent,
+                                     lnx_error *error)
 {
-    lnx_variant *variant = calloc(1, sizeof *variant + lnx_key_size(parent));
-    if (!variant)
-        return lnx_no_memory(error);
-    variant->references = 1;
-    memcpy(variant->key, key, lnx_key_size(parent));
     lnx_onnx_model onnx = {0};
-    lnx_budget budget = {.limits = parent->options.limits};
-    lnx_status status = lnx_budget_enter(&budget, error);
-    if (status == LNX_OK)
-        status = compile(variant, parent, &onnx, error);
-    status = lnx_budget_leave(&budget, status, error);
+    const lnx_status status = compile_again(variant, parent, &onnx, error);
     lnx_onnx_source_close(&onnx.source);
-    if (status == LNX_OK)
-        *out = variant;
-    else
-        lnx_variant_release(variant);
+    return status;
+}
+
+static lnx_status compile_for_outputs(lnx_variant *variant, const lnx_model *parent,
+                                      lnx_error *error)
+{
+    size_t *outputs = calloc(parent->output_count, sizeof *outputs);
+    if (!outputs)
+        return lnx_no_memory(error);
+    for (size_t i = 0; i < parent->output_count; i++)
+        outputs[i] = variant->key[i] ? LNX_NO_OUTPUT : i;
+    const lnx_status status =
+        lnx_model_of_subset(parent, outputs, parent->output_count, &variant->model, error);
+    free(outputs);
     return status;
 }
 
 /* ---- Caching ---- */
 
-/* This is not a mutex, which a child that is forked while another thread compiles could never take.
- * The time between tries is a round figure, short beside a compilation. */
-static void lock(lnx_variant_cache *variants)
+typedef struct request {
+    const lnx_model *parent;
+    const uint8_t *key;
+    size_t key_size, capacity;
+    lnx_status (*compile)(lnx_variant *variant, const lnx_model *parent, lnx_error *error);
+} request;
+
+static lnx_status create(const request *r, lnx_variant **out, lnx_error *error)
 {
-    const int self = lnx_process_id();
-    while (atomic_exchange(&variants->lock_owner, self) == self)
-        lnx_sleep(200e-6);
+    lnx_variant *variant = calloc(1, sizeof *variant + r->key_size);
+    if (!variant)
+        return lnx_no_memory(error);
+    variant->references = 1;
+    memcpy(variant->key, r->key, r->key_size);
+    lnx_budget budget = {.limits = r->parent->limits};
+    lnx_status status = lnx_budget_enter(&budget, error);
+    if (status == LNX_OK)
+        status = r->compile(variant, r->parent, error);
+    status = lnx_budget_leave(&budget, status, error);
+    if (status != LNX_OK) {
+        lnx_variant_release(variant);
+        return status;
+    }
+    if (variant->model)
+        share_draws(variant->model, r->parent);
+    *out = variant;
+    return LNX_OK;
 }
 
-static lnx_status find_or_create(lnx_variant_cache *variants, const lnx_model *model,
-                                 const uint8_t *key, lnx_variant **out, lnx_error *error)
+static lnx_status find_or_create(lnx_variant_cache *cache, const request *r, lnx_variant **out,
+                                 lnx_error *error)
 {
-    for (size_t i = 0; i < LNX_KEPT_VARIANTS && !*out; i++)
-        if (variants->kept[i] && memcmp(variants->kept[i]->key, key, lnx_key_size(model)) == 0)
-            *out = variants->kept[i];
+    *out = NULL;
+    for (size_t i = 0; i < r->capacity && !*out; i++)
+        if (cache->kept[i] && memcmp(cache->kept[i]->key, r->key, r->key_size) == 0)
+            *out = cache->kept[i];
     if (!*out) {
-        LNX_TRY(create(model, key, out, error));
-        lnx_variant *evicted = variants->kept[variants->oldest];
-        variants->kept[variants->oldest] = *out;
-        variants->oldest = (variants->oldest + 1) % LNX_KEPT_VARIANTS;
+        LNX_TRY(create(r, out, error));
+        lnx_variant *evicted = cache->kept[cache->oldest];
+        cache->kept[cache->oldest] = *out;
+        cache->oldest = (cache->oldest + 1) % r->capacity;
         lnx_variant_release(evicted);
     }
     (*out)->references++;
     return LNX_OK;
 }
 
+/* The lock is not a mutex, which a child that is forked while another thread compiles could never
+ * take. The time between tries is a round figure, short beside a compilation. */
+static lnx_status acquire(const lnx_variant_cache *shared, const request *r, lnx_variant **out,
+                          lnx_error *error)
+{
+    lnx_variant_cache *cache = (lnx_variant_cache *)shared;
+    const int self = lnx_process_id();
+    while (atomic_exchange(&cache->lock_owner, self) == self)
+        lnx_sleep(200e-6);
+    const lnx_status status = find_or_create(cache, r, out, error);
+    cache->lock_owner = 0;
+    return status;
+}
+
 lnx_status lnx_variant_acquire(const lnx_model *model, const uint8_t *key, lnx_variant **out,
                                lnx_error *error)
 {
-    *out = NULL;
-    lnx_variant_cache *variants = (lnx_variant_cache *)&model->variants;
-    lock(variants);
-    const lnx_status status = find_or_create(variants, model, key, out, error);
-    variants->lock_owner = 0;
+    const request r = {model, key, lnx_key_size(model), LNX_KEPT_VARIANTS, compile_for_inputs};
+    const lnx_status status = acquire(&model->variants, &r, out, error);
     if (status == LNX_OK)
         return LNX_OK;
     size_t last = lnx_key_size(model) - 1;
@@ -198,4 +239,13 @@ lnx_status lnx_variant_acquire(const lnx_model *model, const uint8_t *key, lnx_v
         last--;
     return lnx_fail_within(error, status, "input \"%.200s\" needs the model to be compiled again",
                            model->inputs[last].name);
+}
+
+lnx_status lnx_subset_acquire(const lnx_model *model, const uint8_t *key, lnx_variant **out,
+                              lnx_error *error)
+{
+    const request r = {model, key, model->output_count, LNX_KEPT_SUBSETS, compile_for_outputs};
+    const lnx_status status = acquire(&model->subsets, &r, out, error);
+    return status == LNX_OK ? LNX_OK
+                            : lnx_fail_within(error, status, "planning the selected outputs");
 }

@@ -18,14 +18,42 @@ static const lnx_executor *choose_executor(const lnx_step *step, const struct ln
     return *row;
 }
 
+/* The step of another plan that has packed the node's weights, or NULL. */
+static const lnx_step *find_packer(const lnx_node *node)
+{
+    for (size_t i = 0; i < node->input_count; i++)
+        if (node->in[i] && node->in[i]->packer)
+            return node->in[i]->packer;
+    return NULL;
+}
+
+static lnx_status borrow_packed(lnx_step *step, const lnx_step *packer,
+                                const struct lnx_kernels *kernels, lnx_error *error)
+{
+    const lnx_executor *executor = packer->executor;
+    const size_t format = packer->packed->format;
+    if (step->node->op != packer->node->op ||
+        !lnx_executor_matches(executor, step->node, kernels) ||
+        executor->packed_size(step->node, kernels, format) !=
+            executor->packed_size(packer->node, kernels, format))
+        return lnx_fail(error, LNX_UNSUPPORTED, "the packed weights do not suit the step");
+    step->packed = packer->packed;
+    step->packed_bytes = packer->packed_bytes;
+    return LNX_OK;
+}
+
 static lnx_status prepare_steps(lnx_plan *plan, const struct lnx_kernels *kernels,
                                 lnx_threads *threads, lnx_arena *arena, lnx_error *error)
 {
     for (lnx_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         const lnx_node *node = step->node;
         size_t format = 0;
-        const lnx_executor *executor = choose_executor(step, kernels, &format);
-        if (executor->packs) {
+        const lnx_step *packer = find_packer(node);
+        const lnx_executor *executor =
+            packer ? packer->executor : choose_executor(step, kernels, &format);
+        if (packer) {
+            LNX_TRY(borrow_packed(step, packer, kernels, error));
+        } else if (executor->packs) {
             size_t bytes = sizeof(lnx_packed) + executor->packed_size(node, kernels, format);
             lnx_status status = lnx_buffer_zeroed(&step->packed_memory, bytes, error);
             if (status != LNX_OK)

@@ -50,7 +50,7 @@ static bool is_worth_folding(const lnx_builder *b, const lnx_node *node)
 {
     size_t operands = 0, results = 0;
     for (size_t i = 0; i < node->input_count; i++) {
-        if (node->in[i] && !lnx_is_constant(node->in[i]))
+        if (node->in[i] && (!lnx_is_constant(node->in[i]) || node->in[i]->packer))
             return false;
         operands += node->in[i] ? lnx_tensor_bytes(&node->in[i]->type) : 0;
     }

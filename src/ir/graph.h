@@ -28,6 +28,8 @@ typedef struct lnx_value {
     lnx_buffer storage;      /* The data, if the constant has its own. */
     struct lnx_value *owner; /* The constant that holds the data, if this one is a view. */
     struct lnx_value *next_large;
+    /* The step of another plan that has packed this constant, whose data may then be gone. */
+    const struct lnx_step *packer;
 
     /* For a container, while importing: the type of its items, and each one if they are known. */
     const struct lnx_value_type *item;

@@ -103,8 +103,9 @@ static lnx_status check_use(const lnx_graph *graph, const lnx_node *node, lnx_va
     if (value->replacement)
         return broken(error, node, "an operand has been replaced");
     if (lnx_is_constant(value))
-        return value->type.data && value->uses ? LNX_OK
-                                               : broken(error, node, "a constant has been freed");
+        return (value->type.data || value->packer) && value->uses
+                   ? LNX_OK
+                   : broken(error, node, "a constant has been freed");
     if (value->graph != graph)
         return broken(error, node, "an operand belongs to another region");
     if (!value->scratch || (value->producer && value->producer->dead))

@@ -341,6 +341,7 @@ static const lnx_node *fusable_layer(lnx_value *value)
 {
     const lnx_node *node = lnx_if_unshared(value) ? value->producer : NULL;
     bool is_fusable = node && lnx_is_layer(node->op) && lnx_has_channels(node) &&
+                      !node->attrs.window.planar_input && !node->attrs.window.planar_result &&
                       (lnx_is_integer_layer(node->op) || value->type.dtype == LNX_FLOAT32);
     return is_fusable ? node : NULL;
 }

@@ -144,7 +144,7 @@ bool lnx_read_qparams(const lnx_node *node, lnx_qparams *out)
     const lnx_value *bytes = quantizes ? node->out[0] : node->in[0];
     double zero = node->in[2] ? lnx_number(node->in[2]) : 0;
     if (real->type.dtype != LNX_FLOAT32 || bytes->type.dtype != LNX_UINT8 || isnan(zero) ||
-        (quantizes && node->attrs.quant.precision != LNX_FLOAT32))
+        node->attrs.quant.multiplies || (quantizes && node->attrs.quant.precision != LNX_FLOAT32))
         return false;
     *out = (lnx_qparams){.scale = (float)lnx_number(node->in[1]), .zero = (int32_t)zero};
     return isnormal(out->scale) && out->scale > 0;

@@ -4,6 +4,7 @@
 
 static const lnx_pass *const passes[] = {
     /* Canonicalization comes first, so that the patterns below can be short. */
+    &lnx_drop_unused_results,
     &lnx_fold_constants,
     &lnx_unify_symbols,
     &lnx_simplify,
@@ -52,22 +53,43 @@ static const lnx_pass *const passes[] = {
     &lnx_name_sources,
 };
 
-lnx_status lnx_optimize(lnx_module *module, lnx_error *error)
+/* The fusions that an output can block, for a graph that has lost some. Each of these passes must
+ * be right on all that any pass makes, and must not read the data of a layer's weights. */
+static const lnx_pass *const repeated_passes[] = {
+    &lnx_drop_unused_results, &lnx_take_products_apart,
+    &lnx_fuse_attention,      &lnx_simplify,
+    &lnx_fuse_activations,    &lnx_fuse_epilogues,
+    &lnx_absorb_transposes,   &lnx_reshape_for_transposes,
+    &lnx_simplify_reshapes,   &lnx_name_sources,
+};
+
+static lnx_status run_passes(lnx_module *module, const lnx_pass *const *list, size_t count,
+                             lnx_error *error)
 {
     lnx_sweep(module);
-    for (size_t i = 0; i < LNX_COUNT_OF(passes); i++) {
+    for (size_t i = 0; i < count; i++) {
         lnx_builder b;
         lnx_builder_init(&b, module, error);
         b.folds_large = true;
         b.unfolded = &lnx_op_dequantize;
-        if (passes[i]->hazards)
-            lnx_mark_sensitive(b.graph, passes[i]->hazards);
-        if (passes[i]->run)
-            passes[i]->run(&b);
+        if (list[i]->hazards)
+            lnx_mark_sensitive(b.graph, list[i]->hazards);
+        if (list[i]->run)
+            list[i]->run(&b);
         else
-            lnx_rewrite_all(&b, passes[i]->rewrite);
+            lnx_rewrite_all(&b, list[i]->rewrite);
         LNX_TRY(b.status);
         lnx_sweep(module);
     }
     return lnx_verify(module, error);
+}
+
+lnx_status lnx_optimize(lnx_module *module, lnx_error *error)
+{
+    return run_passes(module, passes, LNX_COUNT_OF(passes), error);
+}
+
+lnx_status lnx_optimize_again(lnx_module *module, bool fuses, lnx_error *error)
+{
+    return run_passes(module, repeated_passes, fuses ? LNX_COUNT_OF(repeated_passes) : 1, error);
 }

@@ -5,3 +5,7 @@
 
 /* Runs every pass in order, and leaves the module swept and verified. */
 lnx_status lnx_optimize(lnx_module *module, lnx_error *error);
+
+/* For a module that has lost outputs: removes what only those needed. With fuses, which is for one
+ * that has been optimized, it also makes the fusions that they blocked. */
+lnx_status lnx_optimize_again(lnx_module *module, bool fuses, lnx_error *error);

@@ -41,7 +41,7 @@ static bool has_trained_weights(const lnx_node *layer)
         w = w->producer->in[0];
     if (layer->op == &lnx_op_lowbit_matmul || lnx_made_by(w, &lnx_op_dequantize))
         return true;
-    size_t count = lnx_is_constant(w) ? lnx_tensor_count(&w->type) : 0, fine = 0;
+    size_t count = lnx_is_constant(w) && w->type.data ? lnx_tensor_count(&w->type) : 0, fine = 0;
     for (size_t i = 0; count >= SAMPLES && i < SAMPLES; i++) {
         double steps = 256 * lnx_get_real(&w->type, i * count / SAMPLES);
         fine += steps != floor(steps);

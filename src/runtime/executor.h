@@ -68,7 +68,8 @@ typedef struct lnx_executor {
     /* The size of the packed data, or 0 for a format that the node cannot have. This is also the
      * whole check of stored weights, so it must not read constants' data. */
     size_t (*packed_size)(const lnx_node *node, const struct lnx_kernels *kernels, size_t format);
-    /* Fills the data, which is zeroed, in the format that is set. threads may be NULL. */
+    /* Fills the data, which is zeroed, in the format that is set. threads may be NULL. The data
+     * must not depend on a layer's epilogue, since a plan for fewer outputs may share it. */
     void (*pack)(const lnx_node *node, const struct lnx_kernels *kernels, lnx_threads *threads,
                  lnx_packed *packed);
 } lnx_executor;

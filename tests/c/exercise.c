@@ -122,7 +122,8 @@ lnx_status run_on(lnx_context *context, const lnx_model *model, const made_input
     LNX_TRY(lnx_context_run(context, error));
     *digest = 0;
     for (size_t i = 0; i < lnx_model_output_count(model); i++)
-        *digest = mix(*digest, digest_of(lnx_context_output(context, i)));
+        if (lnx_context_output(context, i))
+            *digest = mix(*digest, digest_of(lnx_context_output(context, i)));
     return LNX_OK;
 }
 
@@ -167,6 +168,7 @@ size_t exercise(const lnx_model *model, unsigned seed)
     for (size_t i = 0; i < LNX_COUNT_OF(seeds); i++) {
         made_inputs inputs;
         uint64_t digest;
+        lnx_context_select_outputs(context, &(size_t){0}, i == 2, NULL);
         if (make_inputs(&inputs, model, seeds[i]))
             successes += is_success(run_on(context, model, &inputs, &digest, &error), &error);
         free_inputs(&inputs);

@@ -28,6 +28,7 @@ static lnx_status run_both(subject *s, const lnx_model *model, lnx_context *cont
 {
     for (size_t i = 0; i < 2; i++) {
         uint64_t own = 0;
+        LNX_TRY(lnx_context_select_outputs(context, &(size_t){0}, i, error));
         if (s->runs[i])
             LNX_TRY(run_on(context, model, &s->inputs[i], &own, error));
         *digest = *digest * 31 + (s->is_repeatable ? own : 0);

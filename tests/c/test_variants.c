@@ -1,4 +1,4 @@
-/* Overriding initializers through the public API. */
+/* Overriding initializers and selecting outputs through the public API. */
 #include <pthread.h>
 #include <string.h>
 
@@ -53,16 +53,75 @@ static void *accumulate(void *model)
     return NULL;
 }
 
+/* Closes the model afterwards. */
+static void run_in_two_threads(lnx_model *model, void *(*work)(void *model))
+{
+    pthread_t other;
+    CHECK(pthread_create(&other, NULL, work, model) == 0, "no thread");
+    work(model);
+    pthread_join(other, NULL);
+    lnx_model_close(model);
+}
+
 static void test_model(lnx_model *model)
 {
     CHECK(lnx_model_input_count(model) == 1 && lnx_model_overridable_count(model) == 3 &&
               strcmp(lnx_port_name(lnx_model_overridable(model, 2)), "c") == 0,
           "the ports are wrong");
-    pthread_t other;
-    CHECK(pthread_create(&other, NULL, accumulate, model) == 0, "no thread");
-    accumulate(model);
-    pthread_join(other, NULL);
-    lnx_model_close(model);
+    run_in_two_threads(model, accumulate);
+}
+
+static const char *const outputs[] = {"y", "x", "a", "b", "c"};
+
+/* Goes through more subsets than the model keeps, with and without an override. */
+static void *select_in_turn(void *model)
+{
+    lnx_context *context;
+    REQUIRE(lnx_context_create(model, &context, &error));
+    float x = 0;
+    set(context, "x", &x);
+    for (unsigned turn = 0; turn < 100; turn++) {
+        const unsigned selected = turn * 7 % 32 | 1U << turn % 2;
+        size_t indices[LNX_COUNT_OF(outputs)], count = 0;
+        for (size_t i = 0; i < LNX_COUNT_OF(outputs); i++)
+            if (selected >> i & 1)
+                indices[count++] = i;
+        const float a = turn % 3 ? defaults[0] : overrides[0];
+        set(context, "a", turn % 3 ? NULL : &a);
+        REQUIRE(lnx_context_select_outputs(context, indices, count, &error));
+        REQUIRE(lnx_context_run(context, &error));
+        const float expected[] = {x + a + 110, x, a, 10, 100};
+        for (size_t i = 0; i < LNX_COUNT_OF(outputs); i++) {
+            const lnx_tensor *output = lnx_context_output(context, i);
+            CHECK(selected >> i & 1 ? output && lnx_tensor_number(output, 0) == expected[i]
+                                    : !output,
+                  "turn %u has the wrong %s", turn, outputs[i]);
+        }
+        CHECK(lnx_model_step_count(lnx_context_model(context)) == 0 || selected & 1,
+              "turn %u computes the sum", turn);
+        REQUIRE(lnx_context_set_input(context, "x", lnx_context_output(context, turn % 2), &error));
+        x = expected[turn % 2];
+    }
+    CHECK(lnx_context_select_outputs(context, &(size_t){5}, 1, &error) == LNX_INVALID_ARGUMENT,
+          "an output that does not exist is selected");
+    REQUIRE(lnx_context_select_outputs(context, NULL, 0, &error));
+    REQUIRE(lnx_context_run(context, &error));
+    for (size_t i = 0; i < LNX_COUNT_OF(outputs); i++)
+        CHECK(lnx_context_output(context, i), "%s is missing", outputs[i]);
+    lnx_context_destroy(context);
+    return NULL;
+}
+
+static void test_selecting(void)
+{
+    lnx_options *options;
+    lnx_model *model;
+    REQUIRE(lnx_options_create(&options, &error));
+    for (size_t i = 0; i < LNX_COUNT_OF(outputs); i++)
+        REQUIRE(lnx_options_add_output(options, outputs[i], &error));
+    REQUIRE(lnx_model_open_borrowed(sum_model, sizeof sum_model - 1, options, &model, &error));
+    lnx_options_destroy(options);
+    run_in_two_threads(model, select_in_turn);
 }
 
 int main(void)
@@ -84,5 +143,6 @@ int main(void)
     REQUIRE(lnx_model_open(path, NULL, &model, &error));
     CHECK(remove(path) == 0, "the file stays");
     test_model(model);
+    test_selecting();
     return 0;
 }

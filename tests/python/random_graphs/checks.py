@@ -3,12 +3,14 @@
 import functools
 import math
 import os
+import random
 import re
 from unittest import mock
 
 import dialects
 import helpers
 import numpy as np
+from onnx import helper
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
 from .value import RUNS, is_fixed
@@ -80,6 +82,17 @@ def run_onnxruntime(g, model, feeds):
     return results
 
 
+def check_among_others(model, feeds, expected, outputs):
+    """Inner tensors that are outputs too, but are not asked for, must change nothing."""
+    names = [y.name for y in outputs]
+    inner = [name for node in model.graph.node for name in node.output if name not in ("", *names)]
+    chosen = random.Random(len(inner)).sample(inner, len(inner) // 3)
+    model.graph.output.extend(map(helper.make_empty_tensor_value_info, chosen))
+    session = helpers.open_lonnx(model)
+    for run, feed in enumerate(feeds):
+        assert_within_bounds(session.run(names, feed), expected[run], outputs, f"subset, run {run}")
+
+
 def check(g, outputs, threads):
     """Returns what the graph turned out to cover, as a set of words."""
     model, feeds = g.model(outputs), [g.feed(run) for run in range(RUNS)]
@@ -98,6 +111,7 @@ def check(g, outputs, threads):
             assert_within_bounds(ours, expected[run], outputs, f"{isa}, reference, run {run}")
             if run in theirs:
                 assert_within_bounds(ours, theirs[run], outputs, f"{isa}, onnxruntime, run {run}")
+    check_among_others(model, feeds, expected, outputs)
     return describe(g, outputs, optimized) | (
         {REFUSED} if len(theirs) < RUNS and not g.is_extreme else set()
     )
