@@ -20,7 +20,14 @@ _Static_assert(1 << (GROUP_SIZES - 1) == LNX_MAX_GROUP && LNX_MAX_GROUP == LANES
                "a vector of inputs holds whole groups");
 
 /* Relative costs for one row and one K iteration. All but the last are for a vector of columns. */
-enum { SHORT_COST = 16, GROUP_COST = 12, WIDE_COST = 35, EXCESS_COST = 80, LISTING_COST = 400 };
+enum { SHORT_COST = 16, GROUP_COST = 12, EXCESS_COST = 80, LISTING_COST = 400 };
+
+/* AMD's cores add beside their multiplications, so widening costs them little more than groups of
+ * one iteration do. On Intel's, the additions compete for the same three ports. */
+static size_t widened_cost(void)
+{
+    return __builtin_cpu_is("amd") ? 30 : 41;
+}
 
 typedef int16_t signed_shorts __attribute__((vector_size(4 * LANES)));
 
@@ -43,24 +50,42 @@ static int16_t input_bound(const lnx_split *s)
     return s->has_small_weights ? INT16_MAX / LNX_SMALL_WEIGHT : -INT16_MIN / -INT8_MIN;
 }
 
-/* Joins the kernel rows of each row, and pads it with the zero point. A store may run on into what
- * is written next. */
-static void gather(const lnx_split *shared)
+INLINE void copy_piece(char *to, const char *from, size_t size)
 {
-    const lnx_split s = *shared; /* A copy stays in registers: the stores could alias it. */
-    const size_t whole = s.kc / sizeof(ints) * sizeof(ints), left = lnx_divide_up(s.kc - whole, KR);
+    if (size == sizeof(ints)) /* gcc would copy a vector in halves. */
+        store_ints(to, load_ints(from, LANES), LANES);
+    else
+        memcpy(to, from, size);
+}
+
+/* Joins the kernel rows of each row, and pads it with the zero point. Pieces have a known size, so
+ * the last overlaps the one before, or runs on into what is written next. */
+INLINE void gather_pieces(lnx_split s, size_t size)
+{
+    const size_t last = lnx_max(s.kc, size) - size;
     const ints padding = (ints)((bytes){0} + s.zero);
     for (size_t r = 0; r < s.row_count; r++) {
         char *to = s.data + r * s.stride;
         for (size_t k = 0; k < s.kernel_rows; k++, to += s.kc) {
             const char *from = s.rows[r] + s.offsets[k];
-            for (size_t at = 0; at < whole; at += sizeof(ints))
-                store_ints(to + at, load_ints(from + at, LANES), LANES);
-            if (left)
-                store_ints(to + whole, load_ints(from + whole, left), LANES);
+            for (size_t at = 0; at < last; at += size)
+                copy_piece(to + at, from + at, size);
+            copy_piece(to + last, from + last, size);
         }
         store_ints(to, padding, LANES);
     }
+}
+
+static void gather(const lnx_split *s)
+{
+    if (s->kc >= sizeof(ints))
+        gather_pieces(*s, sizeof(ints));
+    else if (s->kc >= 16)
+        gather_pieces(*s, 16);
+    else if (s->kc >= 8)
+        gather_pieces(*s, 8);
+    else
+        gather_pieces(*s, KR);
 }
 
 INLINE bytes less_or_zero(bytes a, bytes b)
@@ -101,7 +126,7 @@ static void choose_group(lnx_split *s)
     for (size_t i = 0; i < sizeof(bytes); i++)
         depth = ((bytes)below)[i] > depth ? ((bytes)below)[i] : depth;
 
-    size_t least = count * LANES * s->vectors * WIDE_COST;
+    size_t least = count * LANES * s->vectors * widened_cost();
     s->group = s->base = 0;
     UNROLL
     for (size_t size = 0; size < GROUP_SIZES; size++) {
@@ -293,13 +318,10 @@ INLINE void multiply_groups(uints *sums, position p, size_t group, size_t rows, 
 
 /* For groups of one iteration. With the ones in memory, the sums of 32 bits fit in the registers.
  */
-INLINE void multiply_singly(uints *stored, position p, size_t rows, size_t vectors)
+INLINE void multiply_singly(uints sums[MR][TILE_VECTORS], position p, size_t rows, size_t vectors)
 {
     static const uints ones = {0x10001, 0x10001, 0x10001, 0x10001,
                                0x10001, 0x10001, 0x10001, 0x10001};
-    uints sums[MR][TILE_VECTORS];
-    EACH_SUM (r, v)
-        sums[r][v] = stored[r * vectors + v];
     do {
         ints w[TILE_VECTORS];
         load_weight_row(w, &p, vectors);
@@ -311,15 +333,11 @@ INLINE void multiply_singly(uints *stored, position p, size_t rows, size_t vecto
         }
         advance(&p, vectors);
     } while (p.at != p.end);
-    EACH_SUM (r, v)
-        stored[r * vectors + v] = sums[r][v];
 }
 
-INLINE void multiply_widened(uints *stored, position p, size_t odd_at, size_t rows, size_t vectors)
+INLINE void multiply_widened(uints sums[MR][TILE_VECTORS], position p, size_t odd_at, size_t rows,
+                             size_t vectors)
 {
-    uints sums[MR][TILE_VECTORS];
-    EACH_SUM (r, v)
-        sums[r][v] = stored[r * vectors + v];
     do {
         UNROLL
         for (size_t odd = 0; odd < 2; odd++) {
@@ -332,14 +350,13 @@ INLINE void multiply_widened(uints *stored, position p, size_t odd_at, size_t ro
                 w[v] = odd ? odd_weights(from) : even_weights(from);
             }
             EACH_SUM (r, v) {
-                sums[r][v] += multiply_pairs(load_splat(p.rows[r] + at), w[v]);
-                PIN(sums[r][v]);
+                uints products = multiply_pairs(load_splat(p.rows[r] + at), w[v]);
+                /* gcc would move the sums from register to register, and spill one. */
+                __asm__("vpaddd %1, %0, %0" : "+x"(sums[r][v]) : "x"(products));
             }
         }
         advance(&p, vectors);
     } while (p.at != p.end);
-    EACH_SUM (r, v)
-        stored[r * vectors + v] = sums[r][v];
 }
 
 INLINE void split_tile(const lnx_tile *tile, size_t rows, size_t vectors)
@@ -352,19 +369,23 @@ INLINE void split_tile(const lnx_tile *tile, size_t rows, size_t vectors)
     UNROLL
     for (size_t r = 0; r < rows; r++)
         p.rows[r] = tile->rows[r];
-    uints *restrict sums = tile->sums;
-    const uints *restrict start = tile->start;
-    const lnx_split *s = tile->split;
-    if (start) {
+    uints sums[MR][TILE_VECTORS], *const stored = tile->sums;
+    const size_t group = tile->split->group;
+    if (tile->start) {
         EACH_SUM (r, v)
-            sums[r * vectors + v] = start[v];
+            sums[r][v] = ((const uints *)tile->start)[v];
+    } else {
+        EACH_SUM (r, v)
+            sums[r][v] = stored[r * vectors + v];
     }
-    if (s->group > 1)
-        multiply_groups(sums, p, s->group, rows, vectors);
-    else if (s->group)
+    if (group == 0)
+        multiply_widened(sums, p, copy_bytes(tile->split), rows, vectors);
+    else if (group == 1)
         multiply_singly(sums, p, rows, vectors);
-    else
-        multiply_widened(sums, p, copy_bytes(s), rows, vectors);
+    EACH_SUM (r, v)
+        stored[r * vectors + v] = sums[r][v];
+    if (group > 1)
+        multiply_groups(stored, p, group, rows, vectors);
 }
 
 /* clang-format off */
