@@ -28,6 +28,9 @@ if(LONNX_SANITIZE)
     add_compile_definitions(LNX_SANITIZED)
     add_link_options(-fsanitize=${LONNX_SANITIZE})
 endif()
+if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+    list(APPEND optimize_loops -fno-ipa-cp-clone) # Its copies of the epilogue take 70 KB for each set.
+endif()
 find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
@@ -36,7 +39,13 @@ file(GLOB os_sources src/os/*.c)
 set_source_files_properties(${os_sources} PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
 # Their loops are left to the vectorizer.
 set_source_files_properties(src/cpu/kernels/pack.c src/cpu/rope.c
-    PROPERTIES COMPILE_OPTIONS ${optimize_loops})
+    PROPERTIES COMPILE_OPTIONS "${optimize_loops}")
+
+# These run only while a model is opened or examined, so they are built for size.
+if(NOT LONNX_SANITIZE)
+    file(GLOB_RECURSE front_end src/rules/*.c src/import/*.c src/export/*.c src/plugin/*.c src/tools/*.c)
+    set_source_files_properties(${front_end} PROPERTIES COMPILE_OPTIONS -Os)
+endif()
 
 # An instruction set's folder is built only for the processors that match, with the flags that follow.
 list(FILTER sources EXCLUDE REGEX "/src/cpu/kernels/[^/]+/[^/]+$")
@@ -51,6 +60,8 @@ macro(add_instruction_set name processors)
     endif()
 endmacro()
 add_instruction_set(portable .*)
+# Few processors lack a better set, so this one's vector code is not unrolled further.
+set_source_files_properties(src/cpu/kernels/portable/kernels.c PROPERTIES COMPILE_OPTIONS "")
 add_instruction_set(avx2 x86_64|AMD64 -mavx2 -mfma)
 add_instruction_set(avxvnni x86_64|AMD64 -mavx2 -mfma -mavxvnni)
 add_instruction_set(avx512 x86_64|AMD64 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "cpu/kernels/kernels.h"
+#include "os/once.h"
 
 static bool always(void)
 {
@@ -66,11 +67,32 @@ static const struct {
     const lnx_kernels *kernels;
 } sets[] = {INSTRUCTION_SETS};
 
+static lnx_kernels completed[LNX_COUNT_OF(sets)];
+
+/* Gives each set the fields that it leaves empty, from the row above. Each field is one word. */
+static void complete_tables(void)
+{
+    uintptr_t fields[sizeof(lnx_kernels) / sizeof(uintptr_t)] = {0}, own[LNX_COUNT_OF(fields)];
+    for (size_t i = 0; i < LNX_COUNT_OF(sets); i++) {
+        memcpy(own, sets[i].kernels, sizeof own);
+        for (size_t field = 0; field < LNX_COUNT_OF(fields); field++)
+            fields[field] = own[field] ? own[field] : fields[field];
+        memcpy(&completed[i], fields, sizeof fields);
+    }
+}
+
+static const lnx_kernels *kernels_of(size_t set)
+{
+    static lnx_once once = LNX_ONCE_INIT;
+    lnx_call_once(&once, complete_tables);
+    return &completed[set];
+}
+
 const lnx_kernels *lnx_usable_kernels(size_t index)
 {
     for (size_t i = 0; i < LNX_COUNT_OF(sets); i++)
         if (sets[i].usable() && index-- == 0)
-            return sets[i].kernels;
+            return kernels_of(i);
     return NULL;
 }
 
@@ -79,7 +101,7 @@ lnx_status lnx_choose_kernels(const char *cap, const lnx_kernels **out, lnx_erro
     bool is_capped = cap && *cap;
     for (size_t i = 0; i < LNX_COUNT_OF(sets); i++) {
         if (sets[i].usable())
-            *out = sets[i].kernels;
+            *out = kernels_of(i);
         if (is_capped && strcmp(cap, sets[i].kernels->name) == 0)
             return LNX_OK;
     }

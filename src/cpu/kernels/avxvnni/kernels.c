@@ -14,5 +14,5 @@ INLINE ints wide_dot(ints sums, ints inputs, ints weights)
 }
 
 #define ISA_NAME avxvnni
-#define TYPED_KERNELS lnx_avx2_typed_kernels
+#define ONLY_DOT_KERNELS
 #include "cpu/kernels/templates/table.h"

@@ -10,5 +10,5 @@ INLINE ints dot(ints sums, ints inputs, ints weights)
 }
 
 #define ISA_NAME dotprod
-#define TYPED_KERNELS lnx_neon_typed_kernels
+#define ONLY_DOT_KERNELS
 #include "cpu/kernels/templates/table.h"

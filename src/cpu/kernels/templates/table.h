@@ -17,25 +17,33 @@
 #include "cpu/kernels/templates/trigonometry.h"
 #include "cpu/kernels/templates/winograd.h"
 
-/* A set has its own typed.c, unless it defines TYPED_KERNELS as the table of a set below it. */
-#ifndef TYPED_KERNELS
-#define TYPED_TABLE(isa) lnx_##isa##_typed_kernels
-#define TYPED_TABLE_OF(isa) TYPED_TABLE(isa) /* This level expands ISA_NAME. */
-#define TYPED_KERNELS TYPED_TABLE_OF(ISA_NAME)
-#endif
-extern const struct lnx_typed_kernels TYPED_KERNELS;
+#define NAME_OF(isa, table) lnx_##isa##_##table
+#define TABLE_OF(isa, table) NAME_OF(isa, table) /* This level expands ISA_NAME. */
+#define TEXT(isa) #isa
+#define TEXT_OF(isa) TEXT(isa)
 
-#define DEFINE_TABLE(isa, ...) const lnx_kernels lnx_##isa##_kernels = {.name = #isa, __VA_ARGS__}
-#define DEFINE_KERNELS(...) DEFINE_TABLE(__VA_ARGS__) /* This level expands ISA_NAME. */
+extern const struct lnx_typed_kernels TABLE_OF(ISA_NAME, typed_kernels);
 
 /* clang-format off */
-DEFINE_KERNELS(ISA_NAME, .lanes = LANES, .typed = &TYPED_KERNELS,
-    .floats = &FLOAT_GEMM, .bytes = &BYTE_GEMM,
-    .depthwise_floats = &depthwise_floats, .depthwise_bytes = &depthwise_bytes,
-    .winograd_floats = &winograd_floats, .winograd_bytes = &winograd_bytes,
-    .planar = &planar_kernels,
+/* The fields that depend on the integer dot products. */
+#define DOT_KERNELS .name = TEXT_OF(ISA_NAME), \
+    .bytes = &BYTE_GEMM, \
+    .depthwise_bytes = &depthwise_bytes, .winograd_bytes = &winograd_bytes, \
+    .prepare = prepare, .interleave = interleave
+
+#ifdef ONLY_DOT_KERNELS /* The compiler discards the full table, and all that only it refers to. */
+const lnx_kernels TABLE_OF(ISA_NAME, kernels) = {DOT_KERNELS};
+__attribute__((unused)) static
+#define FULL_TABLE discarded
+#else
+#define FULL_TABLE TABLE_OF(ISA_NAME, kernels)
+#endif
+const lnx_kernels FULL_TABLE = {DOT_KERNELS,
+    .lanes = LANES, .typed = &TABLE_OF(ISA_NAME, typed_kernels),
+    .floats = &FLOAT_GEMM, .depthwise_floats = &depthwise_floats,
+    .winograd_floats = &winograd_floats, .planar = &planar_kernels,
     .gemv_lowbit = gemv_lowbit, .unpack_lowbit = unpack_lowbit, .lowbit = &float_gemm,
-    .prepare = prepare, .finish = finish_stored, .widen = widen, .interleave = interleave,
+    .finish = finish_stored, .widen = widen,
 
     .abs = abs_row, .neg = neg_row, .sqrt = sqrt_row, .erf = erf_row, .gelu = gelu_row,
     .round = round_row, .floor = floor_row, .ceil = ceil_row, .clamp = clamp_row,
@@ -57,5 +65,5 @@ DEFINE_KERNELS(ISA_NAME, .lanes = LANES, .typed = &TYPED_KERNELS,
 
     .minmax = minmax, .sum = sum_row, .softmax = softmax, .log_softmax = log_softmax, .norm = norm_row,
     .max_bytes = max_bytes, .max_floats = max_floats, .sum_floats = sum_floats,
-    .gemv = gemv, .gemv_transposed = gemv_transposed, .transpose = transpose, .zip = zip_any);
+    .gemv = gemv, .gemv_transposed = gemv_transposed, .transpose = transpose, .zip = zip_any};
 /* clang-format on */

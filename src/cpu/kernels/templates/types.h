@@ -15,6 +15,7 @@
  *
  * These are optional, and each HAS_ macro announces what stands beside it:
  *
+ *     ONLY_DOT_KERNELS              all but its integer tiles are those of the row above in isa.c
  *     FLOAT_GEMM, BYTE_GEMM         its own LNX_GEMM_CONFIG, of at most TILE_VECTORS vectors
  *     INPUT_OFFSET                  what every integer tile subtracts from each input
  *     HAS_WIDE_DOT                  wide_dot on pairs of int16, and load_widened, for Winograd
