@@ -317,6 +317,18 @@ static void try_long_sums(void)
                      tolerance});
 }
 
+/* Bytes that are summed as floats are exact only in blocks. */
+static void try_long_integer_sums(void)
+{
+    trial t = {
+        &lnx_op_qconv,
+        {.layer.group = 5, .dtype = LNX_INT32, .window = plain_window},
+        {RANDOM(LNX_UINT8, 253, 255, 1, 31, 30, 5), RANDOM(LNX_UINT8, 253, 255, 5, 1, 30, 21)},
+        1U << LNX_LAYER_W,
+        "depthwise"};
+    run_trial(&t);
+}
+
 /* Integers take Winograd's method on some instruction sets only, and so another epilogue. */
 static void try_negative_zero(void)
 {
@@ -340,6 +352,7 @@ int main(void)
     }
     try_blocked_extreme(1, INFINITY);
     try_long_sums();
+    try_long_integer_sums();
     try_negative_zero();
     for (int i = 0; i < 18; i++)
         try_winograd(i % 3, i < 16 ? 7 : 57);

@@ -1,361 +1,325 @@
-/* Convolutions with one filter for each channel.
- *
- * Floats are read where they lie. Bytes are first interleaved, so that a 32-bit lane holds the
- * inputs under a group of the window's rows. A weight less its zero point may not fit in int8; it
- * is then the sum of several pieces, each with taps of its own. */
-#include <math.h>
-#include <stdlib.h>
+#include "cpu/gemm/depthwise.h"
+
+#include <string.h>
 
 #include "cpu/gemm/operands.h"
 #include "cpu/parallel.h"
 
-/* A task computes segments, which are pieces of a row of outputs. Their limits are round figures.
- */
+/* All but the last are round figures. */
 enum {
-    SEGMENT_BYTES = 12 << 10, /* A segment's inputs stay in the first-level cache. */
-    MIN_SEGMENT = 15,         /* Its outputs fill a few tiles, however many channels they have. */
-    MAX_SEGMENT = 120,
-    MAX_PIECES = 3 /* A weight less its zero point is at most 255, which is 127 + 127 + 1. */
+    RING_BYTES = 26 << 10,  /* A ring stays in the first-level cache. */
+    PATCH_BYTES = 96 << 10, /* The inputs of a patch stay in the second while its panels pass. */
+    MIN_LINES = 7,          /* A patch of fewer lines would mostly fill its ring. */
+    MAX_LINES = 32,
+    EXACT_TERMS = 256 /* So many products of two bytes add up to less than 2^24, as floats. */
 };
 
-/* The packed weights are [panel][tap][channel][KR], with every panel but the last as wide as a
- * tile. For bytes, each channel's sum of weights follows. The packed format is pieces - 1. */
-typedef struct layout {
-    size_t pieces, row_groups, taps;
-    size_t kr, lane_bytes; /* The window's rows in a group, and their weights' size. */
-    size_t nr, sums_at, bytes;
-} layout;
+/* What a worker keeps at the start of its scratch. */
+typedef struct worker_state {
+    lnx_depthwise_patch patch;
+    void *result;
+    uint32_t padding[LNX_MAX_NR],
+        ring_padding[LNX_MAX_NR]; /* A pixel of the input, and the ring. */
+} worker_state;
 
-static layout lay_out(const lnx_kernels *kernels, const lnx_tensor *w, size_t format)
+static size_t ring_pixel_bytes(const lnx_depthwise *d)
 {
-    const bool is_float = w->dtype == LNX_FLOAT32;
-    const size_t channels = (size_t)w->dims[0];
-    const lnx_gemm_config *config = is_float ? kernels->depthwise_floats : kernels->depthwise_bytes;
-    layout l = {.pieces = format + 1, .kr = config->kr, .nr = config->vectors * kernels->lanes};
-    l.lane_bytes = config->kr * config->weight_size;
-    l.row_groups = lnx_divide_up((size_t)lnx_dims_product(w, 2, w->rank - 1), l.kr);
-    l.taps = l.pieces * l.row_groups * (size_t)w->dims[w->rank - 1];
-    lnx_buffer_part(&l.bytes, lnx_round_up(channels, kernels->lanes) * l.taps * l.lane_bytes);
-    l.sums_at = lnx_buffer_part(&l.bytes, is_float ? 0 : channels * sizeof(int32_t));
-    return l;
+    return d->nr * sizeof(int32_t);
 }
 
-static int centred_weight(const lnx_matrices *m, size_t channel, size_t tap)
+static size_t span_of(const lnx_geometry *g, size_t outputs)
 {
-    lnx_weights w = lnx_matrix_weights(m, channel);
-    return lnx_centred_weight(&w, 0, tap);
+    return (outputs - 1) * g->stride[2] + (g->kernel[2] - 1) * g->dilation[2] + 1;
 }
 
-static bool scan(const lnx_node *node, const lnx_kernels *kernels, size_t *format)
+/* Sets the layout of a ring's row, for strips of that many outputs. */
+static void lay_out_row(lnx_depthwise *d, size_t outputs)
 {
-    (void)kernels;
-    const lnx_matrices m = lnx_constant_matrices(node);
-    size_t pieces = 1;
-    for (size_t i = 0; m.first.dtype != LNX_FLOAT32 && i < m.count * m.taps; i++) {
-        int weight = centred_weight(&m, i / m.taps, i % m.taps);
-        pieces =
-            lnx_max(pieces, lnx_divide_up((size_t)abs(weight), weight < 0 ? -INT8_MIN : INT8_MAX));
-    }
-    *format = pieces - 1;
-    return true;
+    const lnx_geometry *g = &d->g;
+    d->is_span = g->stride[2] <= 2 && span_of(g, outputs) <= g->kernel[2] * outputs;
+    d->run_pixels = d->is_span ? span_of(g, outputs) : outputs;
+    d->patch.row_bytes = d->run_pixels * (d->is_span ? 1 : g->kernel[2]) * ring_pixel_bytes(d);
 }
 
-static size_t packed_size(const lnx_node *node, const lnx_kernels *kernels, size_t format)
+static void cut_strips(lnx_depthwise *d)
 {
-    const lnx_tensor *w = &node->in[LNX_LAYER_W]->type;
-    return format < (w->dtype == LNX_FLOAT32 ? 1 : MAX_PIECES) ? lay_out(kernels, w, format).bytes
-                                                               : 0;
+    const size_t width = d->g.out[2];
+    size_t longest = LNX_MAX_STRIP + LNX_MAX_SLIDE_PIXELS;
+    do {
+        longest -= LNX_MAX_SLIDE_PIXELS;
+        lay_out_row(d, longest);
+    } while (longest > LNX_MAX_SLIDE_PIXELS &&
+             d->patch.row_bytes > RING_BYTES / d->patch.window_rows);
+    d->strip_pixels = lnx_divide_up(width, lnx_divide_up(width, longest));
+    d->strips = lnx_divide_up(width, d->strip_pixels);
+    lay_out_row(d, lnx_round_up(d->strip_pixels, LNX_MAX_SLIDE_PIXELS));
 }
 
-/* Writes a weight as int8 pieces that add up to it, stride bytes apart. */
-static void put_pieces(char *to, size_t stride, int weight)
+/* Cuts the window into kernel rows, and long sums into blocks. Those of floats show in the results,
+ * so they depend on the window alone. */
+static void cut_window(lnx_depthwise *d)
 {
-    for (; weight; to += stride) {
-        int piece = (int)lnx_clamp(weight, INT8_MIN, INT8_MAX);
-        *to = (char)piece;
-        weight -= piece;
-    }
+    const lnx_geometry *g = &d->g;
+    lnx_depthwise_patch *p = &d->patch;
+    const size_t taps = d->layout.taps;
+    p->step = d->is_span ? g->stride[2] : 1;
+    p->source_step = (d->is_span ? 1 : g->stride[2]) * d->pixel_bytes;
+    p->width = d->is_span && g->dilation[2] == 1 ? 7 : 1;
+    while (g->kernel[2] % p->width)
+        p->width -= 2;
+    p->block = p->kernel_rows = taps / p->width;
+    if (d->is_float && taps > LNX_LONGEST_SUM)
+        p->block = LNX_SUM_TERMS / p->width;
+    else if (!d->is_float && d->layout.config->lane_rows == 1)
+        p->block = EXACT_TERMS / p->width;
 }
 
-static void pack(const lnx_node *node, const lnx_kernels *kernels, lnx_threads *threads,
-                 lnx_packed *packed)
+static void lay_out_scratch(lnx_depthwise *d)
 {
-    (void)threads;
-    const lnx_tensor *w = &node->in[LNX_LAYER_W]->type;
-    const lnx_matrices m = lnx_constant_matrices(node);
-    const layout l = lay_out(kernels, w, packed->format);
-    const size_t window_width = (size_t)w->dims[w->rank - 1];
-    for (size_t channel = 0; channel < m.count; channel++) {
-        size_t first = channel / l.nr * l.nr; /* The first channel of this one's panel. */
-        size_t tap_bytes =
-            lnx_min(l.nr, lnx_round_up(m.count - first, kernels->lanes)) * l.lane_bytes;
-        char *lane = packed->data + (first * l.taps + channel - first) * l.lane_bytes;
-        for (size_t tap = 0; tap < m.taps; tap++) {
-            size_t row = tap / window_width, row_group = row / l.kr;
-            char *to = lane + (row_group * window_width + tap % window_width) * tap_bytes;
-            if (w->dtype == LNX_FLOAT32) {
-                memcpy(to, m.first.data + (channel * m.taps + tap) * sizeof(float), sizeof(float));
-                continue;
-            }
-            int weight = centred_weight(&m, channel, tap);
-            put_pieces(to + row % l.kr, l.row_groups * window_width * tap_bytes, weight);
-            ((uint32_t *)(packed->data + l.sums_at))[channel] += (uint32_t)weight;
+    const lnx_depthwise_patch *p = &d->patch;
+    size_t *bytes = &d->worker_bytes;
+    lnx_buffer_part(bytes, sizeof(worker_state));
+    d->params_at = lnx_buffer_part(bytes, d->panels * sizeof(lnx_epilogue_params));
+    d->sources_at = lnx_buffer_part(bytes, d->max_lines * p->window_rows * sizeof(char *));
+    d->runs_at = lnx_buffer_part(bytes, d->g.kernel[2] * sizeof(lnx_pixel_run));
+    d->offsets_at = lnx_buffer_part(bytes, p->kernel_rows * sizeof(size_t));
+    d->rows_at = lnx_buffer_part(bytes, p->kernel_rows * sizeof(char *));
+    d->ring_at = lnx_buffer_part(bytes, lnx_times(p->window_rows, p->row_bytes));
+}
+
+void lnx_describe_depthwise(lnx_depthwise *d, const lnx_job *job)
+{
+    const lnx_kernels *k = job->kernels;
+    const lnx_call *call = &job->call;
+    *d = (lnx_depthwise){.job = job,
+                         .layout =
+                             lnx_lay_out_depthwise(k, call->in[LNX_LAYER_W], job->packed->format),
+                         .g = lnx_call_geometry(call),
+                         .epilogue = lnx_call_epilogue(call),
+                         .is_float = !lnx_is_integer_layer(call->op),
+                         .nr = k->depthwise->vectors * k->lanes};
+    const lnx_geometry *g = &d->g;
+    d->panels = lnx_divide_up(g->channels, d->nr);
+    d->element_bytes = d->is_float ? sizeof(float) : 1;
+    d->pixel_bytes = lnx_operand_stride(job, LNX_LAYER_X) * d->element_bytes;
+    lnx_set_strides(&d->epilogue, job, g->channels);
+    if (!d->is_float)
+        d->epilogue.weight_sums = (lnx_per_channel){job->packed->data + d->layout.sums_at, true};
+    d->prefetches_inputs = lnx_tensor_bytes(call->in[LNX_LAYER_X]) >= LNX_MIN_PREFETCHED_BYTES;
+    d->prefetches_results = lnx_tensor_bytes(call->out[0]) >= LNX_MIN_PREFETCHED_BYTES;
+    d->patch.window_rows = g->kernel[0] * g->kernel[1];
+    bool rolls = g->kernel[0] == 1 && g->dilation[1] == 1 && g->stride[1] < g->kernel[1];
+    d->patch.advance = rolls ? g->stride[1] : d->patch.window_rows;
+    d->patch.row_step = g->out[2];
+    cut_strips(d);
+    cut_window(d);
+    size_t line_bytes = lnx_times(d->patch.advance * d->run_pixels, d->pixel_bytes);
+    d->max_lines = lnx_min(lnx_max(PATCH_BYTES / line_bytes, MIN_LINES), MAX_LINES);
+    lay_out_scratch(d);
+}
+
+static void list_kernel_rows(const lnx_depthwise *d, size_t *offsets)
+{
+    const lnx_depthwise_patch *p = &d->patch;
+    const size_t tap_bytes = (d->is_span ? d->g.dilation[2] : d->run_pixels) * ring_pixel_bytes(d);
+    for (size_t piece = 0; piece < d->layout.pieces; piece++) {
+        for (size_t group = 0; group < d->layout.row_groups; group++) {
+            size_t row = lnx_last_of_group(&d->layout, group, p->window_rows);
+            for (size_t tap = 0; tap < d->g.kernel[2]; tap += p->width)
+                *offsets++ = row * p->row_bytes + tap * tap_bytes;
         }
     }
 }
 
-typedef struct depthwise {
-    const lnx_job *job;
-    layout layout;
-    lnx_geometry g;
-    const lnx_gemm_config *config;
-    lnx_epilogue epilogue;
-    bool is_float;
-    size_t window_rows;
-    size_t segments, length, span; /* A row's segments; one segment's outputs and inputs. */
-    size_t padding_bytes;
-    bool *is_prepared; /* By worker: whether prepare_worker has run. */
-    char *workers;
-    size_t worker_bytes, rows_at, taps_at, lanes_at, padding_at;
-} depthwise;
-
-/* Some outputs of one row, and the input rows under them, which are NULL for padding. */
-typedef struct segment {
-    const char **rows;
-    size_t *taps; /* The bytes from the first output's base to each tap. */
-    size_t first, end, row_start;
-    char *lanes;
-    lnx_prefetcher *prefetcher;
-    const char *padding;                     /* As many pixels of padding as a segment reads. */
-    const lnx_epilogue_params *panel_params; /* The epilogue's parameters, by panel. */
-} segment;
-
-/* Runs a tile of floats whose window is long, as partial sums that keep its rounding small. */
-static void convolve_in_partial_sums(const depthwise *d, const lnx_tile *tile, size_t height,
-                                     size_t vectors)
-{
-    const lnx_kernels *k = d->job->kernels;
-    alignas(LNX_CACHE_LINE) float totals[LNX_MAX_MR * LNX_MAX_NR] = {0};
-    lnx_epilogue adding = {.low = -INFINITY,
-                           .high = INFINITY,
-                           .result = totals,
-                           .residual = totals,
-                           .stride = vectors * k->lanes};
-    lnx_epilogue_params adder;
-    k->prepare(&adder, &adding, 0, tile->params->channels);
-    lnx_tile partial = *tile;
-    partial.params = &adder;
-    partial.row = 0;
-    for (size_t tap = 0; tap < tile->kernel_rows; tap += partial.kernel_rows) {
-        partial.kernel_rows = lnx_min(tile->kernel_rows - tap, LNX_SUM_TERMS);
-        partial.offsets = tile->offsets + tap;
-        partial.weights = tile->weights + tap * adding.stride * sizeof(float);
-        d->config->tiles[height - 1][vectors - 1](&partial);
-    }
-    k->finish(&(lnx_tile){.sums = totals, .params = tile->params, .row = tile->row}, height,
-              vectors);
-}
-
-static void convolve(const depthwise *d, const segment *s, const char *base, size_t first,
-                     size_t end)
-{
-    const size_t lanes = d->job->kernels->lanes, channels = d->g.channels, nr = d->layout.nr;
-    const char *pixels[MAX_SEGMENT];
-    for (size_t i = 0; i < end - first; i++)
-        pixels[i] = base + i * 4 * d->g.stride[2] * channels;
-    alignas(LNX_CACHE_LINE) int32_t sums[LNX_MAX_MR * LNX_MAX_NR];
-    lnx_tiling tiling = lnx_tile_rows(d->config, end - first);
-    lnx_tile tile = {
-        .offsets = s->taps, .kernel_rows = d->layout.taps, .sums = sums, .params = s->panel_params};
-    for (size_t channel = 0; channel < channels; channel += nr, tile.params++) {
-        size_t vectors =
-            channels - channel < nr ? lnx_divide_up(channels - channel, lanes) : d->config->vectors;
-        tile.weights = d->job->packed->data + channel * d->layout.taps * d->layout.lane_bytes;
-        tile.start = tile.params->start;
-        tile.shift = 4 * channel;
-        tile.rows = pixels;
-        tile.row = s->row_start + first;
-        for (size_t t = 0; t < tiling.count; t++) {
-            size_t height = lnx_tile_height(tiling, t);
-            lnx_prefetch_next(s->prefetcher);
-            if (tile.kernel_rows > LNX_LONGEST_SUM && d->is_float)
-                convolve_in_partial_sums(d, &tile, height, vectors);
-            else
-                d->config->tiles[height - 1][vectors - 1](&tile);
-            tile.rows += height;
-            tile.row += height;
-        }
-    }
-}
-
-/* Outputs whose windows lie within the row go together, and the others one by one. The base is the
- * padding, so that a tap outside the image has the offset 0. */
-static void convolve_floats(const depthwise *d, const segment *s)
-{
-    const lnx_geometry *g = &d->g;
-    const size_t reach = (g->kernel[2] - 1) * g->dilation[2];
-    for (size_t out = s->first, end; out < s->end; out = end) {
-        size_t left = out * g->stride[2] - g->pad_before[2];
-        bool is_inside = left < g->in[2] && left + reach < g->in[2];
-        end = is_inside ? lnx_min(s->end, out + 1 + (g->in[2] - 1 - left - reach) / g->stride[2])
-                        : out + 1;
-        size_t *tap = s->taps;
-        for (size_t row = 0; row < d->window_rows; row++)
-            for (size_t t = 0, x = left; t < g->kernel[2]; t++, x += g->dilation[2])
-                *tap++ = s->rows[row] && x < g->in[2]
-                             ? (uintptr_t)s->rows[row] + 4 * x * g->channels - (uintptr_t)s->padding
-                             : 0;
-        convolve(d, s, s->padding, out, end);
-    }
-}
-
-/* Fills the lanes of some pixels, from that input pixel on, or with padding for SIZE_MAX. */
-static void interleave(const depthwise *d, const segment *s, size_t at, size_t x, size_t pixels)
-{
-    const lnx_kernels *k = d->job->kernels;
-    const size_t channels = d->g.channels, kr = k->depthwise_bytes->kr;
-    for (size_t row_group = 0; pixels && row_group < d->layout.row_groups; row_group++) {
-        const uint8_t *from[LNX_MAX_KR];
-        size_t count = lnx_min(kr, d->window_rows - row_group * kr);
-        for (size_t i = 0; i < count; i++) {
-            const char *row = s->rows[row_group * kr + i];
-            from[i] = (const uint8_t *)(row && x != SIZE_MAX ? row + x * channels : s->padding);
-        }
-        k->interleave(s->lanes + 4 * (row_group * d->span + at) * channels, from, count,
-                      pixels * channels);
-    }
-}
-
-static void convolve_bytes(const depthwise *d, const segment *s)
-{
-    const lnx_geometry *g = &d->g;
-    size_t start = s->first * g->stride[2], before = g->pad_before[2];
-    size_t span = (s->end - s->first - 1) * g->stride[2] + (g->kernel[2] - 1) * g->dilation[2] + 1;
-    size_t inside = lnx_min(start < before ? before - start : 0, span);
-    size_t after = lnx_min(start < before + g->in[2] ? before + g->in[2] - start : 0, span);
-    interleave(d, s, 0, SIZE_MAX, inside);
-    interleave(d, s, inside, start + inside - before, after - inside);
-    interleave(d, s, after, SIZE_MAX, span - after);
-    size_t *tap = s->taps;
-    for (size_t piece = 0; piece < d->layout.pieces; piece++)
-        for (size_t row_group = 0; row_group < d->layout.row_groups; row_group++)
-            for (size_t t = 0; t < g->kernel[2]; t++)
-                *tap++ = 4 * (row_group * d->span + t * g->dilation[2]) * g->channels;
-    convolve(d, s, s->lanes, s->first, s->end);
-}
-
-static void list_window_rows(const depthwise *d, size_t out_row, const char **rows)
-{
-    const lnx_geometry *g = &d->g;
-    const lnx_tensor *x = d->job->call.in[LNX_LAYER_X];
-    size_t row_bytes = g->in[2] * g->channels * (x->dtype == LNX_FLOAT32 ? sizeof(float) : 1);
-    size_t plane = out_row / g->out[1], image = plane / g->out[0];
-    size_t z = plane % g->out[0] * g->stride[0] - g->pad_before[0];
-    for (size_t i = 0; i < g->kernel[0]; i++, z += g->dilation[0]) {
-        size_t y = out_row % g->out[1] * g->stride[1] - g->pad_before[1];
-        for (size_t j = 0; j < g->kernel[1]; j++, y += g->dilation[1])
-            *rows++ =
-                z < g->in[0] && y < g->in[1]
-                    ? (const char *)x->data + ((image * g->in[0] + z) * g->in[1] + y) * row_bytes
-                    : NULL;
-    }
-}
-
-/* last is the lowest input row under this row of outputs, or NULL if that is padding. */
-static lnx_prefetcher prefetch_next_row(const depthwise *d, size_t row, const char *last)
-{
-    const lnx_geometry *g = &d->g;
-    const lnx_tensor *x = d->job->call.in[LNX_LAYER_X], *y = d->job->call.out[0];
-    size_t x_bytes = lnx_dtype_bytes(x->dtype, g->in[2] * g->channels),
-           y_bytes = lnx_dtype_bytes(y->dtype, g->out[2] * g->channels);
-    size_t tiles =
-        lnx_divide_up(g->channels, d->layout.nr) * lnx_divide_up(g->out[2], d->config->mr);
-    size_t offset = last ? (size_t)(last - (const char *)x->data) + x_bytes : SIZE_MAX;
-    return (lnx_prefetcher){
-        lnx_plan_prefetch(x, g->channels, offset, g->stride[1] * x_bytes, tiles),
-        lnx_plan_prefetch(y, d->epilogue.stride, (row + 1) * y_bytes, y_bytes, tiles)};
-}
-
-/* Each worker makes its own epilogue parameters and padding, which is faster than fetching another
+/* Each worker makes its own lists and epilogue parameters, which is faster than fetching another
  * core's. */
-static void prepare_worker(const depthwise *d, char *scratch)
+void lnx_start_depthwise(const lnx_depthwise *d, char *scratch, void *result)
 {
-    size_t channels = d->g.channels, nr = d->layout.nr;
-    for (size_t channel = 0; channel < channels; channel += nr)
-        d->job->kernels->prepare((lnx_epilogue_params *)scratch + channel / nr, &d->epilogue,
-                                 channel, lnx_min(nr, channels - channel));
-    memset(scratch + d->padding_at, d->epilogue.x_zero, d->padding_bytes);
+    worker_state *state = (worker_state *)scratch;
+    lnx_depthwise_patch *p = &state->patch;
+    *p = d->patch;
+    p->sources = (const char **)(scratch + d->sources_at);
+    p->runs = (lnx_pixel_run *)(scratch + d->runs_at);
+    p->offsets = (size_t *)(scratch + d->offsets_at);
+    p->rows = (const char **)(scratch + d->rows_at);
+    p->ring = scratch + d->ring_at;
+    p->padding = (const char *)state->padding;
+    state->result = result;
+    list_kernel_rows(d, (size_t *)(scratch + d->offsets_at));
+    memset(p->ring, 0, p->window_rows * p->row_bytes); /* Stale lanes could be slow subnormals. */
+    memset(state->padding, d->epilogue.x_zero, sizeof state->padding);
+    const float zero = (float)d->epilogue.x_zero;
+    for (size_t i = 0; i < d->nr; i++)
+        memcpy(&state->ring_padding[i],
+               d->layout.config->lane_rows == 1 ? (const void *)&zero : state->padding,
+               sizeof zero);
+    for (size_t panel = 0; panel < d->panels; panel++) /* They are prepared when they are used. */
+        ((lnx_epilogue_params *)(scratch + d->params_at))[panel].channels = 0;
 }
 
-static void run_rows(const void *work, size_t first, size_t end, size_t worker)
+static void pad_ring(const lnx_depthwise *d, const worker_state *state, size_t first, size_t end)
 {
-    const depthwise *d = work;
-    char *scratch = d->workers + worker * d->worker_bytes;
-    if (!d->is_prepared[worker])
-        prepare_worker(d, scratch);
-    d->is_prepared[worker] = true;
-    lnx_prefetcher prefetcher;
-    bool is_large = lnx_tensor_bytes(d->job->call.in[LNX_LAYER_X]) >= LNX_MIN_PREFETCHED_BYTES;
-    segment s = {.prefetcher = is_large ? &prefetcher : NULL,
-                 .panel_params = (const lnx_epilogue_params *)scratch,
-                 .padding = scratch + d->padding_at,
-                 .rows = (const char **)(scratch + d->rows_at),
-                 .taps = (size_t *)(scratch + d->taps_at),
-                 .lanes = scratch + d->lanes_at};
-    for (size_t i = first; i < end; i++) {
-        size_t row = i / d->segments, part = i % d->segments;
-        if (part == 0 || i == first) {
-            list_window_rows(d, row, s.rows);
-            if (s.prefetcher)
-                prefetcher = prefetch_next_row(d, row, s.rows[d->window_rows - 1]);
-        }
-        s.row_start = row * d->g.out[2];
-        s.first = part * d->length;
-        s.end = lnx_min(s.first + d->length, d->g.out[2]);
-        if (d->is_float)
-            convolve_floats(d, &s);
-        else
-            convolve_bytes(d, &s);
+    const lnx_depthwise_patch *p = &state->patch;
+    const size_t size = ring_pixel_bytes(d);
+    for (size_t pixel = first; pixel < end; pixel++)
+        for (size_t row = 0; row < p->window_rows; row++)
+            memcpy(p->ring + row * p->row_bytes + pixel * size, state->ring_padding, size);
+}
+
+/* Lists the runs under the patch's outputs, from that one on, and pads the ring around them. */
+static void list_runs(const lnx_depthwise *d, char *scratch, size_t first)
+{
+    const lnx_geometry *g = &d->g;
+    worker_state *state = (worker_state *)scratch;
+    lnx_pixel_run *runs = (lnx_pixel_run *)(scratch + d->runs_at);
+    const size_t pixels = d->is_span ? span_of(g, state->patch.pixels) : state->patch.pixels;
+    const size_t step = d->is_span ? 1 : g->stride[2];
+    const size_t left = g->pad_before[2], right = left + g->in[2];
+    state->patch.run_count = 0;
+    for (size_t run = 0; run < (d->is_span ? 1 : g->kernel[2]); run++) {
+        size_t x = first * g->stride[2] + run * g->dilation[2], at = run * d->run_pixels;
+        size_t inside = x < left ? lnx_min(lnx_divide_up(left - x, step), pixels) : 0;
+        size_t after = x < right ? lnx_min(lnx_divide_up(right - x, step), pixels) : 0;
+        pad_ring(d, state, at, at + inside);
+        pad_ring(d, state, at + after, at + pixels);
+        if (inside < after)
+            runs[state->patch.run_count++] =
+                (lnx_pixel_run){(x + inside * step - left) * d->pixel_bytes,
+                                (at + inside) * ring_pixel_bytes(d), after - inside};
     }
+}
+
+/* In a volume, the band is in plane z of the result, and its buffer has all planes of the input. */
+static void list_sources(const lnx_depthwise *d, char *scratch, const lnx_band *band, size_t z)
+{
+    const lnx_geometry *g = &d->g;
+    const char **sources = (const char **)(scratch + d->sources_at);
+    const size_t line_bytes = g->in[2] * d->pixel_bytes;
+    for (size_t line = band->first; line < band->end; line++) {
+        size_t kept = line == band->first ? 0 : d->patch.window_rows - d->patch.advance;
+        for (size_t i = 0; i < g->kernel[0]; i++) {
+            size_t plane = z * g->stride[0] + i * g->dilation[0] - g->pad_before[0];
+            for (size_t j = kept; j < g->kernel[1]; j++) {
+                size_t y = line * g->stride[1] + j * g->dilation[1] - g->pad_before[1];
+                size_t at = plane * g->in[1] + y - band->origin;
+                *sources++ = plane < g->in[0] && y < g->in[1]
+                                 ? band->buffer +
+                                       (at < band->capacity ? at : at % band->capacity) * line_bytes
+                                 : NULL;
+            }
+        }
+    }
+    lnx_depthwise_patch *p = &((worker_state *)scratch)->patch;
+    p->lines = band->end - band->first;
+    /* What lies between strided pixels is not to be read: another thread may be writing it. */
+    bool is_dense = d->pixel_bytes == g->channels * d->element_bytes;
+    p->source_end = band->buffer + (is_dense ? band->capacity * line_bytes : 0);
+}
+
+/* The next patch is in the next strip, or else in the first strip of the lines below. */
+static void aim_prefetches(const lnx_depthwise *d, lnx_depthwise_patch *p, size_t first)
+{
+    const lnx_geometry *g = &d->g;
+    const size_t end = first + p->pixels;
+    const size_t inputs = end < g->out[2] ? end * g->stride[2] : p->lines * g->stride[1] * g->in[2];
+    const size_t results = end < g->out[2] ? p->pixels : p->lines * g->out[2] - first;
+    p->next_inputs = d->prefetches_inputs ? inputs * d->pixel_bytes : 0;
+    p->next_results = d->prefetches_results ? results * d->epilogue.stride * d->element_bytes : 0;
+}
+
+/* Computes some panels of one strip of the band that list_sources has listed. */
+static void run_patch(const lnx_depthwise *d, char *scratch, size_t row, size_t strip,
+                      size_t first_panel, size_t end_panel)
+{
+    const lnx_kernels *k = d->job->kernels;
+    worker_state *state = (worker_state *)scratch;
+    const size_t first = strip * d->strip_pixels;
+    state->patch.pixels = lnx_min(d->strip_pixels, d->g.out[2] - first);
+    state->patch.row = row + first;
+    list_runs(d, scratch, first);
+    aim_prefetches(d, &state->patch, first);
+    for (size_t panel = first_panel; panel < end_panel; panel++) {
+        const size_t channel = panel * d->nr;
+        lnx_epilogue_params *params = (lnx_epilogue_params *)(scratch + d->params_at) + panel;
+        if (!params->channels) {
+            lnx_epilogue epilogue = d->epilogue;
+            epilogue.result = state->result;
+            k->prepare(params, &epilogue, channel, lnx_min(d->nr, d->g.channels - channel));
+        }
+        (d->is_float ? k->depthwise->floats : k->depthwise->bytes)(
+            &state->patch, channel,
+            d->job->packed->data + channel * d->layout.taps * sizeof(int32_t), params);
+    }
+}
+
+void lnx_depthwise_band(const lnx_depthwise *d, char *scratch, const lnx_band *band)
+{
+    const size_t lines = band->end - band->first, parts = lnx_divide_up(lines, d->max_lines);
+    for (size_t i = 0; i < parts; i++) {
+        lnx_band part = *band;
+        part.first = band->first + lnx_share(lines, parts, i);
+        part.end = band->first + lnx_share(lines, parts, i + 1);
+        list_sources(d, scratch, &part, 0);
+        for (size_t strip = 0; strip < d->strips; strip++)
+            run_patch(d, scratch, band->row + (part.first - band->first) * d->g.out[2], strip, 0,
+                      d->panels);
+    }
+}
+
+/* A layer that runs alone. Its items are [image][plane][band][strip][panel]. */
+typedef struct whole_layer {
+    lnx_depthwise d;
+    size_t bands;
+    char *workers;
+    bool *has_started; /* By worker. */
+} whole_layer;
+
+static void run_items(const void *work, size_t first, size_t end, size_t worker)
+{
+    const whole_layer *w = work;
+    const lnx_depthwise *d = &w->d;
+    const lnx_geometry *g = &d->g;
+    char *scratch = w->workers + worker * d->worker_bytes;
+    if (!w->has_started[worker])
+        lnx_start_depthwise(d, scratch, d->epilogue.result);
+    w->has_started[worker] = true;
+    for (size_t patch = first / d->panels, at = patch * d->panels; at < end;
+         patch++, at += d->panels) {
+        size_t index = patch / d->strips % w->bands, plane = patch / d->strips / w->bands;
+        lnx_band band = {.first = lnx_share(g->out[1], w->bands, index),
+                         .end = lnx_share(g->out[1], w->bands, index + 1),
+                         .buffer = (const char *)d->job->call.in[LNX_LAYER_X]->data +
+                                   plane / g->out[0] * lnx_volume(g->in) * d->pixel_bytes,
+                         .capacity = g->in[0] * g->in[1]};
+        list_sources(d, scratch, &band, plane % g->out[0]);
+        run_patch(d, scratch, (plane * g->out[1] + band.first) * g->out[2], patch % d->strips,
+                  lnx_max(first, at) - at, lnx_min(end - at, d->panels));
+    }
+}
+
+/* Threads divide the outputs as those of a pointwise layer do, which then find their inputs in the
+ * same core's cache: by channels if the image is small, and else by lines. */
+static size_t count_bands(const lnx_depthwise *d)
+{
+    const lnx_geometry *g = &d->g;
+    size_t bands = lnx_divide_up(g->out[1], d->max_lines);
+    if (g->batch * g->out[0] == 1 && g->out[1] * g->out[2] > LNX_MAX_BLOCK_ROWS)
+        bands = lnx_round_up(bands, lnx_threads_count(d->job->threads));
+    return lnx_min(bands, g->out[1]);
 }
 
 static lnx_status run_depthwise(const lnx_job *job)
 {
-    const lnx_kernels *k = job->kernels;
-    depthwise d = {.job = job,
-                   .layout = lay_out(k, job->call.in[LNX_LAYER_W], job->packed->format),
-                   .g = lnx_call_geometry(&job->call),
-                   .epilogue = lnx_call_epilogue(&job->call),
-                   .is_float = !lnx_is_integer_layer(job->call.op)};
-    const lnx_geometry *g = &d.g;
-    size_t pixel_bytes = 4 * g->channels;
-    d.config = d.is_float ? k->depthwise_floats : k->depthwise_bytes;
-    d.window_rows = g->kernel[0] * g->kernel[1];
-    size_t fitting = (size_t)lnx_clamp((int64_t)(SEGMENT_BYTES / (pixel_bytes * g->stride[2])),
-                                       MIN_SEGMENT, MAX_SEGMENT);
-    d.length = lnx_divide_up(g->out[2], lnx_divide_up(g->out[2], fitting));
-    d.segments = lnx_divide_up(g->out[2], d.length);
-    d.span =
-        (d.length - 1) * g->stride[2] + (d.is_float ? 0 : (g->kernel[2] - 1) * g->dilation[2]) + 1;
-
-    size_t span_bytes = lnx_times(d.span, pixel_bytes);
-    d.padding_bytes = d.is_float ? span_bytes : span_bytes / 4;
-    lnx_buffer_part(&d.worker_bytes,
-                    lnx_divide_up(g->channels, d.layout.nr) * sizeof(lnx_epilogue_params));
-    d.padding_at = lnx_buffer_part(&d.worker_bytes, d.padding_bytes);
-    d.rows_at = lnx_buffer_part(&d.worker_bytes, d.window_rows * sizeof(char *));
-    d.taps_at = lnx_buffer_part(&d.worker_bytes, d.layout.taps * sizeof(size_t));
-    d.lanes_at = lnx_buffer_part(&d.worker_bytes,
-                                 d.is_float ? 0 : lnx_times(d.layout.row_groups, span_bytes));
-    lnx_buffer_part(&d.worker_bytes, 4 * k->lanes); /* The last vector is read whole. */
-    LNX_TRY(lnx_reserve_scratch(job, 0, &d.worker_bytes, &d.workers));
-    d.is_prepared = (bool[LNX_MAX_THREADS]){0};
-    lnx_set_strides(&d.epilogue, job, g->channels);
-    if (!d.is_float)
-        d.epilogue.weight_sums = (lnx_per_channel){job->packed->data + d.layout.sums_at, true};
+    whole_layer w = {.has_started = (bool[LNX_MAX_THREADS]){0}};
+    const lnx_depthwise *d = &w.d;
+    const lnx_geometry *g = &d->g;
+    lnx_describe_depthwise(&w.d, job);
+    w.bands = count_bands(d);
+    LNX_TRY(lnx_reserve_scratch(job, 0, &w.d.worker_bytes, &w.workers));
     /* A rough cost: the epilogue is worth 8 taps, and 8 channels of a tap take one unit. */
-    lnx_for_ranges(job, g->batch * g->out[0] * g->out[1] * d.segments,
-                   d.length * g->channels * (d.layout.taps + 8) / 8, run_rows, &d);
+    size_t outputs = lnx_divide_up(g->out[1], w.bands) * d->strip_pixels * d->nr;
+    lnx_for_ranges(job, g->batch * g->out[0] * w.bands * d->strips * d->panels,
+                   outputs * (d->layout.taps + 8) / 8, run_items, &w);
     return LNX_OK;
 }
 
@@ -370,8 +334,8 @@ const lnx_executor lnx_depthwise_executor = {.name = "depthwise",
                                              .matches = matches_depthwise,
                                              .run = run_depthwise,
                                              .overwrites = 1U << LNX_LAYER_RESIDUAL,
-                                             .takes_stride = lnx_epilogue_takes_stride,
+                                             .takes_stride = lnx_layer_takes_stride,
                                              .packs = 1U << LNX_LAYER_W,
-                                             .scan = scan,
-                                             .packed_size = packed_size,
-                                             .pack = pack};
+                                             .scan = lnx_depthwise_scan,
+                                             .packed_size = lnx_depthwise_packed_size,
+                                             .pack = lnx_depthwise_pack};

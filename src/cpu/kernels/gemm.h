@@ -100,8 +100,7 @@ typedef struct lnx_split {
     size_t group, excess_count;
 } lnx_split;
 
-/* The arguments of a microkernel. Kernel row k of row r starts at rows[r] + offsets[k] + shift. In
- * a depthwise tile a kernel row is one K iteration, in which each channel has inputs of its own. */
+/* The arguments of a microkernel. Kernel row k of row r starts at rows[r] + offsets[k] + shift. */
 typedef struct lnx_tile {
     const char *const *rows;
     const size_t *offsets; /* In bytes, as is shift. */

@@ -41,7 +41,8 @@ typedef struct lnx_kernels {
     const struct lnx_typed_kernels *typed; /* See typed.h. */
 
     const lnx_gemm_config *floats, *bytes;
-    const lnx_gemm_config *depthwise_floats, *depthwise_bytes, *lowbit;
+    const lnx_gemm_config *lowbit;
+    const struct lnx_depthwise_config *depthwise_floats, *depthwise_bytes; /* See depthwise.h. */
     void (*prepare)(lnx_epilogue_params *params, const lnx_epilogue *epilogue, size_t channel,
                     size_t channels);
     /* Applies the tile's epilogue to its sums, for any number of rows. */
@@ -54,8 +55,6 @@ typedef struct lnx_kernels {
     const lnx_planar_kernels *planar;
     /* Widens uint8 to 16 bits, for a config whose input_size is 2. */
     void (*widen)(void *y, const uint8_t *x, size_t count);
-    /* Interleaves up to KR rows into 32-bit lanes for depthwise_bytes, padding each with 0. */
-    void (*interleave)(void *y, const uint8_t *const *rows, size_t row_count, size_t count);
 
     lnx_unary_fn *abs, *neg, *sqrt, *exp, *erf, *tanh, *sigmoid, *gelu;
     lnx_unary_fn *round, *floor, *ceil, *log, *log1p, *expm1, *softplus;

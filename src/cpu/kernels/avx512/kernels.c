@@ -49,7 +49,6 @@ INLINE ints dot(ints sums, ints inputs, ints weights)
 }
 
 #define HAS_STORE_NARROW
-#define HAS_ZIP
 #define HAS_LOOK_UP
 
 /* Gives each lane the table's entry that the low 4 bits of its index choose. */
@@ -86,18 +85,6 @@ INLINE void store_narrow(uint8_t *at, const floats *x, size_t vectors, size_t co
             _mm256_max_epu8(_mm512_castsi512_si256(all), _mm256_set1_epi32((int)range.low));
         _mm256_mask_storeu_epi8(at, (__mmask32)mask,
                                 _mm256_min_epu8(half, _mm256_set1_epi32((int)range.high)));
-    }
-}
-
-INLINE void zip(ints lanes[4], const bytes rows[BYTE_KR])
-{
-    __m512i a = order_lanes((__m512i)rows[0]), b = order_lanes((__m512i)rows[1]);
-    __m512i c = order_lanes((__m512i)rows[2]), d = order_lanes((__m512i)rows[3]);
-    __m512i low[] = {_mm512_unpacklo_epi8(a, b), _mm512_unpackhi_epi8(a, b)};
-    __m512i high[] = {_mm512_unpacklo_epi8(c, d), _mm512_unpackhi_epi8(c, d)};
-    for (size_t i = 0; i < 2; i++) {
-        lanes[2 * i] = (ints)_mm512_unpacklo_epi16(low[i], high[i]);
-        lanes[2 * i + 1] = (ints)_mm512_unpackhi_epi16(low[i], high[i]);
     }
 }
 

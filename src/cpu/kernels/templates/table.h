@@ -29,7 +29,7 @@ extern const struct lnx_typed_kernels TABLE_OF(ISA_NAME, typed_kernels);
 #define DOT_KERNELS .name = TEXT_OF(ISA_NAME), \
     .bytes = &BYTE_GEMM, \
     .depthwise_bytes = &depthwise_bytes, .winograd_bytes = &winograd_bytes, \
-    .prepare = prepare, .interleave = interleave
+    .prepare = prepare
 
 #ifdef ONLY_DOT_KERNELS /* The compiler discards the full table, and all that only it refers to. */
 const lnx_kernels TABLE_OF(ISA_NAME, kernels) = {DOT_KERNELS};

@@ -19,7 +19,7 @@
  *     FLOAT_GEMM, BYTE_GEMM         its own LNX_GEMM_CONFIG, of at most TILE_VECTORS vectors
  *     INPUT_OFFSET                  what every integer tile subtracts from each input
  *     HAS_WIDE_DOT                  wide_dot on pairs of int16, and load_widened, for Winograd
- *     HAS_STORE_NARROW, HAS_ZIP     faster forms of store_narrow and of interleaving
+ *     HAS_STORE_NARROW              a faster form of store_narrow
  *     HAS_UNFUSED_FMADD             an fmadd that rounds twice
  *     HAS_TRANSLATE                 translate, which looks up each byte in a table of 256
  *     HAS_LOOK_UP                   look_up, in a table of 16 floats */
