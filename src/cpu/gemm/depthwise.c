@@ -96,8 +96,8 @@ void lnx_describe_depthwise(lnx_depthwise *d, const lnx_job *job)
                              lnx_lay_out_depthwise(k, call->in[LNX_LAYER_W], job->packed->format),
                          .g = lnx_call_geometry(call),
                          .epilogue = lnx_call_epilogue(call),
-                         .is_float = !lnx_is_integer_layer(call->op),
-                         .nr = k->depthwise->vectors * k->lanes};
+                         .is_float = !lnx_is_integer_layer(call->op)};
+    d->nr = d->layout.config->vectors * k->lanes;
     const lnx_geometry *g = &d->g;
     d->panels = lnx_divide_up(g->channels, d->nr);
     d->element_bytes = d->is_float ? sizeof(float) : 1;
@@ -246,7 +246,7 @@ static void run_patch(const lnx_depthwise *d, char *scratch, size_t row, size_t 
             epilogue.result = state->result;
             k->prepare(params, &epilogue, channel, lnx_min(d->nr, d->g.channels - channel));
         }
-        (d->is_float ? k->depthwise->floats : k->depthwise->bytes)(
+        d->layout.config->convolve(
             &state->patch, channel,
             d->job->packed->data + channel * d->layout.taps * sizeof(int32_t), params);
     }
