@@ -111,21 +111,105 @@ static lnx_value *as_prelu(lnx_builder *b, const lnx_node *select)
     return activate(b, x, mul->in[1], (lnx_fused_activation){.kind = LNX_FUSED_PRELU});
 }
 
+/* The operand of an unshared unary of this kind, or NULL. */
+static lnx_value *peel_unary(lnx_value *value, lnx_unary_kind kind)
+{
+    const lnx_node *node = lnx_made_by_kind(lnx_if_unshared(value), &lnx_op_unary, kind);
+    return node ? node->in[0] : NULL;
+}
+
+/* The operand of an unshared clamp with these bounds, or NULL. */
+static lnx_value *peel_clamp(lnx_value *value, float low, float high)
+{
+    const lnx_node *node = lnx_made_by(lnx_if_unshared(value), &lnx_op_clamp);
+    float bounds[2];
+    bool fits = node && lnx_read_bounds(node, &bounds[0], &bounds[1]) && bounds[0] == low &&
+                bounds[1] == high && !signbit(bounds[low != 0]);
+    return fits ? node->in[0] : NULL;
+}
+
+/* The value v of an unshared binary of this kind, of v and v + 2, that are v's only uses. */
+static lnx_value *peel_with_two_more(lnx_value *value, lnx_binary_kind kind)
+{
+    const lnx_node *node = lnx_made_by_kind(value, &lnx_op_binary, kind);
+    float term = 0;
+    bool fits = node && node->in[0]->uses == 2 &&
+                peel_number(node->in[1], LNX_ADD, &term) == node->in[0] && term == 2;
+    return fits ? node->in[0] : NULL;
+}
+
+/* x * tanh(softplus(x)), or the form that Mish is lowered to. */
+static lnx_value *as_mish(lnx_builder *b, const lnx_node *mul, lnx_value *x, lnx_value *gate)
+{
+    const lnx_node *exp = lnx_made_by_kind(
+        peel_with_two_more(peel_with_two_more(lnx_if_unshared(gate), LNX_DIV), LNX_MUL),
+        &lnx_op_unary, LNX_EXP);
+    bool fits =
+        exp ? peel_clamp(exp->in[0], -INFINITY, LNX_MISH_LIMIT) == x
+            : peel_unary(peel_unary(gate, LNX_TANH), LNX_SOFTPLUS) == x && !lnx_is_sensitive(mul);
+    return fits ? activate(b, x, NULL, (lnx_fused_activation){.kind = LNX_FUSED_MISH}) : NULL;
+}
+
+/* The sum that Elu and Celu are lowered to. */
+static lnx_value *as_elu(lnx_builder *b, lnx_value *positive, lnx_value *negative)
+{
+    lnx_fused_activation elu = {.kind = LNX_FUSED_ELU, .alpha = 1, .beta = 1, .gamma = 1};
+    lnx_value *x = peel_clamp(positive, 0, INFINITY);
+    lnx_value *exponent = peel_unary(peel_number(negative, LNX_MUL, &elu.alpha), LNX_EXPM1);
+    bool fits = x && peel_clamp(peel_number(exponent, LNX_MUL, &elu.beta), -INFINITY, 0) == x;
+    return fits ? activate(b, x, NULL, elu) : NULL;
+}
+
+/* Selu is a multiple of Elu. */
+static lnx_value *as_selu(lnx_builder *b, const lnx_node *mul)
+{
+    double number;
+    const lnx_node *elu = made_by_activation(lnx_beside_number(mul, &number), LNX_FUSED_ELU);
+    if (!elu || elu->attrs.activate.gamma != 1)
+        return NULL;
+    lnx_fused_activation selu = elu->attrs.activate;
+    selu.gamma = (float)number;
+    return activate(b, elu->in[0], NULL, selu);
+}
+
+/* A table has fewer bytes to look up before an image is enlarged than after. */
+static lnx_value *look_up_first(lnx_builder *b, const lnx_node *lut)
+{
+    const lnx_node *resize = lnx_made_by(lnx_if_unshared(lut->in[0]), &lnx_op_resize);
+    if (!resize || !lnx_only_moves(resize) || lut->out[0]->type.rank < 0)
+        return NULL;
+    const lnx_tensor *x = &resize->in[0]->type, *y = &resize->out[0]->type;
+    for (int axis = 0; axis < y->rank; axis++)
+        if (lnx_dim(x, axis) >= 0
+                ? y->dims[axis] < x->dims[axis]
+                : y->dims[axis] != lnx_dim(x, axis) || !lnx_is_symbol(y->dims[axis]))
+            return NULL;
+    return lnx_reapply(b, resize, lnx_reapply(b, lut, resize->in[0]));
+}
+
 static lnx_value *fuse_binary(lnx_builder *b, const lnx_node *node)
 {
     int kind = node->attrs.kind;
     lnx_value *y = kind == LNX_MUL || kind == LNX_DIV ? as_normalized(b, node) : NULL;
+    if (!y && kind == LNX_MUL)
+        y = as_selu(b, node);
     for (int side = 0; !y && side < 2; side++) {
-        if (kind == LNX_MUL)
+        if (kind == LNX_MUL) {
             y = as_swish(b, node, node->in[side], node->in[!side]);
-        else if (kind == LNX_MAX)
+            y = y ? y : as_mish(b, node, node->in[side], node->in[!side]);
+        } else if (kind == LNX_ADD) {
+            y = as_elu(b, node->in[side], node->in[!side]);
+        } else if (kind == LNX_MAX) {
             y = as_leaky_relu(b, node->in[side], node->in[!side]);
+        }
     }
     return y;
 }
 
 static lnx_value *fuse(lnx_builder *b, lnx_node *node)
 {
+    if (node->op == &lnx_op_lut)
+        return look_up_first(b, node);
     if (node->out[0]->type.dtype != LNX_FLOAT32)
         return NULL;
     if (node->op == &lnx_op_binary)

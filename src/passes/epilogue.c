@@ -155,6 +155,17 @@ static bool absorb_residual(layer *l, lnx_value *residual)
     return true;
 }
 
+/* The clamp comes last, so one that a residual follows takes the activation's place. */
+static bool clamp_as_activation(lnx_layer_attrs *a)
+{
+    if (a->activation.kind)
+        return false;
+    a->activation =
+        (lnx_fused_activation){LNX_FUSED_CLAMP, .beta = a->clamp.low, .high = a->clamp.high};
+    a->clamp = (lnx_bounds){0};
+    return true;
+}
+
 /* side is the layer's place among the operands. */
 static bool absorb_binary(lnx_builder *b, layer *l, const lnx_node *node, size_t side)
 {
@@ -171,7 +182,7 @@ static bool absorb_binary(lnx_builder *b, layer *l, const lnx_node *node, size_t
         other = lnx_unary(b, LNX_NEG, other);
     else if (kind != LNX_ADD)
         return false;
-    if (l->attrs.layer.clamp.applies)
+    if (l->attrs.layer.clamp.applies && !clamp_as_activation(&l->attrs.layer))
         return false;
     l->attrs.layer.residual_last = is_activated(l);
     return (per_channel && !is_activated(l) && absorb_term(b, l, other)) ||
@@ -247,12 +258,13 @@ static bool absorb_activation(lnx_builder *b, layer *l, lnx_fused_activation act
     return true;
 }
 
-/* The activation that a unary is, or the identity if it is none. A sensitive sigmoid may have to
- * keep its subnormal results, which only unary can. */
+/* The activation that a unary is, or the identity if it is none. A sensitive sigmoid or softplus
+ * may have to keep its subnormal results, which only unary can. */
 static lnx_fused_activation unary_activation(const layer *l, int kind)
 {
-    if (kind == LNX_SIGMOID && !l->is_sensitive)
-        return (lnx_fused_activation){.kind = LNX_FUSED_SIGMOID};
+    if ((kind == LNX_SIGMOID || kind == LNX_SOFTPLUS) && !l->is_sensitive)
+        return (lnx_fused_activation){.kind = kind == LNX_SIGMOID ? LNX_FUSED_SIGMOID
+                                                                  : LNX_FUSED_SOFTPLUS};
     return (lnx_fused_activation){.kind = kind == LNX_GELU   ? LNX_FUSED_GELU
                                           : kind == LNX_TANH ? LNX_FUSED_TANH
                                                              : LNX_FUSED_IDENTITY};

@@ -48,7 +48,9 @@ bool lnx_comes_from_shapes(const lnx_value *value)
 bool lnx_only_moves(const lnx_node *node)
 {
     return (node->op->traits & (LNX_MOVES | LNX_VARIADIC)) == LNX_MOVES ||
-           node->op == &lnx_op_split;
+           node->op == &lnx_op_split ||
+           (lnx_node_is(node, &lnx_op_resize, LNX_RESIZE_NEAREST) &&
+            node->attrs.resize.coordinates != LNX_CROP);
 }
 
 bool lnx_moves_axis(const lnx_node *node, int from, int to)

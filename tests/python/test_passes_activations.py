@@ -18,6 +18,10 @@ EXACT = {
     "quick gelu": lambda g, x: g.Mul(g.Sigmoid(g.Mul(1.702, x)), x),
     "hard swish": lambda g, x: g.HardSwish(x),
     "times hard sigmoid": lambda g, x: g.Mul(x, g.HardSigmoid(x, alpha=0.2)),
+    "mish": lambda g, x: g.Mish(x),
+    "elu": lambda g, x: g.Elu(x),
+    "celu": lambda g, x: g.Celu(x, alpha=0.7),
+    "selu": lambda g, x: g.Selu(x),
     "leaky": lambda g, x: g.LeakyRelu(x, alpha=0.1),
     "steep": lambda g, x: g.LeakyRelu(x, alpha=-2.0),
     "prelu": lambda g, x: g.PRelu(x, np.linspace(-1, 2, 18, dtype=f32).reshape(18, 1, 1)),
@@ -27,9 +31,14 @@ ALL = {
     "divided last": lambda g, x: g.Div(g.Mul(x, relu6(g, x)), 6.0),
     "divided first": lambda g, x: g.Mul(x, g.Div(relu6(g, x), 6.0)),
     "times a sixth": lambda g, x: g.Mul(g.Mul(relu6(g, x), x), 0.16667),
+    "spelled mish": lambda g, x: g.Mul(x, g.Tanh(g.Softplus(x))),
     "hard sigmoid": lambda g, x: g.HardSigmoid(x),
 }
-UNARY = {"sigmoid": lambda g, x: g.Sigmoid(x), "tanh": lambda g, x: g.Tanh(x)}
+UNARY = {
+    "sigmoid": lambda g, x: g.Sigmoid(x),
+    "tanh": lambda g, x: g.Tanh(x),
+    "softplus": lambda g, x: g.Softplus(x),
+}
 
 
 def conv(g, x, group=1):
@@ -43,13 +52,13 @@ def image(g):
 @pytest.mark.parametrize("group", [1, 2, 18])
 @pytest.mark.parametrize("name", [*ALL, *UNARY])
 def test_a_layer_takes_an_activation(name, group):
-    g = Graph()
+    g = Graph(18)
     assert g.steps((ALL | UNARY)[name](g, conv(g, image(g), group))) == "transpose conv transpose"
 
 
 @pytest.mark.parametrize("name", ALL)
 def test_an_activation_alone_is_one_step(name):
-    g = Graph()
+    g = Graph(18)
     assert g.steps(ALL[name](g, image(g))) == "activate"
 
 
@@ -59,7 +68,7 @@ def test_fusion_keeps_the_bits(name):
     g = Graph()
     y = (EXACT | UNARY)[name](g, conv(g, image(g)))
     fused, apart = (
-        helpers.run_lonnx(helpers.make_model(g.nodes, g.inputs, names, g.constants, 17), g.feed)
+        helpers.run_lonnx(helpers.make_model(g.nodes, g.inputs, names, g.constants, 18), g.feed)
         for names in ([y], [y, *(node.output[0] for node in g.nodes[:-1])])
     )
     assert fused[0].tobytes() == apart[0].tobytes()
@@ -71,6 +80,14 @@ def test_a_residual_goes_before_or_after_the_activation():
     after = g.Relu(g.Add(x, silu(g, conv(g, x))))
     before = silu(g, g.Add(conv(g, after), after))
     assert g.steps(before, atol=1e-4) == "transpose conv conv conv transpose"
+
+
+@pytest.mark.parametrize("high", [None, 0.5])
+def test_a_residual_follows_a_clamp(high):
+    g = Graph()
+    x = conv(g, image(g))
+    y = g.Relu(g.Add(g.Clip(conv(g, x), -0.25, high), x))
+    assert g.steps(y, atol=1e-4) == "transpose conv conv transpose"
 
 
 @pytest.mark.parametrize(
@@ -109,6 +126,12 @@ def test_an_integer_layer_takes_a_table_and_then_a_residual():
     y = g.qdq(g.HardSwish(integer_conv(g, x)), 0.031, u8(12))
     y = g.QuantizeLinear(g.Add(x, y), 0.0713, u8(90))
     assert g.steps(y) == "transpose qconv qconv transpose"
+
+
+def test_bytes_are_looked_up_and_then_enlarged():
+    g = Graph()
+    y = g.Resize(byte_image(g), None, f32([1, 1, 2, 3]))
+    assert g.steps(g.QuantizeLinear(y, 0.043, u8(7))) == "lut resize"
 
 
 def test_a_quantized_gate_stays_in_integers():

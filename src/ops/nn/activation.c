@@ -1,5 +1,7 @@
 #include "ops/nn/activation.h"
 
+#include <math.h>
+
 #include "base/elementary.h"
 
 static float sigmoid(float x)
@@ -7,11 +9,27 @@ static float sigmoid(float x)
     return (float)(1 / (1 + lnx_exp(-x)));
 }
 
+static float clamp(float x, float low, float high)
+{
+    x = x < low ? low : x;
+    return x > high ? high : x;
+}
+
 static float ramp(const lnx_fused_activation *a, float x)
 {
-    float y = x * a->alpha + a->beta;
-    y = y < 0 ? 0 : y;
-    return (y > a->high ? a->high : y) * a->gamma;
+    return clamp(x * a->alpha + a->beta, 0, a->high) * a->gamma;
+}
+
+static float elu(const lnx_fused_activation *a, float x)
+{
+    float tail = (float)lnx_expm1(clamp(x, -INFINITY, 0) * a->beta);
+    return (clamp(x, 0, INFINITY) + tail * a->alpha) * a->gamma;
+}
+
+static float mish(float x)
+{
+    float e = (float)lnx_exp(clamp(x, -INFINITY, LNX_MISH_LIMIT)), p = e * (e + 2);
+    return x * (p / (p + 2));
 }
 
 float lnx_apply_activation(const lnx_fused_activation *activation, float x, float slope)
@@ -35,6 +53,14 @@ float lnx_apply_activation(const lnx_fused_activation *activation, float x, floa
         return x * ramp(activation, x);
     case LNX_FUSED_PRELU:
         return x < 0 ? x * slope : x;
+    case LNX_FUSED_CLAMP:
+        return clamp(x, activation->beta, activation->high);
+    case LNX_FUSED_ELU:
+        return elu(activation, x);
+    case LNX_FUSED_MISH:
+        return mish(x);
+    case LNX_FUSED_SOFTPLUS:
+        return (float)(clamp(x, 0, INFINITY) + lnx_log1p(lnx_exp(-fabsf(x))));
     }
     return x;
 }

@@ -41,11 +41,12 @@ static void lower_swish(lnx_builder *b, lnx_node_context *n)
     lnx_cast_output(n, swish(b, n));
 }
 
-/* tanh(log(1 + e)) is p / (p + 2) for p = e (e + 2). From x = 20 on, that is 1 even in double. */
+/* tanh(log(1 + e)) is p / (p + 2) for p = e (e + 2). */
 static void lower_mish(lnx_builder *b, lnx_node_context *n)
 {
     lnx_value *x = lnx_at_least_float32(b, n->in[0]);
-    lnx_value *e = lnx_unary(b, LNX_EXP, lnx_clamp_to(b, x, NULL, lnx_scalar_like(b, x, 20)));
+    lnx_value *e =
+        lnx_unary(b, LNX_EXP, lnx_clamp_to(b, x, NULL, lnx_scalar_like(b, x, LNX_MISH_LIMIT)));
     lnx_value *p = lnx_mul(b, e, lnx_add_scalar(b, e, 2));
     lnx_cast_output(n, lnx_mul(b, x, lnx_div(b, p, lnx_add_scalar(b, p, 2))));
 }

@@ -73,6 +73,21 @@ INLINE void store_narrow(uint8_t *at, const floats *x, size_t vectors, size_t co
         at[i] = ((volatile uint8_t *)&kept)[i];
 }
 
+#define HAS_NARROW
+
+INLINE bytes narrow(const floats x[4], lnx_byte_range range)
+{
+    __m256i halves[2];
+    for (size_t i = 0; i < 2; i++)
+        halves[i] = _mm256_adds_epi16(_mm256_packs_epi32((__m256i)round_to_int(x[2 * i]),
+                                                         (__m256i)round_to_int(x[2 * i + 1])),
+                                      _mm256_set1_epi32((int)range.zero));
+    __m256i all = _mm256_permutevar8x32_epi32(_mm256_packus_epi16(halves[0], halves[1]),
+                                              (__m256i)(ints){0, 4, 1, 5, 2, 6, 3, 7});
+    all = _mm256_max_epu8(all, _mm256_set1_epi32((int)range.low));
+    return (bytes)_mm256_min_epu8(all, _mm256_set1_epi32((int)range.high));
+}
+
 #define HAS_TRANSLATE
 
 INLINE __m256i look_up_sixteen(const uint8_t *entries, bytes x)
@@ -85,6 +100,7 @@ INLINE __m256i look_up_sixteen(const uint8_t *entries, bytes x)
  */
 INLINE bytes translate(const uint8_t *table, bytes x)
 {
+    __asm__ volatile("" : "+r"(table)); /* gcc would hoist the table's loads, and spill them. */
     __m256i found[8];
     UNROLL
     for (size_t i = 0; i < 8; i++)

@@ -115,6 +115,30 @@ INLINE bytes translate(const uint8_t *table, bytes x)
                                            odd, choice);
 }
 
+#define HAS_TRANSLATE_VECTORS
+
+__attribute__((target("avx512vbmi"))) static size_t
+translate_with_vbmi(uint8_t *y, const uint8_t *x, size_t count, const uint8_t *table)
+{
+    const __m512i a = _mm512_loadu_si512(table), b = _mm512_loadu_si512(table + 64);
+    const __m512i c = _mm512_loadu_si512(table + 128), d = _mm512_loadu_si512(table + 192);
+    size_t i = 0;
+    for (; i + sizeof(bytes) <= count; i += sizeof(bytes)) {
+        __m512i index = _mm512_loadu_si512(x + i);
+        _mm512_storeu_si512(y + i, _mm512_mask_blend_epi8(_mm512_movepi8_mask(index),
+                                                          _mm512_permutex2var_epi8(a, index, b),
+                                                          _mm512_permutex2var_epi8(c, index, d)));
+    }
+    return i;
+}
+
+/* Returns the bytes that it has done. Of the CPUs with VNNI, only Cascade and Cooper Lake lack
+ * VBMI. */
+INLINE size_t translate_vectors(uint8_t *y, const uint8_t *x, size_t count, const uint8_t *table)
+{
+    return __builtin_cpu_supports("avx512vbmi") ? translate_with_vbmi(y, x, count, table) : 0;
+}
+
 #define HAS_WIDE_DOT
 
 INLINE shorts load_widened(const char *at)

@@ -33,6 +33,20 @@ INLINE void store_bytes(uint8_t *at, ints x, size_t count)
         memcpy(at, &packed, count);
 }
 
+#define HAS_NARROW
+
+INLINE bytes narrow(const floats x[4], lnx_byte_range range)
+{
+    int16x8_t halves[2];
+    for (size_t i = 0; i < 2; i++)
+        halves[i] = vqaddq_s16(
+            vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(x[2 * i])), vcvtnq_s32_f32(x[2 * i + 1])),
+            (int16x8_t)vdupq_n_u32(range.zero));
+    uint8x16_t all = vqmovun_high_s16(vqmovun_s16(halves[0]), halves[1]);
+    all = vmaxq_u8(all, (uint8x16_t)vdupq_n_u32(range.low));
+    return (bytes)vminq_u8(all, (uint8x16_t)vdupq_n_u32(range.high));
+}
+
 #define HAS_TRANSLATE
 
 /* tbx leaves a byte as it is where the index is beyond its 64 entries. */

@@ -8,6 +8,17 @@ INLINE floats ramp_lanes(const lnx_fused_activation *a, floats x)
     return vmin(splat(a->high), vmax(splat(0), x * a->alpha + a->beta)) * a->gamma;
 }
 
+INLINE floats elu_lanes(const lnx_fused_activation *a, floats x)
+{
+    return (vmax(splat(0), x) + expm1_lanes(vmin(splat(0), x) * a->beta) * a->alpha) * a->gamma;
+}
+
+INLINE floats mish_lanes(floats x)
+{
+    floats e = exp_lanes(vmin(splat(LNX_MISH_LIMIT), x)), p = e * (e + 2);
+    return x * (p / (p + 2));
+}
+
 /* The bits are those that the kernels of the formula's separate operations give. */
 INLINE floats activate_lanes(lnx_fused_kind kind, const lnx_fused_activation *a, floats x,
                              floats slope)
@@ -31,6 +42,14 @@ INLINE floats activate_lanes(lnx_fused_kind kind, const lnx_fused_activation *a,
         return x * ramp_lanes(a, x);
     case LNX_FUSED_PRELU:
         return blend(x < 0, x * slope, x);
+    case LNX_FUSED_CLAMP:
+        return vmin(splat(a->high), vmax(splat(a->beta), x));
+    case LNX_FUSED_ELU:
+        return elu_lanes(a, x);
+    case LNX_FUSED_MISH:
+        return mish_lanes(x);
+    case LNX_FUSED_SOFTPLUS:
+        return softplus_lanes(x);
     }
     return x;
 }
@@ -54,6 +73,9 @@ static void activate_row(float *y, const float *x, size_t count,
 INLINE void translate_row(uint8_t *y, const uint8_t *x, size_t count, const uint8_t *restrict table)
 {
     size_t i = 0;
+#ifdef HAS_TRANSLATE_VECTORS
+    i = translate_vectors(y, x, count, table);
+#endif
 #ifdef HAS_TRANSLATE
     for (; i + sizeof(bytes) <= count; i += sizeof(bytes))
         store_ints(y + i, (ints)translate(table, (bytes)load_ints(x + i, LANES)), LANES);

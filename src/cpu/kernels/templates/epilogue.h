@@ -33,6 +33,18 @@ INLINE void store_narrow(uint8_t *at, const floats *x, size_t vectors, size_t co
 }
 #endif
 
+/* store_narrow for four whole vectors. A load of all would stall after several stores. */
+INLINE void store_four_narrow(uint8_t *at, const floats x[4], lnx_byte_range range)
+{
+#ifdef HAS_NARROW
+    store_ints(at, (ints)narrow(x, range), LANES);
+#else
+    UNROLL
+    for (size_t i = 0; i < 4; i += TILE_VECTORS)
+        store_narrow(at + i * LANES, x + i, TILE_VECTORS, (size_t)TILE_VECTORS * LANES, range);
+#endif
+}
+
 INLINE ints add_quantized(const lnx_qadd *add, ints a, ints b)
 {
     floats sum =
@@ -206,8 +218,6 @@ INLINE void store_entries(const lnx_epilogue_params *params, const uint8_t *entr
                    to_floats(b - add->b_zero) * add->b_scale;
         }
         store_narrow(result, y, vectors, channels, params->range);
-    } else if (channels == vectors * LANES && sizeof(bytes) % (vectors * LANES) == 0) {
-        memcpy(result, entries, vectors * LANES);
     } else { /* A load that spans two recent stores would stall. */
         UNROLL
         for (size_t v = 0; v < vectors; v++) {
@@ -237,18 +247,25 @@ INLINE void finish_with_table(const lnx_tile *tile, size_t top, size_t rows, siz
         for (size_t i = 0; i < 4; i++) {
             size_t channel = (first + i) % vectors * LANES;
             y[i] = to_floats(sums[lnx_min(first + i, count - 1)]) *
-                       load(params->scale + channel, LANES) +
-                   load(params->bias + channel, LANES);
+                   load(params->scale + channel, LANES);
         }
-        alignas(bytes) uint8_t indices[sizeof(bytes)];
-        UNROLL
-        for (size_t i = 0; i < 4; i += TILE_VECTORS)
-            store_narrow(indices + i * LANES, y + i, TILE_VECTORS, (size_t)TILE_VECTORS * LANES,
-                         params->index_range);
-        translate_row(entries + first * LANES, indices, sizeof indices, params->table);
+        if (params->has_bias) {
+            UNROLL
+            for (size_t i = 0; i < 4; i++)
+                y[i] += load(params->bias + (first + i) % vectors * LANES, LANES);
+        }
+        store_four_narrow(entries + first * LANES, y, params->index_range);
+    }
+    translate_row(entries, entries, lnx_round_up(count, 4) * LANES, params->table);
+    const size_t width = vectors * LANES, row = tile->row + top, row_bytes = params->row_bytes;
+    if (!params->residual && params->channels == width && sizeof(bytes) % width == 0) {
+        char *result = params->result + row * row_bytes;
+        for (size_t r = 0; r < rows; r++)
+            memcpy(result + r * row_bytes, entries + r * width, width);
+        return;
     }
     for (size_t r = 0; r < rows; r++)
-        store_entries(params, entries + r * vectors * LANES, tile->row + top + r, vectors);
+        store_entries(params, entries + r * width, row + r, vectors);
 }
 
 /* The general epilogues take one vector of channels, in every row of the tile. */
@@ -328,6 +345,37 @@ INLINE void finish_float_column(const lnx_tile *shared, size_t rows, size_t widt
     }
 }
 
+/* An activation after nothing but a scale and a bias, on the whole vectors of channels. Returns
+ * where those end. */
+INLINE size_t finish_activated(const lnx_tile *tile, size_t rows, size_t width, lnx_fused_kind kind)
+{
+    const lnx_epilogue_params *params = tile->params;
+    lnx_fused_activation activation = params->activation;
+    if (kind == LNX_FUSED_SWISH && activation.alpha != 1)
+        return 0;
+    if (kind == LNX_FUSED_SWISH) /* As a constant, it costs no product. */
+        activation.alpha = 1;
+    const size_t row_bytes = params->row_bytes, end = params->channels / LANES * LANES;
+    const bool is_float = params->finish == LNX_FLOAT_TO_FLOAT,
+               is_scaled = params->has_scale || !is_float;
+    const int32_t *const sums = tile->sums;
+    char *const result = params->result + tile->row * row_bytes;
+    for (size_t channel = 0; channel < end; channel += LANES) {
+        const floats scale = load(params->scale + channel, LANES),
+                     bias = load(params->bias + channel, LANES);
+        const floats slopes =
+            kind == LNX_FUSED_PRELU ? load(params->slopes + channel, LANES) : splat(0);
+        for (size_t r = 0; r < rows; r++) {
+            floats y = (floats)load_ints(sums + r * width + channel, LANES);
+            if (is_scaled)
+                y = (is_float ? y : to_floats((ints)y)) * scale;
+            store((float *)(result + r * row_bytes) + channel,
+                  activate_lanes(kind, &activation, y + bias, slopes), LANES);
+        }
+    }
+    return end;
+}
+
 static __attribute__((noinline)) void finish_general(const lnx_tile *tile, size_t rows,
                                                      size_t width)
 {
@@ -338,10 +386,16 @@ static __attribute__((noinline)) void finish_general(const lnx_tile *tile, size_
         return;
     }
     const int32_t kind = params->activation.kind;
+    const bool only_activates =
+        !tile->row_sums && !params->residual && !params->has_low && !params->has_high;
     UNROLL
-    for (int32_t known = 0; known < LNX_FUSED_COUNT; known++)
-        for (size_t channel = 0; known == kind && channel < width; channel += LANES)
+    for (int32_t known = 0; known < LNX_FUSED_COUNT; known++) {
+        if (known != kind)
+            continue;
+        size_t channel = known && only_activates ? finish_activated(tile, rows, width, known) : 0;
+        for (; channel < width; channel += LANES)
             finish_float_column(tile, rows, width, channel, known);
+    }
 }
 
 static __attribute__((noinline)) void finish_tabulated(const lnx_tile *tile, size_t rows,

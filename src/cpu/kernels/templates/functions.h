@@ -19,14 +19,6 @@ DEFINE_UNARY(round, round_lanes(x))
 DEFINE_UNARY(floor, floor_lanes(x))
 DEFINE_UNARY(ceil, -floor_lanes(-x))
 
-/* log(1 + x) - x, for x from -0.5 to 1. log(1 + x) is 2 atanh(s), and 2 s is x - s x. */
-INLINE floats log1p_excess(floats x)
-{
-    floats s = x / (2 + x), z = s * s;
-    floats series = POLYNOMIAL(z, 2.0F / 13, 2.0F / 11, 2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3);
-    return s * fmadd(series, z, -x);
-}
-
 /* Splits a positive, finite x into a factor within sqrt(2) of 1, and a power of two. */
 INLINE floats split_log(floats x, floats *exponent)
 {
@@ -58,28 +50,6 @@ INLINE floats log1p_lanes(floats x)
 {
     floats sum = 1 + x;
     return with_sign_of(log_plus(sum, (x - (sum - 1)) / sum), x);
-}
-
-INLINE floats softplus_lanes(floats x)
-{
-    floats e = exp_of_negative(-vabs(x));
-    return vmax(splat(0), x) + (e + log1p_excess(e));
-}
-
-/* (e^x - 1) / 4, which is finite wherever sinh and cosh are. */
-INLINE floats quarter_expm1(floats x)
-{
-    ints exponent;
-    floats r = reduce_by_ln2(vmin(splat(89.5F), vmax(splat(-20), x)), &exponent);
-    floats series = POLYNOMIAL(r, 1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F);
-    floats power = power_of_two((ints)((uints)exponent - 2));
-    return fmadd(power, fmadd(r * r, series, r), power - 0.25F);
-}
-
-/* For y = f(x), where f(x) is x near 0: keeps the subnormal bits and the sign of a tiny x. */
-INLINE floats unless_tiny(floats y, floats x)
-{
-    return blend(vabs(x) < 0x1p-30F, x, y);
 }
 
 INLINE floats sinh_lanes(floats x)
@@ -119,7 +89,7 @@ DEFINE_UNARY(softplus, softplus_lanes(x))
 /* Below -80, both functions round to e^x. */
 DEFINE_UNARY(subnormal_softplus, blend(x < -80, exp_lanes(x), softplus_lanes(x)))
 DEFINE_UNARY(subnormal_sigmoid, blend(x < -80, exp_lanes(x), sigmoid_lanes(x)))
-DEFINE_UNARY(expm1, unless_tiny(4 * quarter_expm1(x), x))
+DEFINE_UNARY(expm1, expm1_lanes(x))
 DEFINE_UNARY(sinh, sinh_lanes(x))
 DEFINE_UNARY(cosh, cosh_lanes(x))
 DEFINE_UNARY(asinh, asinh_lanes(x))

@@ -1,4 +1,5 @@
-/* exp and the activations. The polynomials are weighted minimax fits, highest power first.
+/* exp and the activations. The polynomials are weighted minimax fits or Taylor series, highest
+ * power first.
  *
  * Here and in the other transcendental kernels, a lane's result depends on that lane alone, and is
  * the same on every instruction set whose fmadd rounds once. */
@@ -130,8 +131,48 @@ INLINE floats tanh_lanes(floats x)
     return blend(vabs(x) > 0.6F, with_sign_of((1 - e) / (1 + e), x), small);
 }
 
+/* For x = r - n ln 2, e^-x is 2^n (p - r) / (p + r), where p is a fit to r / tanh(r / 2). That
+ * quotient shares the sigmoid's one division. At the bounds of x, 2^n becomes 0 and infinity. */
 INLINE floats sigmoid_lanes(floats x)
 {
-    floats e = exp_of_negative((floats)((ints)x | INT32_MIN));
-    return vmax(with_sign_of(splat(1), x), e) / (1 + e); /* The dividend is e if x is negative. */
+    x = vmin(splat(88), vmax(splat(-88.5F), x));
+    floats shifted = fmadd(x, splat(-1.44269504F), splat(MAGIC_BIAS + 127));
+    floats r = subtract_ln2(x, MAGIC_BIAS + 127 - shifted);
+    floats p = POLYNOMIAL(r * r, -0.00276597869F, 0.16666618F, 2);
+    return (p + r) / fmadd((floats)((uints)shifted << 23), p - r, p + r);
+}
+
+/* log(1 + x) - x, for x from -0.5 to 1. log(1 + x) is 2 atanh(s), and 2 s is x - s x. */
+INLINE floats log1p_excess(floats x)
+{
+    floats s = x / (2 + x), z = s * s;
+    floats series = POLYNOMIAL(z, 2.0F / 13, 2.0F / 11, 2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3);
+    return s * fmadd(series, z, -x);
+}
+
+INLINE floats softplus_lanes(floats x)
+{
+    floats e = exp_of_negative(-vabs(x));
+    return vmax(splat(0), x) + (e + log1p_excess(e));
+}
+
+/* (e^x - 1) / 4, which is finite wherever sinh and cosh are. */
+INLINE floats quarter_expm1(floats x)
+{
+    ints exponent;
+    floats r = reduce_by_ln2(vmin(splat(89.5F), vmax(splat(-20), x)), &exponent);
+    floats series = POLYNOMIAL(r, 1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F);
+    floats power = power_of_two((ints)((uints)exponent - 2));
+    return fmadd(power, fmadd(r * r, series, r), power - 0.25F);
+}
+
+/* For y = f(x), where f(x) is x near 0: keeps the subnormal bits and the sign of a tiny x. */
+INLINE floats unless_tiny(floats y, floats x)
+{
+    return blend(vabs(x) < 0x1p-30F, x, y);
+}
+
+INLINE floats expm1_lanes(floats x)
+{
+    return unless_tiny(4 * quarter_expm1(x), x);
 }

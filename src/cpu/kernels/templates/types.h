@@ -22,6 +22,8 @@
  *     HAS_STORE_NARROW              a faster form of store_narrow
  *     HAS_UNFUSED_FMADD             an fmadd that rounds twice
  *     HAS_TRANSLATE                 translate, which looks up each byte in a table of 256
+ *     HAS_TRANSLATE_VECTORS         translate_vectors, which may take the start of a row faster
+ *     HAS_NARROW                    narrow, which is store_narrow from four vectors into one
  *     HAS_LOOK_UP                   look_up, in a table of 16 floats */
 #pragma once
 
