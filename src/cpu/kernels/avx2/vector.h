@@ -14,6 +14,9 @@
 #define vsqrt(x) ((floats)_mm256_sqrt_ps(x))
 #define round_to_int(x) ((ints)_mm256_cvtps_epi32(x))
 
+#define HAS_LOAD_HALVES
+#define load_halves(at) ((floats)_mm256_cvtph_ps(_mm_loadu_si128((const void *)(at))))
+
 INLINE __m256i lane_mask(size_t count)
 {
     return (__m256i)((ints){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count);

@@ -13,6 +13,9 @@
 #define vsqrt(x) ((floats)_mm512_sqrt_ps(x))
 #define round_to_int(x) ((ints)_mm512_cvtps_epi32(x))
 
+#define HAS_LOAD_HALVES
+#define load_halves(at) ((floats)_mm512_cvtph_ps(_mm256_loadu_si256((const void *)(at))))
+
 INLINE __mmask16 lane_mask(size_t count)
 {
     return (__mmask16)((1U << count) - 1);

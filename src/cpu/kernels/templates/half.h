@@ -7,19 +7,28 @@ typedef uint16_t halves __attribute__((vector_size(2 * LANES)));
 
 enum { HALF_REBIAS = (127 - 15) << 23, HALF_INFINITY = 0x7C00, HALF_NAN = 0x7E00 };
 
+#ifndef HAS_LOAD_HALVES
+INLINE floats load_halves(const uint16_t *at)
+{
+    halves narrow;
+    memcpy(&narrow, at, sizeof narrow);
+    uints bits = __builtin_convertvector(narrow, uints);
+    ints code = (ints)bits & 0x7FFF;
+    ints normal = (code << 13) + HALF_REBIAS + ((code >= HALF_INFINITY) & HALF_REBIAS);
+    floats size = blend(code < 0x400, to_floats(code) * 0x1p-24F, (floats)normal);
+    return with_sign_of(size, (floats)(bits << 16));
+}
+#endif
+
 static void from_half(float *y, const uint16_t *x, size_t count)
 {
-    for (size_t i = 0; i < count; i += LANES) {
-        halves narrow = {0};
-        if (count - i >= LANES)
-            memcpy(&narrow, x + i, sizeof narrow);
-        else
-            memcpy(&narrow, x + i, (count - i) * sizeof *x);
-        uints bits = __builtin_convertvector(narrow, uints);
-        ints code = (ints)bits & 0x7FFF;
-        ints normal = (code << 13) + HALF_REBIAS + ((code >= HALF_INFINITY) & HALF_REBIAS);
-        floats size = blend(code < 0x400, to_floats(code) * 0x1p-24F, (floats)normal);
-        store(y + i, with_sign_of(size, (floats)(bits << 16)), count - i);
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        store(y + i, load_halves(x + i), LANES);
+    if (i < count) {
+        uint16_t rest[LANES] = {0};
+        memcpy(rest, x + i, (count - i) * sizeof *x);
+        store(y + i, load_halves(rest), count - i);
     }
 }
 
