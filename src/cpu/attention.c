@@ -1,287 +1,394 @@
-/* attention on float32. A task takes one head of keys and values, and some of its queries.
+/* attention on float32, whose keys and values may be float16 or int8.
  *
- * For many queries the keys and values are packed, and the scores of a block stay in the cache
- * between the two products. For a few, as in decoding, packing would cost more than the products.
- * Only the shapes decide between the two, so every CPU and thread count gives the same bytes.
- */
-#include "ops/nn/attention.h"
+ * For many rows, a task packs a head of K and V, and multiplies each block by only the keys that it
+ * gives weight to. For a few, as in decoding, the time goes to reading K and V. They are streamed
+ * once from where they lie, and threads share the segments. Only shapes and values decide the
+ * method and the segments, so every CPU and thread count gives the same bytes. */
+#include "cpu/attention.h"
 
 #include <math.h>
 
-#include "cpu/gemm/operands.h"
-#include "cpu/parallel.h"
-
 enum {
-    MIN_PACKED_QUERIES = 5, /* With fewer queries for a head of keys, packing does not pay. */
-    SCORE_BYTES = 16 << 10, /* A block's scores take about half of a 32 KB first-level cache. */
-    POLL_COST = 1 << 20     /* About a millisecond, between checks for cancellation. */
+    MIN_PACKED_ROWS = 13, /* With fewer rows for a head of K and V, packing does not pay. */
+    PACKED_KEYS = 256,    /* A segment, whose scores stay in the first-level cache. */
+    STREAMED_KEYS = 128,  /* A segment, which is fetched to the second while another is used. */
+    PACKED_VALUES = 64,   /* The rows of V that every tile passes over before the next ones. */
+    STREAMED_VALUES = 32,
+    SCORE_STRIDE = PACKED_KEYS + LNX_MAX_LANES, /* The rows of scores use different cache sets. */
+    POLL_COST = 1 << 20 /* About a millisecond, between checks for cancellation. */
 };
 
 typedef struct attention {
-    const lnx_job *job;
-    lnx_attention a;
-    float early_scale, late_scale; /* The factors before and after the first product. */
-    size_t block_rows, blocks;     /* The queries in a block, and a head's blocks. */
-    size_t stride;                 /* The floats from one query's scores to the next's. */
-    size_t item_cost;
+    lnx_attention_job job;
+    size_t rows, block_rows, blocks; /* For each head of K and V. */
+    size_t kv_heads, segments, item_cost;
+    size_t result_floats; /* The size of one segment's results. */
+    float *results;       /* Those of every block's segments, if they are streamed. */
     char *workers;
-    size_t worker_bytes, query_at, keys_at, values_at, scores_at;
+    size_t worker_bytes, queries_at, scores_at, keys_at, values_at, rows_at, results_at, factors_at;
 } attention;
 
-/* Some queries of one head, and the keys that their batch entry reads. */
-typedef struct query_block {
-    size_t batch, head, query, count;
-    lnx_keys read;
-} query_block;
+/* One thread's scratch memory, and the block that it works on. */
+typedef struct worker {
+    float *queries, *scores, *keys, *values, *rows, *results, *factors;
+    lnx_query_block block;
+    size_t unpolled;
+} worker;
 
-static float *row_of(const lnx_tensor *tensor, const lnx_attention_strides *strides, size_t batch,
-                     size_t head, size_t row)
+static void start_worker(const attention *t, size_t index, worker *w)
 {
-    return (float *)tensor->data + lnx_attention_row(strides, batch, head, row);
-}
-
-/* The first row of K or V that the block reads. */
-static const float *first_read(const attention *t, size_t operand, const query_block *b)
-{
-    return row_of(t->job->call.in[operand], operand == LNX_ATTENTION_K ? &t->a.k : &t->a.v,
-                  b->batch, b->head / t->a.heads_per_kv, b->read.first);
-}
-
-/* Item i is a block of one head's queries. */
-static query_block block_at(const attention *t, size_t i, lnx_keys read)
-{
-    size_t query = i % t->blocks * t->block_rows, head = i / t->blocks;
-    return (query_block){head / t->a.heads, head % t->a.heads, query,
-                         lnx_min(t->block_rows, t->a.queries - query), read};
+    char *scratch = t->workers + index * t->worker_bytes;
+    w->queries = (float *)(scratch + t->queries_at);
+    w->scores = (float *)(scratch + t->scores_at);
+    w->keys = (float *)(scratch + t->keys_at);
+    w->values = (float *)(scratch + t->values_at);
+    w->rows = (float *)(scratch + t->rows_at);
+    w->results = (float *)(scratch + t->results_at);
+    w->factors = (float *)(scratch + t->factors_at);
+    w->block.batch = SIZE_MAX;
+    w->unpolled = 0;
 }
 
 /* Counts an item's work, and tells whether the run has been cancelled. */
-static bool poll_cancelled(const attention *t, size_t *unpolled)
+static bool poll_cancelled(const attention *t, worker *w)
 {
-    *unpolled += t->item_cost;
-    if (*unpolled < POLL_COST)
+    w->unpolled += t->item_cost;
+    if (w->unpolled < POLL_COST)
         return false;
-    *unpolled = 0;
-    return lnx_is_cancelled(t->job->call.cancel);
+    w->unpolled = 0;
+    return lnx_is_cancelled(t->job.call->cancel);
 }
 
-/* Zeroes the scores whose byte is 0. The bytes are step apart, which is 0 or 1. */
-static void keep_scores(float *restrict scores, const uint8_t *restrict kept, size_t step,
-                        size_t count)
+/* Blocks are taken from both ends in turn, so that equal ranges of causal ones are equal work. */
+static void describe_block(const attention *t, size_t index, lnx_query_block *b)
 {
-    enum { GROUP = 16 }; /* The compiler vectorizes a loop of a fixed count. */
-    if (!step) {
-        memset(scores, 0, *kept ? 0 : count * sizeof *scores);
-        return;
+    const lnx_call *call = t->job.call;
+    const lnx_attention *a = &t->job.a;
+    const lnx_tensor *mask = call->in[LNX_ATTENTION_MASK];
+    const size_t head = index / t->blocks, turn = index % t->blocks, group = a->heads_per_kv;
+    const size_t first = (turn % 2 ? t->blocks - 1 - turn / 2 : turn / 2) * t->block_rows;
+    if (b->batch != head / t->kv_heads) {
+        b->batch = head / t->kv_heads;
+        b->read = lnx_keys_read(call, a, b->batch);
     }
-    const uint8_t *dropped = memchr(kept, 0, count);
-    size_t i = dropped ? (size_t)(dropped - kept) / GROUP * GROUP : count;
-    for (; i + GROUP <= count; i += GROUP) {
-        uint32_t bits[GROUP];
-        memcpy(bits, scores + i, sizeof bits);
-        for (size_t j = 0; j < GROUP; j++)
-            bits[j] &= kept[i + j] ? UINT32_MAX : 0;
-        memcpy(scores + i, bits, sizeof bits);
+    b->kv_head = head % t->kv_heads;
+    b->count = lnx_min(t->block_rows, t->rows - first);
+    const bool has_ranges = a->first.row || a->end.row;
+    lnx_query_row row = {.query = first / group};
+    for (size_t r = 0, member = first % group; r < b->count; r++) {
+        row.head = b->kv_head * group + member;
+        if (!r || (!member && has_ranges))
+            row.seen = lnx_keys_seen(call, a, b->read, b->batch, row.query);
+        if (mask)
+            row.mask = (const float *)mask->data + b->read.first * a->mask.column +
+                       lnx_attention_row(&a->mask, b->batch, row.head, row.query);
+        b->rows[r] = row;
+        if (++member == group) {
+            member = 0;
+            row.query++;
+        }
     }
-    for (; i < count; i++)
-        scores[i] = kept[i] ? scores[i] : 0;
 }
 
-static void mask_out(const attention *t, float *logits, size_t count)
+static void gather_queries(const attention *t, worker *w)
 {
-    const float lowest = -INFINITY;
-    const bool adds = t->job->call.attrs->attention.range_is_added;
-    if (count)
-        t->job->kernels->add(logits, adds ? logits : &lowest, adds, &lowest, 0, count);
-}
-
-/* Turns one query's scores into logits, where that takes more than the softmax kernel does. */
-static void make_logits(const attention *t, const query_block *b, float *row, const float *mask,
-                        lnx_keys seen)
-{
-    const lnx_call *call = &t->job->call;
-    const lnx_kernels *k = t->job->kernels;
-    const size_t keys = b->read.end - b->read.first;
-    if (t->late_scale != 1)
-        k->mul(row, row, 1, &t->late_scale, 0, keys);
-    if (call->attrs->attention.softcap > 0) {
-        k->div(row, row, 1, &call->attrs->attention.softcap, 0, keys);
-        k->tanh(row, row, keys);
-        k->mul(row, row, 1, &call->attrs->attention.softcap, 0, keys);
-    }
-    if (mask)
-        k->add(row, row, 1, mask, t->a.mask.column, keys);
-    mask_out(t, row, seen.first);
-    mask_out(t, row + seen.end, keys - seen.end);
-    if (call->in[LNX_ATTENTION_SINKS])
-        row[keys] = ((const float *)call->in[LNX_ATTENTION_SINKS]->data)[b->head];
-}
-
-/* Gives weights of 0 to the hidden logits from length on, so that the softmax can leave them out. A
- * NaN among them moves to the front. */
-static void zero_masked_tail(const attention *t, float *logits, size_t length, size_t keys)
-{
-    if (isnan(t->job->kernels->sum(logits + length, keys - length)))
-        logits[0] = NAN;
-    memset(logits + length, 0, (keys - length) * sizeof *logits);
-}
-
-/* Turns a block's scores into logits. Returns how many of each row the softmax has to cover. */
-static size_t make_all_logits(const attention *t, const query_block *b, float *scores,
-                              const float *mask)
-{
-    const size_t keys = b->read.end - b->read.first;
-    size_t length = 1;
-    for (size_t r = 0; r < b->count; r++) {
-        lnx_keys seen = lnx_keys_seen(&t->job->call, &t->a, b->read, b->batch, b->query + r);
-        make_logits(t, b, scores + r * t->stride, mask ? mask + r * t->a.mask.row : NULL, seen);
-        length = lnx_max(length, seen.end);
-    }
-    if (t->job->call.in[LNX_ATTENTION_SINKS])
-        return keys + 1;
-    for (size_t r = 0; length < keys && r < b->count; r++)
-        zero_masked_tail(t, scores + r * t->stride, length, keys);
-    return length;
-}
-
-/* Turns a block's scores into weights. */
-static void scores_to_weights(const attention *t, const query_block *b, float *scores)
-{
-    const lnx_call *call = &t->job->call;
-    const lnx_attention *a = &t->a;
-    const lnx_tensor *const *in = call->in;
-    const size_t keys = b->read.end - b->read.first;
-    for (size_t r = 0; in[LNX_ATTENTION_KEPT] && r < b->count; r++) {
-        size_t at = lnx_attention_row(&a->kept, b->batch, b->head, b->query + r) +
-                    b->read.first * a->kept.column;
-        keep_scores(scores + r * t->stride, (const uint8_t *)in[LNX_ATTENTION_KEPT]->data + at,
-                    a->kept.column, keys);
-    }
-    const float *mask = NULL;
-    if (in[LNX_ATTENTION_MASK])
-        mask = row_of(in[LNX_ATTENTION_MASK], &a->mask, b->batch, b->head, b->query) +
-               b->read.first * a->mask.column;
-    lnx_softmax_rows rows = {scores, scores, keys, t->stride, t->late_scale, mask, a->mask.row};
-    if ((mask && !a->mask.column) || call->attrs->attention.softcap > 0 ||
-        in[LNX_ATTENTION_FIRST] || in[LNX_ATTENTION_END] || in[LNX_ATTENTION_SINKS]) {
-        rows.length = make_all_logits(t, b, scores, mask);
-        rows.scale = 1;
-        rows.mask = NULL;
-    }
-    t->job->kernels->softmax(&rows, b->count);
-    bool may_zero = call->attrs->attention.zero_for_nan || call->attrs->attention.zero_if_masked;
-    for (size_t r = 0; may_zero && r < b->count; r++)
-        if (isnan(scores[r * t->stride]) &&
-            lnx_zeroes_weights(call, a, b->batch, b->head, b->query + r))
-            memset(scores + r * t->stride, 0, keys * sizeof *scores);
+    const lnx_attention *a = &t->job.a;
+    const lnx_call *call = t->job.call;
+    const lnx_query_block *b = &w->block;
+    for (size_t r = 0; r < b->count; r++)
+        memcpy(w->queries + r * a->depth,
+               (const float *)call->in[LNX_ATTENTION_Q]->data +
+                   lnx_attention_row(&a->q, b->batch, b->rows[r].head, b->rows[r].query),
+               a->depth * sizeof(float));
+    if (call->attrs->attention.scales_first)
+        t->job.kernels->mul(w->queries, w->queries, 1, &call->attrs->attention.scale, 0,
+                            b->count * a->depth);
 }
 
 /* Writes zeros, which are the result of queries that read no keys. */
-static void clear_results(const attention *t, const query_block *b)
+static void clear_results(const attention *t, const lnx_query_block *b)
 {
     for (size_t r = 0; r < b->count; r++)
-        memset(row_of(t->job->call.out[0], &t->a.result, b->batch, b->head, b->query + r), 0,
-               t->a.value_depth * sizeof(float));
+        memset((float *)t->job.call->out[0]->data +
+                   lnx_attention_row(&t->job.a.result, b->batch, b->rows[r].head, b->rows[r].query),
+               0, t->job.a.value_depth * sizeof(float));
 }
 
-static void attend_unpacked(const void *work, size_t first, size_t end, size_t worker)
+static lnx_segment_results results_at(const attention *t, float *all, size_t segment)
 {
-    const attention *t = work;
-    const lnx_attention *a = &t->a;
-    const lnx_call *call = &t->job->call;
-    const lnx_kernels *k = t->job->kernels;
-    char *scratch = t->workers + worker * t->worker_bytes;
-    float *scaled = (float *)(scratch + t->query_at), *scores = (float *)(scratch + t->scores_at);
-    query_block b = {0};
-    for (size_t i = first, unpolled = 0; i < end && !poll_cancelled(t, &unpolled); i++) {
-        b = block_at(t, i, b.read);
-        if (i == first || (!b.head && !b.query))
-            b.read = lnx_keys_read(call, a, b.batch);
-        size_t keys = b.read.end - b.read.first;
-        if (!keys) {
-            clear_results(t, &b);
-            continue;
-        }
-        const float *q = row_of(call->in[LNX_ATTENTION_Q], &a->q, b.batch, b.head, b.query);
-        if (t->early_scale != 1) {
-            k->mul(scaled, q, 1, &t->early_scale, 0, a->depth);
-            q = scaled;
-        }
-        k->gemv(scores, q, first_read(t, LNX_ATTENTION_K, &b), a->k.row, keys, a->depth);
-        scores_to_weights(t, &b, scores);
-        k->gemv_transposed(row_of(call->out[0], &a->result, b.batch, b.head, b.query), scores,
-                           first_read(t, LNX_ATTENTION_V, &b), a->v.row, keys, a->value_depth);
+    float *own = all + segment * t->result_floats;
+    const size_t sums = t->block_rows * t->job.a.value_depth;
+    return (lnx_segment_results){own + sums, own + sums + t->block_rows, own, t->result_floats};
+}
+
+/* Rows of K or V. */
+typedef struct kv_rows {
+    const char *data;
+    size_t count, length, stride, size; /* size is an element's bytes. */
+} kv_rows;
+
+static kv_rows find_rows(const attention *t, size_t operand, const lnx_query_block *b,
+                         lnx_keys keys)
+{
+    const lnx_attention *a = &t->job.a;
+    const lnx_tensor *x = t->job.call->in[operand];
+    const bool is_k = operand == LNX_ATTENTION_K;
+    const lnx_attention_strides *strides = is_k ? &a->k : &a->v;
+    const size_t size = lnx_dtype_bytes(x->dtype, 1);
+    const size_t at = lnx_attention_row(strides, b->batch, b->kv_head, b->read.first + keys.first);
+    return (kv_rows){(const char *)x->data + at * size, keys.end - keys.first,
+                     is_k ? a->depth : a->value_depth, strides->row, size};
+}
+
+static kv_rows copy_as_floats(const lnx_kernels *k, kv_rows x, float *to)
+{
+    if (x.size == sizeof(float))
+        k->copy_rows((char *)to, x.length * x.size, x.data, x.stride * x.size, x.count,
+                     x.length * x.size);
+    const size_t run = x.stride == x.length ? x.count : 1; /* The rows that have no gaps. */
+    for (size_t i = 0; x.size < sizeof(float) && i < x.count; i += run) {
+        const void *from = x.data + i * x.stride * x.size;
+        if (x.size == sizeof(uint16_t))
+            k->from_half(to + i * x.length, from, run * x.length);
+        else
+            k->dequantize(to + i * x.length, from, run * x.length, 1, 128, 128);
+    }
+    return (kv_rows){(const char *)to, x.count, x.length, x.length, sizeof(float)};
+}
+
+static kv_rows as_floats(const lnx_kernels *k, kv_rows x, float *room)
+{
+    return x.size == sizeof(float) ? x : copy_as_floats(k, x, room);
+}
+
+/* Up to count rows from the first, which may be past the end. */
+static kv_rows some_rows(kv_rows x, size_t first, size_t count)
+{
+    first = lnx_min(first, x.count);
+    x.data += first * x.stride * x.size;
+    x.count = lnx_min(count, x.count - first);
+    return x;
+}
+
+/* Rows with gaps between them are left to the CPU. */
+static void set_prefetch(lnx_small_product *p, kv_rows x)
+{
+    p->prefetch = x.data;
+    p->prefetch_bytes = x.stride == x.length ? x.count * x.length * x.size : 0;
+}
+
+/* Multiplies the block's queries by keys. Their depth advances by step in w. */
+static void score(const attention *t, const worker *w, void (*multiply)(const lnx_small_product *),
+                  lnx_small_product p, size_t step)
+{
+    const size_t depth = t->job.a.depth;
+    p.x = w->queries;
+    p.x_stride = depth;
+    p.y_stride = SCORE_STRIDE;
+    p.rows = w->block.count;
+    for (size_t done = 0;; p.x += p.depth, p.w += p.depth * step) {
+        p.depth = lnx_min(depth - done, LNX_SUM_TERMS);
+        p.accumulates = done;
+        multiply(&p);
+        if ((done += p.depth) == depth)
+            return;
     }
 }
 
-typedef struct layouts {
-    lnx_panels keys, values;
-} layouts;
-
-static layouts lay_out(const attention *t, size_t keys)
+/* Multiplies the block's weights by the values, chunk rows at a time, and fetches next meanwhile.
+ */
+static void sum_values(const attention *t, const worker *w, kv_rows values, size_t chunk,
+                       kv_rows next, float *sums)
 {
-    const lnx_kernels *k = t->job->kernels;
-    return (layouts){lnx_lay_out_panels(k, k->floats, false, keys, 1, t->a.depth),
-                     lnx_lay_out_panels(k, k->floats, false, t->a.value_depth, 1, keys)};
+    for (size_t i = 0; i < values.count; i += chunk) {
+        const kv_rows part = as_floats(t->job.kernels, some_rows(values, i, chunk), w->rows);
+        lnx_small_product p = {sums,         w->scores + i,   (const float *)part.data, part.length,
+                               SCORE_STRIDE, part.stride,     w->block.count,           part.length,
+                               part.count,   .accumulates = i};
+        set_prefetch(&p, some_rows(next, i, chunk));
+        t->job.kernels->attention->multiply(&p);
+    }
 }
 
-/* Packs the keys and values that the block reads, of which there are some. */
-static layouts pack_head(const attention *t, const query_block *b, char *scratch)
+/* ---- Few rows ---- */
+
+static lnx_keys streamed_segment(const lnx_query_block *b, size_t segment)
 {
-    layouts l = lay_out(t, b->read.end - b->read.first);
-    float *keys = (float *)(scratch + t->keys_at);
-    lnx_pack_float_matrix(&l.keys, first_read(t, LNX_ATTENTION_K, b), t->a.k.row, 1, (char *)keys);
-    lnx_pack_float_matrix(&l.values, first_read(t, LNX_ATTENTION_V, b), 1, t->a.v.row,
-                          scratch + t->values_at);
-    if (t->early_scale != 1)
-        t->job->kernels->mul(keys, keys, 1, &t->early_scale, 0,
-                             l.keys.vectors * l.keys.vector_bytes / sizeof *keys);
-    return l;
+    const size_t keys = b->read.end - b->read.first;
+    return (lnx_keys){lnx_min(segment * STREAMED_KEYS, keys),
+                      lnx_min((segment + 1) * STREAMED_KEYS, keys)};
 }
 
-/* Rows of floats that lie stride elements apart. */
-typedef struct strided {
-    float *data;
-    size_t stride;
-} strided;
-
-static void multiply(const lnx_panels *panels, const char *matrix, strided x, strided y,
-                     size_t count, void *scratch)
+/* The keys that follow a segment's: those of the next segment, or the first of the next head. */
+static kv_rows next_keys(const attention *t, const lnx_query_block *b, size_t segment)
 {
-    const char *rows[LNX_MAX_BLOCK_ROWS];
-    for (size_t r = 0; r < count; r++)
-        rows[r] = (const char *)(x.data + r * x.stride);
-    lnx_gemm_args part = {
-        matrix, rows, &(size_t){0}, count, .end_panel = panels->count, .scratch = scratch};
-    lnx_multiply_block(
-        panels, &part,
-        &(lnx_epilogue){.low = -INFINITY, .high = INFINITY, .result = y.data, .stride = y.stride});
+    kv_rows next = find_rows(t, LNX_ATTENTION_K, b, streamed_segment(b, segment + 1));
+    if (!next.count && b->kv_head + 1 < t->kv_heads) {
+        next = find_rows(t, LNX_ATTENTION_K, b, streamed_segment(b, 0));
+        next.data += t->job.a.k.head * next.size;
+    }
+    return next;
 }
 
-static void attend_packed(const void *work, size_t first, size_t end, size_t worker)
+/* Each product fetches the operand of the next, so that memory is never idle. */
+static void stream_segment(const attention *t, const worker *w, size_t segment,
+                           const lnx_segment_results *results)
+{
+    const lnx_kernels *k = t->job.kernels;
+    const lnx_query_block *b = &w->block;
+    const lnx_keys range = streamed_segment(b, segment);
+    const kv_rows keys = find_rows(t, LNX_ATTENTION_K, b, range);
+    const kv_rows values = find_rows(t, LNX_ATTENTION_V, b, range);
+    for (size_t i = 0; i < keys.count; i += STREAMED_VALUES) {
+        const kv_rows part = as_floats(k, some_rows(keys, i, STREAMED_VALUES), w->rows);
+        lnx_small_product p = {.y = w->scores + i,
+                               .w = (const float *)part.data,
+                               .w_stride = part.stride,
+                               .columns = part.count};
+        set_prefetch(&p, some_rows(values, i, STREAMED_VALUES));
+        score(t, w, k->attention->multiply_transposed, p, 1);
+    }
+    lnx_weigh_segment(&t->job, b, range, w->scores, SCORE_STRIDE, results);
+    sum_values(t, w, values, STREAMED_VALUES, next_keys(t, b, segment), results->sums);
+}
+
+/* An item is one segment of one block. */
+static void stream_segments(const void *work, size_t first, size_t end, size_t index)
 {
     const attention *t = work;
-    const lnx_attention *a = &t->a;
-    const lnx_call *call = &t->job->call;
-    char *scratch = t->workers + worker * t->worker_bytes;
-    strided scores = {(float *)(scratch + t->scores_at), t->stride};
-    query_block b = {0};
-    layouts l = {0};
-    for (size_t i = first, unpolled = 0; i < end && !poll_cancelled(t, &unpolled); i++) {
-        b = block_at(t, i, b.read);
-        if (i == first || (!b.head && !b.query))
-            b.read = lnx_keys_read(call, a, b.batch);
-        if (!b.read.end) {
-            clear_results(t, &b);
+    worker w;
+    start_worker(t, index, &w);
+    for (size_t i = first; i < end && !poll_cancelled(t, &w); i++) {
+        const size_t segment = i % t->segments;
+        if (i == first || !segment) {
+            describe_block(t, i / t->segments, &w.block);
+            gather_queries(t, &w);
+        }
+        const lnx_segment_results results = results_at(t, t->results, i);
+        if (segment * STREAMED_KEYS < w.block.read.end - w.block.read.first)
+            stream_segment(t, &w, segment, &results);
+    }
+}
+
+static void merge_streamed(const void *work, size_t first, size_t end, size_t index)
+{
+    const attention *t = work;
+    worker w;
+    start_worker(t, index, &w);
+    for (size_t i = first; i < end; i++) {
+        describe_block(t, i, &w.block);
+        const lnx_segment_results results = results_at(t, t->results, i * t->segments);
+        const size_t count = lnx_divide_up(w.block.read.end - w.block.read.first, STREAMED_KEYS);
+        if (count)
+            lnx_merge_segments(&t->job, &w.block, &results, count, w.factors);
+        else
+            clear_results(t, &w.block);
+    }
+}
+
+/* ---- Many rows ---- */
+
+/* Packs the keys that the block reads in panels of [depth][key], and copies the values. */
+static void pack_head(const attention *t, const worker *w)
+{
+    const lnx_kernels *k = t->job.kernels;
+    const lnx_keys all = {0, w->block.read.end - w->block.read.first};
+    const kv_rows keys = find_rows(t, LNX_ATTENTION_K, &w->block, all);
+    const size_t panel = k->attention->panel;
+    for (size_t i = 0; i < keys.count; i += panel) {
+        const kv_rows part = as_floats(k, some_rows(keys, i, panel), w->rows);
+        float *to = w->keys + i * keys.length;
+        if (part.count < panel)
+            memset(to, 0, panel * keys.length * sizeof *to);
+        k->transpose((char *)to, panel * sizeof *to, part.data, part.stride * sizeof *to,
+                     part.count, part.length);
+    }
+    copy_as_floats(k, find_rows(t, LNX_ATTENTION_V, &w->block, all), w->values);
+}
+
+/* The greatest size of the elements, or infinity if one is NaN or huge. */
+static float greatest_size(const lnx_kernels *k, const float *x, size_t count)
+{
+    float range[2] = {0, 0};
+    k->minmax(range, x, count);
+    const float size = range[1] > -range[0] ? range[1] : -range[0];
+    return size < 0x1p40F && !isnan(k->sum(x, count)) ? size : INFINITY;
+}
+
+/* The keys that the block must be multiplied by. A weight of 0 hides neither a NaN nor an infinity,
+ * so none is skipped if the head has one. *key_size is negative until the head has been checked. */
+static lnx_keys keys_to_multiply(const attention *t, const worker *w, float *key_size)
+{
+    const lnx_kernels *k = t->job.kernels;
+    const lnx_attention *a = &t->job.a;
+    const lnx_attention_attrs *attrs = &t->job.call->attrs->attention;
+    const lnx_keys all = {0, w->block.read.end - w->block.read.first};
+    if (all.end <= LNX_MAX_LANES || !lnx_may_skip_keys(&t->job, &w->block))
+        return all;
+    if (*key_size < 0)
+        *key_size =
+            isfinite(greatest_size(k, w->values, all.end * a->value_depth))
+                ? greatest_size(k, w->keys, lnx_round_up(all.end, k->attention->panel) * a->depth)
+                : INFINITY;
+    const float bound = *key_size * greatest_size(k, w->queries, w->block.count * a->depth) *
+                        (float)a->depth * (attrs->scales_first ? 1 : fabsf(attrs->scale));
+    if (!(bound < 0x1p100F))
+        return all;
+    const lnx_keys keys = lnx_keys_with_weight(&t->job, &w->block, bound);
+    return (lnx_keys){keys.first / LNX_MAX_LANES * LNX_MAX_LANES,
+                      lnx_min(lnx_round_up(keys.end, LNX_MAX_LANES), all.end)};
+}
+
+static void multiply_segment(const attention *t, const worker *w, lnx_keys range,
+                             const lnx_segment_results *results)
+{
+    const lnx_attention_kernels *k = t->job.kernels->attention;
+    const lnx_attention *a = &t->job.a;
+    const size_t end = lnx_round_up(range.end, LNX_MAX_LANES);
+    for (size_t key = range.first, count; key < end; key += count) {
+        const size_t skipped = key & (k->panel - 1);
+        count = lnx_min(k->panel - skipped, end - key);
+        score(t, w, k->multiply,
+              (lnx_small_product){.y = w->scores + (key - range.first),
+                                  .w = w->keys + (key - skipped) * a->depth + skipped,
+                                  .w_stride = k->panel,
+                                  .columns = count,
+                                  .prefetch = (const char *)w->keys},
+              k->panel);
+    }
+    lnx_weigh_segment(&t->job, &w->block, range, w->scores, SCORE_STRIDE, results);
+    const kv_rows values = {(const char *)(w->values + range.first * a->value_depth),
+                            range.end - range.first, a->value_depth, a->value_depth, sizeof(float)};
+    sum_values(t, w, values, PACKED_VALUES, some_rows(values, 0, 0), results->sums);
+}
+
+/* An item is one block. */
+static void attend_packed(const void *work, size_t first, size_t end, size_t index)
+{
+    const attention *t = work;
+    worker w;
+    start_worker(t, index, &w);
+    float key_size = -1;
+    for (size_t i = first; i < end && !poll_cancelled(t, &w); i++) {
+        describe_block(t, i, &w.block);
+        if (!w.block.read.end) {
+            clear_results(t, &w.block);
             continue;
         }
-        if (i == first || i % (t->blocks * a->heads_per_kv) == 0)
-            l = pack_head(t, &b, scratch);
-        strided q = {row_of(call->in[LNX_ATTENTION_Q], &a->q, b.batch, b.head, b.query), a->q.row};
-        multiply(&l.keys, scratch + t->keys_at, q, scores, b.count, scratch);
-        scores_to_weights(t, &b, scores.data);
-        strided y = {row_of(call->out[0], &a->result, b.batch, b.head, b.query), a->result.row};
-        multiply(&l.values, scratch + t->values_at, scores, y, b.count, scratch);
+        if (i == first || i % t->blocks == 0) {
+            pack_head(t, &w);
+            key_size = -1;
+        }
+        gather_queries(t, &w);
+        const lnx_keys keys = keys_to_multiply(t, &w, &key_size);
+        size_t count = 0;
+        for (size_t key = keys.first; key < keys.end; key += PACKED_KEYS) {
+            const lnx_segment_results results = results_at(t, w.results, count++);
+            multiply_segment(t, &w, (lnx_keys){key, lnx_min(key + PACKED_KEYS, keys.end)},
+                             &results);
+        }
+        const lnx_segment_results results = results_at(t, w.results, 0);
+        lnx_merge_segments(&t->job, &w.block, &results, count, w.factors);
     }
 }
 
@@ -296,44 +403,51 @@ static size_t max_keys_read(const lnx_call *call, const lnx_attention *a)
     return longest;
 }
 
+static size_t add_floats(attention *t, size_t rows, size_t length)
+{
+    return lnx_buffer_part(&t->worker_bytes, lnx_times(rows, length * sizeof(float)));
+}
+
 static lnx_status run_attention(const lnx_job *job)
 {
-    const lnx_call *call = &job->call;
-    const bool scales_first = call->attrs->attention.scales_first;
-    attention t = {.job = job,
-                   .a = lnx_call_attention(call),
-                   .early_scale = scales_first ? call->attrs->attention.scale : 1,
-                   .late_scale = scales_first ? 1 : call->attrs->attention.scale};
-    const lnx_attention *a = &t.a;
-    const size_t keys = max_keys_read(call, a);
+    attention t = {.job = {&job->call, job->kernels, lnx_call_attention(&job->call)}};
+    const lnx_attention *a = &t.job.a;
+    const size_t keys = max_keys_read(&job->call, a), depths = a->depth + a->value_depth;
     if (!keys || !a->depth)
         return lnx_run_reference(job);
+    t.kv_heads = a->heads / a->heads_per_kv;
+    t.rows = a->queries * a->heads_per_kv;
+    const bool packs = t.rows >= MIN_PACKED_ROWS && a->queries > 1;
+    /* A block has as many rows as keep its scores in the first-level cache. */
+    t.block_rows =
+        lnx_min(t.rows, LNX_MAX_ATTENTION_ROWS / (packs && 2 * keys > PACKED_KEYS ? 2 : 1));
+    t.blocks = lnx_divide_up(t.rows, t.block_rows);
+    t.segments = lnx_divide_up(keys, packs ? PACKED_KEYS : STREAMED_KEYS);
+    t.result_floats = lnx_round_up(t.block_rows * (a->value_depth + 2), LNX_MAX_LANES);
+    t.queries_at = add_floats(&t, t.block_rows, a->depth);
+    t.scores_at = add_floats(&t, t.block_rows, SCORE_STRIDE);
+    t.factors_at = add_floats(&t, 1, t.segments + 1);
+    t.rows_at = add_floats(&t, lnx_min(keys, LNX_MAX_NR), lnx_max(a->depth, a->value_depth));
     /* Rough costs: a softmax weight is worth 32 multiply-adds, of which 12 take one unit. */
-    const size_t query_cost = keys * (a->depth + a->value_depth + 32) / 12;
-    const bool packs = a->queries * a->heads_per_kv >= MIN_PACKED_QUERIES && a->queries > 1 &&
-                       (keys == 1 || a->k.row);
-    t.stride = lnx_round_up(keys + (call->in[LNX_ATTENTION_SINKS] != NULL), LNX_MAX_LANES);
+    const size_t blocks = a->batch * t.kv_heads * t.blocks;
+    const size_t key_cost = t.block_rows * (depths + 32) / 12;
     if (packs) {
-        /* Two tiles of an even MR are also whole groups of the four rows that softmax takes. */
-        const size_t unit = 2 * job->kernels->floats->mr;
-        const size_t fitting = SCORE_BYTES / sizeof(float) / t.stride / unit;
-        const layouts largest = lay_out(&t, keys);
-        t.block_rows =
-            lnx_min(unit * (size_t)lnx_clamp((int64_t)fitting, 2, 5), LNX_MAX_BLOCK_ROWS);
-        t.item_cost = t.block_rows * query_cost;
-        lnx_buffer_part(&t.worker_bytes, LNX_BLOCK_SCRATCH);
-        t.keys_at = lnx_buffer_part(&t.worker_bytes, largest.keys.bytes);
-        t.values_at = lnx_buffer_part(&t.worker_bytes, largest.values.bytes);
-    } else {
-        t.block_rows = 1;
-        t.item_cost = 4 * query_cost;
-        t.query_at = lnx_buffer_part(&t.worker_bytes, a->depth * sizeof(float));
+        t.item_cost = keys * key_cost;
+        t.keys_at = add_floats(&t, lnx_round_up(keys, LNX_MAX_NR), a->depth);
+        t.values_at = add_floats(&t, keys, a->value_depth);
+        t.results_at = add_floats(&t, t.segments, t.result_floats);
+        LNX_TRY(lnx_reserve_scratch(job, 0, &t.worker_bytes, &t.workers));
+        lnx_for_ranges(job, blocks, t.item_cost, attend_packed, &t);
+        return LNX_OK;
     }
-    t.blocks = lnx_divide_up(a->queries, t.block_rows);
-    t.scores_at = lnx_buffer_part(&t.worker_bytes, t.block_rows * t.stride * sizeof(float));
-    LNX_TRY(lnx_reserve_scratch(job, 0, &t.worker_bytes, &t.workers));
-    lnx_for_ranges(job, a->batch * a->heads * t.blocks, t.item_cost,
-                   packs ? attend_packed : attend_unpacked, &t);
+    const size_t items = lnx_times(blocks, t.segments);
+    t.item_cost = lnx_min(keys, STREAMED_KEYS) * (key_cost + 2 * depths);
+    LNX_TRY(lnx_reserve_scratch(job, lnx_times(items, t.result_floats * sizeof(float)),
+                                &t.worker_bytes, &t.workers));
+    t.results = (float *)job->call.scratch->data;
+    lnx_for_ranges(job, items, t.item_cost, stream_segments, &t);
+    if (!lnx_is_cancelled(job->call.cancel))
+        lnx_for_ranges(job, blocks, t.segments * t.result_floats, merge_streamed, &t);
     return LNX_OK;
 }
 

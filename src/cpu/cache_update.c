@@ -3,17 +3,18 @@
 
 #include "cpu/parallel.h"
 
-static void update_slabs(const void *call, size_t first, size_t end, size_t worker)
+static void update_slabs(const void *update, size_t first, size_t end, size_t worker)
 {
     (void)worker;
-    lnx_update_slabs(call, first, end);
+    for (size_t slab = first; slab < end; slab++)
+        lnx_update_slab(update, slab);
 }
 
 static lnx_status run_update(const lnx_job *job)
 {
-    LNX_TRY(lnx_check_starts(&job->call));
-    lnx_span span = lnx_span_of(job->call.out[0], 0, lnx_call_axis(&job->call));
-    lnx_for_ranges(job, span.length, span.inner, update_slabs, &job->call);
+    lnx_cache_update update;
+    LNX_TRY(lnx_call_cache_update(&job->call, &update));
+    lnx_for_ranges(job, update.slabs, update.size, update_slabs, &update);
     return LNX_OK;
 }
 

@@ -75,7 +75,7 @@ static void apply_softmax(const row_work *l, float *y, const float *x, size_t co
     if (is_log && length <= LONG_ROW)
         l->job->kernels->log_softmax(y, x, length, count);
     else if (length <= LONG_ROW && !l->job->call.attrs->activation.keeps_subnormals)
-        l->job->kernels->softmax(&(lnx_softmax_rows){y, x, length, length, .scale = 1}, count);
+        l->job->kernels->softmax(y, x, length, count);
     else
         for (size_t at = 0; at < count * length; at += length)
             softmax_in_chunks(l, y + at, x + at, is_log);

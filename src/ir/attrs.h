@@ -70,7 +70,7 @@ typedef struct lnx_attrs {
         /* clang-format off */
         struct { lnx_bounds clamp; } affine;
         struct { lnx_flag keeps_subnormals; } activation; /* unary and softmax */
-        struct { lnx_flag circular; } cache_update;
+        struct { lnx_flag circular, appends, tokens_first; } cache_update;
         struct { int32_t rounding; lnx_flag no_saturate, for_precision; } cast;
         struct { lnx_flag keep_dims; } container;
         struct { lnx_flag exclusive, reversed, of_logarithms; } cumulate;

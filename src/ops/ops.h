@@ -276,6 +276,7 @@ double lnx_padded_taps(const lnx_geometry *g, const size_t out[LNX_MAX_SPATIAL])
  * With heads_first_kv, K and V are [B, Hkv, Sk, ...], as in a cache. H is a multiple of Hkv,
  * and head h uses head h / (H / Hkv) of K and V. MASK and KEPT broadcast to [B, H, Sq, Sk]. In any
  * operand, B, Sq or Sk may be 1 and is then broadcast. ops/nn/attention.h turns that into strides.
+ * Beside a float32 Q, K and V may be float16 or int8.
  *
  * FIRST and END are int64 and broadcast to [B, 1, Sq, 1]. A query sees the keys from FIRST up to
  * END, which is how lengths, causality and windows are stated. Rows of K and V before or after all

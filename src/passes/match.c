@@ -1,5 +1,7 @@
 #include "passes/match.h"
 
+#include "ops/nn/attention.h"
+
 double lnx_number(const lnx_value *value)
 {
     bool is_number = lnx_is_constant(value) && lnx_is_single(&value->type) &&
@@ -66,6 +68,14 @@ bool lnx_moves_axis(const lnx_node *node, int from, int to)
             return false;
     }
     return true;
+}
+
+lnx_value *lnx_narrow_operand(lnx_value *value)
+{
+    const lnx_node *cast = lnx_made_by(value, &lnx_op_cast);
+    return cast && value->type.dtype == LNX_FLOAT32 && lnx_is_narrow_cache(cast->in[0]->type.dtype)
+               ? cast->in[0]
+               : value;
 }
 
 bool lnx_is_plain_max_pool(const lnx_node *node)

@@ -64,6 +64,9 @@ bool lnx_only_moves(const lnx_node *node);
 /* Whether the node is a transpose that moves the axis at from to the place to, and no other. */
 bool lnx_moves_axis(const lnx_node *node, int from, int to);
 
+/* The operand of a cast to float32 from a type that attention reads, or else the value itself. */
+lnx_value *lnx_narrow_operand(lnx_value *value);
+
 /* Whether this is a max pool with no window that lies wholly in the padding. */
 bool lnx_is_plain_max_pool(const lnx_node *node);
 

@@ -44,6 +44,7 @@ static const lnx_pass *const passes[] = {
     &lnx_absorb_transposes,
     &lnx_keep_subnormals,
     &lnx_fuse_affine,
+    &lnx_keep_caches,
     /* No pass above expects a planar image. */
     &lnx_write_planar,
     &lnx_read_planar,

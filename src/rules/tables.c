@@ -40,6 +40,7 @@
     X("com.microsoft", lnx_lowbit_rules)              \
     X("com.microsoft", lnx_fused_rules)               \
     X("com.microsoft", lnx_group_query_rules)         \
+    X("com.microsoft", lnx_rotary_rules)              \
     X("com.microsoft", lnx_dynamic_quantize_rules)    \
     X("com.microsoft", lnx_microsoft_attention_rules) \
     X("com.microsoft", lnx_microsoft_norm_rules)      \

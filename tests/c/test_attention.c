@@ -1,4 +1,7 @@
 /* attention, for one query and for many, with every kind of broadcast and mask. */
+#include <math.h>
+
+#include "base/element.h"
 #include "trial.h"
 
 static int64_t or_one(int64_t size)
@@ -11,8 +14,11 @@ static lnx_tensor keys_or_values(const trial *t, int64_t batch, int64_t heads, i
 {
     bool heads_first = t->attrs.attention.heads_first_kv;
     keys = or_one(keys);
-    return RANDOM(LNX_FLOAT32, -1, 1, or_one(batch), heads_first ? heads : keys,
-                  heads_first ? keys : heads, depth);
+    return RANDOM(one_in(4)   ? LNX_FLOAT16
+                  : one_in(8) ? LNX_INT8
+                              : LNX_FLOAT32,
+                  -1, 1, or_one(batch), heads_first ? heads : keys, heads_first ? keys : heads,
+                  depth);
 }
 
 /* The sizes of the batch, the queries and the keys, once the operands are broadcast. */
@@ -44,13 +50,44 @@ static void hide_keys(trial *t, int64_t heads)
         t->in[LNX_ATTENTION_SINKS] = RANDOM(LNX_FLOAT32, -2, 2, heads);
 }
 
+/* Gives each query a window of keys that moves with it, as ranges or as a mask. */
+static void hide_by_position(trial *t)
+{
+    const lnx_tensor extent = extent_of(t);
+    const int64_t queries = extent.dims[1], keys = extent.dims[2], window = random_int(1, 2 * keys);
+    lnx_tensor first = RANDOM(LNX_INT64, 0, 0, queries, 1),
+               end = RANDOM(LNX_INT64, 0, 0, queries, 1);
+    lnx_tensor mask = RANDOM(LNX_FLOAT32, -1, 0, queries, keys);
+    const float hidden = one_in(2) ? -INFINITY : -1e4F;
+    for (int64_t q = 0; q < queries; q++) {
+        const int64_t next = lnx_clamp(keys - queries + q + 1, 1, keys);
+        ((int64_t *)first.data)[q] = next - window;
+        ((int64_t *)end.data)[q] = next;
+        for (int64_t key = 0; key < keys; key++)
+            if (key < next - window || key >= next)
+                ((float *)mask.data)[q * keys + key] = hidden;
+    }
+    t->attrs.attention.range_is_added = one_in(2);
+    if (one_in(2)) {
+        t->in[LNX_ATTENTION_MASK] = mask;
+    } else {
+        t->in[LNX_ATTENTION_FIRST] = first;
+        t->in[LNX_ATTENTION_END] = end;
+    }
+    /* A NaN reaches the queries that its key is hidden from, so nothing may be skipped. */
+    const lnx_tensor *x = &t->in[ONE_OF(LNX_ATTENTION_K, LNX_ATTENTION_V)];
+    if (x->dtype != LNX_INT8 && one_in(4))
+        lnx_set_real(x, lnx_tensor_count(x) - 1, NAN);
+}
+
 int main(void)
 {
     for (int i = 0; i < 200; i++) {
         int64_t batch = random_int(1, 2), kv_heads = random_int(1, 3),
                 heads = kv_heads * random_int(1, 3);
         int64_t queries = one_in(3) ? 1 : awkward_size(i < 190 ? 20 : 150),
-                keys = awkward_size(i < 190 ? 80 : 400), depth = awkward_size(40);
+                keys = awkward_size(i < 190 && (queries > 2 || one_in(2)) ? 80 : 600),
+                depth = awkward_size(40);
         trial t = {&lnx_op_attention,
                    {.attention.scale = 0.4F, .attention.heads_first_kv = one_in(2)},
                    .executor = "vector",
@@ -62,7 +99,9 @@ int main(void)
         if (!one_in(3))
             t.in[LNX_ATTENTION_MASK] = RANDOM(LNX_FLOAT32, -9, 0, or_one(batch), ONE_OF(1, heads),
                                               ONE_OF(1, queries), or_one(keys));
-        if (one_in(2))
+        if (one_in(3))
+            hide_by_position(&t);
+        else if (one_in(2))
             hide_keys(&t, heads);
         run_trial(&t);
     }

@@ -22,16 +22,20 @@ static void try_rope(int64_t tokens)
 
 static void try_update(int64_t length)
 {
-    int64_t added = random_int(1, 3), depth = awkward_size(70);
-    bool wraps = one_in(2);
-    run_trial(
-        &(trial){&lnx_op_cache_update,
-                 {.axis = 2, .cache_update.circular = wraps},
-                 {RANDOM(LNX_FLOAT32, -1, 1, 2, 3, length, depth),
-                  RANDOM(LNX_FLOAT32, -1, 1, 2, 3, added, depth),
-                  RANDOM(LNX_INT64, 0, (double)(wraps ? 99 : length), 2), int_list(1, &added)},
-                 1 << 3,
-                 "copy"});
+    int64_t added = random_int(1, 3), depth = awkward_size(70), least = length + added;
+    bool wraps = one_in(2), appends = one_in(3), tokens_first = one_in(2);
+    trial t = {
+        &lnx_op_cache_update,
+        {.axis = 2, .cache_update = {wraps, appends, tokens_first}},
+        {RANDOM(LNX_FLOAT32, -1, 1, 2, 3, length, depth),
+         RANDOM(LNX_FLOAT32, -1, 1, 2, tokens_first ? added : 3, tokens_first ? 3 : added, depth)},
+        .executor = "copy"};
+    if (!appends) {
+        t.in[2] = RANDOM(LNX_INT64, 0, (double)(wraps ? 99 : length), 2);
+        t.in[3] = int_list(1, &least);
+        t.constants = 1 << 3;
+    }
+    run_trial(&t);
 }
 
 int main(void)

@@ -1,5 +1,7 @@
 """Attention and rotary embeddings, standard and of com.microsoft."""
 
+import re
+
 import helpers
 import numpy as np
 import onnx
@@ -194,6 +196,13 @@ def test_multi_head_attention_in_a_cache_of_fixed_room(mask, tokens, tmp_path):
     check_export(tmp_path, "ms.MultiHeadAttention", *inputs, **options)
 
 
+def test_multi_head_attention_follows_beams(tmp_path):
+    past, beams = floats(2, 4, HEADS, 6, DEPTH), np.int32(integers(np.uint8, 2, 2, 6) % 2)
+    inputs = *floats(3, 4, 1, WIDTH), None, None, None, *past, np.int32([3]), beams
+    check("ms.MultiHeadAttention", *inputs, outputs=3, num_heads=HEADS)
+    check_export(tmp_path, "ms.MultiHeadAttention", *inputs, outputs=3, num_heads=HEADS)
+
+
 def test_multi_head_attention_packed():
     packed = floats(2, 3, HEADS, 3, DEPTH)
     apart = [packed[:, :, :, i].reshape(2, 3, WIDTH) for i in range(3)]
@@ -262,7 +271,94 @@ def test_group_query_attention_extras():
 def test_group_query_attention_copies_each_cache_once():
     model, _ = build("ms.GroupQueryAttention", *grouped(1, [7], 6), free=2, **GROUPED)
     operators = [kernel.split(".")[0] for kernel in helpers.kernels(model)]
-    assert [operators.count(op) for op in ("cache_update", "attention", "pad")] == [2, 1, 0]
+    counts = [operators.count(op) for op in ("cache_update", "attention", "pad", "transpose")]
+    assert counts == [2, 1, 0, 0]
+
+
+def test_a_float16_cache_is_read_as_it_is(tmp_path):
+    inputs = [x.astype(np.float16) if x.dtype.kind == "f" else x for x in grouped(3, [9], 6)]
+    model, _ = build("ms.GroupQueryAttention", *inputs, free=1, **GROUPED)
+    onnx.save(model, tmp_path / "model.onnx")
+    widened = re.findall(r"float32\[(.*)\] = cast", lonnx.ir(tmp_path / "model.onnx", "optimized"))
+    assert widened
+    assert not any(shape.split(",")[1:2] == [str(KV_HEADS)] for shape in widened)
+
+
+def check_results(tmp_path, results, *inputs, **options):
+    """Compare some results with onnxruntime's, for a node whose others are partly unspecified."""
+    model, feeds = build("ms.GroupQueryAttention", *inputs, free=1, **(GROUPED | options))
+    expected = results(*helpers.run_onnxruntime(model, feeds))
+    for reference in (False, True):
+        got = results(*helpers.run_lonnx(model, feeds, reference=reference))
+        helpers.assert_same(got, expected, rtol=1e-4, atol=1e-5)
+    check_export(tmp_path, "ms.GroupQueryAttention", *inputs, **(GROUPED | options))
+
+
+@pytest.mark.parametrize(
+    ("bits", "kind"), [(8, "PER_TENSOR"), (8, "PER_CHANNEL"), (4, "PER_CHANNEL")]
+)
+def test_quantized_caches(bits, kind, tmp_path):
+    inputs = grouped(2, [7], 5)
+    dtype = np.int8 if bits == 8 else np.uint8
+    inputs[3:5] = (integers(dtype, 1, KV_HEADS, 5, DEPTH * bits // 8) for _ in range(2))
+    shape = (1,) if kind == "PER_TENSOR" else (1, KV_HEADS, 1, DEPTH)
+    scales = [Fixed((np.abs(floats(*shape)) + 1) / 2**bits * 2) for _ in range(2)]
+    options = {"k_quant_type": kind, "v_quant_type": kind, "kv_cache_bit_width": bits}
+    check_results(tmp_path, lambda *all: all, *inputs, *[None] * 5, *scales, **options)
+
+
+@pytest.mark.parametrize(
+    ("tokens", "lengths", "kept"),
+    [(3, [3], [3]), (1, [6, 11], [3, 5]), (4, [9], [3]), (13, [13], [4])],
+)
+def test_a_sliding_cache(tokens, lengths, kept, tmp_path):
+    def results(y, *presents):
+        return [y, *(x[entry, :, :count] for x in presents for entry, count in enumerate(kept))]
+
+    inputs = grouped(tokens, lengths, 5)
+    extras = *caches(), None, floats(1, 1, tokens, max(lengths))
+    options = {"sliding_window_cache": 1, "local_window_size": 3, "do_rotary": 1}
+    check_results(tmp_path, results, *inputs, *extras, **options)
+
+
+def test_padded_chunks_of_queries(tmp_path):
+    def results(y, *presents):
+        return [y[0], y[1, :1], *(x[i, :, :n] for x in presents for i, n in enumerate((5, 9, 4)))]
+
+    inputs = *grouped(3, [5, 9, 4], 12), *caches(), *[None] * 7, np.int32([3, 1, 0])
+    check_results(tmp_path, results, *inputs, do_rotary=1)
+
+
+@pytest.mark.parametrize("stage", [1, 2])
+@pytest.mark.parametrize(
+    "options", [{"local_window_size": 3, "softcap": 2.0}, {"smooth_softmax": 1}]
+)
+def test_group_query_attention_outputs_its_scores(stage, options, tmp_path):
+    inputs = *grouped(3, [7], 9), None, None, None, floats(1, 1, 3, 7)
+    check_results(tmp_path, lambda *all: all, *inputs, outputs=4, qk_output=stage, **options)
+
+
+def test_a_layer_that_shares_a_cache_has_no_keys():
+    q, _, _, *rest = grouped(3, [7], 7)
+    rest[:2] = floats(2, 1, KV_HEADS, 7, DEPTH)
+    empty = floats(1, 0, KV_HEADS * DEPTH)
+    check("ms.GroupQueryAttention", q, empty, empty, *rest, *caches(), do_rotary=1, **GROUPED)
+
+
+def test_group_query_attention_normalizes_heads():
+    """onnxruntime's CPU refuses the weights, so they are applied beforehand for comparison."""
+
+    def normalize(x, weight, epsilon):
+        heads = x.reshape(1, 2, -1, DEPTH)
+        rms = np.sqrt(np.mean(heads**2, -1, keepdims=True) + epsilon)
+        return (heads / rms * weight).reshape(x.shape)
+
+    (q, k, *rest), weights = grouped(2, [7], 5), floats(2, DEPTH)
+    options = {"do_rotary": 1, "qk_norm_epsilon": 0.5, "k_norm_epsilon": 0.25, **GROUPED}
+    rest += caches()
+    got = run("ms.GroupQueryAttention", q, k, *rest, *[None] * 5, *weights, **options)
+    q, k = normalize(q, weights[0], 0.5), normalize(k, weights[1], 0.25)
+    helpers.assert_same(got, run("ms.GroupQueryAttention", q, k, *rest, **options), atol=1e-5)
 
 
 @pytest.mark.parametrize("options", [{}, {"softcap": 2.0}, {"smooth_softmax": 1}])

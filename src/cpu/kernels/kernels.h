@@ -23,16 +23,6 @@ typedef void lnx_combine_fn(void *y, const char *const *rows, size_t row_count, 
 typedef void lnx_gemv_fn(float *y, const float *x, const float *rows, size_t stride, size_t count,
                          size_t length);
 
-/* Each row of y becomes the softmax of x * scale + mask. mask may be NULL. */
-typedef struct lnx_softmax_rows {
-    float *y;
-    const float *x;
-    size_t length, stride;
-    float scale;
-    const float *mask;
-    size_t mask_stride;
-} lnx_softmax_rows;
-
 enum { LNX_MAX_ZIPPED = 4 };
 
 typedef struct lnx_kernels {
@@ -83,8 +73,8 @@ typedef struct lnx_kernels {
      * both signs tie, a zero in bounds stays, and else either may win. */
     void (*minmax)(float bounds[2], const float *x, size_t count);
     float (*sum)(const float *x, size_t count);
-    void (*softmax)(const lnx_softmax_rows *rows, size_t count);
-    /* Takes count dense rows of at most 2^24 elements. */
+    /* Both take count dense rows. Those of log_softmax have at most 2^24 elements. */
+    void (*softmax)(float *y, const float *x, size_t length, size_t count);
     void (*log_softmax)(float *y, const float *x, size_t length, size_t count);
     /* scale and bias may be NULL. Without centers, the mean is taken as 0. */
     void (*norm)(float *y, const float *x, size_t count, bool centers, float epsilon,
@@ -115,6 +105,7 @@ typedef struct lnx_kernels {
     void (*pick)(char *y, const char *x, const size_t *indices, size_t count, size_t size);
 
     const lnx_resampling *resampling;
+    const struct lnx_attention_kernels *attention; /* See attention.h. */
 } lnx_kernels;
 
 /* Lists the kernels that this CPU can run, from portable up. An index past them gives NULL. */

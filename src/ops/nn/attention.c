@@ -74,7 +74,9 @@ static lnx_status infer_attention(const lnx_call *call)
     LNX_TRY(lnx_check_family(call, call->in[0], LNX_FLOATS));
     for (size_t i = 0; i <= LNX_ATTENTION_MASK && call->in[i]; i++) {
         const lnx_tensor *x = call->in[i];
-        LNX_TRY(lnx_check_dtype(call, x, dtype));
+        const bool is_kv = i == LNX_ATTENTION_K || i == LNX_ATTENTION_V;
+        if (!is_kv || !lnx_is_narrow_cache(x->dtype) || dtype != LNX_FLOAT32)
+            LNX_TRY(lnx_check_dtype(call, x, dtype));
         if (i == LNX_ATTENTION_MASK ? x->rank > RANK : lnx_dims_conflict(x->rank, RANK))
             return lnx_refuse(call, "an input is %s, but needs rank 4", LNX_TYPE(x));
     }

@@ -3,6 +3,12 @@
 
 #include "ops/infer.h"
 
+/* Whether K and V may have that type beside a float32 Q. */
+static inline bool lnx_is_narrow_cache(lnx_dtype dtype)
+{
+    return dtype == LNX_FLOAT16 || dtype == LNX_INT8;
+}
+
 /* Strides in elements, and 0 along a broadcast axis. A row is a query's, or a key's in K and V. */
 typedef struct lnx_attention_strides {
     size_t batch, head, row, column;

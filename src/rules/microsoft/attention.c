@@ -1,12 +1,15 @@
 /* Attention, QAttention and MultiHeadAttention, as the standard Attention on [B, H, S, D]. */
 #include <math.h>
 
+#include "import/importer.h"
 #include "rules/microsoft/heads.h"
 
 enum { Q, K, V };
 
 typedef struct attention {
     lnx_term *qkv[3], *past[2];
+    /* With caches of fixed capacity: those with the new rows written, and the rows used before. */
+    lnx_term *caches[2], *used;
     lnx_term *mask; /* What is added to the scores, or NULL. */
     bool is_causal;
     lnx_term *y, *present[2], *scores;
@@ -17,6 +20,24 @@ static lnx_term *pick(lnx_node_context *n, lnx_term *x, int64_t axis, int index)
     return APPLY_ALONG("Gather", axis, x, lnx_term_scalar(n, LNX_INT64, index));
 }
 
+/* Returns the number of past keys, or NULL if there are none. */
+static lnx_term *past_count(lnx_node_context *n, const attention *a)
+{
+    return a->used ? a->used : a->past[0] ? lnx_term_size(n, a->past[0], 2) : NULL;
+}
+
+/* Returns the number of past and new keys together. */
+static lnx_term *key_count(lnx_node_context *n, const attention *a)
+{
+    return lnx_apply_sum(n, lnx_term_size(n, a->qkv[K], 2), past_count(n, a));
+}
+
+/* Repeats a scalar for each batch entry of x. */
+static lnx_term *for_each_entry(lnx_node_context *n, lnx_term *scalar, lnx_term *x)
+{
+    return APPLY("Expand", scalar, APPLY("Gather", APPLY("Shape", x), INTS(0)));
+}
+
 /* Applies the standard Attention, and sets y (with its heads joined), present and scores. */
 static void attend(lnx_node_context *n, attention *a, bool wants_scores)
 {
@@ -25,20 +46,24 @@ static void attend(lnx_node_context *n, attention *a, bool wants_scores)
                                        LNX_INT("qk_matmul_output_mode", wants_scores ? 2 : 0),
                                        LNX_FLOAT(scale ? "scale" : NULL, scale),
                                        {0}};
-    lnx_term *in[] = {a->qkv[Q], a->qkv[K], a->qkv[V], a->mask, a->past[0], a->past[1]},
+    lnx_term *in[] = {a->qkv[Q], a->qkv[K], a->qkv[V], a->mask, a->past[0], a->past[1], NULL},
              *out[4] = {0};
-    lnx_apply_all(n, "Attention", attributes, in, 6, out, wants_scores ? 4 : a->past[0] ? 3 : 1);
+    const bool reads_caches = a->used && !a->past[0];
+    if (reads_caches) {
+        in[K] = a->caches[0];
+        in[V] = a->caches[1];
+        in[6] = for_each_entry(n, key_count(n, a), in[K]);
+        n->applied_opset = 24;
+    }
+    lnx_apply_all(n, "Attention", attributes, in, reads_caches ? 7 : 6, out,
+                  wants_scores ? 4
+                  : a->past[0] ? 3
+                               : 1);
+    n->applied_opset = LNX_EXPANSION_OPSET;
     a->y = join_heads(n, swap_heads(n, out[0]));
     for (int i = 0; i < 2; i++)
-        a->present[i] = a->past[0] ? out[K + i] : a->qkv[K + i];
+        a->present[i] = a->used ? a->caches[i] : a->past[0] ? out[K + i] : a->qkv[K + i];
     a->scores = out[3];
-}
-
-/* Returns the number of past and new keys together. */
-static lnx_term *key_count(lnx_node_context *n, const attention *a)
-{
-    return lnx_apply_sum(n, lnx_term_size(n, a->qkv[K], 2),
-                         a->past[0] ? lnx_term_size(n, a->past[0], 2) : NULL);
 }
 
 static lnx_term *additive_mask(lnx_node_context *n, const attention *a, lnx_term *allowed,
@@ -159,44 +184,62 @@ static void mask_causally(lnx_node_context *n, attention *a)
     lnx_term *count = lnx_term_size(n, a->qkv[Q], 2);
     lnx_term *rows = APPLY("Unsqueeze", lnx_term_iota(n, count), INTS(1));
     lnx_term *is_last = APPLY("Equal", rows, lnx_apply_scalar(n, "Sub", count, 1));
-    lnx_term *past_length = a->past[0] ? lnx_term_size(n, a->past[0], 2) : NULL;
     lnx_term *is_earlier = APPLY("LessOrEqual", lnx_term_iota(n, key_count(n, a)),
-                                 lnx_apply_sum(n, rows, past_length));
+                                 lnx_apply_sum(n, rows, past_count(n, a)));
     a->mask =
         lnx_apply_sum(n, a->mask, additive_mask(n, a, APPLY("Or", is_last, is_earlier), -INFINITY));
 }
 
+/* Takes each past row from the beam that the indirection [B / beams, beams, capacity] names. */
+static lnx_term *follow_beams(lnx_node_context *n, lnx_term *past, lnx_term *indirection)
+{
+    lnx_term *shape = APPLY("Shape", past), *beams = lnx_term_size(n, indirection, 1);
+    lnx_term *own = APPLY("Slice", lnx_apply_cast(n, indirection, LNX_INT64), INTS(0),
+                          APPLY("Gather", shape, INTS(2)), INTS(2));
+    lnx_term *first = APPLY("Mul", lnx_term_iota(n, lnx_term_size(n, indirection, 0)), beams);
+    own = APPLY("Add", lnx_term_in_range(n, LNX_AN_INDEX, own, 0, beams),
+                APPLY("Unsqueeze", first, INTS(1, 2)));
+    own = APPLY("Unsqueeze", APPLY_ALONG("Flatten", 2, own), INTS(1, 3));
+    return APPLY_ALONG("GatherElements", 0, past, APPLY("Expand", own, shape));
+}
+
 /* The past may be a buffer of fixed capacity, of which `used` rows are filled. Sets the caches to
- * those buffers with the new rows appended, and trims the past to the filled rows. */
+ * those buffers with the new rows appended. A run reads them as they are if it can, and else the
+ * past is trimmed to the filled rows. */
 static void append_to_shared_cache(lnx_node_context *n, attention *a, lnx_term *used,
-                                   lnx_term **caches)
+                                   lnx_term *indirection)
 {
     used = APPLY("Reshape", lnx_apply_cast(n, used, LNX_INT64), INTS(1));
     used = lnx_term_in_range(n, LNX_A_LENGTH, used, 0, NULL);
-    lnx_term *starts = APPLY("Expand", used, APPLY("Gather", APPLY("Shape", a->past[0]), INTS(0)));
+    a->used = APPLY("Squeeze", used);
+    const bool trims = n->importer->recording || indirection || lnx_wants(n, 3);
     for (int i = 0; i < 2; i++) {
-        caches[i] = APPLY_ALONG("TensorScatter", 2, a->past[i], a->qkv[K + i], starts);
-        a->past[i] = APPLY("Slice", a->past[i], INTS(0), used, INTS(2));
+        a->caches[i] = APPLY_ALONG("TensorScatter", 2, a->past[i], a->qkv[K + i],
+                                   for_each_entry(n, used, a->past[i]));
+        a->past[i] = trims ? APPLY("Slice", a->past[i], INTS(0), used, INTS(2)) : NULL;
+        if (indirection)
+            a->past[i] = follow_beams(n, a->past[i], indirection);
     }
 }
 
 static void expand_multi_head_attention(lnx_node_context *n)
 {
     enum { BIAS = 3, MASK, SCORE_BIAS, PAST_K, PAST_V, PAST_LENGTH, INDIRECTION };
-    lnx_term **in = n->arguments, *caches[2] = {0};
-    lnx_refuse_input(n, INDIRECTION, "cache_indirection");
+    lnx_term **in = n->arguments;
     attention a = {.past = {in[PAST_K], in[PAST_V]}};
     for (int i = Q; i <= V; i++)
         a.qkv[i] = take_heads(n, i, in[BIAS]);
     if (in[PAST_LENGTH] && in[PAST_K] && in[PAST_V])
-        append_to_shared_cache(n, &a, in[PAST_LENGTH], caches);
+        append_to_shared_cache(n, &a, in[PAST_LENGTH], in[INDIRECTION]);
+    else
+        lnx_refuse_input(n, INDIRECTION, "cache_indirection without past_sequence_length");
     a.mask = lnx_apply_sum(n, padding_mask(n, &a, in[MASK]), in[SCORE_BIAS]);
     if (lnx_attr_flag(n, "unidirectional"))
         mask_causally(n, &a);
     attend(n, &a, lnx_wants(n, 3));
     n->results[0] = a.y;
     for (int i = 0; i < 2; i++)
-        n->results[K + i] = caches[i] ? caches[i] : a.present[i];
+        n->results[K + i] = a.present[i];
     n->results[3] = a.scores;
 }
 

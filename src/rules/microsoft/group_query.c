@@ -1,70 +1,13 @@
-/* GroupQueryAttention, and the rotary embeddings that it shares with RotaryEmbedding. */
+/* GroupQueryAttention. group_query_cache.c has its caches. */
+#include "rules/microsoft/group_query.h"
+
 #include <math.h>
 
 #include "import/importer.h"
 #include "rules/attention.h"
 #include "rules/lowering.h"
-#include "rules/microsoft/heads.h"
 
-/* ---- Rotary embeddings ---- */
-
-/* Rotates x [B, H, S, D]. By default the caches' width says how much of a head is rotated. */
-static lnx_term *rotate(lnx_node_context *n, lnx_term *x, lnx_term *const *caches,
-                        lnx_term *positions, const char *interleaved)
-{
-    int64_t pairs = lnx_dim(lnx_term_type(caches[0]), 1),
-            rotated = lnx_attr_int(n, "rotary_embedding_dim");
-    return LNX_APPLY(
-        n, "RotaryEmbedding",
-        LNX_WITH(LNX_INT("interleaved", lnx_attr_flag(n, interleaved)),
-                 LNX_INT("rotary_embedding_dim", rotated || pairs < 0 ? rotated : 2 * pairs)),
-        x, caches[0], caches[1], positions);
-}
-
-/* Returns positions as [B, S]. If only one is given, the tokens count up from it. */
-static lnx_term *token_positions(lnx_node_context *n, lnx_term *given, lnx_term *x)
-{
-    if (lnx_rank(n->b, given->value) == 2)
-        return given;
-    lnx_term *first = APPLY("Reshape", given, INTS(1, 1));
-    return APPLY("Expand", APPLY("Add", first, lnx_term_iota(n, lnx_term_size(n, x, 2))),
-                 APPLY("Gather", APPLY("Shape", x), INTS(0, 2)));
-}
-
-static void expand_rotary_embedding(lnx_node_context *n)
-{
-    enum { X, POSITIONS, COS };
-    lnx_refuse_attribute(n, "is_packed_batching");
-    lnx_term **in = n->arguments, *x = in[X];
-    bool joined = lnx_term_type(x)->rank != 4;
-    if (joined && lnx_attr_int(n, "num_heads")) {
-        x = swap_heads(n, split_heads(n, x, lnx_attr_count(n, "num_heads")));
-    } else if (joined) {
-        lnx_term *depth = APPLY("Mul", lnx_term_size(n, in[COS], 1), INTS(2));
-        lnx_term *heads = APPLY("Div", lnx_term_size(n, x, 2), depth);
-        lnx_term *shape = APPLY_ALONG("Concat", 0, INTS(0, 0), heads, depth);
-        x = swap_heads(n, APPLY("Reshape", x, shape));
-    }
-    x = rotate(n, x, in + COS, token_positions(n, in[POSITIONS], x), "interleaved");
-    n->results[0] = joined ? APPLY("Reshape", swap_heads(n, x), APPLY("Shape", in[X])) : x;
-}
-
-/* ---- GroupQueryAttention ----
- *
- * Each sequence has its own length, and its new keys go right after its old ones. The cache grows
- * to total_sequence_length, unless it has room to spare. */
-
-enum { Q, K, V, PAST_K, PAST_V, LAST, TOTAL }; /* LAST is seqlens_k: each length less 1. */
-enum { COS = TOTAL + 1, SIN, POSITIONS, SCORE_BIAS, SINKS, K_SCALE, V_SCALE, Q_NORM, K_NORM };
-
-typedef struct attention {
-    lnx_term *qkv[3];       /* [B, H, S, D] */
-    lnx_term *lengths;      /* [B, 1] */
-    lnx_term *first, *end;  /* The range of keys that each query sees: [B, 1, S or 1, 1]. */
-    lnx_term *bias, *sinks; /* Each may be NULL, and so may first. */
-} attention;
-
-static void take_grouped_heads(lnx_node_context *n, attention *a)
+static void take_grouped_heads(lnx_node_context *n, lnx_group_query *a)
 {
     lnx_term **in = n->arguments;
     int64_t heads = lnx_attr_count(n, "num_heads"), kv_heads = lnx_attr_count(n, "kv_num_heads");
@@ -81,29 +24,16 @@ static void take_grouped_heads(lnx_node_context *n, attention *a)
         a->qkv[i] = swap_heads(n, a->qkv[i]);
 }
 
-/* Adds zeros before and after an axis. after is a vector of one element. */
-static lnx_term *pad_axis(lnx_node_context *n, lnx_term *x, int64_t axis, int64_t before,
-                          lnx_term *after)
+/* Returns the rows of the new tokens, as [B, S]. */
+static lnx_term *token_rows(lnx_node_context *n, const lnx_group_query *a)
 {
-    lnx_term *pads = APPLY_ALONG("Concat", 0, INTS(before), after);
-    return APPLY("Pad", x, pads, NULL, INTS(axis));
+    return APPLY("Add", a->starts, lnx_term_iota(n, lnx_term_size(n, n->arguments[Q], 1)));
 }
 
-static void update_caches(lnx_node_context *n, attention *a, lnx_term *starts, lnx_term *total)
-{
-    lnx_term **past = n->arguments + PAST_K;
-    lnx_term *capacity = APPLY("Gather", APPLY("Shape", past[0]), INTS(2));
-    lnx_term *growth = APPLY("Sub", APPLY("Max", total, capacity), capacity);
-    for (int i = K; i <= V; i++)
-        a->qkv[i] = APPLY_ALONG("TensorScatter", 2, pad_axis(n, past[i - K], 2, 0, growth),
-                                a->qkv[i], starts);
-}
-
-/* Sets the range of keys that each query sees, from the queries' positions as [B, S]. */
-static void find_ranges(lnx_node_context *n, attention *a, lnx_term *positions)
+static void find_ranges(lnx_node_context *n, lnx_group_query *a)
 {
     int64_t window = lnx_clamp(lnx_attr_int(n, "local_window_size"), -1, INT32_MAX);
-    lnx_term *next = lnx_apply_scalar(n, "Add", positions, 1);
+    lnx_term *next = lnx_apply_scalar(n, "Add", token_rows(n, a), 1);
     bool is_causal = lnx_attr_flag(n, "causal");
     a->end =
         APPLY("Unsqueeze", is_causal ? APPLY("Min", next, a->lengths) : a->lengths, INTS(1, 3));
@@ -114,8 +44,8 @@ static void find_ranges(lnx_node_context *n, attention *a, lnx_term *positions)
 }
 
 /* A run uses the core's attention, which takes ranges and sinks and reads only the keys in use. The
- * standard operator has no inputs for them. Returns [B, S, H, D]. */
-static lnx_term *attend_in_core(lnx_node_context *n, const attention *a)
+ * standard operator has no inputs for them. Returns [B, H, S, D]. */
+static lnx_term *attend_in_core(lnx_node_context *n, const lnx_group_query *a)
 {
     lnx_builder *b = n->b;
     lnx_attention_args core = {lnx_at_least_float32(b, swap_heads(n, a->qkv[Q])->value),
@@ -130,20 +60,19 @@ static lnx_term *attend_in_core(lnx_node_context *n, const attention *a)
     core.mask = a->bias ? lnx_cast(b, a->bias->value, dtype) : NULL;
     core.sinks = a->sinks ? lnx_cast(b, a->sinks->value, dtype) : NULL;
     core.attrs.scale = lnx_attention_scale(b, lnx_attr_float(n, "scale") != 0, n, &core.q);
-    return lnx_new_term(n->importer, lnx_cast(b, lnx_attend(b, &core), lnx_term_dtype(a->qkv[Q])));
+    return lnx_new_term(n->importer, lnx_swap_heads(b, lnx_attend(b, &core)));
 }
 
 /* Merges the ranges and the bias into one mask. onnxruntime, which may run the export, wants a row
  * for each query and a column for each row of the cache. */
-static lnx_term *dense_mask(lnx_node_context *n, const attention *a, lnx_term *keys)
+static lnx_term *dense_mask(lnx_node_context *n, const lnx_group_query *a, lnx_term *keys,
+                            lnx_term *allowed)
 {
     lnx_dtype dtype = lnx_term_dtype(a->qkv[Q]);
-    lnx_term *allowed = APPLY("Less", keys, a->end), *bias = NULL;
-    if (a->first)
-        allowed = APPLY("And", allowed, APPLY("GreaterOrEqual", keys, a->first));
+    lnx_term *bias = NULL;
     if (a->bias) {
         lnx_term *spare = APPLY("Sub", APPLY("Shape", keys), lnx_term_size(n, a->bias, 3));
-        bias = pad_axis(n, a->bias, 3, 0, spare);
+        bias = pad_axis(n, lnx_apply_cast(n, a->bias, dtype), 3, 0, spare);
     } else {
         lnx_term *rows = APPLY("Gather", APPLY("Shape", a->qkv[Q]), INTS(2));
         bias =
@@ -152,13 +81,30 @@ static lnx_term *dense_mask(lnx_node_context *n, const attention *a, lnx_term *k
     return APPLY("Where", allowed, bias, lnx_term_scalar(n, dtype, -INFINITY));
 }
 
-/* An export uses the standard Attention. Unused rows of the cache become zeros, since a mask does
- * not hide a NaN. A sink is the mask of one more key and value, both of zeros. */
-static lnx_term *attend_in_standard(lnx_node_context *n, const attention *a)
+/* Sets output_qk from the standard Attention's scores. It has zeros for the hidden keys. */
+static void output_scores(lnx_node_context *n, const lnx_group_query *a, lnx_term *scores,
+                          lnx_term *allowed)
+{
+    if (lnx_attr_flag(n, "sliding_window_cache"))
+        lnx_unsupported(n->b, "qk_output is not supported with sliding_window_cache");
+    if (a->sinks)
+        scores = APPLY("Slice", scores, INTS(1), INTS(INT64_MAX), INTS(3));
+    scores = APPLY("Where", allowed, scores, lnx_term_scalar(n, lnx_term_dtype(scores), 0));
+    scores = APPLY("Slice", scores, INTS(0), APPLY("Reshape", a->total, INTS(1)), INTS(3));
+    n->results[3] = lnx_apply_cast(n, scores, lnx_term_dtype(n->arguments[Q]));
+}
+
+/* An export uses the standard Attention, and so does a node that outputs its scores. Unused rows of
+ * the cache become zeros, since a mask does not hide a NaN. A sink is the mask of one more key and
+ * value, both of zeros. */
+static lnx_term *attend_in_standard(lnx_node_context *n, const lnx_group_query *a)
 {
     lnx_term *keys = lnx_term_iota(n, lnx_term_size(n, a->qkv[K], 2));
     lnx_term *is_used = APPLY("Unsqueeze", APPLY("Less", keys, a->lengths), INTS(1, 3));
-    lnx_term *mask = dense_mask(n, a, keys), *kv[2];
+    lnx_term *allowed = APPLY("Less", keys, a->end);
+    if (a->first)
+        allowed = APPLY("And", allowed, APPLY("GreaterOrEqual", keys, a->first));
+    lnx_term *mask = dense_mask(n, a, keys, allowed), *kv[2], *out[4] = {0};
     for (int i = 0; i < 2; i++) {
         lnx_term *x = a->qkv[K + i];
         x = APPLY("Where", is_used, x, lnx_term_scalar(n, lnx_term_dtype(x), 0));
@@ -166,23 +112,22 @@ static lnx_term *attend_in_standard(lnx_node_context *n, const attention *a)
     }
     if (a->sinks) {
         lnx_term *columns = lnx_term_iota(n, lnx_term_size(n, kv[0], 2));
-        mask = APPLY("Where", lnx_apply_scalar(n, "Greater", columns, 0),
-                     pad_axis(n, mask, 3, 1, INTS(0)), APPLY("Unsqueeze", a->sinks, INTS(1, 2)));
+        mask = APPLY(
+            "Where", lnx_apply_scalar(n, "Greater", columns, 0), pad_axis(n, mask, 3, 1, INTS(0)),
+            APPLY("Unsqueeze", lnx_apply_cast(n, a->sinks, lnx_term_dtype(mask)), INTS(1, 2)));
     }
-    float scale = lnx_attr_float(n, "scale");
-    return swap_heads(n, LNX_APPLY(n, "Attention",
-                                   LNX_WITH(LNX_FLOAT("softcap", lnx_attr_float(n, "softcap")),
-                                            LNX_FLOAT(scale ? "scale" : NULL, scale)),
-                                   a->qkv[Q], kv[0], kv[1], mask));
-}
-
-/* A first prompt, which is as long as the total length, counts up from the first given position. */
-static lnx_term *given_positions(lnx_node_context *n, lnx_term *q, lnx_term *total)
-{
-    lnx_term *given = n->arguments[POSITIONS];
-    lnx_term *first = APPLY("Gather", APPLY("Reshape", given, INTS(-1)), INTS(0));
-    return APPLY("Where", APPLY("Equal", lnx_term_size(n, q, 2), total),
-                 token_positions(n, first, q), given);
+    const float scale = lnx_attr_float(n, "scale");
+    const int64_t stage = lnx_wants(n, 3) ? lnx_attr_int(n, "qk_output") : 0;
+    if (lnx_wants(n, 3) && stage != 1 && stage != 2)
+        lnx_invalid(n->b, "qk_output must be 1 or 2 for a node that outputs its scores");
+    lnx_apply_all(n, "Attention",
+                  LNX_WITH(LNX_FLOAT("softcap", lnx_attr_float(n, "softcap")),
+                           LNX_INT("qk_matmul_output_mode", stage ? stage + 1 : 0),
+                           LNX_FLOAT(scale ? "scale" : NULL, scale)),
+                  (lnx_term *[]){a->qkv[Q], kv[0], kv[1], mask}, 4, out, stage ? 4 : 1);
+    if (stage)
+        output_scores(n, a, out[3], allowed);
+    return out[0];
 }
 
 /* smooth_softmax is a sink of 0 for each head. */
@@ -204,57 +149,95 @@ static lnx_term *given_bias(lnx_node_context *n, lnx_term *total)
     return lnx_term_with_shape(n, LNX_THE_BIAS, bias, shape);
 }
 
-static void expand_group_query_attention(lnx_node_context *n)
+/* Without query_seqlens, only a first prompt may be padded at its end. */
+static void find_lengths(lnx_node_context *n, lnx_group_query *a)
+{
+    lnx_term **in = n->arguments, *counts = lnx_term_size(n, in[Q], 1);
+    a->total = APPLY("Squeeze", APPLY("Reshape", lnx_apply_cast(n, in[TOTAL], LNX_INT64), INTS(1)));
+    lnx_term *last = APPLY("Reshape", lnx_apply_cast(n, in[LAST], LNX_INT64), INTS(-1, 1));
+    last = lnx_term_in_range(n, LNX_LAST_TOKEN, last, -1, a->total);
+    if (!in[PAST_K])
+        last = lnx_term_in_range(n, LNX_LAST_TOKEN, last, -1, lnx_term_size(n, a->qkv[K], 2));
+    a->lengths = lnx_apply_scalar(n, "Add", last, 1);
+    if (in[COUNTS])
+        counts = lnx_term_in_range(
+            n, LNX_A_LENGTH,
+            APPLY("Reshape", lnx_apply_cast(n, in[COUNTS], LNX_INT64), INTS(-1, 1)), 0,
+            lnx_apply_scalar(n, "Add", counts, 1));
+    a->starts = lnx_apply_scalar(n, "Max", APPLY("Sub", a->lengths, counts), 0);
+}
+
+static void normalize_heads(lnx_node_context *n, lnx_group_query *a)
+{
+    if (!n->arguments[Q_NORM] != !n->arguments[K_NORM])
+        lnx_invalid(n->b, "q_norm_weight and k_norm_weight must be given together");
+    for (int i = Q; i <= K && n->arguments[Q_NORM + i]; i++) {
+        const char *own = i == Q ? "q_norm_epsilon" : "k_norm_epsilon";
+        const float epsilon = lnx_attr_float(n, lnx_attr(n, own) ? own : "qk_norm_epsilon");
+        a->qkv[i] =
+            swap_heads(n, LNX_APPLY(n, "RMSNormalization", LNX_WITH(LNX_FLOAT("epsilon", epsilon)),
+                                    swap_heads(n, a->qkv[i]), n->arguments[Q_NORM + i]));
+    }
+}
+
+/* Returns the positions to rotate by, as [B, S]. Without query_seqlens, a first prompt, which is as
+ * long as the total length, counts up from the first given position. With them, padding takes 0. */
+static lnx_term *rotary_positions(lnx_node_context *n, const lnx_group_query *a)
+{
+    lnx_term *given = n->arguments[POSITIONS], *rows = token_rows(n, a);
+    if (n->arguments[COUNTS])
+        return APPLY("Where", APPLY("Less", rows, a->lengths), given ? given : rows,
+                     lnx_term_scalar(n, LNX_INT64, 0));
+    if (!given)
+        return rows;
+    lnx_term *first = APPLY("Gather", APPLY("Reshape", given, INTS(-1)), INTS(0));
+    return APPLY("Where", APPLY("Equal", lnx_term_size(n, a->qkv[Q], 2), a->total),
+                 lnx_token_positions(n, first, a->qkv[Q]), given);
+}
+
+/* A layer that shares another's cache has queries, but no new keys. */
+static void rotate(lnx_node_context *n, lnx_group_query *a)
 {
     lnx_term **in = n->arguments;
-    lnx_refuse_input(n, K_SCALE, "k_scale");
-    lnx_refuse_input(n, V_SCALE, "v_scale");
-    lnx_refuse_input(n, Q_NORM, "q_norm_weight");
-    lnx_refuse_input(n, K_NORM, "k_norm_weight");
-    lnx_refuse_attribute(n, "sliding_window_cache");
-    lnx_refuse_attribute(n, "qk_output");
-    attention a = {.sinks = given_sinks(n)};
-    take_grouped_heads(n, &a);
-    lnx_term *tokens = lnx_term_size(n, in[Q], 1);
-    lnx_term *length =
-        APPLY("Squeeze", APPLY("Reshape", lnx_apply_cast(n, in[TOTAL], LNX_INT64), INTS(1)));
-    lnx_term *last = APPLY("Reshape", lnx_apply_cast(n, in[LAST], LNX_INT64), INTS(-1, 1));
-    last = lnx_term_in_range(n, LNX_LAST_TOKEN, last, -1, length);
-    if (!in[PAST_K])
-        last = lnx_term_in_range(n, LNX_LAST_TOKEN, last, -1, lnx_term_size(n, a.qkv[K], 2));
-    a.lengths = lnx_apply_scalar(n, "Add", last, 1);
-    a.bias = given_bias(n, length);
-    lnx_term *starts = APPLY("Sub", a.lengths, tokens);
-    starts = lnx_apply_scalar(n, "Max", starts, 0); /* A prompt may be padded at its end. */
-    lnx_term *positions = APPLY("Add", starts, lnx_term_iota(n, tokens));
-    find_ranges(n, &a, positions);
-    bool rotates = lnx_attr_flag(n, "do_rotary");
-    if (rotates && (!in[COS] || !in[SIN]))
+    if (!in[COS] || !in[SIN]) {
         lnx_invalid(n->b, "do_rotary needs cos_cache and sin_cache");
-    if (rotates && in[POSITIONS])
-        positions = given_positions(n, a.qkv[Q], length);
-    for (int i = Q; rotates && in[COS] && i <= K; i++)
-        a.qkv[i] = rotate(n, a.qkv[i], in + COS, positions, "rotary_interleaved");
+        return;
+    }
+    lnx_term *positions = rotary_positions(n, a);
+    a->qkv[Q] = lnx_rotate_heads(n, a->qkv[Q], in + COS, positions, "rotary_interleaved");
+    const int64_t keys = lnx_dim(lnx_term_type(a->qkv[K]), 2);
+    if (keys == LNX_UNKNOWN || keys != lnx_dim(lnx_term_type(a->qkv[Q]), 2))
+        positions = APPLY("Slice", positions, INTS(0),
+                          APPLY("Reshape", lnx_term_size(n, a->qkv[K], 2), INTS(1)), INTS(1));
+    a->qkv[K] = lnx_rotate_heads(n, a->qkv[K], in + COS, positions, "rotary_interleaved");
+}
+
+static void expand_group_query_attention(lnx_node_context *n)
+{
+    lnx_group_query a = {.sinks = given_sinks(n)};
+    take_grouped_heads(n, &a);
+    find_lengths(n, &a);
+    a.bias = given_bias(n, a.total);
+    normalize_heads(n, &a);
+    if (lnx_attr_flag(n, "do_rotary"))
+        rotate(n, &a);
     n->applied_opset = 24;
-    if (in[PAST_K] && in[PAST_V])
-        update_caches(n, &a, APPLY("Reshape", starts, INTS(-1)), length);
-    n->results[K] = a.qkv[K];
-    n->results[V] = a.qkv[V];
-    n->results[0] =
-        join_heads(n, n->importer->recording ? attend_in_standard(n, &a) : attend_in_core(n, &a));
+    lnx_update_grouped_caches(n, &a);
+    find_ranges(n, &a);
+    lnx_term *y = n->importer->recording || lnx_wants(n, 3) ? attend_in_standard(n, &a)
+                                                            : attend_in_core(n, &a);
+    y = swap_heads(n, a.v_scale ? APPLY("Mul", y, a.v_scale) : y);
+    n->results[0] = join_heads(n, lnx_apply_cast(n, y, lnx_term_dtype(n->arguments[Q])));
 }
 
 const lnx_rule lnx_group_query_rules[] = {
-    LNX_RULE("GroupQueryAttention", 1, 1, {7, 16}, {1, 4},
-             "causal:i=1 do_rotary:i k_quant_type:s kv_cache_bit_width:i kv_num_heads:i! "
-             "local_window_size:i=-1 num_heads:i! qk_norm_epsilon:f qk_output:i=0 "
-             "rotary_interleaved:i scale:f sliding_window_cache:i=0 smooth_softmax:i=-1 softcap:f "
-             "v_quant_type:s",
+    LNX_RULE("GroupQueryAttention", 1, 1, {7, 17}, {1, 4},
+             "causal:i=1 do_rotary:i k_norm_epsilon:f k_quant_type:s kv_cache_bit_width:i "
+             "kv_num_heads:i! local_window_size:i=-1 num_heads:i! q_norm_epsilon:f "
+             "qk_norm_epsilon:f=1e-6 qk_output:i=0 rotary_interleaved:i scale:f "
+             "sliding_window_cache:i=0 smooth_softmax:i=-1 softcap:f v_quant_type:s",
              .expand = expand_group_query_attention,
              .omissible = LNX_INPUT_BIT(K) | LNX_INPUT_BIT(V) | LNX_INPUT_BIT(PAST_K) |
                           LNX_INPUT_BIT(PAST_V)),
-    LNX_RULE("RotaryEmbedding", 1, 1, {4, 4}, {1, 1},
-             "interleaved:i is_packed_batching:i num_heads:i rotary_embedding_dim:i scale:f",
-             .expand = expand_rotary_embedding),
     {0},
 };

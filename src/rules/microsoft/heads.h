@@ -12,8 +12,10 @@ static inline lnx_term *swap_heads(lnx_node_context *n, lnx_term *x)
 static inline lnx_term *split_heads(lnx_node_context *n, lnx_term *x, int64_t heads)
 {
     int64_t width = lnx_dim(lnx_term_type(x), 2);
-    return APPLY("Reshape", x,
-                 INTS(0, 0, heads, width >= heads && width % heads == 0 ? width / heads : -1));
+    /* A size of -1 could not be inferred if there are no tokens. */
+    lnx_term *depth =
+        width >= heads ? INTS(width / heads) : APPLY("Div", lnx_term_size(n, x, 2), INTS(heads));
+    return APPLY("Reshape", x, APPLY_ALONG("Concat", 0, INTS(0, 0, heads), depth));
 }
 
 /* Reshapes [B, S, H, D] to [B, S, H * D]. */
@@ -24,3 +26,10 @@ static inline lnx_term *join_heads(lnx_node_context *n, lnx_term *y)
     lnx_term *tokens = APPLY("Gather", APPLY("Shape", n->arguments[0]), INTS(0, 1));
     return APPLY("Reshape", y, APPLY_ALONG("Concat", 0, tokens, INTS(width > 0 ? width : -1)));
 }
+
+/* Rotates x [B, H, S, D]. By default the caches' width says how much of a head is rotated. */
+lnx_term *lnx_rotate_heads(lnx_node_context *n, lnx_term *x, lnx_term *const *caches,
+                           lnx_term *positions, const char *interleaved);
+
+/* Returns positions as [B, S]. If only one is given, the tokens of x count up from it. */
+lnx_term *lnx_token_positions(lnx_node_context *n, lnx_term *given, lnx_term *x);

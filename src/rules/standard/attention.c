@@ -226,25 +226,11 @@ static void lower_rotary_embedding(lnx_builder *b, lnx_node_context *n)
     n->out[0] = joined ? lnx_join_heads(b, y) : is_swapped ? lnx_swap_heads(b, y) : y;
 }
 
-/* Returns whether the node is a pad that only appends zeros along that axis. */
-static bool extends_axis(const lnx_node *pad, int32_t axis)
-{
-    if (!pad || pad->attrs.kind != LNX_FILL_CONSTANT || pad->in[2] || !lnx_is_constant(pad->in[3]))
-        return false;
-    const lnx_tensor *pads = &pad->in[1]->type, *axes = &pad->in[3]->type;
-    return lnx_is_single(axes) && lnx_get_int(axes, 0) == axis && pads->data && pads->rank == 1 &&
-           pads->dims[0] == 2 && !lnx_get_int(pads, 0);
-}
-
-/* A Pad that grows the cache is merged into the update, which saves a copy of the cache. */
 static void lower_tensor_scatter(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = {.axis = lnx_attr_int32(n, "axis"),
                        .cache_update.circular = lnx_attr_choice(n, "mode", "linear circular")};
-    const lnx_node *pad = lnx_made_by(n->in[0], &lnx_op_pad);
-    bool grows = extends_axis(pad, attrs.axis);
-    n->out[0] = LNX_EMIT(b, &lnx_op_cache_update, &attrs, grows ? pad->in[0] : n->in[0], n->in[1],
-                         n->in[2], grows ? lnx_sublist(b, pad->in[1], 1, 2) : NULL);
+    n->out[0] = LNX_EMIT(b, &lnx_op_cache_update, &attrs, n->in[0], n->in[1], n->in[2]);
 }
 
 #define ATTENTION_ATTRIBUTES                                                        \

@@ -63,11 +63,16 @@ INLINE floats to_floats(ints x)
     return __builtin_convertvector(x, floats);
 }
 
+INLINE ints lane_numbers(void)
+{
+    static const int32_t lanes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return load_ints(lanes, LANES);
+}
+
 /* Puts filler in the lanes from count on. */
 INLINE floats fill_tail(floats x, size_t count, float filler)
 {
-    static const int32_t lanes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return count >= LANES ? x : blend(load_ints(lanes, LANES) < (int32_t)count, x, splat(filler));
+    return count >= LANES ? x : blend(lane_numbers() < (int32_t)count, x, splat(filler));
 }
 
 /* Exchanges lanes i and i ^ distance, where distance is a power of 2. */

@@ -79,35 +79,31 @@ static float sum_row(const float *x, size_t count)
 }
 
 /* Each phase goes over all the rows, so that one row's work hides another's sum across lanes. */
-INLINE void softmax_rows(lnx_softmax_rows s, size_t rows)
+INLINE void softmax_rows(float *y, const float *x, size_t length, size_t rows)
 {
     floats greatest[ACCUMULATORS];
     for (size_t r = 0; r < rows; r++)
         greatest[r] = splat(-INFINITY);
-    for (size_t i = 0; i < s.length; i += LANES) {
-        for (size_t r = 0, left = s.length - i; r < rows; r++) {
-            floats v = load(s.x + r * s.stride + i, left) * s.scale;
-            if (s.mask)
-                v += load(s.mask + r * s.mask_stride + i, left);
-            store(s.y + r * s.stride + i, v, left);
+    for (size_t i = 0; i < length; i += LANES) {
+        for (size_t r = 0, left = length - i; r < rows; r++) {
+            floats v = load(x + r * length + i, left);
             greatest[r] = vmax(fill_tail(v, left, -INFINITY), greatest[r]);
         }
     }
     for (size_t r = 0; r < rows; r++)
         greatest[r] = splat(max_lane(greatest[r]));
     float totals[ACCUMULATORS] = {0};
-    for (size_t first = 0, end; first < s.length; first = end) {
+    for (size_t first = 0, end; first < length; first = end) {
         partial_sums sums[ACCUMULATORS];
         clear_sums(sums, rows);
-        end = lnx_min(first + SUM_BLOCK, s.length);
+        end = lnx_min(first + SUM_BLOCK, length);
         for (size_t i = first; i < end; i += SUM_LANES) {
             EACH_PART (p, end - i) {
                 const size_t at = i + p * LANES, left = end - at;
                 for (size_t r = 0; r < rows; r++) {
-                    float *y = s.y + r * s.stride + at;
-                    floats e =
-                        exp_of_negative(fill_tail(load(y, left) - greatest[r], left, -INFINITY));
-                    store(y, e, left);
+                    floats v = load(x + r * length + at, left) - greatest[r];
+                    floats e = exp_of_negative(fill_tail(v, left, -INFINITY));
+                    store(y + r * length + at, e, left);
                     sums[r][p] += e;
                 }
             }
@@ -122,26 +118,22 @@ INLINE void softmax_rows(lnx_softmax_rows s, size_t rows)
         tiny[r] = splat(totals[r] * 0x1p-126F);
         inverse[r] = splat(1 / totals[r]);
     }
-    for (size_t i = 0; i < s.length; i += LANES) {
-        for (size_t r = 0, left = s.length - i; r < rows; r++) {
-            floats e = load(s.y + r * s.stride + i, left);
-            store(s.y + r * s.stride + i, blend(e < tiny[r], splat(0), e) * inverse[r], left);
+    for (size_t i = 0; i < length; i += LANES) {
+        for (size_t r = 0, left = length - i; r < rows; r++) {
+            floats e = load(y + r * length + i, left);
+            store(y + r * length + i, blend(e < tiny[r], splat(0), e) * inverse[r], left);
         }
     }
 }
 
-static void softmax(const lnx_softmax_rows *all, size_t count)
+static void softmax(float *y, const float *x, size_t length, size_t count)
 {
-    lnx_softmax_rows s = *all;
-    for (size_t rows; count; count -= rows) {
+    for (size_t rows; count; count -= rows, y += rows * length, x += rows * length) {
         rows = count < ACCUMULATORS ? 1 : ACCUMULATORS;
         if (rows == 1)
-            softmax_rows(s, 1);
+            softmax_rows(y, x, length, 1);
         else
-            softmax_rows(s, ACCUMULATORS);
-        s.y += rows * s.stride;
-        s.x += rows * s.stride;
-        s.mask = s.mask ? s.mask + rows * s.mask_stride : NULL;
+            softmax_rows(y, x, length, ACCUMULATORS);
     }
 }
 

@@ -30,9 +30,8 @@ INLINE void clear_sums(partial_sums *sums, size_t count)
         if (p == 0 || p * LANES < (left))
 /* NOLINTEND(*-macro-parentheses) */
 
-/* Adds the partial sums as a tree, and overwrites them. The result is never -0, since only wider
- * vectors add zeros past a row's end, which would change its sign on those sets alone. */
-INLINE float reduce_sums(partial_sums sums)
+/* The levels of reduce_sums that add whole vectors. */
+INLINE floats fold_sums(partial_sums sums)
 {
     UNROLL
     for (size_t distance = SUM_VECTORS / 2; distance; distance /= 2) {
@@ -40,5 +39,12 @@ INLINE float reduce_sums(partial_sums sums)
         for (size_t p = 0; p < distance; p++)
             sums[p] += sums[p + distance];
     }
-    return sum_lanes(sums[0]) + 0.0F;
+    return sums[0];
+}
+
+/* Adds the partial sums as a tree, and overwrites them. The result is never -0, since only wider
+ * vectors add zeros past a row's end, which would change its sign on those sets alone. */
+INLINE float reduce_sums(partial_sums sums)
+{
+    return sum_lanes(fold_sums(sums)) + 0.0F;
 }

@@ -2,6 +2,7 @@
  * table, lnx_<ISA_NAME>_kernels. test_isa.c fails if a field of lnx_kernels is left out here. */
 #pragma once
 
+#include "cpu/kernels/templates/attention.h"
 #include "cpu/kernels/templates/copy.h"
 #include "cpu/kernels/templates/depthwise.h"
 #include "cpu/kernels/templates/gate.h"
@@ -61,7 +62,7 @@ const lnx_kernels FULL_TABLE = {DOT_KERNELS,
     .activate = activate_row, .translate = translate_row, .qmul = qmul_row, .sum_bytes = sum_bytes,
 
     .copy_rows = copy_rows, .copy_stepping = copy_stepping, .pick = pick,
-    .transpose_narrow = transpose_narrow, .resampling = &resampling,
+    .transpose_narrow = transpose_narrow, .resampling = &resampling, .attention = &attention_kernels,
 
     .minmax = minmax, .sum = sum_row, .softmax = softmax, .log_softmax = log_softmax, .norm = norm_row,
     .max_bytes = max_bytes, .max_floats = max_floats, .sum_floats = sum_floats,
