@@ -1,82 +1,48 @@
-/* rnn, on float32. Each gate's weights are packed as a matrix of their own, so that one task can
- * take some units through all gates and their activations, and a time step needs one dispatch. */
-#include "ops/nn/rnn.h"
-
+/* rnn, on float32. A task takes a band of units of some sequences through all gates and their
+ * activations, so a time step needs one dispatch. Every other step reads the weights backwards, and
+ * so starts with those that are still in the cache. */
 #include <math.h>
 #include <string.h>
 
-#include "cpu/gemm/operands.h"
 #include "cpu/parallel.h"
+#include "cpu/rnn_weights.h"
 
 enum { INPUT, OUTPUT, FORGET, LSTM_CANDIDATE };
 enum { UPDATE, RESET, GRU_CANDIDATE };
+enum { BLOCK_SEQUENCES = 24 }; /* A round figure. The gates of so many stay in the first cache. */
 
 typedef struct recurrence {
     const lnx_job *job;
     lnx_rnn rnn;
-    lnx_panels panels;
-    const char *matrices;
-    size_t time;
+    lnx_strips strips;
+    const char *weights;
+    size_t time, blocks;
+    bool descends;
     bool only_resets; /* This is a GRU's first pass, whose reset gates the second needs all of. */
     const float *x;   /* The inputs of this time step. */
-    float *gates;     /* The gates' values, laid out as x. */
+    float *gates;     /* The gates' values, laid out as the columns of the strips. */
     float *h, *next_h, *reset_h, *c;
-    char *workers;
-    size_t worker_bytes;
+    char *byte_states;
+    size_t state_bytes;
 } recurrence;
 
-/* Some units of one sequence. */
+/* A band of one sequence. */
 typedef struct unit_range {
     const recurrence *r;
     const lnx_kernels *k;
     size_t sequence, unit, count;
+    float *gates;
+    size_t width;
 } unit_range;
 
-static lnx_panels lay_out(const lnx_kernels *kernels, size_t units)
+static float *gate_values(const unit_range *s, size_t gate)
 {
-    lnx_panels panels = lnx_lay_out_panels(kernels, kernels->floats, false, units, 1, units);
-    panels.bytes = lnx_round_up(panels.bytes, LNX_CACHE_LINE);
-    return panels;
+    return s->gates + gate * s->width;
 }
 
-static void pack_gates(const lnx_panels *panels, const lnx_tensor *r, char *matrices)
+static const float *gate_inputs(const unit_range *s, size_t gate)
 {
-    size_t units = panels->columns;
-    for (size_t gate = 0; gate * units < (size_t)r->dims[0]; gate++)
-        lnx_pack_float_matrix(panels, (const char *)r->data + gate * units * units * sizeof(float),
-                              units, 1, matrices + gate * panels->bytes);
-}
-
-/* gates = h R' + x, but a linear GRU's candidate gets its bias in place of x. */
-static void multiply_gate(const recurrence *r, size_t gate, lnx_gemm_args block)
-{
-    static const float one = 1;
-    static const size_t offset = 0;
-    const lnx_call *call = &r->job->call;
-    const lnx_tensor *bias = call->in[LNX_RNN_R_BIAS];
-    size_t units = r->rnn.units;
-    bool is_reset = call->attrs->kind == LNX_GRU && gate == GRU_CANDIDATE;
-    bool is_linear = call->attrs->kind == LNX_GRU_LINEAR && gate == GRU_CANDIDATE;
-    const char *rows[LNX_MAX_BLOCK_ROWS];
-    for (size_t i = 0; i < block.row_count; i++)
-        rows[i] = (const char *)((is_reset ? r->reset_h : r->h) + (block.first_row + i) * units);
-    block.matrix = r->matrices + gate * r->panels.bytes;
-    block.rows = rows;
-    block.offsets = &offset;
-    lnx_epilogue epilogue = {.finish = LNX_FLOAT_TO_FLOAT,
-                             .scale = {&one, false},
-                             .bias = {is_linear && bias ? bias->data : NULL, is_linear && bias},
-                             .low = -INFINITY,
-                             .high = INFINITY,
-                             .result = r->gates + gate * units,
-                             .residual = is_linear ? NULL : r->x + gate * units,
-                             .stride = r->rnn.gates * units};
-    lnx_multiply_block(&r->panels, &block, &epilogue);
-}
-
-static size_t in_gates(const unit_range *s, size_t gate)
-{
-    return (s->sequence * s->r->rnn.gates + gate) * s->r->rnn.units + s->unit;
+    return s->r->x + (s->sequence * s->r->rnn.gates + gate) * s->r->rnn.units + s->unit;
 }
 
 static size_t in_state(const unit_range *s)
@@ -90,6 +56,12 @@ static void activate(const unit_range *s, const lnx_activation *f, float *y, con
         s->k->sigmoid(y, x, s->count);
     else if (f->kind == LNX_ACT_TANH)
         s->k->tanh(y, x, s->count);
+    else if (f->kind == LNX_ACT_RELU)
+        s->k->clamp(y, x, s->count, 0, INFINITY);
+    else if (f->kind == LNX_ACT_HARD_SIGMOID)
+        s->k->activate(y, x, s->count,
+                       &(lnx_fused_activation){LNX_FUSED_HARD_SIGMOID, f->alpha, f->beta, 1, 1},
+                       &f->alpha, 0);
     else
         for (size_t i = 0; i < s->count; i++)
             y[i] = (float)lnx_activate(f, x[i]);
@@ -97,7 +69,8 @@ static void activate(const unit_range *s, const lnx_activation *f, float *y, con
 
 static float *activate_gate(const unit_range *s, const lnx_activation *f, size_t gate)
 {
-    float *values = s->r->gates + in_gates(s, gate), clip = s->r->job->call.attrs->rnn.clip;
+    float *values = gate_values(s, gate), clip = s->r->job->call.attrs->rnn.clip;
+    s->k->add(values, values, 1, gate_inputs(s, gate), 1, s->count);
     if (clip < INFINITY)
         s->k->clamp(values, values, s->count, -clip, clip);
     activate(s, f, values, values);
@@ -117,10 +90,12 @@ static void blend(const unit_range *s, float *y, const float *a, float *b, float
 static void finish_gru(const unit_range *s, float *next_h)
 {
     const recurrence *r = s->r;
-    float *candidate = r->gates + in_gates(s, GRU_CANDIDATE);
+    const lnx_tensor *bias = r->job->call.in[LNX_RNN_R_BIAS];
+    float *candidate = gate_values(s, GRU_CANDIDATE);
     if (r->job->call.attrs->kind == LNX_GRU_LINEAR) {
+        if (bias)
+            s->k->add(candidate, candidate, 1, (const float *)bias->data + s->unit, 1, s->count);
         s->k->mul(candidate, candidate, 1, activate_gate(s, &r->rnn.f, RESET), 1, s->count);
-        s->k->add(candidate, candidate, 1, r->x + in_gates(s, GRU_CANDIDATE), 1, s->count);
     }
     memcpy(next_h, r->h + in_state(s), s->count * sizeof(float));
     blend(s, next_h, activate_gate(s, &r->rnn.g, GRU_CANDIDATE), next_h,
@@ -133,7 +108,7 @@ static float *activate_peephole_gate(const unit_range *s, size_t gate, float *sp
     const lnx_tensor *peepholes = r->job->call.in[LNX_RNN_PEEPHOLES];
     if (peepholes) {
         const float *weights = (const float *)peepholes->data + gate * r->rnn.units + s->unit;
-        float *values = r->gates + in_gates(s, gate);
+        float *values = gate_values(s, gate);
         s->k->mul(spare, weights, 1, r->c + in_state(s), 1, s->count);
         s->k->add(values, values, 1, spare, 1, s->count);
     }
@@ -180,25 +155,62 @@ static void finish_units(const unit_range *s)
     memcpy(y, r->next_h + at, bytes);
 }
 
-static void step_panels(const void *work, size_t first, size_t end, size_t worker)
+/* Sets the gates from first up to end of a block of sequences to their products with h. */
+static void multiply_gates(const recurrence *r, lnx_band band, size_t sequence, const float *h,
+                           size_t first, size_t end)
 {
+    const lnx_strips *s = &r->strips;
+    const size_t column = band.first + first * band.width;
+    const int shift = __builtin_ctzll(s->kernels->lanes);
+    const lnx_state_product product = {.y = r->gates + sequence * s->columns + column,
+                                       .states = (s->is_float ? (const char *)h : r->byte_states) +
+                                                 sequence * r->state_bytes,
+                                       .strips = r->weights + (column >> shift) * s->strip_bytes,
+                                       .y_stride = s->columns,
+                                       .state_bytes = r->state_bytes,
+                                       .strip_bytes = s->strip_bytes,
+                                       .rows = lnx_min(r->rnn.batch - sequence, BLOCK_SEQUENCES),
+                                       .count = (end - first) * band.width >> shift,
+                                       .iterations = s->iterations,
+                                       .descends = r->descends};
+    const lnx_recurrent_kernels *k = s->kernels->recurrent;
+    (s->is_float ? k->multiply_floats : k->multiply_bytes)(&product);
+}
+
+static void step_bands(const void *work, size_t first, size_t end, size_t worker)
+{
+    (void)worker;
     const recurrence *r = work;
-    size_t lanes = r->job->kernels->lanes, unit = lnx_panel_start(&r->panels, first) * lanes;
-    size_t count = lnx_min(lnx_panel_start(&r->panels, end) * lanes, r->rnn.units) - unit;
-    bool has_two_passes = r->job->call.attrs->kind == LNX_GRU;
-    for (size_t row = 0; row < r->rnn.batch; row += LNX_MAX_BLOCK_ROWS) {
-        if (row && lnx_is_cancelled(r->job->call.cancel))
-            return;
-        lnx_gemm_args block = {.row_count = lnx_min(LNX_MAX_BLOCK_ROWS, r->rnn.batch - row),
-                               .first_panel = first,
-                               .end_panel = end,
-                               .first_row = row,
-                               .scratch = r->workers + worker * r->worker_bytes};
-        for (size_t gate = 0; gate < r->rnn.gates; gate++)
-            if (!has_two_passes || r->only_resets == (gate == RESET))
-                multiply_gate(r, gate, block);
-        for (size_t i = 0; i < block.row_count; i++)
-            finish_units(&(unit_range){r, r->job->kernels, row + i, unit, count});
+    for (size_t i = first; i < end; i++) {
+        const size_t task = r->descends ? first + end - 1 - i : i;
+        const lnx_band band = lnx_find_band(&r->strips, task / r->blocks);
+        const size_t start = task % r->blocks * BLOCK_SEQUENCES;
+        if (r->job->call.attrs->kind != LNX_GRU)
+            multiply_gates(r, band, start, r->h, 0, r->rnn.gates);
+        else if (r->only_resets)
+            multiply_gates(r, band, start, r->h, UPDATE, GRU_CANDIDATE);
+        else
+            multiply_gates(r, band, start, r->reset_h, GRU_CANDIDATE, r->rnn.gates);
+        for (size_t row = start; row < lnx_min(start + BLOCK_SEQUENCES, r->rnn.batch); row++)
+            finish_units(&(unit_range){r, r->job->kernels, row, band.unit, band.count,
+                                       r->gates + row * r->strips.columns + band.first,
+                                       band.width});
+    }
+}
+
+static void quantize_states(const void *work, size_t first, size_t end, size_t worker)
+{
+    (void)worker;
+    const recurrence *r = work;
+    for (size_t i = first; i < end; i++) {
+        lnx_byte_state *state = (lnx_byte_state *)(r->byte_states + i * r->state_bytes);
+        const float *h = r->h + i * r->rnn.units;
+        float bounds[2] = {0};
+        uint8_t zero;
+        r->job->kernels->minmax(bounds, h, r->rnn.units);
+        lnx_choose_qparams(bounds[0], bounds[1], &state->scale, &zero);
+        state->zero = zero;
+        r->job->kernels->recurrent->quantize(state, h, r->rnn.units);
     }
 }
 
@@ -216,17 +228,22 @@ static void start_state(const recurrence *r, float *state, const lnx_tensor *ini
 static void run_steps(recurrence *r)
 {
     const lnx_call *call = &r->job->call;
-    size_t width = r->rnn.batch * r->rnn.gates * r->rnn.units;
-    /* A rough cost: loading a weight, which all sequences share, is worth seven products. */
-    size_t cost = r->rnn.gates * r->panels.bytes / r->panels.count * (r->rnn.batch + 7) / 64;
+    const size_t width = r->rnn.batch * r->rnn.gates * r->rnn.units;
+    const size_t tasks = r->strips.bands * r->blocks;
+    /* A rough cost: loading a weight, which a block shares, is worth seven products. */
+    const size_t cost =
+        r->strips.bytes / r->strips.bands * (lnx_min(r->rnn.batch, BLOCK_SEQUENCES) + 7) / 64;
     for (size_t step = 0; step < r->rnn.steps && !lnx_is_cancelled(call->cancel); step++) {
         r->time = call->attrs->rnn.backward ? r->rnn.steps - 1 - step : step;
         r->x = (const float *)call->in[LNX_RNN_X]->data + r->time * width;
+        r->descends = step % 2;
+        if (!r->strips.is_float)
+            lnx_for_ranges(r->job, r->rnn.batch, r->rnn.units, quantize_states, r);
         r->only_resets = call->attrs->kind == LNX_GRU;
         if (r->only_resets)
-            lnx_for_ranges(r->job, r->panels.count, cost, step_panels, r);
+            lnx_for_ranges(r->job, tasks, cost, step_bands, r);
         r->only_resets = false;
-        lnx_for_ranges(r->job, r->panels.count, cost, step_panels, r);
+        lnx_for_ranges(r->job, tasks, cost, step_bands, r);
         float *old = r->h;
         r->h = r->next_h;
         r->next_h = old;
@@ -236,20 +253,32 @@ static void run_steps(recurrence *r)
 static lnx_status run_rnn(const lnx_job *job)
 {
     const lnx_call *call = &job->call;
-    recurrence r = {.job = job, .worker_bytes = LNX_BLOCK_SCRATCH};
+    recurrence r = {.job = job};
     LNX_TRY(lnx_call_rnn(call, &r.rnn));
-    r.panels = lay_out(job->kernels, r.rnn.units);
-    size_t state = r.rnn.batch * r.rnn.units, shared = 0;
-    lnx_buffer_part(&shared, job->packed ? 0 : r.rnn.gates * r.panels.bytes);
-    size_t states_at = lnx_buffer_part(&shared, (3 + r.rnn.gates) * state * sizeof(float));
-    LNX_TRY(lnx_reserve_scratch(job, shared, &r.worker_bytes, &r.workers));
-    r.matrices = job->packed ? job->packed->data : call->scratch->data;
-    if (!job->packed)
-        pack_gates(&r.panels, call->in[LNX_RNN_R], call->scratch->data);
+    r.strips = lnx_lay_out_strips(job->kernels, call->attrs->kind, call->in[LNX_RNN_R]);
+    r.blocks = lnx_divide_up(r.rnn.batch, BLOCK_SEQUENCES);
+    r.state_bytes =
+        r.strips.is_float
+            ? r.rnn.units * sizeof(float)
+            : sizeof(lnx_byte_state) + lnx_round_up(r.rnn.units, LNX_MAX_LANES) * sizeof(uint16_t);
+    size_t state = r.rnn.batch * r.rnn.units, size = 0;
+    lnx_buffer_part(&size, job->packed ? 0 : r.strips.bytes);
+    size_t gates_at =
+        lnx_buffer_part(&size, lnx_times(r.rnn.batch, r.strips.columns * sizeof(float)));
+    size_t states_at = lnx_buffer_part(&size, 3 * state * sizeof(float));
+    size_t bytes_at = lnx_buffer_part(&size, r.strips.is_float ? 0 : r.rnn.batch * r.state_bytes);
+    LNX_TRY(lnx_buffer_reserve(call->scratch, size, call->error));
+    r.weights = job->packed ? job->packed->data : call->scratch->data;
+    if (!job->packed) {
+        lnx_clear_bytes(call, call->scratch->data, r.strips.bytes);
+        lnx_pack_strips(&r.strips, call->in[LNX_RNN_R], call->in[LNX_RNN_R_SCALE],
+                        call->in[LNX_RNN_R_ZERO], call->scratch->data);
+    }
+    r.gates = (float *)(call->scratch->data + gates_at);
+    r.byte_states = call->scratch->data + bytes_at;
     r.h = (float *)(call->scratch->data + states_at);
     r.next_h = r.h + state;
     r.reset_h = r.next_h + state;
-    r.gates = r.reset_h + state;
     start_state(&r, r.h, call->in[LNX_RNN_H]);
     if (call->attrs->kind >= LNX_LSTM) {
         r.c = call->out[2]->data;
@@ -263,21 +292,24 @@ static lnx_status run_rnn(const lnx_job *job)
 static bool matches_rnn(const lnx_node *node, const lnx_kernels *kernels)
 {
     (void)kernels;
-    return node->op == &lnx_op_rnn && node->in[LNX_RNN_R]->type.dtype == LNX_FLOAT32;
+    return node->op == &lnx_op_rnn && node->in[LNX_RNN_X]->type.dtype == LNX_FLOAT32;
 }
 
 const lnx_executor lnx_rnn_executor = {.name = "batched", .matches = matches_rnn, .run = run_rnn};
 
 static bool matches_packed_rnn(const lnx_node *node, const lnx_kernels *kernels)
 {
-    return matches_rnn(node, kernels) && lnx_is_constant(node->in[LNX_RNN_R]) &&
-           lnx_tensor_count(&node->in[LNX_RNN_R]->type);
+    if (!matches_rnn(node, kernels) || !lnx_is_constant(node->in[LNX_RNN_R]))
+        return false;
+    const lnx_value *scale = node->in[LNX_RNN_R_SCALE];
+    return lnx_tensor_count(&node->in[LNX_RNN_R]->type) &&
+           (!scale || (lnx_is_constant(scale) && lnx_is_constant(node->in[LNX_RNN_R_ZERO])));
 }
 
 static size_t packed_size(const lnx_node *node, const lnx_kernels *kernels, size_t format)
 {
-    lnx_panels panels = lay_out(kernels, (size_t)node->in[LNX_RNN_R]->type.dims[1]);
-    return format ? 0 : lnx_gate_count(node->attrs.kind) * panels.bytes;
+    const lnx_tensor *r = &node->in[LNX_RNN_R]->type;
+    return format ? 0 : lnx_lay_out_strips(kernels, node->attrs.kind, r).bytes;
 }
 
 static void pack(const lnx_node *node, const lnx_kernels *kernels, lnx_threads *threads,
@@ -285,13 +317,15 @@ static void pack(const lnx_node *node, const lnx_kernels *kernels, lnx_threads *
 {
     (void)threads;
     const lnx_tensor *r = &node->in[LNX_RNN_R]->type;
-    lnx_panels panels = lay_out(kernels, (size_t)r->dims[1]);
-    pack_gates(&panels, r, packed->data);
+    const lnx_strips strips = lnx_lay_out_strips(kernels, node->attrs.kind, r);
+    lnx_pack_strips(&strips, r, strips.is_float ? NULL : &node->in[LNX_RNN_R_SCALE]->type,
+                    strips.is_float ? NULL : &node->in[LNX_RNN_R_ZERO]->type, packed->data);
 }
 
-const lnx_executor lnx_packed_rnn_executor = {.name = "gemm",
-                                              .matches = matches_packed_rnn,
-                                              .run = run_rnn,
-                                              .packs = 1U << LNX_RNN_R,
-                                              .packed_size = packed_size,
-                                              .pack = pack};
+const lnx_executor lnx_packed_rnn_executor = {
+    .name = "gemm",
+    .matches = matches_packed_rnn,
+    .run = run_rnn,
+    .packs = LNX_BITS(LNX_RNN_R, LNX_RNN_R_SCALE, LNX_RNN_R_ZERO),
+    .packed_size = packed_size,
+    .pack = pack};

@@ -72,6 +72,7 @@ typedef struct lnx_attrs {
         struct { lnx_flag keeps_subnormals; } activation; /* unary and softmax */
         struct { lnx_flag circular, appends, tokens_first; } cache_update;
         struct { int32_t rounding; lnx_flag no_saturate, for_precision; } cast;
+        struct { int32_t bundle; } col2im;
         struct { lnx_flag keep_dims; } container;
         struct { lnx_flag exclusive, reversed, of_logarithms; } cumulate;
         struct { lnx_flag inverse, one_sided; } dft;

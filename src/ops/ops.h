@@ -305,7 +305,10 @@ enum {
  * [B, H], and for an LSTM the last C. The gates' inputs are clamped to within clip of 0.
  *
  * A linear GRU resets after its product, to which it adds R_BIAS [H]. A coupled LSTM forgets what
- * it does not take in. ACTIVATIONS is as in ops/nn/rnn.h. */
+ * it does not take in. ACTIVATIONS is as in ops/nn/rnn.h.
+ *
+ * A float32 LSTM may have an R of bytes, with R_SCALE and R_ZERO [G * H]. Each sequence's state is
+ * then rounded to uint8 for its product, by the rule of choose_qparams. */
 #define LNX_RNN_KINDS(X)        \
     X(RNN_PLAIN, "plain")       \
     X(GRU, "gru")               \
@@ -321,7 +324,10 @@ enum {
     LNX_RNN_LENGTHS,
     LNX_RNN_H,
     LNX_RNN_C,
-    LNX_RNN_PEEPHOLES
+    LNX_RNN_PEEPHOLES,
+    LNX_RNN_R_SCALE,
+    LNX_RNN_R_ZERO,
+    LNX_RNN_OPERANDS
 };
 
 /* ---- Requirements, containers, strings and classical models ---- */

@@ -28,8 +28,28 @@ static void try_rnn(int kind, int64_t batch, int64_t units)
                1e-5};
     lnx_activation *activations = t.in[LNX_RNN_ACTIVATIONS].data;
     for (int i = 0; i < 3; i++)
-        activations[i] = (lnx_activation){
-            (float)ONE_OF(LNX_ACT_SIGMOID, LNX_ACT_TANH, LNX_ACT_HARD_SIGMOID), 0.3F, 0.4F};
+        activations[i] =
+            (lnx_activation){(float)ONE_OF(LNX_ACT_SIGMOID, LNX_ACT_TANH, LNX_ACT_HARD_SIGMOID,
+                                           LNX_ACT_RELU, LNX_ACT_SOFTSIGN),
+                             0.3F, 0.4F};
+    run_trial(&t);
+}
+
+/* After the first step, a state may round to another byte than the reference evaluator's. */
+static void try_bytes(int64_t steps, int64_t batch, int64_t units)
+{
+    const lnx_dtype dtype = one_in(2) ? LNX_INT8 : LNX_UINT8;
+    const double low = dtype == LNX_INT8 ? -128 : 0, scale = 0.005 / sqrt((double)units);
+    trial t = {&lnx_op_rnn,
+               {.kind = LNX_LSTM, .rnn.clip = INFINITY},
+               {RANDOM(LNX_FLOAT32, -1, 1, steps, batch, 4 * units),
+                RANDOM(dtype, low, low + 255, 4 * units, units), RANDOM(LNX_FLOAT32, 0, 0, 3, 3)},
+               one_in(4) ? 0 : LNX_BITS(LNX_RNN_R, LNX_RNN_R_SCALE, LNX_RNN_R_ZERO),
+               "gemm batched",
+               .absolute = steps > 1 ? 2e-3 : 1e-5};
+    t.in[LNX_RNN_H] = RANDOM(LNX_FLOAT32, (double)ONE_OF(-1, 0), 1, batch, units);
+    t.in[LNX_RNN_R_SCALE] = RANDOM(LNX_FLOAT32, scale / 2, scale, 4 * units);
+    t.in[LNX_RNN_R_ZERO] = RANDOM(dtype, low, low + 255, 4 * units);
     run_trial(&t);
 }
 
@@ -61,5 +81,7 @@ int main(void)
         try_rnn(kind, 130, 9);
         try_rnn(kind, 2, 300);
     }
+    for (int i = 0; i < 30; i++)
+        try_bytes(ONE_OF(1, 3), i ? random_int(1, 8) : 50, awkward_size(140));
     return 0;
 }

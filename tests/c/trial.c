@@ -184,7 +184,7 @@ void run_trial(const trial *t)
         start(fast, t, lnx_usable_kernels(run / 2), run % 2 ? pool : NULL);
         check_run(t, fast, &reference, model);
     }
-    if (lnx_is_layer(t->op) || t->op == &lnx_op_attention || t->op == &lnx_op_rnn) {
+    if (lnx_is_layer(t->op) || t->op == &lnx_op_attention) {
         start(&other, t, next_plain_kernels(lnx_is_integer_layer(t->op)), pool);
         check_run(t, &other, &reference, &models[0]);
     }

@@ -77,7 +77,7 @@ def test_refuses_a_length_out_of_range(length):
 
 @pytest.mark.parametrize("per_gate", [(), (4 * UNITS,)])
 def test_dynamic_quantize_lstm(per_gate):
-    """onnxruntime also rounds the activations to 8 bits."""
+    """onnxruntime rounds the states of a batch with one scale."""
     x, _, _, *rest = operands("LSTM", 2)
     weights = [Fixed(integers(np.int8, 2, size, 4 * UNITS) // 2) for size in (INPUTS, UNITS)]
     scale = Fixed(np.abs(floats(2, *per_gate)) / 200)
@@ -85,6 +85,14 @@ def test_dynamic_quantize_lstm(per_gate):
     inputs = [x, *weights, *rest, scale, zero, scale, zero]
     options = {"hidden_size": UNITS, "direction": "bidirectional"}
     check("ms.DynamicQuantizeLSTM", *inputs, outputs=3, atol=0.02, **options)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_dynamic_quantize_lstm_rounds_one_sequence_as_onnxruntime_does(dtype):
+    weights = [Fixed(integers(dtype, 1, size, 4 * UNITS) // 2) for size in (INPUTS, UNITS)]
+    scaling = [Fixed(np.float32([0.01])), Fixed(dtype([0 if dtype == np.int8 else 70]))] * 2
+    inputs = [floats(STEPS, 1, INPUTS), *weights, *[None] * 5, *scaling]
+    check("ms.DynamicQuantizeLSTM", *inputs, outputs=3, hidden_size=UNITS)
 
 
 def test_hard_sigmoid_keeps_nan():

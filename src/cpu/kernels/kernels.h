@@ -7,6 +7,7 @@
 
 #include "cpu/kernels/gemm.h"
 #include "cpu/kernels/planar.h"
+#include "cpu/kernels/recurrent.h"
 #include "cpu/kernels/resample.h"
 
 /* ---- Rows of elements. A result may be one of the operands. ---- */
@@ -43,6 +44,7 @@ typedef struct lnx_kernels {
     void (*unpack_lowbit)(float *y, const lnx_lowbit_panel *panel);
     const lnx_winograd *winograd_floats, *winograd_bytes;
     const lnx_planar_kernels *planar;
+    const lnx_recurrent_kernels *recurrent;
     /* Widens uint8 to 16 bits, for a config whose input_size is 2. */
     void (*widen)(void *y, const uint8_t *x, size_t count);
 

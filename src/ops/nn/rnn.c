@@ -8,13 +8,22 @@ static lnx_status infer_rnn(const lnx_call *call)
     const lnx_tensor *const *in = call->in, *x = in[LNX_RNN_X], *r = in[LNX_RNN_R];
     LNX_TRY(lnx_check_family(call, x, LNX_FLOATS));
     LNX_TRY(lnx_check_family(call, in[LNX_RNN_LENGTHS], LNX_INTEGERS));
-    for (size_t i = 0; i < call->input_count; i++)
+    const bool has_bytes = in[LNX_RNN_R_SCALE] || in[LNX_RNN_R_ZERO];
+    if (has_bytes && !(in[LNX_RNN_R_SCALE] && in[LNX_RNN_R_ZERO] && lnx_dtype_is_byte(r->dtype) &&
+                       x->dtype == LNX_FLOAT32 && call->attrs->kind >= LNX_LSTM))
+        return lnx_refuse(call,
+                          "a quantized R needs a float32 LSTM, bytes, scales and zero points");
+    for (size_t i = 0; i < call->input_count; i++) {
+        bool is_byte = has_bytes && (i == LNX_RNN_R || i == LNX_RNN_R_ZERO);
+        lnx_dtype dtype = i == LNX_RNN_ACTIVATIONS ? LNX_FLOAT32 : is_byte ? r->dtype : x->dtype;
         if (i != LNX_RNN_LENGTHS)
-            LNX_TRY(
-                lnx_check_dtype(call, in[i], i == LNX_RNN_ACTIVATIONS ? LNX_FLOAT32 : x->dtype));
+            LNX_TRY(lnx_check_dtype(call, in[i], dtype));
+    }
     int64_t steps = lnx_dim(x, 0), batch = lnx_dim(x, 1), units = lnx_dim(r, 1);
     int64_t width = units < 0 ? units : units * (int64_t)lnx_gate_count(call->attrs->kind);
     LNX_TRY(LNX_CHECK_DIMS(call, r, "R", width, units));
+    LNX_TRY(LNX_CHECK_DIMS(call, in[LNX_RNN_R_SCALE], "a direction's R_scale", width));
+    LNX_TRY(LNX_CHECK_DIMS(call, in[LNX_RNN_R_ZERO], "a direction's R_zero_point", width));
     LNX_TRY(LNX_CHECK_DIMS(call, x, "the product of X and W", steps, batch, width));
     LNX_TRY(LNX_CHECK_DIMS(call, in[LNX_RNN_ACTIVATIONS], "the activations", 3, 3));
     LNX_TRY(LNX_CHECK_DIMS(call, in[LNX_RNN_R_BIAS], "a gate's bias", units));
@@ -90,10 +99,27 @@ static double entry(const cell *s, int operand, size_t index)
 
 static double product(const cell *s, size_t gate, size_t unit, const double *h)
 {
-    double sum = 0;
+    const size_t row = gate * s->rnn.units + unit;
+    double sum = 0, zero = entry(s, LNX_RNN_R_ZERO, row);
     for (size_t k = 0; k < s->rnn.units; k++)
-        sum += h[k] * entry(s, LNX_RNN_R, (gate * s->rnn.units + unit) * s->rnn.units + k);
-    return sum;
+        sum += h[k] * (entry(s, LNX_RNN_R, row * s->rnn.units + k) - zero);
+    return s->call->in[LNX_RNN_R_SCALE] ? sum * entry(s, LNX_RNN_R_SCALE, row) : sum;
+}
+
+/* An LSTM reads h only for its products, so the rounded one may take its place. */
+static void round_state(const cell *s)
+{
+    float least = 0, greatest = 0, scale;
+    uint8_t zero;
+    for (size_t k = 0; k < s->rnn.units; k++) {
+        least = fminf(least, (float)s->h[k]);
+        greatest = fmaxf(greatest, (float)s->h[k]);
+    }
+    lnx_choose_qparams(least, greatest, &scale, &zero);
+    for (size_t k = 0; k < s->rnn.units; k++) {
+        float steps = nearbyintf((float)s->h[k] / scale);
+        s->h[k] = (double)fminf(fmaxf(steps, (float)-zero), (float)(255 - zero)) * scale;
+    }
 }
 
 static double activate_gate(const cell *s, const lnx_activation *f, size_t gate, size_t unit,
@@ -142,6 +168,8 @@ static double lstm_unit(const cell *s, size_t unit)
 static void advance(const cell *s)
 {
     int kind = s->call->attrs->kind;
+    if (s->call->in[LNX_RNN_R_SCALE])
+        round_state(s);
     for (size_t unit = 0;
          kind == LNX_GRU && unit < s->rnn.units && lnx_poll(s->call, s->rnn.gates * s->rnn.units);
          unit++)
@@ -203,7 +231,7 @@ static double multiply_adds(const lnx_call *call)
 
 const lnx_op lnx_op_rnn = LNX_OP(
     rnn, LNX_HALF_COMPUTES, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
-    .required = 3, .optional = 5, .results = LNX_ANY_RESULTS, .traits = LNX_PACKS,
+    .required = 3, .optional = 7, .results = LNX_ANY_RESULTS, .traits = LNX_PACKS,
     LNX_KINDS(LNX_RNN_KINDS), LNX_ATTRS(LNX_ATTR(REAL, rnn, clip), LNX_ATTR(FLAG, rnn, backward)),
     .check = has_all_states, .multiply_adds = multiply_adds, .infer = infer_rnn,
     .evaluate = evaluate_rnn);

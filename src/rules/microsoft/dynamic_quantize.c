@@ -1,5 +1,6 @@
 /* The operators of dynamic quantization: integer weights between float tensors. */
 #include "rules/expansion.h"
+#include "rules/standard/recurrent.h"
 
 static void expand_dynamic_quantize_matmul(lnx_node_context *n)
 {
@@ -29,7 +30,7 @@ static lnx_term *lstm_weights(lnx_node_context *n, lnx_term *values, lnx_term *s
     return lnx_move_axis(n, APPLY("Mul", steps, APPLY("Reshape", scale, shape)), 2, 1);
 }
 
-/* The LSTM runs in floats, whereas onnxruntime also quantizes the input and each step's state. */
+/* An exported LSTM runs in floats, since no standard one quantizes its input and its states. */
 static void expand_dynamic_quantize_lstm(lnx_node_context *n)
 {
     lnx_term **in = n->arguments;
@@ -42,7 +43,7 @@ const lnx_rule lnx_dynamic_quantize_rules[] = {
     LNX_RULE("DynamicQuantizeLSTM", 1, 1, {12, 12}, {0, 3},
              "activation_alpha:F activation_beta:F activations:S clip:f direction:s=forward "
              "hidden_size:i input_forget:i=0",
-             .expand = expand_dynamic_quantize_lstm,
+             lnx_lower_recurrent, LNX_LSTM, .expand = expand_dynamic_quantize_lstm,
              .omissible = LNX_INPUT_BIT(BIAS) | LNX_INPUT_BIT(LENGTHS) | LNX_INPUT_BIT(INITIAL_H) |
                           LNX_INPUT_BIT(INITIAL_C) | LNX_INPUT_BIT(PEEPHOLES)),
     LNX_RULE("DynamicQuantizeMatMul", 1, 1, {3, 5}, {1, 1}, "",

@@ -1,17 +1,20 @@
 /* RNN, GRU and LSTM. One matmul takes the inputs of all time steps, and only the rest recurs. */
+#include "rules/standard/recurrent.h"
+
 #include <ctype.h>
 #include <math.h>
 
 #include "ops/nn/rnn.h"
 #include "rules/lowering.h"
 
-enum { X, W, R, BIAS, LENGTHS, INITIAL_H, INITIAL_C, PEEPHOLES };
+enum { X, W, R, BIAS, LENGTHS, INITIAL_H, INITIAL_C, PEEPHOLES, W_SCALE, W_ZERO, R_SCALE, R_ZERO };
 enum { FORWARD, REVERSE, BIDIRECTIONAL };
 
 typedef struct rnn_config {
     lnx_attrs attrs;
     size_t directions, results;
     bool batch_first;
+    bool is_quantized; /* W and R are bytes, and have the gates on their last axis. */
     lnx_activation activations[2][3];
 } rnn_config;
 
@@ -89,19 +92,46 @@ static lnx_value *merge_biases(lnx_builder *b, int kind, lnx_value *both, lnx_va
     return LNX_JOIN(b, lnx_add(b, parts[0], parts[3]), lnx_add(b, parts[1], parts[4]), parts[2]);
 }
 
+/* Returns one direction's scales or zero points, with one for each column of its weights. */
+static lnx_value *per_column(lnx_builder *b, const rnn_config *l, lnx_value *numbers,
+                             size_t direction, lnx_value *weights)
+{
+    numbers = lnx_ravel(b, part_of(b, l, numbers, direction));
+    return lnx_broadcast_to(b, numbers, lnx_axis_size(b, weights, 1));
+}
+
+/* Quantizes all of x as DynamicQuantizeLinear does, and multiplies it by the bytes w. */
+static lnx_value *multiply_quantized(lnx_builder *b, lnx_value *x, lnx_value *w, lnx_value *w_scale,
+                                     lnx_value *w_zero)
+{
+    lnx_value *chosen[2];
+    lnx_emit_all(b, &lnx_op_choose_qparams, NULL, &x, 1, chosen, 2);
+    lnx_value *sums = LNX_EMIT(b, &lnx_op_qmatmul, &(lnx_attrs){.dtype = LNX_INT32},
+                               lnx_quantize(b, x, chosen[0], chosen[1]), w, chosen[1], w_zero);
+    return lnx_mul(b, lnx_cast(b, sums, LNX_FLOAT32), lnx_mul(b, chosen[0], w_scale));
+}
+
 static void run_direction(lnx_builder *b, lnx_node_context *n, const rnn_config *l, lnx_value *x,
                           size_t direction, lnx_value **results)
 {
-    lnx_value *in[LNX_RNN_PEEPHOLES + 1] = {0};
-    lnx_value *w = lnx_transpose(b, part_of(b, l, n->in[W], direction), (int32_t[]){1, 0}, 2);
-    lnx_value *bias = part_of(b, l, n->in[BIAS], direction);
-    x = lnx_matmul(b, x, w);
+    lnx_value *in[LNX_RNN_OPERANDS] = {0}, *bias = part_of(b, l, n->in[BIAS], direction);
+    lnx_value *w = part_of(b, l, n->in[W], direction), *r = part_of(b, l, n->in[R], direction);
+    if (l->is_quantized) {
+        x = multiply_quantized(b, x, w, per_column(b, l, n->in[W_SCALE], direction, w),
+                               per_column(b, l, n->in[W_ZERO], direction, w));
+        in[LNX_RNN_R_SCALE] = per_column(b, l, n->in[R_SCALE], direction, r);
+        in[LNX_RNN_R_ZERO] = per_column(b, l, n->in[R_ZERO], direction, r);
+        r = lnx_transpose(b, r, (int32_t[]){1, 0}, 2);
+    } else {
+        w = lnx_transpose(b, w, (int32_t[]){1, 0}, 2);
+        x = lnx_matmul(b, x, w);
+    }
     if (bias) {
         bias = merge_biases(b, l->attrs.kind, bias, &in[LNX_RNN_R_BIAS]);
         x = lnx_add(b, x, lnx_require_along(b, LNX_THE_BIAS, bias, w, 1));
     }
     in[LNX_RNN_X] = x;
-    in[LNX_RNN_R] = part_of(b, l, n->in[R], direction);
+    in[LNX_RNN_R] = r;
     in[LNX_RNN_ACTIVATIONS] =
         lnx_constant(b, &(lnx_tensor){LNX_FLOAT32, 2, {3, 3}, (void *)l->activations[direction]});
     in[LNX_RNN_LENGTHS] = n->in[LENGTHS];
@@ -125,7 +155,8 @@ static rnn_config read_config(lnx_builder *b, lnx_node_context *n)
                   .rnn.clip = lnx_attr(n, "clip") ? lnx_attr_float(n, "clip") : INFINITY},
         .directions = direction == BIDIRECTIONAL ? 2 : 1,
         .results = (size_t)n->rule->outputs.max,
-        .batch_first = lnx_attr_flag(n, "layout")};
+        .batch_first = lnx_attr_flag(n, "layout"),
+        .is_quantized = n->input_count > W_SCALE};
     if (lnx_attr_int(n, "linear_before_reset"))
         l.attrs.kind = LNX_GRU_LINEAR;
     if (lnx_attr_flag(n, "input_forget"))
@@ -134,14 +165,14 @@ static rnn_config read_config(lnx_builder *b, lnx_node_context *n)
         lnx_invalid(b, "clip must be positive");
     const lnx_tensor *r = &n->in[R]->type;
     if (lnx_attr(n, "hidden_size") &&
-        lnx_dims_conflict(lnx_dim(r, 2), lnx_attr_count(n, "hidden_size")))
+        lnx_dims_conflict(lnx_dim(r, l.is_quantized ? 1 : 2), lnx_attr_count(n, "hidden_size")))
         lnx_invalid(b, "hidden_size is %" PRId64 ", but R is %s", lnx_attr_int(n, "hidden_size"),
                     LNX_TYPE(r));
     read_activations(b, n, &l);
     return l;
 }
 
-static void lower_recurrent(lnx_builder *b, lnx_node_context *n)
+void lnx_lower_recurrent(lnx_builder *b, lnx_node_context *n)
 {
     rnn_config l = read_config(b, n);
     lnx_value *x = lnx_at_least_float32(b, swap_if_batch_first(b, &l, n->in[X])),
@@ -166,9 +197,9 @@ static void lower_recurrent(lnx_builder *b, lnx_node_context *n)
 
 const lnx_rule lnx_recurrent_rules[] = {
     LNX_RULE("GRU", 1, LNX_LATEST, {3, 6}, {0, 2}, ATTRIBUTES " linear_before_reset:i=0",
-             lower_recurrent, LNX_GRU),
-    LNX_RULE("LSTM", 1, LNX_LATEST, {3, 8}, {0, 3}, ATTRIBUTES " input_forget:i=0", lower_recurrent,
-             LNX_LSTM),
-    LNX_RULE("RNN", 1, LNX_LATEST, {3, 6}, {0, 2}, ATTRIBUTES, lower_recurrent, LNX_RNN_PLAIN),
+             lnx_lower_recurrent, LNX_GRU),
+    LNX_RULE("LSTM", 1, LNX_LATEST, {3, 8}, {0, 3}, ATTRIBUTES " input_forget:i=0",
+             lnx_lower_recurrent, LNX_LSTM),
+    LNX_RULE("RNN", 1, LNX_LATEST, {3, 6}, {0, 2}, ATTRIBUTES, lnx_lower_recurrent, LNX_RNN_PLAIN),
     {0},
 };

@@ -12,6 +12,7 @@
 #include "cpu/kernels/templates/log_softmax.h"
 #include "cpu/kernels/templates/lowbit.h"
 #include "cpu/kernels/templates/planar.h"
+#include "cpu/kernels/templates/recurrent.h"
 #include "cpu/kernels/templates/reduce.h"
 #include "cpu/kernels/templates/resample.h"
 #include "cpu/kernels/templates/transpose.h"
@@ -30,7 +31,7 @@ extern const struct lnx_typed_kernels TABLE_OF(ISA_NAME, typed_kernels);
 #define DOT_KERNELS .name = TEXT_OF(ISA_NAME), \
     .bytes = &BYTE_GEMM, \
     .depthwise_bytes = &depthwise_bytes, .winograd_bytes = &winograd_bytes, \
-    .prepare = prepare
+    .prepare = prepare, .recurrent = &recurrent_kernels
 
 #ifdef ONLY_DOT_KERNELS /* The compiler discards the full table, and all that only it refers to. */
 const lnx_kernels TABLE_OF(ISA_NAME, kernels) = {DOT_KERNELS};
