@@ -49,8 +49,14 @@ static void multiply_chunk(const pass *p, lnx_tile *tile)
     const size_t iterations = tile->kernel_rows * tile->k_iterations;
     const size_t w_step = p->vectors * p->panels->w_step;
     const size_t sums_stride = tile->start && tile->params ? 0 : p->vectors * lanes;
-    tile->prefetch = tile->weights + iterations * w_step;
+    /* Prefetches stay within the matrix: each one of an unmapped page walks the page tables. */
+    const size_t last = p->panels->bytes - 1;
+    const size_t next =
+        lnx_min((size_t)(tile->weights - p->block->matrix) + iterations * w_step, last);
+    tile->prefetch = p->block->matrix + next;
     tile->prefetch_step = lnx_min(lnx_divide_up(w_step, p->tiling.count), LNX_CACHE_LINE);
+    if (tile->prefetch_step * p->tiling.count * iterations > last - next)
+        tile->prefetch_step = (last - next) / (p->tiling.count * iterations);
     for (size_t t = 0, row = 0; t < p->tiling.count; t++) {
         size_t height = lnx_tile_height(p->tiling, t);
         tile->rows = p->rows + row;
