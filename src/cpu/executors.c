@@ -7,6 +7,7 @@
     X(lnx_direct_executor)            \
     X(lnx_lowbit_executor)            \
     X(lnx_planar_conv_executor)       \
+    X(lnx_planar_product_executor)    \
     X(lnx_depthwise_executor)         \
     X(lnx_winograd_executor)          \
     X(lnx_gemm_executor)              \

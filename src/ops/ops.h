@@ -171,9 +171,6 @@ enum { LNX_TIES_DOWN, LNX_TIES_UP, LNX_ALWAYS_DOWN, LNX_ALWAYS_UP, LNX_UP_IF_SHR
 enum { LNX_STRETCH, LNX_NOT_LARGER, LNX_NOT_SMALLER };
 enum { LNX_OUTSIDE_ZEROS, LNX_OUTSIDE_BORDER, LNX_OUTSIDE_REFLECTION };
 
-/* The geometry of the convolution that a col2im call is the transpose of. */
-lnx_geometry lnx_col2im_geometry(const lnx_call *call);
-
 /* ---- Reductions ---- */
 
 #define LNX_REDUCE_KINDS(X) \

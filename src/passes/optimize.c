@@ -26,6 +26,7 @@ static const lnx_pass *const passes[] = {
     &lnx_keep_byte_weights,
     &lnx_requantize,
     &lnx_fold_dequantize,
+    &lnx_simplify_col2im,
     /* Images become channels-last. Transposes left over then move bytes, and more norms match. */
     &lnx_sink_transposes,
     &lnx_sink_dequantize,

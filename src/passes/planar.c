@@ -101,7 +101,7 @@ static bool should_write_planar(const lnx_node *node, bool reads_planar)
         return reads_planar &&
                (has_pixels(node, MIN_PIXELS) || lnx_has_few_channels(&node->in[0]->type));
     if (node->op == &lnx_op_col2im)
-        return reads_planar || lnx_has_few_channels(&node->out[0]->type);
+        return true;
     const lnx_value *residual = node->in[LNX_LAYER_RESIDUAL];
     return has_pixels(node, MIN_PIXELS) && (!residual || planar_source(residual)) &&
            (lnx_is_narrow(node) || (reads_planar && is_light(node)));
@@ -121,9 +121,9 @@ static lnx_value *planar_form(lnx_builder *b, lnx_value *image, int reach)
         !(node->op == &lnx_op_pool || node->op == &lnx_op_col2im || lnx_can_be_planar(node)))
         return NULL;
     lnx_attrs attrs = node->attrs;
-    lnx_value *x = attrs.window.planar_input    ? node->in[0]
-                   : node->op == &lnx_op_col2im ? planar_form(b, node->in[0], 0)
-                                                : planar_source(node->in[0]);
+    lnx_value *x = attrs.window.planar_input ? node->in[0] : planar_source(node->in[0]);
+    if (!x && node->op == &lnx_op_col2im)
+        x = planar_form(b, node->in[0], 0);
     lnx_value **in = should_write_planar(node, x) ? lnx_copy_operands(b, node) : NULL;
     if (!in)
         return NULL;
@@ -142,17 +142,25 @@ static lnx_value *absorb_result(lnx_builder *b, lnx_node *node)
     return planar_form(b, node->in[0], MAX_ELEMENTWISE_NODES);
 }
 
-/* A narrow conv copies its input to planes anyway. */
+/* A narrow conv copies its input to planes anyway, and its sums are planes. */
+static lnx_value *planar_operand(lnx_builder *b, lnx_node *node)
+{
+    lnx_value *x = planar_source(node->in[0]);
+    if (node->op == &lnx_op_col2im)
+        return x ? x : planar_form(b, node->in[0], 0);
+    return lnx_is_narrow(node) && has_pixels(node, MIN_PIXELS) ? x : NULL;
+}
+
 static lnx_value *absorb_input(lnx_builder *b, lnx_node *node)
 {
-    if (!lnx_can_be_planar(node) || node->attrs.window.planar_input || !lnx_is_narrow(node) ||
-        !has_pixels(node, MIN_PIXELS))
+    bool is_col2im = node->op == &lnx_op_col2im && node->in[0]->type.dtype == LNX_FLOAT32;
+    if (!(is_col2im || lnx_can_be_planar(node)) || node->attrs.window.planar_input)
         return NULL;
-    lnx_value *x = planar_source(node->in[LNX_LAYER_X]);
+    lnx_value *x = planar_operand(b, node);
     lnx_value **in = x ? lnx_copy_operands(b, node) : NULL;
     if (!in)
         return NULL;
-    in[LNX_LAYER_X] = x;
+    in[0] = x;
     lnx_attrs attrs = node->attrs;
     attrs.window.planar_input = true;
     return lnx_remake(b, node, &attrs, in, NULL);

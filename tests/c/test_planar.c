@@ -90,6 +90,13 @@ static void try_conv(sliding s, int64_t groups, int64_t depth, int64_t filters)
     sprinkle(&t.in[one_in(2) ? LNX_LAYER_X : LNX_LAYER_W], one_in(4));
     t.in[LNX_LAYER_SCALE] = per_channel(w[0]);
     t.in[LNX_LAYER_BIAS] = per_channel(w[0]);
+    if (one_in(3)) {
+        t.attrs.layer.activation =
+            (lnx_fused_activation){(int32_t)ONE_OF(LNX_FUSED_TANH, LNX_FUSED_PRELU), 0.5F};
+        t.attrs.layer.residual_last = one_in(2);
+        if (t.attrs.layer.activation.kind == LNX_FUSED_PRELU)
+            t.in[LNX_LAYER_SLOPES] = per_channel(w[0]);
+    }
     lnx_tensor y;
     CHECK(infer_trial(&t, &y), "the convolution is refused");
     if (one_in(3))
@@ -108,14 +115,15 @@ static void try_col2im(sliding s, int64_t channels)
         kernel[axis] = w->kernel[axis];
         offset[axis] = w->pad_before[axis];
     }
-    if (!w->planar_input && !w->planar_result)
-        channels = 1 + (channels - 1) % 4;
+    const int64_t bundle = channels;
+    channels *= ONE_OF(1, 1, 2, 3);
     trial t = {&lnx_op_col2im,
-               {.window = *w},
+               {.window = *w, .col2im.bundle = (int32_t)bundle},
                {random_image(&s, channels * s.taps), int_list(w->rank, image),
-                int_list(w->rank, kernel), int_list(w->rank, offset)},
+                int_list(w->rank, kernel), int_list(w->rank, offset),
+                one_in(2) ? RANDOM(LNX_FLOAT32, -1, 1, channels) : (lnx_tensor){0}},
                LNX_BITS(1, 2, 3),
-               "planar",
+               "planar vector",
                .absolute = 3e-6};
     sprinkle(&t.in[0], one_in(4));
     run_trial(&t);
@@ -130,9 +138,28 @@ static void try_small_products(int64_t rows, int64_t depth, int64_t columns)
                         RANDOM(LNX_FLOAT32, -1, 1, ONE_OF(1, 2), 3, is_transposed ? columns : depth,
                                is_transposed ? depth : columns)},
                        0,
-                       "batched",
+                       "batched planar",
                        1e-5,
                        2e-7 * (double)(depth + 8)});
+}
+
+static void try_few_columns(int64_t rows, int64_t depth, int64_t columns)
+{
+    const bool is_transposed = one_in(3), is_batched = depth >= 32 * columns && one_in(2);
+    const int64_t w[] = {3, is_transposed ? columns : depth, is_transposed ? depth : columns};
+    trial t = {&lnx_op_matmul,
+               {.dtype = LNX_FLOAT32,
+                .layer = {.transposed_w = is_transposed, .clamp = {one_in(2), -0.5F, 1.5F}}},
+               {RANDOM(LNX_FLOAT32, -1, 1, ONE_OF(1, 3), rows, depth),
+                random_tensor(LNX_FLOAT32, 2 + is_batched, w + !is_batched, -1, 1)},
+               one_in(2) ? 1U << LNX_LAYER_W : 0,
+               "planar",
+               1e-5,
+               2e-7 * (double)(depth + 8)};
+    t.attrs.layer.activation.kind = one_in(3) ? LNX_FUSED_SIGMOID : LNX_FUSED_IDENTITY;
+    t.in[LNX_LAYER_SCALE] = per_channel(columns);
+    t.in[LNX_LAYER_BIAS] = per_channel(columns);
+    run_trial(&t);
 }
 
 /* Images of several blocks along each axis, with blocks that touch no padding. */
@@ -152,6 +179,7 @@ static void try_many_blocks(int64_t height, int64_t width)
     try_conv(s, 1, 1, 2);
     s.sizes[1] *= 2;
     try_col2im(s, 1);
+    try_col2im(s, 8);
 }
 
 int main(void)
@@ -160,11 +188,13 @@ int main(void)
         int rank = (int)ONE_OF(1, 2, 2, 3);
         int64_t longest = rank == 1 ? 150 : 70 / rank;
         try_pool(random_window(rank, longest), ONE_OF(1, 2, 3, 4, awkward_size(20)));
-        try_col2im(random_window(rank, longest), ONE_OF(1, 2, 3, 4, 7));
+        try_col2im(random_window(rank, longest), ONE_OF(1, 1, 2, 3, 7, 9));
         try_conv(random_window(rank, longest), 1, random_int(1, 5), awkward_size(i % 4 ? 7 : 20));
         try_conv(random_window(rank, longest / 3), awkward_size(18), ONE_OF(1, 1, 3),
                  ONE_OF(1, 2, 3));
         try_small_products(awkward_size(i % 30 ? 14 : 200), awkward_size(20), awkward_size(64));
+        try_few_columns(awkward_size(i % 8 ? 20 : 300),
+                        one_in(2) ? random_int(1, 5) : awkward_size(200), random_int(1, 4));
     }
     for (int i = 0; i < 4; i++) {
         try_many_blocks(4, 4200);

@@ -306,10 +306,10 @@ static void stop_layers(void)
           filled(FLOATS(32, 1, 3, 3)));
     STOPS(qconv, ATTRS(.layer.group = 1, .dtype = LNX_INT32, .window = three), bytes,
           filled(ZEROS(INT8, 32, 32, 3, 3)));
-    STOPS(col2im, ATTRS(.window = three), FLOATS(1, ROOT / 4, ROOT / 4, 9),
+    STOPS(col2im, ATTRS(.window = three, .col2im.bundle = 1), FLOATS(1, ROOT / 4, ROOT / 4, 9),
           INTS(ROOT / 4 + 2, ROOT / 4 + 2), INTS(3, 3), INTS(0, 0));
-    STOPS(col2im, ATTRS(.window = three), FLOATS(1, 1, 1, 9), INTS(ROOT, ROOT), INTS(3, 3),
-          INTS(0, 0));
+    STOPS(col2im, ATTRS(.window = three, .col2im.bundle = 1), FLOATS(1, 1, 1, 9), INTS(ROOT, ROOT),
+          INTS(3, 3), INTS(0, 0));
     STOPS(matmul, ATTRS(.dtype = LNX_FLOAT32), FLOATS(N / 8, 8), filled(FLOATS(8, 8)));
     STOPS(matmul, ATTRS(.dtype = LNX_FLOAT32), FLOATS(1, 64), FLOATS(64, N / 64));
     STOPS(matmul, ATTRS(.dtype = LNX_FLOAT32), FLOATS(64, 64), FLOATS(64, N / 64));

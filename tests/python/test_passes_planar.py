@@ -33,8 +33,8 @@ def enlarge(g, x, channels, filters, group=1):
         (lambda g, x: conv(g, x, 40, 1, group=20), "conv"),
         (lambda g, x: g.Add(conv(g, x, 20, 4, group=5), x), "conv add"),
         (lambda g, x: conv(g, x, 30, 20, dilations=[1, 2]), "conv"),
-        (lambda g, x: enlarge(g, x, 20, 3), "conv col2im add"),
-        (lambda g, x: g.Sigmoid(enlarge(g, x, 20, 20, 20)), "conv col2im add sigmoid"),
+        (lambda g, x: enlarge(g, x, 20, 3), "conv col2im"),
+        (lambda g, x: g.Sigmoid(enlarge(g, x, 20, 20, 20)), "conv col2im sigmoid"),
     ],
 )
 def test_a_light_layer_needs_no_transpose(layer, steps, free):

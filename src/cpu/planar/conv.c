@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cpu/gemm/operands.h"
+#include "cpu/planar/finish.h"
 #include "cpu/planar/planes.h"
 #include "ops/nn/planar.h"
 
@@ -13,50 +14,28 @@ enum { PLANAR_FILTERS = 6, LINE_CHANNELS = LNX_CACHE_LINE / sizeof(float) };
 typedef struct convolution {
     lnx_planes planes;
     size_t filters, group_filters, depth, terms;
-    size_t nr, chunk; /* The columns that an epilogue takes, and the filters in the sums. */
+    size_t chunk; /* The filters in the sums. */
+    lnx_epilogue epilogue;
     bool has_planar_result;
     const size_t *offsets;
     char *workers;
     size_t worker_bytes, sums_at, ordered_at, ordered_size;
 } convolution;
 
-/* Finishes count adjacent results of one channel, from that element of the result on. To the
- * kernels, the pixels are channels that share their numbers. */
-static void finish_run(const convolution *c, lnx_epilogue e, float *sums, size_t at, size_t count)
-{
-    const lnx_kernels *k = c->planes.job->kernels;
-    const float *residual = e.residual;
-    float *result = e.result;
-    e.stride = c->nr;
-    for (size_t done = 0, rows, columns; done < count; done += rows * columns) {
-        columns = lnx_min(count - done, c->nr);
-        rows = (count - done) / columns;
-        e.result = result + at + done;
-        e.residual = residual ? residual + at + done : NULL;
-        lnx_epilogue_params params;
-        k->prepare(&params, &e, 0, columns);
-        k->finish(&(lnx_tile){.sums = sums + done, .params = &params}, rows,
-                  lnx_divide_up(columns, k->lanes));
-    }
-}
-
 static void finish_plane(const convolution *c, const lnx_plane_block *block, size_t filter,
-                         float *sums, float *ordered)
+                         float *sums)
 {
     const lnx_planes *p = &c->planes;
-    lnx_channel_call one;
-    lnx_select_channel(&one, &p->job->call, filter);
-    const lnx_epilogue epilogue = lnx_call_epilogue(&one.call);
-    const size_t width = block->width, full_width = p->g.out[LNX_WIDTH];
-    const size_t lines = width == full_width ? block->lines : 1; /* Those that adjoin. */
-    size_t at = (block->image * c->filters + filter) * lnx_volume(p->g.out) + block->pixel;
-    for (size_t line = 0; line < block->lines; line += lines, at += full_width) {
-        bool is_dense = line == 0 && (lines == 1 || width == p->pitch);
-        if (!is_dense)
-            p->job->kernels->planar->copy_strided(&(lnx_strided_rows){
-                ordered, sums + line * p->pitch, width, p->pitch, 1, lines, width});
-        finish_run(c, epilogue, is_dense ? sums : ordered, at, lines * width);
-    }
+    const size_t at = (block->image * c->filters + filter) * lnx_volume(p->g.out) + block->pixel;
+    const float *residual = c->epilogue.residual;
+    const bool is_dense = p->pitch == p->g.out[LNX_WIDTH];
+    lnx_finish_channel(p->job->kernels, &c->epilogue, filter, sums,
+                       (lnx_strided_rows){.y = (float *)c->epilogue.result + at,
+                                          .y_stride = p->g.out[LNX_WIDTH],
+                                          .x_stride = p->pitch,
+                                          .rows = is_dense ? 1 : block->lines,
+                                          .count = is_dense ? block->count : block->width},
+                       residual ? residual + at : NULL);
 }
 
 static void finish_pixels(const convolution *c, const lnx_plane_block *block, size_t filter,
@@ -65,10 +44,8 @@ static void finish_pixels(const convolution *c, const lnx_plane_block *block, si
     const lnx_planes *p = &c->planes;
     const lnx_kernels *k = p->job->kernels;
     const size_t vectors = lnx_divide_up(filters, k->lanes);
-    lnx_epilogue epilogue = lnx_call_epilogue(&p->job->call);
-    epilogue.stride = c->filters;
     lnx_epilogue_params params;
-    k->prepare(&params, &epilogue, filter, filters);
+    k->prepare(&params, &c->epilogue, filter, filters);
     lnx_tile tile = {.sums = ordered,
                      .params = &params,
                      .row = block->image * lnx_volume(p->g.out) + block->pixel};
@@ -116,7 +93,7 @@ static void convolve_blocks(const void *work, size_t first, size_t end, size_t w
             count = lnx_min(last - filter, c->chunk);
             sum_filters(c, &block, filter, filter + count, sums);
             for (size_t i = 0; c->has_planar_result && i < count; i++)
-                finish_plane(c, &block, filter + i, sums + i * p->result_size, ordered);
+                finish_plane(c, &block, filter + i, sums + i * p->result_size);
             if (!c->has_planar_result)
                 finish_pixels(c, &block, filter, count, sums, ordered);
             if (filter + count < last && lnx_is_cancelled(p->job->call.cancel))
@@ -135,20 +112,21 @@ static lnx_status run_conv(const lnx_job *job)
                      .group_filters = (size_t)w->dims[0] / groups,
                      .depth = (size_t)w->dims[1],
                      .terms = (size_t)lnx_dims_product(w, 1, w->rank),
-                     .nr = job->kernels->floats->vectors * job->kernels->lanes,
+                     .epilogue = lnx_call_epilogue(&job->call),
                      .has_planar_result = window->planar_result || w->dims[0] == 1};
+    c.epilogue.stride = c.filters;
     lnx_planes *p = &c.planes;
+    const size_t nr = job->kernels->floats->vectors * job->kernels->lanes;
     size_t bundled = window->planar_input ? 1 : lnx_divide_up(LINE_CHANNELS, c.depth);
     if (!c.has_planar_result)
         bundled = lnx_max(bundled, lnx_divide_up(LINE_CHANNELS, c.group_filters));
     bundled = lnx_min(bundled, groups);
     p->channels = bundled * c.depth;
-    c.chunk = lnx_min(c.has_planar_result ? PLANAR_FILTERS : lnx_min(LINE_CHANNELS, c.nr),
+    c.chunk = lnx_min(c.has_planar_result ? PLANAR_FILTERS : lnx_min(LINE_CHANNELS, nr),
                       bundled * c.group_filters);
     lnx_lay_out_planes(p, c.chunk);
 
-    c.ordered_size =
-        c.has_planar_result ? p->result_size : p->axes[LNX_WIDTH].block * LINE_CHANNELS;
+    c.ordered_size = c.has_planar_result ? 0 : p->axes[LNX_WIDTH].block * LINE_CHANNELS;
     lnx_buffer_part(&c.worker_bytes, lnx_times(p->buffer_size, sizeof(float)));
     c.sums_at =
         lnx_buffer_part(&c.worker_bytes, lnx_times(p->result_size, c.chunk * sizeof(float)));

@@ -99,22 +99,31 @@ static inside find_inside(const lnx_planes *p, int axis, size_t output, size_t p
     return (inside){first, end > first ? end - first : 0, start + first * stride - low};
 }
 
-/* Copies never write on padding, so it lasts for as long as blocks have it in the same places. */
-static void pad_buffer(const lnx_planes *p, lnx_plane_block *block)
+/* Copies never write on padding, so it lasts for as long as blocks have it in the same places.
+ * Returns whether they have on that axis. */
+static bool keeps_padding(const lnx_planes *p, lnx_plane_block *block, int axis)
 {
-    bool is_padded = true;
-    for (int axis = 0; axis < LNX_MAX_SPATIAL; axis++) {
-        const lnx_plane_axis *a = &p->axes[axis];
-        size_t first = block->first[axis], low = p->g.pad_before[axis];
-        bool is_inside =
-            plane_start(p, axis, first, 0) >= low &&
-            plane_start(p, axis, first + a->extent - 1, a->planes - 1) < low + p->g.in[axis];
-        size_t key = is_inside ? 1 : first + 2;
-        is_padded &= block->padded_for[axis] == key;
-        block->padded_for[axis] = key;
+    const lnx_plane_axis *a = &p->axes[axis];
+    size_t first = block->first[axis], low = p->g.pad_before[axis];
+    bool is_inside =
+        plane_start(p, axis, first, 0) >= low &&
+        plane_start(p, axis, first + a->extent - 1, a->planes - 1) < low + p->g.in[axis];
+    size_t before = block->padded_for[axis];
+    block->padded_for[axis] = is_inside ? 1 : first + 2;
+    return block->padded_for[axis] == before || (is_inside && before);
+}
+
+/* Pads the lines of one plane of each channel that lie outside the input. */
+static void pad_lines(const lnx_planes *p, float *plane, inside lines)
+{
+    const size_t start = lines.count ? lines.first * p->pitch : 0,
+                 end = start + lines.count * p->pitch;
+    for (size_t c = 0; c < p->channels; c++, plane += p->channel_size) {
+        if (start)
+            p->job->kernels->planar->fill(plane, p->padding, start);
+        if (end < p->plane_size)
+            p->job->kernels->planar->fill(plane + end, p->padding, p->plane_size - end);
     }
-    if (!is_padded)
-        p->job->kernels->planar->fill(block->buffer, p->padding, p->buffer_size);
 }
 
 /* Copies one plane of each channel. */
@@ -169,7 +178,11 @@ static void place_block(const lnx_planes *p, size_t task, lnx_plane_block *block
 void lnx_load_block(const lnx_planes *p, size_t task, lnx_plane_block *block)
 {
     place_block(p, task, block);
-    pad_buffer(p, block);
+    const bool keeps_slices = keeps_padding(p, block, LNX_DEPTH);
+    const bool keeps_lines = keeps_padding(p, block, LNX_HEIGHT);
+    const bool keeps_columns = keeps_padding(p, block, LNX_WIDTH);
+    if (!keeps_columns)
+        p->job->kernels->planar->fill(block->buffer, p->padding, p->buffer_size);
     const lnx_plane_axis *a = p->axes;
     float *plane = block->buffer;
     inside at[LNX_MAX_SPATIAL];
@@ -179,6 +192,8 @@ void lnx_load_block(const lnx_planes *p, size_t task, lnx_plane_block *block)
             at[LNX_HEIGHT] = find_inside(p, LNX_HEIGHT, block->first[LNX_HEIGHT], y);
             for (size_t x = 0; x < a[LNX_WIDTH].planes; x++, plane += p->plane_size) {
                 at[LNX_WIDTH] = find_inside(p, LNX_WIDTH, block->first[LNX_WIDTH], x);
+                if (keeps_columns && !(keeps_slices && keeps_lines))
+                    pad_lines(p, plane, at[LNX_DEPTH].count ? at[LNX_HEIGHT] : (inside){0});
                 if (at[LNX_DEPTH].count && at[LNX_HEIGHT].count && at[LNX_WIDTH].count)
                     copy_plane(p, block, plane, at);
             }

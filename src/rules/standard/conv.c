@@ -94,18 +94,24 @@ lnx_value *lnx_require_kernel(lnx_builder *b, const lnx_window *window, lnx_valu
     return lnx_require_shape(b, LNX_THE_WEIGHT, w, lnx_ints(b, shape, (size_t)window->rank + 2));
 }
 
-/* Multiplies each pixel by every tap, as a 1x1 convolution to [N, spatial..., M * taps]. */
+/* Multiplies each pixel by every tap, as a 1x1 convolution to the columns of a col2im. */
 static lnx_value *multiply_by_taps(lnx_builder *b, lnx_value *x, lnx_value *w,
-                                   const lnx_attrs *conv)
+                                   const lnx_attrs *conv, int32_t bundle)
 {
     int rank = conv->window.rank;
     lnx_attrs pointwise = {
         .layer.group = conv->layer.group, .dtype = x->type.dtype, .window.rank = rank};
     for (int axis = 0; axis < rank; axis++)
         pointwise.window.stride[axis] = pointwise.window.dilation[axis] = 1;
-    w = lnx_unsqueeze(b, lnx_flatten(b, w, 1), 1);
-    w = lnx_reshape(b, LNX_RESHAPE, w, LNX_INTS(b, conv->layer.group, -1, 0));
-    w = lnx_flatten(b, lnx_transpose(b, w, (int32_t[]){0, 2, 1}, 3), 2);
+    lnx_value *groups = LNX_INTS(b, conv->layer.group), *bundled = LNX_INTS(b, bundle);
+    w = lnx_reshape_to(b, w,
+                       LNX_JOIN(b, groups, lnx_div(b, lnx_axis_size(b, w, 0), groups),
+                                lnx_div(b, lnx_axis_size(b, w, 1), bundled), bundled,
+                                lnx_sizes(b, w, 2, INT64_MAX)));
+    int32_t perm[LNX_MAX_SPATIAL + 4] = {0, 2, 4, 5, 6};
+    perm[rank + 2] = 3;
+    perm[rank + 3] = 1;
+    w = lnx_flatten(b, lnx_transpose(b, w, perm, rank + 4), rank + 3);
     w = lnx_reshape(b, LNX_UNSQUEEZE, w, lnx_ints(b, (int64_t[]){2, 3, 4}, (size_t)rank));
     return LNX_EMIT(b, &lnx_op_conv, &pointwise, lnx_to_channels_last(b, x, rank + 2), w);
 }
@@ -117,7 +123,7 @@ static void lower_conv_transpose(lnx_builder *b, lnx_node_context *n)
     if (!lnx_dtype_in(x->type.dtype, LNX_FLOATS))
         lnx_invalid(b, "X is %s, but must be a float", LNX_TYPE(&x->type));
     lnx_attrs attrs = read_conv(n, w, LNX_UNDEFINED);
-    int64_t channels = lnx_dim(&w->type, 0);
+    int64_t channels = lnx_dim(&w->type, 0), filters = lnx_dim(&w->type, 1);
     if (lnx_dims_conflict(lnx_dim(&x->type, 1), channels) ||
         (channels > 0 && channels % attrs.layer.group))
         lnx_invalid(b, "the channels of %s do not suit weights %s with group %d",
@@ -126,7 +132,10 @@ static void lower_conv_transpose(lnx_builder *b, lnx_node_context *n)
     int32_t extra[LNX_MAX_SPATIAL];
     lnx_attr_sizes(n, "output_padding", window->rank, 0, 0, extra);
     w = lnx_require_kernel(b, window, w);
-    lnx_value *columns = multiply_by_taps(b, x, w, &attrs), *kernel = lnx_sizes(b, w, 2, INT64_MAX);
+    /* A tap's channels lie side by side, as they do in the result. */
+    const int32_t bundle = filters > 0 && filters <= INT32_MAX ? (int32_t)filters : 1;
+    lnx_value *columns = multiply_by_taps(b, x, w, &attrs, bundle);
+    lnx_value *kernel = lnx_sizes(b, w, 2, INT64_MAX);
     lnx_value *in = lnx_sizes(b, x, 2, INT64_MAX), *strides = per_axis(b, window, window->stride);
     lnx_value *full = lnx_add(b, lnx_mul(b, lnx_sub(b, in, LNX_INTS(b, 1)), strides),
                               window_span(b, window, kernel));
@@ -141,7 +150,8 @@ static void lower_conv_transpose(lnx_builder *b, lnx_node_context *n)
         cut = lnx_add(b, cut, LNX_INTS(b, window->padding != LNX_PAD_SAME_UPPER));
         offset = lnx_div(b, cut, LNX_INTS(b, 2));
     }
-    lnx_value *y = LNX_EMIT(b, &lnx_op_col2im, &attrs, columns, image, kernel, offset);
+    lnx_attrs folding = {.window = *window, .col2im.bundle = bundle};
+    lnx_value *y = LNX_EMIT(b, &lnx_op_col2im, &folding, columns, image, kernel, offset);
     lnx_value *bias = n->in[2] ? lnx_at_least_float32(b, n->in[2]) : NULL;
     lnx_cast_output(n, finish_image(b, y, bias, window->rank + 2));
 }
@@ -153,11 +163,12 @@ static void lower_col2im(lnx_builder *b, lnx_node_context *n)
         lnx_unsupported(b, "image_shape must be a list of known length");
         return;
     }
-    lnx_attrs attrs = {.window = lnx_read_window(n, image->type.dims[0])};
+    lnx_attrs attrs = {.window = lnx_read_window(n, image->type.dims[0]), .col2im.bundle = 1};
     const lnx_window *window = &attrs.window;
     lnx_value *blocks = lnx_count_windows(b, window, image, kernel), *in = lnx_shape(b, n->in[0]);
-    lnx_value *shape = LNX_JOIN(b, lnx_sublist(b, in, 0, 1), blocks, lnx_sublist(b, in, 1, 2));
-    lnx_value *columns = lnx_reshape_to(b, lnx_to_channels_last(b, n->in[0], 3), shape);
+    lnx_value *columns = lnx_require_shape(b, LNX_AN_INPUT, n->in[0], LNX_INTS(b, -1, -1, -1));
+    columns = lnx_reshape_to(b, columns, LNX_JOIN(b, lnx_sublist(b, in, 0, 2), blocks));
+    columns = lnx_to_channels_last(b, columns, window->rank + 2);
     lnx_value *y = LNX_EMIT(b, &lnx_op_col2im, &attrs, columns, image, kernel,
                             per_axis(b, window, window->pad_before));
     n->out[0] = lnx_to_channels_first(b, y, window->rank + 2);
