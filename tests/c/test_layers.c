@@ -101,6 +101,8 @@ static void finish(trial *t, int64_t channels, double depth, const char *executo
     t->constants =
         is_packed ? 1U << LNX_LAYER_W | 1U << LNX_LAYER_W_ZERO | 1U << LNX_LAYER_W_SCALE : 0;
     t->executor = is_packed || !strcmp(executor, "planar") ? executor : "batched";
+    if (t->op == &lnx_op_matmul && channels <= 4)
+        t->executor = is_packed ? "planar or gemm" : "planar or batched";
     run_trial(t);
 }
 
@@ -284,15 +286,17 @@ static void try_long_sums(void)
     const double term = 0.1, tolerance = 2e-5;
     const uint32_t known = 1U << LNX_LAYER_W | 1U << LNX_LAYER_W_SCALE;
     for (int64_t rows = 1; rows <= 4; rows += 3) {
-        for (int form = 0; form < 3; form++)
-            run_trial(
-                &(trial){&lnx_op_matmul,
-                         {.dtype = LNX_FLOAT32, .layer.transposed_w = form == 2},
-                         {RANDOM(LNX_FLOAT32, term, term, rows, depth),
-                          RANDOM(LNX_FLOAT32, 1, 1, form == 2 ? 1 : depth, form == 2 ? depth : 1)},
-                         form ? 0 : known,
-                         form ? "batched" : "gemm",
-                         tolerance});
+        for (int64_t form = 0, columns = 5; form < 4; form++, columns = form < 3 ? 5 : 1)
+            run_trial(&(trial){&lnx_op_matmul,
+                               {.dtype = LNX_FLOAT32, .layer.transposed_w = form == 2},
+                               {RANDOM(LNX_FLOAT32, term, term, rows, depth),
+                                RANDOM(LNX_FLOAT32, 1, 1, form == 2 ? columns : depth,
+                                       form == 2 ? depth : columns)},
+                               form ? 0 : known,
+                               form == 3 ? "planar"
+                               : form    ? "batched"
+                                         : "gemm",
+                               tolerance});
         trial t = {&lnx_op_lowbit_matmul,
                    {.dtype = LNX_FLOAT32, .layer.block = 8},
                    {RANDOM(LNX_FLOAT32, term, term, rows, depth), RANDOM(LNX_INT4, 1, 1, depth, 1)},

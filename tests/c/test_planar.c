@@ -193,7 +193,7 @@ int main(void)
         try_conv(random_window(rank, longest / 3), awkward_size(18), ONE_OF(1, 1, 3),
                  ONE_OF(1, 2, 3));
         try_small_products(awkward_size(i % 30 ? 14 : 200), awkward_size(20), awkward_size(64));
-        try_few_columns(awkward_size(i % 8 ? 20 : 300),
+        try_few_columns(15 + awkward_size(i % 8 ? 20 : 300),
                         one_in(2) ? random_int(1, 5) : awkward_size(200), random_int(1, 4));
     }
     for (int i = 0; i < 4; i++) {

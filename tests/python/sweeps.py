@@ -127,7 +127,8 @@ def images(net):
         yield net.add("Conv", x, plain(net, 9, 21, 3, 3))
         yield net.add("ConvTranspose", x, net.normal(21, 19, 3, 3), strides=[2, 2])
         # Between two layers, images stay channels-last.
-        y = net.add("ConvTranspose", x, net.normal(21, 19, 2, 3), strides=[1, 2])
+        y = net.add("MaxPool", x, kernel_shape=[1, 2])
+        y = net.add("ConvTranspose", y, net.normal(21, 19, 2, 3), strides=[1, 2])
         for op in ("MaxPool", "AveragePool"):
             yield net.add(op, y, kernel_shape=[3, 2], pads=[1, 1, 1, 0])
         y = net.add("Conv", y, net.normal(19, 1, 3, 3), group=19)
@@ -145,6 +146,8 @@ def planar(net):
         yield net.add("ConvTranspose", x, net.normal(6, 3, 3, 4), strides=[2, 3])
     yield net.add("Conv", plain(net, 1, 70, 300), net.normal(2, 70, 9))
     yield net.add("MatMul", plain(net, 9, 7, 21), plain(net, 9, 21, 19))
+    for depth in (3, 21, 150):
+        yield net.add("MatMul", plain(net, 70, depth), net.normal(depth, 3))
 
 
 def open_size(net):

@@ -179,9 +179,9 @@ def test_gemm_between_reshapes():
     assert g.steps(g.Add(g.Reshape(y, g.Shape(x)), x)) == "matmul"
 
 
-def test_transposed_convolution_with_several_bands_of_channels():
+def test_transposed_convolution_with_a_channels_last_result():
     g = Graph()
-    x, w = g.input(g.floats(2, 3, 9, 40)), g.floats(3, 37, 3, 5)
+    x, w = g.input(g.floats(2, 30, 9, 40)), g.floats(30, 37, 3, 5) / 5
     y = g.ConvTranspose(x, w, strides=[4, 2], pads=[1, 0, 0, 3], dilations=[1, 2])
     y = g.MaxPool(y, kernel_shape=[1, 2])  # A layer after it keeps it channels-last.
     model = helpers.make_model(g.nodes, g.inputs, [y], g.constants)

@@ -46,7 +46,7 @@ CASES = [
     (sweeps.gates, Float, "activate.vector qmul.vector qmean.vector lut.vector"),
     (sweeps.rows, Float, "reduce.vector softmax.vector norm.vector"),
     (sweeps.images, Float, "pool.vector conv.winograd conv.batched col2im.vector"),
-    (sweeps.planar, Float, "pool.planar conv.planar col2im.planar matmul.batched"),
+    (sweeps.planar, Float, "pool.planar conv.planar col2im.planar matmul.batched matmul.planar"),
     (sweeps.doubles, Float, "exp.typed softmax.typed matmul.typed cumulate.typed"),
     (sweeps.open_size, Float, "conv.winograd"),
     (sweeps.products, FourBit, "matmul.gemm matmul.batched lowbit_matmul.packed conv.depthwise"),

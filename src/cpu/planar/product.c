@@ -117,19 +117,21 @@ static lnx_status run_product(const lnx_job *job)
     return LNX_OK;
 }
 
-/* A batch of small matrices of weights is faster in place. */
+/* Short rows come here only if they can fill a vector, and share one matrix of weights. */
 static bool matches_product(const lnx_node *node, const lnx_kernels *kernels)
 {
-    const lnx_tensor *w = &node->in[LNX_LAYER_W]->type;
+    const lnx_tensor *x = &node->in[LNX_LAYER_X]->type, *w = &node->in[LNX_LAYER_W]->type;
     if (!lnx_takes_float32(node, kernels) || node->attrs.dtype != LNX_FLOAT32 || w->rank < 1 ||
         node->in[LNX_LAYER_RESIDUAL])
         return false;
-    if (w->rank == 1)
-        return true;
-    const int64_t columns = w->dims[w->rank - 1 - node->attrs.layer.transposed_w];
-    const int64_t depth = w->dims[w->rank - 2 + node->attrs.layer.transposed_w];
-    return columns > 0 && columns <= LNX_FEW_CHANNELS &&
-           (w->rank == 2 || depth < 0 || depth >= DOT_DEPTH * columns);
+    const int swapped = node->attrs.layer.transposed_w;
+    const int64_t columns = w->rank > 1 ? w->dims[w->rank - 1 - swapped] : 1;
+    const int64_t depth = w->dims[w->rank > 1 ? w->rank - 2 + swapped : 0];
+    if (columns < 1 || columns > LNX_FEW_CHANNELS)
+        return false;
+    return depth < 0 || depth >= DOT_DEPTH * columns ||
+           (w->rank <= 2 &&
+            (!lnx_shape_known(x) || lnx_tensor_count(x) >= (size_t)depth * LNX_MAX_LANES));
 }
 
 const lnx_executor lnx_planar_product_executor = {

@@ -110,15 +110,15 @@ static void correlate(const lnx_correlation *all)
 /* Loads every second element, from the first or the second on, of count elements. */
 INLINE floats load_alternate(const float *x, size_t count, bool is_odd)
 {
-#define TWO_LANES(i) (i), (i) + 2
-#define FOUR_LANES(i) TWO_LANES(i), TWO_LANES((i) + 4)
+#define TWO_ALTERNATE(i) (i), (i) + 2
+#define FOUR_ALTERNATE(i) TWO_ALTERNATE(i), TWO_ALTERNATE((i) + 4)
 #if LANES == 4
-#define ALTERNATE_LANES(i) FOUR_LANES(i)
+#define ALTERNATE_LANES(i) FOUR_ALTERNATE(i)
 #elif LANES == 8
-#define ALTERNATE_LANES(i) FOUR_LANES(i), FOUR_LANES((i) + 8)
+#define ALTERNATE_LANES(i) FOUR_ALTERNATE(i), FOUR_ALTERNATE((i) + 8)
 #else
 #define ALTERNATE_LANES(i) \
-    FOUR_LANES(i), FOUR_LANES((i) + 8), FOUR_LANES((i) + 16), FOUR_LANES((i) + 24)
+    FOUR_ALTERNATE(i), FOUR_ALTERNATE((i) + 8), FOUR_ALTERNATE((i) + 16), FOUR_ALTERNATE((i) + 24)
 #endif
     floats low = load(x, count), high = count > LANES ? load(x + LANES, count - LANES) : low;
     return is_odd ? SHUFFLE(ints, low, high, ALTERNATE_LANES(1))
