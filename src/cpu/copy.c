@@ -1,5 +1,5 @@
 /* transpose, slice and broadcast, shared between threads. */
-#include "cpu/parallel.h"
+#include "cpu/strides.h"
 #include "ops/tensor/strided.h"
 
 /* These are round figures. */
@@ -49,7 +49,8 @@ static method choose_method(const lnx_iterator *iter, size_t size)
     if (size > 4 || step < 0 || row_step != 1)
         return BY_ITERATOR;
     if (iter->length <= LNX_MAX_ZIPPED)
-        return has_kernels ? BY_ZIPPING : BY_ITERATOR;
+        return has_kernels && iter->strides[0][iter->rank - 1] == iter->length ? BY_ZIPPING
+                                                                               : BY_ITERATOR;
     return size == 4 || iter->length <= MAX_LENGTH ? BY_TRANSPOSING : BY_ITERATOR;
 }
 
@@ -106,7 +107,9 @@ static lnx_status run_copy(const lnx_job *job)
 {
     copying c;
     c.job = job;
-    lnx_start_strided(&c.iter, &job->call);
+    lnx_init_strided(&c.iter, &job->call);
+    lnx_apply_stride(&c.iter, 0, job, job->call.input_count);
+    lnx_iter_start(&c.iter);
     follow_source(&c.iter);
     c.method = choose_method(&c.iter, lnx_dtype_bytes(job->call.in[0]->dtype, 1));
     lnx_for_ranges(job, (size_t)c.iter.rows_left, (size_t)c.iter.length + 4, copy_rows, &c);
@@ -120,4 +123,10 @@ static bool matches_copy(const lnx_node *node, const lnx_kernels *kernels)
     return is_strided && lnx_takes_whole_bytes(node, kernels);
 }
 
-const lnx_executor lnx_copy_executor = {.name = "copy", .matches = matches_copy, .run = run_copy};
+static bool takes_stride(const lnx_node *node, size_t tensor)
+{
+    return tensor == node->input_count;
+}
+
+const lnx_executor lnx_copy_executor = {
+    .name = "copy", .matches = matches_copy, .run = run_copy, .takes_stride = takes_stride};

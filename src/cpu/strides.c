@@ -17,12 +17,14 @@ bool lnx_takes_main_strides(const lnx_node *node, size_t tensor)
     return tensor == 0 || tensor == node->input_count;
 }
 
-/* Spreads the rows of an iterator's operand, which it has as a dense tensor. */
-static void apply_stride(lnx_iterator *iter, int operand, const lnx_tensor *tensor, size_t stride)
+void lnx_apply_stride(lnx_iterator *iter, int operand, const lnx_job *job, size_t tensor)
 {
-    for (int axis = 0; stride && axis + 1 < iter->rank; axis++) {
-        iter->strides[operand][axis] /= tensor->dims[tensor->rank - 1];
-        iter->strides[operand][axis] *= (int64_t)stride;
+    if (!job->strides || !job->strides[tensor])
+        return;
+    const lnx_tensor *x = tensor < job->call.input_count ? job->call.in[tensor] : job->call.out[0];
+    for (int axis = 0; axis + 1 < iter->rank; axis++) {
+        iter->strides[operand][axis] /= x->dims[x->rank - 1];
+        iter->strides[operand][axis] *= (int64_t)job->strides[tensor];
     }
 }
 
@@ -30,14 +32,12 @@ void lnx_start_rows(lnx_iterator *iter, const lnx_job *job)
 {
     const lnx_call *call = &job->call;
     lnx_iter_init(iter, call->out[0]);
-    if (job->strides)
-        apply_stride(iter, 0, call->out[0], job->strides[call->input_count]);
+    lnx_apply_stride(iter, 0, job, call->input_count);
     for (size_t i = 0; i < call->input_count; i++) {
         if (!call->in[i])
             continue;
         lnx_iter_add_broadcast(iter, call->in[i]);
-        if (job->strides)
-            apply_stride(iter, iter->operands - 1, call->in[i], job->strides[i]);
+        lnx_apply_stride(iter, iter->operands - 1, job, i);
     }
     lnx_iter_start(iter);
 }

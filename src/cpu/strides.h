@@ -7,6 +7,10 @@
 bool lnx_takes_any_stride(const lnx_node *node, size_t tensor);
 bool lnx_takes_main_strides(const lnx_node *node, size_t tensor);
 
+/* Gives an operand of an iterator that is not started the row stride of one of the job's operands
+ * or of its first result. The iterator must have that tensor as dense, with its axes in order. */
+void lnx_apply_stride(lnx_iterator *iter, int operand, const lnx_job *job, size_t tensor);
+
 /* Starts an iterator over the result, with each of the operands that are present broadcast to it.
  */
 void lnx_start_rows(lnx_iterator *iter, const lnx_job *job);

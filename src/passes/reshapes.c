@@ -97,8 +97,31 @@ static bool keeps_order(const lnx_node *transpose)
     return transpose->attrs.transpose.rank > 0;
 }
 
+/* An image's pixels are flattened before its channels are moved first. The transpose may then
+ * cancel with the next, or write into a concat. */
+static lnx_value *flatten_first(lnx_builder *b, const lnx_node *reshape)
+{
+    const lnx_node *transpose = lnx_made_by(lnx_if_unshared(reshape->in[0]), &lnx_op_transpose);
+    const lnx_tensor *x = &reshape->in[0]->type, *y = &reshape->out[0]->type;
+    if (!transpose || !lnx_moves_axis(transpose, -1, 1) || !lnx_is_constant(reshape->in[1]) ||
+        x->rank < 4 || y->rank != 3 || y->dims[0] != x->dims[0] || y->dims[0] == LNX_UNKNOWN ||
+        y->dims[1] != x->dims[1] || y->dims[1] <= 1)
+        return NULL;
+    const lnx_tensor flat = {y->dtype, 3, .dims = {y->dims[0], y->dims[2], y->dims[1]}};
+    lnx_value *pixels =
+        reshape_to(b, transpose->in[0], &flat, inferred_axis(reshape) == 2 ? 1 : -1);
+    return pixels && lnx_shapes_equal(&pixels->type, &flat) ? lnx_to_channels_first(b, pixels, 3)
+                                                            : NULL;
+}
+
 static lnx_value *replace_transpose(lnx_builder *b, lnx_node *node)
 {
+    if (node->op == &lnx_op_reshape)
+        return flatten_first(b, node);
+    if (node->op == &lnx_op_transpose &&
+        lnx_made_by(lnx_if_unshared(node->in[0]), &lnx_op_transpose))
+        return lnx_transpose(b, node->in[0], node->attrs.transpose.perm,
+                             node->attrs.transpose.rank);
     bool is_reshape = node->op == &lnx_op_transpose && keeps_order(node);
     return is_reshape ? reshape_to(b, node->in[0], &node->out[0]->type, -1) : NULL;
 }

@@ -1,6 +1,7 @@
 #include "runtime/frame.h"
 
 #include "base/container.h"
+#include "ops/ops.h"
 #include "os/system.h"
 
 /* A plan for the reference evaluator shares no memory, so it frees a value after its last use,
@@ -254,11 +255,9 @@ static lnx_status place_subtensor(lnx_frame *frame, const lnx_value *value,
     char *data = frame->slots[whole].data;
     if (!part->is_cut)
         LNX_TRY(find_whole(frame, tensor, part, &data, error));
-    if ((has_stride && !part->has_stride) || (!data && part->whole == value))
-        return refuse_plan(error);
     frame->strides[value->slot] = 0;
-    if (!data && !part->is_cut)
-        return place(frame, value, tensor, error);
+    if (!data || (has_stride && !part->has_stride))
+        return part->whole == value ? refuse_plan(error) : place(frame, value, tensor, error);
     if (has_stride)
         frame->strides[value->slot] =
             lnx_max(frame->strides[whole], (size_t)part->whole->type.dims[axis]);
@@ -273,6 +272,17 @@ static lnx_status place_result(lnx_frame *frame, const lnx_value *value, lnx_err
     const lnx_subtensor *part = &frame->plan->slots[value->slot].subtensor;
     return part->whole ? place_subtensor(frame, value, part, error)
                        : place(frame, value, &frame->slots[value->slot], error);
+}
+
+/* The executors of concat and split find the parts that are in place themselves. */
+static bool is_cut_slice(const lnx_frame *frame, const lnx_node *node)
+{
+    if (node->op != &lnx_op_slice)
+        return false;
+    const size_t slot = node->out[0]->slot;
+    const lnx_subtensor *part = &frame->plan->slots[slot].subtensor;
+    return part->is_cut &&
+           (part->has_stride || lnx_dims_product(&frame->slots[slot], 0, part->axis) == 1);
 }
 
 static const size_t *list_strides(const lnx_frame *frame, const lnx_step *step)
@@ -311,7 +321,8 @@ static lnx_status compute(lnx_frame *frame, const lnx_step *step, lnx_job *job, 
         LNX_TRY(place_result(frame, step->node->out[i], call->error));
     if (step->has_strides)
         job->strides = list_strides(frame, step);
-    return step->only_cuts || lnx_results_empty(call) ? LNX_OK : step->executor->run(job);
+    return is_cut_slice(frame, step->node) || lnx_results_empty(call) ? LNX_OK
+                                                                      : step->executor->run(job);
 }
 
 static lnx_status run_step(lnx_frame *frame, size_t index, bool reshapes, lnx_error *error)

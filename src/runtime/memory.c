@@ -12,9 +12,10 @@ enum {
 };
 
 typedef struct lifetime {
-    size_t root;    /* The slot whose memory it is: its own, unless it is a view or a subtensor. */
-    bool is_part;   /* It is a subtensor of another value, or a view of one. */
-    bool is_shared; /* It has an allocation that others may have after it. */
+    size_t root;  /* The slot whose memory it is: its own, unless it is a view or a subtensor. */
+    bool is_part; /* It is a subtensor of another value, or a view of one. */
+    const lnx_value *next_fallback; /* The next in a list of planner.fallbacks. */
+    bool is_shared;                 /* It has an allocation that others may have after it. */
 } lifetime;
 
 typedef struct free_allocation {
@@ -25,7 +26,8 @@ typedef struct free_allocation {
 typedef struct planner {
     lnx_plan *plan;
     lifetime *lifetimes;
-    double *held; /* By slot: the estimated size of its allocation. */
+    double *held;                /* By slot: the estimated size of its allocation. */
+    const lnx_value **fallbacks; /* By step: the parts whose own allocations end there. */
     free_allocation *free;
     size_t free_count;
 } planner;
@@ -101,16 +103,17 @@ static bool ends_at(const planner *p, const lnx_value *value, size_t step)
            p->plan->slots[root_of(p, value)].last_use == step;
 }
 
+static void release(planner *p, size_t slot)
+{
+    p->lifetimes[slot].is_shared = false;
+    p->free[p->free_count++] = (free_allocation){p->plan->slots[slot].allocation, p->held[slot]};
+}
+
 static void release_allocations(planner *p, lnx_value *const *values, size_t count, size_t step)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (!ends_at(p, values[i], step))
-            continue;
-        size_t root = root_of(p, values[i]);
-        p->lifetimes[root].is_shared = false;
-        p->free[p->free_count++] =
-            (free_allocation){p->plan->slots[root].allocation, p->held[root]};
-    }
+    for (size_t i = 0; i < count; i++)
+        if (ends_at(p, values[i], step))
+            release(p, root_of(p, values[i]));
 }
 
 static bool is_read_once(const planner *p, const lnx_node *node, size_t root)
@@ -143,19 +146,26 @@ static bool reuse_operand(planner *p, size_t s)
     return false;
 }
 
-/* A joined part also gets an allocation of its own, which stays empty unless the part's shape does
- * not fit the whole. The concat then has the operands to name in its error. */
+/* A part also gets an allocation to fall back to, for as long as its whole lives. It is shared only
+ * if a batch needs it. The others stay empty, but for shapes that the concat is about to refuse. */
 static void place_subtensor(planner *p, const lnx_value *value)
 {
     lnx_slot *slot = &p->plan->slots[value->slot];
     const lnx_value *whole = slot->subtensor.whole;
-    if (slot->subtensor.is_cut || whole == value)
+    if (whole == value)
         return;
-    slot->allocation = p->plan->allocation_count++;
     if (slot->subtensor.is_first && p->plan->slots[whole->slot].is_output)
         p->plan->slots[whole->slot].allocation = p->plan->allocation_count++;
     else if (slot->subtensor.is_first)
         take_allocation(p, whole);
+    if (!slot->subtensor.needs_one_image) {
+        slot->allocation = p->plan->allocation_count++;
+        return;
+    }
+    take_allocation(p, value);
+    const lnx_value **list = &p->fallbacks[p->plan->slots[root_of(p, value)].last_use];
+    p->lifetimes[value->slot].next_fallback = *list;
+    *list = value;
 }
 
 static void place_results(planner *p, size_t s)
@@ -176,6 +186,9 @@ static void place_results(planner *p, size_t s)
     }
     release_allocations(p, node->in, node->input_count, s);
     release_allocations(p, node->out, node->output_count, s);
+    for (const lnx_value *part = p->fallbacks[s]; part;
+         part = p->lifetimes[part->slot].next_fallback)
+        release(p, part->slot);
 }
 
 static void assign_allocations(planner *p)
@@ -200,10 +213,13 @@ lnx_status lnx_plan_memory(lnx_plan *plan, lnx_arena *arena, lnx_error *error)
     planner p = {.plan = plan,
                  .lifetimes = lnx_arena_alloc(&temporary, plan->slot_count, sizeof *p.lifetimes),
                  .held = lnx_arena_alloc(&temporary, plan->slot_count, sizeof *p.held),
+                 .fallbacks =
+                     lnx_arena_alloc(&temporary, plan->step_count + 1, sizeof(lnx_value *)),
                  .free = lnx_arena_alloc(&temporary, plan->slot_count, sizeof *p.free)};
     plan->slots = lnx_arena_alloc(arena, plan->slot_count, sizeof *plan->slots);
     plan->output_copies = lnx_arena_alloc(arena, plan->graph->output_count, sizeof(size_t));
-    bool has_memory = p.lifetimes && p.held && p.free && plan->slots && plan->output_copies;
+    bool has_memory =
+        p.lifetimes && p.held && p.fallbacks && p.free && plan->slots && plan->output_copies;
     lnx_status status = has_memory ? lnx_plan_subtensors(plan, arena, error) : lnx_no_memory(error);
     if (has_memory && status == LNX_OK)
         assign_allocations(&p);

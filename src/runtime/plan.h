@@ -17,7 +17,6 @@ typedef struct lnx_step {
     bool is_view;         /* The result is the first operand's memory. */
     bool follows_shapes;  /* The results are short, and change only when some shape does. */
     bool decides_shapes;  /* The results' shapes depend on data. */
-    bool only_cuts;       /* Every result is a subtensor of the operand, so nothing runs. */
     bool has_strides;     /* Some operand or result may have a row stride. */
 } lnx_step;
 
@@ -25,7 +24,7 @@ typedef struct lnx_step {
 
 /* A value that lies in the memory of a larger one, as a range of one axis. The lengths along that
  * axis are fixed, and all other sizes may change. It is dense if the axes before that one have one
- * element. Otherwise the axis is the last, and its rows are as far apart as those of the whole. */
+ * element. Otherwise it has the whole's row stride if it may, and else falls back to a copy. */
 typedef struct lnx_subtensor {
     /* For a cut, its step's operand. Else the outermost concat's result, which is its own whole
      * too. NULL if the value has memory of its own. */
@@ -34,12 +33,13 @@ typedef struct lnx_subtensor {
     int axis;
     bool is_cut;   /* It is a result of a split or a slice, and is not written. */
     bool is_first; /* It is computed before the rest of its whole, and takes the memory for all. */
-    bool has_stride; /* All steps that read or write it take a row stride. */
+    bool has_stride; /* The axis is the last, and all steps that read or write it take a stride. */
+    bool needs_one_image; /* It falls back whenever the batch is larger than 1. */
 } lnx_subtensor;
 
 /* A value that is not a constant. Its index in the plan is value->slot. */
 typedef struct lnx_slot {
-    size_t allocation; /* The number of its allocation. An input, a view or a cut has none. */
+    size_t allocation; /* The number of its allocation. An input or a view has none. */
     size_t last_use;   /* The last step that reads its memory, or step_count for an output. */
     bool is_output;    /* It outlasts the run, so that it can be an input of the next. */
     lnx_subtensor subtensor;

@@ -89,11 +89,6 @@ static size_t length_of(const lnx_value *value, int axis)
     return (size_t)value->type.dims[axis];
 }
 
-static bool needs_stride(const lnx_value *whole, int axis)
-{
-    return lnx_dims_product(&whole->type, 0, axis) != 1;
-}
-
 /* Returns the axis from 0 up, or -1 if the value can have no parts along it. */
 static int dividing_axis(const lnx_value *whole, int64_t axis)
 {
@@ -102,18 +97,24 @@ static int dividing_axis(const lnx_value *whole, int64_t axis)
     if (axis < 0 || axis >= type->rank || type->dims[axis] <= 0 || lnx_is_indirect(type->dtype) ||
         lnx_dtype_bits(type->dtype) < 8)
         return -1;
-    return axis == type->rank - 1 || !needs_stride(whole, (int)axis) ? (int)axis : -1;
+    return (int)axis;
 }
 
-static bool can_lie_in(const member *part, const lnx_value *whole, int axis)
+/* Whether the part can lie where it is meant to, in which case it sets how. */
+static bool can_lie_at(const member *part, lnx_subtensor *where)
 {
-    const lnx_tensor *type = &part->value->type;
-    if (!part->is_placed || part->is_output || type->rank != whole->type.rank ||
-        type->dims[axis] <= 0)
+    const lnx_tensor *type = &part->value->type, *whole = &where->whole->type;
+    const int axis = where->axis;
+    if (!part->is_placed || part->is_output || type->rank != whole->rank || type->dims[axis] <= 0)
         return false;
-    return !needs_stride(whole, axis) ||
-           (!part->refusals &&
-            lnx_dtype_bytes(type->dtype, length_of(part->value, axis)) >= MIN_STRIDED_BYTES);
+    if (lnx_dims_product(whole, 0, axis) == 1)
+        return true;
+    where->has_stride =
+        axis == type->rank - 1 && !part->refusals &&
+        lnx_dtype_bytes(type->dtype, length_of(part->value, axis)) >= MIN_STRIDED_BYTES;
+    where->needs_one_image =
+        !where->has_stride && whole->dims[0] < 0 && lnx_dims_product(whole, 1, axis) == 1;
+    return where->has_stride || where->needs_one_image;
 }
 
 static bool is_small(const lnx_value *part, const lnx_value *whole, int axis)
@@ -129,20 +130,21 @@ static void attach(const forest *f, member *part, lnx_subtensor where)
     root->first = lnx_min(root->first, part->first);
     part->parent = where.whole;
     part->start = where.start;
-    where.has_stride = needs_stride(where.whole, where.axis);
-    f->plan->slots[part->value->slot].subtensor = where;
 }
 
-/* Makes a result a view of the operand, if it can be. */
+/* Makes a result a view of the operand, if it can be. One that goes across the axis of the
+ * operand's tree is the root of another, which cannot move. */
 static bool cut(const forest *f, const lnx_value *result, int axis, size_t start)
 {
-    const lnx_value *whole = result->producer->in[0];
-    const member *root = find_root(f, member_of(f, whole));
+    lnx_subtensor where = {result->producer->in[0], start, axis, .is_cut = true};
+    const member *root = find_root(f, member_of(f, where.whole));
     member *part = member_of(f, result);
-    if ((root->has_parts && root->axis != axis) || !can_lie_in(part, whole, axis) ||
-        is_small(result, whole, axis))
+    if (is_small(result, where.whole, axis) || !can_lie_at(part, &where))
         return false;
-    attach(f, part, (lnx_subtensor){whole, start, axis, .is_cut = true});
+    part->is_placed = false;
+    f->plan->slots[result->slot].subtensor = where;
+    if (!root->has_parts || root->axis == axis)
+        attach(f, part, where);
     return true;
 }
 
@@ -183,7 +185,8 @@ static bool cut_slice(const forest *f, const lnx_step *step)
     bool is_cut =
         cut(f, part->value, axis, (size_t)lnx_clamp(start < 0 ? start + size : start, 0, size));
     part->refusals += !is_cut && refuses_part;
-    whole->refusals -= is_cut && !takes_stride(step, 0);
+    whole->refusals -=
+        f->plan->slots[part->value->slot].subtensor.has_stride && !takes_stride(step, 0);
     return is_cut;
 }
 
@@ -219,9 +222,11 @@ static bool join(const forest *f, const lnx_node *concat)
         for (size_t i = 0, start = 0, end; i < concat->input_count;) {
             member *root;
             end = find_run(f, concat, axis, i, &root);
-            if (root && root != whole && can_lie_in(root, y, axis) &&
+            lnx_subtensor where = {.whole = y, .start = start, .axis = axis};
+            if (root && root != whole && can_lie_at(root, &where) &&
                 (takes_small ? root->first > whole->first : !is_small(root->value, y, axis))) {
-                attach(f, root, (lnx_subtensor){.whole = y, .start = start, .axis = axis});
+                attach(f, root, where);
+                f->plan->slots[root->value->slot].subtensor = where;
                 joined += end - i;
             }
             for (; i < end; i++)
@@ -233,7 +238,7 @@ static bool join(const forest *f, const lnx_node *concat)
 
 /* Whether the step is left with nothing to copy. Only an executor that takes strides knows to skip
  * the parts that are in place. */
-static bool place_parts(const forest *f, lnx_step *step)
+static bool place_parts(const forest *f, const lnx_step *step)
 {
     const lnx_node *node = step->node;
     if (step->follows_shapes)
@@ -241,10 +246,8 @@ static bool place_parts(const forest *f, lnx_step *step)
     if (node->op == &lnx_op_concat && step->executor->takes_stride)
         return join(f, node);
     if (node->op == &lnx_op_split && step->executor->takes_stride && member_of(f, node->in[0]))
-        step->only_cuts = cut_split(f, node);
-    if (node->op == &lnx_op_slice && member_of(f, node->in[0]))
-        step->only_cuts = cut_slice(f, step);
-    return step->only_cuts;
+        return cut_split(f, node);
+    return node->op == &lnx_op_slice && member_of(f, node->in[0]) && cut_slice(f, step);
 }
 
 /* Makes each joined part refer to the root of its tree. */

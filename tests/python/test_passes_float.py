@@ -41,7 +41,7 @@ def test_a_residual_network_is_its_layers():
         (lambda g, x: g.Where(g.Less(x, 0.0), g.floats(4, 1, 1), x), "less select"),
         (lambda g, x: g.Softmax(x, axis=1), "softmax"),
         (lambda g, x: g.Softmax(x, axis=-1), "softmax"),
-        (lambda g, x: g.Concat(x, g.Neg(x), axis=2), "neg concat"),
+        (lambda g, x: g.Concat(x, g.Neg(x), axis=2), "neg"),
         (
             lambda g, x: g.Concat(*g.Split(x, [1, 3], axis=1, outputs=2)[::-1], axis=1),
             "split concat",

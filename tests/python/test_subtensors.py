@@ -109,6 +109,34 @@ def test_parts_on_an_outer_axis_need_no_stride():
     assert {"split.view", "concat.view"} <= set(kernels)
 
 
+def test_a_detection_head_copies_only_for_a_batch():
+    g = Images()
+    x = g.input(g.floats(1, 8, 4, 6), ["n", 8, 4, 6])
+    g.channels[x] = 8
+    levels = [g.Reshape(g.conv(x, 20, 3, stride=stride), [0, 20, -1]) for stride in (1, 2)]
+    boxes, scores = g.Split(g.Concat(*levels, axis=2), [8, 12], axis=1, outputs=2)
+    near, far = (g.Softmax(g.Slice(boxes, [i], [i + 4], [1])) for i in (0, 4))
+    y = g.Concat(g.Sub(far, near), g.Sigmoid(scores), axis=1)
+    assert not g.copies(y)
+    model = helpers.make_model(g.nodes, g.inputs, [y], g.constants, 17)
+    session = helpers.open_lonnx(model)
+    for batch in (1, 3, 1, 2):
+        feed = {x: g.floats(batch, 8, 4, 6)}
+        helpers.assert_same(session.run(None, feed), helpers.run_lonnx(model, feed, reference=True))
+
+
+def test_a_transpose_writes_short_rows_into_a_concat():
+    g = Graph()
+    x = g.input(g.floats(4, 37))
+    assert "concat.view" in g.kernels(g.Concat(g.Transpose(x), g.Transpose(g.Neg(x)), axis=1))
+
+
+def test_patches_need_no_transpose():
+    g = Graph()
+    patches = g.Conv(g.input(g.floats(2, 3, 8, 12)), g.floats(20, 3, 4, 4), strides=[4, 4])
+    assert g.steps(g.Transpose(g.Reshape(patches, [0, 20, -1]), perm=[0, 2, 1])) == "transpose conv"
+
+
 def test_a_part_is_copied_for_a_reader_without_strides():
     g = Graph()
     x = g.input(g.floats(3, 8))

@@ -99,7 +99,7 @@ static lnx_status infer_slice(const lnx_call *call)
     return plan_slice(call, call->out[0], &plan);
 }
 
-void lnx_start_strided(lnx_iterator *iter, const lnx_call *call)
+void lnx_init_strided(lnx_iterator *iter, const lnx_call *call)
 {
     const lnx_tensor *x = call->in[0];
     int64_t dense[LNX_MAX_RANK], strides[LNX_MAX_RANK], origin = 0;
@@ -120,13 +120,13 @@ void lnx_start_strided(lnx_iterator *iter, const lnx_call *call)
         }
         lnx_iter_add(iter, origin, strides);
     }
-    lnx_iter_start(iter);
 }
 
 static lnx_status evaluate_strided(const lnx_call *call)
 {
     lnx_iterator iter;
-    lnx_start_strided(&iter, call);
+    lnx_init_strided(&iter, call);
+    lnx_iter_start(&iter);
     lnx_iter_copy(&iter, call->out[0], call->in[0], call->cancel);
     return LNX_OK;
 }

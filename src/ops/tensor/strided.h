@@ -3,5 +3,5 @@
 
 #include "ops/infer.h"
 
-/* Starts an iterator over the result of such a call, with the input as its operand 1. */
-void lnx_start_strided(lnx_iterator *iter, const lnx_call *call);
+/* Describes an iteration over the result of such a call, with the input as its operand 1. */
+void lnx_init_strided(lnx_iterator *iter, const lnx_call *call);
