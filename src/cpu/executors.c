@@ -16,6 +16,7 @@
     X(lnx_packed_rnn_executor)        \
     X(lnx_rnn_executor)               \
     X(lnx_attention_executor)         \
+    X(lnx_linear_attention_executor)  \
     X(lnx_rope_executor)              \
     X(lnx_cache_update_executor)      \
     X(lnx_unary_executor)             \

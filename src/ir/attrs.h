@@ -78,7 +78,7 @@ typedef struct lnx_attrs {
         struct { lnx_flag inverse, one_sided; } dft;
         struct { int32_t aggregate, features, trees, targets; } forest;
         struct { int32_t batch_dims, reduction; lnx_flag reduces; } index; /* take and scatter */
-        struct { lnx_flag every_state; } linear_attention;
+        struct { lnx_flag every_state, transposed_state; } linear_attention;
         struct { int32_t columns, max_skip; lnx_flag must_find; } lookup;
         struct { int32_t carried; } loop;
         struct { lnx_flag boxes_centered; } nms;

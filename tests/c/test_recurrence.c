@@ -1,4 +1,4 @@
-/* rnn. */
+/* rnn and linear_attention. */
 #include <math.h>
 
 #include "ops/nn/rnn.h"
@@ -72,8 +72,31 @@ static void try_infinite_state(void)
     run_trial(&t);
 }
 
+static void try_linear_attention(int64_t tokens, int64_t depth, int64_t width)
+{
+    const int64_t batch = random_int(1, 2), heads = ONE_OF(2, 4);
+    const bool is_transposed = one_in(2);
+    const double bound = 1 / sqrt((double)depth + 1);
+    run_trial(&(trial){
+        &lnx_op_linear_attention,
+        {.linear_attention = {one_in(3), is_transposed}},
+        {RANDOM(LNX_FLOAT32, -bound, bound, batch, tokens, ONE_OF(1, 2, 4, 8), depth),
+         RANDOM(LNX_FLOAT32, -bound, bound, batch, tokens, ONE_OF(1, 2), depth),
+         RANDOM(LNX_FLOAT32, -1, 1, batch, tokens, heads, width),
+         sometimes(RANDOM(LNX_FLOAT32, -1, 1, batch, heads, is_transposed ? width : depth,
+                          is_transposed ? depth : width)),
+         sometimes(RANDOM(LNX_FLOAT32, 0.5, 1, batch, tokens, heads, one_in(2) ? 1 : depth)),
+         sometimes(RANDOM(LNX_FLOAT32, 0, 1, batch, tokens, one_in(2) ? 1 : heads))},
+        .executor = "vector",
+        .relative = 1e-5,
+        .absolute = 1e-5});
+}
+
 int main(void)
 {
+    for (int i = 0; i < 60; i++)
+        try_linear_attention(random_int(0, 4), random_int(0, 20), awkward_size(140));
+    try_linear_attention(3, 600, 70);
     try_infinite_state();
     for (int kind = LNX_RNN_PLAIN; kind <= LNX_LSTM_COUPLED; kind++) {
         for (int i = 0; i < 20; i++)

@@ -26,6 +26,8 @@ typedef void lnx_gemv_fn(float *y, const float *x, const float *rows, size_t str
 
 enum { LNX_MAX_ZIPPED = 4 };
 
+struct lnx_state_update;
+
 typedef struct lnx_kernels {
     const char *name;
     size_t lanes;                          /* The 32-bit lanes of a vector. */
@@ -85,6 +87,7 @@ typedef struct lnx_kernels {
     /* Both take count rows of that length, stride elements apart. gemv sets y[r] to x times row r.
      * gemv_transposed sets y to the sum of x[r] times row r. */
     lnx_gemv_fn *gemv, *gemv_transposed;
+    void (*update_state)(const struct lnx_state_update *update); /* See linear_attention.h. */
 
     /* max_floats skips NaN. */
     lnx_combine_fn *max_bytes, *max_floats, *sum_floats;

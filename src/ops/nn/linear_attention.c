@@ -1,7 +1,7 @@
-/* Linear attention. The state is float32, as ONNX asks, so these loops need no other executor. */
-#include "ops/infer.h"
+/* Linear attention. The state is float32, as ONNX asks. */
+#include "ops/nn/linear_attention.h"
 
-enum { Q, K, V, STATE, DECAY, BETA };
+enum { Q, K, V, STATE, DECAY, BETA }; /* Short names for those of the header. */
 
 /* Whether that many heads can be shared evenly between the others, as far as is known. */
 static bool divides(int64_t few, int64_t many)
@@ -19,98 +19,106 @@ static lnx_status infer_linear_attention(const lnx_call *call)
     int64_t width = lnx_dim(in[V], 3), heads = q_heads > v_heads ? q_heads : v_heads;
     if (q_heads < 0 || v_heads < 0)
         heads = LNX_UNKNOWN;
-    if (!divides(k_heads, v_heads) || !divides(k_heads, q_heads) || !divides(v_heads, heads) ||
-        !divides(q_heads, heads))
+    if (!divides(k_heads, v_heads) || !divides(v_heads, heads) || !divides(q_heads, heads))
         return lnx_refuse(call, "the heads of the queries %s do not suit keys %s and values %s",
                           LNX_TYPE(in[Q]), LNX_TYPE(in[K]), LNX_TYPE(in[V]));
     LNX_TRY(LNX_CHECK_DIMS(call, in[Q], "query", -1, -1, -1, -1));
     LNX_TRY(LNX_CHECK_DIMS(call, in[K], "key", batch, tokens, k_heads, depth));
     LNX_TRY(LNX_CHECK_DIMS(call, in[V], "value", batch, tokens, v_heads, width));
-    LNX_TRY(LNX_CHECK_DIMS(call, in[STATE], "past_state", batch, v_heads, depth, width));
+    const bool is_transposed = call->attrs->linear_attention.transposed_state;
+    const int64_t rows = is_transposed ? width : depth, columns = is_transposed ? depth : width;
+    LNX_TRY(LNX_CHECK_DIMS(call, in[STATE], "past_state", batch, v_heads, rows, columns));
     LNX_TRY(LNX_CHECK_DIMS(call, in[DECAY], "decay", batch, tokens, v_heads,
                            in[DECAY] && lnx_dim(in[DECAY], 3) == 1 ? 1 : depth));
     LNX_TRY(LNX_CHECK_DIMS(call, in[BETA], "beta", batch, tokens,
                            in[BETA] && lnx_dim(in[BETA], 2) == 1 ? 1 : v_heads));
     lnx_set_type(call->out[0], LNX_FLOAT32,
                  &(lnx_tensor){.rank = 4, .dims = {batch, tokens, heads, width}});
-    const lnx_tensor last = {.rank = 4, .dims = {batch, v_heads, depth, width}};
+    const lnx_tensor last = {.rank = 4, .dims = {batch, v_heads, rows, columns}};
     const lnx_tensor every = {
-        .rank = 5, .dims = {batch, tokens < 0 ? LNX_UNKNOWN : tokens + 1, v_heads, depth, width}};
+        .rank = 5, .dims = {batch, tokens < 0 ? LNX_UNKNOWN : tokens + 1, v_heads, rows, columns}};
     lnx_set_type(call->out[1], LNX_FLOAT32,
                  call->attrs->linear_attention.every_state ? &every : &last);
     return LNX_OK;
 }
 
-static void add_scaled(float *restrict y, const float *x, float factor, size_t count)
+lnx_linear_attention lnx_call_linear_attention(const lnx_call *call)
 {
-    for (size_t i = 0; i < count; i++)
-        y[i] += factor * x[i];
+    const int64_t *v = call->in[V]->dims;
+    const size_t depth = (size_t)call->in[K]->dims[3], width = (size_t)v[3];
+    const bool is_transposed = call->attrs->linear_attention.transposed_state;
+    return (lnx_linear_attention){
+        .batch = (size_t)v[0],
+        .tokens = (size_t)v[1],
+        .heads = (size_t)call->out[0]->dims[2],
+        .v_heads = (size_t)v[2],
+        .depth = depth,
+        .width = width,
+        .row_stride = is_transposed ? 1 : width,
+        .column_stride = is_transposed ? depth : 1,
+        .slots = call->attrs->linear_attention.every_state ? (size_t)v[1] + 1 : 1};
 }
 
-/* Sets y to the product of one row of Q or K with the state. */
-static void multiply_state(float *y, const lnx_tensor *rows, size_t row, const float *state,
-                           size_t width)
+float lnx_update_rate(const lnx_call *call, size_t row)
 {
-    size_t depth = (size_t)rows->dims[3];
-    memset(y, 0, width * sizeof *y);
-    for (size_t d = 0; d < depth; d++)
-        add_scaled(y, state + d * width, lnx_get_float32(rows, row * depth + d), width);
+    const lnx_tensor *beta = call->in[BETA];
+    return beta ? lnx_get_float32(beta, lnx_shared_row(beta, row, (size_t)call->in[V]->dims[2]))
+                : 1;
 }
 
-/* The row of Q or K that serves a row of a tensor with that many heads. */
-static size_t shared_row(const lnx_tensor *x, size_t row, size_t heads)
+/* The product of one row of Q or K with a column of the state. */
+static float multiply_column(const lnx_linear_attention *s, const lnx_tensor *rows, size_t row,
+                             const float *column)
 {
-    return row / (heads / (size_t)x->dims[2]);
+    double sum = 0;
+    for (size_t d = 0; d < s->depth; d++)
+        sum += (double)lnx_get_float32(rows, row * s->depth + d) * column[d * s->row_stride];
+    return (float)sum;
 }
 
-/* Updates the state for one token of one head, which is that row of V, and writes its results. */
-static void step_token(const lnx_call *call, size_t row, float *state)
+/* Updates column i of the state for one token of one head, which is that row of V, and writes its
+ * results. */
+static void step_column(const lnx_call *call, const lnx_linear_attention *s, size_t row, size_t i,
+                        float *column)
 {
-    const lnx_tensor *k = call->in[K], *decay = call->in[DECAY], *beta = call->in[BETA];
-    size_t v_heads = (size_t)call->in[V]->dims[2], heads = (size_t)call->out[0]->dims[2];
-    size_t depth = (size_t)k->dims[3], width = (size_t)call->in[V]->dims[3];
-    size_t key = shared_row(k, row, v_heads), group = heads / v_heads;
-    for (size_t d = 0; decay && d < depth; d++) {
-        float factor = lnx_get_float32(decay, decay->dims[3] == 1 ? row : row * depth + d);
-        for (size_t i = 0; i < width; i++)
-            state[d * width + i] *= factor;
-    }
-    float *written = (float *)call->scratch->data;
-    if (beta)
-        multiply_state(written, k, key, state, width);
-    float rate = beta ? lnx_get_float32(beta, beta->dims[2] == 1 ? row / v_heads : row) : 1;
-    for (size_t i = 0; i < width; i++)
-        written[i] =
-            rate * (lnx_get_float32(call->in[V], row * width + i) - (beta ? written[i] : 0));
-    for (size_t d = 0; d < depth; d++)
-        add_scaled(state + d * width, written, lnx_get_float32(k, key * depth + d), width);
-    for (size_t i = row * group; i < (row + 1) * group; i++)
-        multiply_state((float *)call->out[0]->data + i * width, call->in[Q],
-                       shared_row(call->in[Q], i, heads), state, width);
+    const lnx_tensor *q = call->in[Q], *k = call->in[K], *decay = call->in[DECAY];
+    const size_t key = lnx_shared_row(k, row, s->v_heads), group = s->heads / s->v_heads;
+    for (size_t d = 0; decay && d < s->depth; d++)
+        column[d * s->row_stride] *=
+            lnx_get_float32(decay, decay->dims[3] == 1 ? row : row * s->depth + d);
+    const float predicted = call->in[BETA] ? multiply_column(s, k, key, column) : 0;
+    const float written =
+        lnx_update_rate(call, row) * (lnx_get_float32(call->in[V], row * s->width + i) - predicted);
+    for (size_t d = 0; d < s->depth; d++)
+        column[d * s->row_stride] += lnx_get_float32(k, key * s->depth + d) * written;
+    for (size_t head = row * group; head < (row + 1) * group; head++)
+        lnx_set_real(call->out[0], head * s->width + i,
+                     multiply_column(s, q, lnx_shared_row(q, head, s->heads), column));
 }
 
 static lnx_status evaluate_linear_attention(const lnx_call *call)
 {
-    const lnx_tensor *states = call->out[1], *v = call->in[V];
-    const bool keeps_all = call->attrs->linear_attention.every_state;
-    size_t tokens = (size_t)v->dims[1], heads = (size_t)v->dims[2], width = (size_t)v->dims[3];
-    size_t size = (size_t)call->in[K]->dims[3] * width, slots = keeps_all ? tokens + 1 : 1;
-    size_t work = lnx_times(size + 1, 3 + (size_t)call->out[0]->dims[2] / heads);
-    LNX_TRY(lnx_buffer_reserve(call->scratch, width * sizeof(float), call->error));
-    for (size_t i = 0; i < (size_t)v->dims[0] * heads; i++) {
-        size_t batch = i / heads, head = i % heads, at = (batch * slots * heads + head) * size;
+    const lnx_linear_attention s = lnx_call_linear_attention(call);
+    const lnx_tensor *states = call->out[1];
+    const size_t size = s.depth * s.width, work = lnx_times(s.depth + 1, 3 + s.heads / s.v_heads);
+    for (size_t i = 0; i < s.batch * s.v_heads; i++) {
+        const size_t batch = i / s.v_heads, head = i % s.v_heads;
+        size_t at = (batch * s.slots * s.v_heads + head) * size;
         LNX_TRY(lnx_count_work(call, size + 1));
         if (call->in[STATE])
             lnx_copy_run(call, states, at, call->in[STATE], i * size, size);
         else
             lnx_clear_bytes(call, (float *)states->data + at, size * sizeof(float));
-        for (size_t token = 0; token < tokens; token++) {
-            LNX_TRY(lnx_count_work(call, work));
-            if (keeps_all) {
-                lnx_copy_elements(states, at + heads * size, states, at, size);
-                at += heads * size;
+        for (size_t token = 0; token < s.tokens; token++) {
+            if (s.slots > 1) {
+                lnx_copy_run(call, states, at + s.v_heads * size, states, at, size);
+                at += s.v_heads * size;
             }
-            step_token(call, (batch * tokens + token) * heads + head, (float *)states->data + at);
+            for (size_t column = 0; column < s.width; column++) {
+                LNX_TRY(lnx_count_work(call, work));
+                step_column(call, &s, (batch * s.tokens + token) * s.v_heads + head, column,
+                            (float *)states->data + at + column * s.column_stride);
+            }
         }
     }
     return LNX_OK;
@@ -120,9 +128,11 @@ static lnx_status evaluate_linear_attention(const lnx_call *call)
  * with no scale, in float32. Q, K and V are [B, S, heads, depth]. The result has Q's heads or V's
  * Hv, whichever are more, and fewer heads are shared between neighbours. STATE is [B, Hv, D, Dv],
  * DECAY is a factor [B, S, Hv, D or 1], and BETA is [B, S, Hv or 1]. every_state gives the first
- * state and that after each token, as [B, S + 1, Hv, D, Dv]. */
+ * state and that after each token, as [B, S + 1, Hv, D, Dv]. With transposed_state, every state
+ * ends in [Dv, D]. */
 const lnx_op lnx_op_linear_attention =
     LNX_OP(linear_attention, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE,
            LNX_STORABLE, .required = 3, .optional = 3, .results = 2,
-           LNX_ATTRS(LNX_ATTR(FLAG, linear_attention, every_state)),
+           LNX_ATTRS(LNX_ATTR(FLAG, linear_attention, every_state),
+                     LNX_ATTR(FLAG, linear_attention, transposed_state)),
            .infer = infer_linear_attention, .evaluate = evaluate_linear_attention);

@@ -9,6 +9,7 @@
 #include "cpu/kernels/templates/gemv.h"
 #include "cpu/kernels/templates/half.h"
 #include "cpu/kernels/templates/input_buffer.h"
+#include "cpu/kernels/templates/linear_attention.h"
 #include "cpu/kernels/templates/log_softmax.h"
 #include "cpu/kernels/templates/lowbit.h"
 #include "cpu/kernels/templates/planar.h"
@@ -64,6 +65,7 @@ const lnx_kernels FULL_TABLE = {DOT_KERNELS,
 
     .copy_rows = copy_rows, .copy_stepping = copy_stepping, .pick = pick,
     .transpose_narrow = transpose_narrow, .resampling = &resampling, .attention = &attention_kernels,
+    .update_state = update_state,
 
     .minmax = minmax, .sum = sum_row, .softmax = softmax, .log_softmax = log_softmax, .norm = norm_row,
     .max_bytes = max_bytes, .max_floats = max_floats, .sum_floats = sum_floats,
