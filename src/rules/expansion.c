@@ -1,5 +1,17 @@
 #include "rules/expansion.h"
 
+#include "import/importer.h"
+
+bool lnx_is_export(const lnx_node_context *n)
+{
+    return n->importer->recording;
+}
+
+lnx_term *lnx_term_of(lnx_node_context *n, lnx_value *value)
+{
+    return lnx_new_term(n->importer, value);
+}
+
 lnx_term *lnx_apply_scalar(lnx_node_context *n, const char *op, lnx_term *x, double number)
 {
     return APPLY(op, x, lnx_term_scalar(n, lnx_term_dtype(x), number));
@@ -21,7 +33,7 @@ lnx_term *lnx_apply_precision(lnx_node_context *n, lnx_term *x, lnx_dtype dtype)
 
 lnx_term *lnx_apply_widening(lnx_node_context *n, lnx_term *x)
 {
-    lnx_dtype dtype = lnx_term_dtype(x);
+    lnx_dtype dtype = x ? lnx_term_dtype(x) : LNX_UNDEFINED;
     return dtype == LNX_FLOAT16 || dtype == LNX_BFLOAT16 ? lnx_apply_precision(n, x, LNX_FLOAT32)
                                                          : x;
 }
@@ -32,6 +44,33 @@ lnx_term *lnx_apply_wide_sum(lnx_node_context *n, lnx_term *a, lnx_term *b)
         return a;
     a = lnx_apply_widening(n, a);
     return APPLY("Add", a, lnx_apply_widening(n, b));
+}
+
+lnx_term *lnx_apply_silu(lnx_node_context *n, lnx_term *x)
+{
+    return APPLY("Mul", x, APPLY("Sigmoid", x));
+}
+
+lnx_term *lnx_apply_slice(lnx_node_context *n, lnx_term *x, int64_t axis, int64_t first,
+                          int64_t end)
+{
+    return APPLY("Slice", x, INTS(first), INTS(end), INTS(axis));
+}
+
+lnx_term *lnx_term_sizes(lnx_node_context *n, lnx_term *x, int64_t first, int64_t end)
+{
+    return lnx_apply_slice(n, APPLY("Shape", x), 0, first, end);
+}
+
+lnx_term *lnx_apply_reshape(lnx_node_context *n, lnx_term *x, lnx_term *const *parts, size_t count)
+{
+    lnx_term *shape =
+        count > 1 ? lnx_apply(n, "Concat", LNX_WITH(LNX_INT("axis", 0)), parts, count) : parts[0];
+    const int opset = n->applied_opset;
+    n->applied_opset = opset < 14 ? 14 : opset;
+    lnx_term *y = LNX_APPLY(n, "Reshape", LNX_WITH(LNX_INT("allowzero", 1)), x, shape);
+    n->applied_opset = opset;
+    return y;
 }
 
 lnx_term *lnx_term_size(lnx_node_context *n, lnx_term *x, int64_t axis)

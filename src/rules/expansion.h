@@ -16,6 +16,10 @@ static inline lnx_dtype lnx_term_dtype(const lnx_term *term)
     return lnx_term_type(term)->dtype;
 }
 
+/* An expansion may take a shorter way in a run, with core operators, than it does in an export. */
+bool lnx_is_export(const lnx_node_context *n);
+lnx_term *lnx_term_of(lnx_node_context *n, lnx_value *value);
+
 /* ---- The node's attributes and inputs ---- */
 
 /* Returns a list of integers as a constant, or NULL if the attribute is missing or empty. */
@@ -37,10 +41,13 @@ lnx_term *lnx_apply_scalar(lnx_node_context *n, const char *op, lnx_term *x, dou
 lnx_term *lnx_apply_sum(lnx_node_context *n, lnx_term *a, lnx_term *b);
 /* Casts to or from the type that an operator is computed in. See LNX_FOR_PRECISION. */
 lnx_term *lnx_apply_precision(lnx_node_context *n, lnx_term *x, lnx_dtype dtype);
-/* Casts a narrow float to float32, in which onnxruntime computes a whole fused operator. */
+/* Casts a narrow float to float32, in which onnxruntime computes a whole fused operator. x may be
+ * NULL, and is then returned. */
 lnx_term *lnx_apply_widening(lnx_node_context *n, lnx_term *x);
 /* Widens a and b, and adds them. If b is NULL, it returns a as it is. */
 lnx_term *lnx_apply_wide_sum(lnx_node_context *n, lnx_term *a, lnx_term *b);
+/* Returns x * sigmoid(x). */
+lnx_term *lnx_apply_silu(lnx_node_context *n, lnx_term *x);
 
 typedef struct lnx_quantized {
     lnx_term *values, *scale, *zero;
@@ -54,6 +61,16 @@ lnx_term *lnx_apply_integer_matmul(lnx_node_context *n, lnx_quantized a, lnx_qua
 
 /* Returns the size of one axis, as a scalar. */
 lnx_term *lnx_term_size(lnx_node_context *n, lnx_term *x, int64_t axis);
+/* Returns the sizes of the axes from first up to end, which count as in ONNX's Slice. */
+lnx_term *lnx_term_sizes(lnx_node_context *n, lnx_term *x, int64_t first, int64_t end);
+/* Reshapes x to the shape that the parts make up, in which 0 is a size of 0. */
+lnx_term *lnx_apply_reshape(lnx_node_context *n, lnx_term *x, lnx_term *const *parts, size_t count);
+#define RESHAPE(x, ...)                                  \
+    lnx_apply_reshape(n, x, (lnx_term *[]){__VA_ARGS__}, \
+                      LNX_COUNT_OF(((lnx_term *[]){__VA_ARGS__})))
+/* Slices an axis of x from first up to end. */
+lnx_term *lnx_apply_slice(lnx_node_context *n, lnx_term *x, int64_t axis, int64_t first,
+                          int64_t end);
 /* Returns 0, 1, ..., count - 1, for an int64 scalar count. */
 lnx_term *lnx_term_iota(lnx_node_context *n, lnx_term *count);
 /* Shapes a vector to broadcast along axis 1 of x. */

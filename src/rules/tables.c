@@ -38,6 +38,11 @@
     X("ai.onnx.ml", lnx_linear_rules)                 \
     X("ai.onnx.ml", lnx_tree_rules)                   \
     X("com.microsoft", lnx_lowbit_rules)              \
+    X("com.microsoft", lnx_causal_conv_rules)         \
+    X("com.microsoft", lnx_gated_rules)               \
+    X("com.microsoft", lnx_generation_rules)          \
+    X("com.microsoft", lnx_linear_attention_rules)    \
+    X("com.microsoft", lnx_multimodal_rotary_rules)   \
     X("com.microsoft", lnx_fused_rules)               \
     X("com.microsoft", lnx_group_query_rules)         \
     X("com.microsoft", lnx_rotary_rules)              \
