@@ -1,5 +1,9 @@
 #include "base/map.h"
 
+#include "base/hash.h"
+
+const char lnx_hash_secret = 0;
+
 /* Entries stand in the order of insertion, which is about the order of use. Only the slots are read
  * at random, and they are small so that a large graph's names stay in the cache. */
 struct lnx_map_entry {
@@ -24,20 +28,16 @@ static uint64_t last_word(const uint8_t *bytes, size_t size)
     return (uint64_t)high << 32 | low;
 }
 
-/* A file could hold names that all collide under a hash that its author can compute. This one
- * starts from an address that the system randomizes, and its wide product hides differences. */
 uint64_t lnx_hash(const void *key, size_t size)
 {
-    static const char secret = 0;
-    uint64_t hash = ((uintptr_t)&secret + size) * 0x9E3779B97F4A7C15U;
+    uint64_t hash = lnx_start_hash(size);
     for (size_t at = 0; at < size; at += sizeof hash) {
         uint64_t word;
         if (size - at >= sizeof word)
             memcpy(&word, (const uint8_t *)key + at, sizeof word);
         else
             word = last_word((const uint8_t *)key + at, size - at);
-        __uint128_t product = (__uint128_t)(hash ^ word) * 0x9E3779B97F4A7C15U;
-        hash = (uint64_t)product ^ (uint64_t)(product >> 64);
+        hash = lnx_extend_hash(hash, word);
     }
     return hash;
 }

@@ -2,13 +2,7 @@
 
 #include <math.h>
 
-/* Codes are without the sign bit, except for the NaN that takes the place of negative zero. */
-typedef struct layout {
-    int mantissa_bits, bias;
-    uint32_t sign, largest, infinity, nan; /* infinity is 0 where the type has none. */
-} layout;
-
-static const layout layouts[] = {
+static const lnx_minifloat layouts[] = {
     [LNX_FLOAT16] = {10, 15, 0x8000, 0x7BFF, 0x7C00, 0x7E00},
     [LNX_BFLOAT16] = {7, 127, 0x8000, 0x7F7F, 0x7F80, 0x7FC0},
     [LNX_FLOAT8_E4M3FN] = {3, 7, 0x80, 0x7E, 0, 0x7F},
@@ -23,17 +17,25 @@ static const layout layouts[] = {
 
 enum { E8M0_BIAS = 127, E8M0_NAN = 255 };
 
-static bool lacks_negative_zero(lnx_dtype dtype)
+const lnx_minifloat *lnx_minifloat_of(lnx_dtype dtype)
 {
-    return dtype == LNX_FLOAT8_E4M3FNUZ || dtype == LNX_FLOAT8_E5M2FNUZ;
+    return (size_t)dtype < LNX_COUNT_OF(layouts) && layouts[dtype].sign ? &layouts[dtype] : NULL;
+}
+
+uint32_t lnx_overflow_code(const lnx_minifloat *type, bool saturate)
+{
+    bool is_float8 = type->sign == 0x80, is_narrower = type->sign < 0x80;
+    if (is_narrower || (is_float8 && saturate))
+        return type->largest;
+    return type->infinity ? type->infinity : type->nan;
 }
 
 double lnx_minifloat_decode(lnx_dtype dtype, uint32_t bits)
 {
     if (dtype == LNX_FLOAT8_E8M0)
         return bits == E8M0_NAN ? NAN : ldexp(1, (int)bits - E8M0_BIAS);
-    const layout *type = &layouts[dtype];
-    if (lacks_negative_zero(dtype) && bits == type->nan)
+    const lnx_minifloat *type = &layouts[dtype];
+    if (lnx_lacks_negative_zero(type) && bits == type->nan)
         return NAN;
     uint32_t code = bits & (type->sign - 1), one = 1U << type->mantissa_bits;
     double magnitude;
@@ -58,7 +60,7 @@ static uint32_t encode_e8m0(double value, bool saturate)
 }
 
 /* The code of a magnitude if the exponent had no upper limit. */
-static uint32_t round_magnitude(const layout *type, double magnitude)
+static uint32_t round_magnitude(const lnx_minifloat *type, double magnitude)
 {
     if (isinf(magnitude))
         return UINT32_MAX;
@@ -72,17 +74,12 @@ uint32_t lnx_minifloat_encode(lnx_dtype dtype, double value, bool saturate)
 {
     if (dtype == LNX_FLOAT8_E8M0)
         return encode_e8m0(value, saturate);
-    const layout *type = &layouts[dtype];
+    const lnx_minifloat *type = &layouts[dtype];
     uint32_t sign = signbit(value) ? type->sign : 0;
     if (isnan(value))
         return type->nan | sign;
     uint32_t code = round_magnitude(type, fabs(value));
-    if (code > type->largest) {
-        bool is_float8 = type->sign == 0x80, is_narrower = type->sign < 0x80;
-        if (is_narrower || (is_float8 && saturate))
-            code = type->largest;
-        else
-            code = type->infinity ? type->infinity : type->nan;
-    }
-    return code == 0 && lacks_negative_zero(dtype) ? 0 : code | sign;
+    if (code > type->largest)
+        code = lnx_overflow_code(type, saturate);
+    return code == 0 && lnx_lacks_negative_zero(type) ? 0 : code | sign;
 }

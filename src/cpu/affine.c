@@ -1,33 +1,39 @@
 /* affine, in one pass over memory. */
+#include <math.h>
+
+#include "cpu/chunk.h"
 #include "cpu/strides.h"
 
-/* The floats that go through all three kernels before the next ones do: a round figure, with which
- * they stay in the first-level cache. */
-enum { PIECE = 1024 };
+static void apply(const lnx_job *job, float *y, const void *const *x, size_t scale_step,
+                  size_t bias_step, size_t count)
+{
+    const lnx_bounds *bounds = &job->call.attrs->affine.clamp;
+    job->kernels->affine(y, x[0], x[1], scale_step, x[2], bias_step, count,
+                         bounds->applies ? bounds->low : -INFINITY,
+                         bounds->applies ? bounds->high : INFINITY);
+}
+
+static void affine_chunk(const lnx_job *job, void *y, const void *const *x, size_t count)
+{
+    apply(job, y, x, 1, 1, count);
+}
 
 static void affine_row(const lnx_job *job, const int64_t *at, const int64_t *step, size_t count)
 {
-    const lnx_call *call = &job->call;
-    const lnx_bounds *bounds = &call->attrs->affine.clamp;
-    const float *x = (const float *)call->in[0]->data + at[1];
-    const float *scale = (const float *)call->in[1]->data + at[2];
-    const float *bias = (const float *)call->in[2]->data + at[3];
-    size_t scale_step = (size_t)step[2], bias_step = (size_t)step[3];
-    for (size_t i = 0; i < count; i += PIECE) {
-        float *y = (float *)call->out[0]->data + at[0] + i;
-        size_t length = lnx_min(PIECE, count - i);
-        job->kernels->mul(y, x + i, 1, scale + i * scale_step, scale_step, length);
-        job->kernels->add(y, y, 1, bias + i * bias_step, bias_step, length);
-        if (bounds->applies)
-            job->kernels->clamp(y, y, length, bounds->low, bounds->high);
-    }
+    const void *x[3];
+    for (size_t k = 0; k < LNX_COUNT_OF(x); k++)
+        x[k] = (const float *)job->call.in[k]->data + at[k + 1];
+    apply(job, (float *)job->call.out[0]->data + at[0], x, (size_t)step[2], (size_t)step[3], count);
 }
 
 static lnx_status run_affine(const lnx_job *job)
 {
     lnx_iterator iter;
     lnx_start_rows(&iter, job);
-    lnx_for_rows(job, &iter, 2, affine_row);
+    if (lnx_prefers_chunks(job, &iter))
+        lnx_for_chunks(job, &iter, 2, affine_chunk);
+    else
+        lnx_for_rows(job, &iter, 2, affine_row);
     return LNX_OK;
 }
 

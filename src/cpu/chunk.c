@@ -22,15 +22,22 @@ typedef struct chunking {
     access access[OPERANDS];
 } chunking;
 
-/* Copies a width of elements from the iterator's row to that row of the operand's chunk. */
-static void copy_row(const chunking *c, const lnx_iterator *iter, int k, char *to, size_t width)
+/* Copies a width of elements from each of the iterator's next rows to an operand's chunk. The rows
+ * must not pass the end of the innermost outer axis. */
+static void copy_rows(const chunking *c, const lnx_iterator *iter, int k, char *to, size_t rows,
+                      size_t width)
 {
-    const size_t size = c->sizes[k];
+    const size_t size = c->sizes[k], row_bytes = width * size;
+    const size_t stride = iter->rank ? (size_t)iter->strides[k + 1][iter->rank - 1] * size : 0;
     const char *from = c->data[k] + (size_t)iter->at[k + 1] * size;
-    if (iter->step[k + 1])
-        memcpy(to, from, width * size);
+    if (!iter->step[k + 1] && !stride)
+        c->job->kernels->typed->repeat(to, from, 0, 1, size, rows * width);
+    else if (!iter->step[k + 1])
+        c->job->kernels->typed->repeat(to, from, stride, rows, size, width);
+    else if (stride == row_bytes)
+        memcpy(to, from, rows * row_bytes);
     else
-        c->job->kernels->typed->repeat(to, from, size, width);
+        c->job->kernels->copy_rows(to, row_bytes, from, stride, rows, row_bytes);
 }
 
 static void run_parts_of_rows(const void *work, size_t first, size_t end, size_t worker)
@@ -48,7 +55,7 @@ static void run_parts_of_rows(const void *work, size_t first, size_t end, size_t
             if (iter.step[k + 1])
                 x[k] = c->data[k] + ((size_t)iter.at[k + 1] + done) * c->sizes[k];
             else if (chunk == first || (!done && c->access[k] != COPY_ONCE))
-                copy_row(c, &iter, k, (char *)&room[k], lnx_min(length, LNX_CHUNK));
+                copy_rows(c, &iter, k, room[k].bytes, 1, lnx_min(length, LNX_CHUNK));
         }
         char *y = (char *)c->job->call.out[0]->data + ((size_t)iter.at[0] + done) * c->result_size;
         c->run(c->job, y, x, lnx_min(length - done, LNX_CHUNK));
@@ -66,6 +73,7 @@ static void run_whole_rows(const void *work, size_t first, size_t end, size_t wo
     const chunking *c = work;
     lnx_iterator iter = *c->iter;
     const size_t length = (size_t)iter.length, all_rows = (size_t)iter.rows_left;
+    const int last = iter.rank - 1;
     lnx_chunk room[OPERANDS];
     lnx_iter_seek(&iter, (int64_t)(first * c->rows), iter.rows_left);
     for (size_t chunk = first; chunk < end; chunk++) {
@@ -78,10 +86,15 @@ static void run_whole_rows(const void *work, size_t first, size_t end, size_t wo
             if (c->access[k] == COPY || (c->access[k] == COPY_ONCE && chunk == first))
                 copied |= 1U << k;
         }
-        for (size_t row = 0; copied && row < rows; row++, lnx_iter_next(&iter))
+        for (size_t row = 0, block; copied && row < rows; row += block) {
+            block = lnx_min(rows - row, (size_t)(iter.dims[last] - iter.index[last]));
             for (int k = 0; k < OPERANDS; k++)
                 if (copied >> k & 1)
-                    copy_row(c, &iter, k, (char *)&room[k] + row * length * c->sizes[k], length);
+                    copy_rows(c, &iter, k, room[k].bytes + row * length * c->sizes[k], block,
+                              length);
+            lnx_iter_skip(&iter, (int64_t)block - 1);
+            lnx_iter_next(&iter);
+        }
         c->run(c->job, (char *)c->job->call.out[0]->data + at * c->result_size, x, rows * length);
     }
 }
@@ -135,10 +148,14 @@ void lnx_transpose_rows(const lnx_job *job, void *y, const void *x, size_t rows,
 {
     if (size == 4 && length > LNX_MAX_ZIPPED)
         job->kernels->transpose(y, size * rows, x, size * length, rows, length);
+    else if (length == 1)
+        memcpy(y, x, rows * size);
+    else if (length <= LNX_MAX_ZIPPED && (size == 1 || size == 4))
+        for (size_t i = 0; i < length; i++)
+            job->kernels->copy_stepping((char *)y + i * rows * size, (const char *)x + i * size,
+                                        (ptrdiff_t)length, rows, size);
     else if (size == 8)
         transpose_elements(y, x, rows, length, 8);
-    else if (size == 4)
-        transpose_elements(y, x, rows, length, 4);
     else if (size == 2)
         transpose_elements(y, x, rows, length, 2);
     else

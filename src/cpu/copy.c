@@ -5,6 +5,7 @@
 /* These are round figures. */
 enum {
     MIN_STEPPED = 16,     /* A shorter row does not fill a vector. */
+    SMALL_BLOCK = 512,    /* In bytes. */
     MAX_LENGTH = 1 << 20, /* A longer row is cut, so that it can be cancelled. */
     BAND = 4096           /* The columns that interleaved rows take at a time, within the cache. */
 };
@@ -18,6 +19,16 @@ typedef struct copying {
     method method;
 } copying;
 
+static void swap_with_next(lnx_iterator *iter, int axis)
+{
+    int64_t *lists[] = {iter->dims, iter->strides[0], iter->strides[1]};
+    for (size_t i = 0; i < LNX_COUNT_OF(lists); i++) {
+        int64_t moved = lists[i][axis];
+        lists[i][axis] = lists[i][axis + 1];
+        lists[i][axis + 1] = moved;
+    }
+}
+
 /* Makes the axis along which the source is dense the innermost outer one, so that a block of rows
  * uses all of each cache line that it reads. Short rows and small blocks gain nothing by it. */
 static void follow_source(lnx_iterator *iter)
@@ -28,13 +39,19 @@ static void follow_source(lnx_iterator *iter)
         if (iter->strides[1][axis] != 1 ||
             (iter->length < MIN_STEPPED && iter->dims[axis] < LNX_MAX_ZIPPED))
             continue;
-        int64_t *lists[] = {iter->dims, iter->strides[0], iter->strides[1]};
-        for (size_t i = 0; i < LNX_COUNT_OF(lists); i++) {
-            int64_t moved = lists[i][axis];
-            lists[i][axis] = lists[i][axis + 1];
-            lists[i][axis + 1] = moved;
-        }
+        swap_with_next(iter, axis);
     }
+}
+
+/* A block of a few short rows does not repay its call, so the axis before theirs makes the blocks,
+ * if it is longer. */
+static void lengthen_blocks(lnx_iterator *iter, size_t size)
+{
+    const int last = iter->rank - 1;
+    if (last > 0 && iter->step[1] == 1 && iter->dims[last] <= LNX_MAX_ZIPPED &&
+        iter->dims[last - 1] >= MIN_STEPPED && iter->strides[1][last - 1] >= 0 &&
+        (size_t)(iter->length * iter->dims[last]) * size <= SMALL_BLOCK)
+        swap_with_next(iter, last - 1);
 }
 
 static method choose_method(const lnx_iterator *iter, size_t size)
@@ -43,6 +60,8 @@ static method choose_method(const lnx_iterator *iter, size_t size)
     bool has_kernels = size == 1 || size == 4;
     if (step == 1)
         return row_step >= 0 && iter->length <= MAX_LENGTH ? BY_RUNS : BY_ITERATOR;
+    if (size == 8 && step == 0 && iter->length >= MIN_STEPPED)
+        return BY_STEPS;
     if (has_kernels && step >= -1 && step <= LNX_MAX_ZIPPED && iter->length >= MIN_STEPPED)
         return BY_STEPS;
     /* In a transposition, a row is a column of the source, and the next row is the next column. */
@@ -111,6 +130,7 @@ static lnx_status run_copy(const lnx_job *job)
     lnx_apply_stride(&c.iter, 0, job, job->call.input_count);
     lnx_iter_start(&c.iter);
     follow_source(&c.iter);
+    lengthen_blocks(&c.iter, lnx_dtype_bytes(job->call.in[0]->dtype, 1));
     c.method = choose_method(&c.iter, lnx_dtype_bytes(job->call.in[0]->dtype, 1));
     lnx_for_ranges(job, (size_t)c.iter.rows_left, (size_t)c.iter.length + 4, copy_rows, &c);
     return LNX_OK;

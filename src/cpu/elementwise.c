@@ -1,6 +1,7 @@
 /* unary, binary and clamp on float32, and the operators that map bytes to bytes. */
 #include <math.h>
 
+#include "cpu/chunk.h"
 #include "cpu/strides.h"
 
 static lnx_unary_fn *unary_kernel(const lnx_kernels *k, int kind)
@@ -52,6 +53,11 @@ static void binary_row(const lnx_job *job, const int64_t *at, const int64_t *ste
     binary_kernel(job->kernels, call->attrs->kind)(
         floats_at(call->out[0], at[0]), floats_at(call->in[0], at[1]), (size_t)step[1],
         floats_at(call->in[1], at[2]), (size_t)step[2], count);
+}
+
+static void binary_chunk(const lnx_job *job, void *y, const void *const *x, size_t count)
+{
+    binary_kernel(job->kernels, job->call.attrs->kind)(y, x[0], 1, x[1], 1, count);
 }
 
 static void clamp_row(const lnx_job *job, const int64_t *at, const int64_t *step, size_t count)
@@ -122,7 +128,10 @@ static lnx_status run_binary(const lnx_job *job)
 {
     lnx_iterator iter;
     lnx_start_rows(&iter, job);
-    lnx_for_rows(job, &iter, 1, job->call.op == &lnx_op_binary ? binary_row : qadd_row);
+    if (job->call.op == &lnx_op_binary && lnx_prefers_chunks(job, &iter))
+        lnx_for_chunks(job, &iter, 1, binary_chunk);
+    else
+        lnx_for_rows(job, &iter, 1, job->call.op == &lnx_op_binary ? binary_row : qadd_row);
     return LNX_OK;
 }
 

@@ -26,11 +26,11 @@
     X(lnx_activate_executor)          \
     X(lnx_qmul_executor)              \
     X(lnx_qmean_executor)             \
-    X(lnx_quantize_executor)          \
     X(lnx_dequantize_blocks_executor) \
+    X(lnx_quantize_executor)          \
     X(lnx_choose_qparams_executor)    \
     X(lnx_softmax_executor)           \
-    X(lnx_double_softmax_executor)    \
+    X(lnx_double_rows_executor)       \
     X(lnx_norm_executor)              \
     X(lnx_reduce_executor)            \
     X(lnx_cumulate_executor)          \
@@ -48,6 +48,8 @@
     X(lnx_gather_executor)            \
     X(lnx_scatter_executor)           \
     X(lnx_topk_executor)              \
+    X(lnx_random_executor)            \
+    X(lnx_integer_product_executor)   \
     X(lnx_forest_executor)            \
     X(lnx_reference_executor)
 

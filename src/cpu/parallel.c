@@ -122,6 +122,28 @@ lnx_status lnx_reserve_scratch(const lnx_job *job, size_t shared, size_t *worker
     return LNX_OK;
 }
 
+typedef struct scratch_ranges {
+    lnx_scratch_range_fn *run;
+    const void *work;
+    char *workers;
+    size_t worker_bytes;
+} scratch_ranges;
+
+static void run_with_scratch(const void *work, size_t first, size_t end, size_t worker)
+{
+    const scratch_ranges *r = work;
+    r->run(r->work, first, end, r->workers + worker * r->worker_bytes);
+}
+
+lnx_status lnx_for_ranges_with_scratch(const lnx_job *job, size_t count, size_t item_cost,
+                                       size_t bytes, lnx_scratch_range_fn *run, const void *work)
+{
+    scratch_ranges r = {run, work, NULL, bytes};
+    LNX_TRY(lnx_reserve_scratch(job, 0, &r.worker_bytes, &r.workers));
+    lnx_for_ranges(job, count, item_cost, run_with_scratch, &r);
+    return LNX_OK;
+}
+
 bool lnx_takes_float32(const lnx_node *node, const lnx_kernels *kernels)
 {
     (void)kernels;

@@ -42,6 +42,12 @@ void lnx_transpose_floats(const lnx_job *job, char *to, size_t to_stride, const 
 lnx_status lnx_reserve_scratch(const lnx_job *job, size_t shared, size_t *worker_bytes,
                                char **workers);
 
+typedef void lnx_scratch_range_fn(const void *work, size_t first, size_t end, void *scratch);
+
+/* A form of lnx_for_ranges that gives run that many bytes of its thread's own. */
+lnx_status lnx_for_ranges_with_scratch(const lnx_job *job, size_t count, size_t item_cost,
+                                       size_t bytes, lnx_scratch_range_fn *run, const void *work);
+
 /* Two common tests for lnx_executor.matches, of a node's first operand. Threads cannot share out
  * elements that are smaller than a byte. */
 bool lnx_takes_float32(const lnx_node *node, const lnx_kernels *kernels);

@@ -5,7 +5,6 @@
 /* Changing any of these numbers changes the last bits of sums. They are round figures. */
 enum {
     WIDTH = 256,          /* The columns that are reduced at once, on the stack. */
-    MIN_FLOAT_SUM = 16,   /* The float32 kernel for sums needs a vector of terms to pay off. */
     MAX_KERNEL_ROW = 4096 /* A longer row is reduced as columns, which can be cancelled. */
 };
 
@@ -77,17 +76,34 @@ static void divide(const reduction *r, void *y, size_t count)
             ((int64_t *)y)[i] /= (int64_t)r->divisor;
 }
 
+/* Rows that would not fill a vector are transposed to columns, many at a time. */
+static void reduce_short_rows(const reduction *r, char *y, const char *x, size_t count)
+{
+    _Alignas(LNX_CACHE_LINE) char columns[LNX_MAX_LANES * WIDTH * sizeof(float)];
+    const size_t length = r->span.length;
+    for (size_t row = 0, rows; row < count; row += rows) {
+        rows = lnx_min(count - row, WIDTH);
+        lnx_transpose_rows(r->job, columns, x + row * length * r->size, rows, length, r->size);
+        reduce_columns(r, y + row * r->size, columns, length, rows * r->size, rows);
+    }
+}
+
 static void reduce_rows(const void *work, size_t first, size_t end, size_t worker)
 {
     (void)worker;
     const reduction *r = work;
+    const lnx_kernels *k = r->job->kernels;
     const size_t length = r->span.length;
-    char *y = r->y + first * r->size;
-    if (r->dtype == LNX_FLOAT32 && r->kind == LNX_ADD && length >= MIN_FLOAT_SUM)
-        for (size_t row = first; row < end; row++)
-            ((float *)r->y)[row] = r->job->kernels->sum((const float *)r->x + row * length, length);
+    const void *x = r->x + first * length * r->size;
+    void *y = r->y + first * r->size;
+    if (length < LNX_MAX_LANES && r->size <= sizeof(float) && r->span.outer >= length)
+        reduce_short_rows(r, y, x, end - first);
+    else if (length < LNX_MAX_LANES || r->dtype != LNX_FLOAT32 || r->kind == LNX_MUL)
+        r->kernels->reduce(r->kind, y, x, end - first, length);
+    else if (r->kind == LNX_ADD)
+        k->sum_rows(y, x, end - first, length);
     else
-        r->kernels->reduce(r->kind, y, r->x + first * length * r->size, end - first, length);
+        k->extreme_of_rows(y, x, end - first, length, r->kind == LNX_MIN);
     divide(r, y, end - first);
 }
 

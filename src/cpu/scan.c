@@ -1,4 +1,5 @@
-/* Running sums, and the best element along an axis. Both take adjacent columns together. */
+/* Running sums and products, and the best element along an axis. Both take adjacent columns
+ * together. */
 #include "cpu/chunk.h"
 #include "ops/infer.h"
 #include "ops/tensor/topk.h"
@@ -31,31 +32,34 @@ static void for_bands(const scan *s, lnx_range_fn *run)
                    2 * s->span.length * lnx_min(s->span.inner, LNX_CHUNK), run, s);
 }
 
-/* Exclusive sums are the inclusive ones, stored a row later. */
+/* Exclusive results are the inclusive ones, stored a row later. */
 static void cumulate_bands(const void *work, size_t first, size_t end, size_t worker)
 {
     (void)worker;
     const scan *s = work;
     const lnx_call *call = &s->job->call;
     const bool reversed = call->attrs->cumulate.reversed;
+    const bool multiplies = call->attrs->kind == LNX_REDUCE_PRODUCT;
     const size_t length = s->span.length, inner = s->span.inner;
     const size_t shift = call->attrs->cumulate.exclusive, rows = length - shift;
     const ptrdiff_t stride = reversed ? -(ptrdiff_t)inner : (ptrdiff_t)inner;
     const ptrdiff_t row_bytes = stride * (ptrdiff_t)s->size;
     for (size_t band = first; band < end; band++) {
-        const size_t column = band % s->bands * LNX_CHUNK,
+        const size_t outer = s->bands > 1 ? band / s->bands : band;
+        const size_t column = (band - outer * s->bands) * LNX_CHUNK,
                      width = lnx_min(inner - column, LNX_CHUNK);
-        const size_t at = (band / s->bands * length + (reversed ? length - 1 : 0)) * inner + column;
+        const size_t at = (outer * length + (reversed ? length - 1 : 0)) * inner + column;
         const char *x = (const char *)call->in[0]->data + at * s->size;
         char *y = (char *)call->out[0]->data + at * s->size;
         lnx_chunk totals;
-        memset(&totals, 0, width * sizeof(double));
-        memset(y, 0, shift * width * s->size);
+        for (size_t i = 0; shift && i < width; i++)
+            lnx_set_int(call->out[0], at + i, multiplies);
         for (size_t row = 0; row < rows && !(row && lnx_is_cancelled(call->cancel));
              row += POLLED / LNX_CHUNK)
             s->kernels->cumulate(
                 y + (ptrdiff_t)(row + shift) * row_bytes, x + (ptrdiff_t)row * row_bytes, &totals,
-                (lnx_columns){lnx_min(rows - row, POLLED / LNX_CHUNK), width, stride});
+                (lnx_columns){lnx_min(rows - row, POLLED / LNX_CHUNK), width, stride},
+                (lnx_running){multiplies, .starts = !row});
     }
 }
 
@@ -72,8 +76,7 @@ static lnx_status run_cumulate(const lnx_job *job)
 
 static bool matches_cumulate(const lnx_node *node, const lnx_kernels *kernels)
 {
-    return lnx_kernels_of(kernels, node->in[0]->type.dtype) && node->attrs.kind == LNX_REDUCE_SUM &&
-           !node->attrs.cumulate.of_logarithms;
+    return lnx_kernels_of(kernels, node->in[0]->type.dtype) && !node->attrs.cumulate.of_logarithms;
 }
 
 const lnx_executor lnx_cumulate_executor = {
@@ -140,16 +143,9 @@ static void find_best_in_short_rows(const void *work, size_t first, size_t end, 
     }
 }
 
-typedef struct ranking {
-    const lnx_call *call;
-    char *heaps;
-    size_t heap_bytes;
-} ranking;
-
-static void rank_range(const void *work, size_t first, size_t end, size_t worker)
+static void rank_range(const void *call, size_t first, size_t end, void *heap)
 {
-    const ranking *r = work;
-    lnx_rank_lines(r->call, first, end, (lnx_ranked *)(r->heaps + worker * r->heap_bytes));
+    lnx_rank_lines(call, first, end, heap);
 }
 
 static lnx_status run_topk(const lnx_job *job)
@@ -166,11 +162,9 @@ static lnx_status run_topk(const lnx_job *job)
         for_bands(&s, find_best_in_bands);
         return LNX_OK;
     }
-    ranking r = {call, NULL, k * sizeof(lnx_ranked)};
-    LNX_TRY(lnx_reserve_scratch(job, 0, &r.heap_bytes, &r.heaps));
-    lnx_for_ranges(job, lnx_tensor_count(call->out[0]) / k, 4 * s.span.length + 100 * k, rank_range,
-                   &r);
-    return LNX_OK;
+    return lnx_for_ranges_with_scratch(job, lnx_tensor_count(call->out[0]) / k,
+                                       4 * s.span.length + 100 * k, k * sizeof(lnx_ranked),
+                                       rank_range, call);
 }
 
 const lnx_executor lnx_topk_executor = {

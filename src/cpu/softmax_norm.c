@@ -1,15 +1,13 @@
-/* softmax and norm on float32, and softmax of rows of float64. */
+/* softmax and norm on float32. */
 #include <math.h>
 
 #include "base/elementary.h"
 #include "cpu/chunk.h"
-#include "ops/infer.h"
+#include "ops/nn/normalize.h"
 
 typedef struct row_work {
     const lnx_job *job;
     lnx_span span;
-    char *buffers;
-    size_t worker_bytes;
 } row_work;
 
 /* Short lines are taken many at a time, one in each lane. These are round figures, and they choose
@@ -91,12 +89,12 @@ static void softmax_rows(const void *work, size_t first, size_t end, size_t work
     apply_softmax(l, y + at, x + at, end - first);
 }
 
-static void softmax_columns(const void *work, size_t first, size_t end, size_t worker)
+static void softmax_columns(const void *work, size_t first, size_t end, void *scratch)
 {
     const row_work *l = work;
     size_t length = l->span.length, inner = l->span.inner,
            groups = lnx_divide_up(inner, TRANSPOSED_COLUMNS);
-    float *buffer = (float *)(l->buffers + worker * l->worker_bytes);
+    float *buffer = scratch;
     for (size_t group = first; group < end; group++) {
         size_t column = group % groups * TRANSPOSED_COLUMNS,
                width = lnx_min(TRANSPOSED_COLUMNS, inner - column);
@@ -155,11 +153,11 @@ static void softmax_short_columns(const void *work, size_t first, size_t end, si
     }
 }
 
-static void softmax_short_rows(const void *work, size_t first, size_t end, size_t worker)
+static void softmax_short_rows(const void *work, size_t first, size_t end, void *scratch)
 {
     const row_work *l = work;
     const size_t length = l->span.length;
-    float *buffer = (float *)(l->buffers + worker * l->worker_bytes);
+    float *buffer = scratch;
     for (size_t row = first, rows; row < end; row += rows) {
         const float *x = (const float *)l->job->call.in[0]->data + row * length;
         float *y = (float *)l->job->call.out[0]->data + row * length;
@@ -178,12 +176,10 @@ static lnx_status run_softmax(const lnx_job *job)
 {
     int axis = lnx_call_axis(&job->call);
     row_work l = {.job = job, .span = lnx_span_of(job->call.in[0], axis, axis + 1)};
-    if (l.span.inner == 1 && l.span.length <= SHORT_ROW && l.span.outer >= l.span.length) {
-        l.worker_bytes = LINES_AT_ONCE * l.span.length * sizeof(float);
-        LNX_TRY(lnx_reserve_scratch(job, 0, &l.worker_bytes, &l.buffers));
-        lnx_for_ranges(job, l.span.outer, 4 * l.span.length, softmax_short_rows, &l);
-        return LNX_OK;
-    }
+    if (l.span.inner == 1 && l.span.length <= SHORT_ROW && l.span.outer >= l.span.length)
+        return lnx_for_ranges_with_scratch(job, l.span.outer, 4 * l.span.length,
+                                           LINES_AT_ONCE * l.span.length * sizeof(float),
+                                           softmax_short_rows, &l);
     if (l.span.inner >= TRANSPOSED_COLUMNS && l.span.length <= SHORT_COLUMN) {
         lnx_for_ranges(job, l.span.outer * lnx_divide_up(l.span.inner, LINES_AT_ONCE),
                        4 * l.span.length * lnx_min(l.span.inner, LINES_AT_ONCE),
@@ -194,73 +190,17 @@ static lnx_status run_softmax(const lnx_job *job)
         lnx_for_ranges(job, l.span.outer, 4 * l.span.length, softmax_rows, &l);
         return LNX_OK;
     }
-    l.worker_bytes = TRANSPOSED_COLUMNS * l.span.length * sizeof(float);
-    LNX_TRY(lnx_reserve_scratch(job, 0, &l.worker_bytes, &l.buffers));
-    lnx_for_ranges(job, l.span.outer * lnx_divide_up(l.span.inner, TRANSPOSED_COLUMNS),
-                   2 * l.worker_bytes, softmax_columns, &l);
-    return LNX_OK;
+    const size_t bytes = TRANSPOSED_COLUMNS * l.span.length * sizeof(float);
+    return lnx_for_ranges_with_scratch(
+        job, l.span.outer * lnx_divide_up(l.span.inner, TRANSPOSED_COLUMNS), 2 * bytes, bytes,
+        softmax_columns, &l);
 }
-
-/* Short rows are taken several at a time, so that their powers fill vectors. */
-static void softmax_double_rows(const void *work, size_t first, size_t end, size_t worker)
-{
-    (void)worker;
-    const row_work *l = work;
-    const lnx_typed_kernels *k = l->job->kernels->typed;
-    const size_t length = l->span.length;
-    double totals[LNX_CHUNK];
-    for (size_t row = first, rows; row < end; row += rows) {
-        const double *x = (const double *)l->job->call.in[0]->data + row * length;
-        double *y = (double *)l->job->call.out[0]->data + row * length;
-        rows = lnx_min(end - row, lnx_divide_up(LNX_CHUNK, length));
-        k->of[LNX_FLOAT64]->reduce(LNX_MAX, totals, x, rows, length);
-        for (size_t r = 0; r < rows; r++)
-            for (size_t i = r * length; i < (r + 1) * length; i++)
-                y[i] = x[i] - totals[r];
-        k->double_function(LNX_EXP, y, y, rows * length);
-        k->of[LNX_FLOAT64]->reduce(LNX_ADD, totals, y, rows, length);
-        for (size_t r = 0; r < rows; r++)
-            for (size_t i = r * length; i < (r + 1) * length; i++)
-                y[i] /= totals[r];
-    }
-}
-
-static lnx_status run_double_softmax(const lnx_job *job)
-{
-    int axis = lnx_call_axis(&job->call);
-    row_work l = {.job = job, .span = lnx_span_of(job->call.in[0], axis, axis + 1)};
-    if (l.span.inner > 1 || l.span.length > LONG_ROW)
-        return lnx_run_reference(job);
-    lnx_for_ranges(job, l.span.outer, 8 * l.span.length, softmax_double_rows, &l);
-    return LNX_OK;
-}
-
-static bool matches_double_softmax(const lnx_node *node, const lnx_kernels *kernels)
-{
-    (void)kernels;
-    return node->in[0]->type.dtype == LNX_FLOAT64 && node->attrs.kind == LNX_SOFTMAX;
-}
-
-const lnx_executor lnx_double_softmax_executor = {.name = "typed",
-                                                  .op = &lnx_op_softmax,
-                                                  .matches = matches_double_softmax,
-                                                  .run = run_double_softmax};
 
 const lnx_executor lnx_softmax_executor = {.name = "vector",
                                            .op = &lnx_op_softmax,
                                            .matches = lnx_takes_float32,
                                            .run = run_softmax,
                                            .overwrites = 1U << 0};
-
-/* Whether the operand, which broadcasts to x, is absent or has one entry for each of a row's. */
-static bool spans_row(const lnx_tensor *operand, const lnx_tensor *x, int axis, size_t length)
-{
-    if (!operand)
-        return true;
-    int first = operand->rank - (x->rank - axis);
-    return lnx_tensor_count(operand) == length &&
-           lnx_dims_product(operand, first < 0 ? 0 : first, operand->rank) == (int64_t)length;
-}
 
 static void norm_in_chunks(const row_work *l, float *y, const float *x)
 {
@@ -308,8 +248,7 @@ static lnx_status run_norm(const lnx_job *job)
     const lnx_tensor *x = job->call.in[0];
     int axis = lnx_call_axis(&job->call);
     row_work l = {.job = job, .span = lnx_span_of(x, axis, x->rank)};
-    if (!spans_row(job->call.in[1], x, axis, l.span.length) ||
-        !spans_row(job->call.in[2], x, axis, l.span.length))
+    if (!lnx_norm_has_row_parameters(&job->call))
         return lnx_run_reference(job);
     lnx_for_ranges(job, l.span.outer, 2 * l.span.length, norm_rows, &l);
     return LNX_OK;

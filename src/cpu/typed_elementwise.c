@@ -3,8 +3,9 @@
 #include <math.h>
 
 #include "base/elementary.h"
-#include "cpu/chunk.h"
+#include "cpu/convert.h"
 #include "ops/infer.h"
+#include "ops/tensor/binary.h"
 
 /* ---- One chunk of each operator. y may be an operand of its type. ---- */
 
@@ -13,44 +14,38 @@ static const lnx_type_kernels *operand_kernels(const lnx_job *job)
     return lnx_kernels_of(job->kernels, job->call.in[0]->dtype);
 }
 
-/* The elements at x in another type that has kernels: x itself, or a copy in room. Truth values
- * become 0 and 1, even as bool. */
-static const void *converted(const lnx_job *job, lnx_dtype to, lnx_dtype from, const void *x,
-                             size_t count, void *room)
+/* An operand's chunk in another type: the chunk itself, or a copy in room. */
+static const void *operand_as(const lnx_job *job, lnx_dtype to, const void *const *x, int operand,
+                              size_t count, void *room)
 {
-    uint8_t truths[LNX_CHUNK];
-    if (from == to && from != LNX_BOOL)
-        return x;
-    if (from == LNX_BOOL) {
-        lnx_kernels_of(job->kernels, from)->cast(LNX_BOOL, truths, x, count);
-        x = truths;
-    }
-    lnx_kernels_of(job->kernels, from)->cast(to, room, x, count);
-    return room;
+    return lnx_convert(job->kernels, to, job->call.in[operand]->dtype, x[operand], count, room);
 }
 
-/* float16 is converted by way of float32. */
+static void store_as_result(const lnx_job *job, void *y, lnx_dtype from, const void *x,
+                            size_t count)
+{
+    const lnx_dtype to = job->call.out[0]->dtype;
+    if (lnx_convert(job->kernels, to, from, x, count, y) != y)
+        memcpy(y, x, lnx_dtype_bytes(to, count));
+}
+
 static void cast_chunk(const lnx_job *job, void *y, const void *const *x, size_t count)
 {
-    lnx_dtype from = job->call.in[0]->dtype, to = job->call.out[0]->dtype;
-    lnx_chunk room;
-    if (from == LNX_FLOAT16) {
-        job->kernels->from_half(to == LNX_FLOAT32 ? y : room.floats, x[0], count);
-        converted(job, to, LNX_FLOAT32, room.floats, count, y);
-    } else if (to == LNX_FLOAT16) {
-        job->kernels->to_half(y, converted(job, LNX_FLOAT32, from, x[0], count, &room), count);
-    } else {
-        converted(job, to, from, x[0], count, y);
-    }
+    const lnx_dtype to = job->call.out[0]->dtype;
+    if (lnx_kernels_of(job->kernels, to))
+        operand_as(job, to, x, 0, count, y);
+    else
+        lnx_round_to_minifloats(job->kernels, to, job->call.in[0]->dtype, x[0], count, y,
+                                !job->call.attrs->cast.no_saturate);
 }
 
 static void compare_chunk(const lnx_job *job, void *y, const void *const *x, size_t count)
 {
-    lnx_dtype dtype = job->call.in[0]->dtype;
-    uint8_t room[2][LNX_CHUNK];
-    operand_kernels(job)->compare(job->call.attrs->kind, y,
-                                  converted(job, dtype, dtype, x[0], count, room[0]),
-                                  converted(job, dtype, dtype, x[1], count, room[1]), count);
+    const lnx_dtype dtype = operand_kernels(job) ? job->call.in[0]->dtype : LNX_FLOAT32;
+    lnx_chunk room[2];
+    lnx_kernels_of(job->kernels, dtype)
+        ->compare(job->call.attrs->kind, y, operand_as(job, dtype, x, 0, count, &room[0]),
+                  operand_as(job, dtype, x, 1, count, &room[1]), count);
 }
 
 static void select_chunk(const lnx_job *job, void *y, const void *const *x, size_t count)
@@ -104,16 +99,20 @@ static void logic_chunk(const lnx_job *job, void *y, const void *const *x, size_
                                dtype != LNX_BOOL);
 }
 
-/* Divisions and shifts are done in int64. */
+/* Divisions and shifts are done in int32 if that holds the type, and else in int64. */
 static void wide_chunk(const lnx_job *job, void *y, const void *const *x, size_t count)
 {
-    lnx_dtype dtype = job->call.in[0]->dtype;
+    const int kind = job->call.attrs->kind;
+    const lnx_dtype own = job->call.in[0]->dtype;
+    const lnx_dtype dtype = lnx_dtype_highest(own) <= INT32_MAX ? LNX_INT32 : LNX_INT64;
     lnx_chunk room[3];
-    job->kernels->typed->wide_binary(job->call.attrs->kind, room[2].ints,
-                                     converted(job, LNX_INT64, dtype, x[0], count, &room[0]),
-                                     converted(job, LNX_INT64, dtype, x[1], count, &room[1]),
-                                     count);
-    lnx_kernels_of(job->kernels, LNX_INT64)->cast(dtype, y, &room[2], count);
+    const void *a = operand_as(job, dtype, x, 0, count, &room[0]);
+    const void *b = operand_as(job, dtype, x, 1, count, &room[1]);
+    if (dtype == LNX_INT32)
+        job->kernels->typed->narrow_binary(kind, (void *)&room[2], a, b, count);
+    else
+        job->kernels->typed->wide_binary(kind, room[2].ints, a, b, count);
+    store_as_result(job, y, dtype, &room[2], count);
 }
 
 static void fmod_chunk(const lnx_job *job, void *y, const void *const *x, size_t count)
@@ -133,7 +132,7 @@ static void integer_power_chunk(const lnx_job *job, void *y, const void *const *
 {
     const lnx_tensor exact = {job->call.in[1]->dtype, 1, {(int64_t)count}, (void *)x[1]};
     float exponents[LNX_CHUNK] = {0}, powers[LNX_CHUNK];
-    converted(job, LNX_FLOAT32, exact.dtype, x[1], count, exponents);
+    operand_as(job, LNX_FLOAT32, x, 1, count, exponents);
     job->kernels->pow(powers, x[0], 1, exponents, 1, count);
     for (size_t i = 0; i < count; i++)
         if (fabsf(exponents[i]) >= 0x1p24F)
@@ -143,26 +142,38 @@ static void integer_power_chunk(const lnx_job *job, void *y, const void *const *
 
 static void power_chunk(const lnx_job *job, void *y, const void *const *x, size_t count)
 {
-    const float *a = x[0], *b = x[1];
-    float exponent = lnx_is_single(job->call.in[1]) ? b[0] : 0, squares[LNX_CHUNK];
-    if (exponent != 2 && exponent != 3) {
-        job->kernels->pow(y, a, 1, b, 1, count);
-        return;
-    }
-    job->kernels->mul(exponent == 2 ? y : squares, a, 1, a, 1, count);
-    if (exponent == 3)
-        job->kernels->mul(y, squares, 1, a, 1, count);
+    job->kernels->pow(y, x[0], 1, x[1], 1, count);
 }
 
+/* A square or a cube of any type, by products. */
+static void small_power_chunk(const lnx_job *job, void *y, const void *const *x, size_t count)
+{
+    const bool cubes = lnx_get_real(job->call.in[1], 0) == 3;
+    lnx_chunk squares;
+    operand_kernels(job)->binary(LNX_MUL, cubes ? &squares : y, x[0], x[0], count);
+    if (cubes)
+        operand_kernels(job)->binary(LNX_MUL, y, &squares, x[0], count);
+}
+
+/* A power in which either type is float64, or that raises an integer to a float. */
 static void double_power_chunk(const lnx_job *job, void *y, const void *const *x, size_t count)
 {
-    lnx_chunk room;
-    const double *b = converted(job, LNX_FLOAT64, job->call.in[1]->dtype, x[1], count, &room);
-    if (lnx_is_single(job->call.in[1]) && b[0] == 2)
-        operand_kernels(job)->binary(LNX_MUL, y, x[0], x[0], count);
-    else
-        for (size_t i = 0; i < count; i++)
-            ((double *)y)[i] = lnx_pow(((const double *)x[0])[i], b[i]);
+    lnx_chunk room[3];
+    const double *a = operand_as(job, LNX_FLOAT64, x, 0, count, &room[0]);
+    const double *b = operand_as(job, LNX_FLOAT64, x, 1, count, &room[1]);
+    for (size_t i = 0; i < count; i++)
+        room[2].doubles[i] = b[i] == 2 ? a[i] * a[i] : lnx_pow(a[i], b[i]);
+    store_as_result(job, y, LNX_FLOAT64, &room[2], count);
+}
+
+static void power_of_integers_chunk(const lnx_job *job, void *y, const void *const *x, size_t count)
+{
+    lnx_chunk room[3];
+    const int64_t *a = operand_as(job, LNX_INT64, x, 0, count, &room[0]);
+    const int64_t *b = operand_as(job, LNX_INT64, x, 1, count, &room[1]);
+    for (size_t i = 0; i < count; i++)
+        room[2].ints[i] = (int64_t)lnx_integer_power(a[i], b[i]);
+    store_as_result(job, y, LNX_INT64, &room[2], count);
 }
 
 /* ---- Choosing and running ---- */
@@ -187,7 +198,8 @@ static lnx_chunk_fn *binary_function(int kind, lnx_dtype first, lnx_dtype second
     if (kind == LNX_POW && first == LNX_FLOAT32 && second != LNX_FLOAT64)
         return second == LNX_FLOAT32 ? power_chunk : integer_power_chunk;
     if (kind == LNX_POW)
-        return first == LNX_FLOAT64 ? double_power_chunk : NULL;
+        return is_float || lnx_dtype_in(second, LNX_FLOATS) ? double_power_chunk
+                                                            : power_of_integers_chunk;
     if (kind == LNX_AND || kind == LNX_OR || kind == LNX_XOR)
         return logic_chunk;
     if (kind == LNX_ADD || kind == LNX_SUB || kind == LNX_MUL || kind == LNX_MIN ||
@@ -198,13 +210,6 @@ static lnx_chunk_fn *binary_function(int kind, lnx_dtype first, lnx_dtype second
     return first != LNX_UINT64 || kind == LNX_SHIFT_LEFT ? wide_chunk : NULL;
 }
 
-/* By way of float32, a float64 would be rounded twice to float16. */
-static bool can_cast(const lnx_kernels *kernels, lnx_dtype from, lnx_dtype to)
-{
-    return from != to && (from == LNX_FLOAT16 || lnx_kernels_of(kernels, from)) &&
-           (to == LNX_FLOAT16 ? from != LNX_FLOAT64 : lnx_kernels_of(kernels, to) != NULL);
-}
-
 /* The function for an operator and the types of its first two operands, or NULL. */
 static lnx_chunk_fn *chunk_function(const lnx_kernels *kernels, const lnx_op *op,
                                     const lnx_attrs *attrs, lnx_dtype first, lnx_dtype second)
@@ -213,14 +218,20 @@ static lnx_chunk_fn *chunk_function(const lnx_kernels *kernels, const lnx_op *op
         return lnx_dtype_in(second, LNX_SCALARS) && lnx_dtype_bits(second) >= 8 ? select_chunk
                                                                                 : NULL;
     if (op == &lnx_op_cast)
-        return can_cast(kernels, first, attrs->dtype) ? cast_chunk : NULL;
+        return first != attrs->dtype && attrs->cast.rounding == LNX_CAST_UP &&
+                       lnx_is_convertible(kernels, first) &&
+                       lnx_is_convertible(kernels, attrs->dtype)
+                   ? cast_chunk
+                   : NULL;
+    if (op == &lnx_op_compare)
+        return lnx_is_convertible(kernels, first) ? compare_chunk : NULL;
     if (!lnx_kernels_of(kernels, first) || !lnx_kernels_of(kernels, second))
         return NULL;
     if (op == &lnx_op_binary)
         return binary_function(attrs->kind, first, second);
     if (op == &lnx_op_unary)
         return unary_function(attrs->kind, first);
-    return op == &lnx_op_compare ? compare_chunk : op == &lnx_op_clamp ? clamp_chunk : NULL;
+    return op == &lnx_op_clamp ? clamp_chunk : NULL;
 }
 
 /* Also gives true if the run is stopped. */
@@ -229,12 +240,23 @@ static bool holds_zero(const lnx_job *job, const lnx_tensor *x)
     uint8_t truths[LNX_CHUNK];
     for (size_t i = 0, all = lnx_tensor_count(x); i < all; i += LNX_CHUNK) {
         size_t count = lnx_min(all - i, LNX_CHUNK);
-        converted(job, LNX_BOOL, x->dtype, (const char *)x->data + lnx_dtype_bytes(x->dtype, i),
-                  count, truths);
+        lnx_convert(job->kernels, LNX_BOOL, x->dtype,
+                    (const char *)x->data + lnx_dtype_bytes(x->dtype, i), count, truths);
         if (memchr(truths, 0, count) || !lnx_poll(&job->call, count))
             return true;
     }
     return false;
+}
+
+/* An integer's power to a float is left out, since it saturates where products wrap around. */
+static bool is_small_power(const lnx_call *call)
+{
+    if (call->op != &lnx_op_binary || call->attrs->kind != LNX_POW || !lnx_is_single(call->in[1]) ||
+        (lnx_dtype_in(call->in[0]->dtype, LNX_INTEGERS) &&
+         lnx_dtype_in(call->in[1]->dtype, LNX_FLOATS)))
+        return false;
+    const double exponent = lnx_get_real(call->in[1], 0);
+    return exponent == 2 || exponent == 3;
 }
 
 static lnx_status run_typed(const lnx_job *job)
@@ -246,6 +268,8 @@ static lnx_status run_typed(const lnx_job *job)
     const int kind = call.attrs->kind;
     lnx_chunk_fn *run = chunk_function(job->kernels, call.op, call.attrs, call.in[0]->dtype,
                                        call.in[call.input_count > 1]->dtype);
+    if (is_small_power(&call))
+        run = small_power_chunk;
     if (run == wide_chunk && kind != LNX_SHIFT_LEFT && kind != LNX_SHIFT_RIGHT &&
         holds_zero(job, call.in[1]))
         return lnx_run_reference(job);

@@ -23,9 +23,21 @@ const lnx_executor lnx_reference_executor = {
 static bool matches_direct(const lnx_node *node, const struct lnx_kernels *kernels)
 {
     (void)kernels;
-    const lnx_op *op = node->op;
-    return (lnx_allocates_results(op) && !node->region_count) || op == &lnx_op_lookup ||
-           op == &lnx_op_nms || op == &lnx_op_pairwise_coupling || op == &lnx_op_require_range;
+    static const lnx_op *const ops[] = {&lnx_op_bitcast,
+                                        &lnx_op_det,
+                                        &lnx_op_dft,
+                                        &lnx_op_lookup,
+                                        &lnx_op_nms,
+                                        &lnx_op_nonzero,
+                                        &lnx_op_pairwise_coupling,
+
+                                        &lnx_op_range,
+                                        &lnx_op_require_range,
+                                        &lnx_op_unique};
+    for (size_t i = 0; i < LNX_COUNT_OF(ops); i++)
+        if (node->op == ops[i])
+            return true;
+    return lnx_allocates_results(node->op) && !node->region_count;
 }
 
 static lnx_status run_direct(const lnx_job *job)

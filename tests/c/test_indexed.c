@@ -35,7 +35,8 @@ static void try_indices(lnx_dtype dtype, const int64_t *dims, int axis)
         CHECK(infer_trial(&t, &taken), "the indices are refused");
         if (scatters) {
             t.op = &lnx_op_scatter;
-            t.attrs.index.reduces = dtype == LNX_FLOAT32 && one_in(2);
+            t.attrs.index.reduces = dtype != LNX_FLOAT16 && one_in(2);
+            t.attrs.index.reduction = (int32_t)ONE_OF(LNX_ADD, LNX_MUL, LNX_MIN, LNX_MAX);
             t.in[2] = random_tensor(dtype, taken.rank, taken.dims, 0, 99);
         }
         run_trial(&t);

@@ -299,7 +299,7 @@ int main(void)
     try_formulas_for_pi();
     /* These change with the functions or the arguments, and never with the system. */
     CHECK(double_digest == 0x5F5FD3F75C5D9ABF, "it is %#" PRIX64, double_digest);
-    CHECK(!lnx_usable_kernels(1) || kernel_digest == 0xF0864D775A20BF09, "it is %#" PRIX64,
+    CHECK(!lnx_usable_kernels(1) || kernel_digest == 0x6A165EFF00E0060F, "it is %#" PRIX64,
           kernel_digest);
     return 0;
 }

@@ -107,7 +107,8 @@ static void try_every_type(void)
                        dtype == LNX_UINT64 ? "vector reference" : "vector",
                        dtype == LNX_FLOAT32 ? 1e-4 : 1e-12});
     run_trial(&(trial){&lnx_op_cumulate,
-                       {.kind = LNX_REDUCE_SUM, .cumulate = {one_in(2), one_in(2)}},
+                       {.kind = one_in(3) ? LNX_REDUCE_PRODUCT : LNX_REDUCE_SUM,
+                        .cumulate = {one_in(2), one_in(2)}},
                        {random_tensor(dtype, 5, dims, -99, 99), int_list(1, axes)},
                        2,
                        "typed"});

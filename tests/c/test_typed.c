@@ -7,6 +7,8 @@
 static const lnx_dtype types[] = {LNX_BOOL,  LNX_UINT8,   LNX_INT8,    LNX_UINT16,
                                   LNX_INT16, LNX_UINT32,  LNX_INT32,   LNX_UINT64,
                                   LNX_INT64, LNX_FLOAT32, LNX_FLOAT64, LNX_FLOAT16};
+static const lnx_dtype minifloats[] = {LNX_FLOAT16,         LNX_BFLOAT16,    LNX_FLOAT8_E4M3FN,
+                                       LNX_FLOAT8_E4M3FNUZ, LNX_FLOAT8_E5M2, LNX_FLOAT8_E5M2FNUZ};
 
 static lnx_tensor with_specials(lnx_tensor x)
 {
@@ -39,7 +41,7 @@ static void try_casts(int64_t count)
     for (size_t from = 0; from < LNX_COUNT_OF(types); from++) {
         for (size_t to = 0; to < LNX_COUNT_OF(types); to++) {
             double range = (double)ONE_OF(1, 300, 70000, 1000000000);
-            if (from != to && (types[from] != LNX_FLOAT64 || types[to] != LNX_FLOAT16))
+            if (from != to)
                 run_trial(&(trial){&lnx_op_cast,
                                    {.dtype = types[to]},
                                    {perhaps_special(RANDOM(types[from], -range, range, count))},
@@ -48,24 +50,38 @@ static void try_casts(int64_t count)
     }
 }
 
-/* Every float16, and every float32 that lies halfway between two of them. */
-static void try_every_half(void)
+static void try_cast(lnx_tensor x, lnx_dtype to, bool no_saturate)
+{
+    run_trial(&(trial){
+        &lnx_op_cast, {.dtype = to, .cast.no_saturate = no_saturate}, {x}, .executor = "typed"});
+}
+
+/* Every code, every number halfway between two of them, and doubles just beside those. */
+static void try_minifloat(lnx_dtype dtype)
 {
     static uint16_t codes[1 << 16];
     static float middles[1 << 16];
-    lnx_tensor halves = {LNX_FLOAT16, 1, {1 << 16}, codes},
-               ties = {LNX_FLOAT32, 1, {1 << 16}, middles};
-    for (size_t i = 1; i < LNX_COUNT_OF(codes); i++) {
-        codes[i] = (uint16_t)i;
-        middles[i] = (float)(lnx_get_real(&halves, i) + lnx_get_real(&halves, i - 1)) / 2;
+    static double beside[1 << 16];
+    const int64_t count = 1 << lnx_dtype_bits(dtype);
+    lnx_tensor all = {dtype, 1, {count}, codes};
+    for (size_t i = 0; i < (size_t)count; i++) {
+        lnx_set_bits(&all, i, i);
+        middles[i] = (float)((lnx_get_real(&all, i) + lnx_get_real(&all, i - (i > 0))) / 2);
+        beside[i] = middles[i] * (one_in(2) ? 1 + 0x1p-40 : 1 - 0x1p-40);
     }
-    run_trial(&(trial){&lnx_op_cast, {.dtype = LNX_FLOAT32}, {halves}, .executor = "typed"});
-    run_trial(&(trial){&lnx_op_cast, {.dtype = LNX_FLOAT16}, {ties}, .executor = "typed"});
+    try_cast(all, LNX_FLOAT32, false);
+    try_cast(all, dtype == LNX_FLOAT16 ? LNX_BFLOAT16 : LNX_FLOAT16, false);
+    try_cast((lnx_tensor){LNX_FLOAT32, 1, {count}, middles}, dtype, false);
+    try_cast((lnx_tensor){LNX_FLOAT64, 1, {count}, beside}, dtype, false);
+    for (int no_saturate = 0; no_saturate < 2; no_saturate++)
+        try_cast(with_specials(RANDOM(LNX_FLOAT32, -600, 600, 999)), dtype, no_saturate);
+    try_cast(int_list(3, (int64_t[]){0x40400001, -0x40BFFFFF, 77}), dtype, false);
+    try_cast(RANDOM(dtype, -99, 99, 99), LNX_INT32, false);
 }
 
 static void try_choices(lnx_dtype dtype, int64_t count)
 {
-    for (int kind = LNX_EQUAL; dtype != LNX_FLOAT16 && kind <= LNX_LESS_EQUAL; kind++)
+    for (int kind = LNX_EQUAL; kind <= LNX_LESS_EQUAL; kind++)
         run_trial(
             &(trial){&lnx_op_compare,
                      {.kind = kind},
@@ -116,12 +132,20 @@ static void try_floats(lnx_dtype dtype, int64_t count)
         run_trial(&(trial){
             &lnx_op_unary, {.kind = kinds[i]}, {with_specials(x)}, 0, "typed", 6e-16, 1e-323});
     }
-    run_trial(&(trial){&lnx_op_softmax,
-                       {.axis = -1},
-                       {perhaps_special(operand(dtype, count, -30, 30))},
+    for (int kind = LNX_SOFTMAX; kind <= LNX_LOG_SOFTMAX; kind++)
+        run_trial(&(trial){&lnx_op_softmax,
+                           {.kind = kind, .axis = (int32_t)random_int(1, 2)},
+                           {perhaps_special(operand(dtype, count, -30, 30))},
+                           0,
+                           "typed",
+                           1e-13});
+    run_trial(&(trial){&lnx_op_norm,
+                       {.axis = -1, .norm = {.epsilon = 1e-2F, .uncentered = one_in(2)}},
+                       {RANDOM(dtype, 8, 12, 2 + 900 / count, count), RANDOM(dtype, -1, 1, count),
+                        one_in(2) ? (lnx_tensor){0} : RANDOM(dtype, -1, 1, count)},
                        0,
                        "typed",
-                       1e-13});
+                       .absolute = 1e-12});
 }
 
 static void try_numbers(lnx_dtype dtype, int64_t count)
@@ -131,6 +155,16 @@ static void try_numbers(lnx_dtype dtype, int64_t count)
                            {.kind = kind},
                            {with_specials(RANDOM(dtype, -9, 9, count))},
                            .executor = "typed vector"});
+    const double least = (double)ONE_OF(-3, 2, 3);
+    run_trial(&(trial){&lnx_op_binary,
+                       {.kind = LNX_POW},
+                       {with_specials(RANDOM(dtype, -9, 9, count)),
+                        RANDOM((lnx_dtype)ONE_OF(dtype, LNX_INT64, LNX_FLOAT64), least, fabs(least),
+                               ONE_OF(1, count))},
+                       0,
+                       "typed",
+                       dtype == LNX_FLOAT32 ? 2e-7 : 3e-16,
+                       3e-45});
     run_trial(&(trial){&lnx_op_clamp,
                        .in = {with_specials(RANDOM(dtype, -9, 9, count)),
                               one_in(3) ? (lnx_tensor){0} : RANDOM(dtype, -5, 2, 1, 1),
@@ -165,7 +199,39 @@ static void try_quantization(lnx_dtype dtype, int64_t count)
                        .executor = "vector"});
 }
 
-static void try_double_product(int64_t rows, int64_t depth, int64_t columns)
+/* Blocks, packed integers, float8, and divisions in 16 bits. */
+static void try_any_quantization(void)
+{
+    const lnx_dtype dtype = (lnx_dtype)ONE_OF(LNX_UINT8, LNX_INT16, LNX_INT4, LNX_UINT4, LNX_INT2,
+                                              LNX_UINT2, LNX_FLOAT8_E4M3FN, LNX_FLOAT8_E5M2FNUZ);
+    const lnx_dtype real = (lnx_dtype)ONE_OF(LNX_FLOAT32, LNX_FLOAT32, LNX_FLOAT16, LNX_BFLOAT16);
+    const int axis = (int)random_int(0, 2);
+    const int32_t block = (int32_t)ONE_OF(0, 0, 1, 3, 16, 64);
+    int64_t dims[] = {random_int(1, 3), random_int(1, 5), awkward_size(70)}, blocks[3];
+    memcpy(blocks, dims, sizeof blocks);
+    dims[axis] = block ? blocks[axis] * block - (block > 1 && one_in(5)) : dims[axis];
+    const int rank = block ? 3 : (int)random_int(0, 1);
+    const int64_t *shape = block ? blocks : dims + axis;
+    const double top = lnx_dtype_in(dtype, LNX_FLOATS) ? one_in(4) : 9;
+    run_trial(&(trial){&lnx_op_quantize,
+                       {.dtype = dtype,
+                        .axis = axis,
+                        .quant = {.block = block,
+                                  .precision = one_in(3) ? LNX_FLOAT32 : real,
+                                  .no_saturate = one_in(2)}},
+                       {perhaps_special(random_tensor(real, 3, dims, -5, 5)),
+                        random_tensor(real, rank, shape, 0.1, 0.9),
+                        one_in(3) ? (lnx_tensor){0} : random_tensor(dtype, rank, shape, -top, top)},
+                       .executor = "vector"});
+    run_trial(&(trial){&lnx_op_dequantize,
+                       {.dtype = LNX_FLOAT32, .axis = axis, .quant.block = block},
+                       {random_tensor(dtype, 3, dims, -99, 99),
+                        random_tensor(LNX_FLOAT32, rank, shape, 0.1, 0.9),
+                        one_in(3) ? (lnx_tensor){0} : random_tensor(dtype, rank, shape, -9, 9)},
+                       .executor = "vector blocks"});
+}
+
+static void try_products(int64_t rows, int64_t depth, int64_t columns)
 {
     run_trial(&(trial){&lnx_op_matmul,
                        {.dtype = LNX_FLOAT64},
@@ -173,6 +239,12 @@ static void try_double_product(int64_t rows, int64_t depth, int64_t columns)
                         RANDOM(LNX_FLOAT64, -1, 1, ONE_OF(1, 2), depth, columns)},
                        .executor = "typed",
                        .absolute = 1e-12});
+    const lnx_dtype dtype = (lnx_dtype)ONE_OF(LNX_INT32, LNX_UINT32, LNX_INT64);
+    run_trial(&(trial){&lnx_op_matmul,
+                       {.dtype = dtype},
+                       {RANDOM(dtype, -1e5, 1e5, ONE_OF(1, 2), rows, depth),
+                        RANDOM(dtype, -1e5, 1e5, ONE_OF(1, 2), depth, columns)},
+                       .executor = "integers"});
 }
 
 static void try_functions(int64_t count)
@@ -214,14 +286,22 @@ static void try_functions(int64_t count)
 
 int main(void)
 {
-    try_every_half();
-    try_double_product(200, 3, 40);
-    try_double_product(2, 130, 300);
+    for (size_t i = 0; i < LNX_COUNT_OF(minifloats); i++)
+        try_minifloat(minifloats[i]);
+    for (int i = 0; i < 300; i++)
+        try_any_quantization();
+    run_trial(&(trial){&lnx_op_random,
+                       {.kind = LNX_NORMAL, .dtype = LNX_FLOAT32, .random.deviation = 1},
+                       {int_list(1, &(int64_t){9999}), int_list(1, &(int64_t){7})},
+                       1,
+                       "vector"});
+    try_products(200, 3, 40);
+    try_products(2, 130, 300);
     for (int i = 0; i < 9; i++) {
         int64_t count = i == 8 ? 8201 : awkward_size(i % 2 ? 1200 : 40);
         try_casts(count);
         try_functions(count);
-        try_double_product(awkward_size(30), awkward_size(300), awkward_size(70));
+        try_products(awkward_size(30), awkward_size(300), awkward_size(70));
         try_floats(LNX_FLOAT32, count);
         try_floats(LNX_FLOAT64, count);
         for (size_t t = 0; t < LNX_COUNT_OF(types); t++) {

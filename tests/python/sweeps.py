@@ -34,6 +34,9 @@ def elementwise(net):
     yield net.add("Gelu", x, approximate="tanh")
     yield from (net.add(op, x, y) for op in ("Add", "Sub", "Mul", "Div", "Min", "Max", "Pow"))
     yield net.add("Mod", x, y, fmod=1)
+    for value, shape in ((x, (4099,)), (x, (3, 1)), (wild(net, 999, 3), (3,))):
+        affine = net.add("Add", net.add("Mul", value, net.normal(*shape)), net.normal(*shape))
+        yield net.add("Relu", affine) if len(shape) == 1 else affine
     yield net.add("Clip", x, np.float32(-0.0), np.float32(6))
     yield net.add("Where", net.add("Less", x, y), x, y)
     roots = net.add("Sqrt", x)  # The NaN that this makes has another sign on x86 than on Arm.
@@ -96,6 +99,8 @@ def doubles(net):
         net.add("Cast", v, to=TensorProto.DOUBLE) for v in (wild(net, 37, 301), plain(net, 301, 45))
     )
     yield from (net.add(op, x) for op in ("Exp", "Log", "Tanh", "Sigmoid", "Round", "Softmax"))
+    yield net.add("LogSoftmax", w, axis=0)
+    yield net.add("LayerNormalization", w, np.float64(net.normal(45)))
     yield net.add("MatMul", net.add("Tanh", net.add("Transpose", w)), w)
     for axis in (0, 1):
         yield from (

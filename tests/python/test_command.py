@@ -89,14 +89,14 @@ def test_a_profile_flags_slow_steps_and_a_trace_keeps_names(tmp_path):
         node("DequantizeLinear", ["q", "scale"], ["x"]),
         node("MatMul", ["x", "w"], ["p"], name=name),
         node("Cast", ["p"], ["wide"], to=onnx.TensorProto.DOUBLE),
-        node("LogSoftmax", ["wide"], ["y"]),
+        node("Asinh", ["wide"], ["y"]),
     ]
     constants = {"scale": np.float32(2), "w": np.ones((3, 5), np.float32)}
     onnx.save(make_model(nodes, {"q": X.astype(np.uint8)}, ["y"], constants), tmp_path / "m.onnx")
     options = ["--seconds", 0, "--profile", "--trace", "t.json"]
     printed = command("bench", "m.onnx", *options, cwd=tmp_path).stdout
     assert re.search(r"matmul\.gemm .*\[!\] .*ran in float", printed)
-    assert re.search(r"softmax\.reference .*\[!\] ran on the reference", printed)
+    assert re.search(r"asinh\.reference .*\[!\] ran on the reference", printed)
     events = json.loads((tmp_path / "t.json").read_text("utf-8"))["traceEvents"]
     (product,) = (event["args"] for event in events if event["name"] == "matmul.gemm")
     assert product["multiply_adds"] == 2 * 3 * 5

@@ -58,6 +58,9 @@ typedef struct lnx_kernels {
     void (*to_half)(uint16_t *y, const float *x, size_t count);
     lnx_binary_fn *add, *sub, *mul, *div, *min, *max, *pow;
     void (*clamp)(float *y, const float *x, size_t count, float low, float high);
+    /* clamp(x * scale + bias), where the product is rounded. A step is 1 or 0. */
+    void (*affine)(float *y, const float *x, const float *scale, size_t scale_step,
+                   const float *bias, size_t bias_step, size_t count, float low, float high);
     void (*activate)(float *y, const float *x, size_t count, const lnx_fused_activation *activation,
                      const float *slopes, size_t slope_step);
 
@@ -77,6 +80,9 @@ typedef struct lnx_kernels {
      * both signs tie, a zero in bounds stays, and else either may win. */
     void (*minmax)(float bounds[2], const float *x, size_t count);
     float (*sum)(const float *x, size_t count);
+    /* These take dense rows of LNX_MAX_LANES elements or more. extreme_of_rows keeps a NaN. */
+    void (*sum_rows)(float *y, const float *x, size_t rows, size_t length);
+    void (*extreme_of_rows)(float *y, const float *x, size_t rows, size_t length, bool least);
     /* Both take count dense rows. Those of log_softmax have at most 2^24 elements. */
     void (*softmax)(float *y, const float *x, size_t length, size_t count);
     void (*log_softmax)(float *y, const float *x, size_t length, size_t count);
@@ -104,7 +110,7 @@ typedef struct lnx_kernels {
     void (*copy_rows)(char *y, size_t y_stride, const char *x, size_t x_stride, size_t rows,
                       size_t size);
     /* y[i] = x[i * step], for elements whose size is 1 or 4. The step is from -1 to LNX_MAX_ZIPPED,
-     * and is not 1. */
+     * and is not 1. A step of 0 also takes a size of 8. */
     void (*copy_stepping)(char *y, const char *x, ptrdiff_t step, size_t count, size_t size);
     /* y[i] = x[indices[i]], for elements of any size. */
     void (*pick)(char *y, const char *x, const size_t *indices, size_t count, size_t size);

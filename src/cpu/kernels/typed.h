@@ -2,6 +2,7 @@
  * vectorizes, and keep the contract in kernels.h. A kind is one of the core operator's. */
 #pragma once
 
+#include "base/minifloat.h"
 #include "cpu/kernels/kernels.h"
 #include "ops/ops.h"
 
@@ -13,6 +14,11 @@ typedef struct lnx_columns {
     size_t rows, width;
     ptrdiff_t stride;
 } lnx_columns;
+
+typedef struct lnx_running {
+    bool multiplies;
+    bool starts; /* The totals hold nothing yet. */
+} lnx_running;
 
 /* A result may be an operand that has its type, unless it is restrict. */
 typedef struct lnx_type_kernels {
@@ -35,15 +41,16 @@ typedef struct lnx_type_kernels {
 
     /* Combines the elements of each dense row, by the binary kind add, mul, min or max. */
     void (*reduce)(int kind, void *restrict y, const void *x, size_t rows, size_t length);
-    /* Continues running sums down the columns. totals has 8 bytes for each, which start as 0. */
-    void (*cumulate)(void *restrict y, const void *x, void *restrict totals, lnx_columns columns);
+    /* Continues running sums or products down the columns. totals has 8 bytes for each. */
+    void (*cumulate)(void *restrict y, const void *x, void *restrict totals, lnx_columns columns,
+                     lnx_running running);
     /* Gives the first or last row in which each column has its wanted element, or -1. */
     void (*find)(int32_t *restrict found, const void *x, const void *wanted, lnx_columns columns,
                  bool last);
 } lnx_type_kernels;
 
 /* Sets y to x times w, or adds that to y, term by term. Strides are in elements. Each row of w must
- * be readable up to a whole number of vectors. */
+ * be readable up to a whole number of vectors. The depth is not 0. */
 typedef struct lnx_double_product {
     double *y;
     const double *x, *w;
@@ -54,17 +61,26 @@ typedef struct lnx_double_product {
 typedef struct lnx_typed_kernels {
     const lnx_type_kernels *of[LNX_UINT64 + 1];
 
-    /* size is the bytes of an element. */
-    void (*repeat)(void *restrict y, const void *x, size_t size, size_t count);
+    /* Fills dense rows of count elements, each with one element of x. Those lie stride bytes apart,
+     * and have size bytes. It may write up to a cache line beyond the last row. */
+    void (*repeat)(char *restrict y, const char *x, size_t stride, size_t rows, size_t size,
+                   size_t count);
     void (*select)(void *y, const uint8_t *condition, const void *a, const void *b, size_t size,
                    size_t count);
     /* and, or and xor, of bits or of truth values. */
     void (*logic)(int kind, uint8_t *y, const uint8_t *a, const uint8_t *b, size_t count,
                   bool of_bits);
     /* div, mod, fmod and the shifts. No divisor is 0. */
+    void (*narrow_binary)(int kind, int32_t *restrict y, const int32_t *a, const int32_t *b,
+                          size_t count);
     void (*wide_binary)(int kind, int64_t *restrict y, const int64_t *a, const int64_t *b,
                         size_t count);
     void (*fmod)(float *restrict y, const float *a, const float *b, size_t count);
+
+    /* Convert as lnx_minifloat_decode and lnx_minifloat_encode do. */
+    void (*decode)(float *restrict y, const uint32_t *x, size_t count, lnx_minifloat type);
+    void (*encode)(uint32_t *restrict y, const float *x, size_t count, lnx_minifloat type,
+                   bool saturate);
 
     /* exp, log, tanh and sigmoid. y may be x. */
     void (*double_function)(int kind, double *y, const double *x, size_t count);

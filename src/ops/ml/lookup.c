@@ -1,10 +1,9 @@
 /* Finds numbers or strings among constant keys. */
 #include "ops/ml/lookup.h"
 
-#include <math.h>
-#include <string.h>
-
+#include "base/hash.h"
 #include "ops/infer.h"
+#include "ops/tensor/order.h"
 
 enum { X, KEYS, TABLE, VALUES };
 
@@ -12,48 +11,68 @@ enum { X, KEYS, TABLE, VALUES };
  * until it is as large as a typical first-level cache. A larger one has at least two. */
 enum { SPARSE_SLOTS = 16, CACHED_SLOTS = 8192 };
 
-/* Gives equal numbers, and all NaNs, equal bits. For a string it gives a hash. */
-static uint64_t fingerprint(const lnx_tensor *x, size_t index)
+/* A table with its keys. As a local copy, it can stay in registers. */
+typedef struct dictionary {
+    int32_t *slots;
+    uint64_t mask;
+    const void *keys;
+} dictionary;
+
+static dictionary dictionary_of(const lnx_tensor *table, const lnx_tensor *keys)
 {
-    if (x->dtype == LNX_STRING) {
-        lnx_string text = ((const lnx_string *)x->data)[index];
-        return lnx_hash(text.data, text.size);
-    }
-    if (!lnx_dtype_in(x->dtype, LNX_FLOATS))
-        return lnx_get_bits(x, index);
-    double real = lnx_get_real(x, index);
-    return isnan(real) ? UINT64_MAX : real == 0 ? 0 : lnx_get_bits(x, index);
+    return (dictionary){table->data, (uint64_t)table->dims[0] - 1, keys->data};
 }
 
-static inline int64_t int64_at(const lnx_tensor *tensor, size_t index)
+/* Gives equal numbers, and all NaNs, equal bits. The functions that call it are inlined for int64
+ * and float32, where it becomes a load. */
+static inline __attribute__((always_inline)) uint64_t fingerprint(const void *data, lnx_dtype dtype,
+                                                                  size_t index)
 {
-    int64_t value;
-    memcpy(&value, (const char *)tensor->data + index * sizeof value, sizeof value);
-    return value;
+    if (dtype == LNX_INT64)
+        return lnx_top_bits(data, index, sizeof(int64_t));
+    if (dtype != LNX_FLOAT32)
+        return lnx_order_key(&(lnx_tensor){.dtype = dtype, .data = (void *)data}, index);
+    const uint64_t bits = lnx_top_bits(data, index, sizeof(float)) >> 32, size = bits & INT32_MAX;
+    return size > 0x7F800000 ? UINT64_MAX : size ? bits : 0;
 }
 
-/* Labels and the edges of n-grams are int64, which needs no fingerprint. */
-static inline int32_t *int64_slot(const lnx_tensor *table, const lnx_tensor *keys, int64_t key)
+/* A small integer, as most labels are, starts at the slot of its own number, where it meets no
+ * other. Those slots form runs, so the next ones are a step apart that the hash gives. */
+static inline __attribute__((always_inline)) int32_t *slot_of_number(dictionary d, lnx_dtype dtype,
+                                                                     uint64_t key)
 {
-    for (uint64_t probe = lnx_hash(&key, sizeof key);; probe++) {
-        int32_t *slot = (int32_t *)table->data + (probe & (uint64_t)(table->dims[0] - 1));
-        if (!*slot || int64_at(keys, (size_t)*slot - 1) == key)
+    const uint64_t hash = lnx_hash_word(key);
+    for (uint64_t probe = key <= d.mask ? key : hash;; probe += hash >> 32 | 1) {
+        int32_t *slot = d.slots + (probe & d.mask);
+        if (!*slot || fingerprint(d.keys, dtype, (size_t)*slot - 1) == key)
             return slot;
     }
+}
+
+static int32_t *slot_of_string(dictionary d, lnx_string text)
+{
+    for (uint64_t probe = lnx_hash(text.data, text.size);; probe++) {
+        int32_t *slot = d.slots + (probe & d.mask);
+        if (!*slot)
+            return slot;
+        const lnx_string key = ((const lnx_string *)d.keys)[*slot - 1];
+        if (key.size == text.size && (!key.size || memcmp(key.data, text.data, key.size) == 0))
+            return slot;
+    }
+}
+
+static inline __attribute__((always_inline)) int32_t *slot_of(dictionary d, lnx_dtype dtype,
+                                                              const void *x, size_t index)
+{
+    if (dtype == LNX_STRING)
+        return slot_of_string(d, ((const lnx_string *)x)[index]);
+    return slot_of_number(d, dtype, fingerprint(x, dtype, index));
 }
 
 int32_t *lnx_table_slot(const lnx_tensor *table, const lnx_tensor *keys, const lnx_tensor *x,
                         size_t index)
 {
-    if (x->dtype == LNX_INT64)
-        return int64_slot(table, keys, int64_at(x, index));
-    uint64_t bits = fingerprint(x, index);
-    for (uint64_t probe = x->dtype == LNX_STRING ? bits : lnx_hash(&bits, sizeof bits);; probe++) {
-        int32_t *slot = (int32_t *)table->data + (probe & (uint64_t)(table->dims[0] - 1));
-        if (!*slot || (x->dtype == LNX_STRING ? lnx_element_equal(x, index, keys, *slot - 1)
-                                              : fingerprint(keys, *slot - 1) == bits))
-            return slot;
-    }
+    return slot_of(dictionary_of(table, keys), x->dtype, x->data, index);
 }
 
 lnx_tensor lnx_new_table(lnx_builder *b, size_t count)
@@ -102,64 +121,92 @@ static lnx_status infer_lookup(const lnx_call *call)
     return LNX_OK;
 }
 
-/* The position of an element among the keys, or -1. */
-static int64_t find(const lnx_call *call, const lnx_tensor *x, size_t index)
+static inline int64_t int64_at(const lnx_tensor *tensor, size_t index)
 {
-    return *lnx_table_slot(call->in[TABLE], call->in[KEYS], x, index) - 1;
+    return tensor->dtype == LNX_INT64 ? (int64_t)lnx_top_bits(tensor->data, index, sizeof(int64_t))
+                                      : lnx_get_int(tensor, index);
 }
 
-/* Counts the n-grams that begin with the first token and take every stride-th one. */
-static lnx_status count_ngrams(const lnx_call *call, size_t first, size_t end, size_t stride,
-                               float *counts)
+/* Counts the n-grams that begin with the first token and take every stride-th one. Gives how many
+ * tokens it has read. */
+static inline size_t count_ngrams(const lnx_call *call, const dictionary *d, size_t first,
+                                  size_t end, size_t stride, float *counts)
 {
+    size_t length = 1;
     int64_t edge = -1;
-    for (size_t at = first, length = 1; at < end; at += stride, length++) {
-        LNX_TRY(lnx_count_work(call, 1));
-        int64_t key = lnx_ngram_key(edge, lnx_get_int(call->in[X], at));
-        edge = *int64_slot(call->in[TABLE], call->in[KEYS], key) - 1;
+    for (size_t at = first; at < end; at += stride, length++) {
+        const int64_t key = lnx_ngram_key(edge, int64_at(call->in[X], at));
+        edge = *slot_of_number(*d, LNX_INT64, (uint64_t)key) - 1;
         if (edge < 0)
             break;
-        int64_t column = lnx_get_int(call->in[VALUES], (size_t)edge);
+        int64_t column = int64_at(call->in[VALUES], (size_t)edge);
         if (column >= 0 && (length > 1 || stride == 1))
             counts[column]++;
     }
-    return LNX_OK;
+    return length;
 }
 
 static lnx_status evaluate_ngrams(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[X];
-    size_t length = x->rank ? (size_t)x->dims[x->rank - 1] : 1;
-    size_t widest = lnx_min((size_t)call->attrs->lookup.max_skip + 1, length);
-    for (size_t i = 0, count = lnx_tensor_count(x); length && i < count; i++) {
-        size_t row = i / length;
-        for (size_t stride = 1; stride <= widest; stride++)
-            LNX_TRY(count_ngrams(call, i, (row + 1) * length, stride,
-                                 (float *)call->out[0]->data +
-                                     row * (size_t)call->attrs->lookup.columns));
+    const dictionary d = dictionary_of(call->in[TABLE], call->in[KEYS]);
+    const size_t length = x->rank ? (size_t)x->dims[x->rank - 1] : 1, count = lnx_tensor_count(x);
+    const size_t widest = lnx_min((size_t)call->attrs->lookup.max_skip + 1, length);
+    float *counts = call->out[0]->data;
+    for (size_t row = 0; row < count; row += length, counts += call->attrs->lookup.columns)
+        for (size_t i = row; i < row + length; i++)
+            for (size_t stride = 1; stride <= widest; stride++)
+                LNX_TRY(
+                    lnx_count_work(call, count_ngrams(call, &d, i, row + length, stride, counts)));
+    return LNX_OK;
+}
+
+/* Sets the positions of count elements among the keys, or else the number of keys. */
+static inline __attribute__((always_inline)) lnx_status find_positions(const lnx_call *call,
+                                                                       lnx_dtype dtype,
+                                                                       size_t first, size_t count,
+                                                                       int64_t *restrict positions)
+{
+    const dictionary d = dictionary_of(call->in[TABLE], call->in[KEYS]);
+    const void *x = call->in[X]->data;
+    const int64_t keys = call->in[KEYS]->dims[0];
+    const bool must_find = call->attrs->lookup.must_find;
+    LNX_TRY(lnx_count_work(call, count));
+    for (size_t i = 0; i < count; i++) {
+        if (dtype == LNX_STRING)
+            LNX_TRY(lnx_count_work(call, lnx_element_work(call->in[X], first + i)));
+        const int32_t slot = *slot_of(d, dtype, x, first + i);
+        if (must_find && !slot)
+            return lnx_refuse(call, "element %zu is in no known category", first + i);
+        positions[i] = slot ? slot - 1 : keys;
     }
     return LNX_OK;
 }
 
 static lnx_status evaluate_lookup(const lnx_call *call)
 {
-    const lnx_tensor *x = call->in[X], *y = call->out[0];
-    int kind = call->attrs->kind;
-    int64_t keys = call->in[KEYS]->dims[0];
-    lnx_clear_bytes(call, y->data, lnx_tensor_bytes(y));
+    enum { BATCH = 512 }; /* A round figure, for the stack. */
+    const lnx_tensor *y = call->out[0];
+    const int kind = call->attrs->kind;
+    const lnx_dtype dtype = call->in[X]->dtype;
+    const size_t keys = (size_t)call->in[KEYS]->dims[0], all = lnx_tensor_count(call->in[X]);
+    if (kind != LNX_FIND)
+        lnx_clear_bytes(call, y->data, lnx_tensor_bytes(y));
     if (kind == LNX_FIND_NGRAMS)
         return evaluate_ngrams(call);
-    for (size_t i = 0, count = lnx_tensor_count(x); i < count; i++) {
-        LNX_TRY(lnx_count_work(call, lnx_element_work(x, i)));
-        int64_t position = find(call, x, i);
-        if (position < 0 && call->attrs->lookup.must_find)
-            return lnx_refuse(call, "element %zu is in no known category", i);
-        if (kind == LNX_FIND)
-            ((int64_t *)y->data)[i] = position < 0 ? keys : position;
-        else if (position >= 0 && kind == LNX_FIND_ONE_HOT)
-            ((float *)y->data)[i * (size_t)keys + (size_t)position] = 1;
-        else if (position >= 0)
-            lnx_copy_elements(y, (size_t)position, call->in[VALUES], i, 1);
+    for (size_t first = 0; first < all; first += BATCH) {
+        const size_t count = lnx_min(all - first, BATCH);
+        int64_t room[BATCH], *positions = kind == LNX_FIND ? (int64_t *)y->data + first : room;
+        LNX_TRY(dtype == LNX_INT64     ? find_positions(call, LNX_INT64, first, count, positions)
+                : dtype == LNX_FLOAT32 ? find_positions(call, LNX_FLOAT32, first, count, positions)
+                                       : find_positions(call, dtype, first, count, positions));
+        for (size_t i = 0; kind != LNX_FIND && i < count; i++) {
+            const size_t position = (size_t)positions[i];
+            if (position < keys && kind == LNX_FIND_ONE_HOT)
+                ((float *)y->data)[(first + i) * keys + position] = 1;
+            else if (position < keys)
+                lnx_copy_elements(y, position, call->in[VALUES], first + i, 1);
+        }
     }
     return LNX_OK;
 }

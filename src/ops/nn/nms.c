@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "ops/infer.h"
+#include "ops/tensor/order.h"
 
 enum { BOXES, SCORES, MOST, OVERLAP, MIN_SCORE };
 enum {
@@ -28,11 +29,6 @@ static lnx_status infer_nms(const lnx_call *call)
     lnx_set_type(call->out[1], LNX_INT64, &(lnx_tensor){.rank = 1, .dims = {1}});
     return LNX_OK;
 }
-
-typedef struct candidate {
-    size_t index;
-    float score;
-} candidate;
 
 typedef struct box {
     size_t index;
@@ -73,24 +69,10 @@ static bool overlaps(const box *a, const box *b, float limit)
     return shared / (area(a) + area(b) - shared) > limit;
 }
 
-/* Of equal scores, the earlier box comes first. */
-static bool precedes(candidate a, candidate b)
+/* The best candidate is the least entry. Of equal scores, the earlier box comes first. */
+static lnx_ranked candidate(size_t index, float score)
 {
-    if (__builtin_expect(a.score == b.score, 0))
-        return a.index < b.index;
-    return a.score > b.score;
-}
-
-/* Puts the candidate in the heap's empty place, or below it. */
-static void sift_down(candidate *heap, size_t count, size_t place, candidate moved)
-{
-    for (size_t child; (child = 2 * place + 1) < count; place = child) {
-        child += child + 1 < count && precedes(heap[child + 1], heap[child]);
-        if (!precedes(heap[child], moved))
-            break;
-        heap[place] = heap[child];
-    }
-    heap[place] = moved;
+    return lnx_rank_entry(~lnx_float_key(lnx_top_bits(&score, 0, sizeof score)), index);
 }
 
 /* Whether SCORE_BLOCK scores are all below the bound, as most are. The compiler vectorizes this. */
@@ -103,7 +85,7 @@ static bool are_all_below(const lnx_tensor *scores, size_t first, float bound)
 }
 
 /* Lists the boxes whose scores, from first on, pass the threshold. Returns how many there are. */
-static size_t find_candidates(const lnx_call *call, size_t first, candidate *found)
+static size_t find_candidates(const lnx_call *call, size_t first, lnx_ranked *found)
 {
     const lnx_tensor *scores = call->in[SCORES], *least = call->in[MIN_SCORE];
     const size_t boxes = (size_t)scores->dims[2];
@@ -119,7 +101,7 @@ static size_t find_candidates(const lnx_call *call, size_t first, candidate *fou
             double score =
                 is_float32 ? lnx_get_float32(scores, first + i) : lnx_get_real(scores, first + i);
             if (least ? score > threshold : !isnan(score))
-                found[count++] = (candidate){i, (float)score};
+                found[count++] = candidate(i, (float)score);
         }
     }
     return count;
@@ -128,20 +110,20 @@ static size_t find_candidates(const lnx_call *call, size_t first, candidate *fou
 /* Puts one class's selection in boxes, and sets its length. Few candidates are looked at before the
  * selection is full, so they are taken from a heap and not sorted. */
 static lnx_status select_boxes(const lnx_call *call, size_t image, size_t label, float overlap,
-                               candidate *heap, box *boxes, size_t *length)
+                               lnx_ranked *heap, box *boxes, size_t *length)
 {
     const int64_t *dims = call->in[SCORES]->dims;
     size_t count = find_candidates(call, (image * (size_t)dims[1] + label) * (size_t)dims[2], heap);
     LNX_TRY(lnx_count_work(call, (size_t)dims[2]));
     for (size_t place = count / 2; place-- && lnx_poll(call, SIFT_WORK);)
-        sift_down(heap, count, place, heap[place]);
+        lnx_sift_down(heap, count, place, heap[place]);
     size_t kept = 0;
     int64_t most = lnx_get_index(call->in[MOST], 0);
     while (count && (int64_t)kept < most && lnx_poll(call, SIFT_WORK)) {
         LNX_TRY(lnx_count_work(call, kept));
-        box best = read_box(call, image, heap[0].index);
+        box best = read_box(call, image, (size_t)heap[0]);
         count--;
-        sift_down(heap, count, 0, heap[count]);
+        lnx_sift_down(heap, count, 0, heap[count]);
         size_t earlier = 0;
         while (earlier < kept && !overlaps(&boxes[earlier], &best, overlap))
             earlier++;
@@ -158,10 +140,10 @@ static lnx_status evaluate_nms(const lnx_call *call)
     float overlap = call->in[OVERLAP] ? (float)lnx_get_real(call->in[OVERLAP], 0) : 0;
     if (!(overlap >= 0 && overlap <= 1))
         return lnx_refuse(call, "iou_threshold is %g, but must be from 0 to 1", overlap);
-    LNX_TRY(lnx_buffer_reserve(call->scratch, (size_t)dims[2] * (sizeof(candidate) + sizeof(box)),
+    LNX_TRY(lnx_buffer_reserve(call->scratch, (size_t)dims[2] * (sizeof(lnx_ranked) + sizeof(box)),
                                call->error));
-    box *boxes = (box *)call->scratch->data;
-    candidate *heap = (candidate *)(boxes + dims[2]);
+    lnx_ranked *heap = (lnx_ranked *)call->scratch->data;
+    box *boxes = (box *)(heap + dims[2]);
     int64_t(*rows)[3] = call->out[0]->data, count = 0;
     lnx_clear_bytes(call, rows, lnx_tensor_bytes(call->out[0]));
     for (int64_t image = 0; dims[2] && image < dims[0]; image++) {

@@ -1,8 +1,9 @@
 /* Softmax, and layer and RMS normalization. */
+#include "ops/nn/normalize.h"
+
 #include <math.h>
 
 #include "base/elementary.h"
-#include "ops/infer.h"
 
 static lnx_status infer_along_axis(const lnx_call *call)
 {
@@ -60,6 +61,20 @@ static lnx_status infer_norm(const lnx_call *call)
         LNX_TRY(lnx_check_fits(call, call->in[i], call->in[0], i == 1 ? "the scale" : "the bias"));
     }
     return infer_along_axis(call);
+}
+
+bool lnx_norm_has_row_parameters(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[0];
+    const int axes = x->rank - lnx_call_axis(call);
+    const int64_t length = lnx_dims_product(x, x->rank - axes, x->rank);
+    for (size_t i = 1; i < call->input_count; i++) {
+        const lnx_tensor *p = call->in[i];
+        if (p && (lnx_dims_product(p, 0, p->rank) != length ||
+                  lnx_dims_product(p, p->rank < axes ? 0 : p->rank - axes, p->rank) != length))
+            return false;
+    }
+    return true;
 }
 
 typedef struct moments {

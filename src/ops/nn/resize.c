@@ -229,6 +229,15 @@ size_t lnx_set_tap_weights(const lnx_call *call, const lnx_resize_axis *s, doubl
                            double *weights, size_t *first)
 {
     const lnx_attrs *attrs = call->attrs;
+    /* A long signal has as many filters as results, so the plainest one takes a short way. */
+    if (attrs->kind == LNX_RESIZE_LINEAR && !attrs->resize.antialias && at >= 1 &&
+        at < (double)(s->in - 1)) {
+        const int64_t below = (int64_t)at;
+        weights[below + 1] = at - (double)below;
+        weights[below] = 1 - (at - (double)below);
+        *first = (size_t)below;
+        return *first + 1 + (at > (double)below);
+    }
     double filter_scale = filter_scale_of(attrs, s), support = lnx_filter_support(attrs, s),
            total = 0;
     int64_t low = (int64_t)lnx_floor(at - support) + 1, high = (int64_t)lnx_ceil(at + support) - 1;

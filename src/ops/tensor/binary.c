@@ -1,4 +1,6 @@
 /* The elementwise operators of several operands: binary, compare and select. */
+#include "ops/tensor/binary.h"
+
 #include <math.h>
 
 #include "base/elementary.h"
@@ -44,17 +46,6 @@ static double combine_reals(int kind, double a, double b)
     }
 }
 
-static uint64_t power(int64_t base, int64_t exponent)
-{
-    if (exponent < 0 && base != 1 && base != -1)
-        return 0;
-    uint64_t result = 1, square = (uint64_t)base;
-    for (uint64_t bits = (uint64_t)exponent; bits; bits >>= 1, square *= square)
-        if (bits & 1)
-            result *= square;
-    return result;
-}
-
 static uint64_t signed_remainder(int kind, int64_t a, int64_t b)
 {
     int64_t rest = b == -1 ? 0 : a % b;
@@ -92,7 +83,7 @@ static uint64_t combine_ints(int kind, int64_t a, int64_t b, bool is_unsigned)
     case LNX_XOR:
         return x ^ y;
     default:
-        return power(a, b);
+        return lnx_integer_power(a, b);
     }
 }
 

@@ -67,21 +67,24 @@ static inline __attribute__((always_inline)) lnx_status apply_index(const indexe
     return LNX_OK;
 }
 
-/* Does the same for a row of int64 indices, whose starts are step apart, as long as they are in
- * range and not negative. Returns how many were. */
-static size_t apply_plain_indices(const indexed_axis *along, size_t position, size_t count,
-                                  size_t start, size_t step, size_t *offsets)
+/* Does the same for a row of indices, whose starts are step apart. Most are int64 and not negative,
+ * which the first loop takes. */
+static lnx_status apply_indices(const indexed_axis *along, size_t position, size_t count,
+                                size_t start, size_t step, size_t *offsets, lnx_error *error)
 {
-    const char *data = along->data + position * sizeof(uint64_t);
+    const char *data = along->data;
     const uint64_t size = (uint64_t)along->size, stride = (uint64_t)along->stride;
-    for (size_t i = 0; i < count; i++, start += step) {
+    size_t i = 0;
+    for (const size_t end = along->dtype == LNX_INT64 ? count : 0; i < end; i++, start += step) {
         uint64_t index;
-        memcpy(&index, data + i * sizeof index, sizeof index);
+        memcpy(&index, data + (position + i) * sizeof index, sizeof index);
         if (index >= size)
-            return i;
+            break;
         offsets[i] = start + (size_t)(index * stride);
     }
-    return count;
+    for (const indexed_axis copy = *along; i < count; i++, start += step)
+        LNX_TRY(apply_index(&copy, position + i, start, &offsets[i], error));
+    return LNX_OK;
 }
 
 static lnx_status find_slices(const lnx_gather_offsets *gather, size_t first, size_t count,
@@ -91,14 +94,13 @@ static lnx_status find_slices(const lnx_gather_offsets *gather, size_t first, si
     const indexed_axis along = indexed_axis_of(gather, axis);
     size_t indices = lnx_tensor_count(gather->call->in[1]);
     size_t block = (size_t)gather->call->in[0]->dims[axis] * gather->run;
-    for (size_t i = 0, start = first / indices * block, position = first % indices; i < count;
-         i++) {
-        LNX_TRY(apply_index(&along, position, start, &offsets[i], error));
-        if (++position == indices) {
-            position = 0;
-            start += block;
-        }
+    size_t i = 0, start = first / indices * block, position = first % indices;
+    for (size_t run; i < lnx_min(count, indices); i += run, position = 0, start += block) {
+        run = lnx_min(count - i, indices - position);
+        LNX_TRY(apply_indices(&along, position, run, start, 0, offsets + i, error));
     }
+    for (; i < count; i++) /* The indices repeat in each block. */
+        offsets[i] = offsets[i - indices] + block;
     return LNX_OK;
 }
 
@@ -119,29 +121,28 @@ static lnx_status find_tuples(const lnx_gather_offsets *gather, size_t first, si
     return LNX_OK;
 }
 
+void lnx_start_elements(lnx_iterator *iter, const lnx_gather_offsets *gather)
+{
+    int64_t strides[LNX_MAX_RANK];
+    memcpy(strides, gather->strides, sizeof strides);
+    strides[lnx_call_axis(gather->call)] = 0;
+    lnx_iter_init(iter, gather->call->in[1]);
+    lnx_iter_add(iter, 0, strides);
+    lnx_iter_start(iter);
+}
+
 static lnx_status find_elements(const lnx_gather_offsets *gather, size_t first, size_t count,
                                 size_t *offsets, lnx_error *error)
 {
-    int axis = lnx_call_axis(gather->call);
-    int64_t strides[LNX_MAX_RANK];
-    memcpy(strides, gather->strides, sizeof strides);
-    strides[axis] = 0;
-    const indexed_axis along = indexed_axis_of(gather, axis);
+    const indexed_axis along = indexed_axis_of(gather, lnx_call_axis(gather->call));
     lnx_iterator iter;
-    lnx_iter_init(&iter, gather->call->in[1]);
-    lnx_iter_add(&iter, 0, strides);
-    lnx_iter_start(&iter);
+    lnx_start_elements(&iter, gather);
     lnx_iter_seek(&iter, (int64_t)first / iter.length, iter.rows_left);
     int64_t column = (int64_t)first % iter.length;
     for (size_t done = 0, run; done < count; done += run, column = 0, lnx_iter_next(&iter)) {
         run = lnx_min(count - done, (size_t)(iter.length - column));
         size_t start = lnx_iter_at(&iter, 1, column), step = (size_t)iter.step[1];
-        size_t i = along.dtype == LNX_INT64
-                       ? apply_plain_indices(&along, first + done, run, start, step, offsets + done)
-                       : 0;
-        for (; i < run; i++)
-            LNX_TRY(
-                apply_index(&along, first + done + i, start + i * step, &offsets[done + i], error));
+        LNX_TRY(apply_indices(&along, first + done, run, start, step, offsets + done, error));
     }
     return LNX_OK;
 }

@@ -1,61 +1,69 @@
 /* Random numbers. The generator is MT19937, drawn from as NumPy's RandomState does, so that a
  * seed's first draw gives the numbers of ONNX's reference implementation. */
+#include "ops/tensor/random.h"
+
 #include <errno.h>
 #include <math.h>
 #include <string.h>
 
 #include "base/elementary.h"
-#include "ops/infer.h"
 #include "os/system.h"
 
-enum { WORDS = 624, MIDDLE = 397 };
+/* Numbers are made a batch at a time, from the whole state, so that their steps overlap. */
+enum { WORDS = 624, MIDDLE = 397, BATCH = WORDS / 2 };
 
-typedef struct twister {
-    uint32_t words[WORDS];
-    size_t next;
-} twister;
-
-static void seed_twister(twister *t, uint64_t seed)
+static void seed_twister(uint32_t words[WORDS], uint64_t seed)
 {
-    t->next = 0;
-    t->words[0] = (uint32_t)seed;
+    words[0] = (uint32_t)seed;
     for (uint32_t i = 1; i < WORDS; i++)
-        t->words[i] =
-            1812433253 * (t->words[i - 1] ^ t->words[i - 1] >> 30) + i + (uint32_t)(seed >> 32);
+        words[i] = 1812433253 * (words[i - 1] ^ words[i - 1] >> 30) + i + (uint32_t)(seed >> 32);
 }
 
-static uint32_t draw_word(twister *t)
+/* Draws doubles from 0 up to 1, with 53 random bits. The new state grows after the old one. */
+static size_t draw_uniform(uint32_t words[restrict 2 * WORDS], double numbers[restrict BATCH])
 {
-    size_t i = t->next;
-    t->next = (i + 1) % WORDS;
-    uint32_t joined = (t->words[i] & 0x80000000) | (t->words[t->next] & 0x7FFFFFFF);
-    uint32_t y = t->words[(i + MIDDLE) % WORDS] ^ joined >> 1 ^ (joined & 1) * 0x9908B0DF;
-    t->words[i] = y;
-    y ^= y >> 11;
-    y ^= y << 7 & 0x9D2C5680;
-    y ^= y << 15 & 0xEFC60000;
-    return y ^ y >> 18;
+    uint32_t tempered[WORDS];
+    for (size_t i = 0; i < WORDS; i++) {
+        uint32_t joined = (words[i] & 0x80000000) | (words[i + 1] & 0x7FFFFFFF);
+        uint32_t y = words[i + MIDDLE] ^ joined >> 1 ^ (-(joined & 1) & 0x9908B0DF);
+        words[i + WORDS] = y;
+        y ^= y >> 11;
+        y ^= y << 7 & 0x9D2C5680;
+        y ^= y << 15 & 0xEFC60000;
+        tempered[i] = y ^ y >> 18;
+    }
+    memcpy(words, words + WORDS, WORDS * sizeof *words);
+    for (size_t i = 0; i < BATCH; i++)
+        numbers[i] =
+            ((int32_t)(tempered[2 * i] >> 5) * 0x1p26 + (int32_t)(tempered[2 * i + 1] >> 6)) *
+            0x1p-53;
+    return BATCH;
 }
 
-/* Draws a double from 0 up to 1, with 53 random bits. */
-static double draw_uniform(twister *t)
+/* Draws pairs of normal numbers by Marsaglia's polar method, and gives the count of numbers. */
+static size_t draw_normal(uint32_t words[restrict 2 * WORDS], double numbers[restrict BATCH],
+                          lnx_double_function *kernel)
 {
-    double high = draw_word(t) >> 5;
-    return (high * 0x1p26 + (draw_word(t) >> 6)) * 0x1p-53;
-}
-
-/* Draws two normal numbers by Marsaglia's polar method. */
-static void draw_normal_pair(twister *t, double pair[2])
-{
-    double x, y, square;
-    do {
-        x = 2 * draw_uniform(t) - 1;
-        y = 2 * draw_uniform(t) - 1;
-        square = x * x + y * y;
-    } while (square >= 1 || square == 0);
-    double factor = sqrt(-2 * lnx_log(square) / square);
-    pair[0] = factor * y;
-    pair[1] = factor * x;
+    double squares[BATCH / 2] = {0}, logarithms[BATCH / 2];
+    size_t pairs = 0;
+    draw_uniform(words, numbers);
+    for (size_t i = 0; i < BATCH; i += 2) {
+        const double x = 2 * numbers[i] - 1, y = 2 * numbers[i + 1] - 1, square = x * x + y * y;
+        numbers[2 * pairs] = y;
+        numbers[2 * pairs + 1] = x;
+        squares[pairs] = square;
+        pairs += (square < 1) & (square > 0);
+    }
+    if (kernel)
+        kernel(LNX_LOG, logarithms, squares, pairs);
+    for (size_t i = 0; !kernel && i < pairs; i++)
+        logarithms[i] = lnx_log(squares[i]);
+    for (size_t i = 0; i < pairs; i++) {
+        const double factor = sqrt(-2 * logarithms[i] / squares[i]);
+        numbers[2 * i] *= factor;
+        numbers[2 * i + 1] *= factor;
+    }
+    return 2 * pairs;
 }
 
 static lnx_status infer_random(const lnx_call *call)
@@ -77,26 +85,40 @@ static lnx_status infer_random(const lnx_call *call)
     return LNX_OK;
 }
 
-static lnx_status evaluate_random(const lnx_call *call)
+lnx_status lnx_draw_numbers(const lnx_call *call, lnx_double_function *kernel)
 {
     uint64_t seed;
     if (call->in[1])
         seed = (uint64_t)lnx_get_int(call->in[1], 0) + ((uint64_t)call->draw << 32);
     else if (!lnx_get_entropy(&seed, sizeof seed))
         return lnx_fail(call->error, LNX_UNSUPPORTED, "cannot get a seed: %s", strerror(errno));
-    twister t;
-    seed_twister(&t, seed);
+    uint32_t words[2 * WORDS];
+    seed_twister(words, seed);
+    const lnx_tensor *y = call->out[0];
     bool is_normal = call->attrs->kind == LNX_NORMAL;
-    double offset = is_normal ? call->attrs->random.mean : call->attrs->random.low, pair[2];
+    double offset = is_normal ? call->attrs->random.mean : call->attrs->random.low, numbers[BATCH];
     double spread = is_normal ? call->attrs->random.deviation : call->attrs->random.high - offset;
-    for (size_t i = 0, count = lnx_tensor_count(call->out[0]); i < count && lnx_poll(call, 1);
-         i++) {
-        if (is_normal && i % 2 == 0)
-            draw_normal_pair(&t, pair);
-        lnx_set_real(call->out[0], i,
-                     offset + spread * (is_normal ? pair[i % 2] : draw_uniform(&t)));
+    for (size_t done = 0, count, all = lnx_tensor_count(y); done < all && lnx_poll(call, BATCH);
+         done += count) {
+        count =
+            lnx_min(is_normal ? draw_normal(words, numbers, kernel) : draw_uniform(words, numbers),
+                    all - done);
+        if (y->dtype == LNX_FLOAT32)
+            for (size_t i = 0; i < count; i++)
+                ((float *)y->data)[done + i] = (float)(offset + spread * numbers[i]);
+        else if (y->dtype == LNX_FLOAT64)
+            for (size_t i = 0; i < count; i++)
+                ((double *)y->data)[done + i] = offset + spread * numbers[i];
+        else
+            for (size_t i = 0; i < count; i++)
+                lnx_set_real(y, done + i, offset + spread * numbers[i]);
     }
     return LNX_OK;
+}
+
+static lnx_status evaluate_random(const lnx_call *call)
+{
+    return lnx_draw_numbers(call, NULL);
 }
 
 /* (shape, [seed]): uniform between low and high, or normal with the mean and the deviation. With a

@@ -1,5 +1,6 @@
 /* nonzero and unique, whose shapes follow from their operand's elements. */
 #include "ops/infer.h"
+#include "ops/tensor/order.h"
 #include "ops/tensor/sort.h"
 
 /* The most elements that are looked at while compiling: round figures that keep it quick. */
@@ -114,15 +115,17 @@ const lnx_op lnx_op_nonzero =
 typedef struct slices {
     const lnx_call *call;
     const lnx_tensor *x;
+    lnx_key_reader keys;
     lnx_span span;
     size_t *order;       /* The slices' indices, sorted stably. */
     size_t *first_equal; /* For each slice, the first one that equals it. */
 } slices;
 
-static int compare_elements(const lnx_tensor *x, size_t i, size_t j)
+static int compare_elements(const slices *s, size_t i, size_t j)
 {
+    const lnx_tensor *x = s->x;
     if (x->dtype != LNX_STRING) {
-        uint64_t a = lnx_order_key(x, i), b = lnx_order_key(x, j);
+        uint64_t a = lnx_key_at(&s->keys, i), b = lnx_key_at(&s->keys, j);
         return (a > b) - (a < b);
     }
     lnx_string a = ((const lnx_string *)x->data)[i], b = ((const lnx_string *)x->data)[j];
@@ -138,7 +141,7 @@ static int compare_slices(const slices *s, size_t a, size_t b)
         for (size_t i = 0, row = outer * s->span.length; !order && i < s->span.inner; i++) {
             size_t left = (row + a) * s->span.inner + i, right = (row + b) * s->span.inner + i;
             bool goes_on = lnx_poll(s->call, lnx_element_work(s->x, left));
-            order = goes_on ? compare_elements(s->x, left, right) : 1;
+            order = goes_on ? compare_elements(s, left, right) : 1;
         }
     }
     return order;
@@ -149,28 +152,12 @@ static bool slice_precedes(const void *left, const void *right, const void *s)
     return compare_slices(s, *(const size_t *)left, *(const size_t *)right) < 0;
 }
 
-/* A number that sorts as the element does. The types of labels and tokens take a short way. */
-static uint64_t key_of(const lnx_tensor *x, size_t index)
-{
-    int64_t wide;
-    int32_t narrow;
-    if (x->dtype == LNX_INT64) {
-        memcpy(&wide, (const char *)x->data + index * sizeof wide, sizeof wide);
-    } else if (x->dtype == LNX_INT32) {
-        memcpy(&narrow, (const char *)x->data + index * sizeof narrow, sizeof narrow);
-        wide = narrow;
-    } else {
-        return lnx_order_key(x, index);
-    }
-    return (uint64_t)wide - (uint64_t)INT64_MIN;
-}
-
 /* Groups slices that are one number each. There is room for twice as many items. */
 static void group_numbers(const slices *s, lnx_keyed *items)
 {
     const size_t count = s->span.length;
     for (size_t i = 0; i < count && lnx_poll(s->call, 1); i++)
-        items[i] = (lnx_keyed){key_of(s->x, i), i};
+        items[i] = (lnx_keyed){lnx_key_at(&s->keys, i), i};
     if (!lnx_poll(s->call, 1))
         return;
     items = lnx_sort_keys(s->call, items, items + count, count);
@@ -186,7 +173,10 @@ static void group_numbers(const slices *s, lnx_keyed *items)
 static lnx_status group_slices(const lnx_call *call, lnx_buffer *memory, slices *s)
 {
     int axis = lnx_call_axis(call);
-    *s = (slices){.call = call, .x = call->in[0], .span = lnx_span_of(call->in[0], axis, axis + 1)};
+    *s = (slices){.call = call,
+                  .x = call->in[0],
+                  .keys = lnx_keys_of(call->in[0]),
+                  .span = lnx_span_of(call->in[0], axis, axis + 1)};
     size_t count = s->span.length;
     LNX_TRY(lnx_count_work(call, count * SORTING_WORK));
     const bool has_keys = s->x->dtype != LNX_STRING && s->span.outer * s->span.inner == 1;

@@ -1,5 +1,7 @@
 #include "ops/tensor/topk.h"
 
+enum { FEW = 8, SHORT_LINE = 128 }; /* Round figures, which change no result. */
+
 static lnx_status infer_topk(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[0];
@@ -19,49 +21,41 @@ static lnx_status infer_topk(const lnx_call *call)
     return LNX_OK;
 }
 
-static bool is_worse(lnx_ranked a, lnx_ranked b)
-{
-    return a.key != b.key ? a.key < b.key : a.visit > b.visit;
-}
-
-/* Fills a hole in a heap that has its worst entry on top. */
-static void sift_down(lnx_ranked *heap, size_t size, size_t hole, lnx_ranked entry)
-{
-    for (size_t child; (child = 2 * hole + 1) < size; hole = child) {
-        child += child + 1 < size && is_worse(heap[child + 1], heap[child]);
-        if (!is_worse(heap[child], entry))
-            break;
-        heap[hole] = heap[child];
-    }
-    heap[hole] = entry;
-}
-
 /* The elements along the axis, in the order in which they are visited. */
 typedef struct line {
-    const lnx_tensor *x;
+    lnx_key_reader keys;
     size_t start, step, length; /* The step wraps around to go backward. */
     bool smallest;
     lnx_cancel_token *cancel;
 } line;
 
-static lnx_ranked entry_at(const line *l, size_t visit)
+/* A greater entry is better, and an earlier visit wins a tie. */
+static inline __attribute__((always_inline)) lnx_ranked entry_at(const line *l, size_t visit)
 {
-    uint64_t key = lnx_order_key(l->x, l->start + visit * l->step);
-    return (lnx_ranked){l->smallest ? ~key : key, visit};
+    return lnx_rank_entry(lnx_key_at(&l->keys, l->start + visit * l->step) ^ -(uint64_t)l->smallest,
+                          ~visit);
+}
+
+static size_t visit_of(lnx_ranked entry)
+{
+    return ~(size_t)entry;
 }
 
 static float score_at(const line *l, size_t visit)
 {
-    float value = lnx_get_float32(l->x, l->start + visit * l->step);
+    float value = lnx_get_float32(l->keys.x, l->start + visit * l->step);
     return l->smallest ? -value : value;
 }
 
 /* The next visit that may beat the worst. Most float32 elements are passed over without a key. */
 static size_t next_candidate(const line *l, size_t visit, size_t end, lnx_ranked worst)
 {
-    if (l->x->dtype == LNX_FLOAT32)
-        for (float threshold = score_at(l, worst.visit);
+    if (l->keys.x->dtype == LNX_FLOAT32)
+        for (float threshold = score_at(l, visit_of(worst));
              visit < end && score_at(l, visit) <= threshold;)
+            visit++;
+    if (l->keys.size == sizeof(uint16_t)) /* The size is known here, which makes keys cheap. */
+        for (const line copy = *l; visit < end && entry_at(&copy, visit) >> 64 <= worst >> 64;)
             visit++;
     return visit;
 }
@@ -71,8 +65,8 @@ static void offer_elements(const line *l, lnx_ranked *heap, size_t k, size_t fir
 {
     for (size_t i = first; (i = next_candidate(l, i, end, heap[0])) < end; i++) {
         lnx_ranked entry = entry_at(l, i);
-        if (is_worse(heap[0], entry))
-            sift_down(heap, k, 0, entry);
+        if (heap[0] < entry)
+            lnx_sift_down(heap, k, 0, entry);
     }
 }
 
@@ -82,7 +76,7 @@ static bool select_best(const line *l, lnx_ranked *heap, size_t k)
     for (size_t i = k; i-- > 0;) {
         if (!lnx_cancel_poll_at(l->cancel, i))
             return false;
-        sift_down(heap, k, i, entry_at(l, i));
+        lnx_sift_down(heap, k, i, entry_at(l, i));
     }
     for (size_t first = k; first < l->length; first += LNX_POLL_INTERVAL) {
         if (first > k && lnx_is_cancelled(l->cancel))
@@ -93,10 +87,27 @@ static bool select_best(const line *l, lnx_ranked *heap, size_t k)
         if (!lnx_cancel_poll_at(l->cancel, size))
             return false;
         lnx_ranked worst = heap[0];
-        sift_down(heap, size, 0, heap[size]);
+        lnx_sift_down(heap, size, 0, heap[size]);
         heap[size] = worst;
     }
     return true;
+}
+
+/* Does the same for a few of a short line, whose comparisons no CPU could predict. The entries of
+ * elements of up to 32 bits fit in a word, and each one sinks through the best without a branch. */
+static void select_few(const line *l, lnx_ranked *heap, size_t k)
+{
+    uint64_t best[FEW] = {0};
+    for (size_t visit = 0; visit < l->length; visit++) {
+        uint64_t entry = (uint64_t)(entry_at(l, visit) >> 96) << 32 | (uint32_t)~visit;
+        for (size_t j = 0; j < k; j++) {
+            const uint64_t held = best[j];
+            best[j] = held > entry ? held : entry;
+            entry = held > entry ? entry : held;
+        }
+    }
+    for (size_t j = 0; j < k; j++)
+        heap[j] = ~(size_t)(uint32_t)~best[j];
 }
 
 void lnx_rank_lines(const lnx_call *call, size_t first, size_t end, lnx_ranked *heap)
@@ -104,22 +115,30 @@ void lnx_rank_lines(const lnx_call *call, size_t first, size_t end, lnx_ranked *
     int axis = lnx_call_axis(call);
     lnx_span span = lnx_span_of(call->in[0], axis, axis + 1);
     size_t k = (size_t)call->out[0]->dims[axis];
+    const lnx_key_reader keys = lnx_keys_of(call->in[0]);
     bool backward = call->attrs->topk.last_of_equals;
     for (size_t i = first; i < end; i++) {
-        size_t outer = i / span.inner, column = i % span.inner;
+        size_t outer = span.inner > 1 ? i / span.inner : i, column = i - outer * span.inner;
         size_t origin = outer * span.length * span.inner + column;
-        line l = {call->in[0],
+        line l = {keys,
                   origin + (backward ? span.length - 1 : 0) * span.inner,
                   backward ? 0 - span.inner : span.inner,
                   span.length,
                   call->attrs->topk.smallest,
                   call->cancel};
-        if (!select_best(&l, heap, k))
+        if (k <= FEW && span.length <= SHORT_LINE && keys.size && keys.size <= sizeof(uint32_t))
+            select_few(&l, heap, k);
+        else if (!select_best(&l, heap, k))
             return;
         for (size_t j = 0; j < k && lnx_cancel_poll_at(call->cancel, j); j++) {
-            size_t index = backward ? span.length - 1 - heap[j].visit : heap[j].visit;
+            size_t index = backward ? span.length - 1 - visit_of(heap[j]) : visit_of(heap[j]);
             size_t to = (outer * k + j) * span.inner + column;
-            lnx_copy_elements(call->out[0], to, call->in[0], origin + index * span.inner, 1);
+            size_t from = origin + index * span.inner;
+            if (keys.size == sizeof(float))
+                memcpy((float *)call->out[0]->data + to,
+                       (const char *)keys.x->data + from * sizeof(float), sizeof(float));
+            else
+                lnx_copy_elements(call->out[0], to, keys.x, from, 1);
             ((int64_t *)call->out[1]->data)[to] = (int64_t)index;
         }
     }

@@ -11,9 +11,21 @@ typedef struct state_set {
     size_t count;
 } state_set;
 
+/* Small sets are cached with the sets that follow them, which makes a part of the DFA. These are
+ * round figures. */
+enum { CACHED_SETS = 128, SMALL_SET = 14 };
+
+typedef struct cached_set {
+    uint32_t count, states[SMALL_SET]; /* The states before their epsilon closure. */
+    int16_t before;            /* The last letter, or another that assertions take for it. */
+    bool knows_end, accepts;   /* The second holds if the text ends here. */
+    uint8_t next[LNX_LETTERS]; /* The set that each letter leads to, or 0 if that is unknown. */
+} cached_set;
+
 size_t lnx_automaton_bytes(size_t state_count)
 {
-    return (state_count + 1) * (sizeof(lnx_state) + sizeof(uint32_t) + sizeof(bool));
+    return CACHED_SETS * sizeof(cached_set) +
+           (state_count + 1) * (sizeof(lnx_state) + sizeof(uint32_t) + sizeof(bool));
 }
 
 uint8_t lnx_letter_for(const lnx_automaton *automaton, uint32_t character)
@@ -85,23 +97,98 @@ static void take_letter(const lnx_automaton *automaton, state_set *f, int letter
     }
 }
 
-lnx_status lnx_automaton_match(const lnx_automaton *automaton, lnx_string text,
-                               lnx_cancel_token *cancel, bool *matches, lnx_error *error)
+/* Gives the set's place in the cache, or 0 if it is too large or the cache is full. The first place
+ * is the start, to which no letter leads. */
+static size_t find_or_add(lnx_automaton *automaton, cached_set *cache, const state_set *f,
+                          int before)
 {
-    size_t room = automaton->state_count + 1;
-    state_set f = {.states = (uint32_t *)(automaton->states + room)};
-    f.has = memset(f.states + room, 0, room * sizeof *f.has);
-    LNX_TRY(lnx_cancel_count_work(cancel, room, error));
-    add_state(&f, 0);
-    int before = NO_LETTER;
-    while (text.size && f.count) {
-        int letter = lnx_letter_for(automaton, lnx_take_character(&text));
-        epsilon_closure(automaton, &f, before, letter);
-        LNX_TRY(lnx_cancel_count_work(cancel, f.count, error));
-        take_letter(automaton, &f, letter);
+    const size_t bytes = f->count * sizeof *f->states;
+    if (before != NO_LETTER && before != '\n')
+        before = is_in_word(before) ? '_' : ' ';
+    for (size_t i = 0; f->count <= SMALL_SET && i < CACHED_SETS; i++) {
+        if (i == automaton->cached_sets) {
+            cache[automaton->cached_sets++] =
+                (cached_set){.count = (uint32_t)f->count, .before = (int16_t)before};
+            memcpy(cache[i].states, f->states, bytes);
+        }
+        if (cache[i].count == f->count && cache[i].before == before &&
+            memcmp(cache[i].states, f->states, bytes) == 0)
+            return i;
+    }
+    return 0;
+}
+
+static void clear(state_set *f)
+{
+    while (f->count)
+        f->has[f->states[--f->count]] = false;
+}
+
+static int next_letter(const lnx_automaton *automaton, lnx_string *text)
+{
+    if ((uint8_t)*text->data >= LNX_ASCII)
+        return lnx_letter_for(automaton, lnx_take_character(text));
+    text->size--;
+    return *text->data++;
+}
+
+static void restore(state_set *f, const cached_set *set)
+{
+    for (size_t i = 0; i < set->count; i++)
+        add_state(f, set->states[i]);
+}
+
+/* Takes the rest of the text without the cache, and leaves the set empty. */
+static lnx_status finish(const lnx_automaton *automaton, state_set *f, int before, lnx_string text,
+                         lnx_cancel_token *cancel, bool *matches, lnx_error *error)
+{
+    while (text.size && f->count) {
+        int letter = next_letter(automaton, &text);
+        epsilon_closure(automaton, f, before, letter);
+        LNX_TRY(lnx_cancel_count_work(cancel, f->count, error));
+        take_letter(automaton, f, letter);
         before = letter;
     }
-    epsilon_closure(automaton, &f, before, NO_LETTER);
-    *matches = f.has[automaton->state_count];
-    return LNX_OK;
+    epsilon_closure(automaton, f, before, NO_LETTER);
+    *matches = f->has[automaton->state_count];
+    const size_t work = f->count;
+    clear(f);
+    return lnx_cancel_count_work(cancel, work, error);
+}
+
+lnx_status lnx_automaton_match(lnx_automaton *automaton, lnx_string text, lnx_cancel_token *cancel,
+                               bool *matches, lnx_error *error)
+{
+    size_t room = automaton->state_count + 1;
+    cached_set *cache = (cached_set *)(automaton->states + room), *set = cache;
+    state_set f = {.states = (uint32_t *)(cache + CACHED_SETS)};
+    f.has = (bool *)(f.states + room);
+    if (!automaton->cached_sets) {
+        memset(f.has, 0, room * sizeof *f.has);
+        add_state(&f, 0);
+        find_or_add(automaton, cache, &f, NO_LETTER);
+        clear(&f);
+    }
+    while (text.size && set->count) {
+        const int letter = next_letter(automaton, &text);
+        LNX_TRY(lnx_cancel_count_work(cancel, 1, error));
+        if (!set->next[letter]) {
+            restore(&f, set);
+            epsilon_closure(automaton, &f, set->before, letter);
+            LNX_TRY(lnx_cancel_count_work(cancel, f.count + CACHED_SETS, error));
+            take_letter(automaton, &f, letter);
+            set->next[letter] = (uint8_t)find_or_add(automaton, cache, &f, letter);
+            if (!set->next[letter])
+                return finish(automaton, &f, letter, text, cancel, matches, error);
+            clear(&f);
+        }
+        set = cache + set->next[letter];
+    }
+    if (!set->knows_end) {
+        restore(&f, set);
+        LNX_TRY(finish(automaton, &f, set->before, (lnx_string){0}, cancel, &set->accepts, error));
+        set->knows_end = true;
+    }
+    *matches = set->accepts;
+    return lnx_cancel_count_work(cancel, 1, error);
 }

@@ -35,12 +35,13 @@ typedef struct lnx_automaton {
     size_t state_count;
     uint32_t range_starts[LNX_LETTERS - LNX_ASCII];
     size_t range_count;
+    size_t cached_sets; /* The sets of states that earlier matches have met. It starts as 0. */
 } lnx_automaton;
 
 size_t lnx_automaton_bytes(size_t state_count);
 
 uint8_t lnx_letter_for(const lnx_automaton *automaton, uint32_t character);
 
-/* Whether the whole text matches. */
-lnx_status lnx_automaton_match(const lnx_automaton *automaton, lnx_string text,
-                               lnx_cancel_token *cancel, bool *matches, lnx_error *error);
+/* Whether the whole text matches. After a failure, the automaton must be compiled again. */
+lnx_status lnx_automaton_match(lnx_automaton *automaton, lnx_string text, lnx_cancel_token *cancel,
+                               bool *matches, lnx_error *error);

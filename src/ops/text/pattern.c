@@ -414,5 +414,6 @@ lnx_status lnx_pattern_compile(lnx_string source, lnx_buffer *memory, lnx_cancel
     }
     LNX_TRY(lnx_buffer_reserve(memory, lnx_automaton_bytes(automaton->state_count), error));
     automaton->states = (lnx_state *)memory->data;
+    automaton->cached_sets = 0;
     return parse(&t, source, error);
 }

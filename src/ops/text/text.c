@@ -102,17 +102,18 @@ static lnx_status split(const lnx_call *call)
                call->attrs->text.max_cuts < 0 ? SIZE_MAX : (size_t)call->attrs->text.max_cuts,
            width = 0;
     LNX_TRY(allocate(call, 1, LNX_INT64, x));
-    for (size_t i = 0; i < lnx_tensor_count(x); i++) {
+    for (size_t i = 0, all = lnx_tensor_count(x); i < all; i++) {
         LNX_TRY(lnx_count_work(call, lnx_element_work(x, i)));
         size_t count = split_one(strings_of(x)[i], delimiter, max_cuts, NULL);
-        lnx_set_int(call->out[1], i, (int64_t)count);
+        ((int64_t *)call->out[1]->data)[i] = (int64_t)count;
         width = lnx_max(width, count);
     }
     lnx_tensor shape = *x;
     shape.dims[shape.rank++] = (int64_t)width;
     LNX_TRY(allocate(call, 0, LNX_STRING, &shape));
     lnx_string *pieces = call->out[0]->data;
-    for (size_t i = 0; i < lnx_tensor_count(x) && lnx_poll(call, lnx_element_work(x, i)); i++)
+    for (size_t i = 0, all = lnx_tensor_count(x); i < all && lnx_poll(call, lnx_element_work(x, i));
+         i++)
         split_one(strings_of(x)[i], delimiter, max_cuts, pieces + i * width);
     return LNX_OK;
 }
@@ -126,7 +127,7 @@ static lnx_status keep(const lnx_call *call)
     shape.dims[x->rank - 1]++; /* With nothing to keep, it gives one empty string. */
     LNX_TRY(allocate(call, 0, LNX_STRING, &shape));
     size_t kept = 0;
-    for (size_t i = 0; i < lnx_tensor_count(x) && lnx_poll(call, 1); i++)
+    for (size_t i = 0, all = lnx_tensor_count(x); i < all && lnx_poll(call, 1); i++)
         if (lnx_get_bits(wanted, lnx_is_single(wanted) ? 0 : i))
             lnx_copy_elements(call->out[0], kept++, x, i, 1);
     call->out[0]->dims[x->rank - 1] = (int64_t)lnx_max(kept, 1);
@@ -141,7 +142,7 @@ static lnx_status match(const lnx_call *call)
     LNX_TRY(lnx_pattern_compile(strings_of(call->in[1])[0], call->scratch, call->cancel, &automaton,
                                 call->error));
     bool *matches = call->out[0]->data;
-    for (size_t i = 0; i < lnx_tensor_count(x); i++)
+    for (size_t i = 0, all = lnx_tensor_count(x); i < all; i++)
         LNX_TRY(lnx_automaton_match(&automaton, strings_of(x)[i], call->cancel, &matches[i],
                                     call->error));
     return LNX_OK;
@@ -161,19 +162,30 @@ static lnx_status change_case(const lnx_call *call, size_t index)
     return store(call, index, call->scratch->data, (size_t)(at - call->scratch->data));
 }
 
+/* This is several times as fast as snprintf. */
+static lnx_status format_integer(const lnx_call *call, size_t index)
+{
+    const int64_t value = lnx_get_int(call->in[0], index);
+    const bool is_negative = value < 0 && call->in[0]->dtype != LNX_UINT64;
+    char text[24], *end = text + sizeof text, *at = end;
+    for (uint64_t rest = is_negative ? -(uint64_t)value : (uint64_t)value; rest || at == end;
+         rest /= 10)
+        *--at = (char)('0' + rest % 10);
+    if (is_negative)
+        *--at = '-';
+    return store(call, index, at, (size_t)(end - at));
+}
+
 static lnx_status format(const lnx_call *call, size_t index)
 {
-    const lnx_tensor *x = call->in[0];
-    double real = lnx_get_real(x, index);
+    if (!lnx_dtype_in(call->in[0]->dtype, LNX_FLOATS))
+        return format_integer(call, index);
+    double real = lnx_get_real(call->in[0], index);
     char text[32];
-    if (!isfinite(real))
-        snprintf(text, sizeof text, "%s", isnan(real) ? "NaN" : real < 0 ? "-INF" : "INF");
-    else if (lnx_dtype_in(x->dtype, LNX_FLOATS))
+    if (isfinite(real))
         snprintf(text, sizeof text, "%.8g", real);
-    else if (x->dtype == LNX_UINT64)
-        snprintf(text, sizeof text, "%" PRIu64, lnx_get_bits(x, index));
     else
-        snprintf(text, sizeof text, "%" PRId64, lnx_get_int(x, index));
+        snprintf(text, sizeof text, "%s", isnan(real) ? "NaN" : real < 0 ? "-INF" : "INF");
     return store(call, index, text, strlen(text));
 }
 

@@ -14,8 +14,9 @@
 #define vsqrt(x) ((floats)_mm256_sqrt_ps(x))
 #define round_to_int(x) ((ints)_mm256_cvtps_epi32(x))
 
-#define HAS_LOAD_HALVES
+#define HAS_HALVES
 #define load_halves(at) ((floats)_mm256_cvtph_ps(_mm_loadu_si128((const void *)(at))))
+#define round_to_halves(x) ((halves)_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT))
 
 INLINE __m256i lane_mask(size_t count)
 {

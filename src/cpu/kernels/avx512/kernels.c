@@ -13,8 +13,9 @@
 #define vsqrt(x) ((floats)_mm512_sqrt_ps(x))
 #define round_to_int(x) ((ints)_mm512_cvtps_epi32(x))
 
-#define HAS_LOAD_HALVES
+#define HAS_HALVES
 #define load_halves(at) ((floats)_mm512_cvtph_ps(_mm256_loadu_si256((const void *)(at))))
+#define round_to_halves(x) ((halves)_mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT))
 
 INLINE __mmask16 lane_mask(size_t count)
 {

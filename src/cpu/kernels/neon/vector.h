@@ -14,8 +14,9 @@
 #define vsqrt(x) ((floats)vsqrtq_f32(x))
 #define round_to_int(x) ((ints)vcvtnq_s32_f32(x))
 
-#define HAS_LOAD_HALVES
+#define HAS_HALVES
 #define load_halves(at) ((floats)vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(at))))
+#define round_to_halves(x) ((halves)vcvt_f16_f32((float32x4_t)(x)))
 
 INLINE ints load_bytes(const uint8_t *at, size_t count)
 {

@@ -67,6 +67,10 @@ INLINE void copy_stepping_by(char *restrict y, const char *restrict x, ptrdiff_t
 
 static void copy_stepping(char *y, const char *x, ptrdiff_t step, size_t count, size_t size)
 {
+    if (size == 8) {
+        copy_stepping_by(y, x, 0, count, 8);
+        return;
+    }
     UNROLL
     for (ptrdiff_t known = -1; known <= LNX_MAX_ZIPPED; known++) {
         if (known != 1 && step == known && size == 1)

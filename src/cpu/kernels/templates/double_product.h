@@ -30,7 +30,8 @@ INLINE void multiply_tile(const lnx_double_product *p, double *y, size_t y_strid
             sums[r * vectors + v] =
                 p->accumulates ? load_doubles(y + r * y_stride + v * DOUBLE_LANES) : (doubles){0};
     }
-    for (size_t k = 0; k < p->depth; k++) {
+    size_t k = 0;
+    do { /* With a way around this loop, gcc 12 spills the sums. */
         UNROLL
         for (size_t r = 0; r < rows; r++) {
             const doubles input = x[r * p->x_stride + k] - (doubles){0};
@@ -40,7 +41,7 @@ INLINE void multiply_tile(const lnx_double_product *p, double *y, size_t y_strid
                     fmadd_doubles(input, load_doubles(w + k * p->w_stride + v * DOUBLE_LANES),
                                   sums[r * vectors + v]);
         }
-    }
+    } while (++k < p->depth);
     UNROLL
     for (size_t r = 0; r < rows; r++) {
         UNROLL

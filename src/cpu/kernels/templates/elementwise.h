@@ -53,6 +53,20 @@ static void clamp_row(float *y, const float *x, size_t count, float low, float h
         store(y + i, vmin(splat(high), vmax(splat(low), load(x + i, count - i))), count - i);
 }
 
+static void affine_row(float *y, const float *x, const float *scale, size_t scale_step,
+                       const float *bias, size_t bias_step, size_t count, float low, float high)
+{
+    floats a = splat(*scale), b = splat(*bias);
+    for (size_t i = 0; i < count; i += LANES) {
+        if (scale_step)
+            a = load(scale + i, count - i);
+        if (bias_step)
+            b = load(bias + i, count - i);
+        store(y + i, vmin(splat(high), vmax(splat(low), load(x + i, count - i) * a + b)),
+              count - i);
+    }
+}
+
 static void quantize_row(uint8_t *y, const float *x, size_t count, float scale, bool multiplies,
                          int zero, int flip)
 {

@@ -64,14 +64,19 @@ INLINE floats split_exp(floats x, ints *exponent)
     return exp_near_zero(reduce_by_ln2(x, exponent));
 }
 
-/* e^x for x up to 0. Results below the least normal number become 0. One multiply-add rounds the
- * exponent and biases it, in the low bits of its sum. */
+/* e^x * 2^shift, for x up to 0. Results below the least normal number become 0. One multiply-add
+ * rounds the exponent and biases it, in the low bits of its sum. */
+INLINE floats scaled_exp_of_negative(floats x, float shift)
+{
+    const float bias = MAGIC_BIAS + 127 + shift;
+    x = vmax(splat(-88 - shift * 0.693147182F), x);
+    floats shifted = fmadd(x, splat(1.44269504F), splat(bias));
+    return exp_near_zero(subtract_ln2(x, shifted - bias)) * (floats)((uints)shifted << 23);
+}
+
 INLINE floats exp_of_negative(floats x)
 {
-    x = vmax(splat(-88), x);
-    floats shifted = fmadd(x, splat(1.44269504F), splat(MAGIC_BIAS + 127));
-    floats factor = exp_near_zero(subtract_ln2(x, shifted - (MAGIC_BIAS + 127)));
-    return factor * (floats)((uints)shifted << 23);
+    return scaled_exp_of_negative(x, 0);
 }
 
 /* e^x. Applying the power of two in two halves reaches both subnormal numbers and infinity. */
@@ -123,12 +128,18 @@ INLINE floats gelu_lanes(floats x)
     return fmadd(negative * (floats)((uints)shifted << 23), factor, vmax(splat(0), x));
 }
 
+/* tanh(x) is e / (e + 2), for e = e^2x - 1. From 9.1 up, it rounds to 1. The polynomial is taken in
+ * two halves, since the kernel's time is that of its longest chain of operations. */
 INLINE floats tanh_lanes(floats x)
 {
-    floats small = x * POLYNOMIAL(x * x, -0.00585209532F, 0.0207535699F, -0.053768687F,
-                                  0.133316889F, -0.333332837F, 1);
-    floats e = exp_of_negative(vabs(x) * -2);
-    return blend(vabs(x) > 0.6F, with_sign_of((1 - e) / (1 + e), x), small);
+    floats t = vmin(splat(9.1F), vabs(x));
+    floats shifted = fmadd(t, splat(2 * 1.44269504F), splat(MAGIC_BIAS + 127));
+    floats r = fmadd(shifted - (MAGIC_BIAS + 127), splat(-0.693147182F), t + t), square = r * r;
+    floats series = fmadd(POLYNOMIAL(r, 0.00138146162F, 0.00836871937F, 0.041668389F), square,
+                          POLYNOMIAL(r, 0.166665211F, 0.49999994F));
+    floats power = (floats)((uints)shifted << 23);
+    floats e = fmadd(fmadd(series, square, r), power, power - 1);
+    return with_sign_of(e / (e + 2), x);
 }
 
 /* For x = r - n ln 2, e^-x is 2^n (p - r) / (p + r), where p is a fit to r / tanh(r / 2). That

@@ -105,7 +105,7 @@ static void NAMED(cast)(lnx_dtype to, void *restrict y, const void *from, size_t
         const size_t bits = lnx_dtype_bits(to);
 #if IS_FLOAT
         int is_large = 0;
-        EACH(i, count, is_large |= !(EXACT(fabs, x[i]) < (T)0x1p31));
+        EACH(i, count, is_large |= -!(EXACT(fabs, x[i]) < (T)0x1p31));
         if (is_large)
             EACH(i, count, store_truncated((char *)y + i * bits / 8, x[i], to, bits));
         else
@@ -192,7 +192,9 @@ static void NAMED(reduce)(int kind, void *restrict y, const void *x, size_t rows
         NAMED(reduce_by)(LNX_MAX, y, x, rows, length);
 }
 
-static void NAMED(cumulate)(void *restrict to, const void *from, void *restrict sums, lnx_columns c)
+/* Products, and columns too few for a vector, are taken one column at a time. */
+static void NAMED(cumulate)(void *restrict to, const void *from, void *restrict sums, lnx_columns c,
+                            lnx_running running)
 {
 #if IS_FLOAT
     typedef double total;
@@ -202,14 +204,29 @@ static void NAMED(cumulate)(void *restrict to, const void *from, void *restrict 
     const T *x = from;
     T *y = to;
     total *totals = sums;
-    if (c.width == 1) {
-        total sum = *totals;
-        EACH(row, c.rows,
-             y[(ptrdiff_t)row * c.stride] = (T)(sum += (total)x[(ptrdiff_t)row * c.stride]));
-        *totals = sum;
+    if (running.multiplies || c.width < 4) {
+        for (size_t i = 0; i < c.width; i++) {
+            total t = running.starts ? running.multiplies : totals[i];
+            for (ptrdiff_t row = 0, at = (ptrdiff_t)i; row < (ptrdiff_t)c.rows;
+                 row++, at += c.stride)
+                y[at] = (T)(t = running.multiplies ? t * (total)x[at] : t + (total)x[at]);
+            totals[i] = t;
+        }
         return;
     }
-    for (ptrdiff_t at = 0; c.rows--; at += c.stride)
+    if (running.starts)
+        memset(totals, 0, c.width * sizeof *totals);
+    ptrdiff_t at = 0;
+    /* Two rows at a time halve the traffic of totals, which are twice as wide as float32. */
+    for (; IS_FLOAT && sizeof(T) == 4 && c.rows >= 2; c.rows -= 2, at += 2 * c.stride) {
+        for (size_t i = 0; i < c.width; i++) {
+            const total first = totals[i] + (total)(x + at)[i];
+            totals[i] = first + (total)(x + at + c.stride)[i];
+            (y + at)[i] = (T)first;
+            (y + at + c.stride)[i] = (T)totals[i];
+        }
+    }
+    for (; c.rows--; at += c.stride)
         EACH(i, c.width, (y + at)[i] = (T)(totals[i] += (total)(x + at)[i]));
 }
 

@@ -78,20 +78,81 @@ static float sum_row(const float *x, size_t count)
     return sum_any(x, count, false, 0);
 }
 
+/* A short row ends with its last SUM_LANES elements, of which those that were added are masked. */
+static void sum_rows(float *y, const float *x, size_t rows, size_t length)
+{
+    enum { SHORT_ROW = 256 }; /* A round figure, which decides the last bits of sums. */
+    const size_t whole = (length - 1) / SUM_LANES * SUM_LANES, added = whole + SUM_LANES - length;
+    partial_sums is_added;
+    for (size_t p = 0; p < SUM_VECTORS; p++)
+        is_added[p] = fill_tail((floats)splat_int(-1), added - lnx_min(added, p * LANES), 0);
+    for (size_t row = 0; length > SHORT_ROW && row < rows; row++)
+        y[row] = sum_row(x + row * length, length);
+    for (size_t row = 0; length <= SHORT_ROW && row < rows; row++, x += length) {
+        partial_sums sums;
+        EACH_PART (p, SUM_LANES)
+            sums[p] =
+                (floats)(load_ints(x + length - SUM_LANES + p * LANES, LANES) & ~(ints)is_added[p]);
+        for (size_t i = 0; i < whole; i += SUM_LANES)
+            EACH_PART (p, SUM_LANES)
+                sums[p] += load(x + i + p * LANES, LANES);
+        y[row] = reduce_sums(sums);
+    }
+}
+
+/* It has the partial results of a sum, so zeros of both signs tie alike at any vector width. A
+ * minimum is the maximum of the negated elements. Rows with a NaN are mended in the end. */
+static void extreme_of_rows(float *y, const float *x, size_t rows, size_t length, bool least)
+{
+    const ints flip = splat_int(least ? INT32_MIN : 0);
+    ints has_nan = {0};
+    for (size_t row = 0; row < rows; row++) {
+        partial_sums most;
+        EACH_PART (p, SUM_LANES)
+            most[p] = splat(-INFINITY);
+        for (size_t i = 0; i < length; i += SUM_LANES) {
+            const float *next = x + row * length + lnx_min(i, length - SUM_LANES);
+            EACH_PART (p, SUM_LANES) {
+                const floats v = (floats)(load_ints(next + p * LANES, LANES) ^ flip);
+                most[p] = vmax(v, most[p]);
+                has_nan |= v != v; /* NOLINT(misc-redundant-expression) */
+            }
+        }
+        UNROLL
+        for (size_t distance = SUM_VECTORS / 2; distance; distance /= 2)
+            for (size_t p = 0; p < distance; p++)
+                most[p] = vmax(most[p], most[p + distance]);
+        y[row] = least ? -max_lane(most[0]) : max_lane(most[0]);
+    }
+    if (max_lane(-to_floats(has_nan)) > 0)
+        for (size_t i = 0; i < rows * length; i++)
+            if (isnan(x[i]))
+                y[i / length] = x[i];
+}
+
+/* The greatest element but NaN. Where zeros of both signs tie, either may win. */
+static float greatest_of(const float *x, size_t count)
+{
+    if (count < LANES)
+        return max_lane(vmax(fill_tail(load(x, count), count, -INFINITY), splat(-INFINITY)));
+    floats most[ACCUMULATORS];
+    UNROLL
+    for (size_t c = 0; c < ACCUMULATORS; c++)
+        most[c] = splat(-INFINITY);
+    for (size_t i = 0; i < count; i += (size_t)ACCUMULATORS * LANES) {
+        UNROLL
+        for (size_t c = 0; c < ACCUMULATORS; c++)
+            most[c] = vmax(load(x + lnx_min(i + c * LANES, count - LANES), LANES), most[c]);
+    }
+    return max_lane(vmax(vmax(most[0], most[1]), vmax(most[2], most[3])));
+}
+
 /* Each phase goes over all the rows, so that one row's work hides another's sum across lanes. */
 INLINE void softmax_rows(float *y, const float *x, size_t length, size_t rows)
 {
     floats greatest[ACCUMULATORS];
     for (size_t r = 0; r < rows; r++)
-        greatest[r] = splat(-INFINITY);
-    for (size_t i = 0; i < length; i += LANES) {
-        for (size_t r = 0, left = length - i; r < rows; r++) {
-            floats v = load(x + r * length + i, left);
-            greatest[r] = vmax(fill_tail(v, left, -INFINITY), greatest[r]);
-        }
-    }
-    for (size_t r = 0; r < rows; r++)
-        greatest[r] = splat(max_lane(greatest[r]));
+        greatest[r] = splat(greatest_of(x + r * length, length));
     float totals[ACCUMULATORS] = {0};
     for (size_t first = 0, end; first < length; first = end) {
         partial_sums sums[ACCUMULATORS];

@@ -57,7 +57,7 @@ const lnx_kernels FULL_TABLE = {DOT_KERNELS,
     .cos = cos_row, .acos = acos_row, .cosh = cosh_row, .acosh = acosh_row,
     .tan = tan_row, .atan = atan_row, .tanh = tanh_row, .atanh = atanh_row,
     .add = add_row, .sub = sub_row, .mul = mul_row, .div = div_row,
-    .min = min_row, .max = max_row, .pow = pow_row,
+    .min = min_row, .max = max_row, .pow = pow_row, .affine = affine_row,
 
     .from_half = from_half, .to_half = to_half, .flip_sign = flip_sign_row,
     .quantize = quantize_row, .dequantize = dequantize_row, .qadd = qadd_row,
@@ -68,6 +68,7 @@ const lnx_kernels FULL_TABLE = {DOT_KERNELS,
     .update_state = update_state,
 
     .minmax = minmax, .sum = sum_row, .softmax = softmax, .log_softmax = log_softmax, .norm = norm_row,
+    .sum_rows = sum_rows, .extreme_of_rows = extreme_of_rows,
     .max_bytes = max_bytes, .max_floats = max_floats, .sum_floats = sum_floats,
     .gemv = gemv, .gemv_transposed = gemv_transposed, .transpose = transpose, .zip = zip_any};
 /* clang-format on */

@@ -127,16 +127,30 @@ INLINE void store_truncated(void *y, double x, lnx_dtype to, size_t bits)
 #define NAMED(name) float64_##name
 #include "cpu/kernels/templates/one_type.h"
 
-static void repeat(void *restrict y, const void *x, size_t size, size_t count)
+INLINE void repeat_sized(char *restrict y, const char *x, size_t stride, size_t rows, size_t size,
+                         size_t count)
+{
+    typedef uint64_t words __attribute__((vector_size(8 * DOUBLE_LANES)));
+    for (; rows--; x += stride, y += size * count) {
+        uint64_t element = 0;
+        memcpy(&element, x, size);
+        const words copies = (words){0} + element * (UINT64_MAX / (UINT64_MAX >> (64 - 8 * size)));
+        for (size_t at = 0; at < size * count; at += sizeof copies)
+            memcpy(y + at, &copies, sizeof copies);
+    }
+}
+
+static void repeat(char *restrict y, const char *x, size_t stride, size_t rows, size_t size,
+                   size_t count)
 {
     if (size == 8)
-        MAP(uint64_t, *(const uint64_t *)x);
+        repeat_sized(y, x, stride, rows, 8, count);
     else if (size == 4)
-        MAP(uint32_t, *(const uint32_t *)x);
+        repeat_sized(y, x, stride, rows, 4, count);
     else if (size == 2)
-        MAP(uint16_t, *(const uint16_t *)x);
+        repeat_sized(y, x, stride, rows, 2, count);
     else
-        MAP(uint8_t, *(const uint8_t *)x);
+        repeat_sized(y, x, stride, rows, 1, count);
 }
 
 /* Selects without a branch, which data would make unpredictable. */
@@ -174,8 +188,14 @@ static void logic(int kind, uint8_t *y, const uint8_t *a, const uint8_t *b, size
         MAP(uint8_t, !a[i] != !b[i]);
 }
 
-/* No CPU divides vectors of integers. A quotient of small ones is exact in double.
- * NOLINTBEGIN(clang-analyzer-core.DivideZero) */
+/* No CPU divides vectors of integers, but a quotient of int32 is exact in double. Only a divisor of
+ * -1 can make it overflow. NOLINTBEGIN(clang-analyzer-core.DivideZero) */
+INLINE uint32_t divide_narrow(int32_t a, int32_t b)
+{
+    const int32_t quotient = (int32_t)((double)a / (b == -1 ? 1 : b));
+    return b == -1 ? -(uint32_t)quotient : (uint32_t)quotient;
+}
+
 static void divide(int64_t *restrict y, const int64_t *a, const int64_t *b, size_t count)
 {
     const uint64_t small = 1U << 30;
@@ -188,19 +208,32 @@ static void divide(int64_t *restrict y, const int64_t *a, const int64_t *b, size
 }
 /* NOLINTEND(clang-analyzer-core.DivideZero) */
 
+/* The shifts and the remainders, for a signed type of that many bits. The statement divides. */
+#define SHIFT_OR_DIVIDE(bits, statement)                                                       \
+    do {                                                                                       \
+        typedef uint##bits##_t word;                                                           \
+        if (kind == LNX_SHIFT_LEFT)                                                            \
+            MAP(word, (word)a[i] << (b[i] & ((bits)-1)) & -(word)((word)b[i] < (bits)));       \
+        else if (kind == LNX_SHIFT_RIGHT)                                                      \
+            MAP(word, a[i] >> ((word)b[i] < (bits) ? b[i] : (bits)-1));                        \
+        else                                                                                   \
+            statement;                                                                         \
+        if (kind == LNX_MOD || kind == LNX_FMOD)                                               \
+            MAP(word, (word)a[i] - (word)y[i] * (word)b[i]);                                   \
+        if (kind == LNX_MOD)                                                                   \
+            MAP(word, (word)y[i] + ((word)b[i] & -(word)((y[i] != 0) & ((y[i] ^ b[i]) < 0)))); \
+    } while (0)
+
+static void narrow_binary(int kind, int32_t *restrict y, const int32_t *a, const int32_t *b,
+                          size_t count)
+{
+    SHIFT_OR_DIVIDE(32, MAP(uint32_t, divide_narrow(a[i], b[i])));
+}
+
 static void wide_binary(int kind, int64_t *restrict y, const int64_t *a, const int64_t *b,
                         size_t count)
 {
-    if (kind == LNX_SHIFT_LEFT)
-        MAP(uint64_t, (uint64_t)a[i] << (b[i] & 63) & -(uint64_t)((uint64_t)b[i] < 64));
-    else if (kind == LNX_SHIFT_RIGHT)
-        MAP(int64_t, a[i] >> ((uint64_t)b[i] < 64 ? b[i] : 63));
-    else
-        divide(y, a, b, count);
-    if (kind == LNX_MOD || kind == LNX_FMOD)
-        MAP(uint64_t, (uint64_t)a[i] - (uint64_t)y[i] * (uint64_t)b[i]);
-    if (kind == LNX_MOD)
-        MAP(int64_t, y[i] + (b[i] & -(int64_t)((y[i] != 0) & ((y[i] ^ b[i]) < 0))));
+    SHIFT_OR_DIVIDE(64, divide(y, a, b, count));
 }
 
 /* In double, a quotient below 2^28 has the right whole part, whose product is exact. */
@@ -216,6 +249,7 @@ static void fmod_floats(float *restrict y, const float *a, const float *b, size_
 
 #include "cpu/kernels/templates/double_functions.h"
 #include "cpu/kernels/templates/double_product.h"
+#include "cpu/kernels/templates/minifloat.h"
 
 const lnx_typed_kernels TYPED_KERNELS = {.of = {[LNX_BOOL] = &uint8_kernels,
                                                 [LNX_INT8] = &int8_kernels,
@@ -231,7 +265,10 @@ const lnx_typed_kernels TYPED_KERNELS = {.of = {[LNX_BOOL] = &uint8_kernels,
                                          .repeat = repeat,
                                          .select = select_elements,
                                          .logic = logic,
+                                         .narrow_binary = narrow_binary,
                                          .wide_binary = wide_binary,
+                                         .decode = decode_minifloats,
+                                         .encode = encode_minifloats,
                                          .fmod = fmod_floats,
                                          .double_function = double_function,
                                          .panel_columns = PANEL_COLUMNS,

@@ -20,7 +20,7 @@
  *     INPUT_OFFSET                  what every integer tile subtracts from each input
  *     HAS_WIDE_DOT                  wide_dot on pairs of int16, and load_widened, for Winograd
  *     HAS_STORE_NARROW              a faster form of store_narrow
- *     HAS_LOAD_HALVES               load_halves, which widens a vector of float16
+ *     HAS_HALVES                    load_halves and round_to_halves, which convert float16
  *     HAS_UNFUSED_FMADD             an fmadd that rounds twice
  *     HAS_TRANSLATE                 translate, which looks up each byte in a table of 256
  *     HAS_TRANSLATE_VECTORS         translate_vectors, which may take the start of a row faster
