@@ -107,12 +107,13 @@ def _encode(name: str, element: object, wants_text: bool) -> bytes:
     raise Error(f"input {name!r} holds a {type(element).__name__}, where a string must be")
 
 
-def _encode_all(name: str, elements: list[Any], wants_text: bool) -> tuple[bytes, ...]:
-    """Ordinary text takes no call in Python for each element."""
+def _encode_all(name: str, elements: list[Any], wants_text: bool) -> tuple[str | bytes, ...]:
+    """The extension reads ordinary text in place, and one test tells whether all of it is that."""
     try:
-        return tuple(map(str.encode, elements))
+        "".join(elements).encode()
     except (TypeError, UnicodeEncodeError):
         return tuple(_encode(name, element, wants_text) for element in elements)
+    return tuple(elements)
 
 
 def _describe_array(name: str, value: ArrayLike, wants_text: bool = False) -> Description:

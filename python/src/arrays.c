@@ -43,9 +43,14 @@ static bool borrow_strings(core_input *input, PyObject *strings)
     if (!elements)
         return false;
     for (Py_ssize_t i = 0; i < count; i++) {
-        char *data;
-        Py_ssize_t size;
-        if (PyBytes_AsStringAndSize(PyTuple_GetItem(strings, i), &data, &size) < 0)
+        PyObject *item = PyTuple_GetItem(strings, i);
+        Py_ssize_t size = 0;
+        char *data = NULL;
+        if (PyUnicode_Check(item))
+            data = (char *)PyUnicode_AsUTF8AndSize(item, &size);
+        else
+            PyBytes_AsStringAndSize(item, &data, &size);
+        if (!data)
             return false;
         elements[i] = (lnx_string){data, size};
     }
@@ -123,18 +128,22 @@ void core_input_release(core_input *input)
     PyMem_Free(input->converted);
 }
 
+/* The buffer of an array of objects holds their references. */
 static bool copy_strings(const lnx_tensor *tensor, PyObject *array)
 {
     const lnx_string *strings = lnx_tensor_data(tensor);
-    PyObject *flat = PyObject_CallMethod(array, "reshape", "i", -1);
-    bool copied = flat != NULL;
-    for (size_t i = 0; copied && i < lnx_tensor_count(tensor); i++) {
-        PyObject *text = core_text(strings[i].data, strings[i].size);
-        copied = text && PySequence_SetItem(flat, i, text) == 0;
-        Py_XDECREF(text);
+    Py_buffer view;
+    if (PyObject_GetBuffer(array, &view, PyBUF_WRITABLE | PyBUF_C_CONTIGUOUS) < 0)
+        return false;
+    PyObject **items = view.buf;
+    size_t done = 0, count = lnx_tensor_count(tensor);
+    for (PyObject *text; done < count && (text = core_text(strings[done].data, strings[done].size));
+         done++) {
+        Py_XDECREF(items[done]);
+        items[done] = text;
     }
-    Py_XDECREF(flat);
-    return copied;
+    PyBuffer_Release(&view);
+    return done == count;
 }
 
 static bool copy_numbers(const lnx_tensor *tensor, PyObject *array)
