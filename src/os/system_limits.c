@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <limits.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -119,4 +120,19 @@ size_t lnx_allowed_cores(void)
                            ? CPU_COUNT(&allowed)
                            : sysconf(_SC_NPROCESSORS_ONLN);
     return lnx_min(cores > 0 ? (size_t)cores : 1, own_quota("cpu"));
+}
+
+/* Some CPUs report a cache that a cluster of cores shares, so the answer has an upper bound. */
+size_t lnx_cache_bytes(void)
+{
+    enum { LEAST = 256 << 10, USUAL = 1 << 20, MOST = 2 << 20 };
+    static atomic_size_t known; /* Asking may trap to the hypervisor. */
+    if (!known) {
+        long bytes = 0;
+#ifdef _SC_LEVEL2_CACHE_SIZE
+        bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+#endif
+        known = bytes > 0 ? (size_t)lnx_clamp(bytes, LEAST, MOST) : USUAL;
+    }
+    return known;
 }

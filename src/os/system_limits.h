@@ -1,4 +1,4 @@
-/* How many cores and how much memory the process may use. */
+/* How many cores and how much memory and cache the process may use. */
 #pragma once
 
 #include "base/common.h"
@@ -8,6 +8,9 @@ size_t lnx_allowed_cores(void);
 
 /* The smaller of the machine's bytes and the cgroup's. */
 size_t lnx_allowed_memory(void);
+
+/* The size of a core's second-level cache, or a usual one if the system does not tell. */
+size_t lnx_cache_bytes(void);
 
 /* The tightest quota of the process's cgroups and their ancestors, or SIZE_MAX. The controller is
  * "cpu", for whole cores, or "memory", for bytes. membership is a file like /proc/self/cgroup, and

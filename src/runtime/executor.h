@@ -5,6 +5,7 @@
 #include "ir/graph.h"
 #include "os/threads.h"
 
+struct lnx_chainer;
 struct lnx_frame;
 struct lnx_kernels; /* Belongs to the back end. The runtime only passes it on. */
 
@@ -58,6 +59,7 @@ typedef struct lnx_executor {
     /* Whether an operand or a result, numbered as in lnx_job.strides, may have a row stride. NULL
      * allows none. A job with strides must not fall back to the reference evaluator. */
     bool (*takes_stride)(const lnx_node *node, size_t tensor);
+    const struct lnx_chainer *chainer; /* NULL, or what runs chains of such steps: see chain.h. */
 
     /* A bit for each operand that is packed while compiling, after which a run sees only its type.
      * An executor that packs nothing leaves this field and the next three empty. */

@@ -3,6 +3,7 @@
 #include "base/container.h"
 #include "ops/ops.h"
 #include "os/system.h"
+#include "runtime/chain.h"
 
 /* A plan for the reference evaluator shares no memory, so it frees a value after its last use,
  * unless the value is too small to matter. The limit is a round figure. */
@@ -307,6 +308,81 @@ static lnx_status infer_results(const lnx_call *call)
     return LNX_OK;
 }
 
+static inline lnx_job make_job(lnx_frame *frame, size_t index, lnx_error *error)
+{
+    const lnx_step *step = &frame->plan->steps[index];
+    lnx_job job = {.call = lnx_node_call(step->node, frame->tensors + step->first_tensor, error),
+                   .kernels = frame->workspace->kernels,
+                   .threads = frame->workspace->threads,
+                   .packed = step->packed,
+                   .frame = frame,
+                   .regions = frame->regions[index],
+                   .took_reference = &frame->profiles[index].took_reference};
+    job.call.scratch = &frame->workspace->scratch;
+    job.call.heap = &frame->workspace->heap;
+    job.call.cancel = &frame->workspace->cancel;
+    return job;
+}
+
+/* Returns the time since the last call, while profiling. */
+static double take_time(lnx_workspace *workspace)
+{
+    double started = workspace->clock;
+    workspace->clock = lnx_now();
+    return workspace->clock - started;
+}
+
+static lnx_status place_and_run(lnx_frame *frame, const lnx_step *step, lnx_job *job)
+{
+    const lnx_call *call = &job->call;
+    for (size_t i = 0; i < call->output_count; i++)
+        LNX_TRY(place_result(frame, step->node->out[i], call->error));
+    if (step->has_strides)
+        job->strides = list_strides(frame, step);
+    return is_cut_slice(frame, step->node) || lnx_results_empty(call) ? LNX_OK
+                                                                      : step->executor->run(job);
+}
+
+static lnx_status run_together(lnx_frame *frame, const lnx_step *steps, lnx_job *jobs, size_t count,
+                               double *seconds)
+{
+    LNX_TRY(place_result(frame, steps[count - 1].node->out[0], jobs->call.error));
+    for (size_t i = 0; i < count; i++)
+        jobs[i].strides = steps[i].has_strides ? list_strides(frame, &steps[i]) : NULL;
+    return steps->executor->chainer->run(steps, jobs, count,
+                                         frame->workspace->is_profiling ? seconds : NULL);
+}
+
+/* Divides the time of steps that ran together as one thread's was divided, or else evenly. */
+static void share_time(lnx_frame *frame, size_t first, const double *seconds, size_t count)
+{
+    double elapsed = take_time(frame->workspace), sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += seconds[i];
+    for (size_t i = 0; i < count; i++)
+        frame->profiles[first + i].seconds +=
+            sum > 0 ? elapsed * seconds[i] / sum : elapsed / (double)count;
+}
+
+/* Runs a chain whose shapes are all inferred. */
+static lnx_status run_chain(lnx_frame *frame, size_t first, lnx_error *error)
+{
+    const lnx_step *steps = &frame->plan->steps[first];
+    const size_t length = (size_t)steps->chain_after + 1;
+    lnx_job jobs[LNX_MAX_CHAIN];
+    for (size_t i = 0; i < length; i++)
+        jobs[i] = make_job(frame, first + i, error);
+    for (size_t i = 0, count; i < length; i += count) {
+        double seconds[LNX_MAX_CHAIN] = {0};
+        count = steps->executor->chainer->count(&steps[i], &jobs[i], length - i);
+        LNX_TRY(count > 1 ? run_together(frame, &steps[i], &jobs[i], count, seconds)
+                          : place_and_run(frame, &steps[i], &jobs[i]));
+        if (frame->workspace->is_profiling)
+            share_time(frame, first + i, seconds, count);
+    }
+    return LNX_OK;
+}
+
 static lnx_status compute(lnx_frame *frame, const lnx_step *step, lnx_job *job, bool reshapes)
 {
     const lnx_call *call = &job->call;
@@ -317,12 +393,12 @@ static lnx_status compute(lnx_frame *frame, const lnx_step *step, lnx_job *job, 
         frame->holders[step->node->out[0]->slot] = lnx_frame_holder(frame, step->node->in[0]);
         return LNX_OK;
     }
-    for (size_t i = 0; i < call->output_count; i++)
-        LNX_TRY(place_result(frame, step->node->out[i], call->error));
-    if (step->has_strides)
-        job->strides = list_strides(frame, step);
-    return is_cut_slice(frame, step->node) || lnx_results_empty(call) ? LNX_OK
-                                                                      : step->executor->run(job);
+    if (step->chain_after)
+        return LNX_OK;
+    if (step->chain_before)
+        return run_chain(frame, (size_t)(step - frame->plan->steps) - step->chain_before,
+                         call->error);
+    return place_and_run(frame, step, job);
 }
 
 static lnx_status run_step(lnx_frame *frame, size_t index, bool reshapes, lnx_error *error)
@@ -330,18 +406,9 @@ static lnx_status run_step(lnx_frame *frame, size_t index, bool reshapes, lnx_er
     const lnx_step *step = &frame->plan->steps[index];
     const lnx_node *node = step->node;
     lnx_step_profile *profile = &frame->profiles[index];
-    lnx_job job = {.call = lnx_node_call(node, frame->tensors + step->first_tensor, error),
-                   .kernels = frame->workspace->kernels,
-                   .threads = frame->workspace->threads,
-                   .packed = step->packed,
-                   .frame = frame,
-                   .regions = frame->regions[index],
-                   .took_reference = &profile->took_reference};
+    lnx_job job = make_job(frame, index, error);
     profile->tensors = NULL;
     profile->took_reference = false;
-    job.call.scratch = &frame->workspace->scratch;
-    job.call.heap = &frame->workspace->heap;
-    job.call.cancel = &frame->workspace->cancel;
     if (step->draws)
         job.call.draw = (*step->draws)++;
     size_t compared = reshapes ? node->output_count : 0;
@@ -400,11 +467,8 @@ static lnx_status run_steps(lnx_frame *frame, lnx_error *error)
             free_dead(frame, step->node->in, step->node->input_count, s);
             free_dead(frame, step->node->out, step->node->output_count, s);
         }
-        if (workspace->is_profiling) {
-            double started = workspace->clock;
-            workspace->clock = lnx_now();
-            frame->profiles[s].seconds += workspace->clock - started;
-        }
+        if (workspace->is_profiling)
+            frame->profiles[s].seconds += take_time(workspace);
     }
     return LNX_OK;
 }

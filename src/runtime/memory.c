@@ -4,6 +4,7 @@
  * for every shape, also where data decides one. Sizes here are estimates that only guide the
  * choice. */
 #include "base/container.h"
+#include "runtime/chain.h"
 #include "runtime/subtensors.h"
 
 enum {
@@ -66,7 +67,8 @@ static void find_lifetimes(const planner *p)
         }
         for (size_t i = 0; i < node->input_count; i++)
             if (is_variable(node->in[i]) && !(node->op->traits & LNX_READS_SHAPE))
-                p->plan->slots[root_of(p, node->in[i])].last_use = s;
+                p->plan->slots[root_of(p, node->in[i])].last_use =
+                    s + p->plan->steps[s].chain_after;
         if (p->plan->steps[s].is_view && is_variable(node->in[0]))
             p->lifetimes[node->out[0]->slot] = p->lifetimes[node->in[0]->slot];
     }
@@ -116,11 +118,13 @@ static void release_allocations(planner *p, lnx_value *const *values, size_t cou
             release(p, root_of(p, values[i]));
 }
 
-static bool is_read_once(const planner *p, const lnx_node *node, size_t root)
+/* Whether only one operand of the step, and of those before it in its chain, has that memory. */
+static bool is_read_once(const planner *p, const lnx_step *last, size_t root)
 {
     size_t reads = 0;
-    for (size_t i = 0; i < node->input_count; i++)
-        reads += is_variable(node->in[i]) && root_of(p, node->in[i]) == root;
+    for (const lnx_step *step = last - last->chain_before; step <= last; step++)
+        for (size_t i = 0; i < step->node->input_count; i++)
+            reads += is_variable(step->node->in[i]) && root_of(p, step->node->in[i]) == root;
     return reads == 1;
 }
 
@@ -134,7 +138,7 @@ static bool reuse_operand(planner *p, size_t s)
         if (!(step->executor->overwrites >> i & 1) || !ends_at(p, operand, s) ||
             p->lifetimes[operand->slot].is_part || operand->type.dtype != result->type.dtype ||
             !lnx_shapes_equal(&operand->type, &result->type) ||
-            !is_read_once(p, step->node, root_of(p, operand)))
+            !is_read_once(p, step, root_of(p, operand)))
             continue;
         size_t root = root_of(p, operand);
         p->plan->slots[result->slot].allocation = p->plan->slots[root].allocation;
@@ -184,7 +188,8 @@ static void place_results(planner *p, size_t s)
         else if (i > 0 || !reuse_operand(p, s))
             take_allocation(p, node->out[i]);
     }
-    release_allocations(p, node->in, node->input_count, s);
+    for (const lnx_step *reader = step - step->chain_before; reader <= step; reader++)
+        release_allocations(p, reader->node->in, reader->node->input_count, s);
     release_allocations(p, node->out, node->output_count, s);
     for (const lnx_value *part = p->fallbacks[s]; part;
          part = p->lifetimes[part->slot].next_fallback)
@@ -195,6 +200,7 @@ static void assign_allocations(planner *p)
 {
     lnx_plan *plan = p->plan;
     lnx_value *const *outputs = plan->graph->outputs;
+    lnx_plan_chains(plan);
     find_lifetimes(p);
     for (size_t s = 0; s < plan->step_count; s++)
         place_results(p, s);

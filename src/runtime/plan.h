@@ -18,6 +18,7 @@ typedef struct lnx_step {
     bool follows_shapes;  /* The results are short, and change only when some shape does. */
     bool decides_shapes;  /* The results' shapes depend on data. */
     bool has_strides;     /* Some operand or result may have a row stride. */
+    uint8_t chain_before, chain_after; /* The steps of its chain that precede and follow it. */
 } lnx_step;
 
 #define LNX_NO_ALLOCATION SIZE_MAX

@@ -87,7 +87,7 @@ static void lay_out_scratch(lnx_depthwise *d)
     d->ring_at = lnx_buffer_part(bytes, lnx_times(p->window_rows, p->row_bytes));
 }
 
-void lnx_describe_depthwise(lnx_depthwise *d, const lnx_job *job)
+size_t lnx_describe_depthwise(lnx_depthwise *d, const lnx_job *job, lnx_link link)
 {
     const lnx_kernels *k = job->kernels;
     const lnx_call *call = &job->call;
@@ -105,8 +105,10 @@ void lnx_describe_depthwise(lnx_depthwise *d, const lnx_job *job)
     lnx_set_strides(&d->epilogue, job, g->channels);
     if (!d->is_float)
         d->epilogue.weight_sums = (lnx_per_channel){job->packed->data + d->layout.sums_at, true};
-    d->prefetches_inputs = lnx_tensor_bytes(call->in[LNX_LAYER_X]) >= LNX_MIN_PREFETCHED_BYTES;
-    d->prefetches_results = lnx_tensor_bytes(call->out[0]) >= LNX_MIN_PREFETCHED_BYTES;
+    d->prefetches_inputs =
+        !link.reads_ring && lnx_tensor_bytes(call->in[LNX_LAYER_X]) >= LNX_MIN_PREFETCHED_BYTES;
+    d->prefetches_results =
+        !link.writes_ring && lnx_tensor_bytes(call->out[0]) >= LNX_MIN_PREFETCHED_BYTES;
     d->patch.window_rows = g->kernel[0] * g->kernel[1];
     bool rolls = g->kernel[0] == 1 && g->dilation[1] == 1 && g->stride[1] < g->kernel[1];
     d->patch.advance = rolls ? g->stride[1] : d->patch.window_rows;
@@ -116,6 +118,7 @@ void lnx_describe_depthwise(lnx_depthwise *d, const lnx_job *job)
     size_t line_bytes = lnx_times(d->patch.advance * d->run_pixels, d->pixel_bytes);
     d->max_lines = lnx_min(lnx_max(PATCH_BYTES / line_bytes, MIN_LINES), MAX_LINES);
     lay_out_scratch(d);
+    return d->worker_bytes;
 }
 
 static void list_kernel_rows(const lnx_depthwise *d, size_t *offsets)
@@ -189,7 +192,16 @@ static void list_runs(const lnx_depthwise *d, char *scratch, size_t first)
     }
 }
 
-/* In a volume, the band is in plane z of the result, and its buffer has all planes of the input. */
+/* Without a ring, the lines are read from the input, with all planes of a volume in a row. */
+static void find_input(const lnx_depthwise *d, lnx_band *band)
+{
+    const lnx_geometry *g = &d->g;
+    band->buffer = (const char *)d->job->call.in[LNX_LAYER_X]->data +
+                   band->image * lnx_volume(g->in) * d->pixel_bytes;
+    band->capacity = g->in[0] * g->in[1];
+}
+
+/* In a volume, the band is in plane z of the result. */
 static void list_sources(const lnx_depthwise *d, char *scratch, const lnx_band *band, size_t z)
 {
     const lnx_geometry *g = &d->g;
@@ -257,6 +269,8 @@ void lnx_depthwise_band(const lnx_depthwise *d, char *scratch, const lnx_band *b
     const size_t lines = band->end - band->first, parts = lnx_divide_up(lines, d->max_lines);
     for (size_t i = 0; i < parts; i++) {
         lnx_band part = *band;
+        if (!part.buffer)
+            find_input(d, &part);
         part.first = band->first + lnx_share(lines, parts, i);
         part.end = band->first + lnx_share(lines, parts, i + 1);
         list_sources(d, scratch, &part, 0);
@@ -286,11 +300,9 @@ static void run_items(const void *work, size_t first, size_t end, size_t worker)
     for (size_t patch = first / d->panels, at = patch * d->panels; at < end;
          patch++, at += d->panels) {
         size_t index = patch / d->strips % w->bands, plane = patch / d->strips / w->bands;
-        lnx_band band = {.first = lnx_share(g->out[1], w->bands, index),
-                         .end = lnx_share(g->out[1], w->bands, index + 1),
-                         .buffer = (const char *)d->job->call.in[LNX_LAYER_X]->data +
-                                   plane / g->out[0] * lnx_volume(g->in) * d->pixel_bytes,
-                         .capacity = g->in[0] * g->in[1]};
+        lnx_band band = {plane / g->out[0], lnx_share(g->out[1], w->bands, index),
+                         .end = lnx_share(g->out[1], w->bands, index + 1)};
+        find_input(d, &band);
         list_sources(d, scratch, &band, plane % g->out[0]);
         run_patch(d, scratch, (plane * g->out[1] + band.first) * g->out[2], patch % d->strips,
                   lnx_max(first, at) - at, lnx_min(end - at, d->panels));
@@ -308,12 +320,12 @@ static size_t count_bands(const lnx_depthwise *d)
     return lnx_min(bands, g->out[1]);
 }
 
-static lnx_status run_depthwise(const lnx_job *job)
+lnx_status lnx_run_depthwise(const lnx_job *job)
 {
     whole_layer w = {.has_started = (bool[LNX_MAX_THREADS]){0}};
     const lnx_depthwise *d = &w.d;
     const lnx_geometry *g = &d->g;
-    lnx_describe_depthwise(&w.d, job);
+    lnx_describe_depthwise(&w.d, job, (lnx_link){0});
     w.bands = count_bands(d);
     LNX_TRY(lnx_reserve_scratch(job, 0, &w.d.worker_bytes, &w.workers));
     /* A rough cost: the epilogue is worth 8 taps, and 8 channels of a tap take one unit. */
@@ -322,20 +334,3 @@ static lnx_status run_depthwise(const lnx_job *job)
                    outputs * (d->layout.taps + 8) / 8, run_items, &w);
     return LNX_OK;
 }
-
-static bool matches_depthwise(const lnx_node *node, const lnx_kernels *kernels)
-{
-    (void)kernels;
-    lnx_matrices m = lnx_constant_matrices(node);
-    return lnx_is_convolution(node->op) && m.count > 1 && m.columns == 1 && m.first.channels == 1;
-}
-
-const lnx_executor lnx_depthwise_executor = {.name = "depthwise",
-                                             .matches = matches_depthwise,
-                                             .run = run_depthwise,
-                                             .overwrites = 1U << LNX_LAYER_RESIDUAL,
-                                             .takes_stride = lnx_layer_takes_stride,
-                                             .packs = 1U << LNX_LAYER_W,
-                                             .scan = lnx_depthwise_scan,
-                                             .packed_size = lnx_depthwise_packed_size,
-                                             .pack = lnx_depthwise_pack};

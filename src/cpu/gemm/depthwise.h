@@ -23,12 +23,10 @@ typedef struct lnx_depthwise {
     size_t worker_bytes, params_at, sources_at, runs_at, offsets_at, rows_at, ring_at;
 } lnx_depthwise;
 
-/* Needs only the shapes of the input and the result. */
-void lnx_describe_depthwise(lnx_depthwise *d, const lnx_job *job);
+lnx_status lnx_run_depthwise(const lnx_job *job);
 
-/* Readies a worker's scratch for bands whose rows count from that result. */
+/* A chain describes a layer, which returns the bytes of scratch that a worker needs. Each worker
+ * then starts it, with the ring or the tensor that it writes, and computes bands. */
+size_t lnx_describe_depthwise(lnx_depthwise *d, const lnx_job *job, lnx_link link);
 void lnx_start_depthwise(const lnx_depthwise *d, char *scratch, void *result);
-
 void lnx_depthwise_band(const lnx_depthwise *d, char *scratch, const lnx_band *band);
-
-extern const lnx_executor lnx_depthwise_executor;

@@ -1,9 +1,7 @@
 #include "cpu/gemm/gemm.h"
 
 #include "cpu/gemm/gemm_weights.h"
-#include "cpu/gemm/input_buffer.h"
 #include "cpu/parallel.h"
-#include "ops/nn/matmul.h"
 
 /* These are round figures, and any within a factor of two does. */
 enum {
@@ -12,25 +10,6 @@ enum {
     EPILOGUE_COST = 8           /* The cost of a vector's epilogue, in K iterations. */
 };
 
-typedef struct gemm {
-    const lnx_call *call;
-    lnx_geometry g;
-    lnx_product product; /* Which matrices of the operands meet, if is_batched. */
-    lnx_panels panels;
-    lnx_epilogue epilogue;
-    lnx_input_buffer buffer;
-    bool is_batched, is_buffered, prefetches;
-    size_t groups;
-    /* By axis: a block's size, and an image's blocks. */
-    size_t block[LNX_MAX_SPATIAL], blocks[LNX_MAX_SPATIAL];
-    size_t parts; /* The tasks that share one block's panels. */
-    const char *matrices;
-    const size_t *offsets;
-    lnx_epilogue_params *panel_params;
-    char *workers;
-    size_t worker_bytes;
-} gemm;
-
 /* What a worker keeps at the start of its scratch, before the sums and the input buffer. */
 typedef struct worker_state {
     _Alignas(LNX_CACHE_LINE) size_t listed; /* The number of the block that rows lists, plus 1. */
@@ -38,8 +17,8 @@ typedef struct worker_state {
 } worker_state;
 
 /* Lists where each output pixel of a block finds its inputs, after buffering them if need be. */
-static void list_rows(const gemm *m, worker_state *state, const char *image, const size_t *first,
-                      const size_t *size)
+static void list_rows(const lnx_gemm *m, worker_state *state, const char *image,
+                      const size_t *first, const size_t *size)
 {
     const char *base = image + first[2] * m->buffer.stride * m->buffer.element_bytes;
     size_t x_step = m->buffer.stride * m->buffer.element_bytes, y_step = 0;
@@ -68,23 +47,17 @@ static void skip_channels(lnx_epilogue *e, size_t channels)
         e->residual = (const char *)e->residual + bytes;
 }
 
-static bool is_pointwise(const lnx_geometry *g)
-{
-    for (int axis = 0; axis < LNX_MAX_SPATIAL; axis++)
-        if (g->kernel[axis] != 1 || g->stride[axis] != 1 || g->in[axis] != g->out[axis])
-            return false;
-    return true;
-}
-
 /* Only a pointwise layer's inputs are prefetched. The others are copied to the input buffer in
  * order, which the hardware's prefetcher foresees. */
-static lnx_prefetcher prefetch_next_block(const gemm *m, const lnx_gemm_args *block)
+static lnx_prefetcher prefetch_next_block(const lnx_gemm *m, const lnx_gemm_args *block)
 {
-    const lnx_tensor *x = m->call->in[LNX_LAYER_X], *y = m->call->out[0];
-    size_t rows = block->row_count, next = block->first_row + rows;
+    const lnx_tensor *x = m->job->call.in[LNX_LAYER_X], *y = m->job->call.out[0];
+    size_t rows = block->row_count, next = m->first_pixel + block->first_row - m->first_row + rows;
     size_t tiles = m->panels.count * lnx_divide_up(rows, m->panels.config->mr);
-    size_t x_bytes = is_pointwise(&m->g) ? m->g.channels * m->buffer.element_bytes : 0;
-    size_t y_bytes = lnx_dtype_bytes(y->dtype, m->panels.columns);
+    size_t x_bytes = lnx_is_pointwise(&m->g) && !m->link.reads_ring
+                         ? m->g.channels * m->buffer.element_bytes
+                         : 0;
+    size_t y_bytes = m->link.writes_ring ? 0 : lnx_dtype_bytes(y->dtype, m->panels.columns);
     return (lnx_prefetcher){
         lnx_plan_prefetch(x, m->buffer.stride, next * x_bytes, rows * x_bytes, tiles),
         lnx_plan_prefetch(y, m->epilogue.stride, next * y_bytes, rows * y_bytes, tiles)};
@@ -92,8 +65,8 @@ static lnx_prefetcher prefetch_next_block(const gemm *m, const lnx_gemm_args *bl
 
 static void run_block(const void *job, size_t task, size_t worker)
 {
-    const gemm *m = job;
-    if (lnx_is_cancelled(m->call->cancel))
+    const lnx_gemm *m = job;
+    if (lnx_is_cancelled(m->job->call.cancel))
         return;
     const lnx_geometry *g = &m->g;
     size_t part = task % m->parts, index = task / m->parts, group = index % m->groups;
@@ -113,8 +86,7 @@ static void run_block(const void *job, size_t task, size_t worker)
     worker_state *state = (worker_state *)(m->workers + worker * m->worker_bytes);
     if (state->listed != index + 1) {
         size_t element = source * lnx_volume(g->in) * m->buffer.stride + group * m->buffer.channels;
-        const char *x = m->call->in[LNX_LAYER_X]->data;
-        list_rows(m, state, x + element * m->buffer.element_bytes, first, size);
+        list_rows(m, state, m->x + element * m->buffer.element_bytes, first, size);
         state->listed = index + 1;
     }
     lnx_epilogue epilogue = m->epilogue;
@@ -126,7 +98,7 @@ static void run_block(const void *job, size_t task, size_t worker)
                            .row_count = size[1] * size[2],
                            .first_panel = lnx_share(m->panels.count, m->parts, part),
                            .end_panel = lnx_share(m->panels.count, m->parts, part + 1),
-                           .first_row = first_row,
+                           .first_row = m->first_row + first_row,
                            .scratch = state + 1,
                            .panel_params = m->panel_params};
     lnx_prefetcher prefetcher;
@@ -150,22 +122,28 @@ static lnx_geometry row_of_pixels(size_t images, size_t pixels, size_t channels)
 
 /* Sets the geometry. All but convolutions with a real window see each image as one row of
  * pixels. */
-static void describe_inputs(gemm *m, const lnx_job *job, const lnx_matrices *matrices)
+static void describe_layer(lnx_gemm *m, const lnx_job *job, const lnx_matrices *matrices)
 {
-    const lnx_tensor *x = m->call->in[LNX_LAYER_X];
+    *m = (lnx_gemm){job, .epilogue = lnx_call_epilogue(&job->call), .width = 1};
+    m->panels = lnx_lay_out_gemm(job->kernels, matrices, job->packed);
+    const lnx_tensor *x = m->job->call.in[LNX_LAYER_X];
     const lnx_kernels *k = m->panels.kernels;
     size_t channels = (size_t)x->dims[x->rank - 1];
+    m->x = x->data;
     m->groups = 1;
-    m->g = row_of_pixels(1, lnx_tensor_count(x) / channels, channels);
-    if (lnx_is_convolution(m->call->op)) {
-        lnx_geometry g = lnx_call_geometry(m->call);
+    m->lines = lnx_tensor_count(x) / channels;
+    m->g = row_of_pixels(1, m->lines, channels);
+    if (lnx_is_convolution(m->job->call.op)) {
+        lnx_geometry g = lnx_call_geometry(&m->job->call);
         m->groups = matrices->count;
-        m->is_buffered = !is_pointwise(&g);
+        m->lines = g.out[1];
+        m->width = g.out[2];
+        m->is_buffered = !lnx_is_pointwise(&g);
         if (m->is_buffered)
             m->g = g;
     } else if (matrices->count > 1) {
         m->is_batched = true;
-        m->product = lnx_call_product(m->call);
+        m->product = lnx_call_product(&m->job->call);
         m->g = row_of_pixels(lnx_tensor_count(&m->product.batch), m->product.rows, channels);
     }
     m->buffer =
@@ -185,7 +163,7 @@ static void describe_inputs(gemm *m, const lnx_job *job, const lnx_matrices *mat
 /* Returns the number of blocks along an axis of that length. The output has so many lines along the
  * axis, and so many rows in all. Threads take different pixels where there are enough, since the
  * next layer then finds its inputs in the same core's cache. */
-static size_t count_cuts(const gemm *m, size_t length, size_t longest_block, size_t lines,
+static size_t count_cuts(const lnx_gemm *m, size_t length, size_t longest_block, size_t lines,
                          size_t rows, size_t threads)
 {
     size_t cuts = lnx_divide_up(length, longest_block), line_rows = rows / lines;
@@ -200,7 +178,7 @@ static size_t count_cuts(const gemm *m, size_t length, size_t longest_block, siz
 
 /* Cuts the outputs into blocks, and each block's panels into parts. A block is a piece of one row
  * of an image, or some whole rows. Returns whether the work is worth sharing between threads. */
-static bool divide_work(gemm *m, const lnx_job *job)
+static bool divide_work(lnx_gemm *m, const lnx_job *job)
 {
     const size_t *out = m->g.out, planes = m->g.batch * out[0] * m->groups;
     size_t rows = planes * out[1] * out[2], steps = m->panels.kernel_rows * m->panels.k_iterations;
@@ -223,17 +201,26 @@ static bool divide_work(gemm *m, const lnx_job *job)
 }
 
 /* Prefetching pays if a tensor is too large for the cache, and the next block is not. */
-static bool should_prefetch(const gemm *m)
+static bool should_prefetch(const lnx_gemm *m)
 {
-    size_t largest =
-        lnx_max(lnx_tensor_bytes(m->call->in[LNX_LAYER_X]), lnx_tensor_bytes(m->call->out[0]));
+    const lnx_call *call = &m->job->call;
+    size_t largest = lnx_max(m->link.reads_ring ? 0 : lnx_tensor_bytes(call->in[LNX_LAYER_X]),
+                             m->link.writes_ring ? 0 : lnx_tensor_bytes(call->out[0]));
     size_t block_bytes = LNX_MAX_BLOCK_ROWS * sizeof(float) * (m->g.channels + m->panels.columns);
     return largest >= LNX_MIN_PREFETCHED_BYTES && m->parts == 1 && block_bytes <= MAX_PREFETCHED;
 }
 
+/* Lays out the input buffer, and returns the bytes of scratch that a worker needs for a block. */
+static size_t lay_out_worker(lnx_gemm *m)
+{
+    size_t buffer_bytes = lnx_lay_out_input_buffer(&m->buffer, m->block);
+    return sizeof(worker_state) + lnx_block_scratch(&m->panels, lnx_volume(m->block)) +
+           (m->is_buffered ? buffer_bytes : 0);
+}
+
 /* Lays out the scratch memory, and fills what the workers share: the offsets within a window, the
  * weights if the job has none packed, and the epilogue's parameters if many blocks use them. */
-static lnx_status prepare_scratch(gemm *m, const lnx_job *job, const lnx_matrices *matrices)
+static lnx_status prepare_scratch(lnx_gemm *m, const lnx_job *job, const lnx_matrices *matrices)
 {
     const size_t threads = lnx_threads_count(job->threads), panels = m->panels.count;
     const bool shares_params =
@@ -244,9 +231,7 @@ static lnx_status prepare_scratch(gemm *m, const lnx_job *job, const lnx_matrice
         lnx_buffer_part(&shared, job->packed ? 0 : lnx_times(matrices->count, m->panels.bytes));
     size_t params_at =
         lnx_buffer_part(&shared, shares_params ? panels * sizeof(lnx_epilogue_params) : 0);
-    size_t buffer_bytes = lnx_lay_out_input_buffer(&m->buffer, m->block);
-    m->worker_bytes = sizeof(worker_state) + lnx_block_scratch(&m->panels, lnx_volume(m->block)) +
-                      (m->is_buffered ? buffer_bytes : 0);
+    m->worker_bytes = lay_out_worker(m);
     LNX_TRY(lnx_reserve_scratch(job, shared, &m->worker_bytes, &m->workers));
 
     char *scratch = job->call.scratch->data;
@@ -270,9 +255,8 @@ lnx_status lnx_run_gemm(const lnx_job *job)
     lnx_matrices matrices;
     if (!lnx_find_matrices(call->op, call->attrs, w, call->in[LNX_LAYER_W_ZERO], &matrices))
         return lnx_run_reference(job);
-    gemm m = {.call = call, .epilogue = lnx_call_epilogue(call)};
-    m.panels = lnx_lay_out_gemm(job->kernels, &matrices, job->packed);
-    describe_inputs(&m, job, &matrices);
+    lnx_gemm m;
+    describe_layer(&m, job, &matrices);
     bool is_shared = divide_work(&m, job);
     m.prefetches = matrices.count == 1 && should_prefetch(&m);
     LNX_TRY(prepare_scratch(&m, job, &matrices));
@@ -281,18 +265,73 @@ lnx_status lnx_run_gemm(const lnx_job *job)
     return LNX_OK;
 }
 
-static bool matches_gemm(const lnx_node *node, const lnx_kernels *kernels)
+/* In a chain, a worker's scratch has the epilogue's parameters, the offsets within a window, and
+ * then what a block needs. */
+
+static size_t offsets_at(const lnx_gemm *m)
 {
-    (void)kernels;
-    return lnx_constant_matrices(node).count > 0;
+    return m->panels.count * sizeof(lnx_epilogue_params);
 }
 
-const lnx_executor lnx_gemm_executor = {.name = "gemm",
-                                        .matches = matches_gemm,
-                                        .run = lnx_run_gemm,
-                                        .overwrites = 1U << LNX_LAYER_RESIDUAL,
-                                        .takes_stride = lnx_layer_takes_stride,
-                                        .packs = 1U << LNX_LAYER_W,
-                                        .scan = lnx_gemm_scan,
-                                        .packed_size = lnx_gemm_packed_size,
-                                        .pack = lnx_gemm_pack};
+static size_t state_at(const lnx_gemm *m)
+{
+    return offsets_at(m) + lnx_round_up(m->panels.kernel_rows * sizeof(size_t), LNX_CACHE_LINE);
+}
+
+size_t lnx_describe_gemm(lnx_gemm *m, const lnx_job *job, lnx_link link)
+{
+    const lnx_call *call = &job->call;
+    lnx_matrices matrices;
+    lnx_find_matrices(call->op, call->attrs, call->in[LNX_LAYER_W], call->in[LNX_LAYER_W_ZERO],
+                      &matrices);
+    describe_layer(m, job, &matrices);
+    m->link = link;
+    m->matrices = job->packed->data;
+    m->parts = m->blocks[0] = m->block[0] = 1;
+    m->block[2] = lnx_min(m->g.out[2], LNX_MAX_BLOCK_ROWS);
+    m->block[1] = lnx_min(m->g.out[1], LNX_MAX_BLOCK_ROWS / m->block[2]);
+    m->prefetches = should_prefetch(m);
+    return state_at(m) + lay_out_worker(m);
+}
+
+void lnx_start_gemm(const lnx_gemm *m, char *scratch, void *result)
+{
+    lnx_epilogue epilogue = m->epilogue;
+    epilogue.result = result;
+    for (size_t panel = 0; panel < m->panels.count; panel++)
+        lnx_prepare_panel(&m->panels, m->matrices, panel, &epilogue,
+                          (lnx_epilogue_params *)scratch + panel);
+}
+
+/* A band is a layer of its own, whose blocks are no larger than those that the scratch is for. */
+void lnx_gemm_band(const lnx_gemm *whole, char *scratch, const lnx_band *band)
+{
+    lnx_gemm m = *whole;
+    lnx_geometry *g = &m.g;
+    const size_t pixel_bytes = m.buffer.stride * m.buffer.element_bytes;
+    m.buffer.g = g;
+    m.first_row = band->row;
+    m.first_pixel = (band->image * m.lines + band->first) * m.width;
+    if (lnx_is_pointwise(g)) {
+        *g = row_of_pixels(1, (band->end - band->first) * m.width, g->channels);
+        m.x = band->buffer ? band->buffer + (band->first - band->origin) * m.width * pixel_bytes
+                           : m.x + m.first_pixel * pixel_bytes;
+    } else {
+        m.x += band->image * lnx_volume(g->in) * pixel_bytes;
+        g->out[1] = band->end - band->first;
+        g->pad_before[1] -=
+            band->first * g->stride[1]; /* It wraps, as a position in padding does. */
+    }
+    for (int axis = 1; axis < LNX_MAX_SPATIAL; axis++) {
+        m.blocks[axis] = lnx_divide_up(g->out[axis], whole->block[axis]);
+        m.block[axis] = lnx_divide_up(g->out[axis], m.blocks[axis]);
+    }
+    lnx_lay_out_input_buffer(&m.buffer, m.block);
+    lnx_list_kernel_rows(&m.buffer, (size_t *)(scratch + offsets_at(&m)));
+    m.offsets = (size_t *)(scratch + offsets_at(&m));
+    m.panel_params = (lnx_epilogue_params *)scratch;
+    m.workers = scratch + state_at(&m);
+    ((worker_state *)m.workers)->listed = 0;
+    for (size_t block = 0; block < lnx_volume(m.blocks); block++)
+        run_block(&m, block, 0);
+}
