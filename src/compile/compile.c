@@ -42,32 +42,93 @@ static lnx_status borrow_packed(lnx_step *step, const lnx_step *packer,
     return LNX_OK;
 }
 
-static lnx_status prepare_steps(lnx_plan *plan, const struct lnx_kernels *kernels,
-                                lnx_threads *threads, lnx_arena *arena, lnx_error *error)
+typedef struct compiler {
+    const struct lnx_kernels *kernels;
+    lnx_threads *threads;
+    lnx_arena *arena;
+    lnx_map packers;     /* From a packing_key to the step that holds the data. */
+    size_t packed_bytes; /* The size of all packed data so far. */
+} compiler;
+
+/* All that decides the data of an executor with shares_packed. It has no padding. */
+typedef struct packing_key {
+    __typeof__(((lnx_executor *)0)->pack) pack;
+    int32_t kind, block, padding_rows, transposed_w;
+    struct {
+        const void *data;
+        int64_t dtype, length, count;
+    } operands[];
+} packing_key;
+
+/* Returns NULL when memory runs out. */
+static packing_key *make_key(const lnx_node *node, const lnx_executor *executor, lnx_arena *arena,
+                             size_t *size)
+{
+    const lnx_layer_attrs *layer = &node->attrs.layer;
+    packing_key *key;
+    size_t count = 0;
+    for (size_t i = 0; executor->packs >> i; i++)
+        count += executor->packs >> i & 1 && node->in[i];
+    *size = sizeof *key + count * sizeof *key->operands;
+    if (!(key = lnx_arena_alloc(arena, 1, *size)))
+        return NULL;
+    *key = (packing_key){executor->pack, node->attrs.kind, layer->block, layer->padding_rows,
+                         layer->transposed_w};
+    for (size_t i = 0; executor->packs >> i; i++) {
+        const lnx_tensor *x = executor->packs >> i & 1 && node->in[i] ? &node->in[i]->type : NULL;
+        if (x)
+            key->operands[--count] = (__typeof__(*key->operands)){
+                x->data, (int64_t)i << 32 | x->dtype, lnx_dim(x, 0), (int64_t)lnx_tensor_count(x)};
+    }
+    return key;
+}
+
+static lnx_status pack_weights(compiler *c, lnx_step *step, const lnx_executor *executor,
+                               size_t format, lnx_error *error)
+{
+    const lnx_node *node = step->node;
+    if (executor->shares_packed) {
+        size_t size;
+        const packing_key *key = make_key(node, executor, c->arena, &size);
+        const lnx_step *earlier = key ? lnx_map_get(&c->packers, key, size) : NULL;
+        if (earlier) {
+            step->packed = earlier->packed;
+            step->packed_bytes = earlier->packed_bytes;
+            step->packed_at = earlier->packed_at;
+            return LNX_OK;
+        }
+        if (!key || !lnx_map_put(&c->packers, key, size, step))
+            return lnx_no_memory(error);
+    }
+    size_t bytes = sizeof(lnx_packed) + executor->packed_size(node, c->kernels, format);
+    lnx_status status = lnx_buffer_zeroed(&step->packed_memory, bytes, error);
+    if (status != LNX_OK)
+        return lnx_fail_within(error, status, "%s", node->origin ? node->origin : node->op->name);
+    lnx_packed *packed = (lnx_packed *)step->packed_memory.data;
+    packed->format = format;
+    executor->pack(node, c->kernels, c->threads, packed);
+    step->packed = packed;
+    step->packed_bytes = step->packed_memory.capacity;
+    step->packed_at = c->packed_bytes;
+    c->packed_bytes += step->packed_bytes;
+    return LNX_OK;
+}
+
+static lnx_status prepare_steps(compiler *c, lnx_plan *plan, lnx_error *error)
 {
     for (lnx_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         const lnx_node *node = step->node;
         size_t format = 0;
         const lnx_step *packer = find_packer(node);
         const lnx_executor *executor =
-            packer ? packer->executor : choose_executor(step, kernels, &format);
-        if (packer) {
-            LNX_TRY(borrow_packed(step, packer, kernels, error));
-        } else if (executor->packs) {
-            size_t bytes = sizeof(lnx_packed) + executor->packed_size(node, kernels, format);
-            lnx_status status = lnx_buffer_zeroed(&step->packed_memory, bytes, error);
-            if (status != LNX_OK)
-                return lnx_fail_within(error, status, "%s",
-                                       node->origin ? node->origin : node->op->name);
-            lnx_packed *packed = (lnx_packed *)step->packed_memory.data;
-            packed->format = format;
-            executor->pack(node, kernels, threads, packed);
-            step->packed = packed;
-            step->packed_bytes = step->packed_memory.capacity;
-        }
-        LNX_TRY(lnx_set_executor(step, executor, arena, error));
+            packer ? packer->executor : choose_executor(step, c->kernels, &format);
+        if (packer)
+            LNX_TRY(borrow_packed(step, packer, c->kernels, error));
+        else if (executor->packs)
+            LNX_TRY(pack_weights(c, step, executor, format, error));
+        LNX_TRY(lnx_set_executor(step, executor, c->arena, error));
         for (size_t r = 0; r < node->region_count; r++)
-            LNX_TRY(prepare_steps(&step->regions[r], kernels, threads, arena, error));
+            LNX_TRY(prepare_steps(c, &step->regions[r], error));
     }
     return LNX_OK;
 }
@@ -78,7 +139,8 @@ lnx_status lnx_compile_as_is(lnx_module *module, const struct lnx_kernels *kerne
     lnx_sweep(module);
     LNX_TRY(lnx_verify(module, error));
     LNX_TRY(lnx_plan_steps(plan, &module->graph, !kernels, &module->arena, error));
-    LNX_TRY(prepare_steps(plan, kernels, threads, &module->arena, error));
+    compiler c = {kernels, threads, &module->arena, .packers.arena = &module->arena};
+    LNX_TRY(prepare_steps(&c, plan, error));
     LNX_TRY(lnx_plan_memory(plan, &module->arena, error));
     return lnx_own_constants(module, error);
 }

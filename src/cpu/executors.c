@@ -6,6 +6,7 @@
     X(lnx_loop_executor)              \
     X(lnx_direct_executor)            \
     X(lnx_lowbit_executor)            \
+    X(lnx_lowbit_gather_executor)     \
     X(lnx_planar_conv_executor)       \
     X(lnx_planar_product_executor)    \
     X(lnx_depthwise_executor)         \

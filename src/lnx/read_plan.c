@@ -12,6 +12,7 @@ enum { MAX_REGION_DEPTH = 128 };
 /* What the file says of a step's executor, which is checked once the graph is whole. */
 typedef struct stored_step {
     lnx_bytes packed;
+    size_t packed_at;
     const char *executor;
     struct stored_step *next;
 } stored_step;
@@ -244,14 +245,17 @@ static void read_control(reader *r, const lnx_node *draft, lnx_value **results)
 
 static void read_step(reader *r)
 {
-    uint64_t size = read_word(r);
-    const uint8_t *data = size ? take(r, &r->rest.packed, size) : NULL;
+    lnx_bytes rest = r->rest.packed;
+    const uint64_t at = read_word(r), size = read_word(r);
+    if (at)
+        take(r, &rest, at);
+    const uint8_t *data = size ? take(r, &rest, size) : NULL;
     const char *executor = read_text(r);
-    require(r, size % LNX_CACHE_LINE == 0 && executor, "packed weights are malformed");
+    require(r, (at | size) % LNX_CACHE_LINE == 0 && executor, "packed weights are malformed");
     stored_step *c = lnx_builder_alloc(&r->b, 1, sizeof *c);
     if (!c)
         return;
-    *c = (stored_step){{data, size}, executor, NULL};
+    *c = (stored_step){{data, size}, at, executor, NULL};
     *r->next_step = c;
     r->next_step = &c->next;
 }
@@ -400,6 +404,7 @@ static lnx_status restore_steps(reader *r, const lnx_stored *stored, const lnx_p
                             node->origin ? node->origin : node->op->name);
         step->packed = (const lnx_packed *)r->first_step->packed.data;
         step->packed_bytes = r->first_step->packed.size;
+        step->packed_at = r->first_step->packed_at;
         r->first_step = r->first_step->next;
         LNX_TRY(lnx_set_executor(step, executor, &stored->module->arena, error));
     }

@@ -6,7 +6,7 @@
  *     graph     count of values; count, type of each input that is no capture...; count, node...;
  *               count, operand...
  *     node      operator, attrs, origin, sources; count, operand...; count of results; each
- *               region's graph, or for fail each result's type; packed size, executor
+ *               region's graph, or for fail each result's type; packed offset and size; executor
  *     port      name, type, each dimension's name
  *
  * Constants' data and packed bytes follow each other in sections of their own, aligned. Types that

@@ -107,12 +107,16 @@ static void put_constant(listing *list, lnx_value *constant)
 
 /* ---- Steps ---- */
 
-static void put_packed(lnx_archive_writer *w, const lnx_plan *plan)
+/* *written counts the bytes. Data that an earlier step shares is not written again. */
+static void put_packed(lnx_archive_writer *w, const lnx_plan *plan, size_t *written)
 {
     for (const lnx_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         for (size_t r = 0; r < step->node->region_count; r++)
-            put_packed(w, &step->regions[r]);
-        lnx_archive_put(w, step->packed, step->packed_bytes);
+            put_packed(w, &step->regions[r], written);
+        if (step->packed_at == *written) {
+            lnx_archive_put(w, step->packed, step->packed_bytes);
+            *written += step->packed_bytes;
+        }
     }
 }
 
@@ -143,6 +147,7 @@ static void put_step(lnx_archive_writer *w, const lnx_step *step)
                   node->op == &lnx_op_loop ? 1 + node->attrs.loop.carried : 0);
     for (size_t i = 0; node->op == &lnx_op_fail && i < node->output_count; i++)
         put_type(w, &node->out[i]->type);
+    put_word(w, step->packed_at);
     put_word(w, step->packed_bytes);
     put_text(w, step->executor->name);
 }
@@ -196,7 +201,7 @@ void lnx_write_plan(lnx_archive_writer *w, const void *argument)
     visit_graph(&data, graph);
 
     lnx_archive_begin(w, LNX_SECTION_PACKED);
-    put_packed(w, stored->plan);
+    put_packed(w, stored->plan, &(size_t){0});
 
     lnx_archive_begin(w, LNX_SECTION_PLAN);
     put_word(w, data.count);

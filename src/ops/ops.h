@@ -19,7 +19,7 @@
                  X(attention) X(rope) X(cache_update) X(linear_attention) X(rnn) X(resize)         \
                  X(sample) X(roi_pool) X(nms) X(activate) X(affine)                                \
     /* quant */  X(quantize) X(dequantize) X(choose_qparams) X(qadd) X(lut) X(lowbit_matmul)       \
-                 X(pack) X(unpack) X(unpack_gguf) X(qmul) X(qmean)                                 \
+                 X(pack) X(unpack) X(unpack_gguf) X(qmul) X(qmean) X(lowbit_gather)                \
     /* ml */     X(lookup) X(forest) X(pairwise_coupling)                                          \
     /* text */   X(text)
 /* clang-format on */
@@ -230,13 +230,22 @@ enum {
     LNX_LAYER_OPERANDS
 };
 
-/* How the weights and the scales of a lowbit_matmul lie. */
-typedef struct lnx_blocks {
-    size_t columns, depth, block, count;
-    size_t w_column, w_row, scale_column, scale_block; /* Strides. */
-} lnx_blocks;
-
-lnx_blocks lnx_find_blocks(const lnx_attrs *attrs, const lnx_tensor *w, const lnx_tensor *scale);
+/* lowbit_matmul multiplies float32 X by a constant matrix, (W - W_ZERO) * W_SCALE, where W has
+ * integers of up to 8 bits. Each of the other two has one element, or one for each column and block
+ * of 8n rows, where block 0 means all rows. W_ZERO may be a float. The last padding_rows rows are
+ * unused. With transposed_w all three are transposed.
+ *
+ *     int8       X is first quantized as base/block_scale.h says, in blocks of 32, or of 16 if the
+ *                weights' block is an odd multiple of 16. The result may be multiplied by the
+ *                product of X with a second matrix, FACTOR_W, which has W's type and shape.
+ *     fp4, nf4   W is uint4, and indexes that codebook of bitsandbytes. There is no W_ZERO. */
+#define LNX_LOWBIT_KINDS(X)  \
+    X(LOWBIT_FLOAT, "float") \
+    X(LOWBIT_INT8, "int8")   \
+    X(LOWBIT_FP4, "fp4")     \
+    X(LOWBIT_NF4, "nf4")
+typedef enum lnx_lowbit_kind { LNX_LOWBIT_KINDS(LNX_ENUMERATOR) } lnx_lowbit_kind;
+enum { LNX_FACTOR_W = LNX_LAYER_OPERANDS, LNX_FACTOR_ZERO, LNX_FACTOR_SCALE, LNX_LOWBIT_OPERANDS };
 
 static inline bool lnx_is_integer_layer(const lnx_op *op)
 {

@@ -355,7 +355,8 @@ static const lnx_node *fusable_layer(lnx_value *value)
     bool is_fusable = node && lnx_is_layer(node->op) && lnx_has_channels(node) &&
                       !node->attrs.window.planar_input && !node->attrs.window.planar_result &&
                       (lnx_is_integer_layer(node->op) || value->type.dtype == LNX_FLOAT32);
-    return is_fusable ? node : NULL;
+    bool has_factor = node && node->op == &lnx_op_lowbit_matmul && node->in[LNX_FACTOR_W];
+    return is_fusable && !has_factor ? node : NULL;
 }
 
 static lnx_value *fuse(lnx_builder *b, lnx_node *node)

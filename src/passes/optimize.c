@@ -52,6 +52,9 @@ static const lnx_pass *const passes[] = {
     /* Transposes become reshapes last, since a reshape hides the order of axes from a pass. */
     &lnx_reshape_for_transposes,
     &lnx_simplify_reshapes,
+    &lnx_tie_tables,
+    /* No pass above expects a layer to have a factor. */
+    &lnx_fuse_factors,
     &lnx_name_sources,
 };
 

@@ -74,6 +74,9 @@ typedef struct lnx_executor {
      * must not depend on a layer's epilogue, since a plan for fewer outputs may share it. */
     void (*pack)(const lnx_node *node, const struct lnx_kernels *kernels, lnx_threads *threads,
                  lnx_packed *packed);
+    /* Whether steps with this pack function share their data if they pack the same constants. It
+     * suits a product whose data depends on no attribute but its kind and its weights' layout. */
+    bool shares_packed;
 } lnx_executor;
 
 static inline bool lnx_executor_matches(const lnx_executor *executor, const lnx_node *node,

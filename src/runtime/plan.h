@@ -10,6 +10,7 @@ typedef struct lnx_step {
     const char *kernel;       /* The name in profiles: "OPERATOR.EXECUTOR". */
     const lnx_packed *packed; /* NULL if the executor packs nothing. */
     size_t packed_bytes;      /* The size of packed, in whole cache lines. */
+    size_t packed_at;         /* Its offset, if the distinct data of all steps are put in a row. */
     lnx_buffer packed_memory; /* Holds packed, unless the step borrows that. */
     struct lnx_plan *regions;
     size_t first_tensor;  /* Where the step's tensors start in lnx_frame.tensors. */

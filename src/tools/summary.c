@@ -214,7 +214,8 @@ static void count_work(lnx_writer *w, const lnx_graph *graph, work *total)
         lnx_call call = lnx_node_call(node, tensors, NULL);
         double products = is_known ? node->op->multiply_adds(&call) : 0;
         total->all += products;
-        total->in_integers += lnx_is_integer_layer(node->op) ? products : 0;
+        bool has_blocks = node->op == &lnx_op_lowbit_matmul && node->attrs.kind == LNX_LOWBIT_INT8;
+        total->in_integers += lnx_is_integer_layer(node->op) || has_blocks ? products : 0;
         total->is_partial |= !is_known;
     }
 }
@@ -253,21 +254,30 @@ static void write_work(lnx_writer *w, const lnx_inspection *request, const lnx_m
     fputc('\n', w->text);
 }
 
-typedef enum arithmetic { INTEGER, FLOAT, PACKED_WEIGHTS, FALLBACK, ARITHMETICS } arithmetic;
+typedef enum arithmetic {
+    INTEGER,
+    INTEGER_BLOCKS,
+    FLOAT,
+    PACKED_WEIGHTS,
+    FALLBACK,
+    ARITHMETICS
+} arithmetic;
 
 static arithmetic arithmetic_of(const lnx_node *node)
 {
     if (lnx_is_integer_layer(node->op))
         return INTEGER;
     if (node->op == &lnx_op_lowbit_matmul)
-        return PACKED_WEIGHTS;
+        return node->attrs.kind == LNX_LOWBIT_INT8 ? INTEGER_BLOCKS : PACKED_WEIGHTS;
     return lnx_falls_back_to_float(node) ? FALLBACK : FLOAT;
 }
 
 static void write_layers(lnx_writer *w, const lnx_model *model)
 {
-    static const char *const keys[] = {"integer", "float", "packed weights", "fallback"};
-    static const char *const words[] = {"in integers", "in float", "in float on packed weights",
+    static const char *const keys[] = {"integer", "integer blocks", "float", "packed weights",
+                                       "fallback"};
+    static const char *const words[] = {"in integers", "in blocks of integers", "in float",
+                                        "in float on packed weights",
                                         "in float although quantized"};
     size_t counts[ARITHMETICS] = {0}, total = 0;
     fputs(",\n \"layers\": [", w->json);

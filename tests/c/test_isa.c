@@ -3,6 +3,7 @@
 
 #include "check.h"
 #include "cpu/kernels/kernels.h"
+#include "cpu/kernels/lowbit.h"
 
 /* Every field is a pointer or a size, so one that the table leaves out is a word of zeros. */
 static void check_complete(const lnx_kernels *kernels)
@@ -18,9 +19,9 @@ int main(void)
     const lnx_kernels *kernels, *best = NULL, *chosen;
     for (size_t i = 0; (kernels = lnx_usable_kernels(i)); i++) {
         check_complete(kernels);
-        /* The epilogue is compiled for TILE_VECTORS, which is the width of the config lowbit. */
+        /* The epilogue is compiled for TILE_VECTORS, which is the width of the low-bit config. */
         CHECK(lnx_max(kernels->floats->vectors, kernels->bytes->vectors) <=
-                  kernels->lowbit->vectors,
+                  kernels->lowbit_floats->config->vectors,
               "a config of %s is wider than its epilogue", kernels->name);
         CHECK(lnx_choose_kernels(kernels->name, &chosen, NULL) == LNX_OK && chosen == kernels,
               "%s is not chosen by its name", kernels->name);

@@ -98,8 +98,7 @@ static void finish(trial *t, int64_t channels, double depth, const char *executo
     CHECK(infer_trial(t, &y), "the layer is refused");
     add_epilogue(t, &y, channels, depth);
     bool is_packed = t->op == &lnx_op_lowbit_matmul || !one_in(4);
-    t->constants =
-        is_packed ? 1U << LNX_LAYER_W | 1U << LNX_LAYER_W_ZERO | 1U << LNX_LAYER_W_SCALE : 0;
+    t->constants |= is_packed ? LNX_BITS(LNX_LAYER_W, LNX_LAYER_W_ZERO, LNX_LAYER_W_SCALE) : 0;
     t->executor = is_packed || !strcmp(executor, "planar") ? executor : "batched";
     if (t->op == &lnx_op_matmul && channels <= 4)
         t->executor = is_packed ? "planar or gemm" : "planar or batched";
@@ -215,27 +214,48 @@ static void try_winograd_limit(int8_t weight)
     run_trial(&t);
 }
 
+static void add_lowbit_matrix(trial *t, lnx_dtype dtype, int64_t rows, int64_t columns,
+                              bool is_factor)
+{
+    const lnx_layer_attrs *a = &t->attrs.layer;
+    double low = (double)lnx_dtype_lowest(dtype), high = (double)lnx_dtype_highest(dtype);
+    int64_t block = a->block ? a->block : rows;
+    int64_t scales = one_in(5) ? 1 : (rows + block - 1) / block * columns;
+    t->in[is_factor ? LNX_FACTOR_W : LNX_LAYER_W] =
+        RANDOM(dtype, one_in(8) ? high : low, high, a->transposed_w ? columns : rows,
+               a->transposed_w ? rows : columns);
+    t->in[is_factor ? LNX_FACTOR_SCALE : LNX_LAYER_W_SCALE] =
+        RANDOM((lnx_dtype)ONE_OF(LNX_FLOAT32, LNX_FLOAT16, LNX_BFLOAT16), -1 / (high - low),
+               1 / (high - low), scales);
+    if (one_in(2) && t->attrs.kind <= LNX_LOWBIT_INT8)
+        t->in[is_factor ? LNX_FACTOR_ZERO : LNX_LAYER_W_ZERO] =
+            RANDOM(one_in(3) ? LNX_FLOAT32 : dtype, low, high, one_in(4) ? 1 : scales);
+}
+
 static void try_blocked(int64_t rows, int64_t depth, int64_t columns)
 {
-    bool is_transposed = one_in(2);
-    trial t = {&lnx_op_lowbit_matmul,
-               {.dtype = LNX_FLOAT32,
-                .layer.transposed_w = is_transposed,
-                .layer.block = (int32_t)ONE_OF(0, 8, 24, 32, 256),
-                .layer.padding_rows = (int32_t)ONE_OF(0, 0, 5)}};
-    lnx_dtype dtype =
-        (lnx_dtype)ONE_OF(LNX_UINT4, LNX_UINT4, LNX_INT4, LNX_UINT2, LNX_INT8, LNX_UINT8);
-    double low = (double)lnx_dtype_lowest(dtype), high = (double)lnx_dtype_highest(dtype);
-    int64_t stored = depth + t.attrs.layer.padding_rows,
-            block = t.attrs.layer.block ? t.attrs.layer.block : stored;
-    int64_t scales = one_in(5) ? 1 : (stored + block - 1) / block * columns;
-    t.in[LNX_LAYER_X] = RANDOM(LNX_FLOAT32, -1, 1, rows, depth);
-    t.in[LNX_LAYER_W] = RANDOM(dtype, low, high, is_transposed ? columns : stored,
-                               is_transposed ? stored : columns);
-    t.in[LNX_LAYER_W_SCALE] = RANDOM(LNX_FLOAT32, -1 / (high - low), 1 / (high - low), scales);
-    if (one_in(2))
-        t.in[LNX_LAYER_W_ZERO] = RANDOM(dtype, low, high, scales);
-    finish(&t, columns, (double)depth, "packed");
+    const int kind =
+        (int)(one_in(2) ? LNX_LOWBIT_INT8 : ONE_OF(0, 0, 0, LNX_LOWBIT_FP4, LNX_LOWBIT_NF4));
+    trial t = {
+        &lnx_op_lowbit_matmul,
+        {.kind = kind,
+         .dtype = LNX_FLOAT32,
+         .layer.transposed_w = one_in(2),
+         .layer.block = (int32_t)(kind == LNX_LOWBIT_INT8 ? ONE_OF(0, 16, 32, 32, 48, 64, 256)
+                                                          : ONE_OF(0, 8, 24, 32, 256)),
+         .layer.padding_rows = (int32_t)ONE_OF(0, 0, 5)}};
+    lnx_dtype dtype = kind > LNX_LOWBIT_INT8 ? LNX_UINT4
+                                             : (lnx_dtype)ONE_OF(LNX_UINT4, LNX_INT4, LNX_UINT2,
+                                                                 LNX_INT2, LNX_INT8, LNX_UINT8);
+    /* Equal inputs all get the largest code, which shows whether a sum saturates. */
+    t.in[LNX_LAYER_X] = RANDOM(LNX_FLOAT32, one_in(8) ? 1 : -1, 1, rows, depth);
+    add_lowbit_matrix(&t, dtype, depth + t.attrs.layer.padding_rows, columns, false);
+    if (kind == LNX_LOWBIT_INT8 && one_in(3)) {
+        add_lowbit_matrix(&t, dtype, depth + t.attrs.layer.padding_rows, columns, true);
+        t.constants = LNX_BITS(LNX_FACTOR_W, LNX_FACTOR_SCALE, LNX_FACTOR_ZERO);
+    }
+    /* Each of two factors multiplies the other's error by up to the depth. */
+    finish(&t, columns, (double)(t.constants ? depth * depth : depth), "packed");
 }
 
 static lnx_tensor sprinkled(lnx_tensor x, double value, int count)
@@ -265,11 +285,11 @@ static void try_winograd_extreme(double value, bool in_weights)
 }
 
 /* One row, with zero points. A sum of unscaled products would overflow, or be NaN. */
-static void try_blocked_extreme(double input, double scale)
+static void try_blocked_extreme(lnx_lowbit_kind kind, double input, double scale)
 {
     trial t = {
         &lnx_op_lowbit_matmul,
-        {.dtype = LNX_FLOAT32, .layer.block = 32},
+        {.kind = kind, .dtype = LNX_FLOAT32, .layer.block = 32},
         {sprinkled(RANDOM(LNX_FLOAT32, 0.1, 1, 1, 64), input, 1), RANDOM(LNX_UINT4, 3, 15, 64, 21)},
         1U << LNX_LAYER_W | 1U << LNX_LAYER_W_ZERO | 1U << LNX_LAYER_W_SCALE,
         "packed",
@@ -303,6 +323,11 @@ static void try_long_sums(void)
                    known,
                    "packed",
                    tolerance};
+        t.in[LNX_LAYER_W_SCALE] = RANDOM(LNX_FLOAT32, 1, 1, 1);
+        run_trial(&t);
+        t.attrs = (lnx_attrs){.kind = LNX_LOWBIT_INT8, .dtype = LNX_FLOAT32, .layer.block = 16};
+        t.in[LNX_LAYER_X] = RANDOM(LNX_FLOAT32, term, term, rows, depth);
+        t.in[LNX_LAYER_W] = RANDOM(LNX_INT4, 1, 1, depth, 1);
         t.in[LNX_LAYER_W_SCALE] = RANDOM(LNX_FLOAT32, 1, 1, 1);
         run_trial(&t);
     }
@@ -352,9 +377,10 @@ int main(void)
     for (size_t i = 0; i < LNX_COUNT_OF(extremes); i++) {
         try_winograd_extreme(extremes[i], false);
         try_winograd_extreme(extremes[i], true);
-        try_blocked_extreme(extremes[i], 0.01);
+        try_blocked_extreme(LNX_LOWBIT_FLOAT, extremes[i], 0.01);
+        try_blocked_extreme(LNX_LOWBIT_INT8, extremes[i], 0.01);
     }
-    try_blocked_extreme(1, INFINITY);
+    try_blocked_extreme(LNX_LOWBIT_FLOAT, 1, INFINITY);
     try_long_sums();
     try_long_integer_sums();
     try_negative_zero();
@@ -366,9 +392,9 @@ int main(void)
     try_winograd_limit(114);
     try_winograd_limit(-114);
     try_winograd_limit(-115);
-    for (int i = 0; i < 150; i++)
-        try_blocked(i < 145 ? random_int(1, 5) : awkward_size(300), awkward_size(i % 9 ? 100 : 700),
-                    awkward_size(150));
+    for (int i = 0; i < 300; i++)
+        try_blocked(i < 292 ? ONE_OF(1, 1, 2, 3, 4, 5, 9) : awkward_size(300),
+                    awkward_size(i % 9 ? 100 : 700), awkward_size(150));
     for (int i = 0; i < 250; i++) {
         try_convolution(ONE_OF(1, 1, 2, 3), awkward_size(20), awkward_size(70), 10);
         try_convolution(awkward_size(70) + 1, 1, 1, 20);

@@ -52,7 +52,7 @@ lnx_status __wrap_lnx_check_cancelled(lnx_cancel_token *cancel, lnx_error *error
 
 /* ---- Memory ---- */
 
-static lnx_buffer mappings[LNX_LAYER_OPERANDS + MAX_RESULTS + 1];
+static lnx_buffer mappings[TRIAL_OPERANDS + MAX_RESULTS + 1];
 static size_t mapping_count;
 
 static char *untouched(size_t bytes)
@@ -107,7 +107,7 @@ static lnx_tensor filled(lnx_tensor shape)
 
 static size_t operand_count(const trial *t)
 {
-    size_t given = LNX_LAYER_OPERANDS;
+    size_t given = TRIAL_OPERANDS;
     while (given && !t->in[given - 1].dtype)
         given--;
     return t->op->traits & LNX_VARIADIC ? given
@@ -117,7 +117,7 @@ static size_t operand_count(const trial *t)
 typedef struct compiled {
     lnx_module module;
     lnx_plan plan;
-    lnx_value *inputs[LNX_LAYER_OPERANDS], *outputs[MAX_RESULTS];
+    lnx_value *inputs[TRIAL_OPERANDS], *outputs[MAX_RESULTS];
 } compiled;
 
 /* The step that a model would have for the call. */
@@ -129,9 +129,9 @@ static const lnx_step *compile(compiled *c, const trial *t, const lnx_kernels *k
     lnx_graph *graph = &c->module.graph;
     *graph =
         (lnx_graph){.inputs = c->inputs, .outputs = c->outputs, .output_count = result_count(t)};
-    lnx_value *operands[LNX_LAYER_OPERANDS] = {0};
+    lnx_value *operands[TRIAL_OPERANDS] = {0};
     b.keeps_nodes = true;
-    for (size_t i = 0; i < LNX_LAYER_OPERANDS; i++) {
+    for (size_t i = 0; i < TRIAL_OPERANDS; i++) {
         if (t->in[i].data)
             operands[i] = lnx_constant(&b, &t->in[i]);
         else if (t->in[i].dtype)
@@ -149,12 +149,12 @@ static const lnx_step *compile(compiled *c, const trial *t, const lnx_kernels *k
 /* Cancels the call after that many looks, and gives the bytes that it touched. */
 static size_t run(const trial *t, const lnx_step *step, size_t allowed_looks, bool *has_stopped)
 {
-    lnx_tensor tensors[LNX_LAYER_OPERANDS + MAX_RESULTS] = {0}, *pointers[LNX_COUNT_OF(tensors)];
+    lnx_tensor tensors[TRIAL_OPERANDS + MAX_RESULTS] = {0}, *pointers[LNX_COUNT_OF(tensors)];
     for (size_t i = 0; i < LNX_COUNT_OF(tensors); i++) {
-        tensors[i] = i < LNX_LAYER_OPERANDS ? t->in[i] : NONE;
+        tensors[i] = i < TRIAL_OPERANDS ? t->in[i] : NONE;
         if (tensors[i].dtype && !tensors[i].data)
             tensors[i].data = untouched(lnx_tensor_bytes(&tensors[i]));
-        pointers[i] = tensors[i].dtype || i >= LNX_LAYER_OPERANDS ? &tensors[i] : NULL;
+        pointers[i] = tensors[i].dtype || i >= TRIAL_OPERANDS ? &tensors[i] : NULL;
     }
     lnx_error error;
     lnx_cancel_token cancel = {0};
@@ -163,7 +163,7 @@ static size_t run(const trial *t, const lnx_step *step, size_t allowed_looks, bo
     lnx_job job = {.call = {.op = t->op,
                             .attrs = &t->attrs,
                             .in = (const lnx_tensor *const *)pointers,
-                            .out = pointers + LNX_LAYER_OPERANDS,
+                            .out = pointers + TRIAL_OPERANDS,
                             .input_count = operand_count(t),
                             .output_count = result_count(t),
                             .scratch = &scratch,
@@ -317,6 +317,10 @@ static void stop_layers(void)
     STOPS(qmatmul, ATTRS(.dtype = LNX_INT32), ZEROS(UINT8, N / 8, 8), filled(ZEROS(INT8, 8, 8)));
     STOPS(lowbit_matmul, ATTRS(.dtype = LNX_FLOAT32), FLOATS(N / 8, 8),
           filled(ZEROS(INT8, 8, 8)), [LNX_LAYER_W_SCALE] = REALS(1));
+    STOPS(lowbit_matmul, ATTRS(.kind = LNX_LOWBIT_INT8, .dtype = LNX_FLOAT32), FLOATS(N / 8, 8),
+          filled(ZEROS(INT8, 8, 8)), [LNX_LAYER_W_SCALE] = REALS(1));
+    STOPS(lowbit_gather, ATTRS(.dtype = LNX_INT8, .layer.transposed_w = true), ZEROS(INT64, N / 4),
+          filled(ZEROS(INT8, 2, 16)), [LNX_LAYER_W_SCALE] = REALS(1, 1));
     STOPS(det, PLAIN, FLOATS(ROOT, ROOT));
     STOPS(det, PLAIN, FLOATS(N, 1, 1));
 }

@@ -68,8 +68,8 @@ size_t result_count(const trial *t)
 
 bool infer_trial(const trial *t, lnx_tensor *result)
 {
-    const lnx_tensor *in[LNX_LAYER_OPERANDS];
-    for (size_t i = 0; i < LNX_LAYER_OPERANDS; i++)
+    const lnx_tensor *in[TRIAL_OPERANDS];
+    for (size_t i = 0; i < TRIAL_OPERANDS; i++)
         in[i] = t->in[i].dtype ? &t->in[i] : NULL;
     *result = (lnx_tensor){0};
     lnx_call call = {t->op, &t->attrs, in,  &result, (size_t)t->op->required + t->op->optional,
@@ -82,7 +82,7 @@ typedef struct machine {
     lnx_plan plan;
     lnx_workspace workspace;
     lnx_frame frame;
-    lnx_value *inputs[LNX_LAYER_OPERANDS], *outputs[3];
+    lnx_value *inputs[TRIAL_OPERANDS], *outputs[3];
 } machine;
 
 static void start(machine *m, const trial *t, const lnx_kernels *kernels, lnx_threads *threads)
@@ -94,8 +94,8 @@ static void start(machine *m, const trial *t, const lnx_kernels *kernels, lnx_th
     lnx_graph *graph = &m->module.graph;
     *graph =
         (lnx_graph){.inputs = m->inputs, .outputs = m->outputs, .output_count = result_count(t)};
-    lnx_value *operands[LNX_LAYER_OPERANDS] = {0};
-    for (size_t i = 0; i < LNX_LAYER_OPERANDS; i++) {
+    lnx_value *operands[TRIAL_OPERANDS] = {0};
+    for (size_t i = 0; i < TRIAL_OPERANDS; i++) {
         lnx_tensor type = t->in[i];
         type.data = NULL;
         if (type.dtype && t->constants >> i & 1)
@@ -103,7 +103,7 @@ static void start(machine *m, const trial *t, const lnx_kernels *kernels, lnx_th
         else if (type.dtype)
             operands[i] = m->inputs[graph->input_count++] = lnx_new_value(&b, &type);
     }
-    size_t given = LNX_LAYER_OPERANDS;
+    size_t given = TRIAL_OPERANDS;
     while (given && !operands[given - 1])
         given--;
     lnx_emit_all(&b, t->op, &t->attrs, operands, given, m->outputs, result_count(t));
@@ -114,7 +114,7 @@ static void start(machine *m, const trial *t, const lnx_kernels *kernels, lnx_th
               lnx_frame_init(&m->frame, &m->plan, &m->workspace, &m->module.arena, &error) ==
                   LNX_OK,
           "%s", error.message);
-    for (size_t i = 0, input = 0; i < LNX_LAYER_OPERANDS; i++)
+    for (size_t i = 0, input = 0; i < TRIAL_OPERANDS; i++)
         if (t->in[i].dtype && !(t->constants >> i & 1))
             lnx_frame_set_input(&m->frame, input++, &t->in[i]);
     CHECK(lnx_frame_run(&m->frame, &error) == LNX_OK, "%s", error.message);

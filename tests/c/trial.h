@@ -7,13 +7,15 @@
 #include "check.h"
 #include "ops/ops.h"
 
+enum { TRIAL_OPERANDS = LNX_LOWBIT_OPERANDS };
+
 typedef struct trial {
     const lnx_op *op;
     lnx_attrs attrs;
-    lnx_tensor in[LNX_LAYER_OPERANDS]; /* An operand without a type is left out. */
-    uint32_t constants;                /* A bit for each operand that is known while compiling. */
-    const char *executor;              /* Names those that may be chosen. */
-    double relative, absolute;         /* The tolerance for floats. Integers must be equal. */
+    lnx_tensor in[TRIAL_OPERANDS]; /* An operand without a type is left out. */
+    uint32_t constants;            /* A bit for each operand that is known while compiling. */
+    const char *executor;          /* Names those that may be chosen. */
+    double relative, absolute;     /* The tolerance for floats. Integers must be equal. */
 } trial;
 
 /* Elements are spread evenly between the bounds. The data lasts until the end of run_trial. */

@@ -102,13 +102,21 @@ class Dynamic(Float):
 
 
 class FourBit(Float):
+    accuracy_level = 0
+
     def product(self, x, depth, columns):
         blocks = -(-depth // 32)
         w = self.rng.integers(0, 256, (columns, blocks, 16), np.uint8)
         scales = self.normal(columns * blocks, scale=depth**-0.5 / 6)
         zeros = self.rng.integers(0, 256, columns * -(-blocks // 2), np.uint8)
         sizes = {"K": depth, "N": columns, "bits": 4, "block_size": 32}
-        return self.add("ms.MatMulNBits", x, w, scales, zeros, **sizes)
+        return self.add(
+            "ms.MatMulNBits", x, w, scales, zeros, accuracy_level=self.accuracy_level, **sizes
+        )
+
+
+class FourBitInt8(FourBit):
+    accuracy_level = 4
 
 
 def convnet(net):

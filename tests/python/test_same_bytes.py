@@ -16,7 +16,7 @@ import onnx
 import pytest
 import sweeps
 from helpers import COMMAND, NATIVE, ROOT, SETS, kernels
-from networks import Dynamic, Float, FourBit, SignedStatic, Static
+from networks import Dynamic, Float, FourBit, FourBitInt8, SignedStatic, Static
 
 # `make test-arm` gives the command that runs the Arm build.
 EMULATED = os.environ.get("LONNX_ARM_COMMAND")
@@ -42,6 +42,8 @@ CASES = [
     (networks.decoder, Dynamic, "qmatmul.gemm attention.vector"),
     (networks.decoder, FourBit, "lowbit_matmul.packed attention.vector"),
     (networks.prompt, FourBit, "lowbit_matmul.packed attention.vector"),
+    (networks.decoder, FourBitInt8, "lowbit_matmul.packed"),
+    (networks.prompt, FourBitInt8, "lowbit_matmul.packed"),
     (sweeps.elementwise, Float, "exp.vector affine.vector cast.typed quantize.vector topk.heap"),
     (sweeps.gates, Float, "activate.vector qmul.vector qmean.vector lut.vector"),
     (sweeps.rows, Float, "reduce.vector softmax.vector norm.vector"),

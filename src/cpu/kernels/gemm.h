@@ -173,15 +173,6 @@ typedef struct lnx_gemm_config {
     static const lnx_gemm_config name = {mr,   vectors,       kr,   input_size, weight_size, \
                                          pack, {__VA_ARGS__}, NULL, NULL}
 
-/* A panel of weights of 4 or 8 bits. Each group of rows has a float32 scale for each column, then
- * perhaps a zero point, and then [row / fields][column] words of signed fields, lowest first. */
-typedef struct lnx_lowbit_panel {
-    const void *data; /* Aligned to a vector. */
-    size_t vectors, bits, groups, group_size;
-    bool has_zeros;
-    const float *x_sums; /* With zero points: the sum of each group's inputs. */
-} lnx_lowbit_panel;
-
 /* The arguments of Winograd's output transform, for one tile and one panel. */
 typedef struct lnx_winograd_tile {
     const char *sums;

@@ -34,16 +34,13 @@ typedef struct lnx_kernels {
     const struct lnx_typed_kernels *typed; /* See typed.h. */
 
     const lnx_gemm_config *floats, *bytes;
-    const lnx_gemm_config *lowbit;
     const struct lnx_depthwise_config *depthwise_floats, *depthwise_bytes; /* See depthwise.h. */
     void (*prepare)(lnx_epilogue_params *params, const lnx_epilogue *epilogue, size_t channel,
                     size_t channels);
     /* Applies the tile's epilogue to its sums, for any number of rows. */
     void (*finish)(const lnx_tile *tile, size_t rows, size_t vectors);
-    /* gemv_lowbit multiplies one row of inputs by the panel. unpack_lowbit writes the panel as
-     * [row][column] floats, for the tiles of the config lowbit. */
-    void (*gemv_lowbit)(float *y, const float *x, const lnx_lowbit_panel *panel);
-    void (*unpack_lowbit)(float *y, const lnx_lowbit_panel *panel);
+    const struct lnx_lowbit_floats *lowbit_floats; /* See lowbit.h. */
+    const struct lnx_lowbit_bytes *lowbit_bytes;
     const lnx_winograd *winograd_floats, *winograd_bytes;
     const lnx_planar_kernels *planar;
     const lnx_recurrent_kernels *recurrent;

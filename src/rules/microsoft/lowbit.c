@@ -1,5 +1,7 @@
 /* The operators on low-bit weights, which have a scale for each block of a few weights. */
+#include "ops/quant/lowbit.h"
 #include "rules/expansion.h"
+#include "rules/microsoft/packed_product.h"
 
 static int read_bits(lnx_node_context *n)
 {
@@ -128,20 +130,15 @@ static void expand_matmul_nbits(lnx_node_context *n)
 /* A byte holds two codes, the high one first. Blocks run through the whole matrix. */
 static void expand_matmul_bnb4(lnx_node_context *n)
 {
-    static const float codes[2][16] = {
-        {0, 1 / 192.0F, 2 / 3.0F, 1, 1 / 3.0F, 0.5F, 1 / 6.0F, 0.25F, -0.0F, -1 / 192.0F, -2 / 3.0F,
-         -1, -1 / 3.0F, -0.5F, -1 / 6.0F, -0.25F},
-        {-1, -0.696192801F, -0.525073051F, -0.394917488F, -0.284441382F, -0.18477343F,
-         -0.0910500363F, 0, 0.0795802996F, 0.160930201F, 0.246112302F, 0.337915242F, 0.440709829F,
-         0.562617004F, 0.722956836F, 1}};
     int64_t type = lnx_attr_int(n, "quant_type"), block = lnx_attr_count(n, "block_size");
     int64_t rows = lnx_attr_count(n, "N"), depth = lnx_attr_count(n, "K");
     if ((type != 0 && type != 1) || block % 2 || !lnx_attr_int(n, "transB"))
         lnx_unsupported(n->b, "it needs quant_type 0 or 1, an even block_size, and transB");
+    const float *codes = lnx_codebook(type == 1 ? LNX_LOWBIT_NF4 : LNX_LOWBIT_FP4);
     float pairs[256][2];
     for (int byte = 0; byte < 256; byte++) {
-        pairs[byte][0] = codes[type == 1][byte / 16];
-        pairs[byte][1] = codes[type == 1][byte % 16];
+        pairs[byte][0] = codes[byte / 16];
+        pairs[byte][1] = codes[byte % 16];
     }
     lnx_term **in = n->arguments,
              *table = lnx_term_constant(n, &(lnx_tensor){LNX_FLOAT32, 2, {256, 2}, pairs});
@@ -224,9 +221,9 @@ const lnx_rule lnx_lowbit_rules[] = {
              .expand = expand_gather_block_quantized),
     LNX_RULE("MatMulBnb4", 1, 1, {3, 3}, {1, 1},
              "K:i! N:i! block_size:i! quant_type:i! training_mode:i=0 transB:i=1",
-             .expand = expand_matmul_bnb4),
+             .lower = lnx_lower_matmul_bnb4, .expand = expand_matmul_bnb4),
     LNX_RULE("MatMulNBits", 1, 1, {3, 6}, {1, 1},
              "K:i! N:i! accuracy_level:i=0 bits:i=4 block_size:i! weight_prepacked:i=0",
-             .expand = expand_matmul_nbits),
+             .lower = lnx_lower_matmul_nbits, .expand = expand_matmul_nbits),
     {0},
 };

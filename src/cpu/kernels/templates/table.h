@@ -12,6 +12,7 @@
 #include "cpu/kernels/templates/linear_attention.h"
 #include "cpu/kernels/templates/log_softmax.h"
 #include "cpu/kernels/templates/lowbit.h"
+#include "cpu/kernels/templates/lowbit_int8.h"
 #include "cpu/kernels/templates/planar.h"
 #include "cpu/kernels/templates/recurrent.h"
 #include "cpu/kernels/templates/reduce.h"
@@ -30,7 +31,7 @@ extern const struct lnx_typed_kernels TABLE_OF(ISA_NAME, typed_kernels);
 /* clang-format off */
 /* The fields that depend on the integer dot products. */
 #define DOT_KERNELS .name = TEXT_OF(ISA_NAME), \
-    .bytes = &BYTE_GEMM, \
+    .bytes = &BYTE_GEMM, .lowbit_bytes = &lowbit_bytes, \
     .depthwise_bytes = &depthwise_bytes, .winograd_bytes = &winograd_bytes, \
     .prepare = prepare, .recurrent = &recurrent_kernels
 
@@ -45,7 +46,7 @@ const lnx_kernels FULL_TABLE = {DOT_KERNELS,
     .lanes = LANES, .typed = &TABLE_OF(ISA_NAME, typed_kernels),
     .floats = &FLOAT_GEMM, .depthwise_floats = &depthwise_floats,
     .winograd_floats = &winograd_floats, .planar = &planar_kernels,
-    .gemv_lowbit = gemv_lowbit, .unpack_lowbit = unpack_lowbit, .lowbit = &float_gemm,
+    .lowbit_floats = &lowbit_floats,
     .finish = finish_stored, .widen = widen,
 
     .abs = abs_row, .neg = neg_row, .sqrt = sqrt_row, .erf = erf_row, .gelu = gelu_row,

@@ -18,6 +18,7 @@
  *     ONLY_DOT_KERNELS              all but its integer tiles are those of the row above in isa.c
  *     FLOAT_GEMM, BYTE_GEMM         its own LNX_GEMM_CONFIG, of at most TILE_VECTORS vectors
  *     INPUT_OFFSET                  what every integer tile subtracts from each input
+ *     HAS_PAIR_DOT                  if BYTE_KR is 2: faster forms of pair_dot and add_pairs
  *     HAS_WIDE_DOT                  wide_dot on pairs of int16, and load_widened, for Winograd
  *     HAS_STORE_NARROW              a faster form of store_narrow
  *     HAS_HALVES                    load_halves and round_to_halves, which convert float16

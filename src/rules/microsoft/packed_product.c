@@ -1,0 +1,232 @@
+#include "rules/microsoft/packed_product.h"
+
+#include "base/element.h"
+#include "rules/expansion.h"
+
+enum { A, B, SCALES, ZEROS, GROUPS, BIAS };
+
+/* The operands of a lowbit_matmul, whose matrices have a row for each column of the result. */
+typedef struct product {
+    lnx_attrs attrs;
+    lnx_value *x, *codes, *scales, *zeros;
+    int64_t columns, depth, block, blocks;
+} product;
+
+static bool has_elements(const lnx_value *value, lnx_dtype dtype, int64_t count)
+{
+    return lnx_is_constant(value) && value->type.dtype == dtype &&
+           (int64_t)lnx_tensor_count(&value->type) == count;
+}
+
+static lnx_value *as_matrix(lnx_builder *b, lnx_value *constant, lnx_dtype dtype, int64_t rows,
+                            int64_t length)
+{
+    return lnx_constant_view(b, &(lnx_tensor){dtype, 2, {rows, length}, NULL}, constant);
+}
+
+/* Reads what both operators have. Returns false if lowbit_matmul cannot take it. */
+static bool start_product(lnx_node_context *n, product *p)
+{
+    const lnx_dtype dtype = n->in[A]->type.dtype;
+    *p = (product){{.dtype = LNX_FLOAT32, .layer.transposed_w = true},
+                   .columns = lnx_attr_count(n, "N"),
+                   .depth = lnx_attr_count(n, "K"),
+                   .block = lnx_attr_count(n, "block_size")};
+    p->blocks = (p->depth + p->block - 1) / p->block;
+    return !n->b->status && p->block % 8 == 0 &&
+           p->columns * p->blocks <= LNX_MAX_ELEMENTS / p->block &&
+           (dtype == LNX_FLOAT32 || dtype == LNX_FLOAT16 || dtype == LNX_BFLOAT16);
+}
+
+/* As in onnxruntime, a narrow float is rounded only once, after the bias is added. */
+static void emit_product(lnx_node_context *n, product *p, lnx_term *bias)
+{
+    lnx_builder *b = n->b;
+    const lnx_dtype dtype = n->in[A]->type.dtype;
+    lnx_value *in[LNX_LAYER_OPERANDS] = {
+        p->x, p->codes, [LNX_LAYER_W_SCALE] = p->scales, [LNX_LAYER_W_ZERO] = p->zeros};
+    p->attrs.layer.block = (int32_t)p->block;
+    p->attrs.layer.padding_rows = (int32_t)(p->blocks * p->block - p->depth);
+    lnx_value *y = lnx_emit(b, &lnx_op_lowbit_matmul, &p->attrs, in, LNX_LAYER_OPERANDS);
+    if (bias)
+        y = lnx_binary(b, LNX_ADD, y, lnx_apply_widening(n, bias)->value);
+    if (dtype != LNX_FLOAT32)
+        y = LNX_EMIT(b, &lnx_op_cast, (&(lnx_attrs){.dtype = dtype, .cast.for_precision = true}),
+                     y);
+    n->out[0] = y;
+}
+
+/* Sets the tensor's data to zeroed memory in the buffer. Returns false on failure. */
+static bool allocate(lnx_builder *b, lnx_tensor *tensor, lnx_buffer *buffer)
+{
+    if (b->status ||
+        !lnx_builder_accept(b, lnx_buffer_reserve(buffer, lnx_tensor_bytes(tensor), b->error)))
+        return false;
+    tensor->data = memset(buffer->data, 0, lnx_tensor_bytes(tensor));
+    return true;
+}
+
+/* Takes the same places of each row of a constant, or the first ones if places is NULL. Unlike a
+ * gather, this gives a constant at once, whatever its size. */
+static lnx_value *pick(lnx_builder *b, const lnx_value *matrix, const int64_t *places,
+                       int64_t count)
+{
+    const lnx_tensor *x = &matrix->type;
+    const size_t bits = lnx_dtype_bits(x->dtype);
+    lnx_tensor y = {x->dtype, 2, {x->dims[0], count}, NULL};
+    lnx_buffer buffer = {0};
+    if (!allocate(b, &y, &buffer))
+        return &b->placeholder;
+    const uint8_t *source = x->data;
+    uint8_t *result = y.data;
+    for (int64_t row = 0; row < x->dims[0]; row++) {
+        for (int64_t i = 0; i < count; i++) {
+            size_t from = (size_t)(row * x->dims[1] + (places ? places[i] : i)) * bits;
+            size_t to = (size_t)(row * count + i) * bits;
+            if (bits > 8)
+                memcpy(result + to / 8, source + from / 8, bits / 8);
+            else
+                result[to / 8] |= (source[from / 8] >> from % 8 & ((1U << bits) - 1)) << to % 8;
+        }
+    }
+    return lnx_adopted_constant(b, &y, &buffer);
+}
+
+/* ---- MatMulNBits ---- */
+
+/* Counts each group's rows. Returns false unless g_idx is a constant that is within range. */
+static bool count_members(const product *p, const lnx_value *groups, int64_t *counts)
+{
+    if (!lnx_is_constant(groups) || groups->type.dtype != LNX_INT32 || groups->type.rank != 1 ||
+        groups->type.dims[0] < p->depth)
+        return false;
+    for (int64_t k = 0; k < p->depth; k++) {
+        int64_t group = lnx_get_int(&groups->type, (size_t)k);
+        if (group < 0 || group >= p->blocks)
+            return false;
+        counts[group]++;
+    }
+    return true;
+}
+
+/* g_idx puts each row in any group, so the rows and the inputs are sorted by their groups. A group
+ * takes whole blocks, and where it leaves one partly empty, the inputs are 0. */
+static bool sort_by_group(lnx_node_context *n, product *p)
+{
+    lnx_builder *b = n->b;
+    const size_t most = 2 * (size_t)p->blocks, room = most * (size_t)p->block;
+    lnx_buffer memory = {0};
+    lnx_tensor lists = {LNX_INT64, 1, {(int64_t)(2 * (most + room))}, NULL};
+    bool is_valid = allocate(b, &lists, &memory) && count_members(p, n->in[GROUPS], lists.data);
+    if (!is_valid) {
+        lnx_buffer_free(&memory);
+        return false;
+    }
+    int64_t *next = lists.data, *groups = next + most, *rows = groups + most, blocks = 0, end = 0;
+    float *is_used = (float *)(rows + room);
+    for (int64_t group = 0; group < p->blocks; group++) {
+        int64_t left = next[group];
+        for (next[group] = blocks * p->block; left > 0; left -= p->block)
+            groups[blocks++] = group;
+    }
+    bool moves = false;
+    for (int64_t k = 0; k < p->depth; k++) {
+        int64_t group = lnx_get_int(&n->in[GROUPS]->type, (size_t)k), place = next[group]++;
+        rows[place] = k;
+        is_used[place] = 1;
+        moves |= group != k / p->block;
+        end = place < end ? end : place + 1;
+    }
+    if (moves) {
+        p->codes = pick(b, p->codes, rows, blocks * p->block);
+        p->scales = pick(b, p->scales, groups, blocks);
+        p->zeros = n->in[ZEROS] ? pick(b, p->zeros, groups, blocks) : p->zeros;
+        /* The gather alone would take inputs that are too long. */
+        lnx_term *shape = APPLY("Shape", n->arguments[A]);
+        shape = APPLY_ALONG("Concat", 0, APPLY("Slice", shape, INTS(0), INTS(-1)), INTS(p->depth));
+        p->x = lnx_apply_widening(n, lnx_term_with_shape(n, LNX_AN_INPUT, n->arguments[A], shape))
+                   ->value;
+        p->x = LNX_EMIT(b, &lnx_op_gather, &(lnx_attrs){.axis = -1}, p->x,
+                        lnx_ints(b, rows, (size_t)end));
+        if (end != p->depth)
+            p->x = lnx_binary(b, LNX_MUL, p->x,
+                              lnx_constant(b, &(lnx_tensor){LNX_FLOAT32, 1, {end}, is_used}));
+        p->depth = end;
+        p->blocks = blocks;
+    }
+    lnx_buffer_free(&memory);
+    return true;
+}
+
+/* Returns the zero points, or NULL if they are not a constant of the right size. */
+static lnx_value *read_zeros(lnx_node_context *n, const product *p, lnx_dtype code_type)
+{
+    lnx_value *given = n->in[ZEROS];
+    const int64_t bits = (int64_t)lnx_dtype_bits(code_type), bytes = (p->blocks * bits + 7) / 8;
+    if (!given)
+        return lnx_scalar(n->b, LNX_UINT8, 1 << (bits - 1));
+    if (lnx_dtype_in(given->type.dtype, LNX_FLOATS))
+        return has_elements(given, n->in[A]->type.dtype, p->columns * p->blocks)
+                   ? as_matrix(n->b, given, given->type.dtype, p->columns, p->blocks)
+                   : NULL;
+    if (!has_elements(given, LNX_UINT8, p->columns * bytes))
+        return NULL;
+    lnx_value *padded = as_matrix(n->b, given, code_type, p->columns, bytes * 8 / bits);
+    return bytes * 8 == p->blocks * bits ? padded : pick(n->b, padded, NULL, p->blocks);
+}
+
+void lnx_lower_matmul_nbits(lnx_builder *b, lnx_node_context *n)
+{
+    const int64_t bits = lnx_attr_int(n, "bits");
+    const lnx_dtype dtype = n->in[A]->type.dtype;
+    const lnx_dtype code_type = bits == 2 ? LNX_UINT2 : bits == 4 ? LNX_UINT4 : LNX_UINT8;
+    product p;
+    if (!start_product(n, &p) || bits != (int64_t)lnx_dtype_bits(code_type) ||
+        lnx_attr_int(n, "weight_prepacked") || (n->in[BIAS] && n->in[BIAS]->type.dtype != dtype) ||
+        !has_elements(n->in[B], LNX_UINT8, p.columns * p.blocks * p.block * bits / 8) ||
+        !has_elements(n->in[SCALES], dtype, p.columns * p.blocks) ||
+        !(p.zeros = read_zeros(n, &p, code_type)))
+        return;
+    p.x = lnx_apply_widening(n, n->arguments[A])->value;
+    p.codes = as_matrix(b, n->in[B], code_type, p.columns, p.blocks * p.block);
+    p.scales = as_matrix(b, n->in[SCALES], dtype, p.columns, p.blocks);
+    if (lnx_attr_int(n, "accuracy_level") == 4 && p.block % 16 == 0)
+        p.attrs.kind = LNX_LOWBIT_INT8;
+    if (!n->in[GROUPS] || sort_by_group(n, &p))
+        emit_product(n, &p, n->arguments[BIAS]);
+}
+
+/* ---- MatMulBnb4 ---- */
+
+/* Its blocks run through the whole matrix, so they are cut into pieces that no row's end divides.
+ */
+void lnx_lower_matmul_bnb4(lnx_builder *b, lnx_node_context *n)
+{
+    const int64_t type = lnx_attr_int(n, "quant_type");
+    product p;
+    if (!start_product(n, &p) || p.depth % 8 || (type != 0 && type != 1) ||
+        !lnx_attr_int(n, "transB") || !has_elements(n->in[B], LNX_UINT8, p.columns * p.depth / 2) ||
+        !has_elements(n->in[SCALES], n->in[A]->type.dtype,
+                      (p.columns * p.depth + p.block - 1) / p.block))
+        return;
+    const int64_t given_block = p.block, sizes = p.block | p.depth;
+    p.block = p.depth % p.block ? sizes & -sizes : p.block;
+    p.blocks = p.depth / p.block;
+    lnx_tensor codes = {LNX_UINT4, 2, {p.columns, p.depth}, NULL};
+    lnx_tensor scales = {n->in[A]->type.dtype, 2, {p.columns, p.blocks}, NULL};
+    lnx_buffer code_memory = {0}, scale_memory = {0};
+    if (allocate(b, &codes, &code_memory) && allocate(b, &scales, &scale_memory)) {
+        const uint8_t *pairs = n->in[B]->type.data; /* The high code of a pair comes first. */
+        for (size_t i = 0, count = lnx_tensor_bytes(&codes); i < count; i++)
+            code_memory.data[i] = (char)(pairs[i] << 4 | pairs[i] >> 4);
+        for (int64_t i = 0; i < p.columns * p.blocks; i++)
+            lnx_set_bits(&scales, (size_t)i,
+                         lnx_get_bits(&n->in[SCALES]->type, (size_t)(i * p.block / given_block)));
+        p.attrs.kind = type ? LNX_LOWBIT_NF4 : LNX_LOWBIT_FP4;
+        p.x = lnx_apply_widening(n, n->arguments[A])->value;
+        p.codes = lnx_adopted_constant(b, &codes, &code_memory);
+        p.scales = lnx_adopted_constant(b, &scales, &scale_memory);
+        emit_product(n, &p, NULL);
+    }
+    lnx_buffer_free(&code_memory);
+}
