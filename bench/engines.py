@@ -1,4 +1,4 @@
-"""The three engines behind one calling convention.
+"""The engines behind one calling convention.
 
 Each is imported on first use, so that a process that measures memory holds only one.
 """
@@ -86,3 +86,20 @@ def open_openvino(path: Path, threads: int, example: Feed) -> Runner:
     }
     request = core.compile_model(model, "CPU", settings).create_infer_request()
     return lambda feed: request.infer(feed, share_inputs=True, share_outputs=True)[0]
+
+
+def open_litert(path: Path, threads: int) -> Runner:
+    """Open a .tflite file of one input, which runs on XNNPACK."""
+    from ai_edge_litert.interpreter import Interpreter
+
+    interpreter = Interpreter(str(path), num_threads=threads)
+    interpreter.allocate_tensors()
+    x, y = interpreter.get_input_details()[0], interpreter.get_output_details()[0]
+
+    def run(feed: Feed) -> Array:
+        interpreter.set_tensor(x["index"], *feed.values())
+        interpreter.invoke()
+        output: Array = interpreter.get_tensor(y["index"])
+        return output
+
+    return run

@@ -1,14 +1,16 @@
-"""Race lonnx against onnxruntime and OpenVINO and print Markdown tables."""
+"""Race lonnx against onnxruntime, OpenVINO and LiteRT, and print Markdown tables."""
 
 import argparse
 import sys
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 import lonnx
-from bench import chart, memory
-from bench.engines import Runner, open_lonnx, open_onnxruntime, open_openvino
+from bench import chart, memory, tflite
+from bench.cache import cached
+from bench.engines import Runner, open_litert, open_lonnx, open_onnxruntime, open_openvino
 from bench.models import MODELS, Model, add_models_argument, free_sizes
 from bench.oracle import Oracle, Verdict
 from bench.peak import MultiplyAdds, count_work, measure_peak
@@ -16,6 +18,7 @@ from bench.tables import print_header, print_row
 from bench.timing import median_milliseconds
 from bench.variants import VARIANTS
 
+ENGINES = ("lonnx", "onnxruntime", "OpenVINO", "LiteRT")
 LEGEND = """
 Times are medians in ms. A ratio is lonnx's speed over a peer's: above 1, lonnx is faster.
 A share of the peak is the time that the multiply-adds would take at the peak, over the time taken.
@@ -51,10 +54,15 @@ def enter(model: Model, oracle: Oracle, threads: int) -> list[Entrant]:
         disabled = ["SkipLayerNormFusion"]
         tuned = open_onnxruntime(tuned_path, threads, sizes=sizes, disabled_fusions=disabled)
         entrants.append(entrant("onnxruntime", "tuned", tuned))
-    if model.qdq_twin:  # OpenVINO refuses the QOperator form.
+    if model.qdq_twin:  # The other peers cannot take the QOperator form.
         path = MODELS[model.qdq_twin].path()
     form = "QDQ" if model.qdq_twin else ""
-    return [*entrants, entrant("OpenVINO", form, open_openvino(path, threads, feed))]
+    entrants.append(entrant("OpenVINO", form, open_openvino(path, threads, feed)))
+    if tflite.can_write(path):
+        batch = len(*feed.values())
+        twin = cached(f"{path.stem}_{batch}.tflite", partial(tflite.write, path, batch))
+        entrants.append(entrant("LiteRT", form, open_litert(twin, threads)))
+    return entrants
 
 
 def time_cells(entrants: list[Entrant], times: list[float]) -> list[str]:
@@ -66,7 +74,7 @@ def time_cells(entrants: list[Entrant], times: list[float]) -> list[str]:
             for each, ms in results
             if each.engine == engine
         )
-        for engine in ("lonnx", "onnxruntime", "OpenVINO")
+        for engine in ENGINES
     ]
     right = [ms for peer, ms in results[1:] if peer.verdict.agrees]
     over_right = f"{min(right) / times[0]:.2f}" if right else "none"
@@ -81,9 +89,8 @@ def race_speed(
     models: list[Model], peaks: dict[int, MultiplyAdds | None], chart_path: Path | None
 ) -> bool:
     """Print the times and every disagreement. Return whether lonnx's outputs were right."""
-    engines = ("lonnx", "onnxruntime", "OpenVINO")
     shares = ("lonnx's share of peak", "Fastest peer's")
-    print_header("Model", "Threads", *engines, "Over fastest", "Over fastest without *", *shares)
+    print_header("Model", "Threads", *ENGINES, "Over fastest", "Over fastest without *", *shares)
     disagreements: dict[str, str] = {}
     ratios: dict[int, dict[str, float]] = {threads: {} for threads in peaks}
     lonnx_agrees = True
@@ -168,6 +175,7 @@ def main() -> int:
 
     isa = lonnx.InferenceSession(models[0].path()).get_isa()
     peers = f"onnxruntime {version('onnxruntime')}, OpenVINO {version('openvino')}"
+    peers += f", LiteRT {version('ai-edge-litert')}"
     print(f"lonnx {lonnx.__version__} ({isa}), {peers}\n")
     lonnx_agrees = True
     if standard := [model for model in models if not model.rewritten_from]:
