@@ -177,6 +177,10 @@ LNX_API lnx_status lnx_options_set_limit(lnx_options *options, lnx_limit limit, 
  * opened with these options has those outputs, in that order, in place of its own. */
 LNX_API lnx_status lnx_options_add_output(lnx_options *options, const char *name, lnx_error *error);
 
+/* Makes the first output keep only the last index of its last axis but one. The product that makes
+ * it then computes no other row, so a language model gives the logits of its last token alone. */
+LNX_API void lnx_options_set_last_row(lnx_options *options, int last_row);
+
 /* Loads a plugin, a shared library that adds operators, for all that is done with these options.
  * That runs its code, and it stays loaded until the process ends. No model can ask for one. It may
  * override built-in operators, but not another plugin's. plugin.h says how to write one. */

@@ -9,10 +9,12 @@ _Type: TypeAlias = tuple[int, list[_Type]]
 _Port: TypeAlias = tuple[str, _Type, list[int | str | None]]
 # Element type, shape, and a contiguous array, encoded strings or items.
 _Input: TypeAlias = tuple[int, tuple[int, ...], NDArray[Any] | tuple[bytes | _Input, ...]]
-# Threads, whether to use the reference evaluator, whether to map files, plugins (a path, or a name
-# and an address), the tensors that replace the outputs, and the limits in the order of lnx_limit.
+# Threads, whether to use the reference evaluator, whether to map files, whether to keep only the
+# first output's last row, plugins (a path, or a name and an address), the tensors that replace the
+# outputs, and the limits in the order of lnx_limit.
 Settings: TypeAlias = tuple[
     int,
+    bool,
     bool,
     bool,
     tuple[tuple[bytes] | tuple[bytes, int], ...],

@@ -72,6 +72,8 @@ class SessionOptions:
     optimized_model_filepath: str = ""
     _config_entries: dict[str, str] = field(default_factory=dict, repr=False)
 
+    _last_row: bool = field(default=False, repr=False)  # As lnx_options_set_last_row.
+
     def add_session_config_entry(self, key: str, value: str) -> None:
         self._config_entries[key] = value
 
@@ -155,4 +157,5 @@ def settings(options: SessionOptions, outputs: Iterable[str] = ()) -> "_core.Set
         options.folding_limit,
     )
     names = tuple(map(encode, outputs))
-    return threads, options.reference, options.map_files, tuple(plugins), names, limits
+    flags = options.reference, options.map_files, options._last_row
+    return threads, *flags, tuple(plugins), names, limits

@@ -21,17 +21,19 @@ static bool add_plugin(lnx_options *options, PyObject *plugin)
 lnx_options *core_options_create(PyObject *settings)
 {
     Py_ssize_t threads;
-    int reference, maps;
+    int reference, maps, last_row;
     PyObject *plugins, *outputs, *limits;
     lnx_error error;
     lnx_options *options;
-    if (!PyArg_ParseTuple(settings, "nppO!O!O!", &threads, &reference, &maps, &PyTuple_Type,
-                          &plugins, &PyTuple_Type, &outputs, &PyTuple_Type, &limits) ||
+    if (!PyArg_ParseTuple(settings, "npppO!O!O!", &threads, &reference, &maps, &last_row,
+                          &PyTuple_Type, &plugins, &PyTuple_Type, &outputs, &PyTuple_Type,
+                          &limits) ||
         !core_check(lnx_options_create(&options, &error), &error))
         return NULL;
     lnx_options_set_threads(options, threads);
     lnx_options_set_reference(options, reference);
     lnx_options_set_mapping(options, maps);
+    lnx_options_set_last_row(options, last_row);
     bool added = true;
     for (Py_ssize_t i = 0; added && i < PyTuple_Size(plugins); i++)
         added = add_plugin(options, PyTuple_GetItem(plugins, i));

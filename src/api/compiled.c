@@ -8,6 +8,8 @@ static const char *find_obstacle(const lnx_model *model, const lnx_options *opti
 {
     if (!model->kernels)
         return "the reference evaluator runs the model as it is written";
+    if (options->last_row)
+        return "only an output's last row is asked for";
     return options->plugins.first ? "a plugin is loaded" : NULL;
 }
 
@@ -123,8 +125,10 @@ lnx_status lnx_compile_file(const char *path, const char *out_path, const lnx_op
     file.onnx.is_disposable = true;
     if (status == LNX_OK)
         status = spare_inputs(&file.onnx.source, out_path, error);
+    lnx_options whole = *file.options;
+    whole.last_row = false; /* A compiled file has all of its model's outputs. */
     if (status == LNX_OK)
-        status = lnx_model_from_onnx(&file.onnx, path, file.options, &model, error);
+        status = lnx_model_from_onnx(&file.onnx, path, &whole, &model, error);
     if (status == LNX_OK)
         status = write_model(model, &file.onnx.source, out_path, file.options, error);
     status = lnx_close_file(&file, status, error);

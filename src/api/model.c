@@ -7,6 +7,7 @@
 #include "cpu/kernels/kernels.h"
 #include "import/import.h"
 #include "lnx/container.h"
+#include "passes/optimize.h"
 
 lnx_status lnx_start_model(const char *label, const lnx_options *options, lnx_model **out,
                            lnx_error *error)
@@ -55,6 +56,8 @@ static lnx_status build(lnx_model *model, const lnx_onnx_model *onnx, const lnx_
                         lnx_error *error)
 {
     LNX_TRY(lnx_import(onnx, options->plugins.first, &model->module, error));
+    if (options->last_row)
+        LNX_TRY(lnx_keep_last_row(&model->module, 0, error));
     if (!lnx_copy_ports(model, onnx) || !lnx_copy_metadata(model, onnx))
         return lnx_no_memory(error);
     if (onnx->is_disposable)

@@ -17,8 +17,10 @@ lnx_status lnx_options_create(lnx_options **out, lnx_error *error)
 
 lnx_status lnx_options_copy(lnx_options *options, const lnx_options *other, lnx_error *error)
 {
-    *options = (lnx_options){
-        .threads = other->threads, .reference = other->reference, .limits = other->limits};
+    *options = (lnx_options){.threads = other->threads,
+                             .reference = other->reference,
+                             .last_row = other->last_row,
+                             .limits = other->limits};
     for (size_t i = 0; i < other->output_count; i++)
         LNX_TRY(lnx_options_add_output(options, other->outputs[i], error));
     return lnx_plugins_copy(&options->plugins, &other->plugins, error);
@@ -52,6 +54,11 @@ void lnx_options_set_reference(lnx_options *options, int reference)
 void lnx_options_set_mapping(lnx_options *options, int maps)
 {
     options->maps = maps;
+}
+
+void lnx_options_set_last_row(lnx_options *options, int last_row)
+{
+    options->last_row = last_row;
 }
 
 lnx_status lnx_options_set_limit(lnx_options *options, lnx_limit limit, double value,

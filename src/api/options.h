@@ -6,7 +6,7 @@
 
 struct lnx_options {
     size_t threads;
-    bool reference, maps;
+    bool reference, maps, last_row;
     lnx_limits limits;
     lnx_plugins plugins;
     char **outputs; /* Names of tensors that replace the model's outputs, if there are any. */
