@@ -7,6 +7,7 @@
 from lonnx._compile import compile
 from lonnx._core import Error, __version__
 from lonnx._export import export
+from lonnx._language import LanguageModel, TokenSequence
 from lonnx._operators import Builder, Operator, Term, expansion, kernel
 from lonnx._options import ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
 from lonnx._providers import (
@@ -25,6 +26,7 @@ __all__ = [
     "ExecutionMode",
     "GraphOptimizationLevel",
     "InferenceSession",
+    "LanguageModel",
     "LayerDiff",
     "ModelMetadata",
     "NodeArg",
@@ -34,6 +36,7 @@ __all__ = [
     "Step",
     "Summary",
     "Term",
+    "TokenSequence",
     "__version__",
     "compile",
     "diff",

@@ -10,6 +10,7 @@ import zipfile
 from importlib import resources
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 from helpers import ROOT, spoil
@@ -173,13 +174,19 @@ def test_the_photo_example(example, resnet50):
     assert example("photo.py", resnet50, photo).splitlines()[0].endswith("palace")
 
 
-def test_the_generation_example(example, tmp_path, monkeypatch):
+def test_the_generation_example(example, tmp_path):
     import onnxruntime
     from gpt2 import export
+    from tokenizers import Tokenizer
 
     export("distilbert/distilgpt2", tmp_path)
-    arguments = "generate.py", tmp_path, "The capital of France is", "--tokens", 12
-    text = example(*arguments)
-    assert len(text.split()) > 10
-    monkeypatch.setitem(sys.modules, "lonnx", onnxruntime)
-    assert text == example(*arguments)
+    prompt = "The capital of France is"
+    tokenizer = Tokenizer.from_file(tmp_path / "tokenizer.json").compile()
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    empty = {port.name: np.zeros((1, 12, 0, 64), np.float32) for port in session.get_inputs()[2:]}
+    tokens = tokenizer.encode(prompt).ids
+    for _ in range(12):
+        feed = {"input_ids": [tokens], "position_ids": [[*range(len(tokens))]], **empty}
+        tokens.append(int(session.run(["logits"], feed)[0][0, -1].argmax()))
+    text = example("generate.py", tmp_path, prompt, "--tokens", 12)
+    assert text == f"{tokenizer.decode(tokens)}\n"
