@@ -4,6 +4,7 @@ PYTHON ?= python3
 VENV ?= .venv
 VENV_PYTHON = $(VENV)/bin/python
 MODELS_VENV ?= $(VENV)/models
+LLM_VENV ?= $(VENV)/llm
 CLIENTS_VENV ?= $(VENV)/clients
 C_SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.c')
 C_HEADERS = $(shell git ls-files --cached --others --exclude-standard '*.h')
@@ -22,7 +23,7 @@ COMMA = ,
 export PYTHONPATH = $(CURDIR)/build/python
 export ORT_DISABLE_TELEMETRY = 1
 
-.PHONY: all demo python asan test test-sanitized fuzzers fuzz test-clients test-arm lint format docs bench bench-operators models clean
+.PHONY: all demo python asan test test-sanitized fuzzers fuzz test-clients test-arm lint format docs bench bench-operators bench-llm models clean
 
 all: build/CMakeCache.txt
 	@cmake --build build -j $(JOBS) -- --no-print-directory
@@ -92,10 +93,19 @@ fuzz-%: fuzzers $(SEEDS)
 	build-fuzz/tests/fuzz/$* -max_total_time=$(FUZZ_$*) -timeout=10 -max_len=20000 -entropic=0 \
 		-artifact_prefix=build-fuzz/$*- $(ARGS) build-fuzz/corpus/$* $(SEEDS)/$*
 
-$(CLIENTS_VENV)/installed: requirements/clients.txt requirements/test.txt
-	$(PYTHON) -m venv $(CLIENTS_VENV)
-	$(CLIENTS_VENV)/bin/python -m pip install --no-compile --quiet --disable-pip-version-check -r $<
+# These sets of packages need different versions of libraries, so each has its own environment.
+define install_apart
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --no-compile --quiet --disable-pip-version-check -r $<
 	touch $@
+endef
+
+$(CLIENTS_VENV)/installed: requirements/clients.txt requirements/test.txt
+	$(install_apart)
+$(MODELS_VENV)/installed: requirements/models.txt requirements/test.txt
+	$(install_apart)
+$(LLM_VENV)/installed: requirements/llm.txt requirements/test.txt
+	$(install_apart)
 
 # Installs the package, and tries it under other packages and on models from the Hugging Face hub.
 test-clients: python $(CLIENTS_VENV)/installed
@@ -137,11 +147,8 @@ bench: python $(VENV)/bench.installed
 bench-operators: python
 	$(VENV_PYTHON) -m bench.operators $(ARGS)
 
-# The exporter needs older libraries than the benchmarks do, so it has an environment of its own.
-$(MODELS_VENV)/installed: requirements/models.txt requirements/test.txt
-	$(PYTHON) -m venv $(MODELS_VENV)
-	$(MODELS_VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
-	touch $@
+bench-llm: python $(LLM_VENV)/installed
+	$(LLM_VENV)/bin/python -m bench.llm $(ARGS)
 
 models: python $(MODELS_VENV)/installed
 	$(MODELS_VENV)/bin/python -m bench.suite $(ARGS)

@@ -11,6 +11,7 @@ from bench import convnets, minilm, photos, seeded
 from bench.arrays import Feed
 from bench.models import MODELS, Model
 from bench.quantize import quantize
+from bench.sentences import SENTENCES
 
 CALIBRATION_CROPS = 8
 
@@ -57,7 +58,7 @@ def photo_batch() -> list[Feed]:
 
 
 def sentences(batch: int, tokens: int) -> list[Feed]:
-    return [minilm.tokenize([" ".join(minilm.SENTENCES[i:] * 4) for i in range(batch)], tokens)]
+    return [minilm.tokenize([" ".join(SENTENCES[i:] * 4) for i in range(batch)], tokens)]
 
 
 def fed(name: str, label: str, feeds: Callable[[], list[Feed]]) -> Model:
