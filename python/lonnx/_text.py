@@ -20,9 +20,9 @@ def _refuse(message: str) -> NoReturn:
     raise ValueError(message)
 
 
-def _to_json(value: object, **options: Any) -> str:
+def _to_json(value: object, *, ensure_ascii: bool = False, **options: Any) -> str:
     """Templates expect plain JSON, where Jinja's filter escapes HTML and sorts the keys."""
-    return json.dumps(value, **{"ensure_ascii": False} | options)
+    return json.dumps(value, ensure_ascii=ensure_ascii, **options)
 
 
 class Text:
