@@ -14,6 +14,8 @@ enum {
     /* A chunk's bytes in each row of inputs. Its weights then take at most 64 KiB, which any second
      * cache holds. Another size would move the blocks of long float sums, and so change results. */
     CHUNK_BYTES = 1024,
+    SPLIT_BYTES = 64 << 10,   /* A split of this size stays in any second cache, widened or not. */
+    MIN_SPLIT_ROWS = 54,      /* A split of fewer rows would wait for its weights. */
     TASK_ITERATIONS = 1 << 25 /* So many K iterations of one vector take about ten milliseconds. */
 };
 
@@ -156,11 +158,18 @@ static size_t split_stride(const lnx_panels *panels)
     return lnx_round_up(panels->iterations, LNX_MAX_GROUP) * panels->x_step;
 }
 
+/* The most rows that are split at once. */
+static size_t split_rows(const lnx_panels *panels)
+{
+    return lnx_max(SPLIT_BYTES / split_stride(panels), MIN_SPLIT_ROWS);
+}
+
 size_t lnx_block_scratch(const lnx_panels *panels, size_t rows)
 {
     size_t bytes = LNX_BLOCK_SCRATCH;
     if (panels->config->split)
-        lnx_buffer_part(&bytes, lnx_times(2 * rows, split_stride(panels)));
+        lnx_buffer_part(&bytes,
+                        lnx_times(2 * lnx_min(rows, split_rows(panels)), split_stride(panels)));
     return bytes;
 }
 
@@ -190,7 +199,7 @@ void lnx_prepare_panel(const lnx_panels *panels, const char *matrix, size_t pane
     panels->kernels->prepare(params, epilogue, channel, lnx_min(end, panels->columns) - channel);
 }
 
-_Static_assert((int)LNX_MAX_BLOCK_ROWS <= LNX_MAX_SPLIT_ROWS, "a block is split at once");
+_Static_assert((int)LNX_MAX_BLOCK_ROWS <= LNX_MAX_SPLIT_ROWS, "a split may take a whole block");
 
 /* Splits the block's inputs into its scratch, and lists the rows of the copy. */
 static lnx_split split_inputs(const lnx_panels *panels, const lnx_gemm_args *block, uint8_t zero,
@@ -226,17 +235,17 @@ static const int32_t *start_with_base(const pass *p, size_t vector, int32_t *sta
     return start;
 }
 
-void lnx_multiply_block(const lnx_panels *panels, const lnx_gemm_args *block,
-                        lnx_epilogue *epilogue)
+static void multiply_rows(const lnx_panels *panels, const lnx_gemm_args *block,
+                          lnx_epilogue *epilogue)
 {
     pass p = start_pass(panels, block, 1);
     void (*multiply)(const pass *, const char *, const void *) = multiply_panel;
-    const char *split_rows[LNX_MAX_BLOCK_ROWS];
+    const char *copied[LNX_MAX_BLOCK_ROWS];
     lnx_split split;
     if (panels->config->split) {
-        split = split_inputs(panels, block, (uint8_t)epilogue->x_zero, split_rows);
+        split = split_inputs(panels, block, (uint8_t)epilogue->x_zero, copied);
         p.split = &split;
-        p.rows = split_rows;
+        p.rows = copied;
         multiply = multiply_split;
     }
     if (panels->ones_at) {
@@ -254,5 +263,18 @@ void lnx_multiply_block(const lnx_panels *panels, const lnx_gemm_args *block,
             lnx_prepare_panel(panels, block->matrix, panel, epilogue, &own);
         multiply(&p, block->matrix + vector * panels->vector_bytes,
                  start_with_base(&p, vector, start));
+    }
+}
+
+void lnx_multiply_block(const lnx_panels *panels, const lnx_gemm_args *block,
+                        lnx_epilogue *epilogue)
+{
+    const size_t limit = panels->config->split ? split_rows(panels) : LNX_MAX_BLOCK_ROWS;
+    lnx_gemm_args piece = *block;
+    for (size_t done = 0; done < block->row_count; done += piece.row_count) {
+        piece.rows = block->rows + done;
+        piece.first_row = block->first_row + done;
+        piece.row_count = next_piece(block->row_count - done, limit);
+        multiply_rows(panels, &piece, epilogue);
     }
 }
