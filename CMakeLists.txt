@@ -67,6 +67,7 @@ add_instruction_set(avxvnni x86_64|AMD64 -mavx2 -mfma -mf16c -mavxvnni)
 add_instruction_set(avx512 x86_64|AMD64 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
 add_instruction_set(neon aarch64)
 add_instruction_set(dotprod aarch64 -march=armv8.2-a+dotprod)
+add_instruction_set(i8mm aarch64 -march=armv8.2-a+i8mm)
 
 # A compiled file's plan is only used by a build of the same sources.
 file(GLOB_RECURSE hashed CONFIGURE_DEPENDS include/*.h src/*.[ch])

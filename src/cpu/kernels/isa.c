@@ -51,10 +51,16 @@ static bool has_dotprod(void)
     return lnx_has_cpu_features(HWCAP_ASIMDDP, 0);
 }
 
-#define INSTRUCTION_SETS \
-    X(portable, always)  \
-    X(neon, always)      \
-    X(dotprod, has_dotprod)
+static bool has_i8mm(void)
+{
+    return lnx_has_cpu_features(HWCAP_ASIMDDP, HWCAP2_I8MM);
+}
+
+#define INSTRUCTION_SETS    \
+    X(portable, always)     \
+    X(neon, always)         \
+    X(dotprod, has_dotprod) \
+    X(i8mm, has_i8mm)
 #else
 #define INSTRUCTION_SETS X(portable, always)
 #endif
