@@ -154,14 +154,15 @@ static void try_winograd(bool is_float, int64_t longest)
 {
     trial t = {.op = is_float ? &lnx_op_conv : &lnx_op_qconv,
                .attrs = {.layer.group = 1, .window = plain_window}};
-    int64_t least = is_float ? 13 : 23,
+    bool is_large = is_float && one_in(2); /* Whether floats may use F(4x4). */
+    int64_t least = is_float && !is_large ? 13 : 23,
             channels = is_float ? 15 + awkward_size(25) : ONE_OF(64, 96);
     int64_t x[] = {ONE_OF(1, 1, 2), least + random_int(0, 3), least + random_int(0, longest),
                    channels};
     int64_t w[] = {is_float ? 15 + awkward_size(70) : 63 + awkward_size(20), channels, 3, 3};
     for (int axis = 0; axis < 2; axis++) {
-        t.attrs.window.pad_before[axis] = (int32_t)ONE_OF(0, 1, 1, 5);
-        t.attrs.window.pad_after[axis] = (int32_t)ONE_OF(0, 1, 1, 5);
+        t.attrs.window.pad_before[axis] = (int32_t)ONE_OF(0, 1, 1, is_large ? 1 : 5);
+        t.attrs.window.pad_after[axis] = (int32_t)ONE_OF(0, 1, 1, is_large ? 1 : 5);
     }
     add_operands(&t, 4, x, 4, w, w[0]);
     finish(&t, w[0], 9 * (double)channels, is_float ? "winograd" : "winograd or gemm");
@@ -266,12 +267,12 @@ static lnx_tensor sprinkled(lnx_tensor x, double value, int count)
 }
 
 /* The weights are small and positive, so no direct sum cancels or overflows. */
-static void try_winograd_extreme(double value, bool in_weights)
+static void try_winograd_extreme(double value, bool in_weights, int64_t side)
 {
     int64_t channels = 15 + awkward_size(25), filters = 15 + awkward_size(70);
     trial t = {&lnx_op_conv,
                {.layer.group = 1, .dtype = LNX_FLOAT32, .window = plain_window},
-               {RANDOM(LNX_FLOAT32, 0.1, 0.9, 2, 15, 14, channels),
+               {RANDOM(LNX_FLOAT32, 0.1, 0.9, side < 20 ? 2 : 1, side + 1, side, channels),
                 RANDOM(LNX_FLOAT32, 1e-9, 2e-3, filters, channels, 3, 3)},
                1U << LNX_LAYER_W,
                in_weights ? "gemm" : "winograd",
@@ -281,6 +282,21 @@ static void try_winograd_extreme(double value, bool in_weights)
     if (!in_weights) /* They must hide a huge input from its neighbours, and make NaN of infinity.
                       */
         sprinkled(t.in[LNX_LAYER_W], 0, (int)(filters * channels));
+    run_trial(&t);
+}
+
+/* Direct sums of small integers are exact, so the method's must be, on an image of any size. */
+static void try_winograd_integers(void)
+{
+    trial t = {
+        &lnx_op_conv,
+        {.layer.group = 1, .dtype = LNX_FLOAT32, .window = plain_window},
+        {RANDOM(LNX_FLOAT32, -9, 9, 1, 26, 26, 16), RANDOM(LNX_FLOAT32, -9, 9, 16, 16, 3, 3)},
+        1U << LNX_LAYER_W,
+        "winograd"};
+    for (size_t operand = 0; operand < 2; operand++)
+        for (size_t i = 0; i < lnx_tensor_count(&t.in[operand]); i++)
+            lnx_set_real(&t.in[operand], i, (double)random_int(-9, 9));
     run_trial(&t);
 }
 
@@ -375,11 +391,14 @@ int main(void)
 {
     static const double extremes[] = {-INFINITY, INFINITY, NAN, -3.4e38, 1e20};
     for (size_t i = 0; i < LNX_COUNT_OF(extremes); i++) {
-        try_winograd_extreme(extremes[i], false);
-        try_winograd_extreme(extremes[i], true);
+        try_winograd_extreme(extremes[i], false, 14);
+        try_winograd_extreme(extremes[i], false, 24);
+        try_winograd_extreme(extremes[i], true, 14);
         try_blocked_extreme(LNX_LOWBIT_FLOAT, extremes[i], 0.01);
         try_blocked_extreme(LNX_LOWBIT_INT8, extremes[i], 0.01);
     }
+    try_winograd_extreme(1e5, false, 24);
+    try_winograd_integers();
     try_blocked_extreme(LNX_LOWBIT_FLOAT, 1, INFINITY);
     try_long_sums();
     try_long_integer_sums();

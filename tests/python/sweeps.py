@@ -159,6 +159,12 @@ def open_size(net):
     """Weights close to the most for which Winograd's method is used on images of unknown size."""
     x = net.add("Reshape", plain(net, 250 * 6 * 5), net.input(np.int64([1, 250, 6, 5])))
     yield net.add("Conv", x, net.normal(260, 250, 3, 3))
+    # Fewer weights take F(4x4), which sums a tile directly if its pixels differ widely in size.
+    shape = (1, 21, 13, 10)
+    ramp = np.float32(np.exp2(np.arange(13)[:, None] ** 2 / 8))
+    for x in (plain(net, *shape), wild(net, *shape), net.add("Mul", plain(net, *shape), ramp)):
+        image = net.add("Reshape", x, net.input(np.int64(shape)))
+        yield net.add("Conv", image, net.normal(35, 21, 3, 3), pads=[1, 0, 1, 1])
 
 
 def products(net):

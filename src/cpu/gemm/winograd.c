@@ -2,21 +2,21 @@
  * and weights are transformed, each element of the transform is a matrix product over the channels,
  * and the output transform turns those sums into results.
  *
- * Floats use F(2x2): 16 products in place of 36, with about the rounding errors of the direct sums.
- * Larger tiles have far larger errors. Bytes use F(4x4), exactly: 36 products of 16 bits in place
- * of 144.
+ * Floats use F(2x2), with 16 products in place of 36, or on larger images F(4x4), with 36 in place
+ * of 144. The first has about the rounding errors of the direct sums, and the second 1.5 times
+ * those. Bytes use F(4x4), exactly, with products of 16 bits.
  *
  * The transforms subtract inputs from each other, so they would turn an infinite or huge float into
- * NaN. A tile that holds one is summed directly instead. */
+ * NaN, and those of F(4x4) would drown small inputs in the errors of far larger neighbours. Such a
+ * tile is summed directly instead. */
 #include "cpu/gemm/winograd_weights.h"
 #include "cpu/parallel.h"
 
-/* The last three are round figures, and any within a factor of two does. */
+/* The last two are round figures, and any within a factor of two does. */
 enum {
-    MAX_SIDE = 4,             /* The side of the largest tile of outputs. */
-    BLOCK_TILES = 54,         /* A task's tiles, which are the rows of its matrix products. */
-    CACHED_BYTES = 400 << 10, /* Weights that stay in the cache leave room for only half a block. */
-    PIXELS_AT_ONCE = 12       /* The results in a line that get their epilogue together. */
+    MAX_SIDE = 4,       /* The side of the largest tile of outputs. */
+    BLOCK_TILES = 54,   /* A task's tiles, which are the rows of its matrix products. */
+    PIXELS_AT_ONCE = 12 /* The results in a line that get their epilogue together. */
 };
 
 typedef struct winograd {
@@ -60,7 +60,11 @@ static bool transform_inputs(const winograd *w, size_t tile, char *to)
 {
     const char *pixels[(MAX_SIDE + 2) * (MAX_SIDE + 2)];
     list_pixels(w, tile, pixels);
-    return w->method->transform_input(to, w->input_stride, pixels, w->g.channels);
+    const size_t side = w->method->side, y = tile / w->across % w->down * side,
+                 x = tile % w->across * side;
+    return w->method->transform_input(
+        &(lnx_winograd_input){to, w->input_stride, pixels, w->g.channels,
+                              lnx_min(w->g.out[1] - y, side), lnx_min(w->g.out[2] - x, side)});
 }
 
 /* Gives a tile of floats its results without the transforms, one tap at a time. */
@@ -68,25 +72,27 @@ static void sum_directly(const winograd *w, size_t index, size_t panel,
                          const lnx_winograd_tile *tile)
 {
     const lnx_kernels *k = w->job->kernels;
-    const lnx_panels inner = lnx_lay_out_inner_taps(k, w->job->call.in[LNX_LAYER_W]);
-    const size_t line_length = 2 * tile->vectors * k->lanes;
-    const char *pixels[(MAX_SIDE + 2) * (MAX_SIDE + 2)];
+    const lnx_panels taps = lnx_lay_out_taps(k, w->method, w->job->call.in[LNX_LAYER_W]);
+    const size_t side = w->method->side, line_length = side * tile->vectors * k->lanes;
+    const char *pixels[(MAX_SIDE + 2) * (MAX_SIDE + 2)], *rows[MAX_SIDE * MAX_SIDE];
     list_pixels(w, index, pixels);
-    alignas(LNX_CACHE_LINE) float sums[4 * LNX_MAX_NR];
-    for (size_t line = 0; line < 2; line++)
+    alignas(LNX_CACHE_LINE) float sums[MAX_SIDE * MAX_SIDE * LNX_MAX_NR];
+    for (size_t line = 0; line < side; line++)
         memset(tile->results + line * tile->line_bytes, 0, line_length * sizeof(float));
     for (size_t tap = 0; tap < 9; tap++) {
-        const lnx_tap_location location = lnx_tap_locations[tap];
-        const char **under = pixels + tap / 3 * 4 + tap % 3;
+        const lnx_tap_location location = lnx_locate_tap(w->method, tap);
+        for (size_t y = 0; y < side; y++)
+            for (size_t x = 0; x < side; x++)
+                rows[y * side + x] = pixels[(y + tap / 3) * (side + 2) + x + tap % 3];
         lnx_gemm_args block = {.matrix =
-                                   w->job->packed->data + (location.is_inner ? w->panels.bytes : 0),
-                               .rows = (const char *[]){under[0], under[1], under[4], under[5]},
+                                   w->job->packed->data + (location.is_apart ? w->panels.bytes : 0),
+                               .rows = rows,
                                .offsets = &(size_t){0},
-                               .row_count = 4,
+                               .row_count = side * side,
                                .scratch = sums};
-        lnx_sum_kernel_row(location.is_inner ? &inner : &w->panels, &block, panel,
+        lnx_sum_kernel_row(location.is_apart ? &taps : &w->panels, &block, panel,
                            location.kernel_row);
-        for (size_t line = 0; line < 2; line++) {
+        for (size_t line = 0; line < side; line++) {
             float *y = (float *)(tile->results + line * tile->line_bytes);
             k->add(y, y, 1, sums + line * line_length, 1, line_length);
         }
@@ -175,8 +181,11 @@ static bool divide_work(winograd *w)
     size_t tasks =
         lnx_task_count(w->job, lnx_times(w->tiles, p->vectors * p->kernel_rows * p->k_iterations));
     size_t threads = lnx_min(tasks, lnx_threads_count(w->job->threads));
+    /* Half blocks read the weights twice as often, which pays if they are the smaller part. */
+    size_t block_bytes = BLOCK_TILES * p->kernel_rows *
+                         (p->k_iterations * p->x_step + p->config->vectors * p->w_step);
     size_t blocks =
-        lnx_divide_up(w->tiles, p->bytes <= CACHED_BYTES ? BLOCK_TILES / 2 : BLOCK_TILES);
+        lnx_divide_up(w->tiles, p->bytes <= block_bytes ? BLOCK_TILES / 2 : BLOCK_TILES);
     if (blocks > 1)
         blocks = lnx_min(lnx_round_up(blocks, threads), 2 * blocks);
     w->blocks =
@@ -189,8 +198,9 @@ static bool divide_work(winograd *w)
 static lnx_status run_winograd(const lnx_job *job)
 {
     const lnx_tensor *weights = job->call.in[LNX_LAYER_W];
-    winograd w = {job, lnx_winograd_for(job->kernels, weights), lnx_call_geometry(&job->call),
-                  .panels = lnx_lay_out_winograd(job->kernels, weights)};
+    const lnx_winograd *method = lnx_winograd_for(job->kernels, weights, job->packed->format);
+    winograd w = {job, method, lnx_call_geometry(&job->call),
+                  .panels = lnx_lay_out_winograd(job->kernels, method, weights)};
     w.down = lnx_divide_up(w.g.out[1], w.method->side);
     w.across = lnx_divide_up(w.g.out[2], w.method->side);
     w.tiles = w.g.batch * w.down * w.across;

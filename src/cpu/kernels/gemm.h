@@ -173,6 +173,20 @@ typedef struct lnx_gemm_config {
     static const lnx_gemm_config name = {mr,   vectors,       kr,   input_size, weight_size, \
                                          pack, {__VA_ARGS__}, NULL, NULL}
 
+/* F(4x4) for floats interpolates at 0, at infinity, and at these two points and their negatives.
+ * The usual 1 and 2 would more than double its errors. */
+#define LNX_NEAR_POINT 0.625F
+#define LNX_FAR_POINT 1.5F
+
+/* The arguments of Winograd's input transform, for one tile. */
+typedef struct lnx_winograd_input {
+    char *elements; /* They are written stride apart, and in whole vectors. */
+    size_t stride;
+    const char *const *pixels; /* (side + 2)^2 of them. */
+    size_t channels;           /* Bytes must fill whole vectors of int16. */
+    size_t height, width;      /* The tile's outputs that lie within the result. */
+} lnx_winograd_input;
+
 /* The arguments of Winograd's output transform, for one tile and one panel. */
 typedef struct lnx_winograd_tile {
     const char *sums;
@@ -185,9 +199,8 @@ typedef struct lnx_winograd_tile {
 typedef struct lnx_winograd {
     size_t side; /* The side of a tile of outputs, or 0 if the method does not pay. */
     const lnx_gemm_config *config;
-    /* Turns (side + 2)^2 pixels into as many elements, stride apart and in whole vectors. Bytes
-     * must fill whole vectors of int16. Returns whether the elements may be used: never if a float
-     * is NaN or above 2^49 in size, and always if all are within 2^43. */
-    bool (*transform_input)(char *y, size_t stride, const char *const *pixels, size_t channels);
+    /* Returns whether the elements may be used: never if a float is NaN or above 2^49 in size, nor,
+     * with F(4x4), if some outputs' inputs are far smaller than others in the tile. */
+    bool (*transform_input)(const lnx_winograd_input *input);
     void (*transform_output)(const lnx_winograd_tile *tile);
 } lnx_winograd;

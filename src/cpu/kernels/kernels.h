@@ -41,7 +41,7 @@ typedef struct lnx_kernels {
     void (*finish)(const lnx_tile *tile, size_t rows, size_t vectors);
     const struct lnx_lowbit_floats *lowbit_floats; /* See lowbit.h. */
     const struct lnx_lowbit_bytes *lowbit_bytes;
-    const lnx_winograd *winograd_floats, *winograd_bytes;
+    const lnx_winograd *winograd_floats, *winograd_large_floats, *winograd_bytes;
     const lnx_planar_kernels *planar;
     const lnx_recurrent_kernels *recurrent;
     /* Widens uint8 to 16 bits, for a config whose input_size is 2. */

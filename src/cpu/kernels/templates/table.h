@@ -45,8 +45,8 @@ __attribute__((unused)) static
 const lnx_kernels FULL_TABLE = {DOT_KERNELS,
     .lanes = LANES, .typed = &TABLE_OF(ISA_NAME, typed_kernels),
     .floats = &FLOAT_GEMM, .depthwise_floats = &depthwise_floats,
-    .winograd_floats = &winograd_floats, .planar = &planar_kernels,
-    .lowbit_floats = &lowbit_floats,
+    .winograd_floats = &winograd_floats, .winograd_large_floats = &winograd_large_floats,
+    .planar = &planar_kernels, .lowbit_floats = &lowbit_floats,
     .finish = finish_stored, .widen = widen,
 
     .abs = abs_row, .neg = neg_row, .sqrt = sqrt_row, .erf = erf_row, .gelu = gelu_row,
