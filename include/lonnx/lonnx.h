@@ -380,6 +380,26 @@ LNX_API void lnx_context_set_cancelled(lnx_context *context, int cancelled);
  * same. */
 LNX_API const lnx_tensor *lnx_context_output(const lnx_context *context, size_t index);
 
+/* Makes a state slot of an input and an output: after each run that succeeds, the input has the
+ * output's value. The context holds that value, and extends a key-value cache in place. A run that
+ * fails leaves every slot as it was. A slot cannot hold strings or containers.
+ *
+ * The input is unset. lnx_context_set_input now copies its tensor into the slot, which is also how
+ * to reset it. The output is always computed, takes no buffer, and is NULL in lnx_context_output.
+ * If it is a constant of rank 4 with a batch of 0, the slot keeps its value, since that is what a
+ * merged decoder gives for a cache that it only reads. */
+LNX_API lnx_status lnx_context_add_state(lnx_context *context, const char *input, size_t output,
+                                         lnx_error *error);
+
+/* Keeps only the first length indices of one axis of a slot. */
+LNX_API lnx_status lnx_context_rewind_state(lnx_context *context, const char *input, size_t axis,
+                                            size_t length, lnx_error *error);
+
+/* Gives a slot's value, which lasts until the slot is next set, rewound or run, and cannot be
+ * another input of that run. A cache with room to grow is copied for this, and again by the run. */
+LNX_API lnx_status lnx_context_state(lnx_context *context, const char *input,
+                                     const lnx_tensor **out, lnx_error *error);
+
 /* The model whose steps the last run took, and to which the indices below refer: the context's, or
  * a variant of it, which is only to be described, and only until the next run. */
 LNX_API const lnx_model *lnx_context_model(const lnx_context *context);

@@ -61,3 +61,21 @@ class Model:
         is_main_thread: bool,
         /,
     ) -> list[Any]: ...
+    def start(self, pairs: tuple[tuple[bytes, int], ...], /) -> State: ...
+
+@final
+class State:
+    def set(self, name: bytes, value: _Input, /) -> None: ...
+    def get(
+        self, name: bytes, allocate: Callable[[int, tuple[int, ...]], NDArray[Any]], /
+    ) -> NDArray[Any]: ...
+    def rewind(self, name: bytes, axis: int, length: int, /) -> None: ...
+    def run(
+        self,
+        inputs: tuple[_Input | None, ...],
+        output_indices: tuple[int, ...],
+        allocate: Callable[[int, tuple[int, ...]], NDArray[Any]],
+        run_options: object,
+        is_main_thread: bool,
+        /,
+    ) -> list[Any]: ...

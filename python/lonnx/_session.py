@@ -162,7 +162,7 @@ class InferenceSession:
 
     def _start(self, pairs: Mapping[str, str]) -> State:
         """Return a state with a slot for each input, which takes the paired output's value."""
-        return State(self.run, pairs)
+        return State(self._model, pairs)
 
     def get_inputs(self) -> list[NodeArg]:
         """Return the graph's inputs that have no initializer."""

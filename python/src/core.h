@@ -38,7 +38,11 @@ bool core_run(lnx_context *context, PyObject *options, bool is_main_thread);
 /* Cancels the runs in the set that core_run keeps in a RunOptions. */
 PyObject *core_cancel(PyObject *module, PyObject *running);
 
-extern PyType_Spec core_model_spec;
+extern PyType_Spec core_model_spec, core_state_spec;
+extern PyObject *core_state_type;
+
+/* Makes a State for a Model, from a tuple of pairs (input's name, output's index). */
+PyObject *core_state_create(PyObject *model, const lnx_model *compiled, PyObject *pairs);
 
 /* A tensor over a Python object's elements. */
 typedef struct core_input {
@@ -62,11 +66,17 @@ PyObject *core_output_copy(const lnx_tensor *tensor, PyObject *allocate);
 
 PyObject *core_shape_of(const lnx_tensor *tensor);
 
+/* Calls make(element type, (count,)) for an array, which may get the memory of one that was made
+ * with the same capsule and has been freed. *capsule starts as NULL, and the caller releases it. */
+PyObject *core_recycled_array(PyObject **capsule, PyObject *make, lnx_dtype dtype,
+                              Py_ssize_t count);
+
 /* The state of one output of one context, by which a run writes straight into an array. It starts
  * zeroed. */
 typedef struct core_output {
     PyObject *array; /* The flat array that is offered to the run, or NULL. */
     void *data;      /* The array's memory. */
+    PyObject *recycler;
     lnx_dtype dtype;
     size_t count;     /* The number of elements in the last run. */
     Py_ssize_t guess; /* The number expected in the next run, or 0 to offer no array. */
@@ -76,3 +86,17 @@ typedef struct core_output {
 bool core_output_offer(core_output *output, lnx_context *context, size_t index, PyObject *allocate);
 PyObject *core_output_take(core_output *output, const lnx_tensor *tensor, PyObject *allocate);
 void core_output_withdraw(core_output *output, lnx_context *context, size_t index);
+
+/* A context, and the state of each of its outputs. */
+typedef struct core_runner {
+    const lnx_model *model;
+    lnx_context *context;
+    struct core_runner *next; /* In a model's list of idle ones. */
+    core_output outputs[];
+} core_runner;
+
+core_runner *core_runner_create(const lnx_model *model);
+void core_runner_destroy(core_runner *runner);
+
+/* Takes the arguments of Model.run. A state slot's output gives None. */
+PyObject *core_runner_run(core_runner *runner, PyObject *args);

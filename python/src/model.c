@@ -3,17 +3,11 @@
 
 #include <string.h>
 
-typedef struct pooled_context {
-    lnx_context *context;
-    struct pooled_context *next;
-    core_output outputs[];
-} pooled_context;
-
 typedef struct model_object {
     PyObject_HEAD
     lnx_model *model;
-    PyObject *source;     /* Keeps alive any bytes that the model borrows. */
-    pooled_context *idle; /* Guarded by the GIL. */
+    PyObject *source;  /* Keeps alive any bytes that the model borrows. */
+    core_runner *idle; /* Guarded by the GIL. */
 } model_object;
 
 static lnx_model *model_of(PyObject *self)
@@ -65,10 +59,9 @@ static PyObject *model_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
 
 static void model_dealloc(PyObject *self)
 {
-    for (pooled_context *entry = ((model_object *)self)->idle, *next; entry; entry = next) {
+    for (core_runner *entry = ((model_object *)self)->idle, *next; entry; entry = next) {
         next = entry->next;
-        lnx_context_destroy(entry->context);
-        PyMem_Free(entry);
+        core_runner_destroy(entry);
     }
     lnx_model_close(model_of(self));
     Py_DECREF(((model_object *)self)->source);
@@ -193,135 +186,26 @@ static PyObject *model_checksum(PyObject *self, PyObject *Py_UNUSED(args))
 
 /* ---- Running ---- */
 
-static pooled_context *take_context(model_object *self)
-{
-    pooled_context *entry = self->idle;
-    if (entry) {
-        self->idle = entry->next;
-        return entry;
-    }
-    entry =
-        core_calloc(1, sizeof *entry + lnx_model_output_count(self->model) * sizeof(core_output));
-    if (!entry)
-        return NULL;
-    lnx_error error;
-    if (core_check(lnx_context_create(self->model, &entry->context, &error), &error))
-        return entry;
-    PyMem_Free(entry);
-    return NULL;
-}
-
-/* The name at an index into the inputs and then the overridable initializers, or NULL beyond
- * them. */
-static const char *input_name(const lnx_model *model, size_t index)
-{
-    size_t count = lnx_model_input_count(model);
-    const lnx_port *port =
-        index < count ? lnx_model_input(model, index) : lnx_model_overridable(model, index - count);
-    return port ? lnx_port_name(port) : NULL;
-}
-
-/* Sets every input, so that no pointer from the context's last run is read. */
-static bool set_inputs(const lnx_model *model, lnx_context *context, PyObject *descriptions,
-                       core_input *inputs)
-{
-    size_t required = lnx_model_input_count(model), given = PyTuple_Size(descriptions);
-    for (size_t i = 0; i < required || (i < given && input_name(model, i)); i++) {
-        PyObject *description = PyTuple_GetItem(descriptions, i);
-        if (i >= required && description == Py_None)
-            continue;
-        lnx_error error;
-        if (!description || !core_input_borrow(&inputs[i], description) ||
-            !core_check(
-                lnx_context_set_input(context, input_name(model, i), inputs[i].tensor, &error),
-                &error))
-            return false;
-    }
-    return true;
-}
-
-static void unset_overrides(const lnx_model *model, lnx_context *context, size_t given)
-{
-    for (size_t i = lnx_model_input_count(model); i < given && input_name(model, i); i++)
-        lnx_context_set_input(context, input_name(model, i), NULL, NULL);
-}
-
-typedef struct output_request {
-    pooled_context *entry;
-    PyObject *indices; /* A tuple of the wanted outputs' indices, without repeats. */
-    PyObject *allocate, *run_options;
-} output_request;
-
-static size_t index_at(const output_request *request, size_t position)
-{
-    return PyLong_AsSize_t(PyTuple_GetItem(request->indices, position));
-}
-
-static PyObject *take_output(const void *owner, size_t position)
-{
-    const output_request *request = owner;
-    size_t index = index_at(request, position);
-    return core_output_take(&request->entry->outputs[index],
-                            lnx_context_output(request->entry->context, index), request->allocate);
-}
-
-static bool select_outputs(const output_request *request, size_t count)
-{
-    size_t *indices = core_calloc(count, sizeof *indices);
-    if (!indices)
-        return false;
-    for (size_t i = 0; i < count; i++)
-        indices[i] = index_at(request, i);
-    lnx_error error;
-    lnx_status status = lnx_context_select_outputs(request->entry->context, indices, count, &error);
-    PyMem_Free(indices);
-    return core_check(status, &error);
-}
-
-static PyObject *run_for_outputs(const lnx_model *model, const output_request *request,
-                                 bool is_main_thread)
-{
-    pooled_context *entry = request->entry;
-    size_t count = PyTuple_Size(request->indices), output_count = lnx_model_output_count(model);
-    bool done = select_outputs(request, count);
-    for (size_t i = 0; done && i < count; i++) {
-        size_t index = index_at(request, i);
-        done = core_output_offer(&entry->outputs[index], entry->context, index, request->allocate);
-    }
-    done = done && core_run(entry->context, request->run_options, is_main_thread);
-    PyObject *outputs = done ? core_list(request, count, take_output) : NULL;
-    for (size_t index = 0; index < output_count; index++)
-        core_output_withdraw(&entry->outputs[index], entry->context, index);
-    return outputs;
-}
-
 static PyObject *model_run(PyObject *self, PyObject *args)
 {
-    PyObject *descriptions;
-    output_request request;
-    int is_main_thread;
-    if (!PyArg_ParseTuple(args, "O!O!OOp", &PyTuple_Type, &descriptions, &PyTuple_Type,
-                          &request.indices, &request.allocate, &request.run_options,
-                          &is_main_thread))
-        return NULL;
-
-    const size_t count = PyTuple_Size(descriptions);
-    core_input inputs = {.items = core_calloc(count, sizeof(core_input)), .item_count = count};
-    if (!inputs.items)
-        return NULL;
-
     model_object *object = (model_object *)self;
-    PyObject *outputs = NULL;
-    pooled_context *entry = request.entry = take_context(object);
-    if (entry) {
-        if (set_inputs(object->model, entry->context, descriptions, inputs.items))
-            outputs = run_for_outputs(object->model, &request, is_main_thread);
-        unset_overrides(object->model, entry->context, count);
-        entry->next = object->idle;
-        object->idle = entry;
-    }
-    core_input_release(&inputs);
+    core_runner *runner = object->idle ? object->idle : core_runner_create(object->model);
+    if (!runner)
+        return NULL;
+    if (runner == object->idle)
+        object->idle = runner->next;
+    PyObject *outputs = core_runner_run(runner, args);
+    runner->next = object->idle;
+    object->idle = runner;
     return outputs;
+}
+
+static PyObject *model_start(PyObject *self, PyObject *args)
+{
+    PyObject *pairs;
+    return PyArg_ParseTuple(args, "O!", &PyTuple_Type, &pairs)
+               ? core_state_create(self, model_of(self), pairs)
+               : NULL;
 }
 
 static PyMethodDef methods[] = {
@@ -334,6 +218,7 @@ static PyMethodDef methods[] = {
     {"isa", model_isa, METH_NOARGS, NULL},
     {"recompiled", model_recompiled, METH_NOARGS, NULL},
     {"run", model_run, METH_VARARGS, NULL},
+    {"start", model_start, METH_VARARGS, NULL},
     {0},
 };
 

@@ -52,10 +52,12 @@ PyMODINIT_FUNC PyInit__core(void)
 {
     error_type =
         PyErr_NewExceptionWithDoc("lonnx.Error", "A model or an input was refused.", NULL, NULL);
-    PyObject *model_type = error_type ? PyType_FromSpec(&core_model_spec) : NULL;
+    core_state_type = error_type ? PyType_FromSpec(&core_state_spec) : NULL;
+    PyObject *model_type = core_state_type ? PyType_FromSpec(&core_model_spec) : NULL;
     PyObject *module = model_type ? PyModule_Create(&definition) : NULL;
     if (module && (PyModule_AddObjectRef(module, "Error", error_type) < 0 ||
                    PyModule_AddObjectRef(module, "Model", model_type) < 0 ||
+                   PyModule_AddObjectRef(module, "State", core_state_type) < 0 ||
                    PyModule_AddStringConstant(module, "__version__", lnx_version()) < 0))
         Py_CLEAR(module);
     Py_XDECREF(model_type);

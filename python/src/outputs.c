@@ -8,7 +8,7 @@ bool core_output_offer(core_output *output, lnx_context *context, size_t index, 
 {
     if (!output->guess)
         return true;
-    output->array = PyObject_CallFunction(allocate, "i(n)", (int)output->dtype, output->guess);
+    output->array = core_recycled_array(&output->recycler, allocate, output->dtype, output->guess);
     output->guess = 0;
     Py_buffer view;
     if (!output->array || PyObject_GetBuffer(output->array, &view, PyBUF_WRITABLE) < 0)

@@ -60,8 +60,12 @@ static lnx_status fill_context(lnx_context *context, lnx_error *error)
         lnx_arena_alloc(&context->arena, model->output_count, sizeof(lnx_output_buffer));
     context->key = lnx_arena_alloc(&context->arena, lnx_key_size(model), 1);
     context->skipped = lnx_arena_alloc(&context->arena, model->output_count, 1);
-    return context->output_buffers && context->key && context->skipped ? LNX_OK
-                                                                       : lnx_no_memory(error);
+    context->states = lnx_arena_alloc(&context->arena, model->input_count, sizeof(lnx_state *));
+    context->output_states =
+        lnx_arena_alloc(&context->arena, model->output_count, sizeof(lnx_state *));
+    const bool has_memory = context->output_buffers && context->key && context->skipped &&
+                            context->states && context->output_states;
+    return has_memory ? LNX_OK : lnx_no_memory(error);
 }
 
 lnx_status lnx_context_create(const lnx_model *model, lnx_context **out, lnx_error *error)
@@ -90,6 +94,9 @@ void lnx_context_destroy(lnx_context *context)
         clear_runner(&context->runners[i]);
         release_variants(&context->runners[i]);
     }
+    for (size_t i = 0; context->has_states && i < context->model->input_count; i++)
+        if (context->states[i])
+            lnx_state_free(context->states[i]);
     free(context->overrides);
     lnx_buffer_free(&context->workspace.scratch);
     lnx_arena_free(&context->workspace.heap);
@@ -112,8 +119,9 @@ lnx_status lnx_context_select_outputs(lnx_context *context, const size_t *indice
 {
     for (size_t i = 0; i < count; i++)
         LNX_TRY(check_output(context->model, indices[i], error));
-    memset(context->skipped, count != 0, context->model->output_count);
-    context->skipped_count = count ? context->model->output_count : 0;
+    context->skipped_count = 0;
+    for (size_t i = 0; i < context->model->output_count; i++)
+        context->skipped_count += context->skipped[i] = count && !context->output_states[i];
     for (size_t i = 0; i < count; i++) {
         context->skipped_count -= context->skipped[indices[i]];
         context->skipped[indices[i]] = 0;
@@ -127,6 +135,9 @@ lnx_status lnx_context_set_output(lnx_context *context, size_t index, void *buff
     const lnx_model *model = context->model;
     LNX_TRY(check_output(model, index, error));
     const lnx_port *port = &model->outputs[index];
+    if (context->output_states[index])
+        return lnx_fail(error, LNX_INVALID_ARGUMENT, "%s: output \"%.200s\" is in a state slot",
+                        model->label, port->name);
     if (buffer && lnx_is_indirect(port->type.dtype))
         return lnx_fail(error, LNX_INVALID_ARGUMENT,
                         "%s: output \"%.200s\" is %s, which cannot be put in a buffer",
@@ -251,6 +262,7 @@ static lnx_status find_runner(lnx_context *context, lnx_runner **out, lnx_error 
  * output buffers. */
 static lnx_status choose_runner(lnx_context *context, lnx_error *error)
 {
+    lnx_list_states(context);
     LNX_TRY(lnx_check_inputs_set(context, error));
     lnx_runner *runner = NULL;
     if (context->varied_count || context->skipped_count)
@@ -272,6 +284,7 @@ static lnx_status run(lnx_context *context, lnx_error *error)
     if (context->latest->has_outputs)
         lnx_frame_pin_fed_back(frame);
     LNX_TRY(lnx_budget_enter(&context->budget, error));
+    LNX_TRY(lnx_start_states(context, error));
     if (context->workspace.is_profiling)
         context->workspace.clock = lnx_now();
     lnx_cancel_reset(&context->workspace.cancel);
@@ -281,7 +294,7 @@ static lnx_status run(lnx_context *context, lnx_error *error)
 
 static lnx_status run_and_clean_up(lnx_context *context, lnx_error *error)
 {
-    lnx_status status = run(context, error);
+    lnx_status status = lnx_end_states(context, run(context, error), error);
     if (status == LNX_OUT_OF_MEMORY || status == LNX_CANCELLED) {
         /* The memory of a run that was stopped would count against the runs after it. */
         lnx_frame_trim(&context->latest->frame);
@@ -306,6 +319,6 @@ lnx_status lnx_context_run(lnx_context *context, lnx_error *error)
 const lnx_tensor *lnx_context_output(const lnx_context *context, size_t index)
 {
     bool exists = context->has_outputs && index < context->model->output_count &&
-                  computes(context->latest, index);
+                  computes(context->latest, index) && !context->output_states[index];
     return exists ? &context->latest->frame.outputs[index] : NULL;
 }

@@ -38,12 +38,30 @@ struct lnx_context {
     /* Outputs' strings and items. Runs alternate, since one's outputs may be the next's inputs. */
     lnx_arena output_heaps[2];
     size_t latest_heap;
-    lnx_output_buffer *output_buffers; /* By output. */
-    bool has_outputs;
+    lnx_output_buffer *output_buffers;   /* By output. */
+    lnx_state **states, **output_states; /* By input and by output: its state slot, or NULL. */
+    bool has_states, has_outputs;
 };
+
+/* The index among the context's inputs and overridable initializers of a runner's input. */
+static inline size_t lnx_input_index(const lnx_runner *runner, size_t input)
+{
+    const size_t *key_indices = runner->variant ? runner->variant->key_indices : NULL;
+    return key_indices ? key_indices[input] : input;
+}
 
 /* Fails with the names of the inputs that are not set. */
 lnx_status lnx_check_inputs_set(const lnx_context *context, lnx_error *error);
 
 /* Hands the context's inputs to the runner of a variant. */
 lnx_status lnx_pass_inputs(const lnx_context *context, lnx_runner *runner, lnx_error *error);
+
+/* Copies a checked value into the state. A tensor without a type unsets it. */
+lnx_status lnx_set_state(lnx_context *context, lnx_state *state, const lnx_tensor *value,
+                         lnx_error *error);
+
+/* A run lists the states among the context's inputs before it chooses its runner. Within its
+ * budget, it then starts them, and ends them with the status so far, which may become a failure. */
+void lnx_list_states(lnx_context *context);
+lnx_status lnx_start_states(lnx_context *context, lnx_error *error);
+lnx_status lnx_end_states(lnx_context *context, lnx_status status, lnx_error *error);

@@ -67,6 +67,8 @@ static lnx_status set_input(lnx_context *context, const char *name, const lnx_te
     }
     if (given)
         LNX_TRY(check_named(&tensor, port, error));
+    if (index < model->input_count && context->states[index])
+        return lnx_set_state(context, context->states[index], &tensor, error);
     if (index < model->input_count) {
         lnx_frame_set_input(&context->runners[0].frame, index, &tensor);
         set_key(context, index, axes && model->origin ? (uint8_t)(LNX_VARIED + axes) : 0);
@@ -112,9 +114,8 @@ lnx_status lnx_check_inputs_set(const lnx_context *context, lnx_error *error)
 lnx_status lnx_pass_inputs(const lnx_context *context, lnx_runner *runner, lnx_error *error)
 {
     const size_t count = context->model->input_count;
-    const size_t *key_indices = runner->variant ? runner->variant->key_indices : NULL;
     for (size_t i = 0; i < runner->model->input_count; i++) {
-        const size_t index = key_indices ? key_indices[i] : i;
+        const size_t index = lnx_input_index(runner, i);
         const lnx_port *port = &runner->model->inputs[i];
         lnx_tensor tensor = index < count ? context->runners[0].frame.slots[index]
                                           : context->overrides[index - count];

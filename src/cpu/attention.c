@@ -8,6 +8,8 @@
 
 #include <math.h>
 
+#include "runtime/frame.h"
+
 enum {
     MIN_PACKED_ROWS = 13, /* With fewer rows for a head of K and V, packing does not pay. */
     PACKED_KEYS = 256,    /* A segment, whose scores stay in the first-level cache. */
@@ -182,16 +184,18 @@ static void score(const attention *t, const worker *w, void (*multiply)(const ln
                   lnx_small_product p, size_t step)
 {
     const size_t depth = t->job.a.depth;
-    p.x = w->queries;
     p.x_stride = depth;
     p.y_stride = SCORE_STRIDE;
     p.rows = w->block.count;
-    for (size_t done = 0;; p.x += p.depth, p.w += p.depth * step) {
+    for (size_t r = 0; !depth && r < p.rows; r++)
+        memset(p.y + r * SCORE_STRIDE, 0, p.columns * sizeof *p.y);
+    const float *keys = p.w;
+    for (size_t done = 0; done < depth; done += p.depth) {
+        p.x = w->queries + done;
+        p.w = keys + done * step;
         p.depth = lnx_min(depth - done, LNX_SUM_TERMS);
         p.accumulates = done;
         multiply(&p);
-        if ((done += p.depth) == depth)
-            return;
     }
 }
 
@@ -413,8 +417,12 @@ static lnx_status run_attention(const lnx_job *job)
     attention t = {.job = {&job->call, job->kernels, lnx_call_attention(&job->call)}};
     const lnx_attention *a = &t.job.a;
     const size_t keys = max_keys_read(&job->call, a), depths = a->depth + a->value_depth;
-    if (!keys || !a->depth)
+    if (!keys)
         return lnx_run_reference(job);
+    for (size_t i = LNX_ATTENTION_K; i <= LNX_ATTENTION_V; i++)
+        if (lnx_cache_storage(job, i))
+            *(i == LNX_ATTENTION_K ? &t.job.a.k : &t.job.a.v) =
+                lnx_strides_within(&job->call, i, lnx_cache_storage(job, i));
     t.kv_heads = a->heads / a->heads_per_kv;
     t.rows = a->queries * a->heads_per_kv;
     const bool packs = t.rows >= MIN_PACKED_ROWS && a->queries > 1;
@@ -451,5 +459,9 @@ static lnx_status run_attention(const lnx_job *job)
     return LNX_OK;
 }
 
-const lnx_executor lnx_attention_executor = {
-    .name = "vector", .op = &lnx_op_attention, .matches = lnx_takes_float32, .run = run_attention};
+const lnx_executor lnx_attention_executor = {.name = "vector",
+                                             .op = &lnx_op_attention,
+                                             .matches = lnx_takes_float32,
+                                             .run = run_attention,
+                                             .takes_storage =
+                                                 LNX_BITS(LNX_ATTENTION_K, LNX_ATTENTION_V)};

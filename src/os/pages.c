@@ -20,6 +20,12 @@ void *lnx_pages_map(size_t bytes)
     return data;
 }
 
+void lnx_pages_keep_small(void *data, size_t bytes)
+{
+    if (bytes >= LNX_HUGE_PAGE)
+        madvise(data, bytes, MADV_NOHUGEPAGE);
+}
+
 void lnx_pages_unmap(void *data, size_t bytes)
 {
     munmap(data, bytes);

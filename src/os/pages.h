@@ -11,6 +11,9 @@ size_t lnx_page_size(void);
 void *lnx_pages_map(size_t bytes);
 void lnx_pages_unmap(void *data, size_t bytes);
 
+/* Asks for no huge pages in mapped memory, of which only parts will be touched. */
+void lnx_pages_keep_small(void *data, size_t bytes);
+
 /* Faults in pages that are about to be written. One call costs less than a fault for each. */
 void lnx_pages_populate(void *data, size_t bytes);
 

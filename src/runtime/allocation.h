@@ -15,6 +15,7 @@ typedef struct lnx_allocation {
     /* The frame whose later steps may write over the contents. NULL for an output's allocation,
      * which pins protect. */
     const struct lnx_frame *reuser;
+    struct lnx_state *state; /* The state slot that it belongs to, or NULL. */
     size_t pins;
 } lnx_allocation;
 

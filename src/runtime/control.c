@@ -21,7 +21,9 @@ static lnx_status read_single(const lnx_call *call, const lnx_tensor *tensor, co
 static void take_output(const lnx_job *job, size_t result, const lnx_frame *region, size_t output)
 {
     *job->call.out[result] = region->outputs[output];
-    job->frame->holders[job->call.node->out[result]->slot] = region->output_holders[output];
+    lnx_allocation *holder = region->output_holders[output];
+    job->frame->holders[job->call.node->out[result]->slot] =
+        holder == &region->external ? &job->frame->external : holder;
 }
 
 static lnx_status preserve_results(const lnx_job *job, size_t count)
@@ -39,6 +41,8 @@ static lnx_status run_if(const lnx_job *job)
     lnx_frame *branch = &job->regions[holds ? 0 : 1];
     for (size_t i = 1; i < call->input_count; i++)
         lnx_frame_pass(job->frame, call->node->in[i], branch, i - 1);
+    for (size_t i = 0; i < call->output_count; i++)
+        lnx_frame_bind_output(branch, i, job->frame->bound_outputs[call->node->out[i]->slot]);
     LNX_TRY(lnx_frame_run(branch, call->error));
     for (size_t i = 0; i < call->output_count; i++)
         take_output(job, i, branch, i);

@@ -60,6 +60,8 @@ typedef struct lnx_executor {
      * allows none. A job with strides must not fall back to the reference evaluator. */
     bool (*takes_stride)(const lnx_node *node, size_t tensor);
     const struct lnx_chainer *chainer; /* NULL, or what runs chains of such steps: see chain.h. */
+    /* A bit for each operand that may lie in a larger tensor, which lnx_cache_storage gives. */
+    uint32_t takes_storage;
 
     /* A bit for each operand that is packed while compiling, after which a run sees only its type.
      * An executor that packs nothing leaves this field and the next three empty. */

@@ -149,22 +149,24 @@ void lnx_frame_pin_fed_back(lnx_frame *frame)
     }
 }
 
-static const lnx_value *viewed_value(const lnx_value *value)
-{
-    while (value->producer && value->producer->op->traits & LNX_VIEW)
-        value = value->producer->in[0];
-    return value;
-}
-
 void lnx_frame_bind_output(lnx_frame *frame, size_t index, lnx_buffer buffer)
 {
-    const lnx_graph *graph = frame->plan->graph;
-    const lnx_value *value = viewed_value(graph->outputs[index]);
-    for (size_t i = 0; i < graph->output_count; i++)
-        if (i != index && viewed_value(graph->outputs[i]) == value)
-            return;
-    if (value->producer && frame->plan->slots[value->slot].is_output)
+    const lnx_value *value = lnx_viewed_value(frame->plan->graph->outputs[index]);
+    const lnx_slot *slot = value->producer ? &frame->plan->slots[value->slot] : NULL;
+    if (slot && slot->is_output && slot->outputs == 1)
         frame->bound_outputs[value->slot] = buffer;
+}
+
+lnx_status lnx_frame_set_state(lnx_frame *frame, size_t index, lnx_state *state, lnx_error *error)
+{
+    state->is_cache = frame->plan->slots[index].is_cache;
+    if (!state->is_cache)
+        LNX_TRY(lnx_state_make_dense(state, error));
+    lnx_frame_set_input(frame, index, &state->value);
+    frame->holders[index] = &state->holder;
+    frame->has_states = true;
+    lnx_frame_bind_output(frame, state->output, state->spare);
+    return LNX_OK;
 }
 
 lnx_status lnx_frame_claim(lnx_frame *frame, const lnx_value *value, lnx_allocation **out,
@@ -174,30 +176,6 @@ lnx_status lnx_frame_claim(lnx_frame *frame, const lnx_value *value, lnx_allocat
     LNX_TRY(lnx_ring_claim(ring, frame->arena, error));
     *out = frame->holders[value->slot] = *ring;
     return LNX_OK;
-}
-
-/* Copies the tensor into the ring, unless its holder is safe from this frame's steps. A container's
- * list is never in an allocation. */
-static lnx_status copy_if_unsafe(lnx_frame *frame, size_t ring, lnx_tensor *tensor,
-                                 lnx_allocation **holder, lnx_error *error)
-{
-    bool is_safe = !frame->plan->is_literal && (!*holder || (*holder)->reuser != frame);
-    if (is_safe || lnx_is_container(tensor->dtype))
-        return LNX_OK;
-    const void *source = tensor->data;
-    LNX_TRY(lnx_ring_claim(&frame->allocations[ring], frame->arena, error));
-    *holder = frame->allocations[ring];
-    LNX_TRY(lnx_allocation_place(*holder, tensor, error));
-    if (lnx_tensor_count(tensor))
-        memcpy(tensor->data, source, lnx_tensor_bytes(tensor));
-    return LNX_OK;
-}
-
-lnx_status lnx_frame_preserve(lnx_frame *frame, const lnx_value *value, lnx_error *error)
-{
-    size_t slot = value->slot;
-    return copy_if_unsafe(frame, frame->plan->slots[slot].allocation, &frame->slots[slot],
-                          &frame->holders[slot], error);
 }
 
 /* Gives the tensor the value's own memory. */
@@ -213,6 +191,41 @@ static lnx_status place(lnx_frame *frame, const lnx_value *value, lnx_tensor *te
     lnx_allocation *allocation;
     LNX_TRY(lnx_frame_claim(frame, value, &allocation, error));
     return lnx_allocation_place(allocation, tensor, error);
+}
+
+/* Whether the value lies in the buffer that is bound to it. */
+static bool is_bound(const lnx_frame *frame, const lnx_value *value)
+{
+    const void *data = value->producer ? frame->bound_outputs[value->slot].data : NULL;
+    return data && frame->slots[value->slot].data == data;
+}
+
+/* Whether this frame's steps may write over the tensor. A container's list is in no allocation. */
+static bool is_unsafe(const lnx_frame *frame, const lnx_tensor *tensor,
+                      const lnx_allocation *holder)
+{
+    return (frame->plan->is_literal || (holder && holder->reuser == frame)) &&
+           !lnx_is_container(tensor->dtype);
+}
+
+static void copy_tensor(const lnx_tensor *to, const lnx_tensor *from, const lnx_allocation *holder)
+{
+    if (holder && holder->state)
+        lnx_state_read(holder->state, from, to);
+    else if (lnx_tensor_count(from))
+        memcpy(to->data, from->data, lnx_tensor_bytes(from));
+}
+
+lnx_status lnx_frame_preserve(lnx_frame *frame, const lnx_value *value, lnx_error *error)
+{
+    lnx_tensor *tensor = &frame->slots[value->slot];
+    const lnx_allocation *holder = frame->holders[value->slot];
+    if (!is_unsafe(frame, tensor, holder) || is_bound(frame, value))
+        return LNX_OK;
+    const lnx_tensor source = *tensor;
+    LNX_TRY(place(frame, value, tensor, error));
+    copy_tensor(tensor, &source, holder);
+    return LNX_OK;
 }
 
 /* Whether a tensor is as the plan took it to be. A stored plan may declare types that are false. */
@@ -383,6 +396,14 @@ static lnx_status run_chain(lnx_frame *frame, size_t first, lnx_error *error)
     return LNX_OK;
 }
 
+static lnx_status extend_state(lnx_frame *frame, const lnx_step *step, const lnx_job *job)
+{
+    lnx_allocation *holder = frame->holders[step->node->in[0]->slot];
+    frame->holders[step->node->out[0]->slot] = holder;
+    LNX_TRY(lnx_state_extend(holder->state, &job->call));
+    return step->executor->run(job);
+}
+
 static lnx_status compute(lnx_frame *frame, const lnx_step *step, lnx_job *job, bool reshapes)
 {
     const lnx_call *call = &job->call;
@@ -398,6 +419,9 @@ static lnx_status compute(lnx_frame *frame, const lnx_step *step, lnx_job *job, 
     if (step->chain_before)
         return run_chain(frame, (size_t)(step - frame->plan->steps) - step->chain_before,
                          call->error);
+    if (step->node->op == &lnx_op_cache_update && lnx_cache_storage(job, 0) &&
+        !lnx_results_empty(call))
+        return extend_state(frame, step, job);
     return place_and_run(frame, step, job);
 }
 
@@ -473,16 +497,26 @@ static lnx_status run_steps(lnx_frame *frame, lnx_error *error)
     return LNX_OK;
 }
 
-static lnx_status collect_outputs(lnx_frame *frame, lnx_error *error)
+/* Only a state slot's own output may stay in its memory, which changes between runs. */
+static lnx_status collect_output(lnx_frame *frame, size_t index, lnx_error *error)
 {
     const lnx_plan *plan = frame->plan;
-    for (size_t i = 0; i < plan->graph->output_count; i++) {
-        frame->outputs[i] = *tensor_of(frame, plan->graph->outputs[i]);
-        frame->output_holders[i] = lnx_frame_holder(frame, plan->graph->outputs[i]);
-        if (plan->output_copies[i] != LNX_NO_ALLOCATION)
-            LNX_TRY(copy_if_unsafe(frame, plan->output_copies[i], &frame->outputs[i],
-                                   &frame->output_holders[i], error));
-    }
+    const lnx_tensor *source = tensor_of(frame, plan->graph->outputs[index]);
+    lnx_allocation *holder = lnx_frame_holder(frame, plan->graph->outputs[index]);
+    frame->outputs[index] = *source;
+    frame->output_holders[index] = holder;
+    const bool is_in_other_state =
+        frame->has_states && holder && holder->state && holder->state->output != index;
+    const bool stays = holder == &frame->external
+                           ? is_bound(frame, lnx_viewed_value(plan->graph->outputs[index]))
+                           : plan->outputs_stay[index];
+    if (!is_in_other_state && (stays || !is_unsafe(frame, source, holder)))
+        return LNX_OK;
+    lnx_allocation **ring = &frame->allocations[plan->output_copies[index]];
+    LNX_TRY(lnx_ring_claim(ring, frame->arena, error));
+    frame->output_holders[index] = *ring;
+    LNX_TRY(lnx_allocation_place(*ring, &frame->outputs[index], error));
+    copy_tensor(&frame->outputs[index], source, holder);
     return LNX_OK;
 }
 
@@ -499,8 +533,8 @@ static void settle_shapes(lnx_frame *frame, bool succeeded)
 lnx_status lnx_frame_run(lnx_frame *frame, lnx_error *error)
 {
     lnx_status status = run_steps(frame, error);
-    if (status == LNX_OK)
-        status = collect_outputs(frame, error);
+    for (size_t i = 0; status == LNX_OK && i < frame->plan->graph->output_count; i++)
+        status = collect_output(frame, i, error);
     if (!frame->has_shapes || frame->has_changes)
         settle_shapes(frame, status == LNX_OK);
     frame->has_shapes = status == LNX_OK;

@@ -4,8 +4,8 @@
  * differs from the run before, or data decides them. With the same shapes nothing is allocated. */
 #pragma once
 
-#include "runtime/allocation.h"
 #include "runtime/plan.h"
+#include "runtime/state.h"
 
 /* What all the steps of one caller's run share. */
 typedef struct lnx_workspace {
@@ -43,6 +43,7 @@ typedef struct lnx_frame {
     lnx_allocation **pinned; /* By output: what is pinned for the caller, or NULL. */
     lnx_allocation external; /* The holder of other memory, such as the caller's. */
     lnx_arena *arena;
+    bool has_states;            /* Some input is a state slot. */
     lnx_buffer *bound_outputs;  /* By slot: the caller's memory for the value, if any. */
     struct lnx_frame **regions; /* By step: a frame for each region. */
     lnx_step_profile *profiles; /* By step. */
@@ -65,6 +66,9 @@ void lnx_frame_trim(lnx_frame *frame);
 /* The tensor must have the input's type, and any dimension that the graph fixes. */
 void lnx_frame_set_input(lnx_frame *frame, size_t index, const lnx_tensor *tensor);
 
+/* Makes a state's value an input of the next run, which may extend it, and binds its output. */
+lnx_status lnx_frame_set_state(lnx_frame *frame, size_t index, lnx_state *state, lnx_error *error);
+
 /* If the inputs may lie in the last run's outputs, pins those until the next call. That run must
  * have succeeded, and the next one's inputs must be set. */
 void lnx_frame_pin_fed_back(lnx_frame *frame);
@@ -75,11 +79,19 @@ void lnx_frame_bind_output(lnx_frame *frame, size_t index, lnx_buffer buffer);
 
 lnx_status lnx_frame_run(lnx_frame *frame, lnx_error *error);
 
-/* ---- For the executors of control flow ---- */
+/* ---- For executors ---- */
 
 static inline lnx_allocation *lnx_frame_holder(const lnx_frame *frame, const lnx_value *value)
 {
     return lnx_is_constant(value) ? NULL : frame->holders[value->slot];
+}
+
+/* The storage of the state slot that an operand lies in as a cache, or else NULL. The result of a
+ * cache_update of such an operand lies there too, unless it is empty. */
+static inline const lnx_tensor *lnx_cache_storage(const lnx_job *job, size_t operand)
+{
+    const lnx_allocation *holder = lnx_frame_holder(job->frame, job->call.node->in[operand]);
+    return holder && holder->state && holder->state->is_cache ? &holder->state->storage : NULL;
 }
 
 /* Makes a value of the frame an input of one of its regions, without copying it. */
@@ -89,6 +101,6 @@ void lnx_frame_pass(const lnx_frame *frame, lnx_value *value, lnx_frame *region,
 lnx_status lnx_frame_claim(lnx_frame *frame, const lnx_value *value, lnx_allocation **out,
                            lnx_error *error);
 
-/* Copies a result that lies in an operand or a region's output to its own allocation, if a later
+/* Copies a result that lies in an operand or a region's output to its own memory, if a later
  * step might write over it. */
 lnx_status lnx_frame_preserve(lnx_frame *frame, const lnx_value *value, lnx_error *error);

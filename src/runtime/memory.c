@@ -4,6 +4,7 @@
  * for every shape, also where data decides one. Sizes here are estimates that only guide the
  * choice. */
 #include "base/container.h"
+#include "runtime/caches.h"
 #include "runtime/chain.h"
 #include "runtime/subtensors.h"
 
@@ -207,13 +208,16 @@ static void assign_allocations(planner *p)
     for (size_t i = 0; i < plan->graph->output_count; i++) {
         const lnx_slot *slot =
             is_variable(outputs[i]) ? &plan->slots[root_of(p, outputs[i])] : NULL;
-        bool can_stay = !slot || (slot->is_output && slot->allocation != LNX_NO_ALLOCATION) ||
-                        lnx_is_container(outputs[i]->type.dtype);
-        plan->output_copies[i] = can_stay ? LNX_NO_ALLOCATION : plan->allocation_count++;
+        plan->outputs_stay[i] = !slot ||
+                                (slot->is_output && slot->allocation != LNX_NO_ALLOCATION) ||
+                                lnx_is_container(outputs[i]->type.dtype);
+        plan->output_copies[i] = plan->allocation_count++;
+        if (is_variable(lnx_viewed_value(outputs[i])))
+            plan->slots[lnx_viewed_value(outputs[i])->slot].outputs++;
     }
 }
 
-lnx_status lnx_plan_memory(lnx_plan *plan, lnx_arena *arena, lnx_error *error)
+static lnx_status plan_graph(lnx_plan *plan, lnx_arena *arena, lnx_error *error)
 {
     lnx_arena temporary = {0};
     planner p = {.plan = plan,
@@ -224,8 +228,9 @@ lnx_status lnx_plan_memory(lnx_plan *plan, lnx_arena *arena, lnx_error *error)
                  .free = lnx_arena_alloc(&temporary, plan->slot_count, sizeof *p.free)};
     plan->slots = lnx_arena_alloc(arena, plan->slot_count, sizeof *plan->slots);
     plan->output_copies = lnx_arena_alloc(arena, plan->graph->output_count, sizeof(size_t));
-    bool has_memory =
-        p.lifetimes && p.held && p.fallbacks && p.free && plan->slots && plan->output_copies;
+    plan->outputs_stay = lnx_arena_alloc(arena, plan->graph->output_count, sizeof(bool));
+    bool has_memory = p.lifetimes && p.held && p.fallbacks && p.free && plan->slots &&
+                      plan->output_copies && plan->outputs_stay;
     lnx_status status = has_memory ? lnx_plan_subtensors(plan, arena, error) : lnx_no_memory(error);
     if (has_memory && status == LNX_OK)
         assign_allocations(&p);
@@ -233,6 +238,12 @@ lnx_status lnx_plan_memory(lnx_plan *plan, lnx_arena *arena, lnx_error *error)
     LNX_TRY(status);
     for (size_t s = 0; s < plan->step_count; s++)
         for (size_t r = 0; r < plan->steps[s].node->region_count; r++)
-            LNX_TRY(lnx_plan_memory(&plan->steps[s].regions[r], arena, error));
+            LNX_TRY(plan_graph(&plan->steps[s].regions[r], arena, error));
     return LNX_OK;
+}
+
+lnx_status lnx_plan_memory(lnx_plan *plan, lnx_arena *arena, lnx_error *error)
+{
+    LNX_TRY(plan_graph(plan, arena, error));
+    return lnx_find_caches(plan, error);
 }

@@ -44,16 +44,27 @@ typedef struct lnx_slot {
     size_t allocation; /* The number of its allocation. An input or a view has none. */
     size_t last_use;   /* The last step that reads its memory, or step_count for an output. */
     bool is_output;    /* It outlasts the run, so that it can be an input of the next. */
+    bool is_cache;     /* It is an input that a state slot may extend in place. */
+    size_t outputs;    /* How many of the graph's outputs are this value or a view of it. */
     lnx_subtensor subtensor;
 } lnx_slot;
+
+/* The value whose memory a chain of views shows. */
+static inline const lnx_value *lnx_viewed_value(const lnx_value *value)
+{
+    while (value->producer && value->producer->op->traits & LNX_VIEW)
+        value = value->producer->in[0];
+    return value;
+}
 
 typedef struct lnx_plan {
     lnx_graph *graph;
     lnx_step *steps;
     lnx_slot *slots;
     /* For each of the graph's outputs, the allocation that it is copied to if its memory would not
-     * outlast the run, or LNX_NO_ALLOCATION if it is always made where it can stay. */
+     * outlast the run. */
     size_t *output_copies;
+    bool *outputs_stay; /* For each output: whether its own memory always outlasts the run. */
     size_t step_count, slot_count, allocation_count, tensor_count;
     /* Whether this is a plan for the reference evaluator, which is the oracle for all others. Every
      * step then infers and computes its results in each run, and no two values share memory. */

@@ -13,9 +13,8 @@ static bool has_heads_first(const lnx_call *call, size_t operand)
 }
 
 /* An operand's sizes in the order of the enum above. A mask's missing axes have size 1. */
-static lnx_tensor sizes_of(const lnx_call *call, size_t operand)
+static lnx_tensor ordered_sizes(const lnx_call *call, size_t operand, const lnx_tensor *x)
 {
-    const lnx_tensor *x = call->in[operand];
     lnx_tensor sizes = {.rank = RANK, .dims = {1, 1, 1, 1}};
     if (x && x->rank < 0)
         lnx_set_unknown_shape(&sizes, RANK);
@@ -26,6 +25,11 @@ static lnx_tensor sizes_of(const lnx_call *call, size_t operand)
         sizes.dims[ROW] = x->dims[1];
     }
     return sizes;
+}
+
+static lnx_tensor sizes_of(const lnx_call *call, size_t operand)
+{
+    return ordered_sizes(call, operand, call->in[operand]);
 }
 
 /* Broadcasts the batch, the queries and the keys of Q, K, V and MASK to each other. */
@@ -99,16 +103,23 @@ static lnx_status infer_attention(const lnx_call *call)
     return LNX_OK;
 }
 
+lnx_attention_strides lnx_strides_within(const lnx_call *call, size_t operand,
+                                         const lnx_tensor *storage)
+{
+    const lnx_tensor sizes = sizes_of(call, operand), room = ordered_sizes(call, operand, storage);
+    size_t heads = (size_t)room.dims[HEAD], rows = (size_t)room.dims[ROW];
+    size_t columns = (size_t)room.dims[COLUMN];
+    bool heads_first = has_heads_first(call, operand);
+    return (lnx_attention_strides){
+        .batch = sizes.dims[BATCH] == 1 ? 0 : heads * rows * columns,
+        .head = sizes.dims[HEAD] == 1 ? 0 : columns * (heads_first ? rows : 1),
+        .row = sizes.dims[ROW] == 1 ? 0 : columns * (heads_first ? 1 : heads),
+        .column = operand < LNX_ATTENTION_MASK || columns != 1};
+}
+
 static lnx_attention_strides strides_of(const lnx_call *call, size_t operand)
 {
-    lnx_tensor sizes = sizes_of(call, operand);
-    size_t heads = (size_t)sizes.dims[HEAD], rows = (size_t)sizes.dims[ROW];
-    size_t columns = (size_t)sizes.dims[COLUMN];
-    bool heads_first = has_heads_first(call, operand);
-    return (lnx_attention_strides){.batch = sizes.dims[BATCH] == 1 ? 0 : heads * rows * columns,
-                                   .head = heads == 1 ? 0 : columns * (heads_first ? rows : 1),
-                                   .row = rows == 1 ? 0 : columns * (heads_first ? 1 : heads),
-                                   .column = operand < LNX_ATTENTION_MASK || columns != 1};
+    return lnx_strides_within(call, operand, call->in[operand]);
 }
 
 lnx_attention lnx_call_attention(const lnx_call *call)

@@ -23,6 +23,10 @@ typedef struct lnx_attention {
 
 lnx_attention lnx_call_attention(const lnx_call *call);
 
+/* The strides of an operand that is the start of a larger dense tensor along some axis. */
+lnx_attention_strides lnx_strides_within(const lnx_call *call, size_t operand,
+                                         const lnx_tensor *storage);
+
 /* The keys from first up to end. */
 typedef struct lnx_keys {
     size_t first, end;
