@@ -5,6 +5,7 @@
     X(lnx_if_executor)                \
     X(lnx_loop_executor)              \
     X(lnx_direct_executor)            \
+    X(lnx_grouped_executor)           \
     X(lnx_lowbit_executor)            \
     X(lnx_lowbit_gather_executor)     \
     X(lnx_planar_conv_executor)       \

@@ -17,7 +17,7 @@
                  X(det) X(cumulate) X(reduce) X(container)                                         \
     /* nn */     X(conv) X(qconv) X(matmul) X(qmatmul) X(col2im) X(pool) X(softmax) X(norm)        \
                  X(attention) X(rope) X(cache_update) X(linear_attention) X(rnn) X(resize)         \
-                 X(sample) X(roi_pool) X(nms) X(activate) X(affine)                                \
+                 X(sample) X(roi_pool) X(nms) X(activate) X(affine) X(grouped_matmul)              \
     /* quant */  X(quantize) X(dequantize) X(choose_qparams) X(qadd) X(lut) X(lowbit_matmul)       \
                  X(pack) X(unpack) X(unpack_gguf) X(qmul) X(qmean) X(lowbit_gather)                \
     /* ml */     X(lookup) X(forest) X(pairwise_coupling)                                          \
@@ -238,12 +238,14 @@ enum {
  *     int8       X is first quantized as base/block_scale.h says, in blocks of 32, or of 16 if the
  *                weights' block is an odd multiple of 16. The result may be multiplied by the
  *                product of X with a second matrix, FACTOR_W, which has W's type and shape.
- *     fp4, nf4   W is uint4, and indexes that codebook of bitsandbytes. There is no W_ZERO. */
+ *     fp4, nf4   W is uint4, and indexes that codebook of bitsandbytes. There is no W_ZERO.
+ *     e2m1       The same, for the codes of float4e2m1. */
 #define LNX_LOWBIT_KINDS(X)  \
     X(LOWBIT_FLOAT, "float") \
     X(LOWBIT_INT8, "int8")   \
     X(LOWBIT_FP4, "fp4")     \
-    X(LOWBIT_NF4, "nf4")
+    X(LOWBIT_NF4, "nf4")     \
+    X(LOWBIT_E2M1, "e2m1")
 typedef enum lnx_lowbit_kind { LNX_LOWBIT_KINDS(LNX_ENUMERATOR) } lnx_lowbit_kind;
 enum { LNX_FACTOR_W = LNX_LAYER_OPERANDS, LNX_FACTOR_ZERO, LNX_FACTOR_SCALE, LNX_LOWBIT_OPERANDS };
 

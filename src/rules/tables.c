@@ -39,6 +39,7 @@
     X("ai.onnx.ml", lnx_tree_rules)                   \
     X("com.microsoft", lnx_lowbit_rules)              \
     X("com.microsoft", lnx_causal_conv_rules)         \
+    X("com.microsoft", lnx_expert_rules)              \
     X("com.microsoft", lnx_gated_rules)               \
     X("com.microsoft", lnx_generation_rules)          \
     X("com.microsoft", lnx_linear_attention_rules)    \

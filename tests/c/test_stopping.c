@@ -319,6 +319,8 @@ static void stop_layers(void)
           filled(ZEROS(INT8, 8, 8)), [LNX_LAYER_W_SCALE] = REALS(1));
     STOPS(lowbit_matmul, ATTRS(.kind = LNX_LOWBIT_INT8, .dtype = LNX_FLOAT32), FLOATS(N / 8, 8),
           filled(ZEROS(INT8, 8, 8)), [LNX_LAYER_W_SCALE] = REALS(1));
+    STOPS(grouped_matmul, ATTRS(.layer.group = 2), FLOATS(N / 8, 8), filled(FLOATS(16, 8)),
+          ZEROS(INT64, N / 8, 1));
     STOPS(lowbit_gather, ATTRS(.dtype = LNX_INT8, .layer.transposed_w = true), ZEROS(INT64, N / 4),
           filled(ZEROS(INT8, 2, 16)), [LNX_LAYER_W_SCALE] = REALS(1, 1));
     STOPS(det, PLAIN, FLOATS(ROOT, ROOT));

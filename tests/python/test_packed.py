@@ -158,7 +158,7 @@ def routed(rows):
 
 
 def test_groups_of_constant_weights_are_packed_and_routed_anew_in_each_run():
-    model = check_kernel("matmul.gemm", [GROUPED], routed(7), {"w": floats(3, 10, 256)})
+    model = check_kernel("grouped_matmul.packed", [GROUPED], routed(7), {"w": floats(3, 10, 256)})
     session = helpers.open_lonnx(model)
     for feeds in routed(7), routed(7), routed(7) | {"i": np.full((7, 2), 1)}:
         helpers.assert_same(session.run(None, feeds), evaluate(model, feeds), 1e-4, 1e-4)

@@ -8,14 +8,14 @@
 
 const float *lnx_codebook(int kind)
 {
-    static const float codebooks[2][16] = {
+    static const float codebooks[][16] = {
         {0, 1 / 192.0F, 2 / 3.0F, 1, 1 / 3.0F, 0.5F, 1 / 6.0F, 0.25F, -0.0F, -1 / 192.0F, -2 / 3.0F,
          -1, -1 / 3.0F, -0.5F, -1 / 6.0F, -0.25F},
         {-1, -0.696192801F, -0.525073051F, -0.394917488F, -0.284441382F, -0.18477343F,
          -0.0910500363F, 0, 0.0795802996F, 0.160930201F, 0.246112302F, 0.337915242F, 0.440709829F,
-         0.562617004F, 0.722956836F, 1}};
-    return kind == LNX_LOWBIT_FP4 || kind == LNX_LOWBIT_NF4 ? codebooks[kind == LNX_LOWBIT_NF4]
-                                                            : NULL;
+         0.562617004F, 0.722956836F, 1},
+        {0, 0.5F, 1, 1.5F, 2, 3, 4, 6, -0.0F, -0.5F, -1, -1.5F, -2, -3, -4, -6}};
+    return kind >= LNX_LOWBIT_FP4 ? codebooks[kind - LNX_LOWBIT_FP4] : NULL;
 }
 
 lnx_lowbit_weights lnx_find_lowbit_weights(const lnx_attrs *attrs, const lnx_tensor *codes,
@@ -41,21 +41,16 @@ lnx_lowbit_weights lnx_find_lowbit_weights(const lnx_attrs *attrs, const lnx_ten
     return w;
 }
 
-/* Which operands hold one matrix. */
-typedef struct operands {
-    size_t codes, scales, zeros;
-} operands;
+static const lnx_lowbit_operands own = {LNX_LAYER_W, LNX_LAYER_W_SCALE, LNX_LAYER_W_ZERO};
+static const lnx_lowbit_operands factor = {LNX_FACTOR_W, LNX_FACTOR_SCALE, LNX_FACTOR_ZERO};
 
-static const operands own = {LNX_LAYER_W, LNX_LAYER_W_SCALE, LNX_LAYER_W_ZERO};
-static const operands factor = {LNX_FACTOR_W, LNX_FACTOR_SCALE, LNX_FACTOR_ZERO};
-
-static lnx_lowbit_weights weights_of(const lnx_call *call, operands at)
+static lnx_lowbit_weights weights_of(const lnx_call *call, lnx_lowbit_operands at)
 {
     return lnx_find_lowbit_weights(call->attrs, call->in[at.codes], call->in[at.scales],
                                    call->in[at.zeros]);
 }
 
-static bool has_constant_matrix(const lnx_node *node, operands at)
+bool lnx_has_lowbit_matrix(const lnx_node *node, lnx_lowbit_operands at)
 {
     const lnx_value *w = node->in[at.codes], *scale = node->in[at.scales],
                     *zero = node->in[at.zeros];
@@ -69,7 +64,7 @@ static bool has_constant_matrix(const lnx_node *node, operands at)
            (!lnx_codebook(kind) || (w->type.dtype == LNX_UINT4 && !zero));
 }
 
-static lnx_status check_matrix(const lnx_call *call, operands at)
+lnx_status lnx_check_lowbit_matrix(const lnx_call *call, lnx_lowbit_operands at)
 {
     const lnx_tensor *codes = call->in[at.codes], *scales = call->in[at.scales];
     if (codes->rank != 2 || !lnx_shape_known(codes) || !scales || !lnx_shape_known(scales))
@@ -86,8 +81,8 @@ static lnx_status infer_lowbit_matmul(const lnx_call *call)
 {
     const lnx_tensor *x = call->in[LNX_LAYER_X];
     lnx_tensor *y = call->out[0];
-    LNX_TRY(check_matrix(call, own));
-    LNX_TRY(call->in[factor.codes] ? check_matrix(call, factor) : LNX_OK);
+    LNX_TRY(lnx_check_lowbit_matrix(call, own));
+    LNX_TRY(call->in[factor.codes] ? lnx_check_lowbit_matrix(call, factor) : LNX_OK);
     const lnx_lowbit_weights w = weights_of(call, own);
     lnx_set_type(y, LNX_FLOAT32, x);
     if (x->rank == 0 || (x->rank > 0 && lnx_dims_conflict(x->dims[x->rank - 1], (int64_t)w.depth)))
@@ -99,8 +94,7 @@ static lnx_status infer_lowbit_matmul(const lnx_call *call)
     return lnx_infer_epilogue(call);
 }
 
-/* Reads a row of X as the product sees it. */
-static void read_row(const lnx_call *call, const lnx_lowbit_weights *w, size_t row, double *x)
+void lnx_read_lowbit_row(const lnx_call *call, const lnx_lowbit_weights *w, size_t row, double *x)
 {
     const size_t block = w->input_block;
     for (size_t k = 0; k < w->depth && lnx_poll(call, 1); k++)
@@ -115,8 +109,8 @@ static void read_row(const lnx_call *call, const lnx_lowbit_weights *w, size_t r
     }
 }
 
-static double sum_column(const lnx_call *call, const lnx_lowbit_weights *w, size_t column,
-                         const double *x)
+double lnx_sum_lowbit_column(const lnx_call *call, const lnx_lowbit_weights *w, size_t column,
+                             const double *x)
 {
     double sum = 0;
     for (size_t k = 0; k < w->depth && lnx_poll(call, 1); k++) {
@@ -141,10 +135,11 @@ static lnx_status evaluate_lowbit_matmul(const lnx_call *call)
         const size_t column = i % w.columns;
         LNX_TRY(lnx_count_work(call, w.depth));
         if (!column)
-            read_row(call, &w, i / w.columns, x);
-        lnx_finish_element(call, i, sum_column(call, &w, column, x));
+            lnx_read_lowbit_row(call, &w, i / w.columns, x);
+        lnx_finish_element(call, i, lnx_sum_lowbit_column(call, &w, column, x));
         if (has_factor)
-            lnx_set_real(y, i, lnx_get_float32(y, i) * (float)sum_column(call, &f, column, x));
+            lnx_set_real(y, i,
+                         lnx_get_float32(y, i) * (float)lnx_sum_lowbit_column(call, &f, column, x));
     }
     return LNX_OK;
 }
@@ -152,9 +147,9 @@ static lnx_status evaluate_lowbit_matmul(const lnx_call *call)
 static bool check_lowbit_matmul(const lnx_node *node)
 {
     const lnx_value *w = node->in[own.codes], *other = node->in[factor.codes];
-    if (!lnx_check_layer(node) || !has_constant_matrix(node, own))
+    if (!lnx_check_layer(node) || !lnx_has_lowbit_matrix(node, own))
         return false;
-    return other ? has_constant_matrix(node, factor) && node->attrs.kind == LNX_LOWBIT_INT8 &&
+    return other ? lnx_has_lowbit_matrix(node, factor) && node->attrs.kind == LNX_LOWBIT_INT8 &&
                        !lnx_types_conflict(&w->type, &other->type)
                  : !node->in[factor.scales] && !node->in[factor.zeros];
 }
@@ -186,7 +181,7 @@ static lnx_status infer_lowbit_gather(const lnx_call *call)
     const lnx_tensor *indices = call->in[LNX_LAYER_X];
     const lnx_dtype dtype = call->attrs->dtype;
     lnx_tensor *y = call->out[0];
-    LNX_TRY(check_matrix(call, own));
+    LNX_TRY(lnx_check_lowbit_matrix(call, own));
     LNX_TRY(lnx_check_family(call, indices, LNX_INTEGERS));
     const lnx_lowbit_weights w = weights_of(call, own);
     const bool takes_codes = lnx_dtype_in(dtype, LNX_INTEGERS);
@@ -228,7 +223,7 @@ static lnx_status evaluate_lowbit_gather(const lnx_call *call)
 
 static bool check_lowbit_gather(const lnx_node *node)
 {
-    return has_constant_matrix(node, own);
+    return lnx_has_lowbit_matrix(node, own);
 }
 
 /* Gathers from the weights of a lowbit_matmul, which it shares once they are packed. It has that

@@ -22,6 +22,20 @@ lnx_lowbit_weights lnx_find_lowbit_weights(const lnx_attrs *attrs, const lnx_ten
 /* The codebook of a kind, or NULL. */
 const float *lnx_codebook(int kind);
 
+/* Which operands hold one matrix. */
+typedef struct lnx_lowbit_operands {
+    size_t codes, scales, zeros;
+} lnx_lowbit_operands;
+
+/* The parts of an operator's check and of its shape function that concern one matrix. */
+bool lnx_has_lowbit_matrix(const struct lnx_node *node, lnx_lowbit_operands at);
+lnx_status lnx_check_lowbit_matrix(const lnx_call *call, lnx_lowbit_operands at);
+
+/* For evaluators: these read a row of operand 0 as the product sees it, and multiply it. */
+void lnx_read_lowbit_row(const lnx_call *call, const lnx_lowbit_weights *w, size_t row, double *x);
+double lnx_sum_lowbit_column(const lnx_call *call, const lnx_lowbit_weights *w, size_t column,
+                             const double *x);
+
 /* Whether lowbit_gather can take these weights of a lowbit_matmul. */
 bool lnx_can_gather_lowbit(const lnx_lowbit_weights *w, const lnx_attrs *attrs);
 

@@ -43,8 +43,17 @@ static lnx_value *histogram(lnx_builder *b, lnx_value *list, size_t count)
     return LNX_EMIT(b, &lnx_op_scatter, &adding, zeros, list, ones);
 }
 
-/* Sorts the selections by group, so that each group is one ordinary product. Constant weights are
- * then packed once, and a group that no row selects costs nothing. */
+/* The core operator takes constant float32 weights. */
+static lnx_value *multiply_packed(lnx_node_context *n, lnx_value *const *in, int32_t groups)
+{
+    const lnx_attrs attrs = {
+        .layer = {.group = groups, .transposed_w = lnx_attr_int(n, "transB") != 0}};
+    return LNX_EMIT(n->b, &lnx_op_grouped_matmul, &attrs, in[X], lnx_flatten(n->b, in[WEIGHTS], 2),
+                    in[INDICES]);
+}
+
+/* Sorts the selections by group, so that each group is one ordinary product, and a group that no
+ * row selects costs nothing. */
 static lnx_value *multiply_sorted(lnx_node_context *n, lnx_value *const *in, size_t groups)
 {
     lnx_builder *b = n->b;
@@ -88,8 +97,13 @@ static void lower_grouped_matmul(lnx_builder *b, lnx_node_context *n)
                                     LNX_JOIN(b, lnx_axis_size(b, in[X], 0), LNX_INTS(b, -1)));
     in[INDICES] = lnx_require_range(b, LNX_AN_INDEX, in[INDICES], 0, groups);
     int64_t count = lnx_dim(&in[WEIGHTS]->type, 0);
-    n->out[0] = count > 0 && count <= MAX_SORTED_GROUPS ? multiply_sorted(n, in, (size_t)count)
-                                                        : multiply_gathered(n, in);
+    const bool is_packable = lnx_is_constant(in[WEIGHTS]) && in[WEIGHTS]->type.dtype == LNX_FLOAT32;
+    if (count > 0 && count <= INT32_MAX && is_packable)
+        n->out[0] = multiply_packed(n, in, (int32_t)count);
+    else if (count > 0 && count <= MAX_SORTED_GROUPS)
+        n->out[0] = multiply_sorted(n, in, (size_t)count);
+    else
+        n->out[0] = multiply_gathered(n, in);
     if (!n->in[BIAS])
         return;
     lnx_value *bias = lnx_require_shape(b, LNX_THE_BIAS, n->in[BIAS],
