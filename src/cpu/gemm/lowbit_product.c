@@ -79,49 +79,66 @@ static void prepare_inputs(const lnx_lowbit_matrix *m, const float *x, size_t ro
     }
 }
 
-/* Sets the workspace's sums for a strip, from partial sums that keep their rounding small. */
-static void sum_strip(const lnx_lowbit_matrix *m, size_t index, size_t rows, workspace *w)
+/* Sets a strip's [row][column] sums, from partial sums that keep their rounding small. */
+static void sum_strip(const lnx_lowbit_matrix *m, size_t index, size_t rows, workspace *w,
+                      float *sums)
 {
     const lnx_kernels *k = m->kernels;
     lnx_strip part = lnx_strip_of(m, index);
     for (size_t group = 0; group < m->first.groups; group += part.groups) {
         const size_t at = group * part.group_size;
-        float *y = group ? w->partial_sums : w->sums;
+        float *y = group ? w->partial_sums : sums;
         part.groups = lnx_min(m->first.groups - group, LNX_SUM_TERMS);
-        if (m->input_block)
-            k->lowbit_bytes->multiply(
-                y, (const lnx_int8_block *)w->inputs + (at ? at / m->input_block * rows : 0), rows,
-                m->input_block, &part);
-        for (size_t row = 0; !m->input_block && row < rows; row++) {
-            const float *x = (const float *)(w->inputs + row * input_bytes(m));
-            k->lowbit_floats->gemv(y + row * m->width, x + at, x + padded_depth(m) + group, &part);
+        if (m->input_block) {
+            const size_t block = at ? at / m->input_block : 0;
+            k->lowbit_bytes->multiply(y, (const lnx_int8_block *)w->inputs + block * rows, rows,
+                                      m->input_block, &part);
+        } else {
+            for (size_t row = 0; row < rows; row++) {
+                const float *x = (const float *)(w->inputs + row * input_bytes(m));
+                k->lowbit_floats->gemv(y + row * m->width, x + at, x + padded_depth(m) + group,
+                                       &part);
+            }
         }
         if (group)
-            k->add(w->sums, w->sums, 1, y, 1, rows * m->width);
+            k->add(sums, sums, 1, y, 1, rows * m->width);
         part.data += part.groups * part.group_bytes;
     }
 }
 
-static void multiply_strip(const lnx_lowbit_product *p, size_t index, size_t first_row, size_t rows,
-                           workspace *w)
+/* Some rows of one strip, or some whole strips of the only row, which are then the tile's lines. */
+typedef struct tile {
+    size_t first_row, rows, first_strip, strips;
+} tile;
+
+static void sum_tile(const lnx_lowbit_matrix *m, tile t, workspace *w)
+{
+    for (size_t i = 0; i < t.strips; i++)
+        sum_strip(m, t.first_strip + i, t.rows, w, w->sums + i * m->width);
+}
+
+static void multiply_tile(const lnx_lowbit_product *p, tile t, workspace *w)
 {
     const lnx_lowbit_matrix *m = p->matrix;
     const lnx_kernels *k = m->kernels;
-    const size_t column = index * m->width, columns = lnx_min(m->columns - column, m->width);
+    const size_t column = t.first_strip * m->width, lines = t.rows * t.strips;
+    const size_t columns = lnx_min(m->columns - column, m->width);
     const bool is_narrow = columns <= k->lanes; /* The epilogue takes no empty vector. */
+    lnx_epilogue epilogue = p->epilogue;
     lnx_epilogue_params params;
-    k->prepare(&params, &p->epilogue, column, columns);
-    sum_strip(m, index, rows, w);
-    for (size_t row = 1; is_narrow && row < rows; row++)
-        memcpy(w->sums + row * k->lanes, w->sums + row * m->width, k->lanes * sizeof(float));
-    k->finish(&(lnx_tile){.sums = w->sums, .params = &params, .row = first_row}, rows,
+    epilogue.stride = t.strips > 1 ? m->width : epilogue.stride;
+    k->prepare(&params, &epilogue, column, columns);
+    sum_tile(m, t, w);
+    for (size_t i = 1; is_narrow && i < lines; i++)
+        memcpy(w->sums + i * k->lanes, w->sums + i * m->width, k->lanes * sizeof(float));
+    k->finish(&(lnx_tile){.sums = w->sums, .params = &params, .row = t.first_row}, lines,
               is_narrow ? 1 : LNX_STRIP_VECTORS);
     if (!p->factor)
         return;
-    sum_strip(p->factor, index, rows, w);
-    float *y = (float *)p->epilogue.result + first_row * p->epilogue.stride + column;
-    for (size_t row = 0; row < rows; row++, y += p->epilogue.stride)
-        k->mul(y, y, 1, w->sums + row * m->width, 1, columns);
+    sum_tile(p->factor, t, w);
+    float *y = (float *)epilogue.result + t.first_row * epilogue.stride + column;
+    for (size_t row = 0; row < t.rows; row++, y += epilogue.stride)
+        k->mul(y, y, 1, w->sums + row * m->width, 1, t.strips * columns);
 }
 
 /* An item is a strip for one block of rows. */
@@ -129,15 +146,23 @@ static void multiply_strips(const void *argument, size_t first, size_t end, size
 {
     const work *all = argument;
     const lnx_lowbit_product *p = all->p;
-    const size_t strips = p->matrix->strips;
+    const lnx_lowbit_matrix *m = p->matrix;
+    const lnx_epilogue *e = &p->epilogue;
+    const bool joins_strips =
+        p->rows == 1 && !e->scale.varies && !e->bias.varies && !e->slopes.varies;
+    const size_t joined_end = joins_strips ? lnx_min(end, m->columns / m->width) : 0;
     workspace *w = (workspace *)(all->workers + worker * all->worker_bytes);
-    for (size_t block = first / strips; block * strips < end; block++) {
-        const size_t row = block * all->block_rows, rows = lnx_min(p->rows - row, all->block_rows);
+    for (size_t block = first / m->strips; first < end; block++) {
+        tile t = {.first_row = block * all->block_rows};
+        t.rows = lnx_min(p->rows - t.first_row, all->block_rows);
         if (w->block != block)
-            prepare_inputs(p->matrix, p->x + row * p->matrix->depth, rows, w->inputs);
+            prepare_inputs(m, p->x + t.first_row * m->depth, t.rows, w->inputs);
         w->block = block;
-        for (; first < lnx_min(end, (block + 1) * strips); first++)
-            multiply_strip(p, first - block * strips, row, rows, w);
+        for (; first < lnx_min(end, (block + 1) * m->strips); first += t.strips) {
+            t.first_strip = first - block * m->strips;
+            t.strips = first < joined_end ? lnx_min(joined_end - first, MAX_BLOCK_ROWS) : 1;
+            multiply_tile(p, t, w);
+        }
     }
 }
 

@@ -113,10 +113,12 @@ INLINE void multiply_one_row(float *y, const lnx_int8_block *x, const lnx_strip 
 
 /* For more rows, the weights of one block stay in registers while all rows pass by, and the totals
  * are in the first cache. A few rows at a time hide the latency of the dot products. */
-enum {
-    HELD_VECTORS = TILE_VECTORS > 2 && !HAS_SHORT_SUMS ? 2 : 1,
-    PASSING_ROWS = HAS_SHORT_SUMS ? 1 : 4
-};
+enum { HELD_VECTORS = TILE_VECTORS > 2 && !HAS_SHORT_SUMS ? 2 : 1 };
+#if HAS_SHORT_SUMS && !defined(HAS_PAIR_DOT)
+enum { PASSING_ROWS = 1 };
+#else
+enum { PASSING_ROWS = 4 };
+#endif
 
 typedef struct held_block {
     ints codes[HELD_VECTORS][MAX_STEPS];
