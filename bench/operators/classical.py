@@ -77,6 +77,7 @@ CLASSICAL = {
     "linear_regressor": ml.LinearRegressor(ROWS, coefficients=numbers(COLUMNS), intercepts=[1.0]),
     "support_vectors": support_vectors(x(200, COLUMNS), 4, 100),
     "scaler": ml.Scaler(ROWS, offset=numbers(COLUMNS), scale=numbers(COLUMNS)),
+    "scaler_narrow": ml.Scaler(x(10000, 4), offset=numbers(4), scale=numbers(4)),
     "normalizer": ml.Normalizer(ROWS, norm="L2"),
     "imputer": ml.Imputer(
         ROWS.map(lambda rows: np.where(rows > 1, np.nan, rows)),

@@ -63,6 +63,7 @@ ELEMENTWISE = {
     "scale_channels": FEATURES * x(1, 64, 1, 1),
     "subtract_colors": x(1, 480, 640, 3) - w(3),
     "pairwise_difference": x(512, 1, 2) - x(1, 512, 2),
+    "scale_boxes": x(8400, 4) * x(8400, 1),
     "prelu": op.PRelu(FEATURES, w(64, 1, 1)),
     "clip": op.Clip(FEATURES, 0.0, 6.0),
     "cube": op.Pow(TOKENS, 3.0),
@@ -82,16 +83,28 @@ TYPES = {
     "float_to_float16": op.Cast(HIDDEN, to=TensorProto.FLOAT16),
     "int64_to_float": op.Cast(IDS, to=TensorProto.FLOAT),
     "bitcast": op.BitCast(op.Neg(TOKENS), to=TensorProto.INT32, opset=26),
+    "float_to_bfloat16": op.Cast(op.Cast(TOKENS, to=TensorProto.BFLOAT16), to=TensorProto.FLOAT),
+    "float_to_float8": op.Cast(op.Cast(TOKENS, to=TensorProto.FLOAT8E4M3FN), to=TensorProto.FLOAT),
+    "float16_compare": op.Greater(TOKENS.to(np.float16), np.float16(0)),
+    "float16_argmax": op.ArgMax(LOGITS.to(np.float16), axis=1),
+    "float16_quantize": op.QuantizeLinear(TOKENS.to(np.float16), np.float16(1 / 32)),
+    "int4_quantize": op.DequantizeLinear(
+        op.QuantizeLinear(TOKENS, 0.3, output_dtype=TensorProto.INT4), 0.3
+    ),
     "float16_add": TOKENS.to(np.float16) + w(768).to(np.float16),
     "float16_matmul": TOKENS.to(np.float16) @ w(768, 768).to(np.float16),
     "float64_perceptron": perceptron(DOUBLES),
     "float64_scaling": (DOUBLES - w(100).to(np.float64)) / w(100).to(np.float64),
     "float64_exp": op.Exp(DOUBLES),
+    "float64_sin": op.Sin(DOUBLES),
+    "float64_layer_norm": op.LayerNormalization(DOUBLES, w(100).to(np.float64)),
     "float64_reduce_mean": op.ReduceMean(DOUBLES, [1]),
     "int64_position_buckets": position_buckets(given(np.arange(256))),
     "int64_reduce_sum": op.ReduceSum(IDS, [1]),
     "int64_divide": IDS / 80,
     "int64_mod": op.Mod(IDS, 80),
+    "int64_square": op.Pow(IDS, 2),
+    "int64_matmul": indices(9, 64, 64) @ indices(9, 64, 64),
     "int64_equal": op.Equal(IDS, 0),
     "uint8_unpack_bits": op.BitwiseAnd(
         op.BitShift(PHOTO, np.uint8(4), direction="RIGHT"), np.uint8(3)
@@ -119,6 +132,7 @@ REDUCTIONS = {
     "argmax_classes": op.ArgMax(x(1, 8400, 80), axis=2),
     "cumsum_last": op.CumSum(TOKENS, 2),
     "cumsum_outer": op.CumSum(TOKENS, 1),
+    "cumprod": op.CumProd(uniform(0.9, 1.1, 128, 768), 1, opset=26),
     "cumsum_int64": op.CumSum(IDS, 1),
 }
 
@@ -140,6 +154,7 @@ MOVEMENT = {
     "pad_edge": op.Pad(FEATURES, [0, 0, 1, 1] * 2, mode="edge"),
     "expand_heads": op.Expand(x(1, 3, 1, 512, 64), [1, 3, 3, 512, 64]),
     "tile": op.Tile(x(1, 300, 1), [1, 1, 256]),
+    "tile_two_axes": op.Tile(x(1, 64, 28, 28), [1, 1, 2, 2]),
     "triangle": op.Trilu(x(512, 512)),
     "reverse_sequence": op.ReverseSequence(x(100, 8, 256), indices(100, 8)),
 }
@@ -164,6 +179,7 @@ INDEXING = {
         x(10556, 16),
         reduction="add",
     ),
+    "scatter_max": op.ScatterND(x(2708, 64), indices(2708, 5000, 1), x(5000, 64), reduction="max"),
     "one_hot": op.OneHot(indices(256, 512), 256, [0.0, 1.0]),
     "compress": op.Compress(x(8400, 84), mask(8400), axis=0),
     "nonzero": op.NonZero(mask(256, 256)),

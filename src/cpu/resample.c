@@ -11,6 +11,7 @@ extern const lnx_executor lnx_nearest_executor;
 /* These are round figures. */
 enum {
     STRIP = 1024, /* The elements of a line, so that a few lines stay in the first-level cache. */
+    SPARSE_GAP = 32, /* Widening this many elements costs as much as a call. */
     /* A longer table or a costlier line is left to the reference evaluator, which needs no table
      * and can be cancelled anywhere. */
     MAX_SIZE = 1 << 22
@@ -69,8 +70,19 @@ static void filter_row(const resizing *r, const cursor *c, size_t row, double *l
     const lnx_tensor *x = r->job->call.in[0];
     const axis *a = &r->axes[r->rank];
     const char *from = (const char *)x->data + (row * a->in + c->origin) * r->channels * r->size;
-    kernels->to_doubles(a->filter.taps ? c->widened : line, from, x->dtype,
-                        c->sources * r->channels);
+    /* Where the taps lie far apart, only they are widened. Each run must come after the last, whose
+     * slack it overwrites. */
+    const size_t taps = a->filter.taps;
+    if (taps && c->sources * r->channels > c->width * (taps * r->channels + SPARSE_GAP) &&
+        a->filter.firsts[c->column] == c->origin) {
+        for (size_t i = c->column; i < c->column + c->width; i++) {
+            const size_t first = a->filter.firsts[i], at = (first - c->origin) * r->channels;
+            kernels->to_doubles(c->widened + at, from + at * r->size, x->dtype,
+                                lnx_min(taps, a->in - first) * r->channels);
+        }
+    } else {
+        kernels->to_doubles(taps ? c->widened : line, from, x->dtype, c->sources * r->channels);
+    }
     if (!a->filter.taps)
         return;
     lnx_filter part = {a->filter.taps, a->filter.firsts + c->column,

@@ -243,14 +243,34 @@ static void norm_rows(const void *work, size_t first, size_t end, size_t worker)
     }
 }
 
+static void scale_row(const lnx_job *job, const int64_t *at, const int64_t *step, size_t count)
+{
+    const lnx_call *call = &job->call;
+    float *y = (float *)call->out[0]->data + at[0];
+    for (size_t i = 1; i <= 2; i++)
+        if (call->in[i])
+            (i == 1 ? job->kernels->mul : job->kernels->add)(
+                y, y, 1, (const float *)call->in[i]->data + at[i], (size_t)step[i], count);
+}
+
+/* A scale or a bias that is not one row is applied in a second pass. */
 static lnx_status run_norm(const lnx_job *job)
 {
-    const lnx_tensor *x = job->call.in[0];
-    int axis = lnx_call_axis(&job->call);
-    row_work l = {.job = job, .span = lnx_span_of(x, axis, x->rank)};
-    if (!lnx_norm_has_row_parameters(&job->call))
-        return lnx_run_reference(job);
+    const lnx_call *call = &job->call;
+    const lnx_tensor *x = call->in[0];
+    const bool takes_one_pass = lnx_norm_has_row_parameters(call);
+    lnx_job first = *job;
+    first.call.in = takes_one_pass ? call->in : (const lnx_tensor *[]){x, NULL, NULL};
+    row_work l = {.job = &first, .span = lnx_span_of(x, lnx_call_axis(call), x->rank)};
     lnx_for_ranges(job, l.span.outer, 2 * l.span.length, norm_rows, &l);
+    if (takes_one_pass)
+        return LNX_OK;
+    lnx_iterator iter;
+    lnx_iter_init(&iter, x);
+    for (size_t i = 1; i <= 2; i++)
+        lnx_iter_add_broadcast(&iter, call->in[i] ? call->in[i] : x);
+    lnx_iter_start(&iter);
+    lnx_for_rows(job, &iter, 2, scale_row);
     return LNX_OK;
 }
 

@@ -76,9 +76,11 @@ static void double_function_chunk(const lnx_job *job, void *y, const void *const
     job->kernels->typed->double_function(job->call.attrs->kind, y, x[0], count);
 }
 
-static double (*const elementary[LNX_UNARY_COUNT])(double) = {
-    [LNX_ERF] = lnx_erf,   [LNX_SIN] = lnx_sin,     [LNX_COS] = lnx_cos,    [LNX_TAN] = lnx_tan,
-    [LNX_ATAN] = lnx_atan, [LNX_EXPM1] = lnx_expm1, [LNX_LOG1P] = lnx_log1p};
+static double (*const elementary[LNX_UNARY_COUNT])(double) = {[LNX_ERF] = lnx_erf,
+                                                              [LNX_TAN] = lnx_tan,
+                                                              [LNX_ATAN] = lnx_atan,
+                                                              [LNX_EXPM1] = lnx_expm1,
+                                                              [LNX_LOG1P] = lnx_log1p};
 
 static void elementary_chunk(const lnx_job *job, void *y, const void *const *x, size_t count)
 {
@@ -187,7 +189,8 @@ static lnx_chunk_fn *unary_function(int kind, lnx_dtype dtype)
         return unary_chunk;
     if (dtype != LNX_FLOAT64)
         return NULL;
-    if (kind == LNX_EXP || kind == LNX_LOG || kind == LNX_TANH || kind == LNX_SIGMOID)
+    if (kind == LNX_EXP || kind == LNX_LOG || kind == LNX_TANH || kind == LNX_SIGMOID ||
+        kind == LNX_SIN || kind == LNX_COS)
         return double_function_chunk;
     return elementary[kind] ? elementary_chunk : NULL;
 }

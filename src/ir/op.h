@@ -38,6 +38,7 @@ typedef enum lnx_op_trait {
 /* How passes/widen.c treats a float16 or bfloat16 result. */
 typedef enum lnx_half_policy {
     LNX_HALF_AS_IS,   /* The operator runs in that type. */
+    LNX_HALF_ROUNDS,  /* It runs in float32, but its operands and results are always rounded. */
     LNX_HALF_MOVES,   /* It only moves elements, so it runs in float32 if its operands do. */
     LNX_HALF_SELECTS, /* It runs in float32, and each element is an operand's but for its sign. */
     LNX_HALF_COMPUTES /* It runs in float32, and rounds, except in its selecting_kinds. */

@@ -90,6 +90,16 @@ static inline float lnx_get_float32(const lnx_tensor *tensor, size_t index)
     return value;
 }
 
+/* Reads an element as lnx_get_int does, and an int64 without a call. */
+static inline int64_t lnx_get_int64(const lnx_tensor *tensor, size_t index)
+{
+    if (tensor->dtype != LNX_INT64)
+        return lnx_get_int(tensor, index);
+    int64_t value;
+    memcpy(&value, (const char *)tensor->data + index * sizeof value, sizeof value);
+    return value;
+}
+
 /* The work of reading an element: a string's bytes, and 1. */
 static inline size_t lnx_element_work(const lnx_tensor *tensor, size_t index)
 {

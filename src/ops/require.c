@@ -43,8 +43,10 @@ static lnx_status evaluate_range(const lnx_call *call)
 {
     double least = call->attrs->require.min,
            end = call->in[1] ? lnx_get_real(call->in[1], 0) : INFINITY;
-    for (size_t i = 0, count = lnx_tensor_count(call->in[0]); i < count && lnx_poll(call, 1); i++) {
-        double value = lnx_get_real(call->in[0], i);
+    const lnx_tensor *x = call->in[0];
+    for (size_t i = 0, count = lnx_tensor_count(x);
+         i < count && lnx_cancel_poll_at(call->cancel, i); i++) {
+        double value = x->dtype == LNX_INT64 ? (double)lnx_get_int64(x, i) : lnx_get_real(x, i);
         if (!(value >= least && value < end))
             return lnx_refuse(call, "%s is %.15g, but must be %s %.15g",
                               subjects[call->attrs->require.subject], value,

@@ -115,6 +115,11 @@ lnx_value *lnx_remake(lnx_builder *b, lnx_node *node, const lnx_attrs *attrs,
     }
     for (size_t i = 0; outer && i < node->output_count; i++)
         results[i] = lnx_reapply(b, outer, results[i]);
+    return lnx_replace_results(b, node, results);
+}
+
+lnx_value *lnx_replace_results(lnx_builder *b, lnx_node *node, lnx_value *const *results)
+{
     for (size_t i = 0; b->status == LNX_OK && i < node->output_count; i++)
         replace(node->out[i], results[i], NULL);
     return NULL;

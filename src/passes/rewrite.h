@@ -21,5 +21,8 @@ lnx_value *lnx_reapply(lnx_builder *b, const lnx_node *node, lnx_value *x);
 lnx_value *lnx_remake(lnx_builder *b, lnx_node *node, const lnx_attrs *attrs,
                       lnx_value *const *operands, const lnx_node *outer);
 
+/* Replaces all of the node's results. Returns NULL too. */
+lnx_value *lnx_replace_results(lnx_builder *b, lnx_node *node, lnx_value *const *results);
+
 /* Turns node(inner(x)) into inner(node(x)), through lnx_remake. */
 lnx_value *lnx_swap_with_producer(lnx_builder *b, lnx_node *node);

@@ -31,6 +31,15 @@ static bool is_arithmetic(const lnx_node *node)
            !(op->hazards && op->hazards(node, 0) & LNX_DISCONTINUITIES);
 }
 
+/* Whether the node is computed in float32 between casts that all stay. */
+static bool keeps_roundings(const lnx_node *node)
+{
+    return lnx_is_pure(node) && is_half(node->out[0]->type.dtype) &&
+           (node->op->half == LNX_HALF_ROUNDS ||
+            (node->op->half == LNX_HALF_COMPUTES && node->op->traits & LNX_ELEMENTWISE &&
+             !is_arithmetic(node)));
+}
+
 /* Whether a rule has made this cast between the two types, to compute its operator in float32. */
 static bool sets_precision(const lnx_node *node, lnx_dtype from, lnx_dtype to)
 {
@@ -94,7 +103,7 @@ static bool mark_wide(const lnx_graph *graph)
                         sets_precision(node, LNX_FLOAT32, LNX_FLOAT16));
         for (size_t i = 0; i < node->output_count; i++)
             node->out[i]->scratch = is_wide ? WIDE : 0;
-        widens |= is_wide;
+        widens |= is_wide || keeps_roundings(node);
     }
     mark_seen_rounded(graph->outputs, graph->output_count);
     for (const lnx_node *node = graph->last; widens && node; node = node->previous)
@@ -110,8 +119,24 @@ static bool may_stay_wide(const lnx_value *result, size_t uses)
            !(result->scratch & SEEN_ROUNDED && uses > 1);
 }
 
+static lnx_value *widen_between_roundings(lnx_builder *b, lnx_node *node)
+{
+    lnx_value **in = lnx_copy_operands(b, node);
+    lnx_value **results = lnx_builder_alloc(b, node->output_count, sizeof(lnx_value *));
+    if (!in || !results)
+        return NULL;
+    for (size_t i = 0; i < node->input_count; i++)
+        if (in[i] && is_half(in[i]->type.dtype))
+            in[i] = lnx_cast(b, in[i], LNX_FLOAT32);
+    lnx_emit_all(b, node->op, &node->attrs, in, node->input_count, results, node->output_count);
+    results[0] = lnx_cast(b, results[0], node->out[0]->type.dtype);
+    return lnx_replace_results(b, node, results);
+}
+
 static lnx_value *widen(lnx_builder *b, lnx_node *node)
 {
+    if (keeps_roundings(node))
+        return widen_between_roundings(b, node);
     if (node->op == &lnx_op_shape && unrounded(node->in[0]))
         return lnx_reapply(b, node, unrounded(node->in[0]));
     if (sets_precision(node, LNX_FLOAT16, LNX_FLOAT32)) {

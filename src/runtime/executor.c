@@ -30,7 +30,6 @@ static bool matches_direct(const lnx_node *node, const struct lnx_kernels *kerne
                                         &lnx_op_nms,
                                         &lnx_op_nonzero,
                                         &lnx_op_pairwise_coupling,
-
                                         &lnx_op_range,
                                         &lnx_op_require_range,
                                         &lnx_op_unique};

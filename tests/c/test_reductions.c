@@ -25,7 +25,9 @@ static void try_rows(int64_t length)
         &lnx_op_norm,
         {.axis = (int32_t)ONE_OF(1, 2), .norm.epsilon = 1e-2F, .norm.uncentered = one_in(2)},
         {RANDOM(LNX_FLOAT32, 8, 12, rows, ONE_OF(1, 3), length),
-         one_in(3) ? (lnx_tensor){0} : RANDOM(LNX_FLOAT32, -1, 1, length),
+         one_in(3)
+             ? (lnx_tensor){0}
+             : RANDOM(LNX_FLOAT32, -1, 1, ONE_OF(1, 1, rows), 1, ONE_OF(1, length, length, length)),
          one_in(3) ? (lnx_tensor){0} : RANDOM(LNX_FLOAT32, -1, 1, length)},
         0,
         "vector",

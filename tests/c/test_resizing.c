@@ -41,7 +41,7 @@ static void try_resize(int kind, lnx_dtype dtype, int64_t elements)
     for (int axis = 0; axis < rank; axis++) {
         int64_t size = t.in[0].dims[axis], most = growth > 4 ? 1 : 4;
         sizes[axis] = ONE_OF(size, size, size * random_int(1, most), random_int(1, size),
-                             random_int(1, size * most));
+                             random_int(1, size * most), size / 99 + 1);
         if (factor) /* The usual upsampling of the last two axes. */
             sizes[axis] = axis + 2 < rank ? size : size * factor;
         growth *= (sizes[axis] + size - 1) / size;

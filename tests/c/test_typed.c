@@ -120,12 +120,12 @@ static void try_floats(lnx_dtype dtype, int64_t count)
                                {perhaps_special(operand(dtype, count, -999, 999)),
                                 perhaps_special(operand(dtype, count, -3, 3))},
                                .executor = "typed"});
-    static const int kinds[] = {LNX_FLOOR, LNX_CEIL, LNX_ROUND,   LNX_SQRT, LNX_EXP,
-                                LNX_LOG,   LNX_TANH, LNX_SIGMOID, LNX_ATAN};
+    static const int kinds[] = {LNX_FLOOR, LNX_CEIL,    LNX_ROUND, LNX_SQRT, LNX_EXP, LNX_LOG,
+                                LNX_TANH,  LNX_SIGMOID, LNX_ATAN,  LNX_SIN,  LNX_COS};
     if (dtype != LNX_FLOAT64)
         return;
     for (size_t i = 0; i < LNX_COUNT_OF(kinds); i++) {
-        const double range = one_in(3) ? 1e-3 : (double)ONE_OF(2, 25, 750);
+        const double range = one_in(3) ? 1e-3 : (double)ONE_OF(2, 25, 750, 2000000);
         lnx_tensor x = RANDOM(dtype, -range, range, count);
         for (size_t j = 0; j < (size_t)count; j++) /* This fills the low bits. */
             lnx_set_real(&x, j, lnx_get_real(&x, j) / (j % 99 == 98 ? 1e308 : 0.999));

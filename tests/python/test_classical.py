@@ -215,6 +215,13 @@ def test_zip_map_gives_dicts(labels):
     assert run_lonnx(model, feeds) == run_onnxruntime(model, feeds)
 
 
+def test_labels_small_and_large_share_a_table():
+    keys = [*range(0, 6000, 2), *range(-3000 << 30, 3000 << 30, 2 << 30)][1:]
+    x = np.int64([*keys, *range(-9, 20000, 7)])
+    attributes = {"keys_int64s": keys, "values_int64s": range(len(keys))}
+    assert_matches_onnxruntime(*single("LabelEncoder", x, **attributes))
+
+
 def test_the_command_reads_and_writes_maps(tmp_path):
     model = on_map("DictVectorizer", onnx.TensorProto.STRING, string_vocabulary=[*"ab"])
     model.graph.node.append(

@@ -60,6 +60,22 @@ def test_bfloat16_keeps_every_rounding():
     helpers.assert_same(results, literal, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda g, x: [g.Floor(x), g.Sign(x), g.Mod(x, f16(0.7), fmod=1), g.CumSum(x, np.int64(3))],
+        lambda g, x: [*g.TopK(x, [2], outputs=2), g.ArgMax(x), g.GridSample(x, x)],
+    ],
+)
+def test_what_keeps_its_roundings_has_kernels(build):
+    g = Graph()
+    outputs = build(g, g.input((g.floats(2, 5, 7, 2) * 3).astype(f16)))
+    results, literal, _ = run(g, *outputs)
+    helpers.assert_same(results, literal, rtol=0, atol=0)
+    model = helpers.make_model(g.nodes, g.inputs, outputs, g.constants, g.opset)
+    assert not any("reference" in kernel for kernel in helpers.kernels(model))
+
+
 def test_a_table_stays_narrow():
     g = Graph()
     rows = g.Gather(g.floats(9, 4).astype(f16), g.input(np.array([8, 0])))

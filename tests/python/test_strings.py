@@ -37,6 +37,13 @@ def test_patterns_match_as_in_re2(pattern):
     assert_matches_onnxruntime(*single("RegexFullMatch", TEXTS, pattern=pattern))
 
 
+@pytest.mark.parametrize("pattern", ["[ab ]*a[ab ]{9}", r"[ab ]*(\ba|b)[ab ]{30}"])
+def test_patterns_that_outgrow_the_cache_of_states(pattern):
+    rng = random.Random(0)
+    texts = strings(*("".join(rng.choices("aab ", k=rng.randint(0, 60))) for _ in range(300)))
+    assert_matches_onnxruntime(*single("RegexFullMatch", texts, pattern=pattern))
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_random_patterns_match_as_in_re2(seed):
     rng = random.Random(seed)

@@ -96,11 +96,12 @@ def test_narrow_floats_are_squared_in_float32():
 
 @pytest.mark.parametrize("largest", [0, 1])
 @pytest.mark.parametrize("dtype", [np.float32, np.int64, np.float64])
-def test_topk_breaks_ties_by_index(dtype, largest):
-    x = RNG.integers(-5, 5, (3, 200, 2)).astype(dtype)
-    order = np.argsort(-x if largest else x, axis=1, kind="stable")[:, :30]
+@pytest.mark.parametrize(("length", "k"), [(200, 30), (40, 5)])
+def test_topk_breaks_ties_by_index(dtype, largest, length, k):
+    x = (RNG.integers(-5, 5, (3, length, 2)) * RNG.choice([-1.0, 1.0], (length, 1))).astype(dtype)
+    order = np.argsort(-x if largest else x, axis=1, kind="stable")[:, :k]
     expected = [np.take_along_axis(x, order, 1), order]
-    check("TopK", x, ints(30), outputs=2, axis=1, largest=largest, expected=expected)
+    check("TopK", x, ints(k), outputs=2, axis=1, largest=largest, expected=expected)
 
 
 def test_nan_is_the_largest():

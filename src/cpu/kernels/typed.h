@@ -82,7 +82,7 @@ typedef struct lnx_typed_kernels {
     void (*encode)(uint32_t *restrict y, const float *x, size_t count, lnx_minifloat type,
                    bool saturate);
 
-    /* exp, log, tanh and sigmoid. y may be x. */
+    /* exp, log, tanh, sigmoid, sin and cos. y may be x. */
     void (*double_function)(int kind, double *y, const double *x, size_t count);
     size_t panel_columns; /* The most columns that multiply takes. */
     void (*multiply)(const lnx_double_product *product);

@@ -121,12 +121,6 @@ static lnx_status infer_lookup(const lnx_call *call)
     return LNX_OK;
 }
 
-static inline int64_t int64_at(const lnx_tensor *tensor, size_t index)
-{
-    return tensor->dtype == LNX_INT64 ? (int64_t)lnx_top_bits(tensor->data, index, sizeof(int64_t))
-                                      : lnx_get_int(tensor, index);
-}
-
 /* Counts the n-grams that begin with the first token and take every stride-th one. Gives how many
  * tokens it has read. */
 static inline size_t count_ngrams(const lnx_call *call, const dictionary *d, size_t first,
@@ -135,11 +129,11 @@ static inline size_t count_ngrams(const lnx_call *call, const dictionary *d, siz
     size_t length = 1;
     int64_t edge = -1;
     for (size_t at = first; at < end; at += stride, length++) {
-        const int64_t key = lnx_ngram_key(edge, int64_at(call->in[X], at));
+        const int64_t key = lnx_ngram_key(edge, lnx_get_int64(call->in[X], at));
         edge = *slot_of_number(*d, LNX_INT64, (uint64_t)key) - 1;
         if (edge < 0)
             break;
-        int64_t column = int64_at(call->in[VALUES], (size_t)edge);
+        int64_t column = lnx_get_int64(call->in[VALUES], (size_t)edge);
         if (column >= 0 && (length > 1 || stride == 1))
             counts[column]++;
     }

@@ -35,9 +35,19 @@ static void add_pixel(const accumulator *s, size_t pixel, double weight)
 
 static void maximize_pixel(const accumulator *s, size_t pixel, double weight, bool is_first)
 {
-    for (size_t c = 0; c < s->channels; c++) {
-        double value = weight * lnx_get_real(s->image, pixel * s->channels + c);
-        s->sums[c] = is_first || value > s->sums[c] ? value : s->sums[c];
+    const lnx_tensor *x = s->image;
+    const size_t channels = s->channels, at = pixel * channels;
+    double *restrict most = s->sums;
+    if (x->dtype == LNX_FLOAT32 && !is_first) { /* This loop has no call and no branch. */
+        for (size_t c = 0; c < channels; c++) {
+            double value = weight * lnx_get_float32(x, at + c);
+            most[c] = value > most[c] ? value : most[c];
+        }
+        return;
+    }
+    for (size_t c = 0; c < channels; c++) {
+        double value = weight * lnx_get_real(x, at + c);
+        most[c] = is_first || value > most[c] ? value : most[c];
     }
 }
 
@@ -143,7 +153,7 @@ static lnx_status evaluate_sample(const lnx_call *call)
  * spatial rank]. Its coordinates are those of ONNX's GridSample, unless in_pixels makes them pixel
  * indices in the order of the axes. padding says what lies outside the image. */
 const lnx_op lnx_op_sample =
-    LNX_OP(sample, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, lnx_discontinuous_in_coordinates, LNX_FUSIBLE,
+    LNX_OP(sample, LNX_HALF_ROUNDS, LNX_LAYOUT_FIXED, lnx_discontinuous_in_coordinates, LNX_FUSIBLE,
            LNX_STORABLE, .required = 2, .results = 1, LNX_KINDS(LNX_RESIZE_KINDS),
            LNX_ATTRS(LNX_CHOICE_ATTR(sample, padding, "zeros", "border", "reflection"),
                      LNX_ATTR(FLAG, sample, corners_aligned), LNX_ATTR(FLAG, sample, in_pixels)),
@@ -282,7 +292,7 @@ static lnx_status evaluate_roi_pool(const lnx_call *call)
 /* (image, boxes [R, 4], image indices [R]): pools each box to [R, bins..., C]. The first two kinds
  * are ONNX's RoiAlign, with samples as its sampling ratio, and the last is MaxRoiPool. */
 const lnx_op lnx_op_roi_pool =
-    LNX_OP(roi_pool, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, lnx_discontinuous_in_coordinates,
+    LNX_OP(roi_pool, LNX_HALF_ROUNDS, LNX_LAYOUT_FIXED, lnx_discontinuous_in_coordinates,
            LNX_FUSIBLE, LNX_STORABLE, .required = 3, .results = 1, LNX_KINDS(LNX_ROI_KINDS),
            LNX_ATTRS(LNX_ATTR(REAL, roi_pool, scale), LNX_INT_ATTR(roi_pool, bins[0], 1, INT32_MAX),
                      LNX_INT_ATTR(roi_pool, bins[1], 1, INT32_MAX),

@@ -68,7 +68,7 @@ static lnx_status evaluate_cumulate(const lnx_call *call)
 /* (x, axis): running sums or products. of_logarithms says that the terms of a sum, and the sum, are
  * given as their logarithms. */
 const lnx_op lnx_op_cumulate =
-    LNX_OP(cumulate, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+    LNX_OP(cumulate, LNX_HALF_ROUNDS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
            .required = 2, .results = 1, LNX_KINDS(LNX_REDUCE_KINDS),
            LNX_ATTRS(LNX_ATTR(FLAG, cumulate, exclusive), LNX_ATTR(FLAG, cumulate, reversed),
                      LNX_ATTR(FLAG, cumulate, of_logarithms)),

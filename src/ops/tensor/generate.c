@@ -1,6 +1,5 @@
 /* shape and range, which make lists of numbers. */
 #include <math.h>
-#include <string.h>
 
 #include "ops/infer.h"
 
@@ -65,23 +64,39 @@ static lnx_status infer_range(const lnx_call *call)
     return LNX_OK;
 }
 
+/* Sets the elements from first up to end. The common types have loops of their own. */
+static void fill_range(const lnx_call *call, size_t first, size_t end)
+{
+    const lnx_tensor *y = call->out[0];
+    if (lnx_dtype_in(y->dtype, LNX_FLOATS)) {
+        const double start = lnx_get_real(call->in[0], 0), step = lnx_get_real(call->in[2], 0);
+        if (y->dtype == LNX_FLOAT32)
+            for (size_t i = first; i < end; i++)
+                ((float *)y->data)[i] = (float)(start + (double)(int64_t)i * step);
+        else
+            for (size_t i = first; i < end; i++)
+                lnx_set_real(y, i, start + (double)i * step);
+        return;
+    }
+    const uint64_t start = lnx_get_bits(call->in[0], 0), step = lnx_get_bits(call->in[2], 0);
+    if (y->dtype == LNX_INT64)
+        for (size_t i = first; i < end; i++)
+            ((uint64_t *)y->data)[i] = start + i * step;
+    else if (y->dtype == LNX_INT32)
+        for (size_t i = first; i < end; i++)
+            ((uint32_t *)y->data)[i] = (uint32_t)(start + i * step);
+    else
+        for (size_t i = first; i < end; i++)
+            lnx_set_bits(y, i, start + i * step);
+}
+
 static lnx_status evaluate_range(const lnx_call *call)
 {
-    const lnx_tensor *start = call->in[0], *delta = call->in[2], *y = call->out[0];
-    size_t count = lnx_tensor_count(y);
-    if (lnx_dtype_in(y->dtype, LNX_FLOATS)) {
-        double first = lnx_get_real(start, 0), step = lnx_get_real(delta, 0);
-        for (size_t i = 0; i < count && lnx_cancel_poll_at(call->cancel, i); i++)
-            lnx_set_real(y, i, first + (double)i * step);
-        return LNX_OK;
-    }
-    uint64_t bits = lnx_get_bits(start, 0), step = lnx_get_bits(delta, 0);
-    char *wide = y->dtype == LNX_INT64 ? y->data : NULL;
-    for (size_t i = 0; i < count && lnx_cancel_poll_at(call->cancel, i); i++, bits += step) {
-        if (wide)
-            memcpy(wide + i * sizeof bits, &bits, sizeof bits);
-        else
-            lnx_set_bits(y, i, bits);
+    for (size_t i = 0, all = lnx_tensor_count(call->out[0]), count; i < all; i += count) {
+        count = lnx_min(all - i, LNX_POLL_INTERVAL);
+        if (!lnx_poll(call, count))
+            break;
+        fill_range(call, i, i + count);
     }
     return LNX_OK;
 }

@@ -54,9 +54,6 @@ static size_t next_candidate(const line *l, size_t visit, size_t end, lnx_ranked
         for (float threshold = score_at(l, visit_of(worst));
              visit < end && score_at(l, visit) <= threshold;)
             visit++;
-    if (l->keys.size == sizeof(uint16_t)) /* The size is known here, which makes keys cheap. */
-        for (const line copy = *l; visit < end && entry_at(&copy, visit) >> 64 <= worst >> 64;)
-            visit++;
     return visit;
 }
 
@@ -158,7 +155,7 @@ static lnx_status evaluate_topk(const lnx_call *call)
 /* (x, k): values and their indices, best first. NaN is the largest number. It counts as continuous,
  * as quantize does: every classifier has one, and none relies on how it settles a near tie. */
 const lnx_op lnx_op_topk = LNX_OP(
-    topk, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
+    topk, LNX_HALF_ROUNDS, LNX_LAYOUT_FIXED, LNX_CONTINUOUS, LNX_FUSIBLE, LNX_STORABLE,
     .required = 2, .results = 2,
     LNX_ATTRS(LNX_AXIS_ATTR, LNX_ATTR(FLAG, topk, smallest), LNX_ATTR(FLAG, topk, last_of_equals)),
     .shape_operands = LNX_BITS(1), .infer = infer_topk, .evaluate = evaluate_topk);

@@ -28,7 +28,7 @@ INLINE void move_runs_by(char *y, size_t y_stride, const char *x, size_t x_strid
 INLINE void move_runs(char *y, size_t y_stride, const char *x, size_t x_stride,
                       const size_t *indices, size_t count, size_t size)
 {
-    enum { LONG_RUN = 256 }; /* From about this many bytes on, memcpy is as fast. */
+    enum { LONG_RUN = 512 }; /* From about this many bytes on, memcpy is as fast. */
     if (size >= LONG_RUN) {
         move_runs_by(y, y_stride, x, x_stride, indices, count, size, size, false);
     } else if (size >= sizeof(ints)) {

@@ -1,5 +1,6 @@
-/* exp, log, tanh and sigmoid of float64, within 3 ulp. They have no branch, so that their loops
- * vectorize, and no fused multiply-add, so that every instruction set gives the same bytes. */
+/* exp, log, tanh, sigmoid, sin and cos of float64, within 3 ulp. They have no branch, so that their
+ * loops vectorize, and no fused multiply-add, so that every instruction set gives the same bytes.
+ */
 #pragma once
 
 #include "base/elementary.h"
@@ -75,12 +76,53 @@ INLINE double log_double(double x)
     return ((x > 0) & (x < INFINITY)) ? y : special;
 }
 
+/* The sine of x plus that many quarter turns, for |x| below LARGE_ANGLE. A quarter turn is in parts
+ * of 33 bits, whose products with the number of turns are exact. */
+#define LARGE_ANGLE 0x1p20
+INLINE double sin_double(double x, uint64_t quarters)
+{
+    const double_bits shifted = {x * (2 / LNX_PI) + MAGIC_BIAS};
+    const double n = shifted.real - MAGIC_BIAS;
+    const double head = x - n * 0x1.921fb544p+0, high = head - n * 0x1.0b4611a6p-34;
+    const double r = high - n * 0x1.3198a2ep-69, z = r * r;
+    /* What the two roundings above have lost, and the last part. */
+    const double low = (head - high - n * 0x1.0b4611a6p-34) + (high - r - n * 0x1.3198a2ep-69) -
+                       n * 0x1.b839a252049c1p-104;
+    double odd = -1.0 / 39916800 +
+                 z * (1.0 / 6227020800 + z * (-1.0 / 1307674368000 + z * (1.0 / 355687428096000)));
+    double even = 1.0 / 479001600 + z * (-1.0 / 87178291200 + z * (1.0 / 20922789888000));
+    odd = -1.0 / 6 + z * (1.0 / 120 + z * (-1.0 / 5040 + z * (1.0 / 362880 + z * odd)));
+    even = -1.0 / 2 +
+           z * (1.0 / 24 + z * (-1.0 / 720 + z * (1.0 / 40320 + z * (-1.0 / 3628800 + z * even))));
+    const double_bits sine = {x == 0 ? x : r + (low + r * z * odd)},
+                      cosine = {1 + (z * even - r * low)};
+    const uint64_t quadrant = shifted.bits + quarters, is_odd = -(quadrant & 1);
+    return (double_bits){.bits = ((cosine.bits & is_odd) | (sine.bits & ~is_odd)) ^ (quadrant & 2)
+                                                                                        << 62}
+        .real;
+}
+
+/* A large angle is left in place at first, since y may be x. No sine is as large. */
+static void sines(double *y, const double *x, size_t count, bool cosines)
+{
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t is_small = -(uint64_t)(fabs(x[i]) < LARGE_ANGLE);
+        const double_bits sine = {sin_double(x[i], cosines)}, angle = {x[i]};
+        y[i] = (double_bits){.bits = (sine.bits & is_small) | (angle.bits & ~is_small)}.real;
+    }
+    for (size_t i = 0; i < count; i++)
+        if (fabs(y[i]) >= LARGE_ANGLE)
+            y[i] = cosines ? lnx_cos(y[i]) : lnx_sin(y[i]);
+}
+
 static void double_function(int kind, double *y, const double *x, size_t count)
 {
     if (kind == LNX_EXP)
         MAP(double, exp_double(x[i]));
     else if (kind == LNX_LOG)
         MAP(double, log_double(x[i]));
+    else if (kind == LNX_SIN || kind == LNX_COS)
+        sines(y, x, count, kind == LNX_COS);
     else if (kind == LNX_TANH)
         MAP(double, tanh_double(x[i]));
     else

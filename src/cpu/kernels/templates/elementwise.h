@@ -56,15 +56,12 @@ static void clamp_row(float *y, const float *x, size_t count, float low, float h
 static void affine_row(float *y, const float *x, const float *scale, size_t scale_step,
                        const float *bias, size_t bias_step, size_t count, float low, float high)
 {
-    floats a = splat(*scale), b = splat(*bias);
-    for (size_t i = 0; i < count; i += LANES) {
-        if (scale_step)
-            a = load(scale + i, count - i);
-        if (bias_step)
-            b = load(bias + i, count - i);
-        store(y + i, vmin(splat(high), vmax(splat(low), load(x + i, count - i) * a + b)),
-              count - i);
-    }
+    const floats a = splat(*scale), b = splat(*bias);
+    EACH_VECTOR(count, {
+        floats v = load(x + i, left) * (scale_step ? load(scale + i, left) : a);
+        v += bias_step ? load(bias + i, left) : b;
+        store(y + i, vmin(splat(high), vmax(splat(low), v)), left);
+    });
 }
 
 static void quantize_row(uint8_t *y, const float *x, size_t count, float scale, bool multiplies,
@@ -82,8 +79,8 @@ static void quantize_row(uint8_t *y, const float *x, size_t count, float scale, 
 static void dequantize_row(float *y, const uint8_t *x, size_t count, float scale, int zero,
                            int flip)
 {
-    for (size_t i = 0; i < count; i += LANES)
-        store(y + i, to_floats((load_bytes(x + i, count - i) ^ flip) - zero) * scale, count - i);
+    EACH_VECTOR(count,
+                store(y + i, to_floats((load_bytes(x + i, left) ^ flip) - zero) * scale, left));
 }
 
 static void flip_sign_row(uint8_t *y, const uint8_t *x, size_t count)

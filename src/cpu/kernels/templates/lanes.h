@@ -8,6 +8,18 @@
 #define SHUFFLE(mask_type, a, b, ...) __builtin_shuffle(a, b, (mask_type){__VA_ARGS__})
 #endif
 
+/* Runs the statement for each vector of a row, which starts at i and has the elements that are
+ * left. The loop over whole vectors has no test for the last, which matters if the statement is
+ * short. */
+#define EACH_VECTOR(count, statement)                                               \
+    do {                                                                            \
+        size_t i = 0, left = LANES;                                                 \
+        _Pragma("GCC unroll 2") for (; i + LANES <= (count); i += LANES) statement; \
+        left = (count) % LANES;                                                     \
+        if (left)                                                                   \
+            statement;                                                              \
+    } while (0)
+
 INLINE ints splat_int(int32_t x)
 {
     return (ints){0} + x;

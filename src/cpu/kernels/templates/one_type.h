@@ -216,17 +216,7 @@ static void NAMED(cumulate)(void *restrict to, const void *from, void *restrict 
     }
     if (running.starts)
         memset(totals, 0, c.width * sizeof *totals);
-    ptrdiff_t at = 0;
-    /* Two rows at a time halve the traffic of totals, which are twice as wide as float32. */
-    for (; IS_FLOAT && sizeof(T) == 4 && c.rows >= 2; c.rows -= 2, at += 2 * c.stride) {
-        for (size_t i = 0; i < c.width; i++) {
-            const total first = totals[i] + (total)(x + at)[i];
-            totals[i] = first + (total)(x + at + c.stride)[i];
-            (y + at)[i] = (T)first;
-            (y + at + c.stride)[i] = (T)totals[i];
-        }
-    }
-    for (; c.rows--; at += c.stride)
+    for (ptrdiff_t at = 0; c.rows--; at += c.stride)
         EACH(i, c.width, (y + at)[i] = (T)(totals[i] += (total)(x + at)[i]));
 }
 

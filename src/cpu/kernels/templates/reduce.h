@@ -203,14 +203,14 @@ static void norm_row(float *y, const float *x, size_t count, bool centers, float
 {
     float mean = centers ? sum_any(x, count, false, 0) / (float)count : 0;
     float inverse = 1 / sqrtf(sum_any(x, count, true, mean) / (float)count + epsilon);
-    for (size_t i = 0; i < count; i += LANES) {
-        floats v = (load(x + i, count - i) - mean) * inverse;
+    EACH_VECTOR(count, {
+        floats v = (load(x + i, left) - mean) * inverse;
         if (scale)
-            v *= load(scale + i, count - i);
+            v *= load(scale + i, left);
         if (bias)
-            v += load(bias + i, count - i);
-        store(y + i, v, count - i);
-    }
+            v += load(bias + i, left);
+        store(y + i, v, left);
+    });
 }
 
 static void max_bytes(void *y, const char *const *rows, size_t row_count, size_t count)
