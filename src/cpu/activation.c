@@ -23,4 +23,4 @@ const lnx_executor lnx_activate_executor = {.name = "vector",
                                             .op = &lnx_op_activate,
                                             .run = run_activate,
                                             .overwrites = 1U << 0,
-                                            .takes_stride = lnx_takes_any_stride};
+                                            .takes_stride = lnx_takes_long_strides};

@@ -41,4 +41,4 @@ const lnx_executor lnx_affine_executor = {.name = "vector",
                                           .op = &lnx_op_affine,
                                           .run = run_affine,
                                           .overwrites = 1U << 0,
-                                          .takes_stride = lnx_takes_any_stride};
+                                          .takes_stride = lnx_takes_long_strides};

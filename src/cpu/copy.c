@@ -68,8 +68,7 @@ static method choose_method(const lnx_iterator *iter, size_t size)
     if (size > 4 || step < 0 || row_step != 1)
         return BY_ITERATOR;
     if (iter->length <= LNX_MAX_ZIPPED)
-        return has_kernels && iter->strides[0][iter->rank - 1] == iter->length ? BY_ZIPPING
-                                                                               : BY_ITERATOR;
+        return has_kernels ? BY_ZIPPING : BY_ITERATOR;
     return size == 4 || iter->length <= MAX_LENGTH ? BY_TRANSPOSING : BY_ITERATOR;
 }
 
@@ -143,9 +142,11 @@ static bool matches_copy(const lnx_node *node, const lnx_kernels *kernels)
     return is_strided && lnx_takes_whole_bytes(node, kernels);
 }
 
+/* Shorter rows are zipped, which needs a dense result. */
 static bool takes_stride(const lnx_node *node, size_t tensor)
 {
-    return tensor == node->input_count;
+    return tensor == node->input_count &&
+           lnx_dim(&node->out[0]->type, node->out[0]->type.rank - 1) > LNX_MAX_ZIPPED;
 }
 
 const lnx_executor lnx_copy_executor = {

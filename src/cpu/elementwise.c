@@ -146,4 +146,4 @@ const lnx_executor lnx_binary_executor = {.name = "vector",
                                           .matches = matches_binary,
                                           .run = run_binary,
                                           .overwrites = 1U << 0 | 1U << 1,
-                                          .takes_stride = lnx_takes_any_stride};
+                                          .takes_stride = lnx_takes_long_strides};

@@ -1,15 +1,15 @@
 #include "cpu/strides.h"
 
 enum {
-    BUFFER_BYTES = 8192, /* Two buffers stay in the first-level cache. */
-    LONG_ROW = 256       /* So many elements pay for a call, and need no buffer. */
+    BUFFER_BYTES = 8192,   /* Two buffers stay in the first-level cache. */
+    MIN_ITERATED_ROW = 64, /* A call for each shorter row costs more than a copy does. */
+    LONG_ROW = 256         /* So many elements pay for a call, and need no buffer. */
 };
 
-bool lnx_takes_any_stride(const lnx_node *node, size_t tensor)
+bool lnx_takes_long_strides(const lnx_node *node, size_t tensor)
 {
-    (void)node;
-    (void)tensor;
-    return true;
+    const lnx_value *value = tensor < node->input_count ? node->in[tensor] : node->out[0];
+    return value && lnx_dim(&value->type, value->type.rank - 1) >= MIN_ITERATED_ROW;
 }
 
 bool lnx_takes_main_strides(const lnx_node *node, size_t tensor)

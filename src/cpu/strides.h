@@ -3,8 +3,9 @@
 
 #include "cpu/parallel.h"
 
-/* For lnx_executor.takes_stride: all tensors may have one, or only operand 0 and the result. */
-bool lnx_takes_any_stride(const lnx_node *node, size_t tensor);
+/* For lnx_executor.takes_stride. The first allows one to each tensor whose rows are long enough for
+ * lnx_for_rows, and the second to operand 0 and the result. */
+bool lnx_takes_long_strides(const lnx_node *node, size_t tensor);
 bool lnx_takes_main_strides(const lnx_node *node, size_t tensor);
 
 /* Gives an operand of an iterator that is not started the row stride of one of the job's operands

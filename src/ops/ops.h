@@ -209,7 +209,7 @@ uint32_t lnx_reduced_axes(const lnx_call *call);
  *     X's own (conv, matmul), or int32 (qconv, qmatmul) with no SCALE or BIAS: sum
  *     float32:  clamp(activation(y + RESIDUAL)), or clamp(activation(y) + RESIDUAL) with
  *               residual_last. SLOPES are the activation's.
- *     uint8:    TABLE[rint(clamp(y)) + zero], then the quantized add of that and RESIDUAL
+ *     uint8:    rint(clamp(y)) + zero, its qadd with RESIDUAL, and TABLE, in the same two orders
  * A part is skipped if its operand or attribute is missing.
  *
  * Convolution weights are [M, C / group, kernel...]. matmul follows NumPy, and with transposed_w

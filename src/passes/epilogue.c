@@ -214,11 +214,11 @@ static bool absorb_bounds(layer *l, float low, float high)
     if (l->attrs.dtype == LNX_FLOAT32) {
         enable_clamp(&a->clamp);
         compose_clamps(&a->clamp.low, &a->clamp.high, low, high);
+    } else if (l->in[LNX_LAYER_TABLE] && !a->residual_last) {
+        return false;
     } else if (l->in[LNX_LAYER_RESIDUAL]) {
         compose_clamps(&a->add.low, &a->add.high, low - (float)a->add.zero,
                        high - (float)a->add.zero);
-    } else if (l->in[LNX_LAYER_TABLE]) {
-        return false;
     } else {
         compose_clamps(&a->clamp.low, &a->clamp.high, low - (float)a->zero, high - (float)a->zero);
     }
@@ -241,7 +241,7 @@ static bool absorb_table(layer *l, lnx_value *table)
         return false;
     if (only_clamps(entries))
         return absorb_bounds(l, entries[0], entries[255]);
-    if (l->in[LNX_LAYER_RESIDUAL] || l->in[LNX_LAYER_TABLE])
+    if (l->in[LNX_LAYER_TABLE])
         return false;
     l->in[LNX_LAYER_TABLE] = table;
     return true;
@@ -288,6 +288,7 @@ static bool absorb_qadd(layer *l, const lnx_node *node, size_t side)
 {
     const lnx_qadd *add = &node->attrs.qadd;
     l->attrs.layer.add = *add;
+    l->attrs.layer.residual_last = l->in[LNX_LAYER_TABLE] != NULL;
     if (side) {
         l->attrs.layer.add.a_scale = add->b_scale;
         l->attrs.layer.add.a_zero = add->b_zero;

@@ -69,6 +69,7 @@ static void add_epilogue(trial *t, const lnx_tensor *y, int64_t channels, double
     if (one_in(3))
         t->in[LNX_LAYER_RESIDUAL] =
             random_tensor(y->dtype, y->rank, y->dims, 0, y->dtype == LNX_UINT8 ? 255 : 1);
+    t->attrs.layer.residual_last = one_in(2);
     if (y->dtype == LNX_UINT8) {
         t->attrs.layer.zero = (int32_t)random_int(0, 255);
         t->attrs.layer.clamp.low = one_in(2) ? 0 : (float)-t->attrs.layer.zero;
@@ -81,7 +82,6 @@ static void add_epilogue(trial *t, const lnx_tensor *y, int64_t channels, double
     if (one_in(2))
         t->attrs.layer.activation = (lnx_fused_activation){
             (int32_t)random_int(1, LNX_FUSED_COUNT - 1), 0.75F, 0.5F, 2, 0.5F};
-    t->attrs.layer.residual_last = one_in(2);
     t->in[LNX_LAYER_SLOPES] = per_channel(LNX_FLOAT32, channels, -1, 1);
     t->attrs.layer.clamp.applies = one_in(2);
     t->attrs.layer.clamp.low = -0.5F;

@@ -128,6 +128,15 @@ def test_an_integer_layer_takes_a_table_and_then_a_residual():
     assert g.steps(y) == "transpose qconv qconv transpose"
 
 
+def test_an_integer_layer_takes_a_residual_and_then_a_table():
+    g = Graph()
+    x = integer_conv(g, byte_image(g))
+    y = g.qdq(g.Add(x, integer_conv(g, x)), 0.0713, u8(90))
+    y = g.QuantizeLinear(g.HardSwish(y), 0.031, u8(12))
+    assert g.steps(y) == "transpose qconv qconv transpose"
+    assert g.steps(g.Clip(y, u8(20), u8(99))) == "transpose qconv qconv clamp transpose"
+
+
 def test_bytes_are_looked_up_and_then_enlarged():
     g = Graph()
     y = g.Resize(byte_image(g), None, f32([1, 1, 2, 3]))

@@ -80,7 +80,7 @@ def u_net(g, x):
 
 
 def dense_net(g, x):
-    parts = [g.conv(x, 32)]
+    parts = [g.conv(x, 64)]
     for _ in range(3):
         y = g.concat(*parts) if len(parts) > 1 else parts[0]
         channels = g.channels[y]
@@ -125,10 +125,21 @@ def test_a_detection_head_copies_only_for_a_batch():
         helpers.assert_same(session.run(None, feed), helpers.run_lonnx(model, feed, reference=True))
 
 
-def test_a_transpose_writes_short_rows_into_a_concat():
+@pytest.mark.parametrize("rows", [4, 5, 37])
+def test_a_transpose_writes_into_a_concat(rows):
     g = Graph()
-    x = g.input(g.floats(4, 37))
-    assert "concat.view" in g.kernels(g.Concat(g.Transpose(x), g.Transpose(g.Neg(x)), axis=1))
+    x = g.input(g.floats(rows, 37))
+    y = g.Concat(g.Transpose(x), g.Transpose(g.Neg(x)), axis=1)
+    assert ("concat.view" in g.kernels(y)) == (rows > 4)
+
+
+@pytest.mark.parametrize("width", [19, 64, 300])
+def test_elementwise_steps_take_strides(width):
+    g = Graph()
+    a, b = g.Split(g.input(g.floats(3, 90, 2 * width)), [width] * 2, axis=2, outputs=2)
+    parts = g.Sub(a, b), g.Mul(a, g.floats(width)), g.Div(g.floats(90, 1), b), g.Tanh(b)
+    y = g.Concat(*parts, g.PRelu(a, g.floats(width)), axis=2)
+    assert ({"split.view", "concat.view"} <= set(g.kernels(y))) == (width >= 64)
 
 
 def test_patches_need_no_transpose():

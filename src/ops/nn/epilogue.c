@@ -150,10 +150,12 @@ void lnx_finish_element(const lnx_call *call, size_t index, double sum)
         return;
     }
     uint8_t byte = round_to_byte(scaled, attrs->clamp.low, attrs->clamp.high, attrs->zero);
+    const uint8_t term = residual ? (uint8_t)lnx_get_bits(residual, index) : 0;
+    if (residual && !attrs->residual_last)
+        byte = lnx_add_quantized(&attrs->add, byte, term);
     if (call->in[LNX_LAYER_TABLE])
         byte = (uint8_t)lnx_get_bits(call->in[LNX_LAYER_TABLE], byte);
-    lnx_set_bits(y, index,
-                 residual
-                     ? lnx_add_quantized(&attrs->add, byte, (uint8_t)lnx_get_bits(residual, index))
-                     : byte);
+    if (residual && attrs->residual_last)
+        byte = lnx_add_quantized(&attrs->add, byte, term);
+    lnx_set_bits(y, index, byte);
 }

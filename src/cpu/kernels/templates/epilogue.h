@@ -103,7 +103,7 @@ static void prepare(lnx_epilogue_params *params, const lnx_epilogue *e, size_t c
     params->zero = e->zero;
     params->add = e->add;
     bool is_usual = !e->w_zero.data && !params->activation.kind && e->finish != LNX_INT_TO_INT;
-    if (is_byte && (!e->residual || e->table)) {
+    if (is_byte && (!e->residual || (e->table && e->residual_last))) {
         is_usual &= sum_lanes(to_floats(is_large)) == 0;
         params->range = params->index_range = make_range(e->low, e->high, e->zero);
     }
@@ -140,20 +140,25 @@ typedef floats tile_floats[TILE_ROWS][TILE_VECTORS];
 /* The fast epilogues take sums that have been converted to floats. They read every residual before
  * they store, since a load stalls behind a masked store beside it. */
 
+/* Gives the quantized sums with the residual, before they are rounded. */
+INLINE void add_residual_bytes(const lnx_epilogue_params *params, tile_spec size, tile_floats y,
+                               size_t row)
+{
+    EACH_SUM (size, r, v) {
+        floats a = vmin(vmax(y[r][v], splat(params->low)), splat(params->high)) + MAGIC_BIAS -
+                   params->magic_bias_less_zero;
+        ints b = load_bytes((const uint8_t *)residual_row(params, row + r) + v * LANES,
+                            lanes_left(v, size.vectors, params->channels));
+        y[r][v] = a * params->add.a_scale + to_floats(b - params->add.b_zero) * params->add.b_scale;
+    }
+}
+
 INLINE void finish_bytes(const lnx_epilogue_params *params, tile_spec size, tile_floats y,
                          size_t row)
 {
     const size_t row_bytes = params->row_bytes, channels = params->channels;
-    if (params->residual) {
-        EACH_SUM (size, r, v) {
-            floats a = vmin(vmax(y[r][v], splat(params->low)), splat(params->high)) + MAGIC_BIAS -
-                       params->magic_bias_less_zero;
-            ints b = load_bytes((const uint8_t *)residual_row(params, row + r) + v * LANES,
-                                lanes_left(v, size.vectors, channels));
-            y[r][v] =
-                a * params->add.a_scale + to_floats(b - params->add.b_zero) * params->add.b_scale;
-        }
-    }
+    if (params->residual)
+        add_residual_bytes(params, size, y, row);
     const lnx_byte_range range = params->range;
     uint8_t *result = (uint8_t *)params->result + row * row_bytes;
     UNROLL
@@ -206,7 +211,7 @@ INLINE void store_entries(const lnx_epilogue_params *params, const uint8_t *entr
 {
     const size_t channels = params->channels;
     uint8_t *result = (uint8_t *)params->result + row * params->row_bytes;
-    if (params->residual) {
+    if (params->residual && params->residual_last) {
         const lnx_qadd *add = &params->add;
         floats y[TILE_VECTORS];
         UNROLL
@@ -230,14 +235,11 @@ INLINE void store_entries(const lnx_epilogue_params *params, const uint8_t *entr
     }
 }
 
-/* The fast epilogue with a table, for up to TILE_ROWS rows. Each four vectors of sums become one of
- * bytes, whatever rows they are in, so that a narrow tile too looks up whole vectors. */
-INLINE void finish_with_table(const lnx_tile *tile, size_t top, size_t rows, size_t vectors)
+/* Makes the indices into a table. Each four vectors of sums become one of bytes, whatever rows they
+ * are in, so that a narrow tile too looks up whole vectors. */
+INLINE void index_sums(uint8_t *indices, const lnx_epilogue_params *restrict params,
+                       const ints *sums, size_t count, size_t vectors)
 {
-    const lnx_epilogue_params *restrict params = tile->params;
-    const ints *sums = (const ints *)tile->sums + top * vectors;
-    const size_t count = rows * vectors;
-    alignas(bytes) uint8_t entries[TILE_ROWS * TILE_VECTORS * LANES];
     UNROLL
     for (size_t first = 0; first < TILE_ROWS * vectors; first += 4) {
         if (first >= count)
@@ -254,11 +256,41 @@ INLINE void finish_with_table(const lnx_tile *tile, size_t top, size_t rows, siz
             for (size_t i = 0; i < 4; i++)
                 y[i] += load(params->bias + (first + i) % vectors * LANES, LANES);
         }
-        store_four_narrow(entries + first * LANES, y, params->index_range);
+        store_four_narrow(indices + first * LANES, y, params->index_range);
     }
-    translate_row(entries, entries, lnx_round_up(count, 4) * LANES, params->table);
+}
+
+/* The same for one row, to which the residual is added first. */
+INLINE void index_with_residual(uint8_t *indices, const lnx_epilogue_params *params,
+                                const ints *sums, size_t row, size_t vectors)
+{
+    tile_floats y;
+    UNROLL
+    for (size_t v = 0; v < vectors; v++)
+        y[0][v] = to_floats(sums[v]) * load(params->scale + v * LANES, LANES) +
+                  load(params->bias + v * LANES, LANES);
+    add_residual_bytes(params, (tile_spec){.rows = 1, .vectors = vectors}, y, row);
+    store_narrow(indices, y[0], vectors, vectors * LANES, params->range);
+}
+
+/* The fast epilogue with a table, for up to TILE_ROWS rows. */
+INLINE void finish_with_table(const lnx_tile *tile, size_t top, size_t rows, size_t vectors)
+{
+    const lnx_epilogue_params *restrict params = tile->params;
+    const ints *sums = (const ints *)tile->sums + top * vectors;
     const size_t width = vectors * LANES, row = tile->row + top, row_bytes = params->row_bytes;
-    if (!params->residual && params->channels == width && sizeof(bytes) % width == 0) {
+    const size_t looked_up = lnx_round_up(rows * width, sizeof(bytes));
+    alignas(bytes) uint8_t entries[TILE_ROWS * TILE_VECTORS * LANES];
+    if (params->residual && !params->residual_last) {
+        memset(entries + looked_up - sizeof(bytes), 0, sizeof(bytes));
+        for (size_t r = 0; r < rows; r++)
+            index_with_residual(entries + r * width, params, sums + r * vectors, row + r, vectors);
+    } else {
+        index_sums(entries, params, sums, rows * vectors, vectors);
+    }
+    translate_row(entries, entries, looked_up, params->table);
+    if (!(params->residual && params->residual_last) && params->channels == width &&
+        sizeof(bytes) % width == 0) {
         char *result = params->result + row * row_bytes;
         for (size_t r = 0; r < rows; r++)
             memcpy(result + r * row_bytes, entries + r * width, width);
@@ -294,16 +326,21 @@ static void finish_integer_column(const lnx_tile *shared, size_t rows, size_t wi
         }
         ints q = clamp_and_round(to_floats(sums) * scale + bias, splat(params->low),
                                  splat(params->high), splat_int(params->zero));
+        ints residual = {0};
+        if (params->residual)
+            residual =
+                load_bytes((const uint8_t *)residual_row(params, tile.row + r) + channel, count);
+        if (params->residual && !params->residual_last)
+            q = add_quantized(&params->add, q, residual);
         if (params->table) {
             uint8_t entries[LANES];
             store_bytes(entries, q, LANES);
-            translate_row(entries, entries, LANES, params->table);
+            for (size_t i = 0; i < LANES; i++)
+                entries[i] = params->table[entries[i]];
             q = load_bytes(entries, LANES);
         }
-        if (params->residual)
-            q = add_quantized(
-                &params->add, q,
-                load_bytes((const uint8_t *)residual_row(params, tile.row + r) + channel, count));
+        if (params->residual && params->residual_last)
+            q = add_quantized(&params->add, q, residual);
         store_bytes((uint8_t *)params->result + at + channel, q, count);
     }
 }
