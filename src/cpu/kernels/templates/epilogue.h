@@ -444,12 +444,67 @@ static __attribute__((noinline)) void finish_tabulated(const lnx_tile *tile, siz
             finish_with_table(tile, top, lnx_min(rows - top, TILE_ROWS), known);
 }
 
-INLINE void finish_rows(const lnx_tile *tile, size_t rows, size_t vectors)
+/* The next two keep the parameters in registers. They take whole vectors without a residual. */
+
+INLINE void finish_plain_floats(const lnx_tile *tile, size_t rows, size_t vectors)
+{
+    const lnx_epilogue_params *params = tile->params;
+    const floats *sums = tile->sums, low = splat(params->low), high = splat(params->high);
+    const size_t row_bytes = params->row_bytes;
+    const bool clamps = params->has_low || params->has_high;
+    floats scale[TILE_VECTORS], bias[TILE_VECTORS];
+    for (size_t v = 0; v < vectors; v++) {
+        scale[v] = load(params->scale + v * LANES, LANES);
+        bias[v] = load(params->bias + v * LANES, LANES);
+    }
+    for (char *y = params->result + tile->row * row_bytes; rows; rows--, y += row_bytes) {
+        for (size_t v = 0; v < vectors; v++) {
+            floats x = *sums++ * scale[v] + bias[v];
+            store((float *)y + v * LANES, clamps ? vmin(high, vmax(low, x)) : x, LANES);
+        }
+    }
+}
+
+/* It narrows four vectors at a time, whatever rows they are in. Returns the rows that it took. */
+INLINE size_t finish_plain_bytes(const lnx_tile *tile, size_t rows, size_t vectors)
 {
     const lnx_epilogue_params *params = tile->params;
     const ints *sums = tile->sums;
-    bool is_float = params->finish == LNX_FLOAT_TO_FLOAT;
-    for (size_t r = 0; r < rows; r++, sums += vectors) {
+    const size_t row_bytes = params->row_bytes, height = 4 / vectors, width = vectors * LANES;
+    const lnx_byte_range range = params->range;
+    const bool has_bias = params->has_bias;
+    floats scale[TILE_VECTORS];
+    for (size_t v = 0; v < vectors; v++)
+        scale[v] = load(params->scale + v * LANES, LANES);
+    char *result = params->result + tile->row * row_bytes;
+    for (size_t left = rows / height; left; left--, sums += height * vectors) {
+        floats y[4];
+        for (size_t i = 0; i < 4; i++) {
+            y[i] = to_floats(sums[lnx_min(i, height * vectors - 1)]) * scale[i % vectors];
+            if (has_bias)
+                y[i] += load(params->bias + i % vectors * LANES, LANES);
+        }
+        alignas(bytes) uint8_t narrowed[sizeof(bytes)];
+        store_four_narrow(narrowed, y, range);
+        for (size_t r = 0; r < height; r++, result += row_bytes)
+            memcpy(result, narrowed + r * width, width);
+    }
+    return rows / height * height;
+}
+
+INLINE void finish_rows(const lnx_tile *tile, size_t rows, size_t vectors)
+{
+    const lnx_epilogue_params *params = tile->params;
+    const bool is_float = params->finish == LNX_FLOAT_TO_FLOAT;
+    const bool is_plain = !params->residual && params->channels == vectors * LANES;
+    if (is_plain && is_float) {
+        finish_plain_floats(tile, rows, vectors);
+        return;
+    }
+    size_t r =
+        is_plain && params->finish == LNX_INT_TO_BYTE ? finish_plain_bytes(tile, rows, vectors) : 0;
+    const ints *sums = (const ints *)tile->sums + r * vectors;
+    for (; r < rows; r++, sums += vectors) {
         tile_floats y;
         for (size_t v = 0; v < vectors; v++)
             y[0][v] = is_float ? (floats)sums[v] : to_floats(sums[v]);
