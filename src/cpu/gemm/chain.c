@@ -65,24 +65,25 @@ static bool links(const lnx_step *step)
            (is_depthwise(step) || (!narrows(node) && narrows(next)));
 }
 
-/* Returns false if the layer cannot read its input from a ring. */
-static bool describe_stage(stage *s, const lnx_step *step, const lnx_call *call, size_t *images)
+/* Returns false if the layer cannot take that place in a chain, or is much faster alone. */
+static bool describe_stage(stage *s, const lnx_step *step, const lnx_call *call, bool is_first,
+                           size_t *images)
 {
     const lnx_tensor *y = call->out[0];
     const size_t channels = (size_t)y->dims[y->rank - 1], rows = lnx_tensor_count(y) / channels;
     *s = (stage){rows, .stride = 1, .reach = 1, .lines = rows, .width = 1};
     *images = 1;
-    bool reads_ring = true;
+    bool suits = true;
     if (lnx_is_convolution(call->op)) {
         const lnx_geometry g = lnx_call_geometry(call);
         *s = (stage){g.in[1],         g.stride[1], (g.kernel[1] - 1) * g.dilation[1] + 1,
                      g.pad_before[1], g.out[1],    .width = g.out[2]};
         *images = g.batch;
         s->is_depthwise = is_depthwise(step);
-        reads_ring = s->is_depthwise || lnx_is_pointwise(&g);
+        suits = s->is_depthwise ? s->width > 1 : is_first || lnx_is_pointwise(&g);
     }
     s->line_bytes = lnx_dtype_bytes(y->dtype, s->width * channels);
-    return reads_ring;
+    return suits;
 }
 
 /* Sets the capacities for bands of that many lines, and returns the bytes of the rings. */
@@ -140,7 +141,7 @@ static bool make_schedule(schedule *plan, const lnx_step *steps, const lnx_job *
     if (largest / threads <= cache / 2 || weights > cache / 2)
         return false;
     for (size_t i = 0; i < count; i++)
-        if (!describe_stage(&plan->stages[i], &steps[i], &jobs[i].call, &plan->images) && i)
+        if (!describe_stage(&plan->stages[i], &steps[i], &jobs[i].call, i == 0, &plan->images))
             return false;
     const size_t lines = plan->stages[count - 1].lines;
     size_t band = lnx_max(fit_lines(plan, cache / 2), MIN_LINES);

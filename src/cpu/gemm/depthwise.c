@@ -4,6 +4,7 @@
 
 #include "cpu/gemm/operands.h"
 #include "cpu/parallel.h"
+#include "os/system_limits.h"
 
 /* All but the last are round figures. */
 enum {
@@ -80,11 +81,25 @@ static void lay_out_scratch(lnx_depthwise *d)
     size_t *bytes = &d->worker_bytes;
     lnx_buffer_part(bytes, sizeof(worker_state));
     d->params_at = lnx_buffer_part(bytes, d->panels * sizeof(lnx_epilogue_params));
-    d->sources_at = lnx_buffer_part(bytes, d->max_lines * p->window_rows * sizeof(char *));
+    d->sources_at =
+        lnx_buffer_part(bytes, d->max_lines / d->phases * p->window_rows * sizeof(char *));
     d->runs_at = lnx_buffer_part(bytes, d->g.kernel[2] * sizeof(lnx_pixel_run));
     d->offsets_at = lnx_buffer_part(bytes, p->kernel_rows * sizeof(size_t));
     d->rows_at = lnx_buffer_part(bytes, p->kernel_rows * sizeof(char *));
     d->ring_at = lnx_buffer_part(bytes, lnx_times(p->window_rows, p->row_bytes));
+}
+
+/* An image of one column is a line too, and tiles slide along lines. */
+static void turn_column(lnx_geometry *g)
+{
+    if (g->in[2] != 1 || g->out[2] != 1 || g->kernel[2] != 1 || g->pad_before[2])
+        return;
+    size_t *sizes[] = {g->in, g->out, g->kernel, g->stride, g->dilation, g->pad_before};
+    for (size_t i = 0; i < LNX_COUNT_OF(sizes); i++) {
+        size_t height = sizes[i][1];
+        sizes[i][1] = sizes[i][2];
+        sizes[i][2] = height;
+    }
 }
 
 size_t lnx_describe_depthwise(lnx_depthwise *d, const lnx_job *job, lnx_link link)
@@ -98,6 +113,8 @@ size_t lnx_describe_depthwise(lnx_depthwise *d, const lnx_job *job, lnx_link lin
                          .epilogue = lnx_call_epilogue(call),
                          .is_float = !lnx_is_integer_layer(call->op)};
     d->nr = d->layout.config->vectors * k->lanes;
+    if (d->layout.config->lane_rows == 1 && !link.reads_ring && !link.writes_ring)
+        turn_column(&d->g);
     const lnx_geometry *g = &d->g;
     d->panels = lnx_divide_up(g->channels, d->nr);
     d->element_bytes = d->is_float ? sizeof(float) : 1;
@@ -105,18 +122,20 @@ size_t lnx_describe_depthwise(lnx_depthwise *d, const lnx_job *job, lnx_link lin
     lnx_set_strides(&d->epilogue, job, g->channels);
     if (!d->is_float)
         d->epilogue.weight_sums = (lnx_per_channel){job->packed->data + d->layout.sums_at, true};
-    d->prefetches_inputs =
-        !link.reads_ring && lnx_tensor_bytes(call->in[LNX_LAYER_X]) >= LNX_MIN_PREFETCHED_BYTES;
-    d->prefetches_results =
-        !link.writes_ring && lnx_tensor_bytes(call->out[0]) >= LNX_MIN_PREFETCHED_BYTES;
+    d->patch.prefetches_inputs =
+        !link.reads_ring && lnx_tensor_bytes(call->in[LNX_LAYER_X]) >= lnx_cache_bytes() / 2;
+    d->patch.prefetches_results =
+        !link.writes_ring && lnx_tensor_bytes(call->out[0]) >= lnx_cache_bytes() / 2;
     d->patch.window_rows = g->kernel[0] * g->kernel[1];
-    bool rolls = g->kernel[0] == 1 && g->dilation[1] == 1 && g->stride[1] < g->kernel[1];
+    bool rolls = g->kernel[0] == 1 && (g->stride[1] == 1 || g->dilation[1] == 1) &&
+                 g->stride[1] < g->kernel[1];
+    d->phases = rolls ? g->dilation[1] : 1;
     d->patch.advance = rolls ? g->stride[1] : d->patch.window_rows;
-    d->patch.row_step = g->out[2];
+    d->patch.row_step = d->phases * g->out[2];
     cut_strips(d);
     cut_window(d);
     size_t line_bytes = lnx_times(d->patch.advance * d->run_pixels, d->pixel_bytes);
-    d->max_lines = lnx_min(lnx_max(PATCH_BYTES / line_bytes, MIN_LINES), MAX_LINES);
+    d->max_lines = lnx_min(lnx_max(PATCH_BYTES / line_bytes, MIN_LINES), MAX_LINES) * d->phases;
     lay_out_scratch(d);
     return d->worker_bytes;
 }
@@ -125,8 +144,9 @@ static void list_kernel_rows(const lnx_depthwise *d, size_t *offsets)
 {
     const lnx_depthwise_patch *p = &d->patch;
     const size_t tap_bytes = (d->is_span ? d->g.dilation[2] : d->run_pixels) * ring_pixel_bytes(d);
+    const size_t groups = d->layout.taps / d->layout.pieces / d->g.kernel[2];
     for (size_t piece = 0; piece < d->layout.pieces; piece++) {
-        for (size_t group = 0; group < d->layout.row_groups; group++) {
+        for (size_t group = 0; group < groups; group++) {
             size_t row = lnx_last_of_group(&d->layout, group, p->window_rows);
             for (size_t tap = 0; tap < d->g.kernel[2]; tap += p->width)
                 *offsets++ = row * p->row_bytes + tap * tap_bytes;
@@ -201,13 +221,14 @@ static void find_input(const lnx_depthwise *d, lnx_band *band)
     band->capacity = g->in[0] * g->in[1];
 }
 
-/* In a volume, the band is in plane z of the result. */
+/* Lists the input rows under the phase that the band starts with. In a volume, the band is in plane
+ * z of the result. */
 static void list_sources(const lnx_depthwise *d, char *scratch, const lnx_band *band, size_t z)
 {
     const lnx_geometry *g = &d->g;
     const char **sources = (const char **)(scratch + d->sources_at);
     const size_t line_bytes = g->in[2] * d->pixel_bytes;
-    for (size_t line = band->first; line < band->end; line++) {
+    for (size_t line = band->first; line < band->end; line += d->phases) {
         size_t kept = line == band->first ? 0 : d->patch.window_rows - d->patch.advance;
         for (size_t i = 0; i < g->kernel[0]; i++) {
             size_t plane = z * g->stride[0] + i * g->dilation[0] - g->pad_before[0];
@@ -222,61 +243,54 @@ static void list_sources(const lnx_depthwise *d, char *scratch, const lnx_band *
         }
     }
     lnx_depthwise_patch *p = &((worker_state *)scratch)->patch;
-    p->lines = band->end - band->first;
+    p->lines = lnx_divide_up(band->end - band->first, d->phases);
     /* What lies between strided pixels is not to be read: another thread may be writing it. */
     bool is_dense = d->pixel_bytes == g->channels * d->element_bytes;
     p->source_end = band->buffer + (is_dense ? band->capacity * line_bytes : 0);
 }
 
-/* The next patch is in the next strip, or else in the first strip of the lines below. */
-static void aim_prefetches(const lnx_depthwise *d, lnx_depthwise_patch *p, size_t first)
+static void run_panel(const lnx_depthwise *d, char *scratch, size_t panel)
 {
-    const lnx_geometry *g = &d->g;
-    const size_t end = first + p->pixels;
-    const size_t inputs = end < g->out[2] ? end * g->stride[2] : p->lines * g->stride[1] * g->in[2];
-    const size_t results = end < g->out[2] ? p->pixels : p->lines * g->out[2] - first;
-    p->next_inputs = d->prefetches_inputs ? inputs * d->pixel_bytes : 0;
-    p->next_results = d->prefetches_results ? results * d->epilogue.stride * d->element_bytes : 0;
+    const worker_state *state = (worker_state *)scratch;
+    const size_t channel = panel * d->nr;
+    lnx_epilogue_params *params = (lnx_epilogue_params *)(scratch + d->params_at) + panel;
+    if (!params->channels) {
+        lnx_epilogue epilogue = d->epilogue;
+        epilogue.result = state->result;
+        d->job->kernels->prepare(params, &epilogue, channel,
+                                 lnx_min(d->nr, d->g.channels - channel));
+    }
+    d->layout.config->convolve(&state->patch, channel,
+                               d->job->packed->data + channel * d->layout.taps * sizeof(int32_t),
+                               params);
 }
 
-/* Computes some panels of one strip of the band that list_sources has listed. */
-static void run_patch(const lnx_depthwise *d, char *scratch, size_t row, size_t strip,
+/* Computes some panels of one strip, in a band of at most max_lines. */
+static void run_strip(const lnx_depthwise *d, char *scratch, lnx_band band, size_t z, size_t strip,
                       size_t first_panel, size_t end_panel)
 {
-    const lnx_kernels *k = d->job->kernels;
-    worker_state *state = (worker_state *)scratch;
-    const size_t first = strip * d->strip_pixels;
-    state->patch.pixels = lnx_min(d->strip_pixels, d->g.out[2] - first);
-    state->patch.row = row + first;
-    list_runs(d, scratch, first);
-    aim_prefetches(d, &state->patch, first);
-    for (size_t panel = first_panel; panel < end_panel; panel++) {
-        const size_t channel = panel * d->nr;
-        lnx_epilogue_params *params = (lnx_epilogue_params *)(scratch + d->params_at) + panel;
-        if (!params->channels) {
-            lnx_epilogue epilogue = d->epilogue;
-            epilogue.result = state->result;
-            k->prepare(params, &epilogue, channel, lnx_min(d->nr, d->g.channels - channel));
-        }
-        d->layout.config->convolve(
-            &state->patch, channel,
-            d->job->packed->data + channel * d->layout.taps * sizeof(int32_t), params);
+    lnx_depthwise_patch *p = &((worker_state *)scratch)->patch;
+    const size_t x = strip * d->strip_pixels, stop = lnx_min(band.end, band.first + d->phases);
+    if (!band.buffer)
+        find_input(d, &band);
+    p->pixels = lnx_min(d->strip_pixels, d->g.out[2] - x);
+    list_runs(d, scratch, x);
+    for (p->row = band.row + x; band.first < stop; band.first++, p->row += d->g.out[2]) {
+        list_sources(d, scratch, &band, z);
+        for (size_t panel = first_panel; panel < end_panel; panel++)
+            run_panel(d, scratch, panel);
     }
 }
 
 void lnx_depthwise_band(const lnx_depthwise *d, char *scratch, const lnx_band *band)
 {
     const size_t lines = band->end - band->first, parts = lnx_divide_up(lines, d->max_lines);
-    for (size_t i = 0; i < parts; i++) {
-        lnx_band part = *band;
-        if (!part.buffer)
-            find_input(d, &part);
-        part.first = band->first + lnx_share(lines, parts, i);
-        part.end = band->first + lnx_share(lines, parts, i + 1);
-        list_sources(d, scratch, &part, 0);
+    lnx_band part = *band;
+    for (size_t i = 1; i <= parts; i++, part.first = part.end) {
+        part.end = band->first + lnx_share(lines, parts, i);
+        part.row = band->row + (part.first - band->first) * d->g.out[2];
         for (size_t strip = 0; strip < d->strips; strip++)
-            run_patch(d, scratch, band->row + (part.first - band->first) * d->g.out[2], strip, 0,
-                      d->panels);
+            run_strip(d, scratch, part, 0, strip, 0, d->panels);
     }
 }
 
@@ -302,10 +316,9 @@ static void run_items(const void *work, size_t first, size_t end, size_t worker)
         size_t index = patch / d->strips % w->bands, plane = patch / d->strips / w->bands;
         lnx_band band = {plane / g->out[0], lnx_share(g->out[1], w->bands, index),
                          .end = lnx_share(g->out[1], w->bands, index + 1)};
-        find_input(d, &band);
-        list_sources(d, scratch, &band, plane % g->out[0]);
-        run_patch(d, scratch, (plane * g->out[1] + band.first) * g->out[2], patch % d->strips,
-                  lnx_max(first, at) - at, lnx_min(end - at, d->panels));
+        band.row = (plane * g->out[1] + band.first) * g->out[2];
+        run_strip(d, scratch, band, plane % g->out[0], patch % d->strips, lnx_max(first, at) - at,
+                  lnx_min(end - at, d->panels));
     }
 }
 

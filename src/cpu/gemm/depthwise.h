@@ -10,10 +10,11 @@ typedef struct lnx_depthwise {
     lnx_depthwise_layout layout;
     lnx_geometry g;
     lnx_epilogue epilogue;
-    bool is_float, prefetches_inputs, prefetches_results;
+    bool is_float;
     size_t nr, panels;
     size_t element_bytes, pixel_bytes; /* From one element or pixel of the input to the next. */
-    size_t strips, strip_pixels, max_lines;
+    size_t strips, strip_pixels, max_lines; /* A band of max_lines is one patch for each phase. */
+    size_t phases; /* A patch takes lines that lie so far apart, since those share input rows. */
     /* A row of the ring is a span of the input, or, where that would be mostly unused, a run of
      * pixels for each column of the window. */
     bool is_span;

@@ -40,9 +40,8 @@ typedef struct lnx_depthwise_patch {
     size_t kernel_rows, width, step;
     size_t block; /* The kernel rows whose sum is taken apart, and then added to the rest. */
 
-    /* Where the next patch lies, in bytes from each source and from each line's results, or 0.
-     * Each panel prefetches as much of it as it reads and writes of this one. */
-    size_t next_inputs, next_results;
+    /* A panel takes a few bytes of each pixel, which the hardware's prefetcher does not follow. */
+    bool prefetches_inputs, prefetches_results;
 } lnx_depthwise_patch;
 
 /* Computes the channels that params describes, from that channel on. Their weights are

@@ -8,6 +8,8 @@
 /* Without a dot product of 4 bytes, multiply-adds of floats are the fastest exact way. */
 #define STACKS_BYTES (BYTE_KR == 4)
 
+enum { PREFETCHED_ROWS = 4 }; /* A round figure, for the latency of memory. */
+
 typedef ints ring_pixel[TILE_VECTORS];
 
 INLINE ints to_ring(const char *from, size_t count, const ints *previous, bool is_float)
@@ -218,13 +220,26 @@ static __attribute__((noinline)) void add_blocks(const lnx_depthwise_patch *p,
     }
 }
 
-/* A panel's share is contiguous, which memory delivers faster than the panel's own channels. */
-INLINE void prefetch_share(const char *base, size_t offset, size_t pixels, size_t channel,
-                           size_t size)
+/* Prefetches one panel of some pixels. An address may lie outside of the tensor. */
+INLINE void prefetch_pixels(const char *base, size_t offset, size_t step, size_t pixels,
+                            size_t size)
 {
-    uintptr_t at = (uintptr_t)base + offset + pixels * channel * size;
-    for (uintptr_t end = at + pixels * TILE_VECTORS * LANES * size; at < end; at += LNX_CACHE_LINE)
-        __builtin_prefetch((const void *)at, 0, 2); /* NOLINT(*-int-to-ptr): it may lie outside. */
+    for (uintptr_t at = (uintptr_t)base + offset; pixels; pixels--, at += step) {
+        UNROLL
+        for (size_t i = 0; i < size * TILE_VECTORS * LANES; i += LNX_CACHE_LINE)
+            __builtin_prefetch((const void *)(at + i)); /* NOLINT(*-int-to-ptr) */
+    }
+}
+
+/* Prefetches the source that has that index, counting on into the next panel. */
+INLINE void prefetch_source(const lnx_depthwise_patch *p, size_t index, size_t channel, size_t size)
+{
+    const size_t count = p->window_rows + (p->lines - 1) * p->advance;
+    for (; index >= count; index -= count)
+        channel += (size_t)TILE_VECTORS * LANES;
+    for (size_t i = 0; p->sources[index] && i < p->run_count; i++)
+        prefetch_pixels(p->sources[index], p->runs[i].from + channel * size, p->source_step,
+                        p->runs[i].count, size);
 }
 
 INLINE void depthwise_patch(const lnx_depthwise_patch *restrict p, size_t channel,
@@ -254,8 +269,9 @@ INLINE void depthwise_patch(const lnx_depthwise_patch *restrict p, size_t channe
     size_t oldest = 0, newest = 0; /* The offsets of two rows of the ring. */
     for (size_t line = 0; line < p->lines; line++, tile.row += p->row_step) {
         for (size_t left = line ? p->advance : p->window_rows; left; left--) {
-            if (p->next_inputs && *source)
-                prefetch_share(*source, p->next_inputs, p->pixels * p->step, channel, element);
+            if (p->prefetches_inputs)
+                prefetch_source(p, (size_t)(source - p->sources) + PREFETCHED_ROWS, channel,
+                                element);
             enter_row(p, p->ring + oldest, p->ring + newest, *source++, channel, channels,
                       is_float);
             newest = oldest;
@@ -268,8 +284,12 @@ INLINE void depthwise_patch(const lnx_depthwise_patch *restrict p, size_t channe
             __asm__("" : "+r"(k)); /* Stops gcc from vectorizing a loop this short. */
         } while (++k < p->kernel_rows);
         char *result = params->result + tile.row * params->row_bytes;
-        if (p->next_results)
-            prefetch_share(result, p->next_results - channel * element, l.pixels, channel, element);
+        if (p->prefetches_results && line + 1 < p->lines)
+            prefetch_pixels(result, p->row_step * params->row_bytes, params->row_bytes, l.pixels,
+                            element);
+        else if (p->prefetches_results)
+            prefetch_pixels(params->result, p->row * params->row_bytes + channels * element,
+                            params->row_bytes, l.pixels, element);
         l.result = is_direct ? result : NULL;
         run(&l);
         if (is_long)
