@@ -71,6 +71,7 @@ CONVOLUTIONS = {
     "1d_dilated": conv([1, 32, 8192], 32, 3, dilation=5),
     "3d": conv([1, 16, 8, 28, 28], 32, 3),
     "transposed": transposed([1, 128, 28, 28], 64, 2, 2),
+    "transposed_4x4": transposed([1, 64, 32, 32], 32, 4, 2),
     "transposed_1d": transposed([1, 128, 256], 64, 16, 8),
     "transposed_depthwise": transposed([1, 64, 32, 32], 64, 4, 2, group=64),
     "deformable": op.DeformConv(x(1, 64, 28, 28), w(64, 64, 3, 3), x(1, 18, 28, 28), pads=[1] * 4),
@@ -91,12 +92,15 @@ FEW_CHANNELS = {
 
 POOLS = {
     "max": pool("MaxPool", x(1, 64, 112, 112), 3, 2),
+    "max_2x2": pool("MaxPool", FEATURES, 2, 2),
     "max_5x5": pool("MaxPool", x(1, 128, 20, 20), 5, 1),
     "max_indices": pool("MaxPool", FEATURES, 2, 2, outputs=2),
     "max_1d": pool("MaxPool", x(1, 64, 4000), 3, 3, rank=1),
     "max_3d": pool("MaxPool", VIDEO, 2, 2, rank=3),
     "max_uint8": pool("MaxPool", u8(1, 64, 56, 56), 3, 2),
     "average": pool("AveragePool", x(1, 192, 35, 35), 3, 1),
+    "max_mask": pool("MaxPool", u8(1, 1, 240, 320), 3, 1),
+    "average_tiles": op.AveragePool(x(1, 64, 60, 60), kernel_shape=[20, 20], strides=[20, 20]),
     "global_average": op.GlobalAveragePool(x(1, 2048, 7, 7)),
     "global_max": op.GlobalMaxPool(x(1, 1024, 256)),
 }

@@ -90,7 +90,7 @@ def dynamic_lstm(steps: int, batch: int, hidden: int) -> Result:
     y = ms.DynamicQuantizeLSTM(
         *operands, w(1, 8 * hidden), *[None] * 4, *scaling, hidden_size=hidden
     )
-    return y.within(0.03)  # Only onnxruntime rounds the activations to 8 bits.
+    return y.within(0.03)  # The engines may round a state to different bytes.
 
 
 def four_bit_linear(rows: int, depth: int, columns: int) -> Result:

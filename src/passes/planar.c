@@ -7,17 +7,23 @@
 
 /* These are round figures. */
 enum {
-    MIN_PIXELS = 144,       /* A smaller plane of results costs more to set up than to compute. */
-    MAX_WEIGHTS = 1 << 14,  /* With more in a group, the transposes are a small part of the work. */
-    WINOGRAD_CHANNELS = 16, /* From here on, Winograd's method saves more than they cost. */
+    MIN_PIXELS = 144,      /* A smaller plane of results costs more to set up than to compute. */
+    MAX_WEIGHTS = 1 << 14, /* With more in a group, the transposes are a small part of the work. */
+    MAX_POINTWISE_WEIGHTS = 1 << 17, /* One tap loads aligned vectors, as a GEMM tile does. */
+    WINOGRAD_CHANNELS = 16,   /* From here on, Winograd's method saves more than they cost. */
+    MIN_TILE_WIDTH = 7,       /* A mean along a shorter line leaves most lanes empty. */
     MAX_ELEMENTWISE_NODES = 4 /* How far above a transpose the layer may be. */
 };
 
-/* The planar image that a transpose made into this channels-last one, or NULL. */
-static lnx_value *planar_source(const lnx_value *image)
+/* The planar image that a transpose made into this channels-last one, or NULL. A cast may lie
+ * between them, as it does in a float16 model. */
+static lnx_value *planar_source(lnx_builder *b, lnx_value *image)
 {
-    const lnx_node *transpose = lnx_made_by(image, &lnx_op_transpose);
-    return transpose && lnx_moves_axis(transpose, 1, -1) ? transpose->in[0] : NULL;
+    const lnx_node *cast = lnx_made_by(lnx_if_unshared(image), &lnx_op_cast);
+    const lnx_node *transpose = lnx_made_by(cast ? cast->in[0] : image, &lnx_op_transpose);
+    if (!transpose || !lnx_moves_axis(transpose, 1, -1))
+        return NULL;
+    return cast ? lnx_reapply(b, cast, transpose->in[0]) : transpose->in[0];
 }
 
 /* A size that only a run knows counts as large. */
@@ -43,7 +49,8 @@ static bool is_light(const lnx_node *conv)
     for (int axis = 0; axis < window->rank; axis++)
         suits_winograd &=
             w->dims[axis + 2] == 3 && window->stride[axis] == 1 && window->dilation[axis] == 1;
-    return !suits_winograd && lnx_tensor_count(w) / (size_t)groups <= MAX_WEIGHTS;
+    const size_t most = lnx_dims_product(w, 2, w->rank) == 1 ? MAX_POINTWISE_WEIGHTS : MAX_WEIGHTS;
+    return !suits_winograd && lnx_tensor_count(w) / (size_t)groups <= most;
 }
 
 /* Emits the node again, under its own origin, and hands over the nodes that it has absorbed. */
@@ -94,16 +101,38 @@ static lnx_value *planar_elementwise(lnx_builder *b, lnx_node *node, int reach)
     return emit_like(b, node, &node->attrs, in);
 }
 
+/* An average over large windows that tile a planar image is a mean over some axes of its tiles. */
+static lnx_value *average_tiles(lnx_builder *b, const lnx_node *pool, lnx_value *x)
+{
+    const lnx_window *w = &pool->attrs.window;
+    if (pool->attrs.kind != LNX_POOL_AVERAGE || w->padding != LNX_PAD_EXPLICIT ||
+        w->kernel[w->rank - 1] < MIN_TILE_WIDTH)
+        return NULL;
+    int64_t tiled[2 * LNX_MAX_SPATIAL + 2] = {0}, axes[LNX_MAX_SPATIAL];
+    for (int axis = 0; axis < w->rank; axis++) {
+        const int64_t size = lnx_dim(&x->type, axis + 2), tiles = pool->out[0]->type.dims[axis + 1];
+        if (size <= 0 || tiles * w->kernel[axis] != size || w->dilation[axis] != 1 ||
+            w->pad_before[axis] || w->pad_after[axis] ||
+            (tiles > 1 && w->stride[axis] != w->kernel[axis]))
+            return NULL;
+        axes[axis] = 2 * axis + 3;
+        tiled[axes[axis] - 1] = tiles;
+        tiled[axes[axis]] = w->kernel[axis];
+    }
+    x = lnx_reshape(b, LNX_RESHAPE, x, lnx_ints(b, tiled, 2 * (size_t)w->rank + 2));
+    return lnx_reduce(b, LNX_REDUCE_MEAN, x, lnx_ints(b, axes, (size_t)w->rank), 0);
+}
+
 /* Whether a node should write a planar result, given whether its input can be planar too. */
-static bool should_write_planar(const lnx_node *node, bool reads_planar)
+static bool should_write_planar(lnx_builder *b, const lnx_node *node, bool reads_planar)
 {
     if (node->op == &lnx_op_pool)
         return reads_planar &&
                (has_pixels(node, MIN_PIXELS) || lnx_has_few_channels(&node->in[0]->type));
     if (node->op == &lnx_op_col2im)
         return true;
-    const lnx_value *residual = node->in[LNX_LAYER_RESIDUAL];
-    return has_pixels(node, MIN_PIXELS) && (!residual || planar_source(residual)) &&
+    lnx_value *residual = node->in[LNX_LAYER_RESIDUAL];
+    return has_pixels(node, MIN_PIXELS) && (!residual || planar_source(b, residual)) &&
            (lnx_is_narrow(node) || (reads_planar && is_light(node)));
 }
 
@@ -121,15 +150,18 @@ static lnx_value *planar_form(lnx_builder *b, lnx_value *image, int reach)
         !(node->op == &lnx_op_pool || node->op == &lnx_op_col2im || lnx_can_be_planar(node)))
         return NULL;
     lnx_attrs attrs = node->attrs;
-    lnx_value *x = attrs.window.planar_input ? node->in[0] : planar_source(node->in[0]);
+    lnx_value *x = attrs.window.planar_input ? node->in[0] : planar_source(b, node->in[0]);
     if (!x && node->op == &lnx_op_col2im)
         x = planar_form(b, node->in[0], 0);
-    lnx_value **in = should_write_planar(node, x) ? lnx_copy_operands(b, node) : NULL;
+    lnx_value *mean = x && node->op == &lnx_op_pool ? average_tiles(b, node, x) : NULL;
+    if (mean)
+        return mean;
+    lnx_value **in = should_write_planar(b, node, x) ? lnx_copy_operands(b, node) : NULL;
     if (!in)
         return NULL;
     in[0] = x ? x : in[0];
     if (node->op == &lnx_op_conv && in[LNX_LAYER_RESIDUAL])
-        in[LNX_LAYER_RESIDUAL] = planar_source(in[LNX_LAYER_RESIDUAL]);
+        in[LNX_LAYER_RESIDUAL] = planar_source(b, in[LNX_LAYER_RESIDUAL]);
     attrs.window.planar_input = x != NULL;
     attrs.window.planar_result = true;
     return emit_like(b, node, &attrs, in);
@@ -145,7 +177,7 @@ static lnx_value *absorb_result(lnx_builder *b, lnx_node *node)
 /* A narrow conv copies its input to planes anyway, and its sums are planes. */
 static lnx_value *planar_operand(lnx_builder *b, lnx_node *node)
 {
-    lnx_value *x = planar_source(node->in[0]);
+    lnx_value *x = planar_source(b, node->in[0]);
     if (node->op == &lnx_op_col2im)
         return x ? x : planar_form(b, node->in[0], 0);
     return lnx_is_narrow(node) && has_pixels(node, MIN_PIXELS) ? x : NULL;
@@ -166,5 +198,15 @@ static lnx_value *absorb_input(lnx_builder *b, lnx_node *node)
     return lnx_remake(b, node, &attrs, in, NULL);
 }
 
+/* Bytes have no kernels that run along the width, so a max pool of few channels takes floats. */
+static lnx_value *widen_pool(lnx_builder *b, lnx_node *node)
+{
+    if (!lnx_is_plain_max_pool(node) || node->in[0]->type.dtype != LNX_UINT8 ||
+        !lnx_has_few_channels(&node->in[0]->type))
+        return NULL;
+    return lnx_cast(b, lnx_reapply(b, node, lnx_cast(b, node->in[0], LNX_FLOAT32)), LNX_UINT8);
+}
+
+const lnx_pass lnx_widen_narrow_pools = {.rewrite = widen_pool};
 const lnx_pass lnx_write_planar = {.rewrite = absorb_result};
 const lnx_pass lnx_read_planar = {.rewrite = absorb_input};

@@ -61,7 +61,7 @@ static void try_pool(sliding s, int64_t channels)
     t.absolute = t.attrs.kind == LNX_POOL_AVERAGE ? 1e-6 : 0;
     bool takes_any = s.window.planar_input || t.attrs.kind == LNX_POOL_ARGMAX;
     t.in[0] = random_image(&s, takes_any ? channels : 1 + (channels - 1) % 4);
-    sprinkle(&t.in[0], ONE_OF(0, 3, 2 * (int64_t)lnx_tensor_count(&t.in[0])));
+    sprinkle(&t.in[0], ONE_OF(0, 0, 3, 2 * (int64_t)lnx_tensor_count(&t.in[0])));
     run_trial(&t);
 }
 
@@ -162,6 +162,17 @@ static void try_few_columns(int64_t rows, int64_t depth, int64_t columns)
     run_trial(&t);
 }
 
+/* One filter in a group, over lines that adjoin. */
+static void try_stacked_lines(int32_t height)
+{
+    sliding s = random_window(2, 40);
+    s.window.kernel[0] = height;
+    s.window.stride[0] = s.window.dilation[0] = 1;
+    s.sizes[0] = height + ONE_OF(6, 7, 8, 20, 90);
+    s.taps = (int64_t)height * s.window.kernel[1];
+    try_conv(s, ONE_OF(1, 5), ONE_OF(1, 1, 3), 1);
+}
+
 /* Images of several blocks along each axis, with blocks that touch no padding. */
 static void try_many_blocks(int64_t height, int64_t width)
 {
@@ -193,6 +204,7 @@ int main(void)
         try_conv(random_window(rank, longest / 3), awkward_size(18), ONE_OF(1, 1, 3),
                  ONE_OF(1, 2, 3));
         try_small_products(awkward_size(i % 30 ? 14 : 200), awkward_size(20), awkward_size(64));
+        try_pool(random_window(rank, longest), 1);
         try_few_columns(15 + awkward_size(i % 8 ? 20 : 300),
                         one_in(2) ? random_int(1, 5) : awkward_size(200), random_int(1, 4));
     }
@@ -200,6 +212,21 @@ int main(void)
         try_many_blocks(4, 4200);
         try_many_blocks(130, 50);
         try_conv(random_window(1, 600), 1, 300, 2); /* Most of these sums are taken in blocks. */
+    }
+    for (int32_t i = 0; i < 22; i++) {
+        try_stacked_lines(3 + i / 2);
+        try_small_products(ONE_OF(1, 5, 8, 9), awkward_size(140), awkward_size(600));
+    }
+    for (int i = 0; i < 12; i++) {
+        sliding s = {{.rank = 2,
+                      .kernel = {1, 1},
+                      .stride = {1, 1},
+                      .dilation = {1, 1},
+                      .planar_input = i > 2,
+                      .planar_result = true},
+                     {random_int(1, 50), awkward_size(70)},
+                     1};
+        try_conv(s, ONE_OF(1, 3), random_int(1, 9), ONE_OF(1, 4, 6, 7));
     }
     return 0;
 }

@@ -1,5 +1,7 @@
 """Layers that absorb the transposes beside them."""
 
+import helpers
+import numpy as np
 import pytest
 from graphs import Graph
 
@@ -42,6 +44,34 @@ def test_a_light_layer_needs_no_transpose(layer, steps, free):
     assert g.steps(layer(g, image(g, 20, free=free))) == steps
 
 
+@pytest.mark.parametrize("kernel", [[24, 27], [8, 9], [1, 27]])
+def test_an_average_over_large_tiles_is_a_mean(kernel):
+    g = Graph()
+    assert g.steps(g.AveragePool(image(g, 20), kernel_shape=kernel, strides=kernel)) == "reduce"
+
+
+def test_float16_needs_no_transpose():
+    g = Graph()
+    y = g.MaxPool(g.input(g.floats(1, 20, 24, 27).astype(np.float16)), kernel_shape=[3, 3])
+    assert g.steps(y) == "cast pool cast"
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_a_max_pool_of_few_bytes_runs_along_the_width(dtype):
+    g = Graph()
+    x = g.input((g.floats(1, 3, 24, 27) * 30).astype(np.int64).astype(dtype))
+    y = g.MaxPool(x, kernel_shape=[3, 3], **PADS)
+    assert "transpose" not in g.steps(y)
+
+
+def test_the_first_of_equal_zeros_is_the_maximum():
+    g = Graph()
+    x = g.input(np.tile(np.float32([[-1, -0.0], [0, -1]]), (1, 1, 20, 20)))
+    y = g.MaxPool(x, kernel_shape=[2, 2], strides=[2, 2])
+    (result,) = helpers.run_lonnx(helpers.make_model(g.nodes, g.inputs, [y], g.constants), g.feed)
+    assert np.signbit(result).all()
+
+
 def test_indices_need_no_transpose():
     g = Graph()
     results = g.MaxPool(image(g, 20, 26), kernel_shape=[2, 2], strides=[2, 2], outputs=2)
@@ -65,7 +95,7 @@ def test_a_shared_result_stays_channels_last():
     [
         (14, lambda g, x: conv(g, x, 20, 20)),
         (14, lambda g, x: conv(g, x, 20, 1, group=20)),
-        (7, lambda g, x: g.AveragePool(x, kernel_shape=[7, 7])),
+        (7, lambda g, x: g.MaxPool(x, kernel_shape=[7, 7])),
     ],
 )
 def test_heavy_layers_and_small_images_keep_their_transposes(side, layer):

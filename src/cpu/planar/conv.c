@@ -17,16 +17,23 @@ typedef struct convolution {
     size_t chunk; /* The filters in the sums. */
     lnx_epilogue epilogue;
     bool has_planar_result;
+    bool reads_in_place, sums_in_place; /* Whether the input and the result replace buffers. */
+    size_t sums_stride;
     const size_t *offsets;
     char *workers;
     size_t worker_bytes, sums_at, ordered_at, ordered_size;
 } convolution;
 
+static size_t first_result(const convolution *c, const lnx_plane_block *block, size_t filter)
+{
+    return (block->image * c->filters + filter) * lnx_volume(c->planes.g.out) + block->pixel;
+}
+
 static void finish_plane(const convolution *c, const lnx_plane_block *block, size_t filter,
                          float *sums)
 {
     const lnx_planes *p = &c->planes;
-    const size_t at = (block->image * c->filters + filter) * lnx_volume(p->g.out) + block->pixel;
+    const size_t at = first_result(c, block, filter);
     const float *residual = c->epilogue.residual;
     const bool is_dense = p->pitch == p->g.out[LNX_WIDTH];
     lnx_finish_channel(p->job->kernels, &c->epilogue, filter, sums,
@@ -62,18 +69,30 @@ static void sum_filters(const convolution *c, const lnx_plane_block *block, size
                         size_t end, float *sums)
 {
     const lnx_planes *p = &c->planes;
+    const float *x = p->job->call.in[LNX_LAYER_X]->data;
     const char *weights = p->job->call.in[LNX_LAYER_W]->data;
     lnx_correlation part = {.offsets = c->offsets,
-                            .y_stride = p->result_size,
+                            .y_stride = c->sums_stride,
                             .terms = c->terms,
-                            .count = lnx_round_up(block->count, p->job->kernels->lanes)};
+                            .count = p->stacks_lines || c->reads_in_place || c->sums_in_place
+                                         ? block->width
+                                         : lnx_round_up(block->count, p->job->kernels->lanes)};
+    const lnx_stacked_window window = {p->g.kernel[LNX_HEIGHT], p->g.kernel[LNX_WIDTH], p->pitch,
+                                       block->lines};
     for (size_t filter = first; filter < end; filter += part.rows) {
         size_t group = filter / c->group_filters;
         part.rows = lnx_min(end, (group + 1) * c->group_filters) - filter;
-        part.y = sums + (filter - first) * p->result_size;
-        part.x = block->buffer + (group * c->depth - block->bundle * p->channels) * p->channel_size;
+        part.y = sums + (filter - first) * c->sums_stride;
+        part.x = c->reads_in_place
+                     ? x + (block->image * p->g.channels + group * c->depth) * p->g.in[LNX_WIDTH] +
+                           block->pixel
+                     : block->buffer +
+                           (group * c->depth - block->bundle * p->channels) * p->channel_size;
         part.weights = weights + filter * c->terms * sizeof(float);
-        p->job->kernels->planar->correlate(&part);
+        if (p->stacks_lines)
+            p->job->kernels->planar->correlate_lines(&part, &window);
+        else
+            p->job->kernels->planar->correlate(&part);
     }
 }
 
@@ -86,20 +105,33 @@ static void convolve_blocks(const void *work, size_t first, size_t end, size_t w
     memset(ordered, 0, c->ordered_size * sizeof(float)); /* Stale subnormals would be slow. */
     lnx_plane_block block = {.buffer = (float *)scratch};
     for (size_t task = first; task < end; task++) {
-        lnx_load_block(p, task, &block);
+        (c->reads_in_place ? lnx_place_block : lnx_load_block)(p, task, &block);
         size_t filter = block.bundle * p->channels / c->depth * c->group_filters;
         size_t last = filter + block.channels / c->depth * c->group_filters;
         for (size_t count; filter < last; filter += count) {
             count = lnx_min(last - filter, c->chunk);
+            if (c->sums_in_place)
+                sums = (float *)c->epilogue.result + first_result(c, &block, filter);
             sum_filters(c, &block, filter, filter + count, sums);
             for (size_t i = 0; c->has_planar_result && i < count; i++)
-                finish_plane(c, &block, filter + i, sums + i * p->result_size);
+                finish_plane(c, &block, filter + i, sums + i * c->sums_stride);
             if (!c->has_planar_result)
                 finish_pixels(c, &block, filter, count, sums, ordered);
             if (filter + count < last && lnx_is_cancelled(p->job->call.cancel))
                 return;
         }
     }
+}
+
+/* A pointwise layer sees each plane as one line. Returns whether it is one. */
+static bool join_lines(lnx_geometry *g)
+{
+    for (int axis = 0; axis < LNX_MAX_SPATIAL; axis++)
+        if (g->kernel[axis] != 1 || g->stride[axis] != 1 || g->in[axis] != g->out[axis])
+            return false;
+    g->in[LNX_WIDTH] = g->out[LNX_WIDTH] = lnx_volume(g->in);
+    g->in[LNX_DEPTH] = g->out[LNX_DEPTH] = g->in[LNX_HEIGHT] = g->out[LNX_HEIGHT] = 1;
+    return true;
 }
 
 static lnx_status run_conv(const lnx_job *job)
@@ -124,7 +156,18 @@ static lnx_status run_conv(const lnx_job *job)
     p->channels = bundled * c.depth;
     c.chunk = lnx_min(c.has_planar_result ? PLANAR_FILTERS : lnx_min(LINE_CHANNELS, nr),
                       bundled * c.group_filters);
+    /* A lone filter shares no loads with others, so the lines of its results must. */
+    p->stacks_lines = c.group_filters == 1 && c.terms <= LNX_LONGEST_SUM &&
+                      p->g.kernel[LNX_HEIGHT] > 2 && p->g.stride[LNX_HEIGHT] == 1 &&
+                      p->g.dilation[LNX_HEIGHT] == 1 &&
+                      p->g.out[LNX_HEIGHT] >= LNX_STACKED_LINES - 1;
+    /* A copy pays only if it is read more than once. */
+    c.reads_in_place = c.has_planar_result && join_lines(&p->g) && window->planar_input &&
+                       c.group_filters <= c.chunk;
     lnx_lay_out_planes(p, c.chunk);
+    c.sums_in_place = c.has_planar_result && !c.epilogue.residual &&
+                      p->g.out[LNX_DEPTH] * p->g.out[LNX_HEIGHT] == 1;
+    c.sums_stride = c.sums_in_place ? p->g.out[LNX_WIDTH] : p->result_size;
 
     c.ordered_size = c.has_planar_result ? 0 : p->axes[LNX_WIDTH].block * LINE_CHANNELS;
     lnx_buffer_part(&c.worker_bytes, lnx_times(p->buffer_size, sizeof(float)));
@@ -134,6 +177,8 @@ static lnx_status run_conv(const lnx_job *job)
     LNX_TRY(lnx_reserve_scratch(job, c.terms * sizeof(size_t), &c.worker_bytes, &c.workers));
     c.offsets = (size_t *)job->call.scratch->data;
     lnx_list_plane_taps(p, c.depth, (size_t *)job->call.scratch->data);
+    for (size_t i = 0; c.reads_in_place && i < c.terms; i++)
+        ((size_t *)job->call.scratch->data)[i] = i * p->g.in[LNX_WIDTH];
     size_t sums = lnx_times(bundled * c.group_filters, p->result_size);
     lnx_for_ranges(job, p->tasks, lnx_times(sums + p->buffer_size / c.terms, c.terms + 16) / 16,
                    convolve_blocks, &c);

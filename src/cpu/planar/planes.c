@@ -10,10 +10,11 @@ enum {
     LINE_FLOATS = LNX_CACHE_LINE / sizeof(float)
 };
 
-/* Divides the outputs evenly into blocks of at most that many. */
-static lnx_plane_axis lay_out_axis(const lnx_geometry *g, int axis, size_t most)
+/* Divides the outputs evenly into blocks of at most that many, rounded up to whole units. */
+static lnx_plane_axis lay_out_axis(const lnx_geometry *g, int axis, size_t most, size_t unit)
 {
-    size_t block = lnx_divide_up(g->out[axis], lnx_divide_up(g->out[axis], lnx_max(most, 1)));
+    size_t block = lnx_round_up(
+        lnx_divide_up(g->out[axis], lnx_divide_up(g->out[axis], lnx_max(most, 1))), unit);
     size_t blocks = lnx_divide_up(g->out[axis], block), taps = g->kernel[axis];
     size_t reach = (taps - 1) * g->dilation[axis], phases = lnx_min(g->stride[axis], reach + 1);
     size_t extent = block + reach / g->stride[axis];
@@ -38,19 +39,21 @@ void lnx_lay_out_planes(lnx_planes *p, size_t results)
     size_t pixels =
         lnx_min(lnx_max(BLOCK_FLOATS / (planes + results), MIN_PIXELS), lnx_min(most, MAX_PIXELS));
     lnx_plane_axis *a = p->axes;
-    a[LNX_DEPTH] = lay_out_axis(g, LNX_DEPTH, 1);
-    a[LNX_WIDTH] = lay_out_axis(g, LNX_WIDTH, pixels);
+    a[LNX_DEPTH] = lay_out_axis(g, LNX_DEPTH, 1, 1);
+    a[LNX_WIDTH] = lay_out_axis(g, LNX_WIDTH, pixels, 1);
     p->pitch = a[LNX_WIDTH].extent;
     /* Neighbouring blocks copy the same lines, so a block has twice as many of its own. */
     size_t halo = (g->kernel[LNX_HEIGHT] - 1) * g->dilation[LNX_HEIGHT] / g->stride[LNX_HEIGHT];
     size_t lines = lnx_max(pixels / a[LNX_WIDTH].block, lnx_min(2 * halo, MAX_HALO_LINES));
-    a[LNX_HEIGHT] = lay_out_axis(g, LNX_HEIGHT, lnx_min(lines, most / p->pitch));
+    a[LNX_HEIGHT] = lay_out_axis(g, LNX_HEIGHT, lnx_min(lines, most / p->pitch),
+                                 p->stacks_lines ? LNX_STACKED_LINES : 1);
 
     p->plane_size = lnx_times(a[LNX_HEIGHT].extent, p->pitch);
     p->channel_size = odd_lines(lnx_times(a[0].planes * a[1].planes * a[2].planes, p->plane_size));
     /* The last vector is read whole. */
     p->buffer_size = lnx_min(lnx_times(p->channels, p->channel_size), SIZE_MAX / 8) + LNX_MAX_LANES;
-    p->result_size = odd_lines(lnx_times(a[LNX_HEIGHT].block, p->pitch));
+    p->result_size =
+        odd_lines(lnx_times(a[LNX_HEIGHT].block, p->pitch) + (p->stacks_lines ? LNX_MAX_LANES : 0));
     p->bundles = lnx_divide_up(g->channels, p->channels);
     p->tasks = g->batch * p->bundles * a[0].blocks * a[1].blocks * a[2].blocks;
 }
@@ -156,7 +159,7 @@ static void copy_plane(const lnx_planes *p, const lnx_plane_block *block, float 
 }
 
 /* Tasks follow the order of the input in memory. */
-static void place_block(const lnx_planes *p, size_t task, lnx_plane_block *block)
+void lnx_place_block(const lnx_planes *p, size_t task, lnx_plane_block *block)
 {
     const lnx_plane_axis *a = p->axes;
     const size_t *out = p->g.out, blocks[] = {a[0].blocks, a[1].blocks, a[2].blocks};
@@ -177,7 +180,7 @@ static void place_block(const lnx_planes *p, size_t task, lnx_plane_block *block
 
 void lnx_load_block(const lnx_planes *p, size_t task, lnx_plane_block *block)
 {
-    place_block(p, task, block);
+    lnx_place_block(p, task, block);
     const bool keeps_slices = keeps_padding(p, block, LNX_DEPTH);
     const bool keeps_lines = keeps_padding(p, block, LNX_HEIGHT);
     const bool keeps_columns = keeps_padding(p, block, LNX_WIDTH);

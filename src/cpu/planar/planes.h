@@ -20,6 +20,7 @@ typedef struct lnx_planes {
     lnx_geometry g;
     size_t channels, bundles; /* A task takes a bundle of that many channels, or the rest. */
     float padding;
+    bool stacks_lines; /* Blocks then have room for a multiple of LNX_STACKED_LINES lines. */
     /* lnx_lay_out_planes sets the other fields. Sizes count floats. */
     lnx_plane_axis axes[LNX_MAX_SPATIAL];
     size_t pitch, plane_size, channel_size, buffer_size;
@@ -49,5 +50,6 @@ typedef struct lnx_plane_block {
     size_t padded_for[LNX_MAX_SPATIAL];
 } lnx_plane_block;
 
-/* Describes a task, and fills the buffer for it. */
+/* Both describe a task, and the second also fills the buffer for it. */
+void lnx_place_block(const lnx_planes *p, size_t task, lnx_plane_block *block);
 void lnx_load_block(const lnx_planes *p, size_t task, lnx_plane_block *block);

@@ -3,6 +3,7 @@
  * the lines, so the first of equal maxima wins, as in the reference evaluator. */
 #include <math.h>
 
+#include "cpu/planar/line_pool.h"
 #include "cpu/planar/planes.h"
 #include "ops/nn/planar.h"
 
@@ -47,22 +48,6 @@ static void pool_channel(const pooling *w, const lnx_plane_block *block, const f
     pool(y, line_results, w->lines, lines, block->count);
 }
 
-/* The taps along one axis that an average counts. */
-static size_t counted_taps(const lnx_planes *p, int axis, size_t out)
-{
-    const lnx_geometry *g = &p->g;
-    size_t start = out * g->stride[axis], step = g->dilation[axis];
-    size_t low = g->pad_before[axis], high = low + g->in[axis];
-    if (p->job->call.attrs->pool.count_padding) {
-        low = 0;
-        high += g->pad_after[axis];
-    }
-    if (start >= low && start + (g->kernel[axis] - 1) * step < high)
-        return g->kernel[axis];
-    size_t end = lnx_min(lnx_divide_up(high - lnx_min(start, high), step), g->kernel[axis]);
-    return end - lnx_min(lnx_divide_up(low - lnx_min(start, low), step), end);
-}
-
 static void list_divisors(const lnx_planes *p, const lnx_plane_block *block, float *divisors)
 {
     const lnx_kernels *k = p->job->kernels;
@@ -70,19 +55,19 @@ static void list_divisors(const lnx_planes *p, const lnx_plane_block *block, flo
     k->planar->fill(divisors, (float)whole, p->pitch);
     /* Only windows at the two ends of a line can be cut. */
     for (size_t x = 0, taps; x < block->width; x++) {
-        if ((taps = counted_taps(p, LNX_WIDTH, left + x)) == whole)
+        if ((taps = lnx_counted_taps(&p->job->call, &p->g, LNX_WIDTH, left + x)) == whole)
             break;
         divisors[x] = (float)taps;
     }
     for (size_t x = block->width, taps; x-- > 0;) {
-        if ((taps = counted_taps(p, LNX_WIDTH, left + x)) == whole)
+        if ((taps = lnx_counted_taps(&p->job->call, &p->g, LNX_WIDTH, left + x)) == whole)
             break;
         divisors[x] = (float)taps;
     }
-    size_t depth = counted_taps(p, LNX_DEPTH, block->first[LNX_DEPTH]);
+    size_t depth = lnx_counted_taps(&p->job->call, &p->g, LNX_DEPTH, block->first[LNX_DEPTH]);
     for (size_t line = block->lines; line-- > 0;) {
-        float others =
-            (float)(depth * counted_taps(p, LNX_HEIGHT, block->first[LNX_HEIGHT] + line));
+        float others = (float)(depth * lnx_counted_taps(&p->job->call, &p->g, LNX_HEIGHT,
+                                                        block->first[LNX_HEIGHT] + line));
         k->mul(divisors + line * p->pitch, divisors, 1, &others, 0, p->pitch);
     }
 }
@@ -202,6 +187,10 @@ static lnx_status run_pool(const lnx_job *job)
     pooling w = {.planes = {.job = job, .g = lnx_call_geometry(&job->call)},
                  .kind = job->call.attrs->kind};
     lnx_planes *p = &w.planes;
+    bool is_done;
+    LNX_TRY(lnx_pool_by_lines(job, &p->g, &is_done));
+    if (is_done)
+        return LNX_OK;
     p->channels = lnx_min(p->g.channels, BUNDLE);
     p->padding = w.kind == LNX_POOL_AVERAGE ? 0 : -INFINITY;
     lnx_lay_out_planes(p, p->channels);

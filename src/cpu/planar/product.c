@@ -94,10 +94,7 @@ static lnx_status run_product(const lnx_job *job)
     lnx_product *p = &n.p;
     if (!p->depth)
         return lnx_run_reference(job);
-    if (lnx_tensor_count(&p->w_batch) == 1) { /* The rows of all matrices are then one matrix. */
-        p->rows *= lnx_tensor_count(&p->batch);
-        p->batch.rank = p->x_batch.rank = p->w_batch.rank = 0;
-    }
+    lnx_join_matrices(p);
     n.takes_dots = p->depth >= DOT_DEPTH * p->columns;
     n.rows =
         lnx_min(lnx_round_up(BLOCK_FLOATS / p->depth + 1, n.takes_dots ? 4 : LNX_MAX_NR), MAX_ROWS);

@@ -107,6 +107,55 @@ static void correlate(const lnx_correlation *all)
     }
 }
 
+/* Adds some taps of one column of a window. */
+INLINE void add_stacked_taps(floats *sums, const float *x, const char *weights,
+                             const lnx_stacked_window *window, size_t taps)
+{
+    floats w[4];
+    UNROLL
+    for (size_t t = 0; t < taps; t++)
+        w[t] = (floats)load_splat(weights + t * window->width * sizeof(float));
+    UNROLL
+    for (size_t line = 0; line < LNX_STACKED_LINES + taps - 1; line++, x += window->pitch) {
+        floats inputs = load(x, LANES);
+        UNROLL
+        for (size_t t = 0; t < taps; t++)
+            if (line >= t && line - t < LNX_STACKED_LINES)
+                sums[line - t] = fmadd(w[t], inputs, sums[line - t]);
+    }
+}
+
+INLINE void correlate_stack(const lnx_correlation *c, const lnx_stacked_window *window, size_t at)
+{
+    floats sums[LNX_STACKED_LINES];
+    UNROLL
+    for (size_t line = 0; line < LNX_STACKED_LINES; line++)
+        sums[line] = splat(0);
+    for (size_t first = 0; first < c->terms; first += window->height * window->width) {
+        for (size_t top = 0, taps; top < window->height; top += taps) {
+            const size_t left = window->height - top, start = first + top * window->width;
+            taps = left % 3 == 0 || left == 5 ? 3 : lnx_min(left, 4);
+            UNROLL
+            for (size_t known = 2; known <= 4; known++)
+                for (size_t k = start; known == taps && k < start + window->width; k++)
+                    add_stacked_taps(sums, c->x + c->offsets[k] + at,
+                                     c->weights + k * sizeof(float), window, known);
+        }
+    }
+    UNROLL
+    for (size_t line = 0; line < LNX_STACKED_LINES; line++)
+        store(c->y + at + line * window->pitch, sums[line], LANES);
+}
+
+static void correlate_lines(const lnx_correlation *all, const lnx_stacked_window *stacked)
+{
+    const lnx_correlation c = *all;
+    const lnx_stacked_window window = *stacked;
+    for (size_t line = 0; line < window.lines; line += LNX_STACKED_LINES)
+        for (size_t i = 0; i < c.count; i += LANES)
+            correlate_stack(&c, &window, line * window.pitch + i);
+}
+
 /* Loads every second element, from the first or the second on, of count elements. */
 INLINE floats load_alternate(const float *x, size_t count, bool is_odd)
 {
@@ -249,6 +298,83 @@ static void argmax_taps(float *y, const float *x, const size_t *offsets, size_t 
     pool_taps(y, x, offsets, taps, count, TAP_ARGMAX);
 }
 
-static const lnx_planar_kernels planar_kernels = {correlate,         copy_strided, add_plane_rows,
-                                                  finish_plane_rows, fill_floats,  sum_taps,
-                                                  max_taps,          argmax_taps};
+/* A step of 0 stands for one that is known only in the run. */
+INLINE floats load_stepping(const float *x, size_t count, size_t step, size_t any_step)
+{
+    if (step)
+        return step == 1 ? load(x, count) : load_alternate(x, (size_t)2 * LANES, false);
+    float y[LANES];
+    UNROLL
+    for (size_t i = 0; i < LANES; i++)
+        y[i] = x[i * any_step];
+    return load(y, LANES);
+}
+
+/* Pools one or two vectors of a row, from those elements on. stored is how many lanes y may take.
+ */
+INLINE ints pool_row_vectors(const lnx_strided_rows *s, const lnx_row_taps *t, size_t row,
+                             const size_t *at, size_t vectors, size_t count, size_t stored,
+                             bool takes_max, size_t step)
+{
+    floats y[2] = {splat(takes_max ? -INFINITY : 0), splat(takes_max ? -INFINITY : 0)};
+    for (size_t k = 0; k < t->count; k++) {
+        UNROLL
+        for (size_t v = 0; v < vectors; v++) {
+            floats tap = load_stepping(s->x + t->offsets[k] + at[v] * (step ? step : s->step),
+                                       count, step, s->step);
+            y[v] = takes_max ? vmax(tap, y[v]) : y[v] + tap;
+        }
+    }
+    ints is_negative_zero = {0};
+    UNROLL
+    for (size_t v = 0; v < vectors; v++) {
+        if (takes_max)
+            is_negative_zero |= (ints)y[v] == INT32_MIN;
+        else if (t->column_divisors)
+            y[v] /= load(t->column_divisors + at[v], count) * t->row_divisors[row];
+        store(s->y + at[v], y[v], stored);
+    }
+    return is_negative_zero;
+}
+
+/* The last vectors of a row overlap. A short row spills into the next ones if they adjoin. */
+INLINE bool pool_rows_by(lnx_strided_rows s, lnx_row_taps t, bool takes_max, size_t step)
+{
+    ints found = {0};
+    for (size_t r = 0; s.count < LANES && r < s.rows; r++, s.x += s.x_stride, s.y += s.y_stride) {
+        const size_t room = s.y_stride == s.count ? (s.rows - r) * s.count : s.count;
+        found |= pool_row_vectors(&s, &t, r, (size_t[]){0}, 1, s.count, room, takes_max, step);
+    }
+    for (size_t r = 0; s.count >= LANES && r < s.rows; r++, s.x += s.x_stride, s.y += s.y_stride) {
+        size_t i = 0;
+        for (; i + LANES < s.count; i += (size_t)2 * LANES)
+            found |= pool_row_vectors(&s, &t, r, (size_t[]){i, lnx_min(i + LANES, s.count - LANES)},
+                                      2, LANES, LANES, takes_max, step);
+        if (i < s.count)
+            found |= pool_row_vectors(&s, &t, r, (size_t[]){s.count - LANES}, 1, LANES, LANES,
+                                      takes_max, step);
+    }
+    return takes_max && sum_lanes(to_floats(found)) != 0;
+}
+
+static bool pool_rows(const lnx_strided_rows *rows, const lnx_row_taps *taps)
+{
+    if (rows->step == 1)
+        return taps->takes_max ? pool_rows_by(*rows, *taps, true, 1)
+                               : pool_rows_by(*rows, *taps, false, 1);
+    if (rows->step == 2)
+        return taps->takes_max ? pool_rows_by(*rows, *taps, true, 2)
+                               : pool_rows_by(*rows, *taps, false, 2);
+    return pool_rows_by(*rows, *taps, taps->takes_max, 0);
+}
+
+static const lnx_planar_kernels planar_kernels = {.correlate = correlate,
+                                                  .correlate_lines = correlate_lines,
+                                                  .copy_strided = copy_strided,
+                                                  .add_rows = add_plane_rows,
+                                                  .finish_rows = finish_plane_rows,
+                                                  .fill = fill_floats,
+                                                  .sum = sum_taps,
+                                                  .max = max_taps,
+                                                  .argmax = argmax_taps,
+                                                  .pool_rows = pool_rows};
