@@ -14,7 +14,7 @@ enum { BLOCK_SEQUENCES = 24 }; /* A round figure. The gates of so many stay in t
 typedef struct recurrence {
     const lnx_job *job;
     lnx_rnn rnn;
-    lnx_strips strips;
+    lnx_gate_strips strips;
     const char *weights;
     size_t time, blocks;
     bool descends;
@@ -156,10 +156,10 @@ static void finish_units(const unit_range *s)
 }
 
 /* Sets the gates from first up to end of a block of sequences to their products with h. */
-static void multiply_gates(const recurrence *r, lnx_band band, size_t sequence, const float *h,
+static void multiply_gates(const recurrence *r, lnx_unit_band band, size_t sequence, const float *h,
                            size_t first, size_t end)
 {
-    const lnx_strips *s = &r->strips;
+    const lnx_gate_strips *s = &r->strips;
     const size_t column = band.first + first * band.width;
     const int shift = __builtin_ctzll(s->kernels->lanes);
     const lnx_state_product product = {.y = r->gates + sequence * s->columns + column,
@@ -183,7 +183,7 @@ static void step_bands(const void *work, size_t first, size_t end, size_t worker
     const recurrence *r = work;
     for (size_t i = first; i < end; i++) {
         const size_t task = r->descends ? first + end - 1 - i : i;
-        const lnx_band band = lnx_find_band(&r->strips, task / r->blocks);
+        const lnx_unit_band band = lnx_find_unit_band(&r->strips, task / r->blocks);
         const size_t start = task % r->blocks * BLOCK_SEQUENCES;
         if (r->job->call.attrs->kind != LNX_GRU)
             multiply_gates(r, band, start, r->h, 0, r->rnn.gates);
@@ -255,7 +255,7 @@ static lnx_status run_rnn(const lnx_job *job)
     const lnx_call *call = &job->call;
     recurrence r = {.job = job};
     LNX_TRY(lnx_call_rnn(call, &r.rnn));
-    r.strips = lnx_lay_out_strips(job->kernels, call->attrs->kind, call->in[LNX_RNN_R]);
+    r.strips = lnx_lay_out_gates(job->kernels, call->attrs->kind, call->in[LNX_RNN_R]);
     r.blocks = lnx_divide_up(r.rnn.batch, BLOCK_SEQUENCES);
     r.state_bytes =
         r.strips.is_float
@@ -271,8 +271,8 @@ static lnx_status run_rnn(const lnx_job *job)
     r.weights = job->packed ? job->packed->data : call->scratch->data;
     if (!job->packed) {
         lnx_clear_bytes(call, call->scratch->data, r.strips.bytes);
-        lnx_pack_strips(&r.strips, call->in[LNX_RNN_R], call->in[LNX_RNN_R_SCALE],
-                        call->in[LNX_RNN_R_ZERO], call->scratch->data);
+        lnx_pack_gates(&r.strips, call->in[LNX_RNN_R], call->in[LNX_RNN_R_SCALE],
+                       call->in[LNX_RNN_R_ZERO], call->scratch->data);
     }
     r.gates = (float *)(call->scratch->data + gates_at);
     r.byte_states = call->scratch->data + bytes_at;
@@ -309,7 +309,7 @@ static bool matches_packed_rnn(const lnx_node *node, const lnx_kernels *kernels)
 static size_t packed_size(const lnx_node *node, const lnx_kernels *kernels, size_t format)
 {
     const lnx_tensor *r = &node->in[LNX_RNN_R]->type;
-    return format ? 0 : lnx_lay_out_strips(kernels, node->attrs.kind, r).bytes;
+    return format ? 0 : lnx_lay_out_gates(kernels, node->attrs.kind, r).bytes;
 }
 
 static void pack(const lnx_node *node, const lnx_kernels *kernels, lnx_threads *threads,
@@ -317,9 +317,9 @@ static void pack(const lnx_node *node, const lnx_kernels *kernels, lnx_threads *
 {
     (void)threads;
     const lnx_tensor *r = &node->in[LNX_RNN_R]->type;
-    const lnx_strips strips = lnx_lay_out_strips(kernels, node->attrs.kind, r);
-    lnx_pack_strips(&strips, r, strips.is_float ? NULL : &node->in[LNX_RNN_R_SCALE]->type,
-                    strips.is_float ? NULL : &node->in[LNX_RNN_R_ZERO]->type, packed->data);
+    const lnx_gate_strips strips = lnx_lay_out_gates(kernels, node->attrs.kind, r);
+    lnx_pack_gates(&strips, r, strips.is_float ? NULL : &node->in[LNX_RNN_R_SCALE]->type,
+                   strips.is_float ? NULL : &node->in[LNX_RNN_R_ZERO]->type, packed->data);
 }
 
 const lnx_executor lnx_packed_rnn_executor = {

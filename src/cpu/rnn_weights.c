@@ -1,11 +1,11 @@
 #include "cpu/rnn_weights.h"
 
-lnx_strips lnx_lay_out_strips(const lnx_kernels *kernels, int kind, const lnx_tensor *r)
+lnx_gate_strips lnx_lay_out_gates(const lnx_kernels *kernels, int kind, const lnx_tensor *r)
 {
-    lnx_strips s = {.kernels = kernels,
-                    .is_float = r->dtype == LNX_FLOAT32,
-                    .units = (size_t)r->dims[1],
-                    .gates = lnx_gate_count(kind)};
+    lnx_gate_strips s = {.kernels = kernels,
+                         .is_float = r->dtype == LNX_FLOAT32,
+                         .units = (size_t)r->dims[1],
+                         .gates = lnx_gate_count(kind)};
     const size_t kr = s.is_float ? 1 : kernels->recurrent->byte_kr;
     s.bands = lnx_divide_up(s.units, LNX_BAND_UNITS);
     s.columns = s.gates * lnx_round_up(s.units, kernels->lanes);
@@ -19,7 +19,7 @@ lnx_strips lnx_lay_out_strips(const lnx_kernels *kernels, int kind, const lnx_te
     return s;
 }
 
-static void pack_byte_column(const lnx_strips *s, const lnx_tensor *r, size_t row, float scale,
+static void pack_byte_column(const lnx_gate_strips *s, const lnx_tensor *r, size_t row, float scale,
                              uint8_t zero, size_t lane, char *strip)
 {
     const size_t lanes = s->kernels->lanes, kr = s->kernels->recurrent->byte_kr;
@@ -34,12 +34,12 @@ static void pack_byte_column(const lnx_strips *s, const lnx_tensor *r, size_t ro
     memcpy(header + LNX_STRIP_SCALES * lanes, &scale, sizeof scale);
 }
 
-void lnx_pack_strips(const lnx_strips *s, const lnx_tensor *r, const lnx_tensor *scale,
-                     const lnx_tensor *zero, char *to)
+void lnx_pack_gates(const lnx_gate_strips *s, const lnx_tensor *r, const lnx_tensor *scale,
+                    const lnx_tensor *zero, char *to)
 {
     const size_t lanes = s->kernels->lanes, row_bytes = s->units * sizeof(float);
     for (size_t i = 0; i < s->bands * s->gates; i++) {
-        const lnx_band band = lnx_find_band(s, i / s->gates);
+        const lnx_unit_band band = lnx_find_unit_band(s, i / s->gates);
         for (size_t at = 0; at < band.count; at += lanes, to += s->strip_bytes) {
             const size_t row = i % s->gates * s->units + band.unit + at;
             const size_t count = lnx_min(band.count - at, lanes);

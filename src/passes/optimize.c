@@ -46,7 +46,7 @@ static const lnx_pass *const passes[] = {
     &lnx_keep_subnormals,
     &lnx_fuse_affine,
     &lnx_keep_caches,
-    &lnx_widen_narrow_pools,
+    &lnx_retype_byte_pools,
     /* No pass above expects a planar image. */
     &lnx_write_planar,
     &lnx_read_planar,

@@ -20,4 +20,4 @@ extern const lnx_pass lnx_drop_unused_results, lnx_take_products_apart, lnx_fold
     lnx_absorb_multipliers, lnx_reshape_for_transposes, lnx_unify_symbols, lnx_read_sizes_early,
     lnx_widen_halves, lnx_absorb_padding, lnx_absorb_transposes, lnx_keep_subnormals,
     lnx_fuse_activations, lnx_fuse_tanh_gelu, lnx_fuse_affine, lnx_average_bytes, lnx_write_planar,
-    lnx_read_planar, lnx_keep_caches, lnx_simplify_col2im, lnx_widen_narrow_pools, lnx_name_sources;
+    lnx_read_planar, lnx_keep_caches, lnx_simplify_col2im, lnx_retype_byte_pools, lnx_name_sources;

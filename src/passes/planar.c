@@ -198,15 +198,20 @@ static lnx_value *absorb_input(lnx_builder *b, lnx_node *node)
     return lnx_remake(b, node, &attrs, in, NULL);
 }
 
-/* Bytes have no kernels that run along the width, so a max pool of few channels takes floats. */
-static lnx_value *widen_pool(lnx_builder *b, lnx_node *node)
+/* Bytes have no kernels that run along the width, so a max pool of few channels takes floats. Any
+ * other of int8 takes uint8. */
+static lnx_value *retype_pool(lnx_builder *b, lnx_node *node)
 {
-    if (!lnx_is_plain_max_pool(node) || node->in[0]->type.dtype != LNX_UINT8 ||
-        !lnx_has_few_channels(&node->in[0]->type))
+    if (!lnx_is_plain_max_pool(node) || !lnx_dtype_is_byte(node->in[0]->type.dtype))
         return NULL;
-    return lnx_cast(b, lnx_reapply(b, node, lnx_cast(b, node->in[0], LNX_FLOAT32)), LNX_UINT8);
+    lnx_value *x = node->in[0];
+    if (lnx_has_few_channels(&x->type) && has_pixels(node, MIN_PIXELS))
+        return lnx_cast(b, lnx_reapply(b, node, lnx_cast(b, x, LNX_FLOAT32)), x->type.dtype);
+    if (x->type.dtype == LNX_UINT8)
+        return NULL;
+    return lnx_unary(b, LNX_FLIP_SIGN, lnx_reapply(b, node, lnx_unary(b, LNX_FLIP_SIGN, x)));
 }
 
-const lnx_pass lnx_widen_narrow_pools = {.rewrite = widen_pool};
+const lnx_pass lnx_retype_byte_pools = {.rewrite = retype_pool};
 const lnx_pass lnx_write_planar = {.rewrite = absorb_result};
 const lnx_pass lnx_read_planar = {.rewrite = absorb_input};

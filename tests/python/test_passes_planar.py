@@ -64,6 +64,12 @@ def test_a_max_pool_of_few_bytes_runs_along_the_width(dtype):
     assert "transpose" not in g.steps(y)
 
 
+def test_a_max_pool_of_int8_has_a_kernel():
+    g = Graph()
+    x = g.input((g.floats(1, 20, 9, 9) * 30).astype(np.int64).astype(np.int8))
+    assert "pool.vector" in g.kernels(g.MaxPool(x, kernel_shape=[3, 3], **PADS))
+
+
 def test_the_first_of_equal_zeros_is_the_maximum():
     g = Graph()
     x = g.input(np.tile(np.float32([[-1, -0.0], [0, -1]]), (1, 1, 20, 20)))

@@ -23,9 +23,9 @@ typedef struct streaming {
     lnx_product p;
     lnx_epilogue epilogue;
     method method;
-    bool is_bare, x_is_whole,
-        w_is_whole;     /* A whole operand has a matrix for each of the result's. */
-    size_t band, depth; /* The columns of a task, and the terms that it takes at a time. */
+    bool is_bare;
+    bool x_is_whole, w_is_whole; /* Whether the operand has a matrix for each of the result's. */
+    size_t band, depth;          /* The columns of a task, and the terms that it takes at a time. */
     size_t bands, blocks;
     char *workers;
     size_t worker_bytes, sums_at;
