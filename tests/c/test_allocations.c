@@ -144,6 +144,45 @@ static lnx_status override(subject *s, uint64_t *digest, lnx_error *error)
     return status;
 }
 
+/* Makes a slot of each input "pastX", with the output "presentX". */
+static lnx_status add_states(const subject *s, lnx_context *context, lnx_error *error)
+{
+    for (size_t i = 0; i < lnx_model_input_count(s->model); i++) {
+        const char *name = lnx_port_name(lnx_model_input(s->model, i));
+        for (size_t o = 0; !strncmp(name, "past", 4) && o < lnx_model_output_count(s->model); o++) {
+            const char *output = lnx_port_name(lnx_model_output(s->model, o));
+            if (!strncmp(output, "present", 7) && !strcmp(output + 7, name + 4))
+                LNX_TRY(lnx_context_add_state(context, name, o, error));
+        }
+        LNX_TRY(lnx_context_set_input(context, name, s->inputs[0].tensors[i], error));
+    }
+    return LNX_OK;
+}
+
+/* A run that fails must change no slot, so running it again must lead to the same result. */
+static lnx_status keep_states(subject *s, uint64_t *digest, lnx_error *error)
+{
+    lnx_context *context;
+    LNX_TRY(lnx_context_create(s->model, &context, error));
+    const lnx_status status = add_states(s, context, error);
+    for (int turn = 0; status == LNX_OK && turn < 5; turn++) {
+        if (lnx_context_run(context, error) == LNX_OK)
+            continue;
+        end_shortage();
+        CHECK(!lnx_context_run(context, error), "%s", error->message);
+    }
+    *digest = status == LNX_OK ? digest_of(lnx_context_output(context, 0)) : 0;
+    lnx_context_destroy(context);
+    return status;
+}
+
+static bool has_states(const subject *s)
+{
+    const size_t count = lnx_model_input_count(s->model);
+    return count && !strncmp(lnx_port_name(lnx_model_input(s->model, count - 1)), "past", 4) &&
+           s->runs[0];
+}
+
 static size_t failure_count;
 
 static void fail_each(subject *s, task *attempt, const char *name)
@@ -193,6 +232,8 @@ static void try_model(const char *path, lnx_options *options)
     fail_each(&s, export, "exporting");
     fail_each(&s, inspect, "inspecting");
     fail_each(&s, save_and_load, "saving and loading");
+    if (has_states(&s))
+        fail_each(&s, keep_states, "keeping states");
     free_inputs(&s.inputs[0]);
     free_inputs(&s.inputs[1]);
     lnx_model_close(s.model);

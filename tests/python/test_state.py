@@ -1,7 +1,10 @@
 """State slots give what feeding the outputs back gives, and extend a cache in place."""
 
+import subprocess
+
 import helpers
 import numpy as np
+import onnx
 import pytest
 from helpers import assert_same, parse
 from single import build, floats
@@ -207,6 +210,17 @@ def test_any_pair_is_fed_back():
     for names in (["y", "last"], ["y"], [], ["last"], ["y"], ["y"]):
         twin.run(names, {"x": floats(4)})
         twin.check()
+
+
+def test_a_lack_of_memory_changes_no_slot(tmp_path):
+    text = """g (float[1,2,s,4] q, float[1,2,p,4] past_k, float[1,2,5,4] past_v, float[4] past_h)
+        => (y, present_k, present_v, present_h) {
+        present_k = Concat<axis=2>(past_k, q) own = Attention(q, present_k, present_k)
+        present_h = Cos(past_h) rows = Add(own, present_h) present_v = TensorScatter(past_v, rows)
+        y = Attention(rows, present_v, present_v) }"""
+    onnx.save(parse(text, 24), tmp_path / "model.onnx")
+    program = helpers.ROOT / "build/tests/c/test_allocations"
+    subprocess.run([program, tmp_path / "model.onnx"], check=True)
 
 
 def test_refusals():
