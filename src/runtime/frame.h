@@ -79,7 +79,20 @@ void lnx_frame_bind_output(lnx_frame *frame, size_t index, lnx_buffer buffer);
 
 lnx_status lnx_frame_run(lnx_frame *frame, lnx_error *error);
 
-/* ---- For executors ---- */
+/* ---- For executors and the rest of the runtime ---- */
+
+/* value may be NULL, which gives NULL. */
+static inline lnx_tensor *lnx_frame_tensor(const lnx_frame *frame, lnx_value *value)
+{
+    if (!value)
+        return NULL;
+    return lnx_is_constant(value) ? &value->type : &frame->slots[value->slot];
+}
+
+static inline void lnx_note_change(lnx_frame *frame, size_t slot)
+{
+    frame->changed[slot] = frame->has_changes = true;
+}
 
 static inline lnx_allocation *lnx_frame_holder(const lnx_frame *frame, const lnx_value *value)
 {
