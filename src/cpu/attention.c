@@ -15,7 +15,7 @@ enum {
     PACKED_KEYS = 256,    /* A segment, whose scores stay in the first-level cache. */
     STREAMED_KEYS = 128,  /* A segment, which is fetched to the second while another is used. */
     PACKED_VALUES = 64,   /* The rows of V that every tile passes over before the next ones. */
-    STREAMED_VALUES = 32,
+    STREAMED_ROWS = 32,   /* The rows of K or V that are widened at a time, or fetched. */
     SCORE_STRIDE = PACKED_KEYS + LNX_MAX_LANES, /* The rows of scores use different cache sets. */
     POLL_COST = 1 << 20 /* About a millisecond, between checks for cancellation. */
 };
@@ -243,17 +243,17 @@ static void stream_segment(const attention *t, const worker *w, size_t segment,
     const lnx_keys range = streamed_segment(b, segment);
     const kv_rows keys = find_rows(t, LNX_ATTENTION_K, b, range);
     const kv_rows values = find_rows(t, LNX_ATTENTION_V, b, range);
-    for (size_t i = 0; i < keys.count; i += STREAMED_VALUES) {
-        const kv_rows part = as_floats(k, some_rows(keys, i, STREAMED_VALUES), w->rows);
+    for (size_t i = 0; i < keys.count; i += STREAMED_ROWS) {
+        const kv_rows part = as_floats(k, some_rows(keys, i, STREAMED_ROWS), w->rows);
         lnx_small_product p = {.y = w->scores + i,
                                .w = (const float *)part.data,
                                .w_stride = part.stride,
                                .columns = part.count};
-        set_prefetch(&p, some_rows(values, i, STREAMED_VALUES));
+        set_prefetch(&p, some_rows(values, i, STREAMED_ROWS));
         score(t, w, k->attention->multiply_transposed, p, 1);
     }
     lnx_weigh_segment(&t->job, b, range, w->scores, SCORE_STRIDE, results);
-    sum_values(t, w, values, STREAMED_VALUES, next_keys(t, b, segment), results->sums);
+    sum_values(t, w, values, STREAMED_ROWS, next_keys(t, b, segment), results->sums);
 }
 
 /* An item is one segment of one block. */

@@ -25,7 +25,7 @@ typedef struct cached_set {
 size_t lnx_automaton_bytes(size_t state_count)
 {
     return CACHED_SETS * sizeof(cached_set) +
-           (state_count + 1) * (sizeof(lnx_state) + sizeof(uint32_t) + sizeof(bool));
+           (state_count + 1) * (sizeof(lnx_automaton_state) + sizeof(uint32_t) + sizeof(bool));
 }
 
 uint8_t lnx_letter_for(const lnx_automaton *automaton, uint32_t character)
@@ -75,7 +75,7 @@ static void epsilon_closure(const lnx_automaton *automaton, state_set *f, int be
         uint32_t at = f->states[i];
         if (at == automaton->state_count)
             continue;
-        const lnx_state *state = &automaton->states[at];
+        const lnx_automaton_state *state = &automaton->states[at];
         if (state->kind == LNX_FORK || state->kind == LNX_JUMP)
             add_state(f, at + (uint32_t)state->jump);
         if (falls_through(state->kind, before, after))

@@ -23,15 +23,16 @@ typedef enum lnx_state_kind {
     LNX_AT_NO_WORD_EDGE
 } lnx_state_kind;
 
-typedef struct lnx_state {
+typedef struct lnx_automaton_state {
     lnx_state_kind kind;
     int32_t jump; /* Relative, so that states can be copied. */
     uint8_t letters[LNX_LETTERS / 8];
-} lnx_state;
+} lnx_automaton_state;
 
 /* An NFA that starts in its first state, and accepts beyond its last. */
 typedef struct lnx_automaton {
-    lnx_state *states; /* Has lnx_automaton_bytes: matching uses what follows the states. */
+    lnx_automaton_state
+        *states; /* Has lnx_automaton_bytes: matching uses what follows the states. */
     size_t state_count;
     uint32_t range_starts[LNX_LETTERS - LNX_ASCII];
     size_t range_count;

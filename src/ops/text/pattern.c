@@ -205,7 +205,7 @@ static void grow(parser *t, size_t states)
 }
 
 /* Appends a state, and gives its index. */
-static size_t add_state(parser *t, lnx_state state)
+static size_t add_state(parser *t, lnx_automaton_state state)
 {
     lnx_automaton *a = t->automaton;
     if (a->states)
@@ -217,18 +217,19 @@ static size_t add_state(parser *t, lnx_state state)
 /* Appends a fork whose branches both lead to the next state, until patch redirects one. */
 static size_t add_fork(parser *t)
 {
-    return add_state(t, (lnx_state){LNX_FORK, 1, {0}});
+    return add_state(t, (lnx_automaton_state){LNX_FORK, 1, {0}});
 }
 
 static void patch(const parser *t, size_t state, lnx_state_kind kind, size_t target)
 {
     if (t->automaton->states)
-        t->automaton->states[state] = (lnx_state){kind, (int32_t)target - (int32_t)state, {0}};
+        t->automaton->states[state] =
+            (lnx_automaton_state){kind, (int32_t)target - (int32_t)state, {0}};
 }
 
 static void add_set(parser *t, const letter_set *set)
 {
-    lnx_state state = {.kind = LNX_TAKE_LETTER};
+    lnx_automaton_state state = {.kind = LNX_TAKE_LETTER};
     for (int letter = 0; letter < LNX_LETTERS; letter++)
         state.letters[letter / 8] |= set->has[letter] << letter % 8;
     add_state(t, state);
@@ -310,8 +311,8 @@ static bool read_atom(parser *t)
     for (size_t i = 0; i < LNX_COUNT_OF(anchors); i++) {
         if (!take(t, anchors[i].word))
             continue;
-        add_state(
-            t, (lnx_state){.kind = t->flags & MULTILINE ? anchors[i].multiline : anchors[i].plain});
+        add_state(t, (lnx_automaton_state){.kind = t->flags & MULTILINE ? anchors[i].multiline
+                                                                        : anchors[i].plain});
         return true;
     }
     if (take(t, "("))
@@ -413,7 +414,7 @@ lnx_status lnx_pattern_compile(lnx_string source, lnx_buffer *memory, lnx_cancel
         LNX_TRY(parse(&t, source, error));
     }
     LNX_TRY(lnx_buffer_reserve(memory, lnx_automaton_bytes(automaton->state_count), error));
-    automaton->states = (lnx_state *)memory->data;
+    automaton->states = (lnx_automaton_state *)memory->data;
     automaton->cached_sets = 0;
     return parse(&t, source, error);
 }

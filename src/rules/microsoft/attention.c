@@ -1,7 +1,6 @@
 /* Attention, QAttention and MultiHeadAttention, as the standard Attention on [B, H, S, D]. */
 #include <math.h>
 
-#include "import/importer.h"
 #include "rules/microsoft/heads.h"
 
 enum { Q, K, V };
@@ -212,7 +211,7 @@ static void append_to_shared_cache(lnx_node_context *n, attention *a, lnx_term *
     used = APPLY("Reshape", lnx_apply_cast(n, used, LNX_INT64), INTS(1));
     used = lnx_term_in_range(n, LNX_A_LENGTH, used, 0, NULL);
     a->used = APPLY("Squeeze", used);
-    const bool trims = n->importer->recording || indirection || lnx_wants(n, 3);
+    const bool trims = lnx_is_export(n) || indirection || lnx_wants(n, 3);
     for (int i = 0; i < 2; i++) {
         a->caches[i] = APPLY_ALONG("TensorScatter", 2, a->past[i], a->qkv[K + i],
                                    for_each_entry(n, used, a->past[i]));

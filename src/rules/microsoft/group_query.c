@@ -3,7 +3,6 @@
 
 #include <math.h>
 
-#include "import/importer.h"
 #include "rules/attention.h"
 #include "rules/lowering.h"
 
@@ -60,7 +59,7 @@ static lnx_term *attend_in_core(lnx_node_context *n, const lnx_group_query *a)
     core.mask = a->bias ? lnx_cast(b, a->bias->value, dtype) : NULL;
     core.sinks = a->sinks ? lnx_cast(b, a->sinks->value, dtype) : NULL;
     core.attrs.scale = lnx_attention_scale(b, lnx_attr_float(n, "scale") != 0, n, &core.q);
-    return lnx_new_term(n->importer, lnx_swap_heads(b, lnx_attend(b, &core)));
+    return lnx_term_of(n, lnx_swap_heads(b, lnx_attend(b, &core)));
 }
 
 /* Merges the ranges and the bias into one mask. onnxruntime, which may run the export, wants a row
@@ -143,7 +142,7 @@ static lnx_term *given_sinks(lnx_node_context *n)
 static lnx_term *given_bias(lnx_node_context *n, lnx_term *total)
 {
     lnx_term *bias = n->arguments[SCORE_BIAS];
-    if (!bias || n->importer->recording)
+    if (!bias || lnx_is_export(n))
         return bias;
     lnx_term *shape = APPLY_ALONG("Concat", 0, INTS(-1, -1, -1), APPLY("Reshape", total, INTS(1)));
     return lnx_term_with_shape(n, LNX_THE_BIAS, bias, shape);
@@ -224,8 +223,8 @@ static void expand_group_query_attention(lnx_node_context *n)
     n->applied_opset = 24;
     lnx_update_grouped_caches(n, &a);
     find_ranges(n, &a);
-    lnx_term *y = n->importer->recording || lnx_wants(n, 3) ? attend_in_standard(n, &a)
-                                                            : attend_in_core(n, &a);
+    lnx_term *y =
+        lnx_is_export(n) || lnx_wants(n, 3) ? attend_in_standard(n, &a) : attend_in_core(n, &a);
     y = swap_heads(n, a.v_scale ? APPLY("Mul", y, a.v_scale) : y);
     n->results[0] = join_heads(n, lnx_apply_cast(n, y, lnx_term_dtype(n->arguments[Q])));
 }

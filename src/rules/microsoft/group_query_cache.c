@@ -2,7 +2,6 @@
  *
  * Each sequence has its own length, and its new keys go right after its old ones. A cache grows to
  * total_sequence_length, unless it has room to spare. */
-#include "import/importer.h"
 #include "rules/microsoft/group_query.h"
 
 /* ---- Quantized caches: int8, or pairs of 4 bits with an offset of 8, the first one low ---- */
@@ -76,10 +75,9 @@ static lnx_term *write_rows(lnx_node_context *n, lnx_term *cache, lnx_term *rows
 {
     starts = APPLY("Reshape", starts, INTS(-1));
     length = APPLY("Reshape", length, INTS(1));
-    if (!n->importer->recording)
-        return lnx_new_term(n->importer,
-                            LNX_EMIT(n->b, &lnx_op_cache_update, &(lnx_attrs){.axis = 2},
-                                     cache->value, rows->value, starts->value, length->value));
+    if (!lnx_is_export(n))
+        return lnx_term_of(n, LNX_EMIT(n->b, &lnx_op_cache_update, &(lnx_attrs){.axis = 2},
+                                       cache->value, rows->value, starts->value, length->value));
     lnx_term *capacity = lnx_term_size(n, cache, 2);
     lnx_term *growth = APPLY("Sub", APPLY("Max", length, capacity), capacity);
     return APPLY_ALONG("TensorScatter", 2, pad_axis(n, cache, 2, 0, growth), rows, starts);
