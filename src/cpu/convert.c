@@ -8,20 +8,15 @@ bool lnx_is_convertible(const lnx_kernels *kernels, lnx_dtype dtype)
            (lnx_minifloat_of(dtype) && lnx_dtype_bits(dtype) >= 8);
 }
 
-static lnx_dtype type_of_codes(lnx_dtype dtype)
-{
-    return lnx_dtype_bits(dtype) == 8 ? LNX_UINT8 : LNX_UINT16;
-}
-
 static void decode(const lnx_kernels *kernels, float *y, lnx_dtype from, const void *x,
                    size_t count)
 {
     uint32_t codes[LNX_CHUNK];
-    if (from == LNX_FLOAT16) {
-        kernels->from_half(y, x, count);
+    if (lnx_dtype_bits(from) == 16) {
+        (from == LNX_FLOAT16 ? kernels->from_half : kernels->typed->from_bfloat16)(y, x, count);
         return;
     }
-    lnx_kernels_of(kernels, type_of_codes(from))->cast(LNX_UINT32, codes, x, count);
+    lnx_kernels_of(kernels, LNX_UINT8)->cast(LNX_UINT32, codes, x, count);
     kernels->typed->decode(y, codes, count, *lnx_minifloat_of(from));
 }
 
@@ -51,12 +46,12 @@ void lnx_round_to_minifloats(const lnx_kernels *kernels, lnx_dtype to, lnx_dtype
     } else {
         x = lnx_convert(kernels, LNX_FLOAT32, from, x, count, &room[0]);
     }
-    if (to == LNX_FLOAT16) {
-        kernels->to_half(y, x, count);
+    if (lnx_dtype_bits(to) == 16) {
+        (to == LNX_FLOAT16 ? kernels->to_half : kernels->typed->to_bfloat16)(y, x, count);
         return;
     }
     kernels->typed->encode(room[1].codes, x, count, *lnx_minifloat_of(to), saturate);
-    lnx_kernels_of(kernels, LNX_UINT32)->cast(type_of_codes(to), y, room[1].codes, count);
+    lnx_kernels_of(kernels, LNX_UINT32)->cast(LNX_UINT8, y, room[1].codes, count);
 }
 
 const void *lnx_convert(const lnx_kernels *kernels, lnx_dtype to, lnx_dtype from, const void *x,

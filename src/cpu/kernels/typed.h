@@ -78,6 +78,8 @@ typedef struct lnx_typed_kernels {
     void (*fmod)(float *restrict y, const float *a, const float *b, size_t count);
 
     /* Convert as lnx_minifloat_decode and lnx_minifloat_encode do. */
+    void (*from_bfloat16)(float *restrict y, const uint16_t *x, size_t count);
+    void (*to_bfloat16)(uint16_t *restrict y, const float *x, size_t count);
     void (*decode)(float *restrict y, const uint32_t *x, size_t count, lnx_minifloat type);
     void (*encode)(uint32_t *restrict y, const float *x, size_t count, lnx_minifloat type,
                    bool saturate);

@@ -52,3 +52,18 @@ static void encode_minifloats(uint32_t *restrict y, const float *x, size_t count
         y[i] = code | (-((float_bits){x[i]}.bits >> 31) & (code ? type.sign : sign_of_zero));
     }
 }
+
+/* A bfloat16 is the top half of a float32, so it needs few of those steps. */
+static void from_bfloat16(float *restrict y, const uint16_t *x, size_t count)
+{
+    MAP(uint32_t, (uint32_t)x[i] << 16);
+}
+
+static void to_bfloat16(uint16_t *restrict y, const float *x, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const uint32_t bits = (float_bits){x[i]}.bits, is_nan = -(uint32_t)(isnan(x[i]) != 0);
+        const uint32_t rounding = 0x7FFF + (bits >> 16 & 1);
+        y[i] = (uint16_t)(((bits + (rounding & ~is_nan)) | (is_nan & FLOAT_NAN)) >> 16);
+    }
+}

@@ -208,7 +208,8 @@ static void divide(int64_t *restrict y, const int64_t *a, const int64_t *b, size
 }
 /* NOLINTEND(clang-analyzer-core.DivideZero) */
 
-/* The shifts and the remainders, for a signed type of that many bits. The statement divides. */
+/* The shifts and the remainders, for a signed type of that many bits. The statement divides.
+ * NOLINTBEGIN(*-macro-parentheses) */
 #define SHIFT_OR_DIVIDE(bits, statement)                                                       \
     do {                                                                                       \
         typedef uint##bits##_t word;                                                           \
@@ -223,6 +224,7 @@ static void divide(int64_t *restrict y, const int64_t *a, const int64_t *b, size
         if (kind == LNX_MOD)                                                                   \
             MAP(word, (word)y[i] + ((word)b[i] & -(word)((y[i] != 0) & ((y[i] ^ b[i]) < 0)))); \
     } while (0)
+/* NOLINTEND(*-macro-parentheses) */
 
 static void narrow_binary(int kind, int32_t *restrict y, const int32_t *a, const int32_t *b,
                           size_t count)
@@ -267,6 +269,8 @@ const lnx_typed_kernels TYPED_KERNELS = {.of = {[LNX_BOOL] = &uint8_kernels,
                                          .logic = logic,
                                          .narrow_binary = narrow_binary,
                                          .wide_binary = wide_binary,
+                                         .from_bfloat16 = from_bfloat16,
+                                         .to_bfloat16 = to_bfloat16,
                                          .decode = decode_minifloats,
                                          .encode = encode_minifloats,
                                          .fmod = fmod_floats,
