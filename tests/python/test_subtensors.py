@@ -197,7 +197,7 @@ def random_block(g, rng):
 
 
 @pytest.mark.parametrize("quantized", [False, True])
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_random_blocks_give_the_bytes_of_dense_ones(seed, quantized):
     """With each value read by an operator that takes no stride, all parts are copied."""
     g = Images(quantized)

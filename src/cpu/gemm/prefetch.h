@@ -10,8 +10,8 @@ enum { LNX_MIN_PREFETCHED_BYTES = 3 << 19 };
 typedef struct lnx_prefetch_stream {
     const char *next;
     size_t lines, lines_per_tile;
-    size_t row_lines,
-        column; /* If rows lie apart: the lines in each, and those done of this one. */
+    /* If rows lie apart: the lines in each, those done of this one, and the bytes to the next. */
+    size_t row_lines, column;
     ptrdiff_t gap;
 } lnx_prefetch_stream;
 

@@ -26,8 +26,8 @@ typedef struct winograd {
     lnx_panels panels;
     size_t across, down, tiles; /* The tiles across and down an image, and in the batch. */
     size_t blocks, parts;
-    size_t pixel_bytes,
-        tile_bytes; /* The steps between pixels of the input, and transformed tiles. */
+    /* The steps between pixels of the input, and between transformed tiles. */
+    size_t pixel_bytes, tile_bytes;
     size_t input_stride, sums_stride; /* The bytes from one element of the transform to the next. */
     const char *padding;
     char *workers;
