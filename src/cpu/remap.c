@@ -321,8 +321,8 @@ static void remap_strided(const lnx_job *job, const axis_map *maps, int rank)
     remapping r = {.job = job, .rank = rank - 2};
     memcpy(r.axes, maps, (size_t)rank * sizeof *maps);
     const size_t channels = maps[rank - 1].out;
-    lnx_for_ranges(job, lnx_tensor_count(job->call.out[0]) / channels, channels + 4, copy_strided,
-                   &r);
+    lnx_for_ranges(job, (size_t)lnx_dims_product(job->call.out[0], 0, rank - 1), channels + 4,
+                   copy_strided, &r);
 }
 
 static lnx_status run_nearest(const lnx_job *job)
