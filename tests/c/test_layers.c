@@ -156,7 +156,7 @@ static void try_winograd(bool is_float, int64_t longest)
                .attrs = {.layer.group = 1, .window = plain_window}};
     bool is_large = is_float && one_in(2); /* Whether floats may use F(4x4). */
     int64_t least = is_float && !is_large ? 13 : 23,
-            channels = is_float ? 15 + awkward_size(25) : ONE_OF(64, 96);
+            channels = is_float ? 15 + awkward_size(25) : ONE_OF(16, 21, 64, 75);
     int64_t x[] = {ONE_OF(1, 1, 2), least + random_int(0, 3), least + random_int(0, longest),
                    channels};
     int64_t w[] = {is_float ? 15 + awkward_size(70) : 63 + awkward_size(20), channels, 3, 3};

@@ -173,18 +173,19 @@ size_t lnx_block_scratch(const lnx_panels *panels, size_t rows)
     return bytes;
 }
 
-void lnx_sum_kernel_row(const lnx_panels *panels, const lnx_gemm_args *block, size_t panel,
-                        size_t kernel_row)
+void lnx_sum_kernel_rows(const lnx_panels *panels, const lnx_gemm_args *block, size_t panel,
+                         size_t first, size_t count, size_t sums_stride)
 {
-    size_t vector = lnx_panel_start(panels, panel);
+    const size_t vector = lnx_panel_start(panels, panel);
     pass p = start_pass(panels, block, lnx_panel_start(panels, panel + 1) - vector);
-    size_t at = vector * panels->vector_bytes +
-                kernel_row * p.vectors * panels->k_iterations * panels->w_step;
-    multiply_chunk(&p, &(lnx_tile){.offsets = block->offsets,
-                                   .kernel_rows = 1,
-                                   .k_iterations = panels->k_iterations,
-                                   .weights = block->matrix + at,
-                                   .start = zeros});
+    const size_t row_bytes = p.vectors * panels->k_iterations * panels->w_step;
+    lnx_tile tile = {.kernel_rows = 1, .k_iterations = panels->k_iterations, .start = zeros};
+    for (size_t i = 0; i < count; i++) {
+        tile.offsets = block->offsets + i;
+        tile.weights = block->matrix + vector * panels->vector_bytes + (first + i) * row_bytes;
+        p.sums = (int32_t *)((char *)block->scratch + i * sums_stride);
+        multiply_chunk(&p, &tile);
+    }
 }
 
 void lnx_prepare_panel(const lnx_panels *panels, const char *matrix, size_t panel,

@@ -18,8 +18,8 @@ typedef struct lnx_panels {
     bool has_small_weights; /* See lnx_split. */
     size_t columns, vectors, count;
     size_t kernel_rows, kc, k_iterations; /* Each kernel row has kc inputs, in k_iterations. */
-    size_t iterations;     /* Those of a whole panel. A split joins the kernel rows, so it may have
-                              fewer. */
+    /* The K iterations of a whole panel. A split joins the kernel rows, so it may have fewer. */
+    size_t iterations;
     size_t x_step, w_step; /* The bytes that an iteration reads of a row, and for each vector. */
     size_t vector_bytes;   /* The bytes of a panel for each of its vectors. */
     /* An integer matrix also keeps each column's sum. With zero points, it keeps those too, and a
@@ -72,9 +72,10 @@ size_t lnx_block_scratch(const lnx_panels *panels, size_t rows);
 void lnx_multiply_block(const lnx_panels *panels, const lnx_gemm_args *block,
                         lnx_epilogue *epilogue);
 
-/* Leaves in the scratch the [row][column] sums over one kernel row, which starts at offsets[0]. */
-void lnx_sum_kernel_row(const lnx_panels *panels, const lnx_gemm_args *block, size_t panel,
-                        size_t kernel_row);
+/* Leaves in the scratch the [row][column] sums over each of count kernel rows, sums_stride bytes
+ * apart. The block's offsets start with that of the first of them. */
+void lnx_sum_kernel_rows(const lnx_panels *panels, const lnx_gemm_args *block, size_t panel,
+                         size_t first, size_t count, size_t sums_stride);
 
 /* Prepares a panel's epilogue, so that many blocks can share it. */
 void lnx_prepare_panel(const lnx_panels *panels, const char *matrix, size_t panel,

@@ -14,7 +14,8 @@
 
 /* The last two are round figures, and any within a factor of two does. */
 enum {
-    MAX_SIDE = 4,       /* The side of the largest tile of outputs. */
+    MAX_SIDE = 4, /* The side of the largest tile of outputs. */
+    MAX_ELEMENTS = (MAX_SIDE + 2) * (MAX_SIDE + 2),
     BLOCK_TILES = 54,   /* A task's tiles, which are the rows of its matrix products. */
     PIXELS_AT_ONCE = 12 /* The results in a line that get their epilogue together. */
 };
@@ -58,7 +59,7 @@ static void list_pixels(const winograd *w, size_t tile, const char **pixel)
 
 static bool transform_inputs(const winograd *w, size_t tile, char *to)
 {
-    const char *pixels[(MAX_SIDE + 2) * (MAX_SIDE + 2)];
+    const char *pixels[MAX_ELEMENTS];
     list_pixels(w, tile, pixels);
     const size_t side = w->method->side, y = tile / w->across % w->down * side,
                  x = tile % w->across * side;
@@ -74,7 +75,7 @@ static void sum_directly(const winograd *w, size_t index, size_t panel,
     const lnx_kernels *k = w->job->kernels;
     const lnx_panels taps = lnx_lay_out_taps(k, w->method, w->job->call.in[LNX_LAYER_W]);
     const size_t side = w->method->side, line_length = side * tile->vectors * k->lanes;
-    const char *pixels[(MAX_SIDE + 2) * (MAX_SIDE + 2)], *rows[MAX_SIDE * MAX_SIDE];
+    const char *pixels[MAX_ELEMENTS] = {0}, *rows[MAX_SIDE * MAX_SIDE];
     list_pixels(w, index, pixels);
     alignas(LNX_CACHE_LINE) float sums[MAX_SIDE * MAX_SIDE * LNX_MAX_NR];
     for (size_t line = 0; line < side; line++)
@@ -90,8 +91,8 @@ static void sum_directly(const winograd *w, size_t index, size_t panel,
                                .offsets = &(size_t){0},
                                .row_count = side * side,
                                .scratch = sums};
-        lnx_sum_kernel_row(location.is_apart ? &taps : &w->panels, &block, panel,
-                           location.kernel_row);
+        lnx_sum_kernel_rows(location.is_apart ? &taps : &w->panels, &block, panel,
+                            location.kernel_row, 1, 0);
         for (size_t line = 0; line < side; line++) {
             float *y = (float *)(tile->results + line * tile->line_bytes);
             k->add(y, y, 1, sums + line * line_length, 1, line_length);
@@ -152,15 +153,17 @@ static void run_block(const void *job, size_t task, size_t worker)
     lnx_epilogue epilogue = lnx_call_epilogue(&w->job->call);
     lnx_set_strides(&epilogue, w->job, panels->columns);
     lnx_epilogue_params params;
-    size_t offset, end_panel = lnx_share(panels->count, w->parts, part + 1);
-    lnx_gemm_args block = {
-        .matrix = w->job->packed->data, .rows = rows, .offsets = &offset, .row_count = end - first};
+    size_t offsets[MAX_ELEMENTS];
+    for (size_t element = 0; element < panels->kernel_rows; element++)
+        offsets[element] = element * w->input_stride;
+    const lnx_gemm_args block = {.matrix = w->job->packed->data,
+                                 .rows = rows,
+                                 .offsets = offsets,
+                                 .row_count = end - first,
+                                 .scratch = sums};
+    const size_t end_panel = lnx_share(panels->count, w->parts, part + 1);
     for (size_t panel = lnx_share(panels->count, w->parts, part); panel < end_panel; panel++) {
-        for (size_t element = 0; element < panels->kernel_rows; element++) {
-            offset = element * w->input_stride;
-            block.scratch = sums + element * w->sums_stride;
-            lnx_sum_kernel_row(panels, &block, panel, element);
-        }
+        lnx_sum_kernel_rows(panels, &block, panel, 0, panels->kernel_rows, w->sums_stride);
         lnx_prepare_panel(panels, block.matrix, panel, &epilogue, &params);
         finish_tiles(w, state, &params, panel, sums, first, end);
     }

@@ -5,11 +5,15 @@
 
 /* Where the method pays. These are round figures, and those for floats show in the last bits. */
 enum {
-    MIN_FLOAT_CHANNELS = 16, /* With fewer channels, the transforms cost what the products save. */
-    MIN_BYTE_CHANNELS = 64,
-    MAX_CHANNELS = 512, /* An element's sum is not cut into partial sums, so it must be short. */
-    MIN_TILES = 36,     /* With fewer tiles, reading the larger weights costs what is saved. */
-    MAX_LARGE_PAIRS = 256 * 256, /* Of filters and channels. F(4x4) keeps 5 times their weights. */
+    MIN_CHANNELS = 16,     /* With fewer channels, the transforms cost what the products save. */
+    MIN_DOT_CHANNELS = 64, /* The same where one instruction adds four products of bytes. */
+    MAX_CHANNELS = 512,    /* An element's sum is not cut into partial sums, so it must be short. */
+    MIN_TILES = 36,        /* With fewer tiles, reading the larger weights costs what is saved. */
+    /* Where direct products of bytes are slow, a light layer needs fewer. A pair is a filter and a
+     * channel. */
+    MIN_LIGHT_TILES = 16,
+    MAX_LIGHT_PAIRS = 128 * 128,
+    MAX_LARGE_PAIRS = 256 * 256, /* F(4x4) for floats keeps five times the weights. */
     MAX_WEIGHT_BYTES = 4 << 20   /* For an image of unknown size: wider layers have small ones. */
 };
 
@@ -50,7 +54,7 @@ lnx_panels lnx_lay_out_taps(const lnx_kernels *kernels, const lnx_winograd *meth
 }
 
 /* Whether the result has enough tiles of that side. */
-static bool fills_tiles(const lnx_node *node, int64_t side)
+static bool fills_tiles(const lnx_node *node, int64_t side, int64_t min_tiles)
 {
     const lnx_tensor *weights = &node->in[LNX_LAYER_W]->type;
     const int64_t *w = weights->dims, *y = node->out[0]->type.dims;
@@ -59,7 +63,7 @@ static bool fills_tiles(const lnx_node *node, int64_t side)
         return false;
     if (y[1] < 0 || y[2] < 0)
         return w[0] <= MAX_WEIGHT_BYTES / (weight_bytes * w[1]);
-    return (y[1] + side - 1) / side * ((y[2] + side - 1) / side) >= MIN_TILES;
+    return (y[1] + side - 1) / side * ((y[2] + side - 1) / side) >= min_tiles;
 }
 
 /* For floats the choice shows in the results, so it must not depend on the instruction set. */
@@ -72,15 +76,16 @@ bool lnx_winograd_matches(const lnx_node *node, const lnx_kernels *kernels)
     const int64_t *w = weights->dims;
     bool is_float = weights->dtype == LNX_FLOAT32;
     int64_t side = (int64_t)lnx_winograd_for(kernels, weights, 0)->side;
-    int64_t min_channels = is_float ? MIN_FLOAT_CHANNELS : MIN_BYTE_CHANNELS;
+    bool has_slow_bytes = !is_float && kernels->bytes->split;
+    int64_t min_channels = is_float || has_slow_bytes ? MIN_CHANNELS : MIN_DOT_CHANNELS;
     if (!side || window->rank != 2 || node->attrs.layer.group != 1 || w[0] < min_channels ||
-        w[1] < min_channels || w[1] > MAX_CHANNELS ||
-        (!is_float && (size_t)w[1] % (2 * kernels->lanes)))
+        w[1] < min_channels || w[1] > MAX_CHANNELS)
         return false;
     for (int axis = 0; axis < 2; axis++)
         if (w[axis + 2] != 3 || window->stride[axis] != 1 || window->dilation[axis] != 1)
             return false;
-    return fills_tiles(node, side);
+    bool is_light = has_slow_bytes && w[0] <= MAX_LIGHT_PAIRS / w[1];
+    return fills_tiles(node, side, is_light ? MIN_LIGHT_TILES : MIN_TILES);
 }
 
 /* With wider padding, tiles at the edges would have quarters of zeros, and be summed directly. */
@@ -91,7 +96,7 @@ static bool suits_large_tiles(const lnx_node *node)
     for (int axis = 0; axis < 2; axis++)
         if (window->pad_before[axis] > 1 || window->pad_after[axis] > 1)
             return false;
-    return w[0] <= MAX_LARGE_PAIRS / w[1] && fills_tiles(node, 4);
+    return w[0] <= MAX_LARGE_PAIRS / w[1] && fills_tiles(node, 4, MIN_TILES);
 }
 
 /* Weights of few bits, such as small integers, may have exact sums. Only F(2x2) keeps those. */
@@ -144,7 +149,7 @@ static void transform_float_line(float *to, size_t step, const float *from)
     to[3 * step] = from[2 * step];
 }
 
-static void transform_large_line(double *to, size_t step, const double *from)
+static inline void transform_large_line(double *to, size_t step, const double *from)
 {
     const double near = LNX_NEAR_POINT, far = LNX_FAR_POINT, gap = far * far - near * near;
     const double near_scale = -1 / (2 * near * near * gap), far_scale = 1 / (2 * far * far * gap);
@@ -159,7 +164,7 @@ static void transform_large_line(double *to, size_t step, const double *from)
 }
 
 /* The first and the last element also take the factors 6 and 3 from the output transform. */
-static void transform_int_line(int *to, size_t step, const int *from)
+static inline void transform_int_line(int *to, size_t step, const int *from)
 {
     int ends = from[0] + from[2 * step], far_ends = from[0] + 4 * from[2 * step];
     to[0] = 6 * from[0];
@@ -212,9 +217,9 @@ static int transform_bytes(const lnx_weights *w, size_t filter, size_t step, voi
 {
     int sum = 0;
     for (size_t half = 0; half < 2; half++) {
-        int taps[9], lines[18], wide[MAX_ELEMENTS];
-        for (size_t i = 0; i < 9; i++)
-            sum += taps[i] = lnx_centred_weight(w, filter, (2 * step + half) * 9 + i);
+        int taps[TAPS] = {0}, lines[6 * 3], wide[MAX_ELEMENTS];
+        for (size_t i = 0; i < TAPS && 2 * step + half < w->channels; i++)
+            sum += taps[i] = lnx_centred_weight(w, filter, (2 * step + half) * TAPS + i);
         for (size_t i = 0; i < 3; i++)
             transform_int_line(lines + i, 3, taps + i);
         for (size_t i = 0; i < 6; i++)

@@ -183,7 +183,7 @@ typedef struct lnx_winograd_input {
     char *elements; /* They are written stride apart, and in whole vectors. */
     size_t stride;
     const char *const *pixels; /* (side + 2)^2 of them. */
-    size_t channels;           /* Bytes must fill whole vectors of int16. */
+    size_t channels;           /* Bytes must fill a vector of int16. */
     size_t height, width;      /* The tile's outputs that lie within the result. */
 } lnx_winograd_input;
 

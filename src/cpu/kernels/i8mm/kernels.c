@@ -1,6 +1,5 @@
-/* Arm64 with smmla, which multiplies 2 x 8 inputs by 8 x 2 weights. Only the matrix product of
- * bytes is its own. The rest is dotprod's, whose epilogue expects inputs that are lowered by 128.
- */
+/* Arm64 with smmla, which multiplies 2 x 8 inputs by 8 x 2 weights. Only the matrix tiles for bytes
+ * are its own. The rest is dotprod's, whose epilogue expects inputs that are lowered by 128. */
 #include "cpu/kernels/neon/vector.h"
 
 #define MR 6

@@ -107,8 +107,8 @@ INLINE energies transform_large_channels(const lnx_winograd_input *in, size_t ch
     }
     e.all += (e.quarters[0][0] + e.quarters[0][1]) + (e.quarters[1][0] + e.quarters[1][1]);
     char *to = in->elements + channel * sizeof(float);
-    _Pragma("GCC unroll 1") for (size_t j = 0; j < 6; j++)
-    {
+#pragma GCC unroll 1
+    for (size_t j = 0; j < 6; j++) {
         floats x[6], y[6];
         for (size_t i = 0; i < 6; i++)
             x[i] = columns[i][j];
@@ -193,8 +193,9 @@ INLINE void transform_input_bytes_1d(shorts *x, size_t step)
 static bool transform_input_bytes(const lnx_winograd_input *input)
 {
     const lnx_winograd_input in = *input;
-    char *y = in.elements;
-    for (size_t c = 0; c < in.channels; c += (size_t)2 * LANES, y += sizeof(shorts)) {
+    for (size_t next = 0; next < in.channels; next += (size_t)2 * LANES) {
+        const size_t c = lnx_min(next, in.channels - (size_t)2 * LANES); /* The last may overlap. */
+        char *y = in.elements + c * sizeof(int16_t);
         shorts x[36];
         for (size_t i = 0; i < 6; i++) {
             for (size_t j = 0; j < 6; j++)
@@ -204,7 +205,7 @@ static bool transform_input_bytes(const lnx_winograd_input *input)
         for (size_t i = 0; i < 6; i++) {
             transform_input_bytes_1d(x + 6 * i, 1);
             for (size_t j = 6 * i; j < 6 * i + 6; j++)
-                *(shorts *)(y + j * in.stride) = x[j];
+                store_ints(y + j * in.stride, (ints)x[j], LANES);
         }
     }
     return true;
