@@ -236,8 +236,8 @@ enum {
  * unused. With transposed_w all three are transposed.
  *
  *     int8       X is first quantized as base/block_scale.h says, in blocks of 32, or of 16 if the
- *                weights' block is an odd multiple of 16. The result may be multiplied by the
- *                product of X with a second matrix, FACTOR_W, which has W's type and shape.
+ *                weights' block is an odd multiple of 16. W_ZERO is no float. The result may be
+ *                multiplied by X's product with FACTOR_W, a second matrix of W's type and shape.
  *     fp4, nf4   W is uint4, and indexes that codebook of bitsandbytes. There is no W_ZERO.
  *     e2m1       The same, for the codes of float4e2m1. */
 #define LNX_LOWBIT_KINDS(X)  \

@@ -229,8 +229,8 @@ static void add_lowbit_matrix(trial *t, lnx_dtype dtype, int64_t rows, int64_t c
         RANDOM((lnx_dtype)ONE_OF(LNX_FLOAT32, LNX_FLOAT16, LNX_BFLOAT16), -1 / (high - low),
                1 / (high - low), scales);
     if (one_in(2) && t->attrs.kind <= LNX_LOWBIT_INT8)
-        t->in[is_factor ? LNX_FACTOR_ZERO : LNX_LAYER_W_ZERO] =
-            RANDOM(one_in(3) ? LNX_FLOAT32 : dtype, low, high, one_in(4) ? 1 : scales);
+        t->in[is_factor ? LNX_FACTOR_ZERO : LNX_LAYER_W_ZERO] = RANDOM(
+            !t->attrs.kind && one_in(2) ? LNX_FLOAT32 : dtype, low, high, one_in(4) ? 1 : scales);
 }
 
 static void try_blocked(int64_t rows, int64_t depth, int64_t columns)

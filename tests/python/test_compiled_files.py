@@ -43,6 +43,15 @@ def blocks(g):
     return g.MatMul(g.input(g.floats(2, 64)), w)
 
 
+def tied(g):
+    g.constants |= {"w": g.integers(u8, 32, 16), "scales": g.floats(32, 1)}
+    options = {"domain": "com.microsoft", "block_size": 32}
+    x = g.GatherBlockQuantized("w", g.input(np.int64([3, 0])), "scales", **options)
+    options |= {"K": 32, "N": 32, "accuracy_level": 4}
+    gate, up = (g.MatMulNBits(x, g.integers(u8, 32, 16), g.floats(32), **options) for _ in "gu")
+    return g.MatMulNBits(g.Mul(g.Relu(gate), up), "w", "scales", **options)
+
+
 def recurrence(g):
     return g.LSTM(g.input(g.floats(3, 2, 4)), g.floats(1, 32, 4), g.floats(1, 32, 8), hidden_size=8)
 
@@ -80,7 +89,7 @@ def sequence(g):
     return g.ConcatFromSequence(g.SplitToSequence(g.input(g.floats(4, 3), ["n", 3])), axis=1)
 
 
-PLANNED = [convolutions, integers, blocks, recurrence, movement, control]
+PLANNED = [convolutions, integers, blocks, tied, recurrence, movement, control]
 
 
 def save(build, folder):

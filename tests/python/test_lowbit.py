@@ -2,6 +2,7 @@
 
 import helpers
 import numpy as np
+import onnx
 import pytest
 from helpers import node
 from single import Fixed, build, floats, integers, rng
@@ -63,12 +64,12 @@ def test_int8_inputs_are_rounded_as_in_onnxruntime():
     helpers.assert_matches_onnxruntime(model, feeds, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize(("bits", "block"), [(4, 32), (8, 128), (2, 16)])
+@pytest.mark.parametrize(("bits", "block"), [(4, 32), (4, 16), (8, 128), (2, 32)])
 def test_a_row_does_not_depend_on_the_others(bits, block):
     codes, scales, sizes = weights(bits, block, 256, 70)
-    x = floats(71, 256)
+    x, zeros = floats(71, 256), integers(np.uint8, 70, 256 // block * bits // 8)
     x[7, 3] = np.nan
-    operands = x, Fixed(codes), Fixed(scales), Fixed(floats(*scales.shape))
+    operands = x, Fixed(codes), Fixed(scales), Fixed(zeros)
     model, _ = build("ms.MatMulNBits", *operands, accuracy_level=4, free=1, **sizes)
     session = helpers.open_lonnx(model, threads=2)
     (together,) = session.run(None, {"x0": x})
@@ -94,7 +95,8 @@ def test_rare_forms_stay_packed(form, tmp_path):
         "uneven g_idx": Fixed(rng.integers(1, 8, depth, np.int32)),
     }.get(form)
     operands = floats(2, depth), Fixed(codes), Fixed(scales), zeros, groups
-    model, feeds = build("ms.MatMulNBits", *operands, free=9, **sizes)
+    level = 0 if zeros is None else 4  # Float zero points keep float arithmetic.
+    model, feeds = build("ms.MatMulNBits", *operands, free=9, accuracy_level=level, **sizes)
     helpers.assert_matches_onnxruntime(model, feeds, rtol=1e-4, atol=1e-4)
     assert size_in_memory(model, tmp_path) < (2 if form == "uneven g_idx" else 1.2)
     with pytest.raises(lonnx.Error):
@@ -160,3 +162,15 @@ def test_a_tied_embedding_is_stored_once(bits, dtype, tmp_path):
         helpers.assert_same(session.run(["rows"], feeds), expected[:1], 0, 0)
         with pytest.raises(lonnx.Error, match="index 1001 is out of range"):
             session.run(None, {"ids": feeds["ids"] + 1})
+
+
+def test_an_export_has_float_arithmetic(tmp_path):
+    codes, scales, sizes = weights(4, 32, 96)
+    operands = floats(2, 96), Fixed(codes), Fixed(scales)
+    model, feeds = build("ms.MatMulNBits", *operands, accuracy_level=4, **sizes)
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    helpers.command("export", "m.onnx", "-o", "out.onnx", cwd=tmp_path)
+    expected = helpers.run_onnxruntime(*build("ms.MatMulNBits", *operands, **sizes))
+    helpers.assert_same(
+        helpers.run_lonnx(onnx.load(tmp_path / "out.onnx"), feeds), expected, 1e-4, 1e-4
+    )

@@ -165,26 +165,36 @@ static uint32_t collect_word(const lnx_lowbit_weights *w, size_t bits, size_t co
     return word;
 }
 
+/* Copies a group's words from a column whose codes follow each other. */
+static inline void copy_words(uint32_t *to, size_t width, const char *from, size_t count,
+                              uint32_t signs, size_t bits)
+{
+    for (uint32_t word; count--; from += sizeof word, to += width) {
+        memcpy(&word, from, sizeof word);
+        *to = shuffle_codes(word ^ signs, bits, false);
+    }
+}
+
 static void pack_column(const lnx_lowbit_matrix *m, const lnx_lowbit_weights *w, size_t source,
                         size_t column, char *group)
 {
-    const size_t bits = m->first.bits, fields = 32 / bits, width = m->width;
-    const size_t first_bit = source * w->code_column * bits, size = m->first.group_size;
+    const lnx_strip s = m->first;
+    const size_t first_bit = source * w->code_column * s.bits, words = s.group_size * s.bits / 32;
     const bool has_words =
-        w->code_row == 1 && lnx_dtype_bits(w->codes->dtype) == bits && first_bit % 8 == 0;
-    const size_t whole = has_words ? w->depth / fields * fields : 0; /* Rows in whole words. */
-    const char *from = (const char *)w->codes->data + first_bit / 8;
-    const uint32_t signs = signs_of(w, bits);
-    for (size_t k = 0, block = 0; k < m->first.groups * size; group += m->first.group_bytes) {
+        w->code_row == 1 && lnx_dtype_bits(w->codes->dtype) == s.bits && first_bit % 8 == 0;
+    const uint32_t signs = signs_of(w, s.bits);
+    for (size_t k = 0, block = 0; k < w->depth; k += s.group_size, group += s.group_bytes) {
+        const char *from = (const char *)w->codes->data + (first_bit + k * s.bits) / 8;
+        uint32_t *to = (uint32_t *)(group + s.words_at) + column;
         block += k == (block + 1) * w->block;
         pack_parameters(m, w, source * w->scale_column + block * w->scale_block, column, group);
-        uint32_t *to = (uint32_t *)(group + m->first.words_at) + column, word;
-        for (size_t end = k + size; k < end; k += fields, to += width) {
-            if (k < whole)
-                memcpy(&word, from + k * bits / 8, sizeof word);
-            *to = k < whole ? shuffle_codes(word ^ signs, bits, false)
-                            : collect_word(w, bits, source, k);
-        }
+        if (!has_words || k + s.group_size > w->depth)
+            for (size_t i = 0; i < words; i++)
+                to[i * m->width] = collect_word(w, s.bits, source, k + i * 32 / s.bits);
+        else if (s.bits == 4) /* The usual width is inlined as a constant. */
+            copy_words(to, m->width, from, words, signs, 4);
+        else
+            copy_words(to, m->width, from, words, signs, s.bits);
     }
 }
 

@@ -35,7 +35,7 @@ typedef struct lnx_int8_block {
     int8_t codes[32];
     int32_t start;       /* What the integer sums start from. */
     float scale, offset; /* The bits of such a sum, as a float, times scale plus offset. */
-    float sum;           /* The sum of the codes, times scale. */
+    float sum;           /* The sum of the codes. */
 } lnx_int8_block;
 
 typedef struct lnx_lowbit_floats {
@@ -52,7 +52,7 @@ typedef struct lnx_lowbit_bytes {
      * The blocks after the row's end, up to count, hold zeros. */
     void (*quantize)(lnx_int8_block *y, size_t stride, size_t count, const float *x, size_t length,
                      size_t block, size_t bits);
-    /* Sets the [row][column] products of [block][row] inputs with a strip that has no codebook. A
+    /* Sets the [row][column] products of [block][row] inputs with a strip of whole weights. A
      * row's results do not depend on the other rows. y is aligned to a vector. */
     void (*multiply)(float *y, const lnx_int8_block *x, size_t rows, size_t block,
                      const lnx_strip *strip);

@@ -50,17 +50,22 @@ static lnx_lowbit_weights weights_of(const lnx_call *call, lnx_lowbit_operands a
                                    call->in[at.zeros]);
 }
 
+static bool is_narrow_integer(lnx_dtype dtype)
+{
+    return lnx_dtype_in(dtype, LNX_INTEGERS) && lnx_dtype_bits(dtype) <= 8;
+}
+
 bool lnx_has_lowbit_matrix(const lnx_node *node, lnx_lowbit_operands at)
 {
     const lnx_value *w = node->in[at.codes], *scale = node->in[at.scales],
                     *zero = node->in[at.zeros];
     const int kind = node->attrs.kind;
-    return lnx_is_constant(w) && lnx_dtype_in(w->type.dtype, LNX_INTEGERS) &&
-           lnx_dtype_bits(w->type.dtype) <= 8 &&
+    return lnx_is_constant(w) && is_narrow_integer(w->type.dtype) &&
            node->attrs.layer.padding_rows <= lnx_dim(&w->type, node->attrs.layer.transposed_w) &&
            node->attrs.layer.block % (kind == LNX_LOWBIT_INT8 ? 16 : 8) == 0 &&
            lnx_is_constant(scale) && lnx_dtype_in(scale->type.dtype, LNX_NUMBERS) &&
            (!zero || (lnx_is_constant(zero) && lnx_dtype_in(zero->type.dtype, LNX_NUMBERS))) &&
+           (kind != LNX_LOWBIT_INT8 || !zero || is_narrow_integer(zero->type.dtype)) &&
            (!lnx_codebook(kind) || (w->type.dtype == LNX_UINT4 && !zero));
 }
 

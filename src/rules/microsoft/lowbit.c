@@ -1,7 +1,7 @@
 /* The operators on low-bit weights, which have a scale for each block of a few weights. */
 #include "ops/quant/lowbit.h"
 #include "rules/expansion.h"
-#include "rules/microsoft/packed_product.h"
+#include "rules/microsoft/lowbit_lowering.h"
 
 static int read_bits(lnx_node_context *n)
 {
@@ -218,7 +218,7 @@ static void expand_gather_block_quantized(lnx_node_context *n)
 const lnx_rule lnx_lowbit_rules[] = {
     LNX_RULE("GatherBlockQuantized", 1, 1, {3, 4}, {1, 1},
              "bits:i=4 block_size:i=128 gather_axis:i=0 quantize_axis:i=1",
-             .expand = expand_gather_block_quantized),
+             .lower = lnx_lower_gather_block_quantized, .expand = expand_gather_block_quantized),
     LNX_RULE("MatMulBnb4", 1, 1, {3, 3}, {1, 1},
              "K:i! N:i! block_size:i! quant_type:i! training_mode:i=0 transB:i=1",
              .lower = lnx_lower_matmul_bnb4, .expand = expand_matmul_bnb4),

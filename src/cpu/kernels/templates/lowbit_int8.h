@@ -56,8 +56,8 @@ INLINE void add_step(block_sum *sum, ints codes, const lnx_int8_block *x, size_t
 #endif
 }
 
-/* The sum times the inputs' scale. */
-INLINE floats end_block(block_sum sum, const lnx_int8_block *x, bool has_bytes)
+/* The sum plus MAGIC_BIAS. */
+INLINE floats end_block(block_sum sum, bool has_bytes)
 {
 #if HAS_SHORT_SUMS
     sum.whole += add_pairs(sum.low);
@@ -66,10 +66,21 @@ INLINE floats end_block(block_sum sum, const lnx_int8_block *x, bool has_bytes)
 #else
     (void)has_bytes;
 #endif
+    return (floats)sum.whole;
+}
+
+/* The zero points are whole, so their term comes off exactly. */
+INLINE floats take_zeros_off(floats biased, const lnx_int8_block *x, floats zeros)
+{
+    return fmadd(-zeros, splat(x->sum), biased);
+}
+
+INLINE floats scale_block(floats biased, const lnx_int8_block *x)
+{
 #ifdef HAS_UNFUSED_FMADD
-    return ((floats)sum.whole - MAGIC_BIAS) * x->scale;
+    return (biased - MAGIC_BIAS) * x->scale;
 #else
-    return fmadd((floats)sum.whole, splat(x->scale), splat(x->offset));
+    return fmadd(biased, splat(x->scale), splat(x->offset));
 #endif
 }
 
@@ -81,9 +92,10 @@ INLINE ints load_codes(const char *words, size_t step, size_t v, size_t bits)
 }
 
 /* One row is bound by memory, and uses each code once. */
-INLINE void multiply_one_row(float *y, const lnx_int8_block *x, const lnx_strip *strip, size_t bits)
+INLINE void multiply_one_row(float *y, const lnx_int8_block *x, const lnx_strip *strip,
+                             size_t steps, size_t bits)
 {
-    const size_t block_bytes = MAX_STEPS * bits / 8 * WORD_ROW_BYTES;
+    const size_t block_bytes = steps * bits / 8 * WORD_ROW_BYTES;
     floats totals[LNX_STRIP_VECTORS] = {{0}};
     const char *group = strip->data;
     for (size_t g = 0; g < strip->groups; g++) {
@@ -93,16 +105,17 @@ INLINE void multiply_one_row(float *y, const lnx_int8_block *x, const lnx_strip 
             block_sum sums[LNX_STRIP_VECTORS] = {start_block(x), start_block(x)};
             prefetch_strip(words, block_bytes);
             UNROLL
-            for (size_t step = 0; step < MAX_STEPS; step++)
+            for (size_t step = 0; step < steps; step++)
                 for (size_t v = 0; v < LNX_STRIP_VECTORS; v++)
                     add_step(&sums[v], load_codes(words, step, v, bits), x, step, bits == 8);
-            floats scaled[LNX_STRIP_VECTORS];
+            floats biased[LNX_STRIP_VECTORS];
             for (size_t v = 0; v < LNX_STRIP_VECTORS; v++)
-                scaled[v] = end_block(sums[v], x, bits == 8);
+                biased[v] = end_block(sums[v], bits == 8);
             for (size_t v = 0; strip->zero_size && v < LNX_STRIP_VECTORS; v++)
-                scaled[v] = fmadd(-load_zeros(strip, group, v), splat(x->sum), scaled[v]);
+                biased[v] = take_zeros_off(biased[v], x, load_zeros(strip, group, v));
             for (size_t v = 0; v < LNX_STRIP_VECTORS; v++)
-                totals[v] = fmadd(scaled[v], load_scales(strip, group, v), totals[v]);
+                totals[v] =
+                    fmadd(scale_block(biased[v], x), load_scales(strip, group, v), totals[v]);
             x++;
         } while ((words += block_bytes) != end);
         group = end;
@@ -124,7 +137,7 @@ typedef struct held_block {
     ints codes[HELD_VECTORS][MAX_STEPS];
     floats scales[HELD_VECTORS], zeros[HELD_VECTORS];
     size_t steps;
-    bool has_bytes, has_zeros;
+    bool has_bytes;
 } held_block;
 
 #define EACH_HELD(rows, r, v)                                             \
@@ -135,30 +148,25 @@ typedef struct held_block {
 
 INLINE void hold_codes(held_block *w, const char *words, size_t first, size_t bits)
 {
-    EACH_HELD(w->steps, step, v)
-    w->codes[v][step] = load_codes(words, step, first + v, bits);
+    EACH_HELD (w->steps, step, v)
+        w->codes[v][step] = load_codes(words, step, first + v, bits);
 }
 
-INLINE void pass_rows(floats *totals, const lnx_int8_block *x, size_t rows, const held_block *w)
+INLINE void pass_rows(floats *totals, const lnx_int8_block *x, size_t rows, const held_block *w,
+                      bool has_zeros)
 {
     block_sum sums[PASSING_ROWS][HELD_VECTORS];
-    floats scaled[PASSING_ROWS][HELD_VECTORS];
-    EACH_HELD(rows, r, v)
-    sums[r][v] = start_block(x + r);
+    EACH_HELD (rows, r, v)
+        sums[r][v] = start_block(x + r);
     UNROLL
     for (size_t step = 0; step < w->steps; step++)
-        EACH_HELD(rows, r, v)
-    add_step(&sums[r][v], w->codes[v][step], x + r, step, w->has_bytes);
-    EACH_HELD(rows, r, v)
-    scaled[r][v] = end_block(sums[r][v], x + r, w->has_bytes);
-    if (w->has_zeros) {
-        EACH_HELD(rows, r, v)
-        scaled[r][v] = fmadd(-w->zeros[v], splat(x[r].sum), scaled[r][v]);
-    }
-    EACH_HELD(rows, r, v)
-    {
-        floats *total = totals + r * LNX_STRIP_VECTORS + v;
-        *total = fmadd(scaled[r][v], w->scales[v], *total);
+        EACH_HELD (rows, r, v)
+            add_step(&sums[r][v], w->codes[v][step], x + r, step, w->has_bytes);
+    EACH_HELD (rows, r, v) {
+        floats biased = end_block(sums[r][v], w->has_bytes),
+               *total = totals + r * LNX_STRIP_VECTORS + v;
+        biased = has_zeros ? take_zeros_off(biased, x + r, w->zeros[v]) : biased;
+        *total = fmadd(scale_block(biased, x + r), w->scales[v], *total);
     }
 }
 
@@ -175,10 +183,10 @@ INLINE void add_block(float *y, const lnx_int8_block *x, size_t rows, const bloc
     const lnx_strip *strip = at->strip;
     const char *group = at->group, *words = at->words;
     const size_t first = HELD_VECTORS == 1 ? at->first : 0;
-    held_block w = {.steps = steps, .has_bytes = has_bytes, .has_zeros = strip->zero_size};
+    held_block w = {.steps = steps, .has_bytes = has_bytes};
     for (size_t v = 0; v < HELD_VECTORS; v++) {
         w.scales[v] = load_scales(strip, group, first + v);
-        w.zeros[v] = w.has_zeros ? load_zeros(strip, group, first + v) : splat(0);
+        w.zeros[v] = strip->zero_size ? load_zeros(strip, group, first + v) : splat(0);
     }
     if (has_bytes || (!HAS_SHORT_SUMS && strip->bits == 8))
         hold_codes(&w, words, first, 8);
@@ -187,13 +195,16 @@ INLINE void add_block(float *y, const lnx_int8_block *x, size_t rows, const bloc
     else
         hold_codes(&w, words, first, 2);
     floats *totals = (floats *)y + first;
-    for (; rows >= PASSING_ROWS; rows -= PASSING_ROWS, x += PASSING_ROWS) {
-        pass_rows(totals, x, PASSING_ROWS, &w);
-        totals += (size_t)PASSING_ROWS * LNX_STRIP_VECTORS;
-    }
-#pragma GCC unroll 1
-    for (; rows; rows--, x++, totals += LNX_STRIP_VECTORS)
-        pass_rows(totals, x, 1, &w);
+    const size_t passed = rows / PASSING_ROWS * PASSING_ROWS;
+    if (strip->zero_size)
+        for (size_t r = 0; r < passed; r += PASSING_ROWS)
+            pass_rows(totals + r * LNX_STRIP_VECTORS, x + r, PASSING_ROWS, &w, true);
+    else
+        for (size_t r = 0; r < passed; r += PASSING_ROWS)
+            pass_rows(totals + r * LNX_STRIP_VECTORS, x + r, PASSING_ROWS, &w, false);
+#pragma GCC unroll 1 /* Zero points of 0 change nothing, so the last rows need one variant. */
+    for (size_t r = passed; r < rows; r++)
+        pass_rows(totals + r * LNX_STRIP_VECTORS, x + r, 1, &w, true);
 }
 
 /* Each variant is a function, since gcc spills the codes to keep an outer loop's values. */
@@ -236,14 +247,17 @@ static __attribute__((noinline)) void multiply_rows(float *y, const lnx_int8_blo
 static void multiply_strip(float *y, const lnx_int8_block *x, size_t rows, size_t block,
                            const lnx_strip *strip)
 {
-    if (rows > 1 || block != sizeof x->codes)
+    const bool is_whole = block == sizeof x->codes;
+    if (rows > 1 || (!is_whole && strip->bits != 4))
         multiply_rows(y, x, rows, block, strip);
+    else if (!is_whole)
+        multiply_one_row(y, x, strip, MAX_STEPS / 2, 4);
     else if (strip->bits == 4)
-        multiply_one_row(y, x, strip, 4);
+        multiply_one_row(y, x, strip, MAX_STEPS, 4);
     else if (strip->bits == 8)
-        multiply_one_row(y, x, strip, 8);
+        multiply_one_row(y, x, strip, MAX_STEPS, 8);
     else
-        multiply_one_row(y, x, strip, 2);
+        multiply_one_row(y, x, strip, MAX_STEPS, 2);
 }
 
 /* Quantizes 32 inputs. Their codes' sum is exact in any order, and is NaN if an input is not
@@ -270,7 +284,7 @@ INLINE void quantize_block(lnx_int8_block *y, const float *x, int32_t code_offse
     y->start = MAGIC_BITS - (isnan(sum) ? 0 : (int32_t)sum) * code_offset;
     y->scale = scale;
     y->offset = scale * -MAGIC_BIAS;
-    y->sum = scale * sum;
+    y->sum = sum;
 }
 
 static void quantize_blocks(lnx_int8_block *y, size_t stride, size_t count, const float *x,

@@ -1,4 +1,4 @@
-#include "rules/microsoft/packed_product.h"
+#include "rules/microsoft/lowbit_lowering.h"
 
 #include "base/element.h"
 #include "rules/expansion.h"
@@ -92,6 +92,18 @@ static lnx_value *pick(lnx_builder *b, const lnx_value *matrix, const int64_t *p
     return lnx_adopted_constant(b, &y, &buffer);
 }
 
+/* Reads bytes as a matrix of codes, whose rows are each padded to whole bytes. Returns NULL unless
+ * they are a constant of that size. */
+static lnx_value *as_codes(lnx_builder *b, lnx_value *bytes, lnx_dtype dtype, int64_t rows,
+                           int64_t length)
+{
+    const int64_t bits = (int64_t)lnx_dtype_bits(dtype), width = (length * bits + 7) / 8;
+    if (!has_elements(bytes, LNX_UINT8, rows * width))
+        return NULL;
+    lnx_value *padded = as_matrix(b, bytes, dtype, rows, width * 8 / bits);
+    return width * 8 == length * bits ? padded : pick(b, padded, NULL, length);
+}
+
 /* ---- MatMulNBits ---- */
 
 /* Counts each group's rows. Returns false unless g_idx is a constant that is within range. */
@@ -162,17 +174,11 @@ static bool sort_by_group(lnx_node_context *n, product *p)
 static lnx_value *read_zeros(lnx_node_context *n, const product *p, lnx_dtype code_type)
 {
     lnx_value *given = n->in[ZEROS];
-    const int64_t bits = (int64_t)lnx_dtype_bits(code_type), bytes = (p->blocks * bits + 7) / 8;
     if (!given)
-        return lnx_scalar(n->b, LNX_UINT8, 1 << (bits - 1));
-    if (lnx_dtype_in(given->type.dtype, LNX_FLOATS))
-        return has_elements(given, n->in[A]->type.dtype, p->columns * p->blocks)
-                   ? as_matrix(n->b, given, given->type.dtype, p->columns, p->blocks)
-                   : NULL;
-    if (!has_elements(given, LNX_UINT8, p->columns * bytes))
-        return NULL;
-    lnx_value *padded = as_matrix(n->b, given, code_type, p->columns, bytes * 8 / bits);
-    return bytes * 8 == p->blocks * bits ? padded : pick(n->b, padded, NULL, p->blocks);
+        return lnx_scalar(n->b, LNX_UINT8, 1 << (lnx_dtype_bits(code_type) - 1));
+    if (has_elements(given, n->in[A]->type.dtype, p->columns * p->blocks))
+        return as_matrix(n->b, given, given->type.dtype, p->columns, p->blocks);
+    return as_codes(n->b, given, code_type, p->columns, p->blocks);
 }
 
 void lnx_lower_matmul_nbits(lnx_builder *b, lnx_node_context *n)
@@ -190,7 +196,7 @@ void lnx_lower_matmul_nbits(lnx_builder *b, lnx_node_context *n)
     p.x = lnx_apply_widening(n, n->arguments[A])->value;
     p.codes = as_matrix(b, n->in[B], code_type, p.columns, p.blocks * p.block);
     p.scales = as_matrix(b, n->in[SCALES], dtype, p.columns, p.blocks);
-    if (lnx_attr_int(n, "accuracy_level") == 4 && p.block % 16 == 0)
+    if (lnx_attr_int(n, "accuracy_level") == 4 && p.block % 16 == 0 && p.zeros->type.dtype != dtype)
         p.attrs.kind = LNX_LOWBIT_INT8;
     if (!n->in[GROUPS] || sort_by_group(n, &p))
         emit_product(n, &p, n->arguments[BIAS]);
@@ -229,4 +235,41 @@ void lnx_lower_matmul_bnb4(lnx_builder *b, lnx_node_context *n)
         emit_product(n, &p, NULL);
     }
     lnx_buffer_free(&code_memory);
+}
+
+/* ---- GatherBlockQuantized ---- */
+
+static lnx_value *gather_rows(lnx_builder *b, lnx_value *table, lnx_value *indices)
+{
+    return LNX_EMIT(b, &lnx_op_gather, NULL, table, indices);
+}
+
+/* Takes rows of 4-bit codes as they are, which the standard Gather cannot. */
+void lnx_lower_gather_block_quantized(lnx_builder *b, lnx_node_context *n)
+{
+    enum { DATA, INDICES };
+    lnx_value *codes = n->in[DATA], *scales = n->in[SCALES], *zeros = n->in[ZEROS];
+    const lnx_tensor *table = &codes->type;
+    const bool has_pairs = table->dtype == LNX_UINT8;
+    const int64_t block_axis = lnx_attr_int(n, "quantize_axis");
+    const int32_t block = lnx_attr_count(n, "block_size");
+    if (!lnx_is_constant(codes) || table->rank != 2 || lnx_attr_int(n, "bits") != 4 ||
+        lnx_attr_int(n, "gather_axis") || (block_axis != 1 && block_axis != -1) ||
+        (!has_pairs && table->dtype != LNX_UINT4 && table->dtype != LNX_INT4))
+        return;
+    const int64_t rows = table->dims[0], length = table->dims[1] * (has_pairs ? 2 : 1);
+    const int64_t blocks = (length + block - 1) / block;
+    if (!lnx_shapes_equal(&scales->type, &(lnx_tensor){.rank = 2, .dims = {rows, blocks}}) ||
+        (has_pairs && zeros && !(zeros = as_codes(b, zeros, LNX_UINT4, rows, blocks))))
+        return;
+    codes = has_pairs ? as_matrix(b, codes, LNX_UINT4, rows, length) : codes;
+    scales = gather_rows(b, scales, n->in[INDICES]);
+    if (zeros)
+        zeros = gather_rows(b, zeros, n->in[INDICES]);
+    else if (has_pairs)
+        zeros =
+            LNX_EMIT(b, &lnx_op_broadcast, NULL, lnx_scalar(b, LNX_UINT4, 8), lnx_shape(b, scales));
+    const lnx_attrs attrs = {.dtype = scales->type.dtype, .axis = -1, .quant.block = block};
+    n->out[0] = LNX_EMIT(b, &lnx_op_dequantize, &attrs, gather_rows(b, codes, n->in[INDICES]),
+                         scales, zeros);
 }
