@@ -102,27 +102,35 @@ INLINE void slide_row(slide_sums *sums, const ints *inputs, const ints *weights,
     }
 }
 
+/* Stores a vector, and returns where the next one goes. */
+INLINE char *put_vector(char *to, size_t step, ints x)
+{
+    store_ints(to, x, LANES);
+    __asm__("" : "+r"(to)); /* Else gcc keeps each multiple of the step, and spills them. */
+    return to + step;
+}
+
 /* Stores the sums of vector v, or the results, in pixels that lie step bytes apart. */
 INLINE void end_slide(const depthwise_line *l, const slide_sums *sums, char *to, size_t step,
                       size_t v, slide_spec spec)
 {
     if (spec.is_dot) {
         EACH_PIXEL(spec, i)
-        store_ints(to + i * step, sums->i32[i], LANES);
+        to = put_vector(to, step, sums->i32[i]);
     } else if (l->result) {
         const lnx_epilogue_params *params = l->params;
         const floats scale = load(params->scale + v * LANES, LANES), low = splat(params->low);
         const floats bias = load(params->bias + v * LANES, LANES), high = splat(params->high);
         EACH_PIXEL(spec, i)
-        store((float *)(to + i * step), vmin(high, vmax(low, sums->f32[i] * scale + bias)), LANES);
+        to = put_vector(to, step, (ints)vmin(high, vmax(low, sums->f32[i] * scale + bias)));
     } else if (!STACKS_BYTES && l->start) {
         const uints start = (uints)load_ints(l->start + v * LANES, LANES);
         EACH_PIXEL(spec, i)
-        store_ints(to + i * step,
-                   (ints)((uints) __builtin_convertvector(sums->f32[i], ints) + start), LANES);
+        to = put_vector(to, step,
+                        (ints)((uints) __builtin_convertvector(sums->f32[i], ints) + start));
     } else {
         EACH_PIXEL(spec, i)
-        store((float *)(to + i * step), sums->f32[i], LANES);
+        to = put_vector(to, step, (ints)sums->f32[i]);
     }
 }
 
@@ -133,18 +141,20 @@ INLINE void slide(const depthwise_line *l, slide_spec spec)
     const size_t step = l->result ? l->params->row_bytes : l->vectors * sizeof(ints);
     char *const to = l->result ? l->result : (char *)l->sums;
     const char *const *const rows = l->rows, *const *const end = rows + l->kernel_rows;
-    for (size_t x = 0;; x = lnx_min(x + spec.pixels, last)) {
-        size_t v = 0;
-        do {
+    size_t v = 0;
+    do {
+        const ints *const first_weights = (const ints *)(l->weights + v * l->weight_step);
+        const ints start = spec.is_dot ? load_ints(l->start + v * LANES, LANES) : (ints){0};
+        for (size_t x = 0;; x = lnx_min(x + spec.pixels, last)) {
             slide_sums sums;
             EACH_PIXEL(spec, i)
             {
                 if (spec.is_dot)
-                    sums.i32[i] = load_ints(l->start + v * LANES, LANES);
+                    sums.i32[i] = start;
                 else
                     sums.f32[i] = splat(0);
             }
-            const ints *weights = (const ints *)(l->weights + v * l->weight_step);
+            const ints *weights = first_weights;
             const char *const *row = rows;
             do {
                 const ints *inputs = (const ints *)*row + x * spec.step * TILE_VECTORS + v;
@@ -153,10 +163,10 @@ INLINE void slide(const depthwise_line *l, slide_spec spec)
                 weights += spec.width;
             } while (++row != end);
             end_slide(l, &sums, to + x * step + v * sizeof(ints), step, v, spec);
-        } while (++v < l->vectors);
-        if (x == last)
-            return;
-    }
+            if (x == last)
+                break;
+        }
+    } while (++v < l->vectors);
 }
 
 typedef void slide_fn(const depthwise_line *line);
