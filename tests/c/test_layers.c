@@ -362,6 +362,19 @@ static void try_long_sums(void)
                      tolerance});
 }
 
+/* A depthwise layer may take an image of one column as a line. */
+static void try_column(void)
+{
+    trial t = {.op = one_in(2) ? &lnx_op_conv : &lnx_op_qconv,
+               .attrs = {.layer.group = 21, .window = plain_window}};
+    const int64_t taps = ONE_OF(1, 4, 15);
+    t.attrs.window.stride[0] = (int32_t)ONE_OF(1, 2);
+    t.attrs.window.dilation[0] = (int32_t)ONE_OF(1, 3);
+    t.attrs.window.pad_before[0] = (int32_t)ONE_OF(0, 5);
+    add_operands(&t, 4, (int64_t[]){2, 70, 1, 21}, 4, (int64_t[]){21, 1, taps, 1}, 21);
+    finish(&t, 21, (double)taps, "depthwise");
+}
+
 /* Bytes that are summed as floats are exact only in blocks. */
 static void try_long_integer_sums(void)
 {
@@ -423,6 +436,7 @@ int main(void)
         try_convolution(1, awkward_size(4), awkward_size(20), 300);
         try_convolution(1, awkward_size(400), awkward_size(20), 4);
         try_convolution(awkward_size(300) + 1, 1, 1, 40);
+        try_column();
         try_product(awkward_size(400), awkward_size(20), awkward_size(80));
         try_product(awkward_size(30), awkward_size(2500), awkward_size(80));
     }

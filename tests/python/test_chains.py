@@ -71,12 +71,12 @@ def strided_in_a_batch(g):
 
 def stem_and_two_depthwise(g):
     x = g.conv(g.image(3, 270, 9), 36, 3, strides=[2, 2])
-    return g.depthwise(g.conv(g.depthwise(x, 3), 40), 3, strides=[2, 1])
+    return g.conv(g.depthwise(g.conv(g.depthwise(x, 3), 40), 3, strides=[2, 1]), 9)
 
 
 def dilated_with_lines_of_padding(g):
     x = g.conv(g.image(4, 90, 48), 48)
-    return g.depthwise(x, 3, dilations=[3, 2], pads=[40, 0, 50, 3])
+    return g.conv(g.depthwise(x, 3, dilations=[3, 2], pads=[40, 0, 50, 3]), 9)
 
 
 def stride_beyond_the_window(g):
@@ -125,7 +125,7 @@ def test_a_chain_gives_the_bytes_of_its_layers(build, quantized):
     for threads in (1, 2, 3):
         session = helpers.open_lonnx(g.model(y), threads=threads)
         for feed, wanted in zip(feeds, expected, strict=True):
-            np.testing.assert_array_equal(session.run(None, feed)[0], wanted)
+            assert np.array_equal(session.run(None, feed)[0], wanted), f"{threads} threads"
 
 
 @pytest.mark.parametrize("quantized", [False, True])

@@ -14,6 +14,7 @@
 /* These are round figures. */
 enum {
     MIN_LINES = 2,     /* With fewer in a band, a depthwise layer would mostly fill its ring. */
+    MIN_PIXELS = 48,   /* With fewer, a pointwise layer would mostly start its panels. */
     MAX_RINGS = 8,     /* The rings of wide images may take so many times the cache. */
     MIN_HALO_RATIO = 8 /* A result has at least so many lines for each that is computed twice. */
 };
@@ -124,40 +125,47 @@ static bool has_thin_halos(const schedule *plan, size_t threads)
     return true;
 }
 
-/* Cuts the steps into bands, and returns whether that pays. It does if some inner result would not
- * stay in the cache, and the weights do stay there while every band passes over them. */
+/* Running together pays if some inner result would not stay in the cache, and the weights do stay
+ * there while every band passes over them. */
+static bool is_worth_chaining(const lnx_step *steps, const lnx_job *jobs, size_t count)
+{
+    size_t weights = 0, largest = 0;
+    for (size_t i = 0; i < count; i++) {
+        const lnx_call *call = &jobs[i].call;
+        if (!lnx_tensor_count(call->in[LNX_LAYER_X]) || !lnx_tensor_count(call->out[0]))
+            return false;
+        weights += steps[i].packed_bytes;
+        largest = lnx_max(largest, i ? lnx_tensor_bytes(call->in[LNX_LAYER_X]) : 0);
+    }
+    const size_t share = lnx_cache_bytes() / 2;
+    return largest / lnx_threads_count(jobs->threads) > share && weights <= share;
+}
+
+/* Cuts the images into bands. Returns false if those would be too small or too large. */
 static bool make_schedule(schedule *plan, const lnx_step *steps, const lnx_job *jobs, size_t count)
 {
     const size_t cache = lnx_cache_bytes(), threads = lnx_threads_count(jobs->threads);
-    size_t weights = 0, largest = 0;
     plan->count = count;
-    for (size_t i = 0; i < count; i++) {
-        const lnx_call *call = &jobs[i].call;
-        weights += steps[i].packed_bytes;
-        largest = lnx_max(largest, i ? lnx_tensor_bytes(call->in[LNX_LAYER_X]) : 0);
-        if (!lnx_tensor_count(call->in[LNX_LAYER_X]) || !lnx_tensor_count(call->out[0]))
-            return false;
-    }
-    if (largest / threads <= cache / 2 || weights > cache / 2)
-        return false;
     for (size_t i = 0; i < count; i++)
         if (!describe_stage(&plan->stages[i], &steps[i], &jobs[i].call, i == 0, &plan->images))
             return false;
-    const size_t lines = plan->stages[count - 1].lines;
-    size_t band = lnx_max(fit_lines(plan, cache / 2), MIN_LINES);
-    plan->bands = lnx_divide_up(lines, band);
+    const stage *last = &plan->stages[count - 1];
+    const size_t least = lnx_max(lnx_divide_up(MIN_PIXELS, last->width), MIN_LINES);
+    plan->bands = lnx_divide_up(last->lines, lnx_max(fit_lines(plan, cache / 2), least));
     if (plan->images % threads) {
         plan->bands = lnx_round_up(plan->bands, threads);
-        if (plan->bands > lines || !has_thin_halos(plan, threads))
+        if (plan->bands > last->lines || !has_thin_halos(plan, threads))
             return false;
     }
-    return size_rings(plan, lnx_divide_up(lines, plan->bands)) <= MAX_RINGS * cache;
+    const size_t lines = lnx_divide_up(last->lines, plan->bands);
+    return 2 * lines * last->width > MIN_PIXELS && size_rings(plan, lines) <= MAX_RINGS * cache;
 }
 
 static size_t count_steps(const lnx_step *steps, const lnx_job *jobs, size_t count)
 {
     schedule plan;
-    while (count > 1 && !make_schedule(&plan, steps, jobs, count))
+    while (count > 1 &&
+           !(is_worth_chaining(steps, jobs, count) && make_schedule(&plan, steps, jobs, count)))
         count--;
     return count;
 }

@@ -19,8 +19,8 @@ enum {
 typedef struct worker_state {
     lnx_depthwise_patch patch;
     void *result;
-    uint32_t padding[LNX_MAX_NR],
-        ring_padding[LNX_MAX_NR]; /* A pixel of the input, and the ring. */
+    /* A pixel of padding, as the input would have it and as the ring does. */
+    uint32_t padding[LNX_MAX_NR], ring_padding[LNX_MAX_NR];
 } worker_state;
 
 static size_t ring_pixel_bytes(const lnx_depthwise *d)
@@ -40,6 +40,18 @@ static void lay_out_row(lnx_depthwise *d, size_t outputs)
     d->is_span = g->stride[2] <= 2 && span_of(g, outputs) <= g->kernel[2] * outputs;
     d->run_pixels = d->is_span ? span_of(g, outputs) : outputs;
     d->patch.row_bytes = d->run_pixels * (d->is_span ? 1 : g->kernel[2]) * ring_pixel_bytes(d);
+}
+
+/* The ring rolls if a patch's next line shares input rows with this one. Else it is refilled. */
+static void choose_phases(lnx_depthwise *d)
+{
+    const lnx_geometry *g = &d->g;
+    const bool rolls = g->kernel[0] == 1 && g->stride[1] < g->kernel[1] &&
+                       (g->stride[1] == 1 || g->dilation[1] == 1);
+    d->phases = rolls ? g->dilation[1] : 1;
+    d->patch.window_rows = g->kernel[0] * g->kernel[1];
+    d->patch.advance = rolls ? g->stride[1] : d->patch.window_rows;
+    d->patch.row_step = d->phases * g->out[2];
 }
 
 static void cut_strips(lnx_depthwise *d)
@@ -126,12 +138,7 @@ size_t lnx_describe_depthwise(lnx_depthwise *d, const lnx_job *job, lnx_link lin
         !link.reads_ring && lnx_tensor_bytes(call->in[LNX_LAYER_X]) >= lnx_cache_bytes() / 2;
     d->patch.prefetches_results =
         !link.writes_ring && lnx_tensor_bytes(call->out[0]) >= lnx_cache_bytes() / 2;
-    d->patch.window_rows = g->kernel[0] * g->kernel[1];
-    bool rolls = g->kernel[0] == 1 && (g->stride[1] == 1 || g->dilation[1] == 1) &&
-                 g->stride[1] < g->kernel[1];
-    d->phases = rolls ? g->dilation[1] : 1;
-    d->patch.advance = rolls ? g->stride[1] : d->patch.window_rows;
-    d->patch.row_step = d->phases * g->out[2];
+    choose_phases(d);
     cut_strips(d);
     cut_window(d);
     size_t line_bytes = lnx_times(d->patch.advance * d->run_pixels, d->pixel_bytes);
@@ -289,7 +296,7 @@ void lnx_depthwise_band(const lnx_depthwise *d, char *scratch, const lnx_band *b
     for (size_t i = 1; i <= parts; i++, part.first = part.end) {
         part.end = band->first + lnx_share(lines, parts, i);
         part.row = band->row + (part.first - band->first) * d->g.out[2];
-        for (size_t strip = 0; strip < d->strips; strip++)
+        for (size_t strip = 0; strip < d->strips && !lnx_is_cancelled(d->job->call.cancel); strip++)
             run_strip(d, scratch, part, 0, strip, 0, d->panels);
     }
 }

@@ -10,6 +10,9 @@
 
 enum { PREFETCHED_ROWS = 4 }; /* A round figure, for the latency of memory. */
 
+#define UNROLL_TWICE _Pragma("GCC unroll 2")
+#define UNROLL_SPAN _Pragma("GCC unroll 21") /* The inputs under the widest tile. */
+
 typedef ints ring_pixel[TILE_VECTORS];
 
 INLINE ints to_ring(const char *from, size_t count, const ints *previous, bool is_float)
@@ -24,8 +27,8 @@ INLINE void copy_run(ring_pixel *to, const ring_pixel *previous, const char *fro
                      size_t pixels, size_t vectors, size_t channels, bool is_float)
 {
     const size_t size = is_float ? sizeof(floats) : LANES;
-    _Pragma("GCC unroll 2") for (size_t i = 0; i < pixels; i++, from += step)
-    {
+    UNROLL_TWICE
+    for (size_t i = 0; i < pixels; i++, from += step) {
         for (size_t v = 0; v < vectors; v++)
             to[i][v] = to_ring(from + v * size, lanes_left(v, vectors, channels), &previous[i][v],
                                is_float);
@@ -87,9 +90,9 @@ typedef struct slide_sums {
 /* Adds one kernel row. Each sum takes its taps in order. */
 INLINE void slide_row(slide_sums *sums, const ints *inputs, const ints *weights, slide_spec spec)
 {
-    _Pragma("GCC unroll 32") for (size_t at = 0; at < (spec.pixels - 1) * spec.step + spec.width;
-                                  at++)
-    {
+    const size_t span = (spec.pixels - 1) * spec.step + spec.width;
+    UNROLL_SPAN
+    for (size_t at = 0; at < span; at++) {
         ints x = inputs[at * TILE_VECTORS];
         EACH_PIXEL(spec, i)
         {
