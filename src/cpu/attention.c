@@ -16,6 +16,7 @@ enum {
     STREAMED_KEYS = 128,  /* A segment, which is fetched to the second while another is used. */
     PACKED_VALUES = 64,   /* The rows of V that every tile passes over before the next ones. */
     STREAMED_ROWS = 32,   /* The rows of K or V that are widened at a time, or fetched. */
+    EVEN_SHARE = 16,      /* With so many blocks for each, threads need not share one. */
     SCORE_STRIDE = PACKED_KEYS + LNX_MAX_LANES, /* The rows of scores use different cache sets. */
     POLL_COST = 1 << 20 /* About a millisecond, between checks for cancellation. */
 };
@@ -25,7 +26,7 @@ typedef struct attention {
     size_t rows, block_rows, blocks; /* For each head of K and V. */
     size_t kv_heads, segments, item_cost;
     size_t result_floats; /* The size of one segment's results. */
-    float *results;       /* Those of every block's segments, if they are streamed. */
+    float *results;       /* Those of every block's segments, if threads share blocks. */
     char *workers;
     size_t worker_bytes, queries_at, scores_at, keys_at, values_at, rows_at, results_at, factors_at;
 } attention;
@@ -107,20 +108,23 @@ static void gather_queries(const attention *t, worker *w)
                             b->count * a->depth);
 }
 
-/* Writes zeros, which are the result of queries that read no keys. */
-static void clear_results(const attention *t, const lnx_query_block *b)
-{
-    for (size_t r = 0; r < b->count; r++)
-        memset((float *)t->job.call->out[0]->data +
-                   lnx_attention_row(&t->job.a.result, b->batch, b->rows[r].head, b->rows[r].query),
-               0, t->job.a.value_depth * sizeof(float));
-}
-
 static lnx_segment_results results_at(const attention *t, float *all, size_t segment)
 {
     float *own = all + segment * t->result_floats;
     const size_t sums = t->block_rows * t->job.a.value_depth;
     return (lnx_segment_results){own + sums, own + sums + t->block_rows, own, t->result_floats};
+}
+
+/* Writes the block's result from that of its segments. With none it read no keys, and gives 0. */
+static void finish_block(const attention *t, const worker *w, float *results, size_t segments)
+{
+    const lnx_query_block *b = &w->block;
+    if (segments)
+        lnx_merge_segments(&t->job, b, results_at(t, results, 0), segments, w->factors);
+    for (size_t r = 0; !segments && r < b->count; r++)
+        memset((float *)t->job.call->out[0]->data +
+                   lnx_attention_row(&t->job.a.result, b->batch, b->rows[r].head, b->rows[r].query),
+               0, t->job.a.value_depth * sizeof(float));
 }
 
 /* Rows of K or V. */
@@ -236,7 +240,7 @@ static kv_rows next_keys(const attention *t, const lnx_query_block *b, size_t se
 
 /* Each product fetches the operand of the next, so that memory is never idle. */
 static void stream_segment(const attention *t, const worker *w, size_t segment,
-                           const lnx_segment_results *results)
+                           lnx_segment_results results)
 {
     const lnx_kernels *k = t->job.kernels;
     const lnx_query_block *b = &w->block;
@@ -253,11 +257,34 @@ static void stream_segment(const attention *t, const worker *w, size_t segment,
         score(t, w, k->attention->multiply_transposed, p, 1);
     }
     lnx_weigh_segment(&t->job, b, range, w->scores, SCORE_STRIDE, results);
-    sum_values(t, w, values, STREAMED_ROWS, next_keys(t, b, segment), results->sums);
+    sum_values(t, w, values, STREAMED_ROWS, next_keys(t, b, segment), results.sums);
 }
 
-/* An item is one segment of one block. */
-static void stream_segments(const void *work, size_t first, size_t end, size_t index)
+static size_t count_streamed(const lnx_query_block *b)
+{
+    return lnx_divide_up(b->read.end - b->read.first, STREAMED_KEYS);
+}
+
+/* An item is one block. */
+static void stream_blocks(const void *work, size_t first, size_t end, size_t index)
+{
+    const attention *t = work;
+    worker w;
+    start_worker(t, index, &w);
+    for (size_t i = first; i < end; i++) {
+        describe_block(t, i, &w.block);
+        gather_queries(t, &w);
+        for (size_t segment = 0; segment < count_streamed(&w.block); segment++) {
+            if (poll_cancelled(t, &w))
+                return;
+            stream_segment(t, &w, segment, results_at(t, w.results, segment));
+        }
+        finish_block(t, &w, w.results, count_streamed(&w.block));
+    }
+}
+
+/* An item is one segment of one block, whose results merge_shared then merges. */
+static void stream_shared(const void *work, size_t first, size_t end, size_t index)
 {
     const attention *t = work;
     worker w;
@@ -268,25 +295,20 @@ static void stream_segments(const void *work, size_t first, size_t end, size_t i
             describe_block(t, i / t->segments, &w.block);
             gather_queries(t, &w);
         }
-        const lnx_segment_results results = results_at(t, t->results, i);
-        if (segment * STREAMED_KEYS < w.block.read.end - w.block.read.first)
-            stream_segment(t, &w, segment, &results);
+        if (segment < count_streamed(&w.block))
+            stream_segment(t, &w, segment, results_at(t, t->results, i));
     }
 }
 
-static void merge_streamed(const void *work, size_t first, size_t end, size_t index)
+static void merge_shared(const void *work, size_t first, size_t end, size_t index)
 {
     const attention *t = work;
     worker w;
     start_worker(t, index, &w);
     for (size_t i = first; i < end; i++) {
         describe_block(t, i, &w.block);
-        const lnx_segment_results results = results_at(t, t->results, i * t->segments);
-        const size_t count = lnx_divide_up(w.block.read.end - w.block.read.first, STREAMED_KEYS);
-        if (count)
-            lnx_merge_segments(&t->job, &w.block, &results, count, w.factors);
-        else
-            clear_results(t, &w.block);
+        finish_block(t, &w, t->results + i * t->segments * t->result_floats,
+                     count_streamed(&w.block));
     }
 }
 
@@ -344,11 +366,11 @@ static lnx_keys keys_to_multiply(const attention *t, const worker *w, float *key
 }
 
 static void multiply_segment(const attention *t, const worker *w, lnx_keys range,
-                             const lnx_segment_results *results)
+                             lnx_segment_results results)
 {
     const lnx_attention_kernels *k = t->job.kernels->attention;
     const lnx_attention *a = &t->job.a;
-    const size_t end = lnx_round_up(range.end, LNX_MAX_LANES);
+    const size_t end = lnx_round_up(range.end, t->job.kernels->lanes);
     for (size_t key = range.first, count; key < end; key += count) {
         const size_t skipped = key & (k->panel - 1);
         count = lnx_min(k->panel - skipped, end - key);
@@ -363,7 +385,7 @@ static void multiply_segment(const attention *t, const worker *w, lnx_keys range
     lnx_weigh_segment(&t->job, &w->block, range, w->scores, SCORE_STRIDE, results);
     const kv_rows values = {(const char *)(w->values + range.first * a->value_depth),
                             range.end - range.first, a->value_depth, a->value_depth, sizeof(float)};
-    sum_values(t, w, values, PACKED_VALUES, some_rows(values, 0, 0), results->sums);
+    sum_values(t, w, values, PACKED_VALUES, some_rows(values, 0, 0), results.sums);
 }
 
 /* An item is one block. */
@@ -376,7 +398,7 @@ static void attend_packed(const void *work, size_t first, size_t end, size_t ind
     for (size_t i = first; i < end && !poll_cancelled(t, &w); i++) {
         describe_block(t, i, &w.block);
         if (!w.block.read.end) {
-            clear_results(t, &w.block);
+            finish_block(t, &w, w.results, 0);
             continue;
         }
         if (i == first || i % t->blocks == 0) {
@@ -386,13 +408,10 @@ static void attend_packed(const void *work, size_t first, size_t end, size_t ind
         gather_queries(t, &w);
         const lnx_keys keys = keys_to_multiply(t, &w, &key_size);
         size_t count = 0;
-        for (size_t key = keys.first; key < keys.end; key += PACKED_KEYS) {
-            const lnx_segment_results results = results_at(t, w.results, count++);
+        for (size_t key = keys.first; key < keys.end; key += PACKED_KEYS)
             multiply_segment(t, &w, (lnx_keys){key, lnx_min(key + PACKED_KEYS, keys.end)},
-                             &results);
-        }
-        const lnx_segment_results results = results_at(t, w.results, 0);
-        lnx_merge_segments(&t->job, &w.block, &results, count, w.factors);
+                             results_at(t, w.results, count++));
+        finish_block(t, &w, w.results, count);
     }
 }
 
@@ -412,50 +431,57 @@ static size_t add_floats(attention *t, size_t rows, size_t length)
     return lnx_buffer_part(&t->worker_bytes, lnx_times(rows, length * sizeof(float)));
 }
 
+/* Sets the size of a block and of a segment's results, and lays out what every worker needs. */
+static void divide_work(attention *t, size_t keys, bool packs)
+{
+    const lnx_attention *a = &t->job.a;
+    /* A block has as many rows as keep its scores in the first-level cache. */
+    const bool has_long_rows = packs && 2 * keys > PACKED_KEYS;
+    t->block_rows = lnx_min(t->rows, LNX_MAX_ATTENTION_ROWS / (has_long_rows ? 2 : 1));
+    t->blocks = lnx_divide_up(t->rows, t->block_rows);
+    t->segments = lnx_divide_up(keys, packs ? PACKED_KEYS : STREAMED_KEYS);
+    t->result_floats = lnx_round_up(t->block_rows * (a->value_depth + 2), LNX_MAX_LANES);
+    t->queries_at = add_floats(t, t->block_rows, a->depth);
+    t->scores_at = add_floats(t, t->block_rows, SCORE_STRIDE);
+    t->factors_at = add_floats(t, 1, t->segments + 1);
+    t->results_at = add_floats(t, t->segments, t->result_floats);
+    t->rows_at = add_floats(t, lnx_min(keys, LNX_MAX_NR), lnx_max(a->depth, a->value_depth));
+    t->keys_at = add_floats(t, packs ? lnx_round_up(keys, LNX_MAX_NR) : 0, a->depth);
+    t->values_at = add_floats(t, packs ? keys : 0, a->value_depth);
+    /* Rough costs: a softmax weight is worth 32 multiply-adds, of which 12 take one unit. */
+    const size_t depths = a->depth + a->value_depth, key_cost = t->block_rows * (depths + 32) / 12;
+    t->item_cost = packs ? keys * key_cost : lnx_min(keys, STREAMED_KEYS) * (key_cost + 2 * depths);
+}
+
 static lnx_status run_attention(const lnx_job *job)
 {
     attention t = {.job = {&job->call, job->kernels, lnx_call_attention(&job->call)}};
-    const lnx_attention *a = &t.job.a;
-    const size_t keys = max_keys_read(&job->call, a), depths = a->depth + a->value_depth;
+    lnx_attention *a = &t.job.a;
+    const size_t keys = max_keys_read(&job->call, a), threads = lnx_threads_count(job->threads);
     if (!keys)
         return lnx_run_reference(job);
     for (size_t i = LNX_ATTENTION_K; i <= LNX_ATTENTION_V; i++)
         if (lnx_cache_storage(job, i))
-            *(i == LNX_ATTENTION_K ? &t.job.a.k : &t.job.a.v) =
+            *(i == LNX_ATTENTION_K ? &a->k : &a->v) =
                 lnx_strides_within(&job->call, i, lnx_cache_storage(job, i));
     t.kv_heads = a->heads / a->heads_per_kv;
     t.rows = a->queries * a->heads_per_kv;
     const bool packs = t.rows >= MIN_PACKED_ROWS && a->queries > 1;
-    /* A block has as many rows as keep its scores in the first-level cache. */
-    t.block_rows =
-        lnx_min(t.rows, LNX_MAX_ATTENTION_ROWS / (packs && 2 * keys > PACKED_KEYS ? 2 : 1));
-    t.blocks = lnx_divide_up(t.rows, t.block_rows);
-    t.segments = lnx_divide_up(keys, packs ? PACKED_KEYS : STREAMED_KEYS);
-    t.result_floats = lnx_round_up(t.block_rows * (a->value_depth + 2), LNX_MAX_LANES);
-    t.queries_at = add_floats(&t, t.block_rows, a->depth);
-    t.scores_at = add_floats(&t, t.block_rows, SCORE_STRIDE);
-    t.factors_at = add_floats(&t, 1, t.segments + 1);
-    t.rows_at = add_floats(&t, lnx_min(keys, LNX_MAX_NR), lnx_max(a->depth, a->value_depth));
-    /* Rough costs: a softmax weight is worth 32 multiply-adds, of which 12 take one unit. */
+    divide_work(&t, keys, packs);
     const size_t blocks = a->batch * t.kv_heads * t.blocks;
-    const size_t key_cost = t.block_rows * (depths + 32) / 12;
-    if (packs) {
-        t.item_cost = keys * key_cost;
-        t.keys_at = add_floats(&t, lnx_round_up(keys, LNX_MAX_NR), a->depth);
-        t.values_at = add_floats(&t, keys, a->value_depth);
-        t.results_at = add_floats(&t, t.segments, t.result_floats);
-        LNX_TRY(lnx_reserve_scratch(job, 0, &t.worker_bytes, &t.workers));
-        lnx_for_ranges(job, blocks, t.item_cost, attend_packed, &t);
-        return LNX_OK;
-    }
-    const size_t items = lnx_times(blocks, t.segments);
-    t.item_cost = lnx_min(keys, STREAMED_KEYS) * (key_cost + 2 * depths);
-    LNX_TRY(lnx_reserve_scratch(job, lnx_times(items, t.result_floats * sizeof(float)),
+    const bool shares = !packs && t.segments > 1 && threads > 1 && blocks < EVEN_SHARE * threads;
+    const size_t shared = shares ? blocks * t.segments : 0;
+    LNX_TRY(lnx_reserve_scratch(job, lnx_times(shared, t.result_floats * sizeof(float)),
                                 &t.worker_bytes, &t.workers));
     t.results = (float *)job->call.scratch->data;
-    lnx_for_ranges(job, items, t.item_cost, stream_segments, &t);
-    if (!lnx_is_cancelled(job->call.cancel))
-        lnx_for_ranges(job, blocks, t.segments * t.result_floats, merge_streamed, &t);
+    if (packs)
+        lnx_for_ranges(job, blocks, t.item_cost, attend_packed, &t);
+    else if (!shares)
+        lnx_for_ranges(job, blocks, t.segments * t.item_cost, stream_blocks, &t);
+    else
+        lnx_for_ranges(job, shared, t.item_cost, stream_shared, &t);
+    if (shares && !lnx_is_cancelled(job->call.cancel))
+        lnx_for_ranges(job, blocks, t.segments * t.result_floats, merge_shared, &t);
     return LNX_OK;
 }
 

@@ -46,8 +46,8 @@ lnx_keys lnx_keys_with_weight(const lnx_attention_job *t, const lnx_query_block 
 /* Turns the scores of a segment's keys into weights, and sets its greatest and totals. The scores'
  * rows lie stride apart. */
 void lnx_weigh_segment(const lnx_attention_job *t, const lnx_query_block *b, lnx_keys keys,
-                       float *scores, size_t stride, const lnx_segment_results *results);
+                       float *scores, size_t stride, lnx_segment_results results);
 
 /* Writes the block's result from that of count segments. factors has room for count + 1 floats. */
 void lnx_merge_segments(const lnx_attention_job *t, const lnx_query_block *b,
-                        const lnx_segment_results *results, size_t count, float *factors);
+                        lnx_segment_results results, size_t count, float *factors);

@@ -97,7 +97,7 @@ static size_t index_within(size_t key, lnx_keys keys)
 }
 
 void lnx_weigh_segment(const lnx_attention_job *t, const lnx_query_block *b, lnx_keys keys,
-                       float *scores, size_t stride, const lnx_segment_results *results)
+                       float *scores, size_t stride, lnx_segment_results results)
 {
     const lnx_attention_attrs *attrs = &t->call->attrs->attention;
     const lnx_tensor *kept = t->call->in[LNX_ATTENTION_KEPT];
@@ -121,20 +121,20 @@ void lnx_weigh_segment(const lnx_attention_job *t, const lnx_query_block *b, lnx
     }
     t->kernels->attention->exponentiate(&(lnx_scores){scores, rows, b->count, length, stride,
                                                       adjusts ? 1 : scale, attrs->range_is_added},
-                                        results->greatest, results->totals);
+                                        results.greatest, results.totals);
     /* The total carries a NaN on, so that the attributes can still turn the weights into zeros. */
     for (size_t r = 0; r < b->count; r++)
-        if (isnan(results->totals[r]))
+        if (isnan(results.totals[r]))
             memset(scores + r * stride, 0, length * sizeof *scores);
 }
 
 /* Sets the factors that bring a row's segments to one greatest logit, and returns their total. */
-static float align_segments(const lnx_attention_job *t, const lnx_segment_results *results,
-                            size_t count, size_t r, float sink, float *factors)
+static float align_segments(const lnx_attention_job *t, lnx_segment_results results, size_t count,
+                            size_t r, float sink, float *factors)
 {
     float greatest = factors[count] = sink;
     for (size_t s = 0; s < count; s++) {
-        factors[s] = results->greatest[s * results->stride + r];
+        factors[s] = results.greatest[s * results.stride + r];
         greatest = factors[s] > greatest ? factors[s] : greatest;
     }
     for (size_t s = 0; s <= count; s++)
@@ -142,12 +142,12 @@ static float align_segments(const lnx_attention_job *t, const lnx_segment_result
     t->kernels->exp(factors, factors, count + 1);
     double total = (double)factors[count] / (1 << LNX_WEIGHT_SHIFT);
     for (size_t s = 0; s < count; s++)
-        total += (double)factors[s] * results->totals[s * results->stride + r];
+        total += (double)factors[s] * results.totals[s * results.stride + r];
     return (float)total;
 }
 
 void lnx_merge_segments(const lnx_attention_job *t, const lnx_query_block *b,
-                        const lnx_segment_results *results, size_t count, float *factors)
+                        lnx_segment_results results, size_t count, float *factors)
 {
     const lnx_tensor *sinks = t->call->in[LNX_ATTENTION_SINKS];
     const size_t depth = t->a.value_depth;
@@ -158,17 +158,17 @@ void lnx_merge_segments(const lnx_attention_job *t, const lnx_query_block *b,
                    lnx_attention_row(&t->a.result, b->batch, row->head, row->query);
         const float sink = sinks ? ((const float *)sinks->data)[row->head] : -INFINITY;
         const float total =
-            is_whole ? results->totals[r] : align_segments(t, results, count, r, sink, factors);
+            is_whole ? results.totals[r] : align_segments(t, results, count, r, sink, factors);
         float inverse = 1 / total;
         if (!(total > 0))
             inverse = lnx_zeroes_weights(t->call, &t->a, b->batch, row->head, row->query) ? 0 : NAN;
         if (is_whole) {
-            t->kernels->mul(y, results->sums + r * depth, 1, &inverse, 0, depth);
+            t->kernels->mul(y, results.sums + r * depth, 1, &inverse, 0, depth);
             continue;
         }
         for (size_t s = 0; s < count; s++)
             factors[s] = total > 0 ? factors[s] * inverse : inverse;
-        t->kernels->gemv_transposed(y, factors, results->sums + r * depth, results->stride, count,
+        t->kernels->gemv_transposed(y, factors, results.sums + r * depth, results.stride, count,
                                     depth);
     }
 }

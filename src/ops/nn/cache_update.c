@@ -108,7 +108,7 @@ static void write_rows(const lnx_cache_update *u, size_t slab, size_t to, size_t
     }
     const size_t heads = u->slabs_per_batch, head = slab % heads;
     const size_t from = (slab - head) * u->added + head * u->row;
-    for (size_t i = 0; i < count && lnx_cancel_poll_at(call->cancel, i); i += u->row)
+    for (size_t i = 0, done = 0; i < count && lnx_cancel_poll_at(call->cancel, done++); i += u->row)
         lnx_copy_run(call, call->out[0], to + i, rows, from + (first + i) * heads, u->row);
 }
 
