@@ -8,8 +8,6 @@
 
 #include <math.h>
 
-#include "runtime/frame.h"
-
 enum {
     MIN_PACKED_ROWS = 13, /* With fewer rows for a head of K and V, packing does not pay. */
     PACKED_KEYS = 256,    /* A segment, whose scores stay in the first-level cache. */
@@ -461,9 +459,9 @@ static lnx_status run_attention(const lnx_job *job)
     if (!keys)
         return lnx_run_reference(job);
     for (size_t i = LNX_ATTENTION_K; i <= LNX_ATTENTION_V; i++)
-        if (lnx_cache_storage(job, i))
+        if (job->storages[i])
             *(i == LNX_ATTENTION_K ? &a->k : &a->v) =
-                lnx_strides_within(&job->call, i, lnx_cache_storage(job, i));
+                lnx_strides_within(&job->call, i, job->storages[i]);
     t.kv_heads = a->heads / a->heads_per_kv;
     t.rows = a->queries * a->heads_per_kv;
     const bool packs = t.rows >= MIN_PACKED_ROWS && a->queries > 1;

@@ -2,7 +2,6 @@
 #include "ops/nn/cache_update.h"
 
 #include "cpu/parallel.h"
-#include "runtime/frame.h"
 
 static void update_slabs(const void *update, size_t first, size_t end, size_t worker)
 {
@@ -15,7 +14,7 @@ static lnx_status run_update(const lnx_job *job)
 {
     lnx_cache_update update;
     LNX_TRY(lnx_call_cache_update(&job->call, &update));
-    const lnx_tensor *storage = lnx_cache_storage(job, LNX_UPDATE_CACHE);
+    const lnx_tensor *storage = job->storages[LNX_UPDATE_CACHE];
     update.is_in_place = storage;
     if (storage)
         update.stride = (size_t)storage->dims[lnx_call_axis(&job->call)] * update.row;

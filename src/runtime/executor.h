@@ -16,6 +16,8 @@ typedef struct lnx_packed {
     _Alignas(LNX_CACHE_LINE) char data[];
 } lnx_packed;
 
+enum { LNX_STORAGE_OPERANDS = 3 };
+
 /* One run of one step. */
 typedef struct lnx_job {
     lnx_call call;
@@ -28,6 +30,9 @@ typedef struct lnx_job {
     /* For each operand and then each result: the elements from one row of its last axis to the
      * next, or 0 if it is dense. NULL if all are. */
     const size_t *strides;
+    /* For each of the first operands: the larger dense tensor that it is the start of along one
+     * axis, or NULL. A cache_update's result lies in its cache's storage too. */
+    const lnx_tensor *storages[LNX_STORAGE_OPERANDS];
 } lnx_job;
 
 static inline size_t lnx_operand_stride(const lnx_job *job, size_t operand)
@@ -60,7 +65,7 @@ typedef struct lnx_executor {
      * allows none. A job with strides must not fall back to the reference evaluator. */
     bool (*takes_stride)(const lnx_node *node, size_t tensor);
     const struct lnx_chainer *chainer; /* NULL, or what runs chains of such steps: see chain.h. */
-    /* A bit for each operand that may lie in a larger tensor, which lnx_cache_storage gives. */
+    /* A bit for each operand that may be a cache in a state slot: see lnx_job.storages. */
     uint32_t takes_storage;
 
     /* A bit for each operand that is packed while compiling, after which a run sees only its type.

@@ -79,7 +79,7 @@ void lnx_frame_bind_output(lnx_frame *frame, size_t index, lnx_buffer buffer);
 
 lnx_status lnx_frame_run(lnx_frame *frame, lnx_error *error);
 
-/* ---- For executors and the rest of the runtime ---- */
+/* ---- For the rest of the runtime ---- */
 
 /* value may be NULL, which gives NULL. */
 static inline lnx_tensor *lnx_frame_tensor(const lnx_frame *frame, lnx_value *value)
@@ -97,14 +97,6 @@ static inline void lnx_note_change(lnx_frame *frame, size_t slot)
 static inline lnx_allocation *lnx_frame_holder(const lnx_frame *frame, const lnx_value *value)
 {
     return lnx_is_constant(value) ? NULL : frame->holders[value->slot];
-}
-
-/* The storage of the state slot that an operand lies in as a cache, or else NULL. The result of a
- * cache_update of such an operand lies there too, unless it is empty. */
-static inline const lnx_tensor *lnx_cache_storage(const lnx_job *job, size_t operand)
-{
-    const lnx_allocation *holder = lnx_frame_holder(job->frame, job->call.node->in[operand]);
-    return holder && holder->state && holder->state->is_cache ? &holder->state->storage : NULL;
 }
 
 /* Makes a value of the frame an input of one of its regions, without copying it. */

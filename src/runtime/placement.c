@@ -107,6 +107,12 @@ const size_t *lnx_list_strides(const lnx_frame *frame, const lnx_step *step)
     return any ? strides : NULL;
 }
 
+static const lnx_tensor *find_storage(const lnx_frame *frame, const lnx_value *value)
+{
+    const lnx_allocation *holder = lnx_frame_holder(frame, value);
+    return holder && holder->state && holder->state->is_cache ? &holder->state->storage : NULL;
+}
+
 static lnx_status extend_state(lnx_frame *frame, const lnx_step *step, const lnx_job *job)
 {
     lnx_allocation *holder = frame->holders[step->node->in[0]->slot];
@@ -118,7 +124,9 @@ static lnx_status extend_state(lnx_frame *frame, const lnx_step *step, const lnx
 lnx_status lnx_place_and_run(lnx_frame *frame, const lnx_step *step, lnx_job *job)
 {
     const lnx_call *call = &job->call;
-    if (call->op == &lnx_op_cache_update && lnx_cache_storage(job, 0) && !lnx_results_empty(call))
+    for (size_t i = 0; step->executor->takes_storage >> i; i++)
+        job->storages[i] = find_storage(frame, step->node->in[i]);
+    if (job->storages[0] && call->op == &lnx_op_cache_update && !lnx_results_empty(call))
         return extend_state(frame, step, job);
     for (size_t i = 0; i < call->output_count; i++)
         LNX_TRY(lnx_place_result(frame, step->node->out[i], call->error));
