@@ -61,6 +61,7 @@ CONVOLUTIONS = {
     "3x3": conv([1, 64, 56, 56], 64, 3),
     "3x3_strided": conv([1, 128, 28, 28], 256, 3, stride=2),
     "3x3_dilated": conv([1, 128, 33, 33], 128, 3, dilation=6),
+    "3x3_atrous": conv([1, 256, 33, 33], 64, 3, dilation=24),
     "1x1": conv([1, 256, 28, 28], 128, 1),
     "depthwise": conv([1, 144, 56, 56], 144, 3, group=144),
     "depthwise_7x7": conv([1, 96, 56, 56], 96, 7, group=96),

@@ -11,6 +11,7 @@
     X(lnx_planar_conv_executor)       \
     X(lnx_planar_product_executor)    \
     X(lnx_depthwise_executor)         \
+    X(lnx_dilated_executor)           \
     X(lnx_winograd_executor)          \
     X(lnx_gemm_executor)              \
     X(lnx_batched_executor)           \

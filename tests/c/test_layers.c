@@ -133,7 +133,24 @@ static void try_convolution(int64_t groups, int64_t depth, int64_t filters, int6
     finish(&t, w[0], (double)(taps * depth),
            is_narrow && t.op == &lnx_op_conv ? "planar"
            : is_depthwise                    ? "depthwise"
-                                             : "gemm");
+                                             : "gemm or dilated");
+}
+
+static void try_dilated(int rank, int64_t depth, int64_t filters)
+{
+    trial t = {.op = &lnx_op_conv, .attrs = {.layer.group = 1, .window.rank = rank}};
+    lnx_window *window = &t.attrs.window;
+    int64_t x[5] = {ONE_OF(1, 2)}, w[5] = {filters, depth}, taps = 1;
+    for (int axis = 0; axis < rank; axis++) {
+        taps *= w[axis + 2] = rank == 3 ? 2 : 3;
+        window->stride[axis] = (int32_t)ONE_OF(1, 1, 1, 2);
+        window->pad_before[axis] = window->dilation[axis] = (int32_t)random_int(4, 9);
+        window->pad_after[axis] = window->dilation[axis] + (int32_t)ONE_OF(0, 0, 9);
+        x[axis + 1] = random_int(1, rank == 3 ? 3 : 14);
+    }
+    x[rank + 1] = depth;
+    add_operands(&t, rank + 2, x, rank + 2, w, filters);
+    finish(&t, filters, (double)(taps * depth), "dilated");
 }
 
 static void try_product(int64_t rows, int64_t depth, int64_t columns)
@@ -441,5 +458,7 @@ int main(void)
         try_product(awkward_size(30), awkward_size(2500), awkward_size(80));
     }
     check_plain_configs_ran();
+    for (int i = 0; i < 12; i++)
+        try_dilated((int)ONE_OF(1, 2, 2, 3), random_int(32, 40), 8 + awkward_size(70));
     return 0;
 }
