@@ -228,5 +228,15 @@ int main(void)
                      1};
         try_conv(s, ONE_OF(1, 3), random_int(1, 9), ONE_OF(1, 4, 6, 7));
     }
+    /* Each of two blocks of a line has a pitch that equals the width of the result. */
+    try_conv((sliding){{.rank = 2,
+                        .kernel = {3, 3},
+                        .stride = {1, 1},
+                        .dilation = {1, 600},
+                        .planar_input = true,
+                        .planar_result = true},
+                       {10, 3600},
+                       9},
+             1, 1, 2);
     return 0;
 }

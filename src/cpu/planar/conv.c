@@ -2,6 +2,7 @@
  * or result. The weights are read as they stand. */
 #include <string.h>
 
+#include "cpu/gemm/gemm.h"
 #include "cpu/gemm/operands.h"
 #include "cpu/planar/finish.h"
 #include "cpu/planar/planes.h"
@@ -35,7 +36,7 @@ static void finish_plane(const convolution *c, const lnx_plane_block *block, siz
     const lnx_planes *p = &c->planes;
     const size_t at = first_result(c, block, filter);
     const float *residual = c->epilogue.residual;
-    const bool is_dense = p->pitch == p->g.out[LNX_WIDTH];
+    const bool is_dense = block->width == p->pitch && block->width == p->g.out[LNX_WIDTH];
     lnx_finish_channel(p->job->kernels, &c->epilogue, filter, sums,
                        (lnx_strided_rows){.y = (float *)c->epilogue.result + at,
                                           .y_stride = p->g.out[LNX_WIDTH],
@@ -69,7 +70,10 @@ static void sum_filters(const convolution *c, const lnx_plane_block *block, size
                         size_t end, float *sums)
 {
     const lnx_planes *p = &c->planes;
-    const float *x = p->job->call.in[LNX_LAYER_X]->data;
+    const float *x = block->buffer;
+    if (c->reads_in_place)
+        x = (const float *)p->job->call.in[LNX_LAYER_X]->data + block->pixel +
+            (block->image * p->g.channels + block->bundle * p->channels) * p->channel_size;
     const char *weights = p->job->call.in[LNX_LAYER_W]->data;
     lnx_correlation part = {.offsets = c->offsets,
                             .y_stride = c->sums_stride,
@@ -83,11 +87,7 @@ static void sum_filters(const convolution *c, const lnx_plane_block *block, size
         size_t group = filter / c->group_filters;
         part.rows = lnx_min(end, (group + 1) * c->group_filters) - filter;
         part.y = sums + (filter - first) * c->sums_stride;
-        part.x = c->reads_in_place
-                     ? x + (block->image * p->g.channels + group * c->depth) * p->g.in[LNX_WIDTH] +
-                           block->pixel
-                     : block->buffer +
-                           (group * c->depth - block->bundle * p->channels) * p->channel_size;
+        part.x = x + (group * c->depth - block->bundle * p->channels) * p->channel_size;
         part.weights = weights + filter * c->terms * sizeof(float);
         if (p->stacks_lines)
             p->job->kernels->planar->correlate_lines(&part, &window);
@@ -126,9 +126,8 @@ static void convolve_blocks(const void *work, size_t first, size_t end, size_t w
 /* A pointwise layer sees each plane as one line. Returns whether it is one. */
 static bool join_lines(lnx_geometry *g)
 {
-    for (int axis = 0; axis < LNX_MAX_SPATIAL; axis++)
-        if (g->kernel[axis] != 1 || g->stride[axis] != 1 || g->in[axis] != g->out[axis])
-            return false;
+    if (!lnx_is_pointwise(g))
+        return false;
     g->in[LNX_WIDTH] = g->out[LNX_WIDTH] = lnx_volume(g->in);
     g->in[LNX_DEPTH] = g->out[LNX_DEPTH] = g->in[LNX_HEIGHT] = g->out[LNX_HEIGHT] = 1;
     return true;
@@ -175,10 +174,10 @@ static lnx_status run_conv(const lnx_job *job)
         lnx_buffer_part(&c.worker_bytes, lnx_times(p->result_size, c.chunk * sizeof(float)));
     c.ordered_at = lnx_buffer_part(&c.worker_bytes, lnx_times(c.ordered_size, sizeof(float)));
     LNX_TRY(lnx_reserve_scratch(job, c.terms * sizeof(size_t), &c.worker_bytes, &c.workers));
+    if (c.reads_in_place) /* The channels then lie as they do in the input. */
+        p->channel_size = p->g.in[LNX_WIDTH];
     c.offsets = (size_t *)job->call.scratch->data;
     lnx_list_plane_taps(p, c.depth, (size_t *)job->call.scratch->data);
-    for (size_t i = 0; c.reads_in_place && i < c.terms; i++)
-        ((size_t *)job->call.scratch->data)[i] = i * p->g.in[LNX_WIDTH];
     size_t sums = lnx_times(bundled * c.group_filters, p->result_size);
     lnx_for_ranges(job, p->tasks, lnx_times(sums + p->buffer_size / c.terms, c.terms + 16) / 16,
                    convolve_blocks, &c);
