@@ -19,8 +19,8 @@
 typedef struct lnx_variant {
     atomic_size_t references;
     lnx_model *model; /* NULL if the parent's plan turned out to serve. */
-    size_t
-        *key_indices; /* For each of its model's inputs, the index in the key. Not in a subset. */
+    /* For each of its model's inputs, the index in the key. Not in a subset. */
+    size_t *key_indices;
     uint8_t key[];
 } lnx_variant;
 
@@ -56,8 +56,8 @@ struct lnx_model {
     /* What a plan from a compiled file points into: that file, or copies of parts of it. */
     lnx_file file;
     lnx_buffer copies[2];
-    struct lnx_model
-        *whole;           /* If options name some of a stored plan's outputs, the model of all. */
+    /* If options name some of a stored plan's outputs, the model of all. */
+    struct lnx_model *whole;
     lnx_error recompiled; /* Why a compiled file's plan was not used, or else empty. */
     bool is_variant;
     /* What it takes to compile the model again. A model without an origin has no variants. */

@@ -20,8 +20,8 @@ typedef struct lnx_subset {
     const lnx_module *module;
     const lnx_plan *plan;
     const struct lnx_kernels *kernels;
-    const size_t
-        *outputs; /* Indices of its outputs, or LNX_NO_OUTPUT for a constant in its place. */
+    /* Indices of its outputs, or LNX_NO_OUTPUT for a constant in its place. */
+    const size_t *outputs;
     size_t output_count;
 } lnx_subset;
 

@@ -2,6 +2,7 @@
 
 #include "base/element.h"
 #include "ops/quant/lowbit.h"
+#include "rules/microsoft/lowbit_lowering.h"
 
 enum { INTEGERS, MXFP4, NVFP4 };
 
@@ -34,19 +35,10 @@ static int read_bits(lnx_node_context *n, int layer)
     return 8;
 }
 
-/* Makes a constant of that type from another. fill finds its data zeroed. */
-static lnx_term *new_constant(lnx_node_context *n, const lnx_tensor *type,
-                              void (*fill)(const lnx_tensor *to, const lnx_tensor *from, int bits),
-                              const lnx_term *from, int bits)
+static lnx_term *adopt(lnx_node_context *n, const lnx_tensor *type, lnx_buffer *memory)
 {
-    lnx_buffer memory = {0};
-    lnx_tensor to = *type;
-    if (n->b->status ||
-        !lnx_builder_accept(n->b, lnx_buffer_reserve(&memory, lnx_tensor_bytes(type), n->b->error)))
-        return lnx_term_of(n, &n->b->placeholder);
-    to.data = memset(memory.data, 0, lnx_tensor_bytes(type));
-    fill(&to, lnx_term_type(from), bits);
-    return lnx_term_of(n, lnx_adopted_constant(n->b, type, &memory));
+    return lnx_term_of(n, n->b->status ? &n->b->placeholder
+                                       : lnx_adopted_constant(n->b, type, memory));
 }
 
 /* Copies the fields of rows that are padded to whole bytes. Those of 3 bits move to the middle of
@@ -70,25 +62,29 @@ static lnx_term *read_fields(lnx_node_context *n, lnx_term *bytes, int bits, int
                              int64_t length)
 {
     const lnx_tensor *given = lnx_term_type(bytes);
-    const lnx_tensor type = {bits == 2   ? LNX_UINT2
-                             : bits == 8 ? LNX_UINT8
-                                         : LNX_UINT4,
-                             2,
-                             {rows, length},
-                             NULL};
+    lnx_tensor type = {bits == 2   ? LNX_UINT2
+                       : bits == 8 ? LNX_UINT8
+                                   : LNX_UINT4,
+                       2,
+                       {rows, length},
+                       NULL};
     if (given->dtype != LNX_UINT8 ||
         lnx_tensor_count(given) != lnx_times((size_t)rows, lnx_divide_up((size_t)length * bits, 8)))
         lnx_invalid(n->b, "%s is not %" PRId64 " rows of %" PRId64 " fields of %d bits",
                     LNX_TYPE(given), rows, length, bits);
-    return bits != 3 && length * bits % 8 == 0 ? lnx_term_view(n, &type, bytes)
-                                               : new_constant(n, &type, copy_fields, bytes, bits);
+    if (bits != 3 && length * bits % 8 == 0)
+        return lnx_term_view(n, &type, bytes);
+    lnx_buffer memory = {0};
+    if (lnx_allocate_tensor(n->b, &type, &memory))
+        copy_fields(&type, given, bits);
+    return adopt(n, &type, &memory);
 }
 
 /* bfloat16 holds every 8-bit float exactly. */
-static void widen_scales(const lnx_tensor *to, const lnx_tensor *from, int bits)
+static void widen_scales(const lnx_tensor *to, const lnx_tensor *from)
 {
-    uint16_t table[1 << 8];
-    for (size_t i = 0; i < (size_t)1 << bits; i++)
+    uint16_t table[UINT8_MAX + 1];
+    for (size_t i = 0; i < LNX_COUNT_OF(table); i++)
         lnx_set_real(&(lnx_tensor){LNX_BFLOAT16, .data = table}, i,
                      lnx_get_real(&(lnx_tensor){from->dtype, .data = &(uint8_t){(uint8_t)i}}, 0));
     for (size_t i = 0, count = lnx_tensor_count(to); i < count; i++)
@@ -98,9 +94,13 @@ static void widen_scales(const lnx_tensor *to, const lnx_tensor *from, int bits)
 static lnx_term *read_scales(lnx_node_context *n, lnx_term *scales, int64_t rows, int64_t blocks)
 {
     const lnx_dtype dtype = lnx_term_dtype(scales);
-    if (dtype == LNX_FLOAT8_E8M0 || dtype == LNX_FLOAT8_E4M3FN)
-        return new_constant(n, &(lnx_tensor){LNX_BFLOAT16, 2, {rows, blocks}, NULL}, widen_scales,
-                            scales, 8);
+    if (dtype == LNX_FLOAT8_E8M0 || dtype == LNX_FLOAT8_E4M3FN) {
+        lnx_tensor wide = {LNX_BFLOAT16, 2, {rows, blocks}, NULL};
+        lnx_buffer memory = {0};
+        if (lnx_allocate_tensor(n->b, &wide, &memory))
+            widen_scales(&wide, lnx_term_type(scales));
+        return adopt(n, &wide, &memory);
+    }
     if (!lnx_dtype_in(dtype, LNX_FLOATS))
         lnx_invalid(n->b, "the scales must be floats, but are %s", LNX_TYPE(lnx_term_type(scales)));
     return lnx_term_view(n, &(lnx_tensor){dtype, 2, {rows, blocks}, NULL}, scales);

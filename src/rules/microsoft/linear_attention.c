@@ -13,11 +13,6 @@ static int read_rule(lnx_node_context *n)
     return lnx_attr_choice(n, "update_rule", "linear gated delta gated_delta");
 }
 
-static lnx_term *size_at(lnx_node_context *n, lnx_term *x, int64_t axis)
-{
-    return APPLY("Gather", APPLY("Shape", x), INTS(axis));
-}
-
 /* Turns [B, S, H, D] into [B, S, heads * D], by repeating each head. */
 static lnx_term *join_repeated(lnx_node_context *n, lnx_term *x, int64_t heads)
 {
@@ -26,8 +21,10 @@ static lnx_term *join_repeated(lnx_node_context *n, lnx_term *x, int64_t heads)
         own == heads
             ? x
             : APPLY("Expand", APPLY("Unsqueeze", x, INTS(3)),
-                    APPLY_ALONG("Concat", 0, APPLY("Div", INTS(heads), size_at(n, x, 2)), INTS(1)));
-    return RESHAPE(y, lnx_term_sizes(n, x, 0, 2), APPLY("Mul", size_at(n, x, 3), INTS(heads)));
+                    APPLY_ALONG("Concat", 0, APPLY("Div", INTS(heads), lnx_term_sizes(n, x, 2, 3)),
+                                INTS(1)));
+    return RESHAPE(y, lnx_term_sizes(n, x, 0, 2),
+                   APPLY("Mul", lnx_term_sizes(n, x, 3, 4), INTS(heads)));
 }
 
 /* Up to opset 28, the standard operator has as many heads of keys as of values, and no fewer of
@@ -54,8 +51,8 @@ static void attend_in_standard(lnx_node_context *n, lnx_term *const *in, bool is
                            LNX_TEXT("update_rule", rule_names[read_rule(n)])),
                   joined, LNX_COUNT_OF(joined), results, 2);
     n->applied_opset = LNX_EXPANSION_OPSET;
-    results[0] =
-        RESHAPE(results[0], lnx_term_sizes(n, in[Q], 0, 2), INTS(heads), size_at(n, in[V], 3));
+    results[0] = RESHAPE(results[0], lnx_term_sizes(n, in[Q], 0, 2), INTS(heads),
+                         lnx_term_sizes(n, in[V], 3, 4));
     results[1] = is_transposed ? lnx_move_axis(n, results[1], 2, 3) : results[1];
 }
 
@@ -96,7 +93,8 @@ static void attend(lnx_node_context *n, lnx_term *const *in, bool is_transposed,
 /* Splits the last axis into that many heads. */
 static lnx_term *with_heads(lnx_node_context *n, lnx_term *x, lnx_term *heads)
 {
-    return RESHAPE(x, lnx_term_sizes(n, x, 0, -1), heads, APPLY("Div", size_at(n, x, -1), heads));
+    return RESHAPE(x, lnx_term_sizes(n, x, 0, -1), heads,
+                   APPLY("Div", lnx_term_sizes(n, x, -1, INT64_MAX), heads));
 }
 
 /* As in onnxruntime, the keys may have fewer heads than kv_num_heads, and an input that the rule
@@ -109,12 +107,15 @@ static void expand_linear_attention(lnx_node_context *n)
         in[i] = lnx_apply_widening(n, given[i]);
     lnx_term *v_heads = INTS(lnx_attr_count(n, "kv_num_heads"));
     in[Q] = with_heads(n, in[Q], INTS(lnx_attr_count(n, "q_num_heads")));
-    in[K] = with_heads(n, in[K], APPLY("Div", size_at(n, in[K], -1), size_at(n, in[Q], -1)));
+    in[K] = with_heads(n, in[K],
+                       APPLY("Div", lnx_term_sizes(n, in[K], -1, INT64_MAX),
+                             lnx_term_sizes(n, in[Q], -1, INT64_MAX)));
     in[V] = with_heads(n, in[V], v_heads);
     in[DECAY] = in[DECAY] && read_rule(n) & GATED ? with_heads(n, in[DECAY], v_heads) : NULL;
     in[BETA] = read_rule(n) & DELTA ? in[BETA] : NULL;
     attend(n, in, false, results);
-    lnx_term *width = APPLY("Mul", size_at(n, results[0], 2), size_at(n, results[0], 3));
+    lnx_term *width =
+        APPLY("Mul", lnx_term_sizes(n, results[0], 2, 3), lnx_term_sizes(n, results[0], 3, 4));
     n->results[0] = lnx_apply_precision(
         n, RESHAPE(results[0], lnx_term_sizes(n, given[Q], 0, 2), width), lnx_term_dtype(given[Q]));
     n->results[1] =
@@ -132,11 +133,12 @@ static void unpack_heads(lnx_node_context *n, lnx_term **in)
         lnx_invalid(n->b, "it needs key and value, or else neither and an initial_state");
         return;
     }
-    lnx_term *v_heads = size_at(n, in[STATE], 1),
-             *values = APPLY("Mul", v_heads, size_at(n, in[STATE], 2));
-    lnx_term *keys = APPLY("Div", APPLY("Sub", size_at(n, in[Q], -1), values), INTS(2));
+    lnx_term *v_heads = lnx_term_sizes(n, in[STATE], 1, 2),
+             *values = APPLY("Mul", v_heads, lnx_term_sizes(n, in[STATE], 2, 3));
+    lnx_term *keys =
+        APPLY("Div", APPLY("Sub", lnx_term_sizes(n, in[Q], -1, INT64_MAX), values), INTS(2));
     lnx_apply_split(n, in[Q], -1, APPLY_ALONG("Concat", 0, keys, keys, values), in, 3);
-    lnx_term *heads = APPLY("Div", keys, size_at(n, in[STATE], 3));
+    lnx_term *heads = APPLY("Div", keys, lnx_term_sizes(n, in[STATE], 3, 4));
     for (int i = Q; i <= V; i++)
         in[i] = with_heads(n, in[i], i == V ? v_heads : heads);
 }
@@ -153,7 +155,7 @@ static lnx_term *activate_decay(lnx_node_context *n, lnx_term *decay)
         lnx_invalid(n->b, "gate_activation needs a_log and dt_bias");
         return decay;
     }
-    lnx_term *heads = size_at(n, decay, -2),
+    lnx_term *heads = lnx_term_sizes(n, decay, -2, -1),
              *rate = APPLY("Exp", RESHAPE(in[A_LOG], heads, INTS(1)));
     decay = APPLY("Add", decay, RESHAPE(in[DT_BIAS], heads, INTS(-1)));
     if (kind <= QWEN)
@@ -203,7 +205,7 @@ static void attend_uniform(lnx_node_context *n, lnx_term **in, lnx_term **result
         lnx_invalid(n->b, "it needs cu_seqlens or an initial_state");
         return;
     }
-    lnx_term *batch = size_at(n, in[STATE], 0), *total = size_at(n, in[Q], 0);
+    lnx_term *batch = lnx_term_sizes(n, in[STATE], 0, 1), *total = lnx_term_sizes(n, in[Q], 0, 1);
     for (int i = Q; i <= BETA; i++)
         if (in[i] && i != STATE)
             in[i] = RESHAPE(in[i], batch, APPLY("Div", total, batch),
@@ -245,7 +247,8 @@ static void expand_gated_delta_net(lnx_node_context *n)
     n->results[1] = results[1];
     if (lnx_wants(n, 2)) /* Nothing is captured. */
         n->results[2] =
-            APPLY("ConstantOfShape", APPLY_ALONG("Concat", 0, size_at(n, results[1], 0), INTS(0)));
+            APPLY("ConstantOfShape",
+                  APPLY_ALONG("Concat", 0, lnx_term_sizes(n, results[1], 0, 1), INTS(0)));
 }
 
 #define RULE_ATTRIBUTES "chunk_size:i=64 scale:f=0 update_rule:s=gated_delta "

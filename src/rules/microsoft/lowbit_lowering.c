@@ -56,8 +56,7 @@ static void emit_product(lnx_node_context *n, product *p, lnx_term *bias)
     n->out[0] = y;
 }
 
-/* Sets the tensor's data to zeroed memory in the buffer. Returns false on failure. */
-static bool allocate(lnx_builder *b, lnx_tensor *tensor, lnx_buffer *buffer)
+bool lnx_allocate_tensor(lnx_builder *b, lnx_tensor *tensor, lnx_buffer *buffer)
 {
     if (b->status ||
         !lnx_builder_accept(b, lnx_buffer_reserve(buffer, lnx_tensor_bytes(tensor), b->error)))
@@ -75,7 +74,7 @@ static lnx_value *pick(lnx_builder *b, const lnx_value *matrix, const int64_t *p
     const size_t bits = lnx_dtype_bits(x->dtype);
     lnx_tensor y = {x->dtype, 2, {x->dims[0], count}, NULL};
     lnx_buffer buffer = {0};
-    if (!allocate(b, &y, &buffer))
+    if (!lnx_allocate_tensor(b, &y, &buffer))
         return &b->placeholder;
     const uint8_t *source = x->data;
     uint8_t *result = y.data;
@@ -129,7 +128,8 @@ static bool sort_by_group(lnx_node_context *n, product *p)
     const size_t most = 2 * (size_t)p->blocks, room = most * (size_t)p->block;
     lnx_buffer memory = {0};
     lnx_tensor lists = {LNX_INT64, 1, {(int64_t)(2 * (most + room))}, NULL};
-    bool is_valid = allocate(b, &lists, &memory) && count_members(p, n->in[GROUPS], lists.data);
+    bool is_valid =
+        lnx_allocate_tensor(b, &lists, &memory) && count_members(p, n->in[GROUPS], lists.data);
     if (!is_valid) {
         lnx_buffer_free(&memory);
         return false;
@@ -221,7 +221,8 @@ void lnx_lower_matmul_bnb4(lnx_builder *b, lnx_node_context *n)
     lnx_tensor codes = {LNX_UINT4, 2, {p.columns, p.depth}, NULL};
     lnx_tensor scales = {n->in[A]->type.dtype, 2, {p.columns, p.blocks}, NULL};
     lnx_buffer code_memory = {0}, scale_memory = {0};
-    if (allocate(b, &codes, &code_memory) && allocate(b, &scales, &scale_memory)) {
+    if (lnx_allocate_tensor(b, &codes, &code_memory) &&
+        lnx_allocate_tensor(b, &scales, &scale_memory)) {
         const uint8_t *pairs = n->in[B]->type.data; /* The high code of a pair comes first. */
         for (size_t i = 0, count = lnx_tensor_bytes(&codes); i < count; i++)
             code_memory.data[i] = (char)(pairs[i] << 4 | pairs[i] >> 4);

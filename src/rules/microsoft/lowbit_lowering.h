@@ -7,3 +7,6 @@
 void lnx_lower_matmul_nbits(lnx_builder *b, lnx_node_context *n);
 void lnx_lower_matmul_bnb4(lnx_builder *b, lnx_node_context *n);
 void lnx_lower_gather_block_quantized(lnx_builder *b, lnx_node_context *n);
+
+/* Sets the tensor's data to zeroed memory in the buffer. Returns false on failure. */
+bool lnx_allocate_tensor(lnx_builder *b, lnx_tensor *tensor, lnx_buffer *buffer);
