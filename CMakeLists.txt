@@ -28,9 +28,6 @@ if(LONNX_SANITIZE)
     add_compile_definitions(LNX_SANITIZED)
     add_link_options(-fsanitize=${LONNX_SANITIZE})
 endif()
-if(CMAKE_C_COMPILER_ID STREQUAL GNU)
-    list(APPEND optimize_loops -fno-ipa-cp-clone) # Its copies of the epilogue take 70 KB for each set.
-endif()
 find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)

@@ -67,7 +67,7 @@ INLINE void pair_tile(const lnx_tile *tile, size_t rows, size_t pairs, size_t ve
 /* Two heights of tile share their code. */
 /* clang-format off */
 #define DEFINE_TILE(pairs, vectors) \
-    static __attribute__((noinline)) void pairs_##pairs##x##vectors(const lnx_tile *tile, size_t rows) \
+    NOINLINE void pairs_##pairs##x##vectors(const lnx_tile *tile, size_t rows) \
         { pair_tile(tile, rows, pairs, vectors); } \
     static void odd_##pairs##x##vectors(const lnx_tile *tile) \
         { pairs_##pairs##x##vectors(tile, 2 * (pairs) - 1); } \

@@ -214,8 +214,7 @@ INLINE size_t choose_slide(size_t pixels)
 }
 
 /* Adds the blocks of a long sum after the first. */
-static __attribute__((noinline)) void add_blocks(const lnx_depthwise_patch *p,
-                                                 const depthwise_line *first, slide_fn *run)
+NOINLINE void add_blocks(const lnx_depthwise_patch *p, const depthwise_line *first, slide_fn *run)
 {
     static const int32_t zeros[LNX_MAX_NR];
     ints sums[LNX_MAX_STRIP * TILE_VECTORS];

@@ -413,8 +413,7 @@ INLINE size_t finish_activated(const lnx_tile *tile, size_t rows, size_t width, 
     return end;
 }
 
-static __attribute__((noinline)) void finish_general(const lnx_tile *tile, size_t rows,
-                                                     size_t width)
+NOINLINE void finish_general(const lnx_tile *tile, size_t rows, size_t width)
 {
     const lnx_epilogue_params *params = tile->params;
     if (params->finish == LNX_INT_TO_INT || params->finish == LNX_INT_TO_BYTE) {
@@ -435,8 +434,7 @@ static __attribute__((noinline)) void finish_general(const lnx_tile *tile, size_
     }
 }
 
-static __attribute__((noinline)) void finish_tabulated(const lnx_tile *tile, size_t rows,
-                                                       size_t vectors)
+NOINLINE void finish_tabulated(const lnx_tile *tile, size_t rows, size_t vectors)
 {
     UNROLL
     for (size_t known = 1; known <= TILE_VECTORS; known++)
@@ -512,8 +510,7 @@ INLINE void finish_rows(const lnx_tile *tile, size_t rows, size_t vectors)
     }
 }
 
-static __attribute__((noinline)) void finish_stored(const lnx_tile *tile, size_t rows,
-                                                    size_t vectors)
+NOINLINE void finish_stored(const lnx_tile *tile, size_t rows, size_t vectors)
 {
     if (tile->params->has_fast_path) {
         UNROLL

@@ -220,8 +220,8 @@ DEFINE_ADD_BLOCK(add_whole_byte_block, MAX_STEPS, true)
 DEFINE_ADD_BLOCK(add_half_byte_block, MAX_STEPS / 2, true)
 #endif
 
-static __attribute__((noinline)) void multiply_rows(float *y, const lnx_int8_block *x, size_t rows,
-                                                    size_t block, const lnx_strip *strip)
+NOINLINE void multiply_rows(float *y, const lnx_int8_block *x, size_t rows, size_t block,
+                            const lnx_strip *strip)
 {
     const size_t block_bytes = block * strip->bits / 32 * WORD_ROW_BYTES;
     __typeof__(&add_whole_block) add = block == sizeof x->codes ? add_whole_block : add_half_block;

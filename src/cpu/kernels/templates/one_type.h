@@ -105,7 +105,9 @@ static void NAMED(cast)(lnx_dtype to, void *restrict y, const void *from, size_t
         const size_t bits = lnx_dtype_bits(to);
 #if IS_FLOAT
         int is_large = 0;
-        EACH(i, count, is_large |= -!(EXACT(fabs, x[i]) < (T)0x1p31));
+#pragma GCC unroll 4
+        for (size_t i = 0; i < count; i++)
+            is_large |= -!(EXACT(fabs, x[i]) < (T)0x1p31);
         if (is_large)
             EACH(i, count, store_truncated((char *)y + i * bits / 8, x[i], to, bits));
         else

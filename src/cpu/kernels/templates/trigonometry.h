@@ -28,8 +28,7 @@ INLINE floats sine_lanes(floats x, uint32_t more)
     return (floats)((uints)blend((quarters & 1) != 0, cosine, sine) ^ (quarters & 2) << 30);
 }
 
-static __attribute__((noinline)) floats redo_large_angles(floats y, floats x,
-                                                          double (*function)(double))
+NOINLINE floats redo_large_angles(floats y, floats x, double (*function)(double))
 {
     for (size_t i = 0; i < LANES; i++)
         if (fabsf(x[i]) >= ANGLE_LIMIT)

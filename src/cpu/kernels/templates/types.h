@@ -35,6 +35,11 @@
 #include "cpu/kernels/kernels.h"
 
 #define INLINE static inline __attribute__((always_inline, unused))
+#ifdef __clang__
+#define NOINLINE static __attribute__((noinline))
+#else /* gcc would clone the epilogue for each constant argument, at 70 KB for each set. */
+#define NOINLINE static __attribute__((noinline, noclone))
+#endif
 #ifdef LNX_SANITIZED /* Unrolled loops take many minutes to instrument. */
 #define UNROLL
 #else
