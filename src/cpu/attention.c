@@ -47,6 +47,7 @@ static void start_worker(const attention *t, size_t index, worker *w)
     w->results = (float *)(scratch + t->results_at);
     w->factors = (float *)(scratch + t->factors_at);
     w->block.batch = SIZE_MAX;
+    w->block.read = (lnx_keys){0};
     w->unpolled = 0;
 }
 

@@ -143,9 +143,9 @@ static lnx_value *swap_heads_and_rows(lnx_builder *b, lnx_value *x)
 static lnx_value *emit_with_heads(lnx_builder *b, const operands *o)
 {
     lnx_attrs attrs = {.attention = o->attrs};
-    lnx_value *k = lnx_transpose(b, o->k, (int32_t[]){0, 1, 3, 2}, 4), *v = o->v;
-    lnx_value *shared_k = without_repeated_heads(lnx_narrow_operand(k));
-    lnx_value *shared_v = without_repeated_heads(lnx_narrow_operand(v));
+    lnx_value *k = lnx_transpose(b, lnx_narrow_operand(o->k), (int32_t[]){0, 1, 3, 2}, 4);
+    lnx_value *v = lnx_narrow_operand(o->v);
+    lnx_value *shared_k = without_repeated_heads(k), *shared_v = without_repeated_heads(v);
     if (shared_k && shared_v && shared_k->type.dims[1] == shared_v->type.dims[1]) {
         k = shared_k;
         v = shared_v;

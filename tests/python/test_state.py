@@ -127,6 +127,28 @@ def test_a_cache_is_extended_in_place(name):
     assert in_place == (name in DECODERS)
 
 
+@pytest.mark.parametrize("name", DECODERS)
+def test_a_float16_cache_is_extended_in_place(name):
+    model = onnx.ModelProto.FromString(DECODERS[name].SerializeToString())
+    for port in (*model.graph.input, *model.graph.output):
+        port.type.tensor_type.elem_type = onnx.TensorProto.FLOAT16
+    feed = {name: x.astype(np.float16) for name, x in step(model, 1, 1).items()}
+    assert has_room_for_one_copy(model, dict.fromkeys(CACHES, LONG.astype(np.float16)), feed)
+
+
+@pytest.mark.parametrize("op", ["GroupQueryAttention", "MultiHeadAttention", "with a length"])
+def test_the_caches_of_onnxruntime_are_extended_in_place(op):
+    used, options = LONG.shape[2] - 9, {"outputs": 3, "free": 3, "num_heads": 2}
+    if op == "GroupQueryAttention":
+        rest, options["kv_num_heads"] = (LONG, LONG, np.int32([used]), np.int32(used + 1)), 2
+    else:
+        rest = None, None, None, LONG, LONG, np.int32([used]) if op == "with a length" else None
+        op = "MultiHeadAttention"
+    model, feed = build(f"ms.{op}", *floats(3, 1, 1, 16), *rest, **options)
+    caches = {name: feed.pop(name) for name in list(feed) if feed[name].ndim == 4}
+    assert has_room_for_one_copy(model, caches, feed)
+
+
 def grouped(tokens, lengths, dtype):
     qkv = {f"x{i}": floats(2, tokens, 8 * heads, dtype=dtype) for i, heads in enumerate((4, 2, 2))}
     return qkv | {"x5": np.int32(lengths) - 1, "x6": np.array(max(lengths), np.int32)}
