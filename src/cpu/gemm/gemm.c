@@ -124,10 +124,10 @@ static lnx_geometry row_of_pixels(size_t images, size_t pixels, size_t channels)
  * pixels. */
 static void describe_layer(lnx_gemm *m, const lnx_job *job, const lnx_matrices *matrices)
 {
-    *m = (lnx_gemm){job, .epilogue = lnx_call_epilogue(&job->call), .width = 1};
-    m->panels = lnx_lay_out_gemm(job->kernels, matrices, job->packed);
-    const lnx_tensor *x = m->job->call.in[LNX_LAYER_X];
-    const lnx_kernels *k = m->panels.kernels;
+    *m = (lnx_gemm){job, .epilogue = lnx_call_epilogue(&job->call), .width = 1,
+                    .panels = lnx_lay_out_gemm(job->kernels, matrices, job->packed)};
+    const lnx_tensor *x = job->call.in[LNX_LAYER_X];
+    const lnx_kernels *k = job->kernels;
     size_t channels = (size_t)x->dims[x->rank - 1];
     m->x = x->data;
     m->groups = 1;

@@ -255,14 +255,14 @@ INLINE void prefetch_source(const lnx_depthwise_patch *p, size_t index, size_t c
 }
 
 INLINE void depthwise_patch(const lnx_depthwise_patch *restrict p, size_t channel,
-                            const char *weights, const lnx_epilogue_params *params, bool is_float)
+                            const char *weights, const lnx_epilogue_params *params,
+                            slide_fn *const *slides, bool is_float)
 {
     alignas(LNX_CACHE_LINE) ints sums[LNX_MAX_STRIP * TILE_VECTORS];
     const size_t channels = params->channels, size = choose_slide(p->pixels);
     const size_t element = is_float ? sizeof(float) : 1;
     const size_t shape = (p->step - 1) * 4 + p->width / 2;
-    slide_fn *const run =
-        (is_float ? float_slides : byte_slides)[shape * LNX_COUNT_OF(slide_pixels) + size];
+    slide_fn *const run = slides[shape * LNX_COUNT_OF(slide_pixels) + size];
     const bool is_long = p->kernel_rows > p->block;
     const bool is_direct = is_float && !is_long && !params->residual && !params->activation.kind &&
                            channels % LANES == 0 && p->pixels >= slide_pixels[size];
@@ -314,13 +314,13 @@ INLINE void depthwise_patch(const lnx_depthwise_patch *restrict p, size_t channe
 static void convolve_floats(const lnx_depthwise_patch *patch, size_t channel, const char *weights,
                             const lnx_epilogue_params *params)
 {
-    depthwise_patch(patch, channel, weights, params, true);
+    depthwise_patch(patch, channel, weights, params, float_slides, true);
 }
 
 static void convolve_bytes(const lnx_depthwise_patch *patch, size_t channel, const char *weights,
                            const lnx_epilogue_params *params)
 {
-    depthwise_patch(patch, channel, weights, params, false);
+    depthwise_patch(patch, channel, weights, params, byte_slides, false);
 }
 
 static const lnx_depthwise_config depthwise_floats = {TILE_VECTORS, 1, convolve_floats};
