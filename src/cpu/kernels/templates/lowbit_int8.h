@@ -39,7 +39,7 @@ typedef struct block_sum {
 
 INLINE block_sum start_block(const lnx_int8_block *x)
 {
-    return (block_sum){.whole = splat_int(x->start)};
+    return (block_sum){.whole = splat_int(HAS_SHORT_SUMS ? 0 : x->start)};
 }
 
 INLINE void add_step(block_sum *sum, ints codes, const lnx_int8_block *x, size_t step,
@@ -57,13 +57,14 @@ INLINE void add_step(block_sum *sum, ints codes, const lnx_int8_block *x, size_t
 }
 
 /* The sum plus MAGIC_BIAS. */
-INLINE floats end_block(block_sum sum, bool has_bytes)
+INLINE floats end_block(block_sum sum, const lnx_int8_block *x, bool has_bytes)
 {
 #if HAS_SHORT_SUMS
-    sum.whole += add_pairs(sum.low);
+    sum.whole = add_pairs(sum.low) + x->start;
     if (has_bytes)
         sum.whole += add_pairs(sum.high) * 16;
 #else
+    (void)x;
     (void)has_bytes;
 #endif
     return (floats)sum.whole;
@@ -110,7 +111,7 @@ INLINE void multiply_one_row(float *y, const lnx_int8_block *x, const lnx_strip 
                     add_step(&sums[v], load_codes(words, step, v, bits), x, step, bits == 8);
             floats biased[LNX_STRIP_VECTORS];
             for (size_t v = 0; v < LNX_STRIP_VECTORS; v++)
-                biased[v] = end_block(sums[v], bits == 8);
+                biased[v] = end_block(sums[v], x, bits == 8);
             for (size_t v = 0; strip->zero_size && v < LNX_STRIP_VECTORS; v++)
                 biased[v] = take_zeros_off(biased[v], x, load_zeros(strip, group, v));
             for (size_t v = 0; v < LNX_STRIP_VECTORS; v++)
@@ -163,8 +164,8 @@ INLINE void pass_rows(floats *totals, const lnx_int8_block *x, size_t rows, cons
         EACH_HELD (rows, r, v)
             add_step(&sums[r][v], w->codes[v][step], x + r, step, w->has_bytes);
     EACH_HELD (rows, r, v) {
-        floats biased = end_block(sums[r][v], w->has_bytes),
-               *total = totals + r * LNX_STRIP_VECTORS + v;
+        floats biased = end_block(sums[r][v], x + r, w->has_bytes);
+        floats *total = totals + r * LNX_STRIP_VECTORS + v;
         biased = has_zeros ? take_zeros_off(biased, x + r, w->zeros[v]) : biased;
         *total = fmadd(scale_block(biased, x + r), w->scales[v], *total);
     }
