@@ -212,8 +212,9 @@ static void assign_allocations(planner *p)
                                 (slot->is_output && slot->allocation != LNX_NO_ALLOCATION) ||
                                 lnx_is_container(outputs[i]->type.dtype);
         plan->output_copies[i] = plan->allocation_count++;
-        if (is_variable(lnx_viewed_value(outputs[i])))
-            plan->slots[lnx_viewed_value(outputs[i])->slot].outputs++;
+        const lnx_value *viewed = slot ? lnx_viewed_value(outputs[i]) : NULL;
+        if (is_variable(viewed))
+            plan->slots[viewed->slot].outputs++;
     }
 }
 
