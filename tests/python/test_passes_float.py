@@ -182,8 +182,9 @@ def test_gemm_between_reshapes():
 def test_transposed_convolution_with_a_channels_last_result():
     g = Graph()
     x, w = g.input(g.floats(2, 30, 9, 40)), g.floats(30, 37, 3, 5) / 5
+    x = g.Conv(x, g.floats(30, 30, 3, 3) / 20)  # Layers on both sides keep it channels-last.
     y = g.ConvTranspose(x, w, strides=[4, 2], pads=[1, 0, 0, 3], dilations=[1, 2])
-    y = g.MaxPool(y, kernel_shape=[1, 2])  # A layer after it keeps it channels-last.
+    y = g.MaxPool(y, kernel_shape=[1, 2])
     model = helpers.make_model(g.nodes, g.inputs, [y], g.constants)
     assert "col2im.vector" in g.kernels(y)
     helpers.assert_same(*(helpers.run_lonnx(model, g.feed, threads=n) for n in (1, 3)))

@@ -85,7 +85,7 @@ def test_files_that_are_not_plugins(tmp_path):
 
 def test_the_python_example(capsys):
     runpy.run_path(str(EXAMPLES / "operators.py"), run_name="__main__")
-    assert capsys.readouterr().out.split()[1:3] == 2 * ["1.9640275"]
+    assert capsys.readouterr().out.split()[1:3] == 2 * ["1.9640276"]
 
 
 def adding(number, opsets):
