@@ -73,6 +73,7 @@ PRODUCTS = {
     "many_3x3": x(4096, 3, 3) @ x(4096, 3, 3),
     "many_16x16": x(512, 16, 16) @ x(512, 16, 16),
     "points": x(16384, 3) @ x(3, 3),
+    "shallow": x(2048, 3) @ w(3, 256),
     "einsum_scores": op.Einsum(x(1, 128, 12, 64), x(1, 128, 12, 64), equation="bqhd,bkhd->bhqk"),
     "einsum_masks": op.Einsum(x(1, 100, 64), FEATURES, equation="bqc,bchw->bqhw"),
     "einsum_positions": op.Einsum(x(48, 14, 14, 64), x(14, 14, 64), equation="bhwc,hkc->bhwk"),

@@ -100,11 +100,18 @@ def four_bit_linear(rows: int, depth: int, columns: int) -> Result:
 
 OTHERS = {
     "quantize": op.QuantizeLinear(HIDDEN, 0.03, np.uint8(128)),
+    "quantize_blocks": op.QuantizeLinear(
+        x(512, 768), uniform(0.01, 0.02, 512, 24), u8(512, 24), block_size=32
+    ),
     "dequantize": op.DequantizeLinear(u8(1, 128, 3072), 0.03, np.uint8(128)),
     "dequantize_channels": op.DequantizeLinear(u8(1, 64, 56, 56), w(64), fixed(u8(64))),
     "dynamic_linear": dynamic_linear(TOKENS, 768, 768),
     "dynamic_lstm": dynamic_lstm(100, 1, 256),
     "dynamic_lstm_batch": dynamic_lstm(32, 16, 128),
+    "two_inputs_one_row": op.MatMulInteger(
+        u8(12, 1, 64), u8(12, 64, 500), np.uint8(128), np.uint8(120)
+    ),
+    "two_inputs": op.MatMulInteger(u8(12, 128, 64), u8(12, 64, 128), np.uint8(128), np.uint8(120)),
     "conv_integer": op.ConvInteger(u8(1, 64, 28, 28), s8(64, 64, 3, 3), np.uint8(128)),
     "four_bit_decoding": four_bit_linear(1, 2048, 2048),
     "four_bit_prompt": four_bit_linear(64, 576, 1536),

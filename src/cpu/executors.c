@@ -10,6 +10,7 @@
     X(lnx_lowbit_gather_executor)     \
     X(lnx_planar_conv_executor)       \
     X(lnx_planar_product_executor)    \
+    X(lnx_shallow_executor)           \
     X(lnx_depthwise_executor)         \
     X(lnx_dilated_executor)           \
     X(lnx_winograd_executor)          \
@@ -46,7 +47,7 @@
     X(lnx_nearest_executor)           \
     X(lnx_resample_executor)          \
     X(lnx_sample_executor)            \
-    X(lnx_roi_average_executor)       \
+    X(lnx_roi_align_executor)         \
     X(lnx_concat_split_executor)      \
     X(lnx_gather_executor)            \
     X(lnx_scatter_executor)           \

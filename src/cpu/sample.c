@@ -1,5 +1,6 @@
-/* sample, and roi_pool's averages, on float32. Each pixel of the result is a weighted sum of some
- * pixels of the image. They are listed in the reference evaluator's order, and summed in double. */
+/* sample, and roi_pool's RoiAlign kinds, on float32. Each pixel of the result is a weighted sum of
+ * some pixels of the image, or the greatest such term. They are listed in the reference evaluator's
+ * order, and summed in double. */
 #include "ops/nn/sample.h"
 
 #include "cpu/parallel.h"
@@ -8,6 +9,7 @@ enum {
     MAX_SAMPLES = 16, /* Along one side of a bin. Models have 2, or a few more. */
     MAX_TERMS = 4 * MAX_SAMPLES * MAX_SAMPLES,
     MAX_SAMPLED_AXES = 3,
+    BAND = 16, /* The channels of a maximum. A loop of this constant length is vectorized. */
     /* The points whose pixels are fetched together. A cubic one has 4 taps along each axis. */
     BATCH = MAX_TERMS / (4 * 4 * 4),
     MAX_CHANNELS = 1 << 16, /* A pixel cannot be cancelled, so its cost has a bound. */
@@ -123,8 +125,34 @@ static size_t find_samples(const lnx_box_axis *side, size_t bin, lnx_taps *taps)
     return count;
 }
 
-/* An item is one bin of one box. */
-static void average_range(const void *work, size_t first, size_t end, size_t worker)
+static inline __attribute__((always_inline)) void
+maximize_channels(float *y, const terms *list, size_t count, size_t first, size_t channels)
+{
+    double most[BAND];
+    for (size_t c = 0; c < channels; c++)
+        most[c] = count ? list->weights[0] * list->pixels[0][first + c] : 0;
+    for (size_t i = 1; i < count; i++) {
+#pragma GCC unroll 4
+        for (size_t c = 0; c < channels; c++) {
+            const double term = list->weights[i] * list->pixels[i][first + c];
+            most[c] = term > most[c] ? term : most[c];
+        }
+    }
+    for (size_t c = 0; c < channels; c++)
+        y[first + c] = (float)most[c];
+}
+
+static void maximize_pixels(float *y, const terms *list, size_t count, size_t channels)
+{
+    size_t c = 0;
+    for (; c + BAND <= channels; c += BAND)
+        maximize_channels(y, list, count, c, BAND);
+    for (; c < channels; c++)
+        maximize_channels(y, list, count, c, 1);
+}
+
+/* An item is one bin of one box. In a maximum, a sample outside the image has weights of 0. */
+static void align_range(const void *work, size_t first, size_t end, size_t worker)
 {
     (void)worker;
     const lnx_job *job = work;
@@ -132,28 +160,35 @@ static void average_range(const void *work, size_t first, size_t end, size_t wor
     const lnx_tensor *x = call->in[0], *y = call->out[0];
     const size_t width = (size_t)x->dims[2], channels = (size_t)x->dims[3];
     const size_t across = (size_t)y->dims[2], bins = (size_t)y->dims[1] * across;
+    const bool takes_max = call->attrs->kind == LNX_ROI_MAX;
     terms list;
     while (first < end) {
         size_t box = first / bins, image = (size_t)lnx_get_int(call->in[2], box);
         const float *plane = (const float *)x->data + image * (size_t)x->dims[1] * width * channels;
         lnx_box_axis sides[] = {lnx_read_box_axis(call, box, 0), lnx_read_box_axis(call, box, 1)};
-        double share = 1 / ((double)sides[0].samples * sides[1].samples);
+        double share = takes_max ? 1 : 1 / ((double)sides[0].samples * sides[1].samples);
         for (size_t bin = first % bins; bin < bins && first < end; bin++, first++) {
             lnx_taps rows[MAX_SAMPLES], columns[MAX_SAMPLES];
             size_t row_count = find_samples(&sides[0], bin / across, rows), count = 0;
             size_t column_count = find_samples(&sides[1], bin % across, columns);
             for (size_t i = 0; i < row_count; i++)
                 for (size_t j = 0; j < column_count; j++)
-                    count = add_plane(&list, count, plane, width, channels, &rows[i], &columns[j],
-                                      share);
-            job->kernels->resampling->weigh_pixels((float *)y->data + first * channels, list.pixels,
-                                                   list.weights, count, channels);
+                    count = takes_max ? add_taps(&list, count, plane, width, channels, &rows[i], 2,
+                                                 &columns[j], 2, share)
+                                      : add_plane(&list, count, plane, width, channels, &rows[i],
+                                                  &columns[j], share);
+            float *pixel = (float *)y->data + first * channels;
+            if (takes_max)
+                maximize_pixels(pixel, &list, count, channels);
+            else
+                job->kernels->resampling->weigh_pixels(pixel, list.pixels, list.weights, count,
+                                                       channels);
         }
     }
 }
 
 /* The reference evaluator takes a box with many samples, and reports one that names no image. */
-static lnx_status run_roi_average(const lnx_job *job)
+static lnx_status run_roi_align(const lnx_job *job)
 {
     const lnx_call *call = &job->call;
     const lnx_tensor *x = call->in[0], *y = call->out[0];
@@ -172,16 +207,14 @@ static lnx_status run_roi_average(const lnx_job *job)
         }
     }
     lnx_for_ranges(job, lnx_tensor_count(y) / channels, 4 * most * most * (channels + TAP_COST),
-                   average_range, job);
+                   align_range, job);
     return LNX_OK;
 }
 
-static bool matches_roi_average(const lnx_node *node, const lnx_kernels *kernels)
+static bool matches_roi_align(const lnx_node *node, const lnx_kernels *kernels)
 {
-    return node->attrs.kind == LNX_ROI_AVERAGE && lnx_takes_float32(node, kernels);
+    return node->attrs.kind != LNX_ROI_MAX_PIXEL && lnx_takes_float32(node, kernels);
 }
 
-const lnx_executor lnx_roi_average_executor = {.name = "vector",
-                                               .op = &lnx_op_roi_pool,
-                                               .matches = matches_roi_average,
-                                               .run = run_roi_average};
+const lnx_executor lnx_roi_align_executor = {
+    .name = "vector", .op = &lnx_op_roi_pool, .matches = matches_roi_align, .run = run_roi_align};

@@ -102,7 +102,30 @@ static void finish(trial *t, int64_t channels, double depth, const char *executo
     t->executor = is_packed || !strcmp(executor, "planar") ? executor : "batched";
     if (t->op == &lnx_op_matmul && channels <= 4)
         t->executor = is_packed ? "planar or gemm" : "planar or batched";
+    else if (t->op == &lnx_op_matmul && is_packed && depth <= 8)
+        t->executor = "shallow or gemm";
     run_trial(t);
+}
+
+static void try_shallow_product(int64_t rows, int64_t depth, int64_t columns)
+{
+    run_trial(&(trial){
+        &lnx_op_matmul,
+        {.dtype = LNX_FLOAT32},
+        {RANDOM(LNX_FLOAT32, -1, 1, rows, depth), RANDOM(LNX_FLOAT32, -1, 1, depth, columns)},
+        1U << LNX_LAYER_W,
+        "shallow",
+        .absolute = 2e-6});
+}
+
+/* Weights at their limit fill the packer's 16-bit sums. */
+static void try_packing_in_run(int64_t depth, int64_t columns)
+{
+    run_trial(&(trial){&lnx_op_qmatmul,
+                       {.dtype = LNX_INT32},
+                       {RANDOM(LNX_UINT8, 0, 255, 2, depth),
+                        RANDOM(LNX_UINT8, 254, 255, depth, columns), RANDOM(LNX_UINT8, 1, 255, 1)},
+                       .executor = "batched"});
 }
 
 static void try_convolution(int64_t groups, int64_t depth, int64_t filters, int64_t longest)
@@ -419,6 +442,10 @@ static void try_negative_zero(void)
 
 int main(void)
 {
+    for (int64_t depth = 1; depth <= 8; depth++) {
+        try_shallow_product(awkward_size(300), depth, 64 + awkward_size(600));
+        try_packing_in_run(101 * depth, 15 + awkward_size(70));
+    }
     static const double extremes[] = {-INFINITY, INFINITY, NAN, -3.4e38, 1e20};
     for (size_t i = 0; i < LNX_COUNT_OF(extremes); i++) {
         try_winograd_extreme(extremes[i], false, 14);

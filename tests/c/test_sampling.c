@@ -32,7 +32,7 @@ static void try_roi_pool(void)
 {
     int64_t images = random_int(1, 3), boxes = random_int(1, 9);
     run_trial(&(trial){&lnx_op_roi_pool,
-                       {LNX_ROI_AVERAGE,
+                       {one_in(2) ? LNX_ROI_AVERAGE : LNX_ROI_MAX,
                         .roi_pool = {.scale = one_in(8) ? 2 : 0.5F,
                                      .bins = {(int32_t)random_int(1, 4), (int32_t)random_int(1, 4)},
                                      .samples = (int32_t)random_int(0, 3),

@@ -12,6 +12,7 @@ enum {
     FEW_ROWS = 8,    /* So many rows do not even repay a copy. */
     SIDE = 64,       /* That of a block of weights. */
     WIDE_BAND = 512, /* Few rows read this many columns of STREAMS rows of weights at a time. */
+    SHALLOW = 8,     /* Up to this depth, even constant weights are not packed. */
     STREAMS = 16,
     MAX_DEPTH = STREAMS * LNX_SUM_TERMS /* A longer sum would need another level of blocks. */
 };
@@ -101,12 +102,17 @@ static void multiply_bands(const void *work, size_t first, size_t end, size_t wo
     }
 }
 
+static bool activates(const lnx_attrs *attrs)
+{
+    return attrs->layer.activation.kind || attrs->layer.clamp.applies;
+}
+
 static bool is_bare(const lnx_call *call)
 {
     for (size_t i = LNX_LAYER_X_ZERO; i < LNX_LAYER_OPERANDS; i++)
         if (call->in[i])
             return false;
-    return !call->attrs->layer.activation.kind && !call->attrs->layer.clamp.applies;
+    return !activates(call->attrs);
 }
 
 static void choose_method(streaming *s)
@@ -163,3 +169,18 @@ const lnx_executor lnx_batched_executor = {.name = "batched",
                                            .matches = matches_batched,
                                            .run = run_batched,
                                            .overwrites = 1U << LNX_LAYER_RESIDUAL};
+
+/* A wide product of little depth is bound by its stores, which are faster by rows than by panels.
+ * An epilogue would take the gain back. */
+static bool matches_shallow(const lnx_node *node, const lnx_kernels *kernels)
+{
+    (void)kernels;
+    for (size_t i = LNX_LAYER_X_ZERO; i < LNX_LAYER_OPERANDS; i++)
+        if (node->in[i])
+            return false;
+    const lnx_matrices m = lnx_constant_matrices(node);
+    return m.count && m.first.channels <= SHALLOW && m.columns > SIDE && !activates(&node->attrs);
+}
+
+const lnx_executor lnx_shallow_executor = {
+    .name = "shallow", .op = &lnx_op_matmul, .matches = matches_shallow, .run = run_batched};

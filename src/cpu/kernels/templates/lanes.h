@@ -1,12 +1,7 @@
 /* Loads, stores and sums of lanes. A count of elements left may exceed LANES. */
 #pragma once
 
-/* Picks lanes of a and then b, by constant indices. mask_type has integer lanes of their size. */
-#ifdef __clang__
-#define SHUFFLE(mask_type, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
-#else
-#define SHUFFLE(mask_type, a, b, ...) __builtin_shuffle(a, b, (mask_type){__VA_ARGS__})
-#endif
+#include "cpu/kernels/shuffle.h"
 
 /* Runs the statement for each vector of a row, which starts at i and has the elements that are
  * left. The loop over whole vectors has no test for the last, which matters if the statement is
