@@ -43,9 +43,9 @@ static void compare_chunk(const lnx_job *job, void *y, const void *const *x, siz
 {
     const lnx_dtype dtype = operand_kernels(job) ? job->call.in[0]->dtype : LNX_FLOAT32;
     lnx_chunk room[2];
-    lnx_kernels_of(job->kernels, dtype)
-        ->compare(job->call.attrs->kind, y, operand_as(job, dtype, x, 0, count, &room[0]),
-                  operand_as(job, dtype, x, 1, count, &room[1]), count);
+    const void *a = operand_as(job, dtype, x, 0, count, &room[0]);
+    const void *b = x[1] == x[0] ? a : operand_as(job, dtype, x, 1, count, &room[1]);
+    lnx_kernels_of(job->kernels, dtype)->compare(job->call.attrs->kind, y, a, b, count);
 }
 
 static void select_chunk(const lnx_job *job, void *y, const void *const *x, size_t count)
@@ -120,13 +120,8 @@ static void wide_chunk(const lnx_job *job, void *y, const void *const *x, size_t
 static void fmod_chunk(const lnx_job *job, void *y, const void *const *x, size_t count)
 {
     float rests[LNX_CHUNK];
-    if (job->call.in[0]->dtype == LNX_FLOAT32) {
-        job->kernels->typed->fmod(rests, x[0], x[1], count);
-        memcpy(y, rests, count * sizeof(float));
-        return;
-    }
-    for (size_t i = 0; i < count; i++)
-        ((double *)y)[i] = fmod(((const double *)x[0])[i], ((const double *)x[1])[i]);
+    job->kernels->typed->fmod(rests, x[0], x[1], count);
+    memcpy(y, rests, count * sizeof(float));
 }
 
 /* Large exponents are taken one by one, since rounding them to float32 makes them even. */
@@ -157,15 +152,54 @@ static void small_power_chunk(const lnx_job *job, void *y, const void *const *x,
         operand_kernels(job)->binary(LNX_MUL, y, &squares, x[0], count);
 }
 
-/* A power in which either type is float64, or that raises an integer to a float. */
-static void double_power_chunk(const lnx_job *job, void *y, const void *const *x, size_t count)
+/* The same for an integer and a float, whose power saturates where products would wrap around. */
+static void saturating_power_chunk(const lnx_job *job, void *y, const void *const *x, size_t count)
 {
+    const lnx_type_kernels *k = lnx_kernels_of(job->kernels, LNX_FLOAT64);
+    lnx_chunk room[2];
+    const double *a = operand_as(job, LNX_FLOAT64, x, 0, count, &room[0]);
+    double *powers = room[1].doubles;
+    k->binary(LNX_MUL, powers, a, a, count);
+    if (lnx_get_real(job->call.in[1], 0) == 3)
+        k->binary(LNX_MUL, powers, powers, a, count);
+    for (size_t i = 0; i < count; i++)
+        if (fabs(powers[i]) >= 0x1p53)
+            powers[i] = lnx_pow(a[i], lnx_get_real(job->call.in[1], 0));
+    store_as_result(job, y, LNX_FLOAT64, powers, count);
+}
+
+/* A small power of an integer is exact as a product, while it is below 2^53. */
+static double hard_power(double x, double y)
+{
+    enum { MAX_FACTORS = 16 };
+    if (y == 2)
+        return x * x;
+    if (!(y >= 1 && y <= MAX_FACTORS && y == (int)y && x == lnx_floor(x)))
+        return lnx_pow(x, y);
+    double power = x;
+    for (int factors = 1; factors < (int)y; factors++)
+        power *= x;
+    return fabs(power) < 0x1p53 ? power : lnx_pow(x, y);
+}
+
+/* fmod of float64, and a power in which either type is float64 or that raises an integer to a
+ * float. A large integer would show the kernel's last bits, so it counts as a hard case. So
+ * does a power of float64, which is the reference evaluator's to the last bit. */
+static void double_binary_chunk(const lnx_job *job, void *y, const void *const *x, size_t count)
+{
+    const int kind = job->call.attrs->kind;
+    const double limit = lnx_dtype_in(job->call.out[0]->dtype, LNX_FLOATS) ? INFINITY : 0x1p32;
     lnx_chunk room[3];
     const double *a = operand_as(job, LNX_FLOAT64, x, 0, count, &room[0]);
     const double *b = operand_as(job, LNX_FLOAT64, x, 1, count, &room[1]);
+    double *results = room[2].doubles;
+    const bool is_hard = kind == LNX_POW && job->call.out[0]->dtype == LNX_FLOAT64;
+    if (!is_hard)
+        job->kernels->typed->double_binary(kind, results, a, b, count);
     for (size_t i = 0; i < count; i++)
-        room[2].doubles[i] = b[i] == 2 ? a[i] * a[i] : lnx_pow(a[i], b[i]);
-    store_as_result(job, y, LNX_FLOAT64, &room[2], count);
+        if (is_hard || !(fabs(results[i]) < limit))
+            results[i] = kind == LNX_POW ? hard_power(a[i], b[i]) : fmod(a[i], b[i]);
+    store_as_result(job, y, LNX_FLOAT64, results, count);
 }
 
 static void power_of_integers_chunk(const lnx_job *job, void *y, const void *const *x, size_t count)
@@ -201,7 +235,7 @@ static lnx_chunk_fn *binary_function(int kind, lnx_dtype first, lnx_dtype second
     if (kind == LNX_POW && first == LNX_FLOAT32 && second != LNX_FLOAT64)
         return second == LNX_FLOAT32 ? power_chunk : integer_power_chunk;
     if (kind == LNX_POW)
-        return is_float || lnx_dtype_in(second, LNX_FLOATS) ? double_power_chunk
+        return is_float || lnx_dtype_in(second, LNX_FLOATS) ? double_binary_chunk
                                                             : power_of_integers_chunk;
     if (kind == LNX_AND || kind == LNX_OR || kind == LNX_XOR)
         return logic_chunk;
@@ -209,7 +243,7 @@ static lnx_chunk_fn *binary_function(int kind, lnx_dtype first, lnx_dtype second
         kind == LNX_MAX || (kind == LNX_DIV && is_float))
         return arithmetic_chunk;
     if (is_float)
-        return kind == LNX_FMOD ? fmod_chunk : NULL;
+        return kind != LNX_FMOD ? NULL : first == LNX_FLOAT32 ? fmod_chunk : double_binary_chunk;
     return first != LNX_UINT64 || kind == LNX_SHIFT_LEFT ? wide_chunk : NULL;
 }
 
@@ -251,12 +285,9 @@ static bool holds_zero(const lnx_job *job, const lnx_tensor *x)
     return false;
 }
 
-/* An integer's power to a float is left out, since it saturates where products wrap around. */
 static bool is_small_power(const lnx_call *call)
 {
-    if (call->op != &lnx_op_binary || call->attrs->kind != LNX_POW || !lnx_is_single(call->in[1]) ||
-        (lnx_dtype_in(call->in[0]->dtype, LNX_INTEGERS) &&
-         lnx_dtype_in(call->in[1]->dtype, LNX_FLOATS)))
+    if (call->op != &lnx_op_binary || call->attrs->kind != LNX_POW || !lnx_is_single(call->in[1]))
         return false;
     const double exponent = lnx_get_real(call->in[1], 0);
     return exponent == 2 || exponent == 3;
@@ -272,14 +303,17 @@ static lnx_status run_typed(const lnx_job *job)
     lnx_chunk_fn *run = chunk_function(job->kernels, call.op, call.attrs, call.in[0]->dtype,
                                        call.in[call.input_count > 1]->dtype);
     if (is_small_power(&call))
-        run = small_power_chunk;
+        run = lnx_dtype_in(call.in[0]->dtype, LNX_INTEGERS) &&
+                      lnx_dtype_in(call.in[1]->dtype, LNX_FLOATS)
+                  ? saturating_power_chunk
+                  : small_power_chunk;
     if (run == wide_chunk && kind != LNX_SHIFT_LEFT && kind != LNX_SHIFT_RIGHT &&
         holds_zero(job, call.in[1]))
         return lnx_run_reference(job);
     lnx_iterator iter;
     lnx_start_broadcast(&iter, &call);
     lnx_for_chunks(job, &iter,
-                   run == elementary_chunk || run == double_power_chunk ? SCALAR_COST : 2, run);
+                   run == elementary_chunk || run == double_binary_chunk ? SCALAR_COST : 2, run);
     return LNX_OK;
 }
 

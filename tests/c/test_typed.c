@@ -148,6 +148,38 @@ static void try_floats(lnx_dtype dtype, int64_t count)
                        .absolute = 1e-12});
 }
 
+/* Quotients that round up to a whole number, and subnormal divisors. */
+static void try_double_remainders(int64_t count)
+{
+    lnx_tensor a = RANDOM(LNX_FLOAT64, -3e7, 3e7, count), b = RANDOM(LNX_FLOAT64, -3, 3, count);
+    double *x = a.data, *y = b.data;
+    for (int64_t i = 0; i < count; i++) {
+        y[i] /= one_in(9) ? 1e308 : 0.999;
+        x[i] = trunc(x[i] / (double)ONE_OF(1, 1000, 5000000)) * y[i];
+    }
+    run_trial(&(trial){&lnx_op_binary, {.kind = LNX_FMOD}, {a, b}, .executor = "typed"});
+}
+
+/* Powers of every size. Those of integers must be exact. */
+static void try_double_powers(int64_t count)
+{
+    lnx_tensor a = RANDOM(LNX_FLOAT64, 0, 0, count), b = RANDOM(LNX_FLOAT64, 0, 0, count);
+    double *x = a.data, *y = b.data;
+    for (int64_t i = 0; i < count; i++) {
+        x[i] = ldexp((double)random_int(-99999, 999999) / 777777,
+                     one_in(2) ? 0 : (int)random_int(-1070, 1020));
+        y[i] = (double)random_int(-999, 999) / (double)ONE_OF(1, 25, 77, 999);
+    }
+    run_trial(
+        &(trial){&lnx_op_binary, {.kind = LNX_POW}, {with_specials(a), b}, .executor = "typed"});
+    for (int halves = -1; halves <= 14; halves++)
+        run_trial(&(trial){&lnx_op_binary,
+                           {.kind = LNX_POW},
+                           {RANDOM(LNX_INT64, -99, one_in(2) ? 999 : 999999, count),
+                            RANDOM(LNX_FLOAT32, halves / 2.0, halves / 2.0, 1)},
+                           .executor = "typed"});
+}
+
 static void try_numbers(lnx_dtype dtype, int64_t count)
 {
     for (int kind = LNX_ABS; kind <= LNX_SIGN; kind++)
@@ -301,6 +333,8 @@ int main(void)
         int64_t count = i == 8 ? 8201 : awkward_size(i % 2 ? 1200 : 40);
         try_casts(count);
         try_functions(count);
+        try_double_remainders(count);
+        try_double_powers(count);
         try_products(awkward_size(30), awkward_size(300), awkward_size(70));
         try_floats(LNX_FLOAT32, count);
         try_floats(LNX_FLOAT64, count);

@@ -86,6 +86,9 @@ typedef struct lnx_typed_kernels {
 
     /* exp, log, tanh, sigmoid, sin and cos. y may be x. */
     void (*double_function)(int kind, double *y, const double *x, size_t count);
+    /* pow, within 2 ulp, and fmod. A hard case gives NaN, and is left to the caller. */
+    void (*double_binary)(int kind, double *restrict y, const double *a, const double *b,
+                          size_t count);
     size_t panel_columns; /* The most columns that multiply takes. */
     void (*multiply)(const lnx_double_product *product);
 } lnx_typed_kernels;

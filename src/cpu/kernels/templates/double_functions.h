@@ -27,11 +27,11 @@ INLINE double round_small(double x)
     return x + MAGIC_BIAS - MAGIC_BIAS;
 }
 
-/* Splits e^x into (1 + the result) * 2^exponent, by Taylor's series. */
-INLINE double split_exp(double x, double *exponent)
+/* Splits e^(x + tiny) into (1 + the result) * 2^exponent, by Taylor's series. */
+INLINE double split_exp(double x, double tiny, double *exponent)
 {
     const double n = *exponent = round_small(x * LNX_LOG2E);
-    const double high = x - n * LN2_HIGH, low = n * LN2_LOW, r = high - low, z = r * r;
+    const double high = x - n * LN2_HIGH, low = n * LN2_LOW - tiny, r = high - low, z = r * r;
     double even = 1.0 / 40320 + z * (1.0 / 3628800 + z * (1.0 / 479001600));
     double odd = 1.0 / 362880 + z * (1.0 / 39916800 + z * (1.0 / 6227020800));
     even = 1.0 / 2 + z * (1.0 / 24 + z * (1.0 / 720 + z * even));
@@ -43,7 +43,7 @@ INLINE double split_exp(double x, double *exponent)
 INLINE double exp_double(double x)
 {
     double exponent, raised = x < -746 ? -746 : x;
-    const double factor = 1 + split_exp(raised > 710 ? 710 : raised, &exponent);
+    const double factor = 1 + split_exp(raised > 710 ? 710 : raised, 0, &exponent);
     const double half = round_small(exponent / 2);
     return factor * power_of_two(half) * power_of_two(exponent - half);
 }
@@ -52,25 +52,39 @@ INLINE double exp_double(double x)
 INLINE double tanh_double(double x)
 {
     double exponent;
-    const double rest = split_exp(fabs(x) > 20 ? 40 : 2 * fabs(x), &exponent);
+    const double rest = split_exp(fabs(x) > 20 ? 40 : 2 * fabs(x), 0, &exponent);
     const double power = power_of_two(exponent), less_one = power * rest + (power - 1);
     return copysign(less_one / (less_one + 2), x);
 }
 
-/* x is (1 + f) * 2^exponent, with 1 + f within a factor of sqrt(2) of 1. The logarithm of that is
- * 2 atanh(s), for s = f / (2 + f), whose first term 2s is taken as the more exact f - sf. */
-INLINE double log_double(double x)
+/* Splits x into (1 + the result) * 2^exponent, with the first factor within sqrt(2) times of 1. */
+INLINE double split_log(double x, double *exponent)
 {
     const uint64_t one = (double_bits){1}.bits, least = (double_bits){LNX_SQRT2 / 2}.bits;
     const uint64_t bits = (double_bits){x * (x < 0x1p-1022 ? 0x1p54 : 1)}.bits;
     const uint64_t biased = (bits + (one - least)) >> 52;
-    const double exponent = (double_bits){.bits = (double_bits){MAGIC_BIAS}.bits + biased}.real -
-                            (x < 0x1p-1022 ? MAGIC_BIAS + 1023 + 54 : MAGIC_BIAS + 1023);
-    const double f = (double_bits){.bits = bits - (biased << 52) + one}.real - 1;
-    const double s = f / (2 + f), z = s * s, w = z * z, square = f * f / 2;
-    const double odd = 2.0 / 3 + w * (2.0 / 7 + w * (2.0 / 11 + w * (2.0 / 15 + w * (2.0 / 19))));
+    *exponent = (double_bits){.bits = (double_bits){MAGIC_BIAS}.bits + biased}.real -
+                (x < 0x1p-1022 ? MAGIC_BIAS + 1023 + 54 : MAGIC_BIAS + 1023);
+    return (double_bits){.bits = bits - (biased << 52) + one}.real - 1;
+}
+
+/* 2 atanh(s) / s - 2, where z is the square of s. */
+INLINE double atanh_series(double z)
+{
+    const double w = z * z;
+    const double odd =
+        2.0 / 3 + w * (2.0 / 7 + w * (2.0 / 11 + w * (2.0 / 15 + w * (2.0 / 19 + w * (2.0 / 23)))));
     const double even = 2.0 / 5 + w * (2.0 / 9 + w * (2.0 / 13 + w * (2.0 / 17 + w * (2.0 / 21))));
-    const double small = s * (square + (z * odd + w * even)) + exponent * LN2_LOW;
+    return z * odd + w * even;
+}
+
+/* The logarithm of 1 + f is 2 atanh(s), for s = f / (2 + f), whose first term 2s is taken as the
+ * more exact f - sf. */
+INLINE double log_double(double x)
+{
+    double exponent;
+    const double f = split_log(x, &exponent), s = f / (2 + f), square = f * f / 2;
+    const double small = s * (square + atanh_series(s * s)) + exponent * LN2_LOW;
     const double y = exponent * LN2_HIGH + (f + (small - square));
     const double special = x == 0 ? -INFINITY : x < 0 ? NAN : x;
     return ((x > 0) & (x < INFINITY)) ? y : special;

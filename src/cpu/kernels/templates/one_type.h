@@ -104,6 +104,14 @@ static void NAMED(cast)(lnx_dtype to, void *restrict y, const void *from, size_t
     } else {
         const size_t bits = lnx_dtype_bits(to);
 #if IS_FLOAT
+#ifdef HAS_TRUNCATE_TO_BYTES
+        if (sizeof(T) == sizeof(float) && bits == 8) {
+            const size_t done = truncate_to_bytes(y, from, count);
+            y = (char *)y + done;
+            x += done;
+            count -= done;
+        }
+#endif
         int is_large = 0;
 #pragma GCC unroll 4
         for (size_t i = 0; i < count; i++)

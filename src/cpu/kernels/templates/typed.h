@@ -3,7 +3,10 @@
  *     TYPED_KERNELS             the table's name
  *     DOUBLE_LANES              the doubles in a vector
  *     PANEL_VECTORS             the vectors in a row of a tile of float64 sums
- *     fmadd_doubles(a, b, c)    a * b + c, rounded as the set's fmadd rounds it */
+ *     fmadd_doubles(a, b, c)    a * b + c, rounded as the set's fmadd rounds it
+ *
+ * With HAS_TRUNCATE_TO_BYTES it also has truncate_to_bytes, which casts the first floats of a row
+ * sooner than the compiler's loop. That gives their count, or 0 if one does not fit int32. */
 #pragma once
 
 #include <math.h>
@@ -249,6 +252,7 @@ static void fmod_floats(float *restrict y, const float *a, const float *b, size_
         MAP(float, copysignf((float)(a[i] - (int32_t)((double)a[i] / b[i]) * (double)b[i]), a[i]));
 }
 
+#include "cpu/kernels/templates/double_binary.h"
 #include "cpu/kernels/templates/double_functions.h"
 #include "cpu/kernels/templates/double_product.h"
 #include "cpu/kernels/templates/minifloat.h"
@@ -275,5 +279,6 @@ const lnx_typed_kernels TYPED_KERNELS = {.of = {[LNX_BOOL] = &uint8_kernels,
                                          .encode = encode_minifloats,
                                          .fmod = fmod_floats,
                                          .double_function = double_function,
+                                         .double_binary = double_binary,
                                          .panel_columns = PANEL_COLUMNS,
                                          .multiply = multiply};
