@@ -98,6 +98,7 @@ TEXT = {
         words(2000, 2000), keys_strings=VOCABULARY, values_int64s=range(2000)
     ),
     "word_counts": word_counts(words(2000, 32, 100)),
+    "equal": op.Equal(words(20, 2000), words(20, 2000)),
     "concat": op.StringConcat(words(2000, 2000), words(2000, 2000)),
     "split": op.StringSplit(words(2000, 2000), delimiter="r", outputs=2),
     "match": op.RegexFullMatch(words(2000, 2000), pattern=r"[a-z]+1\d*"),

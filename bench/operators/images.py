@@ -99,6 +99,12 @@ POOLS = {
     "max_1d": pool("MaxPool", x(1, 64, 4000), 3, 3, rank=1),
     "max_3d": pool("MaxPool", VIDEO, 2, 2, rank=3),
     "max_uint8": pool("MaxPool", u8(1, 64, 56, 56), 3, 2),
+    "max_unpool": op.MaxUnpool(
+        x(1, 64, 28, 28),
+        given((np.arange(64 * 28)[:, None] * 112 + np.arange(28) * 2).reshape(1, 64, 28, 28)),
+        kernel_shape=[2, 2],
+        strides=[2, 2],
+    ),
     "average": pool("AveragePool", x(1, 192, 35, 35), 3, 1),
     "max_mask": pool("MaxPool", u8(1, 1, 240, 320), 3, 1),
     "average_tiles": op.AveragePool(x(1, 64, 60, 60), kernel_shape=[20, 20], strides=[20, 20]),

@@ -93,16 +93,17 @@ static void move_range(const void *work, size_t first, size_t end, size_t worker
     }
 }
 
-/* Takes 32-bit elements without a list of offsets, so that all the memory is read at once. From the
+/* Moves 32-bit elements without a list of offsets, so that all the memory is read at once. From the
  * first index that is negative or out of range on, move_range does the work. */
-static void take_elements(const void *work, size_t first, size_t end, size_t worker)
+static inline __attribute__((always_inline)) void
+move_elements(const void *work, size_t first, size_t end, size_t worker, bool scatters)
 {
     const moving *m = work;
     const lnx_call *call = m->offsets.call;
     const int axis = lnx_call_axis(call);
     const uint64_t *indices = call->in[1]->data, size = (uint64_t)call->in[0]->dims[axis];
     const size_t stride = (size_t)m->offsets.strides[axis];
-    const char *x = call->in[0]->data;
+    const char *x = call->in[scatters ? 2 : 0]->data;
     char *y = call->out[0]->data;
     lnx_iterator iter;
     lnx_start_elements(&iter, &m->offsets);
@@ -116,9 +117,23 @@ static void take_elements(const void *work, size_t first, size_t end, size_t wor
                 move_range(work, i, end, worker);
                 return;
             }
-            memcpy(y + 4 * i, x + 4 * (at + indices[i] * stride), 4);
+            const size_t place = at + indices[i] * stride;
+            memcpy(y + 4 * (scatters ? place : i), x + 4 * (scatters ? i : place), 4);
         }
     }
+}
+
+static void take_elements(const void *work, size_t first, size_t end, size_t worker)
+{
+    move_elements(work, first, end, worker, false);
+}
+
+static void scatter_elements(const moving *m)
+{
+    const size_t count = m->offsets.count;
+    for (size_t at = 0; at < count && !*m->failed && !lnx_is_cancelled(m->offsets.call->cancel);
+         at += LONG_SLICE)
+        move_elements(m, at, lnx_min(at + LONG_SLICE, count), 0, true);
 }
 
 static void copy_operand(const lnx_job *job, const int64_t *at, const int64_t *step, size_t count)
@@ -134,14 +149,17 @@ static lnx_status run_gather_scatter(const lnx_job *job)
     const lnx_call *call = &job->call;
     atomic_bool failed = false;
     moving m = {job->kernels, lnx_call_offsets(call), &failed};
+    const bool is_plain = call->op != &lnx_op_gather && call->attrs->kind == LNX_BY_ELEMENT &&
+                          call->in[1]->dtype == LNX_INT64 &&
+                          lnx_dtype_bits(call->in[0]->dtype) == 32;
     if (call->op == &lnx_op_scatter) {
         if (call->out[0]->data != call->in[0]->data)
             lnx_for_elements(job, 1, copy_operand);
-        move_range(&m, 0, m.offsets.count, 0);
+        if (is_plain && !call->attrs->index.reduces)
+            scatter_elements(&m);
+        else
+            move_range(&m, 0, m.offsets.count, 0);
     } else {
-        const bool is_plain = call->op == &lnx_op_take && call->attrs->kind == LNX_BY_ELEMENT &&
-                              call->in[1]->dtype == LNX_INT64 &&
-                              lnx_dtype_bits(call->in[0]->dtype) == 32;
         lnx_for_ranges(job, m.offsets.count, m.offsets.run + 8,
                        is_plain ? take_elements : move_range, &m);
     }

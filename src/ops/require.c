@@ -39,14 +39,36 @@ static lnx_status infer_range(const lnx_call *call)
     return lnx_check_single(call, call->in[1], "the bound");
 }
 
+/* Counts the first int64 elements that are surely in the range, without converting them. */
+static size_t count_in_range(const lnx_call *call, double least, double end)
+{
+    enum { BATCH = 1024 }; /* The elements between polls: a round figure. */
+    const lnx_tensor *x = call->in[0];
+    if (x->dtype != LNX_INT64 || !(fabs(least) < 0x1p52 && ceil(least) < end))
+        return 0;
+    const uint64_t first = (uint64_t)(int64_t)ceil(least);
+    const uint64_t span = (uint64_t)(int64_t)fmin(end, 0x1p52) - first;
+    const char *data = x->data;
+    size_t i = 0;
+    for (const size_t count = lnx_tensor_count(x); i < count && lnx_poll(call, BATCH);) {
+        for (const size_t last = lnx_min(i + BATCH, count); i < last; i++) {
+            uint64_t value;
+            memcpy(&value, data + i * sizeof value, sizeof value);
+            if (value - first >= span)
+                return i;
+        }
+    }
+    return i;
+}
+
 static lnx_status evaluate_range(const lnx_call *call)
 {
     double least = call->attrs->require.min,
            end = call->in[1] ? lnx_get_real(call->in[1], 0) : INFINITY;
     const lnx_tensor *x = call->in[0];
-    for (size_t i = 0, count = lnx_tensor_count(x);
+    for (size_t i = count_in_range(call, least, end), count = lnx_tensor_count(x);
          i < count && lnx_cancel_poll_at(call->cancel, i); i++) {
-        double value = x->dtype == LNX_INT64 ? (double)lnx_get_int64(x, i) : lnx_get_real(x, i);
+        double value = lnx_get_real(x, i);
         if (!(value >= least && value < end))
             return lnx_refuse(call, "%s is %.15g, but must be %s %.15g",
                               subjects[call->attrs->require.subject], value,

@@ -36,6 +36,8 @@ static bool matches_direct(const lnx_node *node, const struct lnx_kernels *kerne
     for (size_t i = 0; i < LNX_COUNT_OF(ops); i++)
         if (node->op == ops[i])
             return true;
+    if (node->op == &lnx_op_compare)
+        return node->in[0]->type.dtype == LNX_STRING;
     return lnx_allocates_results(node->op) && !node->region_count;
 }
 

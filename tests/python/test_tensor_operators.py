@@ -128,6 +128,7 @@ CASES = [
     ("GatherND", [floats(2, 3, 4, 5), RNG.integers(-4, 4, (2, 3, 6, 1))], {"batch_dims": 2}),
     ("GatherND", [floats(2, 3), np.zeros((0, 1), np.int64)], {}),
     ("Hardmax", [floats(2, 3, 4)], {"opset": 11}),
+    ("Hardmax", [floats(2, 3, 4).round()], {"axis": -2}),
     ("NonZero", [np.zeros((2, 0), np.float32)], {}),
     ("OneHot", [ints([0, -1], [5, -9]), np.int64(4), np.float32([2, 7])], {"axis": 1}),
     ("ReverseSequence", [floats(4, 3, 2), ints(4, 0, 2)], {}),
@@ -138,6 +139,8 @@ CASES = [
     ("Tile", [floats(2, 3), ints(0, 2)], {}),
     ("Tile", [WORDS, ints(1, 2)], {}),
     ("Trilu", [floats(2, 3, 4), np.int64(-1)], {"upper": 0}),
+    ("Unique", [RNG.integers(-1, 2, (2, 300, 2)) * 999], {"outputs": 4, "axis": 1}),
+    ("Unique", [RNG.integers(0, 2, (300, 9)).astype(np.float32)], {"outputs": 4, "axis": 0}),
     ("Unique", [WORDS], {"outputs": 4, "sorted": 0}),
     ("Unique", [RNG.integers(0, 2, (2, 9))], {"outputs": 4, "axis": -1}),
 ]

@@ -7,6 +7,8 @@
 enum { MAX_COUNTED = 1 << 18, MAX_SORTED = 1 << 12 };
 enum { SORTING_WORK = 64 }; /* A round figure for what lnx_count_work is told of a slice. */
 
+enum { MAX_KEYS = 8 }; /* Longer slices are sorted sooner by comparing them: a round figure. */
+
 enum { BATCH = 512 }; /* The elements that nonzero tests at once: a round figure, for the stack. */
 
 static bool is_set(const lnx_tensor *x, size_t index)
@@ -121,7 +123,7 @@ typedef struct slices {
     size_t *first_equal; /* For each slice, the first one that equals it. */
 } slices;
 
-static int compare_elements(const slices *s, size_t i, size_t j)
+static inline int compare_elements(const slices *s, size_t i, size_t j)
 {
     const lnx_tensor *x = s->x;
     if (x->dtype != LNX_STRING) {
@@ -136,15 +138,19 @@ static int compare_elements(const slices *s, size_t i, size_t j)
 /* Orders two slices as memcmp does. They count as unequal if the run is stopped. */
 static int compare_slices(const slices *s, size_t a, size_t b)
 {
-    int order = 0;
-    for (size_t outer = 0; !order && s->span.inner && outer < s->span.outer; outer++) {
-        for (size_t i = 0, row = outer * s->span.length; !order && i < s->span.inner; i++) {
-            size_t left = (row + a) * s->span.inner + i, right = (row + b) * s->span.inner + i;
-            bool goes_on = lnx_poll(s->call, lnx_element_work(s->x, left));
-            order = goes_on ? compare_elements(s, left, right) : 1;
+    const size_t inner = s->span.inner;
+    for (size_t outer = 0; inner && outer < s->span.outer; outer++) {
+        size_t left = (outer * s->span.length + a) * inner,
+               right = (outer * s->span.length + b) * inner;
+        for (const size_t end = left + inner; left < end; left++, right++) {
+            if (!lnx_poll(s->call, lnx_element_work(s->x, left)))
+                return 1;
+            const int order = compare_elements(s, left, right);
+            if (order)
+                return order;
         }
     }
-    return order;
+    return 0;
 }
 
 static bool slice_precedes(const void *left, const void *right, const void *s)
@@ -152,19 +158,34 @@ static bool slice_precedes(const void *left, const void *right, const void *s)
     return compare_slices(s, *(const size_t *)left, *(const size_t *)right) < 0;
 }
 
-/* Groups slices that are one number each. There is room for twice as many items. */
-static void group_numbers(const slices *s, lnx_keyed *items)
+/* Sorts slices of a few numbers by each of those in turn, from the last. There is room for twice as
+ * many items as slices. */
+static const lnx_keyed *sort_numbers(const slices *s, lnx_keyed *room)
 {
-    const size_t count = s->span.length;
+    const size_t count = s->span.length, inner = s->span.inner;
+    lnx_keyed *items = room;
     for (size_t i = 0; i < count && lnx_poll(s->call, 1); i++)
-        items[i] = (lnx_keyed){lnx_key_at(&s->keys, i), i};
-    if (!lnx_poll(s->call, 1))
-        return;
-    items = lnx_sort_keys(s->call, items, items + count, count);
-    if (lnx_is_cancelled(s->call->cancel))
-        return;
-    for (size_t i = 0, first = 0; i < count && lnx_poll(s->call, 1); i++) {
-        first = items[i].key == items[first].key ? first : i;
+        items[i].index = i;
+    for (size_t element = s->span.outer * inner; element-- && lnx_poll(s->call, 1);) {
+        const size_t at = element / inner * count * inner + element % inner;
+        for (size_t i = 0; i < count && lnx_poll(s->call, 1); i++)
+            items[i].key = lnx_key_at(&s->keys, at + items[i].index * inner);
+        if (lnx_poll(s->call, 1))
+            items = lnx_sort_keys(s->call, items, items == room ? room + count : room, count);
+        if (lnx_is_cancelled(s->call->cancel))
+            return NULL;
+    }
+    return lnx_poll(s->call, 1) ? items : NULL;
+}
+
+static void group_numbers(const slices *s, lnx_keyed *room)
+{
+    const lnx_keyed *items = sort_numbers(s, room);
+    const bool is_single = s->span.outer * s->span.inner == 1;
+    for (size_t i = 0, first = 0; items && i < s->span.length && lnx_poll(s->call, 1); i++) {
+        if (items[i].key != items[first].key ||
+            (!is_single && compare_slices(s, items[i].index, items[first].index)))
+            first = i;
         s->order[i] = items[i].index;
         s->first_equal[items[i].index] = items[first].index;
     }
@@ -179,7 +200,8 @@ static lnx_status group_slices(const lnx_call *call, lnx_buffer *memory, slices 
                   .span = lnx_span_of(call->in[0], axis, axis + 1)};
     size_t count = s->span.length;
     LNX_TRY(lnx_count_work(call, count * SORTING_WORK));
-    const bool has_keys = s->x->dtype != LNX_STRING && s->span.outer * s->span.inner == 1;
+    const size_t elements = s->span.outer * s->span.inner;
+    const bool has_keys = s->x->dtype != LNX_STRING && elements && elements <= MAX_KEYS;
     const size_t slice_bytes = sizeof(size_t) + (has_keys ? sizeof(lnx_keyed) : 0);
     LNX_TRY(lnx_buffer_reserve(memory, 2 * count * slice_bytes, call->error));
     s->order = (size_t *)memory->data;

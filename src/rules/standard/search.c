@@ -26,7 +26,10 @@ static void lower_hardmax(lnx_builder *b, lnx_node_context *n)
     int32_t given = lnx_attr_int32(n, "axis"), axis = flattens ? 1 : given;
     lnx_value *x = flattens ? lnx_flatten(b, n->in[0], given) : n->in[0];
     lnx_value *best = lnx_top_indices(b, x, LNX_INTS(b, 1), (lnx_attrs){.axis = axis});
-    lnx_value *y = lnx_cast(b, lnx_equal(b, best, lnx_coordinates(b, x, axis)), x->type.dtype);
+    lnx_value *zeros = lnx_broadcast_to(b, lnx_zero_like(b, x), lnx_shape(b, x));
+    lnx_value *ones = lnx_broadcast_to(b, lnx_scalar_like(b, x, 1), lnx_shape(b, best));
+    lnx_attrs along = {.kind = LNX_BY_ELEMENT, .axis = axis};
+    lnx_value *y = LNX_EMIT(b, &lnx_op_scatter, &along, zeros, best, ones);
     n->out[0] = flattens ? lnx_reshape_to(b, y, lnx_shape(b, n->in[0])) : y;
 }
 
