@@ -442,10 +442,6 @@ static void try_negative_zero(void)
 
 int main(void)
 {
-    for (int64_t depth = 1; depth <= 8; depth++) {
-        try_shallow_product(awkward_size(300), depth, 64 + awkward_size(600));
-        try_packing_in_run(101 * depth, 15 + awkward_size(70));
-    }
     static const double extremes[] = {-INFINITY, INFINITY, NAN, -3.4e38, 1e20};
     for (size_t i = 0; i < LNX_COUNT_OF(extremes); i++) {
         try_winograd_extreme(extremes[i], false, 14);
@@ -487,5 +483,9 @@ int main(void)
     check_plain_configs_ran();
     for (int i = 0; i < 12; i++)
         try_dilated((int)ONE_OF(1, 2, 2, 3), random_int(32, 40), 8 + awkward_size(70));
+    for (int64_t depth = 1; depth <= 8; depth++) {
+        try_shallow_product(awkward_size(300), depth, 64 + awkward_size(600));
+        try_packing_in_run(101 * depth, 15 + awkward_size(70));
+    }
     return 0;
 }
