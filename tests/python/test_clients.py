@@ -56,17 +56,16 @@ def installs_and_works(source, folder):
 
 
 def test_an_sdist_builds_one_abi3_wheel_that_installs(tmp_path):
-    run(sys.executable, "-m", "build", "--sdist", "--no-isolation", "--outdir", tmp_path, ROOT)
+    """The sdist is made from a clone, so all that a git URL gives pip to build is built here."""
+    clone = tmp_path / "clone"
+    run("git", "clone", "--quiet", ROOT, clone)
+    run(sys.executable, "-m", "build", "--sdist", "--no-isolation", "--outdir", tmp_path, clone)
     (sdist,) = tmp_path.glob("*.tar.gz")
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-cache-dir", sdist, cwd=tmp_path)
     (wheel,) = tmp_path.glob("lonnx-*-cp311-abi3-*.whl")
     with zipfile.ZipFile(wheel) as archive:
         assert {"lonnx/py.typed", "lonnx/_core.pyi"} <= set(archive.namelist())
     assert installs_and_works(wheel, tmp_path)
-
-
-def test_a_git_url_installs(tmp_path):
-    assert installs_and_works(f"git+{ROOT.as_uri()}", tmp_path)
 
 
 # ---- Under other packages ----
