@@ -214,12 +214,9 @@ static void try_short_sums(int8_t weight, int group)
 {
     const int64_t rows = 5 + awkward_size(130), depth = 32 * random_int(1, 40);
     const int level = (abs(weight) <= LNX_SMALL_WEIGHT ? 510 : 256) / (2 * group);
-    trial t = {
-        &lnx_op_qmatmul,
-        {.dtype = LNX_INT32},
-        {RANDOM(LNX_UINT8, level, level, rows, depth), RANDOM(LNX_INT8, weight, weight, depth, 40)},
-        1U << LNX_LAYER_W,
-        "gemm"};
+    trial t = {&lnx_op_qmatmul, {.dtype = LNX_INT32}, .constants = 1U << LNX_LAYER_W, "gemm"};
+    t.in[0] = RANDOM(LNX_UINT8, level, level, rows, depth);
+    t.in[1] = RANDOM(LNX_INT8, weight, weight, depth, 40);
     uint8_t *x = t.in[0].data;
     for (int64_t i = 0; i < rows * depth; i++)
         if (level < 255 && one_in(300))
@@ -230,11 +227,9 @@ static void try_short_sums(int8_t weight, int group)
 /* AVX2 chooses its method from the first rows, which are small. The others overfill its list. */
 static void try_misleading_sample(void)
 {
-    trial t = {&lnx_op_qmatmul,
-               {.dtype = LNX_INT32},
-               {RANDOM(LNX_UINT8, 0, 255, 23, 32), RANDOM(LNX_INT8, -128, 127, 32, 40)},
-               1U << LNX_LAYER_W,
-               "gemm"};
+    trial t = {&lnx_op_qmatmul, {.dtype = LNX_INT32}, .constants = 1U << LNX_LAYER_W, "gemm"};
+    t.in[0] = RANDOM(LNX_UINT8, 0, 255, 23, 32);
+    t.in[1] = RANDOM(LNX_INT8, -128, 127, 32, 40);
     memset(t.in[0].data, 1, (size_t)8 * 32);
     run_trial(&t);
 }

@@ -87,7 +87,7 @@ static void *select_in_turn(void *model)
             if (selected >> i & 1)
                 indices[count++] = i;
         const float a = turn % 3 ? defaults[0] : overrides[0];
-        set(context, "a", turn % 3 ? NULL : &a);
+        set(context, "a", turn % 3 ? NULL : overrides);
         REQUIRE(lnx_context_select_outputs(context, indices, count, &error));
         REQUIRE(lnx_context_run(context, &error));
         const float expected[] = {x + a + 110, x, a, 10, 100};
