@@ -6,6 +6,7 @@
 /* Runs the statement for each vector of a row, which starts at i and has the elements that are
  * left. The loop over whole vectors has no test for the last, which matters if the statement is
  * short. */
+/* NOLINTBEGIN(*-macro-parentheses) */
 #define EACH_VECTOR(count, statement)                                               \
     do {                                                                            \
         size_t i = 0, left = LANES;                                                 \
@@ -14,6 +15,7 @@
         if (left)                                                                   \
             statement;                                                              \
     } while (0)
+/* NOLINTEND(*-macro-parentheses) */
 
 INLINE ints splat_int(int32_t x)
 {

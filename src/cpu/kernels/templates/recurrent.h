@@ -7,7 +7,9 @@ enum { MAX_STRIPS = 8 }; /* So many sums hide the latency of a multiply-add. */
 
 INLINE size_t strips_at_once(size_t rows)
 {
-    return rows == 1 ? MAX_STRIPS : rows <= 3 ? 4 : TILE_VECTORS;
+    if (rows > 3)
+        return TILE_VECTORS;
+    return rows == 1 ? MAX_STRIPS : 4;
 }
 
 /* A tile that reaches past the last strip repeats that one. */
