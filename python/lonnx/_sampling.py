@@ -13,7 +13,7 @@ class Sampler:
     temperature: float
     top_k: int | None
     top_p: float
-    generator: np.random.Generator
+    generator: "np.random.Generator"  # Quoted, since NumPy loads the module at its first mention.
 
     def __post_init__(self) -> None:
         if not 0 <= self.temperature < np.inf:

@@ -1,8 +1,8 @@
 """Between text and tokens, with Hugging Face's tokenizers and the model's chat template."""
 
 import json
+import os
 import re
-import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
@@ -85,7 +85,7 @@ class Text:
     def _render(self, messages: Messages) -> list[str]:
         """Apply the template. The result is cut inside each special token that a message holds, so
         that it is encoded as text and cannot end the turn."""
-        cut = secrets.token_hex(16)
+        cut = os.urandom(16).hex()
 
         def mark(value: Any) -> Any:
             if isinstance(value, str):

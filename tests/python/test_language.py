@@ -247,6 +247,13 @@ def test_tokens_need_no_extra(folder, monkeypatch):
         model.generate(PROMPT)
 
 
+def test_importing_loads_nothing_large_for_language_models():
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", "import sys, lonnx; print(*sys.modules)"]
+    )
+    assert not {b"numpy.random", b"_hashlib", b"tokenizers", b"jinja2"} & set(loaded.split())
+
+
 def test_the_terminal_chat(folder):
     command = [sys.executable, "-X", "utf8", "-m", "lonnx.chat", folder, "--max-new-tokens", "60"]
     done = subprocess.run(command, input=b"Why?\n/reset\nWhy?\n", capture_output=True, check=True)
