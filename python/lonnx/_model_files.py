@@ -55,10 +55,12 @@ class ModelFiles:
         if not root.is_dir():
             raise Error(f"{self.label} is no folder; name a file within one with file_name")
         self._folders = [root]
-        if not file_name and (built := self.setting("decoder", "filename")):
+        self._configs = [] if file_name else self._read_configs()
+        if built := self.setting("decoder", "filename"):
             names = [built]
         self.model = self._choose(root, names, is_named=bool(file_name))
         self._folders.insert(0, self.model.parent)
+        self._configs = self._read_configs()  # Those beside the model now come first.
 
     def _choose(self, root: Path, names: list[str], *, is_named: bool) -> Path:
         for name in names:
@@ -95,15 +97,18 @@ class ModelFiles:
             raise Error(f"{self.label}: {name} must hold a JSON object")
         return content
 
-    def settings(self, *keys: str) -> list[Any]:
-        """Return the values that the model's configuration files have under that path of keys."""
+    def _read_configs(self) -> list[Any]:
         config = self.json("config.json")
-        values = [
+        return [
             self.json("genai_config.json").get("model"),
             self.json("generation_config.json"),
             config,
             config.get("text_config"),
         ]
+
+    def settings(self, *keys: str) -> list[Any]:
+        """Return the values that the model's configuration files have under that path of keys."""
+        values = self._configs
         for key in keys:
             values = [value.get(key) for value in values if isinstance(value, dict)]
         return [value for value in values if value is not None]

@@ -8,11 +8,7 @@ from numpy.typing import NDArray
 
 from lonnx import _arrays
 from lonnx._core import Error, Model
-from lonnx._options import RunOptions
-
-
-def _encode(name: str) -> bytes:
-    return name.encode(errors="surrogateescape")
+from lonnx._options import RunOptions, encode
 
 
 def _look_up(table: Mapping[str, Any], name: str, what: str) -> Any:
@@ -27,7 +23,7 @@ class State:
     def __init__(self, model: Model, pairs: Mapping[str, str]) -> None:
         types = {name: kind for name, kind, _ in model.inputs()}
         outputs = {name: index for index, (name, _, _) in enumerate(model.outputs())}
-        slots = [(_encode(name), _look_up(outputs, pairs[name], "outputs")) for name in pairs]
+        slots = [(encode(name), _look_up(outputs, pairs[name], "outputs")) for name in pairs]
         self._state = model.start(tuple(slots))
         self._slots = {name: types[name] for name in pairs}
         self._inputs = _arrays.Inputs(item for item in types.items() if item[0] not in pairs)
@@ -37,13 +33,13 @@ class State:
 
     def set(self, name: str, value: NDArray[Any]) -> None:
         declared = _look_up(self._slots, name, "slots")
-        self._state.set(_encode(name), _arrays.describe(name, value, declared))
+        self._state.set(encode(name), _arrays.describe(name, value, declared))
 
     def get(self, name: str) -> NDArray[Any]:
-        return self._state.get(_encode(name), _arrays.allocate)
+        return self._state.get(encode(name), _arrays.allocate)
 
     def rewind(self, name: str, axis: int, length: int) -> None:
-        self._state.rewind(_encode(name), axis, length)
+        self._state.rewind(encode(name), axis, length)
 
     def run(
         self,
