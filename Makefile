@@ -19,6 +19,8 @@ FUZZ_model = 2400
 FUZZ_compiled = 900
 FUZZ_npy = 120
 FUZZ_pb = 180
+# The best instruction set that this CPU runs.
+NATIVE_ISA = $(shell build/lonnx bench examples/digits/digits_int8.onnx --json --seconds 0 | sed -n 's/.*"isa": *"\([^"]*\)".*/\1/p')
 COMMA = ,
 export PYTHONPATH = $(CURDIR)/build/python
 export ORT_DISABLE_TELEMETRY = 1
@@ -60,7 +62,7 @@ $(SEEDS):
 
 # $(call build_sanitized,FOLDER,SANITIZERS,OPTIONS,TARGETS). Needs clang and its runtime libraries.
 define build_sanitized
-	cmake -S . -B $(1) -DCMAKE_C_COMPILER=clang -DLONNX_TESTS=ON -DLONNX_SANITIZE=$(2) $(3) >/dev/null
+	cmake -S . -B $(1) -DCMAKE_C_COMPILER=clang -DLONNX_TESTS=ON -DLONNX_SANITIZE=$(2) -DLONNX_BEST_ISA=$(NATIVE_ISA) $(3) >/dev/null
 	@cmake --build $(1) -j $(JOBS) --target $(4) -- --no-print-directory --quiet
 endef
 
@@ -69,7 +71,7 @@ SANITIZED_PYTHON = PYTHONPATH=$(CURDIR)/build-asan/python ASAN_OPTIONS=detect_le
 	LD_PRELOAD="$(shell clang -print-file-name=libclang_rt.asan-$(shell uname -m).so) libstdc++.so.6" \
 	$(VENV_PYTHON)
 
-asan: $(VENV)/test.installed
+asan: python
 	$(call build_sanitized,build-asan,address$(COMMA)undefined,-DLONNX_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(VENV_PYTHON)),all fuzzers)
 
 # test_threads starts threads in a forked child, which ThreadSanitizer only allows on request.
@@ -83,7 +85,7 @@ test-sanitized: asan $(SEEDS)
 	TSAN_OPTIONS=die_after_fork=0 ctest --test-dir build-tsan --output-on-failure -R 'test_threads|test_concurrent_runs'
 	build-tsan/tests/c/test_concurrent_runs $(SEEDS)/sample/*
 
-fuzzers:
+fuzzers: all
 	$(call build_sanitized,build-fuzz,address$(COMMA)undefined$(COMMA)fuzzer-no-link,,fuzzers)
 
 # Each stops at its first finding, which it leaves in build-fuzz, and goes on from its corpus later.
