@@ -28,6 +28,7 @@ USES = {
     "lnx": ["compile", "onnx"],
     "api": ["rules", "plugin", "lnx"],
     "tools": ["api"],
+    "quantize": ["tools"],
 }
 
 # C11's headers, without threads.h, which macOS and MinGW lack.

@@ -1,0 +1,34 @@
+#include "quantize/job.h"
+
+lnx_status lnx_add_layer(lnx_quantize_job *job, const lnx_onnx_node *node, lnx_error *error)
+{
+    if (job->layer_count == job->layer_capacity) {
+        const size_t capacity = 2 * job->layer_capacity + 16;
+        lnx_quantized_layer *layers = lnx_arena_alloc(&job->arena, capacity, sizeof *layers);
+        if (!layers)
+            return lnx_no_memory(error);
+        if (job->layer_count)
+            memcpy(layers, job->layers, job->layer_count * sizeof *layers);
+        job->layers = layers;
+        job->layer_capacity = capacity;
+    }
+    const char *name = *node->name || !node->output_count ? node->name : node->outputs[0];
+    const lnx_quantize_settings *s = &job->settings;
+    const bool is_excluded = s->exclude && s->exclude(s->user, name, node->op);
+    job->layers[job->layer_count++] = (lnx_quantized_layer){
+        .name = name,
+        .op = node->op,
+        .precision = is_excluded ? LNX_PRECISION_FLOAT : LNX_PRECISION_NARROW,
+        .is_excluded = is_excluded,
+    };
+    return LNX_OK;
+}
+
+lnx_status lnx_report_progress(const lnx_quantize_job *job, const char *stage, size_t done,
+                               size_t total, lnx_error *error)
+{
+    const lnx_quantize_settings *s = &job->settings;
+    if (s->progress && s->progress(s->user, stage, (double)done / (double)lnx_max(total, 1)))
+        return lnx_fail(error, LNX_CANCELLED, "quantization was cancelled");
+    return LNX_OK;
+}
