@@ -117,7 +117,7 @@ lnx_value *lnx_cast(lnx_builder *b, lnx_value *x, lnx_dtype dtype)
     return x->type.dtype == dtype ? x : LNX_EMIT(b, &lnx_op_cast, &(lnx_attrs){.dtype = dtype}, x);
 }
 
-lnx_value *lnx_quantize(lnx_builder *b, lnx_value *x, lnx_value *scale, lnx_value *zero)
+lnx_value *lnx_quantize_linear(lnx_builder *b, lnx_value *x, lnx_value *scale, lnx_value *zero)
 {
     lnx_attrs attrs = {.dtype = zero ? zero->type.dtype : LNX_UINT8,
                        .quant.precision = LNX_FLOAT32};

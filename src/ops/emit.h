@@ -22,7 +22,7 @@ lnx_value *lnx_clamp_to(lnx_builder *b, lnx_value *x, lnx_value *low, lnx_value 
 lnx_value *lnx_cast(lnx_builder *b, lnx_value *x, lnx_dtype dtype);
 
 /* Quantizes per tensor, in float32. zero may be NULL, which gives uint8. */
-lnx_value *lnx_quantize(lnx_builder *b, lnx_value *x, lnx_value *scale, lnx_value *zero);
+lnx_value *lnx_quantize_linear(lnx_builder *b, lnx_value *x, lnx_value *scale, lnx_value *zero);
 
 lnx_value *lnx_shape(lnx_builder *b, lnx_value *x);
 lnx_value *lnx_reshape(lnx_builder *b, lnx_reshape_kind kind, lnx_value *x, lnx_value *list);

@@ -75,7 +75,7 @@ lnx_value *lnx_quantize_sums(lnx_builder *b, lnx_value *sums, lnx_value *x_scale
         lnx_mul(b, lnx_cast(b, x_scale, LNX_FLOAT32), lnx_cast(b, w_scale, LNX_FLOAT32));
     lnx_value *scale = lnx_div(b, step, lnx_cast(b, y_scale, LNX_FLOAT32));
     lnx_value *steps = lnx_binary_onto(b, LNX_MUL, lnx_cast(b, sums, LNX_FLOAT32), scale);
-    return lnx_quantize(b, steps, lnx_scalar(b, LNX_FLOAT32, 1), y_zero);
+    return lnx_quantize_linear(b, steps, lnx_scalar(b, LNX_FLOAT32, 1), y_zero);
 }
 
 lnx_value *lnx_length_along(lnx_builder *b, lnx_value *x, int64_t axis)

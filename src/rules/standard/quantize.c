@@ -42,7 +42,7 @@ static void lower_dequantize_linear(lnx_builder *b, lnx_node_context *n)
 static void lower_dynamic_quantize_linear(lnx_builder *b, lnx_node_context *n)
 {
     lnx_emit_all(b, &lnx_op_choose_qparams, NULL, n->in, 1, n->out + 1, 2);
-    n->out[0] = lnx_quantize(b, n->in[0], n->out[1], n->out[2]);
+    n->out[0] = lnx_quantize_linear(b, n->in[0], n->out[1], n->out[2]);
 }
 
 const lnx_rule lnx_quantize_rules[] = {

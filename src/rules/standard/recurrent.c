@@ -106,8 +106,9 @@ static lnx_value *multiply_quantized(lnx_builder *b, lnx_value *x, lnx_value *w,
 {
     lnx_value *chosen[2];
     lnx_emit_all(b, &lnx_op_choose_qparams, NULL, &x, 1, chosen, 2);
-    lnx_value *sums = LNX_EMIT(b, &lnx_op_qmatmul, &(lnx_attrs){.dtype = LNX_INT32},
-                               lnx_quantize(b, x, chosen[0], chosen[1]), w, chosen[1], w_zero);
+    lnx_value *sums =
+        LNX_EMIT(b, &lnx_op_qmatmul, &(lnx_attrs){.dtype = LNX_INT32},
+                 lnx_quantize_linear(b, x, chosen[0], chosen[1]), w, chosen[1], w_zero);
     return lnx_mul(b, lnx_cast(b, sums, LNX_FLOAT32), lnx_mul(b, chosen[0], w_scale));
 }
 
