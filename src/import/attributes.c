@@ -127,7 +127,8 @@ static void check_attribute(const lnx_node_context *n, const lnx_onnx_attribute 
     const char *name = attribute->name;
     lnx_attribute_type type = lnx_declared_type(n->rule, name);
     const char *reason = !type && n->rule->explain ? n->rule->explain(name) : NULL;
-    if (!type && !lnx_is_ignored_attribute(name) && !strchr(n->rule->attributes, '*'))
+    bool admits_any = n->rule->is_vendor || strchr(n->rule->attributes, '*');
+    if (!type && !lnx_is_ignored_attribute(name) && !admits_any)
         lnx_invalid(n->b, "it has the unknown attribute \"%.200s\"%s%s", name, reason ? ": " : "",
                     reason ? reason : "");
     else if (type && type != attribute->type)

@@ -22,16 +22,26 @@ void lnx_index_functions(lnx_importer *importer, const lnx_onnx_model *model)
     }
 }
 
+/* Brevitas declares its operators to PyTorch's exporter as functions that return their input. */
+static bool is_placeholder(const lnx_onnx_function *function)
+{
+    const lnx_onnx_graph *body = &function->body;
+    return *function->domain && body->node_count == 1 && strcmp(body->nodes->op, "Identity") == 0;
+}
+
 const lnx_onnx_function *lnx_function_for(lnx_importer *importer, const lnx_onnx_node *node)
 {
     if (!importer->functions.count)
         return NULL;
+    const lnx_onnx_function *function = lnx_map_get_name(
+        &importer->functions, key_for(importer, node->domain, node->op, node->overload));
     const lnx_registered *entry = lnx_registry_find(&importer->registry, node->domain, node->op,
                                                     lnx_opset_of(importer, node->domain));
-    if (entry && !entry->rule->refusal && !(node->overload && *node->overload))
-        return NULL;
-    return lnx_map_get_name(&importer->functions,
-                            key_for(importer, node->domain, node->op, node->overload));
+    if (!function || !entry || entry->rule->refusal)
+        return function;
+    if (entry->rule->is_vendor)
+        return is_placeholder(function) ? NULL : function;
+    return node->overload && *node->overload ? function : NULL;
 }
 
 void lnx_gather_attributes(lnx_importer *importer)

@@ -98,7 +98,8 @@ lnx_term **lnx_run_rule_once(lnx_importer *importer, const lnx_rule *rule,
 
 void lnx_index_functions(lnx_importer *importer, const lnx_onnx_model *model);
 
-/* The model's function that the node calls, or NULL. A rule for the operator comes first. */
+/* The model's function that the node calls, or NULL. A rule for the operator comes first,
+ * unless it is a vendor's. */
 const lnx_onnx_function *lnx_function_for(lnx_importer *importer, const lnx_onnx_node *node);
 
 /* Fills in importer->frame.attributes. */

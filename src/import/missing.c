@@ -124,7 +124,7 @@ static expanded_size scan_graph(scanner *s, const lnx_onnx_graph *graph)
             lnx_registry_find(&s->importer->registry, node->domain, node->op, opset);
         if (function)
             add_size(s, &size, scan_function(s, function), node);
-        else if (opset < 1)
+        else if (opset < 1 && !entry)
             lnx_invalid(b,
                         "the model imports no valid opset for %.200s: if the file is truncated, "
                         "download it again",

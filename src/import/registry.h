@@ -6,7 +6,8 @@
 typedef struct lnx_rule_table {
     const char *domain;
     const lnx_rule *rules;
-    bool is_dialect; /* Whether a vendor defines the operators, whatever their domain. */
+    bool is_dialect;           /* Whether a vendor defines the operators, whatever their domain. */
+    const char *other_domains; /* More domains for a vendor's rules, separated by spaces. */
 } lnx_rule_table;
 
 /* The built-in tables, which src/rules defines. The list ends with an empty entry. */
@@ -15,8 +16,10 @@ extern const lnx_rule_table lnx_builtin_tables[];
 typedef struct lnx_registered {
     const char *domain;
     const lnx_rule *rule;
-    const char *plugin; /* The name of the plugin that gave it, or NULL. */
-    bool is_standard;   /* Whether ONNX defines the operator and the rule is built in. */
+    const char *plugin;        /* The name of the plugin that gave it, or NULL. */
+    bool is_standard;          /* Whether ONNX defines the operator and the rule is built in. */
+    const char *op;            /* One of the rule's names. */
+    const char *other_domains; /* As in lnx_rule_table. */
     const struct lnx_registered *next;
 } lnx_registered;
 
@@ -28,9 +31,11 @@ typedef lnx_map lnx_registry;
 lnx_status lnx_registry_init(lnx_registry *registry, const lnx_registered *plugins,
                              lnx_error *error);
 
-lnx_registered lnx_builtin_entry(const lnx_rule_table *table, const lnx_rule *rule);
+/* Fills the list with the entries of the built-in rules and then those of the plugins, and counts
+ * them. list may be NULL. */
+size_t lnx_list_entries(const lnx_registered *plugins, lnx_registered *list);
 
-/* The entry that covers the opset, or NULL. */
+/* The entry that covers the domain and the opset, or NULL. A vendor's comes last. */
 const lnx_registered *lnx_registry_find(const lnx_registry *registry, const char *domain,
                                         const char *op, int opset);
 

@@ -45,6 +45,8 @@ typedef struct lnx_rule {
 
     uint32_t omissible;    /* A bit for each input below inputs.min that may be left out. */
     bool takes_containers; /* Whether inputs may be containers. The rule checks which. */
+    bool is_vendor;        /* See LNX_VENDOR_RULE. */
+    const char *const *other_names; /* More names for the row, which end at NULL. Or NULL. */
     /* May say why an attribute that the row does not declare is refused, or give NULL. */
     const char *(*explain)(const char *attribute);
     const lnx_op *core; /* The core operator that lnx_lower_directly emits. */
@@ -59,6 +61,24 @@ typedef struct lnx_rule {
 #define LNX_REFUSED(name, first, reason)                                              \
     LNX_RULE(name, first, LNX_UNBOUNDED, {0, LNX_UNBOUNDED}, {0, LNX_UNBOUNDED}, "*", \
              .refusal = (reason))
+
+/* Makes the row of a vendor's operator. Vendors' tools keep to no domain or version, so the row
+ * holds at any opset, in each domain of its table and in the default one. It yields to any other
+ * rule and to a function of the model, and it ignores the attributes that it does not declare. */
+#define LNX_VENDOR_RULE(name, ...)                                     \
+    {                                                                  \
+        .is_vendor = true, .op = (name), 1, LNX_UNBOUNDED, __VA_ARGS__ \
+    }
+
+/* Gives a row more names. */
+#define LNX_ALSO(...) .other_names = LNX_NAMES(__VA_ARGS__, NULL)
+
+/* Makes one row that refuses vendors' operators of all these names. The reason also says how to
+ * export a model without them. */
+#define LNX_VENDOR_REFUSED(reason, ...) LNX_REFUSED_NAMES(reason, __VA_ARGS__, NULL)
+#define LNX_REFUSED_NAMES(reason, name, ...)                                                \
+    LNX_VENDOR_RULE(name, {0, LNX_UNBOUNDED}, {0, LNX_UNBOUNDED}, "*", .refusal = (reason), \
+                    .other_names = LNX_NAMES(__VA_ARGS__))
 
 /* Names one input in a row's omissible. */
 #define LNX_INPUT_BIT(index) (1U << (index))

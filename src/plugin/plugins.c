@@ -65,7 +65,8 @@ static lnx_status add_operator(lnx_plugin *plugin, const lnx_operator *given)
                                     {d.min_inputs, d.max_inputs}, {d.min_outputs, d.max_outputs},
                                     d.attributes, .lower = d.expand ? NULL : lnx_lower_to_plugin,
                                     .expand = d.expand ? lnx_expand_by_plugin : NULL);
-    *entry = (lnx_registered){d.domain, &rule->rule, plugin->name, .next = plugin->first};
+    *entry =
+        (lnx_registered){d.domain, &rule->rule, plugin->name, .op = d.name, .next = plugin->first};
     plugin->first = entry;
     return LNX_OK;
 }

@@ -56,16 +56,29 @@
 #define CAFFE2(X, domain)                  \
     X(domain, lnx_caffe2_arithmetic_rules) \
     X(domain, lnx_caffe2_movement_rules)
-#define DIALECTS(X)                \
-    X("", lnx_ascend_rules)        \
-    X("", lnx_experimental_rules)  \
-    X("", lnx_unlisted_norm_rules) \
+#define DIALECTS(X)                                 \
+    X("", lnx_ascend_rules)                         \
+    X("", lnx_experimental_rules)                   \
+    X("org.openvinotoolkit", lnx_openvino_refusals) \
+    X("", lnx_unlisted_norm_rules)                  \
     CAFFE2(X, "org.pytorch._caffe2") CAFFE2(X, "_caffe2") CAFFE2(X, "")
 
+/* Tables of LNX_VENDOR_RULE, with the domain that they are listed in, and the other domains that
+ * they hold in beside the default one. Of two rows with one name, the earlier has the default. */
+#define QONNX_DOMAINS "qonnx.custom_op.general onnx.brevitas finn.custom_op.general"
+#define VENDORS(X)                          \
+    X("npu", lnx_cann_refusals, "mmdeploy") \
+    X("LlmExporter", lnx_mnn_refusals, "")  \
+    X("", lnx_other_refusals, "org.pytorch.aten ppq trt " QONNX_DOMAINS)
+
 #define DECLARE(domain, rules) extern const lnx_rule rules[];
-#define LIST(domain, rules) {domain, rules, false},
-#define LIST_DIALECT(domain, rules) {domain, rules, true},
+#define DECLARE_VENDOR(domain, rules, others) DECLARE(domain, rules)
+#define LIST_VENDOR(domain, rules, others) {domain, rules, true, others},
+#define LIST(domain, rules) {domain, rules, false, ""},
+#define LIST_DIALECT(domain, rules) {domain, rules, true, ""},
 
 TABLES(DECLARE)
 DIALECTS(DECLARE) /* NOLINT(readability-redundant-declaration) */
-const lnx_rule_table lnx_builtin_tables[] = {TABLES(LIST) DIALECTS(LIST_DIALECT){0}};
+VENDORS(DECLARE_VENDOR)
+#define ALL_TABLES TABLES(LIST) DIALECTS(LIST_DIALECT) VENDORS(LIST_VENDOR)
+const lnx_rule_table lnx_builtin_tables[] = {ALL_TABLES{0}};
