@@ -120,7 +120,8 @@ typedef enum lnx_file_format { LNX_FORMAT_NPY = 0, LNX_FORMAT_PB = 1 } lnx_file_
 LNX_API lnx_status lnx_tensor_save(const lnx_tensor *tensor, const char *path,
                                    lnx_file_format format, lnx_error *error);
 
-/* Only for tensors from lnx_tensor_wrap, lnx_tensor_load and lnx_port_load. */
+/* Only for tensors from lnx_tensor_wrap, lnx_tensor_load, lnx_port_load and
+ * lnx_context_take_output. */
 LNX_API void lnx_tensor_destroy(lnx_tensor *tensor);
 
 LNX_API lnx_dtype lnx_tensor_dtype(const lnx_tensor *tensor);
@@ -176,6 +177,14 @@ LNX_API lnx_status lnx_options_set_limit(lnx_options *options, lnx_limit limit, 
 /* Names a tensor of the main graph, which may be an inner one. Once any is named, a model that is
  * opened with these options has those outputs, in that order, in place of its own. */
 LNX_API lnx_status lnx_options_add_output(lnx_options *options, const char *name, lnx_error *error);
+
+/* A dimension has a name, such as "batch", or a denotation, such as "DATA_BATCH", or both. */
+typedef enum lnx_dim_label { LNX_DIM_NAME = 0, LNX_DIM_DENOTATION = 1 } lnx_dim_label;
+
+/* Fixes the size of the inputs' dimensions with that label, for a model that is opened with these
+ * options. A denotation matches in any case. Opening fails if the size is fixed otherwise. */
+LNX_API lnx_status lnx_options_fix_dim(lnx_options *options, lnx_dim_label label, const char *text,
+                                       int64_t size, lnx_error *error);
 
 /* Makes the first output keep only the last index of its last axis but one. The product that makes
  * it then computes no other row, so a language model gives the logits of its last token alone. */
@@ -260,7 +269,7 @@ LNX_API lnx_status lnx_model_checksum(const lnx_model *model, uint64_t *out, lnx
 /* Writes a compiled (.lnx) file, which every function that takes a model takes too. It holds the
  * whole model, and a plan that this build runs on this instruction set without compiling. It
  * refuses to write to a file that it reads, but a compiled file may replace itself. options may be
- * NULL, and outputs that they name are ignored. */
+ * NULL, and outputs and dimensions that they name are ignored. */
 LNX_API lnx_status lnx_compile_file(const char *path, const char *out_path,
                                     const lnx_options *options, lnx_error *error);
 
@@ -379,6 +388,16 @@ LNX_API void lnx_context_set_cancelled(lnx_context *context, int cancelled);
  * context owns it, and its next run replaces it. It may be set as an input of that run all the
  * same. */
 LNX_API const lnx_tensor *lnx_context_output(const lnx_context *context, size_t index);
+
+/* Hands an output of the last run to the caller, as a tensor whose data may be written, and which
+ * outlives the context. lnx_context_output then gives NULL for it. A large output is not copied,
+ * and once it is destroyed, on any thread, a later run of the context uses its memory again. */
+LNX_API lnx_status lnx_context_take_output(lnx_context *context, size_t index, lnx_tensor **out,
+                                           lnx_error *error);
+
+/* Gives the context's working memory back to the system. That ends the outputs that it still owns,
+ * so none may remain an input. State slots and all settings are kept. */
+LNX_API void lnx_context_shrink(lnx_context *context);
 
 /* Makes a state slot of an input and an output: after each run that succeeds, the input has the
  * output's value. The context holds that value, and extends a key-value cache in place. A run that

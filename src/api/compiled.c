@@ -10,6 +10,8 @@ static const char *find_obstacle(const lnx_model *model, const lnx_options *opti
         return "the reference evaluator runs the model as it is written";
     if (options->last_row)
         return "only an output's last row is asked for";
+    if (options->fixed_dims)
+        return "a dimension is fixed";
     return options->plugins.first ? "a plugin is loaded" : NULL;
 }
 

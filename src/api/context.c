@@ -24,7 +24,9 @@ static lnx_status fill_runner(lnx_context *context, lnx_runner *runner, const ln
         lnx_frame_init(&runner->frame, &model->plan, &context->workspace, &runner->arena, error));
     runner->profiles =
         lnx_arena_alloc(&runner->arena, model->step_count, sizeof(lnx_step_profile *));
-    if (!runner->profiles)
+    runner->emptied =
+        lnx_arena_alloc(&runner->arena, model->output_count, sizeof(lnx_allocation *));
+    if (!runner->profiles || !runner->emptied)
         return lnx_no_memory(error);
     list_profiles(runner->profiles, &runner->frame);
     return LNX_OK;
@@ -63,8 +65,10 @@ static lnx_status fill_context(lnx_context *context, lnx_error *error)
     context->states = lnx_arena_alloc(&context->arena, model->input_count, sizeof(lnx_state *));
     context->output_states =
         lnx_arena_alloc(&context->arena, model->output_count, sizeof(lnx_state *));
-    const bool has_memory = context->output_buffers && context->key && context->skipped &&
-                            context->states && context->output_states;
+    context->recyclers =
+        lnx_arena_alloc(&context->arena, model->output_count, sizeof(lnx_recycler *));
+    const bool has_memory = context->output_buffers && context->recyclers && context->key &&
+                            context->skipped && context->states && context->output_states;
     return has_memory ? LNX_OK : lnx_no_memory(error);
 }
 
@@ -86,10 +90,44 @@ lnx_status lnx_context_create(const lnx_model *model, lnx_context **out, lnx_err
     return lnx_fail_within(error, status, "%s", model->label);
 }
 
+static void free_working_memory(lnx_context *context)
+{
+    for (size_t i = 0; i < LNX_COUNT_OF(context->runners); i++) {
+        lnx_frame_free(&context->runners[i].frame);
+        context->runners[i].has_outputs = false;
+    }
+    context->has_outputs = false;
+    lnx_buffer_free(&context->workspace.scratch);
+    lnx_arena_free(&context->workspace.heap);
+    lnx_arena_free(&context->output_heaps[0]);
+    lnx_arena_free(&context->output_heaps[1]);
+}
+
+/* A recycler's memory is charged to no budget, so none may be entered. */
+static void release_recyclers(lnx_context *context)
+{
+    for (size_t i = 0; context->recyclers && i < context->model->output_count; i++) {
+        lnx_buffer spare = lnx_recycler_take(context->recyclers[i]);
+        lnx_buffer_free(&spare);
+        lnx_recycler_release(context->recyclers[i]);
+        context->recyclers[i] = NULL;
+    }
+}
+
+void lnx_context_shrink(lnx_context *context)
+{
+    if (lnx_budget_enter(&context->budget, NULL) == LNX_OK)
+        free_working_memory(context);
+    lnx_budget_leave(&context->budget, LNX_OK, NULL);
+    release_recyclers(context);
+}
+
 void lnx_context_destroy(lnx_context *context)
 {
     if (!context)
         return;
+    free_working_memory(context);
+    release_recyclers(context);
     for (size_t i = 0; i < LNX_COUNT_OF(context->runners); i++) {
         clear_runner(&context->runners[i]);
         release_variants(&context->runners[i]);
@@ -98,10 +136,6 @@ void lnx_context_destroy(lnx_context *context)
         if (context->states[i])
             lnx_state_free(context->states[i]);
     free(context->overrides);
-    lnx_buffer_free(&context->workspace.scratch);
-    lnx_arena_free(&context->workspace.heap);
-    lnx_arena_free(&context->output_heaps[0]);
-    lnx_arena_free(&context->output_heaps[1]);
     lnx_arena_free(&context->arena);
     free(context);
 }
@@ -285,6 +319,7 @@ static lnx_status run(lnx_context *context, lnx_error *error)
         lnx_frame_pin_fed_back(frame);
     LNX_TRY(lnx_budget_enter(&context->budget, error));
     LNX_TRY(lnx_start_states(context, error));
+    lnx_recycle_outputs(context);
     if (context->workspace.is_profiling)
         context->workspace.clock = lnx_now();
     lnx_cancel_reset(&context->workspace.cancel);
@@ -319,6 +354,7 @@ lnx_status lnx_context_run(lnx_context *context, lnx_error *error)
 const lnx_tensor *lnx_context_output(const lnx_context *context, size_t index)
 {
     bool exists = context->has_outputs && index < context->model->output_count &&
-                  computes(context->latest, index) && !context->output_states[index];
+                  computes(context->latest, index) && !context->output_states[index] &&
+                  context->latest->frame.outputs[index].dtype;
     return exists ? &context->latest->frame.outputs[index] : NULL;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/model.h"
+#include "api/tensor.h"
 #include "runtime/frame.h"
 
 /* A caller's buffer for one output. */
@@ -18,6 +19,7 @@ typedef struct lnx_runner {
     lnx_arena arena;
     lnx_frame frame;
     lnx_step_profile **profiles; /* In the order of the model's steps. */
+    lnx_allocation **emptied;    /* By output: the allocation whose buffer was taken, or NULL. */
     bool has_outputs;            /* Whether its last run succeeded. */
 } lnx_runner;
 
@@ -39,6 +41,7 @@ struct lnx_context {
     lnx_arena output_heaps[2];
     size_t latest_heap;
     lnx_output_buffer *output_buffers;   /* By output. */
+    lnx_recycler **recyclers;            /* By output, or NULL until a large one is taken. */
     lnx_state **states, **output_states; /* By input and by output: its state slot, or NULL. */
     bool has_states, has_outputs;
 };
@@ -55,6 +58,9 @@ lnx_status lnx_check_inputs_set(const lnx_context *context, lnx_error *error);
 
 /* Hands the context's inputs to the runner of a variant. */
 lnx_status lnx_pass_inputs(const lnx_context *context, lnx_runner *runner, lnx_error *error);
+
+/* Gives the memory of taken outputs that have been destroyed back to the run's allocations. */
+void lnx_recycle_outputs(lnx_context *context);
 
 /* Copies a checked value into the state. A tensor without a type unsets it. */
 lnx_status lnx_set_state(lnx_context *context, lnx_state *state, const lnx_tensor *value,

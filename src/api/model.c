@@ -106,7 +106,7 @@ static lnx_status load(lnx_onnx_model *onnx, const char *label, const lnx_option
     if (*out)
         return LNX_OK;
     LNX_TRY(lnx_read_model(onnx, error));
-    LNX_TRY(lnx_choose_outputs(onnx, options, error));
+    LNX_TRY(lnx_choose_ports(onnx, options, error));
     LNX_TRY(lnx_model_from_onnx(onnx, label, options, out, error));
     (*out)->recompiled = obstacle;
     return LNX_OK;

@@ -1,4 +1,6 @@
 /* Tensors that the caller owns, and their files. */
+#include "api/tensor.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -8,12 +10,6 @@
 #include "formats/identify.h"
 #include "formats/npy.h"
 #include "onnx/container_proto.h"
-
-typedef struct owned_tensor {
-    lnx_tensor tensor;
-    lnx_buffer storage; /* The data, if it was read from a .npy file. */
-    lnx_arena arena;
-} owned_tensor;
 
 lnx_status lnx_tensor_wrap(lnx_dtype dtype, size_t rank, const int64_t *dims, const void *data,
                            lnx_tensor **out, lnx_error *error)
@@ -27,7 +23,7 @@ lnx_status lnx_tensor_wrap(lnx_dtype dtype, size_t rank, const int64_t *dims, co
         return lnx_fail(error, LNX_INVALID_ARGUMENT, "%s is no container", LNX_TYPE(&tensor));
     if (!data && lnx_tensor_count(&tensor))
         return lnx_fail(error, LNX_INVALID_ARGUMENT, "the data of %s is NULL", LNX_TYPE(&tensor));
-    owned_tensor *owned = calloc(1, sizeof *owned);
+    lnx_owned_tensor *owned = calloc(1, sizeof *owned);
     if (!owned)
         return lnx_no_memory(error);
     owned->tensor = tensor;
@@ -35,8 +31,8 @@ lnx_status lnx_tensor_wrap(lnx_dtype dtype, size_t rank, const int64_t *dims, co
     return LNX_OK;
 }
 
-static lnx_status read_tensor(lnx_onnx_source *source, const lnx_port *port, owned_tensor *owned,
-                              lnx_error *error)
+static lnx_status read_tensor(lnx_onnx_source *source, const lnx_port *port,
+                              lnx_owned_tensor *owned, lnx_error *error)
 {
     LNX_TRY(lnx_onnx_source_load(source, &source->file, source->bytes, NULL, error));
     if (lnx_npy_detect(source->bytes))
@@ -62,7 +58,7 @@ lnx_status lnx_tensor_load(const char *path, lnx_tensor **out, lnx_error *error)
 lnx_status lnx_port_load(const lnx_port *port, const char *path, lnx_tensor **out, lnx_error *error)
 {
     lnx_onnx_source source = {0};
-    owned_tensor *owned = calloc(1, sizeof *owned);
+    lnx_owned_tensor *owned = calloc(1, sizeof *owned);
     lnx_status status =
         owned ? lnx_onnx_source_open(&source, path, LNX_READ, error) : lnx_no_memory(error);
     if (status == LNX_OK)
@@ -89,13 +85,37 @@ lnx_status lnx_tensor_save(const lnx_tensor *tensor, const char *path, lnx_file_
     return lnx_write_outputs(&(lnx_output){path, writer, tensor}, 1, error);
 }
 
+static void free_tensor(lnx_owned_tensor *owned)
+{
+    if (!owned)
+        return;
+    lnx_buffer_free(&owned->storage);
+    lnx_arena_free(&owned->arena);
+    free(owned);
+}
+
 void lnx_tensor_destroy(lnx_tensor *tensor)
 {
-    if (!tensor)
+    lnx_owned_tensor *owned = (lnx_owned_tensor *)tensor;
+    lnx_recycler *recycler = owned ? owned->recycler : NULL;
+    free_tensor(recycler ? atomic_exchange(&recycler->spare, owned) : owned);
+    lnx_recycler_release(recycler);
+}
+
+lnx_buffer lnx_recycler_take(lnx_recycler *recycler)
+{
+    lnx_owned_tensor *spare = recycler ? atomic_exchange(&recycler->spare, NULL) : NULL;
+    const lnx_buffer storage = spare ? spare->storage : (lnx_buffer){0};
+    free(spare);
+    return storage;
+}
+
+void lnx_recycler_release(lnx_recycler *recycler)
+{
+    if (!recycler || --recycler->references)
         return;
-    lnx_buffer_free(&((owned_tensor *)tensor)->storage);
-    lnx_arena_free(&((owned_tensor *)tensor)->arena);
-    free(tensor);
+    free_tensor(recycler->spare);
+    free(recycler);
 }
 
 lnx_dtype lnx_tensor_dtype(const lnx_tensor *tensor)

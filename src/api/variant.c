@@ -125,7 +125,7 @@ static lnx_status compile_again(lnx_variant *variant, const lnx_model *parent, l
 {
     LNX_TRY(lnx_origin_open(parent->origin, onnx, error));
     LNX_TRY(lnx_read_model(onnx, error));
-    LNX_TRY(lnx_choose_outputs(onnx, &parent->options, error));
+    LNX_TRY(lnx_choose_ports(onnx, &parent->options, error));
     if (onnx->graph.output_count != parent->output_count)
         return refuse_plan(error);
     const bool overrides = drop_overridden(&onnx->graph, parent, variant->key);
