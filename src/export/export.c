@@ -1,12 +1,12 @@
 #include "export/export.h"
 
-#include "export/record.h"
 #include "import/attributes.h"
 #include "onnx/write_model.h"
 
 /* Graphs are assembled backwards, so that what nothing reads can be left out. */
 typedef struct assembler {
     lnx_importer *importer;
+    lnx_map *records;
     lnx_map read; /* The set of names that the nodes and outputs assembled so far read. */
 } assembler;
 
@@ -68,7 +68,8 @@ static void copy_nodes(assembler *a, const lnx_onnx_graph *source, lnx_onnx_grap
         int opset = lnx_opset_of(importer, node->domain);
         const lnx_registered *entry =
             lnx_registry_find(&importer->registry, node->domain, node->op, opset);
-        if (!entry || !entry->is_standard ||
+        const lnx_export_style *style = &lnx_recording_of(importer)->style;
+        if (!entry || !(entry->is_standard || style->keeps) ||
             lnx_upgrade_for(lnx_recording_of(importer), node, opset))
             lnx_unsupported(&importer->b,
                             "%s is in a branch that is never taken, and so cannot be converted",
@@ -113,10 +114,12 @@ static void assemble_graph(assembler *a, const lnx_onnx_graph *source, const lnx
     if (!body)
         copy_nodes(a, source, graph);
     for (const lnx_record *record = body ? body->last : NULL; record; record = record->earlier) {
-        if (record->node.op)
+        if (record->node.op) {
             add_node(a, graph, record->node, record->bodies);
-        else
+            lnx_importer_put(importer, a->records, &record->node.outputs, sizeof(char **), record);
+        } else {
             add_initializer(a, graph, record->constant, NULL);
+        }
     }
     for (size_t i = 0; i < source->initializer_count; i++)
         add_initializer(a, graph, source->initializers[i], prefix);
@@ -160,47 +163,63 @@ static void assemble_opsets(lnx_importer *importer, const lnx_onnx_model *source
             model->opsets[model->opset_count++] = source->opsets[i];
 }
 
-static void write_recording(lnx_importer *importer, const lnx_onnx_model *source,
-                            const lnx_export_request *request)
+static void assemble_model(const lnx_onnx_model *source, lnx_exported *out)
 {
-    lnx_builder *b = &importer->b;
-    lnx_onnx_model model = {
-        .source = {.bytes = source->source.bytes, .paths = source->source.paths}};
-    assembler a = {importer, {.arena = &importer->arena}};
-    assemble_graph(&a, &source->graph, lnx_recording_of(importer)->body, &model.graph);
-    assemble_ports(importer, &source->graph, &model.graph);
-    assemble_opsets(importer, source, &model);
-    if (b->status == LNX_OK)
-        lnx_builder_accept(
-            b, lnx_onnx_write_model(&model, request->path, request->inline_limit, b->error));
-    const lnx_warning *warning =
-        b->status || !request->warn ? NULL : lnx_recording_of(importer)->warnings;
-    for (; warning; warning = warning->next)
-        request->warn(request->user, warning->text);
+    lnx_importer *importer = &out->importer;
+    out->model.source.bytes = source->source.bytes;
+    out->model.source.paths = source->source.paths;
+    assembler a = {importer, &out->records, {.arena = &importer->arena}};
+    assemble_graph(&a, &source->graph, out->recording.body, &out->model.graph);
+    assemble_ports(importer, &source->graph, &out->model.graph);
+    assemble_opsets(importer, source, &out->model);
 }
 
 /* The opset that the expansions need is known only after an import, so the model is imported again
  * whenever that opset rises. */
+lnx_status lnx_export_to_memory(const lnx_onnx_model *model, const lnx_registered *plugins,
+                                const lnx_export_style *style, lnx_exported *out, lnx_error *error)
+{
+    lnx_importer *importer = &out->importer;
+    for (int target = style->min_opset > 1 ? style->min_opset : 1;;) {
+        *out = (lnx_exported){.records.arena = &importer->arena};
+        lnx_importer_init(importer, model, plugins, &out->module, error);
+        target = (int)lnx_clamp(lnx_opset_of(importer, ""), target, INT_MAX);
+        lnx_start_recording(importer, &out->recording, &model->graph, target);
+        out->recording.style = *style;
+        lnx_importer_run(importer, &model->graph);
+        const int needed = out->recording.needed;
+        if (needed == target && importer->b.status == LNX_OK)
+            assemble_model(model, out);
+        if (needed == target || importer->b.status)
+            return importer->b.status;
+        lnx_exported_free(out);
+        target = needed > LNX_EXPANSION_OPSET ? needed : LNX_EXPANSION_OPSET;
+    }
+}
+
+void lnx_exported_free(lnx_exported *exported)
+{
+    lnx_importer_free(&exported->importer);
+    lnx_module_free(&exported->module);
+}
+
+const lnx_record *lnx_exported_record(const lnx_exported *exported, const lnx_onnx_node *node)
+{
+    return lnx_map_get(&exported->records, &node->outputs, sizeof(char **));
+}
+
 lnx_status lnx_export_model(const lnx_onnx_model *model, const lnx_registered *plugins,
                             const lnx_export_request *request, lnx_error *error)
 {
     LNX_TRY(lnx_spare_inputs(model->source.paths, request->path, error));
-    for (int target = 0;;) {
-        lnx_module module = {0};
-        lnx_importer importer;
-        lnx_recording recording;
-        lnx_importer_init(&importer, model, plugins, &module, error);
-        lnx_start_recording(&importer, &recording, &model->graph,
-                            target ? target
-                                   : (int)lnx_clamp(lnx_opset_of(&importer, ""), 1, INT_MAX));
-        lnx_importer_run(&importer, &model->graph);
-        bool is_final = recording.needed == recording.target;
-        if (is_final && importer.b.status == LNX_OK)
-            write_recording(&importer, model, request);
-        lnx_importer_free(&importer);
-        lnx_module_free(&module);
-        if (is_final || importer.b.status)
-            return importer.b.status;
-        target = recording.needed > LNX_EXPANSION_OPSET ? recording.needed : LNX_EXPANSION_OPSET;
-    }
+    lnx_exported exported;
+    lnx_status status =
+        lnx_export_to_memory(model, plugins, &(lnx_export_style){0}, &exported, error);
+    if (status == LNX_OK)
+        status = lnx_onnx_write_model(&exported.model, request->path, request->inline_limit, error);
+    const lnx_warning *warning = status || !request->warn ? NULL : exported.recording.warnings;
+    for (; warning; warning = warning->next)
+        request->warn(request->user, warning->text);
+    lnx_exported_free(&exported);
+    return status;
 }

@@ -191,7 +191,7 @@ static lnx_term **record_applied(lnx_importer *importer, const lnx_rule *rule,
 
     bool folds = node != records->source;
     recording->current = NULL;
-    importer->b.folds_large = folds;
+    importer->b.folds_large = folds || recording->style.folds_large;
     lnx_term **results = lnx_run_rule(importer, rule, node, opset, arguments);
     importer->b.folds_large = false;
     recording->current = records;
@@ -276,16 +276,18 @@ static void record_results(lnx_importer *importer, node_records *records, lnx_te
 static lnx_term **record_node(lnx_importer *importer, const lnx_rule *rule, bool is_standard,
                               const lnx_onnx_node *node, int opset, lnx_term *const *arguments)
 {
-    if (!is_standard && !rule->expand)
+    lnx_recording *recording = lnx_recording_of(importer);
+    bool stays = is_standard || (recording->style.keeps && *node->domain &&
+                                 (!rule->expand || recording->style.keeps(node)));
+    if (!stays && !rule->expand)
         lnx_unsupported(&importer->b, "it is not defined by standard operators, and so cannot be "
                                       "exported");
     if (importer->b.status)
         return NULL;
-    lnx_recording *recording = lnx_recording_of(importer);
     node_records *outer = recording->current, records = {.source = node};
     recording->current = &records;
-    lnx_term **results = is_standard ? record_applied(importer, rule, node, opset, arguments)
-                                     : lnx_run_rule(importer, rule, node, opset, arguments);
+    lnx_term **results = stays ? record_applied(importer, rule, node, opset, arguments)
+                               : lnx_run_rule(importer, rule, node, opset, arguments);
     recording->current = outer;
     if (results)
         record_results(importer, &records, results);

@@ -26,6 +26,15 @@ typedef struct lnx_warning {
     struct lnx_warning *next;
 } lnx_warning;
 
+/* How an export departs from that of lnx_export, whose style is zeroed. */
+typedef struct lnx_export_style {
+    int min_opset;
+    /* Whether a node that is not standard stays as it is. If this is set, so does any that has no
+     * expansion. */
+    bool (*keeps)(const lnx_onnx_node *node);
+    bool folds_large; /* Whether the import computes large constants too. Their nodes stay. */
+} lnx_export_style;
+
 /* All that a recording points to lives in its importer's arena. */
 typedef struct lnx_recording {
     lnx_recording_hooks hooks; /* First, so that the importer's pointer leads to the recording. */
@@ -38,6 +47,7 @@ typedef struct lnx_recording {
     /* The current node's records. NULL while a standard rule runs, which is recorded as it is. */
     struct lnx_node_records *current;
     lnx_warning *warnings, **warnings_end;
+    lnx_export_style style;
 } lnx_recording;
 
 static inline lnx_recording *lnx_recording_of(const lnx_importer *importer)

@@ -49,7 +49,8 @@ typedef struct lnx_quantize_method {
 
     /* Makes the model that has the layers' precisions, ready to be compiled and written. A search
      * calls it many times, so it keeps what is slow to compute. *out starts as a shallow copy of
-     * *job->onnx, and may point into that, the state, and the arena, which is freed with it. */
+     * *job->onnx, and may point into that, the state, and the arena, which is freed with it. It
+     * lasts until the next rewrite. */
     lnx_status (*rewrite)(lnx_quantize_job *job, lnx_arena *arena, lnx_onnx_model *out,
                           lnx_error *error);
 
