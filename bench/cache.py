@@ -8,12 +8,11 @@ from pathlib import Path
 
 def cached(name: str, write: Callable[[Path], object]) -> Path:
     """Return the named file. If it is missing, `write` makes it, and it appears by rename."""
-    folder = Path(os.environ.get("LONNX_CACHE") or "~/.cache/lonnx").expanduser()
-    path = folder / name
+    path = Path(os.environ.get("LONNX_CACHE") or "~/.cache/lonnx").expanduser() / name
     if not path.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            draft = Path(scratch, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            draft = Path(scratch, path.name)
             write(draft)
             draft.replace(path)
     return path

@@ -1,4 +1,6 @@
-"""Inputs for image models, cut from scikit-learn's two sample photos."""
+"""Inputs for image models, cut by default from scikit-learn's two sample photos."""
+
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
@@ -12,10 +14,10 @@ CALIBRATION_SEED = 0
 TEST_SEED = 1
 
 
-def crops(count: int, size: int, seed: int) -> Array:
+def crops(count: int, size: int, seed: int, photos: Sequence[Image.Image] = ()) -> Array:
     """Return random square crops as float32 NCHW, normalised as for ImageNet."""
     rng = np.random.default_rng(seed)
-    photos = [Image.fromarray(photo) for photo in load_sample_images().images]
+    photos = photos or [Image.fromarray(photo) for photo in load_sample_images().images]
     batch = []
     for index in range(count):
         photo = photos[index % len(photos)]

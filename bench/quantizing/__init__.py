@@ -1,0 +1,1 @@
+"""Races quantizers on trained models and real inputs."""
