@@ -186,6 +186,20 @@ typedef enum lnx_dim_label { LNX_DIM_NAME = 0, LNX_DIM_DENOTATION = 1 } lnx_dim_
 LNX_API lnx_status lnx_options_fix_dim(lnx_options *options, lnx_dim_label label, const char *text,
                                        int64_t size, lnx_error *error);
 
+/* These three give a model that is opened with these options its weights from elsewhere: a tensor
+ * for any initializer of that name, which must have its type and shape; the bytes of the file that
+ * external data names as that location; and the folder of the other such files, which a model in
+ * memory needs. The data is not copied, and must stay as it is until the model is closed. */
+LNX_API lnx_status lnx_options_set_initializer(lnx_options *options, const char *name,
+                                               const lnx_tensor *tensor, lnx_error *error);
+LNX_API lnx_status lnx_options_add_external_file(lnx_options *options, const char *location,
+                                                 const void *bytes, size_t size, lnx_error *error);
+LNX_API lnx_status lnx_options_set_external_folder(lnx_options *options, const char *path,
+                                                   lnx_error *error);
+
+/* Makes the numbers of random operators that have no seed follow from this one. */
+LNX_API void lnx_options_set_seed(lnx_options *options, uint64_t seed);
+
 /* Makes the first output keep only the last index of its last axis but one. The product that makes
  * it then computes no other row, so a language model gives the logits of its last token alone. */
 LNX_API void lnx_options_set_last_row(lnx_options *options, int last_row);
@@ -248,7 +262,7 @@ typedef struct lnx_model lnx_model;
 LNX_API lnx_status lnx_model_open(const char *path, const lnx_options *options, lnx_model **out,
                                   lnx_error *error);
 
-/* Like lnx_model_open, for a model in memory, which cannot refer to external files. The bytes are
+/* Like lnx_model_open, for a model in memory, whose external data the options supply. The bytes are
  * not needed afterwards, so a model that has overridable initializers keeps a copy of them. */
 LNX_API lnx_status lnx_model_open_memory(const void *bytes, size_t size, const lnx_options *options,
                                          lnx_model **out, lnx_error *error);
@@ -269,7 +283,7 @@ LNX_API lnx_status lnx_model_checksum(const lnx_model *model, uint64_t *out, lnx
 /* Writes a compiled (.lnx) file, which every function that takes a model takes too. It holds the
  * whole model, and a plan that this build runs on this instruction set without compiling. It
  * refuses to write to a file that it reads, but a compiled file may replace itself. options may be
- * NULL, and outputs and dimensions that they name are ignored. */
+ * NULL, and their outputs, dimensions, weights and seed are ignored. */
 LNX_API lnx_status lnx_compile_file(const char *path, const char *out_path,
                                     const lnx_options *options, lnx_error *error);
 
@@ -358,14 +372,18 @@ LNX_API lnx_status lnx_context_set_input(lnx_context *context, const char *name,
                                          const lnx_tensor *tensor, lnx_error *error);
 
 /* Makes later runs put an output in the caller's buffer, or in the context's again for NULL. The
- * buffer must be aligned for the element type, and overlap no input or other output. A run fails
- * if its output needs more bytes, and any failed run may leave the buffer half written. Strings
- * and containers stay in the context. */
+ * buffer must be aligned for the element type, and overlap no other output. A run fails if its
+ * output needs more bytes, and any failed run may leave the buffer half written. Strings and
+ * containers stay in the context.
+ *
+ * The buffer may be an input's too. That input is then a state slot in the caller's memory: a cache
+ * of a fixed shape is written in place, and any other value is replaced when the run ends. */
 LNX_API lnx_status lnx_context_set_output(lnx_context *context, size_t index, void *buffer,
                                           size_t bytes, lnx_error *error);
 
 /* Like lnx_context_set_output, for a caller who can only guess the size: an output that does not
- * fit, or cannot be put in a buffer, stays in the context. The output's data tells which it was. */
+ * fit, or cannot be put in a buffer, stays in the context. The output's data tells which it was.
+ * The buffer must overlap no input. */
 LNX_API void lnx_context_offer_output(lnx_context *context, size_t index, void *buffer,
                                       size_t bytes);
 

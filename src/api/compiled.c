@@ -1,5 +1,6 @@
 /* Writing a compiled file, and opening a model from its plan. */
 #include "api/model.h"
+#include "api/overrides.h"
 #include "api/source.h"
 #include "lnx/stored.h"
 
@@ -10,8 +11,8 @@ static const char *find_obstacle(const lnx_model *model, const lnx_options *opti
         return "the reference evaluator runs the model as it is written";
     if (options->last_row)
         return "only an output's last row is asked for";
-    if (options->fixed_dims)
-        return "a dimension is fixed";
+    if (options->has_seed || lnx_overrides_change_plan(options->overrides))
+        return "a dimension, an initializer or the seed is set";
     return options->plugins.first ? "a plugin is loaded" : NULL;
 }
 
@@ -128,7 +129,7 @@ lnx_status lnx_compile_file(const char *path, const char *out_path, const lnx_op
     if (status == LNX_OK)
         status = spare_inputs(&file.onnx.source, out_path, error);
     lnx_options whole = *file.options;
-    whole.last_row = false; /* A compiled file has all of its model's outputs. */
+    whole.last_row = whole.has_seed = false; /* A compiled file has its model as it is. */
     if (status == LNX_OK)
         status = lnx_model_from_onnx(&file.onnx, path, &whole, &model, error);
     if (status == LNX_OK)

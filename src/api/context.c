@@ -47,11 +47,6 @@ static void release_variants(lnx_runner *runner)
     runner->variant = runner->subset = NULL;
 }
 
-static bool computes(const lnx_runner *runner, size_t output)
-{
-    return !runner->subset || !runner->subset->key[output];
-}
-
 static lnx_status fill_context(lnx_context *context, lnx_error *error)
 {
     const lnx_model *model = context->model;
@@ -135,6 +130,8 @@ void lnx_context_destroy(lnx_context *context)
     for (size_t i = 0; context->has_states && i < context->model->input_count; i++)
         if (context->states[i])
             lnx_state_free(context->states[i]);
+    for (size_t i = 0; context->borrowed && i < context->model->output_count; i++)
+        lnx_buffer_free(&context->borrowed[i].undo);
     free(context->overrides);
     lnx_arena_free(&context->arena);
     free(context);
@@ -202,7 +199,7 @@ static lnx_status copy_to_caller(lnx_tensor *output, lnx_buffer target, const ch
                         "output \"%.200s\" is %s and needs %zu bytes, but its buffer has %zu", name,
                         LNX_TYPE(output), bytes, target.capacity);
     if (bytes && output->data != target.data)
-        memcpy(target.data, output->data, bytes);
+        memmove(target.data, output->data, bytes);
     output->data = target.data;
     return LNX_OK;
 }
@@ -214,7 +211,7 @@ static lnx_status keep_outputs(lnx_context *context, lnx_error *error)
     lnx_arena *heap = &context->output_heaps[!context->latest_heap];
     lnx_arena_clear(heap);
     for (size_t i = 0; i < context->model->output_count; i++) {
-        if (!computes(context->latest, i))
+        if (!lnx_runner_computes(context->latest, i))
             continue;
         lnx_tensor *output = &context->latest->frame.outputs[i];
         if (lnx_is_indirect(output->dtype) && !lnx_copy_deeply(heap, output)) {
@@ -307,7 +304,7 @@ static lnx_status choose_runner(lnx_context *context, lnx_error *error)
     }
     context->latest = runner;
     for (size_t i = 0; i < context->model->output_count; i++)
-        if (computes(runner, i))
+        if (lnx_runner_computes(runner, i))
             lnx_frame_bind_output(&runner->frame, i, context->output_buffers[i].buffer);
     return lnx_pass_inputs(context, runner, error);
 }
@@ -319,6 +316,7 @@ static lnx_status run(lnx_context *context, lnx_error *error)
         lnx_frame_pin_fed_back(frame);
     LNX_TRY(lnx_budget_enter(&context->budget, error));
     LNX_TRY(lnx_start_states(context, error));
+    LNX_TRY(lnx_borrow_states(context, error));
     lnx_recycle_outputs(context);
     if (context->workspace.is_profiling)
         context->workspace.clock = lnx_now();
@@ -330,6 +328,7 @@ static lnx_status run(lnx_context *context, lnx_error *error)
 static lnx_status run_and_clean_up(lnx_context *context, lnx_error *error)
 {
     lnx_status status = lnx_end_states(context, run(context, error), error);
+    lnx_return_states(context, status);
     if (status == LNX_OUT_OF_MEMORY || status == LNX_CANCELLED) {
         /* The memory of a run that was stopped would count against the runs after it. */
         lnx_frame_trim(&context->latest->frame);
@@ -354,7 +353,7 @@ lnx_status lnx_context_run(lnx_context *context, lnx_error *error)
 const lnx_tensor *lnx_context_output(const lnx_context *context, size_t index)
 {
     bool exists = context->has_outputs && index < context->model->output_count &&
-                  computes(context->latest, index) && !context->output_states[index] &&
+                  lnx_runner_computes(context->latest, index) && !context->output_states[index] &&
                   context->latest->frame.outputs[index].dtype;
     return exists ? &context->latest->frame.outputs[index] : NULL;
 }

@@ -43,6 +43,7 @@ struct lnx_context {
     lnx_output_buffer *output_buffers;   /* By output. */
     lnx_recycler **recyclers;            /* By output, or NULL until a large one is taken. */
     lnx_state **states, **output_states; /* By input and by output: its state slot, or NULL. */
+    lnx_state *borrowed;                 /* By output, once a buffer has been an input's too. */
     bool has_states, has_outputs;
 };
 
@@ -51,6 +52,11 @@ static inline size_t lnx_input_index(const lnx_runner *runner, size_t input)
 {
     const size_t *key_indices = runner->variant ? runner->variant->key_indices : NULL;
     return key_indices ? key_indices[input] : input;
+}
+
+static inline bool lnx_runner_computes(const lnx_runner *runner, size_t output)
+{
+    return !runner->subset || !runner->subset->key[output];
 }
 
 /* Fails with the names of the inputs that are not set. */
@@ -65,6 +71,11 @@ void lnx_recycle_outputs(lnx_context *context);
 /* Copies a checked value into the state. A tensor without a type unsets it. */
 lnx_status lnx_set_state(lnx_context *context, lnx_state *state, const lnx_tensor *value,
                          lnx_error *error);
+
+/* Before a run, makes a state of each input whose memory is an output's buffer, and afterwards
+ * undoes that. Both need the context's budget. */
+lnx_status lnx_borrow_states(lnx_context *context, lnx_error *error);
+void lnx_return_states(lnx_context *context, lnx_status status);
 
 /* A run lists the states among the context's inputs before it chooses its runner. Within its
  * budget, it then starts them, and ends them with the status so far, which may become a failure. */

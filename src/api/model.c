@@ -2,11 +2,13 @@
 
 #include <stdlib.h>
 
+#include "api/overrides.h"
 #include "api/source.h"
 #include "compile/compile.h"
 #include "cpu/kernels/kernels.h"
 #include "import/import.h"
 #include "lnx/container.h"
+#include "ops/ops.h"
 #include "passes/optimize.h"
 
 lnx_status lnx_start_model(const char *label, const lnx_options *options, lnx_model **out,
@@ -52,10 +54,34 @@ lnx_status lnx_list_steps(lnx_model *model, lnx_error *error)
     return LNX_OK;
 }
 
+/* Gives each random node that has no seed one of its own, from a sequence that starts at *seed. */
+static void seed_nodes(lnx_builder *b, const lnx_graph *graph, uint64_t *seed)
+{
+    LNX_FOR_EACH_NODE (node, graph) {
+        for (size_t r = 0; r < node->region_count; r++)
+            seed_nodes(b, node->regions[r], seed);
+        if (node->op != &lnx_op_random || node->in[1])
+            continue;
+        *seed = *seed * 6364136223846793005U + 1442695040888963407U; /* Knuth's MMIX. */
+        node->in[1] = lnx_constant(b, &(lnx_tensor){.dtype = LNX_INT64, .data = seed});
+        node->in[1]->uses++;
+    }
+}
+
+static lnx_status apply_seed(lnx_module *module, uint64_t seed, lnx_error *error)
+{
+    lnx_builder b;
+    lnx_builder_init(&b, module, error);
+    seed_nodes(&b, &module->graph, &seed);
+    return b.status;
+}
+
 static lnx_status build(lnx_model *model, const lnx_onnx_model *onnx, const lnx_options *options,
                         lnx_error *error)
 {
     LNX_TRY(lnx_import(onnx, options->plugins.first, &model->module, error));
+    if (options->has_seed)
+        LNX_TRY(apply_seed(&model->module, options->seed, error));
     if (options->last_row)
         LNX_TRY(lnx_keep_last_row(&model->module, 0, error));
     if (!lnx_copy_ports(model, onnx) || !lnx_copy_metadata(model, onnx))
@@ -105,8 +131,8 @@ static lnx_status load(lnx_onnx_model *onnx, const char *label, const lnx_option
         LNX_TRY(lnx_restore_model(&onnx->source, label, options, out, &obstacle, error));
     if (*out)
         return LNX_OK;
-    LNX_TRY(lnx_read_model(onnx, error));
-    LNX_TRY(lnx_choose_ports(onnx, options, error));
+    LNX_TRY(lnx_read_overridden(onnx, options->overrides, error));
+    LNX_TRY(lnx_choose_outputs(onnx, options, error));
     LNX_TRY(lnx_model_from_onnx(onnx, label, options, out, error));
     (*out)->recompiled = obstacle;
     return LNX_OK;

@@ -171,3 +171,70 @@ lnx_status lnx_end_states(lnx_context *context, lnx_status status, lnx_error *er
     }
     return status;
 }
+
+/* ---- States in the caller's memory ---- */
+
+/* Counts the inputs that overlap the buffer, and finds the last. */
+static size_t find_overlaps(const lnx_frame *frame, lnx_buffer buffer, size_t *last)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < frame->plan->graph->input_count; i++) {
+        const lnx_tensor *input = &frame->slots[i];
+        if ((uintptr_t)input->data - (uintptr_t)buffer.data < buffer.capacity ||
+            (uintptr_t)buffer.data - (uintptr_t)input->data < lnx_tensor_bytes(input)) {
+            *last = i;
+            count++;
+        }
+    }
+    return count;
+}
+
+static lnx_status borrow_state(lnx_context *context, size_t input, size_t output, lnx_error *error)
+{
+    lnx_frame *frame = &context->latest->frame;
+    if (!context->borrowed)
+        context->borrowed =
+            lnx_arena_alloc(&context->arena, context->model->output_count, sizeof(lnx_state));
+    if (!context->borrowed)
+        return lnx_no_memory(error);
+    lnx_state *state = &context->borrowed[output];
+    if (!state->is_borrowed)
+        lnx_state_init(state, output);
+    state->is_borrowed = true;
+    state->value = state->storage = frame->slots[input];
+    state->holder.buffer = context->output_buffers[output].buffer;
+    return lnx_frame_set_state(frame, input, state, error);
+}
+
+/* An output whose buffer overlaps an input is computed aside, unless it extends that input. */
+lnx_status lnx_borrow_states(lnx_context *context, lnx_error *error)
+{
+    lnx_frame *frame = &context->latest->frame;
+    for (size_t o = 0; o < context->model->output_count; o++) {
+        const lnx_buffer buffer = context->output_buffers[o].buffer;
+        if (!buffer.data || context->output_buffers[o].is_offer ||
+            !lnx_runner_computes(context->latest, o))
+            continue;
+        size_t input = 0;
+        const size_t overlaps = find_overlaps(frame, buffer, &input);
+        lnx_frame_bind_output(frame, o, overlaps ? (lnx_buffer){0} : buffer);
+        if (overlaps == 1 && frame->slots[input].data == buffer.data &&
+            frame->holders[input] == &frame->external)
+            LNX_TRY(borrow_state(context, input, o, error));
+    }
+    return LNX_OK;
+}
+
+void lnx_return_states(lnx_context *context, lnx_status status)
+{
+    lnx_frame *frame = &context->latest->frame;
+    for (size_t i = 0; context->borrowed && i < frame->plan->graph->input_count; i++) {
+        lnx_state *state = frame->holders[i]->state;
+        if (!state || !state->is_borrowed)
+            continue;
+        if (status != LNX_OK)
+            lnx_state_roll_back(state);
+        state->undo_bytes = 0;
+        frame->holders[i] = &frame->external;
+    }
+}

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "api/model.h"
+#include "api/overrides.h"
 #include "compile/compile.h"
 #include "import/import.h"
-#include "lnx/container.h"
 #include "os/system.h"
 
 void lnx_give_axes(lnx_tensor *scalar, uint8_t entry)
@@ -124,8 +124,8 @@ static lnx_status compile_again(lnx_variant *variant, const lnx_model *parent, l
                                 lnx_error *error)
 {
     LNX_TRY(lnx_origin_open(parent->origin, onnx, error));
-    LNX_TRY(lnx_read_model(onnx, error));
-    LNX_TRY(lnx_choose_ports(onnx, &parent->options, error));
+    LNX_TRY(lnx_read_overridden(onnx, parent->options.overrides, error));
+    LNX_TRY(lnx_choose_outputs(onnx, &parent->options, error));
     if (onnx->graph.output_count != parent->output_count)
         return refuse_plan(error);
     const bool overrides = drop_overridden(&onnx->graph, parent, variant->key);

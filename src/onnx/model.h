@@ -110,7 +110,9 @@ typedef struct lnx_onnx_source {
     lnx_arena arena;
     lnx_map external_files, inodes; /* The lnx_external_file by location, and by lnx_file_id. */
     lnx_external_file *first_external;
-    size_t densified; /* The bytes that the sparse tensors have become. */
+    const char *anchor;   /* A path in the folder of external data, if that is not the model's. */
+    lnx_map initializers; /* By name, the lnx_tensor that stands for what the file stores. */
+    size_t densified;     /* The bytes that the sparse tensors have become. */
 } lnx_onnx_source;
 
 typedef struct lnx_onnx_model {

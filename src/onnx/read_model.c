@@ -405,7 +405,7 @@ static lnx_status read_graph(reader *r, lnx_bytes message, lnx_onnx_graph *graph
         if (wire.field == GRAPH_NODE)
             LNX_TRY(read_next_node(r, wire.bytes, graph));
         else if (wire.field == GRAPH_INITIALIZER)
-            LNX_TRY(lnx_onnx_read_tensor(
+            LNX_TRY(lnx_onnx_read_initializer(
                 r->source, wire.bytes, &graph->initializers[graph->initializer_count++], r->error));
         else if (wire.field == GRAPH_SPARSE_INITIALIZER)
             LNX_TRY(lnx_onnx_read_sparse_tensor(

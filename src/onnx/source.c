@@ -206,10 +206,11 @@ lnx_status lnx_onnx_source_external(lnx_onnx_source *source, const char *locatio
         return LNX_OK;
     if (source->is_archive)
         return lnx_fail(error, LNX_INVALID_MODEL, "the compiled file does not hold it");
-    if (!source->path)
+    const char *anchor = source->anchor ? source->anchor : source->path;
+    if (!anchor)
         return lnx_fail(error, LNX_UNSUPPORTED, "a model in memory has no folder to find it in");
-    const char *path = lnx_arena_format(&source->arena, "%.*s%s", lnx_folder_length(source->path),
-                                        source->path, location);
+    const char *path =
+        lnx_arena_format(&source->arena, "%.*s%s", lnx_folder_length(anchor), anchor, location);
     if (!path)
         return lnx_no_memory(error);
     if (climbs_out(location))
@@ -220,7 +221,7 @@ lnx_status lnx_onnx_source_external(lnx_onnx_source *source, const char *locatio
         return lnx_fail(error, errno == ENOMEM ? LNX_OUT_OF_MEMORY : LNX_IO_ERROR,
                         "cannot open: %s%s", strerror(errno),
                         errno == ENOENT ? ": copy it into the model's folder" : "");
-    if (!is_inside(source->path, target))
+    if (!is_inside(anchor, target))
         return lnx_fail(error, LNX_INVALID_MODEL,
                         "a link leads outside the model's folder: put the file itself there");
     return open_once(source, location, target, id, out, error);

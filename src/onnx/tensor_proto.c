@@ -17,6 +17,7 @@
 typedef struct storage {
     lnx_bytes raw;
     bool is_external;
+    const lnx_file *file; /* Of external data. NULL if that is in the caller's memory. */
     const char *location, *offset, *length;
 } storage;
 
@@ -76,6 +77,7 @@ static lnx_status locate_external(lnx_onnx_source *source, storage *stored, size
     const lnx_external_file *entry;
     LNX_TRY(lnx_onnx_source_external(source, stored->location, &entry, error));
     const lnx_bytes file = entry->bytes;
+    stored->file = entry->file;
     if (offset > file.size || length > file.size - offset) {
         const lnx_bytes head = {file.data, lnx_min(file.size, LNX_PIECE)};
         LNX_TRY(lnx_onnx_source_load_external(source, entry, 0, head.size, error));
@@ -201,12 +203,12 @@ static lnx_status read_contents(lnx_onnx_source *source, lnx_bytes message, stor
     tensor->data = (void *)stored->raw.data;
     /* A message that came in parts has been copied. */
     bool is_in_file = (uintptr_t)tensor->data - (uintptr_t)source->bytes.data < source->bytes.size;
-    out->mapped = source->file.access == LNX_MAPPED && (stored->is_external || is_in_file);
+    out->mapped = source->file.access == LNX_MAPPED && (stored->file || is_in_file);
     return LNX_OK;
 }
 
-static lnx_status read_fields(lnx_onnx_source *source, lnx_bytes message, lnx_onnx_tensor *out,
-                              lnx_error *error)
+static lnx_status read_fields(lnx_onnx_source *source, lnx_bytes message, bool is_initializer,
+                              lnx_onnx_tensor *out, lnx_error *error)
 {
     storage stored = {.location = ""};
     int64_t dtype = 0;
@@ -228,7 +230,15 @@ static lnx_status read_fields(lnx_onnx_source *source, lnx_bytes message, lnx_on
         return lnx_fail(error, LNX_INVALID_MODEL, "%" PRId64 " is no known element type", dtype);
     out->tensor.dtype = (lnx_dtype)dtype;
     LNX_TRY(read_dims(message, TENSOR_DIMS, &out->tensor, error));
-    return read_contents(source, message, &stored, out, error);
+    const lnx_tensor *given =
+        is_initializer ? lnx_map_get_name(&source->initializers, out->name) : NULL;
+    if (!given)
+        return read_contents(source, message, &stored, out, error);
+    if (lnx_types_conflict(given, &out->tensor))
+        return lnx_fail(error, LNX_INVALID_ARGUMENT, "it is %s, so %s cannot stand for it",
+                        LNX_TYPE(&out->tensor), LNX_TYPE(given));
+    out->tensor = *given;
+    return LNX_OK;
 }
 
 static lnx_status name_tensor(lnx_status status, const lnx_onnx_tensor *tensor, lnx_error *error)
@@ -242,7 +252,14 @@ lnx_status lnx_onnx_read_tensor(lnx_onnx_source *source, lnx_bytes message, lnx_
                                 lnx_error *error)
 {
     *out = (lnx_onnx_tensor){.name = ""};
-    return name_tensor(read_fields(source, message, out, error), out, error);
+    return name_tensor(read_fields(source, message, false, out, error), out, error);
+}
+
+lnx_status lnx_onnx_read_initializer(lnx_onnx_source *source, lnx_bytes message,
+                                     lnx_onnx_tensor *out, lnx_error *error)
+{
+    *out = (lnx_onnx_tensor){.name = ""};
+    return name_tensor(read_fields(source, message, true, out, error), out, error);
 }
 
 /* The indices are either positions in the flattened tensor, or a row of coordinates each. */

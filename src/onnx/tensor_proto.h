@@ -8,6 +8,10 @@
 lnx_status lnx_onnx_read_tensor(lnx_onnx_source *source, lnx_bytes message, lnx_onnx_tensor *out,
                                 lnx_error *error);
 
+/* The same, unless the source has a tensor that stands for the initializer. */
+lnx_status lnx_onnx_read_initializer(lnx_onnx_source *source, lnx_bytes message,
+                                     lnx_onnx_tensor *out, lnx_error *error);
+
 /* Reads a sparse tensor, and makes it dense. */
 lnx_status lnx_onnx_read_sparse_tensor(lnx_onnx_source *source, lnx_bytes message,
                                        lnx_onnx_tensor *out, lnx_error *error);

@@ -126,8 +126,12 @@ lnx_status lnx_place_and_run(lnx_frame *frame, const lnx_step *step, lnx_job *jo
     const lnx_call *call = &job->call;
     for (size_t i = 0; step->executor->takes_storage >> i; i++)
         job->storages[i] = find_storage(frame, step->node->in[i]);
-    if (job->storages[0] && call->op == &lnx_op_cache_update && !lnx_results_empty(call))
-        return extend_state(frame, step, job);
+    if (job->storages[0] && call->op == &lnx_op_cache_update && !lnx_results_empty(call)) {
+        const lnx_state *state = frame->holders[step->node->in[0]->slot]->state;
+        if (!state->is_borrowed || lnx_shapes_equal(call->out[0], &state->storage))
+            return extend_state(frame, step, job);
+        job->storages[0] = NULL;
+    }
     for (size_t i = 0; i < call->output_count; i++)
         LNX_TRY(lnx_place_result(frame, step->node->out[i], call->error));
     if (step->has_strides)

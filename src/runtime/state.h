@@ -19,6 +19,8 @@ typedef struct lnx_state {
     lnx_buffer undo;       /* What this run has overwritten, in undo_bytes. */
     size_t undo_bytes;
     bool is_cache; /* This run's plan reads it as it lies in its storage, and may extend it. */
+    bool
+        is_borrowed; /* The buffer is the caller's, for one run, so it can neither grow nor move. */
 } lnx_state;
 
 void lnx_state_init(lnx_state *state, size_t output);

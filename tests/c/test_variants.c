@@ -124,6 +124,32 @@ static void test_selecting(void)
     run_in_two_threads(model, select_in_turn);
 }
 
+/* x and y share one float, and b comes from the options, also in the variant that overrides a. */
+static void test_shared_buffer_and_given_initializer(void)
+{
+    lnx_options *options;
+    lnx_model *model;
+    lnx_context *context;
+    lnx_tensor *b;
+    REQUIRE(lnx_options_create(&options, &error));
+    REQUIRE(lnx_tensor_wrap(LNX_FLOAT32, 1, (int64_t[]){1}, &overrides[1], &b, &error));
+    REQUIRE(lnx_options_set_initializer(options, "b", b, &error));
+    lnx_tensor_destroy(b);
+    REQUIRE(lnx_model_open_borrowed(sum_model, sizeof sum_model - 1, options, &model, &error));
+    lnx_options_destroy(options);
+    REQUIRE(lnx_context_create(model, &context, &error));
+    float sum = 0;
+    set(context, "x", &sum);
+    REQUIRE(lnx_context_set_output(context, 0, &sum, sizeof sum, &error));
+    for (int turn = 0; turn < 4; turn++) {
+        set(context, "a", turn % 2 ? overrides : NULL);
+        REQUIRE(lnx_context_run(context, &error));
+    }
+    CHECK(sum == 2 * (121 + 122), "the sum is %g", sum);
+    lnx_context_destroy(context);
+    lnx_model_close(model);
+}
+
 int main(void)
 {
     const size_t size = sizeof sum_model - 1;
@@ -144,5 +170,6 @@ int main(void)
     CHECK(remove(path) == 0, "the file stays");
     test_model(model);
     test_selecting();
+    test_shared_buffer_and_given_initializer();
     return 0;
 }
