@@ -10,6 +10,7 @@
 #define APPLY_ALONG(op, axis, ...) LNX_APPLY(n, op, LNX_WITH(LNX_INT("axis", axis)), __VA_ARGS__)
 #define INTS(...) LNX_TERM_INTS(n, __VA_ARGS__)
 #define FLOAT(number) lnx_term_scalar(n, LNX_FLOAT32, number)
+#define FLOAT32(x) lnx_apply_cast(n, x, LNX_FLOAT32)
 
 static inline lnx_dtype lnx_term_dtype(const lnx_term *term)
 {
@@ -24,6 +25,14 @@ lnx_term *lnx_term_of(lnx_node_context *n, lnx_value *value);
 
 /* Returns a list of integers as a constant, or NULL if the attribute is missing or empty. */
 lnx_term *lnx_term_list(lnx_node_context *n, const char *name);
+/* Returns an input in float32. Unlike a cast, that is a constant at any size if the input is. */
+lnx_term *lnx_term_parameter(lnx_node_context *n, size_t input);
+/* Returns the number in a constant of one element, or else NaN. */
+double lnx_term_number(const lnx_term *term);
+/* Whether the value is a constant whose elements are all 0 or false. */
+bool lnx_term_is_zero(const lnx_term *term);
+/* Sets a result to y, rounded to the type of input 0, or in float32 if that is no float. */
+void lnx_set_float_result(lnx_node_context *n, size_t result, lnx_term *y);
 /* These refuse, as unsupported, a node that has the input, or whose integer attribute is not 0. */
 void lnx_refuse_input(lnx_node_context *n, size_t input, const char *name);
 void lnx_refuse_attribute(lnx_node_context *n, const char *name);
@@ -39,6 +48,10 @@ lnx_term *lnx_term_with_shape(lnx_node_context *n, lnx_subject subject, lnx_term
 lnx_term *lnx_apply_scalar(lnx_node_context *n, const char *op, lnx_term *x, double number);
 /* Returns a + b. If either is NULL, it returns the other. */
 lnx_term *lnx_apply_sum(lnx_node_context *n, lnx_term *a, lnx_term *b);
+/* Returns x + offset, or x if the offset is NULL or a scalar 0. */
+lnx_term *lnx_apply_offset(lnx_node_context *n, lnx_term *x, lnx_term *offset);
+/* Clamps x. Unlike those of Clip, the bounds broadcast. */
+lnx_term *lnx_apply_bounds(lnx_node_context *n, lnx_term *x, lnx_term *low, lnx_term *high);
 /* Casts to or from the type that an operator is computed in. See LNX_FOR_PRECISION. */
 lnx_term *lnx_apply_precision(lnx_node_context *n, lnx_term *x, lnx_dtype dtype);
 /* Casts a narrow float to float32, in which onnxruntime computes a whole fused operator. x may be
@@ -48,6 +61,8 @@ lnx_term *lnx_apply_widening(lnx_node_context *n, lnx_term *x);
 lnx_term *lnx_apply_wide_sum(lnx_node_context *n, lnx_term *a, lnx_term *b);
 /* Returns x * sigmoid(x). */
 lnx_term *lnx_apply_silu(lnx_node_context *n, lnx_term *x);
+/* Returns 1 / sqrt(mean(x^2) + epsilon) over the axes from that one on, which keep a size of 1. */
+lnx_term *lnx_apply_inverse_rms(lnx_node_context *n, lnx_term *x, int64_t axis, float epsilon);
 
 typedef struct lnx_quantized {
     lnx_term *values, *scale, *zero;
@@ -75,6 +90,16 @@ lnx_term *lnx_apply_slice(lnx_node_context *n, lnx_term *x, int64_t axis, int64_
 lnx_term *lnx_term_iota(lnx_node_context *n, lnx_term *count);
 /* Shapes a vector to broadcast along axis 1 of x. */
 lnx_term *lnx_term_along_channels(lnx_node_context *n, lnx_term *vector, const lnx_term *x);
+/* The same along any axis, for a parameter of any rank. One of one element becomes a scalar. */
+lnx_term *lnx_term_along_axis(lnx_node_context *n, lnx_term *parameter, const lnx_term *x,
+                              int64_t axis);
+lnx_term *lnx_term_as_scalar(lnx_node_context *n, lnx_term *single);
+/* Returns an axis of x as counted from the front. Refuses one out of range, and then gives 0. */
+int lnx_term_axis(lnx_node_context *n, const lnx_term *x, int64_t axis);
+/* Splits an axis into blocks and their elements. Zeros fill up the last block. */
+lnx_term *lnx_split_blocks(lnx_node_context *n, lnx_term *x, int axis, int64_t size);
+/* Undoes that for y, which has the shape of x's blocks. */
+lnx_term *lnx_join_blocks(lnx_node_context *n, lnx_term *y, lnx_term *x, int axis);
 /* Sets count parts of x, which are equal if sizes is NULL. */
 void lnx_apply_split(lnx_node_context *n, lnx_term *x, int64_t axis, lnx_term *sizes,
                      lnx_term **parts, size_t count);

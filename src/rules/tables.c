@@ -66,9 +66,18 @@
 /* Tables of LNX_VENDOR_RULE, with the domain that they are listed in, and the other domains that
  * they hold in beside the default one. Of two rows with one name, the earlier has the default. */
 #define QONNX_DOMAINS "qonnx.custom_op.general onnx.brevitas finn.custom_op.general"
-#define VENDORS(X)                          \
-    X("npu", lnx_cann_refusals, "mmdeploy") \
-    X("LlmExporter", lnx_mnn_refusals, "")  \
+#define VENDORS(X)                                               \
+    X("com.amd.quark", lnx_quark_rules, "com.vai.quantize")      \
+    X("npu", lnx_cann_fused_rules, "")                           \
+    X("npu", lnx_cann_matmul_rules, "")                          \
+    X("npu", lnx_cann_quantize_rules, "")                        \
+    X("org.openvinotoolkit", lnx_openvino_rules, "")             \
+    X("qonnx.custom_op.general", lnx_qonnx_rules, QONNX_DOMAINS) \
+    X("trt", lnx_tensorrt_fp8_rules, "")                         \
+    X("", lnx_mnn_rules, "")                                     \
+    X("", lnx_mqbench_rules, "")                                 \
+    X("npu", lnx_cann_refusals, "mmdeploy")                      \
+    X("LlmExporter", lnx_mnn_refusals, "")                       \
     X("", lnx_other_refusals, "org.pytorch.aten ppq trt " QONNX_DOMAINS)
 
 #define DECLARE(domain, rules) extern const lnx_rule rules[];

@@ -30,6 +30,7 @@ OPERATORS = sorted({(s.domain, s.name) for s in defs.get_all_schemas_with_histor
 
 # These were written in the default domain before they were standard.
 EARLIER_THAN_ONNX = {"LayerNormalization", "MeanVarianceNormalization", "ThresholdedRelu"}
+ALSO_A_VENDORS = {"Expm1", "Log1p"}  # The vendor's row has every opset, and yields to ONNX's.
 MISSPELLINGS = {"foward": "forward"}  # In GRU-1.
 
 
@@ -38,6 +39,8 @@ def registry():
     rows = defaultdict(list)
     for line in command("ops", "--format", "json").stdout.splitlines():
         row = json.loads(line)
+        if row["name"] in ALSO_A_VENDORS and row["opsets"] == [1, None]:
+            continue
         rows["" if row["domain"] == "ai.onnx" else row["domain"], row["name"]].append(row)
     return rows
 

@@ -18,5 +18,10 @@ bool lnx_ascend_is_zero_point(float offset, lnx_dtype dtype);
 /* Returns (q - offset) * scale, in float32. */
 lnx_term *lnx_ascend_dequantize(lnx_node_context *n, lnx_term *q, float offset, float scale);
 
+/* A word for requantizing has the top of a float32 scale in bits 31..13, and a signed offset in
+ * bits 45..37. */
+float lnx_ascend_word_scale(uint64_t word);
+float lnx_ascend_word_offset(uint64_t word);
+
 /* The operators are accepted at any opset. */
 #define ASCEND_RULE(op, ...) LNX_RULE(op, 1, LNX_UNBOUNDED, __VA_ARGS__)

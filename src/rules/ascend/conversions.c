@@ -180,23 +180,32 @@ static void expand_dequant(lnx_node_context *n)
     n->results[0] = to_result_type(n, relu_if_flagged(n, y));
 }
 
-/* A word has the top of a float32 scale in bits 31..13, a signed offset in bits 45..37, and bit 46
- * set for a signed result. */
+float lnx_ascend_word_scale(uint64_t word)
+{
+    return float_from_bits(word >> 13 << 13);
+}
+
+float lnx_ascend_word_offset(uint64_t word)
+{
+    return (float)((int)(word >> 37 & 0xFF) - (int)(word >> 37 & 0x100));
+}
+
+/* Bit 46 of a word is set for a signed result. */
 static void expand_requant(lnx_node_context *n)
 {
     scale_table t = read_table(n);
-    uint64_t tail = t.count ? lnx_get_bits(t.words, 0) >> 37 & 0x3FF : 0;
+    float offset = t.count ? lnx_ascend_word_offset(lnx_get_bits(t.words, 0)) : 0;
     for (size_t i = 0; i < t.count; i++) {
         uint64_t word = lnx_get_bits(t.words, i);
-        t.numbers[i] = float_from_bits(word >> 13 << 13);
-        if ((word >> 37 & 0x3FF) != tail || !(tail >> 9))
+        t.numbers[i] = lnx_ascend_word_scale(word);
+        if (lnx_ascend_word_offset(word) != offset || !(word >> 46 & 1))
             lnx_unsupported(n->b, "every req_scale word must have the same offset, and bit 46 set");
     }
     lnx_term *x = lnx_apply_cast(n, n->arguments[0], LNX_FLOAT32);
     lnx_term *steps = relu_if_flagged(n, APPLY("Mul", x, table_term(n, &t)));
     lnx_warn(n,
              "the layout of its words is inferred, and has not been checked against a real file");
-    set_rounded(n, steps, (float)((int)(tail & 0xFF) - (int)(tail & 0x100)), ROUND, LNX_INT8);
+    set_rounded(n, steps, offset, ROUND, LNX_INT8);
 }
 
 typedef struct extremes {

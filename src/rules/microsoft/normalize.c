@@ -10,16 +10,8 @@ static lnx_dtype stash_type(lnx_node_context *n)
 
 static lnx_term *inverse_root_mean_square(lnx_node_context *n, lnx_term *x, int64_t axis)
 {
-    int64_t axes[LNX_MAX_RANK];
-    int count = 0;
-    for (int64_t end = axis < 0 ? 0 : lnx_rank(n->b, x->value); axis < end && count < LNX_MAX_RANK;
-         axis++)
-        axes[count++] = axis;
     x = lnx_apply_precision(n, x, stash_type(n));
-    lnx_term *mean =
-        LNX_APPLY(n, "ReduceMean", LNX_WITH(LNX_INT_LIST("axes", axes, count)), APPLY("Mul", x, x));
-    return APPLY("Reciprocal",
-                 APPLY("Sqrt", lnx_apply_scalar(n, "Add", mean, lnx_attr_float(n, "epsilon"))));
+    return lnx_apply_inverse_rms(n, x, axis, lnx_attr_float(n, "epsilon"));
 }
 
 /* Sets the first `results` of the output, the mean and the inverse deviation. The output has the
