@@ -41,7 +41,8 @@ set_source_files_properties(src/cpu/kernels/pack.c src/cpu/rope.c
 
 # These run only while a model is opened or examined, so they are built for size.
 if(NOT LONNX_SANITIZE)
-    file(GLOB_RECURSE front_end src/rules/*.c src/import/*.c src/export/*.c src/plugin/*.c src/tools/*.c)
+    file(GLOB_RECURSE front_end src/rules/*.c src/import/*.c src/export/*.c src/plugin/*.c src/tools/*.c
+         src/quantize/quantize.c src/quantize/report.c src/quantize/search.c)
     set_source_files_properties(${front_end} PROPERTIES COMPILE_OPTIONS -Os)
 endif()
 

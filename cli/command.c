@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <float.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -64,6 +65,17 @@ static int set_seconds(cli_arguments *a, const char *program, const char *text)
     return cli_wrong_usage(program, "--seconds needs 0 or more, not '%s'", text);
 }
 
+static int set_min_sqnr(cli_arguments *a, const char *program, const char *text)
+{
+    char *end;
+    a->min_sqnr = strtod(text, &end);
+    if (end == text || *end || !isfinite(a->min_sqnr))
+        return cli_wrong_usage(program, "--min-sqnr needs a number of dB, not '%s'", text);
+    if (a->min_sqnr == 0) /* The library takes 0 for none. */
+        a->min_sqnr = DBL_MIN;
+    return CLI_GO_ON;
+}
+
 /* Reads NAME=1x3x224x224, or NAME= for a scalar, and cuts the text down to the name. */
 static int add_shape(cli_arguments *a, const char *program, char *text)
 {
@@ -112,6 +124,19 @@ static int take_option(const cli_command *command, int option, const char *progr
         return set_seconds(a, program, optarg);
     case 'S':
         return add_shape(a, program, optarg);
+    case 'Q':
+        return set_min_sqnr(a, program, optarg);
+    case 'W':
+        if (!value_is("int4") && !value_is("int8"))
+            return cli_wrong_usage(program, "--weights needs int4 or int8, not '%s'", optarg);
+        a->weight_bits = value_is("int4") ? 4 : 8;
+        break;
+    case 'D':
+        a->data = optarg;
+        break;
+    case 'R':
+        a->report = optarg;
+        break;
     case 'M':
         lnx_options_set_mapping(a->settings, true);
         break;

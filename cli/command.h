@@ -20,8 +20,9 @@ typedef struct cli_arguments {
     lnx_input_shape *shapes;
     int64_t (*dims)[CLI_MAX_RANK]; /* What the shapes point to. */
     size_t shape_count;
-    const char *output, *format, *stage, *trace;
-    double seconds;
+    const char *output, *format, *stage, *trace, *data, *report;
+    double seconds, min_sqnr;
+    int weight_bits;
     bool json, dot, profile;
 } cli_arguments;
 

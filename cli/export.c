@@ -13,17 +13,11 @@ static const cli_help help = {
     "  -o, --output FILE  the file to write; a failure leaves an existing one whole\n",
     .width = 19, .example = "lonnx export resnet_ascend.onnx -o resnet.onnx"};
 
-static void print_warning(void *user, const char *message)
-{
-    (void)user;
-    cli_refuse("warning: %s", message);
-}
-
 static bool export_model(const cli_arguments *a)
 {
     lnx_error error;
     cli_progress("exporting");
-    return cli_check(lnx_export(a->model, a->output, a->settings, print_warning, NULL, &error),
+    return cli_check(lnx_export(a->model, a->output, a->settings, cli_print_warning, NULL, &error),
                      &error);
 }
 

@@ -42,6 +42,16 @@ static bool bind_argument(binding *b, const char *argument)
     if (strchr(argument, '=') && access(argument, F_OK) != 0)
         return cli_refuse("%s: no such file, and the model has no input \"%.*s\"", argument,
                           (int)strcspn(argument, "="), argument);
+    bool is_bound = false;
+    for (size_t i = 0; i < b->session->port_count; i++) {
+        if (!lnx_port_is_in(cli_session_port(b->session, i), argument))
+            continue;
+        if (!bind_to(b, i, argument))
+            return false;
+        is_bound = true;
+    }
+    if (is_bound)
+        return true;
     const lnx_port *port = lnx_model_input_named_in(b->session->model, argument);
     if (port)
         return bind_to(

@@ -6,12 +6,15 @@
 #include <string.h>
 
 extern const cli_command cli_run_command, cli_bench_command, cli_compile_command,
-    cli_export_command, cli_check_command, cli_ops_command, cli_inspect_command, cli_diff_command;
+    cli_export_command, cli_check_command, cli_ops_command, cli_inspect_command, cli_diff_command,
+    cli_quantize_command;
 
 static const cli_command *const commands[] = {
-    &cli_run_command,   &cli_bench_command,   &cli_inspect_command,
-    &cli_diff_command,  &cli_compile_command, &cli_export_command,
-    &cli_check_command, &cli_ops_command,     NULL,
+    &cli_run_command,      &cli_bench_command,
+    &cli_inspect_command,  &cli_diff_command,
+    &cli_compile_command,  &cli_export_command,
+    &cli_quantize_command, &cli_check_command,
+    &cli_ops_command,      NULL,
 };
 
 static void print_help(void)

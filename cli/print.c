@@ -59,3 +59,9 @@ bool cli_check(lnx_status status, const lnx_error *error)
 {
     return status == LNX_OK || cli_refuse("%s", error->message);
 }
+
+void cli_print_warning(void *user, const char *message)
+{
+    (void)user;
+    cli_refuse("warning: %s", message);
+}

@@ -25,3 +25,6 @@ bool cli_refuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Returns whether the status is LNX_OK, and prints the error if not. */
 bool cli_check(lnx_status status, const lnx_error *error);
+
+/* Prints a warning to standard error. */
+lnx_warning_fn cli_print_warning;

@@ -11,7 +11,7 @@ from bench.arrays import Feed
 
 INTEGER = {"MatMulInteger", "ConvInteger", "MatMulNBits"}
 PRODUCTS = {"Conv", "Gemm", "MatMul"} | INTEGER
-MOVES = {"Transpose", "Reshape", "Flatten", "Identity"}
+MOVES = {"Transpose", "Reshape", "Flatten", "Identity", "MaxPool"}
 
 
 def float_share(path: Path, feed: Feed) -> float:

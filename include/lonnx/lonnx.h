@@ -111,7 +111,8 @@ typedef struct lnx_tensor lnx_tensor;
 LNX_API lnx_status lnx_tensor_wrap(lnx_dtype dtype, size_t rank, const int64_t *dims,
                                    const void *data, lnx_tensor **out, lnx_error *error);
 
-/* Reads a NumPy .npy file or an ONNX TensorProto (.pb) file, told apart by their content. */
+/* Reads a NumPy .npy file, an .npz file of one array, or an ONNX TensorProto (.pb) file. They are
+ * told apart by their content. */
 LNX_API lnx_status lnx_tensor_load(const char *path, lnx_tensor **out, lnx_error *error);
 
 typedef enum lnx_file_format { LNX_FORMAT_NPY = 0, LNX_FORMAT_PB = 1 } lnx_file_format;
@@ -340,7 +341,11 @@ LNX_API const char *lnx_port_dim_name(const lnx_port *port, size_t axis);
 /* Describes a container's items, at index 0, or a map's keys and values, at 0 and 1. Else NULL. */
 LNX_API const lnx_port *lnx_port_item(const lnx_port *port, size_t index);
 
-/* lnx_tensor_load, but for a container it reads a SequenceProto, OptionalProto or MapProto. */
+/* Whether a file is an .npz file with an array of the port's name. */
+LNX_API int lnx_port_is_in(const lnx_port *port, const char *path);
+
+/* lnx_tensor_load, but of an .npz file it reads the array of the port's name, and for a container
+ * it reads a SequenceProto, OptionalProto or MapProto. */
 LNX_API lnx_status lnx_port_load(const lnx_port *port, const char *path, lnx_tensor **out,
                                  lnx_error *error);
 

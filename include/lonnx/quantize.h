@@ -31,6 +31,8 @@ typedef struct lnx_quantize_settings {
      * it cannot be reached, the status is LNX_UNSUPPORTED. */
     double min_sqnr;
 
+    const char *report; /* A file to write the report's JSON to. */
+
     /* These are called on the caller's thread. warn is told of a result below 10 dB. If it is NULL,
      * such a result is written only if it reaches a min_sqnr, and is else LNX_UNSUPPORTED. */
     lnx_warning_fn *warn;

@@ -1,6 +1,6 @@
 /* Describes a compiled model's inputs and outputs. */
 #include "api/model.h"
-#include "formats/npy.h"
+#include "formats/npz.h"
 #include "ir/value_type.h"
 #include "onnx/schema.h"
 #include "onnx/wire.h"
@@ -112,4 +112,15 @@ const lnx_port *lnx_model_input_named_in(const lnx_model *model, const char *pat
     }
     lnx_file_close(&file);
     return port;
+}
+
+int lnx_port_is_in(const lnx_port *port, const char *path)
+{
+    lnx_file file;
+    lnx_npz npz;
+    const bool is_in = lnx_file_open(&file, path, LNX_READ, NULL) == LNX_OK &&
+                       lnx_npz_detect(&file) && lnx_npz_open(&npz, &file, NULL) == LNX_OK &&
+                       lnx_npz_has(&npz, port->name);
+    lnx_file_close(&file);
+    return is_in;
 }

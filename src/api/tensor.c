@@ -8,7 +8,7 @@
 #include "base/element.h"
 #include "base/error.h"
 #include "formats/identify.h"
-#include "formats/npy.h"
+#include "formats/npz.h"
 #include "onnx/container_proto.h"
 
 lnx_status lnx_tensor_wrap(lnx_dtype dtype, size_t rank, const int64_t *dims, const void *data,
@@ -34,6 +34,11 @@ lnx_status lnx_tensor_wrap(lnx_dtype dtype, size_t rank, const int64_t *dims, co
 static lnx_status read_tensor(lnx_onnx_source *source, const lnx_port *port,
                               lnx_owned_tensor *owned, lnx_error *error)
 {
+    if (lnx_npz_detect(&source->file)) {
+        lnx_npz npz;
+        LNX_TRY(lnx_npz_open(&npz, &source->file, error));
+        return lnx_npz_read(&npz, port->name, &owned->tensor, &owned->storage, error);
+    }
     LNX_TRY(lnx_onnx_source_load(source, &source->file, source->bytes, NULL, error));
     if (lnx_npy_detect(source->bytes))
         return lnx_npy_read(source->bytes, &owned->tensor, &owned->storage, error);

@@ -296,3 +296,8 @@ lnx_status lnx_onnx_write_model(const lnx_onnx_model *model, const char *path, s
     lnx_arena_free(&w.arena);
     return status;
 }
+
+size_t lnx_onnx_encoded_size(const lnx_onnx_model *model)
+{
+    return encode_model(&(writer){.model = model}, NULL);
+}

@@ -11,3 +11,6 @@
  * default domain's. */
 lnx_status lnx_onnx_write_model(const lnx_onnx_model *model, const char *path, size_t inline_limit,
                                 lnx_error *error);
+
+/* The size that the file has with all its tensors inline. */
+size_t lnx_onnx_encoded_size(const lnx_onnx_model *model);

@@ -32,3 +32,11 @@ lnx_status lnx_report_progress(const lnx_quantize_job *job, const char *stage, s
         return lnx_fail(error, LNX_CANCELLED, "quantization was cancelled");
     return LNX_OK;
 }
+
+size_t lnx_model_bytes(const lnx_onnx_model *onnx)
+{
+    size_t bytes = onnx->source.bytes.size;
+    for (const lnx_external_file *file = onnx->source.first_external; file; file = file->next)
+        bytes += file->is_alias ? 0 : file->bytes.size;
+    return bytes;
+}

@@ -18,6 +18,7 @@ typedef struct lnx_quantized_layer {
 
     /* The method sets the rest, by the end of its first rewrite. */
     bool can_widen; /* The method has LNX_PRECISION_WIDE for it. */
+    int bits;       /* Its narrow bits, or 0 if they are those that the user asked for. */
     double cost;    /* Its multiply-adds, in any unit that the layers share. */
     /* The power of the noise that the narrow layer adds by itself, over that of its result. It may
      * be estimated from the statistics, and without data is that of the weights. */
@@ -68,3 +69,6 @@ lnx_status lnx_add_layer(lnx_quantize_job *job, const lnx_onnx_node *node, lnx_e
  * job's own thread. The stage is a word or two for people, such as "calibrating". */
 lnx_status lnx_report_progress(const lnx_quantize_job *job, const char *stage, size_t done,
                                size_t total, lnx_error *error);
+
+/* The size of a model's file and of its external data. */
+size_t lnx_model_bytes(const lnx_onnx_model *onnx);

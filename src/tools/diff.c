@@ -7,7 +7,6 @@
 
 #include "api/source.h"
 #include "base/element.h"
-#include "base/elementary.h"
 #include "tools/layers.h"
 #include "tools/writer.h"
 
@@ -220,24 +219,6 @@ static lnx_status measure_whole(comparison *c, lnx_error *error)
 
 /* ---- Reporting ---- */
 
-static double decibels(double signal, double noise)
-{
-    return noise == 0     ? INFINITY
-           : isinf(noise) ? -INFINITY
-                          : 10 * LNX_LOG10E * lnx_log(signal / noise);
-}
-
-static void write_number(FILE *json, const char *key, double number)
-{
-    if (isfinite(number))
-        fprintf(json, ", \"%s\": %.6g", key, number);
-    else /* JSON has no infinity, but readers take a number that is too large as one. */
-        fprintf(json, ", \"%s\": %s", key,
-                isnan(number) ? "null"
-                : number > 0  ? "1e999"
-                              : "-1e999");
-}
-
 static const char *name_of(const layer *l)
 {
     return *l->match.node->name ? l->match.node->name : l->match.names[FIRST];
@@ -247,16 +228,16 @@ static void write_json(lnx_writer *w, const layer *l)
 {
     fprintf(w->json, "{\"name\": %s, \"operator\": %s, \"tensor\": %s", lnx_for_json(w, name_of(l)),
             lnx_for_json(w, l->match.node->op), lnx_for_json(w, l->match.names[FIRST]));
-    write_number(w->json, "snr", decibels(l->signal, l->noise));
-    write_number(w->json, "own_snr", decibels(l->signal, l->own_noise));
-    write_number(w->json, "clipped", l->clipped);
+    lnx_write_number(w, "snr", lnx_decibels(l->signal, l->noise));
+    lnx_write_number(w, "own_snr", lnx_decibels(l->signal, l->own_noise));
+    lnx_write_number(w, "clipped", l->clipped);
     fputc('}', w->json);
 }
 
 static void write_row(lnx_writer *w, const layer *l)
 {
-    fprintf(w->text, "%7.1f %7.1f ", decibels(l->signal, l->noise),
-            decibels(l->signal, l->own_noise));
+    fprintf(w->text, "%7.1f %7.1f ", lnx_decibels(l->signal, l->noise),
+            lnx_decibels(l->signal, l->own_noise));
     if (isnan(l->clipped))
         fprintf(w->text, "%8s", "");
     else
@@ -275,7 +256,7 @@ static lnx_status write_comparison(lnx_writer *w, const void *argument, lnx_erro
     fputs("{\"layers\": [", w->json);
     fprintf(w->text, "%7s %7s %8s  %-16s %s\n", "SNR dB", "own dB", "clipped", "operator", "layer");
     for (const layer *l = c->layers; l < c->layers + c->layer_count; l++) {
-        double own = decibels(l->signal, l->own_noise);
+        double own = lnx_decibels(l->signal, l->own_noise);
         if (own > NEGLIGIBLE_DB && !c->is_one_model && !l->match.is_output && isnan(l->clipped))
             continue;
         fputs(rows++ ? ",\n  " : "\n  ", w->json);

@@ -1,7 +1,9 @@
 #include "tools/writer.h"
 
+#include <math.h>
 #include <stdlib.h>
 
+#include "base/elementary.h"
 #include "base/error.h"
 #include "base/escape.h"
 #include "os/locales.h"
@@ -59,4 +61,22 @@ const char *lnx_for_json(lnx_writer *w, const char *name)
 const char *lnx_for_dot(lnx_writer *w, const char *name)
 {
     return escape(w, name, LNX_SYNTAX_DOT, "");
+}
+
+double lnx_decibels(double signal, double noise)
+{
+    return noise == 0     ? INFINITY
+           : isinf(noise) ? -INFINITY
+                          : 10 * LNX_LOG10E * lnx_log(signal / noise);
+}
+
+void lnx_write_number(lnx_writer *w, const char *key, double number)
+{
+    if (isfinite(number))
+        fprintf(w->json, ", \"%s\": %.6g", key, number);
+    else /* JSON has no infinity, but readers take a number that is too large as one. */
+        fprintf(w->json, ", \"%s\": %s", key,
+                isnan(number) ? "null"
+                : number > 0  ? "1e999"
+                              : "-1e999");
 }

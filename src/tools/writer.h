@@ -23,3 +23,9 @@ lnx_status lnx_write_report(lnx_report_fn *write, const void *argument, lnx_repo
 const char *lnx_for_text(lnx_writer *w, const char *name);
 const char *lnx_for_json(lnx_writer *w, const char *name);
 const char *lnx_for_dot(lnx_writer *w, const char *name);
+
+/* Adds a member to a JSON object that has one already. NaN becomes null. */
+void lnx_write_number(lnx_writer *w, const char *key, double number);
+
+/* The ratio of two powers in dB. */
+double lnx_decibels(double signal, double noise);

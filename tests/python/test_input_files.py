@@ -96,7 +96,7 @@ BAD = [
     (with_header(f"{{'descr': '<f4', 'fortran_order': False, 'shape': ({2**70},)}}"), "too large"),
     (with_header(f"{{'descr': '<U{2**62}', 'fortran_order': False, 'shape': (4,)}}"), "truncated"),
     (npy(X.astype("f8")), "float64"),
-    (npz(), ".npz file: save each input with numpy.save"),
+    (npz(), 'no array for the input "x0"'),
     (b"", "an empty file"),
     (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
     (b"1.0,2.0\n", "a text file"),
