@@ -9,6 +9,7 @@ import hashlib
 import io
 import pickle
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -58,6 +59,10 @@ class Recorder:
                 file = io.BytesIO()
                 np.lib.format.write_array(file, array, version, allow_pickle=False)
                 self.keep("npy", file.getvalue())
+        with contextlib.suppress(ValueError), mock.patch("zipfile.ZIP64_LIMIT", 100 << value.ndim):
+            file = io.BytesIO()
+            np.savez(file, x=value, allow_pickle=False)
+            self.keep("npy", file.getvalue())
         with contextlib.suppress(ValueError, TypeError, KeyError, NotImplementedError):
             self.keep("pb", numpy_helper.from_array(value).SerializeToString())
             self.keep("pb", numpy_helper.from_list([value, value]).SerializeToString())

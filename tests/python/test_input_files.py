@@ -19,12 +19,6 @@ def npy(array, version=None):
     return stream.getvalue()
 
 
-def npz():
-    stream = io.BytesIO()
-    np.savez(stream, x=X)
-    return stream.getvalue()
-
-
 def with_header(text):
     return b"\x93NUMPY\1\0" + struct.pack("<H", len(text)) + text.encode() + X.tobytes()
 
@@ -96,7 +90,6 @@ BAD = [
     (with_header(f"{{'descr': '<f4', 'fortran_order': False, 'shape': ({2**70},)}}"), "too large"),
     (with_header(f"{{'descr': '<U{2**62}', 'fortran_order': False, 'shape': (4,)}}"), "truncated"),
     (npy(X.astype("f8")), "float64"),
-    (npz(), 'no array for the input "x0"'),
     (b"", "an empty file"),
     (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
     (b"1.0,2.0\n", "a text file"),
