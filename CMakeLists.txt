@@ -29,12 +29,16 @@ if(LONNX_SANITIZE)
     add_compile_definitions(LNX_SANITIZED)
     add_link_options(-fsanitize=${LONNX_SANITIZE})
 endif()
-find_package(Threads REQUIRED)
+include(cmake/system.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
-# The rest of the library sees only ISO C, so a call to the system outside src/os does not compile.
-file(GLOB os_sources src/os/*.c)
-set_source_files_properties(${os_sources} PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
+list(FILTER sources EXCLUDE REGEX "/src/os/[^/]+/[^/]+$")
+# The rest of the library sees only ISO C, so a call to the system elsewhere does not compile.
+foreach(folder ${system_folders})
+    file(GLOB system_sources CONFIGURE_DEPENDS src/os/${folder}/*.c)
+    set_source_files_properties(${system_sources} PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
+    list(APPEND sources ${system_sources})
+endforeach()
 # Their loops are left to the vectorizer.
 set_source_files_properties(src/cpu/kernels/pack.c src/cpu/rope.c
     PROPERTIES COMPILE_OPTIONS "${optimize_loops}")
@@ -49,7 +53,7 @@ endif()
 # An instruction set's folder is built only for the processors that match, with the flags that follow.
 list(FILTER sources EXCLUDE REGEX "/src/cpu/kernels/[^/]+/[^/]+$")
 macro(add_instruction_set name processors)
-    if(CMAKE_SYSTEM_PROCESSOR MATCHES "${processors}" AND NOT LONNX_BEST_ISA IN_LIST instruction_sets)
+    if(processor MATCHES "${processors}" AND NOT LONNX_BEST_ISA IN_LIST instruction_sets)
         list(APPEND instruction_sets ${name})
         file(GLOB kernels CONFIGURE_DEPENDS src/cpu/kernels/${name}/*.c)
         set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS "${optimize_loops};${ARGN}")
@@ -62,9 +66,9 @@ endmacro()
 add_instruction_set(portable .*)
 # Few processors lack a better set, so this one's vector code is not unrolled further.
 set_source_files_properties(src/cpu/kernels/portable/kernels.c PROPERTIES COMPILE_OPTIONS "")
-add_instruction_set(avx2 x86_64|AMD64 -mavx2 -mfma -mf16c)
-add_instruction_set(avxvnni x86_64|AMD64 -mavx2 -mfma -mf16c -mavxvnni)
-add_instruction_set(avx512 x86_64|AMD64 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+add_instruction_set(avx2 x86_64 -mavx2 -mfma -mf16c)
+add_instruction_set(avxvnni x86_64 -mavx2 -mfma -mf16c -mavxvnni)
+add_instruction_set(avx512 x86_64 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
 add_instruction_set(neon aarch64)
 add_instruction_set(dotprod aarch64 -march=armv8.2-a+dotprod)
 add_instruction_set(i8mm aarch64 -march=armv8.2-a+i8mm)
@@ -78,7 +82,7 @@ file(CONFIGURE OUTPUT generated/instruction_sets.h CONTENT "#define INSTRUCTION_
 file(GLOB_RECURSE hashed CONFIGURE_DEPENDS include/*.h src/*.[ch])
 add_custom_command(OUTPUT generated/build_id.h DEPENDS ${hashed} cmake/build_id.cmake VERBATIM
     COMMAND ${CMAKE_COMMAND} -DOUTPUT=${PROJECT_BINARY_DIR}/generated/build_id.h
-            -DTARGET=${CMAKE_SYSTEM_PROCESSOR}-${CMAKE_SIZEOF_VOID_P} -P cmake/build_id.cmake
+            -DTARGET=${CMAKE_SYSTEM_NAME}-${processor}-${CMAKE_SIZEOF_VOID_P} -P cmake/build_id.cmake
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
 add_library(lonnx_objects OBJECT ${sources} generated/build_id.h)
@@ -88,18 +92,24 @@ add_library(lonnx_shared SHARED $<TARGET_OBJECTS:lonnx_objects>)
 foreach(library lonnx_static lonnx_shared)
     set_target_properties(${library} PROPERTIES OUTPUT_NAME lonnx)
     target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-    target_link_libraries(${library} PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
+    target_link_libraries(${library} PUBLIC ${system_libraries})
 endforeach()
 set_target_properties(lonnx_shared PROPERTIES VERSION ${version} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
-add_executable(lonnx ${command_sources})
+add_executable(lonnx ${command_sources} cli/system/${system_kind}.c)
 target_link_libraries(lonnx PRIVATE lonnx_static)
-target_compile_definitions(lonnx PRIVATE _GNU_SOURCE)
+set_source_files_properties(cli/system/posix.c PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
 
 add_executable(classify examples/digits/classify.c)
 target_link_libraries(classify PRIVATE lonnx_static)
 target_compile_definitions(classify PRIVATE _GNU_SOURCE)
+if(WIN32)
+    target_link_options(lonnx PRIVATE -municode)
+    # Linking the command also writes an import library, which must not replace the DLL's.
+    set_target_properties(lonnx PROPERTIES ARCHIVE_OUTPUT_NAME lonnx_command)
+    target_link_libraries(classify PRIVATE pthread) # For clock_gettime.
+endif()
 
 foreach(plugin running_max swish)
     add_library(${plugin} MODULE examples/plugin/${plugin}.c)

@@ -8,8 +8,8 @@ LLM_VENV ?= $(VENV)/llm
 CLIENTS_VENV ?= $(VENV)/clients
 C_SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.c')
 C_HEADERS = $(shell git ls-files --cached --others --exclude-standard '*.h')
-# The kernels for other processors, which the build leaves out.
-FOREIGN_KERNELS = $(shell for f in src/cpu/kernels/*/*.c; do grep -q $$f build/compile_commands.json || echo $$f; done)
+# The files for other processors and systems, which the build leaves out.
+FOREIGN_SOURCES = $(shell for f in $(C_SOURCES); do grep -q $$f build/compile_commands.json || echo $$f; done)
 SEEDS = build/seeds
 # A pattern for the C tests that `make test-arm` runs.
 ARM_TESTS ?= .
@@ -74,15 +74,15 @@ SANITIZED_PYTHON = PYTHONPATH=$(CURDIR)/build-asan/python ASAN_OPTIONS=detect_le
 asan: python
 	$(call build_sanitized,build-asan,address$(COMMA)undefined,-DLONNX_PYTHON=ON -DPython_EXECUTABLE=$(abspath $(VENV_PYTHON)),all fuzzers)
 
-# test_threads starts threads in a forked child, which ThreadSanitizer only allows on request.
+# test_fork starts threads in a forked child, which ThreadSanitizer only allows on request.
 test-sanitized: asan $(SEEDS)
 	ctest --test-dir build-asan --output-on-failure -j $(JOBS)
 	TRIALS=2000 build-asan/tests/c/test_crafted_nodes $(SEEDS)/sample/*
 	$(SANITIZED_PYTHON) -m pytest -q --capture=sys tests/python/test_onnx_suite.py
 	$(foreach name,$(FUZZERS),build-asan/tests/fuzz/$(name) -runs=0 -verbosity=0 -artifact_prefix=build-asan/ \
 		$(SEEDS)/$(name) $(wildcard tests/fuzz/findings/$(name)) &&) true
-	$(call build_sanitized,build-tsan,thread,,test_threads test_concurrent_runs)
-	TSAN_OPTIONS=die_after_fork=0 ctest --test-dir build-tsan --output-on-failure -R 'test_threads|test_concurrent_runs'
+	$(call build_sanitized,build-tsan,thread,,test_threads test_fork test_concurrent_runs)
+	TSAN_OPTIONS=die_after_fork=0 ctest --test-dir build-tsan --output-on-failure -R 'test_threads|test_fork|test_concurrent_runs'
 	build-tsan/tests/c/test_concurrent_runs $(SEEDS)/sample/*
 
 fuzzers: all
@@ -113,19 +113,19 @@ $(LLM_VENV)/installed: requirements/llm.txt requirements/test.txt
 test-clients: python $(CLIENTS_VENV)/installed
 	$(CLIENTS_VENV)/bin/python -m pytest -q -m clients
 
-# Needs Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user. test_threads is left
+# Needs Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user. test_fork is left
 # out, since qemu-user aborts when a forked child starts a thread, test_allocations, which is
 # slow there, and test_stopping, whose huge mappings get it killed.
 test-arm: python
 	cmake -S . -B build-arm --toolchain tests/arm64.cmake -DLONNX_TESTS=ON >/dev/null
 	@cmake --build build-arm -j $(JOBS) -- --no-print-directory
-	ctest --test-dir build-arm --output-on-failure -j $(JOBS) -R '$(ARM_TESTS)' -E 'test_threads|test_allocations|test_stopping'
+	ctest --test-dir build-arm --output-on-failure -j $(JOBS) -R '$(ARM_TESTS)' -E 'test_fork|test_allocations|test_stopping'
 	LONNX_ARM_COMMAND=$(CURDIR)/tests/arm64-lonnx $(VENV_PYTHON) -m pytest -q tests/python/test_same_bytes.py
 
 # clang-tidy gets one file at a time, since its va_list check misfires from the second on.
 lint: python
 	clang-format --dry-run --Werror $(C_SOURCES) $(C_HEADERS)
-	echo $(filter-out $(FOREIGN_KERNELS),$(C_SOURCES)) | xargs -n 1 -P $(JOBS) clang-tidy -p build --quiet
+	echo $(filter-out $(FOREIGN_SOURCES),$(C_SOURCES)) | xargs -n 1 -P $(JOBS) clang-tidy -p build --quiet
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy

@@ -4,9 +4,9 @@
 #include "profile.h"
 #include "progress.h"
 #include "session.h"
+#include "system.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 #define MAX_RUNS 1000000 /* A round figure, which keeps the list of times to 8 MB. */
 
@@ -35,13 +35,6 @@ typedef struct timings {
     size_t runs;
 } timings;
 
-static double now_ms(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return 1e3 * (double)time.tv_sec + 1e-6 * (double)time.tv_nsec;
-}
-
 static int ascending(const void *a, const void *b)
 {
     double x = *(const double *)a, y = *(const double *)b;
@@ -50,9 +43,9 @@ static int ascending(const void *a, const void *b)
 
 static bool time_run(cli_session *session, double *milliseconds)
 {
-    double start = now_ms();
+    double start = cli_now_ms();
     bool ran = cli_session_run(session);
-    *milliseconds = now_ms() - start;
+    *milliseconds = cli_now_ms() - start;
     return ran;
 }
 
@@ -62,11 +55,11 @@ static bool time_repeated_runs(cli_session *session, const cli_arguments *a, tim
     if (!times)
         return cli_refuse("out of memory");
     lnx_context_set_profiling(session->context, a->profile);
-    double deadline = now_ms() + 1e3 * a->seconds;
+    double deadline = cli_now_ms() + 1e3 * a->seconds;
     bool ran;
     do
         ran = time_run(session, &times[t->runs++]);
-    while (ran && t->runs < MAX_RUNS && now_ms() < deadline);
+    while (ran && t->runs < MAX_RUNS && cli_now_ms() < deadline);
     qsort(times, t->runs, sizeof *times, ascending);
     t->median = (times[(t->runs - 1) / 2] + times[t->runs / 2]) / 2;
     t->min = times[0];
@@ -110,9 +103,9 @@ static bool print_json(const cli_session *session, const timings *t, bool profil
 static bool bench(const cli_arguments *a)
 {
     cli_session session;
-    double start = now_ms();
+    double start = cli_now_ms();
     bool done = cli_session_open(&session, a->model, a->settings);
-    timings t = {.load = now_ms() - start};
+    timings t = {.load = cli_now_ms() - start};
     cli_progress("timing");
     done = done && cli_session_load_inputs(&session, a->files, a->file_count) &&
            (!a->trace || cli_may_write(&session, a->trace)) &&

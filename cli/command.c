@@ -29,7 +29,7 @@ static int set_threads(lnx_options *settings, const char *program, const char *t
 {
     char *end;
     errno = 0;
-    lnx_options_set_threads(settings, strtoul(text, &end, 10));
+    lnx_options_set_threads(settings, strtoull(text, &end, 10));
     if (isdigit((unsigned char)*text) && !*end && !errno)
         return CLI_GO_ON;
     return cli_wrong_usage(program, "--threads needs a whole number, not '%s'", text);

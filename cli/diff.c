@@ -4,6 +4,7 @@
 #include "progress.h"
 #include "session.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,10 +24,18 @@ static const cli_help help = {
     "  --threads N    threads to use (default: 0, the cores that the process may use)\n",
     .width = 15, .example = "lonnx diff net.onnx net_int8.onnx photos.npy"};
 
+/* The extension is in lower case, and the path's may be in any. */
+static bool has_extension(const char *path, const char *extension)
+{
+    const char *own = strrchr(path, '.');
+    while (own && *own && tolower((unsigned char)*own) == *extension)
+        own++, extension++;
+    return own && !*own && !*extension;
+}
+
 static bool names_model(const char *path)
 {
-    const char *extension = strrchr(path, '.');
-    return extension && (strcasecmp(extension, ".onnx") == 0 || strcasecmp(extension, ".lnx") == 0);
+    return has_extension(path, ".onnx") || has_extension(path, ".lnx");
 }
 
 static int show_stage(void *user, const char *stage)

@@ -1,20 +1,17 @@
 #include "folder.h"
 
 #include "print.h"
+#include "system.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #define PREFIX "output_"
 
-/* A path that snprintf truncates to this size is too long for the system, so it names no file. */
+/* A path that snprintf truncates to this size is too long for the library, so it names no file. */
 typedef struct path {
-    char text[PATH_MAX + 1];
+    char text[4096 + 1];
 } path;
 
 static bool is_pb(const cli_folder *folder, size_t index)
@@ -45,23 +42,23 @@ bool cli_folder_check(const cli_folder *folder)
     return may;
 }
 
-/* Creates the missing directories, parents first. */
-static bool make_directories(const char *whole)
+/* Creates the folder, and any of its parents that are missing. The text is restored afterwards. */
+static bool make_folders(char *folder)
 {
-    char *prefix = strdup(whole);
-    if (!prefix)
-        return cli_refuse("out of memory");
-    bool made = true;
-    for (size_t end = 1; made && whole[end - 1]; end++) {
-        if (whole[end] != '/' && whole[end] != '\0')
-            continue;
-        prefix[end] = '\0';
-        if (mkdir(prefix, 0777) != 0 && errno != EEXIST)
-            made = cli_refuse("cannot create %s: %s", prefix, strerror(errno));
-        prefix[end] = whole[end];
+    bool made = cli_make_folder(folder);
+    const size_t parent = (size_t)(cli_file_name(folder) - folder);
+    if (!made && errno == ENOENT && parent > 1) {
+        const char separator = folder[parent - 1];
+        folder[parent - 1] = '\0';
+        made = make_folders(folder);
+        folder[parent - 1] = separator;
+        if (!made)
+            return false;
+        made = cli_make_folder(folder);
     }
-    free(prefix);
-    return made;
+    const int cause = errno;
+    return made || cause == EEXIST || cli_get_facts(folder, &(cli_file_facts){0}) ||
+           cli_refuse("cannot create %s: %s", folder, strerror(cause));
 }
 
 /* Whether path_of gives such a name for some model. */
@@ -79,8 +76,8 @@ static bool is_output_name(const char *name)
 static bool is_stale(const cli_folder *folder, const char *file)
 {
     const size_t number = strtoul(strrchr(file, '_') + 1, NULL, 10), count = output_count(folder);
-    struct stat facts;
-    bool stale = stat(file, &facts) == 0 && S_ISREG(facts.st_mode);
+    cli_file_facts facts;
+    bool stale = cli_get_facts(file, &facts) && facts.is_regular;
     for (size_t i = 0; stale && i < count; i++) {
         const path output = path_of(folder, (number + i) % count);
         stale = !cli_is_same_file(output.text, file);
@@ -88,27 +85,37 @@ static bool is_stale(const cli_folder *folder, const char *file)
     return stale && !cli_find_source(folder->session, file);
 }
 
+typedef struct sweep {
+    const cli_folder *folder;
+    bool has_failed;
+} sweep;
+
+static bool remove_if_stale(void *user, const char *name)
+{
+    sweep *s = user;
+    path file;
+    snprintf(file.text, sizeof file.text, "%s/%s", s->folder->path, name);
+    if (is_output_name(name) && is_stale(s->folder, file.text) && !cli_remove_file(file.text))
+        s->has_failed = !cli_refuse("cannot remove %s: %s", file.text, strerror(errno));
+    return !s->has_failed;
+}
+
+/* A folder may be writable without being listable. */
 static bool remove_stale(const cli_folder *folder)
 {
-    DIR *listing = opendir(folder->path);
-    if (!listing) /* A folder may be writable without being listable. */
-        return errno == EACCES || cli_refuse("cannot list %s: %s", folder->path, strerror(errno));
-    bool removed = true;
-    for (const struct dirent *entry; removed && (entry = readdir(listing));) {
-        path file;
-        snprintf(file.text, sizeof file.text, "%s/%s", folder->path, entry->d_name);
-        if (is_output_name(entry->d_name) && is_stale(folder, file.text) && unlink(file.text) != 0)
-            removed = cli_refuse("cannot remove %s: %s", file.text, strerror(errno));
-    }
-    closedir(listing);
-    return removed;
+    sweep s = {folder, false};
+    if (cli_list_folder(folder->path, remove_if_stale, &s))
+        return !s.has_failed;
+    return errno == EACCES || cli_refuse("cannot list %s: %s", folder->path, strerror(errno));
 }
 
 /* The paths are checked again, since one such as new/../old leads somewhere only once new
  * exists. */
 bool cli_folder_save(const cli_folder *folder)
 {
-    bool saved = make_directories(folder->path) && cli_folder_check(folder);
+    path whole;
+    snprintf(whole.text, sizeof whole.text, "%s", folder->path);
+    bool saved = make_folders(whole.text) && cli_folder_check(folder);
     for (size_t i = 0; saved && i < output_count(folder); i++) {
         const path output = path_of(folder, i);
         const lnx_file_format format = is_pb(folder, i) ? LNX_FORMAT_PB : LNX_FORMAT_NPY;

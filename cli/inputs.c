@@ -1,12 +1,12 @@
 /* Decides which input each file on the command line is for. */
 #include "print.h"
 #include "session.h"
+#include "system.h"
 
 #include <ctype.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define NO_NUMBER SIZE_MAX
 
@@ -39,7 +39,7 @@ static bool bind_argument(binding *b, const char *argument)
         if (index < b->session->port_count)
             return bind_to(b, index, sign + 1);
     }
-    if (strchr(argument, '=') && access(argument, F_OK) != 0)
+    if (strchr(argument, '=') && !cli_get_facts(argument, &(cli_file_facts){0}))
         return cli_refuse("%s: no such file, and the model has no input \"%.*s\"", argument,
                           (int)strcspn(argument, "="), argument);
     bool is_bound = false;
@@ -63,15 +63,9 @@ static bool bind_argument(binding *b, const char *argument)
 
 /* ---- Files called input_N ---- */
 
-static const char *file_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 static size_t number_of(const char *path)
 {
-    const char *name = file_name(path), *digits = name + strlen("input_");
+    const char *name = cli_file_name(path), *digits = name + strlen("input_");
     if (strncmp(name, "input_", strlen("input_")) != 0 || !isdigit((unsigned char)*digits))
         return NO_NUMBER;
     char *end;
@@ -86,7 +80,8 @@ typedef enum numbering { AS_NAMES, FROM_0, FROM_1 } numbering;
 static size_t numbered_port(const binding *b, const char *path, numbering how)
 {
     if (how == AS_NAMES)
-        return cli_session_find_input(b->session, file_name(path), strcspn(file_name(path), "."));
+        return cli_session_find_input(b->session, cli_file_name(path),
+                                      strcspn(cli_file_name(path), "."));
     return number_of(path) - (how == FROM_1);
 }
 

@@ -1,6 +1,7 @@
 /* The lonnx command: picks a subcommand. */
 #include "command.h"
 #include "print.h"
+#include "system.h"
 
 #include <errno.h>
 #include <string.h>
@@ -64,7 +65,7 @@ static int dispatch(int argc, char **argv)
     return cli_wrong_usage("lonnx", "unknown command '%s'", argv[optind]);
 }
 
-int main(int argc, char **argv)
+int cli_main(int argc, char **argv)
 {
     int status = dispatch(argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout)) {

@@ -1,6 +1,7 @@
 #include "profile.h"
 
 #include "print.h"
+#include "system.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -106,7 +107,7 @@ void cli_print_profile_json(const lnx_context *context, size_t runs)
 }
 
 /* Steps follow each other without a gap, so their times add up to where each begins. */
-static bool write_events(FILE *file, const lnx_context *context)
+static void write_events(FILE *file, const void *context)
 {
     double start = 0;
     fputs("{\"traceEvents\": [", file);
@@ -125,7 +126,7 @@ static bool write_events(FILE *file, const lnx_context *context)
         fputs("}}", file);
         start += microseconds + 0.002; /* Rounding must not make two events overlap. */
     }
-    return fputs("\n]}\n", file) != EOF && !ferror(file);
+    fputs("\n]}\n", file);
 }
 
 bool cli_trace_run(cli_session *session, const char *path)
@@ -133,15 +134,12 @@ bool cli_trace_run(cli_session *session, const char *path)
     lnx_context_set_profiling(session->context, true);
     if (!cli_session_run(session))
         return false;
-    char *text = NULL;
-    size_t size = 0;
-    FILE *stream = open_memstream(&text, &size);
-    bool is_whole = stream && write_events(stream, session->context);
-    is_whole = stream && fclose(stream) == 0 && is_whole && text;
+    size_t size;
+    char *text = cli_capture(write_events, session->context, &size);
     lnx_error error;
     fflush(stdout); /* The path may be /dev/stdout. */
-    bool is_written = is_whole ? cli_check(lnx_write_file(path, text, size, &error), &error)
-                               : cli_refuse("out of memory");
+    bool is_written = text ? cli_check(lnx_write_file(path, text, size, &error), &error)
+                           : cli_refuse("out of memory");
     free(text);
     return is_written;
 }

@@ -1,85 +1,74 @@
 #include "progress.h"
 
-#include <pthread.h>
-#include <signal.h>
-#include <stdbool.h>
-#include <stdio.h>
-#include <string.h>
-#include <time.h>
-#include <unistd.h>
+#include "system.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t ended = PTHREAD_COND_INITIALIZER;
-static pthread_t ticker;
-static bool is_running, is_shown;
-static size_t half_seconds;
-static char text[64];
+#include <stdatomic.h>
+#include <stdio.h>
+
+typedef struct label {
+    char text[64];
+} label;
+
+static label current;
+static atomic_flag is_current_busy = ATOMIC_FLAG_INIT; /* A lock, held only for a copy. */
+static bool is_running;
+static atomic_bool is_shown;
+static atomic_size_t ticks;
+
+static void copy_label(label *to, const label *from)
+{
+    while (atomic_flag_test_and_set(&is_current_busy))
+        continue;
+    *to = *from;
+    atomic_flag_clear(&is_current_busy);
+}
 
 static void show(void)
 {
-    fprintf(stderr, "\r%s... %zu s\033[K", text, half_seconds / 2);
+    label shown;
+    copy_label(&shown, &current);
+    fprintf(stderr, "\r%s... %zu s\033[K", shown.text, ticks * CLI_TICK_MS / 1000);
     is_shown = true;
 }
 
-static void *tick(void *unused)
+static void tick(void)
 {
-    /* The main thread defers signals while a temporary file exists, so this one must take none. */
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, NULL);
-    pthread_mutex_lock(&lock);
-    while (is_running) {
-        struct timespec next;
-        clock_gettime(CLOCK_REALTIME, &next);
-        next.tv_sec += next.tv_nsec >= 500000000;
-        next.tv_nsec = (next.tv_nsec + 500000000) % 1000000000;
-        if (pthread_cond_timedwait(&ended, &lock, &next) != 0) {
-            half_seconds++;
-            show();
-        }
-    }
-    pthread_mutex_unlock(&lock);
-    return unused;
+    ticks++;
+    show();
 }
 
 void cli_progress(const char *stage)
 {
-    if (!isatty(STDERR_FILENO))
+    if (!cli_has_terminal())
         return;
-    pthread_mutex_lock(&lock);
-    snprintf(text, sizeof text, "%s", stage);
+    label next;
+    snprintf(next.text, sizeof next.text, "%s", stage);
+    copy_label(&current, &next);
     if (!is_running)
-        is_running = pthread_create(&ticker, NULL, tick, NULL) == 0;
-    pthread_mutex_unlock(&lock);
+        is_running = cli_start_ticker(tick);
 }
 
 void cli_progress_bar(const char *stage, double done)
 {
     static const char full[] = "####################";
     const int width = sizeof full - 1;
-    char line[sizeof text];
-    snprintf(line, sizeof line, "[%-*.*s] %3.0f%% %s", width, (int)(done * width), full, 100 * done,
-             stage);
-    if (strcmp(line, text) == 0)
+    label next;
+    snprintf(next.text, sizeof next.text, "[%-*.*s] %3.0f%% %s", width, (int)(done * width), full,
+             100 * done, stage);
+    if (strcmp(next.text, current.text) == 0)
         return;
-    cli_progress(line);
-    pthread_mutex_lock(&lock);
+    cli_progress(next.text);
     if (is_running)
         show();
-    pthread_mutex_unlock(&lock);
 }
 
 void cli_progress_end(void)
 {
     if (!is_running)
         return;
-    pthread_mutex_lock(&lock);
-    is_running = false;
-    pthread_cond_signal(&ended);
-    pthread_mutex_unlock(&lock);
-    pthread_join(ticker, NULL);
+    cli_stop_ticker();
     if (is_shown)
         fputs("\r\033[K", stderr);
-    is_shown = false;
-    half_seconds = 0;
+    is_running = is_shown = false;
+    ticks = 0;
 }

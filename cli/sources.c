@@ -1,14 +1,15 @@
 /* The files that a session reads, and so must not damage. */
 #include "print.h"
 #include "session.h"
+#include "system.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 bool cli_is_same_file(const char *a, const char *b)
 {
-    struct stat x, y;
-    return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+    cli_file_facts x, y;
+    return cli_get_facts(a, &x) && cli_get_facts(b, &y) && x.device == y.device &&
+           x.inode == y.inode;
 }
 
 /* Both NAME and FILE may hold an '=', so the text after each '=' is tried as the file. */

@@ -21,11 +21,18 @@ static uint16_t to_float16(float value)
     return (uint16_t)(sign | (magnitude - float_bits(0x1p-15f)) >> 13);
 }
 
+/* A number from 0 to 1, in the sequence of POSIX's erand48. */
+static double next_fraction(uint64_t *state)
+{
+    *state = (*state * 0x5DEECE66D + 11) & 0xFFFFFFFFFFFF;
+    return (double)*state * 0x1p-48;
+}
+
 static void fill_floats(lnx_dtype dtype, void *data, size_t count, size_t seed)
 {
-    unsigned short state[3] = {0x330e, (unsigned short)seed, 1};
+    uint64_t state = 0x10000330E | (uint64_t)(uint16_t)seed << 16;
     for (size_t i = 0; i < count; i++) {
-        float value = (float)(2 * erand48(state) - 1);
+        float value = (float)(2 * next_fraction(&state) - 1);
         if (dtype == LNX_FLOAT32)
             ((float *)data)[i] = value;
         else if (dtype == LNX_FLOAT64)

@@ -14,5 +14,8 @@ install(FILES cmake/lonnx-config.cmake ${PROJECT_BINARY_DIR}/lonnx-config-versio
         DESTINATION ${package_folder})
 
 file(RELATIVE_PATH headers_from_pc ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+if(NOT WIN32)
+    set(private_libraries "-pthread -lm -ldl")
+endif()
 configure_file(cmake/lonnx.pc.in lonnx.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/lonnx.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

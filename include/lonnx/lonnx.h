@@ -14,7 +14,8 @@
  * a handle accepts NULL. The library never prints, exits or aborts.
  *
  * A function that writes a file follows links, and replaces a regular file by rename, with its
- * permissions. So a failure leaves an existing file whole. A FIFO or a device is written into. */
+ * permissions. So a failure leaves an existing file whole. A FIFO or a device is written into.
+ * On Windows, paths are UTF-8. */
 #ifndef LONNX_LONNX_H
 #define LONNX_LONNX_H
 
@@ -25,7 +26,12 @@
 extern "C" {
 #endif
 
+/* Exports a function from the library or the plugin that defines it. */
+#ifdef _WIN32
+#define LNX_API __declspec(dllexport)
+#else
 #define LNX_API __attribute__((visibility("default")))
+#endif
 
 #define LNX_VERSION "0.1.0"
 

@@ -1,29 +1,17 @@
 /* Runs a context without the GIL, so that Ctrl-C or another thread can stop it. */
 #include "core.h"
+#include "system.h"
 
-#include <signal.h>
 #include <stdatomic.h>
 
 #define CONTEXT "lonnx.context"
 
 static _Atomic(lnx_context *) interruptible;
 static atomic_bool is_interrupted;
-static struct sigaction former_action;
 
-/* Passes SIGINT on, and then cancels the run: Python's own handler only sets a flag, which nothing
- * reads during a run. */
-static void on_interrupt(int number, siginfo_t *info, void *state)
+/* Cancels the run: Python's own handler only sets a flag, which nothing reads during a run. */
+static void on_interrupt(void)
 {
-    if (former_action.sa_handler == SIG_IGN)
-        return;
-    if (former_action.sa_handler == SIG_DFL) {
-        signal(number, SIG_DFL);
-        raise(number);
-    } else if (former_action.sa_flags & SA_SIGINFO) {
-        former_action.sa_sigaction(number, info, state);
-    } else {
-        former_action.sa_handler(number);
-    }
     lnx_context *context = interruptible;
     is_interrupted = true;
     if (context)
@@ -35,17 +23,14 @@ static lnx_status run_once(lnx_context *context, bool catches_sigint, lnx_error 
     if (catches_sigint) {
         is_interrupted = false;
         interruptible = context;
-        sigaction(
-            SIGINT,
-            &(struct sigaction){.sa_sigaction = on_interrupt, .sa_flags = SA_SIGINFO | SA_ONSTACK},
-            &former_action);
+        core_catch_sigint(on_interrupt);
     }
     lnx_status status;
     Py_BEGIN_ALLOW_THREADS
     status = lnx_context_run(context, error);
     Py_END_ALLOW_THREADS
     if (catches_sigint) {
-        sigaction(SIGINT, &former_action, NULL);
+        core_release_sigint();
         interruptible = NULL;
     }
     return status;

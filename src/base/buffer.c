@@ -1,7 +1,5 @@
 #include "base/buffer.h"
 
-#include <stdlib.h>
-
 #include "base/budget.h"
 #include "base/error.h"
 
@@ -16,7 +14,7 @@
 
 static void *allocate(size_t bytes)
 {
-    return bytes < MAPPED_FROM ? aligned_alloc(LNX_CACHE_LINE, bytes) : lnx_pages_map(bytes);
+    return bytes < MAPPED_FROM ? lnx_aligned_alloc(bytes) : lnx_pages_map(bytes);
 }
 
 /* Most layers' weights are smaller than a huge page, and small pages take several times as long to
@@ -64,7 +62,7 @@ void lnx_buffer_free(lnx_buffer *buffer)
 {
     lnx_budget_refund(buffer->capacity);
     if (buffer->capacity < MAPPED_FROM)
-        free(buffer->data);
+        lnx_aligned_free(buffer->data);
     else
         lnx_pages_unmap(buffer->data, buffer->capacity);
     *buffer = (lnx_buffer){0};

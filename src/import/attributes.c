@@ -164,14 +164,13 @@ float lnx_attr_float(const lnx_node_context *n, const char *name)
     if (given && given->type == LNX_ATTRIBUTE_FLOAT)
         return given->floats[0];
     lnx_string default_text = find_declaration(n->rule, name).default_text;
-    lnx_locale *plain;
-    if (lnx_plain_locale(&plain, NULL) != LNX_OK) {
+    lnx_host_locale host;
+    if (lnx_enter_plain_locale(&host, NULL) != LNX_OK) {
         lnx_reject(n->b, LNX_OUT_OF_MEMORY, "out of memory");
         return 0;
     }
-    lnx_locale *host = lnx_use_locale(plain);
     const float value = default_text.size ? strtof(default_text.data, NULL) : 0;
-    lnx_use_locale(host);
+    lnx_leave_plain_locale(&host);
     return value;
 }
 

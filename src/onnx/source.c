@@ -105,9 +105,9 @@ static bool starts_with(const char *text, const char *start)
  * whether a file outside exists. */
 static bool climbs_out(const char *location)
 {
-    ptrdiff_t depth = location[0] == '/' ? -1 : 0;
-    for (const char *part = location; *part && depth >= 0; part += strspn(part, "/")) {
-        size_t length = strcspn(part, "/"), dots = strspn(part, ".");
+    ptrdiff_t depth = strspn(location, lnx_separators) || lnx_drive_length(location) ? -1 : 0;
+    for (const char *part = location; *part && depth >= 0; part += strspn(part, lnx_separators)) {
+        size_t length = strcspn(part, lnx_separators), dots = strspn(part, ".");
         depth += dots < length || dots > 2 ? 1 : 1 - (ptrdiff_t)dots;
         part += length;
     }
@@ -135,7 +135,7 @@ static bool is_inside(const char *model_path, const char *target)
     snprintf(named, sizeof named, "%.*s.", lnx_folder_length(model_path), model_path);
     if (!lnx_real_path(named, folder) || !lnx_real_path(model_path, second))
         return false;
-    if (folder[1])
+    if (folder[strlen(folder) - 1] != '/')
         memcpy(folder + strlen(folder), "/", sizeof "/");
     second[lnx_folder_length(second)] = '\0';
     return starts_with(target, folder) || is_cached_blob(folder, target) ||

@@ -6,22 +6,13 @@
  * mapped file needs no copy, and makes no such promise. */
 #pragma once
 
-#include <time.h>
-
-#include "os/path.h"
+#include "os/descriptor.h"
 #include "os/threads.h"
 
 /* A part is loaded in pieces of this size, one task each. The .lnx format's checksums fix it. */
 enum { LNX_PIECE = 1 << 20 };
 
 typedef enum lnx_access { LNX_IN_MEMORY, LNX_READ, LNX_MAPPED } lnx_access;
-
-/* What the system records about a file, from which a change can be told. */
-typedef struct lnx_file_info {
-    lnx_file_id id;
-    uint64_t size, mode, link_count;
-    struct timespec written, status_changed;
-} lnx_file_info;
 
 /* A zeroed file stands for any bytes that are in memory already. */
 typedef struct lnx_file {

@@ -1,14 +1,21 @@
-/* Questions about paths, and about which file a path leads to. */
+/* Questions about paths, and about which file a path leads to. On Windows a path is UTF-8. */
 #pragma once
 
 #include "base/common.h"
 
 enum { LNX_MAX_PATH = 4096 }; /* Linux's PATH_MAX, which counts the NUL. */
 
-/* The length of the path's folder, with its last slash. */
+/* The characters that stand between the parts of a path. A slash is one on every system. */
+extern const char lnx_separators[];
+
+/* The length of a drive's name at the start of the path, such as "C:", or 0. */
+int lnx_drive_length(const char *path);
+
+/* The length of the path's folder, with its last separator. */
 int lnx_folder_length(const char *path);
 
-/* Makes the path absolute and resolves its links. False leaves the cause in errno. */
+/* Makes the path absolute and resolves its links. The result has no separator but the slash.
+ * False leaves the cause in errno. */
 bool lnx_real_path(const char *path, char out[LNX_MAX_PATH]);
 
 bool lnx_is_dangling_link(const char *path);

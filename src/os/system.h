@@ -9,11 +9,8 @@ int lnx_process_id(void);
 bool lnx_get_entropy(void *out, size_t size);
 
 /* Loads a shared library, which is never unloaded, and sets *out to its symbol of that name, or to
- * NULL if it has none. Returns NULL, or the loader's message if the library cannot be loaded. */
-const char *lnx_load_symbol(const char *path, const char *name, void **out);
-
-/* The first place in text where part occurs, or NULL. The search takes linear time. */
-const char *lnx_memmem(lnx_string text, lnx_string part);
+ * NULL if it has none. An error starts with the path. */
+lnx_status lnx_load_symbol(const char *path, const char *name, void **out, lnx_error *error);
 
 /* Seconds on a clock that never goes back. */
 double lnx_now(void);

@@ -3,16 +3,14 @@
 
 #include "base/common.h"
 
-/* The smaller of the affinity mask's count and the cgroup's quota, and at least 1. */
+/* The cores that the process may run on, within any cgroup's quota, and at least 1. */
 size_t lnx_allowed_cores(void);
 
-/* The smaller of the machine's bytes and the cgroup's. */
+/* The machine's bytes, or the quota of a cgroup or a job object if that is smaller. */
 size_t lnx_allowed_memory(void);
 
 /* The size of a core's second-level cache, or a usual one if the system does not tell. */
 size_t lnx_cache_bytes(void);
 
-/* The tightest quota of the process's cgroups and their ancestors, or SIZE_MAX. The controller is
- * "cpu", for whole cores, or "memory", for bytes. membership is a file like /proc/self/cgroup, and
- * root is where cgroups are mounted. */
-size_t lnx_cgroup_quota(const char *controller, const char *membership, const char *root);
+/* What the system says that size is, or 0. */
+size_t lnx_reported_cache_bytes(void);

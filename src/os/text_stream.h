@@ -1,4 +1,5 @@
-/* A stream that writes into memory. Unlike open_memstream, it tells when memory has run out. */
+/* A stream that writes into memory. Unlike open_memstream, it tells when memory has run out.
+ * Windows has no such streams, so there it is a temporary file that stays in the cache. */
 #pragma once
 
 #include <stdio.h>
@@ -9,6 +10,7 @@ typedef struct lnx_text_stream {
     FILE *stream;
     char *text;
     size_t size, capacity;
+    bool lacks_memory;
 } lnx_text_stream;
 
 /* Returns t->stream, or NULL when memory runs out. t must not move, and always needs closing. */

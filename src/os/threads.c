@@ -1,13 +1,11 @@
 #include "os/threads.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 
 #include "base/error.h"
+#include "os/native_threads.h"
+#include "os/pages.h"
 #include "os/system.h"
 
 /* A round figure that bridges the gap between two layers, and costs little between two runs. */
@@ -19,7 +17,7 @@ typedef struct worker {
     alignas(LNX_CACHE_LINE) atomic_size_t unclaimed;
     size_t end;
     lnx_threads *pool;
-    pthread_t thread;
+    lnx_thread thread;
 } worker;
 
 struct lnx_threads {
@@ -37,28 +35,16 @@ struct lnx_threads {
     atomic_size_t sleepers;
     size_t started; /* Workers 1 to started have a thread. */
     unsigned epoch; /* The epoch of the process in which the workers were started, or 0. */
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
+    lnx_mutex lock;
+    lnx_condition wake;
     worker workers[];
 };
-
-static unsigned process_epoch = 1; /* A forked child has a later one than its parent. */
-
-static void after_fork_in_child(void)
-{
-    process_epoch++;
-}
-
-static void register_fork_handler(void)
-{
-    pthread_atfork(NULL, NULL, after_fork_in_child);
-}
 
 /* One iteration of a busy wait. Yielding lets the awaited thread run if it shares this core. */
 static void spin_pause(unsigned spins)
 {
     if (spins % 256 == 0)
-        sched_yield();
+        lnx_thread_yield();
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
@@ -90,15 +76,15 @@ static void await_job(lnx_threads *pool, size_t seen)
             return;
         spin_pause(spins);
     }
-    pthread_mutex_lock(&pool->lock);
+    lnx_mutex_lock(&pool->lock);
     pool->sleepers++;
     while (pool->generation == seen)
-        pthread_cond_wait(&pool->wake, &pool->lock);
+        lnx_condition_wait(&pool->wake, &pool->lock);
     pool->sleepers--;
-    pthread_mutex_unlock(&pool->lock);
+    lnx_mutex_unlock(&pool->lock);
 }
 
-static void *worker_main(void *argument)
+static void worker_main(void *argument)
 {
     worker *self = argument;
     lnx_threads *pool = self->pool;
@@ -106,48 +92,40 @@ static void *worker_main(void *argument)
         run_tasks(pool, (size_t)(self - pool->workers));
         await_job(pool, seen);
     }
-    return NULL;
 }
 
 static void wake_workers(lnx_threads *pool)
 {
     pool->generation++;
     if (pool->sleepers) {
-        pthread_mutex_lock(&pool->lock);
-        pthread_cond_broadcast(&pool->wake);
-        pthread_mutex_unlock(&pool->lock);
+        lnx_mutex_lock(&pool->lock);
+        lnx_condition_wake_all(&pool->wake);
+        lnx_mutex_unlock(&pool->lock);
     }
 }
 
 static void start_workers(lnx_threads *pool)
 {
-    pool->epoch = process_epoch;
+    pool->epoch = lnx_process_epoch();
     pool->sleepers = 0;
     pool->started = 0;
     for (size_t i = 0; i < pool->count; i++) /* A fork may have cut a job short. */
         pool->workers[i].unclaimed = 0;
-    pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->wake, NULL);
-
-    sigset_t all, before; /* The program's signals must not land on the pool's threads. */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    lnx_mutex_init(&pool->lock);
+    lnx_condition_init(&pool->wake);
     for (size_t i = 1; i < pool->count; i++) {
         pool->workers[i].pool = pool;
-        if (pthread_create(&pool->workers[i].thread, NULL, worker_main, &pool->workers[i]) != 0)
+        if (!lnx_thread_start(&pool->workers[i].thread, worker_main, &pool->workers[i]))
             break;
         pool->started = i;
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 lnx_status lnx_threads_create(size_t count, lnx_threads **out, lnx_error *error)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, register_fork_handler);
     count = lnx_max(lnx_min(count, LNX_MAX_THREADS), 1);
     size_t bytes = sizeof(lnx_threads) + count * sizeof(worker);
-    *out = aligned_alloc(LNX_CACHE_LINE, bytes);
+    *out = lnx_aligned_alloc(bytes);
     if (!*out)
         return lnx_no_memory(error);
     memset(*out, 0, bytes);
@@ -157,15 +135,15 @@ lnx_status lnx_threads_create(size_t count, lnx_threads **out, lnx_error *error)
 
 void lnx_threads_destroy(lnx_threads *threads)
 {
-    if (threads && threads->epoch == process_epoch) {
+    if (threads && threads->epoch == lnx_process_epoch()) {
         threads->stopping = true;
         wake_workers(threads);
         for (size_t i = 1; i <= threads->started; i++)
-            pthread_join(threads->workers[i].thread, NULL);
-        pthread_cond_destroy(&threads->wake);
-        pthread_mutex_destroy(&threads->lock);
+            lnx_thread_join(&threads->workers[i].thread);
+        lnx_condition_destroy(&threads->wake);
+        lnx_mutex_destroy(&threads->lock);
     }
-    free(threads);
+    lnx_aligned_free(threads);
 }
 
 size_t lnx_threads_count(const lnx_threads *threads)
@@ -175,13 +153,14 @@ size_t lnx_threads_count(const lnx_threads *threads)
 
 void lnx_threads_run(lnx_threads *threads, lnx_task_fn *run, const void *job, size_t tasks)
 {
-    if (tasks < 2 || lnx_threads_count(threads) < 2 ||
-        atomic_exchange(&threads->busy, process_epoch) == process_epoch) {
+    const bool is_shared = tasks > 1 && lnx_threads_count(threads) > 1;
+    const unsigned epoch = is_shared ? lnx_process_epoch() : 0;
+    if (!is_shared || atomic_exchange(&threads->busy, epoch) == epoch) {
         for (size_t task = 0; task < tasks; task++)
             run(job, task, 0);
         return;
     }
-    if (threads->epoch != process_epoch)
+    if (threads->epoch != epoch)
         start_workers(threads);
     threads->run = run;
     threads->job = job;
@@ -197,30 +176,4 @@ void lnx_threads_run(lnx_threads *threads, lnx_task_fn *run, const void *job, si
     for (unsigned spins = 1; threads->unfinished; spins++)
         spin_pause(spins);
     threads->busy = 0;
-}
-
-/* The pointer is not _Thread_local, whose first use may abort in a library that dlopen loaded. */
-static pthread_key_t key;
-static bool has_key;
-
-static void create_key(void)
-{
-    has_key = pthread_key_create(&key, NULL) == 0;
-}
-
-static bool ensure_key(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, create_key);
-    return has_key;
-}
-
-void *lnx_thread_local_get(void)
-{
-    return ensure_key() ? pthread_getspecific(key) : NULL;
-}
-
-bool lnx_thread_local_set(void *pointer)
-{
-    return ensure_key() && pthread_setspecific(key, pointer) == 0;
 }

@@ -94,18 +94,19 @@ lnx_status lnx_plugins_add(lnx_plugins *plugins, const char *name, lnx_plugin_fn
 /* Models outlive their options and call into the library, so it is never unloaded. */
 lnx_status lnx_plugins_load(lnx_plugins *plugins, const char *path, lnx_error *error)
 {
-    /* Without a slash, the loader would search the system's folders. */
+    /* Without a folder, the loader would search the system's folders. */
     const char *file =
-        lnx_arena_format(&plugins->arena, "%s%s", strchr(path, '/') ? "" : "./", path);
+        lnx_arena_format(&plugins->arena, "%s%s", lnx_folder_length(path) ? "" : "./", path);
     lnx_path_list *listed = lnx_arena_alloc(&plugins->arena, 1, sizeof *listed);
     if (!file || !listed)
         return lnx_no_memory(error);
     *listed = (lnx_path_list){file, plugins->paths};
     plugins->paths = listed;
     void *entry;
-    const char *failure = lnx_load_symbol(file, "lnx_plugin_v1", &entry);
-    if (failure)
-        return lnx_fail(error, LNX_IO_ERROR, "cannot load plugin %s", failure);
+    lnx_error cause;
+    const lnx_status status = lnx_load_symbol(file, "lnx_plugin_v1", &entry, &cause);
+    if (status != LNX_OK)
+        return lnx_fail(error, status, "cannot load plugin %s", cause.message);
     if (!entry)
         return lnx_fail(error, LNX_INVALID_ARGUMENT,
                         "%s is not a lonnx plugin: it does not define lnx_plugin_v1", path);

@@ -14,14 +14,13 @@ lnx_status lnx_write_report(lnx_report_fn *write, const void *argument, lnx_repo
 {
     lnx_writer w = {0};
     lnx_text_stream text, json;
-    lnx_locale *plain;
-    LNX_TRY(lnx_plain_locale(&plain, error));
-    lnx_locale *former = lnx_use_locale(plain);
+    lnx_host_locale host;
+    LNX_TRY(lnx_enter_plain_locale(&host, error));
     w.text = lnx_text_stream_open(&text);
     w.json = lnx_text_stream_open(&json);
     lnx_status status = w.text && w.json ? write(&w, argument, error) : LNX_OK;
     lnx_report report = {lnx_text_stream_close(&text), lnx_text_stream_close(&json)};
-    lnx_use_locale(former);
+    lnx_leave_plain_locale(&host);
     lnx_arena_free(&w.arena);
     if (status == LNX_OK && !w.lacks_memory && report.text && report.json) {
         *out = report;

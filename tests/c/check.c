@@ -16,3 +16,9 @@ float random_real(float low, float high)
 {
     return low + (high - low) * (float)(next_random() >> 8) * 0x1p-24F;
 }
+
+size_t random_below(unsigned *seed, size_t limit)
+{
+    *seed = *seed * 1664525 + 1013904223;
+    return (size_t)((*seed * 0x9E3779B97F4A7C15 >> 32) % limit);
+}

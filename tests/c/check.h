@@ -20,6 +20,9 @@
 int64_t random_int(int64_t low, int64_t high);
 float random_real(float low, float high);
 
+/* A number below the limit, from a sequence of the caller's own. */
+size_t random_below(unsigned *seed, size_t limit);
+
 static inline bool one_in(int64_t chances)
 {
     return random_int(1, chances) == 1;
@@ -32,3 +35,8 @@ static inline bool one_in(int64_t chances)
 /* A path in a temporary folder, and a file there with those bytes. The last 8 paths stay valid. */
 const char *scratch_path(const char *name);
 const char *scratch_file(const char *name, const void *data, size_t size);
+
+/* The files in system/ define these. The folder is removed when the program ends. A stream is a
+ * FIFO or a device. */
+const char *make_scratch_folder(void);
+const char *scratch_stream(void);

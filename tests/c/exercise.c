@@ -16,7 +16,7 @@ typedef struct maker {
 
 static size_t below(maker *m, size_t limit)
 {
-    return (size_t)rand_r(&m->state) % limit;
+    return random_below(&m->state, limit);
 }
 
 static void *new_block(maker *m, size_t bytes)

@@ -1,29 +1,16 @@
 /* A temporary folder that goes when the program ends. */
-#include <ftw.h>
-#include <limits.h>
-
 #include "check.h"
-
-static char folder[] = P_tmpdir "/lonnx-XXXXXX";
-
-static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place)
-{
-    (void)facts, (void)kind, (void)place;
-    return remove(path);
-}
-
-static void remove_folder(void)
-{
-    nftw(folder, remove_entry, 2, FTW_DEPTH | FTW_PHYS);
-}
+#include "os/path.h"
 
 const char *scratch_path(const char *name)
 {
-    static char paths[8][PATH_MAX];
+    static char paths[8][LNX_MAX_PATH];
     static size_t count;
-    CHECK(count || (mkdtemp(folder) && atexit(remove_folder) == 0), "no temporary folder");
+    static const char *folder;
+    if (!folder)
+        folder = make_scratch_folder();
     char *path = paths[count++ % LNX_COUNT_OF(paths)];
-    snprintf(path, PATH_MAX, "%s/%s", folder, name);
+    snprintf(path, LNX_MAX_PATH, "%s/%s", folder, name);
     return path;
 }
 

@@ -2,12 +2,12 @@
  * runs at random. A run that ends must give what it gives alone. Also for ThreadSanitizer.
  *
  *     test_concurrent_runs [MODEL...] */
-#include <pthread.h>
 #include <stdatomic.h>
-#include <time.h>
 
 #include "check.h"
 #include "exercise.h"
+#include "os/native_threads.h"
+#include "os/system.h"
 
 enum { THREADS = 4, CASES = 8 };
 
@@ -26,13 +26,13 @@ typedef struct race {
 
 static atomic_size_t success_count;
 
-static void *run_cases(void *argument)
+static void run_cases(void *argument)
 {
     race *r = argument;
     unsigned seed = r->started++;
     lnx_context *context = r->contexts[seed];
     for (size_t run = 0; run < r->runs; run++) {
-        size_t which = (size_t)rand_r(&seed) % CASES;
+        size_t which = random_below(&seed, CASES);
         lnx_error error = {""};
         uint64_t digest = 0;
         if (!r->is_made[which])
@@ -47,7 +47,6 @@ static void *run_cases(void *argument)
         success_count += status == LNX_OK;
     }
     r->finished++;
-    return NULL;
 }
 
 static void try_model(const char *path, const lnx_options *options, size_t runs)
@@ -64,18 +63,18 @@ static void try_model(const char *path, const lnx_options *options, size_t runs)
             r.statuses[i] = run_on(alone, r.model, &r.inputs[i], &r.digests[i], NULL);
     lnx_context_destroy(alone);
 
-    pthread_t threads[THREADS];
+    lnx_thread threads[THREADS];
     for (size_t i = 0; i < THREADS; i++)
         CHECK(!lnx_context_create(r.model, &r.contexts[i], &error), "%s", error.message);
     for (size_t i = 0; i < THREADS; i++)
-        CHECK(!pthread_create(&threads[i], NULL, run_cases, &r), "no thread");
+        CHECK(lnx_thread_start(&threads[i], run_cases, &r), "no thread");
     while (r.finished < THREADS) {
-        nanosleep(&(struct timespec){.tv_nsec = 2000000}, NULL);
+        lnx_sleep(0.002);
         if (one_in(4))
             lnx_context_set_cancelled(r.contexts[0], 1);
     }
     for (size_t i = 0; i < THREADS; i++)
-        pthread_join(threads[i], NULL);
+        lnx_thread_join(&threads[i]);
     for (size_t i = 0; i < THREADS; i++)
         lnx_context_destroy(r.contexts[i]);
     for (size_t i = 0; i < CASES; i++)

@@ -8,23 +8,19 @@
 
 enum { TRIALS = 1000 };
 
-static size_t below(unsigned *seed, size_t limit)
-{
-    return (size_t)rand_r(seed) % limit;
-}
-
 /* Most bytes are zeros that mean nothing, so places near others are preferred. */
 static void mutate(uint8_t *data, size_t size, unsigned *seed)
 {
-    size_t at = below(seed, size);
-    for (size_t tries = below(seed, 12); tries && !data[at]; tries--)
-        at = below(seed, size);
-    at = lnx_min(at + (below(seed, 3) ? 0 : below(seed, 9)), size - 1);
-    const size_t values[] = {0, data[at] + 1U, data[at] - 1U, below(seed, 64), below(seed, 256)};
-    if (below(seed, 8))
-        data[at] = (uint8_t)values[below(seed, LNX_COUNT_OF(values))];
+    size_t at = random_below(seed, size);
+    for (size_t tries = random_below(seed, 12); tries && !data[at]; tries--)
+        at = random_below(seed, size);
+    at = lnx_min(at + (random_below(seed, 3) ? 0 : random_below(seed, 9)), size - 1);
+    const size_t values[] = {0, data[at] + 1U, data[at] - 1U, random_below(seed, 64),
+                             random_below(seed, 256)};
+    if (random_below(seed, 8))
+        data[at] = (uint8_t)values[random_below(seed, LNX_COUNT_OF(values))];
     else
-        memset(data + at, 0xff, lnx_min(size - at, 4 + 4 * below(seed, 2)));
+        memset(data + at, 0xff, lnx_min(size - at, 4 + 4 * random_below(seed, 2)));
 }
 
 /* Trial 0 changes nothing. */
@@ -34,8 +30,9 @@ static void forge(lnx_bytes original, unsigned trial, const char *path)
     uint8_t *copy = malloc(original.size);
     CHECK(copy, "out of memory");
     lnx_bytes file = {memcpy(copy, original.data, original.size), original.size};
-    for (size_t changes = trial ? 1 + below(&seed, 4) / 3 : 0; changes; changes--) {
-        lnx_section_kind kind = LNX_SECTION_PLAN + (below(&seed, 8) ? 0 : 1 + below(&seed, 2));
+    for (size_t changes = trial ? 1 + random_below(&seed, 4) / 3 : 0; changes; changes--) {
+        lnx_section_kind kind =
+            LNX_SECTION_PLAN + (random_below(&seed, 8) ? 0 : 1 + random_below(&seed, 2));
         lnx_bytes section = find_section(file, kind);
         if (kind == LNX_SECTION_PACKED) /* Only its header steers anything. */
             section.size = lnx_min(section.size, LNX_CACHE_LINE);

@@ -1,11 +1,10 @@
 /* The public API: a repeated run allocates nothing, and threads can share a model. The linker sends
  * the library's allocations through the wrappers here. */
-#include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "check.h"
+#include "os/native_threads.h"
 
 enum { IMAGES = 16, PIXELS = 64, CLASSES = 10, CALLERS = 4 };
 
@@ -23,9 +22,8 @@ static atomic_size_t allocations;
 COUNTED(malloc, (size_t size), (size))
 COUNTED(calloc, (size_t count, size_t size), (count, size))
 COUNTED(realloc, (void *old, size_t size), (old, size))
-COUNTED(aligned_alloc, (size_t alignment, size_t size), (alignment, size))
-COUNTED(mmap, (void *at, size_t size, int access, int flags, int file, off_t offset),
-        (at, size, access, flags, file, offset))
+COUNTED(lnx_aligned_alloc, (size_t size), (size))
+COUNTED(lnx_pages_map, (size_t size), (size))
 /* NOLINTEND(*-reserved-identifier,cert-dcl*) */
 
 #define REQUIRE(call) CHECK((call) == LNX_OK, "%s", error.message)
@@ -72,12 +70,11 @@ static void test_repeated_runs(const lnx_model *model)
     lnx_context_destroy(context);
 }
 
-static void *call_model(void *model)
+static void call_model(void *model)
 {
     lnx_context *context = start(model);
     run_and_compare(context, 20);
     lnx_context_destroy(context);
-    return NULL;
 }
 
 static void test_model(const char *path)
@@ -86,11 +83,11 @@ static void test_model(const char *path)
     REQUIRE(lnx_model_open(path, NULL, &model, &error));
     CHECK(!lnx_model_recompiled(model), "%s", lnx_model_recompiled(model));
     test_repeated_runs(model);
-    pthread_t callers[CALLERS];
+    lnx_thread callers[CALLERS];
     for (size_t i = 0; i < CALLERS; i++)
-        CHECK(pthread_create(&callers[i], NULL, call_model, model) == 0, "no thread");
+        CHECK(lnx_thread_start(&callers[i], call_model, model), "no thread");
     for (size_t i = 0; i < CALLERS; i++)
-        pthread_join(callers[i], NULL);
+        lnx_thread_join(&callers[i]);
     lnx_model_close(model);
 }
 
@@ -101,5 +98,5 @@ int main(void)
     test_model(DIGITS_MODEL);
     REQUIRE(lnx_compile_file(DIGITS_MODEL, "digits.lnx", NULL, &error));
     test_model("digits.lnx");
-    return unlink("digits.lnx");
+    return remove("digits.lnx");
 }

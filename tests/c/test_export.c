@@ -1,7 +1,5 @@
 /* An export that is too large for one file keeps its weights in a second one. */
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "check.h"
 #include "export/export.h"
@@ -17,27 +15,33 @@ static void read_model(lnx_onnx_model *model, const char *path)
     CHECK(lnx_read_model(model, &error) == LNX_OK, "%s", error.message);
 }
 
-static size_t size_of(const char *path)
+/* A file that is missing has a size of 0. */
+static lnx_file_info info_of(const char *name)
 {
-    struct stat facts;
-    return stat(path, &facts) == 0 ? (size_t)facts.st_size : 0;
+    lnx_file file;
+    lnx_file_open(&file, scratch_path(name), LNX_READ, NULL);
+    const lnx_file_info info = file.info;
+    lnx_file_close(&file);
+    return info;
+}
+
+static lnx_status export_to(const char *path, lnx_onnx_model *model, size_t inline_limit)
+{
+    return lnx_export_model(model, NULL, &(lnx_export_request){path, inline_limit}, &error);
 }
 
 int main(void)
 {
-    char folder[] = "export-XXXXXX";
-    CHECK(mkdtemp(folder) && chdir(folder) == 0, "no folder to work in");
     lnx_onnx_model source = {0}, whole = {0}, split = {0};
     read_model(&source, EXAMPLES "/digits/digits_ascend.onnx");
-    lnx_export_request request = {"whole.onnx", LNX_PROTOBUF_LIMIT};
-    CHECK(lnx_export_model(&source, NULL, &request, &error) == LNX_OK, "%s", error.message);
-    request = (lnx_export_request){"./split.onnx", size_of("whole.onnx") - 1};
-    CHECK(lnx_export_model(&source, NULL, &request, &error) == LNX_OK, "%s", error.message);
-    CHECK(!size_of("whole.onnx.data"), "a small model has external data");
-    CHECK(size_of("split.onnx") < size_of("split.onnx.data"), "the weights did not move");
+    CHECK(!export_to(scratch_path("whole.onnx"), &source, LNX_PROTOBUF_LIMIT), "%s", error.message);
+    CHECK(!export_to(scratch_path("./split.onnx"), &source, info_of("whole.onnx").size - 1), "%s",
+          error.message);
+    CHECK(!info_of("whole.onnx.data").size, "a small model has external data");
+    CHECK(info_of("split.onnx").size < info_of("split.onnx.data").size, "the weights did not move");
 
-    read_model(&whole, "whole.onnx");
-    read_model(&split, "split.onnx");
+    read_model(&whole, scratch_path("whole.onnx"));
+    read_model(&split, scratch_path("split.onnx"));
     CHECK(whole.graph.initializer_count == split.graph.initializer_count, "tensors were lost");
     for (size_t i = 0; i < whole.graph.initializer_count; i++) {
         const lnx_tensor *a = &whole.graph.initializers[i].tensor;
@@ -47,29 +51,22 @@ int main(void)
     }
 
     /* The model's own data is not the place for the export's. */
-    CHECK(!rename("split.onnx", "moved.onnx"), "cannot rename");
+    CHECK(!rename(scratch_path("split.onnx"), scratch_path("moved.onnx")), "cannot rename");
     lnx_onnx_model moved = {0}, again = {0};
-    read_model(&moved, "moved.onnx");
-    struct stat before, after;
-    CHECK(!stat("split.onnx.data", &before), "no data");
-    request.inline_limit = 0;
-    CHECK(lnx_export_model(&moved, NULL, &request, &error) == LNX_OK, "%s", error.message);
-    CHECK(!stat("split.onnx.data", &after) && before.st_ino == after.st_ino, "data was replaced");
-    CHECK(!unlink("split.onnx.data"), "no data");
-    read_model(&again, "split.onnx");
+    read_model(&moved, scratch_path("moved.onnx"));
+    const lnx_file_id data = info_of("split.onnx.data").id;
+    CHECK(!export_to(scratch_path("split.onnx"), &moved, 0), "%s", error.message);
+    CHECK(lnx_path_leads_to(scratch_path("split.onnx.data"), data), "data was replaced");
+    CHECK(!remove(scratch_path("split.onnx.data")) && info_of("split.onnx.1.data").size, "no data");
+    read_model(&again, scratch_path("split.onnx"));
 
-    CHECK(!mkfifo("pipe", 0600), "no FIFO");
-    request.path = "pipe";
-    CHECK(lnx_export_model(&source, NULL, &request, &error) && strstr(error.message, "second file"),
-          "a FIFO was given external data");
+    CHECK(export_to(scratch_stream(), &source, 0) && strstr(error.message, "second file"),
+          "a stream was given external data");
 
     lnx_onnx_source_close(&moved.source);
     lnx_onnx_source_close(&again.source);
     lnx_onnx_source_close(&source.source);
     lnx_onnx_source_close(&whole.source);
     lnx_onnx_source_close(&split.source);
-    CHECK(!unlink("whole.onnx") && !unlink("split.onnx") && !unlink("split.onnx.1.data") &&
-              !unlink("moved.onnx") && !unlink("pipe") && !chdir("..") && !rmdir(folder),
-          "other files were left behind");
     return 0;
 }

@@ -4,6 +4,7 @@
 
 #include "check.h"
 #include "ops/emit.h"
+#include "os/text_stream.h"
 
 static void check_description(const lnx_op *op)
 {
@@ -41,12 +42,12 @@ static lnx_status verify_topk(const lnx_attrs *attrs, const char *expected)
     if (status == LNX_OK) {
         const lnx_attrs *kept = &results[0]->producer->attrs;
         CHECK(!kept->dtype && !kept->layer.add.zero, "undeclared attributes are kept");
-        char text[256] = "";
-        FILE *stream = fmemopen(text, sizeof text, "w");
-        CHECK(stream, "out of memory");
-        lnx_print(&module, stream);
-        fclose(stream);
+        lnx_text_stream printed;
+        CHECK(lnx_text_stream_open(&printed), "out of memory");
+        lnx_print(&module, printed.stream);
+        char *text = lnx_text_stream_close(&printed);
         CHECK(strstr(text, expected), "%s", text);
+        free(text);
     }
     lnx_module_free(&module);
     return status;

@@ -1,8 +1,8 @@
 /* Overriding initializers and selecting outputs through the public API. */
-#include <pthread.h>
 #include <string.h>
 
 #include "check.h"
+#include "os/native_threads.h"
 #include "sum_model.h"
 
 #define REQUIRE(call) CHECK((call) == LNX_OK, "%s", error.message)
@@ -23,7 +23,7 @@ static void set(lnx_context *context, const char *name, const float *value)
 }
 
 /* Feeds each output back, while the variant changes and more are used than the model keeps. */
-static void *accumulate(void *model)
+static void accumulate(void *model)
 {
     lnx_context *context;
     REQUIRE(lnx_context_create(model, &context, &error));
@@ -50,16 +50,15 @@ static void *accumulate(void *model)
     set(context, "x", NULL);
     CHECK(lnx_context_run(context, &error) == LNX_INVALID_INPUT, "x is still set");
     lnx_context_destroy(context);
-    return NULL;
 }
 
 /* Closes the model afterwards. */
-static void run_in_two_threads(lnx_model *model, void *(*work)(void *model))
+static void run_in_two_threads(lnx_model *model, void (*work)(void *model))
 {
-    pthread_t other;
-    CHECK(pthread_create(&other, NULL, work, model) == 0, "no thread");
+    lnx_thread other;
+    CHECK(lnx_thread_start(&other, work, model), "no thread");
     work(model);
-    pthread_join(other, NULL);
+    lnx_thread_join(&other);
     lnx_model_close(model);
 }
 
@@ -74,7 +73,7 @@ static void test_model(lnx_model *model)
 static const char *const outputs[] = {"y", "x", "a", "b", "c"};
 
 /* Goes through more subsets than the model keeps, with and without an override. */
-static void *select_in_turn(void *model)
+static void select_in_turn(void *model)
 {
     lnx_context *context;
     REQUIRE(lnx_context_create(model, &context, &error));
@@ -109,7 +108,6 @@ static void *select_in_turn(void *model)
     for (size_t i = 0; i < LNX_COUNT_OF(outputs); i++)
         CHECK(lnx_context_output(context, i), "%s is missing", outputs[i]);
     lnx_context_destroy(context);
-    return NULL;
 }
 
 static void test_selecting(void)

@@ -1,13 +1,12 @@
 #include "trial.h"
 
 #include <math.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/element.h"
 #include "compile/compile.h"
 #include "cpu/kernels/kernels.h"
 #include "ir/builder.h"
+#include "os/pages.h"
 #include "plain_configs.h"
 #include "runtime/frame.h"
 
@@ -19,10 +18,11 @@ static size_t mapping_count;
 
 static void *guarded(size_t bytes)
 {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE), size = lnx_round_up(bytes, page) + page;
-    char *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    CHECK(start != MAP_FAILED && mapping_count < LNX_COUNT_OF(mappings), "out of memory");
-    mprotect(start + size - page, page, PROT_NONE);
+    size_t page = lnx_page_size(), size = lnx_round_up(bytes, page) + page;
+    char *start = lnx_pages_reserve(size);
+    CHECK(start && (bytes == 0 || lnx_pages_commit(start, size - page)) &&
+              mapping_count < LNX_COUNT_OF(mappings),
+          "out of memory");
     mappings[mapping_count].start = start;
     mappings[mapping_count++].size = size;
     return start + size - page - bytes;
@@ -192,5 +192,5 @@ void run_trial(const trial *t)
         stop(&models[i]);
     stop(&reference);
     for (; mapping_count; mapping_count--)
-        munmap(mappings[mapping_count - 1].start, mappings[mapping_count - 1].size);
+        lnx_pages_unmap(mappings[mapping_count - 1].start, mappings[mapping_count - 1].size);
 }

@@ -50,12 +50,12 @@ CHECK_FOR(neon)
 
 CHECK_FOR(dotprod)
 {
-    return lnx_has_cpu_features(HWCAP_ASIMDDP, 0);
+    return lnx_arm_has_dotprod();
 }
 
 CHECK_FOR(i8mm)
 {
-    return lnx_has_cpu_features(HWCAP_ASIMDDP, HWCAP2_I8MM);
+    return has_dotprod() && lnx_arm_has_i8mm();
 }
 #endif
 

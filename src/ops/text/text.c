@@ -4,11 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/search.h"
 #include "base/utf8.h"
 #include "ops/infer.h"
 #include "ops/text/pattern.h"
 #include "os/locales.h"
-#include "os/system.h"
 
 static const lnx_string *strings_of(const lnx_tensor *tensor)
 {
@@ -215,15 +215,14 @@ static lnx_status convert(const lnx_call *call,
                           lnx_status (*convert_one)(const lnx_call *call, size_t index))
 {
     LNX_TRY(allocate(call, 0, call->attrs->dtype, call->in[0]));
-    lnx_locale *locale;
-    LNX_TRY(lnx_plain_locale(&locale, call->error));
-    lnx_locale *host = lnx_use_locale(locale);
+    lnx_host_locale host;
+    LNX_TRY(lnx_enter_plain_locale(&host, call->error));
     lnx_status status = LNX_OK;
     for (size_t i = 0; status == LNX_OK && i < lnx_tensor_count(call->in[0]); i++) {
         status = lnx_count_work(call, lnx_element_work(call->in[0], i));
         status = status ? status : convert_one(call, i);
     }
-    lnx_use_locale(host);
+    lnx_leave_plain_locale(&host);
     return status;
 }
 

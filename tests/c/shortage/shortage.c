@@ -5,14 +5,9 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/arena.h"
-
-/* A sanitizer allocates before it can check anything. */
-#define UNCHECKED __attribute__((no_sanitize_address))
-#define REPLACES __attribute__((visibility("default"))) UNCHECKED
+#include "os/pages.h"
 
 static atomic_long countdown = -1, alive;
 static atomic_bool is_lasting, has_failed;
@@ -36,7 +31,7 @@ long live_allocations(void)
     return alive;
 }
 
-UNCHECKED static bool fails(void)
+UNCHECKED bool allocation_fails(void)
 {
     bool is_turn = countdown >= 0 && (countdown-- == 0);
     if (!is_turn && !(has_failed && is_lasting))
@@ -46,80 +41,65 @@ UNCHECKED static bool fails(void)
     return true;
 }
 
-UNCHECKED static void *counted(void *memory)
+UNCHECKED void *counted(void *memory)
 {
     alive += memory != NULL;
     return memory;
 }
 
-/* NOLINTBEGIN(*-reserved-identifier,cert-dcl*,readability-redundant-declaration) */
-#ifdef LNX_SANITIZED
-#define REAL(name) __interceptor_##name
-#else
-#define REAL(name) __libc_##name
-#endif
-
-void *REAL(malloc)(size_t), *REAL(calloc)(size_t, size_t), *REAL(realloc)(void *, size_t);
-void *REAL(memalign)(size_t, size_t), REAL(free)(void *);
-
-REPLACES void *malloc(size_t size)
-{
-    return fails() ? NULL : counted(REAL(malloc)(size));
-}
-
-REPLACES void *calloc(size_t count, size_t size)
-{
-    return fails() ? NULL : counted(REAL(calloc)(count, size));
-}
-
-REPLACES void *aligned_alloc(size_t alignment, size_t size)
-{
-    return fails() ? NULL : counted(REAL(memalign)(alignment, size));
-}
-
-REPLACES void *realloc(void *old, size_t size)
-{
-    return !old ? malloc(size) : fails() ? NULL : REAL(realloc)(old, size);
-}
-
-REPLACES void free(void *memory)
+UNCHECKED void *uncounted(void *memory)
 {
     alive -= memory != NULL;
-    REAL(free)(memory);
+    return memory;
 }
 
-void *__real_mmap(void *, size_t, int, int, int, off_t),
-    *__real_lnx_arena_alloc(lnx_arena *, size_t, size_t);
+/* NOLINTBEGIN(*-reserved-identifier,cert-dcl*,readability-redundant-declaration) */
+void *__real_lnx_arena_alloc(lnx_arena *, size_t, size_t);
 void *__real_lnx_arena_copy(lnx_arena *, const void *, size_t);
-int __real_munmap(void *, size_t);
+void *__real_lnx_pages_map(size_t), *__real_lnx_pages_reserve(size_t);
+void *__real_lnx_descriptor_map(int, size_t);
+void __real_lnx_pages_unmap(void *, size_t), __real_lnx_descriptor_unmap(void *, size_t);
 
 /* A mapping may be unmapped in parts, so each of its pages counts. */
-static long pages_in(size_t size)
+static void *count_pages(void *mapping, size_t size, int sign)
 {
-    return (long)lnx_divide_up(size, (size_t)sysconf(_SC_PAGESIZE));
-}
-
-void *__wrap_mmap(void *at, size_t size, int access, int flags, int file, off_t offset)
-{
-    void *mapping = fails() ? MAP_FAILED : __real_mmap(at, size, access, flags, file, offset);
-    alive += mapping == MAP_FAILED ? 0 : pages_in(size);
+    alive += mapping ? sign * (long)lnx_divide_up(size, lnx_page_size()) : 0;
     return mapping;
 }
 
-int __wrap_munmap(void *at, size_t size)
+void *__wrap_lnx_pages_map(size_t size)
 {
-    alive -= pages_in(size);
-    return __real_munmap(at, size);
+    return allocation_fails() ? NULL : count_pages(__real_lnx_pages_map(size), size, 1);
+}
+
+void *__wrap_lnx_pages_reserve(size_t size)
+{
+    return allocation_fails() ? NULL : count_pages(__real_lnx_pages_reserve(size), size, 1);
+}
+
+void __wrap_lnx_pages_unmap(void *mapping, size_t size)
+{
+    __real_lnx_pages_unmap(count_pages(mapping, size, -1), size);
+}
+
+void *__wrap_lnx_descriptor_map(int file, size_t size)
+{
+    return allocation_fails() ? NULL : count_pages(__real_lnx_descriptor_map(file, size), size, 1);
+}
+
+void __wrap_lnx_descriptor_unmap(void *mapping, size_t size)
+{
+    __real_lnx_descriptor_unmap(count_pages(mapping, size, -1), size);
 }
 
 void *__wrap_lnx_arena_alloc(lnx_arena *arena, size_t count, size_t size)
 {
-    return fails() ? NULL : __real_lnx_arena_alloc(arena, count, size);
+    return allocation_fails() ? NULL : __real_lnx_arena_alloc(arena, count, size);
 }
 
 void *__wrap_lnx_arena_copy(lnx_arena *arena, const void *bytes, size_t size)
 {
-    return fails() ? NULL : __real_lnx_arena_copy(arena, bytes, size);
+    return allocation_fails() ? NULL : __real_lnx_arena_copy(arena, bytes, size);
 }
 
 char *__wrap_lnx_arena_format(lnx_arena *arena, const char *format, ...)

@@ -1,8 +1,11 @@
 #include "os/system.h"
 
 #include <dlfcn.h>
+#include <sys/random.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "base/error.h"
 
 int lnx_process_id(void)
 {
@@ -14,19 +17,18 @@ bool lnx_get_entropy(void *out, size_t size)
     return getentropy(out, size) == 0;
 }
 
-const char *lnx_load_symbol(const char *path, const char *name, void **out)
+lnx_status lnx_load_symbol(const char *path, const char *name, void **out, lnx_error *error)
 {
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    if (!library)
-        return dlerror();
+    if (!library) {
+        const char *cause = dlerror();
+        if (strncmp(cause, path, strlen(path)) == 0)
+            return lnx_fail(error, LNX_IO_ERROR, "%s", cause);
+        return lnx_fail(error, LNX_IO_ERROR, "%s: %s", path, cause);
+    }
     *out = dlsym(library, name);
     dlclose(library);
-    return NULL;
-}
-
-const char *lnx_memmem(lnx_string text, lnx_string part)
-{
-    return memmem(text.data, text.size, part.data, part.size);
+    return LNX_OK;
 }
 
 double lnx_now(void)

@@ -4,11 +4,14 @@
 #include <locale.h>
 #include <stdatomic.h>
 #include <wctype.h>
+#ifdef __APPLE__
+#include <xlocale.h>
+#endif
 
 #include "base/error.h"
+#include "os/posix/extensions.h"
 
-static lnx_status load(_Atomic(locale_t) *kept, const char *name, lnx_locale **out,
-                       lnx_error *error)
+static lnx_status load(_Atomic(locale_t) *kept, const char *name, lnx_error *error)
 {
     if (!*kept) {
         locale_t none = NULL, loaded = newlocale(LC_CTYPE_MASK, name, NULL);
@@ -19,25 +22,28 @@ static lnx_status load(_Atomic(locale_t) *kept, const char *name, lnx_locale **o
         if (!atomic_compare_exchange_strong(kept, &none, loaded))
             freelocale(loaded);
     }
-    *out = (lnx_locale *)*kept;
     return LNX_OK;
 }
 
-lnx_status lnx_plain_locale(lnx_locale **out, lnx_error *error)
+lnx_status lnx_enter_plain_locale(lnx_host_locale *host, lnx_error *error)
 {
     static _Atomic(locale_t) kept;
-    return load(&kept, "C", out, error);
+    LNX_TRY(load(&kept, "C", error));
+    host->locale = (lnx_locale *)uselocale(kept);
+    return LNX_OK;
+}
+
+void lnx_leave_plain_locale(const lnx_host_locale *host)
+{
+    uselocale((locale_t)host->locale);
 }
 
 lnx_status lnx_unicode_locale(lnx_locale **out, lnx_error *error)
 {
     static _Atomic(locale_t) kept;
-    return load(&kept, "C.UTF-8", out, error);
-}
-
-lnx_locale *lnx_use_locale(lnx_locale *locale)
-{
-    return (lnx_locale *)uselocale((locale_t)locale);
+    LNX_TRY(load(&kept, lnx_unicode_locale_name, error));
+    *out = (lnx_locale *)kept;
+    return LNX_OK;
 }
 
 uint32_t lnx_to_lower(uint32_t character, lnx_locale *unicode)

@@ -1,0 +1,5 @@
+# Cross-compiles for Windows with MinGW-w64's gcc, and runs the tests under Wine.
+set(CMAKE_SYSTEM_NAME Windows)
+set(CMAKE_SYSTEM_PROCESSOR x86_64)
+set(CMAKE_C_COMPILER x86_64-w64-mingw32-gcc)
+set(CMAKE_CROSSCOMPILING_EMULATOR wine)
