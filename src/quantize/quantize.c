@@ -159,7 +159,7 @@ lnx_status lnx_quantize(const char *path, const char *out_path, const lnx_option
         .trial.job = &d.job};
     LNX_TRY(take_settings(&d.job.settings, settings, error));
     /* Each method is named here once it is built. */
-    d.trial.method = d.job.settings.weight_bits ? NULL : NULL;
+    d.trial.method = d.job.settings.weight_bits ? &lnx_weights_method : NULL;
     if (!d.trial.method)
         return lnx_fail(error, LNX_UNSUPPORTED, "this method is not built");
     lnx_budget budget = {.limits = d.job.options->limits};
