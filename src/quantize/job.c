@@ -13,11 +13,14 @@ lnx_status lnx_add_layer(lnx_quantize_job *job, const lnx_onnx_node *node, lnx_e
         job->layer_capacity = capacity;
     }
     const char *name = *node->name || !node->output_count ? node->name : node->outputs[0];
+    const char *op = lnx_arena_copy(&job->arena, node->op, strlen(node->op));
+    if (!op || !(name = lnx_arena_copy(&job->arena, name, strlen(name))))
+        return lnx_no_memory(error);
     const lnx_quantize_settings *s = &job->settings;
-    const bool is_excluded = s->exclude && s->exclude(s->user, name, node->op);
+    const bool is_excluded = s->exclude && s->exclude(s->user, name, op);
     job->layers[job->layer_count++] = (lnx_quantized_layer){
         .name = name,
-        .op = node->op,
+        .op = op,
         .precision = is_excluded ? LNX_PRECISION_FLOAT : LNX_PRECISION_NARROW,
         .is_excluded = is_excluded,
     };
