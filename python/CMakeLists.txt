@@ -24,9 +24,11 @@ else()
     # Makes the build tree's python folder importable.
     set(package ${CMAKE_CURRENT_BINARY_DIR}/lonnx)
     set_target_properties(lonnx_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
-    file(MAKE_DIRECTORY ${package})
-    file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/lonnx lonnx/*.py)
+    file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/lonnx
+        lonnx/*.py lonnx/*METADATA)
     foreach(module ${modules})
+        get_filename_component(folder ${package}/${module} DIRECTORY)
+        file(MAKE_DIRECTORY ${folder})
         file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/lonnx/${module} ${package}/${module} SYMBOLIC COPY_ON_ERROR)
     endforeach()
 endif()

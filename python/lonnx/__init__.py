@@ -4,12 +4,20 @@
 >>> (scores,) = session.run(None, {"pixels": pixels})
 """
 
+from lonnx._binding import IOBinding
 from lonnx._compile import compile
 from lonnx._core import Error, __version__
 from lonnx._export import export
 from lonnx._language import LanguageModel, TokenSequence
 from lonnx._operators import Builder, Operator, Term, expansion, kernel
-from lonnx._options import ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
+from lonnx._options import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+    set_seed,
+)
+from lonnx._patch import patch_onnxruntime
 from lonnx._providers import (
     disable_telemetry_events,
     get_available_providers,
@@ -18,6 +26,7 @@ from lonnx._providers import (
 )
 from lonnx._session import InferenceSession, ModelMetadata, NodeArg, Step
 from lonnx._tools import Diff, LayerDiff, Summary, diff, inspect, ir
+from lonnx._values import OrtValue
 
 __all__ = [
     "Builder",
@@ -25,12 +34,14 @@ __all__ = [
     "Error",
     "ExecutionMode",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "LanguageModel",
     "LayerDiff",
     "ModelMetadata",
     "NodeArg",
     "Operator",
+    "OrtValue",
     "RunOptions",
     "SessionOptions",
     "Step",
@@ -48,5 +59,7 @@ __all__ = [
     "inspect",
     "ir",
     "kernel",
+    "patch_onnxruntime",
     "set_default_logger_severity",
+    "set_seed",
 ]

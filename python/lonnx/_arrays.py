@@ -8,19 +8,24 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lonnx._core import Error
+from lonnx._errors import InvalidArgument, MissingInput
 
-_STRING, _SEQUENCE, _OPTIONAL, _MAP = 8, 64, 65, 66
+STRING, SEQUENCE, OPTIONAL, MAP = 8, 64, 65, 66
 _FIRST_OF_ML_DTYPES = 16
-_NOT_PLAIN = (_STRING, 21, 22, 23, 25, 26, 27, 28)  # Strings, and the types that C packs.
+PACKED_BITS = {21: 4, 22: 4, 23: 4, 25: 2, 26: 2, 27: 6, 28: 6}  # An array gives each a byte.
+_NOT_PLAIN = (STRING, *PACKED_BITS)
 
 Type: TypeAlias = tuple[int, list["Type"]]
 """An element type, and the types of a container's items."""
 
-Description: TypeAlias = tuple[int, tuple[int, ...], "NDArray[Any] | tuple[Any, ...]"]
-"""A value's type, shape and elements."""
+Description: TypeAlias = tuple[int, tuple[int, ...], Any]
+"""A value's type, shape and elements, as _core.pyi has them."""
+
+ElementType: TypeAlias = int | str | type | np.dtype[Any]
+"""ONNX's number for an element type, or anything that names one in NumPy."""
 
 # By TensorProto.DataType: ONNX's name and NumPy's.
-_ELEMENT_TYPES: dict[int, tuple[str, str]] = {
+ELEMENT_TYPES: dict[int, tuple[str, str]] = {
     1: ("float", "float32"),
     2: ("uint8", "uint8"),
     3: ("int8", "int8"),
@@ -28,7 +33,7 @@ _ELEMENT_TYPES: dict[int, tuple[str, str]] = {
     5: ("int16", "int16"),
     6: ("int32", "int32"),
     7: ("int64", "int64"),
-    _STRING: ("string", "object"),
+    STRING: ("string", "object"),
     9: ("bool", "bool"),
     10: ("float16", "float16"),
     11: ("double", "float64"),
@@ -50,21 +55,21 @@ _ELEMENT_TYPES: dict[int, tuple[str, str]] = {
     27: ("float6e2m3", "float6_e2m3fn"),
     28: ("float6e3m2", "float6_e3m2fn"),
 }
-_CODES = {name: code for code, (_, name) in _ELEMENT_TYPES.items()}
+_CODES = {name: code for code, (_, name) in ELEMENT_TYPES.items()}
 
 
 def type_name(declared: Type) -> str:
     code, items = declared
-    if code == _MAP:
-        return f"map({_ELEMENT_TYPES[items[0][0]][0]},{type_name(items[1])})"
+    if code == MAP:
+        return f"map({ELEMENT_TYPES[items[0][0]][0]},{type_name(items[1])})"
     if items:
-        return f"{'seq' if code == _SEQUENCE else 'optional'}({type_name(items[0])})"
-    return f"tensor({_ELEMENT_TYPES[code][0]})"
+        return f"{'seq' if code == SEQUENCE else 'optional'}({type_name(items[0])})"
+    return f"tensor({ELEMENT_TYPES[code][0]})"
 
 
 @functools.cache
 def dtype_of(code: int) -> np.dtype[Any]:
-    name = _ELEMENT_TYPES[code][1]
+    name = ELEMENT_TYPES[code][1]
     if code < _FIRST_OF_ML_DTYPES:
         return np.dtype(name)
     import ml_dtypes  # noqa: PLC0415 (It takes 8 MB, and few models need it.)
@@ -79,6 +84,14 @@ def _code_of(dtype: np.dtype[Any]) -> int | None:
     return _CODES.get(dtype.name)
 
 
+@functools.cache
+def element_code(element_type: ElementType) -> int:
+    code = element_type if isinstance(element_type, int) else _code_of(np.dtype(element_type))
+    if code is None or code not in ELEMENT_TYPES:
+        raise InvalidArgument(f"{element_type!r} is none of ONNX's element types")
+    return int(code)
+
+
 def plain_dtype(code: int) -> np.dtype[Any]:
     """Refuses a type whose elements C and NumPy lay out differently."""
     if code in _NOT_PLAIN:
@@ -87,7 +100,7 @@ def plain_dtype(code: int) -> np.dtype[Any]:
 
 
 def plain_code(dtype: np.dtype[Any]) -> int:
-    if not dtype.isnative or _CODES.get(dtype.name, _STRING) in _NOT_PLAIN:
+    if not dtype.isnative or _CODES.get(dtype.name, STRING) in _NOT_PLAIN:
         raise Error(f"an operator in Python cannot give an array of {dtype}")
     return _CODES[dtype.name]
 
@@ -104,7 +117,9 @@ def _encode(name: str, element: object, wants_text: bool) -> bytes:
         return element.encode(errors="surrogateescape")
     if wants_text:
         return str(element).encode(errors="surrogateescape")
-    raise Error(f"input {name!r} holds a {type(element).__name__}, where a string must be")
+    raise InvalidArgument(
+        f"input {name!r} holds a {type(element).__name__}, where a string must be"
+    )
 
 
 def _encode_all(name: str, elements: list[Any], wants_text: bool) -> tuple[str | bytes, ...]:
@@ -116,13 +131,13 @@ def _encode_all(name: str, elements: list[Any], wants_text: bool) -> tuple[str |
     return tuple(elements)
 
 
-def _describe_array(name: str, value: ArrayLike, wants_text: bool = False) -> Description:
+def describe_array(name: str, value: ArrayLike, wants_text: bool = False) -> Description:
     array = np.asarray(value)
     if array.dtype.kind in "OSTU":
-        return _STRING, array.shape, _encode_all(name, array.ravel().tolist(), wants_text)
+        return STRING, array.shape, _encode_all(name, array.ravel().tolist(), wants_text)
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
     if not (code := _code_of(dtype)):
-        raise Error(f"input {name!r} has type {dtype}, which ONNX lacks")
+        raise InvalidArgument(f"input {name!r} has type {dtype}, which ONNX lacks")
     if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative):
         array = array.astype(dtype, order="C")
     return code, array.shape, array
@@ -136,35 +151,52 @@ def _convert(name: str, value: Any, declared: Type) -> NDArray[Any]:
         if dtype.kind in "biu" and not np.array_equal(array, value):
             raise ValueError("the values would change")
     except (TypeError, ValueError, OverflowError) as error:
-        raise Error(f"input {name!r} must be a {type_name(declared)}: {error}") from None
+        raise InvalidArgument(f"input {name!r} must be a {type_name(declared)}: {error}") from None
     return array
+
+
+class Held:
+    """The base of OrtValue: a value that has been described already, unless it is a container."""
+
+    __slots__ = ("_description",)
+    _description: Description | None
+
+    def _content(self) -> Any:
+        """The value as a run would give it."""
+        raise NotImplementedError
 
 
 def describe(name: str, value: Any, declared: Type) -> Description:
     """Return an input as the extension takes it. Copies only what C cannot read in place."""
     code, types = declared
-    if value is None and code != _OPTIONAL:
-        raise Error(f"input {name!r} must be a {type_name(declared)}, but is None")
+    if isinstance(value, Held):
+        if value._description and not types:
+            return value._description
+        value = value._content()
+    if value is None and code != OPTIONAL:
+        raise InvalidArgument(f"input {name!r} must be a {type_name(declared)}, but is None")
     if not types:
         is_plain = type(value) in (list, tuple, bool, int, float)
         array = _convert(name, value, declared) if is_plain else value
-        return _describe_array(name, array, code == _STRING)
-    if code == _OPTIONAL:
+        return describe_array(name, array, code == STRING)
+    if code == OPTIONAL:
         items = [] if value is None else [describe(name, value, types[0])]
-    elif code == _SEQUENCE and isinstance(value, list | tuple):
+    elif code == SEQUENCE and isinstance(value, list | tuple):
         items = [describe(name, item, types[0]) for item in value]
-    elif code == _MAP and isinstance(value, Mapping):
+    elif code == MAP and isinstance(value, Mapping):
         columns = (list(value), list(value.values()))
         try:
             items = [
-                _describe_array(name, np.array(column, dtype_of(element)))
+                describe_array(name, np.array(column, dtype_of(element)))
                 for column, (element, _) in zip(columns, types, strict=True)
             ]
         except (TypeError, ValueError, OverflowError) as error:
-            raise Error(f"input {name!r} must be a {type_name(declared)}: {error}") from None
+            raise InvalidArgument(
+                f"input {name!r} must be a {type_name(declared)}: {error}"
+            ) from None
     else:
-        wanted = "dict" if code == _MAP else "list"
-        raise Error(f"input {name!r} must be a {wanted}, but is a {type(value).__name__}")
+        wanted = "dict" if code == MAP else "list"
+        raise InvalidArgument(f"input {name!r} must be a {wanted}, but is a {type(value).__name__}")
     return code, (len(items),), tuple(items)
 
 
@@ -173,17 +205,23 @@ class Inputs:
 
     def __init__(self, types: Iterable[tuple[str, Type]]) -> None:
         self._types = dict(types)
-        codes = {code for code, items in self._types.values() if not items and code != _STRING}
+        codes = {code for code, items in self._types.values() if not items and code != STRING}
         dtypes = {code: dtype_of(code) for code in codes}
         self._rows = [(name, kind, dtypes.get(kind[0])) for name, kind in self._types.items()]
+
+    def lacks(self, name: str) -> str:
+        return f"the model has no input {name!r}; its inputs are {list(self._types)}"
 
     def _check_names(self, feed: Mapping[str, object]) -> None:
         for name, value in feed.items():
             if name not in self._types and value is not None:
-                raise Error(f"the model has no input {name!r}; its inputs are {list(self._types)}")
-        missing = [n for n, kind in self._types.items() if n not in feed and kind[0] != _OPTIONAL]
+                raise InvalidArgument(self.lacks(name))
+        self.check_complete(feed)
+
+    def check_complete(self, feed: Mapping[str, object]) -> None:
+        missing = [n for n, kind in self._types.items() if n not in feed and kind[0] != OPTIONAL]
         if missing:
-            raise Error(f"missing inputs: {missing}; those that came are {list(feed)}")
+            raise MissingInput(f"missing inputs: {missing}; those that came are {list(feed)}")
 
     def describe(self, feed: Mapping[str, Any]) -> tuple[Description, ...]:
         """Return them in the model's order. An array that C can read costs only a few tests."""

@@ -7,20 +7,24 @@ from numpy.typing import NDArray
 _Type: TypeAlias = tuple[int, list[_Type]]
 # Name, type and shape.
 _Port: TypeAlias = tuple[str, _Type, list[int | str | None]]
-# Element type, shape, and a contiguous array, encoded strings or items.
-_Input: TypeAlias = tuple[int, tuple[int, ...], NDArray[Any] | tuple[bytes | _Input, ...]]
-# Threads, whether to use the reference evaluator, whether to map files, whether to keep only the
-# first output's last row, plugins (a path, or a name and an address), the tensors that replace the
-# outputs, and the limits in the order of lnx_limit.
-Settings: TypeAlias = tuple[
-    int,
-    bool,
-    bool,
-    bool,
-    tuple[tuple[bytes] | tuple[bytes, int], ...],
-    tuple[bytes, ...],
-    tuple[float, ...],
+# Element type, shape, and a contiguous array, memory or an address with C's layout, encoded strings
+# or items.
+_Input: TypeAlias = tuple[
+    int, tuple[int, ...], NDArray[Any] | memoryview | int | tuple[bytes | _Input, ...]
 ]
+_Lists: TypeAlias = tuple[
+    tuple[tuple[bytes] | tuple[bytes, int], ...],  # Plugins: a path, or a name and an address.
+    tuple[bytes, ...],  # The tensors that replace the outputs.
+    tuple[tuple[int, float], ...],  # Each lnx_limit and its value.
+    tuple[tuple[int, bytes, int], ...],  # Fixed dimensions: an lnx_dim_label, its text and a size.
+    tuple[tuple[bytes, _Input], ...],  # Initializers, by name.
+    tuple[tuple[bytes, memoryview], ...],  # External files, by location.
+    tuple[bytes, ...],  # The folder of external data, if it is set.
+    tuple[int, ...],  # The seed, if it is set.
+]
+# Threads, whether to use the reference evaluator, whether to map files, and whether to keep only
+# the first output's last row.
+Settings: TypeAlias = tuple[int, bool, bool, bool, _Lists]
 
 __version__: str
 
@@ -50,6 +54,7 @@ class Model:
     def outputs(self) -> list[_Port]: ...
     def steps(self) -> list[tuple[str, str]]: ...
     def metadata(self) -> tuple[tuple[str, str, str, str, str, int], list[tuple[str, str]]]: ...
+    def files(self) -> list[str]: ...
     def isa(self) -> str: ...
     def recompiled(self) -> str | None: ...
     def run(
@@ -59,8 +64,13 @@ class Model:
         allocate: Callable[[int, tuple[int, ...]], NDArray[Any]],
         run_options: object,
         is_main_thread: bool,
+        # An output with a buffer gives None, or its type and shape if they are not the buffer's.
+        buffers: tuple[_Input | None, ...] | None = None,
+        # Gets each step's kernel, source and seconds.
+        profile: list[tuple[str, str, float]] | None = None,
         /,
     ) -> list[Any]: ...
+    def shrink(self) -> None: ...
     def start(self, pairs: tuple[tuple[bytes, int], ...], /) -> State: ...
 
 @final

@@ -28,13 +28,9 @@ def set_default_logger_severity(severity: int) -> None:
         warnings.warn("the severity is ignored: lonnx keeps no log", stacklevel=2)
 
 
-def unmet(providers: Providers | None, options: ProviderOptions | None) -> Iterator[str]:
-    for index, provider in enumerate(
-        [providers] if isinstance(providers, str) else providers or ()
-    ):
-        given = options[index] if isinstance(options, Sequence) and index < len(options) else {}
-        name, given = (provider, given) if isinstance(provider, str) else provider
-        if name != CPU:
-            yield f"the provider {name!r} is ignored: lonnx runs on the CPU"
-        elif given:
-            yield f"the options of {CPU} are ignored: {list(given)}"
+def unmet(providers: Providers | None) -> Iterator[str]:
+    """A list that names the CPU is met, since onnxruntime goes on past a provider that it lacks."""
+    given = [providers] if isinstance(providers, str) else providers or ()
+    names = [provider if isinstance(provider, str) else provider[0] for provider in given]
+    if names and CPU not in names:
+        yield f"the providers {names} are ignored: lonnx runs on the CPU"

@@ -36,12 +36,15 @@ class Backend(base.Backend):
         return device.split(":", maxsplit=1)[0] == "CPU"
 
     @classmethod
-    def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
-        """Keywords that name a field of SessionOptions set it."""
-        if not cls.supports_device(device):
+    def prepare(cls, model: Any, device: str | None = "CPU", **kwargs: Any) -> BackendRep:
+        """Take a ModelProto, a path, bytes or a session. Keywords set fields of SessionOptions."""
+        if device and not cls.supports_device(device):
             raise Error(f"lonnx runs on the CPU, not on {device!r}")
+        if isinstance(model, InferenceSession):
+            return BackendRep(model)
+        source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
         options = SessionOptions(**{k: v for k, v in kwargs.items() if hasattr(SessionOptions, k)})
-        return BackendRep(InferenceSession(model.SerializeToString(), options))
+        return BackendRep(InferenceSession(source, options))
 
     @classmethod
     def run_node(

@@ -59,11 +59,15 @@ static bool borrow_strings(core_input *input, PyObject *strings)
 
 static bool borrow_numbers(core_input *input, lnx_dtype dtype, PyObject *array)
 {
+    if (PyLong_Check(array)) {
+        input->view.buf = PyLong_AsVoidPtr(array);
+        return !PyErr_Occurred();
+    }
     /* Asks for no format, since the types of ml_dtypes have none. */
     if (PyObject_GetBuffer(array, &input->view, PyBUF_SIMPLE) < 0)
         return false;
     size_t bits = packed_bits(dtype);
-    if (!bits)
+    if (!bits || PyMemoryView_Check(array))
         return true;
     input->converted = core_calloc((input->view.len * bits + 7) / 8, 1);
     if (!input->converted)

@@ -8,7 +8,7 @@
 #include <lonnx/lonnx.h>
 #include <stdbool.h>
 
-/* Raises lonnx.Error unless the status is LNX_OK. */
+/* Raises one of lonnx.Error's subclasses unless the status is LNX_OK. */
 bool core_check(lnx_status status, const lnx_error *error);
 
 /* PyMem_Calloc, which raises MemoryError. */
@@ -21,7 +21,7 @@ PyObject *core_list(const void *owner, size_t count,
 /* Decodes UTF-8. Other bytes become surrogates, so that they survive a round trip. */
 PyObject *core_text(const char *data, size_t size);
 
-/* Makes options from a tuple (threads, reference, mapping, plugins, outputs, limits). The caller
+/* Makes options from the Settings that _core.pyi describes, and that they point into. The caller
  * destroys them. */
 lnx_options *core_options_create(PyObject *settings);
 
@@ -54,6 +54,7 @@ typedef struct core_input {
 } core_input;
 
 /* Fills a zeroed input from a tuple (element type, shape, elements), which must outlive it.
+ * Elements that come as an address or a memoryview are laid out as C's already.
  * Release it whether or not this succeeds. */
 bool core_input_borrow(core_input *input, PyObject *description);
 /* Fills only the items and their list, from a tuple of such descriptions. */
@@ -66,37 +67,10 @@ PyObject *core_output_copy(const lnx_tensor *tensor, PyObject *allocate);
 
 PyObject *core_shape_of(const lnx_tensor *tensor);
 
-/* Calls make(element type, (count,)) for an array, which may get the memory of one that was made
- * with the same capsule and has been freed. *capsule starts as NULL, and the caller releases it. */
-PyObject *core_recycled_array(PyObject **capsule, PyObject *make, lnx_dtype dtype,
-                              Py_ssize_t count);
+/* Gives a taken output to the array that make(element type, shape) returns, whose elements must be
+ * laid out as the tensor's are. A failure destroys the tensor. */
+PyObject *core_output_adopt(lnx_tensor *tensor, PyObject *make);
 
-/* The state of one output of one context, by which a run writes straight into an array. It starts
- * zeroed. */
-typedef struct core_output {
-    PyObject *array; /* The flat array that is offered to the run, or NULL. */
-    void *data;      /* The array's memory. */
-    PyObject *recycler;
-    lnx_dtype dtype;
-    size_t count;     /* The number of elements in the last run. */
-    Py_ssize_t guess; /* The number expected in the next run, or 0 to offer no array. */
-} core_output;
-
-/* Call offer before a run, take once after a run that succeeded, and withdraw after every run. */
-bool core_output_offer(core_output *output, lnx_context *context, size_t index, PyObject *allocate);
-PyObject *core_output_take(core_output *output, const lnx_tensor *tensor, PyObject *allocate);
-void core_output_withdraw(core_output *output, lnx_context *context, size_t index);
-
-/* A context, and the state of each of its outputs. */
-typedef struct core_runner {
-    const lnx_model *model;
-    lnx_context *context;
-    struct core_runner *next; /* In a model's list of idle ones. */
-    core_output outputs[];
-} core_runner;
-
-core_runner *core_runner_create(const lnx_model *model);
-void core_runner_destroy(core_runner *runner);
-
-/* Takes the arguments of Model.run. A state slot's output gives None. */
-PyObject *core_runner_run(core_runner *runner, PyObject *args);
+/* Runs a context of the model, with the arguments of Model.run. A state slot's output gives None.
+ */
+PyObject *core_run_on_values(const lnx_model *model, lnx_context *context, PyObject *args);

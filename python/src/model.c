@@ -3,11 +3,16 @@
 
 #include <string.h>
 
+typedef struct pooled_context {
+    lnx_context *context;
+    struct pooled_context *next;
+} pooled_context;
+
 typedef struct model_object {
     PyObject_HEAD
     lnx_model *model;
-    PyObject *source;  /* Keeps alive any bytes that the model borrows. */
-    core_runner *idle; /* Guarded by the GIL. */
+    PyObject *arguments;  /* Keeps alive any bytes and arrays that the model borrows. */
+    pooled_context *idle; /* Guarded by the GIL. */
 } model_object;
 
 static lnx_model *model_of(PyObject *self)
@@ -50,7 +55,7 @@ static PyObject *model_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
         return NULL;
     PyObject *self = PyType_GenericAlloc(type, 0);
     if (self)
-        ((model_object *)self)->source = Py_NewRef(source);
+        ((model_object *)self)->arguments = Py_NewRef(args);
     if (self && !open_model(source, type, options, &((model_object *)self)->model))
         Py_CLEAR(self);
     lnx_options_destroy(options);
@@ -59,12 +64,13 @@ static PyObject *model_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
 
 static void model_dealloc(PyObject *self)
 {
-    for (core_runner *entry = ((model_object *)self)->idle, *next; entry; entry = next) {
+    for (pooled_context *entry = ((model_object *)self)->idle, *next; entry; entry = next) {
         next = entry->next;
-        core_runner_destroy(entry);
+        lnx_context_destroy(entry->context);
+        PyMem_Free(entry);
     }
     lnx_model_close(model_of(self));
-    Py_DECREF(((model_object *)self)->source);
+    Py_DECREF(((model_object *)self)->arguments);
     PyObject *type = (PyObject *)Py_TYPE(self);
     PyObject_Free(self);
     Py_DECREF(type);
@@ -173,6 +179,19 @@ static PyObject *model_recompiled(PyObject *self, PyObject *Py_UNUSED(args))
     return reason ? text(reason) : Py_NewRef(Py_None);
 }
 
+static PyObject *describe_file(const void *model, size_t index)
+{
+    return PyUnicode_DecodeFSDefault(lnx_model_file(model, index));
+}
+
+static PyObject *model_files(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    size_t count = 0;
+    while (lnx_model_file(model_of(self), count))
+        count++;
+    return core_list(model_of(self), count, describe_file);
+}
+
 static PyObject *model_checksum(PyObject *self, PyObject *Py_UNUSED(args))
 {
     uint64_t checksum;
@@ -186,18 +205,38 @@ static PyObject *model_checksum(PyObject *self, PyObject *Py_UNUSED(args))
 
 /* ---- Running ---- */
 
+static pooled_context *take_context(model_object *object)
+{
+    pooled_context *entry = object->idle;
+    if (entry) {
+        object->idle = entry->next;
+        return entry;
+    }
+    lnx_error error;
+    entry = core_calloc(1, sizeof *entry);
+    if (!entry || core_check(lnx_context_create(object->model, &entry->context, &error), &error))
+        return entry;
+    PyMem_Free(entry);
+    return NULL;
+}
+
 static PyObject *model_run(PyObject *self, PyObject *args)
 {
     model_object *object = (model_object *)self;
-    core_runner *runner = object->idle ? object->idle : core_runner_create(object->model);
-    if (!runner)
+    pooled_context *entry = take_context(object);
+    if (!entry)
         return NULL;
-    if (runner == object->idle)
-        object->idle = runner->next;
-    PyObject *outputs = core_runner_run(runner, args);
-    runner->next = object->idle;
-    object->idle = runner;
+    PyObject *outputs = core_run_on_values(object->model, entry->context, args);
+    entry->next = object->idle;
+    object->idle = entry;
     return outputs;
+}
+
+static PyObject *model_shrink(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    for (pooled_context *entry = ((model_object *)self)->idle; entry; entry = entry->next)
+        lnx_context_shrink(entry->context);
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *model_start(PyObject *self, PyObject *args)
@@ -217,7 +256,9 @@ static PyMethodDef methods[] = {
     {"steps", model_steps, METH_NOARGS, NULL},
     {"isa", model_isa, METH_NOARGS, NULL},
     {"recompiled", model_recompiled, METH_NOARGS, NULL},
+    {"files", model_files, METH_NOARGS, NULL},
     {"run", model_run, METH_VARARGS, NULL},
+    {"shrink", model_shrink, METH_NOARGS, NULL},
     {"start", model_start, METH_VARARGS, NULL},
     {0},
 };

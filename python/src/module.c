@@ -1,19 +1,14 @@
 /* The module lonnx._core, its exception, and the helpers that its files share. */
 #include "core.h"
 
-#include <string.h>
-
-static PyObject *error_type;
-
 bool core_check(lnx_status status, const lnx_error *error)
 {
     if (status == LNX_OK)
         return true;
-    PyObject *message =
-        PyUnicode_DecodeUTF8(error->message, strlen(error->message), "backslashreplace");
-    if (message)
-        PyErr_SetObject(error_type, message);
-    Py_XDECREF(message);
+    PyObject *errors = PyImport_ImportModule("lonnx._errors");
+    if (errors)
+        Py_XDECREF(PyObject_CallMethod(errors, "raise_for", "iy", (int)status, error->message));
+    Py_XDECREF(errors);
     return false;
 }
 
@@ -50,7 +45,7 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "lonnx._core",
 
 PyMODINIT_FUNC PyInit__core(void)
 {
-    error_type =
+    PyObject *error_type =
         PyErr_NewExceptionWithDoc("lonnx.Error", "A model or an input was refused.", NULL, NULL);
     core_state_type = error_type ? PyType_FromSpec(&core_state_spec) : NULL;
     PyObject *model_type = core_state_type ? PyType_FromSpec(&core_model_spec) : NULL;
@@ -61,5 +56,6 @@ PyMODINIT_FUNC PyInit__core(void)
                    PyModule_AddStringConstant(module, "__version__", lnx_version()) < 0))
         Py_CLEAR(module);
     Py_XDECREF(model_type);
+    Py_XDECREF(error_type);
     return module;
 }

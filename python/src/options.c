@@ -18,36 +18,107 @@ static bool add_plugin(lnx_options *options, PyObject *plugin)
     return entry && core_check(lnx_options_add_plugin(options, name, entry, &error), &error);
 }
 
+static bool add_output(lnx_options *options, PyObject *output)
+{
+    const char *name;
+    lnx_error error;
+    return PyArg_Parse(output, "y", &name) &&
+           core_check(lnx_options_add_output(options, name, &error), &error);
+}
+
+static bool set_limit(lnx_options *options, PyObject *pair)
+{
+    int limit;
+    double value;
+    lnx_error error;
+    return PyArg_ParseTuple(pair, "id", &limit, &value) &&
+           core_check(lnx_options_set_limit(options, limit, value, &error), &error);
+}
+
+static bool fix_dim(lnx_options *options, PyObject *dim)
+{
+    int label;
+    const char *text;
+    long long size;
+    lnx_error error;
+    return PyArg_ParseTuple(dim, "iyL", &label, &text, &size) &&
+           core_check(lnx_options_fix_dim(options, label, text, size, &error), &error);
+}
+
+/* The description needs no conversion, so its elements outlive the tensor over them. */
+static bool set_initializer(lnx_options *options, PyObject *pair)
+{
+    const char *name;
+    PyObject *description;
+    core_input value = {0};
+    lnx_error error;
+    const bool done =
+        PyArg_ParseTuple(pair, "yO", &name, &description) &&
+        core_input_borrow(&value, description) &&
+        core_check(lnx_options_set_initializer(options, name, value.tensor, &error), &error);
+    core_input_release(&value);
+    return done;
+}
+
+static bool add_external_file(lnx_options *options, PyObject *pair)
+{
+    const char *location;
+    Py_buffer view;
+    if (!PyArg_ParseTuple(pair, "yy*", &location, &view))
+        return false;
+    lnx_error error;
+    lnx_status status =
+        lnx_options_add_external_file(options, location, view.buf, view.len, &error);
+    PyBuffer_Release(&view);
+    return core_check(status, &error);
+}
+
+static bool set_external_folder(lnx_options *options, PyObject *folder)
+{
+    const char *path;
+    lnx_error error;
+    return PyArg_Parse(folder, "y", &path) &&
+           core_check(lnx_options_set_external_folder(options, path, &error), &error);
+}
+
+static bool set_seed(lnx_options *options, PyObject *seed)
+{
+    lnx_options_set_seed(options, PyLong_AsUnsignedLongLongMask(seed));
+    return !PyErr_Occurred();
+}
+
+/* What to do with the items of each of the tuples that follow the flags in the settings. */
+static bool (*const setters[])(lnx_options *options, PyObject *item) = {
+    add_plugin,      add_output,        set_limit,           fix_dim,
+    set_initializer, add_external_file, set_external_folder, set_seed};
+
+static bool apply_lists(lnx_options *options, PyObject *lists)
+{
+    for (size_t s = 0; s < sizeof setters / sizeof *setters; s++) {
+        PyObject *items = PyTuple_GetItem(lists, s);
+        for (Py_ssize_t i = 0; items && i < PyTuple_Size(items); i++)
+            if (!setters[s](options, PyTuple_GetItem(items, i)))
+                return false;
+    }
+    return !PyErr_Occurred();
+}
+
 lnx_options *core_options_create(PyObject *settings)
 {
     Py_ssize_t threads;
     int reference, maps, last_row;
-    PyObject *plugins, *outputs, *limits;
+    PyObject *lists;
     lnx_error error;
     lnx_options *options;
-    if (!PyArg_ParseTuple(settings, "npppO!O!O!", &threads, &reference, &maps, &last_row,
-                          &PyTuple_Type, &plugins, &PyTuple_Type, &outputs, &PyTuple_Type,
-                          &limits) ||
+    if (!PyArg_ParseTuple(settings, "npppO!", &threads, &reference, &maps, &last_row, &PyTuple_Type,
+                          &lists) ||
         !core_check(lnx_options_create(&options, &error), &error))
         return NULL;
     lnx_options_set_threads(options, threads);
     lnx_options_set_reference(options, reference);
     lnx_options_set_mapping(options, maps);
     lnx_options_set_last_row(options, last_row);
-    bool added = true;
-    for (Py_ssize_t i = 0; added && i < PyTuple_Size(plugins); i++)
-        added = add_plugin(options, PyTuple_GetItem(plugins, i));
-    for (Py_ssize_t i = 0; added && i < PyTuple_Size(outputs); i++) {
-        const char *name;
-        added = PyArg_Parse(PyTuple_GetItem(outputs, i), "y", &name) &&
-                core_check(lnx_options_add_output(options, name, &error), &error);
-    }
-    for (Py_ssize_t i = 0; added && i < PyTuple_Size(limits); i++) {
-        double value;
-        added = PyArg_Parse(PyTuple_GetItem(limits, i), "d", &value) &&
-                core_check(lnx_options_set_limit(options, (lnx_limit)i, value, &error), &error);
-    }
-    if (added)
+    if (apply_lists(options, lists))
         return options;
     lnx_options_destroy(options);
     return NULL;

@@ -4,7 +4,8 @@
 typedef struct state_object {
     PyObject_HEAD
     PyObject *model;
-    core_runner *runner;
+    const lnx_model *compiled;
+    lnx_context *context;
     bool is_busy; /* A run releases the GIL, and must have the context to itself. */
 } state_object;
 
@@ -28,22 +29,24 @@ PyObject *core_state_create(PyObject *model, const lnx_model *compiled, PyObject
     if (!self)
         return NULL;
     state->model = Py_NewRef(model);
-    state->runner = core_runner_create(compiled);
-    if (!state->runner || !add_slots(state->runner->context, pairs))
+    state->compiled = compiled;
+    lnx_error error;
+    if (!core_check(lnx_context_create(compiled, &state->context, &error), &error) ||
+        !add_slots(state->context, pairs))
         Py_CLEAR(self);
     return self;
 }
 
 static void state_dealloc(PyObject *self)
 {
-    core_runner_destroy(((state_object *)self)->runner);
+    lnx_context_destroy(((state_object *)self)->context);
     Py_DECREF(((state_object *)self)->model);
     PyObject *type = (PyObject *)Py_TYPE(self);
     PyObject_Free(self);
     Py_DECREF(type);
 }
 
-static PyObject *set(core_runner *runner, PyObject *args)
+static PyObject *set(state_object *state, PyObject *args)
 {
     const char *name;
     PyObject *description;
@@ -52,35 +55,40 @@ static PyObject *set(core_runner *runner, PyObject *args)
     bool done =
         PyArg_ParseTuple(args, "yO", &name, &description) &&
         core_input_borrow(&input, description) &&
-        core_check(lnx_context_set_input(runner->context, name, input.tensor, &error), &error);
+        core_check(lnx_context_set_input(state->context, name, input.tensor, &error), &error);
     core_input_release(&input);
     return done ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyObject *get(core_runner *runner, PyObject *args)
+static PyObject *get(state_object *state, PyObject *args)
 {
     const char *name;
     PyObject *allocate;
     const lnx_tensor *value;
     lnx_error error;
     bool done = PyArg_ParseTuple(args, "yO", &name, &allocate) &&
-                core_check(lnx_context_state(runner->context, name, &value, &error), &error);
+                core_check(lnx_context_state(state->context, name, &value, &error), &error);
     return done ? core_output_copy(value, allocate) : NULL;
 }
 
-static PyObject *shorten(core_runner *runner, PyObject *args)
+static PyObject *shorten(state_object *state, PyObject *args)
 {
     const char *name;
     Py_ssize_t axis, length;
     lnx_error error;
     bool done =
         PyArg_ParseTuple(args, "ynn", &name, &axis, &length) &&
-        core_check(lnx_context_rewind_state(runner->context, name, axis, length, &error), &error);
+        core_check(lnx_context_rewind_state(state->context, name, axis, length, &error), &error);
     return done ? Py_NewRef(Py_None) : NULL;
 }
 
+static PyObject *run(state_object *state, PyObject *args)
+{
+    return core_run_on_values(state->compiled, state->context, args);
+}
+
 static PyObject *call_alone(PyObject *self, PyObject *args,
-                            PyObject *(*method)(core_runner *runner, PyObject *args))
+                            PyObject *(*method)(state_object *state, PyObject *args))
 {
     state_object *state = (state_object *)self;
     if (state->is_busy) {
@@ -88,7 +96,7 @@ static PyObject *call_alone(PyObject *self, PyObject *args,
         return NULL;
     }
     state->is_busy = true;
-    PyObject *result = method(state->runner, args);
+    PyObject *result = method(state, args);
     state->is_busy = false;
     return result;
 }
@@ -110,7 +118,7 @@ static PyObject *state_rewind(PyObject *self, PyObject *args)
 
 static PyObject *state_run(PyObject *self, PyObject *args)
 {
-    return call_alone(self, args, core_runner_run);
+    return call_alone(self, args, run);
 }
 
 static PyMethodDef methods[] = {

@@ -174,7 +174,8 @@ static lnx_status open_once(lnx_onnx_source *source, const char *location, const
         !lnx_map_put(&source->inodes, key, sizeof id, entry))
         return lnx_no_memory(error);
     entry->file = file;
-    LNX_TRY(lnx_file_open(file, path, source->file.access, error));
+    const lnx_access access = source->file.access == LNX_MAPPED ? LNX_MAPPED : LNX_READ;
+    LNX_TRY(lnx_file_open(file, path, access, error));
     lnx_file_close_descriptor(file);
     entry->bytes = file->bytes;
     entry->is_loaded = lnx_arena_alloc(arena, file->bytes.size / LNX_HUGE_PAGE + 1, sizeof(bool));

@@ -93,11 +93,10 @@ def test_only_the_reference_option_gives_up_the_vector_kernels():
 
 
 def test_each_option_that_is_not_honoured_says_so(path):
-    options = lonnx.SessionOptions(enable_profiling=True, enable_cpu_mem_arena=False)
-    options.add_session_config_entry("session.disable_prepacking", "1")
+    options = lonnx.SessionOptions(log_severity_level=0)
     with pytest.warns(UserWarning, match="ignored") as caught:
         lonnx.InferenceSession(path, options, [("CUDAExecutionProvider", {"device_id": 0})])
-    words = ["mem_arena", "enable_profiling", "disable_prepacking", "CUDA"]
+    words = ["log_severity_level", "CUDA"]
     assert all(word in str(w.message) for word, w in zip(words, caught, strict=True))
     assert caught[0].filename == __file__
 

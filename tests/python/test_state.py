@@ -273,11 +273,11 @@ def test_refusals():
 def test_a_plain_loop_reuses_only_the_memory_of_arrays_that_are_gone():
     text = "g (float[1,2,p,512] past, float[1,2,1,512] x) => (y) { y = Concat<axis=2>(past, x) }"
     session, rows = helpers.open_lonnx(parse(text)), floats(1, 2, 240, 512)
-    past, addresses, kept = rows[:, :, :200], set(), []
+    past, middles, kept = rows[:, :, :200], set(), []
     for length in range(201, 241):
         (past,) = session.run(None, {"past": past, "x": rows[:, :, length - 1 : length]})
-        addresses.add(past.ctypes.data)
+        middles.add(past.ctypes.data + past.nbytes // 2)  # An output is centred in its memory.
         if length % 10 == 0:
             kept.append(past[0])
-    assert len(addresses) < 16
+    assert len(middles) < 16
     assert_same(kept, [rows[0, :, :length] for length in (210, 220, 230, 240)], 0, 0)
