@@ -211,6 +211,14 @@ float lnx_edit_float(const lnx_edit_node *node, const char *name, float absent)
     return a && a->floats && a->count ? *a->floats : absent;
 }
 
+bool lnx_edit_says(const lnx_edit_node *node, const char *name, const char *text, bool absent)
+{
+    const lnx_onnx_attribute *a = lnx_edit_attribute(node, name);
+    if (!a || !a->strings || !a->count)
+        return absent;
+    return a->strings->size == strlen(text) && memcmp(a->strings->data, text, strlen(text)) == 0;
+}
+
 /* ---- Changes ---- */
 
 void lnx_edit_before(lnx_editor *e, lnx_edit_node *node)
@@ -309,11 +317,18 @@ void lnx_edit_replace(lnx_editor *e, lnx_edit_value *old, lnx_edit_value *replac
         if (use->node ? use->node->edit != e->edits : old->producer != NULL)
             set_use(use, replacement);
     }
+    if (!replacement->type.dtype)
+        replacement->type = old->type;
     if (swaps) {
         const char *name = old->name;
         old->name = replacement->name;
         replacement->name = name;
     }
+}
+
+void lnx_edit_rename(lnx_editor *e, lnx_edit_value *value, const char *suffix)
+{
+    value->name = new_value(e, value->graph, fresh_name(e, value->name, suffix))->name;
 }
 
 /* ---- Finishing ---- */

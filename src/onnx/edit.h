@@ -88,6 +88,7 @@ static inline lnx_edit_node *lnx_edit_only_reader(const lnx_edit_value *value)
 const lnx_onnx_attribute *lnx_edit_attribute(const lnx_edit_node *node, const char *name);
 int64_t lnx_edit_int(const lnx_edit_node *node, const char *name, int64_t absent);
 float lnx_edit_float(const lnx_edit_node *node, const char *name, float absent);
+bool lnx_edit_says(const lnx_edit_node *node, const char *name, const char *text, bool absent);
 
 /* ---- Changes ---- */
 
@@ -117,8 +118,12 @@ void lnx_edit_set_input(lnx_editor *e, lnx_edit_node *node, size_t index, lnx_ed
 void lnx_edit_set_attribute(lnx_editor *e, lnx_edit_node *node, lnx_onnx_attribute attribute);
 
 /* Gives old's uses to a node's output, except those by the nodes of the current edit. If a node
- * makes old too, the two swap their names, so that the graph's outputs and users' names stay. */
+ * makes old too, the two swap their names, so that the graph's outputs and users' names stay. A
+ * replacement with no type gets old's. */
 void lnx_edit_replace(lnx_editor *e, lnx_edit_value *old, lnx_edit_value *replacement);
+
+/* Appends "_SUFFIX" to the name of a value that is no port of the model. */
+void lnx_edit_rename(lnx_editor *e, lnx_edit_value *value, const char *suffix);
 
 /* Removes the nodes whose outputs nothing reads. */
 void lnx_edit_sweep(lnx_editor *e);

@@ -158,10 +158,7 @@ lnx_status lnx_quantize(const char *path, const char *out_path, const lnx_option
         .job = {.onnx = &d.onnx, .options = lnx_or_defaults(options), .batches = &d.batches},
         .trial.job = &d.job};
     LNX_TRY(take_settings(&d.job.settings, settings, error));
-    /* Each method is named here once it is built. */
-    d.trial.method = d.job.settings.weight_bits ? &lnx_weights_method : NULL;
-    if (!d.trial.method)
-        return lnx_fail(error, LNX_UNSUPPORTED, "this method is not built");
+    d.trial.method = d.job.settings.weight_bits ? &lnx_weights_method : &lnx_int8_method;
     lnx_budget budget = {.limits = d.job.options->limits};
     lnx_status status = lnx_budget_enter(&budget, error);
     if (status == LNX_OK)

@@ -1,0 +1,401 @@
+#include "quantize/int8/equalize.h"
+
+#include <math.h>
+
+#include "base/element.h"
+#include "base/elementary.h"
+#include "quantize/int8/calibrate.h"
+
+/* A factor is range^strength / weight^(1 - strength). Each region tries these, and no factors. */
+static const float strengths[] = {1, 0.875F, 0.75F, 0.625F, 0.5F, 0.25F};
+enum { NO_FACTORS = LNX_COUNT_OF(strengths) };
+
+/* These are round figures. */
+#define MIN_GAIN 1.1     /* How much factors must lower the noise by, since they may cost time. */
+#define MIN_EFFECT 0.25  /* A quiet channel gets room for this share of the mean channel's effect. \
+                          */
+#define MIN_POWER 0.01   /* A filter's noise counts against at least this share of the mean power. \
+                          */
+#define MIN_FACTOR 1e-5F /* Relative to that of the widest channel. */
+enum { MAX_SAMPLED_FILTERS = 256 };
+
+/* One channel of one point. Those that share a factor form a class, whose root has the rest. */
+typedef struct channel {
+    float low, high;
+    float range;   /* The largest size in the class. */
+    double weight; /* How much the readers' relative noise grows with the square of an error. */
+} channel;
+
+/* What is kept for a point. Only the root of a region or of a shared range has its part. */
+typedef struct extra {
+    size_t first; /* The index of its first channel. */
+    double noise, least_noise, widest, effect, classes;
+    size_t choice;
+    float low, high;
+} extra;
+
+typedef struct equalizer {
+    lnx_editor *e;
+    const lnx_placement *p;
+    extra *extras;
+    channel *channels;
+    size_t *classes, *regions, *ranges; /* Disjoint sets of channels, and two kinds of points. */
+    float *filter;                      /* Room for the largest. */
+    double **importances;               /* For each layer's site, that of each sampled filter. */
+} equalizer;
+
+/* NOLINTBEGIN(*-macro-parentheses) */
+#define EACH_POINT(point, q)                                            \
+    for (lnx_point *point = (q)->p->points; point; point = point->next) \
+        if (point->is_used)
+#define EACH_SITE(site, q)                                                                  \
+    for (lnx_site *site = (q)->p->sites; site < (q)->p->sites + (q)->p->site_count; site++) \
+        if (site->is_quantized)
+/* NOLINTEND(*-macro-parentheses) */
+
+/* ---- Classes and regions ---- */
+
+/* An entry is 0 in a root, and else its parent's index plus 1. */
+static size_t find(size_t *sets, size_t i)
+{
+    for (; sets[i]; i = sets[i] - 1)
+        if (sets[sets[i] - 1])
+            sets[i] = sets[sets[i] - 1];
+    return i;
+}
+
+static void unite(size_t *sets, size_t a, size_t b)
+{
+    a = find(sets, a);
+    b = find(sets, b);
+    if (a != b)
+        sets[lnx_max(a, b)] = lnx_min(a, b) + 1;
+}
+
+static channel *class_of(const equalizer *q, const lnx_point *point, size_t c)
+{
+    return &q->channels[find(q->classes, q->extras[point->index].first + c)];
+}
+
+static extra *region_of(const equalizer *q, const lnx_point *point)
+{
+    return &q->extras[find(q->regions, point->index)];
+}
+
+/* Makes part's channels share the factors of those of whole, from that one on. */
+static void share_factors(const equalizer *q, const lnx_point *part, const lnx_point *whole,
+                          size_t offset)
+{
+    unite(q->regions, part->index, whole->index);
+    for (size_t c = 0; c < part->channels; c++)
+        unite(q->classes, q->extras[part->index].first + c,
+              q->extras[whole->index].first + offset + c);
+}
+
+static void pass_factors(const equalizer *q, const lnx_site *site)
+{
+    const lnx_onnx_node *node = &site->node->onnx;
+    const bool splits = node->output_count > 1;
+    lnx_point *const *parts = splits ? site->out : site->in;
+    const lnx_point *whole = splits ? site->in[0] : site->out[0];
+    const size_t count = splits ? node->output_count : node->input_count;
+    for (size_t i = 0, offset = 0; i < count && parts[i]; i++) {
+        share_factors(q, parts[i], whole, offset);
+        offset += site->joins_channels ? parts[i]->channels : 0;
+        if (site->role == LNX_ROLE_MOVE)
+            unite(q->ranges, parts[i]->index, whole->index);
+    }
+}
+
+/* Layers with one weight tensor read equal factors, so that they share their integers too. */
+static void form_regions(const equalizer *q)
+{
+    lnx_map readers = {.arena = &q->e->arena};
+    EACH_SITE (site, q) {
+        if (lnx_passes_factors(site))
+            pass_factors(q, site);
+        if (site->role != LNX_ROLE_LAYER)
+            continue;
+        void *const *key = &site->filters.layer->w->type.data;
+        const lnx_point *other = lnx_map_get(&readers, key, sizeof *key);
+        if (other && other->channels == site->in[0]->channels)
+            share_factors(q, site->in[0], other, 0);
+        else
+            q->e->has_failed |= !lnx_map_put(&readers, key, sizeof *key, site->in[0]);
+    }
+}
+
+/* ---- Ranges ---- */
+
+float lnx_ceiling_of(const lnx_edit_value *value)
+{
+    const lnx_edit_node *clip = value->producer;
+    if (!lnx_edit_is(clip, "Clip"))
+        return INFINITY;
+    double bounds[] = {NAN, NAN};
+    for (size_t i = 0; i < LNX_COUNT_OF(bounds); i++) {
+        const lnx_edit_value *bound = lnx_edit_input(clip, i + 1);
+        if (bound && bound->type.data)
+            bounds[i] = lnx_get_real(&bound->type, 0);
+    }
+    return bounds[0] == 0 && bounds[1] > 0 ? (float)bounds[1] : INFINITY;
+}
+
+/* By how much to widen the extremes of that many samples. If the tail is exponential, they lie at
+ * log(count) of its lengths, and the squared error of 8 bits is least for a range of about 12. */
+static double headroom(double count)
+{
+    return fmax(12 / lnx_log(fmax(count, 30)), 1);
+}
+
+/* A channel gets more headroom than its tensor, but no larger range, which keeps hard bounds. */
+static void estimate_ranges(const equalizer *q, const lnx_point *point)
+{
+    const lnx_statistics *s = point->statistics;
+    double low = 0, high = 0;
+    for (size_t c = 0; c < point->channels; c++) {
+        low = fmin(low, s->channels[c].low);
+        high = fmax(high, s->channels[c].high);
+    }
+    const double whole = headroom(s->count * (double)point->channels), each = headroom(s->count);
+    low *= whole;
+    high = fmin(high * whole, lnx_ceiling_of(point->value));
+    extra *region = region_of(q, point);
+    for (size_t c = 0; c < point->channels; c++) {
+        channel *own = &q->channels[q->extras[point->index].first + c];
+        channel *root = class_of(q, point, c);
+        const double mean = lnx_channel_mean(s, c);
+        own->low = (float)fmax(mean + (s->channels[c].low - mean) * each, low);
+        own->high = (float)fmin(mean + (s->channels[c].high - mean) * each, high);
+        root->range = fmaxf(root->range, fmaxf(own->high, -own->low));
+        region->widest = fmax(region->widest, root->range);
+    }
+}
+
+/* Sets each point's step and zero to cover its channels, and those that it shares them with. */
+static void set_steps(const equalizer *q)
+{
+    EACH_POINT (point, q)
+        q->extras[point->index].low = q->extras[point->index].high = 0;
+    EACH_POINT (point, q) {
+        extra *shared = &q->extras[find(q->ranges, point->index)];
+        const channel *own = &q->channels[q->extras[point->index].first];
+        for (size_t c = 0; c < point->channels; c++) {
+            shared->low = fminf(shared->low, own[c].low / point->factors[c]);
+            shared->high = fmaxf(shared->high, own[c].high / point->factors[c]);
+        }
+    }
+    EACH_POINT (point, q) {
+        const extra *shared = &q->extras[find(q->ranges, point->index)];
+        point->step = fmaxf((shared->high - shared->low) / UINT8_MAX, 0x1p-40F);
+        point->zero = (int)nearbyintf(-shared->low / point->step);
+    }
+}
+
+/* ---- Noise ---- */
+
+static size_t sampling_stride(const lnx_filters *f)
+{
+    return f->groups > 1 ? 1 : lnx_divide_up(f->count, MAX_SAMPLED_FILTERS);
+}
+
+/* A filter's importance is one over the power of its result, as if its inputs were independent.
+ * The importances of a layer add up to that of one filter. */
+static void weigh_filters(const equalizer *q, const lnx_site *site)
+{
+    const lnx_filters *f = &site->filters;
+    const lnx_point *x = site->in[0];
+    const size_t stride = sampling_stride(f), count = lnx_divide_up(f->count, stride);
+    double *importances = lnx_edit_alloc(q->e, count, sizeof *importances), mean = 0;
+    if (!(q->importances[site - q->p->sites] = importances))
+        return;
+    for (size_t j = 0; j < f->count; j += stride) {
+        lnx_read_filter(f, j, q->filter);
+        double power = 0;
+        for (size_t i = 0, first = lnx_first_channel(f, j); i < lnx_filter_size(f); i++)
+            power += (double)q->filter[i] * q->filter[i] *
+                     lnx_channel_variance(x->statistics, first + i % f->channels);
+        importances[j / stride] = power * f->gain[j] * f->gain[j];
+        mean += importances[j / stride] / (double)count;
+    }
+    for (size_t j = 0; j < f->count; j += stride) {
+        double *importance = &importances[j / stride];
+        const double power = *importance + MIN_POWER * mean;
+        *importance = power > 0 ? (double)f->gain[j] * f->gain[j] / power / (double)count : 0;
+        lnx_read_filter(f, j, q->filter);
+        for (size_t i = 0, first = lnx_first_channel(f, j); i < lnx_filter_size(f); i++)
+            class_of(q, x, first + i % f->channels)->weight +=
+                *importance * q->filter[i] * q->filter[i];
+    }
+}
+
+/* Rounding to a step adds a twelfth of its square. A weight's error meets only its input's
+ * variance, since the bias makes up for the mean. */
+static double layer_noise(const equalizer *q, const lnx_site *site)
+{
+    const lnx_filters *f = &site->filters;
+    const lnx_point *x = site->in[0];
+    const size_t stride = sampling_stride(f);
+    double noise = 0, variance = 0;
+    for (size_t j = 0; j < f->count; j += stride) {
+        const size_t first = lnx_first_channel(f, j);
+        const float *factors = x->factors + first;
+        if (j == 0 || f->groups > 1) {
+            variance = 0;
+            for (size_t c = 0; c < f->channels; c++)
+                variance +=
+                    lnx_channel_variance(x->statistics, first + c) / factors[c] / factors[c];
+        }
+        lnx_read_filter(f, j, q->filter);
+        double squares = 0, largest = 0;
+        for (const float *w = q->filter; w < q->filter + lnx_filter_size(f); w += f->channels) {
+            for (size_t c = 0; c < f->channels; c++) {
+                const double square = (double)w[c] * factors[c] * w[c] * factors[c];
+                squares += square;
+                largest = square > largest ? square : largest;
+            }
+        }
+        noise += q->importances[site - q->p->sites][j / stride] *
+                 (squares * x->step * x->step +
+                  largest / (INT8_MAX * INT8_MAX) * variance * (double)f->taps);
+    }
+    return noise / 12;
+}
+
+static double operand_noise(const lnx_point *x)
+{
+    const double power = x->statistics->channels->squares / x->statistics->count;
+    return power > 0 ? (double)x->step * x->step / 12 / power : 0;
+}
+
+static void estimate_noise(const equalizer *q)
+{
+    set_steps(q);
+    EACH_POINT (point, q)
+        region_of(q, point)->noise = 0;
+    EACH_SITE (site, q) {
+        if (site->role == LNX_ROLE_LAYER)
+            region_of(q, site->in[0])->noise += site->noise = layer_noise(q, site);
+        else if (site->role == LNX_ROLE_PRODUCT)
+            site->noise = operand_noise(site->in[0]) + operand_noise(site->in[1]);
+    }
+}
+
+/* ---- Factors ---- */
+
+/* A channel's effect is its range times the size of its weights. */
+static void sum_effects(const equalizer *q)
+{
+    EACH_POINT (point, q) {
+        extra *region = region_of(q, point);
+        for (size_t c = 0; c < point->channels; c++) {
+            const channel *root = class_of(q, point, c);
+            region->effect += root->range * sqrt(root->weight);
+            region->classes += root->weight > 0;
+        }
+    }
+}
+
+/* A channel that was quiet in calibration may not stay so, and gets the room that costs little. */
+static float factor_for(const channel *root, const extra *region, size_t choice)
+{
+    if (choice == NO_FACTORS || region->widest == 0)
+        return 1;
+    const double effect = region->classes > 0 ? region->effect / region->classes : 0;
+    const double even = root->weight > 0 && effect > 0 ? effect / sqrt(root->weight) : root->range;
+    const double range = fmin(fmax(root->range, MIN_EFFECT * even), region->widest);
+    const double factor =
+        range > 0 ? range * lnx_pow(even / range, 1 - strengths[choice]) / region->widest : 1;
+    return (float)fmin(fmax(factor, MIN_FACTOR), 1 / MIN_FACTOR);
+}
+
+/* With a NULL choice, each region gets its own. */
+static void set_factors(const equalizer *q, const size_t *choice)
+{
+    EACH_POINT (point, q) {
+        const extra *region = region_of(q, point);
+        for (size_t c = 0; c < point->channels; c++)
+            point->factors[c] =
+                factor_for(class_of(q, point, c), region, choice ? *choice : region->choice);
+    }
+}
+
+static void choose_strengths(const equalizer *q)
+{
+    for (size_t choice = 0; choice <= NO_FACTORS; choice++) {
+        set_factors(q, &choice);
+        estimate_noise(q);
+        EACH_POINT (point, q) {
+            extra *region = region_of(q, point);
+            const double noise = region->noise / (choice == NO_FACTORS ? MIN_GAIN : 1);
+            if (choice == 0 || noise < region->least_noise || (point->channels == 1 && !noise)) {
+                region->least_noise = noise;
+                region->choice = choice;
+            }
+        }
+    }
+    set_factors(q, NULL);
+    set_steps(q);
+}
+
+/* No channel needs room above a Clip's bound. Without any, the quantizer can do the clipping. */
+static void keep_within_clips(const equalizer *q)
+{
+    EACH_POINT (point, q)
+        for (size_t c = 0; c < point->channels; c++)
+            class_of(q, point, c)->range = point->factors[c];
+    EACH_POINT (point, q) {
+        const float largest = lnx_ceiling_of(point->value) / (point->step * UINT8_MAX);
+        for (size_t c = 0; c < point->channels; c++)
+            class_of(q, point, c)->range = fminf(class_of(q, point, c)->range, largest);
+    }
+    EACH_POINT (point, q)
+        for (size_t c = 0; region_of(q, point)->choice != NO_FACTORS && c < point->channels; c++)
+            point->factors[c] = class_of(q, point, c)->range;
+}
+
+static bool allocate(equalizer *q)
+{
+    const size_t points = q->p->point_count;
+    size_t channels = 0, largest = 0;
+    if (!(q->extras = lnx_edit_alloc(q->e, points, sizeof *q->extras)))
+        return false;
+    EACH_POINT (point, q) {
+        q->extras[point->index].first = channels;
+        channels += point->channels;
+        point->factors = lnx_edit_alloc(q->e, point->channels, sizeof *point->factors);
+    }
+    EACH_SITE (site, q)
+        largest = lnx_max(largest, lnx_filter_size(&site->filters));
+    q->channels = lnx_edit_alloc(q->e, channels, sizeof *q->channels);
+    q->classes = lnx_edit_alloc(q->e, channels, sizeof(size_t));
+    q->regions = lnx_edit_alloc(q->e, points, sizeof(size_t));
+    q->ranges = lnx_edit_alloc(q->e, points, sizeof(size_t));
+    q->filter = lnx_edit_alloc(q->e, largest, sizeof *q->filter);
+    q->importances = lnx_edit_alloc(q->e, q->p->site_count, sizeof(double *));
+    return !q->e->has_failed;
+}
+
+void lnx_equalize(lnx_editor *e, const lnx_placement *placement)
+{
+    equalizer q = {e, .p = placement};
+    if (!allocate(&q))
+        return;
+    form_regions(&q);
+    EACH_POINT (point, &q)
+        if (point->is_rounded)
+            estimate_ranges(&q, point);
+    EACH_SITE (site, &q)
+        if (site->role == LNX_ROLE_LAYER)
+            weigh_filters(&q, site);
+    if (e->has_failed)
+        return;
+    sum_effects(&q);
+    choose_strengths(&q);
+    keep_within_clips(&q);
+    estimate_noise(&q);
+    EACH_POINT (point, &q) {
+        if (region_of(&q, point)->choice == NO_FACTORS)
+            point->factors = NULL;
+    }
+}
