@@ -6,6 +6,7 @@ VENV_PYTHON = $(VENV)/bin/python
 MODELS_VENV ?= $(VENV)/models
 LLM_VENV ?= $(VENV)/llm
 CLIENTS_VENV ?= $(VENV)/clients
+MAKERS_VENV ?= $(VENV)/makers
 C_SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.c')
 C_HEADERS = $(shell git ls-files --cached --others --exclude-standard '*.h')
 # The files for other processors and systems, which the build leaves out.
@@ -25,7 +26,7 @@ COMMA = ,
 export PYTHONPATH = $(CURDIR)/build/python
 export ORT_DISABLE_TELEMETRY = 1
 
-.PHONY: all demo python asan test test-sanitized fuzzers fuzz test-clients test-arm lint format docs bench bench-operators bench-llm models clean
+.PHONY: all demo python asan test test-sanitized fuzzers fuzz test-clients test-makers test-arm lint format docs bench bench-operators bench-llm models clean
 
 all: build/CMakeCache.txt
 	@cmake --build build -j $(JOBS) -- --no-print-directory
@@ -104,6 +105,11 @@ endef
 
 $(CLIENTS_VENV)/installed: requirements/clients.txt requirements/test.txt
 	$(install_apart)
+# Only a library in mmdeploy's wheel is used, so its dependencies, which exclude ours, are left out.
+$(MAKERS_VENV)/installed: requirements/makers.txt requirements/test.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --no-deps --quiet --disable-pip-version-check mmdeploy==1.3.1
+	$(install_apart)
 $(MODELS_VENV)/installed: requirements/models.txt requirements/test.txt
 	$(install_apart)
 $(LLM_VENV)/installed: requirements/llm.txt requirements/test.txt
@@ -112,6 +118,10 @@ $(LLM_VENV)/installed: requirements/llm.txt requirements/test.txt
 # Installs the package, and tries it under other packages and on models from the Hugging Face hub.
 test-clients: python $(CLIENTS_VENV)/installed
 	$(CLIENTS_VENV)/bin/python -m pytest -q -m clients
+
+# Compares vendors' operators with their makers' own packages.
+test-makers: python $(MAKERS_VENV)/installed
+	$(MAKERS_VENV)/bin/python -m pytest -q -m makers tests/python/test_makers_*.py
 
 # Needs Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user. test_fork is left
 # out, since qemu-user aborts when a forked child starts a thread, test_allocations, which is

@@ -9,12 +9,13 @@ enum {
     MAX_SAMPLES = 16, /* Along one side of a bin. Models have 2, or a few more. */
     MAX_TERMS = 4 * MAX_SAMPLES * MAX_SAMPLES,
     MAX_SAMPLED_AXES = 3,
-    BAND = 16, /* The channels of a maximum. A loop of this constant length is vectorized. */
-    /* The points whose pixels are fetched together. A cubic one has 4 taps along each axis. */
-    BATCH = MAX_TERMS / (4 * 4 * 4),
+    BAND = 16,  /* The channels of a maximum. A loop of this constant length is vectorized. */
+    BATCH = 16, /* The points whose pixels are fetched together. */
     MAX_CHANNELS = 1 << 16, /* A pixel cannot be cancelled, so its cost has a bound. */
     TAP_COST = 16           /* A round figure for finding one term. */
 };
+
+_Static_assert(BATCH << 2 * MAX_SAMPLED_AXES <= MAX_TERMS, "a batch of cubic points must fit");
 
 typedef struct terms {
     const float *pixels[MAX_TERMS];
@@ -51,15 +52,24 @@ static inline size_t add_plane(terms *list, size_t count, const float *plane, si
                     weight);
 }
 
+/* The most terms that a pixel of sample's result has. */
+static size_t count_terms(const lnx_call *call)
+{
+    const int bits = (call->in[0]->rank - 2) * (call->attrs->kind == LNX_RESIZE_CUBIC ? 2 : 1);
+    return lnx_summed_points(call) << bits;
+}
+
 static void sample_range(const void *work, size_t first, size_t end, size_t worker)
 {
     (void)worker;
     const lnx_job *job = work;
     const lnx_attrs *attrs = job->call.attrs;
-    const lnx_tensor *x = job->call.in[0], *grid = job->call.in[1];
+    const lnx_tensor *x = job->call.in[0], *grid = job->call.in[1], *y = job->call.out[0];
+    const float *factors = job->call.in[2] ? job->call.in[2]->data : NULL;
     const size_t rank = (size_t)x->rank - 2, missing = MAX_SAMPLED_AXES - rank;
     const size_t channels = (size_t)x->dims[rank + 1];
-    const size_t points = (size_t)lnx_dims_product(grid, 1, grid->rank - 1);
+    const size_t pixels = (size_t)lnx_dims_product(y, 1, y->rank - 1);
+    const size_t summed = lnx_summed_points(&job->call);
     /* An image with fewer axes is taken to have leading ones of size 1. */
     size_t sizes[MAX_SAMPLED_AXES];
     lnx_taps taps[MAX_SAMPLED_AXES];
@@ -68,24 +78,28 @@ static void sample_range(const void *work, size_t first, size_t end, size_t work
         taps[axis] = (lnx_taps){1, {0}, {1}};
     }
     terms list;
-    for (size_t image = first / points, batch; first < end; first += batch) {
+    for (size_t image = first / pixels, batch; first < end; first += batch) {
         size_t starts[BATCH + 1] = {0}, count = 0;
-        batch = lnx_min(end - first, BATCH);
-        for (size_t point = first; point < first + batch; starts[++point - first] = count) {
-            image += point == (image + 1) * points;
-            const float *coordinates = (const float *)grid->data + point * rank;
-            for (size_t axis = 0; axis < rank; axis++)
-                lnx_find_taps(attrs, coordinates[attrs->sample.in_pixels ? axis : rank - 1 - axis],
-                              (double)x->dims[axis + 1], &taps[missing + axis]);
-            for (size_t i = 0; i < taps[0].count; i++) {
-                size_t plane = (image * sizes[0] + taps[0].at[i]) * sizes[1] * sizes[2];
-                count = add_plane(&list, count, (const float *)x->data + plane * channels, sizes[2],
-                                  channels, &taps[1], &taps[2], taps[0].weights[i]);
+        batch = lnx_min(end - first, lnx_max(BATCH / summed, 1));
+        for (size_t pixel = first; pixel < first + batch; starts[++pixel - first] = count) {
+            image += pixel == (image + 1) * pixels;
+            for (size_t point = pixel * summed; point < (pixel + 1) * summed; point++) {
+                const float *at = (const float *)grid->data + point * rank;
+                const double factor = factors ? factors[point] : 1;
+                for (size_t axis = 0; axis < rank; axis++)
+                    lnx_find_taps(attrs, at[attrs->sample.in_pixels ? axis : rank - 1 - axis],
+                                  (double)x->dims[axis + 1], &taps[missing + axis]);
+                for (size_t i = 0; i < taps[0].count; i++) {
+                    size_t plane = (image * sizes[0] + taps[0].at[i]) * sizes[1] * sizes[2];
+                    count =
+                        add_plane(&list, count, (const float *)x->data + plane * channels, sizes[2],
+                                  channels, &taps[1], &taps[2], factor * taps[0].weights[i]);
+                }
             }
         }
         for (size_t i = 0; i < batch; i++)
             job->kernels->resampling->weigh_pixels(
-                (float *)job->call.out[0]->data + (first + i) * channels, list.pixels + starts[i],
+                (float *)y->data + (first + i) * channels, list.pixels + starts[i],
                 list.weights + starts[i], starts[i + 1] - starts[i], channels);
     }
 }
@@ -100,8 +114,10 @@ static lnx_status run_sample(const lnx_job *job)
     const lnx_tensor *x = job->call.in[0];
     if (!suits_kernel(x) || x->rank - 2 > MAX_SAMPLED_AXES)
         return lnx_run_reference(job);
+    const size_t taps = count_terms(&job->call);
+    if (!taps || taps > MAX_TERMS)
+        return lnx_run_reference(job);
     size_t channels = (size_t)x->dims[x->rank - 1];
-    size_t taps = (size_t)1 << (x->rank - 2) * (job->call.attrs->kind == LNX_RESIZE_CUBIC ? 2 : 1);
     lnx_for_ranges(job, lnx_tensor_count(job->call.out[0]) / channels, taps * (channels + TAP_COST),
                    sample_range, job);
     return LNX_OK;
@@ -115,74 +131,88 @@ static bool matches_sample(const lnx_node *node, const lnx_kernels *kernels)
 const lnx_executor lnx_sample_executor = {
     .name = "vector", .op = &lnx_op_sample, .matches = matches_sample, .run = run_sample};
 
-/* Sets the taps of each sample along one side of a bin, and gives their number. */
-static size_t find_samples(const lnx_box_axis *side, size_t bin, lnx_taps *taps)
+/* The greatest of the sums of each group of terms, for some channels. */
+static inline __attribute__((always_inline)) void maximize_channels(float *y, const terms *list,
+                                                                    size_t count, size_t group,
+                                                                    size_t first, size_t channels)
 {
-    lnx_interval samples = lnx_samples_of(side, bin);
-    size_t count = 0;
-    for (size_t sample = samples.first; sample < samples.end; sample++)
-        taps[count++] = lnx_sample_taps(side, bin, sample);
-    return count;
-}
-
-static inline __attribute__((always_inline)) void
-maximize_channels(float *y, const terms *list, size_t count, size_t first, size_t channels)
-{
-    double most[BAND];
-    for (size_t c = 0; c < channels; c++)
-        most[c] = count ? list->weights[0] * list->pixels[0][first + c] : 0;
-    for (size_t i = 1; i < count; i++) {
+    double most[BAND] = {0};
+    for (size_t i = 0; i < count; i += group) {
 #pragma GCC unroll 4
         for (size_t c = 0; c < channels; c++) {
-            const double term = list->weights[i] * list->pixels[i][first + c];
-            most[c] = term > most[c] ? term : most[c];
+            double sum = list->weights[i] * list->pixels[i][first + c];
+            sum = group > 1 ? 0 + sum : sum; /* A sum starts at +0, as the reference's does. */
+#pragma GCC unroll 3
+            for (size_t k = 1; k < group; k++)
+                sum += list->weights[i + k] * list->pixels[i + k][first + c];
+            most[c] = sum > most[c] ? sum : i ? most[c] : sum;
         }
     }
     for (size_t c = 0; c < channels; c++)
         y[first + c] = (float)most[c];
 }
 
-static void maximize_pixels(float *y, const terms *list, size_t count, size_t channels)
+static void maximize_pixels(float *y, const terms *list, size_t count, size_t group,
+                            size_t channels)
 {
     size_t c = 0;
-    for (; c + BAND <= channels; c += BAND)
-        maximize_channels(y, list, count, c, BAND);
+    for (; c + BAND <= channels; c += BAND) {
+        if (group == 1)
+            maximize_channels(y, list, count, 1, c, BAND);
+        else
+            maximize_channels(y, list, count, 4, c, BAND);
+    }
     for (; c < channels; c++)
-        maximize_channels(y, list, count, c, 1);
+        maximize_channels(y, list, count, group, c, 1);
 }
 
-/* An item is one bin of one box. In a maximum, a sample outside the image has weights of 0. */
+/* Lists the terms of a bin, and gives their number. In a maximum, each sample has four, whose
+ * weights are 0 outside the image. */
+static size_t list_bin(terms *list, const lnx_call *call, const float *plane, const lnx_roi *roi,
+                       const size_t bin[2])
+{
+    const size_t width = (size_t)call->in[0]->dims[2], channels = (size_t)call->in[0]->dims[3];
+    const bool takes_max = call->attrs->kind != LNX_ROI_AVERAGE;
+    const lnx_box_axis *sides = roi->sides;
+    const double share = takes_max ? 1 : 1 / ((double)sides[0].samples * sides[1].samples);
+    const lnx_interval rows = lnx_samples_of(&sides[0], bin[0]);
+    const lnx_interval columns = lnx_samples_of(&sides[1], bin[1]);
+    size_t count = 0;
+    for (size_t row = rows.first; row < rows.end; row++) {
+        for (size_t column = columns.first; column < columns.end; column++) {
+            lnx_taps t[2];
+            lnx_find_roi_taps(roi, bin, row, column, t);
+            if (takes_max || (t[0].count && t[1].count))
+                count = add_taps(list, count, plane, width, channels, &t[0], 2, &t[1], 2, share);
+        }
+    }
+    return count;
+}
+
+/* An item is one bin of one box. */
 static void align_range(const void *work, size_t first, size_t end, size_t worker)
 {
     (void)worker;
     const lnx_job *job = work;
     const lnx_call *call = &job->call;
     const lnx_tensor *x = call->in[0], *y = call->out[0];
-    const size_t width = (size_t)x->dims[2], channels = (size_t)x->dims[3];
+    const size_t channels = (size_t)x->dims[3], image_size = (size_t)lnx_dims_product(x, 1, 4);
     const size_t across = (size_t)y->dims[2], bins = (size_t)y->dims[1] * across;
-    const bool takes_max = call->attrs->kind == LNX_ROI_MAX;
+    const int kind = call->attrs->kind;
     terms list;
     while (first < end) {
         size_t box = first / bins, image = (size_t)lnx_get_int(call->in[2], box);
-        const float *plane = (const float *)x->data + image * (size_t)x->dims[1] * width * channels;
-        lnx_box_axis sides[] = {lnx_read_box_axis(call, box, 0), lnx_read_box_axis(call, box, 1)};
-        double share = takes_max ? 1 : 1 / ((double)sides[0].samples * sides[1].samples);
+        const float *plane = (const float *)x->data + image * image_size;
+        const lnx_roi roi = lnx_read_roi(call, box);
         for (size_t bin = first % bins; bin < bins && first < end; bin++, first++) {
-            lnx_taps rows[MAX_SAMPLES], columns[MAX_SAMPLES];
-            size_t row_count = find_samples(&sides[0], bin / across, rows), count = 0;
-            size_t column_count = find_samples(&sides[1], bin % across, columns);
-            for (size_t i = 0; i < row_count; i++)
-                for (size_t j = 0; j < column_count; j++)
-                    count = takes_max ? add_taps(&list, count, plane, width, channels, &rows[i], 2,
-                                                 &columns[j], 2, share)
-                                      : add_plane(&list, count, plane, width, channels, &rows[i],
-                                                  &columns[j], share);
+            size_t count =
+                list_bin(&list, call, plane, &roi, (size_t[]){bin / across, bin % across});
             float *pixel = (float *)y->data + first * channels;
-            if (takes_max)
-                maximize_pixels(pixel, &list, count, channels);
-            else
+            if (kind == LNX_ROI_AVERAGE)
                 job->kernels->resampling->weigh_pixels(pixel, list.pixels, list.weights, count,
                                                        channels);
+            else
+                maximize_pixels(pixel, &list, count, kind == LNX_ROI_MAX ? 1 : 4, channels);
         }
     }
 }
@@ -199,8 +229,9 @@ static lnx_status run_roi_align(const lnx_job *job)
         int64_t image = lnx_get_int(call->in[2], box);
         if (image < 0 || image >= x->dims[0] || !lnx_poll(call, TAP_COST))
             return lnx_run_reference(job);
+        const lnx_roi roi = lnx_read_roi(call, box);
         for (int axis = 0; axis < 2; axis++) {
-            float samples = lnx_read_box_axis(call, box, axis).samples;
+            float samples = roi.sides[axis].samples;
             if (!(samples <= MAX_SAMPLES))
                 return lnx_run_reference(job);
             most = samples > (float)most ? (size_t)samples : most;

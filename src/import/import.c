@@ -11,6 +11,14 @@ static lnx_term *look_up(const lnx_scope *scope, const char *name)
     return term;
 }
 
+static lnx_term *read_term(lnx_importer *importer, const char *name)
+{
+    lnx_term *term = look_up(importer->scope, name);
+    if (term && term->refusal)
+        lnx_unsupported(&importer->b, "\"%.200s\" cannot be used: %s", name, term->refusal);
+    return term;
+}
+
 static void define_term(lnx_importer *importer, const char *name, const lnx_term *term)
 {
     lnx_importer_put_name(importer, &importer->scope->terms, name, term);
@@ -98,7 +106,7 @@ static void import_node(lnx_importer *importer, const lnx_onnx_node *node)
     lnx_term **arguments = lnx_importer_alloc(importer, node->input_count, sizeof(lnx_term *));
     for (size_t i = 0; arguments && i < node->input_count; i++) {
         const char *name = node->inputs[i];
-        arguments[i] = *name ? look_up(importer->scope, name) : NULL;
+        arguments[i] = *name ? read_term(importer, name) : NULL;
         if (*name && !arguments[i]) {
             lnx_invalid(&importer->b, "its input \"%.200s\" is not defined", name);
             importer->b.is_malformed = true;
@@ -129,7 +137,7 @@ void lnx_import_nodes(lnx_importer *importer, const lnx_onnx_graph *graph, lnx_v
     b->origin = origin;
     for (size_t i = 0; i < graph->output_count; i++) {
         const char *name = graph->outputs[i].name;
-        const lnx_term *term = look_up(importer->scope, name);
+        const lnx_term *term = read_term(importer, name);
         b->is_malformed |= !term && !b->status;
         outputs[i] = term && term->value
                          ? term->value

@@ -93,9 +93,10 @@ typedef struct lnx_note {
 struct lnx_term {
     lnx_value *value;
     const lnx_note *note;
-    const char *name;   /* Its name in an export. NULL until the expansion ends. */
-    lnx_term *original; /* Set in a copy that only adds a note. */
-    bool is_recorded;   /* Whether a node of the export produces it. */
+    const char *name;    /* Its name in an export. NULL until the expansion ends. */
+    lnx_term *original;  /* Set in a copy that only adds a note. */
+    const char *refusal; /* Why it cannot be read, if its rule gave only a stand-in. Or NULL. */
+    bool is_recorded;    /* Whether a node of the export produces it. */
 };
 
 /* One node, as its rule sees it. An input that is left out is NULL. Each array has as many slots as

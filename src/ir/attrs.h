@@ -49,6 +49,12 @@ typedef struct lnx_attention_attrs {
     lnx_flag zero_for_nan, zero_if_masked;
 } lnx_attention_attrs;
 
+typedef struct lnx_joint_nms_attrs {
+    float min_score, max_overlap;
+    int32_t most, candidates, class_most, class_candidates, background;
+    lnx_flag agnostic, sorts_corners;
+} lnx_joint_nms_attrs;
+
 /* Each operator's contract, at its definition in src/ops, says what its attributes mean. Every
  * field has 4 bytes, so there is no padding, and the builder copies only the fields that the
  * operator declares into a zeroed node. So a node's attributes can be compared and stored as
@@ -63,6 +69,7 @@ typedef struct lnx_attrs {
         lnx_layer_attrs layer;
         lnx_attention_attrs attention;
         lnx_fused_activation activate;
+        lnx_joint_nms_attrs joint_nms;
         lnx_qadd qadd;
         lnx_qmul qmul;
         lnx_resize_attrs resize;
@@ -81,7 +88,7 @@ typedef struct lnx_attrs {
         struct { lnx_flag every_state, transposed_state; } linear_attention;
         struct { int32_t columns, max_skip; lnx_flag must_find; } lookup;
         struct { int32_t carried; } loop;
-        struct { lnx_flag boxes_centered; } nms;
+        struct { lnx_flag boxes_centered, rotated; } nms;
         struct { float epsilon; lnx_flag uncentered; } norm;
         struct { int32_t radix, group; } pack; /* and unpack */
         struct { int32_t classes; } pairwise_coupling;
@@ -92,7 +99,7 @@ typedef struct lnx_attrs {
         struct { lnx_flag keep_dims, no_axes_no_op; } reduce;
         struct { int32_t subject; float min; } require;
         struct { float clip; lnx_flag backward; } rnn;
-        struct { float scale; int32_t bins[2], samples; lnx_flag pixels_centered; } roi_pool;
+        struct { float scale; int32_t bins[2], samples; lnx_flag pixels_centered, rotated; } roi_pool;
         struct { int32_t token_axis, rotated; lnx_flag interleaved; } rope;
         struct { int32_t padding; lnx_flag corners_aligned, in_pixels; } sample;
         struct { int32_t max_cuts; } text;

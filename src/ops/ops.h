@@ -17,7 +17,7 @@
                  X(det) X(cumulate) X(reduce) X(container)                                         \
     /* nn */     X(conv) X(qconv) X(matmul) X(qmatmul) X(col2im) X(pool) X(softmax) X(norm)        \
                  X(attention) X(rope) X(cache_update) X(linear_attention) X(rnn) X(resize)         \
-                 X(sample) X(roi_pool) X(nms) X(activate) X(affine) X(grouped_matmul)              \
+                 X(sample) X(roi_pool) X(nms) X(activate) X(affine) X(grouped_matmul) X(joint_nms) \
     /* quant */  X(quantize) X(dequantize) X(choose_qparams) X(qadd) X(lut) X(lowbit_matmul)       \
                  X(pack) X(unpack) X(unpack_gguf) X(qmul) X(qmean) X(lowbit_gather)                \
     /* ml */     X(lookup) X(forest) X(pairwise_coupling)                                          \
@@ -145,9 +145,10 @@ typedef enum lnx_fill_kind { LNX_FILL_KINDS(LNX_ENUMERATOR) } lnx_fill_kind;
     X(BY_TUPLE, "tuples")
 typedef enum lnx_index_kind { LNX_INDEX_KINDS(LNX_ENUMERATOR) } lnx_index_kind;
 
-#define LNX_ROI_KINDS(X)      \
-    X(ROI_AVERAGE, "average") \
-    X(ROI_MAX, "max")         \
+#define LNX_ROI_KINDS(X)            \
+    X(ROI_AVERAGE, "average")       \
+    X(ROI_MAX, "max")               \
+    X(ROI_MAX_SAMPLE, "max_sample") \
     X(ROI_MAX_PIXEL, "max_pixel")
 typedef enum lnx_roi_kind { LNX_ROI_KINDS(LNX_ENUMERATOR) } lnx_roi_kind;
 

@@ -76,6 +76,11 @@
     X("trt", lnx_tensorrt_fp8_rules, "")                         \
     X("", lnx_mnn_rules, "")                                     \
     X("", lnx_mqbench_rules, "")                                 \
+    X("TRT", lnx_tensorrt_detection_rules, "trt mmdeploy mmcv")  \
+    X("mmdeploy", lnx_mmdeploy_sampling_rules, "mmcv TRT")       \
+    X("mmdeploy", lnx_mmdeploy_selection_rules, "mmcv TRT")      \
+    X("", lnx_adaptive_pool_rules, "mmdeploy npu")               \
+    X("", lnx_cann_vision_rules, "mmdeploy npu")                 \
     X("npu", lnx_cann_refusals, "mmdeploy")                      \
     X("LlmExporter", lnx_mnn_refusals, "")                       \
     X("", lnx_other_refusals, "org.pytorch.aten ppq trt " QONNX_DOMAINS)

@@ -350,6 +350,11 @@ static void stop_vision(void)
               FLOATS(1, 2, 2, 1), FLOATS(1, 4), ZEROS(INT32, 1));
     STOPS(nms, PLAIN, FLOATS(1, N, 4), FLOATS(1, 1, N), INTS(1));
     STOPS(nms, PLAIN, FLOATS(1, 1, 4), FLOATS(1, N, 1), INTS(1));
+    STOPS(nms, ATTRS(.nms.rotated = true), FLOATS(1, N, 5), FLOATS(1, 1, N), INTS(1));
+    STOPS(joint_nms, ATTRS(.joint_nms = {0, 0, 1, 1, 1, 1, -1}), FLOATS(1, N, 1, 4),
+          FLOATS(1, N, 1));
+    STOPS(joint_nms, ATTRS(.joint_nms = {0, 0, N, 1, 1, 1, -1}), FLOATS(1, 1, 1, 4),
+          FLOATS(1, 1, 1));
 }
 
 static void stop_containers_and_text(void)

@@ -109,6 +109,25 @@ def test_convolutions_pad_with_the_offset(g, op, x_shape, w_shape, attributes):
     assert "qconv.gemm" in g.check(y, np.moveaxis(np.moveaxis(sums, 1, -1) * scales, -1, 1))
 
 
+@pytest.mark.parametrize(
+    ("op", "x_shape", "w_shape", "axis", "attributes"),
+    [
+        ("Conv", (2, 8, 5, 5), (6, 4, 3, 3), 1, {"group": 2, "pads": [1, 1, 1, 1]}),
+        ("ConvTranspose", (1, 8, 5), (8, 3, 3), 0, {"group": 2, "strides": [2]}),
+        ("Gemm", (3, 10), (10, 7), 0, {}),
+        ("Gemm", (3, 10), (7, 10), 1, {"transB": 1}),
+        ("MatMul", (2, 3, 10), (10, 7), 0, {}),
+        ("MatMul", (10,), (10, 7), 0, {}),
+    ],
+)
+def test_4_bit_weights_are_unpacked(g, op, x_shape, w_shape, axis, attributes):
+    (q, steps), w = quantized(g, *x_shape), g.integers(np.int8, *w_shape) >> 4
+    low, high = (w.take(range(first, w_shape[axis], 2), axis) for first in (0, 1))
+    y = g.AscendDequant(getattr(g, op)(q, low & 15 | high << 4, **attributes), words(1))
+    kernels = g.check(y, in_float(op, steps, w, **attributes))
+    assert {"qconv.gemm", "qmatmul.gemm"} & set(kernels)
+
+
 def test_gemm(g):
     (q, steps), w, b = quantized(g, 3, 20), g.integers(np.int8, 6, 20), bias(g, 6)
     y = g.AscendDequant(g.Gemm(q, w, b, transB=1), words(0.25))
@@ -162,7 +181,6 @@ def test_weight_quant_and_a_float_bias(g, offset):
         (lambda g, q: g.AscendRequant(q, words(1)), "bit 46"),
         (lambda g, q: g.AscendDequantS16(q, words(1)), "AscendDequantS16.*not published"),
         (lambda g, q: g.BasicLSTMInplaceFillWindowCache(q), "BasicLSTM.*not published"),
-        (lambda g, q: g.Conv(q, g.integers(np.int8, 3, 2, 1)), "packed 4-bit"),
         (lambda g, q: g.Conv(q, g.floats(3, 4, 1)), "the other is float32"),
         (lambda g, q: g.Pad(q, [0] * 6, np.int8(1)), "constant 0"),
         (lambda g, q: g.Conv(g.Neg(q), g.integers(np.int8, 3, 4, 1)), "must be a float"),

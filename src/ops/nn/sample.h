@@ -31,13 +31,27 @@ static inline void lnx_find_taps(const lnx_attrs *attrs, double x, double size, 
     found->weights[1] = 1 - ((double)(first + 1) - x);
 }
 
+/* How many points of sample's grid are summed into one pixel of the result. */
+static inline size_t lnx_summed_points(const lnx_call *call)
+{
+    return call->in[2] ? (size_t)call->in[2]->dims[call->in[2]->rank - 1] : 1;
+}
+
 /* One axis of a box. Its arithmetic is float32, which decides the pixels that a bin covers. */
 typedef struct lnx_box_axis {
     float start, bin, samples;
-    double size;
+    double size;      /* The image's. */
+    double low, high; /* A sample that is not between these lies outside the image. */
 } lnx_box_axis;
 
-lnx_box_axis lnx_read_box_axis(const lnx_call *call, size_t box, int axis);
+/* A box of roi_pool, with rows first. A rotated one's sides are laid about its centre. */
+typedef struct lnx_roi {
+    lnx_box_axis sides[2];
+    bool is_rotated;
+    float centre[2], cos, sin;
+} lnx_roi;
+
+lnx_roi lnx_read_roi(const lnx_call *call, size_t box);
 
 typedef struct lnx_interval {
     size_t first, end;
@@ -47,5 +61,6 @@ typedef struct lnx_interval {
  * is kept on each side, since it counts as 0. */
 lnx_interval lnx_samples_of(const lnx_box_axis *s, size_t bin);
 
-/* The axis must not be empty. */
-lnx_taps lnx_sample_taps(const lnx_box_axis *s, size_t bin, size_t sample);
+/* Sets the taps of both axes for one sample of a bin. The image must not be empty. */
+void lnx_find_roi_taps(const lnx_roi *roi, const size_t bin[2], size_t row, size_t column,
+                       lnx_taps taps[2]);

@@ -63,18 +63,38 @@ static lnx_term *add_bias(lnx_node_context *n, lnx_term *sums, lnx_term *bias)
     return APPLY("Add", sums, lnx_apply_cast(n, bias, lnx_term_dtype(sums)));
 }
 
-/* The only sign of two 4-bit weights in a byte is that they cover half of the input's channels. */
-static void refuse_packed(lnx_node_context *n, int x_axis, int w_axis, int64_t groups)
+/* Makes a constant of twice the length along the axis. Byte j holds the signed weights of channels
+ * 2j and 2j + 1 in its low and its high nibble. */
+static lnx_term *unpack_nibbles(lnx_node_context *n, const lnx_tensor *packed, int axis)
+{
+    const size_t count = lnx_tensor_count(packed);
+    const size_t inner = (size_t)lnx_dims_product(packed, axis + 1, packed->rank);
+    int8_t *weights = lnx_rule_alloc(n, count, 2);
+    for (size_t i = 0; weights && i < count; i++) {
+        const int byte = ((const uint8_t *)packed->data)[i];
+        weights[2 * i - i % inner] = (int8_t)(((byte & 15) ^ 8) - 8);
+        weights[2 * i - i % inner + inner] = (int8_t)(((byte >> 4) ^ 8) - 8);
+    }
+    lnx_tensor unpacked = *packed;
+    unpacked.dims[axis] *= 2;
+    unpacked.data = weights;
+    return lnx_term_constant(n, &unpacked);
+}
+
+/* Replaces input 1 if it holds two 4-bit weights in each byte. The only sign of that is that the
+ * weights cover half of the input's channels. */
+static void unpack_if_halved(lnx_node_context *n, int x_axis, int w_axis, int64_t groups)
 {
     const lnx_tensor *x = &n->in[0]->type, *w = &n->in[1]->type;
-    if (x->rank < 2 || w->rank < 2 || groups < 1)
+    x_axis += x_axis < 0 ? x->rank : 0;
+    w_axis += w_axis < 0 ? w->rank : 0;
+    if (x_axis < 0 || x_axis >= x->rank || w->rank < 2 || groups < 1 || w->dtype != LNX_INT8 ||
+        !lnx_is_constant(n->in[1]) || !lnx_tensor_count(w))
         return;
-    int64_t channels = x->dims[x_axis < 0 ? x_axis + x->rank : x_axis] / groups;
-    if (channels > 1 && w->dims[w_axis < 0 ? w_axis + w->rank : w_axis] == (channels + 1) / 2)
-        lnx_unsupported(n->b,
-                        "the weights %s cover half of the channels of %s, so they are packed "
-                        "4-bit pairs, which are not supported",
-                        LNX_TYPE(w), LNX_TYPE(x));
+    if (x->dims[x_axis] % groups == 0 && x->dims[x_axis] / groups == 2 * w->dims[w_axis]) {
+        n->arguments[1] = unpack_nibbles(n, w, w_axis);
+        n->in[1] = n->arguments[1]->value;
+    }
 }
 
 static void convolve(lnx_node_context *n, const lnx_onnx_attribute *attributes, lnx_term *x,
@@ -87,7 +107,7 @@ static void convolve(lnx_node_context *n, const lnx_onnx_attribute *attributes, 
 
 static void expand_conv(lnx_node_context *n)
 {
-    refuse_packed(n, 1, 1, lnx_attr_int(n, "group"));
+    unpack_if_halved(n, 1, 1, lnx_attr_int(n, "group"));
     convolve(n, lnx_own_attributes(n, ""), n->arguments[0], n->arguments[1]);
 }
 
@@ -156,11 +176,11 @@ static void read_cuts(lnx_node_context *n, const lnx_window *window, int axis, i
 /* ONNX has no integer ConvTranspose, so this is a convolution of the dilated input. */
 static void expand_conv_transpose(lnx_node_context *n)
 {
+    unpack_if_halved(n, 1, 0, 1);
     const lnx_tensor *w = &n->in[1]->type;
     int64_t group = lnx_attr_int(n, "group"), pads[2 * LNX_MAX_SPATIAL + 4] = {0};
     if (!lnx_shape_known(w) || !lnx_tensor_count(w) || lnx_tensor_count(w) > INT32_MAX || group < 1)
         lnx_unsupported(n->b, "it needs weights of a fixed shape, and a positive group");
-    refuse_packed(n, 1, 0, 1);
     lnx_window window = lnx_read_window(n, w->rank - 2);
     int32_t extra[LNX_MAX_SPATIAL];
     lnx_attr_sizes(n, "output_padding", window.rank, 0, 0, extra);
@@ -183,7 +203,7 @@ static void expand_gemm(lnx_node_context *n)
 {
     if (lnx_attr_float(n, "alpha") != 1 || (n->arguments[2] && lnx_attr_float(n, "beta") != 1))
         lnx_unsupported(n->b, "alpha and beta must be 1 in a quantized layer");
-    refuse_packed(n, !lnx_attr_int(n, "transA"), lnx_attr_int(n, "transB") != 0, 1);
+    unpack_if_halved(n, !lnx_attr_int(n, "transA"), lnx_attr_int(n, "transB") != 0, 1);
     lnx_term *x = lnx_transposed_if(n, "transA", n->arguments[0]);
     lnx_term *w = lnx_transposed_if(n, "transB", n->arguments[1]);
     lnx_term *sums = sum_products(n, "MatMul", "MatMulInteger", NULL, x, w);
@@ -213,7 +233,7 @@ static void expand_bias_add(lnx_node_context *n)
 
 static void expand_matmul(lnx_node_context *n)
 {
-    refuse_packed(n, -1, -2, 1);
+    unpack_if_halved(n, -1, -2, 1);
     lnx_term *sums =
         sum_products(n, "MatMul", "MatMulInteger", NULL, n->arguments[0], n->arguments[1]);
     lnx_set_noted_result(n, sums, &matmul_note, sizeof matmul_note);

@@ -1,4 +1,6 @@
 /* Sampling images, and the parts of detectors. The core's images are channels-last. */
+#include "rules/standard/vision.h"
+
 #include "rules/lowering.h"
 #include "rules/standard/conv.h"
 
@@ -203,15 +205,19 @@ static void lower_max_unpool(lnx_builder *b, lnx_node_context *n)
     n->out[0] = lnx_reshape_to(b, y, shape);
 }
 
+lnx_value *lnx_select_boxes(lnx_builder *b, const lnx_attrs *attrs, lnx_value *const in[5])
+{
+    lnx_value *results[2];
+    lnx_emit_all(b, &lnx_op_nms, attrs, in, 5, results, 2);
+    return LNX_EMIT(b, &lnx_op_slice, NULL, results[0], LNX_INTS(b, 0), results[1], LNX_INTS(b, 0));
+}
+
 static void lower_non_max_suppression(lnx_builder *b, lnx_node_context *n)
 {
     lnx_attrs attrs = {.nms.boxes_centered = lnx_attr_flag(n, "center_point_box")};
     lnx_value *in[] = {n->in[0], n->in[1], n->in[2] ? n->in[2] : LNX_INTS(b, 0), n->in[3],
                        n->in[4]};
-    lnx_value *results[2];
-    lnx_emit_all(b, &lnx_op_nms, &attrs, in, LNX_COUNT_OF(in), results, 2);
-    n->out[0] =
-        LNX_EMIT(b, &lnx_op_slice, NULL, results[0], LNX_INTS(b, 0), results[1], LNX_INTS(b, 0));
+    n->out[0] = lnx_select_boxes(b, &attrs, in);
 }
 
 #define SAMPLE_ATTRIBUTES "align_corners:i=0 padding_mode:s=zeros "
