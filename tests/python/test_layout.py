@@ -72,7 +72,7 @@ def name(path):
     return path.relative_to(SRC).as_posix()
 
 
-@pytest.mark.parametrize("folder", ["src", "cli", "python/src"])
+@pytest.mark.parametrize("folder", ["src", "cli", "python/src", "ort"])
 def test_no_modules_include_one_another_in_a_circle(folder):
     sorter = graphlib.TopologicalSorter()
     for pair in edges(ROOT / folder):
@@ -94,7 +94,7 @@ def test_only_src_os_includes_what_iso_c_lacks():
     assert [(name(path), header) for path, header in system if not is_allowed(path, header)] == []
 
 
-@pytest.mark.parametrize("folder", ["cli", "python/src"])
+@pytest.mark.parametrize("folder", ["cli", "python/src", "ort"])
 def test_a_client_includes_only_the_public_headers(folder):
     allowed = {ROOT / folder, ROOT / "include"}
     assert [pair for pair in edges(ROOT / folder) if allowed.isdisjoint(pair[1].parents)] == []
