@@ -78,7 +78,7 @@ OrtStatus *ort_profile_open(ort_profile *profile, const char *prefix, const char
         return ort_no_memory();
     snprintf(profile->path, size, "%s_%s_%03d.json", prefix, date, (int)(start / 1000000 % 1000));
     profile->start = start;
-    if (!(profile->file = ort_create_file(profile->path)))
+    if (!(profile->file = ort_open_file(profile->path, true)))
         return ort_fail(ORT_FAIL, "%s: cannot write the profile: %s", profile->path,
                         strerror(errno));
     fputs("[\n", profile->file);

@@ -71,17 +71,55 @@ static OrtStatus *check_opening(lnx_status status, const source *from, const lnx
     return CreateStatus(is_graph ? ORT_INVALID_GRAPH : ORT_INVALID_PROTOBUF, error->message);
 }
 
-/* Writes a file that opens as the same model: a compiled one, or a model in memory as it is. */
-static OrtStatus *save_optimized(const source *from, const lnx_options *options, const char *path)
+static OrtStatus *write_file(const char *path, const void *bytes, size_t size)
 {
-    lnx_error error;
-    if (from->path)
-        return ort_check(lnx_compile_file(from->path, path, options, &error), &error);
-    FILE *file = ort_create_file(path);
-    const bool is_written = file && fwrite(from->bytes, 1, from->size, file) == from->size;
+    FILE *file = ort_open_file(path, true);
+    const bool is_written = file && fwrite(bytes, 1, size, file) == size;
     if (!file || fclose(file) || !is_written)
         return ort_fail(ORT_FAIL, "%s: cannot write: %s", path, strerror(errno));
     return NULL;
+}
+
+/* The caller frees the bytes, after a failure too. */
+static OrtStatus *read_all(FILE *file, const char *path, char **bytes, size_t *size)
+{
+    for (size_t room = 1 << 20; !feof(file); room *= 2) {
+        char *larger = realloc(*bytes, room);
+        if (!larger)
+            return ort_no_memory();
+        *bytes = larger;
+        *size += fread(larger + *size, 1, room - *size, file);
+        if (ferror(file))
+            return ort_fail(ORT_FAIL, "%s: cannot read: %s", path, strerror(errno));
+    }
+    return NULL;
+}
+
+/* It reads all before it writes, since the two may be one file. */
+static OrtStatus *copy_file(const char *from, const char *to)
+{
+    FILE *file = ort_open_file(from, false);
+    if (!file)
+        return ort_fail(ORT_FAIL, "%s: cannot open: %s", from, strerror(errno));
+    char *bytes = NULL;
+    size_t size = 0;
+    OrtStatus *status = read_all(file, from, &bytes, &size);
+    fclose(file);
+    status = status ? status : write_file(to, bytes, size);
+    free(bytes);
+    return status;
+}
+
+/* lonnx optimizes whenever it opens a model, so the model is saved as it is. Export takes external
+ * data along. */
+static OrtStatus *save_optimized(const lnx_model *model, const source *from, const char *path)
+{
+    lnx_error error;
+    if (!from->path)
+        return write_file(path, from->bytes, from->size);
+    if (lnx_model_file(model, 1))
+        return ort_check(lnx_export(from->path, path, NULL, NULL, NULL, &error), &error);
+    return copy_file(from->path, path);
 }
 
 static OrtStatus *check_cancelled(const OrtSessionOptions *options)
@@ -106,7 +144,7 @@ static OrtStatus *open_model(OrtSession *session, const OrtEnv *env, const sourc
     ORT_TRY(check_opening(status, from, &error));
     ORT_TRY(check_cancelled(given));
     if (given->optimized_path)
-        ORT_TRY(save_optimized(from, options, given->optimized_path));
+        ORT_TRY(save_optimized(session->model, from, given->optimized_path));
     if (given->profile_prefix)
         ORT_TRY(ort_profile_open(&session->profile, given->profile_prefix, "session_initialization",
                                  start));

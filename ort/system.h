@@ -10,8 +10,8 @@ typedef char ORTCHAR_T;
 /* A caller's path as a narrow one, from malloc. NULL when memory runs out. */
 char *ort_narrow_path(const ORTCHAR_T *path);
 
-/* Opens a file for writing bytes. NULL leaves the cause in errno. */
-FILE *ort_create_file(const char *path);
+/* Opens a file for reading bytes, or for writing them. NULL leaves the cause in errno. */
+FILE *ort_open_file(const char *path, bool writes);
 
 /* Memory that is aligned to a cache line. Where the system allows, free takes it too, since
  * programs pass it what onnxruntime's default allocator gave them. */

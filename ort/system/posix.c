@@ -13,9 +13,9 @@ char *ort_narrow_path(const ORTCHAR_T *path)
     return copy ? memcpy(copy, path, strlen(path) + 1) : NULL;
 }
 
-FILE *ort_create_file(const char *path)
+FILE *ort_open_file(const char *path, bool writes)
 {
-    return fopen(path, "wb");
+    return fopen(path, writes ? "wb" : "rb");
 }
 
 void *ort_allocate(size_t bytes)

@@ -118,7 +118,9 @@ def test_no_slot_is_null_and_a_missing_one_gives_its_name(folder):
 
 
 def test_it_needs_only_the_c_library_and_exports_only_onnxruntimes_names_without_versions():
-    names = [line.split()[-1] for line in run("nm", "-D", "--defined-only", OURS).stdout.splitlines()]
+    names = [
+        line.split()[-1] for line in run("nm", "-D", "--defined-only", OURS).stdout.splitlines()
+    ]
     assert "OrtGetApiBase" in names
     assert all(re.fullmatch(r"Ort\w+", name) for name in names)
     dynamic = run("readelf", "-d", OURS).stdout
