@@ -5,6 +5,7 @@ VENV ?= .venv
 VENV_PYTHON = $(VENV)/bin/python
 MODELS_VENV ?= $(VENV)/models
 LLM_VENV ?= $(VENV)/llm
+QUANTIZE_VENV ?= $(VENV)/quantize
 CLIENTS_VENV ?= $(VENV)/clients
 MAKERS_VENV ?= $(VENV)/makers
 C_SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.c')
@@ -26,7 +27,7 @@ COMMA = ,
 export PYTHONPATH = $(CURDIR)/build/python
 export ORT_DISABLE_TELEMETRY = 1
 
-.PHONY: all demo python asan test test-sanitized fuzzers fuzz test-clients test-makers test-arm lint format docs bench bench-operators bench-llm models clean
+.PHONY: all demo python asan test test-sanitized fuzzers fuzz test-clients test-makers test-arm lint format docs bench bench-operators bench-llm bench-quantize models clean
 
 all: build/CMakeCache.txt
 	@cmake --build build -j $(JOBS) -- --no-print-directory
@@ -114,6 +115,10 @@ $(MODELS_VENV)/installed: requirements/models.txt requirements/test.txt
 	$(install_apart)
 $(LLM_VENV)/installed: requirements/llm.txt requirements/test.txt
 	$(install_apart)
+# NNCF goes in without its dependencies, one of which sends telemetry.
+$(QUANTIZE_VENV)/installed: requirements/quantize.txt requirements/models.txt requirements/test.txt
+	$(install_apart)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps nncf==3.4.0 || { rm $@; false; }
 
 # Installs the package, and tries it under other packages and on models from the Hugging Face hub.
 test-clients: python $(CLIENTS_VENV)/installed
@@ -161,6 +166,9 @@ bench-operators: python
 
 bench-llm: python $(LLM_VENV)/installed
 	$(LLM_VENV)/bin/python -m bench.llm $(ARGS)
+
+bench-quantize: all $(QUANTIZE_VENV)/installed
+	$(QUANTIZE_VENV)/bin/python -m bench.quantizing $(ARGS)
 
 models: python $(MODELS_VENV)/installed
 	$(MODELS_VENV)/bin/python -m bench.suite $(ARGS)

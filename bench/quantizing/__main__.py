@@ -5,7 +5,6 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
@@ -28,27 +27,25 @@ float model. Each quantizer had one thread, and its seconds are those of the CPU
 Result = dict[str, float]
 
 
-def measure(case: Case, command: Sequence[object]) -> Result:
+def measure(case: Case, name: str, command: Sequence[object]) -> Result:
     """Run a quantizer, whose last argument is to be the file that it writes, and judge that."""
+    target = case.model().with_name(f"{name}.onnx")
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    process = subprocess.Popen([*map(str, command), target], stdout=sys.stderr, env=one_thread)
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    seconds = usage.ru_utime + usage.ru_stime
+    print(f"{target} took {seconds:.1f} s", file=sys.stderr)
     feed = next(case.feeds("evaluation"))
-    with tempfile.TemporaryDirectory() as scratch:
-        target = Path(scratch, "quantized.onnx")
-        one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-        process = subprocess.Popen([*map(str, command), target], stdout=sys.stderr, env=one_thread)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        if process.returncode:
-            raise subprocess.CalledProcessError(process.returncode, process.args)
-        onnxruntime_session(target, 1).run(None, feed)  # It must run with the fusions too.
-        return asdict(score(case, target)) | {
-            "float_share": float_share(target, feed),
-            "bytes": target.stat().st_size,
-            "seconds": usage.ru_utime + usage.ru_stime,
-        }
+    onnxruntime_session(target, 1).run(None, feed)  # It must run with the fusions too.
+    costs = {"float_share": float_share(target, feed), "bytes": target.stat().st_size}
+    return asdict(score(case, target)) | costs | {"seconds": seconds}
 
 
 def write_peer_result(case: Case, peer: str, target: Path) -> None:
     command = [sys.executable, "-m", "bench.quantizing.peers", peer, case.name]
-    target.write_text(json.dumps(measure(case, command)))
+    target.write_text(json.dumps(measure(case, peer, command)))
 
 
 def print_result(case: Case, quantizer: str, result: Result) -> None:
@@ -73,7 +70,7 @@ def race(case: Case, *, only_peers: bool) -> None:
         runs = {"lonnx, no data": ["--weights", "int4"], "lonnx": ["--weights", "int4", *data]}
     for name, flags in {} if only_peers else runs.items():
         command = [COMMAND, "quantize", case.model(), "--threads", 1, *flags, "-o"]
-        print_result(case, name, measure(case, command))
+        print_result(case, name, measure(case, name.replace(", no data", "_alone"), command))
 
 
 def main() -> None:

@@ -80,6 +80,7 @@ def nncf_weights(case: Case, target: Path) -> None:
         mode=nncf.CompressWeightsMode.INT4_ASYM,
         group_size=32,
         all_layers=True,
+        ignored_scope=nncf.IgnoredScope(types=["Gather"]),  # It would become an invalid product.
         dataset=nncf.Dataset(feeds),
         subset_size=len(feeds),
         awq=True,

@@ -24,6 +24,7 @@ from lonnx._providers import (
     get_device,
     set_default_logger_severity,
 )
+from lonnx._quantize import Quantization, QuantizedLayer, quantize
 from lonnx._session import InferenceSession, ModelMetadata, NodeArg, Step
 from lonnx._tools import Diff, LayerDiff, Summary, diff, inspect, ir
 from lonnx._values import OrtValue
@@ -42,6 +43,8 @@ __all__ = [
     "NodeArg",
     "Operator",
     "OrtValue",
+    "Quantization",
+    "QuantizedLayer",
     "RunOptions",
     "SessionOptions",
     "Step",
@@ -60,6 +63,7 @@ __all__ = [
     "ir",
     "kernel",
     "patch_onnxruntime",
+    "quantize",
     "set_default_logger_severity",
     "set_seed",
 ]

@@ -44,6 +44,18 @@ def diff(
     progress: Callable[[str], None],
     /,
 ) -> tuple[str, str]: ...
+def quantize(
+    path: bytes,
+    out_path: bytes,
+    settings: Settings,
+    data: bytes | None,
+    weight_bits: int,
+    min_sqnr: float,
+    report: bytes | None,
+    progress: Callable[[str, float], None],
+    exclude: Callable[[str, str], bool],
+    /,
+) -> tuple[str, str]: ...
 
 @final
 class Model:

@@ -113,7 +113,7 @@ def ir(
     return _view(path, views[stage][dot], shapes, options)[0]
 
 
-def _show_progress(stage: str) -> None:
+def show_progress(stage: str) -> None:
     if sys.stderr and sys.stderr.isatty():
         print(f"\r{stage}\033[K", end="", file=sys.stderr, flush=True)
 
@@ -134,10 +134,10 @@ def diff(
     other = None if quantized is None else os.fsencode(quantized)
     try:
         text, found = _core.diff(
-            os.fsencode(path), other, settings(options), described, _show_progress
+            os.fsencode(path), other, settings(options), described, show_progress
         )
     finally:
-        _show_progress("")
+        show_progress("")
     report = json.loads(found)
     layers = [LayerDiff(**layer) for layer in report["layers"]]
     return Diff(layers, report["worst"] and LayerDiff(**report["worst"]), text)

@@ -30,6 +30,7 @@ PyObject *core_export(PyObject *module, PyObject *args);
 PyObject *core_compile(PyObject *module, PyObject *args);
 PyObject *core_inspect(PyObject *module, PyObject *args);
 PyObject *core_diff(PyObject *module, PyObject *args);
+PyObject *core_quantize(PyObject *module, PyObject *args);
 
 /* Releases the GIL for the run. Only in the main thread does Ctrl-C stop it. options is a
  * RunOptions or None. */

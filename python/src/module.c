@@ -35,10 +35,13 @@ PyObject *core_text(const char *data, size_t size)
     return PyUnicode_DecodeUTF8(size ? data : "", size, "surrogateescape");
 }
 
-static PyMethodDef functions[] = {
-    {"export", core_export, METH_VARARGS, NULL},   {"cancel", core_cancel, METH_O, NULL},
-    {"compile", core_compile, METH_VARARGS, NULL}, {"inspect", core_inspect, METH_VARARGS, NULL},
-    {"diff", core_diff, METH_VARARGS, NULL},       {0}};
+static PyMethodDef functions[] = {{"export", core_export, METH_VARARGS, NULL},
+                                  {"cancel", core_cancel, METH_O, NULL},
+                                  {"compile", core_compile, METH_VARARGS, NULL},
+                                  {"inspect", core_inspect, METH_VARARGS, NULL},
+                                  {"diff", core_diff, METH_VARARGS, NULL},
+                                  {"quantize", core_quantize, METH_VARARGS, NULL},
+                                  {0}};
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "lonnx._core", .m_size = -1,
                                  .m_methods = functions};

@@ -1,7 +1,7 @@
-/* lonnx._core.inspect and lonnx._core.diff. Each returns a report's text and JSON. */
+/* lonnx._core.inspect, diff and quantize. Each returns a report's text and JSON. */
 #include "core.h"
 
-#include <lonnx/tools.h>
+#include <lonnx/quantize.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -93,4 +93,70 @@ PyObject *core_diff(PyObject *Py_UNUSED(module), PyObject *args)
     core_input_release(&inputs);
     lnx_options_destroy(options);
     return result;
+}
+
+typedef struct quantize_callables {
+    PyObject *progress, *exclude;
+} quantize_callables;
+
+/* An exception, that of is_excluded too, ends the work and stays set. */
+static int report_fraction(void *user, const char *stage, double done)
+{
+    PyObject *progress = ((quantize_callables *)user)->progress;
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *result = PyErr_Occurred() ? NULL : PyObject_CallFunction(progress, "sd", stage, done);
+    bool failed = !result;
+    Py_XDECREF(result);
+    PyGILState_Release(state);
+    return failed;
+}
+
+static int is_excluded(void *user, const char *name, const char *op)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *result = NULL;
+    if (!PyErr_Occurred())
+        result = PyObject_CallFunction(((quantize_callables *)user)->exclude, "NN",
+                                       core_text(name, strlen(name)), core_text(op, strlen(op)));
+    bool excluded = result && PyObject_IsTrue(result) > 0;
+    Py_XDECREF(result);
+    PyGILState_Release(state);
+    return excluded;
+}
+
+/* The package takes the warning from the report. */
+static void accept_warning(void *Py_UNUSED(user), const char *Py_UNUSED(message))
+{
+}
+
+static int optional_path(PyObject *path, void *out)
+{
+    return path == Py_None || PyArg_Parse(path, "y", out);
+}
+
+PyObject *core_quantize(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const char *path, *out_path;
+    PyObject *chosen;
+    quantize_callables callables;
+    lnx_quantize_settings s = {.size = sizeof s,
+                               .warn = accept_warning,
+                               .progress = report_fraction,
+                               .exclude = is_excluded,
+                               .user = &callables};
+    if (!PyArg_ParseTuple(args, "yyO!O&idO&OO", &path, &out_path, &PyTuple_Type, &chosen,
+                          optional_path, &s.data, &s.weight_bits, &s.min_sqnr, optional_path,
+                          &s.report, &callables.progress, &callables.exclude))
+        return NULL;
+    lnx_options *options = core_options_create(chosen);
+    if (!options)
+        return NULL;
+    lnx_error error;
+    lnx_report report;
+    lnx_status status;
+    Py_BEGIN_ALLOW_THREADS
+    status = lnx_quantize(path, out_path, options, &s, &report, &error);
+    Py_END_ALLOW_THREADS
+    lnx_options_destroy(options);
+    return take_report(status, &report, &error);
 }

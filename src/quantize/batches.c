@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "api/context.h"
 #include "base/element.h"
 #include "formats/identify.h"
 #include "formats/npz.h"
@@ -70,7 +71,7 @@ lnx_status lnx_batches_open(lnx_batches *b, const char *path, const lnx_context 
     *b = (lnx_batches){.values.arena = &b->arena};
     if (path)
         LNX_TRY(list_files(b, path, error));
-    const lnx_model *model = lnx_context_model(context);
+    const lnx_model *model = context->model;
     b->list = lnx_arena_alloc(&b->arena, b->count + 1, sizeof *b->list);
     b->inputs = lnx_arena_alloc(&b->arena, model->input_count, sizeof *b->inputs);
     if (!b->list || !b->inputs)
@@ -214,7 +215,7 @@ lnx_status lnx_run_batch(lnx_batches *b, size_t index, lnx_context *context, lnx
 {
     const lnx_map *values;
     LNX_TRY(lnx_read_batch(b, index, &values, error));
-    const lnx_model *model = lnx_context_model(context);
+    const lnx_model *model = context->model;
     lnx_status status = LNX_OK;
     for (size_t i = 0; status == LNX_OK && i < model->input_count; i++) {
         const lnx_tensor *value = lnx_map_get_name(values, model->inputs[i].name);
@@ -241,13 +242,15 @@ static lnx_status split_rows(lnx_batches *b, lnx_context *context, lnx_error *er
     const lnx_batch whole = b->list[0];
     b->list[0].end = rows - (int64_t)lnx_divide_up((size_t)rows, HELD_SHARE);
     b->list[1] = (lnx_batch){whole.path, b->list[0].end, rows};
-    if (lnx_run_batch(b, 1, context, NULL) == LNX_OK &&
-        lnx_run_batch(b, 0, context, NULL) == LNX_OK)
+    lnx_status status = lnx_run_batch(b, 1, context, error);
+    if (status == LNX_OK)
+        status = lnx_run_batch(b, 0, context, error);
+    if (status == LNX_OK)
         b->count = 2;
     else
         b->list[0] = whole;
     b->read = NULL;
-    return LNX_OK;
+    return status == LNX_OUT_OF_MEMORY ? status : LNX_OK;
 }
 
 /* Those that are held back are evenly spaced, since the files may be sorted by class or length. */

@@ -1,12 +1,13 @@
-/* Fails each allocation in turn while a model is opened, run, compiled, exported and inspected.
+/* Fails each allocation in turn while a model is opened, run, converted and inspected.
  * Each time there must be a clean error or else the right result, and nothing left allocated.
  *
  *     test_allocations [MODEL...] */
-#include <lonnx/tools.h>
+#include <lonnx/quantize.h>
 #include <string.h>
 
 #include "base/tensor.h"
 #include "check.h"
+#include "dense_model.h"
 #include "exercise.h"
 #include "shortage/shortage.h"
 #include "sum_model.h"
@@ -14,6 +15,7 @@
 typedef struct subject {
     const char *path, *written;
     lnx_options *options;
+    lnx_quantize_settings quantizing;
     made_inputs inputs[2];
     lnx_model *model;
     uint64_t expected; /* Of both runs. */
@@ -95,6 +97,13 @@ static lnx_status compile(subject *s, uint64_t *digest, lnx_error *error)
 static lnx_status export(subject *s, uint64_t *digest, lnx_error *error)
 {
     LNX_TRY(lnx_export(s->path, s->written, s->options, NULL, NULL, error));
+    *digest = digest_of_file(s->written);
+    return LNX_OK;
+}
+
+static lnx_status quantize(subject *s, uint64_t *digest, lnx_error *error)
+{
+    LNX_TRY(lnx_quantize(s->path, s->written, s->options, &s->quantizing, NULL, error));
     *digest = digest_of_file(s->written);
     return LNX_OK;
 }
@@ -239,6 +248,18 @@ static void try_model(const char *path, lnx_options *options)
     lnx_model_close(s.model);
 }
 
+static void try_quantizing(lnx_options *options)
+{
+    subject s = {scratch_path("dense.onnx"), scratch_path("written"), options};
+    const char *data = scratch_path("dense.npy");
+    write_dense_model(s.path, data, 0);
+    for (int mode = 0; mode < 4; mode++) {
+        s.quantizing =
+            (lnx_quantize_settings){sizeof s.quantizing, mode % 2 ? data : NULL, mode / 2 * 4};
+        fail_each(&s, quantize, "quantizing");
+    }
+}
+
 int main(int argc, char **argv)
 {
     lnx_options *options;
@@ -246,6 +267,8 @@ int main(int argc, char **argv)
     lnx_options_set_threads(options, 1);
     for (int i = 1; i < argc; i++)
         try_model(argv[i], options);
+    if (argc == 1)
+        try_quantizing(options);
     lnx_options_set_threads(options, 2);
     if (argc == 1) {
         const char *sum = scratch_file("sum.onnx", sum_model, sizeof sum_model - 1);
