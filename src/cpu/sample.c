@@ -6,8 +6,8 @@
 #include "cpu/parallel.h"
 
 enum {
-    MAX_SAMPLES = 16, /* Along one side of a bin. Models have 2, or a few more. */
-    MAX_TERMS = 4 * MAX_SAMPLES * MAX_SAMPLES,
+    MAX_SAMPLES = 256, /* In a bin. Models have 4, or a few more. */
+    MAX_TERMS = 4 * MAX_SAMPLES,
     MAX_SAMPLED_AXES = 3,
     BAND = 16,  /* The channels of a maximum. A loop of this constant length is vectorized. */
     BATCH = 16, /* The points whose pixels are fetched together. */
@@ -59,14 +59,13 @@ static size_t count_terms(const lnx_call *call)
     return lnx_summed_points(call) << bits;
 }
 
-static void sample_range(const void *work, size_t first, size_t end, size_t worker)
+static inline __attribute__((always_inline)) void sample_pixels(const lnx_job *job, size_t rank,
+                                                                size_t first, size_t end)
 {
-    (void)worker;
-    const lnx_job *job = work;
     const lnx_attrs *attrs = job->call.attrs;
     const lnx_tensor *x = job->call.in[0], *grid = job->call.in[1], *y = job->call.out[0];
     const float *factors = job->call.in[2] ? job->call.in[2]->data : NULL;
-    const size_t rank = (size_t)x->rank - 2, missing = MAX_SAMPLED_AXES - rank;
+    const size_t missing = MAX_SAMPLED_AXES - rank;
     const size_t channels = (size_t)x->dims[rank + 1];
     const size_t pixels = (size_t)lnx_dims_product(y, 1, y->rank - 1);
     const size_t summed = lnx_summed_points(&job->call);
@@ -86,10 +85,11 @@ static void sample_range(const void *work, size_t first, size_t end, size_t work
             for (size_t point = pixel * summed; point < (pixel + 1) * summed; point++) {
                 const float *at = (const float *)grid->data + point * rank;
                 const double factor = factors ? factors[point] : 1;
+#pragma GCC unroll 2
                 for (size_t axis = 0; axis < rank; axis++)
                     lnx_find_taps(attrs, at[attrs->sample.in_pixels ? axis : rank - 1 - axis],
                                   (double)x->dims[axis + 1], &taps[missing + axis]);
-                for (size_t i = 0; i < taps[0].count; i++) {
+                for (size_t i = 0; i < (missing ? 1 : taps[0].count); i++) {
                     size_t plane = (image * sizes[0] + taps[0].at[i]) * sizes[1] * sizes[2];
                     count =
                         add_plane(&list, count, (const float *)x->data + plane * channels, sizes[2],
@@ -102,6 +102,17 @@ static void sample_range(const void *work, size_t first, size_t end, size_t work
                 (float *)y->data + (first + i) * channels, list.pixels + starts[i],
                 list.weights + starts[i], starts[i + 1] - starts[i], channels);
     }
+}
+
+static void sample_range(const void *work, size_t first, size_t end, size_t worker)
+{
+    (void)worker;
+    const lnx_job *job = work;
+    const size_t rank = (size_t)job->call.in[0]->rank - 2;
+    if (rank == 2) /* A constant rank unrolls the loops. */
+        sample_pixels(job, 2, first, end);
+    else
+        sample_pixels(job, rank, first, end);
 }
 
 static bool suits_kernel(const lnx_tensor *x)
@@ -125,27 +136,37 @@ static lnx_status run_sample(const lnx_job *job)
 
 static bool matches_sample(const lnx_node *node, const lnx_kernels *kernels)
 {
-    return lnx_takes_float32(node, kernels) && node->in[1]->type.dtype == LNX_FLOAT32;
+    return lnx_takes_float32(node, kernels) && node->in[1]->type.dtype == LNX_FLOAT32 &&
+           (!node->in[2] || node->in[2]->type.dtype == LNX_FLOAT32);
 }
 
 const lnx_executor lnx_sample_executor = {
     .name = "vector", .op = &lnx_op_sample, .matches = matches_sample, .run = run_sample};
 
-/* The greatest of the sums of each group of terms, for some channels. */
+/* One term, or the sum of a sample's four, which starts at +0 as the reference evaluator's does. */
+static inline __attribute__((always_inline)) double sum_group(const terms *list, size_t first,
+                                                              size_t group, size_t channel)
+{
+    const double *w = list->weights + first;
+    const float *const *p = list->pixels + first;
+    if (group == 1)
+        return w[0] * p[0][channel];
+    return 0 + w[0] * p[0][channel] + w[1] * p[1][channel] + w[2] * p[2][channel] +
+           w[3] * p[3][channel];
+}
+
 static inline __attribute__((always_inline)) void maximize_channels(float *y, const terms *list,
                                                                     size_t count, size_t group,
                                                                     size_t first, size_t channels)
 {
-    double most[BAND] = {0};
-    for (size_t i = 0; i < count; i += group) {
+    double most[BAND];
+    for (size_t c = 0; c < channels; c++)
+        most[c] = count ? sum_group(list, 0, group, first + c) : 0;
+    for (size_t i = group; i < count; i += group) {
 #pragma GCC unroll 4
         for (size_t c = 0; c < channels; c++) {
-            double sum = list->weights[i] * list->pixels[i][first + c];
-            sum = group > 1 ? 0 + sum : sum; /* A sum starts at +0, as the reference's does. */
-#pragma GCC unroll 3
-            for (size_t k = 1; k < group; k++)
-                sum += list->weights[i + k] * list->pixels[i + k][first + c];
-            most[c] = sum > most[c] ? sum : i ? most[c] : sum;
+            const double sum = sum_group(list, i, group, first + c);
+            most[c] = sum > most[c] ? sum : most[c];
         }
     }
     for (size_t c = 0; c < channels; c++)
@@ -230,14 +251,14 @@ static lnx_status run_roi_align(const lnx_job *job)
         if (image < 0 || image >= x->dims[0] || !lnx_poll(call, TAP_COST))
             return lnx_run_reference(job);
         const lnx_roi roi = lnx_read_roi(call, box);
-        for (int axis = 0; axis < 2; axis++) {
-            float samples = roi.sides[axis].samples;
-            if (!(samples <= MAX_SAMPLES))
-                return lnx_run_reference(job);
-            most = samples > (float)most ? (size_t)samples : most;
-        }
+        float samples = 1;
+        for (int axis = 0; axis < 2; axis++)
+            samples *= roi.sides[axis].samples < 1 ? 1 : roi.sides[axis].samples;
+        if (!(samples <= MAX_SAMPLES))
+            return lnx_run_reference(job);
+        most = lnx_max(most, (size_t)samples);
     }
-    lnx_for_ranges(job, lnx_tensor_count(y) / channels, 4 * most * most * (channels + TAP_COST),
+    lnx_for_ranges(job, lnx_tensor_count(y) / channels, 4 * most * (channels + TAP_COST),
                    align_range, job);
     return LNX_OK;
 }

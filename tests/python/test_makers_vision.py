@@ -4,8 +4,10 @@ from importlib import metadata
 
 import helpers
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
+from dialects import exported
 from onnx import TensorProto
 from vision_formulas import VisionGraph, detections, f32
 
@@ -68,6 +70,41 @@ def test_suppression(g, torch, ops, op):
         g.gives(outputs, count[:, None], kept, best, labels.clip(0))
 
 
+def test_a_trained_yolo_finds_a_face(torch, ops):
+    """Ultralytics' export of a YOLOv8n, with the tail that its TensorRT exporters append."""
+    from matplotlib import cbook
+    from PIL import Image
+
+    plain = onnx.load(str(metadata.distribution("nudenet").locate_file("nudenet/320n.onnx")))
+    photo = Image.open(cbook.get_sample_data("grace_hopper.jpg", False)).resize((320, 320))
+    feed = {plain.graph.input[0].name: f32(photo).transpose(2, 0, 1)[None] / 255}
+    rows = torch.tensor(helpers.run_onnxruntime(plain, feed)[0][0].T)
+    indices, labels = torch.nonzero(rows[:, 4:] >= 0.05, as_tuple=True)
+    boxes, scores = ops.box_convert(rows[indices, :4], "cxcywh", "xyxy"), rows[indices, 4 + labels]
+    kept = ops.batched_nms(boxes, scores, labels, 0.45)
+
+    g = VisionGraph()
+    transposed = g.Transpose(plain.graph.output[0].name, perm=[0, 2, 1])
+    outputs = g.EfficientNMS_TRT(
+        *g.Split(transposed, [4, rows.shape[1] - 4], axis=2, outputs=2),
+        outputs=4,
+        domain="TRT",
+        score_threshold=0.05,
+        iou_threshold=0.45,
+        max_output_boxes=100,
+        background_class=-1,
+        score_activation=0,
+        box_coding=1,
+    )
+    plain.graph.ClearField("output")
+    plain.graph.MergeFrom(g.model(*outputs).graph)
+    for run, model in (helpers.run_lonnx, plain), (helpers.run_onnxruntime, exported(plain)):
+        count, *found = run(model, feed)
+        assert 0 < count[0, 0] == len(kept) < len(boxes)
+        expected = [each[kept].numpy() for each in (boxes, scores, labels.int())]
+        helpers.assert_same([each[0, : len(kept)] for each in found], expected, atol=1e-4)
+
+
 @pytest.mark.parametrize("limit", [0.05, 0.3, 0.6])
 def test_rotated_nms(g, limit):
     boxes = g.uniform(0, 1, 2, 200, 5) * f32([40, 40, 20, 20, 7]) + f32([0, 0, 2, 2, -3.5])
@@ -107,8 +144,7 @@ def test_grid_sampler(g, torch, mode, padding, aligned):
     y = g.grid_sampler(g.input(x), g.input(grid), domain="mmdeploy", **attributes)
     expected = torch.grid_sampler(torch.tensor(x), torch.tensor(grid), mode, padding, bool(aligned))
     g.gives(y, expected.numpy())
-    if mode < 2:  # mmdeploy's library has no bicubic mode.
-        g.gives(y, in_mmdeploy(g, y))
+    g.gives(y, in_mmdeploy(g, y))
 
 
 @pytest.mark.parametrize("ratio", [0, 2])

@@ -79,7 +79,7 @@ static lnx_status infer_sample(const lnx_call *call)
     const lnx_tensor *x = call->in[0], *grid = call->in[1];
     LNX_TRY(lnx_check_family(call, x, LNX_SCALARS));
     LNX_TRY(lnx_check_family(call, grid, LNX_FLOATS));
-    LNX_TRY(lnx_check_dtype(call, call->in[2], LNX_FLOAT32));
+    LNX_TRY(lnx_check_family(call, call->in[2], LNX_FLOATS));
     bool has_ranks = x->rank >= 0 && grid->rank >= 0;
     if (has_ranks &&
         (x->rank < 3 || grid->rank < 2 || lnx_dims_conflict(x->dims[0], grid->dims[0]) ||
@@ -163,7 +163,7 @@ static lnx_status evaluate_sample(const lnx_call *call)
             }
             LNX_TRY(lnx_count_work(call, work));
             add_taps(&s, axes, 0, pixel / pixels.length,
-                     call->in[2] ? lnx_get_float32(call->in[2], point) : 1);
+                     call->in[2] ? lnx_get_real(call->in[2], point) : 1);
         }
         LNX_TRY(lnx_count_work(call, s.channels));
         finish_pixel(&s, call->out[0], pixel);

@@ -97,11 +97,24 @@ static lnx_value *by_window(lnx_builder *b, lnx_value *x, lnx_value *groups, int
     return shape ? lnx_reshape_to(b, x, LNX_JOIN(b, images, shape)) : x;
 }
 
-/* Sampling every tap of every window leaves a convolution with a kernel of size 1. */
+static int64_t least_common_multiple(int64_t a, int64_t b)
+{
+    int64_t divisor = a;
+    for (int64_t rest = b, next; rest; divisor = rest, rest = next)
+        next = divisor % rest;
+    return a / divisor * b;
+}
+
+/* Sampling every tap of every window leaves a convolution with a kernel of size 1. The channels are
+ * cut into parts that lie within one group of each kind, and a window's samples are ordered by
+ * part, tap and channel. With one part, that is the order that they are sampled in. */
 static void lower_deform_conv(lnx_builder *b, lnx_node_context *n)
 {
     enum { X, W, OFFSET, BIAS, MASK };
-    lnx_value **in = n->in, *groups = LNX_INTS(b, lnx_attr_count(n, "offset_group"));
+    const int32_t offset_group = lnx_attr_count(n, "offset_group"),
+                  group = lnx_attr_count(n, "group");
+    const int64_t parts = least_common_multiple(offset_group, group);
+    lnx_value **in = n->in, *groups = LNX_INTS(b, offset_group);
     lnx_window window = lnx_read_window(n, lnx_rank(b, in[in[W]->type.rank < 0 ? X : W]) - 2);
     int rank = window.rank;
     in[W] = lnx_require_kernel(b, &window, in[W]);
@@ -114,21 +127,30 @@ static void lower_deform_conv(lnx_builder *b, lnx_node_context *n)
         by_window(b, in[OFFSET], groups, rank, LNX_JOIN(b, windows, taps, LNX_INTS(b, rank)));
     grid = lnx_add(b, grid, lnx_cast(b, tap_pixels(b, &window, windows, taps), grid->type.dtype));
     lnx_attrs sampling = {.kind = LNX_RESIZE_LINEAR, .sample.in_pixels = true};
+    lnx_value *mask = NULL;
+    if (in[MASK]) {
+        grid = lnx_unsqueeze(b, grid, -2);
+        mask = by_window(b, in[MASK], groups, rank, LNX_JOIN(b, windows, taps, LNX_INTS(b, 1)));
+    }
     lnx_value *x =
-        LNX_EMIT(b, &lnx_op_sample, &sampling, by_window(b, in[X], groups, rank, NULL), grid);
-    if (in[MASK])
-        x = lnx_mul(
-            b, x, by_window(b, in[MASK], groups, rank, LNX_JOIN(b, windows, taps, LNX_INTS(b, 1))));
+        LNX_EMIT(b, &lnx_op_sample, &sampling, by_window(b, in[X], groups, rank, NULL), grid, mask);
 
     lnx_value *window_count = lnx_axis_size(b, lnx_flatten(b, in[OFFSET], 2), 1);
     lnx_value *tap_count = lnx_axis_size(b, lnx_flatten(b, in[W], 2), 1);
     lnx_value *depth = lnx_mul(b, lnx_axis_size(b, in[X], 1), tap_count);
-    x = lnx_reshape_to(
-        b, x, LNX_JOIN(b, batch, groups, window_count, tap_count, lnx_axis_size(b, x, -1)));
-    x = lnx_transpose(b, x, (int32_t[]){0, 2, 1, 4, 3}, 5);
+    lnx_value *part = lnx_div(b, lnx_axis_size(b, in[X], 1), LNX_INTS(b, parts));
+    if (parts > 1) {
+        x = lnx_reshape_to(b, x,
+                           LNX_JOIN(b, batch, groups, window_count, tap_count,
+                                    LNX_INTS(b, parts / offset_group), part));
+        x = lnx_transpose(b, x, (int32_t[]){0, 2, 1, 4, 3, 5}, 6);
+    }
     x = lnx_reshape_to(b, x, LNX_JOIN(b, batch, window_count, depth));
-    lnx_value *w = lnx_unsqueeze(b, lnx_flatten(b, lnx_at_least_float32(b, in[W]), 1), 2);
-    lnx_attrs pointwise = {.layer.group = lnx_attr_count(n, "group"),
+    lnx_value *w = lnx_reshape_to(
+        b, lnx_at_least_float32(b, in[W]),
+        LNX_JOIN(b, lnx_axis_size(b, in[W], 0), LNX_INTS(b, parts / group), part, tap_count));
+    w = lnx_unsqueeze(b, lnx_flatten(b, lnx_transpose(b, w, (int32_t[]){0, 1, 3, 2}, 4), 1), 2);
+    lnx_attrs pointwise = {.layer.group = group,
                            .dtype = x->type.dtype,
                            .window = {.rank = 1, .stride = {1}, .dilation = {1}}};
     lnx_value *y = LNX_EMIT(b, &lnx_op_conv, &pointwise, x, w);
