@@ -147,7 +147,7 @@ lnx_status lnx_write_outcome(lnx_writer *w, const void *argument, lnx_error *err
     if (isnan(speedup))
         fputs("Speed-up   not measured, since the model does not run on made-up inputs\n", w->text);
     else
-        fprintf(w->text, "Speed-up   %.2fx: %.3g ms a batch, from %.3g ms (%s, %zu threads)\n",
+        fprintf(w->text, "Speed-up   %.2fx: %.4g ms a batch, from %.4g ms (%s, %zu threads)\n",
                 speedup, 1e3 * o->seconds[1], 1e3 * o->seconds[0], lnx_model_isa(model),
                 lnx_model_threads(model));
     write_layers(w, job);

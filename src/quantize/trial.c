@@ -9,9 +9,11 @@
 /* Fewer values than this say too little about their mean, which then counts as signal. */
 enum { MIN_CENTRED = 8 };
 
-/* Timing takes the best of MAX_ROUNDS runs, or of as many as fit in TIMING_SECONDS. */
-enum { MAX_ROUNDS = 30 };
-#define TIMING_SECONDS 0.5
+/* In each round of timing, each model has a turn of at least two runs, since the first has to get
+ * memory. The best run counts. Counts bound the work for fast models, and seconds for slow ones. */
+enum { MAX_ROUNDS = 3, MAX_RUNS = 10 };
+#define TURN_SECONDS 0.1
+#define TIMING_SECONDS 0.6
 
 lnx_status lnx_running_open(lnx_running *r, const lnx_quantize_job *job, const lnx_onnx_model *onnx,
                             lnx_error *error)
@@ -84,19 +86,34 @@ double lnx_sqnr(const lnx_fidelity *f)
 }
 
 /* Integers, such as labels, are compared only where the model gives no floats. */
-static lnx_status compare_batch(lnx_trial *t, size_t batch, lnx_error *error)
+static unsigned compared_types(const lnx_model *model)
 {
-    LNX_TRY(lnx_run_batch(t->job->batches, batch, t->original.context, error));
-    LNX_TRY(lnx_run_batch(t->job->batches, batch, t->quantized.context, error));
+    for (size_t i = 0; i < model->output_count; i++)
+        if (lnx_dtype_in(model->outputs[i].type.dtype, LNX_FLOATS))
+            return LNX_FLOATS;
+    return LNX_SCALARS;
+}
+
+/* Only one of the two models has its working memory at a time. */
+static lnx_status compare_batch(lnx_trial *t, size_t batch, lnx_tensor **wanted, lnx_error *error)
+{
     const lnx_model *model = t->original.model;
-    unsigned compared = LNX_SCALARS;
-    for (size_t i = 0; i < model->output_count; i++)
-        compared = lnx_dtype_in(model->outputs[i].type.dtype, LNX_FLOATS) ? LNX_FLOATS : compared;
-    for (size_t i = 0; i < model->output_count; i++)
+    const unsigned compared = compared_types(model);
+    lnx_status status = lnx_run_batch(t->job->batches, batch, t->original.context, error);
+    for (size_t i = 0; status == LNX_OK && i < model->output_count; i++)
         if (lnx_dtype_in(model->outputs[i].type.dtype, compared))
-            add_values(&t->outputs[i], lnx_context_output(t->original.context, i),
-                       lnx_context_output(t->quantized.context, i));
-    return LNX_OK;
+            status = lnx_context_take_output(t->original.context, i, &wanted[i], error);
+    lnx_context_shrink(t->original.context);
+    if (status == LNX_OK)
+        status = lnx_run_batch(t->job->batches, batch, t->quantized.context, error);
+    for (size_t i = 0; i < model->output_count; i++) {
+        if (status == LNX_OK && wanted[i])
+            add_values(&t->outputs[i], wanted[i], lnx_context_output(t->quantized.context, i));
+        lnx_tensor_destroy(wanted[i]);
+        wanted[i] = NULL;
+    }
+    lnx_context_shrink(t->quantized.context);
+    return status;
 }
 
 lnx_status lnx_try(lnx_trial *t, size_t first, size_t end, const char *stage, lnx_error *error)
@@ -112,10 +129,12 @@ lnx_status lnx_try(lnx_trial *t, size_t first, size_t end, const char *stage, ln
     if (!t->original.model)
         LNX_TRY(lnx_running_open(&t->original, job, job->onnx, error));
     const size_t count = t->original.model->output_count;
-    if (!(t->outputs = lnx_arena_alloc(&t->arena, count, sizeof *t->outputs)))
+    lnx_tensor **wanted = lnx_arena_alloc(&t->arena, count, sizeof(lnx_tensor *));
+    t->outputs = lnx_arena_alloc(&t->arena, count, sizeof *t->outputs);
+    if (!wanted || !t->outputs)
         return lnx_no_memory(error);
     for (size_t batch = first; batch < end; batch++) {
-        LNX_TRY(compare_batch(t, batch, error));
+        LNX_TRY(compare_batch(t, batch, wanted, error));
         if (stage)
             LNX_TRY(lnx_report_progress(job, stage, batch + 1 - first, end - first, error));
     }
@@ -138,9 +157,13 @@ lnx_status lnx_time_both(lnx_trial *t, size_t batch, double seconds[2], lnx_erro
     for (size_t round = 0; round < MAX_ROUNDS && (!round || lnx_now() < end); round++) {
         LNX_TRY(lnx_report_progress(t->job, "timing", round, MAX_ROUNDS, error));
         for (size_t side = 0; side < 2; side++) {
-            const double start = lnx_now();
-            LNX_TRY(lnx_run_batch(t->job->batches, batch, contexts[side], error));
-            seconds[side] = fmin(seconds[side], lnx_now() - start);
+            for (size_t run = 0;
+                 run < 2 || (run < MAX_RUNS && (double)run * seconds[side] < TURN_SECONDS); run++) {
+                const double start = lnx_now();
+                LNX_TRY(lnx_run_batch(t->job->batches, batch, contexts[side], error));
+                seconds[side] = fmin(seconds[side], lnx_now() - start);
+            }
+            lnx_context_shrink(contexts[side]);
         }
     }
     return LNX_OK;
