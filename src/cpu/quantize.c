@@ -217,36 +217,54 @@ const lnx_executor lnx_quantize_executor = {.name = "vector",
                                             .run = run_convert,
                                             .takes_stride = takes_stride};
 
-/* Dequantizes quantization blocks along the last axis, each of which starts a byte. */
+/* The bits of an integer of 4 or 8 bits. */
+static int code_at(const lnx_tensor *x, size_t index, size_t bits)
+{
+    const uint8_t *bytes = x->data;
+    return bits == 4 ? bytes[index / 2] >> index % 2 * 4 & 15 : bytes[index];
+}
+
+/* Dequantizes quantization blocks along the last axis, each of which starts a byte. A row's last
+ * block may be short. */
 static void dequantize_blocks(const void *work, size_t first, size_t end, size_t worker)
 {
     (void)worker;
     const lnx_job *job = work;
     const lnx_tensor *x = job->call.in[0], *zero_or_offset = job->call.in[2];
     const size_t size = (size_t)job->call.attrs->quant.block, bits = lnx_dtype_bits(x->dtype);
+    const size_t length = (size_t)x->dims[x->rank - 1], blocks = lnx_divide_up(length, size);
     const bool adds = job->call.attrs->quant.adds_offset;
     const int flip = (int)-lnx_dtype_lowest(x->dtype);
+    size_t column = first % blocks * size, at = first / blocks * length + column;
     for (size_t block = first; block < end; block++) {
-        const uint8_t *bytes = (const uint8_t *)x->data + block * size * bits / 8;
-        float *y = (float *)job->call.out[0]->data + block * size;
+        const size_t count = lnx_min(length - column, size);
+        const uint8_t *bytes = (const uint8_t *)x->data + at * bits / 8;
+        float *y = (float *)job->call.out[0]->data + at;
         uint8_t codes[MAX_BLOCK];
-        for (size_t i = 0; bits == 4 && i < size; i += 2) {
+        for (size_t i = 0; bits == 4 && i < count; i += 2) {
             codes[i] = bytes[i / 2] & 15;
             codes[i + 1] = bytes[i / 2] >> 4;
         }
-        int zero = flip + (zero_or_offset && !adds ? (int)lnx_get_int(zero_or_offset, block) : 0);
-        job->kernels->dequantize(y, bits == 4 ? codes : bytes, size,
+        const int zero =
+            flip ^ (zero_or_offset && !adds ? code_at(zero_or_offset, block, bits) : 0);
+        job->kernels->dequantize(y, bits == 4 ? codes : bytes, count,
                                  ((const float *)job->call.in[1]->data)[block], zero, flip);
         if (zero_or_offset && adds)
-            job->kernels->add(y, y, 1, (const float *)zero_or_offset->data + block, 0, size);
+            job->kernels->add(y, y, 1, (const float *)zero_or_offset->data + block, 0, count);
+        at += count;
+        column = column + count < length ? column + count : 0;
     }
 }
 
 static lnx_status run_blocks(const lnx_job *job)
 {
-    const lnx_tensor *x = job->call.in[0];
-    size_t size = (size_t)job->call.attrs->quant.block, count = lnx_tensor_count(job->call.in[1]);
-    if (count * size != lnx_tensor_count(x) || lnx_call_axis(&job->call) != x->rank - 1)
+    const lnx_tensor *x = job->call.in[0], *scales = job->call.in[1];
+    const size_t size = (size_t)job->call.attrs->quant.block;
+    const size_t length = x->rank ? (size_t)x->dims[x->rank - 1] : 0;
+    const size_t count = lnx_tensor_count(scales);
+    if (!length || length * lnx_dtype_bits(x->dtype) % 8 ||
+        count != lnx_tensor_count(x) / length * lnx_divide_up(length, size) ||
+        lnx_call_axis(&job->call) != x->rank - 1)
         return run_convert(job);
     lnx_for_ranges(job, count, 2 * size, dequantize_blocks, job);
     return LNX_OK;

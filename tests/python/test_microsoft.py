@@ -134,9 +134,10 @@ def test_matmul_bnb4(quant_type):
 
 @pytest.mark.parametrize("has_zeros", [False, True])
 @pytest.mark.parametrize("bits", [4, 8])
-def test_gather_block_quantized_bytes(bits, has_zeros):
+@pytest.mark.parametrize("length", [48, 38])
+def test_gather_block_quantized_bytes(length, bits, has_zeros):
     zeros = Fixed(integers(np.uint8, 7, -(-3 * bits // 8))) if has_zeros else None
-    table, indices = Fixed(integers(np.uint8, 7, 6 * bits)), np.int64([[6, 0], [-2, 3]])
+    table, indices = Fixed(integers(np.uint8, 7, length * bits // 8)), np.int64([[6, 0], [-2, 3]])
     inputs = table, indices, Fixed(floats(7, 3)), zeros
     check("ms.GatherBlockQuantized", *inputs, bits=bits, block_size=16)
 
