@@ -2,6 +2,7 @@
 #include "quantize/blocks.h"
 
 #include <float.h>
+#include <math.h>
 
 #include "cpu/convert.h"
 #include "cpu/kernels/attention.h"
@@ -115,22 +116,23 @@ static inline float nearest_code(float x, float top)
     return clamp(x, 0, top) + 0x1p23F - 0x1p23F;
 }
 
-/* Makes the grid that covers the range in that many steps, as nearly as the scales' type allows. */
+/* Makes the grid that covers the range in about that many steps. Even float32 scales are numbers
+ * of float16 where that is precise enough, since lonnx then keeps them in half the memory. */
 static grid make_grid(const rounding *r, const line low, const line high, const line steps)
 {
-    const lnx_dtype dtype = r->matrix->used;
-    const float least = dtype == LNX_FLOAT16 ? 0x1p-24F : FLT_MIN;
+    const lnx_dtype dtype = r->matrix->used, half = dtype == LNX_FLOAT32 ? LNX_FLOAT16 : dtype;
     const float most = dtype == LNX_FLOAT16 ? 65504 : FLT_MAX, top = r->top;
-    grid g;
+    const float tolerance = dtype == LNX_FLOAT32 ? 0x1p-7F : 1;
+    line exact, near;
+    uint16_t halves[PANEL];
     EACH_COLUMN (c)
-        g.scale[c] = clamp((high[c] - low[c]) / steps[c], least, most);
-    if (dtype != LNX_FLOAT32) {
-        uint16_t halves[PANEL];
-        lnx_convert(r->kernels, dtype, LNX_FLOAT32, g.scale, PANEL, halves);
-        lnx_convert(r->kernels, LNX_FLOAT32, dtype, halves, PANEL, g.scale);
-    }
+        exact[c] = clamp((high[c] - low[c]) / steps[c], 0, most);
+    lnx_convert(r->kernels, half, LNX_FLOAT32, exact, PANEL, halves);
+    lnx_convert(r->kernels, LNX_FLOAT32, half, halves, PANEL, near);
+    grid g;
     EACH_COLUMN (c) {
-        g.inverse[c] = 1 / g.scale[c];
+        g.scale[c] = fabsf(near[c] - exact[c]) <= exact[c] * tolerance ? near[c] : exact[c];
+        g.inverse[c] = 1 / (g.scale[c] + FLT_MIN); /* A block of zeros has the scale 0. */
         g.zero[c] = nearest_code((top - (low[c] + high[c]) * g.inverse[c]) / 2, top);
     }
     return g;

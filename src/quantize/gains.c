@@ -1,5 +1,7 @@
 #include "quantize/gains.h"
 
+#include <math.h>
+
 #include "base/element.h"
 
 enum { MAX_STEPS = 6 }; /* A round figure, which bounds the search. */
@@ -97,9 +99,13 @@ static void scale_rows(lnx_editor *e, lnx_edit_use *use, const lnx_tensor *gains
     type.data = NULL;
     lnx_edit_value *scaled = lnx_edit_constant(e, old->name, "scaled", &type);
     const size_t count = lnx_tensor_count(&type), width = count / lnx_tensor_count(gains);
-    for (size_t i = 0; scaled->type.data && i < count; i++)
-        lnx_set_real(&scaled->type, i,
-                     lnx_get_real(&old->type, i) * lnx_get_real(gains, i / width));
+    const bool are_blocks = is_op(use->node, "MatMulNBits");
+    for (size_t i = 0; scaled->type.data && i < count; i++) {
+        const double exact = lnx_get_real(&old->type, i) * lnx_get_real(gains, i / width);
+        /* lonnx keeps the scales of blocks in half the memory if float16 holds them. */
+        const double near = are_blocks ? lnx_round_to(LNX_FLOAT16, exact) : exact;
+        lnx_set_real(&scaled->type, i, fabs(near - exact) <= fabs(exact) / 1024 ? near : exact);
+    }
     lnx_edit_set_input(e, use->node, (size_t)(use - use->node->in), scaled);
 }
 
