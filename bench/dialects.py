@@ -4,7 +4,7 @@ The results have the form that docs/dialects.md describes, but are not the vendo
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from onnx import helper, numpy_helper
 from bench.arrays import Array
 
 CAFFE2 = "org.pytorch._caffe2"
+DOMAINS = {"FakeQuantize": "org.openvinotoolkit", "Quant": "qonnx.custom_op.general"}
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Writer:
     def add(self, op: str, *inputs: str | Array, **attributes: Any) -> str:
         names = [x if isinstance(x, str) else self._constant(x) for x in inputs]
         output = f"{op}_{len(self.nodes)}"
-        domain = CAFFE2 if op.startswith("Int8") else ""
+        domain = CAFFE2 if op.startswith("Int8") else DOMAINS.get(op, "")
         self.nodes.append(helper.make_node(op, names, [output], domain=domain, **attributes))
         return output
 
@@ -169,7 +170,76 @@ def to_caffe2(path: Path) -> onnx.ModelProto:
     return w.model(network, {"": 9, CAFFE2: 1})
 
 
-DIALECTS = {"ascend": to_ascend, "caffe2": to_caffe2}
+def fake_quantized(
+    path: Path,
+    op: str,
+    activation: Callable[[Writer, str, Grid], tuple[str, float]],
+    parameters: Callable[[Writer, Layer, float], list[str | Array]],
+) -> onnx.ModelProto:
+    """All is float, with a quantizer after each layer. `activation` also returns its step."""
+    network, w = Network(path), Writer()
+    quantized = {network.input: activation(w, network.input, network.grids[network.input])}
+    for layer in network.layers:
+        inputs, steps = zip(*(quantized[name] for name in layer.inputs), strict=True)
+        constants = parameters(w, layer, steps[0]) if layer.constants else []
+        attributes = {"transB": 1} if layer.op == "Gemm" else layer.attributes
+        y = w.add(layer.op, *inputs, *constants, **attributes)
+        y = w.add("Relu", y) if network.has_relu(layer) else y
+        quantized[layer.output] = activation(w, y, network.grids[layer.output])
+    return w.model(network, {"": 13, DOMAINS[op]: 1})
+
+
+def floats(*values: float | Array) -> list[Array]:
+    return [np.asarray(value, np.float32) for value in values]
+
+
+def weight_steps(layer: Layer, x_scale: float) -> Array:
+    """The step of each output channel, shaped to broadcast to the weights."""
+    scales = quantize_layer(layer, x_scale, per_channel=True)[1]
+    return scales.reshape(-1, *[1] * (layer.constants[0].ndim - 1))
+
+
+def to_qonnx(path: Path) -> onnx.ModelProto:
+    """As from Brevitas: no zero points, narrow weights for each channel, and 32-bit biases."""
+
+    def activation(w: Writer, x: str, grid: Grid) -> tuple[str, float]:
+        is_signed = grid.zero > 0
+        step = grid.scale * (max(grid.zero, 255 - grid.zero) / 127 if is_signed else 1)
+        return w.add("Quant", x, *floats(step, 0, 8), signed=int(is_signed), narrow=0), step
+
+    def parameters(w: Writer, layer: Layer, x_scale: float) -> list[str | Array]:
+        (weights, bias), steps = layer.constants, weight_steps(layer, x_scale)
+        return [
+            w.add("Quant", *floats(weights, steps, 0, 8), signed=1, narrow=1),
+            w.add("Quant", *floats(bias, x_scale * steps.ravel(), 0, 32), signed=1, narrow=0),
+        ]
+
+    return fake_quantized(path, "Quant", activation, parameters)
+
+
+def to_fake_quantize(path: Path) -> onnx.ModelProto:
+    """As from NNCF: asymmetric activations, 255 levels for each channel, and float biases."""
+
+    def quantizer(w: Writer, x: str | Array, bounds: list[Array], levels: int) -> str:
+        return w.add("FakeQuantize", x, *bounds, *bounds, levels=levels)
+
+    def activation(w: Writer, x: str, grid: Grid) -> tuple[str, float]:
+        bounds = floats(-grid.zero * grid.scale, (255 - grid.zero) * grid.scale)
+        return quantizer(w, x, bounds, 256), grid.scale
+
+    def parameters(w: Writer, layer: Layer, x_scale: float) -> list[str | Array]:
+        (weights, bias), peaks = floats(*layer.constants), 127 * weight_steps(layer, x_scale)
+        return [quantizer(w, weights, [-peaks, peaks], 255), bias]
+
+    return fake_quantized(path, "FakeQuantize", activation, parameters)
+
+
+DIALECTS = {
+    "ascend": to_ascend,
+    "caffe2": to_caffe2,
+    "qonnx": to_qonnx,
+    "fake_quantize": to_fake_quantize,
+}
 
 
 def rewrite(source: Path, dialect: str, target: Path) -> None:

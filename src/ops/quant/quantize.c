@@ -64,6 +64,18 @@ static void quantize_element(const lnx_call *call, size_t index, size_t paramete
     }
 }
 
+/* The same from float32 to bytes, several times as fast. A model from quantization-aware training
+ * has float weights, all of which are folded by this. */
+static void quantize_float_to_byte(const lnx_call *call, size_t index, size_t parameter)
+{
+    float x = lnx_get_float32(call->in[0], index), scale = lnx_get_float32(call->in[1], parameter);
+    int flip = call->out[0]->dtype == LNX_INT8 ? 128 : 0;
+    int zero = (call->in[2] ? ((const uint8_t *)call->in[2]->data)[parameter] : 0) ^ flip;
+    float raised = rintf(call->attrs->quant.multiplies ? x * scale : x / scale) + (float)zero;
+    int code = raised >= UINT8_MAX ? UINT8_MAX : raised > 0 ? (int)raised : 0;
+    ((uint8_t *)call->out[0]->data)[index] = (uint8_t)(code ^ flip);
+}
+
 /* The arithmetic is float32, whatever the result's type. */
 static void dequantize_element(const lnx_call *call, size_t index, size_t parameter)
 {
@@ -80,6 +92,9 @@ static lnx_status evaluate_conversion(const lnx_call *call)
     void (*convert)(const lnx_call *, size_t, size_t) =
         call->op == &lnx_op_quantize ? quantize_element : dequantize_element;
     const lnx_tensor *x = call->in[0];
+    if (lnx_dtype_is_byte(call->out[0]->dtype) && call->attrs->quant.precision == LNX_FLOAT32 &&
+        x->dtype == LNX_FLOAT32 && call->in[1]->dtype == LNX_FLOAT32)
+        convert = quantize_float_to_byte;
     bool per_tensor = lnx_is_single(call->in[1]);
     int axis = x->rank == 1 ? 0 : lnx_call_axis(call);
     lnx_span span = per_tensor ? lnx_span_of(x, 0, 0) : lnx_span_of(x, axis, axis + 1);

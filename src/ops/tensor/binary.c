@@ -21,7 +21,7 @@ static lnx_status infer_binary(const lnx_call *call)
     return lnx_infer_broadcast(call, a->dtype);
 }
 
-static double combine_reals(int kind, double a, double b)
+static inline double combine_reals(int kind, double a, double b)
 {
     switch (kind) {
     case LNX_ADD:
@@ -102,16 +102,32 @@ bool lnx_combine_elements(int kind, const lnx_tensor *y, size_t to, const lnx_te
     return true;
 }
 
+/* Arithmetic on weights is folded by this, without a call for each element. */
+static void combine_float32_row(const lnx_call *call, const lnx_iterator *iter)
+{
+    float *y = call->out[0]->data;
+    for (int64_t i = 0; i < iter->length && lnx_poll(call, 1); i++)
+        y[lnx_iter_at(iter, 0, i)] = (float)combine_reals(
+            call->attrs->kind, lnx_get_float32(call->in[0], lnx_iter_at(iter, 1, i)),
+            lnx_get_float32(call->in[1], lnx_iter_at(iter, 2, i)));
+}
+
 static lnx_status evaluate_binary(const lnx_call *call)
 {
+    const bool is_float32 = call->in[0]->dtype == LNX_FLOAT32 && call->in[1]->dtype == LNX_FLOAT32;
     lnx_iterator iter;
     for (lnx_start_broadcast(&iter, call); iter.rows_left && lnx_poll(call, 1);
-         lnx_iter_next(&iter))
+         lnx_iter_next(&iter)) {
+        if (is_float32) {
+            combine_float32_row(call, &iter);
+            continue;
+        }
         for (int64_t i = 0; i < iter.length && lnx_poll(call, 1); i++)
             if (!lnx_combine_elements(call->attrs->kind, call->out[0], lnx_iter_at(&iter, 0, i),
                                       call->in[0], lnx_iter_at(&iter, 1, i), call->in[1],
                                       lnx_iter_at(&iter, 2, i)))
                 return lnx_refuse(call, "an integer is divided by zero");
+    }
     return LNX_OK;
 }
 

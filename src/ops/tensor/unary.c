@@ -141,8 +141,25 @@ static lnx_status infer_clamp(const lnx_call *call)
     return lnx_check_family(call, x, LNX_NUMBERS);
 }
 
+/* Quantized weights of a narrow range are folded by this, without a call for each element. */
+static lnx_status clamp_bytes(const lnx_call *call)
+{
+    const int flip = call->in[0]->dtype == LNX_INT8 ? 128 : 0;
+    const int64_t low = call->in[1] ? lnx_get_int(call->in[1], 0) + flip : 0;
+    const int64_t high = call->in[2] ? lnx_get_int(call->in[2], 0) + flip : UINT8_MAX;
+    const uint8_t *x = call->in[0]->data;
+    uint8_t *y = call->out[0]->data;
+    for (size_t i = 0, count = lnx_tensor_count(call->in[0]); i < count && lnx_poll(call, 1); i++) {
+        const int64_t raised = (x[i] ^ flip) < low ? low : x[i] ^ flip;
+        y[i] = (uint8_t)((raised > high ? high : raised) ^ flip);
+    }
+    return LNX_OK;
+}
+
 static lnx_status evaluate_clamp(const lnx_call *call)
 {
+    if (lnx_dtype_is_byte(call->in[0]->dtype))
+        return clamp_bytes(call);
     const lnx_tensor *x = call->in[0], *low = call->in[1], *high = call->in[2], *y = call->out[0];
     for (size_t i = 0, count = lnx_tensor_count(x); i < count && lnx_poll(call, 1); i++) {
         bool is_low = low && lnx_element_less(x, i, low, 0);
