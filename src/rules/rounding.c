@@ -33,12 +33,13 @@ lnx_term *lnx_apply_saturation(lnx_node_context *n, lnx_term *x, lnx_dtype dtype
 }
 
 /* This is Rump's "unit in the first place": the gap between x (2^52 + 1) and the float64 before it.
- * A logarithm would not be exact next to a power of two. */
+ * A logarithm would not be exact next to a power of two. Rump multiplies by 1 - 2^-53, which
+ * onnxruntime's optimizer would take for 1. */
 lnx_term *lnx_apply_binade(lnx_node_context *n, lnx_term *x)
 {
     lnx_term *raised = lnx_apply_scalar(n, "Mul", lnx_apply_cast(n, x, LNX_FLOAT64), 0x1p52 + 1);
-    lnx_term *gap = APPLY("Sub", raised, lnx_apply_scalar(n, "Mul", raised, 1 - 0x1p-53));
-    return APPLY("Abs", FLOAT32(gap));
+    lnx_term *before = APPLY("Sub", raised, lnx_apply_scalar(n, "Mul", raised, 0x1p-53));
+    return APPLY("Abs", FLOAT32(APPLY("Sub", raised, before)));
 }
 
 lnx_term *lnx_apply_minifloat(lnx_node_context *n, lnx_term *x, lnx_term *least_normal,

@@ -31,6 +31,11 @@ class DialectGraph(Graph):
         super().__init__(opset)
         self.domain = domain
 
+    def free(self, array, *axes):
+        """An input whose sizes on those axes are free, or on all if none is given."""
+        axes = axes or range(array.ndim)
+        return self.input(array, [None if i in axes else n for i, n in enumerate(array.shape)])
+
     def model(self, *outputs):
         for node in self.nodes:
             if node.op_type.startswith(("Int8", "NCHW2", "NHWC2")):

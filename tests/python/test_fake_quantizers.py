@@ -3,8 +3,9 @@
 import itertools
 
 import numpy as np
+import onnxruntime
 import pytest
-from dialects import in_float
+from dialects import exported, in_float
 from vendor_nodes import ROUNDINGS, VendorGraph, bf16, f16, f32, floor_log2, with_neighbours
 
 TIES = with_neighbours([*np.arange(-40, 41) / 4, 0.25 + 2**22, -1e9, 1e9])
@@ -35,7 +36,7 @@ def test_quant_rounds_ties_and_their_neighbours(g, mode):
     for s, z, bits in [(0.5, 0, 4), (0.5, 1, 8), (BY_ROW, 0, 3), (0.5, 0.25, 5), (0.5, 0, 32)]:
         y = g.Quant(x, s, f32(z), f32(bits), signed=1, narrow=0, rounding_mode=mode.lower())
         expected[y] = quant(TIES, s, z, bits, mode=mode)
-    g.check(expected)
+    g.matches(expected)
 
 
 @pytest.mark.parametrize(("signed", "narrow"), [(0, 0), (0, 1), (1, 0), (1, 1)])
@@ -45,7 +46,7 @@ def test_quant_ranges(g, signed, narrow):
     for bits, z in itertools.product(widths, [np.int64(0), np.int64([[3], [-2], [200]])]):
         y = g.IntQuant(x, 0.0625, z, bits, signed=signed, narrow=narrow)
         expected[y] = quant(TIES, 0.0625, z, bits, signed=signed, narrow=narrow)
-    g.check(expected)
+    g.matches(expected)
 
 
 def test_parameters_broadcast_and_may_be_computed(g):
@@ -59,7 +60,7 @@ def test_parameters_broadcast_and_may_be_computed(g):
             (g.input(scales[0, 0]), scales[0, 0]),
         ]
     }
-    g.check(expected)
+    g.matches(expected)
 
 
 @pytest.mark.parametrize("dtype", [f16, bf16])
@@ -67,13 +68,13 @@ def test_narrow_floats_are_rounded_once(g, dtype):
     x, s = (9 * g.floats(200)).astype(dtype), np.asarray(0.0713, dtype)
     to = {f16: 10, bf16: 16}[dtype]
     y = g.Quant(g.Cast(g.input(f32(x)), to=to), s, 0.0, 8.0, signed=1, narrow=0)
-    g.check({g.Cast(y, to=1): f32(quant(f32(x), s, 0, 8).astype(dtype))})
+    g.matches({g.Cast(y, to=1): f32(quant(f32(x), s, 0, 8).astype(dtype))})
 
 
 def test_bipolar_quant(g):
     x = f32([[0, -0.0, -1e-40, 3]] * 3)
     signs = np.where(x >= 0, f32(1), f32(-1))
-    g.check({g.BipolarQuant(g.input(x), s): signs * s for s in (BY_ROW, f32([0.1]))})
+    g.matches({g.BipolarQuant(g.input(x), s): signs * s for s in (BY_ROW, f32([0.1]))})
 
 
 @pytest.mark.parametrize("mode", ["FLOOR", "ROUND", "CEIL"])
@@ -87,7 +88,7 @@ def test_trunc_in_both_forms(g, mode):
             clamped = np.clip(codes / t, *bounds(4, signed, narrow))
             expected[y] = (rounded(clamped) - z / t) * out_s
         expected[g.Trunc(x, s, z, 8.0, 5.0, rounding_mode=mode)] = (rounded(codes / 8) - z) * s
-    g.check(expected)
+    g.matches(expected)
 
 
 def float_quant(v, e, m, bias, largest, mode):
@@ -105,14 +106,28 @@ def test_float_quant_is_exact_beside_powers_of_two(g, mode):
         v, limit = float_quant(x / f32(2), *form, mode)
         y = g.FloatQuant(name, 2.0, *map(float, form), rounding_mode=mode, has_subnormal=0)
         expected[y] = 2 * np.clip(v, -f32(limit), f32(limit))
-    g.check(expected)
+    g.matches(expected)
+
+
+def test_float_quant_takes_fed_parameters_and_survives_onnxruntimes_optimizer(g):
+    x, biases = 9 * g.floats(6, 20), np.arange(-2, 4)[:, None]
+    y = g.FloatQuant(g.input(x), 1.0, 4.0, 2.0, g.input(f32(biases)), g.input(f32([1e9])))
+    expected = np.stack(
+        [
+            float_quant(row, 4, 2, *bias, 1e9, "ROUND")[0]
+            for row, bias in zip(x, biases, strict=True)
+        ]
+    )
+    g.matches({y: expected})
+    session = onnxruntime.InferenceSession(exported(g.model(y)).SerializeToString())
+    np.testing.assert_array_equal(session.run(None, g.feed)[0], expected)
 
 
 @pytest.mark.parametrize(("has_inf", "overflow"), [(1, np.inf), (0, np.nan)])
 def test_float_quant_without_saturation(g, has_inf, overflow):
     x = g.input(f32([0, 464, 465, -470]))
     y = g.FloatQuant(x, 1.0, 4.0, 3.0, 7.0, 448.0, saturation=0, has_inf=has_inf, has_nan=1)
-    g.check({y: f32([0, 448, overflow, -overflow])})
+    g.matches({y: f32([0, 448, overflow, -overflow])})
 
 
 @pytest.mark.parametrize(
@@ -136,12 +151,12 @@ def test_multi_threshold_counts_unsorted_and_repeated_thresholds(g, shape, layou
         )
         counts = (np.moveaxis(x, axis, -1)[..., None] >= thresholds).sum(-1)
         expected[y] = f32(2 * np.moveaxis(counts, -1, axis) - 1.5)
-    g.check(expected)
+    g.matches(expected)
 
 
 def test_xnor_popcount_counts_equal_pairs(g):
     a, b = f32(g.floats(2, 3, 33) > 0), f32(g.floats(33, 5) > 0)
-    steps = g.check({g.XnorPopcountMatMul(g.free(a), b): f32((a[..., None] == b).sum(-2))})
+    steps = g.matches({g.XnorPopcountMatMul(g.free(a), b): f32((a[..., None] == b).sum(-2))})
     assert "qmatmul" in steps
 
 
@@ -169,13 +184,13 @@ def test_fake_quantize_at_ties(limits, levels):
     expected = fake_quantize(TIES, *limits, levels)
     x = g.input(TIES)
     outputs = [g.FakeQuantize(x, *given, levels=levels) for given in (limits, map(g.input, limits))]
-    g.check(dict.fromkeys(outputs, expected), atol=2e-6)
+    g.matches(dict.fromkeys(outputs, expected), atol=2e-6)
 
 
 def test_fake_quantize_with_equal_bounds_is_a_threshold():
     g = VendorGraph("org.openvinotoolkit")
     y = g.FakeQuantize(g.input(TIES), BY_ROW, BY_ROW, -1.0, 1.0, levels=2)
-    g.check({y: np.where(TIES > BY_ROW, f32(1), f32(-1))})
+    g.matches({y: np.where(TIES > BY_ROW, f32(1), f32(-1))})
 
 
 def affine(x, s, z, low, high):
@@ -194,7 +209,7 @@ def test_mqbench_adds_the_zero_point_after_rounding(low, high):
             zeros[:, None],
         ),
     }
-    g.check({y: affine(TIES, s, z, low, high) for y, (s, z) in expected.items()})
+    g.matches({y: affine(TIES, s, z, low, high) for y, (s, z) in expected.items()})
 
 
 # Each form adds a quantizer for the codes from low to high, and returns it with its result.
@@ -239,7 +254,7 @@ def test_a_residual_block_runs_on_the_integer_kernels(form, top):
     y_name = g.Conv(name, w_name, b_name, pads=[1] * 4)
     y_name, y = form(g, y_name, in_float("Conv", x, w, bias, pads=[1] * 4), 1.3 * step, -top, top)
     y_name, y = unsigned(g.Add(y_name, name), y + x)
-    steps = g.check({g.Conv(y_name, v_name): in_float("Conv", y, v)}, atol=1e-4)
+    steps = g.matches({g.Conv(y_name, v_name): in_float("Conv", y, v)}, atol=1e-4)
     assert [op for op in steps[steps.index("qconv") :] if op != "transpose"] == ["qconv", "qconv"]
 
 
@@ -256,7 +271,7 @@ def test_a_residual_block_runs_on_the_integer_kernels(form, top):
 def test_any_codes_that_fit_bytes_reach_the_integer_kernels(g, activation):
     (name, x), w = activation(g, g.floats(3, 40)), g.floats(6, 40)
     y = g.MatMul(name, g.Transpose(g.BipolarQuant(w, 0.25)))
-    assert "qmatmul" in g.check({y: x @ np.sign(w).T / 4}, atol=1e-5)
+    assert "qmatmul" in g.matches({y: x @ np.sign(w).T / 4}, atol=1e-5)
 
 
 def test_refusals(g):

@@ -62,7 +62,7 @@ def test_qonnx_operators():
     for node in model.graph.node:
         version = 2 if node.op_type == "Trunc" and len(node.input) == 6 else 1
         registry.getCustomOp(node, onnx_opset_version=version).execute_node(context, model.graph)
-    g.check({node.output[0]: f32(context[node.output[0]]) for node in g.nodes})
+    g.matches({node.output[0]: f32(context[node.output[0]]) for node in g.nodes})
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -106,7 +106,8 @@ def test_a_network_from_brevitas(bits, tmp_path):
         ((-4, 4, 2, 10), 9),
     ],
 )
-def test_openvino(limits, levels):
+def test_openvino(limits, levels, monkeypatch):
+    monkeypatch.setenv("OPENVINO_TELEMETRY_OPTOUT", "1")
     import openvino
 
     g = VendorGraph("org.openvinotoolkit")
@@ -114,7 +115,7 @@ def test_openvino(limits, levels):
     core = openvino.Core()
     model = core.read_model(importing(g, y).SerializeToString(), b"")
     compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-    g.check({y: compiled(g.feed)[0]}, atol=2e-6)
+    g.matches({y: compiled(g.feed)[0]}, atol=2e-6)
 
 
 def test_mqbench_is_pytorchs_fake_quantization():
@@ -136,7 +137,7 @@ def test_mqbench_is_pytorchs_fake_quantization():
             torch.fake_quantize_per_channel_affine(tx, ts, tz, 1, -16, 15)
         ),
     }
-    g.check({y: result.numpy() for y, result in expected.items()})
+    g.matches({y: result.numpy() for y, result in expected.items()})
 
 
 @pytest.fixture(scope="module")
@@ -156,7 +157,7 @@ def quark_options(tmp_path_factory):
 
 def check_with_quark(g, outputs, options):
     session = onnxruntime.InferenceSession(importing(g, *outputs).SerializeToString(), options)
-    g.check(dict(zip(outputs, session.run(None, g.feed), strict=True)))
+    g.matches(dict(zip(outputs, session.run(None, g.feed), strict=True)))
 
 
 def test_quarks_extended_pair(quark_options):

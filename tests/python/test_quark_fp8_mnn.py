@@ -2,10 +2,11 @@
 
 import math
 
+import helpers
 import ml_dtypes
 import numpy as np
 import pytest
-from dialects import in_float
+from dialects import exported, in_float
 from vendor_nodes import ROUNDINGS, VendorGraph, bf16, f16, f32, floor_log2, with_neighbours
 
 TIES = with_neighbours([*np.arange(-12, 13) / 4, 1e4, -3e9, 3e9, 1e12])
@@ -34,14 +35,14 @@ def test_the_extended_pair_in_integers(g, dtype):
     q = g.ExtendedQuantizeLinear(g.free(TIES), SCALES, zeros)
     y = g.ExtendedDequantizeLinear(q, SCALES, zeros)
     across = g.VitisQuantizeLinear(g.free(TIES.T.copy()), SCALES, zeros, axis=-1)
-    g.check({q: codes.astype(dtype), y: f32(codes - z) * s, across: codes.astype(dtype).T})
+    g.matches({q: codes.astype(dtype), y: f32(codes - z) * s, across: codes.astype(dtype).T})
 
 
 @pytest.mark.parametrize(("dtype", "limit"), [(f16, 65504), (bf16, np.inf)])
 def test_the_extended_pair_in_floats(dtype, limit):
     g, s, z = VendorGraph("com.vai.quantize"), f32(0.3), np.asarray(1.5, dtype)
     y = g.VitisDequantizeLinear(g.VitisQuantizeLinear(g.free(TIES), s, z), s, z)
-    g.check({y: (f32(np.clip(TIES / s + f32(z), -limit, limit).astype(dtype)) - f32(z)) * s})
+    g.matches({y: (f32(np.clip(TIES / s + f32(z), -limit, limit).astype(dtype)) - f32(z)) * s})
 
 
 def test_the_extended_pair_runs_on_the_integer_kernels(g):
@@ -51,7 +52,7 @@ def test_the_extended_pair_runs_on_the_integer_kernels(g):
     x, w, bias = (np.rint(9 * g.floats(*shape)) for shape in [(1, 4, 3, 3), (3, 4, 1, 1), (3,)])
     weights = pair(w, f32([1, 0.5, 0.25]), np.int8([0] * 3))
     y = g.Conv(pair(g.input(x), 0.5, np.uint8(99)), weights, pair(bias, 0.5, np.int32(0)))
-    assert "qconv" in g.check({y: in_float("Conv", x, w, bias)})
+    assert "qconv" in g.matches({y: in_float("Conv", x, w, bias)})
 
 
 def by_blocks(x, axis, size, rounded):
@@ -88,7 +89,7 @@ def test_blocks_of_integers(g, mode):
     x = blocky(g)
     name, row = g.free(x), x[5, :, 0]
     sixteen = in_steps(2**-6, -127, 127, mode)
-    g.check(
+    g.matches(
         {
             g.BFPQuantizeDequantize(name, rounding_mode=mode): by_blocks(x, 1, 8, sixteen),
             g.BFPQuantizeDequantize(row, rounding_mode=mode): by_blocks(row, 0, 8, sixteen),
@@ -112,7 +113,7 @@ def test_blocks_of_small_floats(g, element):
         return np.float64(np.clip(values / unit, -top, top).astype(limits.dtype)) * unit
 
     y = g.MXFixNeuron(g.input(x), element_dtype=element, block_size=4, scale_dtype="e8m0")
-    g.check({y: by_blocks(x, 1, 4, rounded)})
+    g.matches({y: by_blocks(x, 1, 4, rounded)})
 
 
 @pytest.mark.parametrize(
@@ -137,7 +138,16 @@ def test_the_fp8_pair_saturates(dtype):
     x = dtype([*100 * g.floats(50), *g.floats(50) / 100, 6e4, -6e4])
     codes = np.clip(f32(x) / f32(s), -448, 448).astype(ml_dtypes.float8_e4m3fn)
     inputs = g.TRT_FP8QuantizeLinear(g.free(x), s), codes.view(np.uint8)
-    g.check({g.TRT_FP8DequantizeLinear(q, s): dtype(f32(codes) * f32(s)) for q in inputs})
+    g.matches({g.TRT_FP8DequantizeLinear(q, s): dtype(f32(codes) * f32(s)) for q in inputs})
+
+
+def test_the_declared_type_between_the_fp8_pair_is_not_trusted():
+    g, s = VendorGraph("trt"), f32([1, 2])
+    q = g.TRT_FP8QuantizeLinear(g.input(f32([[-17, 1000]])), s)
+    model = g.model(g.TRT_FP8DequantizeLinear(q, s))
+    model.graph.value_info.append(helpers.declare(q, (np.uint8, [1, 2])))
+    for y in helpers.run_lonnx(model, g.feed), helpers.run_onnxruntime(exported(model), g.feed):
+        helpers.assert_same(y, [f32([[-16, 896]])])
 
 
 @pytest.mark.parametrize(
@@ -148,7 +158,7 @@ def test_mnn_functions_keep_their_digits(op, function):
     g = VendorGraph("")
     x = f32([0, 1e-30, -1e-9, 3e-8, 1e-5, -0.999, *np.linspace(-0.9, 9, 100), 40, math.inf])
     x = x if op == "Log1p" else np.r_[x, -x]
-    g.check({getattr(g, op)(g.free(x)): f32([*map(function, x)])}, rtol=1e-5)
+    g.matches({getattr(g, op)(g.free(x)): f32([*map(function, x)])}, rtol=1e-5)
 
 
 def test_mnn_layer_norm():
@@ -156,5 +166,7 @@ def test_mnn_layer_norm():
     x, gamma, beta = g.floats(2, 3, 4), g.floats(3, 4), g.floats(3, 4)
     mean, variance = x.mean((1, 2), keepdims=True), x.var((1, 2), keepdims=True)
     y = g.LayerNorm(g.free(x), gamma, beta, axis=1, epsilon=0.5)
-    assert g.check({y: (x - mean) / np.sqrt(variance + 0.5) * gamma + beta}, atol=1e-5) == ["norm"]
+    assert g.matches({y: (x - mean) / np.sqrt(variance + 0.5) * gamma + beta}, atol=1e-5) == [
+        "norm"
+    ]
     g.refuses(g.LayerNorm(y, gamma, beta, group=2), "group")

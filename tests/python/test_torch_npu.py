@@ -2,6 +2,7 @@
 
 import math
 
+import helpers
 import numpy as np
 import pytest
 from dialects import exported
@@ -38,14 +39,14 @@ def test_quantize(g, number, dtype):
         ((s, z), {"div_mode": 0}, x * s + z),
         ((s,), {"div_mode": 0, "axis": -2}, x * s[column]),
     ]
-    g.check({g.NPUQuantize(name, *p, dtype=number, **a): sat(v, dtype) for p, a, v in cases})
+    g.matches({g.NPUQuantize(name, *p, dtype=number, **a): sat(v, dtype) for p, a, v in cases})
 
 
 def test_ascend_quant_v2_and_anti_quant(g):
     x, q = f16(halves(g, 4, 4)), g.integers("i1", 2, 4)
     s, offset = f16([1, 0.3, 2, 0.011]), f16([1, -0.5, 7, 0])
     real = (q + f32(offset)) * f32(s)
-    g.check(
+    g.matches(
         {
             g.NPUAscendQuantV2(g.free(x), s, offset): sat(f32(x) * s + offset),
             g.NPUAscendQuantV2(g.free(x), s, axis=0): sat(f32(x) * s[:, None]),
@@ -69,13 +70,13 @@ def test_dynamic_quant(g, ends):
         offset = np.nan_to_num(127 - top / (span / 255))
         shifted = sat(np.nan_to_num(v / (span / 255)[..., None] + offset[..., None]))
     outputs = g.NPUDynamicQuant(*inputs, outputs=2) + g.NPUDynamicQuantV2(*inputs, outputs=3)
-    g.check(dict(zip(outputs, [q, peak / 127, shifted, span / 255, offset], strict=True)))
+    g.matches(dict(zip(outputs, [q, peak / 127, shifted, span / 255, offset], strict=True)))
 
 
 def test_group_quant(g):
     x, s, ends = halves(g, 5, 4), f32(np.rint(4 * g.floats(3, 4)) / 2), np.int64([1, 1, 5])
     v = x * s[[0, 2, 2, 2, 2]]
-    g.check(
+    g.matches(
         {
             g.NPUGroupQuant(g.free(x), s, g.input(ends), f32([3])): sat(v + 3),
             g.NPUGroupQuant(g.free(x), s, ends, ABSENT, dst_type=2): sat(v),
@@ -105,7 +106,7 @@ def test_weight_quant_matmul(g, group, shape, offset_shape):
     y = x @ ((w + (by_row(offset) if offset_shape else 0)) * by_row(s)) + bias
     inputs = g.input(x, [None, 80]), w, s, offset, ABSENT, ABSENT, bias
     out = g.NPUWeightQuantBatchMatmulV2(*inputs, antiquant_group_size=group, dtype=1)
-    assert (g.check({out: y}, atol=1e-4) == ["lowbit_matmul"]) == (group % 8 == 0)
+    assert (g.matches({out: y}, atol=1e-4) == ["lowbit_matmul"]) == (group % 8 == 0)
     assert (
         max(exported(g.model(out)).graph.initializer, key=lambda t: math.prod(t.dims)).data_type
         == 3
@@ -115,8 +116,8 @@ def test_weight_quant_matmul(g, group, shape, offset_shape):
 def test_weight_quant_matmul_of_transposed_weights_in_float16(g):
     x, w, s = f16(g.floats(2, 256)), g.integers("i1", 96, 256), f16(g.floats(96) / 100)
     y = g.WeightQuantBatchMatmulV2(g.input(x), g.Transpose(w), s)
-    steps = g.check({y: f16(f32(x) @ (w.T * f32(s)))}, rtol=1e-3, atol=1e-4)
-    assert steps == ["cast", "lowbit_matmul", "cast"]
+    g.matches({y: f16(f32(x) @ (w.T * f32(s)))}, rtol=1e-3, atol=1e-4)
+    assert helpers.kernels(g.model(y)) == ["cast.typed", "lowbit_matmul.packed", "cast.typed"]
 
 
 def test_weight_quant_matmul_to_int8_with_weights_that_are_fed(g):
@@ -127,7 +128,7 @@ def test_weight_quant_matmul_to_int8_with_weights_that_are_fed(g):
     )
     inputs = g.free(x), g.free(w), g.free(s), None, f32([0.25]), f32([1, 2, 3, 4])
     y = g.NPUWeightQuantBatchMatmulV2(*inputs, antiquant_group_size=16)
-    g.check({y: sat(x @ (w * np.repeat(s, 16, 0)[:20]) / 4 + [1, 2, 3, 4])})
+    g.matches({y: sat(x @ (w * np.repeat(s, 16, 0)[:20]) / 4 + [1, 2, 3, 4])})
 
 
 def test_quant_batch_matmul():
@@ -144,7 +145,7 @@ def test_quant_batch_matmul():
 
     x, flipped = g.input(a, [None, None, 40]), g.input(a.swapaxes(1, 2).copy())
     rounded = g.QuantBatchMatMul(x, b, s[:1], ABSENT, shift, g.input(tokens), dtype=27)
-    steps = g.check(
+    steps = g.matches(
         {
             g.QuantBatchMatMul(x, b, np.uint64(words), None, bias): f16(f32(sums + bias) * cut),
             g.Cast(rounded, to=1): f32(bf16(f32(sums) * s[0] * tokens[:, None] + shift)),
@@ -154,8 +155,8 @@ def test_quant_batch_matmul():
             g.QuantBatchMatMul(x, g.input(b), s, dtype=2): to_int8(f32(sums) * s, 0),
         }
     )
-    assert "qmatmul" in steps
-    assert "matmul" not in steps
+    assert {step for step in steps if "matmul" in step} == {"qmatmul"}
+    assert "qmatmul.gemm" in helpers.kernels(g.model(rounded))
 
 
 def rms_norm(x, gamma, epsilon=1e-6):
@@ -175,14 +176,14 @@ def test_rms_norms(g, dtype, rtol):
     ]:
         y, r = rms_norm(total, weights, epsilon)
         expected |= zip(outputs, [dtype(y), r, dtype(total)], strict=False)
-    assert "norm" in g.check(expected, rtol=rtol)
+    assert "norm" in g.matches(expected, rtol=rtol)
 
 
 def test_rotary_mul(g):
     x, cos, sin = g.floats(2, 3, 2, 6), g.floats(1, 3, 1, 6), g.floats(1, 3, 1, 6)
     half = x[..., [3, 4, 5, 0, 1, 2]] * f32([-1, -1, -1, 1, 1, 1])
     pairs = x[..., [1, 0, 3, 2, 5, 4]] * f32([-1, 1] * 3)
-    g.check(
+    g.matches(
         {
             g.NPURotaryMul(g.free(x), cos, sin): x * cos + half * sin,
             g.NPURotaryMul(g.free(x), cos, sin, rotary_mode="interleave"): x * cos + pairs * sin,
@@ -214,7 +215,7 @@ def test_activations(g):
         (g.NPUGeglu(name, outputs=2, dim=0, approximate=0, activate_left=1), x[2:], gelu(x[:2], 0)),
     ]:
         expected |= {y: other * activated, gate: activated}
-    g.check(expected, **CLOSE)
+    g.matches(expected, **CLOSE)
 
 
 @pytest.mark.parametrize("attribute", ["group", "num_groups"])
@@ -227,7 +228,7 @@ def test_group_norm_silu(g, attribute):
     outputs = g.NPUGroupNormSilu(g.free(x), gamma.ravel(), beta.ravel(), outputs=3, **attributes)
     expected = dict(zip(outputs, [y * sigmoid(y), mean, r], strict=True))
     expected[g.NPUGroupNormSilu(g.input(x), ABSENT, ABSENT, **attributes)] = plain * sigmoid(plain)
-    g.check(expected, **CLOSE)
+    g.matches(expected, **CLOSE)
 
 
 def test_scaled_masked_softmax(g):
@@ -237,7 +238,7 @@ def test_scaled_masked_softmax(g):
     logits = np.where(mask, f32(-10000), x / 2)
     e = np.exp(logits - logits.max(-1, keepdims=True))
     y = g.NPUScaledMaskedSoftmax(g.free(x), g.free(mask), scale=0.5, fixed_triu_mask=0)
-    g.check({y: e / e.sum(-1, keepdims=True)}, **CLOSE)
+    g.matches({y: e / e.sum(-1, keepdims=True)}, **CLOSE)
 
 
 def test_refusals(g):

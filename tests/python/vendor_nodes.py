@@ -1,14 +1,10 @@
-"""Models of vendors' quantizers and fused operators, and the roundings that they use."""
+"""Graphs of vendors' quantizers and fused operators, and the roundings that they use."""
 
 import helpers
 import ml_dtypes
 import numpy as np
-import pytest
-from dialects import exported
-from graphs import Graph
+from dialects import DialectGraph, exported
 from onnx import defs
-
-import lonnx
 
 f32, f16, bf16 = np.float32, np.float16, ml_dtypes.bfloat16
 
@@ -35,16 +31,11 @@ def floor_log2(v):
     return np.frexp(v)[1] - 1
 
 
-class VendorGraph(Graph):
+class VendorGraph(DialectGraph):
     """Operators that ONNX lacks go into the domain, which the model does not import."""
 
     def __init__(self, domain, opset=13):
-        super().__init__(opset)
-        self.domain = domain
-
-    def free(self, array):
-        """Add an input whose sizes are all unknown."""
-        return self.input(array, [None] * array.ndim)
+        super().__init__(opset, domain)
 
     def model(self, *outputs):
         for node in self.nodes:
@@ -52,10 +43,7 @@ class VendorGraph(Graph):
                 node.domain = self.domain
         return helpers.make_model(self.nodes, self.inputs, outputs, self.constants, self.opset)
 
-    def run(self, *outputs):
-        return helpers.run_lonnx(self.model(*outputs), self.feed)
-
-    def check(self, expected, rtol=0, atol=0):
+    def matches(self, expected, rtol=0, atol=0):
         """Compare both evaluators, and onnxruntime on the export, with arrays by their outputs'
         names. Return the operators of the optimized steps."""
         model, wanted = self.model(*expected), list(expected.values())
@@ -66,7 +54,3 @@ class VendorGraph(Graph):
         ):
             helpers.assert_same(results, wanted, rtol, atol)
         return [kernel.split(".")[0] for kernel in helpers.kernels(model)]
-
-    def refuses(self, output, complaint):
-        with pytest.raises(lonnx.Error, match=complaint):
-            helpers.open_lonnx(self.model(output))

@@ -11,11 +11,6 @@ f32 = np.float32
 
 
 class VisionGraph(DialectGraph):
-    def free(self, array, *axes):
-        """An input whose sizes on those axes are free, or on all if none is given."""
-        axes = axes or range(array.ndim)
-        return self.input(array, [None if i in axes else n for i, n in enumerate(array.shape)])
-
     def uniform(self, low, high, *shape):
         return self.rng.uniform(low, high, shape).astype(f32)
 
