@@ -9,30 +9,32 @@
 
 enum { MIN_TASK = 1 << 15 }; /* The elements that make a task worth handing out. */
 
+enum { MIN_PICKED_PLANE = 2 * LNX_PICKS }; /* It keeps the picks smaller than the tensors. */
+
 typedef struct calibration {
     lnx_edit_value **values;
     lnx_statistics *statistics;
+    lnx_quantize_job *job;
+    size_t batch;
 } calibration;
 
-/* A tensor as [outer, channels, inner]. Each task takes whole channels, so that the sums do not
- * depend on the threads. */
+/* A tensor as [samples, rows, channels, inner]. Each task takes whole channels, so that the sums do
+ * not depend on the threads. */
 typedef struct tensor_job {
     const float *x;
-    size_t outer, channels, inner, task_channels;
+    size_t samples, rows, channels, inner, task_channels;
     lnx_channel_statistics *statistics;
 } tensor_job;
 
 static void add_elements(lnx_channel_statistics *to, const float *x, size_t count)
 {
     lnx_channel_statistics s = *to;
-    double before = x[0];
     for (size_t i = 0; i < count; i++) {
         s.low = x[i] < s.low ? x[i] : s.low;
         s.high = x[i] > s.high ? x[i] : s.high;
+        s.peak = fabsf(x[i]) > s.peak ? fabsf(x[i]) : s.peak;
         s.sum += x[i];
         s.squares += (double)x[i] * x[i];
-        s.neighbours += before * x[i];
-        before = x[i];
     }
     *to = s;
 }
@@ -43,48 +45,85 @@ static void add_channels(const void *argument, size_t task, size_t worker)
     const tensor_job *job = argument;
     const size_t first = task * job->task_channels;
     const size_t end = lnx_min(first + job->task_channels, job->channels);
-    for (size_t i = 0; i < job->outer; i++)
+    for (size_t row = 0; row < job->samples * job->rows; row++) {
         for (size_t c = first; c < end; c++)
-            add_elements(&job->statistics[c], job->x + (i * job->channels + c) * job->inner,
+            add_elements(&job->statistics[c], job->x + (row * job->channels + c) * job->inner,
                          job->inner);
+        for (size_t c = (row + 1) % job->rows ? end : first; c < end; c++) {
+            lnx_channel_statistics *s = &job->statistics[c];
+            s->peaks += s->peak;
+            s->peak_squares += (double)s->peak * s->peak;
+            s->peak = 0;
+        }
+    }
+}
+
+/* Each batch has its share of the picks, whose places the golden ratio spreads over its images. */
+static lnx_status pick(const calibration *c, lnx_statistics *s, const tensor_job *t,
+                       lnx_error *error)
+{
+    if (!s->picks) {
+        if (!(s->picks = lnx_arena_alloc(&c->job->arena, t->channels, LNX_PICKS * sizeof(float))))
+            return lnx_no_memory(error);
+        for (size_t i = 0; i < t->channels * LNX_PICKS; i++)
+            s->picks[i] = NAN;
+    }
+    const size_t batches = c->job->batch_count, each = t->samples * t->rows * t->inner;
+    for (size_t i = c->batch * LNX_PICKS / batches; i < (c->batch + 1) * LNX_PICKS / batches; i++) {
+        const size_t at = (size_t)((uint32_t)(i * 0x9E3779B9U) * 0x1p-32 * (double)each);
+        const float *x = t->x + at / t->inner * t->channels * t->inner + at % t->inner;
+        for (size_t channel = 0; channel < t->channels; channel++)
+            s->picks[channel * LNX_PICKS + i] = x[channel * t->inner];
+    }
+    return LNX_OK;
+}
+
+static lnx_status add_tensor(const calibration *c, const lnx_point *point, const lnx_tensor *x,
+                             lnx_threads *threads, lnx_error *error)
+{
+    lnx_statistics *s = &c->statistics[point->index];
+    const int axis = point->trailing == LNX_NO_CHANNELS ? 1 : x->rank - 1 - point->trailing;
+    const size_t each = lnx_tensor_count(x) / point->channels;
+    const size_t samples = axis > 0 && x->rank > 0 ? (size_t)x->dims[0] : 1;
+    const size_t inner = point->trailing == LNX_NO_CHANNELS
+                             ? each / samples
+                             : (size_t)lnx_dims_product(x, axis + 1, x->rank);
+    const tensor_job job = {x->data,
+                            samples,
+                            .rows = each / samples / inner,
+                            point->channels,
+                            inner,
+                            .task_channels =
+                                lnx_max(lnx_divide_up(MIN_TASK, each), LNX_CACHE_LINE / inner),
+                            s->channels};
+    lnx_threads_run(threads, add_channels, &job, lnx_divide_up(job.channels, job.task_channels));
+    s->count += (double)each;
+    s->samples += (double)samples;
+    s->columns = x->rank ? (double)x->dims[x->rank - 1] : 1;
+    return point->trailing > 0 && inner >= MIN_PICKED_PLANE ? pick(c, s, &job, error) : LNX_OK;
 }
 
 static lnx_status observe(void *user, size_t index, const lnx_tensor *x, lnx_threads *threads,
                           lnx_error *error)
 {
     const calibration *c = user;
-    const size_t count = lnx_tensor_count(x);
     for (const lnx_point *point = c->values[index]->note; point; point = point->other) {
-        lnx_statistics *s = &c->statistics[point->index];
-        const int axis = x->rank - 1 - point->trailing;
-        const bool has_channels = point->trailing != LNX_NO_CHANNELS;
-        if (!s->channels)
-            continue;
-        if (has_channels && lnx_dim(x, axis) != (int64_t)point->channels)
+        if (point->trailing != LNX_NO_CHANNELS &&
+            lnx_dim(x, x->rank - 1 - point->trailing) != (int64_t)point->channels)
             return lnx_fail(error, LNX_INVALID_INPUT,
                             "\"%.200s\" is %s, but its reader needs %zu channels",
                             point->value->name, LNX_TYPE(x), point->channels);
-        const size_t inner = has_channels ? (size_t)lnx_dims_product(x, axis + 1, x->rank) : count;
-        const size_t each = count / point->channels;
-        const tensor_job job = {x->data,
-                                each / inner,
-                                point->channels,
-                                inner,
-                                lnx_max(lnx_divide_up(MIN_TASK, each), LNX_CACHE_LINE / inner),
-                                s->channels};
-        lnx_threads_run(threads, add_channels, &job,
-                        lnx_divide_up(job.channels, job.task_channels));
-        s->count += (double)each;
-        s->columns = x->rank ? (double)x->dims[x->rank - 1] : 1;
+        if (point->is_rounded)
+            LNX_TRY(add_tensor(c, point, x, threads, error));
     }
     return LNX_OK;
 }
 
-static lnx_status run_batches(lnx_quantize_job *job, lnx_observer *observer, lnx_error *error)
+static lnx_status run_batches(calibration *c, lnx_observer *observer, lnx_error *error)
 {
-    for (size_t batch = 0; batch < job->batch_count; batch++) {
-        LNX_TRY(lnx_report_progress(job, "calibrating", batch, job->batch_count, error));
-        LNX_TRY(lnx_observe_batch(observer, job, batch, error));
+    for (; c->batch < c->job->batch_count; c->batch++) {
+        LNX_TRY(lnx_report_progress(c->job, "calibrating", c->batch, c->job->batch_count, error));
+        LNX_TRY(lnx_observe_batch(observer, c->job, c->batch, error));
     }
     return LNX_OK;
 }
@@ -101,7 +140,8 @@ lnx_status lnx_calibrate(lnx_quantize_job *job, lnx_draft *draft, const lnx_plac
                          lnx_statistics **out, lnx_error *error)
 {
     calibration c = {lnx_edit_alloc(&draft->editor, placement->point_count, sizeof(void *)),
-                     *out = lnx_arena_alloc(&job->arena, placement->point_count, sizeof **out)};
+                     *out = lnx_arena_alloc(&job->arena, placement->point_count, sizeof **out),
+                     .job = job};
     if (!c.values || !c.statistics)
         return lnx_no_memory(error);
     size_t count = 0;
@@ -111,6 +151,8 @@ lnx_status lnx_calibrate(lnx_quantize_job *job, lnx_draft *draft, const lnx_plac
         lnx_statistics *s = &c.statistics[point->index];
         if (!(s->channels = lnx_arena_alloc(&job->arena, point->channels, sizeof *s->channels)))
             return lnx_no_memory(error);
+        for (size_t i = 0; i < point->channels; i++)
+            s->channels[i] = (lnx_channel_statistics){.low = INFINITY, .high = -INFINITY};
         const lnx_point *twin = point->other;
         while (twin && !twin->is_rounded)
             twin = twin->other;
@@ -120,7 +162,7 @@ lnx_status lnx_calibrate(lnx_quantize_job *job, lnx_draft *draft, const lnx_plac
     lnx_observer observer = {observe, .user = &c};
     lnx_status status = lnx_observer_open(&observer, draft, c.values, count, job->options, error);
     if (status == LNX_OK)
-        status = run_batches(job, &observer, error);
+        status = run_batches(&c, &observer, error);
     lnx_observer_close(&observer);
     for (const lnx_point *point = placement->points; point; point = point->next) {
         lnx_statistics *s = &c.statistics[point->index];
@@ -133,11 +175,4 @@ double lnx_channel_variance(const lnx_statistics *s, size_t channel)
 {
     const double mean = lnx_channel_mean(s, channel);
     return fmax(s->channels[channel].squares / s->count - mean * mean, 0);
-}
-
-double lnx_channel_smoothness(const lnx_statistics *s, size_t channel)
-{
-    const double mean = lnx_channel_mean(s, channel), variance = lnx_channel_variance(s, channel);
-    const double covariance = s->channels[channel].neighbours / s->count - mean * mean;
-    return covariance > 0 && variance > 0 ? fmin(covariance / variance, 1) : 0;
 }

@@ -14,6 +14,3 @@ static inline double lnx_channel_mean(const lnx_statistics *s, size_t channel)
 }
 
 double lnx_channel_variance(const lnx_statistics *s, size_t channel);
-
-/* The correlation of adjacent elements, from 0 to 1. */
-double lnx_channel_smoothness(const lnx_statistics *s, size_t channel);

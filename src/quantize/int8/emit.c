@@ -4,6 +4,7 @@
 
 #include "base/element.h"
 #include "quantize/int8/equalize.h"
+#include "quantize/int8/ranges.h"
 
 static lnx_edit_value *scalar(lnx_editor *e, const char *stem, const char *suffix, lnx_dtype dtype,
                               double number)
@@ -35,15 +36,15 @@ static bool are_all(const float *numbers, size_t count, float number)
 static bool does_clipping(const lnx_point *point)
 {
     const float bound = lnx_ceiling_of(point->value);
-    bool does = isfinite(bound) && point->zero == 0;
+    bool does = isfinite(bound) && point->zero == 0 && !point->offsets;
     for (size_t c = 0; does && c < point->channels; c++)
         does = point->step * point->factors[c] * (UINT8_MAX - 0.5F) < bound;
     return does;
 }
 
-/* Gives the point's value divided by its factors. If nothing else reads what a site makes, then
- * that site does the division. */
-static lnx_edit_value *divide_channels(lnx_editor *e, const lnx_point *point)
+/* Gives the point's value less its offsets, and divided by its factors. If nothing else reads what
+ * a layer or a gate makes, then that does the work. */
+static lnx_edit_value *normalize(lnx_editor *e, const lnx_point *point)
 {
     lnx_edit_value *x = point->value;
     lnx_site *maker = does_clipping(point) ? point->clipped_maker : point->maker;
@@ -51,28 +52,45 @@ static lnx_edit_value *divide_channels(lnx_editor *e, const lnx_point *point)
         lnx_edit_rename(e, x, "equalized");
         return x;
     }
+    float *gains = lnx_edit_alloc(e, 2 * point->channels, sizeof *gains);
+    if (!gains)
+        return x;
+    float *terms = gains + point->channels;
     lnx_filters *f = maker && point->is_pure ? &maker->filters : NULL;
-    if (f && f->trailing == point->trailing) {
-        x = f->result;
-        for (size_t c = 0; c < point->channels; c++) {
-            f->gain[c] /= point->factors[c];
-            if (f->bias)
-                f->bias[c] /= point->factors[c];
+    f = f && f->trailing == point->trailing ? f : NULL;
+    for (size_t c = 0; c < point->channels; c++) {
+        gains[c] = 1 / point->factors[c];
+        terms[c] = -lnx_offset_of(point, c) * gains[c];
+        if (f) {
+            f->gain[c] *= gains[c];
+            f->bias[c] = f->bias[c] * gains[c] + terms[c];
         }
-        lnx_edit_rename(e, x, "equalized");
+    }
+    const lnx_edit_use *gate = point->is_pure ? lnx_find_gate(x->producer) : NULL;
+    if (f) {
+        lnx_edit_rename(e, x = f->result, "equalized");
         return x;
     }
-    float *inverses = lnx_edit_alloc(e, point->channels, sizeof *inverses);
-    for (size_t c = 0; inverses && c < point->channels; c++)
-        inverses[c] = 1 / point->factors[c];
-    return by_channel(e, "Mul", "factors", x, inverses, point->channels, point->trailing);
+    if (gate) {
+        lnx_edit_before(e, x->producer);
+        lnx_edit_set_input(
+            e, x->producer, gate != x->producer->in,
+            by_channel(e, "Mul", "factors", gate->value, gains, point->channels, point->trailing));
+        lnx_edit_rename(e, x, "equalized");
+        lnx_edit_after(e, x);
+    } else {
+        x = by_channel(e, "Mul", "factors", x, gains, point->channels, point->trailing);
+    }
+    return point->offsets
+               ? by_channel(e, "Add", "offsets", x, terms, point->channels, point->trailing)
+               : x;
 }
 
 void lnx_emit_point(lnx_editor *e, lnx_point *point)
 {
     const char *stem = point->value->name;
     lnx_edit_after(e, point->value);
-    point->bytes = point->factors ? divide_channels(e, point) : point->value;
+    point->bytes = point->factors ? normalize(e, point) : point->value;
     if (!point->is_rounded)
         return;
     point->parameters[0] = scalar(e, stem, "scale", LNX_FLOAT32, point->step);
@@ -146,27 +164,6 @@ static void emit_layer(lnx_editor *e, const lnx_filters *f, const lnx_rounded *w
         lnx_edit_replace(e, f->result, y);
 }
 
-/* Undoes the factors of a pool's or a gate's input, where that takes one number for each channel.
- */
-static void emit_gain(lnx_editor *e, const lnx_site *site)
-{
-    const lnx_filters *f = &site->filters;
-    const size_t image = !site->in[0];
-    for (size_t c = 0; c < f->count; c++)
-        f->gain[c] *= lnx_factor_of(site->in[image], c);
-    if (are_all(f->gain, f->count, 1))
-        return;
-    if (site->role == LNX_ROLE_GATE) {
-        lnx_edit_set_input(e, site->node, !image,
-                           by_channel(e, "Mul", "factors", site->node->in[!image].value, f->gain,
-                                      f->count, f->trailing));
-        return;
-    }
-    lnx_edit_after(e, f->result);
-    lnx_edit_replace(e, f->result,
-                     by_channel(e, "Mul", "factors", f->result, f->gain, f->count, f->trailing));
-}
-
 /* Each reader has a DequantizeLinear of its own, in its own graph, as runtimes' patterns expect. */
 void lnx_emit_site(lnx_editor *e, const lnx_site *site, const lnx_rounded *weights)
 {
@@ -183,8 +180,6 @@ void lnx_emit_site(lnx_editor *e, const lnx_site *site, const lnx_rounded *weigh
     }
     if (weights)
         emit_layer(e, &site->filters, weights, site->in[0]->step);
-    else if (site->filters.gain)
-        emit_gain(e, site);
 }
 
 /* ---- Without data ---- */

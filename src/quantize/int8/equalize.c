@@ -2,36 +2,37 @@
 
 #include <math.h>
 
-#include "base/element.h"
 #include "base/elementary.h"
 #include "quantize/int8/calibrate.h"
+#include "quantize/int8/ranges.h"
 
-/* A factor is range^strength / weight^(1 - strength). Each region tries these, and no factors. */
+/* A factor is size^strength / weight^(1 - strength). Each region tries these, and no factors. */
 static const float strengths[] = {1, 0.875F, 0.75F, 0.625F, 0.5F, 0.25F};
 enum { NO_FACTORS = LNX_COUNT_OF(strengths) };
 
 /* These are round figures. */
 #define MIN_GAIN 1.1     /* How much factors must lower the noise by, since they may cost time. */
-#define MIN_EFFECT 0.25  /* A quiet channel gets room for this share of the mean channel's effect. \
-                          */
-#define MIN_POWER 0.01   /* A filter's noise counts against at least this share of the mean power. \
-                          */
+#define MIN_EFFECT 0.25  /* A channel gets room for this share of the mean channel's effect. */
+#define MIN_POWER 0.01   /* Of the mean filter's. A filter's noise counts against at least this. */
 #define MIN_FACTOR 1e-5F /* Relative to that of the widest channel. */
-enum { MAX_SAMPLED_FILTERS = 256 };
+enum { MAX_SAMPLED_FILTERS = 256, MAX_SKEW = 16 };
 
-/* One channel of one point. Those that share a factor form a class, whose root has the rest. */
+/* The channels that share a factor form a class, and one of them has this for all. */
 typedef struct channel {
-    float low, high;
-    float range;   /* The largest size in the class. */
+    float size;    /* The largest of their high ends, and of their low ends times the skew. */
     double weight; /* How much the readers' relative noise grows with the square of an error. */
 } channel;
 
-/* What is kept for a point. Only the root of a region or of a shared range has its part. */
+/* What is kept for a point. */
 typedef struct extra {
-    size_t first; /* The index of its first channel. */
+    size_t first;    /* The index of its first channel. */
+    bool needs_zero; /* Padding or an operator that passes factors rules out offsets. */
+    /* For the points that share a step, in one of them: the range of their bytes. */
+    float low, high;
+    /* For a region, in one of its points. */
     double noise, least_noise, widest, effect, classes;
     size_t choice;
-    float low, high;
+    float skew;
 } extra;
 
 typedef struct equalizer {
@@ -39,9 +40,10 @@ typedef struct equalizer {
     const lnx_placement *p;
     extra *extras;
     channel *channels;
-    size_t *classes, *regions, *ranges; /* Disjoint sets of channels, and two kinds of points. */
-    float *filter;                      /* Room for the largest. */
-    double **importances;               /* For each layer's site, that of each sampled filter. */
+    lnx_range *bounds;
+    size_t *classes, *regions, *steps; /* Disjoint sets of channels, and two kinds of points. */
+    float *filter;                     /* Room for the largest. */
+    double **importances;              /* For each layer's site, that of each sampled filter. */
 } equalizer;
 
 /* NOLINTBEGIN(*-macro-parentheses) */
@@ -92,6 +94,16 @@ static void share_factors(const equalizer *q, const lnx_point *part, const lnx_p
               q->extras[whole->index].first + offset + c);
 }
 
+static bool has_padding(const lnx_filters *f)
+{
+    const lnx_onnx_attribute *pads = lnx_edit_attribute(f->layer->node, "pads");
+    bool has = f->layer->kind == LNX_KIND_CONV_TRANSPOSE ||
+               (f->taps > 1 && !lnx_edit_says(f->layer->node, "auto_pad", "NOTSET", true));
+    for (size_t i = 0; pads && i < pads->count; i++)
+        has |= pads->ints[i] != 0;
+    return has;
+}
+
 static void pass_factors(const equalizer *q, const lnx_site *site)
 {
     const lnx_onnx_node *node = &site->node->onnx;
@@ -101,9 +113,10 @@ static void pass_factors(const equalizer *q, const lnx_site *site)
     const size_t count = splits ? node->output_count : node->input_count;
     for (size_t i = 0, offset = 0; i < count && parts[i]; i++) {
         share_factors(q, parts[i], whole, offset);
+        q->extras[parts[i]->index].needs_zero = q->extras[whole->index].needs_zero = true;
         offset += site->joins_channels ? parts[i]->channels : 0;
         if (site->role == LNX_ROLE_MOVE)
-            unite(q->ranges, parts[i]->index, whole->index);
+            unite(q->steps, parts[i]->index, whole->index);
     }
 }
 
@@ -116,6 +129,7 @@ static void form_regions(const equalizer *q)
             pass_factors(q, site);
         if (site->role != LNX_ROLE_LAYER)
             continue;
+        q->extras[site->in[0]->index].needs_zero |= has_padding(&site->filters);
         void *const *key = &site->filters.layer->w->type.data;
         const lnx_point *other = lnx_map_get(&readers, key, sizeof *key);
         if (other && other->channels == site->in[0]->channels)
@@ -127,49 +141,66 @@ static void form_regions(const equalizer *q)
 
 /* ---- Ranges ---- */
 
-float lnx_ceiling_of(const lnx_edit_value *value)
+static lnx_range *ranges_of(const equalizer *q, const lnx_point *point)
 {
-    const lnx_edit_node *clip = value->producer;
-    if (!lnx_edit_is(clip, "Clip"))
-        return INFINITY;
-    double bounds[] = {NAN, NAN};
-    for (size_t i = 0; i < LNX_COUNT_OF(bounds); i++) {
-        const lnx_edit_value *bound = lnx_edit_input(clip, i + 1);
-        if (bound && bound->type.data)
-            bounds[i] = lnx_get_real(&bound->type, 0);
-    }
-    return bounds[0] == 0 && bounds[1] > 0 ? (float)bounds[1] : INFINITY;
+    return &q->bounds[q->extras[point->index].first];
 }
 
-/* By how much to widen the extremes of that many samples. If the tail is exponential, they lie at
- * log(count) of its lengths, and the squared error of 8 bits is least for a range of about 12. */
-static double headroom(double count)
+/* Offsets centre each channel. They are free in a layer's bias, and in a quantizer that is a step
+ * of its own anyway. */
+static void centre(const equalizer *q, lnx_point *point)
 {
-    return fmax(12 / lnx_log(fmax(count, 30)), 1);
+    const bool is_free =
+        point->maker || !(point->is_early || lnx_find_gate(point->value->producer));
+    if (!is_free || q->extras[point->index].needs_zero || point->channels == 1 ||
+        isfinite(lnx_ceiling_of(point->value)))
+        return;
+    lnx_range *ranges = ranges_of(q, point);
+    point->offsets = lnx_edit_alloc(q->e, point->channels, sizeof *point->offsets);
+    for (size_t c = 0; point->offsets && c < point->channels; c++) {
+        const float middle = point->offsets[c] = (ranges[c].low + ranges[c].high) / 2;
+        ranges[c] = (lnx_range){ranges[c].low - middle, ranges[c].high - middle};
+    }
 }
 
-/* A channel gets more headroom than its tensor, but no larger range, which keeps hard bounds. */
-static void estimate_ranges(const equalizer *q, const lnx_point *point)
+/* Sets the classes' sizes for that skew, or for their regions' own if it is 0. It also sums the
+ * noise that a region would have with those sizes as its factors. */
+static void set_sizes(const equalizer *q, float skew)
 {
-    const lnx_statistics *s = point->statistics;
-    double low = 0, high = 0;
-    for (size_t c = 0; c < point->channels; c++) {
-        low = fmin(low, s->channels[c].low);
-        high = fmax(high, s->channels[c].high);
+    EACH_POINT (point, q) {
+        region_of(q, point)->widest = region_of(q, point)->noise = 0;
+        for (size_t c = 0; c < point->channels; c++)
+            class_of(q, point, c)->size = 0;
     }
-    const double whole = headroom(s->count * (double)point->channels), each = headroom(s->count);
-    low *= whole;
-    high = fmin(high * whole, lnx_ceiling_of(point->value));
-    extra *region = region_of(q, point);
-    for (size_t c = 0; c < point->channels; c++) {
-        channel *own = &q->channels[q->extras[point->index].first + c];
-        channel *root = class_of(q, point, c);
-        const double mean = lnx_channel_mean(s, c);
-        own->low = (float)fmax(mean + (s->channels[c].low - mean) * each, low);
-        own->high = (float)fmin(mean + (s->channels[c].high - mean) * each, high);
-        root->range = fmaxf(root->range, fmaxf(own->high, -own->low));
-        region->widest = fmax(region->widest, root->range);
+    EACH_POINT (point, q) {
+        extra *region = region_of(q, point);
+        const lnx_range *ranges = ranges_of(q, point);
+        const float own = skew > 0 ? skew : region->skew;
+        for (size_t c = 0; c < point->channels; c++) {
+            channel *root = class_of(q, point, c);
+            const float size = fmaxf(ranges[c].high, -ranges[c].low * own);
+            const double span = size + size / own;
+            root->size = fmaxf(root->size, size);
+            region->widest = fmax(region->widest, size);
+            region->noise += root->weight * span * span;
+        }
     }
+}
+
+/* All channels have one zero point. The skew is the ratio of the steps above it to those below. */
+static void choose_skews(const equalizer *q)
+{
+    for (int skew = 1; skew <= MAX_SKEW; skew *= 2) {
+        set_sizes(q, (float)skew);
+        EACH_POINT (point, q) {
+            extra *region = region_of(q, point);
+            if (skew == 1 || region->noise < region->least_noise) {
+                region->least_noise = region->noise;
+                region->skew = (float)skew;
+            }
+        }
+    }
+    set_sizes(q, 0);
 }
 
 /* Sets each point's step and zero to cover its channels, and those that it shares them with. */
@@ -178,15 +209,15 @@ static void set_steps(const equalizer *q)
     EACH_POINT (point, q)
         q->extras[point->index].low = q->extras[point->index].high = 0;
     EACH_POINT (point, q) {
-        extra *shared = &q->extras[find(q->ranges, point->index)];
-        const channel *own = &q->channels[q->extras[point->index].first];
+        extra *shared = &q->extras[find(q->steps, point->index)];
+        const lnx_range *own = ranges_of(q, point);
         for (size_t c = 0; c < point->channels; c++) {
             shared->low = fminf(shared->low, own[c].low / point->factors[c]);
             shared->high = fmaxf(shared->high, own[c].high / point->factors[c]);
         }
     }
     EACH_POINT (point, q) {
-        const extra *shared = &q->extras[find(q->ranges, point->index)];
+        const extra *shared = &q->extras[find(q->steps, point->index)];
         point->step = fmaxf((shared->high - shared->low) / UINT8_MAX, 0x1p-40F);
         point->zero = (int)nearbyintf(-shared->low / point->step);
     }
@@ -283,14 +314,14 @@ static void estimate_noise(const equalizer *q)
 
 /* ---- Factors ---- */
 
-/* A channel's effect is its range times the size of its weights. */
+/* A channel's effect is its size times that of its weights. */
 static void sum_effects(const equalizer *q)
 {
     EACH_POINT (point, q) {
         extra *region = region_of(q, point);
         for (size_t c = 0; c < point->channels; c++) {
             const channel *root = class_of(q, point, c);
-            region->effect += root->range * sqrt(root->weight);
+            region->effect += root->size * sqrt(root->weight);
             region->classes += root->weight > 0;
         }
     }
@@ -302,10 +333,10 @@ static float factor_for(const channel *root, const extra *region, size_t choice)
     if (choice == NO_FACTORS || region->widest == 0)
         return 1;
     const double effect = region->classes > 0 ? region->effect / region->classes : 0;
-    const double even = root->weight > 0 && effect > 0 ? effect / sqrt(root->weight) : root->range;
-    const double range = fmin(fmax(root->range, MIN_EFFECT * even), region->widest);
+    const double even = root->weight > 0 && effect > 0 ? effect / sqrt(root->weight) : root->size;
+    const double size = fmin(fmax(root->size, MIN_EFFECT * even), region->widest);
     const double factor =
-        range > 0 ? range * lnx_pow(even / range, 1 - strengths[choice]) / region->widest : 1;
+        size > 0 ? size * lnx_pow(even / size, 1 - strengths[choice]) / region->widest : 1;
     return (float)fmin(fmax(factor, MIN_FACTOR), 1 / MIN_FACTOR);
 }
 
@@ -343,15 +374,15 @@ static void keep_within_clips(const equalizer *q)
 {
     EACH_POINT (point, q)
         for (size_t c = 0; c < point->channels; c++)
-            class_of(q, point, c)->range = point->factors[c];
+            class_of(q, point, c)->size = point->factors[c];
     EACH_POINT (point, q) {
         const float largest = lnx_ceiling_of(point->value) / (point->step * UINT8_MAX);
         for (size_t c = 0; c < point->channels; c++)
-            class_of(q, point, c)->range = fminf(class_of(q, point, c)->range, largest);
+            class_of(q, point, c)->size = fminf(class_of(q, point, c)->size, largest);
     }
     EACH_POINT (point, q)
         for (size_t c = 0; region_of(q, point)->choice != NO_FACTORS && c < point->channels; c++)
-            point->factors[c] = class_of(q, point, c)->range;
+            point->factors[c] = class_of(q, point, c)->size;
 }
 
 static bool allocate(equalizer *q)
@@ -368,9 +399,10 @@ static bool allocate(equalizer *q)
     EACH_SITE (site, q)
         largest = lnx_max(largest, lnx_filter_size(&site->filters));
     q->channels = lnx_edit_alloc(q->e, channels, sizeof *q->channels);
+    q->bounds = lnx_edit_alloc(q->e, channels, sizeof *q->bounds);
     q->classes = lnx_edit_alloc(q->e, channels, sizeof(size_t));
     q->regions = lnx_edit_alloc(q->e, points, sizeof(size_t));
-    q->ranges = lnx_edit_alloc(q->e, points, sizeof(size_t));
+    q->steps = lnx_edit_alloc(q->e, points, sizeof(size_t));
     q->filter = lnx_edit_alloc(q->e, largest, sizeof *q->filter);
     q->importances = lnx_edit_alloc(q->e, q->p->site_count, sizeof(double *));
     return !q->e->has_failed;
@@ -384,18 +416,21 @@ void lnx_equalize(lnx_editor *e, const lnx_placement *placement)
     form_regions(&q);
     EACH_POINT (point, &q)
         if (point->is_rounded)
-            estimate_ranges(&q, point);
+            lnx_estimate_ranges(point, ranges_of(&q, point));
+    EACH_POINT (point, &q)
+        centre(&q, point);
     EACH_SITE (site, &q)
         if (site->role == LNX_ROLE_LAYER)
             weigh_filters(&q, site);
     if (e->has_failed)
         return;
+    choose_skews(&q);
     sum_effects(&q);
     choose_strengths(&q);
     keep_within_clips(&q);
     estimate_noise(&q);
     EACH_POINT (point, &q) {
-        if (region_of(&q, point)->choice == NO_FACTORS)
+        if (region_of(&q, point)->choice == NO_FACTORS && !point->offsets)
             point->factors = NULL;
     }
 }

@@ -7,13 +7,15 @@
 
 #include "quantize/int8/placement.h"
 
-/* Sets the used points' factors, step and zero, and the quantized layers' noise. */
+/* Sets the used points' factors, offsets, step and zero, and the quantized layers' noise. */
 void lnx_equalize(lnx_editor *e, const lnx_placement *placement);
-
-/* The constant upper bound of a Clip from 0 that makes the value, or else infinity. */
-float lnx_ceiling_of(const lnx_edit_value *value);
 
 static inline float lnx_factor_of(const lnx_point *point, size_t channel)
 {
     return point->factors ? point->factors[channel] : 1;
+}
+
+static inline float lnx_offset_of(const lnx_point *point, size_t channel)
+{
+    return point->offsets ? point->offsets[channel] : 0;
 }

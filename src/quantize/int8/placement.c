@@ -1,8 +1,6 @@
 /* While points are placed, a value's note is the first of its points. */
 #include "quantize/int8/placement.h"
 
-#include "base/element.h"
-
 /* The most nodes in an activation that is written out, such as GELU. It is a round figure. */
 enum { MAX_ACTIVATION_NODES = 12 };
 
@@ -43,42 +41,6 @@ static size_t channels_of(const lnx_edit_value *value, int trailing)
 {
     const int64_t size = lnx_dim(&value->type, value->type.rank - 1 - trailing);
     return size > 0 && !value->type.data && value->type.dtype == LNX_FLOAT32 ? (size_t)size : 0;
-}
-
-static bool is_image(const lnx_edit_value *value)
-{
-    return value->type.rank > 2 && channels_of(value, value->type.rank - 2);
-}
-
-static bool is_one_pixel(const lnx_edit_value *value)
-{
-    return lnx_dims_product(&value->type, 2, value->type.rank) == 1;
-}
-
-static bool is_global_pool(const lnx_edit_node *node)
-{
-    if (!lnx_edit_is(node, "GlobalAveragePool GlobalMaxPool ReduceMean") ||
-        !is_image(node->in[0].value))
-        return false;
-    if (!lnx_edit_is(node, "ReduceMean"))
-        return true;
-    const int rank = node->in[0].value->type.rank;
-    const lnx_onnx_attribute *listed = lnx_edit_attribute(node, "axes");
-    const lnx_edit_value *given = lnx_edit_input(node, 1);
-    lnx_tensor axes = given ? given->type : (lnx_tensor){0};
-    if (listed)
-        axes = (lnx_tensor){LNX_INT64, 1, {(int64_t)listed->count}, (void *)listed->ints};
-    bool is_global = axes.data && lnx_tensor_count(&axes) == (size_t)rank - 2;
-    for (size_t i = 0; is_global && i < (size_t)rank - 2; i++)
-        is_global = (lnx_get_int(&axes, i) + rank) % rank >= 2;
-    return is_global;
-}
-
-static bool gates(const lnx_edit_node *mul, size_t image)
-{
-    const lnx_edit_value *x = mul->in[image].value, *gate = mul->in[!image].value;
-    return is_image(x) && !is_one_pixel(x) && gate->type.rank == x->type.rank &&
-           is_one_pixel(gate) && mul->out[0]->type.dims[1] == x->type.dims[1];
 }
 
 static lnx_role passing_role(const lnx_edit_node *node, int trailing)
@@ -163,20 +125,6 @@ static void add_passing_inputs(placer *pl, lnx_site *site)
         add_input(pl, site, i, trailing, channels_of(node->in[i].value, trailing));
 }
 
-static void add_image_input(placer *pl, lnx_site *site, lnx_role role, size_t input)
-{
-    const lnx_tensor *x = &site->node->in[input].value->type;
-    lnx_edit_value *y = site->node->out[0];
-    lnx_filters *f = &site->filters;
-    *f = (lnx_filters){.count = (size_t)x->dims[1], .trailing = y->type.rank - 2, .result = y};
-    f->gain = lnx_edit_alloc(pl->e, f->count, sizeof *f->gain);
-    for (size_t c = 0; f->gain && c < f->count; c++)
-        f->gain[c] = 1;
-    site->role = role;
-    site->is_quantized = true;
-    add_input(pl, site, input, x->rank - 2, f->count);
-}
-
 /* Afterwards is_quantized says whether the site could read bytes. */
 static void add_inputs(placer *pl, lnx_site *site)
 {
@@ -192,10 +140,6 @@ static void add_inputs(placer *pl, lnx_site *site)
     } else if (site->role == LNX_ROLE_PRODUCT) {
         add_input(pl, site, 0, LNX_NO_CHANNELS, 1);
         add_input(pl, site, 1, LNX_NO_CHANNELS, 1);
-    } else if (is_global_pool(node)) {
-        add_image_input(pl, site, LNX_ROLE_POOL, 0);
-    } else if (lnx_edit_is(node, "Mul") && (gates(node, 0) || gates(node, 1))) {
-        add_image_input(pl, site, LNX_ROLE_GATE, gates(node, 1));
     } else {
         add_passing_inputs(pl, site);
     }
@@ -209,6 +153,20 @@ static void add_inputs(placer *pl, lnx_site *site)
 
 /* ---- From the inputs down ---- */
 
+static bool is_one_pixel(const lnx_edit_value *value)
+{
+    return value->type.rank > 2 && lnx_dims_product(&value->type, 2, value->type.rank) == 1;
+}
+
+const lnx_edit_use *lnx_find_gate(const lnx_edit_node *node)
+{
+    if (!lnx_edit_is(node, "Mul") || is_one_pixel(node->out[0]))
+        return NULL;
+    return is_one_pixel(node->in[0].value)   ? &node->in[0]
+           : is_one_pixel(node->in[1].value) ? &node->in[1]
+                                             : NULL;
+}
+
 /* The value that an activation's node computes from, or NULL if the node is not part of one. */
 static const lnx_edit_value *activated(const lnx_edit_node *node)
 {
@@ -218,7 +176,9 @@ static const lnx_edit_value *activated(const lnx_edit_node *node)
     if (!lnx_edit_is(node, "Add Div Mul"))
         return NULL;
     const lnx_edit_value *a = node->in[0].value, *b = node->in[1].value;
-    return a->type.data ? b : b->type.data || lnx_edit_is(node, "Mul") ? a : NULL;
+    if (a->type.data || b->type.data)
+        return a->type.data ? b : a;
+    return lnx_edit_is(node, "Mul") && !lnx_find_gate(node) ? a : NULL;
 }
 
 /* makers is a map from a value's address to the quantized site whose result it is. */
@@ -231,11 +191,9 @@ static lnx_site *maker_of(const lnx_edit_value *value, const lnx_map *makers)
 static bool starts_as_bytes(const lnx_point *point, const lnx_map *makers)
 {
     const lnx_edit_value *value = point->is_pure ? point->value : NULL;
-    for (int i = 0; value && i < MAX_ACTIVATION_NODES; i++, value = activated(value->producer)) {
-        const lnx_site *maker = maker_of(value, makers);
-        if (maker)
-            return maker->role != LNX_ROLE_POOL;
-    }
+    for (int i = 0; value && i < MAX_ACTIVATION_NODES; i++, value = activated(value->producer))
+        if (maker_of(value, makers))
+            return true;
     return false;
 }
 
@@ -252,7 +210,7 @@ static void decide(lnx_editor *e, lnx_site *site, lnx_map *makers)
     const lnx_edit_node *node = site->node;
     bool pays = site->role <= LNX_ROLE_TABLE;
     for (size_t i = 0; i < node->onnx.input_count; i++)
-        pays |= site->in[i] && starts_as_bytes(site->in[i], makers);
+        pays |= site->in[i] && (site->in[i]->is_early = starts_as_bytes(site->in[i], makers));
     if (!(site->is_quantized &= pays))
         return;
     for (size_t i = 0; i < node->onnx.input_count; i++) {

@@ -48,11 +48,27 @@ static void cancel_errors(const float *w, float *codes, size_t taps, size_t stri
     }
 }
 
+/* The mean of a channel's rounding errors, in the units of its DequantizeLinear. It is far from 0
+ * where images have flat parts, in which a channel has one value. */
+static float mean_error(const lnx_point *x, size_t channel)
+{
+    const float *picks = x->statistics->picks;
+    double sum = 0, count = 0;
+    for (size_t i = 0; picks && i < LNX_PICKS; i++) {
+        const float steps = (picks[channel * LNX_PICKS + i] - lnx_offset_of(x, channel)) /
+                            lnx_factor_of(x, channel) / x->step;
+        sum += isnan(steps) ? 0 : nearbyintf(steps) - steps;
+        count += !isnan(steps);
+    }
+    return count > 0 ? (float)(sum / count * x->step) : 0;
+}
+
 typedef struct rounder {
     const lnx_filters *f;
     const lnx_point *x;
     lnx_rounded *out;
-    float *w, *codes; /* One filter in steps, before and after rounding. */
+    float *w, *codes;      /* One filter in steps, before and after rounding. */
+    float *means, *drifts; /* Of each of the input's channels, and of its rounding errors. */
     int8_t *all_codes;
     bool has_pairs, cancels;
     double errors, squares;
@@ -65,11 +81,16 @@ static float scale_filter(const rounder *r, size_t j)
     const size_t size = lnx_filter_size(f), first = lnx_first_channel(f, j);
     const float gain = fabsf(f->gain[j]), sign = f->gain[j] < 0 ? -1.0F : gain > 0 ? 1.0F : 0.0F;
     lnx_read_filter(f, j, r->w);
-    for (size_t i = 0; i < size; i += f->channels)
-        for (size_t c = 0; c < f->channels; c++)
+    double shift = 0;
+    for (size_t i = 0; i < size; i += f->channels) {
+        for (size_t c = 0; c < f->channels; c++) {
+            shift += r->x ? r->w[i + c] * lnx_offset_of(r->x, first + c) : 0;
             r->w[i + c] *= r->x ? sign * lnx_factor_of(r->x, first + c) : sign;
+        }
+    }
+    r->out->bias[j] = f->bias[j] + (float)(f->gain[j] * shift);
     const float natural = choose_scale(r->w, size, r->has_pairs);
-    const float least = r->x ? fabsf(f->bias[j]) / r->x->step / MAX_BIAS_STEPS : 0;
+    const float least = r->x ? fabsf(r->out->bias[j]) / r->x->step / MAX_BIAS_STEPS : 0;
     const float scale = r->out->scales[j] = fmaxf(fmaxf(natural * gain, least), MIN_SCALE);
     const float step =
         scale == natural * gain || gain == 0 ? fmaxf(natural, MIN_SCALE) : scale / gain;
@@ -90,21 +111,20 @@ static void round_filter(rounder *r, size_t j)
     double shift = 0;
     int8_t *to = r->all_codes + lnx_filter_offset(f, j);
     for (size_t c = 0; c < f->channels; c++, to += f->channel_stride) {
-        double sum = 0;
+        double sum = 0, total = 0;
         for (size_t t = 0, i = c; t < f->taps; t++, i += f->channels) {
             const double error = r->codes[i] - r->w[i];
             to[t] = (int8_t)r->codes[i];
             sum += error;
+            total += r->codes[i];
             r->errors += error * error;
             r->squares += (double)r->w[i] * r->w[i];
         }
-        if (r->x)
-            shift += sum * lnx_channel_mean(r->x->statistics, first + c) /
-                     lnx_factor_of(r->x, first + c);
+        shift += sum * r->means[first + c] + total * r->drifts[first + c];
     }
     /* A pixel of a transposed convolution meets only some of the taps. */
     const bool corrects = f->layer->kind != LNX_KIND_CONV_TRANSPOSE;
-    r->out->bias[j] = f->bias[j] - (corrects ? (float)(shift * scale) : 0);
+    r->out->bias[j] -= corrects ? (float)(shift * scale) : 0;
 }
 
 static lnx_edit_value *store_once(lnx_editor *e, const lnx_edit_value *w, const int8_t *codes,
@@ -127,22 +147,31 @@ static lnx_edit_value *store_once(lnx_editor *e, const lnx_edit_value *w, const 
 lnx_status lnx_round_filters(lnx_editor *e, const lnx_filters *f, const lnx_point *x,
                              lnx_map *known, lnx_rounded *out, lnx_error *error)
 {
-    const size_t size = lnx_filter_size(f);
+    const size_t size = lnx_filter_size(f), inputs = f->groups * f->channels;
     *out = (lnx_rounded){.scales = lnx_edit_alloc(e, f->count, sizeof(float)),
                          .bias = lnx_edit_alloc(e, f->count, sizeof(float))};
     if (!out->scales || !out->bias)
         return lnx_no_memory(error);
     lnx_buffer room = {0};
-    LNX_TRY(lnx_buffer_reserve(&room, size * (2 * sizeof(float) + f->count), error));
+    LNX_TRY(
+        lnx_buffer_reserve(&room, 2 * (size + inputs) * sizeof(float) + size * f->count, error));
     float *w = (float *)room.data;
     rounder r = {f,
                  x,
                  out,
                  w,
                  w + size,
-                 (int8_t *)(w + 2 * size),
+                 w + 2 * size,
+                 w + 2 * size + inputs,
+                 (int8_t *)(w + 2 * (size + inputs)),
                  .has_pairs = f->result && (f->groups == 1 || f->channels > 1),
                  .cancels = f->taps > 1 && f->layer->kind == LNX_KIND_CONV};
+    for (size_t c = 0; c < inputs; c++) {
+        r.means[c] = x ? (float)(lnx_channel_mean(x->statistics, c) - lnx_offset_of(x, c)) /
+                             lnx_factor_of(x, c)
+                       : 0;
+        r.drifts[c] = x ? mean_error(x, c) : 0;
+    }
     for (size_t j = 0; j < f->count; j++)
         round_filter(&r, j);
     out->noise = r.squares > 0 ? r.errors / r.squares : 0;
