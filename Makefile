@@ -7,6 +7,8 @@ MODELS_VENV ?= $(VENV)/models
 LLM_VENV ?= $(VENV)/llm
 QUANTIZE_VENV ?= $(VENV)/quantize
 CLIENTS_VENV ?= $(VENV)/clients
+QUICK_CLIENTS_VENV ?= $(VENV)/clients-quick
+TORCH_CLIENTS_VENV ?= $(VENV)/clients-torch
 MAKERS_VENV ?= $(VENV)/makers
 C_SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.c')
 C_HEADERS = $(shell git ls-files --cached --others --exclude-standard '*.h')
@@ -27,7 +29,7 @@ COMMA = ,
 export PYTHONPATH = $(CURDIR)/build/python
 export ORT_DISABLE_TELEMETRY = 1
 
-.PHONY: all demo python asan test test-sanitized fuzzers fuzz test-clients test-makers test-arm lint format docs bench bench-operators bench-llm bench-quantize models clean
+.PHONY: all demo python asan test test-sanitized fuzzers fuzz test-clients test-clients-quick test-makers test-arm lint format docs bench bench-operators bench-clients bench-llm bench-quantize models clean
 
 all: build/CMakeCache.txt
 	@cmake --build build -j $(JOBS) -- --no-print-directory
@@ -106,6 +108,12 @@ endef
 
 $(CLIENTS_VENV)/installed: requirements/clients.txt requirements/test.txt
 	$(install_apart)
+$(QUICK_CLIENTS_VENV)/installed: requirements/clients-quick.txt requirements/test.txt
+	$(install_apart)
+# ultralytics goes in without its dependencies, since its OpenCV would overwrite the headless one.
+$(TORCH_CLIENTS_VENV)/installed: requirements/clients-torch.txt requirements/clients-quick.txt requirements/test.txt
+	$(install_apart)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps ultralytics==8.4.190 || { rm $@; false; }
 # The tests only read files from these wheels, whose dependencies would conflict with ours.
 $(MAKERS_VENV)/installed: requirements/makers.txt requirements/test.txt
 	$(PYTHON) -m venv $(@D)
@@ -120,9 +128,16 @@ $(QUANTIZE_VENV)/installed: requirements/quantize.txt requirements/models.txt re
 	$(install_apart)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps nncf==3.4.0 || { rm $@; false; }
 
-# Installs the package, and tries it under other packages and on models from the Hugging Face hub.
-test-clients: python $(CLIENTS_VENV)/installed
-	$(CLIENTS_VENV)/bin/python -m pytest -q -m clients
+SWAP_TESTS = tests/python/test_swapping.py
+
+# Runs other people's packages on lonnx and on onnxruntime: those that are quick to install.
+test-clients-quick: python $(QUICK_CLIENTS_VENV)/installed
+	$(QUICK_CLIENTS_VENV)/bin/python -m pytest -q -m quick $(SWAP_TESTS)
+
+# Adds the other packages, installs lonnx's own, and tries models from the Hugging Face hub.
+test-clients: test-clients-quick $(TORCH_CLIENTS_VENV)/installed $(CLIENTS_VENV)/installed
+	$(TORCH_CLIENTS_VENV)/bin/python -m pytest -q -m 'clients and not quick' $(SWAP_TESTS)
+	$(CLIENTS_VENV)/bin/python -m pytest -q -m clients $(SWAP_TESTS:%=--ignore=%)
 
 # Compares vendors' operators with their makers' own packages.
 test-makers: python $(MAKERS_VENV)/installed
@@ -163,6 +178,9 @@ bench: python $(VENV)/bench.installed
 
 bench-operators: python
 	$(VENV_PYTHON) -m bench.operators $(ARGS)
+
+bench-clients: python $(TORCH_CLIENTS_VENV)/installed
+	$(TORCH_CLIENTS_VENV)/bin/python -m bench.clients $(ARGS)
 
 bench-llm: python $(LLM_VENV)/installed
 	$(LLM_VENV)/bin/python -m bench.llm $(ARGS)

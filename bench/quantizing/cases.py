@@ -40,7 +40,8 @@ class Case:
         if self.kind == "classifier":
             export_from_timm(self.source, target)
             return
-        from bench.suite.files import downloaded, exported
+        from bench.exported import exported
+        from bench.suite.files import downloaded
 
         if self.kind == "encoder":
             target.symlink_to(downloaded(self.source, "onnx/model.onnx").resolve())

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from bench.exported import exported
 from bench.suite import workloads as work
-from bench.suite.files import downloaded, exported, in_4_bits, in_float16
+from bench.suite.files import downloaded, in_4_bits, in_float16
 
 # The error that is allowed, relative to an output's norm. 4-bit weights are computed in float32.
 FLOAT32 = 1e-4  # Sums in another order, through many layers.

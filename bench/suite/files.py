@@ -1,7 +1,5 @@
-"""The suite's ONNX files: downloaded, exported, or converted with onnxruntime's own tools."""
+"""The suite's ONNX files: downloaded, or converted with onnxruntime's own tools."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import onnx
@@ -15,17 +13,6 @@ from bench.cache import cached
 
 def downloaded(repository: str, filename: str) -> Path:
     return Path(hf_hub_download(repository, filename))
-
-
-def exported(repository: str, task: str) -> Path:
-    """Export with Optimum, as most published ONNX files were."""
-
-    def write(folder: Path) -> None:
-        exporter = [sys.executable, "-m", "optimum.exporters.onnx"]
-        options = ["--model", repository, "--task", task, str(folder)]
-        subprocess.run([*exporter, *options], check=True, stdout=sys.stderr)
-
-    return cached(repository.replace("/", "--"), write) / "model.onnx"
 
 
 def in_float16(name: str, source: Path) -> Path:

@@ -1,6 +1,5 @@
 """lonnx as its users meet it: installed, under other packages, and on published models."""
 
-import json
 import os
 import runpy
 import shutil
@@ -20,7 +19,6 @@ import lonnx
 pytestmark = pytest.mark.clients
 
 DIGITS = ROOT / "examples" / "digits"
-STAND_IN = "import sys, lonnx; sys.modules['onnxruntime'] = lonnx"
 
 
 def run(*arguments, **options):
@@ -69,21 +67,6 @@ def test_an_sdist_builds_one_abi3_wheel_that_installs(tmp_path):
 
 
 # ---- Under other packages ----
-
-MAGIKA = """
-import json, magika
-print(json.dumps([(r.dl.label, r.score) for r in magika.Magika().identify_paths(sys.argv[1:])]))
-"""
-
-
-def test_magika_gives_the_same_answers():
-    names = "Makefile CMakeLists.txt pyproject.toml README.md .ci/run cli/main.c bench/race.py"
-    files = [*(ROOT / name for name in names.split()), *DIGITS.iterdir(), sys.executable]
-    expected = json.loads(python(f"import sys{MAGIKA}", *files))
-    got = json.loads(python(STAND_IN + MAGIKA, *files))
-    assert len({label for label, _ in expected}) > 6
-    assert got == [[label, pytest.approx(score, abs=1e-4)] for label, score in expected]
-
 
 RAY = """
 import numpy as np, pyarrow, ray, lonnx.ray

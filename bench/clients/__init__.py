@@ -1,0 +1,1 @@
+"""Packages that call onnxruntime, unchanged, on both engines."""

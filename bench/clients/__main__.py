@@ -1,0 +1,34 @@
+"""Times each client's whole call, with its own default settings, on onnxruntime and on lonnx."""
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from bench.clients.programs import PROGRAMS
+from bench.clients.worker import worker
+from bench.tables import print_header, print_row
+from bench.timing import median_milliseconds
+
+
+def call(ask: Callable[[str], Any], name: str, _feed: object) -> Any:
+    return ask(name)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("clients", nargs="*", help=f"by default all: {', '.join(PROGRAMS)}")
+    names = parser.parse_args().clients or PROGRAMS
+    if unknown := set(names) - PROGRAMS.keys():
+        parser.error(f"there is no client {unknown.pop()}")
+    with worker(is_swapped=False) as real, worker(is_swapped=True) as swapped:
+        print_header("Client", "onnxruntime, ms", "lonnx, ms", "Speed ratio")
+        for name in names:
+            theirs, ours = median_milliseconds(
+                [partial(call, w, name) for w in (real, swapped)], {}
+            )
+            print_row(name, f"{theirs:.1f}", f"{ours:.1f}", f"{theirs / ours:.2f}")
+
+
+if __name__ == "__main__":
+    main()
