@@ -6,6 +6,7 @@ project(lonnx VERSION ${version} LANGUAGES C)
 
 option(LONNX_TESTS "Build the C tests, and fail on a warning" OFF)
 option(LONNX_PYTHON "Build the Python package into the build tree" OFF)
+option(LONNX_STATIC "Link the command statically, as musl allows" OFF)
 set(LONNX_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize")
 set(LONNX_BEST_ISA "" CACHE STRING "Build no instruction set above this one, named as in LONNX_ISA")
 if(NOT CMAKE_BUILD_TYPE)
@@ -22,6 +23,11 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow
                     $<$<BOOL:${LONNX_TESTS}>:-Werror>)
 set(optimize_loops -O3)
+# This build type compiles as fast as it can, to check that a port builds and starts.
+if(CMAKE_BUILD_TYPE STREQUAL Quick)
+    set(optimize_loops "")
+    add_compile_options(-O0 -Dalways_inline=unused)
+endif()
 if(LONNX_SANITIZE)
     set(optimize_loops -O1)
     set(CMAKE_C_FLAGS_RELEASE "-O1 -g1 -fno-omit-frame-pointer")
@@ -44,7 +50,7 @@ set_source_files_properties(src/cpu/kernels/pack.c src/cpu/rope.c
     PROPERTIES COMPILE_OPTIONS "${optimize_loops}")
 
 # These run only while a model is opened or examined, so they are built for size.
-if(NOT LONNX_SANITIZE)
+if(NOT LONNX_SANITIZE AND NOT CMAKE_BUILD_TYPE STREQUAL Quick)
     file(GLOB_RECURSE front_end src/rules/*.c src/import/*.c src/export/*.c src/plugin/*.c src/tools/*.c
          src/quantize/quantize.c src/quantize/report.c src/quantize/search.c)
     set_source_files_properties(${front_end} PROPERTIES COMPILE_OPTIONS -Os)
@@ -69,9 +75,12 @@ set_source_files_properties(src/cpu/kernels/portable/kernels.c PROPERTIES COMPIL
 add_instruction_set(avx2 x86_64 -mavx2 -mfma -mf16c)
 add_instruction_set(avxvnni x86_64 -mavx2 -mfma -mf16c -mavxvnni)
 add_instruction_set(avx512 x86_64 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+if(NOT arm_baseline)
+    set(arm_baseline armv8.2-a)
+endif()
 add_instruction_set(neon aarch64)
-add_instruction_set(dotprod aarch64 -march=armv8.2-a+dotprod)
-add_instruction_set(i8mm aarch64 -march=armv8.2-a+i8mm)
+add_instruction_set(dotprod aarch64 -march=${arm_baseline}+dotprod)
+add_instruction_set(i8mm aarch64 -march=${arm_baseline}+i8mm)
 if(LONNX_BEST_ISA AND NOT LONNX_BEST_ISA IN_LIST instruction_sets)
     message(FATAL_ERROR "LONNX_BEST_ISA must be one of ${instruction_sets}")
 endif()
@@ -99,6 +108,7 @@ set_target_properties(lonnx_shared PROPERTIES VERSION ${version} SOVERSION ${PRO
 file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(lonnx ${command_sources} cli/system/${system_kind}.c)
 target_link_libraries(lonnx PRIVATE lonnx_static)
+target_link_options(lonnx PRIVATE $<$<BOOL:${LONNX_STATIC}>:-static>)
 set_source_files_properties(cli/system/posix.c PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
 
 add_executable(classify examples/digits/classify.c)

@@ -152,6 +152,8 @@ test-arm: python
 	ctest --test-dir build-arm --output-on-failure -j $(JOBS) -R '$(ARM_TESTS)' -E 'test_fork|test_allocations|test_stopping'
 	LONNX_ARM_COMMAND=$(CURDIR)/tests/arm64-lonnx $(VENV_PYTHON) -m pytest -q tests/python/test_same_bytes.py
 
+include cmake/ports.mk
+
 # clang-tidy gets one file at a time, since its va_list check misfires from the second on.
 lint: python
 	clang-format --dry-run --Werror $(C_SOURCES) $(C_HEADERS)

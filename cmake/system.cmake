@@ -1,6 +1,7 @@
 # What differs from system to system. It sets:
 #   system_folders    the folders of src/os to build
 #   system_kind       posix or windows, which names a file in each folder called system
+#   path_char         the type of a character in the system's own paths
 #   system_libraries  what the library links to
 #   hide_static_libraries
 #                     options that keep a shared library from exporting the static ones in it,
@@ -10,6 +11,7 @@
 if(WIN32)
     set(system_folders windows)
     set(system_kind windows)
+    set(path_char wchar_t)
     set(system_libraries "")
     # MinGW's own printf and strtod follow C99, where Microsoft's differ from version to version.
     add_compile_definitions(__USE_MINGW_ANSI_STDIO=1)
@@ -23,6 +25,8 @@ if(WIN32)
         # 54412). The assembler's option needs binutils 2.38. gcc would also check formats against
         # Microsoft's printf.
         add_compile_options(-Wa,-muse-unaligned-vector-move -Wno-format)
+        # Without optimization gcc would call MinGW's sqrt, which rounds twice.
+        add_compile_definitions(sqrt=__builtin_sqrt)
     endif()
 else()
     if(APPLE)
@@ -32,6 +36,7 @@ else()
         set(hide_static_libraries LINKER:--exclude-libs,ALL)
     endif()
     set(system_kind posix)
+    set(path_char char)
     find_package(Threads REQUIRED)
     set(system_libraries Threads::Threads m ${CMAKE_DL_LIBS})
 endif()

@@ -6,13 +6,6 @@
 #include <string.h>
 #include <time.h>
 
-uint64_t ort_now(void)
-{
-    struct timespec now = {0};
-    timespec_get(&now, TIME_UTC);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
 /* The length of the UTF-8 sequence that starts the text, or 0 if it is not one. */
 static size_t sequence_length(const unsigned char *text)
 {

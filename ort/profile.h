@@ -12,9 +12,6 @@ typedef struct ort_profile {
     uint64_t start; /* As ort_now gave it. */
 } ort_profile;
 
-/* Nanoseconds since 1970. */
-uint64_t ort_now(void);
-
 /* Starts the file PREFIX_DATE_TIME.json, whose first event has that name and lasts until now. */
 OrtStatus *ort_profile_open(ort_profile *profile, const char *prefix, const char *event,
                             uint64_t start);

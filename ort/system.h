@@ -3,15 +3,18 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <stdio.h>
 
-typedef char ORTCHAR_T;
-
-/* A caller's path as a narrow one, from malloc. NULL when memory runs out. */
+/* A caller's path as a narrow one, from malloc. NULL when memory runs out. The build defines
+ * ORTCHAR_T, as wchar_t on Windows and as char elsewhere. */
 char *ort_narrow_path(const ORTCHAR_T *path);
 
 /* Opens a file for reading bytes, or for writing them. NULL leaves the cause in errno. */
 FILE *ort_open_file(const char *path, bool writes);
+
+/* Nanoseconds since 1970. */
+uint64_t ort_now(void);
 
 /* Memory that is aligned to a cache line. Where the system allows, free takes it too, since
  * programs pass it what onnxruntime's default allocator gave them. */

@@ -4,6 +4,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
@@ -16,6 +17,13 @@ char *ort_narrow_path(const ORTCHAR_T *path)
 FILE *ort_open_file(const char *path, bool writes)
 {
     return fopen(path, writes ? "wb" : "rb");
+}
+
+uint64_t ort_now(void)
+{
+    struct timespec now = {0};
+    timespec_get(&now, TIME_UTC);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
 void *ort_allocate(size_t bytes)
@@ -42,8 +50,12 @@ void ort_unlock(void)
 bool ort_start_thread(void *(*work)(void *argument), void *argument)
 {
     pthread_t thread;
-    if (pthread_create(&thread, NULL, work, argument))
+    pthread_attr_t attributes;
+    if (pthread_attr_init(&attributes))
         return false;
-    pthread_detach(thread);
-    return true;
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, 8 << 20); /* As with glibc. musl would give 128 KB. */
+    const bool has_started = pthread_create(&thread, &attributes, work, argument) == 0;
+    pthread_attr_destroy(&attributes);
+    return has_started;
 }

@@ -67,9 +67,10 @@ lnx_status lnx_blocks_create(const lnx_float_matrix *m, int bits, bool is_table,
 {
     const int64_t columns = (int64_t)m->columns;
     const int64_t blocks = (int64_t)lnx_divide_up(m->depth, LNX_BLOCK);
-    *out = (lnx_blocks){bits, .operands = {{LNX_UINT8, 3, {columns, blocks, LNX_BLOCK * bits / 8}},
-                                           {m->used, 2, {columns, blocks}},
-                                           {LNX_UINT8, 2, {columns, (blocks * bits + 7) / 8}}}};
+    *out = (lnx_blocks){bits,
+                        .operands = {{LNX_UINT8, 3, {columns, blocks, LNX_BLOCK * bits / 8}, NULL},
+                                     {m->used, 2, {columns, blocks}, NULL},
+                                     {LNX_UINT8, 2, {columns, (blocks * bits + 7) / 8}, NULL}}};
     if (is_table)
         out->operands[LNX_CODES] = (lnx_tensor){LNX_UINT8, 2, {columns, (int64_t)m->depth}, NULL};
     size_t total = 0, offsets[LNX_BLOCK_OPERANDS];

@@ -27,6 +27,8 @@ foreach(source ${tests})
     add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
+target_compile_definitions(test_math PRIVATE HAS_EXACT_LIBM=$<PLATFORM_ID:Linux>)
+
 # The linker sends a test's calls of each NAME to its __wrap_NAME.
 function(wrap test)
     if(TARGET ${test})

@@ -81,8 +81,10 @@ static uint64_t digest_of_file(const char *path)
     end_shortage();
     FILE *file = fopen(path, "rb");
     CHECK(file, "%s is missing", path);
-    for (int byte; (byte = getc_unlocked(file)) != EOF;)
-        digest = digest * 31 + (uint64_t)byte;
+    uint8_t bytes[4096];
+    for (size_t count; (count = fread(bytes, 1, sizeof bytes, file));)
+        for (size_t i = 0; i < count; i++)
+            digest = digest * 31 + bytes[i];
     fclose(file);
     return digest;
 }

@@ -1,4 +1,7 @@
-/* The elementary functions and their vector kernels, against libm's long double. */
+/* The elementary functions and their vector kernels, against libm's long double.
+ *
+ * Only on Linux is that exact enough to judge by. Elsewhere, the digests at the end show that the
+ * results are the same. */
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
@@ -76,6 +79,8 @@ static double argument(size_t index, int reach)
     }
 }
 
+#define CHECK_BY_LIBM(condition, ...) CHECK(!HAS_EXACT_LIBM || (condition), __VA_ARGS__)
+
 /* In units of the last place. The sign must be right, and so must NaN, infinities and 0. */
 static double error_of(double y, long double right, bool is_float)
 {
@@ -105,8 +110,8 @@ static void try_double(const char *name, double (*function)(double),
     for (size_t i = 0; i < COUNT; i++) {
         double x = argument(i, DBL_MAX_EXP), y = function(x);
         double error = error_of(y, right(x), false);
-        CHECK(error <= (fabs(y) < DBL_MIN ? 1 : limit), "%s(%a) is %a, off by %g ulp", name, x, y,
-              error);
+        CHECK_BY_LIBM(error <= (fabs(y) < DBL_MIN ? 1 : limit), "%s(%a) is %a, off by %g ulp", name,
+                      x, y, error);
         add_to_digest(&double_digest, y);
     }
 }
@@ -163,8 +168,8 @@ static void try_kernel(const char *name, size_t member, long double (*right)(lon
         kernel(y, x, COUNT);
         for (size_t i = 0; i < COUNT; i++) {
             double error = error_of(y[i], expected[i], true);
-            CHECK(error <= ulps || fabsl(y[i] - expected[i]) < absolute,
-                  "%s(%a) is %a on %s, off by %g ulp", name, x[i], y[i], k->name, error);
+            CHECK_BY_LIBM(error <= ulps || fabsl(y[i] - expected[i]) < absolute,
+                          "%s(%a) is %a on %s, off by %g ulp", name, x[i], y[i], k->name, error);
             float alone = x[i];
             kernel(&alone, &alone, 1);
             CHECK(error_of(alone, y[i], true) == 0, "%s(%a) depends on its neighbours", name, x[i]);
@@ -221,7 +226,7 @@ static void try_powers(const double *x, const double *y)
     static long double expected[COUNT];
     for (size_t i = 0; i < COUNT; i++) {
         double power = lnx_pow(x[i], y[i]), error = error_of(power, powl(x[i], y[i]), false);
-        CHECK(error <= 0.8, "pow(%a, %a) is %a, off by %g ulp", x[i], y[i], power, error);
+        CHECK_BY_LIBM(error <= 0.8, "pow(%a, %a) is %a, off by %g ulp", x[i], y[i], power, error);
         add_to_digest(&double_digest, power);
         bases[i] = (float)x[i];
         exponents[i] = (float)y[i];
@@ -231,8 +236,8 @@ static void try_powers(const double *x, const double *y)
     for (size_t set = 0; (k = lnx_usable_kernels(set)); set++) {
         k->pow(powers, bases, 1, exponents, 1, COUNT);
         for (size_t i = 0; i < COUNT; i++)
-            CHECK(error_of(powers[i], expected[i], true) <= 0.51, "pow(%a, %a) is %a on %s",
-                  bases[i], exponents[i], powers[i], k->name);
+            CHECK_BY_LIBM(error_of(powers[i], expected[i], true) <= 0.51, "pow(%a, %a) is %a on %s",
+                          bases[i], exponents[i], powers[i], k->name);
         compare_bytes("pow", set, powers, pattern);
     }
 }
@@ -262,14 +267,14 @@ static void try_whole_powers(void)
             double power = (double)whole;
             CHECK(lnx_pow(bases[i], n) == power && lnx_pow(bases[i], -n) == 1 / power, "%d^%d",
                   bases[i], n);
-            CHECK(lnx_log(power) == (double)logl(power), "log(%d^%d)", bases[i], n);
+            CHECK_BY_LIBM(lnx_log(power) == (double)logl(power), "log(%d^%d)", bases[i], n);
             const lnx_kernels *k;
             for (size_t set = 0; power <= 0x1p24 && (k = lnx_usable_kernels(set)); set++) {
                 float y;
                 k->pow(&y, &(float){(float)bases[i]}, 1, &(float){(float)n}, 1, 1);
                 CHECK(y == power, "%d^%d on %s", bases[i], n, k->name);
                 k->log(&y, &y, 1);
-                CHECK(y == (float)logl(power), "log(%d^%d) on %s", bases[i], n, k->name);
+                CHECK_BY_LIBM(y == (float)logl(power), "log(%d^%d) on %s", bases[i], n, k->name);
             }
         }
     }

@@ -1,14 +1,14 @@
 /* ort_tour LIBRARY PART: prints what one part of onnxruntime's C API gives on the models in the
  * working folder. The output must be the same for onnxruntime's library and for lonnx's. */
-#include <dlfcn.h>
 #include <inttypes.h>
-#include <pthread.h>
-#include <semaphore.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "ort/api.h"
+#include "os/native_threads.h"
+#include "os/pages.h"
+#include "os/system.h"
 
 /* NOLINTBEGIN(*-macro-parentheses) */
 static const struct table {
@@ -23,6 +23,7 @@ static const struct table {
 
 #define LIST(type, ...) ((type[]){__VA_ARGS__})
 #define NAMES(...) LIST(const char *, __VA_ARGS__)
+#define PATH(text) ((const ORTCHAR_T *)(sizeof(ORTCHAR_T) > 1 ? (const void *)L##text : text))
 #define DO(call) require(api->call, #call)
 #define TRY(call) report(api->call, #call)
 
@@ -164,7 +165,7 @@ static void show(OrtValue *value)
 
 /* ---- Running ---- */
 
-static OrtSession *open_session(const char *path)
+static OrtSession *open_session(const ORTCHAR_T *path)
 {
     OrtSession *session;
     DO(CreateSession(env, path, options, &session));
@@ -204,7 +205,7 @@ static OrtValue *apply(OrtSession *session, OrtValue *x)
 }
 
 /* The output is shown after its session is gone. */
-static void apply_once(const char *path, OrtValue *x)
+static void apply_once(const ORTCHAR_T *path, OrtValue *x)
 {
     OrtSession *session = open_session(path);
     OrtValue *y = apply(session, x);
@@ -224,7 +225,7 @@ static float numbers[] = {1, 2, 3, 4, 5, 6};
 
 static void tour_metadata(void)
 {
-    OrtSession *session = open_session("plain.onnx");
+    OrtSession *session = open_session(PATH("plain.onnx"));
     OrtModelMetadata *metadata;
     char *text, **keys;
     int64_t number;
@@ -250,12 +251,12 @@ static void tour_metadata(void)
     }
     DO(AllocatorFree(allocator, keys));
     api->ReleaseModelMetadata(metadata);
-    api->ReleaseSession(open_session("types.onnx"));
+    api->ReleaseSession(open_session(PATH("types.onnx")));
 }
 
 static void tour_runs(void)
 {
-    OrtSession *session = open_session("plain.onnx");
+    OrtSession *session = open_session(PATH("plain.onnx"));
     float target[6] = {0};
     OrtValue *x = rows(numbers, 3), *w = wrap(numbers + 4, LNX_FLOAT32, 1, LIST(int64_t, 2));
     OrtValue *outputs[] = {NULL, rows(target, 3)};
@@ -291,15 +292,15 @@ static void tour_opening(void)
 {
     OrtSession *session;
     char bytes[4096];
-    TRY(CreateSession(env, "absent.onnx", options, &session));
-    TRY(CreateSession(env, "junk.onnx", options, &session));
-    TRY(CreateSession(env, "wrong.onnx", options, &session));
+    TRY(CreateSession(env, PATH("absent.onnx"), options, &session));
+    TRY(CreateSession(env, PATH("junk.onnx"), options, &session));
+    TRY(CreateSession(env, PATH("wrong.onnx"), options, &session));
     TRY(CreateSessionFromArray(env, "junk", 4, NULL, &session));
     DO(AddFreeDimensionOverrideByName(options, "n", 3));
-    DO(SetOptimizedModelFilePath(options, "optimized.onnx"));
-    apply_once("plain.onnx", rows(numbers, 3));
-    DO(SetOptimizedModelFilePath(options, ""));
-    DO(CreateSession(env, "optimized.onnx", NULL, &session));
+    DO(SetOptimizedModelFilePath(options, PATH("optimisé 模型.onnx")));
+    apply_once(PATH("plain.onnx"), rows(numbers, 3));
+    DO(SetOptimizedModelFilePath(options, PATH("")));
+    DO(CreateSession(env, PATH("optimisé 模型.onnx"), NULL, &session));
     show(apply(session, rows(numbers, 3)));
     api->ReleaseSession(session);
 
@@ -314,8 +315,9 @@ static void tour_opening(void)
         if (way == 1)
             DO(AddExternalInitializers(own, NAMES("w"), LIST(const OrtValue *, w), 1));
         if (way == 2)
-            DO(AddExternalInitializersFromFilesInMemory(
-                own, NAMES("w.bin"), LIST(char *, (char *)(numbers + 2)), LIST(size_t, 8), 1));
+            DO(AddExternalInitializersFromFilesInMemory(own, LIST(const ORTCHAR_T *, PATH("w.bin")),
+                                                        LIST(char *, (char *)(numbers + 2)),
+                                                        LIST(size_t, 8), 1));
         DO(CreateSessionFromArray(env, bytes, size, own, &session));
         api->ReleaseSessionOptions(own);
         show(apply(session, rows(numbers, 3)));
@@ -323,7 +325,7 @@ static void tour_opening(void)
     }
     api->ReleaseValue(w);
     DO(SessionOptionsSetLoadCancellationFlag(options, true));
-    TRY(CreateSession(env, "plain.onnx", options, &session));
+    TRY(CreateSession(env, PATH("plain.onnx"), options, &session));
 }
 
 static void tour_values(void)
@@ -340,20 +342,20 @@ static void tour_values(void)
     TRY(GetStringTensorElement(value, 2, 2, buffer));
     TRY(GetStringTensorContent(value, buffer, sizeof buffer, offsets, 3));
     TRY(GetValueCount(value, offsets));
-    apply_once("text.onnx", value);
+    apply_once(PATH("text.onnx"), value);
     TRY(CreateTensorWithDataAsOrtValue(cpu, numbers, 23, LIST(int64_t, 6), 1, LNX_FLOAT32, &value));
     TRY(CreateTensorAsOrtValue(allocator, LIST(int64_t, -1), 1, LNX_FLOAT32, &value));
 
-    apply_once("zip.onnx", rows(numbers, 2));
+    apply_once(PATH("zip.onnx"), rows(numbers, 2));
     items[0] = rows(numbers, 3);
     items[1] = rows(numbers + 2, 1);
     DO(TensorAt(items[0], LIST(int64_t, 2, 1), 2, &element));
     printf("element %g\n", *(float *)element);
     TRY(TensorAt(items[0], LIST(int64_t, 3, 1), 2, &element));
     DO(CreateValue((const OrtValue **)items, 2, ONNX_TYPE_SEQUENCE, &container));
-    apply_once("sequence.onnx", container);
-    apply_once("optional.onnx", items[0]);
-    apply_once("optional.onnx", NULL);
+    apply_once(PATH("sequence.onnx"), container);
+    apply_once(PATH("optional.onnx"), items[0]);
+    apply_once(PATH("optional.onnx"), NULL);
     api->ReleaseValue(items[1]);
     items[0] = words(NAMES("c", "a"), 2);
     items[1] = wrap(numbers, LNX_FLOAT32, 1, LIST(int64_t, 2));
@@ -362,7 +364,7 @@ static void tour_values(void)
         if (turn)
             show(container);
         else
-            apply_once("map.onnx", container);
+            apply_once(PATH("map.onnx"), container);
     }
     TRY(CreateValue((const OrtValue **)items, 2, ONNX_TYPE_SEQUENCE, &container));
     api->ReleaseValue(items[0]);
@@ -392,7 +394,7 @@ static OrtValue *first_bound(const OrtIoBinding *binding)
 
 static void tour_binding(void)
 {
-    OrtSession *session = open_session("plain.onnx");
+    OrtSession *session = open_session(PATH("plain.onnx"));
     OrtIoBinding *binding;
     OrtRunOptions *run;
     float x[] = {1, 2, 3, 4}, y[4];
@@ -431,14 +433,14 @@ static void show_resident(const char *when)
     char text[256] = "";
     read_file("/proc/self/statm", text, sizeof text - 1);
     fprintf(stderr, "%s %lld\n", when,
-            strtoll(strchr(text, ' '), NULL, 10) * sysconf(_SC_PAGESIZE));
+            strtoll(strchr(text, ' '), NULL, 10) * (long long)lnx_page_size());
 }
 
 /* Each cache is 16 MB, of which the caller touches only a little. */
 static void tour_cache(void)
 {
     enum { ROWS = 1 << 18, WIDTH = 16, TOKENS = 3 };
-    OrtSession *session = open_session("cache.onnx");
+    OrtSession *session = open_session(PATH("cache.onnx"));
     OrtIoBinding *binding;
     OrtRunOptions *run;
     float *keys = calloc(2 * ROWS * WIDTH, sizeof(float)), token[WIDTH];
@@ -471,7 +473,7 @@ static void tour_cache(void)
 /* The model needs 32 MB for an inner tensor. */
 static void tour_shrinking(void)
 {
-    OrtSession *session = open_session("large.onnx");
+    OrtSession *session = open_session(PATH("large.onnx"));
     OrtRunOptions *run;
     OrtValue *x = rows(numbers, 1), *y = NULL;
     show(apply(session, rows(numbers, 1)));
@@ -488,7 +490,7 @@ static void tour_shrinking(void)
 
 /* ---- Threads ---- */
 
-static void *run_often(void *session)
+static void run_often(void *session)
 {
     float x[] = {0, (float)((uintptr_t)&session / 4096 % 1000)};
     for (int turn = 0; turn < 200; turn++) {
@@ -500,43 +502,47 @@ static void *run_often(void *session)
             exit(1);
         api->ReleaseValue(y);
     }
-    return NULL;
 }
 
 static void finish(void *done, OrtValue **outputs, size_t count, OrtStatus *status)
 {
     if (status || count != 1 || !*outputs)
         report(status, "RunAsync");
-    sem_post(done);
+    ++*(atomic_int *)done;
+}
+
+static void await_calls(const atomic_int *done, int count)
+{
+    while (*done < count)
+        lnx_sleep(0.001);
 }
 
 static void tour_threads(void)
 {
     enum { CALLS = 8 };
     DO(SetIntraOpNumThreads(options, 2));
-    OrtSession *session = open_session("plain.onnx"), *endless = open_session("endless.onnx");
-    pthread_t other;
-    pthread_create(&other, NULL, run_often, session);
+    OrtSession *session = open_session(PATH("plain.onnx")),
+               *endless = open_session(PATH("endless.onnx"));
+    lnx_thread other;
+    lnx_thread_start(&other, run_often, session);
     run_often(session);
-    pthread_join(other, NULL);
+    lnx_thread_join(&other);
 
     const OrtValue *x = rows(numbers, 1);
     const char **input = NAMES("x"), **output = NAMES("y");
     OrtValue *y[CALLS + 1] = {0};
     OrtRunOptions *run;
-    sem_t done;
-    sem_init(&done, 0, 0);
+    atomic_int done = 0;
     DO(CreateRunOptions(&run));
     DO(RunAsync(endless, run, input, &x, 1, output, 1, &y[CALLS], finish, &done));
-    usleep(20000);
+    lnx_sleep(0.02);
     DO(RunOptionsSetTerminate(run));
-    sem_wait(&done);
+    await_calls(&done, 1);
     TRY(Run(session, run, input, &x, 1, output, 1, y));
     DO(RunOptionsUnsetTerminate(run));
     for (size_t i = 0; i < CALLS; i++)
         DO(RunAsync(session, run, input, &x, 1, output, 1, &y[i], finish, &done));
-    for (size_t i = 0; i < CALLS; i++)
-        sem_wait(&done);
+    await_calls(&done, 1 + CALLS);
     for (size_t i = 0; i < CALLS; i++)
         show(y[i]);
     api->ReleaseValue((OrtValue *)x);
@@ -588,8 +594,8 @@ static void tour_settings(void)
     printf("%s %d\n", tag, number);
     api->ReleaseRunOptions(run);
 
-    DO(EnableProfiling(options, "profile"));
-    OrtSession *session = open_session("plain.onnx");
+    DO(EnableProfiling(options, PATH("profile")));
+    OrtSession *session = open_session(PATH("plain.onnx"));
     OrtValue *y = apply(session, rows(numbers, 1));
     DO(GetTensorMemoryInfo(y, &info));
     show_memory(info);
@@ -632,8 +638,8 @@ int main(int count, char **arguments)
     struct base {
         const struct table *(*get_api)(uint32_t version);
     } * (*get_base)(void);
-    void *library = count == 3 ? dlopen(arguments[1], RTLD_NOW) : NULL;
-    if (!library || !(*(void **)&get_base = dlsym(library, "OrtGetApiBase")))
+    if (count != 3 || lnx_load_symbol(arguments[1], "OrtGetApiBase", (void **)&get_base, NULL) ||
+        !get_base)
         return 2;
     api = get_base()->get_api(11);
     if (api != get_base()->get_api(ORT_API_VERSION))

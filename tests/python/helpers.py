@@ -1,5 +1,6 @@
 """Builds small models, and runs them in lonnx and in onnxruntime."""
 
+import os
 import platform
 import re
 import subprocess
@@ -13,6 +14,10 @@ import lonnx
 
 ROOT = Path(__file__).parents[2]
 COMMAND = ROOT / "build" / "lonnx"
+
+# The build folder for another system, which `make test-windows` and the like name, and its command.
+PORT = os.environ.get("LONNX_PORT")
+PORTED_COMMAND = ROOT / "tests" / "ported-lonnx"
 
 # The name, the processors and the compiler flags of each instruction set.
 SETS = re.findall(

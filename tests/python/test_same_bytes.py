@@ -15,7 +15,7 @@ import numpy as np
 import onnx
 import pytest
 import sweeps
-from helpers import COMMAND, NATIVE, ROOT, SETS, kernels
+from helpers import COMMAND, NATIVE, PORT, PORTED_COMMAND, ROOT, SETS, kernels
 from networks import Dynamic, Float, FourBit, FourBitInt8, SignedStatic, Static
 
 # `make test-arm` gives the command that runs the Arm build.
@@ -95,6 +95,10 @@ def native(isa):
     return pytest.param(Machine(COMMAND, isa), id=isa)
 
 
+def ported(isa):
+    return pytest.param(Machine(PORTED_COMMAND, isa), id=f"ported-{isa}")
+
+
 def emulated(isa):
     lacks = pytest.mark.skipif(not EMULATED, reason="`make test-arm` runs Arm under qemu")
     return pytest.param(Machine(EMULATED, isa), id=f"qemu-{isa}", marks=lacks)
@@ -110,12 +114,14 @@ def chosen():
     return functools.cache(Machine.chosen)
 
 
-@pytest.fixture(params=[*map(native, NATIVE), *map(emulated, ARM)])
+@pytest.fixture(
+    params=[*map(native, NATIVE), *map(emulated, ARM), *map(ported, NATIVE if PORT else [])]
+)
 def machine(request, chosen):
     """A set may only be passed over on a real CPU that does not list all its compiler flags."""
     machine = request.param
     if chosen(machine) != machine.isa:
-        assert machine.program == COMMAND
+        assert machine.program != EMULATED
         assert not CPU.issuperset(FLAGS[machine.isa])
         pytest.skip(f"this CPU lacks {machine.isa}")
     return machine
@@ -148,7 +154,8 @@ def contents(x):
 
 
 def assert_same_bytes(case, machine, best):
-    expected = case.run(best if case.is_integer or machine.isa != "portable" else machine, 1)
+    plain = machine if machine.program == EMULATED else Machine(COMMAND, "portable")
+    expected = case.run(best if case.is_integer or machine.isa != "portable" else plain, 1)
     assert len(np.unique(np.concatenate([x[np.isfinite(x)] for x in expected]))) > 50
     for threads in THREADS:
         results = zip(case.names, case.run(machine, threads), expected, strict=True)
