@@ -69,6 +69,7 @@ void cli_progress_end(void)
     cli_stop_ticker();
     if (is_shown)
         fputs("\r\033[K", stderr);
-    is_running = is_shown = false;
+    is_running = false;
+    is_shown = false;
     ticks = 0;
 }

@@ -4,6 +4,7 @@
 
 #include "api/source.h"
 #include "onnx/write_model.h"
+#include "os/folder.h"
 #include "quantize/report.h"
 #include "quantize/search.h"
 
@@ -36,11 +37,19 @@ static lnx_status take_settings(lnx_quantize_settings *s, const lnx_quantize_set
     return LNX_OK;
 }
 
+static lnx_status stop_listing(void *user, const char *name, lnx_error *error)
+{
+    (void)user, (void)name, (void)error;
+    return LNX_CANCELLED;
+}
+
 /* A path that cannot be written is refused before the long work. */
 static lnx_status check_target(const driver *d, const char *path, lnx_error *error)
 {
     LNX_TRY(lnx_spare_inputs(d->onnx.source.paths, path, error));
     LNX_TRY(lnx_spare_inputs(d->batches.files, path, error));
+    if (lnx_list_folder(path, stop_listing, NULL, NULL) == LNX_CANCELLED)
+        return lnx_fail(error, LNX_IO_ERROR, "cannot write %s: it is a folder", path);
     char folder[LNX_MAX_PATH];
     snprintf(folder, sizeof folder, "%.*s.", lnx_folder_length(path), path);
     if (!lnx_get_file_id(folder, &(lnx_file_id){0}))

@@ -17,10 +17,12 @@ static void write_layers(lnx_writer *w, const lnx_quantize_job *job)
 {
     size_t counts[LNX_PRECISION_FLOAT + 1] = {0};
     double cost = 0, float_cost = 0;
+    bool has_costs = true;
     fputs(",\n \"layers\": [", w->json);
     for (const lnx_quantized_layer *l = job->layers; l < job->layers + job->layer_count; l++) {
         counts[l->precision]++;
         cost += l->cost;
+        has_costs &= l->cost > 0 || l->precision != LNX_PRECISION_FLOAT;
         float_cost += l->precision == LNX_PRECISION_FLOAT ? l->cost : 0;
         fprintf(w->json, "%s\n  {\"name\": %s, \"operator\": %s", l == job->layers ? "" : ",",
                 lnx_for_json(w, l->name), lnx_for_json(w, l->op));
@@ -33,8 +35,9 @@ static void write_layers(lnx_writer *w, const lnx_quantize_job *job)
     if (counts[LNX_PRECISION_WIDE])
         fprintf(w->text, ", %zu with twice the bits", counts[LNX_PRECISION_WIDE]);
     if (counts[LNX_PRECISION_FLOAT])
-        fprintf(w->text, ", %zu in float (%.1f%% of their multiply-adds)",
-                counts[LNX_PRECISION_FLOAT], cost > 0 ? 100 * float_cost / cost : 0);
+        fprintf(w->text, ", %zu in float", counts[LNX_PRECISION_FLOAT]);
+    if (float_cost > 0 && has_costs)
+        fprintf(w->text, " (%.1f%% of the layers' multiply-adds)", 100 * float_cost / cost);
     fputc('\n', w->text);
 }
 
@@ -116,8 +119,8 @@ static void write_fidelity(lnx_writer *w, const lnx_trial *t)
         fprintf(w->text, "           in the worst output, \"%s\"\n",
                 lnx_for_text(w, model->outputs[t->worst].name));
     if (b->files && worst->rows)
-        fprintf(w->text, "Top-1      the same in %.0f of %.0f rows\n", worst->agreeing,
-                worst->rows);
+        fprintf(w->text, "Top-1      the same largest element in %.0f of %.0f rows\n",
+                worst->agreeing, worst->rows);
 }
 
 lnx_status lnx_write_outcome(lnx_writer *w, const void *argument, lnx_error *error)

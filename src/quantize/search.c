@@ -22,6 +22,7 @@ typedef struct search {
     candidate *ranked; /* The layers that are not excluded, the most harmful first. */
     size_t count;
     size_t trials, expected_trials;
+    bool can_widen; /* Whether any layer can. */
 } search;
 
 static lnx_status try_on(search *s, size_t first, size_t end, lnx_error *error)
@@ -127,7 +128,7 @@ static lnx_status search_ranked(search *s, bool is_exhaustive, double narrow_sqn
                         s->trial->job->settings.min_sqnr, narrow_sqnr, s->trial->sqnr);
     if (!is_exhaustive) {
         size_t in_float = lnx_min(kept, s->count - 1);
-        return bisect(s, 0, &in_float, kept, error);
+        return s->can_widen ? bisect(s, 0, &in_float, kept, error) : LNX_OK;
     }
     s->expected_trials = s->trials + 2 * kept;
     LNX_TRY(lower_each(s, kept, LNX_PRECISION_NARROW, error));
@@ -141,9 +142,11 @@ lnx_status lnx_search_precisions(lnx_trial *t, lnx_error *error)
     search s = {t, .ranked = lnx_arena_alloc(&job->arena, job->layer_count, sizeof *s.ranked)};
     if (!s.ranked)
         return lnx_no_memory(error);
-    for (size_t i = 0; i < job->layer_count; i++)
+    for (size_t i = 0; i < job->layer_count; i++) {
         if (!job->layers[i].is_excluded)
             s.ranked[s.count++].layer = &job->layers[i];
+        s.can_widen |= job->layers[i].can_widen;
+    }
     if (!s.count || isnan(narrow_sqnr))
         return lnx_fail(error, LNX_UNSUPPORTED, "cannot reach %g dB: it has no %s",
                         job->settings.min_sqnr,

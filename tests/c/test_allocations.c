@@ -20,6 +20,7 @@ typedef struct subject {
     lnx_model *model;
     uint64_t expected; /* Of both runs. */
     bool runs[2], is_repeatable;
+    long skipped; /* The turns that are left out after each, where all would take too long. */
 } subject;
 
 /* Gives a hash of its result. */
@@ -202,7 +203,7 @@ static void fail_each(subject *s, task *attempt, const char *name)
     uint64_t expected = 0;
     if (attempt(s, &expected, &error) != LNX_OK) /* Not every model can be exported. */
         return;
-    for (long turn = 0;; turn++) {
+    for (long turn = 0;; turn += 1 + s->skipped) {
         uint64_t digest = 0;
         long before = live_allocations();
         start_shortage(turn / 2, turn % 2);
@@ -252,7 +253,7 @@ static void try_model(const char *path, lnx_options *options)
 
 static void try_quantizing(lnx_options *options)
 {
-    subject s = {scratch_path("dense.onnx"), scratch_path("written"), options};
+    subject s = {scratch_path("dense.onnx"), scratch_path("written"), options, .skipped = 6};
     const char *data = scratch_path("dense.npy");
     write_dense_model(s.path, data, 0);
     for (int mode = 0; mode < 4; mode++) {

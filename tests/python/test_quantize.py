@@ -178,7 +178,7 @@ def test_data_that_is_missing_or_no_data(folder):
 
 
 @pytest.mark.parametrize("flag", ["-o", "--report"])
-@pytest.mark.parametrize("target", ["./m.onnx", "weights", "data/03.npz", "no/folder"])
+@pytest.mark.parametrize("target", ["./m.onnx", "weights", "data/03.npz", "no/folder", "data/"])
 def test_no_input_is_written_to(folder, flag, target):
     onnx.save(network(), "m.onnx", save_as_external_data=True, location="weights")
     before = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
