@@ -16,5 +16,5 @@ typedef struct lnx_channels {
     float *gains;      /* None is above 1, so that no float16 overflows. */
 } lnx_channels;
 
-/* Sets the importance, and the gains to numbers of that type. */
-void lnx_choose_gains(lnx_channels *c, lnx_dtype dtype);
+/* Sets the importance, and the gains to numbers of that type that suit weights of those bits. */
+void lnx_choose_gains(lnx_channels *c, lnx_dtype dtype, int bits);

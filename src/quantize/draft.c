@@ -135,3 +135,35 @@ lnx_status lnx_draft_finish(lnx_draft *draft, lnx_error *error)
         import_domain(draft, node->onnx.domain, &imported);
     return lnx_edit_finish(&draft->editor, &draft->model.graph, error);
 }
+
+static bool list_tensor(lnx_map *data, const lnx_onnx_tensor *t)
+{
+    return !t || lnx_map_put(data, (const void *)&t->tensor.data, sizeof(void *), t);
+}
+
+/* Adds the addresses of the tensors' data to a set. Returns false when memory runs out. */
+static bool list_tensors(lnx_map *data, const lnx_onnx_graph *graph)
+{
+    bool ok = true;
+    for (size_t i = 0; graph && i < graph->initializer_count; i++)
+        ok &= list_tensor(data, &graph->initializers[i]);
+    for (size_t i = 0; graph && i < graph->node_count; i++) {
+        const lnx_onnx_node *node = &graph->nodes[i];
+        for (size_t a = 0; a < node->attribute_count; a++)
+            ok &= list_tensor(data, node->attributes[a].tensor) &&
+                  list_tensors(data, node->attributes[a].graph);
+    }
+    return ok;
+}
+
+lnx_status lnx_draft_trim(lnx_draft *draft, lnx_error *error)
+{
+    lnx_map needed = {.arena = &draft->editor.arena};
+    if (!list_tensors(&needed, &draft->model.graph))
+        return lnx_no_memory(error);
+    for (lnx_value *value = draft->exported.module.large_constants; value;
+         value = value->next_large)
+        if (!lnx_map_get(&needed, (const void *)&value->storage.data, sizeof(void *)))
+            lnx_buffer_free(&value->storage);
+    return LNX_OK;
+}

@@ -45,3 +45,7 @@ void lnx_draft_close(lnx_draft *draft);
 /* Sets draft->model to the graph as it is now, with the domains that it uses. The model can be
  * compiled, written, or opened as another draft. Editing may go on. */
 lnx_status lnx_draft_finish(lnx_draft *draft, lnx_error *error);
+
+/* Frees the constants that were computed only to be looked at, such as a tied table's transpose.
+ * After that, nothing but draft->model may be used. */
+lnx_status lnx_draft_trim(lnx_draft *draft, lnx_error *error);

@@ -263,7 +263,7 @@ static lnx_status prepare(lnx_quantize_job *job, lnx_error *error)
         LNX_TRY(calibrate(w, error));
     for (layer *l = w->layers; l < w->layers + job->layer_count; l++)
         if (l->leader == l && !l->is_table)
-            lnx_choose_gains(&l->channels, l->matrix.used);
+            lnx_choose_gains(&l->channels, l->matrix.used, job->settings.weight_bits);
     return LNX_OK;
 }
 
@@ -420,7 +420,7 @@ static lnx_status rewrite(lnx_quantize_job *job, lnx_arena *arena, lnx_onnx_mode
             lnx_fold_gains(&w->draft.editor, l->scaled->producer);
     LNX_TRY(lnx_draft_finish(&w->draft, error));
     *out = w->draft.model;
-    return LNX_OK;
+    return lnx_draft_trim(&w->draft, error);
 }
 
 static void release(lnx_quantize_job *job)
