@@ -1,6 +1,7 @@
 #include "compile/compile.h"
 
 #include "cpu/executors.h"
+#include "ops/ops.h"
 #include "passes/optimize.h"
 
 /* Returns the first executor of the table that takes the step, and sets the format of its weights.
@@ -56,7 +57,7 @@ typedef struct packing_key {
     int32_t kind, block, padding_rows, transposed_w;
     struct {
         const void *data;
-        int64_t dtype, length, count;
+        int64_t dtype, rows, columns, count;
     } operands[];
 } packing_key;
 
@@ -78,7 +79,8 @@ static packing_key *make_key(const lnx_node *node, const lnx_executor *executor,
         const lnx_tensor *x = executor->packs >> i & 1 && node->in[i] ? &node->in[i]->type : NULL;
         if (x)
             key->operands[--count] = (__typeof__(*key->operands)){
-                x->data, (int64_t)i << 32 | x->dtype, lnx_dim(x, 0), (int64_t)lnx_tensor_count(x)};
+                x->data, (int64_t)i << 32 | x->dtype, lnx_dim(x, x->rank - 2),
+                lnx_dim(x, x->rank - 1), (int64_t)lnx_tensor_count(x)};
     }
     return key;
 }
@@ -87,7 +89,9 @@ static lnx_status pack_weights(compiler *c, lnx_step *step, const lnx_executor *
                                size_t format, lnx_error *error)
 {
     const lnx_node *node = step->node;
-    if (executor->shares_packed) {
+    /* The key lacks a convolution's window, and the zero points that integer layers pack. */
+    if (executor->shares_packed && !lnx_is_convolution(node->op) &&
+        !lnx_is_integer_layer(node->op)) {
         size_t size;
         const packing_key *key = make_key(node, executor, c->arena, &size);
         const lnx_step *earlier = key ? lnx_map_get(&c->packers, key, size) : NULL;

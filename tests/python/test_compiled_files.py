@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 import pytest
 from graphs import Graph
-from helpers import ROOT, assert_same, command, declare, make_model, node
+from helpers import ROOT, assert_same, command, declare, make_model, node, run_onnxruntime
 from onnx import helper
 
 import lonnx
@@ -291,3 +291,16 @@ def test_failed_write_leaves_the_old_file_whole(action, tmp_path):
     result = command("compile", source, "-o", compiled, preexec_fn=limit_files)
     assert result.returncode == (1 if action == signal.SIG_IGN else -signal.SIGXFSZ)
     assert compiled.read_bytes() == old
+
+
+def test_products_with_the_same_weights_store_them_once(tmp_path):
+    g = Graph()
+    x, w = g.input(g.floats(3, 192)), g.Identity(g.floats(192, 192) / 14)
+    y = g.Gemm(g.Relu(g.MatMul(g.Tanh(g.MatMul(x, w)), w)), w, transB=1)
+    model = make_model(g.nodes, g.inputs, [y], g.constants)
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    lonnx.compile(tmp_path / "m.onnx", tmp_path / "m.lnx")
+    # The file holds the model, and the weights packed as they are and as transposed.
+    assert (tmp_path / "m.lnx").stat().st_size < 3.3 * model.ByteSize()
+    got = lonnx.InferenceSession(tmp_path / "m.lnx").run(None, g.feed)
+    assert_same(got, run_onnxruntime(model, g.feed), 1e-4, 1e-5)

@@ -37,4 +37,5 @@ const lnx_executor lnx_gemm_executor = {.name = "gemm",
                                         .packs = 1U << LNX_LAYER_W,
                                         .scan = lnx_gemm_scan,
                                         .packed_size = lnx_gemm_packed_size,
-                                        .pack = lnx_gemm_pack};
+                                        .pack = lnx_gemm_pack,
+                                        .shares_packed = true};
