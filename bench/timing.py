@@ -24,10 +24,10 @@ def burst(run: Runner, feed: Feed) -> list[float]:
     return seconds
 
 
-def median_milliseconds(runners: Sequence[Runner], feed: Feed) -> list[float]:
+def median_milliseconds(runners: Sequence[Runner], feed: Feed, rounds: int = ROUNDS) -> list[float]:
     """Return each runner's median over its bursts' medians. They take turns to go first."""
     medians: list[list[float]] = [[] for _ in runners]
-    for first in range(ROUNDS):
+    for first in range(rounds):
         for turn in range(len(runners)):
             index = (first + turn) % len(runners)
             medians[index].append(statistics.median(burst(runners[index], feed)))

@@ -8,7 +8,7 @@ from typing import Any
 from bench.clients.programs import PROGRAMS
 from bench.clients.worker import worker
 from bench.tables import print_header, print_row
-from bench.timing import median_milliseconds
+from bench.timing import ROUNDS, median_milliseconds
 
 
 def call(ask: Callable[[str], Any], name: str, _feed: object) -> Any:
@@ -18,15 +18,16 @@ def call(ask: Callable[[str], Any], name: str, _feed: object) -> Any:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clients", nargs="*", help=f"by default all: {', '.join(PROGRAMS)}")
-    names = parser.parse_args().clients or PROGRAMS
+    parser.add_argument("--rounds", type=int, default=ROUNDS, help="the turns of each engine")
+    arguments = parser.parse_args()
+    names = arguments.clients or PROGRAMS
     if unknown := set(names) - PROGRAMS.keys():
         parser.error(f"there is no client {unknown.pop()}")
     with worker(is_swapped=False) as real, worker(is_swapped=True) as swapped:
         print_header("Client", "onnxruntime, ms", "lonnx, ms", "Speed ratio")
         for name in names:
-            theirs, ours = median_milliseconds(
-                [partial(call, w, name) for w in (real, swapped)], {}
-            )
+            runners = [partial(call, ask, name) for ask in (real, swapped)]
+            theirs, ours = median_milliseconds(runners, {}, arguments.rounds)
             print_row(name, f"{theirs:.1f}", f"{ours:.1f}", f"{theirs / ours:.2f}")
 
 

@@ -287,6 +287,11 @@ LNX_API lnx_status lnx_model_reopen(const lnx_model *model, const lnx_options *o
                                     lnx_model **out, lnx_error *error);
 LNX_API lnx_status lnx_model_checksum(const lnx_model *model, uint64_t *out, lnx_error *error);
 
+/* Reads the model's files or bytes again, and writes it as an ONNX file that needs neither them nor
+ * the weights in its options. Above 2 GB, the weights go to PATH.data. Of the files that it reads,
+ * only the model's own may be the path, and that is left as it is. */
+LNX_API lnx_status lnx_model_save(const lnx_model *model, const char *path, lnx_error *error);
+
 /* Writes a compiled (.lnx) file, which every function that takes a model takes too. It holds the
  * whole model, and a plan that this build runs on this instruction set without compiling. It
  * refuses to write to a file that it reads, but a compiled file may replace itself. options may be

@@ -202,11 +202,6 @@ class SessionOptions:
         copies: Any = {name: copy(v) for name, v in containers if isinstance(v, list | dict)}
         return replace(self, **copies)
 
-    def _has_weights(self) -> bool:
-        """Whether the options give data that the model's own files may lack."""
-        folder = self._config_entries.get(_EXTERNAL_FOLDER)
-        return bool(self._initializers or self._external_files or folder)
-
 
 @dataclass(slots=True, kw_only=True)
 class RunOptions:

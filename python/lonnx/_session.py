@@ -21,7 +21,6 @@ from lonnx._binding import IOBinding
 from lonnx._core import Error, Model
 from lonnx._devices import OrtEpDevice, OrtMemoryInfo
 from lonnx._errors import InvalidArgument, ModelLoadCanceled
-from lonnx._export import save_equivalent
 from lonnx._options import RunOptions, SessionOptions, settings
 from lonnx._profile import Profile, Times
 from lonnx._state import State
@@ -115,7 +114,7 @@ class InferenceSession:
         self._open(source, _options.frozen(options))
         _check_cancelled(options)
         if options.optimized_model_filepath:
-            save_equivalent(source, self._model, options)
+            self._model.save(os.fsencode(options.optimized_model_filepath))
 
     def _open(self, source: str | bytes, options: SessionOptions) -> None:
         self._options = options  # The model calls into its plugins.

@@ -179,17 +179,17 @@ static PyObject *model_recompiled(PyObject *self, PyObject *Py_UNUSED(args))
     return reason ? text(reason) : Py_NewRef(Py_None);
 }
 
-static PyObject *describe_file(const void *model, size_t index)
+static PyObject *model_save(PyObject *self, PyObject *args)
 {
-    return PyUnicode_DecodeFSDefault(lnx_model_file(model, index));
-}
-
-static PyObject *model_files(PyObject *self, PyObject *Py_UNUSED(args))
-{
-    size_t count = 0;
-    while (lnx_model_file(model_of(self), count))
-        count++;
-    return core_list(model_of(self), count, describe_file);
+    const char *path;
+    if (!PyArg_ParseTuple(args, "y", &path))
+        return NULL;
+    lnx_error error;
+    lnx_status status;
+    Py_BEGIN_ALLOW_THREADS
+    status = lnx_model_save(model_of(self), path, &error);
+    Py_END_ALLOW_THREADS
+    return core_check(status, &error) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *model_checksum(PyObject *self, PyObject *Py_UNUSED(args))
@@ -256,7 +256,7 @@ static PyMethodDef methods[] = {
     {"steps", model_steps, METH_NOARGS, NULL},
     {"isa", model_isa, METH_NOARGS, NULL},
     {"recompiled", model_recompiled, METH_NOARGS, NULL},
-    {"files", model_files, METH_NOARGS, NULL},
+    {"save", model_save, METH_VARARGS, NULL},
     {"run", model_run, METH_VARARGS, NULL},
     {"shrink", model_shrink, METH_NOARGS, NULL},
     {"start", model_start, METH_VARARGS, NULL},

@@ -1,8 +1,11 @@
-/* Checking and exporting a model, neither of which compiles it. */
+/* Checking, exporting and saving a model, none of which compiles it. */
+#include "api/model.h"
+#include "api/overrides.h"
 #include "api/source.h"
 #include "export/export.h"
 #include "import/importer.h"
 #include "onnx/write_model.h"
+#include "os/path.h"
 
 static lnx_status check_model(const lnx_onnx_model *model, const lnx_options *options,
                               lnx_unsupported_fn *report, void *user, lnx_error *error)
@@ -37,5 +40,27 @@ lnx_status lnx_export(const char *path, const char *out_path, const lnx_options 
     lnx_status status = lnx_open_file(&file, path, options, error);
     if (status == LNX_OK)
         status = lnx_export_model(&file.onnx, file.options->plugins.first, &request, error);
+    return lnx_close_file(&file, status, error);
+}
+
+static lnx_status save(const lnx_model *model, lnx_onnx_model *onnx, const char *path,
+                       lnx_error *error)
+{
+    const struct lnx_override *overrides = model->options.overrides;
+    LNX_TRY(lnx_origin_open(model->origin, onnx, error));
+    const lnx_path_list *same = lnx_find_file(onnx->source.paths, path);
+    if (same && same->path == onnx->source.path && !overrides)
+        return LNX_OK;
+    LNX_TRY(lnx_read_overridden(onnx, overrides, error));
+    LNX_TRY(lnx_spare_inputs(onnx->source.paths, path, error));
+    return lnx_onnx_copy_model(onnx, path, error);
+}
+
+lnx_status lnx_model_save(const lnx_model *model, const char *path, lnx_error *error)
+{
+    lnx_decoded_file file = {.path = model->label, .budget.limits = model->limits};
+    lnx_status status = lnx_budget_enter(&file.budget, error);
+    if (status == LNX_OK)
+        status = save(model, &file.onnx, path, error);
     return lnx_close_file(&file, status, error);
 }

@@ -21,6 +21,7 @@ typedef struct writer {
     lnx_map placements;
     placement *first, **end;
     size_t data_size;
+    bool keeps_functions;
 } writer;
 
 /* An encoder's argument. */
@@ -215,7 +216,8 @@ static size_t encode_model(const writer *w, FILE *stream)
         lnx_wire_put_message(&sink, MODEL_OPSET_IMPORT, encode_opset, &model->opsets[i]);
     copy_other_fields(&sink, model->source.bytes,
                       FIELD(MODEL_IR_VERSION) | FIELD(MODEL_GRAPH) | FIELD(MODEL_OPSET_IMPORT) |
-                          FIELD(MODEL_TRAINING_INFO) | FIELD(MODEL_FUNCTIONS));
+                          FIELD(MODEL_TRAINING_INFO) |
+                          (w->keeps_functions ? 0 : FIELD(MODEL_FUNCTIONS)));
     return sink.size;
 }
 
@@ -284,10 +286,13 @@ static lnx_status move_tensors_out(writer *w, const char *path, lnx_error *error
     return LNX_OK;
 }
 
-lnx_status lnx_onnx_write_model(const lnx_onnx_model *model, const char *path, size_t inline_limit,
-                                lnx_error *error)
+static lnx_status write_model(const lnx_onnx_model *model, bool keeps_functions, const char *path,
+                              size_t inline_limit, lnx_error *error)
 {
-    writer w = {.model = model, .placements.arena = &w.arena, .end = &w.first};
+    writer w = {.model = model,
+                .keeps_functions = keeps_functions,
+                .placements.arena = &w.arena,
+                .end = &w.first};
     lnx_status status =
         encode_model(&w, NULL) > inline_limit ? move_tensors_out(&w, path, error) : LNX_OK;
     const lnx_output outputs[] = {{path, write_graph, &w}, {w.data_path, write_data, &w}};
@@ -295,6 +300,17 @@ lnx_status lnx_onnx_write_model(const lnx_onnx_model *model, const char *path, s
                               : lnx_fail_within(error, status, "%s", path);
     lnx_arena_free(&w.arena);
     return status;
+}
+
+lnx_status lnx_onnx_write_model(const lnx_onnx_model *model, const char *path, size_t inline_limit,
+                                lnx_error *error)
+{
+    return write_model(model, false, path, inline_limit, error);
+}
+
+lnx_status lnx_onnx_copy_model(const lnx_onnx_model *model, const char *path, lnx_error *error)
+{
+    return write_model(model, true, path, LNX_PROTOBUF_LIMIT, error);
 }
 
 size_t lnx_onnx_encoded_size(const lnx_onnx_model *model)

@@ -12,5 +12,8 @@
 lnx_status lnx_onnx_write_model(const lnx_onnx_model *model, const char *path, size_t inline_limit,
                                 lnx_error *error);
 
+/* The same for a model whose calls have not been inlined: it keeps the model's functions. */
+lnx_status lnx_onnx_copy_model(const lnx_onnx_model *model, const char *path, lnx_error *error);
+
 /* The size that the file has with all its tensors inline. */
 size_t lnx_onnx_encoded_size(const lnx_onnx_model *model);

@@ -432,18 +432,31 @@ def test_weights_may_come_from_the_options(ort, external, way):
     else:
         key = "session.model_external_initializers_file_folder_path"
         options.add_session_config_entry(key, str(external.parent))
-    session = ort.InferenceSession(source, options)
-    for each in [session] if ort is onnxruntime else [session, pickle.loads(pickle.dumps(session))]:
+    if ort is served:
+        options.optimized_model_filepath = str(external.with_name("saved.onnx"))
+    sessions = [ort.InferenceSession(source, options)]
+    if ort is served:
+        sessions += [pickle.loads(pickle.dumps(sessions[0]))]
+        sessions += [onnxruntime.InferenceSession(options.optimized_model_filepath)]
+    for each in sessions:
         assert_same(each.run(None, {"x": X}), [X @ w])
 
 
-@pytest.mark.parametrize("target", ["beside.onnx", "other/net.onnx"])
-def test_the_optimized_model_opens_on_both(external, target):
-    (external.parent / "other").mkdir()
-    options = served.SessionOptions(optimized_model_filepath=str(external.parent / target))
-    served.InferenceSession(external, options)
+@pytest.mark.parametrize("target", ["net.onnx", "other/net.onnx"])
+def test_the_optimized_model_keeps_its_data_functions_and_operators(tmp_path, target):
+    model = parse(
+        "g (float[2,3] x) => (float[2,100] y) { p = com.microsoft.FusedMatMul(x, w)  y = f.F(p) } "
+        '<domain: "f", opset_import: ["": 21]> F (a) => (b) { b = Neg(a) }'
+    )
+    model.opset_import.add(domain="com.microsoft", version=1)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(W, "w"))
+    onnx.save(model, tmp_path / "net.onnx", save_as_external_data=True)
+    (tmp_path / "other").mkdir()
+    options = served.SessionOptions(optimized_model_filepath=str(tmp_path / target))
+    served.InferenceSession(tmp_path / "net.onnx", options)
+    assert onnx.load(tmp_path / target).graph.node[0].op_type == "FusedMatMul"
     for ort in (onnxruntime, served):
-        assert_same(ort.InferenceSession(external.parent / target).run(None, {"x": X}), [X @ W])
+        assert_same(ort.InferenceSession(tmp_path / target).run(None, {"x": X}), [-X @ W])
 
 
 def test_a_seed_repeats_random_numbers(ort, monkeypatch):
