@@ -55,6 +55,19 @@ static affine of_product(const search *s, const lnx_edit_node *node)
     return (affine){can_change ? &node->in[SCALES] : NULL, NULL};
 }
 
+/* Whether the node takes whole rows, as a decoder does to keep only its last token. */
+static bool picks_rows(const lnx_edit_node *node)
+{
+    enum { AXES = 3 };
+    if (!lnx_edit_is(node, "Gather Slice"))
+        return false;
+    const lnx_edit_value *axes = lnx_edit_input(node, AXES);
+    if (lnx_edit_is(node, "Slice") && !(axes && axes->type.data && lnx_is_single(&axes->type)))
+        return false;
+    const int64_t axis = axes ? lnx_get_int(&axes->type, 0) : lnx_edit_int(node, "axis", 0);
+    return axis != -1 && axis < node->in[0].value->type.rank - 1;
+}
+
 /* A reshape keeps the channels if there are as many before as after it. That is not known once the
  * search has passed a node that broadcasts. */
 static affine find(const search *s, const lnx_edit_value *x, int steps, bool may_reshape)
@@ -68,7 +81,7 @@ static affine find(const search *s, const lnx_edit_value *x, int steps, bool may
         return of_norm(s, node, 2, is_op(node, "SkipLayerNormalization"));
     if (is_op(node, "MatMulNBits"))
         return of_product(s, node);
-    if (lnx_edit_is(node, "Identity Relu") ||
+    if (lnx_edit_is(node, "Identity Relu") || picks_rows(node) ||
         (lnx_edit_is(node, "Cast") && lnx_dtype_in(node->in[0].value->type.dtype, LNX_FLOATS)) ||
         (may_reshape && lnx_edit_is(node, "Flatten Reshape Squeeze Unsqueeze")))
         return find(s, node->in[0].value, steps - 1, may_reshape);

@@ -24,12 +24,19 @@ def model_of(g, *outputs):
     return onnx.shape_inference.infer_shapes(model)
 
 
-def quantize(model, *flags, weights="int4", data=(), **options):
+def quantize(model, *flags, weights="int4", data=(), threads=1, **options):
     onnx.save(model, "m.onnx")
     for index, feed in enumerate(data):
         Path("data").mkdir(exist_ok=True)
         np.savez(f"data/{index}.npz", **feed)
-    flags = "--weights", weights, *flags, *(("--data", "data") if data else ())
+    flags = (
+        "--weights",
+        weights,
+        "--threads",
+        threads,
+        *flags,
+        *(("--data", "data") if data else ()),
+    )
     done = helpers.command("quantize", "m.onnx", "-o", "q.onnx", *flags, **options)
     assert done.returncode == 0, done.stderr
     onnx.checker.check_model("q.onnx", full_check=True)
@@ -164,6 +171,20 @@ def test_gains_fold_only_into_what_nothing_else_reads(is_shared):
     assert sqnr(model, quantized, g.feed) > LEAST_SQNR["int8"]
 
 
+@pytest.mark.parametrize(
+    ("op", "axis"), [("Gather", 1), ("Gather", 2), ("Slice", -2), ("Slice", -1)]
+)
+def test_gains_fold_through_a_choice_of_rows_but_not_of_channels(op, axis):
+    g = Graph()
+    x = g.Mul(g.input(g.floats(1, 32, 32)), np.exp(g.floats(32) / 2))
+    reversing = [np.arange(32)[::-1].copy()] if op == "Gather" else [[-1], [-99], [axis], [-1]]
+    x = getattr(g, op)(x, *reversing, axis=axis if op == "Gather" else None)
+    model = model_of(g, g.MatMul(x, uneven(g, 32, 40)))
+    quantized = quantize(model, weights="int8")
+    assert ops(quantized.graph)["Mul"] == 1 + (axis % 3 == 2)
+    assert sqnr(model, quantized, g.feed) > LEAST_SQNR["int8"]
+
+
 def test_branches_share_their_weights_though_only_one_is_calibrated():
     g = Graph()
     x, w = g.input(g.floats(64, 64), ["rows", 64]), g.Identity(uneven(g, 64, 80).T.copy())
@@ -214,7 +235,7 @@ def test_without_data_a_norms_scale_tells_what_matters():
 def test_the_bytes_depend_on_neither_threads_nor_instructions():
     model, _, data = correlated(200, 3, 150)
     results = [
-        quantize(model, "--threads", 1 + index, data=data, env={**os.environ, "LONNX_ISA": isa})
+        quantize(model, data=data, threads=1 + index, env={**os.environ, "LONNX_ISA": isa})
         for index, isa in enumerate(["", "", *(set(helpers.NATIVE) - {"portable"})])
     ]
     assert all(result == results[0] for result in results)
