@@ -347,7 +347,8 @@ LNX_API lnx_dtype lnx_port_dtype(const lnx_port *port);
 LNX_API int lnx_port_rank(const lnx_port *port);
 /* -1 if the size is not fixed. */
 LNX_API int64_t lnx_port_dim(const lnx_port *port, size_t axis);
-/* The name of a size that is not fixed, such as "batch", or NULL. */
+/* The name of a size that is not fixed, such as "batch", or NULL. If an output declares a number
+ * that does not follow from the graph, which a run need not give, the name is its digits. */
 LNX_API const char *lnx_port_dim_name(const lnx_port *port, size_t axis);
 /* Describes a container's items, at index 0, or a map's keys and values, at 0 and 1. Else NULL. */
 LNX_API const lnx_port *lnx_port_item(const lnx_port *port, size_t index);

@@ -70,6 +70,11 @@ def _ports(ports: Iterable[tuple[str, _arrays.Type, list[int | str | None]]]) ->
     return [(name, shape, _arrays.type_name(kind)) for name, kind, shape in ports]
 
 
+def _declared(shape: list[int | str | None]) -> list[int | str | None]:
+    """An output's size that is only declared has its digits for a name. Callers want the number."""
+    return [int(size) if isinstance(size, str) and size.isdecimal() else size for size in shape]
+
+
 def _node_args(ports: list[_Port]) -> list[NodeArg]:
     """Each call gives new shapes, since callers fill in the free sizes."""
     return [NodeArg(name, shape.copy(), kind) for name, shape, kind in ports]
@@ -128,7 +133,8 @@ class InferenceSession:
         self._source = source if isinstance(source, bytes) else str(Path(source).absolute())
         self._checksum: int | None = None
         inputs, outputs = self._model.inputs(), self._model.outputs()
-        self._input_ports, self._output_ports = _ports(inputs), _ports(outputs)
+        self._input_ports = _ports(inputs)
+        self._output_ports = _ports((name, kind, _declared(shape)) for name, kind, shape in outputs)
         self._inputs = _arrays.Inputs((name, kind) for name, kind, _ in inputs)
         self._overridables = {name: kind for name, kind, _ in self._model.overridables()}
         self._input_names = {*(name for name, _, _ in inputs), *self._overridables}

@@ -36,6 +36,36 @@ static bool copy_port(lnx_arena *arena, lnx_port *port, const lnx_port *declared
     return port->name && (!type.item || describe_items(arena, port, type.item));
 }
 
+/* Maps the symbols among the inputs' sizes to their names. */
+static bool map_symbols(const lnx_model *model, lnx_map *names)
+{
+    bool mapped = true;
+    for (size_t i = 0; i < model->input_count; i++) {
+        const lnx_port *port = &model->inputs[i];
+        for (int axis = 0; mapped && axis < port->type.rank; axis++)
+            if (port->dim_names[axis] && port->type.dims[axis] != LNX_UNKNOWN)
+                mapped = lnx_map_put(names, &port->type.dims[axis], sizeof(int64_t),
+                                     (void *)port->dim_names[axis]);
+    }
+    return mapped;
+}
+
+/* Names an output's other free sizes: after their declared number, or else after an input's. */
+static bool name_free_sizes(lnx_port *port, const lnx_port *declared, const lnx_map *names)
+{
+    for (int axis = 0; axis < port->type.rank; axis++) {
+        if (port->type.dims[axis] >= 0 || port->dim_names[axis])
+            continue;
+        const int64_t size =
+            port->type.rank == declared->type.rank ? declared->type.dims[axis] : -1;
+        port->dim_names[axis] = size < 0 ? lnx_map_get(names, &port->type.dims[axis], sizeof size)
+                                         : lnx_arena_format(names->arena, "%lld", (long long)size);
+        if (size >= 0 && !port->dim_names[axis])
+            return false;
+    }
+    return true;
+}
+
 static bool add_input(lnx_model *model, const lnx_port *declared, lnx_value_type type,
                       size_t *count)
 {
@@ -82,9 +112,12 @@ bool lnx_copy_ports(lnx_model *model, const lnx_onnx_model *onnx)
             copied = add_input(model, port, overridable_type(port, initializer),
                                &model->overridable_count);
     }
+    lnx_map names = {.arena = arena};
+    copied = copied && map_symbols(model, &names);
     for (size_t i = 0; copied && i < declared->output_count; i++)
         copied = copy_port(arena, &model->outputs[model->output_count++], &declared->outputs[i],
-                           lnx_type_of(graph->outputs[i]));
+                           lnx_type_of(graph->outputs[i])) &&
+                 name_free_sizes(&model->outputs[i], &declared->outputs[i], &names);
     return copied;
 }
 

@@ -85,6 +85,20 @@ def test_each_exception_is_a_lonnx_error():
     assert all(issubclass(getattr(ours, name), lonnx.Error) for name in names)
 
 
+@pytest.mark.parametrize(
+    ("declared", "op", "shape"),
+    [
+        ("float[n,10]", "Reshape(x, s)", ["n", 10]),
+        ("float[1,10]", "Relu(x)", [1, 10]),
+        ("float[?,?]", "Relu(x)", ["n", 10]),
+    ],
+)
+def test_an_output_has_its_declared_sizes_and_the_inputs_names(ort, declared, op, shape):
+    session = session_of(ort, f"g (float[n,10] x, int64[2] s) => ({declared} y) {{ y = {op} }}")
+    session.get_outputs()[0].shape[0] = 7
+    assert session.get_outputs()[0].shape == shape
+
+
 def test_the_type_helper():
     types = importlib.import_module(f"{served.__name__}.transformers.io_binding_helper").TypeHelper
     assert types.get_io_numpy_type_map(session_of(served)) == dict.fromkeys("xyz", np.float32)
