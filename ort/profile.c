@@ -2,41 +2,10 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <lonnx/tools.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-
-/* The length of the UTF-8 sequence that starts the text, or 0 if it is not one. */
-static size_t sequence_length(const unsigned char *text)
-{
-    const unsigned lead = text[0];
-    const size_t length = lead < 0x80   ? 1
-                          : lead < 0xC2 ? 0
-                          : lead < 0xE0 ? 2
-                          : lead < 0xF0 ? 3
-                          : lead < 0xF5 ? 4
-                                        : 0;
-    for (size_t i = 1; i < length; i++)
-        if (text[i] >> 6 != 2)
-            return 0;
-    const unsigned second = length > 2 ? text[1] : 0;
-    const bool is_excluded = (lead == 0xE0 && second < 0xA0) || (lead == 0xED && second > 0x9F) ||
-                             (lead == 0xF0 && second < 0x90) || (lead == 0xF4 && second > 0x8F);
-    return is_excluded ? 0 : length;
-}
-
-/* Writes the text as part of a JSON string. */
-static void write_escaped(FILE *file, const char *text)
-{
-    for (const unsigned char *at = (const unsigned char *)text; *at;) {
-        const size_t length = *at < ' ' || *at == '"' || *at == '\\' ? 0 : sequence_length(at);
-        if (length)
-            fwrite(at, 1, length, file);
-        else
-            fprintf(file, "\\u%04x", *at);
-        at += length ? length : 1;
-    }
-}
 
 /* Writes an event up to its name. The times are in nanoseconds. */
 static void start_event(const ort_profile *profile, const char *category, uint64_t start,
@@ -71,7 +40,7 @@ OrtStatus *ort_profile_open(ort_profile *profile, const char *prefix, const char
         return ort_no_memory();
     snprintf(profile->path, size, "%s_%s_%03d.json", prefix, date, (int)(start / 1000000 % 1000));
     profile->start = start;
-    if (!(profile->file = ort_open_file(profile->path, true)))
+    if (!(profile->file = ort_create_file(profile->path)))
         return ort_fail(ORT_FAIL, "%s: cannot write the profile: %s", profile->path,
                         strerror(errno));
     fputs("[\n", profile->file);
@@ -89,9 +58,11 @@ static void write_steps(const ort_profile *profile, const lnx_context *context, 
             continue;
         fputs(",\n", file);
         start_event(profile, "Node", start, start + length);
-        write_escaped(file, lnx_model_step_source(model, i));
+        const char *source = lnx_model_step_source(model, i),
+                   *kernel = lnx_model_step_kernel(model, i);
+        lnx_write_escaped(file, source, strlen(source), LNX_SYNTAX_JSON);
         fputs("_kernel_time\", \"args\": {\"op_name\": \"", file);
-        write_escaped(file, lnx_model_step_kernel(model, i));
+        lnx_write_escaped(file, kernel, strlen(kernel), LNX_SYNTAX_JSON);
         fputs("\", \"provider\": \"" ORT_CPU_PROVIDER "\"}}", file);
         start += length;
     }

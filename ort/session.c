@@ -1,6 +1,6 @@
 #include "session.h"
 
-#include <errno.h>
+#include <lonnx/tools.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -71,55 +71,13 @@ static OrtStatus *check_opening(lnx_status status, const source *from, const lnx
     return CreateStatus(is_graph ? ORT_INVALID_GRAPH : ORT_INVALID_PROTOBUF, error->message);
 }
 
-static OrtStatus *write_file(const char *path, const void *bytes, size_t size)
-{
-    FILE *file = ort_open_file(path, true);
-    const bool is_written = file && fwrite(bytes, 1, size, file) == size;
-    if (!file || fclose(file) || !is_written)
-        return ort_fail(ORT_FAIL, "%s: cannot write: %s", path, strerror(errno));
-    return NULL;
-}
-
-/* The caller frees the bytes, after a failure too. */
-static OrtStatus *read_all(FILE *file, const char *path, char **bytes, size_t *size)
-{
-    for (size_t room = 1 << 20; !feof(file); room *= 2) {
-        char *larger = realloc(*bytes, room);
-        if (!larger)
-            return ort_no_memory();
-        *bytes = larger;
-        *size += fread(larger + *size, 1, room - *size, file);
-        if (ferror(file))
-            return ort_fail(ORT_FAIL, "%s: cannot read: %s", path, strerror(errno));
-    }
-    return NULL;
-}
-
-/* It reads all before it writes, since the two may be one file. */
-static OrtStatus *copy_file(const char *from, const char *to)
-{
-    FILE *file = ort_open_file(from, false);
-    if (!file)
-        return ort_fail(ORT_FAIL, "%s: cannot open: %s", from, strerror(errno));
-    char *bytes = NULL;
-    size_t size = 0;
-    OrtStatus *status = read_all(file, from, &bytes, &size);
-    fclose(file);
-    status = status ? status : write_file(to, bytes, size);
-    free(bytes);
-    return status;
-}
-
-/* lonnx optimizes whenever it opens a model, so the model is saved as it is. Export takes external
- * data along. */
+/* lonnx optimizes whenever it opens a model, so the model is saved as it is. */
 static OrtStatus *save_optimized(const lnx_model *model, const source *from, const char *path)
 {
     lnx_error error;
-    if (!from->path)
-        return write_file(path, from->bytes, from->size);
-    if (lnx_model_file(model, 1))
-        return ort_check(lnx_export(from->path, path, NULL, NULL, NULL, &error), &error);
-    return copy_file(from->path, path);
+    const lnx_status status = from->path ? lnx_model_save(model, path, &error)
+                                         : lnx_write_file(path, from->bytes, from->size, &error);
+    return status == LNX_OK ? NULL : CreateStatus(ORT_FAIL, error.message);
 }
 
 static OrtStatus *check_cancelled(const OrtSessionOptions *options)

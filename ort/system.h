@@ -10,8 +10,8 @@
  * ORTCHAR_T, as wchar_t on Windows and as char elsewhere. */
 char *ort_narrow_path(const ORTCHAR_T *path);
 
-/* Opens a file for reading bytes, or for writing them. NULL leaves the cause in errno. */
-FILE *ort_open_file(const char *path, bool writes);
+/* Opens a file for writing bytes. NULL leaves the cause in errno. */
+FILE *ort_create_file(const char *path);
 
 /* Nanoseconds since 1970. */
 uint64_t ort_now(void);

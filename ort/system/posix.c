@@ -14,9 +14,9 @@ char *ort_narrow_path(const ORTCHAR_T *path)
     return copy ? memcpy(copy, path, strlen(path) + 1) : NULL;
 }
 
-FILE *ort_open_file(const char *path, bool writes)
+FILE *ort_create_file(const char *path)
 {
-    return fopen(path, writes ? "wb" : "rb");
+    return fopen(path, "wb");
 }
 
 uint64_t ort_now(void)

@@ -17,11 +17,11 @@ char *ort_narrow_path(const ORTCHAR_T *path)
     return narrow;
 }
 
-FILE *ort_open_file(const char *path, bool writes)
+FILE *ort_create_file(const char *path)
 {
     wchar_t wide[4096];
     if (MultiByteToWideChar(CP_UTF8, 0, path, -1, wide, sizeof wide / sizeof *wide))
-        return _wfopen(wide, writes ? L"wb" : L"rb");
+        return _wfopen(wide, L"wb");
     errno = ENAMETOOLONG;
     return NULL;
 }

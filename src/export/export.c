@@ -117,10 +117,12 @@ static void assemble_graph(assembler *a, const lnx_onnx_graph *source, const lnx
         if (record->node.op) {
             add_node(a, graph, record->node, record->bodies);
             lnx_importer_put(importer, a->records, &record->node.outputs, sizeof(char **), record);
-        } else {
-            add_initializer(a, graph, record->constant, NULL);
         }
     }
+    /* A constant is recorded beside its last reader, which may have been left out. */
+    for (const lnx_record *record = body ? body->last : NULL; record; record = record->earlier)
+        if (!record->node.op)
+            add_initializer(a, graph, record->constant, NULL);
     for (size_t i = 0; i < source->initializer_count; i++)
         add_initializer(a, graph, source->initializers[i], prefix);
 }

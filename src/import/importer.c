@@ -18,6 +18,7 @@ void lnx_importer_init(lnx_importer *importer, const lnx_onnx_model *model,
     *importer = (lnx_importer){.registry.arena = &importer->arena,
                                .opsets.arena = &importer->arena,
                                .orders.arena = &importer->arena,
+                               .main_graph = &model->graph,
                                .placeholder.value = &importer->b.placeholder};
     lnx_builder_init(&importer->b, module, error);
     importer->b.unfolded = &lnx_op_dequantize; /* The passes look for quantized weights. */

@@ -46,6 +46,8 @@ struct lnx_importer {
     lnx_registry registry;
     lnx_map opsets; /* From a domain to its lnx_onnx_opset. */
     lnx_map orders; /* From a graph to its lnx_order. */
+    const lnx_onnx_graph *main_graph;
+    int channel_block; /* That of the model's NCHWc operators, or 0 until one needs it. */
     lnx_scope *scope;
     lnx_term placeholder; /* Stands for any value after an error. */
     lnx_map functions;

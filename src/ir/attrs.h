@@ -102,7 +102,7 @@ typedef struct lnx_attrs {
         struct { float scale; int32_t bins[2], samples; lnx_flag pixels_centered, rotated; } roi_pool;
         struct { int32_t token_axis, rotated; lnx_flag interleaved; } rope;
         struct { int32_t padding; lnx_flag corners_aligned, in_pixels; } sample;
-        struct { int32_t max_cuts; } text;
+        struct { int32_t max_cuts, shortest, seed; lnx_flag marks; } text;
         struct { lnx_flag smallest, last_of_equals; } topk;
         struct { lnx_flag sorted; } unique;
         /* clang-format on */

@@ -14,7 +14,7 @@
     /* tensor */ X(shape) X(range) X(random) X(unary) X(binary) X(compare) X(select) X(clamp)      \
                  X(cast) X(bitcast) X(reshape) X(transpose) X(broadcast) X(slice) X(split)         \
                  X(concat) X(gather) X(pad) X(take) X(scatter) X(topk) X(nonzero) X(unique) X(dft) \
-                 X(det) X(cumulate) X(reduce) X(container)                                         \
+                 X(det) X(inverse) X(cumulate) X(reduce) X(container)                              \
     /* nn */     X(conv) X(qconv) X(matmul) X(qmatmul) X(col2im) X(pool) X(softmax) X(norm)        \
                  X(attention) X(rope) X(cache_update) X(linear_attention) X(rnn) X(resize)         \
                  X(sample) X(roi_pool) X(nms) X(activate) X(affine) X(grouped_matmul) X(joint_nms) \
@@ -378,7 +378,10 @@ typedef enum lnx_container_kind { LNX_CONTAINER_KINDS(LNX_ENUMERATOR) } lnx_cont
     X(UPPER_CASE, "upper")   \
     X(KEEP_TEXT, "keep")     \
     X(MATCH_TEXT, "match")   \
-    X(CAST_TEXT, "cast")
+    X(CAST_TEXT, "cast")     \
+    X(FIND_TOKENS, "find")   \
+    X(CUT_TOKENS, "cut")     \
+    X(HASH_TEXT, "hash")
 typedef enum lnx_text_kind { LNX_TEXT_KINDS(LNX_ENUMERATOR) } lnx_text_kind;
 
 #define LNX_LOOKUP_KINDS(X)    \

@@ -41,7 +41,7 @@
     X("com.microsoft", lnx_causal_conv_rules)         \
     X("com.microsoft", lnx_expert_rules)              \
     X("com.microsoft", lnx_gated_rules)               \
-    X("com.microsoft", lnx_generation_rules)          \
+    X("com.microsoft", lnx_microsoft_refusals)        \
     X("com.microsoft", lnx_linear_attention_rules)    \
     X("com.microsoft", lnx_multimodal_rotary_rules)   \
     X("com.microsoft", lnx_fused_rules)               \
@@ -50,6 +50,11 @@
     X("com.microsoft", lnx_dynamic_quantize_rules)    \
     X("com.microsoft", lnx_microsoft_attention_rules) \
     X("com.microsoft", lnx_microsoft_norm_rules)      \
+    X("com.microsoft", lnx_microsoft_image_rules)     \
+    X("com.microsoft", lnx_microsoft_text_rules)      \
+    X("com.microsoft", lnx_microsoft_algebra_rules)   \
+    X("com.microsoft", lnx_twin_rules)                \
+    X("com.microsoft.nchwc", lnx_nchwc_rules)         \
     X("com.microsoft", lnx_qoperator_rules)
 
 /* A dialect's operators are not in ONNX's current specification, but may use the default domain. */

@@ -24,9 +24,9 @@ static bool matches_direct(const lnx_node *node, const struct lnx_kernels *kerne
 {
     (void)kernels;
     static const lnx_op *const ops[] = {
-        &lnx_op_bitcast, &lnx_op_det,           &lnx_op_dft,     &lnx_op_joint_nms,
-        &lnx_op_lookup,  &lnx_op_nms,           &lnx_op_nonzero, &lnx_op_pairwise_coupling,
-        &lnx_op_range,   &lnx_op_require_range, &lnx_op_unique};
+        &lnx_op_bitcast,           &lnx_op_det,    &lnx_op_dft,           &lnx_op_inverse,
+        &lnx_op_joint_nms,         &lnx_op_lookup, &lnx_op_nms,           &lnx_op_nonzero,
+        &lnx_op_pairwise_coupling, &lnx_op_range,  &lnx_op_require_range, &lnx_op_unique};
     for (size_t i = 0; i < LNX_COUNT_OF(ops); i++)
         if (node->op == ops[i])
             return true;

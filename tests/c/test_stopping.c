@@ -325,6 +325,8 @@ static void stop_layers(void)
           filled(ZEROS(INT8, 2, 16)), [LNX_LAYER_W_SCALE] = REALS(1, 1));
     STOPS(det, PLAIN, FLOATS(ROOT, ROOT));
     STOPS(det, PLAIN, FLOATS(N, 1, 1));
+    STOPS(inverse, PLAIN, FLOATS(ROOT, ROOT));
+    STOPS(inverse, PLAIN, FLOATS(N, 1, 1));
 }
 
 static void stop_sequences(void)
@@ -368,6 +370,9 @@ static void stop_containers_and_text(void)
     STOPS(text, ATTRS(LNX_LOWER_CASE, .dtype = LNX_STRING), strings);
     STOPS(text, ATTRS(LNX_KEEP_TEXT), strings, LIST(BOOL, bool, true));
     STOPS(text, ATTRS(LNX_MATCH_TEXT), strings, empty);
+    STOPS(text, ATTRS(LNX_FIND_TOKENS, .text.shortest = 1), strings, empty, empty);
+    STOPS(text, ATTRS(LNX_CUT_TOKENS, .text.shortest = 1), strings, empty, empty);
+    STOPS(text, ATTRS(LNX_HASH_TEXT, .dtype = LNX_INT32), strings);
     STOPS(text, ATTRS(LNX_CAST_TEXT, .dtype = LNX_STRING), FLOATS(N / 4));
 }
 

@@ -426,6 +426,29 @@ static void tour_binding(void)
     api->ReleaseSession(session);
 }
 
+/* Only for lonnx's library. a and b change places, and c is the former a. */
+static void tour_swapping(void)
+{
+    OrtSession *session;
+    OrtIoBinding *binding;
+    float a[] = {1, 2}, b[] = {3, 4};
+    DO(CreateSession(env, "swap.onnx", options, &session));
+    DO(CreateIoBinding(session, &binding));
+    DO(BindOutputToDevice(binding, "c", cpu));
+    bind(binding, "a", "a2", rows(a, 1));
+    bind(binding, "b", "b2", rows(b, 1));
+    for (int turn = 0; turn < 3; turn++) {
+        DO(RunWithBinding(session, NULL, binding));
+        OrtValue *c = first_bound(binding);
+        printf("%g %g", a[1], b[1]);
+        show_elements(c);
+        printf("\n");
+        api->ReleaseValue(c);
+    }
+    api->ReleaseIoBinding(binding);
+    api->ReleaseSession(session);
+}
+
 /* ---- Memory ---- */
 
 static void show_resident(const char *when)
@@ -633,8 +656,9 @@ int main(int count, char **arguments)
     static const struct {
         const char *name;
         void (*run)(void);
-    } parts[] = {PART(metadata), PART(runs),      PART(opening), PART(values),   PART(binding),
-                 PART(cache),    PART(shrinking), PART(threads), PART(settings), PART(missing)};
+    } parts[] = {PART(metadata), PART(runs),    PART(opening),   PART(values),
+                 PART(binding),  PART(cache),   PART(shrinking), PART(threads),
+                 PART(settings), PART(missing), PART(swapping)};
     struct base {
         const struct table *(*get_api)(uint32_t version);
     } * (*get_base)(void);

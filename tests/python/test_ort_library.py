@@ -40,6 +40,8 @@ MODELS = {
         => (float[1, 1, 16] y, float[1, 1, ?, 16] k2, float[1, 1, ?, 16] v2) {{
             y, k2, v2 = com.microsoft.GroupQueryAttention<num_heads = 1, kv_num_heads = 1>
                 (x, x, x, k, v, last, total) }}""",
+    "swap": """(float[1, 2] a, float[1, 2] b) => (float[1, 2] a2, float[1, 2] b2, float[2] c)
+        <int64[1] flat = {2}> { a2 = Neg(b)  b2 = Identity(a)  c = Reshape(a, flat) }""",
     "large": """(float[1, 2] x) => (float[1, 2] y) <int64[2] to = {4000000, 2}, int64[1] axes = {0}>
         { wide = Expand(x, to)  y = ReduceMax(wide, axes) }""",
     "endless": """(float[1, 2] x) => (float[1, 2] y) <bool on = {1}> {
@@ -96,6 +98,11 @@ def test_settings_are_kept_and_a_profile_is_a_trace(folder):
     names = [event["name"] for event in json.loads((folder / "profile.json").read_text())]
     assert (names[0], names[-1]) == ("session_initialization", "model_run")
     assert any("näme" in name and name.endswith("_kernel_time") for name in names)
+
+
+def test_outputs_that_are_bound_to_inputs_come_from_their_former_values(folder):
+    lines = tour(OURS, "swapping", folder).stdout.splitlines()
+    assert lines == ["-4 2 1 2", "-2 -4 -3 -4", "4 -2 -1 -2"]
 
 
 def growth(part, folder):

@@ -20,7 +20,11 @@ typedef struct cached_set {
     int16_t before;            /* The last letter, or another that assertions take for it. */
     bool knows_end, accepts;   /* The second holds if the text ends here. */
     uint8_t next[LNX_LETTERS]; /* The set that each letter leads to, or 0 if that is unknown. */
+    bool accepts_before[LNX_LETTERS]; /* For those letters: whether a match may end before them. */
 } cached_set;
+
+/* The first sets of the cache are the start, behind each of these. No letter leads to them. */
+static const int starts[] = {NO_LETTER, '\n', '_', ' '};
 
 size_t lnx_automaton_bytes(size_t state_count)
 {
@@ -97,14 +101,18 @@ static void take_letter(const lnx_automaton *automaton, state_set *f, int letter
     }
 }
 
-/* Gives the set's place in the cache, or 0 if it is too large or the cache is full. The first place
- * is the start, to which no letter leads. */
+/* Which of the starts assertions take the letter for. */
+static size_t class_of(int letter)
+{
+    return letter == NO_LETTER ? 0 : letter == '\n' ? 1 : is_in_word(letter) ? 2 : 3;
+}
+
+/* Gives the set's place in the cache, or 0 if it is too large or the cache is full. */
 static size_t find_or_add(lnx_automaton *automaton, cached_set *cache, const state_set *f,
                           int before)
 {
     const size_t bytes = f->count * sizeof *f->states;
-    if (before != NO_LETTER && before != '\n')
-        before = is_in_word(before) ? '_' : ' ';
+    before = starts[class_of(before)];
     for (size_t i = 0; f->count <= SMALL_SET && i < CACHED_SETS; i++) {
         if (i == automaton->cached_sets) {
             cache[automaton->cached_sets++] =
@@ -138,57 +146,67 @@ static void restore(state_set *f, const cached_set *set)
         add_state(f, set->states[i]);
 }
 
-/* Takes the rest of the text without the cache, and leaves the set empty. */
+/* Takes the text from that byte on without the cache, and leaves the set empty. */
 static lnx_status finish(const lnx_automaton *automaton, state_set *f, int before, lnx_string text,
-                         lnx_cancel_token *cancel, bool *matches, lnx_error *error)
+                         size_t at, lnx_cancel_token *cancel, size_t *end, lnx_error *error)
 {
-    while (text.size && f->count) {
-        int letter = next_letter(automaton, &text);
+    for (lnx_string rest = {text.data + at, text.size - at}; f->count; at = text.size - rest.size) {
+        const int letter = rest.size ? next_letter(automaton, &rest) : NO_LETTER;
         epsilon_closure(automaton, f, before, letter);
+        *end = f->has[automaton->state_count] ? at : *end;
         LNX_TRY(lnx_cancel_count_work(cancel, f->count, error));
-        take_letter(automaton, f, letter);
+        if (letter == NO_LETTER)
+            clear(f);
+        else
+            take_letter(automaton, f, letter);
         before = letter;
     }
-    epsilon_closure(automaton, f, before, NO_LETTER);
-    *matches = f->has[automaton->state_count];
-    const size_t work = f->count;
-    clear(f);
-    return lnx_cancel_count_work(cancel, work, error);
+    return LNX_OK;
 }
 
-lnx_status lnx_automaton_match(lnx_automaton *automaton, lnx_string text, lnx_cancel_token *cancel,
-                               bool *matches, lnx_error *error)
+lnx_status lnx_automaton_match(lnx_automaton *automaton, lnx_string text, size_t start,
+                               lnx_cancel_token *cancel, size_t *end, lnx_error *error)
 {
     size_t room = automaton->state_count + 1;
-    cached_set *cache = (cached_set *)(automaton->states + room), *set = cache;
+    cached_set *cache = (cached_set *)(automaton->states + room);
     state_set f = {.states = (uint32_t *)(cache + CACHED_SETS)};
     f.has = (bool *)(f.states + room);
     if (!automaton->cached_sets) {
         memset(f.has, 0, room * sizeof *f.has);
         add_state(&f, 0);
-        find_or_add(automaton, cache, &f, NO_LETTER);
+        for (size_t i = 0; i < LNX_COUNT_OF(starts); i++)
+            find_or_add(automaton, cache, &f, starts[i]);
         clear(&f);
     }
-    while (text.size && set->count) {
-        const int letter = next_letter(automaton, &text);
+    cached_set *set = cache + class_of(start ? (uint8_t)text.data[start - 1] : NO_LETTER);
+    *end = SIZE_MAX;
+    for (size_t at = start; at < text.size && set->count;) {
+        lnx_string rest = {text.data + at, text.size - at};
+        const int letter = next_letter(automaton, &rest);
         LNX_TRY(lnx_cancel_count_work(cancel, 1, error));
         if (!set->next[letter]) {
             restore(&f, set);
             epsilon_closure(automaton, &f, set->before, letter);
+            set->accepts_before[letter] = f.has[automaton->state_count];
             LNX_TRY(lnx_cancel_count_work(cancel, f.count + CACHED_SETS, error));
             take_letter(automaton, &f, letter);
             set->next[letter] = (uint8_t)find_or_add(automaton, cache, &f, letter);
-            if (!set->next[letter])
-                return finish(automaton, &f, letter, text, cancel, matches, error);
-            clear(&f);
+            if (set->next[letter])
+                clear(&f);
         }
+        *end = set->accepts_before[letter] ? at : *end;
+        at = text.size - rest.size;
+        if (!set->next[letter])
+            return finish(automaton, &f, letter, text, at, cancel, end, error);
         set = cache + set->next[letter];
     }
     if (!set->knows_end) {
+        size_t empty = SIZE_MAX;
         restore(&f, set);
-        LNX_TRY(finish(automaton, &f, set->before, (lnx_string){0}, cancel, &set->accepts, error));
+        LNX_TRY(finish(automaton, &f, set->before, (lnx_string){"", 0}, 0, cancel, &empty, error));
+        set->accepts = !empty;
         set->knows_end = true;
     }
-    *matches = set->accepts;
+    *end = set->accepts ? text.size : *end;
     return lnx_cancel_count_work(cancel, 1, error);
 }

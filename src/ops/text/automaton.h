@@ -43,6 +43,7 @@ size_t lnx_automaton_bytes(size_t state_count);
 
 uint8_t lnx_letter_for(const lnx_automaton *automaton, uint32_t character);
 
-/* Whether the whole text matches. After a failure, the automaton must be compiled again. */
-lnx_status lnx_automaton_match(lnx_automaton *automaton, lnx_string text, lnx_cancel_token *cancel,
-                               bool *matches, lnx_error *error);
+/* Gives the end of the longest match that begins at that byte of the text, or SIZE_MAX if there is
+ * none. After a failure, the automaton must be compiled again. */
+lnx_status lnx_automaton_match(lnx_automaton *automaton, lnx_string text, size_t start,
+                               lnx_cancel_token *cancel, size_t *end, lnx_error *error);

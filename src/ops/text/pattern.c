@@ -332,7 +332,7 @@ static bool read_atom(parser *t)
     return true;
 }
 
-/* Whether a repetition is lazy makes no difference to a full match. */
+/* Whether a repetition is lazy makes no difference to the longest match. */
 static void read_repetition(parser *t, size_t start)
 {
     lnx_string before = t->rest;

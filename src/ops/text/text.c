@@ -8,6 +8,7 @@
 #include "base/utf8.h"
 #include "ops/infer.h"
 #include "ops/text/pattern.h"
+#include "ops/text/tokens.h"
 #include "os/locales.h"
 
 static const lnx_string *strings_of(const lnx_tensor *tensor)
@@ -33,8 +34,10 @@ static lnx_status store(const lnx_call *call, size_t index, const char *bytes, s
     return kept ? LNX_OK : lnx_no_memory(call->error);
 }
 
-static lnx_status concatenate(const lnx_call *call)
+static lnx_status concatenate(const lnx_call *whole)
 {
+    lnx_call pair = *whole, *call = &pair;
+    pair.input_count = 2; /* The third operand is absent, and cannot be broadcast. */
     LNX_TRY(lnx_infer_broadcast(call, LNX_STRING));
     LNX_TRY(allocate(call, 0, LNX_STRING, call->out[0]));
     lnx_string *y = call->out[0]->data;
@@ -142,9 +145,68 @@ static lnx_status match(const lnx_call *call)
     LNX_TRY(lnx_pattern_compile(strings_of(call->in[1])[0], call->scratch, call->cancel, &automaton,
                                 call->error));
     bool *matches = call->out[0]->data;
-    for (size_t i = 0, all = lnx_tensor_count(x); i < all; i++)
-        LNX_TRY(lnx_automaton_match(&automaton, strings_of(x)[i], call->cancel, &matches[i],
-                                    call->error));
+    for (size_t i = 0, all = lnx_tensor_count(x), end; i < all; i++) {
+        LNX_TRY(
+            lnx_automaton_match(&automaton, strings_of(x)[i], 0, call->cancel, &end, call->error));
+        matches[i] = end == strings_of(x)[i].size;
+    }
+    return LNX_OK;
+}
+
+/* The marks are ASCII's start and end of text. A result without any token has none. */
+static lnx_status tokenize(const lnx_call *call)
+{
+    const lnx_tensor *x = call->in[0];
+    if (x->rank < 1 || x->rank > 2)
+        return lnx_refuse(call, "the shape must be [C] or [N,C], but the input is %s", LNX_TYPE(x));
+    lnx_tokens tokens;
+    LNX_TRY(lnx_find_tokens(call, &tokens));
+    const size_t rows = lnx_tensor_count(x);
+    size_t width = 0;
+    for (size_t i = 0; i < rows; i++)
+        width = lnx_max(width, tokens.starts[i + 1] - tokens.starts[i]);
+    const bool marks = width && call->attrs->text.marks;
+    width += 2 * marks;
+    lnx_tensor shape = *x;
+    shape.dims[shape.rank++] = (int64_t)width;
+    LNX_TRY(allocate(call, 0, LNX_STRING, &shape));
+    lnx_string *y = call->out[0]->data;
+    for (size_t i = 0; i < rows && lnx_poll(call, 1 + width); i++) {
+        const lnx_string *end = y + width;
+        if (marks)
+            *y++ = (lnx_string){"\2", 1};
+        for (size_t t = tokens.starts[i]; t < tokens.starts[i + 1]; t++)
+            *y++ = tokens.list[t];
+        if (marks)
+            *y++ = (lnx_string){"\3", 1};
+        while (y < end)
+            *y++ = strings_of(call->in[2])[0];
+    }
+    return LNX_OK;
+}
+
+static uint32_t rotate(uint32_t word, int bits)
+{
+    return word << bits | word >> (32 - bits);
+}
+
+/* Austin Appleby's MurmurHash3, in its 32-bit form. */
+static lnx_status hash(const lnx_call *call, size_t index)
+{
+    const lnx_string text = strings_of(call->in[0])[index];
+    uint32_t state = (uint32_t)call->attrs->text.seed;
+    for (size_t at = 0; at < text.size; at += 4) {
+        uint32_t word = 0;
+        for (size_t i = 0; i < 4 && at + i < text.size; i++)
+            word |= (uint32_t)(uint8_t)text.data[at + i] << 8 * i;
+        state ^= rotate(word * 0xCC9E2D51, 15) * 0x1B873593;
+        if (at + 4 <= text.size)
+            state = rotate(state, 13) * 5 + 0xE6546B64;
+    }
+    state ^= (uint32_t)text.size;
+    state = (state ^ state >> 16) * 0x85EBCA6B;
+    state = (state ^ state >> 13) * 0xC2B2AE35;
+    lnx_set_bits(call->out[0], index, state ^ state >> 16);
     return LNX_OK;
 }
 
@@ -237,6 +299,11 @@ static lnx_status evaluate_text(const lnx_call *call)
         return keep(call);
     case LNX_MATCH_TEXT:
         return match(call);
+    case LNX_FIND_TOKENS:
+    case LNX_CUT_TOKENS:
+        return tokenize(call);
+    case LNX_HASH_TEXT:
+        return convert(call, hash);
     case LNX_CAST_TEXT:
         return convert(call, call->attrs->dtype == LNX_STRING ? format : parse);
     default:
@@ -247,10 +314,13 @@ static lnx_status evaluate_text(const lnx_call *call)
 /*     append(x, y)          split(x, delimiter): the pieces and their counts
  *     lower(x), upper(x)    keep(x, wanted): those of one row, or else one empty string
  *     match(x, pattern)     cast(x): to or from strings
+ *     hash(x)               find, cut(x, patterns, padding): a row of tokens for each string
  *
- * A negative max_cuts sets no limit. */
+ * A negative max_cuts sets no limit. tokens.h defines the tokens. */
 const lnx_op lnx_op_text =
     LNX_OP(text, LNX_HALF_AS_IS, LNX_LAYOUT_FIXED, lnx_discontinuous, LNX_FUSIBLE, LNX_UNSTORABLE,
-           .required = 1, .optional = 1, .results = LNX_ANY_RESULTS, LNX_KINDS(LNX_TEXT_KINDS),
-           LNX_ATTRS(LNX_DTYPE_ATTR, LNX_INT_ATTR(text, max_cuts, INT32_MIN, INT32_MAX)),
+           .required = 1, .optional = 2, .results = LNX_ANY_RESULTS, LNX_KINDS(LNX_TEXT_KINDS),
+           LNX_ATTRS(LNX_DTYPE_ATTR, LNX_INT_ATTR(text, max_cuts, INT32_MIN, INT32_MAX),
+                     LNX_INT_ATTR(text, shortest, 0, INT32_MAX),
+                     LNX_INT_ATTR(text, seed, INT32_MIN, INT32_MAX), LNX_ATTR(FLAG, text, marks)),
            .evaluate = evaluate_text);

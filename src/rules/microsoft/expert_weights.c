@@ -41,43 +41,14 @@ static lnx_term *adopt(lnx_node_context *n, const lnx_tensor *type, lnx_buffer *
                                        : lnx_adopted_constant(n->b, type, memory));
 }
 
-/* Copies the fields of rows that are padded to whole bytes. Those of 3 bits move to the middle of
- * the range of 4 bits. */
-static void copy_fields(const lnx_tensor *to, const lnx_tensor *from, int bits)
+static lnx_term *read_codes(lnx_node_context *n, lnx_term *bytes, int bits, int64_t rows,
+                            int64_t length)
 {
-    const size_t length = (size_t)to->dims[1], width = lnx_dtype_bits(to->dtype);
-    const uint8_t *row = from->data;
-    uint8_t *result = to->data;
-    for (size_t r = 0, at = 0; r < (size_t)to->dims[0];
-         r++, row += lnx_divide_up(length * bits, 8)) {
-        for (size_t bit = 0; bit < length * bits; bit += bits, at += width) {
-            const unsigned pair = row[bit / 8] | row[(bit + bits - 1) / 8] << 8;
-            result[at / 8] |= ((pair >> bit % 8) % (1U << bits) + (bits == 3 ? 4 : 0)) << at % 8;
-        }
-    }
-}
-
-/* Reads bytes as a matrix of unsigned fields, without copying them if it can. */
-static lnx_term *read_fields(lnx_node_context *n, lnx_term *bytes, int bits, int64_t rows,
-                             int64_t length)
-{
-    const lnx_tensor *given = lnx_term_type(bytes);
-    lnx_tensor type = {bits == 2   ? LNX_UINT2
-                       : bits == 8 ? LNX_UINT8
-                                   : LNX_UINT4,
-                       2,
-                       {rows, length},
-                       NULL};
-    if (given->dtype != LNX_UINT8 ||
-        lnx_tensor_count(given) != lnx_times((size_t)rows, lnx_divide_up((size_t)length * bits, 8)))
-        lnx_invalid(n->b, "%s is not %" PRId64 " rows of %" PRId64 " fields of %d bits",
-                    LNX_TYPE(given), rows, length, bits);
-    if (bits != 3 && length * bits % 8 == 0)
-        return lnx_term_view(n, &type, bytes);
-    lnx_buffer memory = {0};
-    if (lnx_allocate_tensor(n->b, &type, &memory))
-        copy_fields(&type, given, bits);
-    return adopt(n, &type, &memory);
+    lnx_value *codes = lnx_as_codes(n->b, bytes->value, bits, rows, length);
+    if (!codes)
+        codes = lnx_invalid(n->b, "%s is not %" PRId64 " rows of %" PRId64 " fields of %d bits",
+                            LNX_TYPE(lnx_term_type(bytes)), rows, length, bits);
+    return lnx_term_of(n, codes);
 }
 
 /* bfloat16 holds every 8-bit float exactly. */
@@ -144,12 +115,12 @@ lnx_expert_weights lnx_read_expert_weights(lnx_node_context *n, int layer, lnx_t
     w.attrs.kind = format != INTEGERS                                ? LNX_LOWBIT_E2M1
                    : block && lnx_attr_int(n, "accuracy_level") == 4 ? LNX_LOWBIT_INT8
                                                                      : LNX_LOWBIT_FLOAT;
-    w.codes = read_fields(n, bytes, bits, rows, depth);
+    w.codes = read_codes(n, bytes, bits, rows, depth);
     w.scales = read_scales(n, scales, rows, blocks);
     if (zeros && lnx_term_type(zeros)->rank == 2 && blocks == 1)
-        w.zeros = read_fields(n, zeros, bits, experts, s->dims[1]);
+        w.zeros = read_codes(n, zeros, bits, experts, s->dims[1]);
     else if (zeros)
-        w.zeros = read_fields(n, zeros, bits, rows, blocks);
+        w.zeros = read_codes(n, zeros, bits, rows, blocks);
     else if (format == INTEGERS)
         w.zeros = lnx_term_scalar(n, LNX_UINT8, bits == 3 ? 8 : 1 << (bits - 1));
     return w;

@@ -1,6 +1,6 @@
 /* The gates and norms that language models have around linear attention, experts and parallel
  * residual streams. Each is computed in float32. */
-#include "rules/expansion.h"
+#include "rules/microsoft/heads.h"
 
 static lnx_term *wide(lnx_node_context *n, size_t input)
 {
@@ -16,13 +16,6 @@ static lnx_term *narrow(lnx_node_context *n, lnx_term *y)
 static lnx_term *shaped_like(lnx_node_context *n, lnx_term *y, lnx_term *x)
 {
     return RESHAPE(y, APPLY("Shape", x));
-}
-
-/* Splits the last axis into `count` groups, or else into groups of `length`. */
-static lnx_term *in_groups(lnx_node_context *n, lnx_term *x, lnx_term *count, lnx_term *length)
-{
-    lnx_term *other = APPLY("Div", lnx_term_sizes(n, x, -1, INT64_MAX), count ? count : length);
-    return RESHAPE(x, lnx_term_sizes(n, x, 0, -1), count ? count : other, count ? other : length);
 }
 
 /* Normalizes the last axis. scale, which may be NULL, broadcasts to x. */

@@ -8,6 +8,14 @@ static inline lnx_term *swap_heads(lnx_node_context *n, lnx_term *x)
     return lnx_apply_transpose(n, x, (int64_t[]){0, 2, 1, 3}, 4);
 }
 
+/* Splits the last axis into `count` groups, or else into groups of `length`. */
+static inline lnx_term *in_groups(lnx_node_context *n, lnx_term *x, lnx_term *count,
+                                  lnx_term *length)
+{
+    lnx_term *other = APPLY("Div", lnx_term_sizes(n, x, -1, INT64_MAX), count ? count : length);
+    return RESHAPE(x, lnx_term_sizes(n, x, 0, -1), count ? count : other, count ? other : length);
+}
+
 /* Reshapes [B, S, H * D] to [B, S, H, D]. */
 static inline lnx_term *split_heads(lnx_node_context *n, lnx_term *x, int64_t heads)
 {

@@ -1,6 +1,7 @@
 /* LinearAttention, and GatedDeltaNet, which adds gates and ragged batches to it. */
 #include "ops/nn/linear_attention.h"
 
+#include "rules/microsoft/heads.h"
 #include "rules/microsoft/ragged.h"
 
 enum { Q, K, V, STATE, DECAY, BETA }; /* As in the core operator. */
@@ -90,13 +91,6 @@ static void attend(lnx_node_context *n, lnx_term *const *in, bool is_transposed,
 
 /* ---- LinearAttention ---- */
 
-/* Splits the last axis into that many heads. */
-static lnx_term *with_heads(lnx_node_context *n, lnx_term *x, lnx_term *heads)
-{
-    return RESHAPE(x, lnx_term_sizes(n, x, 0, -1), heads,
-                   APPLY("Div", lnx_term_sizes(n, x, -1, INT64_MAX), heads));
-}
-
 /* As in onnxruntime, the keys may have fewer heads than kv_num_heads, and an input that the rule
  * has no use for is ignored. */
 static void expand_linear_attention(lnx_node_context *n)
@@ -106,12 +100,13 @@ static void expand_linear_attention(lnx_node_context *n)
     for (int i = Q; i <= BETA; i++)
         in[i] = lnx_apply_widening(n, given[i]);
     lnx_term *v_heads = INTS(lnx_attr_count(n, "kv_num_heads"));
-    in[Q] = with_heads(n, in[Q], INTS(lnx_attr_count(n, "q_num_heads")));
-    in[K] = with_heads(n, in[K],
-                       APPLY("Div", lnx_term_sizes(n, in[K], -1, INT64_MAX),
-                             lnx_term_sizes(n, in[Q], -1, INT64_MAX)));
-    in[V] = with_heads(n, in[V], v_heads);
-    in[DECAY] = in[DECAY] && read_rule(n) & GATED ? with_heads(n, in[DECAY], v_heads) : NULL;
+    in[Q] = in_groups(n, in[Q], INTS(lnx_attr_count(n, "q_num_heads")), NULL);
+    in[K] = in_groups(n, in[K],
+                      APPLY("Div", lnx_term_sizes(n, in[K], -1, INT64_MAX),
+                            lnx_term_sizes(n, in[Q], -1, INT64_MAX)),
+                      NULL);
+    in[V] = in_groups(n, in[V], v_heads, NULL);
+    in[DECAY] = in[DECAY] && read_rule(n) & GATED ? in_groups(n, in[DECAY], v_heads, NULL) : NULL;
     in[BETA] = read_rule(n) & DELTA ? in[BETA] : NULL;
     attend(n, in, false, results);
     lnx_term *width =
@@ -140,7 +135,7 @@ static void unpack_heads(lnx_node_context *n, lnx_term **in)
     lnx_apply_split(n, in[Q], -1, APPLY_ALONG("Concat", 0, keys, keys, values), in, 3);
     lnx_term *heads = APPLY("Div", keys, lnx_term_sizes(n, in[STATE], 3, 4));
     for (int i = Q; i <= V; i++)
-        in[i] = with_heads(n, in[i], i == V ? v_heads : heads);
+        in[i] = in_groups(n, in[i], i == V ? v_heads : heads, NULL);
 }
 
 /* decay is [..., Hv, D or 1]. */

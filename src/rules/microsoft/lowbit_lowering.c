@@ -65,8 +65,8 @@ bool lnx_allocate_tensor(lnx_builder *b, lnx_tensor *tensor, lnx_buffer *buffer)
     return true;
 }
 
-/* Takes the same places of each row of a constant, or the first ones if places is NULL. Unlike a
- * gather, this gives a constant at once, whatever its size. */
+/* Takes the same places of each row of a constant. Unlike a gather, this gives a constant at once,
+ * whatever its size. */
 static lnx_value *pick(lnx_builder *b, const lnx_value *matrix, const int64_t *places,
                        int64_t count)
 {
@@ -80,7 +80,7 @@ static lnx_value *pick(lnx_builder *b, const lnx_value *matrix, const int64_t *p
     uint8_t *result = y.data;
     for (int64_t row = 0; row < x->dims[0]; row++) {
         for (int64_t i = 0; i < count; i++) {
-            size_t from = (size_t)(row * x->dims[1] + (places ? places[i] : i)) * bits;
+            size_t from = (size_t)(row * x->dims[1] + places[i]) * bits;
             size_t to = (size_t)(row * count + i) * bits;
             if (bits > 8)
                 memcpy(result + to / 8, source + from / 8, bits / 8);
@@ -91,16 +91,40 @@ static lnx_value *pick(lnx_builder *b, const lnx_value *matrix, const int64_t *p
     return lnx_adopted_constant(b, &y, &buffer);
 }
 
-/* Reads bytes as a matrix of codes, whose rows are each padded to whole bytes. Returns NULL unless
- * they are a constant of that size. */
-static lnx_value *as_codes(lnx_builder *b, lnx_value *bytes, lnx_dtype dtype, int64_t rows,
-                           int64_t length)
+/* Copies the fields of rows that are padded to whole bytes. Those of 3 bits move to the middle of
+ * the range of 4 bits. */
+static void copy_fields(const lnx_tensor *to, const lnx_tensor *from, int bits)
 {
-    const int64_t bits = (int64_t)lnx_dtype_bits(dtype), width = (length * bits + 7) / 8;
-    if (!has_elements(bytes, LNX_UINT8, rows * width))
+    const size_t length = (size_t)to->dims[1], width = lnx_dtype_bits(to->dtype);
+    const uint8_t *row = from->data;
+    uint8_t *result = to->data;
+    for (size_t r = 0, at = 0; r < (size_t)to->dims[0];
+         r++, row += lnx_divide_up(length * bits, 8)) {
+        for (size_t bit = 0; bit < length * bits; bit += bits, at += width) {
+            const unsigned pair = row[bit / 8] | row[(bit + bits - 1) / 8] << 8;
+            result[at / 8] |= ((pair >> bit % 8) % (1U << bits) + (bits == 3 ? 4 : 0)) << at % 8;
+        }
+    }
+}
+
+lnx_value *lnx_as_codes(lnx_builder *b, lnx_value *bytes, int bits, int64_t rows, int64_t length)
+{
+    const size_t count = lnx_times((size_t)rows, lnx_divide_up((size_t)length * bits, 8));
+    if (b->status || !has_elements(bytes, LNX_UINT8, (int64_t)count))
         return NULL;
-    lnx_value *padded = as_matrix(b, bytes, dtype, rows, width * 8 / bits);
-    return width * 8 == length * bits ? padded : pick(b, padded, NULL, length);
+    lnx_tensor codes = {bits == 2   ? LNX_UINT2
+                        : bits == 8 ? LNX_UINT8
+                                    : LNX_UINT4,
+                        2,
+                        {rows, length},
+                        NULL};
+    if (bits != 3 && length * bits % 8 == 0)
+        return lnx_constant_view(b, &codes, bytes);
+    lnx_buffer buffer = {0};
+    if (!lnx_allocate_tensor(b, &codes, &buffer))
+        return &b->placeholder;
+    copy_fields(&codes, &bytes->type, bits);
+    return lnx_adopted_constant(b, &codes, &buffer);
 }
 
 /* ---- MatMulNBits ---- */
@@ -178,7 +202,7 @@ static lnx_value *read_zeros(lnx_node_context *n, const product *p, lnx_dtype co
         return lnx_scalar(n->b, LNX_UINT8, 1 << (lnx_dtype_bits(code_type) - 1));
     if (has_elements(given, n->in[A]->type.dtype, p->columns * p->blocks))
         return as_matrix(n->b, given, given->type.dtype, p->columns, p->blocks);
-    return as_codes(n->b, given, code_type, p->columns, p->blocks);
+    return lnx_as_codes(n->b, given, (int)lnx_dtype_bits(code_type), p->columns, p->blocks);
 }
 
 void lnx_lower_matmul_nbits(lnx_builder *b, lnx_node_context *n)
@@ -261,7 +285,7 @@ void lnx_lower_gather_block_quantized(lnx_builder *b, lnx_node_context *n)
     const int64_t rows = table->dims[0], length = table->dims[1] * (has_pairs ? 2 : 1);
     const int64_t blocks = (length + block - 1) / block;
     if (!lnx_shapes_equal(&scales->type, &(lnx_tensor){.rank = 2, .dims = {rows, blocks}}) ||
-        (has_pairs && zeros && !(zeros = as_codes(b, zeros, LNX_UINT4, rows, blocks))))
+        (has_pairs && zeros && !(zeros = lnx_as_codes(b, zeros, 4, rows, blocks))))
         return;
     codes = has_pairs ? as_matrix(b, codes, LNX_UINT4, rows, length) : codes;
     scales = gather_rows(b, scales, n->in[INDICES]);

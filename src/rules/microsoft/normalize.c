@@ -1,7 +1,7 @@
-/* onnxruntime's layer normalizations, two of which it puts in the default domain. */
+/* onnxruntime's normalizations, two of which it puts in the default domain. */
 #include "rules/expansion.h"
 
-enum { SIMPLIFIED = 1 };
+enum { SIMPLIFIED = 1, QUANTIZED };
 
 static lnx_dtype stash_type(lnx_node_context *n)
 {
@@ -65,23 +65,70 @@ static void expand_skip(lnx_node_context *n)
 
 enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, SCALE, BIAS, MASK, POSITION_IDS };
 
+enum { FIRST_SCALE = MASK + 1, FIRST_ZERO = FIRST_SCALE + 5 }; /* In the quantized form. */
+
+/* Returns those rows of a table or all of a vector, which the quantized form then dequantizes. */
+static lnx_term *look_up(lnx_node_context *n, size_t input, lnx_term *rows)
+{
+    lnx_term **in = n->arguments, *y = input < SCALE ? APPLY("Gather", in[input], rows) : in[input];
+    if (n->rule->variant != QUANTIZED)
+        return y;
+    return APPLY("DequantizeLinear", y, in[FIRST_SCALE + input - WORDS],
+                 in[FIRST_ZERO + input - WORDS]);
+}
+
 static void expand_embed(lnx_node_context *n)
 {
-    lnx_term **in = n->arguments, *positions = in[POSITION_IDS];
+    lnx_term **in = n->arguments,
+             *positions = n->rule->variant == QUANTIZED ? NULL : in[POSITION_IDS];
     if (!positions)
         positions = lnx_term_iota(n, lnx_term_size(n, in[IDS], 1));
-    lnx_term *words = APPLY("Gather", in[WORDS], in[IDS]);
-    lnx_term *sum = lnx_apply_wide_sum(n, words, APPLY("Gather", in[POSITIONS], positions));
+    lnx_term *words = look_up(n, WORDS, in[IDS]);
+    lnx_term *sum = lnx_apply_wide_sum(n, words, look_up(n, POSITIONS, positions));
     if (in[SEGMENT_IDS] || in[SEGMENTS])
-        sum = lnx_apply_wide_sum(n, sum, APPLY("Gather", in[SEGMENTS], in[SEGMENT_IDS]));
+        sum = lnx_apply_wide_sum(n, sum, look_up(n, SEGMENTS, in[SEGMENT_IDS]));
     lnx_term *mask = in[MASK] ? in[MASK] : lnx_apply_scalar(n, "Mul", in[IDS], 0);
     n->results[1] = LNX_APPLY(n, "ReduceSum", LNX_WITH(LNX_INT("keepdims", 0)), mask, INTS(1));
     if (lnx_wants(n, 2))
         n->results[2] = lnx_apply_precision(n, sum, lnx_term_dtype(words));
-    normalize(n, sum, in[SCALE], in[BIAS], 1);
+    lnx_term *scale = look_up(n, SCALE, NULL);
+    normalize(n, sum, scale, look_up(n, BIAS, NULL), 1);
 }
 
+/* SkipGroupNorm first adds a bias and its skip, which is an image or a vector for each image. */
+static void expand_group_norm(lnx_node_context *n)
+{
+    lnx_term **in = n->arguments, *x = lnx_apply_widening(n, in[0]);
+    const bool channels_last = lnx_attr_flag(n, "channels_last");
+    if (n->input_count > 3) {
+        if (!channels_last)
+            lnx_unsupported(n->b, "channels_last must be 1");
+        lnx_term *skip =
+            lnx_rank(n->b, n->in[3]) == 2 ? APPLY("Unsqueeze", in[3], INTS(1, 2)) : in[3];
+        x = lnx_apply_wide_sum(n, lnx_apply_wide_sum(n, x, in[4]), skip);
+        n->results[1] = lnx_apply_precision(n, x, lnx_term_dtype(in[0]));
+    }
+    x = channels_last ? lnx_move_axis(n, x, -1, 1) : x;
+    lnx_term *scale = lnx_term_parameter(n, 1), *bias = lnx_term_parameter(n, 2);
+    n->applied_opset = 21;
+    lnx_term *y = LNX_APPLY(n, "GroupNormalization",
+                            LNX_WITH(LNX_INT("num_groups", lnx_attr_int(n, "groups")),
+                                     LNX_FLOAT("epsilon", lnx_attr_float(n, "epsilon"))),
+                            x, scale, bias);
+    y = lnx_attr_flag(n, "activation") ? lnx_apply_silu(n, y) : y;
+    lnx_set_float_result(n, 0, channels_last ? lnx_move_axis(n, y, 1, -1) : y);
+}
+
+#define GROUP_ATTRIBUTES "activation:i! channels_last:i=1 epsilon:f=1e-5 groups:i!"
+
 const lnx_rule lnx_microsoft_norm_rules[] = {
+    LNX_RULE("GroupNorm", 1, 1, {3, 3}, {1, 1}, GROUP_ATTRIBUTES, .expand = expand_group_norm),
+    LNX_RULE("SkipGroupNorm", 1, 1, {4, 5}, {1, 2}, GROUP_ATTRIBUTES, .expand = expand_group_norm),
+    LNX_RULE("QEmbedLayerNormalization", 1, 1, {18, 18}, {1, 2},
+             "epsilon:f=1e-12 mask_index_type:i", .variant = QUANTIZED, .expand = expand_embed,
+             .omissible = LNX_INPUT_BIT(SEGMENT_IDS) | LNX_INPUT_BIT(SEGMENTS) |
+                          LNX_INPUT_BIT(MASK) | LNX_INPUT_BIT(FIRST_SCALE + SEGMENTS - WORDS) |
+                          LNX_INPUT_BIT(FIRST_ZERO + SEGMENTS - WORDS)),
     LNX_RULE("EmbedLayerNormalization", 1, 1, {7, 9}, {1, 3}, "epsilon:f=1e-12 mask_index_type:i",
              .expand = expand_embed,
              .omissible = LNX_INPUT_BIT(SEGMENT_IDS) | LNX_INPUT_BIT(SEGMENTS)),

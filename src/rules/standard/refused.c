@@ -8,19 +8,6 @@ const lnx_rule lnx_refused_rules[] = {
     {0},
 };
 
-#define SEARCH(op) \
-    LNX_REFUSED(   \
-        op, 1,     \
-        "export the encoder and the decoder without the search, and generate in a loop of runs")
-
-const lnx_rule lnx_generation_rules[] = {
-    SEARCH("BeamSearch"),
-    SEARCH("GreedySearch"),
-    SEARCH("Sampling"),
-    SEARCH("WhisperBeamSearch"),
-    {0},
-};
-
 const lnx_rule lnx_training_rules[] = {
     TRAINING("Adagrad"), TRAINING("Adam"), TRAINING("Gradient"), TRAINING("Momentum"), {0},
 };
