@@ -75,7 +75,7 @@ typedef struct lnx_attrs {
         lnx_resize_attrs resize;
         lnx_permutation transpose;
         /* clang-format off */
-        struct { lnx_bounds clamp; } affine;
+        struct { lnx_bounds clamp; int32_t zero; lnx_flag quantizes; } affine;
         struct { lnx_flag keeps_subnormals; } activation; /* unary and softmax */
         struct { lnx_flag circular, appends, tokens_first; } cache_update;
         struct { int32_t rounding; lnx_flag no_saturate, for_precision; } cast;

@@ -201,7 +201,7 @@ uint32_t lnx_reduced_axes(const lnx_call *call);
 /* ---- Layers ----
  *
  * Five operators share their operands and an epilogue, which passes fill in. SUM_BIAS, SCALE,
- * BIAS and SLOPES have one element, or one for each channel of the result, which is its last axis.
+ * BIAS, SLOPES and GAIN have one element, or one for each channel: the result's last axis.
  *
  *     sum = products of (X - X_ZERO) and (W - W_ZERO) + SUM_BIAS        padding is X_ZERO
  *     y   = sum * SCALE + BIAS                                          in float32 for integers
@@ -210,7 +210,8 @@ uint32_t lnx_reduced_axes(const lnx_call *call);
  *     X's own (conv, matmul), or int32 (qconv, qmatmul) with no SCALE or BIAS: sum
  *     float32:  clamp(activation(y + RESIDUAL)), or clamp(activation(y) + RESIDUAL) with
  *               residual_last. SLOPES are the activation's.
- *     uint8:    rint(clamp(y)) + zero, its qadd with RESIDUAL, and TABLE, in the same two orders
+ *     uint8:    rint(clamp(y)) + zero, its qadd with RESIDUAL, and TABLE, in the same two orders.
+ *               With an activation, y is first activation(y) * GAIN, and there is no TABLE.
  * A part is skipped if its operand or attribute is missing.
  *
  * Convolution weights are [M, C / group, kernel...]. matmul follows NumPy, and with transposed_w
@@ -228,6 +229,7 @@ enum {
     LNX_LAYER_W_SCALE,
     LNX_LAYER_SLOPES,
     LNX_LAYER_TABLE,
+    LNX_LAYER_GAIN,
     LNX_LAYER_OPERANDS
 };
 

@@ -1,4 +1,5 @@
-/* Joins x * scale + bias, for constant scales and biases, and a clamp after it, into one affine. */
+/* Joins x * scale + bias, for constant scales and biases, and a clamp after it, into one affine.
+ * It also takes a quantize by 1, which is how a scale for each channel is written. */
 #include "passes/pass.h"
 
 /* Returns the other operand of a binary that has a constant one which adds nothing to its shape. */
@@ -31,8 +32,31 @@ static lnx_value *fuse_clamp(lnx_builder *b, const lnx_node *clamp)
                     affine->in[1], affine->in[2]);
 }
 
+/* Any factor of a bare product will do, such as the gate of a squeeze-and-excitation block. */
+static lnx_value *fuse_quantize(lnx_builder *b, const lnx_node *quantize)
+{
+    lnx_value *y = lnx_if_unshared(quantize->in[0]);
+    const lnx_node *affine = lnx_made_by(y, &lnx_op_affine);
+    const lnx_node *mul = lnx_made_by_kind(y, &lnx_op_binary, LNX_MUL);
+    lnx_qparams q;
+    if (!lnx_read_qparams(quantize, &q) || q.scale != 1)
+        return NULL;
+    lnx_attrs attrs = affine ? affine->attrs : (lnx_attrs){0};
+    attrs.affine.quantizes = true;
+    attrs.affine.zero = q.zero;
+    if (affine)
+        return LNX_EMIT(b, &lnx_op_affine, &attrs, affine->in[0], affine->in[1], affine->in[2]);
+    for (int side = 0; mul && side < 2; side++)
+        if (lnx_shapes_equal(&mul->in[side]->type, &y->type))
+            return LNX_EMIT(b, &lnx_op_affine, &attrs, mul->in[side], mul->in[!side],
+                            lnx_scalar(b, LNX_FLOAT32, 0));
+    return NULL;
+}
+
 static lnx_value *fuse(lnx_builder *b, lnx_node *node)
 {
+    if (node->op == &lnx_op_quantize)
+        return fuse_quantize(b, node);
     if (node->out[0]->type.dtype != LNX_FLOAT32)
         return NULL;
     if (node->op == &lnx_op_clamp)

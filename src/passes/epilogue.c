@@ -3,6 +3,8 @@
  *
  * A node that fits that order gives the same bits as before. Any other is reassociated with the
  * layer's constants, if that changes only the last bits of a value that is not sensitive. */
+#include <float.h>
+
 #include "passes/pass.h"
 
 /* The largest constant term that is reassociated: the sum may cancel it, and leave its error. */
@@ -241,7 +243,7 @@ static bool absorb_table(layer *l, lnx_value *table)
         return false;
     if (only_clamps(entries))
         return absorb_bounds(l, entries[0], entries[255]);
-    if (l->in[LNX_LAYER_TABLE])
+    if (l->in[LNX_LAYER_TABLE] || l->attrs.layer.activation.kind)
         return false;
     l->in[LNX_LAYER_TABLE] = table;
     return true;
@@ -270,17 +272,31 @@ static lnx_fused_activation unary_activation(const layer *l, int kind)
                                                              : LNX_FUSED_IDENTITY};
 }
 
-static bool absorb_quantize(lnx_builder *b, layer *l, const lnx_node *node)
+/* After an activation, the quantizer's reciprocal joins the gain, which may be NULL. */
+static bool set_gain(lnx_builder *b, layer *l, lnx_value *gain, float step)
 {
+    gain = gain ? gain : lnx_scalar(b, LNX_FLOAT32, 1);
+    gain = l->in[LNX_LAYER_GAIN] = combine(b, LNX_DIV, gain, lnx_scalar(b, LNX_FLOAT32, step));
+    return lnx_is_within(gain, FLT_MAX);
+}
+
+/* gain is NULL, or multiplies the layer's result before the quantize. */
+static bool absorb_quantize(lnx_builder *b, layer *l, const lnx_node *node, lnx_value *gain)
+{
+    lnx_layer_attrs *a = &l->attrs.layer;
     lnx_qparams q;
-    if (!lnx_is_integer_layer(l->op) || !lnx_read_qparams(node, &q) || l->in[LNX_LAYER_RESIDUAL] ||
-        l->attrs.layer.activation.kind)
+    if (!lnx_is_integer_layer(l->op) || !lnx_read_qparams(node, &q) || l->in[LNX_LAYER_RESIDUAL])
         return false;
-    enable_clamp(&l->attrs.layer.clamp);
-    l->attrs.layer.clamp.low = lnx_quantize_bound(l->attrs.layer.clamp.low, q);
-    l->attrs.layer.clamp.high = lnx_quantize_bound(l->attrs.layer.clamp.high, q);
-    l->attrs.layer.zero = q.zero;
+    if (gain && (!is_activated(l) || !is_per_channel(l, gain) ||
+                 (a->clamp.applies && !clamp_as_activation(a))))
+        return false;
+    enable_clamp(&a->clamp);
+    a->clamp.low = lnx_quantize_bound(a->clamp.low, q);
+    a->clamp.high = lnx_quantize_bound(a->clamp.high, q);
+    a->zero = q.zero;
     l->attrs.dtype = LNX_UINT8;
+    if (a->activation.kind)
+        return set_gain(b, l, gain, q.scale);
     return q.scale == 1 || rescale(b, l, LNX_DIV, lnx_scalar(b, LNX_FLOAT32, q.scale));
 }
 
@@ -337,8 +353,6 @@ static bool absorb(lnx_builder *b, layer *l, const lnx_node *node, size_t side)
         return absorb_conversion(l, node);
     if (node->op == &lnx_op_reshape)
         return absorb_reshape(l, &node->out[0]->type);
-    if (node->op == &lnx_op_quantize)
-        return absorb_quantize(b, l, node);
     if (node->op == &lnx_op_clamp)
         return lnx_read_bounds(node, &low, &high) && absorb_bounds(l, low, high);
     if (node->op == &lnx_op_lut)
@@ -360,21 +374,36 @@ static const lnx_node *fusable_layer(lnx_value *value)
     return is_fusable && !has_factor ? node : NULL;
 }
 
+/* Gives the layer that makes the value with the node absorbed, or NULL. */
+static lnx_value *fuse_into(lnx_builder *b, const lnx_node *node, lnx_value *value, size_t side,
+                            lnx_value *gain)
+{
+    const lnx_node *source = fusable_layer(value);
+    if (!source)
+        return NULL;
+    layer l = {.op = source->op, .result = &source->out[0]->type, .attrs = source->attrs};
+    l.is_sensitive = lnx_is_sensitive(node);
+    memcpy(l.in, source->in, sizeof l.in);
+    if (node->op == &lnx_op_quantize ? side || !absorb_quantize(b, &l, node, gain)
+                                     : !absorb(b, &l, node, side))
+        return NULL;
+    b->origin = source->origin;
+    return lnx_emit(b, l.op, &l.attrs, l.in, LNX_LAYER_OPERANDS);
+}
+
+/* A factor after an activation is absorbed only together with a quantize. */
 static lnx_value *fuse(lnx_builder *b, lnx_node *node)
 {
-    for (size_t side = 0; side < lnx_min(node->input_count, 2); side++) {
-        const lnx_node *source = fusable_layer(node->in[side]);
-        if (!source)
-            continue;
-        layer l = {.op = source->op, .result = &source->out[0]->type, .attrs = source->attrs};
-        l.is_sensitive = lnx_is_sensitive(node);
-        memcpy(l.in, source->in, sizeof l.in);
-        if (absorb(b, &l, node, side)) {
-            b->origin = source->origin;
-            return lnx_emit(b, l.op, &l.attrs, l.in, LNX_LAYER_OPERANDS);
-        }
-    }
-    return NULL;
+    const lnx_node *mul =
+        node->op == &lnx_op_quantize
+            ? lnx_made_by_kind(lnx_if_unshared(node->in[0]), &lnx_op_binary, LNX_MUL)
+            : NULL;
+    lnx_value *fused = NULL;
+    for (size_t side = 0; !fused && side < lnx_min(node->input_count, 2); side++)
+        fused = mul && lnx_is_constant(mul->in[!side])
+                    ? fuse_into(b, node, mul->in[side], 0, mul->in[!side])
+                    : fuse_into(b, node, node->in[side], side, NULL);
+    return fused;
 }
 
 const lnx_pass lnx_fuse_epilogues = {.rewrite = fuse, .hazards = LNX_ALL_HAZARDS};

@@ -139,7 +139,11 @@ static lnx_value *requantize(lnx_builder *b, const lnx_node *quantize, lnx_value
     lnx_value *y = as_lookup(b, quantize, x);
     y = y ? y : as_sum(b, quantize, x);
     y = y ? y : as_product(b, quantize, x);
-    const lnx_node *mover = lnx_if_unshared(x) ? x->producer : NULL;
+    /* A product by a number, such as attention's scale, goes along with the quantize. */
+    double factor;
+    const lnx_node *mul = x->uses <= 1 ? lnx_made_by_kind(x, &lnx_op_binary, LNX_MUL) : NULL;
+    lnx_value *scaled = lnx_beside_number(mul, &factor), *moved = scaled ? scaled : x;
+    const lnx_node *mover = lnx_if_unshared(moved) ? moved->producer : NULL;
     if (y || !mover || depth == MAX_HOIST_DEPTH ||
         (mover->op != &lnx_op_concat && mover->op != &lnx_op_reshape &&
          mover->op != &lnx_op_transpose))
@@ -147,6 +151,8 @@ static lnx_value *requantize(lnx_builder *b, const lnx_node *quantize, lnx_value
     /* Quantize first and move after: each part may then meet its dequantize or its layer. */
     lnx_value **in = lnx_copy_operands(b, mover);
     for (size_t i = 0; in && i < (mover->op == &lnx_op_concat ? mover->input_count : 1); i++) {
+        in[i] =
+            scaled ? lnx_binary(b, LNX_MUL, in[i], lnx_scalar(b, x->type.dtype, factor)) : in[i];
         y = requantize(b, quantize, in[i], depth + 1);
         in[i] = y ? y : lnx_reapply(b, quantize, in[i]);
     }

@@ -13,7 +13,9 @@ static void try_affine(int64_t rows, int64_t columns)
 {
     static const float specials[] = {0, -0.0F, NAN, INFINITY, -INFINITY, 1e-40F, 3e38F};
     trial t = {&lnx_op_affine,
-               {.affine.clamp = {one_in(2), 0, one_in(2) ? 1 : INFINITY}},
+               {.affine = {{one_in(2), 0, one_in(2) ? 1 : INFINITY},
+                           (int32_t)random_int(0, 255),
+                           one_in(2)}},
                {RANDOM(LNX_FLOAT32, -3, 3, 2, rows, columns), parameter(rows, columns),
                 parameter(rows, columns)},
                .executor = "vector"};

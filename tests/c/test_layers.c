@@ -75,8 +75,16 @@ static void add_epilogue(trial *t, const lnx_tensor *y, int64_t channels, double
         t->attrs.layer.clamp.low = one_in(2) ? 0 : (float)-t->attrs.layer.zero;
         t->attrs.layer.clamp.high = (float)(255 - t->attrs.layer.zero);
         t->attrs.layer.add = (lnx_qadd){0.5F, random_real(0.1F, 2), -100, 155, 31, 140, 100};
-        if (one_in(2))
+        if (one_in(3)) {
+            /* These kinds have the reference evaluator's bits, so no byte may differ. */
+            t->attrs.layer.activation = (lnx_fused_activation){
+                (int32_t)ONE_OF(LNX_FUSED_HARD_SWISH, LNX_FUSED_PRELU, LNX_FUSED_CLAMP), 0.02F,
+                0.5F, 90, 0.5F};
+            t->in[LNX_LAYER_SLOPES] = per_channel(LNX_FLOAT32, channels, -1, 1);
+            t->in[LNX_LAYER_GAIN] = per_channel(LNX_FLOAT32, channels, -3, 3);
+        } else if (one_in(2)) {
             t->in[LNX_LAYER_TABLE] = RANDOM(LNX_UINT8, 0, 255, 256);
+        }
         return;
     }
     if (one_in(2))

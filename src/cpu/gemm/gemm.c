@@ -37,7 +37,7 @@ static void list_rows(const lnx_gemm *m, worker_state *state, const char *image,
 
 static void skip_channels(lnx_epilogue *e, size_t channels)
 {
-    lnx_per_channel *vectors[] = {&e->sum_bias, &e->scale, &e->bias, &e->slopes};
+    lnx_per_channel *vectors[] = {&e->sum_bias, &e->scale, &e->bias, &e->slopes, &e->gain};
     for (size_t i = 0; i < LNX_COUNT_OF(vectors); i++)
         if (vectors[i]->varies)
             vectors[i]->data = (const int32_t *)vectors[i]->data + channels;

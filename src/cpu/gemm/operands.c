@@ -30,6 +30,7 @@ lnx_epilogue lnx_call_epilogue(const lnx_call *call)
                           .high = clamps ? attrs->layer.clamp.high : INFINITY,
                           .activation = attrs->layer.activation,
                           .slopes = per_channel(call->in[LNX_LAYER_SLOPES]),
+                          .gain = per_channel(call->in[LNX_LAYER_GAIN]),
                           .residual_last = attrs->layer.residual_last,
                           .table = table ? table->data : NULL,
                           .add = attrs->layer.add,

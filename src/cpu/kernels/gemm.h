@@ -47,7 +47,7 @@ typedef struct lnx_epilogue {
     int32_t x_zero, zero;
     float low, high;
     lnx_fused_activation activation;
-    lnx_per_channel slopes;
+    lnx_per_channel slopes, gain; /* No gain means 1. */
     bool residual_last;
     const uint8_t *table; /* NULL, or 256 entries. */
     lnx_qadd add;
@@ -66,7 +66,7 @@ typedef struct lnx_byte_range {
 typedef struct lnx_epilogue_params {
     alignas(LNX_CACHE_LINE) int32_t start[LNX_MAX_NR]; /* What the sums start from. */
     int32_t w_zero[LNX_MAX_NR];
-    float scale[LNX_MAX_NR], bias[LNX_MAX_NR], slopes[LNX_MAX_NR];
+    float scale[LNX_MAX_NR], bias[LNX_MAX_NR], slopes[LNX_MAX_NR], gain[LNX_MAX_NR];
     char *result;
     const char *residual;
     size_t row_bytes, residual_row_bytes, channels;

@@ -9,7 +9,8 @@ bool lnx_check_layer(const lnx_node *node)
     if (layer->transposed_w && node->in[LNX_LAYER_W]->type.rank < 2)
         return false;
     if (lnx_is_integer_layer(node->op) && dtype == LNX_UINT8)
-        return lnx_bounds_fit_byte(layer->clamp.low, layer->clamp.high, layer->zero);
+        return lnx_bounds_fit_byte(layer->clamp.low, layer->clamp.high, layer->zero) &&
+               !(layer->activation.kind && node->in[LNX_LAYER_TABLE]);
     if (lnx_is_integer_layer(node->op))
         return dtype == LNX_INT32 || dtype == LNX_FLOAT32;
     return dtype == node->in[LNX_LAYER_X]->type.dtype && !node->in[LNX_LAYER_X_ZERO] &&
@@ -59,6 +60,7 @@ lnx_status lnx_infer_epilogue(const lnx_call *call)
     LNX_TRY(check_per_channel(call, LNX_LAYER_SCALE, LNX_FLOAT32));
     LNX_TRY(check_per_channel(call, LNX_LAYER_BIAS, LNX_FLOAT32));
     LNX_TRY(check_per_channel(call, LNX_LAYER_SLOPES, LNX_FLOAT32));
+    LNX_TRY(check_per_channel(call, LNX_LAYER_GAIN, LNX_FLOAT32));
     LNX_TRY(lnx_check_dtype(call, table, LNX_UINT8));
     if (table && (!lnx_shape_known(table) || lnx_tensor_count(table) != 256))
         return lnx_refuse(call, "the table is %s", LNX_TYPE(table));
@@ -115,14 +117,20 @@ static double channel_value(const lnx_call *call, size_t operand, size_t index, 
     return vector ? lnx_get_real(vector, index % lnx_tensor_count(vector)) : absent;
 }
 
+static float activate(const lnx_call *call, size_t index, float y)
+{
+    const lnx_fused_activation *activation = &call->attrs->layer.activation;
+    const double slope = channel_value(call, LNX_LAYER_SLOPES, index, activation->alpha);
+    return lnx_apply_activation(activation, y, (float)slope);
+}
+
 static float finish_float(const lnx_call *call, size_t index, float y)
 {
     const lnx_layer_attrs *attrs = &call->attrs->layer;
     const lnx_tensor *residual = call->in[LNX_LAYER_RESIDUAL];
     if (residual && !attrs->residual_last)
         y += lnx_get_float32(residual, index);
-    double slope = channel_value(call, LNX_LAYER_SLOPES, index, attrs->activation.alpha);
-    y = lnx_apply_activation(&attrs->activation, y, (float)slope);
+    y = activate(call, index, y);
     if (residual && attrs->residual_last)
         y += lnx_get_float32(residual, index);
     if (attrs->clamp.applies) {
@@ -149,6 +157,9 @@ void lnx_finish_element(const lnx_call *call, size_t index, double sum)
         lnx_set_real(y, index, finish_float(call, index, scaled));
         return;
     }
+    if (attrs->activation.kind)
+        scaled =
+            activate(call, index, scaled) * (float)channel_value(call, LNX_LAYER_GAIN, index, 1);
     uint8_t byte = round_to_byte(scaled, attrs->clamp.low, attrs->clamp.high, attrs->zero);
     const uint8_t term = residual ? (uint8_t)lnx_get_bits(residual, index) : 0;
     if (residual && !attrs->residual_last)

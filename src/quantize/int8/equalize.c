@@ -29,10 +29,11 @@ typedef struct extra {
     bool needs_zero; /* Padding or an operator that passes factors rules out offsets. */
     /* For the points that share a step, in one of them: the range of their bytes. */
     float low, high;
+    bool is_symmetric; /* A product's second operand is, which spares it the sums of rows. */
     /* For a region, in one of its points. */
     double noise, least_noise, widest, effect, classes;
     size_t choice;
-    float skew;
+    float skew, unit; /* unit multiplies the factors in the end. It is 0 if none are needed. */
 } extra;
 
 typedef struct equalizer {
@@ -127,6 +128,8 @@ static void form_regions(const equalizer *q)
     EACH_SITE (site, q) {
         if (lnx_passes_factors(site))
             pass_factors(q, site);
+        if (site->role == LNX_ROLE_PRODUCT)
+            q->extras[site->in[1]->index].is_symmetric = true;
         if (site->role != LNX_ROLE_LAYER)
             continue;
         q->extras[site->in[0]->index].needs_zero |= has_padding(&site->filters);
@@ -218,8 +221,11 @@ static void set_steps(const equalizer *q)
     }
     EACH_POINT (point, q) {
         const extra *shared = &q->extras[find(q->steps, point->index)];
-        point->step = fmaxf((shared->high - shared->low) / UINT8_MAX, 0x1p-40F);
-        point->zero = (int)nearbyintf(-shared->low / point->step);
+        const float step = shared->is_symmetric ? fmaxf(shared->high, -shared->low) / INT8_MAX
+                                                : (shared->high - shared->low) / UINT8_MAX;
+        point->step = fmaxf(step, 0x1p-40F);
+        point->zero =
+            shared->is_symmetric ? -INT8_MIN : (int)nearbyintf(-shared->low / point->step);
     }
 }
 
@@ -385,6 +391,28 @@ static void keep_within_clips(const equalizer *q)
             point->factors[c] = class_of(q, point, c)->size;
 }
 
+/* A quantizer that no layer takes is one step with its Mul if it divides by 1. So such a point's
+ * step moves into its region's factors. */
+static void finish_factors(const equalizer *q)
+{
+    EACH_POINT (point, q) {
+        extra *region = region_of(q, point);
+        const bool needs = region->choice != NO_FACTORS || point->offsets ||
+                           (point->is_pure && lnx_find_gate(point->value->producer));
+        if (needs && point->is_rounded && !point->is_early)
+            region->unit = point->step;
+        else if (needs && region->unit == 0)
+            region->unit = 1;
+    }
+    EACH_POINT (point, q) {
+        const float unit = region_of(q, point)->unit;
+        for (size_t c = 0; c < point->channels; c++)
+            point->factors[c] *= unit;
+        point->step /= unit > 0 ? unit : 1;
+        point->factors = unit > 0 ? point->factors : NULL;
+    }
+}
+
 static bool allocate(equalizer *q)
 {
     const size_t points = q->p->point_count;
@@ -429,8 +457,5 @@ void lnx_equalize(lnx_editor *e, const lnx_placement *placement)
     choose_strengths(&q);
     keep_within_clips(&q);
     estimate_noise(&q);
-    EACH_POINT (point, &q) {
-        if (region_of(&q, point)->choice == NO_FACTORS && !point->offsets)
-            point->factors = NULL;
-    }
+    finish_factors(&q);
 }

@@ -62,6 +62,7 @@ INLINE ints load_channels(lnx_per_channel numbers, size_t channel, size_t count)
 static void prepare(lnx_epilogue_params *params, const lnx_epilogue *e, size_t channel,
                     size_t channels)
 {
+    const bool is_byte = e->finish == LNX_INT_TO_BYTE, has_gain = is_byte && e->activation.kind;
     ints is_large = {0}; /* Whether a result could leave the range of int32, or be NaN. */
     for (size_t c = 0; c < channels; c += LANES) {
         size_t at = channel + c, count = channels - c;
@@ -80,9 +81,11 @@ static void prepare(lnx_epilogue_params *params, const lnx_epilogue *e, size_t c
                   e->slopes.data ? (floats)load_channels(e->slopes, at, count)
                                  : splat(e->activation.alpha),
                   LANES);
+        if (has_gain)
+            store(params->gain + c,
+                  e->gain.data ? (floats)load_channels(e->gain, at, count) : splat(1), LANES);
         is_large |= ~((vabs(scale) <= 0.5F) & (vabs(bias) <= 0x1p29F));
     }
-    bool is_byte = e->finish == LNX_INT_TO_BYTE;
     size_t size = is_byte ? 1 : 4;
     params->result = (char *)e->result + channel * size;
     params->residual = e->residual ? (const char *)e->residual + channel * size : NULL;
@@ -94,8 +97,7 @@ static void prepare(lnx_epilogue_params *params, const lnx_epilogue *e, size_t c
     params->has_bias = e->bias.data;
     params->has_low = e->low > -INFINITY;
     params->has_high = e->high < INFINITY;
-    params->activation =
-        is_byte || e->finish == LNX_INT_TO_INT ? (lnx_fused_activation){0} : e->activation;
+    params->activation = e->finish == LNX_INT_TO_INT ? (lnx_fused_activation){0} : e->activation;
     params->residual_last = e->residual_last;
     params->table = is_byte ? e->table : NULL;
     params->low = e->low;
@@ -345,27 +347,32 @@ static void finish_integer_column(const lnx_tile *shared, size_t rows, size_t wi
     }
 }
 
+/* Where a tile's floats go, and what is done to them beyond the activation. */
+typedef struct float_rows {
+    char *first;
+    size_t row_bytes, channels;
+    const char *residual;
+    bool clamps;
+} float_rows;
+
 INLINE void finish_float_column(const lnx_tile *shared, size_t rows, size_t width, size_t channel,
-                                lnx_fused_kind kind)
+                                lnx_fused_kind kind, float_rows out)
 {
     const lnx_tile tile = *shared;
     const lnx_epilogue_params *params = tile.params;
     const lnx_fused_activation activation = params->activation;
-    const size_t count = params->channels - channel, row_bytes = params->row_bytes;
+    const size_t count = out.channels - channel;
     const floats scale = load(params->scale + channel, LANES),
                  bias = load(params->bias + channel, LANES);
     const floats slopes =
         kind == LNX_FUSED_PRELU ? load(params->slopes + channel, LANES) : splat(0);
-    const bool is_float = params->finish == LNX_FLOAT_TO_FLOAT,
-               clamps = params->has_low || params->has_high;
-    const bool has_scale = params->has_scale;
-    const char *first = params->residual_last ? NULL : params->residual;
-    const char *last = params->residual_last ? params->residual : NULL;
-    char *result = params->result;
-    size_t at = tile.row * row_bytes + channel * sizeof(float);
+    const bool is_float = params->finish == LNX_FLOAT_TO_FLOAT, has_scale = params->has_scale;
+    const char *first = params->residual_last ? NULL : out.residual;
+    const char *last = params->residual_last ? out.residual : NULL;
+    size_t at = channel * sizeof(float);
     const size_t residual_row_bytes = params->residual_row_bytes;
     size_t from = tile.row * residual_row_bytes + channel * sizeof(float);
-    for (size_t r = 0; r < rows; r++, at += row_bytes, from += residual_row_bytes) {
+    for (size_t r = 0; r < rows; r++, at += out.row_bytes, from += residual_row_bytes) {
         ints sums = corrected_sums(&tile, r, width, channel);
         floats y = is_float ? (floats)sums : to_floats(sums);
         if (has_scale)
@@ -376,15 +383,16 @@ INLINE void finish_float_column(const lnx_tile *shared, size_t rows, size_t widt
         y = activate_lanes(kind, &activation, y, slopes);
         if (last)
             y += load((const float *)(last + from), count);
-        if (clamps)
+        if (out.clamps)
             y = vmin(splat(params->high), vmax(splat(params->low), y));
-        store((float *)(result + at), y, count);
+        store((float *)(out.first + at), y, count);
     }
 }
 
 /* An activation after nothing but a scale and a bias, on the whole vectors of channels. Returns
  * where those end. */
-INLINE size_t finish_activated(const lnx_tile *tile, size_t rows, size_t width, lnx_fused_kind kind)
+INLINE size_t finish_activated(const lnx_tile *tile, size_t rows, size_t width, lnx_fused_kind kind,
+                               float_rows out)
 {
     const lnx_epilogue_params *params = tile->params;
     lnx_fused_activation activation = params->activation;
@@ -392,11 +400,10 @@ INLINE size_t finish_activated(const lnx_tile *tile, size_t rows, size_t width, 
         return 0;
     if (kind == LNX_FUSED_SWISH) /* As a constant, it costs no product. */
         activation.alpha = 1;
-    const size_t row_bytes = params->row_bytes, end = params->channels / LANES * LANES;
+    const size_t end = out.channels / LANES * LANES;
     const bool is_float = params->finish == LNX_FLOAT_TO_FLOAT,
                is_scaled = params->has_scale || !is_float;
     const int32_t *const sums = tile->sums;
-    char *const result = params->result + tile->row * row_bytes;
     for (size_t channel = 0; channel < end; channel += LANES) {
         const floats scale = load(params->scale + channel, LANES),
                      bias = load(params->bias + channel, LANES);
@@ -406,32 +413,57 @@ INLINE size_t finish_activated(const lnx_tile *tile, size_t rows, size_t width, 
             floats y = (floats)load_ints(sums + r * width + channel, LANES);
             if (is_scaled)
                 y = (is_float ? y : to_floats((ints)y)) * scale;
-            store((float *)(result + r * row_bytes) + channel,
+            store((float *)(out.first + r * out.row_bytes) + channel,
                   activate_lanes(kind, &activation, y + bias, slopes), LANES);
         }
     }
     return end;
 }
 
+/* Quantizes the activations that have replaced a tile's sums. */
+INLINE void finish_with_gain(const lnx_tile *tile, size_t rows, size_t vectors)
+{
+    const lnx_epilogue_params *restrict params = tile->params;
+    const floats *activations = tile->sums, low = splat(params->low), high = splat(params->high);
+    const size_t first = tile->row;
+    for (size_t row = first; row < first + rows; row++, activations += vectors) {
+        tile_floats y;
+        UNROLL
+        for (size_t v = 0; v < vectors; v++)
+            y[0][v] = vmin(vmax(activations[v] * load(params->gain + v * LANES, LANES), low), high);
+        finish_bytes(params, (tile_spec){.rows = 1, .vectors = vectors}, y, row);
+    }
+}
+
 NOINLINE void finish_general(const lnx_tile *tile, size_t rows, size_t width)
 {
     const lnx_epilogue_params *params = tile->params;
-    if (params->finish == LNX_INT_TO_INT || params->finish == LNX_INT_TO_BYTE) {
+    const int32_t kind = params->activation.kind;
+    const bool is_byte = params->finish == LNX_INT_TO_BYTE;
+    if (params->finish == LNX_INT_TO_INT || (is_byte && !kind)) {
         for (size_t channel = 0; channel < width; channel += LANES)
             finish_integer_column(tile, rows, width, channel);
         return;
     }
-    const int32_t kind = params->activation.kind;
-    const bool only_activates =
-        !tile->row_sums && !params->residual && !params->has_low && !params->has_high;
+    const float_rows out =
+        is_byte
+            ? (float_rows){tile->sums, width * sizeof(float), .channels = width}
+            : (float_rows){params->result + tile->row * params->row_bytes, params->row_bytes,
+                           params->channels, params->residual, params->has_low || params->has_high};
+    const bool only_activates = !tile->row_sums && !out.residual && !out.clamps;
     UNROLL
     for (int32_t known = 0; known < LNX_FUSED_COUNT; known++) {
         if (known != kind)
             continue;
-        size_t channel = known && only_activates ? finish_activated(tile, rows, width, known) : 0;
+        size_t channel =
+            known && only_activates ? finish_activated(tile, rows, width, known, out) : 0;
         for (; channel < width; channel += LANES)
-            finish_float_column(tile, rows, width, channel, known);
+            finish_float_column(tile, rows, width, channel, known, out);
     }
+    UNROLL
+    for (size_t known = 1; known <= TILE_VECTORS; known++)
+        if (is_byte && known * LANES == width)
+            finish_with_gain(tile, rows, known);
 }
 
 NOINLINE void finish_tabulated(const lnx_tile *tile, size_t rows, size_t vectors)
