@@ -128,7 +128,7 @@ $(QUANTIZE_VENV)/installed: requirements/quantize.txt requirements/models.txt re
 	$(install_apart)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps nncf==3.4.0 || { rm $@; false; }
 
-SWAP_TESTS = tests/python/test_swapping.py
+SWAP_TESTS = tests/python/test_swapping.py tests/python/test_sherpa_onnx.py tests/python/test_ort_library.py
 
 # Runs other people's packages on lonnx and on onnxruntime: those that are quick to install.
 test-clients-quick: python $(QUICK_CLIENTS_VENV)/installed

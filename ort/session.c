@@ -225,7 +225,7 @@ static OrtStatus *refuse_index(size_t index)
 }
 
 /* Defines the three functions that describe one kind of port. */
-#define PORTS(Kind, get)                                                                        \
+#define PORTS(Kind, get, describe)                                                              \
     OrtStatus *SessionGet##Kind##Count(const OrtSession *session, size_t *out)                  \
     {                                                                                           \
         *out = get##_count(session->model);                                                     \
@@ -241,12 +241,12 @@ static OrtStatus *refuse_index(size_t index)
                                           OrtTypeInfo **out)                                    \
     {                                                                                           \
         const lnx_port *port = get(session->model, index);                                      \
-        return port ? ort_describe_port(port, out) : refuse_index(index);                       \
+        return port ? describe(port, out) : refuse_index(index);                                \
     }
 
-PORTS(Input, lnx_model_input)
-PORTS(Output, lnx_model_output)
-PORTS(OverridableInitializer, lnx_model_overridable)
+PORTS(Input, lnx_model_input, ort_describe_port)
+PORTS(Output, lnx_model_output, ort_describe_output)
+PORTS(OverridableInitializer, lnx_model_overridable, ort_describe_port)
 
 OrtStatus *SessionGetMemoryInfoForInputs(const OrtSession *session, const OrtMemoryInfo **out,
                                          size_t count)

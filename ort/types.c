@@ -189,6 +189,23 @@ OrtStatus *ort_describe_port(const lnx_port *port, OrtTypeInfo **out)
     return describe(fill_from_port, port, out);
 }
 
+/* A size that the model declares, and that lonnx cannot confirm, comes as a name of digits.
+ * Programs size their buffers by it. */
+OrtStatus *ort_describe_output(const lnx_port *port, OrtTypeInfo **out)
+{
+    ORT_TRY(ort_describe_port(port, out));
+    for (const OrtTypeInfo *info = *out; info; info = info->item) {
+        for (size_t axis = 0; axis < info->rank; axis++) {
+            char *name = info->names[axis];
+            if (name && *name && !name[strspn(name, "0123456789")]) {
+                info->dims[axis] = strtoll(name, NULL, 10);
+                *name = '\0';
+            }
+        }
+    }
+    return NULL;
+}
+
 OrtStatus *ort_describe_tensor(const lnx_tensor *tensor, OrtTypeInfo **out)
 {
     return describe(fill_from_tensor, tensor, out);

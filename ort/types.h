@@ -10,4 +10,5 @@ lnx_dtype ort_dtype(ONNXTensorElementDataType type);
 
 /* The caller releases the description. */
 OrtStatus *ort_describe_port(const lnx_port *port, OrtTypeInfo **out);
+OrtStatus *ort_describe_output(const lnx_port *port, OrtTypeInfo **out);
 OrtStatus *ort_describe_tensor(const lnx_tensor *tensor, OrtTypeInfo **out);

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from bench.clients.programs import PROGRAMS
+from bench.clients.programs import ALL_PROGRAMS
 from bench.clients.worker import worker
 from bench.tables import print_header, print_row
 from bench.timing import ROUNDS, median_milliseconds
@@ -17,11 +17,11 @@ def call(ask: Callable[[str], Any], name: str, _feed: object) -> Any:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("clients", nargs="*", help=f"by default all: {', '.join(PROGRAMS)}")
+    parser.add_argument("clients", nargs="*", help=f"by default all: {', '.join(ALL_PROGRAMS)}")
     parser.add_argument("--rounds", type=int, default=ROUNDS, help="the turns of each engine")
     arguments = parser.parse_args()
-    names = arguments.clients or PROGRAMS
-    if unknown := set(names) - PROGRAMS.keys():
+    names = arguments.clients or ALL_PROGRAMS
+    if unknown := set(names) - ALL_PROGRAMS.keys():
         parser.error(f"there is no client {unknown.pop()}")
     with worker(is_swapped=False) as real, worker(is_swapped=True) as swapped:
         print_header("Client", "onnxruntime, ms", "lonnx, ms", "Speed ratio")

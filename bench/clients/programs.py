@@ -1,12 +1,15 @@
 """Each client's ordinary use, without lonnx. A program loads a model and returns its work."""
 
 import functools
+import json
+import tempfile
 from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+import onnx
 
 from bench.exported import exported
 from bench.sentences import SENTENCES
@@ -61,15 +64,39 @@ def nudenet() -> Work:
     return work
 
 
-def piper() -> Work:
-    """Its noise is off, since the engines draw different numbers."""
+def piper_voice() -> list[str]:
+    """Return the paths of the model and of its settings."""
     from huggingface_hub import hf_hub_download
-    from piper import PiperVoice, SynthesisConfig
 
     name = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-    files = [hf_hub_download("rhasspy/piper-voices", name + end) for end in ("", ".json")]
-    voice, config = PiperVoice.load(*files), SynthesisConfig(noise_scale=0, noise_w_scale=0)
+    return [hf_hub_download("rhasspy/piper-voices", name + end) for end in ("", ".json")]
+
+
+def piper() -> Work:
+    """Its noise is off, since the engines draw different numbers."""
+    from piper import PiperVoice, SynthesisConfig
+
+    voice, config = PiperVoice.load(*piper_voice()), SynthesisConfig(noise_scale=0, noise_w_scale=0)
     return lambda: {"audio": next(iter(voice.synthesize(SENTENCES[0], config))).audio_float_array}
+
+
+def sherpa_onnx() -> Work:
+    """Piper's voice, with the metadata and the lexicon that sherpa-onnx needs, and no noise."""
+    import sherpa_onnx as sherpa
+
+    voice, settings = piper_voice()
+    model, symbols = onnx.load(voice), json.loads(Path(settings).read_text())["phoneme_id_map"]
+    facts = {"comment": "piper", "language": "English", "n_speakers": "1", "add_blank": "1"}
+    onnx.helper.set_model_props(model, facts | {"model_type": "vits", "sample_rate": "22050"})
+    words = {"speak": "spik", "to": "tu", "me": "mi", "slowly": "sloli"}
+    with tempfile.TemporaryDirectory() as folder:
+        files = {name: f"{folder}/{name}" for name in ("model", "lexicon", "tokens")}
+        onnx.save(model, files["model"])
+        Path(files["lexicon"]).write_text("".join(f"{w} {' '.join(words[w])}\n" for w in words))
+        Path(files["tokens"]).write_text("".join(f"{s} {symbols[s][0]}\n" for s in symbols))
+        vits = sherpa.OfflineTtsVitsModelConfig(**files, noise_scale=0, noise_scale_w=0)
+        tts = sherpa.OfflineTts(sherpa.OfflineTtsConfig(sherpa.OfflineTtsModelConfig(vits=vits)))
+    return lambda: {"audio": np.array(tts.generate(" ".join(words)).samples)}
 
 
 def rapidocr() -> Work:
@@ -148,3 +175,6 @@ PROGRAMS: dict[str, Callable[[], Work]] = {
     "sentence-transformers": sentence_transformers,
     "ultralytics": ultralytics,
 }
+# These call the C API, of a library that they bundle.
+C_PROGRAMS: dict[str, Callable[[], Work]] = {"sherpa-onnx": sherpa_onnx}
+ALL_PROGRAMS = PROGRAMS | C_PROGRAMS

@@ -252,6 +252,7 @@ static void tour_metadata(void)
     DO(AllocatorFree(allocator, keys));
     api->ReleaseModelMetadata(metadata);
     api->ReleaseSession(open_session(PATH("types.onnx")));
+    api->ReleaseSession(open_session(PATH("declared.onnx")));
 }
 
 static void tour_runs(void)

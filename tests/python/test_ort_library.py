@@ -27,6 +27,7 @@ MODELS = {
         <float[2] w = {10, 20}> { y = Add(x, w)  z = Mul(y, x) }""",
     "types": """(int4[2] a, uint2[?, 4] b, int2[4] c, float8e8m0[1] d, bfloat16 e, bool[] f)
         => (int64[1] y) { y = Shape(a) }""",
+    "declared": "(float[n] x) => (int64[1, 10] y) { y = NonZero(x) }",
     "wrong": "(int64[2] x) => (int64[2] y) { y = Sigmoid(x) }",
     "text": "(string[n] x) => (string[n] y) { y = StringConcat(x, x) }",
     "zip": """(float[n, 2] x) => (seq(map(string, float)) y)
@@ -150,6 +151,7 @@ def compiler():
 
 
 @pytest.mark.clients
+@pytest.mark.quick
 def test_each_slot_has_the_position_and_the_type_that_the_header_gives(compiler, tmp_path):
     (tmp_path / "count.cc").write_text(
         "#include <onnxruntime_c_api.h>\n#include <cstdio>\n"
@@ -164,6 +166,7 @@ def test_each_slot_has_the_position_and_the_type_that_the_header_gives(compiler,
 
 
 @pytest.mark.clients
+@pytest.mark.quick
 def test_a_cpp_program_that_was_linked_to_onnxruntime_prints_the_same(compiler, folder):
     library = folder / "libonnxruntime.so.1"
     library.symlink_to(THEIRS)
