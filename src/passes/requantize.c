@@ -132,18 +132,22 @@ static lnx_value *as_product(lnx_builder *b, const lnx_node *quantize, lnx_value
     return lnx_emit(b, &lnx_op_qmul, &(lnx_attrs){.qmul = product}, in, LNX_COUNT_OF(in));
 }
 
-/* Computes quantize(x) as a table lookup, a qadd or a qmul, or before x is moved. NULL if none
- * fits. */
-static lnx_value *requantize(lnx_builder *b, const lnx_node *quantize, lnx_value *x, int depth)
+/* Computes quantize(x * factor) as a table lookup, a qadd or a qmul, or before x is moved. NULL if
+ * none fits. A factor, such as attention's scale, only goes along with the quantize. */
+static lnx_value *requantize(lnx_builder *b, const lnx_node *quantize, lnx_value *x, double factor,
+                             int depth)
 {
-    lnx_value *y = as_lookup(b, quantize, x);
-    y = y ? y : as_sum(b, quantize, x);
-    y = y ? y : as_product(b, quantize, x);
-    /* A product by a number, such as attention's scale, goes along with the quantize. */
-    double factor;
-    const lnx_node *mul = x->uses <= 1 ? lnx_made_by_kind(x, &lnx_op_binary, LNX_MUL) : NULL;
-    lnx_value *scaled = lnx_beside_number(mul, &factor), *moved = scaled ? scaled : x;
-    const lnx_node *mover = lnx_if_unshared(moved) ? moved->producer : NULL;
+    lnx_value *y = NULL;
+    if (factor == 1) {
+        y = as_lookup(b, quantize, x);
+        y = y ? y : as_sum(b, quantize, x);
+        y = y ? y : as_product(b, quantize, x);
+        const lnx_node *mul = lnx_made_by_kind(lnx_if_unshared(x), &lnx_op_binary, LNX_MUL);
+        lnx_value *scaled = lnx_beside_number(mul, &factor);
+        factor = scaled ? factor : 1;
+        x = scaled ? scaled : x;
+    }
+    const lnx_node *mover = lnx_if_unshared(x) ? x->producer : NULL;
     if (y || !mover || depth == MAX_HOIST_DEPTH ||
         (mover->op != &lnx_op_concat && mover->op != &lnx_op_reshape &&
          mover->op != &lnx_op_transpose))
@@ -151,9 +155,9 @@ static lnx_value *requantize(lnx_builder *b, const lnx_node *quantize, lnx_value
     /* Quantize first and move after: each part may then meet its dequantize or its layer. */
     lnx_value **in = lnx_copy_operands(b, mover);
     for (size_t i = 0; in && i < (mover->op == &lnx_op_concat ? mover->input_count : 1); i++) {
-        in[i] =
-            scaled ? lnx_binary(b, LNX_MUL, in[i], lnx_scalar(b, x->type.dtype, factor)) : in[i];
-        y = requantize(b, quantize, in[i], depth + 1);
+        y = requantize(b, quantize, in[i], factor, depth + 1);
+        if (!y && factor != 1)
+            in[i] = lnx_binary(b, LNX_MUL, in[i], lnx_scalar(b, x->type.dtype, factor));
         in[i] = y ? y : lnx_reapply(b, quantize, in[i]);
     }
     b->origin = mover->origin;
@@ -164,7 +168,7 @@ static lnx_value *rewrite(lnx_builder *b, lnx_node *node)
 {
     bool fits = node->op == &lnx_op_quantize && node->attrs.dtype == LNX_UINT8 &&
                 is_fixed(node->in[1]) && is_fixed(node->in[2]);
-    return fits ? requantize(b, node, node->in[0], 0) : NULL;
+    return fits ? requantize(b, node, node->in[0], 1, 0) : NULL;
 }
 
 const lnx_pass lnx_requantize = {.rewrite = rewrite};

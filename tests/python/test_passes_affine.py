@@ -37,3 +37,10 @@ def test_the_bits_are_those_of_separate_steps():
     assert helpers.kernels(model) == ["affine.vector"]
     fused, apart = (helpers.run_lonnx(model, g.feed, reference=r)[0] for r in (False, True))
     assert fused.tobytes() == apart.tobytes()
+
+
+@pytest.mark.parametrize(("step", "steps"), [(1.0, "affine"), (0.3, "mul quantize")])
+def test_a_quantize_by_1_joins_a_product(step, steps):
+    g = Graph()
+    gate, x = g.input(50 * g.floats(2, 6, 1, 1)), g.input(g.floats(2, 6, 5, 7))
+    assert g.steps(g.QuantizeLinear(g.Mul(gate, x), step, np.uint8(100))) == steps

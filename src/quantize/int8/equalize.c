@@ -391,18 +391,16 @@ static void keep_within_clips(const equalizer *q)
             point->factors[c] = class_of(q, point, c)->size;
 }
 
-/* A quantizer that no layer takes is one step with its Mul if it divides by 1. So such a point's
- * step moves into its region's factors. */
+/* A quantizer that no layer absorbs is one step with the Mul before it if it divides by 1. So the
+ * step of one point of each region, and rather of such a one, moves into the factors. */
 static void finish_factors(const equalizer *q)
 {
     EACH_POINT (point, q) {
         extra *region = region_of(q, point);
         const bool needs = region->choice != NO_FACTORS || point->offsets ||
                            (point->is_pure && lnx_find_gate(point->value->producer));
-        if (needs && point->is_rounded && !point->is_early)
+        if (needs && point->is_rounded && (region->unit == 0 || !point->is_early))
             region->unit = point->step;
-        else if (needs && region->unit == 0)
-            region->unit = 1;
     }
     EACH_POINT (point, q) {
         const float unit = region_of(q, point)->unit;

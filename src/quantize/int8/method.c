@@ -44,10 +44,10 @@ static lnx_status place(const lnx_quantize_job *job, int8_state *s, lnx_error *e
 {
     for (size_t i = 0; i < job->layer_count; i++)
         s->placement.layers[i]->is_quantized = job->layers[i].precision == LNX_PRECISION_NARROW;
-    if (job->batch_count)
+    if (s->statistics) {
         lnx_place_points(&s->draft.editor, &s->placement, s->statistics);
-    if (s->statistics)
         lnx_equalize(&s->draft.editor, &s->placement);
+    }
     return check_memory(s, error);
 }
 
@@ -70,20 +70,25 @@ static int64_t product_depth(const lnx_edit_node *node)
     return lnx_dim(w, w->rank - (w->rank == 1 || lnx_edit_int(node, "transB", 0) ? 1 : 2));
 }
 
+static bool reads_activations(const lnx_site *site)
+{
+    const lnx_draft_layer *layer = site->filters.layer;
+    return !layer->x->type.data && !(site->role == LNX_ROLE_PRODUCT && layer->w->type.data);
+}
+
 /* Without data, a depthwise layer cannot be equalized, and its channels would share one range. */
 static bool is_worth_quantizing(const lnx_site *site, bool has_data)
 {
     const lnx_filters *f = &site->filters;
     if (site->role == LNX_ROLE_PRODUCT) {
         const int64_t depth = product_depth(site->node);
-        return has_data && !f->layer->x->type.data && !f->layer->w->type.data && depth > 0 &&
-               depth <= MAX_PRODUCT_DEPTH;
+        return has_data && reads_activations(site) && depth > 0 && depth <= MAX_PRODUCT_DEPTH;
     }
     if (site->role == LNX_ROLE_TABLE)
         return f->channels >= MIN_TABLE_COLUMNS && f->count * f->channels >= MIN_TABLE_ELEMENTS &&
                are_finite(f);
     return (has_data || (f->groups == 1 && f->layer->kind != LNX_KIND_CONV_TRANSPOSE)) &&
-           lnx_filter_size(f) <= MAX_LAYER_DEPTH && are_finite(f);
+           reads_activations(site) && lnx_filter_size(f) <= MAX_LAYER_DEPTH && are_finite(f);
 }
 
 static void exclude(lnx_quantized_layer *layer)
@@ -106,6 +111,17 @@ static double cost_of(const lnx_site *site)
     return x ? cost * x->statistics->count : cost;
 }
 
+/* The layers that stay in float are observed too, for their costs. */
+static lnx_status calibrate(lnx_quantize_job *job, int8_state *s, lnx_error *error)
+{
+    for (size_t i = 0; i < job->layer_count; i++)
+        s->placement.layers[i]->is_quantized = reads_activations(s->placement.layers[i]);
+    lnx_place_points(&s->draft.editor, &s->placement, NULL);
+    LNX_TRY(check_memory(s, error));
+    LNX_TRY(lnx_calibrate(job, &s->draft, &s->placement, &s->statistics, error));
+    return open_draft(job, s, error);
+}
+
 static lnx_status prepare(lnx_quantize_job *job, lnx_error *error)
 {
     int8_state *s = job->state = lnx_arena_alloc(&job->arena, 1, sizeof *s);
@@ -118,12 +134,9 @@ static lnx_status prepare(lnx_quantize_job *job, lnx_error *error)
         if (!is_worth_quantizing(s->placement.layers[i], job->batch_count))
             exclude(&job->layers[i]);
     }
+    if (job->batch_count)
+        LNX_TRY(calibrate(job, s, error));
     LNX_TRY(place(job, s, error));
-    if (job->batch_count) {
-        LNX_TRY(lnx_calibrate(job, &s->draft, &s->placement, &s->statistics, error));
-        LNX_TRY(open_draft(job, s, error));
-        LNX_TRY(place(job, s, error));
-    }
     for (size_t i = 0; i < job->layer_count; i++) {
         const lnx_site *site = s->placement.layers[i];
         job->layers[i].noise = site->noise;
