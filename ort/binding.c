@@ -78,7 +78,7 @@ OrtStatus *CreateIoBinding(OrtSession *session, OrtIoBinding **out)
 }
 
 /* Shares the value, and returns its position in the list. */
-static size_t bind(bound *list, const lnx_port *port, const OrtValue *value)
+static size_t put(bound *list, const lnx_port *port, const OrtValue *value)
 {
     size_t i = 0;
     while (i < list->count && list->names[i] != lnx_port_name(port))
@@ -96,7 +96,7 @@ OrtStatus *BindInput(OrtIoBinding *binding, const char *name, const OrtValue *va
     const lnx_model *model = binding->session->model;
     size_t index;
     ORT_TRY(ort_find_input(model, name, binding->inputs.count, &index));
-    bind(&binding->inputs, ort_input(model, index), value);
+    put(&binding->inputs, ort_input(model, index), value);
     return NULL;
 }
 
@@ -105,7 +105,7 @@ OrtStatus *BindOutput(OrtIoBinding *binding, const char *name, const OrtValue *v
     const lnx_model *model = binding->session->model;
     size_t index;
     ORT_TRY(ort_find_output(model, name, binding->outputs.count, &index));
-    binding->is_on_device[bind(&binding->outputs, lnx_model_output(model, index), value)] =
+    binding->is_on_device[put(&binding->outputs, lnx_model_output(model, index), value)] =
         !value->tensor;
     return NULL;
 }

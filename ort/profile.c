@@ -43,6 +43,7 @@ OrtStatus *ort_profile_open(ort_profile *profile, const char *prefix, const char
     if (!(profile->file = ort_create_file(profile->path)))
         return ort_fail(ORT_FAIL, "%s: cannot write the profile: %s", profile->path,
                         strerror(errno));
+    profile->is_open = true;
     fputs("[\n", profile->file);
     write_session_event(profile, event, start, ort_now());
     return NULL;
@@ -72,7 +73,7 @@ void ort_profile_add_run(ort_profile *profile, const lnx_context *context, uint6
                          uint64_t end)
 {
     ort_lock();
-    if (profile->file) {
+    if (profile->is_open) {
         write_steps(profile, context, start);
         fputs(",\n", profile->file);
         write_session_event(profile, "model_run", start, end);
@@ -83,7 +84,7 @@ void ort_profile_add_run(ort_profile *profile, const lnx_context *context, uint6
 OrtStatus *ort_profile_close(ort_profile *profile)
 {
     ort_lock();
-    FILE *file = atomic_exchange(&profile->file, NULL);
+    FILE *file = atomic_exchange(&profile->is_open, false) ? profile->file : NULL;
     ort_unlock();
     if (!file)
         return NULL;

@@ -7,7 +7,8 @@
 #include "status.h"
 
 typedef struct ort_profile {
-    _Atomic(FILE *) file;
+    atomic_bool is_open;
+    FILE *file;
     char *path;
     uint64_t start; /* As ort_now gave it. */
 } ort_profile;

@@ -194,7 +194,7 @@ static OrtStatus *compute(const run *r, ort_runner *runner)
     OrtRunOptions *options = (OrtRunOptions *)r->call->options;
     ort_profile *profile = &r->call->session->profile;
     const bool has_own_profile = options && options->profile_prefix;
-    const bool is_profiled = has_own_profile || profile->file;
+    const bool is_profiled = has_own_profile || profile->is_open;
     lnx_context_set_profiling(r->context, is_profiled);
     const uint64_t start = is_profiled ? ort_now() : 0;
     lnx_error error;
@@ -204,9 +204,9 @@ static OrtStatus *compute(const run *r, ort_runner *runner)
     if (options)
         ort_run_options_leave(options, runner);
     if (status == LNX_CANCELLED) /* Programs look for these words. */
-        return CreateStatus(ORT_FAIL, "Exiting due to terminate flag being set to true.");
+        return ort_fail(ORT_FAIL, "Exiting due to terminate flag being set to true.");
     if (status == LNX_INVALID_INPUT) /* One is missing, or a node cannot take it. */
-        return CreateStatus(ORT_FAIL, error.message);
+        return ort_fail(ORT_FAIL, "%s", error.message);
     ORT_TRY(ort_check(status, &error));
     if (!is_profiled)
         return NULL;

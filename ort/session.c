@@ -68,7 +68,7 @@ static OrtStatus *check_opening(lnx_status status, const source *from, const lnx
     const char *cause = error->message + (strlen(error->message) < label ? 0 : label);
     const bool is_graph =
         !strstr(cause, "corrupt") && (strchr(cause, '"') || strstr(cause, "node "));
-    return CreateStatus(is_graph ? ORT_INVALID_GRAPH : ORT_INVALID_PROTOBUF, error->message);
+    return ort_fail(is_graph ? ORT_INVALID_GRAPH : ORT_INVALID_PROTOBUF, "%s", error->message);
 }
 
 /* lonnx optimizes whenever it opens a model, so the model is saved as it is. */
@@ -77,7 +77,7 @@ static OrtStatus *save_optimized(const lnx_model *model, const source *from, con
     lnx_error error;
     const lnx_status status = from->path ? lnx_model_save(model, path, &error)
                                          : lnx_write_file(path, from->bytes, from->size, &error);
-    return status == LNX_OK ? NULL : CreateStatus(ORT_FAIL, error.message);
+    return status == LNX_OK ? NULL : ort_fail(ORT_FAIL, "%s", error.message);
 }
 
 static OrtStatus *check_cancelled(const OrtSessionOptions *options)
@@ -175,7 +175,7 @@ void ReleaseSession(OrtSession *session)
 
 OrtStatus *SessionEndProfiling(OrtSession *session, OrtAllocator *allocator, char **out)
 {
-    const char *path = session->profile.file ? session->profile.path : "";
+    const char *path = session->profile.is_open ? session->profile.path : "";
     ORT_TRY(ort_profile_close(&session->profile));
     return ort_give_text(allocator, path, out);
 }

@@ -4,20 +4,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-OrtStatus *ort_no_memory(void)
+static OrtStatus *make_status(OrtErrorCode code, const char *message)
 {
-    static OrtStatus status = {ORT_FAIL, "out of memory", false};
-    return &status;
+    const size_t length = message ? strlen(message) : 0;
+    OrtStatus *status = calloc(1, sizeof *status + length + 1);
+    if (status)
+        *status = (OrtStatus){code, memcpy(status + 1, length ? message : "", length), true};
+    return status;
 }
 
 OrtStatus *CreateStatus(OrtErrorCode code, const char *message)
 {
-    const size_t length = message ? strlen(message) : 0;
-    OrtStatus *status = calloc(1, sizeof *status + length + 1);
-    if (!status)
-        return ort_no_memory();
-    *status = (OrtStatus){code, memcpy(status + 1, length ? message : "", length), true};
-    return status;
+    return ort_or_no_memory(make_status(code, message));
 }
 
 OrtErrorCode GetErrorCode(const OrtStatus *status)
@@ -36,32 +34,30 @@ void ReleaseStatus(OrtStatus *status)
         free(status);
 }
 
-OrtStatus *ort_fail(OrtErrorCode code, const char *format, ...)
+OrtStatus *ort_format_status(OrtErrorCode code, const char *format, ...)
 {
     lnx_error error;
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(error.message, sizeof error.message, format, arguments);
     va_end(arguments);
-    return CreateStatus(code, error.message);
+    return make_status(code, error.message);
 }
 
-OrtStatus *ort_check(lnx_status status, const lnx_error *error)
+OrtErrorCode ort_code_of(lnx_status status)
 {
     switch (status) {
-    case LNX_OK:
-        return NULL;
     case LNX_INVALID_ARGUMENT:
     case LNX_INVALID_INPUT:
-        return CreateStatus(ORT_INVALID_ARGUMENT, error->message);
+        return ORT_INVALID_ARGUMENT;
     case LNX_INVALID_MODEL:
-        return CreateStatus(ORT_INVALID_GRAPH, error->message);
+        return ORT_INVALID_GRAPH;
     case LNX_UNSUPPORTED:
-        return CreateStatus(ORT_NOT_IMPLEMENTED, error->message);
+        return ORT_NOT_IMPLEMENTED;
     case LNX_IO_ERROR:
-        return CreateStatus(ORT_NO_SUCHFILE, error->message);
+        return ORT_NO_SUCHFILE;
     default:
-        return CreateStatus(ORT_FAIL, error->message);
+        return ORT_FAIL;
     }
 }
 

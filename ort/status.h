@@ -16,12 +16,30 @@ struct OrtStatus {
             return failure;                \
     } while (0)
 
-__attribute__((format(printf, 2, 3), returns_nonnull)) OrtStatus *ort_fail(OrtErrorCode code,
-                                                                           const char *format, ...);
-__attribute__((returns_nonnull)) OrtStatus *ort_no_memory(void);
+/* NULL when memory runs out. */
+__attribute__((format(printf, 2, 3))) OrtStatus *ort_format_status(OrtErrorCode code,
+                                                                   const char *format, ...);
+OrtErrorCode ort_code_of(lnx_status status);
+
+static inline OrtStatus *ort_no_memory(void)
+{
+    static OrtStatus status = {ORT_FAIL, "out of memory", false};
+    return &status;
+}
+
+/* Making a status takes memory too, and a failure must never read as NULL. */
+static inline OrtStatus *ort_or_no_memory(OrtStatus *status)
+{
+    return status ? status : ort_no_memory();
+}
+
+#define ort_fail(...) ort_or_no_memory(ort_format_status(__VA_ARGS__))
 
 /* lonnx's status as onnxruntime's. */
-OrtStatus *ort_check(lnx_status status, const lnx_error *error);
+static inline OrtStatus *ort_check(lnx_status status, const lnx_error *error)
+{
+    return status == LNX_OK ? NULL : ort_fail(ort_code_of(status), "%s", error->message);
+}
 
 /* Replaces a string from malloc, which may be NULL, by a copy of the text. */
 OrtStatus *ort_set_text(char **string, const char *text);

@@ -14,7 +14,7 @@ static OrtStatus *list_strings(const OrtValue *value, lnx_string **strings, size
 
 static OrtStatus *find_string(const OrtValue *value, size_t index, lnx_string **out)
 {
-    size_t count;
+    size_t count = 0;
     ORT_TRY(list_strings(value, out, &count));
     if (index >= count)
         return ort_fail(ORT_INVALID_ARGUMENT, "there is no string %zu among %zu", index, count);

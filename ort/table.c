@@ -73,12 +73,14 @@ LNX_API OrtStatus *OrtSessionOptionsAppendExecutionProvider_CPU(OrtSessionOption
 }
 
 /* Builds for other devices export these, and programs that link to them go on with the CPU. */
+/* NOLINTBEGIN(*-macro-parentheses) */
 #define PROVIDER(name)                                                                             \
     LNX_API OrtStatus *OrtSessionOptionsAppendExecutionProvider_##name(OrtSessionOptions *options, \
                                                                        int device)                 \
     {                                                                                              \
         return SessionOptionsAppendExecutionProvider(options, #name, NULL, NULL, 0);               \
     }
+/* NOLINTEND(*-macro-parentheses) */
 
 PROVIDER(CoreML)
 PROVIDER(CUDA)

@@ -59,7 +59,7 @@ static OrtStatus *measure(lnx_dtype dtype, size_t rank, const int64_t *dims, siz
     lnx_tensor *tensor;
     lnx_error error;
     if (lnx_tensor_wrap(dtype, rank, dims, "", &tensor, &error) != LNX_OK)
-        return CreateStatus(ORT_FAIL, error.message);
+        return ort_fail(ORT_FAIL, "%s", error.message);
     *bytes = lnx_tensor_bytes(tensor);
     lnx_tensor_destroy(tensor);
     return NULL;

@@ -52,7 +52,7 @@ def worker(*, is_swapped: bool) -> Iterator[Callable[[str], Any]]:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=ROOT,
-            env=offline(settings) | (replace_library(Path(settings)) if is_swapped else {}),
+            env={**offline(settings), **(replace_library(Path(settings)) if is_swapped else {})},
         ) as process,
     ):
 

@@ -23,7 +23,7 @@ static const struct table {
 
 #define LIST(type, ...) ((type[]){__VA_ARGS__})
 #define NAMES(...) LIST(const char *, __VA_ARGS__)
-#define PATH(text) ((const ORTCHAR_T *)(sizeof(ORTCHAR_T) > 1 ? (const void *)L##text : text))
+#define PATH(text) ((const ORTCHAR_T *)(sizeof(ORTCHAR_T) > 1 ? (const void *)L##text : (text)))
 #define DO(call) require(api->call, #call)
 #define TRY(call) report(api->call, #call)
 

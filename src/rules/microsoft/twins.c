@@ -35,8 +35,9 @@ static void expand_pad(lnx_node_context *n)
 static void expand_range(lnx_node_context *n)
 {
     lnx_term **in = n->arguments;
+    in[2] = in[2] ? in[2] : lnx_term_scalar(n, lnx_term_dtype(in[0]), 1);
     for (size_t i = 0; i < 3; i++)
-        in[i] = in[i] ? lnx_term_as_scalar(n, in[i]) : lnx_term_scalar(n, lnx_term_dtype(in[0]), 1);
+        in[i] = lnx_term_as_scalar(n, in[i]);
     n->results[0] = lnx_apply(n, "Range", NULL, in, 3);
 }
 
