@@ -3,50 +3,56 @@
 
 #include "values.h"
 
-static OrtStatus *list_strings(const OrtValue *value, lnx_string **strings, size_t *count)
+static OrtStatus *check_strings(const OrtValue *value)
 {
     if (ort_value_dtype(value) != LNX_STRING)
         return ort_fail(ORT_INVALID_ARGUMENT, "the value is no tensor of strings");
-    *strings = ort_value_data(value);
-    *count = lnx_tensor_count(value->tensor);
     return NULL;
 }
 
-static OrtStatus *find_string(const OrtValue *value, size_t index, lnx_string **out)
+static OrtStatus *check_index(const OrtValue *value, size_t index)
 {
-    size_t count = 0;
-    ORT_TRY(list_strings(value, out, &count));
-    if (index >= count)
-        return ort_fail(ORT_INVALID_ARGUMENT, "there is no string %zu among %zu", index, count);
-    *out += index;
-    return NULL;
+    ORT_TRY(check_strings(value));
+    const size_t count = lnx_tensor_count(value->tensor);
+    return index < count
+               ? NULL
+               : ort_fail(ORT_INVALID_ARGUMENT, "there is no string %zu among %zu", index, count);
+}
+
+static OrtStatus *check_count(const OrtValue *value, size_t given, OrtErrorCode code)
+{
+    ORT_TRY(check_strings(value));
+    const size_t count = lnx_tensor_count(value->tensor);
+    return given == count ? NULL
+                          : ort_fail(code, "the tensor has %zu strings, not %zu", count, given);
+}
+
+static lnx_string *string_at(const OrtValue *value, size_t index)
+{
+    return (lnx_string *)ort_value_data(value) + index;
 }
 
 OrtStatus *GetResizedStringTensorElementBuffer(OrtValue *value, size_t index, size_t size,
                                                char **out)
 {
-    lnx_string *string;
-    ORT_TRY(find_string(value, index, &string));
-    ORT_TRY(ort_resize_string(string, size));
-    *out = (char *)string->data;
+    ORT_TRY(check_index(value, index));
+    ORT_TRY(ort_resize_string(string_at(value, index), size));
+    *out = (char *)string_at(value, index)->data;
     return NULL;
 }
 
 OrtStatus *FillStringTensorElement(OrtValue *value, const char *text, size_t index)
 {
-    char *buffer;
-    ORT_TRY(GetResizedStringTensorElementBuffer(value, index, strlen(text), &buffer));
-    memcpy(buffer, text, strlen(text));
+    ORT_TRY(check_index(value, index));
+    lnx_string *string = string_at(value, index);
+    ORT_TRY(ort_resize_string(string, strlen(text)));
+    memcpy((char *)string->data, text, string->size);
     return NULL;
 }
 
-OrtStatus *FillStringTensor(OrtValue *value, const char *const *texts, size_t given)
+OrtStatus *FillStringTensor(OrtValue *value, const char *const *texts, size_t count)
 {
-    lnx_string *strings;
-    size_t count;
-    ORT_TRY(list_strings(value, &strings, &count));
-    if (given != count)
-        return ort_fail(ORT_INVALID_ARGUMENT, "the tensor has %zu strings, not %zu", count, given);
+    ORT_TRY(check_count(value, count, ORT_INVALID_ARGUMENT));
     for (size_t i = 0; i < count; i++)
         ORT_TRY(FillStringTensorElement(value, texts[i], i));
     return NULL;
@@ -54,16 +60,15 @@ OrtStatus *FillStringTensor(OrtValue *value, const char *const *texts, size_t gi
 
 OrtStatus *GetStringTensorElementLength(const OrtValue *value, size_t index, size_t *out)
 {
-    lnx_string *string;
-    ORT_TRY(find_string(value, index, &string));
-    *out = string->size;
+    ORT_TRY(check_index(value, index));
+    *out = string_at(value, index)->size;
     return NULL;
 }
 
 OrtStatus *GetStringTensorElement(const OrtValue *value, size_t room, size_t index, void *buffer)
 {
-    lnx_string *string;
-    ORT_TRY(find_string(value, index, &string));
+    ORT_TRY(check_index(value, index));
+    const lnx_string *string = string_at(value, index);
     if (room < string->size)
         return ort_fail(ORT_FAIL, "the buffer is too small for string %zu", index);
     if (string->size)
@@ -73,26 +78,20 @@ OrtStatus *GetStringTensorElement(const OrtValue *value, size_t room, size_t ind
 
 OrtStatus *GetStringTensorDataLength(const OrtValue *value, size_t *out)
 {
-    lnx_string *strings;
-    size_t count;
-    ORT_TRY(list_strings(value, &strings, &count));
+    ORT_TRY(check_strings(value));
     *out = 0;
-    for (size_t i = 0; i < count; i++)
-        *out += strings[i].size;
+    for (size_t i = 0, count = lnx_tensor_count(value->tensor); i < count; i++)
+        *out += string_at(value, i)->size;
     return NULL;
 }
 
 OrtStatus *GetStringTensorContent(const OrtValue *value, void *buffer, size_t room, size_t *offsets,
-                                  size_t given)
+                                  size_t count)
 {
-    lnx_string *strings;
-    size_t count;
-    ORT_TRY(list_strings(value, &strings, &count));
-    if (given != count)
-        return ort_fail(ORT_FAIL, "the tensor has %zu strings, not %zu", count, given);
-    for (size_t i = 0, at = 0; i < count; at += strings[i++].size) {
+    ORT_TRY(check_count(value, count, ORT_FAIL));
+    for (size_t i = 0, at = 0; i < count; at += string_at(value, i++)->size) {
         offsets[i] = at;
-        if (strings[i].size)
+        if (string_at(value, i)->size)
             ORT_TRY(GetStringTensorElement(value, room - at, i, (char *)buffer + at));
     }
     return NULL;
