@@ -14,8 +14,9 @@ enum { NO_FACTORS = LNX_COUNT_OF(strengths) };
 #define MIN_GAIN 1.1     /* How much factors must lower the noise by, since they may cost time. */
 #define MIN_EFFECT 0.25  /* A channel gets room for this share of the mean channel's effect. */
 #define MIN_POWER 0.01   /* Of the mean filter's. A filter's noise counts against at least this. */
+#define MEAN_HARM 32     /* How much more a mean error harms than noise of the same power. */
 #define MIN_FACTOR 1e-5F /* Relative to that of the widest channel. */
-enum { MAX_SAMPLED_FILTERS = 256, MAX_SKEW = 16 };
+enum { MAX_SAMPLED_FILTERS = 256, MAX_SKEW = 16, ALIGNMENTS = 16 };
 
 /* The channels that share a factor form a class, and one of them has this for all. */
 typedef struct channel {
@@ -32,7 +33,7 @@ typedef struct extra {
     bool is_symmetric; /* A product's second operand is, which spares it the sums of rows. */
     /* For a region, in one of its points. */
     double noise, least_noise, widest, effect, classes;
-    size_t choice;
+    size_t choice, rounded;
     float skew, unit; /* unit multiplies the factors in the end. It is 0 if none are needed. */
 } extra;
 
@@ -267,7 +268,8 @@ static void weigh_filters(const equalizer *q, const lnx_site *site)
 }
 
 /* Rounding to a step adds a twelfth of its square. A weight's error meets only its input's
- * variance, since the bias makes up for the mean. */
+ * variance, since the bias makes up for the mean. The limit on pairs of weights doubles its square.
+ */
 static double layer_noise(const equalizer *q, const lnx_site *site)
 {
     const lnx_filters *f = &site->filters;
@@ -294,7 +296,7 @@ static double layer_noise(const equalizer *q, const lnx_site *site)
         }
         noise += q->importances[site - q->p->sites][j / stride] *
                  (squares * x->step * x->step +
-                  largest / (INT8_MAX * INT8_MAX) * variance * (double)f->taps);
+                  2 * largest / (INT8_MAX * INT8_MAX) * variance * (double)f->taps);
     }
     return noise / 12;
 }
@@ -307,7 +309,6 @@ static double operand_noise(const lnx_point *x)
 
 static void estimate_noise(const equalizer *q)
 {
-    set_steps(q);
     EACH_POINT (point, q)
         region_of(q, point)->noise = 0;
     EACH_SITE (site, q) {
@@ -361,6 +362,7 @@ static void choose_strengths(const equalizer *q)
 {
     for (size_t choice = 0; choice <= NO_FACTORS; choice++) {
         set_factors(q, &choice);
+        set_steps(q);
         estimate_noise(q);
         EACH_POINT (point, q) {
             extra *region = region_of(q, point);
@@ -375,16 +377,50 @@ static void choose_strengths(const equalizer *q)
     set_steps(q);
 }
 
-/* No channel needs room above a Clip's bound. Without any, the quantizer can do the clipping. */
-static void keep_within_clips(const equalizer *q)
+float lnx_mean_error(const lnx_point *point, size_t c, float step)
 {
-    EACH_POINT (point, q)
+    const float *picks = point->statistics->picks;
+    double sum = 0, count = 0;
+    for (size_t i = 0; picks && i < LNX_PICKS; i++) {
+        const float steps = (picks[c * LNX_PICKS + i] - lnx_offset_of(point, c)) / step;
+        sum += isnan(steps) ? 0 : nearbyintf(steps) - steps;
+        count += !isnan(steps);
+    }
+    return count > 0 ? (float)(sum / count) : 0;
+}
+
+/* An error that all of a flat region shares does not average out. So a channel may take a step up
+ * to twice as large, if that has a level at its usual value. */
+static float align_factor(const lnx_point *point, size_t c)
+{
+    float best = point->factors[c];
+    double least = INFINITY;
+    for (int i = 0; i <= ALIGNMENTS; i++) {
+        const float factor = point->factors[c] * (1 + (float)i / ALIGNMENTS);
+        const double mean = lnx_mean_error(point, c, point->step * factor);
+        const double harm = (1.0 / 12 + MEAN_HARM * mean * mean) * factor * factor;
+        best = harm < least ? factor : best;
+        least = fmin(harm, least);
+    }
+    return best;
+}
+
+/* Aligns the factors of each region that is rounded once. No channel needs room above a Clip's
+ * bound, and without any the quantizer can do the clipping. A class's size holds its factor here.
+ */
+static void refine_factors(const equalizer *q)
+{
+    EACH_POINT (point, q) {
+        region_of(q, point)->rounded += point->is_rounded;
         for (size_t c = 0; c < point->channels; c++)
             class_of(q, point, c)->size = point->factors[c];
+    }
     EACH_POINT (point, q) {
+        if (!point->is_rounded || region_of(q, point)->rounded > 1)
+            continue;
         const float largest = lnx_ceiling_of(point->value) / (point->step * UINT8_MAX);
         for (size_t c = 0; c < point->channels; c++)
-            class_of(q, point, c)->size = fminf(class_of(q, point, c)->size, largest);
+            class_of(q, point, c)->size = fminf(align_factor(point, c), largest);
     }
     EACH_POINT (point, q)
         for (size_t c = 0; region_of(q, point)->choice != NO_FACTORS && c < point->channels; c++)
@@ -453,7 +489,7 @@ void lnx_equalize(lnx_editor *e, const lnx_placement *placement)
     choose_skews(&q);
     sum_effects(&q);
     choose_strengths(&q);
-    keep_within_clips(&q);
+    refine_factors(&q);
     estimate_noise(&q);
     finish_factors(&q);
 }

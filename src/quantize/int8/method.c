@@ -192,7 +192,7 @@ static lnx_status rewrite(lnx_quantize_job *job, lnx_arena *arena, lnx_onnx_mode
             job->layers[i].noise = p->layers[i]->noise;
     LNX_TRY(lnx_draft_finish(&s->draft, error));
     *out = s->draft.model;
-    return LNX_OK;
+    return lnx_draft_trim(&s->draft, error);
 }
 
 static void release(lnx_quantize_job *job)

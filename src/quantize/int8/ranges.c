@@ -13,7 +13,8 @@
 #include "quantize/int8/calibrate.h"
 
 #define STEADY_VARIATION 0.25 /* Above this, a quiet channel may become as loud as the others. */
-#define WAKING_ROOM 48        /* Its room in typical ranges, for each square of the excess. */
+#define WAKING_ROOM 32        /* Its room in typical ranges, for each square of the excess. */
+#define OWN_SHARE 0.5         /* Of a channel's own variation, which is high if it seldom wakes. */
 #define UNKNOWN_VARIATION 0.5 /* What is assumed of a single sample. */
 #define MIN_EXTENT 1e-3 /* Of the tensor's range. It keeps dead channels out of a logarithm. */
 
@@ -31,18 +32,19 @@ float lnx_ceiling_of(const lnx_edit_value *value)
     return bounds[0] == 0 && bounds[1] > 0 ? (float)bounds[1] : INFINITY;
 }
 
-/* More samples leave less unseen, so the variation is scaled to that of 40. */
-static double variation_of(const lnx_statistics *s, size_t channels)
+/* That of some channels, which is infinite if they are dead. More samples leave less unseen, so it
+ * is scaled to what it would mean for 40. */
+static double variation_of(const lnx_statistics *s, size_t first, size_t end)
 {
     double deviations = 0, means = 0;
-    for (const lnx_channel_statistics *c = s->channels; c < s->channels + channels; c++) {
+    for (const lnx_channel_statistics *c = s->channels + first; c < s->channels + end; c++) {
         const double mean = c->peaks / s->samples;
         deviations += sqrt(fmax(c->peak_squares / s->samples - mean * mean, 0));
         means += mean;
     }
-    const double seen = means > 0 ? deviations / means : 0;
+    const double seen = means > 0 ? deviations / means : INFINITY;
     const double variation = s->samples > 1 ? seen : UNKNOWN_VARIATION;
-    return fmin(variation * lnx_log(40) / lnx_log(fmax(s->samples, 8)), 1);
+    return variation * lnx_log(40) / lnx_log(fmax(s->samples, 8));
 }
 
 /* The extreme of an exponential tail lies at log(count) of its lengths, and the squared error of 8
@@ -62,8 +64,8 @@ static double extent_of(const lnx_statistics *s, size_t c, int side)
 void lnx_estimate_ranges(const lnx_point *point, lnx_range *ranges)
 {
     const lnx_statistics *s = point->statistics;
-    const double channels = (double)point->channels, variation = variation_of(s, point->channels);
-    const double excess = fmax(variation - STEADY_VARIATION, 0);
+    const double channels = (double)point->channels,
+                 variation = fmin(variation_of(s, 0, point->channels), 1);
     double low = 0, high = 0;
     for (size_t c = 0; c < point->channels; c++) {
         low = fmin(low, s->channels[c].low);
@@ -75,10 +77,13 @@ void lnx_estimate_ranges(const lnx_point *point, lnx_range *ranges)
         double logarithms = 0;
         for (size_t c = 0; c < point->channels; c++)
             logarithms += lnx_log(fmax(extent_of(s, c, side), MIN_EXTENT * (high - low)));
-        const double room = WAKING_ROOM * excess * excess * lnx_exp(logarithms / channels);
+        const double typical = lnx_exp(logarithms / channels);
         const double limit =
             side < 0 ? -low * whole : fmin(high * whole, lnx_ceiling_of(point->value));
         for (size_t c = 0; c < point->channels; c++) {
+            const double alone = fmin(variation_of(s, c, c + 1) * OWN_SHARE, 1);
+            const double excess = fmax(fmax(variation, alone) - STEADY_VARIATION, 0);
+            const double room = WAKING_ROOM * excess * excess * typical;
             const double end = side * lnx_channel_mean(s, c) + extent_of(s, c, side) * own + room;
             *(side < 0 ? &ranges[c].low : &ranges[c].high) = (float)(side * fmin(end, limit));
         }

@@ -48,21 +48,6 @@ static void cancel_errors(const float *w, float *codes, size_t taps, size_t stri
     }
 }
 
-/* The mean of a channel's rounding errors, in the units of its DequantizeLinear. It is far from 0
- * where images have flat parts, in which a channel has one value. */
-static float mean_error(const lnx_point *x, size_t channel)
-{
-    const float *picks = x->statistics->picks;
-    double sum = 0, count = 0;
-    for (size_t i = 0; picks && i < LNX_PICKS; i++) {
-        const float steps = (picks[channel * LNX_PICKS + i] - lnx_offset_of(x, channel)) /
-                            lnx_factor_of(x, channel) / x->step;
-        sum += isnan(steps) ? 0 : nearbyintf(steps) - steps;
-        count += !isnan(steps);
-    }
-    return count > 0 ? (float)(sum / count * x->step) : 0;
-}
-
 typedef struct rounder {
     const lnx_filters *f;
     const lnx_point *x;
@@ -170,7 +155,7 @@ lnx_status lnx_round_filters(lnx_editor *e, const lnx_filters *f, const lnx_poin
         r.means[c] = x ? (float)(lnx_channel_mean(x->statistics, c) - lnx_offset_of(x, c)) /
                              lnx_factor_of(x, c)
                        : 0;
-        r.drifts[c] = x ? mean_error(x, c) : 0;
+        r.drifts[c] = x ? lnx_mean_error(x, c, x->step * lnx_factor_of(x, c)) * x->step : 0;
     }
     for (size_t j = 0; j < f->count; j++)
         round_filter(&r, j);
