@@ -25,7 +25,8 @@ else()
     set(package ${CMAKE_CURRENT_BINARY_DIR}/lonnx)
     set_target_properties(lonnx_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
     file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/lonnx
-        lonnx/*.py lonnx/*METADATA)
+        lonnx/*.py lonnx/*PKG-INFO lonnx/*.txt)
+    file(REMOVE_RECURSE ${package}/_stand_in) # A link to metadata that has gone would hide the rest.
     foreach(module ${modules})
         get_filename_component(folder ${package}/${module} DIRECTORY)
         file(MAKE_DIRECTORY ${folder})

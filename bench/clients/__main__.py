@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -27,6 +28,8 @@ def main() -> None:
         print_header("Client", "onnxruntime, ms", "lonnx, ms", "Speed ratio")
         for name in names:
             runners = [partial(call, ask, name) for ask in (real, swapped)]
+            with ThreadPoolExecutor() as pool:  # Both load their models at once.
+                list(pool.map(lambda run: run({}), runners))
             theirs, ours = median_milliseconds(runners, {}, arguments.rounds)
             print_row(name, f"{theirs:.1f}", f"{ours:.1f}", f"{theirs / ours:.2f}")
 

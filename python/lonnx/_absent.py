@@ -4,7 +4,7 @@ Programs import many of them and never use them, so importing works, and the fir
 """
 
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from sys import modules
 from types import ModuleType
@@ -46,6 +46,15 @@ class _Absent(type):
 def absent(name: str, advice: str = APART) -> Any:
     """Return a stand-in for the class, function or table with that full name."""
     return _Absent(name.rpartition(".")[2], (), {"_refusal": (name, advice)})
+
+
+def all_absent(advice_by_names: Mapping[str, str]) -> dict[str, Any]:
+    """Return a stand-in for each name in the keys, where spaces part them."""
+    return {
+        name: absent(f"onnxruntime.{name}", advice)
+        for names, advice in advice_by_names.items()
+        for name in names.split()
+    }
 
 
 def _advice(module: str) -> str | None:

@@ -1,7 +1,8 @@
 """Serves `import onnxruntime` from lonnx.
 
 The folder _stand_in holds a package and distributions of that name. With it on the path, Python's
-own machinery does the rest, in this process and in those that it starts.
+own machinery does the rest, in this process and in those that it starts. The distributions are
+.egg-info folders, since wheels leave out any .dist-info but their own.
 """
 
 import importlib

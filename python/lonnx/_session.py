@@ -31,21 +31,29 @@ if TYPE_CHECKING:
 
 _MAX_CHOICES = 4  # The sets of outputs to remember. A set with inner tensors holds its own weights.
 
-_Port: TypeAlias = tuple[str, list[int | str | None], str]
 _State: TypeAlias = tuple[str | bytes, SessionOptions, int | None]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class NodeArg:
     """A model's input or output."""
 
     name: str
-
-    shape: list[int | str | None] = field(hash=False)
-    """A free size is its name, or None if it has none. Empty for a scalar or an unknown rank."""
+    _shape: list[int | str | None] = field(hash=False)
 
     type: str
     """Such as "tensor(float)" or "seq(map(int64,tensor(float)))"."""
+
+    @property
+    def shape(self) -> list[int | str | None]:
+        """A free size is its name, or None if it has none. Empty for a scalar or an unknown rank.
+
+        It is a new list each time, since callers fill in the free sizes.
+        """
+        return self._shape.copy()
+
+    def __repr__(self) -> str:
+        return f"NodeArg(name={self.name!r}, type={self.type!r}, shape={self._shape})"
 
 
 @dataclass(frozen=True)
@@ -66,18 +74,13 @@ class Step(NamedTuple):
     source: str
 
 
-def _ports(ports: Iterable[tuple[str, _arrays.Type, list[int | str | None]]]) -> list[_Port]:
-    return [(name, shape, _arrays.type_name(kind)) for name, kind, shape in ports]
-
-
 def _declared(shape: list[int | str | None]) -> list[int | str | None]:
     """An output's size that is only declared has its digits for a name. Callers want the number."""
     return [int(size) if isinstance(size, str) and size.isdecimal() else size for size in shape]
 
 
-def _node_args(ports: list[_Port]) -> list[NodeArg]:
-    """Each call gives new shapes, since callers fill in the free sizes."""
-    return [NodeArg(name, shape.copy(), kind) for name, shape, kind in ports]
+def _node_args(ports: Iterable[tuple[str, _arrays.Type, list[int | str | None]]]) -> list[NodeArg]:
+    return [NodeArg(name, shape, _arrays.type_name(kind)) for name, kind, shape in ports]
 
 
 def _check_cancelled(options: SessionOptions) -> None:
@@ -133,8 +136,8 @@ class InferenceSession:
         self._source = source if isinstance(source, bytes) else str(Path(source).absolute())
         self._checksum: int | None = None
         inputs, outputs = self._model.inputs(), self._model.outputs()
-        self._input_ports = _ports(inputs)
-        self._output_ports = _ports((name, kind, _declared(shape)) for name, kind, shape in outputs)
+        self._inputs_meta = _node_args(inputs)
+        self._outputs_meta = _node_args((n, kind, _declared(shape)) for n, kind, shape in outputs)
         self._inputs = _arrays.Inputs((name, kind) for name, kind, _ in inputs)
         self._overridables = {name: kind for name, kind, _ in self._model.overridables()}
         self._input_names = {*(name for name, _, _ in inputs), *self._overridables}
@@ -143,7 +146,7 @@ class InferenceSession:
         self._output_types = {name: kind for name, kind, _ in outputs}
         self._choices: dict[tuple[str, ...], tuple[Model, tuple[int, ...]]] = {}
 
-        # Other packages read these private attributes of onnxruntime's sessions.
+        # Other packages read these private attributes, and the ports', of onnxruntime's sessions.
         self._model_path = source if isinstance(source, str) else None
         self._model_bytes = source if isinstance(source, bytes) else None
         self._sess_options = options
@@ -151,8 +154,6 @@ class InferenceSession:
             [_providers.CPU],
             {_providers.CPU: dict[str, str]()},
         )
-        self._inputs_meta = _node_args(self._input_ports)
-        self._outputs_meta = _node_args(self._output_ports)
 
     def __getstate__(self) -> _State:
         """If the files have changed already there is no checksum, so unpickling will fail."""
@@ -287,7 +288,7 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
         results = self._run(output_names, input_dict_ort_values, run_options)
-        names = output_names or [name for name, _, _ in self._output_ports]
+        names = output_names or [port.name for port in self._outputs_meta]
         return list(map(self._as_value, names, results))
 
     def run_with_ortvaluevector(
@@ -335,14 +336,14 @@ class InferenceSession:
 
     def get_inputs(self) -> list[NodeArg]:
         """Return the graph's inputs that have no initializer."""
-        return _node_args(self._input_ports)
+        return self._inputs_meta.copy()
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """Return the graph's inputs that have an initializer, from IR version 4 on."""
-        return _node_args(_ports(self._model.overridables()))
+        return _node_args(self._model.overridables())
 
     def get_outputs(self) -> list[NodeArg]:
-        return _node_args(self._output_ports)
+        return self._outputs_meta.copy()
 
     def get_modelmeta(self) -> ModelMetadata:
         fields, entries = self._model.metadata()
@@ -372,13 +373,13 @@ class InferenceSession:
         return []
 
     def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
-        return [OrtMemoryInfo() for _ in self._input_ports]
+        return [OrtMemoryInfo() for _ in self._inputs_meta]
 
     def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
-        return [OrtMemoryInfo() for _ in self._output_ports]
+        return [OrtMemoryInfo() for _ in self._outputs_meta]
 
     def get_input_epdevices(self) -> list[OrtEpDevice]:
-        return [OrtEpDevice() for _ in self._input_ports]
+        return [OrtEpDevice() for _ in self._inputs_meta]
 
     def get_provider_graph_assignment_info(self) -> None:
         refuse("a list of nodes by provider", "all run on the CPU, and get_steps() lists them")

@@ -41,6 +41,11 @@ assert np.array_equal(logits, np.load("output_0.npy"))
 print(np.mean(logits.argmax(1) == np.load("labels.npy")))
 """
 
+SWAPPED = """
+import importlib.metadata, onnxruntime
+assert importlib.metadata.version("onnxruntime") == onnxruntime.__version__
+"""
+
 
 def installs_and_works(source, folder):
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
@@ -50,6 +55,7 @@ def installs_and_works(source, folder):
     pip = [sys.executable, "-m", "pip", "--python", programs / "python"]
     run(*pip, "install", "--no-compile", source, **outside)
     run(programs / "lonnx", "run", "digits_int8.onnx", "images.npy", "-o", ".", **outside)
+    run(programs / "python", "-m", "lonnx", "-c", SWAPPED, **outside)
     return float(run(programs / "python", "-c", MAIN_JOB, **outside)) > 0.9
 
 

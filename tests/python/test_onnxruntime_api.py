@@ -78,10 +78,11 @@ def test_options_have_the_same_defaults(name):
         assert getattr(ours, field) == (value if isinstance(value, str) else int(value)), field
 
 
-def test_each_exception_is_a_lonnx_error():
+def test_the_extensions_names_are_there_and_its_exceptions_are_lonnx_errors():
     real, ours = (package.capi.onnxruntime_pybind11_state for package in (onnxruntime, served))
     names = [n for n in public(real) if getattr(getattr(real, n), "__base__", None) is Exception]
     assert len(names) > 10
+    assert public(real) <= public(ours)
     assert all(issubclass(getattr(ours, name), lonnx.Error) for name in names)
 
 

@@ -23,6 +23,7 @@ def report():
     assert y == -3 and "_stand_in" in spec.origin
     assert _pybind_state.InferenceSession.__module__.startswith("lonnx")
     assert importlib.metadata.version("onnxruntime") == onnxruntime.__version__
+    assert importlib.metadata.version("onnxruntime-gpu") == onnxruntime.__version__
     maps = open("/proc/self/maps").read()
     assert "lonnx/_core" in maps and "/onnxruntime/" not in maps
     return onnxruntime.__version__

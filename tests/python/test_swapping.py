@@ -48,3 +48,15 @@ print(check_requirements(["onnxruntime", "onnxruntime-gpu"], install=False))
 def test_ultralytics_finds_nothing_to_install(tmp_path):
     command = [sys.executable, "-m", "lonnx", "-c", ULTRALYTICS]
     assert subprocess.check_output(command, env=offline(tmp_path)).split()[-1] == b"True"
+
+
+OPTIMIZER = """
+from optimum.onnxruntime import AutoOptimizationConfig, ORTOptimizer
+AutoOptimizationConfig.O2().create_fusion_options("bert")
+"""
+
+
+def test_optimums_optimizer_imports_and_says_that_it_is_not_offered(tmp_path):
+    command = [sys.executable, "-m", "lonnx", "-c", OPTIMIZER]
+    done = subprocess.run(command, env=offline(tmp_path), capture_output=True, check=False)
+    assert b"does not offer onnxruntime.transformers.fusion_options" in done.stderr

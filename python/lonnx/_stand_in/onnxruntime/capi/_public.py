@@ -17,7 +17,7 @@ from lonnx import (
     set_default_logger_severity,
     set_seed,
 )
-from lonnx._absent import absent as _absent
+from lonnx._absent import all_absent as _all_absent
 from lonnx._devices import (
     OrtAllocatorType,
     OrtArenaCfg,
@@ -90,8 +90,4 @@ _ABSENT = {
     "OrtEpAssignedNode OrtEpAssignedSubgraph OrtSyncStream register_execution_provider_library "
     "unregister_execution_provider_library": "lonnx runs on the CPU, so use CPUExecutionProvider",
 }
-globals().update(
-    (name, _absent(f"onnxruntime.{name}", advice))
-    for names, advice in _ABSENT.items()
-    for name in names.split()
-)
+globals().update(_all_absent(_ABSENT))

@@ -1,4 +1,4 @@
-"""The release whose interface is served. The names of the .dist-info folders have it too."""
+"""The release whose interface is served. Each PKG-INFO in _stand_in has it too."""
 
 __version__ = "1.32.0"
 package_name = "onnxruntime"

@@ -1,0 +1,3 @@
+"""The module in which onnxruntime keeps this class."""
+
+from .backend import OnnxRuntimeBackendRep
