@@ -34,7 +34,7 @@ typedef struct lnx_quantize_settings {
     const char *report; /* A file to write the report's JSON to. */
 
     /* These are called on the caller's thread. warn is told of a result below 10 dB. If it is NULL,
-     * such a result is written only if it reaches a min_sqnr, and is else LNX_UNSUPPORTED. */
+     * a result that is so poor on the data is LNX_UNSUPPORTED, unless it reaches a min_sqnr. */
     lnx_warning_fn *warn;
     lnx_fraction_fn *progress;
     lnx_exclude_fn *exclude;

@@ -92,7 +92,8 @@ static lnx_status prepare_data(driver *d, lnx_error *error)
     return LNX_OK;
 }
 
-/* Sets the warning, and fails if it is of a poor result that nobody would hear of. */
+/* Sets the warning, and fails if it is of a poor result that nobody would hear of. Made-up inputs
+ * are too weak a reason to fail. */
 static lnx_status judge(driver *d, lnx_error *error)
 {
     const lnx_quantize_settings *s = &d->job.settings;
@@ -108,7 +109,7 @@ static lnx_status judge(driver *d, lnx_error *error)
                   s->data ? "" : " on made-up inputs", POOR_DB,
                   s->data ? "the model may be ruined. Ask for more with --min-sqnr"
                           : "check the model on real ones, or quantize it with data");
-    if (!s->warn && s->min_sqnr == 0)
+    if (s->data && !s->warn && s->min_sqnr == 0)
         return lnx_fail(error, LNX_UNSUPPORTED, "%s", d->warning.message);
     return LNX_OK;
 }
