@@ -6,7 +6,7 @@
 
 typedef enum lnx_precision {
     LNX_PRECISION_NARROW, /* What the user asked for: 8 bits, or weight_bits. */
-    LNX_PRECISION_WIDE,   /* Twice that: 16-bit activations, or 8-bit weights in place of 4. */
+    LNX_PRECISION_WIDE,   /* Twice that, as 8-bit weights in place of 4. */
     LNX_PRECISION_FLOAT
 } lnx_precision;
 

@@ -92,8 +92,7 @@ static lnx_status prepare_data(driver *d, lnx_error *error)
     return LNX_OK;
 }
 
-/* Sets the warning, and fails if it is of a poor result that nobody would hear of. Made-up inputs
- * are too weak a reason to fail. */
+/* Sets the warning, and fails if it is of a poor result that nobody would hear of. */
 static lnx_status judge(driver *d, lnx_error *error)
 {
     const lnx_quantize_settings *s = &d->job.settings;
@@ -105,11 +104,19 @@ static lnx_status judge(driver *d, lnx_error *error)
         lnx_error_set(&d->warning, "the model has no float layer to quantize");
     if (!(sqnr < POOR_DB))
         return LNX_OK;
-    lnx_error_set(&d->warning, "the fidelity is only %.1f dB%s, below %d dB: %s", sqnr,
-                  s->data ? "" : " on made-up inputs", POOR_DB,
-                  s->data ? "the model may be ruined. Ask for more with --min-sqnr"
-                          : "check the model on real ones, or quantize it with data");
-    if (s->data && !s->warn && s->min_sqnr == 0)
+    if (!s->data) {
+        lnx_error_set(&d->warning,
+                      "the fidelity is %.1f dB on made-up inputs, below %d dB. That is only a weak "
+                      "sign, since real inputs may fare better: give data to have it measured",
+                      sqnr, POOR_DB);
+        return LNX_OK;
+    }
+    lnx_error_set(
+        &d->warning,
+        "the fidelity is only %.1f dB, below %d dB: the model may be ruined. Ask for more "
+        "with --min-sqnr",
+        sqnr, POOR_DB);
+    if (!s->warn && s->min_sqnr == 0)
         return lnx_fail(error, LNX_UNSUPPORTED, "%s", d->warning.message);
     return LNX_OK;
 }
