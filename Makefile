@@ -108,8 +108,11 @@ endef
 
 $(CLIENTS_VENV)/installed: requirements/clients.txt requirements/test.txt
 	$(install_apart)
-$(QUICK_CLIENTS_VENV)/installed: requirements/clients-quick.txt requirements/test.txt
-	$(install_apart)
+# This one borrows the main environment's pip, which is quicker than installing another.
+$(QUICK_CLIENTS_VENV)/installed: requirements/clients-quick.txt $(VENV)/test.installed
+	$(PYTHON) -m venv --without-pip $(@D)
+	$(VENV_PYTHON) -m pip --python $(@D)/bin/python install --no-compile --quiet --disable-pip-version-check -r $<
+	touch $@
 # ultralytics goes in without its dependencies, since its OpenCV would overwrite the headless one.
 $(TORCH_CLIENTS_VENV)/installed: requirements/clients-torch.txt requirements/clients-quick.txt requirements/test.txt
 	$(install_apart)
