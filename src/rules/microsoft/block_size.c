@@ -6,6 +6,7 @@
 #include "base/elementary.h"
 #include "import/expand.h"
 #include "import/importer.h"
+#include "os/cpu_features.h"
 
 enum { NARROW = 8, WIDE = 16 };
 
@@ -87,15 +88,6 @@ static void examine_graph(evidence *e, const lnx_onnx_graph *graph)
     }
 }
 
-static int native_size(void)
-{
-#ifdef __x86_64__
-    return __builtin_cpu_supports("avx512f") ? WIDE : NARROW;
-#else
-    return WIDE;
-#endif
-}
-
 int lnx_block_size(lnx_node_context *n)
 {
     lnx_importer *importer = n->importer;
@@ -110,5 +102,6 @@ int lnx_block_size(lnx_node_context *n)
         e.certain = e.log_odds > 0 ? WIDE : NARROW;
     if (!e.certain && e.filters)
         lnx_warn(n, "the model does not show its block size, so that of this processor is taken");
-    return importer->channel_block = e.certain ? e.certain : native_size();
+    const int native = lnx_is_x86_without_avx512() ? NARROW : WIDE;
+    return importer->channel_block = e.certain ? e.certain : native;
 }
