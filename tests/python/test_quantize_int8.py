@@ -196,12 +196,12 @@ def attention(g, x, length):
     return dense(g, g.Reshape(g.Transpose(y, perm=[0, 2, 1, 3]), [0, 0, 32]))
 
 
-@pytest.mark.parametrize(("length", "in_float"), [(12, 0), ("length", 1)])
-def test_attention_rounds_its_weights_only_if_their_number_is_fixed(length, in_float):
+@pytest.mark.parametrize("length", [12, "length"])
+def test_attention_quantizes_its_scores_but_not_its_weights(length):
     g = Graph()
     found = check(g, attention(g, g.input(g.floats(*TOKENS), [2, length, 32]), 12))
     assert found.startswith("quantize qmatmul qmatmul qmatmul ")
-    assert found.split().count("matmul") == in_float
+    assert found.split().count("matmul") == 1
 
 
 @pytest.mark.parametrize("static", [True, False])
@@ -263,6 +263,14 @@ def test_float16(static):
     g.constants = {name: value.astype("f2") for name, value in g.constants.items()}
     found = check(g, y, static=static)
     assert (found.count("qconv"), found.count("cast")) == (4, 2)
+
+
+def test_a_float16_gelu_still_fuses():
+    g = Graph()
+    x = dense(g, g.input(g.floats(*TOKENS).astype("f2")))
+    y = dense(g, g.Mul(g.Mul(x, g.Add(g.Erf(g.Div(x, 2**0.5)), 1.0)), 0.5))
+    g.constants = {name: value.astype("f2") for name, value in g.constants.items()}
+    assert check(g, y) == "cast quantize qmatmul qmatmul cast"
 
 
 def test_an_old_opset_is_raised():

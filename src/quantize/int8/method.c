@@ -16,7 +16,7 @@ enum { MAX_LAYER_DEPTH = INT32_MAX / (255 * 128), MAX_PRODUCT_DEPTH = INT32_MAX 
 enum { MIN_TABLE_ELEMENTS = 1 << 16, MIN_TABLE_COLUMNS = 16 };
 
 /* A product of two activations has no factors to help it, and stays in float if it would be noisier
- * than these 25 dB. That is so for a softmax over many keys, whose weights are below one step. */
+ * than these 25 dB. */
 #define MAX_PRODUCT_NOISE 0.00316
 
 typedef struct int8_state {
@@ -91,6 +91,15 @@ static bool is_worth_quantizing(const lnx_site *site, bool has_data)
            reads_activations(site) && lnx_filter_size(f) <= MAX_LAYER_DEPTH && are_finite(f);
 }
 
+/* Most of a softmax's weights lie below one step, and ever more do as the keys grow in number. */
+static bool is_fragile_product(const lnx_site *site)
+{
+    if (site->role != LNX_ROLE_PRODUCT)
+        return false;
+    const lnx_channel_statistics *x = site->in[0]->statistics->channels;
+    return (x->low >= 0 && x->high <= 1) || site->noise > MAX_PRODUCT_NOISE;
+}
+
 static void exclude(lnx_quantized_layer *layer)
 {
     layer->is_excluded = true;
@@ -141,8 +150,7 @@ static lnx_status prepare(lnx_quantize_job *job, lnx_error *error)
         const lnx_site *site = s->placement.layers[i];
         job->layers[i].noise = site->noise;
         job->layers[i].cost = cost_of(site);
-        if (!site->is_quantized ||
-            (site->role == LNX_ROLE_PRODUCT && site->noise > MAX_PRODUCT_NOISE))
+        if (!site->is_quantized || is_fragile_product(site))
             exclude(&job->layers[i]);
     }
     return LNX_OK;

@@ -2,7 +2,7 @@
  * least squared error is wider than the extremes of a small calibration set. Two things say how
  * much: the number of elements, and how much the samples' peaks vary. That is about 0.2 in a
  * network's first layers, which answer to edges, and 1 in its last, whose channels wake only for
- * their own subjects. The constants are round figures from three image networks and a text encoder.
+ * their own subjects. The constants are round figures from five image networks and a text encoder.
  */
 #include "quantize/int8/ranges.h"
 
@@ -12,11 +12,15 @@
 #include "base/elementary.h"
 #include "quantize/int8/calibrate.h"
 
-#define STEADY_VARIATION 0.25 /* Above this, a quiet channel may become as loud as the others. */
-#define WAKING_ROOM 32        /* Its room in typical ranges, for each square of the excess. */
-#define OWN_SHARE 0.5         /* Of a channel's own variation, which is high if it seldom wakes. */
+/* A quiet channel may become as loud as the others. It gets WAKING_ROOM typical extents for each
+ * square of the variation above a steady one, up to MAX_ROOM. Half of its own variation counts if
+ * that is higher than its tensor's, as it is for a channel that seldom wakes. */
+#define STEADY_VARIATION 0.25
+#define WAKING_ROOM 32
+#define MAX_ROOM 8
+
 #define UNKNOWN_VARIATION 0.5 /* What is assumed of a single sample. */
-#define MIN_EXTENT 1e-3 /* Of the tensor's range. It keeps dead channels out of a logarithm. */
+#define MIN_EXTENT 1e-3       /* Of the tensor's range. A channel below it is not typical. */
 
 float lnx_ceiling_of(const lnx_edit_value *value)
 {
@@ -60,6 +64,18 @@ static double extent_of(const lnx_statistics *s, size_t c, int side)
     return side * ((side > 0 ? s->channels[c].high : s->channels[c].low) - lnx_channel_mean(s, c));
 }
 
+/* The geometric mean of the extents that are above that least one. */
+static double typical_extent(const lnx_point *point, int side, double least)
+{
+    double logarithms = 0, count = 0;
+    for (size_t c = 0; c < point->channels; c++) {
+        const double extent = extent_of(point->statistics, c, side);
+        logarithms += extent > least ? lnx_log(extent) : 0;
+        count += extent > least;
+    }
+    return count > 0 ? lnx_exp(logarithms / count) : 0;
+}
+
 /* No channel passes the tensor's own widened range, which keeps a bound such as Relu's. */
 void lnx_estimate_ranges(const lnx_point *point, lnx_range *ranges)
 {
@@ -74,16 +90,13 @@ void lnx_estimate_ranges(const lnx_point *point, lnx_range *ranges)
     const double own = headroom(s->count, variation),
                  whole = headroom(s->count * channels, variation);
     for (int side = -1; high > low && side <= 1; side += 2) {
-        double logarithms = 0;
-        for (size_t c = 0; c < point->channels; c++)
-            logarithms += lnx_log(fmax(extent_of(s, c, side), MIN_EXTENT * (high - low)));
-        const double typical = lnx_exp(logarithms / channels);
+        const double typical = typical_extent(point, side, MIN_EXTENT * (high - low));
         const double limit =
             side < 0 ? -low * whole : fmin(high * whole, lnx_ceiling_of(point->value));
         for (size_t c = 0; c < point->channels; c++) {
-            const double alone = fmin(variation_of(s, c, c + 1) * OWN_SHARE, 1);
+            const double alone = variation_of(s, c, c + 1) / 2;
             const double excess = fmax(fmax(variation, alone) - STEADY_VARIATION, 0);
-            const double room = WAKING_ROOM * excess * excess * typical;
+            const double room = fmin(WAKING_ROOM * excess * excess, MAX_ROOM) * typical;
             const double end = side * lnx_channel_mean(s, c) + extent_of(s, c, side) * own + room;
             *(side < 0 ? &ranges[c].low : &ranges[c].high) = (float)(side * fmin(end, limit));
         }

@@ -1,6 +1,8 @@
 /* While this runs, the note of a half is the same value in float32. */
 #include "quantize/int8/widen.h"
 
+#include "base/element.h"
+#include "base/elementary.h"
 #include "import/expand.h"
 
 static bool is_half(const lnx_edit_value *value)
@@ -31,16 +33,26 @@ static lnx_edit_value *add_cast(lnx_editor *e, lnx_edit_value *x, lnx_dtype dtyp
     return y;
 }
 
+/* GELU's root of 2 gets its digits back, without which it is not recognized in float32. */
+static lnx_edit_value *widen_value(lnx_editor *e, lnx_edit_value *x)
+{
+    static const float roots[] = {(float)LNX_SQRT2, (float)(1 / LNX_SQRT2)};
+    for (size_t i = 0; x->type.data && x->type.rank == 0 && i < LNX_COUNT_OF(roots); i++)
+        if (lnx_get_real(&x->type, 0) == lnx_round_to(x->type.dtype, roots[i]))
+            return lnx_edit_constant(e, x->name, "exact",
+                                     &(lnx_tensor){LNX_FLOAT32, .data = (void *)&roots[i]});
+    lnx_edit_value *wide = add_cast(e, x, LNX_FLOAT32);
+    wide->type.dtype = x->type.data ? x->type.dtype : LNX_FLOAT32;
+    return wide;
+}
+
 static void widen_node(lnx_editor *e, lnx_edit_node *node)
 {
     for (size_t i = 0; i < node->onnx.input_count; i++) {
         lnx_edit_value *x = node->in[i].value;
         if (!is_half(x))
             continue;
-        if (!x->note) {
-            lnx_edit_value *wide = x->note = add_cast(e, x, LNX_FLOAT32);
-            wide->type.dtype = x->type.data ? x->type.dtype : LNX_FLOAT32;
-        }
+        x->note = x->note ? x->note : widen_value(e, x);
         lnx_edit_set_input(e, node, i, x->note);
     }
     if (lnx_edit_is(node, "Cast") && is_half(node->out[0]))
@@ -65,6 +77,10 @@ void lnx_widen_graph(lnx_editor *e)
             widen_node(e, node);
     lnx_edit_sweep(e);
     LNX_EDIT_EACH (node, e)
-        if (lnx_edit_is(node, "Cast"))
-            node->in[0].value->note = node->out[0]->note = NULL;
+        for (size_t i = 0; i < node->onnx.input_count + node->onnx.output_count; i++) {
+            const size_t inputs = node->onnx.input_count;
+            lnx_edit_value *value = i < inputs ? node->in[i].value : node->out[i - inputs];
+            if (value)
+                value->note = NULL;
+        }
 }
