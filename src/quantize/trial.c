@@ -45,14 +45,28 @@ static double element(const lnx_tensor *x, size_t count, size_t index)
                                      : lnx_get_real(x, index);
 }
 
+/* The mask whose zeros mark an output's rows as padding, or NULL. Nobody reads those rows, and a
+ * model may be chaotic in them. Masks of other names may mean the opposite. */
+static const lnx_tensor *padding_mask(const lnx_batches *batches, const lnx_tensor *output)
+{
+    const lnx_tensor *mask = lnx_map_get_name(&batches->values, "attention_mask");
+    const bool fits = mask && lnx_dtype_in(mask->dtype, LNX_INTEGERS | LNX_BOOLS) &&
+                      mask->rank == 2 && output->rank == 3 && lnx_tensor_count(output) &&
+                      mask->dims[0] == output->dims[0] && mask->dims[1] == output->dims[1];
+    return fits ? mask : NULL;
+}
+
 /* Infinities and NaNs count only where the two forms differ in them. */
-static void add_values(lnx_fidelity *f, const lnx_tensor *wanted, const lnx_tensor *found)
+static void add_values(lnx_fidelity *f, const lnx_tensor *wanted, const lnx_tensor *found,
+                       const lnx_tensor *mask)
 {
     const size_t counts[] = {lnx_tensor_count(wanted), lnx_tensor_count(found)};
     const size_t width = wanted->rank ? (size_t)wanted->dims[wanted->rank - 1] : 0;
     double largest[2] = {0};
     size_t column = 0, best[2] = {0};
     for (size_t i = 0; i < lnx_max(counts[0], counts[1]); i++) {
+        if (mask && !column && i < counts[0] && !lnx_get_int(mask, i / width))
+            continue;
         const double x[] = {element(wanted, counts[0], i), element(found, counts[1], i)};
         if (isfinite(x[0])) {
             f->origin = f->count++ ? f->origin : x[0];
@@ -66,10 +80,10 @@ static void add_values(lnx_fidelity *f, const lnx_tensor *wanted, const lnx_tens
                 largest[side] = x[side];
                 best[side] = column;
             }
-        if (++column == width && width > 1) {
+        if (++column == width) {
             column = 0;
-            f->rows++;
-            f->agreeing += best[0] == best[1];
+            f->rows += width > 1;
+            f->agreeing += width > 1 && best[0] == best[1];
         }
     }
 }
@@ -108,7 +122,8 @@ static lnx_status compare_batch(lnx_trial *t, size_t batch, lnx_tensor **wanted,
         status = lnx_run_batch(t->job->batches, batch, t->quantized.context, error);
     for (size_t i = 0; i < model->output_count; i++) {
         if (status == LNX_OK && wanted[i])
-            add_values(&t->outputs[i], wanted[i], lnx_context_output(t->quantized.context, i));
+            add_values(&t->outputs[i], wanted[i], lnx_context_output(t->quantized.context, i),
+                       padding_mask(t->job->batches, wanted[i]));
         lnx_tensor_destroy(wanted[i]);
         wanted[i] = NULL;
     }

@@ -119,6 +119,19 @@ def test_it_says_when_nothing_is_held_back():
     assert "not measured, since there is no data" in str(result)
 
 
+def test_padding_is_not_measured():
+    inputs = {"x": ("f4", [1, 16, WIDTH]), "attention_mask": ("i8", [1, 16])}
+    nodes = [node("MatMul", ["x", "w"], ["y"])]
+    onnx.save(make_model(nodes, inputs, ["y"], {"w": np.vstack([X, -X])}), "m.onnx")
+    batches = [{"x": f["x"][None], "attention_mask": np.arange(16)[None] < 10} for f in feeds(2)]
+    clean = lonnx.quantize("m.onnx", "q.onnx", batches).sqnr
+    batches[1]["x"][:, 10:] *= 100
+    assert lonnx.quantize("m.onnx", "q.onnx", batches).sqnr == clean
+    batches[1]["attention_mask"][0, 10] = True
+    with pytest.warns(UserWarning, match="below 10 dB"):
+        lonnx.quantize("m.onnx", "q.onnx", batches)
+
+
 def test_data_as_people_save_it_gives_the_same_bytes(folder):
     clean = result_of(folder, "--data", "data", "--threads", 1)
     odd = [{k: np.asfortranarray(v, ">f8") for k, v in feed.items()} for feed in feeds()]
