@@ -1,13 +1,14 @@
-/* Each observed value passes through an operator that a plugin adds, which copies it. */
+/* An operator that a plugin adds reads each observed value, and gives 1. The value's readers read
+ * its product with that, which keeps the operator in the graph, and is made in place. */
 #include "quantize/observe.h"
 
 #include "plugin/host.h"
 
 #define DOMAIN_NAME "lonnx.quantize"
 
-static void copy_shape(lnx_invocation *call)
+static void give_scalar(lnx_invocation *call)
 {
-    call->outputs[0] = call->inputs[0];
+    call->outputs[0] = (lnx_array){.dtype = LNX_FLOAT32};
 }
 
 /* An attribute holds the observer's address, since a plugin's entry point has no argument. */
@@ -18,8 +19,8 @@ static void show(lnx_invocation *call)
     const lnx_array *in = &call->inputs[0];
     lnx_tensor x = {in->dtype, in->rank, .data = in->data};
     memcpy(x.dims, in->dims, sizeof x.dims);
-    memcpy(call->outputs[0].data, x.data, lnx_tensor_bytes(&x));
-    if (!o->context) /* The value is constant, and is being folded. */
+    *(float *)call->outputs[0].data = 1;
+    if (!o->context || !lnx_tensor_count(&x)) /* There is no context while a constant is folded. */
         return;
     lnx_budget *inner = lnx_current_budget();
     lnx_thread_local_set(o->budget);
@@ -33,8 +34,8 @@ static void show(lnx_invocation *call)
 static void add_operator(const lnx_host *host, lnx_plugin *plugin)
 {
     const lnx_operator definition = {
-        sizeof definition,      DOMAIN_NAME,         "Observe",  1, 1, 1, 1, 1, 1,
-        "observer:i! index:i!", .shape = copy_shape, .run = show};
+        sizeof definition,      DOMAIN_NAME,          "Observe",  1, 1, 1, 1, 1, 1,
+        "observer:i! index:i!", .shape = give_scalar, .run = show};
     host->add_operator(plugin, &definition);
 }
 
@@ -49,11 +50,17 @@ static lnx_edit_value *insert(lnx_observer *o, lnx_editor *e, lnx_edit_value *x,
     int64_t address = 0;
     memcpy(&address, &o, sizeof(lnx_observer *));
     lnx_edit_after(e, x);
-    lnx_edit_value *y =
-        LNX_EDIT_ADD(e, x->name, DOMAIN_NAME ":Observe",
-                     LNX_WITH(LNX_INT("observer", address), LNX_INT("index", (int64_t)index)),
-                     cast(e, x, x->type.dtype, LNX_FLOAT32));
-    y = cast(e, y, LNX_FLOAT32, x->type.dtype);
+    lnx_edit_value *y = cast(e, x, x->type.dtype, LNX_FLOAT32);
+    if (o->channels_last && o->channels_last[index]) {
+        int64_t order[LNX_MAX_RANK] = {0};
+        for (int axis = 1; axis < x->type.rank; axis++)
+            order[axis] = axis + 1 < x->type.rank ? axis + 1 : 1;
+        y = LNX_EDIT_ADD(e, x->name, "Transpose",
+                         LNX_WITH(LNX_INT_LIST("perm", order, x->type.rank)), y);
+    }
+    y = LNX_EDIT_ADD(e, x->name, DOMAIN_NAME ":Observe",
+                     LNX_WITH(LNX_INT("observer", address), LNX_INT("index", (int64_t)index)), y);
+    y = LNX_EDIT_ADD(e, x->name, "Mul", NULL, x, cast(e, y, LNX_FLOAT32, x->type.dtype));
     lnx_edit_replace(e, x, y);
     return y;
 }
@@ -76,14 +83,14 @@ lnx_status lnx_observer_open(lnx_observer *o, lnx_draft *draft, lnx_edit_value *
 {
     lnx_editor *e = &draft->editor;
     o->budget = lnx_current_budget();
-    lnx_edit_value **copies = lnx_edit_alloc(e, count, sizeof(lnx_edit_value *));
-    if (!copies)
+    lnx_edit_value **products = lnx_edit_alloc(e, count, sizeof(lnx_edit_value *));
+    if (!products)
         return lnx_no_memory(error);
     for (size_t i = 0; i < count; i++)
-        copies[i] = insert(o, e, values[i], i);
+        products[i] = insert(o, e, values[i], i);
     LNX_TRY(lnx_draft_finish(draft, error));
     for (size_t i = count; i-- > 0;)
-        lnx_edit_replace(e, copies[i], values[i]);
+        lnx_edit_replace(e, products[i], values[i]);
     lnx_edit_sweep(e);
     return compile(o, draft, options, error);
 }

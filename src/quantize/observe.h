@@ -6,7 +6,7 @@
 #include "quantize/draft.h"
 #include "quantize/job.h"
 
-/* Sees one of the values as float32, dense and aligned, in ONNX's order of axes. It is called once
+/* Sees one of the values as float32, dense and aligned. It is called once
  * in each trip of a loop, and never for an empty tensor. threads is free for its use, and it
  * allocates within the budget that the observer was opened in. A failure ends the run. */
 typedef lnx_status lnx_observe_fn(void *user, size_t index, const lnx_tensor *x,
@@ -16,6 +16,8 @@ typedef lnx_status lnx_observe_fn(void *user, size_t index, const lnx_tensor *x,
 typedef struct lnx_observer {
     lnx_observe_fn *observe; /* It and user may change between runs. */
     void *user;
+    /* NULL, or for each value whether its axis 1 is shown last, as lonnx holds an image. */
+    const bool *channels_last;
     lnx_model *model;
     lnx_context *context;
     lnx_budget *budget;
@@ -23,9 +25,9 @@ typedef struct lnx_observer {
     lnx_error error;
 } lnx_observer;
 
-/* Set observe and user in a zeroed observer first. The values are distinct floats of the draft that
- * nodes read. The draft ends up as it was, and is not needed afterwards. The observer needs closing
- * after a failure too. */
+/* Set the first three members of a zeroed observer first. The values are distinct floats of the
+ * draft that nodes read. The draft ends up as it was, and is not needed afterwards. The observer
+ * needs closing after a failure too. */
 lnx_status lnx_observer_open(lnx_observer *o, lnx_draft *draft, lnx_edit_value *const *values,
                              size_t count, const lnx_options *options, lnx_error *error);
 void lnx_observer_close(lnx_observer *o);

@@ -11,8 +11,11 @@ enum { MIN_TASK = 1 << 15 }; /* The elements that make a task worth handing out.
 
 enum { MIN_PICKED_PLANE = 2 * LNX_PICKS }; /* It keeps the picks smaller than the tensors. */
 
+enum { BLOCK_ROWS = 32 }; /* Channels that lie last are read down this many rows at a time. */
+
 typedef struct calibration {
     lnx_edit_value **values;
+    bool *channels_last;
     lnx_statistics *statistics;
     lnx_quantize_job *job;
     size_t batch;
@@ -26,15 +29,15 @@ typedef struct tensor_job {
     lnx_channel_statistics *statistics;
 } tensor_job;
 
-static void add_elements(lnx_channel_statistics *to, const float *x, size_t count)
+static void add_elements(lnx_channel_statistics *to, const float *x, size_t count, size_t stride)
 {
     lnx_channel_statistics s = *to;
-    for (size_t i = 0; i < count; i++) {
-        s.low = x[i] < s.low ? x[i] : s.low;
-        s.high = x[i] > s.high ? x[i] : s.high;
-        s.peak = fabsf(x[i]) > s.peak ? fabsf(x[i]) : s.peak;
-        s.sum += x[i];
-        s.squares += (double)x[i] * x[i];
+    for (; count; count--, x += stride) {
+        s.low = *x < s.low ? *x : s.low;
+        s.high = *x > s.high ? *x : s.high;
+        s.peak = fabsf(*x) > s.peak ? fabsf(*x) : s.peak;
+        s.sum += *x;
+        s.squares += (double)*x * *x;
     }
     *to = s;
 }
@@ -45,12 +48,16 @@ static void add_channels(const void *argument, size_t task, size_t worker)
     const tensor_job *job = argument;
     const size_t first = task * job->task_channels;
     const size_t end = lnx_min(first + job->task_channels, job->channels);
-    for (size_t row = 0; row < job->samples * job->rows; row++) {
-        for (size_t c = first; c < end; c++)
-            add_elements(&job->statistics[c], job->x + (row * job->channels + c) * job->inner,
-                         job->inner);
-        for (size_t c = (row + 1) % job->rows ? end : first; c < end; c++) {
-            lnx_channel_statistics *s = &job->statistics[c];
+    const size_t block = job->inner == 1 ? BLOCK_ROWS : 1;
+    for (size_t sample = 0; sample < job->samples; sample++) {
+        for (size_t row = 0; row < job->rows; row += block) {
+            const float *x = job->x + (sample * job->rows + row) * job->channels * job->inner;
+            for (size_t c = first; c < end; c++)
+                add_elements(&job->statistics[c], x + c * job->inner,
+                             lnx_min(block, job->rows - row) * job->inner,
+                             job->inner == 1 ? job->channels : 1);
+        }
+        for (lnx_channel_statistics *s = job->statistics + first; s < job->statistics + end; s++) {
             s->peaks += s->peak;
             s->peak_squares += (double)s->peak * s->peak;
             s->peak = 0;
@@ -78,11 +85,11 @@ static lnx_status pick(const calibration *c, lnx_statistics *s, const tensor_job
     return LNX_OK;
 }
 
+/* axis is that of the channels, if the point has any. */
 static lnx_status add_tensor(const calibration *c, const lnx_point *point, const lnx_tensor *x,
-                             lnx_threads *threads, lnx_error *error)
+                             int axis, lnx_threads *threads, lnx_error *error)
 {
     lnx_statistics *s = &c->statistics[point->index];
-    const int axis = point->trailing == LNX_NO_CHANNELS ? 1 : x->rank - 1 - point->trailing;
     const size_t each = lnx_tensor_count(x) / point->channels;
     const size_t samples = axis > 0 && x->rank > 0 ? (size_t)x->dims[0] : 1;
     const size_t inner = point->trailing == LNX_NO_CHANNELS
@@ -100,7 +107,8 @@ static lnx_status add_tensor(const calibration *c, const lnx_point *point, const
     s->count += (double)each;
     s->samples += (double)samples;
     s->columns = x->rank ? (double)x->dims[x->rank - 1] : 1;
-    return point->trailing > 0 && inner >= MIN_PICKED_PLANE ? pick(c, s, &job, error) : LNX_OK;
+    return point->trailing > 0 && each / samples >= MIN_PICKED_PLANE ? pick(c, s, &job, error)
+                                                                     : LNX_OK;
 }
 
 static lnx_status observe(void *user, size_t index, const lnx_tensor *x, lnx_threads *threads,
@@ -108,13 +116,13 @@ static lnx_status observe(void *user, size_t index, const lnx_tensor *x, lnx_thr
 {
     const calibration *c = user;
     for (const lnx_point *point = c->values[index]->note; point; point = point->other) {
-        if (point->trailing != LNX_NO_CHANNELS &&
-            lnx_dim(x, x->rank - 1 - point->trailing) != (int64_t)point->channels)
+        const int axis = x->rank - 1 - (c->channels_last[index] ? 0 : point->trailing);
+        if (point->trailing != LNX_NO_CHANNELS && lnx_dim(x, axis) != (int64_t)point->channels)
             return lnx_fail(error, LNX_INVALID_INPUT,
                             "\"%.200s\" is %s, but its reader needs %zu channels",
                             point->value->name, LNX_TYPE(x), point->channels);
         if (point->is_rounded)
-            LNX_TRY(add_tensor(c, point, x, threads, error));
+            LNX_TRY(add_tensor(c, point, x, axis, threads, error));
     }
     return LNX_OK;
 }
@@ -140,9 +148,10 @@ lnx_status lnx_calibrate(lnx_quantize_job *job, lnx_draft *draft, const lnx_plac
                          lnx_statistics **out, lnx_error *error)
 {
     calibration c = {lnx_edit_alloc(&draft->editor, placement->point_count, sizeof(void *)),
+                     lnx_edit_alloc(&draft->editor, placement->point_count, sizeof(bool)),
                      *out = lnx_arena_alloc(&job->arena, placement->point_count, sizeof **out),
                      .job = job};
-    if (!c.values || !c.statistics)
+    if (!c.values || !c.channels_last || !c.statistics)
         return lnx_no_memory(error);
     size_t count = 0;
     for (const lnx_point *point = placement->points; point; point = point->next) {
@@ -156,10 +165,14 @@ lnx_status lnx_calibrate(lnx_quantize_job *job, lnx_draft *draft, const lnx_plac
         const lnx_point *twin = point->other;
         while (twin && !twin->is_rounded)
             twin = twin->other;
-        if (!twin)
-            c.values[count++] = point->value;
+        if (twin)
+            continue;
+        c.channels_last[count] = point == point->value->note && !point->other &&
+                                 point->trailing > 0 &&
+                                 point->trailing == point->value->type.rank - 2;
+        c.values[count++] = point->value;
     }
-    lnx_observer observer = {observe, .user = &c};
+    lnx_observer observer = {observe, &c, .channels_last = c.channels_last};
     lnx_status status = lnx_observer_open(&observer, draft, c.values, count, job->options, error);
     if (status == LNX_OK)
         status = run_batches(&c, &observer, error);
