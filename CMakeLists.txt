@@ -52,7 +52,9 @@ set_source_files_properties(src/cpu/kernels/pack.c src/cpu/rope.c
 # These run only while a model is opened or examined, so they are built for size.
 if(NOT LONNX_SANITIZE AND NOT CMAKE_BUILD_TYPE STREQUAL Quick)
     file(GLOB_RECURSE front_end src/rules/*.c src/import/*.c src/export/*.c src/plugin/*.c src/tools/*.c
-         src/quantize/quantize.c src/quantize/report.c src/quantize/search.c)
+         src/quantize/quantize.c src/quantize/report.c src/quantize/search.c
+         src/onnx/edit.c src/quantize/draft.c src/quantize/observe.c src/quantize/int8/emit.c
+         src/quantize/int8/equalize.c src/quantize/int8/placement.c)
     set_source_files_properties(${front_end} PROPERTIES COMPILE_OPTIONS -Os)
 endif()
 

@@ -101,6 +101,7 @@ static void open_node(lnx_editor *e, lnx_edit_graph *graph, const lnx_onnx_node 
     if (!node || !subgraphs)
         return;
     link_node(graph, node, NULL);
+    e->has_failed |= !lnx_map_put_name(&e->names, onnx->name, onnx->name);
     for (size_t i = 0; i < onnx->input_count; i++)
         set_use(&node->in[i], look_up(e, s, onnx->inputs[i]));
     for (size_t i = 0; i < onnx->attribute_count; i++) {

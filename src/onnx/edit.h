@@ -48,7 +48,7 @@ struct lnx_edit_graph {
 typedef struct lnx_editor {
     lnx_arena arena;
     lnx_edit_graph graph;
-    lnx_map names;       /* The set of all names of values and of added nodes. */
+    lnx_map names;       /* The set of all names of values and of nodes. */
     lnx_edit_graph *in;  /* Where nodes are added. */
     lnx_edit_node *next; /* The node that they go in front of, or NULL for the end. */
     size_t edits;
@@ -111,7 +111,7 @@ lnx_edit_value *lnx_edit_add(lnx_editor *e, const char *stem, const char *op,
     lnx_edit_add(e, stem, op, attributes, (lnx_edit_value *[]){__VA_ARGS__}, \
                  sizeof((lnx_edit_value *[]){__VA_ARGS__}) / sizeof(lnx_edit_value *), 1)
 
-/* Sets an input, which may be one beyond the node's last. */
+/* Sets an input, which may be the one after those that the node began with. */
 void lnx_edit_set_input(lnx_editor *e, lnx_edit_node *node, size_t index, lnx_edit_value *value);
 
 /* Sets an attribute of a node that has no subgraphs. Its numbers are copied. */

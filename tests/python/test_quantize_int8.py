@@ -233,6 +233,14 @@ def test_extreme_inputs_and_weights_saturate_no_kernel(static):
     assert sqnr(model, quantized, g.feed) > 30
 
 
+def test_a_depthwise_layer_with_several_filters_saturates_no_kernel():
+    g = Graph()
+    x = g.input(np.sign(g.floats(*IMAGE)))
+    y = conv(g, g.Conv(x, np.ones((16, 1, 3, 3), f32), group=8, pads=[1] * 4), 16)
+    model = model_of(g, y)
+    assert sqnr(model, quantize(model, [g.feed] * 8), g.feed) > 25
+
+
 def test_dead_filters_and_dead_inputs_keep_their_bias():
     g = Graph()
     w = weights(g, 8, 8, 1, 1) * f32([0, 1e-30, 1e-12, 1, 1, 1, 1, 1]).reshape(8, 1, 1, 1)
@@ -284,6 +292,7 @@ def test_a_partly_quantized_model_keeps_what_it_has():
     g = Graph()
     g.constants["codes"] = g.integers("i1", 8, 8, 1, 1)
     x = g.qdq(g.Relu(conv(g, g.input(g.floats(*IMAGE)))), 0.02, np.uint8(0))
+    g.nodes[0].name = "x0_QuantizeLinear"
     y = g.qdq(g.Conv(x, g.DequantizeLinear("codes", 0.002)), 0.02, np.uint8(128))
     assert check(g, conv(g, y)).count("qconv") == 3
     assert "codes" in [t.name for t in onnx.load("q.onnx").graph.initializer]

@@ -178,7 +178,7 @@ void lnx_emit_site(lnx_editor *e, const lnx_site *site, const lnx_rounded *weigh
         else if (x && x->bytes != x->value)
             lnx_edit_set_input(e, node, i, x->bytes);
     }
-    if (weights)
+    if (weights && site->in[0])
         emit_layer(e, &site->filters, weights, site->in[0]->step);
 }
 

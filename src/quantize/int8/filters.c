@@ -95,7 +95,8 @@ static bool absorb_batch_norm(lnx_filters *f, const lnx_edit_node *node)
 
 static bool absorb(lnx_filters *f, const lnx_edit_node *node)
 {
-    if (!lnx_edit_is(node, "Add BatchNormalization Mul") || node->graph != f->result->graph)
+    if (!node || !lnx_edit_is(node, "Add BatchNormalization Mul") ||
+        node->graph != f->result->graph)
         return false;
     if (lnx_edit_is(node, "BatchNormalization"))
         return absorb_batch_norm(f, node);

@@ -106,14 +106,15 @@ static void exclude(lnx_quantized_layer *layer)
     layer->precision = LNX_PRECISION_FLOAT;
 }
 
-/* The multiply-adds in all of calibration, or without it those for one pixel or row. */
+/* The multiply-adds in all of calibration, or without it those for one pixel or row. A table
+ * costs as one row does. */
 static double cost_of(const lnx_site *site)
 {
     const lnx_filters *f = &site->filters;
     const lnx_point *x = site->in ? site->in[0] : NULL;
     if (site->role == LNX_ROLE_PRODUCT)
         return x ? x->statistics->count * site->in[1]->statistics->columns : 0;
-    double cost = site->role == LNX_ROLE_TABLE ? 0 : (double)(f->count * lnx_filter_size(f));
+    double cost = (double)((site->role == LNX_ROLE_TABLE ? 1 : f->count) * lnx_filter_size(f));
     const lnx_onnx_attribute *strides = lnx_edit_attribute(site->node, "strides");
     for (size_t i = 0; strides && f->layer->kind == LNX_KIND_CONV && i < strides->count; i++)
         cost /= (double)strides->ints[i];
@@ -139,6 +140,7 @@ static lnx_status prepare(lnx_quantize_job *job, lnx_error *error)
     LNX_TRY(open_draft(job, s, error));
     for (size_t i = 0; i < s->draft.layer_count; i++) {
         const lnx_draft_layer *layer = &s->draft.layers[i];
+        LNX_TRY(lnx_report_progress(job, "checking the weights", i, s->draft.layer_count, error));
         LNX_TRY(lnx_add_layer(job, &layer->node->onnx, error));
         if (!is_worth_quantizing(s->placement.layers[i], job->batch_count))
             exclude(&job->layers[i]);

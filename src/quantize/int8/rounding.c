@@ -13,7 +13,8 @@
 #define MIN_SCALE 0x1p-60F     /* Its product with an input's step is a normal float. */
 
 /* Without VNNI, other runtimes add the products of two neighbours in 16 bits, and saturate. That
- * cannot happen if the two weights add up to at most 128 in size. */
+ * cannot happen if the two weights add up to at most 128 in size. Their depthwise kernels and
+ * tables have no such pairs. */
 static float choose_scale(const float *w, size_t size, bool has_pairs)
 {
     float largest = 0;
@@ -140,6 +141,7 @@ lnx_status lnx_round_filters(lnx_editor *e, const lnx_filters *f, const lnx_poin
     lnx_buffer room = {0};
     LNX_TRY(
         lnx_buffer_reserve(&room, 2 * (size + inputs) * sizeof(float) + size * f->count, error));
+    const bool is_depthwise = f->groups > 1 && f->channels == 1 && f->count == f->groups;
     float *w = (float *)room.data;
     rounder r = {f,
                  x,
@@ -149,7 +151,7 @@ lnx_status lnx_round_filters(lnx_editor *e, const lnx_filters *f, const lnx_poin
                  w + 2 * size,
                  w + 2 * size + inputs,
                  (int8_t *)(w + 2 * (size + inputs)),
-                 .has_pairs = f->result && (f->groups == 1 || f->channels > 1),
+                 .has_pairs = f->result && !is_depthwise,
                  .cancels = f->taps > 1 && f->layer->kind == LNX_KIND_CONV};
     for (size_t c = 0; c < inputs; c++) {
         r.means[c] = x ? (float)(lnx_channel_mean(x->statistics, c) - lnx_offset_of(x, c)) /
