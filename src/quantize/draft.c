@@ -53,7 +53,6 @@ static bool read_layer(lnx_edit_node *node, lnx_draft_layer *layer)
     const bool is_table = lnx_edit_is(node, "Gather");
     *layer = (lnx_draft_layer){.node = node,
                                .name = *node->onnx.name ? node->onnx.name : node->out[0]->name,
-                               .output = node->out[0]->name,
                                .x = node->in[is_table].value,
                                .w = node->in[!is_table].value,
                                .is_transposed = lnx_edit_int(node, "transB", 0)};

@@ -20,9 +20,9 @@ typedef enum lnx_layer_kind {
 typedef struct lnx_draft_layer {
     lnx_layer_kind kind;
     lnx_edit_node *node;
-    const char *name, *output; /* The node's name, or else its output's. The output's name. */
-    lnx_edit_value *x, *w;     /* As they were when the draft was opened. */
-    bool is_transposed;        /* Whether a dense layer's w is [columns, depth]. */
+    const char *name;      /* The node's, or else its output's. */
+    lnx_edit_value *x, *w; /* As they were when the draft was opened. */
+    bool is_transposed;    /* Whether a dense layer's w is [columns, depth]. */
 } lnx_draft_layer;
 
 /* It borrows from its source, and must not move. A zeroed draft can be closed. */

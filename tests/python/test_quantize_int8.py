@@ -173,6 +173,13 @@ def test_a_large_offset_in_one_channel_costs_nothing():
     check(g, g.Add(g.MatMul(x, w), -offsets @ w), least=30)
 
 
+def test_one_sample_does_not_freeze_a_vector():
+    g = Graph()
+    y = dense(g, g.Tanh(dense(g, g.input(g.floats(1, 32)))))
+    model = model_of(g, y)
+    assert sqnr(model, quantize(model, feeds(g, 1)), g.feed) > 15
+
+
 def test_a_flat_background_leaves_no_mean_error():
     """The background lies half a step from the levels of a range that rare peaks decide."""
     g = Graph()

@@ -20,7 +20,7 @@
 #define MAX_ROOM 8
 
 #define UNKNOWN_VARIATION 0.5 /* What is assumed of a single sample. */
-#define MIN_EXTENT 1e-3       /* Of the tensor's range. A channel below it is not typical. */
+#define MIN_EXTENT 1e-3       /* Of the tensor's range in a typical channel, and of any mean. */
 
 float lnx_ceiling_of(const lnx_edit_value *value)
 {
@@ -89,7 +89,7 @@ void lnx_estimate_ranges(const lnx_point *point, lnx_range *ranges)
     }
     const double own = headroom(s->count, variation),
                  whole = headroom(s->count * channels, variation);
-    for (int side = -1; high > low && side <= 1; side += 2) {
+    for (int side = -1; side <= 1; side += 2) {
         const double typical = typical_extent(point, side, MIN_EXTENT * (high - low));
         const double limit =
             side < 0 ? -low * whole : fmin(high * whole, lnx_ceiling_of(point->value));
@@ -97,7 +97,11 @@ void lnx_estimate_ranges(const lnx_point *point, lnx_range *ranges)
             const double alone = variation_of(s, c, c + 1) / 2;
             const double excess = fmax(fmax(variation, alone) - STEADY_VARIATION, 0);
             const double room = fmin(WAKING_ROOM * excess * excess, MAX_ROOM) * typical;
-            const double end = side * lnx_channel_mean(s, c) + extent_of(s, c, side) * own + room;
+            const double mean = lnx_channel_mean(s, c);
+            /* One or two elements say nothing of a spread, and a constant needs some range too. */
+            const double least =
+                fmax(-low, high) * own / (s->count * s->count) + fabs(mean) * MIN_EXTENT;
+            const double end = side * mean + fmax(extent_of(s, c, side) * own + room, least);
             *(side < 0 ? &ranges[c].low : &ranges[c].high) = (float)(side * fmin(end, limit));
         }
     }

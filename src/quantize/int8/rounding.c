@@ -60,7 +60,8 @@ typedef struct rounder {
     double errors, squares;
 } rounder;
 
-/* Reads a filter into r->w, in steps, and gives the size of one without the gain. */
+/* Reads a filter into r->w, in steps, and gives its scale. The gain's size changes only the scale,
+ * so that layers with one weight tensor get the same codes. */
 static float scale_filter(const rounder *r, size_t j)
 {
     const lnx_filters *f = r->f;
@@ -90,7 +91,7 @@ static void round_filter(rounder *r, size_t j)
     const lnx_filters *f = r->f;
     const size_t size = lnx_filter_size(f), first = lnx_first_channel(f, j);
     const double scale = scale_filter(r, j);
-    for (size_t i = 0; i < size; i++)
+    for (size_t i = 0; i < size; i++) /* This rounds to the nearest, with no call. */
         r->codes[i] = r->w[i] + 0x1.8p23F - 0x1.8p23F;
     for (size_t c = 0; r->cancels && c < f->channels; c++)
         cancel_errors(r->w + c, r->codes + c, f->taps, f->channels);
@@ -147,10 +148,10 @@ lnx_status lnx_round_filters(lnx_editor *e, const lnx_filters *f, const lnx_poin
                  x,
                  out,
                  w,
-                 w + size,
-                 w + 2 * size,
-                 w + 2 * size + inputs,
-                 (int8_t *)(w + 2 * (size + inputs)),
+                 .codes = w + size,
+                 .means = w + 2 * size,
+                 .drifts = w + 2 * size + inputs,
+                 .all_codes = (int8_t *)(w + 2 * (size + inputs)),
                  .has_pairs = f->result && !is_depthwise,
                  .cancels = f->taps > 1 && f->layer->kind == LNX_KIND_CONV};
     for (size_t c = 0; c < inputs; c++) {
