@@ -49,13 +49,17 @@ endforeach()
 set_source_files_properties(src/cpu/kernels/pack.c src/cpu/rope.c
     PROPERTIES COMPILE_OPTIONS "${optimize_loops}")
 
-# These run only while a model is opened or examined, so they are built for size.
+# These run only while a model is opened, examined or rewritten, so they are built for size.
 if(NOT LONNX_SANITIZE AND NOT CMAKE_BUILD_TYPE STREQUAL Quick)
     file(GLOB_RECURSE front_end src/rules/*.c src/import/*.c src/export/*.c src/plugin/*.c src/tools/*.c
-         src/quantize/quantize.c src/quantize/report.c src/quantize/search.c
-         src/onnx/edit.c src/quantize/draft.c src/quantize/observe.c src/quantize/int8/emit.c
-         src/quantize/int8/equalize.c src/quantize/int8/placement.c)
+         src/quantize/*.c src/onnx/edit.c)
+    list(FILTER front_end EXCLUDE REGEX "/src/quantize/(blocks|gram|trial|int8/(calibrate|filters|rounding))\\.c$")
     set_source_files_properties(${front_end} PROPERTIES COMPILE_OPTIONS -Os)
+    # Rules call no code of the user's, so nothing unwinds through them. Windows always needs the tables.
+    if(NOT WIN32)
+        file(GLOB_RECURSE rules src/rules/*.c)
+        set_property(SOURCE ${rules} APPEND PROPERTY COMPILE_OPTIONS -fno-asynchronous-unwind-tables)
+    endif()
 endif()
 
 # An instruction set's folder is built only for the processors that match, with the flags that follow.

@@ -97,8 +97,8 @@ int lnx_block_size(lnx_node_context *n)
                   .initializers.arena = &importer->arena,
                   .blocked.arena = &importer->arena};
     examine_graph(&e, importer->main_graph);
-    /* By chance, the odds are about the square root of the number of filters. */
-    if (!e.certain && fabs(e.log_odds) > 8 * sqrt((double)e.filters))
+    /* By chance, the odds deviate by up to the square root of the number of filters. */
+    if (!e.certain && fabs(e.log_odds) > 4 * sqrt((double)e.filters))
         e.certain = e.log_odds > 0 ? WIDE : NARROW;
     if (!e.certain && e.filters)
         lnx_warn(n, "the model does not show its block size, so that of this processor is taken");
