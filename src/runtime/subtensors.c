@@ -93,7 +93,7 @@ static size_t length_of(const lnx_value *value, int axis)
 static int dividing_axis(const lnx_value *whole, int64_t axis)
 {
     const lnx_tensor *type = &whole->type;
-    axis += axis < 0 ? type->rank : 0;
+    axis += axis < 0 && type->rank > 0 ? type->rank : 0;
     if (axis < 0 || axis >= type->rank || type->dims[axis] <= 0 || lnx_is_indirect(type->dtype) ||
         lnx_dtype_bits(type->dtype) < 8)
         return -1;
