@@ -58,7 +58,9 @@ $(SYSROOTS):
 	micromamba create -q -y -p $@ -c conda-forge sysroot_linux-64=2.28 sysroot_linux-aarch64=2.28 \
 		python=3.11 pip
 
-wheels: $(WHEELS)
+wheels: $(WHEELS) python
+	LONNX_SYSROOTS=$(SYSROOTS) $(VENV_PYTHON) -m pytest -q tests/python/test_wheels.py
+
 wheel-%: PROCESSOR = $(if $(filter %aarch64,$@),aarch64,x86_64)
 wheel-%: TOOLCHAIN = $(if $(filter wheel-musl%,$@),musl,manylinux)
 # auditwheel gives a wheel its tag, and fails if the wheel needs more than the tag promises.

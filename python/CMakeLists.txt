@@ -1,6 +1,7 @@
 if(WIN32) # There the stable ABI is a library of its own, which CMake knows from 3.26.
     set(interface SABIModule)
     set(suffix .pyd)
+    add_compile_definitions(MS_WIN64=) # Python's headers only define it for Microsoft's compiler.
 else()
     set(interface Module)
     set(suffix .abi3.so)
