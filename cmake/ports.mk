@@ -63,12 +63,15 @@ wheels: $(WHEELS) python
 
 wheel-%: PROCESSOR = $(if $(filter %aarch64,$@),aarch64,x86_64)
 wheel-%: TOOLCHAIN = $(if $(filter wheel-musl%,$@),musl,manylinux)
-# auditwheel gives a wheel its tag, and fails if the wheel needs more than the tag promises.
 $(WHEELS): wheel-%: $(VENV)/ports.installed | $(SYSROOTS)
-	rm -f build-$@/*.whl
-	_PYTHON_HOST_PLATFORM=linux-$(PROCESSOR) CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
-		$(SYSROOTS)/bin/python -m pip wheel . --quiet --no-deps -w build-$@ -Cbuild-dir=build-$@ \
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(SYSROOTS)/bin/python -m pip wheel . --quiet --no-deps -w dist \
+		-Cbuild-dir=build-$@ -Cwheel.tags=cp311-abi3-$* -Ccmake.define.PROCESSOR=$(PROCESSOR) \
 		-Ccmake.define.CMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/toolchains/$(TOOLCHAIN).cmake \
-		-Ccmake.define.PROCESSOR=$(PROCESSOR) \
 		-Ccmake.define.SYSROOT=$(SYSROOTS)/$(PROCESSOR)-conda-linux-gnu/sysroot
-	PATH=$(abspath $(VENV))/bin:$$PATH auditwheel repair --plat $* --only-plat -w dist build-$@/*.whl
+
+# A musllinux wheel must ask for musl by Alpine's name for it, so it links to a copy with that name.
+wheel-musllinux_1_2_x86_64: export LDFLAGS = -L$(CURDIR)/build-musl-libc
+wheel-musllinux_1_2_x86_64: build-musl-libc/libc.so
+build-musl-libc/libc.so: | $(VENV)/ports.installed
+	mkdir -p $(@D)
+	$(VENV)/bin/patchelf --set-soname libc.musl-x86_64.so.1 --output $@ /lib/ld-musl-x86_64.so.1

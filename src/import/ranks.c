@@ -129,8 +129,12 @@ static lnx_term **apply(application *a, lnx_term *const *arguments)
     cases c = {.x = find_unranked_input(a, arguments)};
     if (!c.x || (a->tries_left -= LNX_MAX_RANK + 1) < 0)
         return NULL;
-    lnx_error refusal = b->error ? *b->error : (lnx_error){""};
     b->status = LNX_OK;
+    const char *message = b->error ? b->error->message : "";
+    char *refusal = lnx_importer_alloc(a->importer, strlen(message) + 1, 1);
+    if (!refusal)
+        return NULL;
+    lnx_stpcpy(refusal, message);
     for (int rank = 0; rank <= LNX_MAX_RANK && !b->status; rank++)
         try_rank(a, arguments, &c, rank);
     if (b->status)
@@ -143,7 +147,7 @@ static lnx_term **apply(application *a, lnx_term *const *arguments)
         return apply_at_rank(a, arguments, c.x, c.ranks[0]);
     b->status = LNX_UNSUPPORTED;
     if (b->error)
-        *b->error = refusal;
+        lnx_stpcpy(b->error->message, refusal);
     return NULL;
 }
 

@@ -27,7 +27,9 @@ foreach(source ${tests})
     add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
-target_compile_definitions(test_math PRIVATE HAS_EXACT_LIBM=$<PLATFORM_ID:Linux>)
+include(CheckSymbolExists)
+check_symbol_exists(__GLIBC__ stdlib.h has_glibc)
+target_compile_definitions(test_math PRIVATE HAS_EXACT_LIBM=$<BOOL:${has_glibc}>)
 
 # The linker sends a test's calls of each NAME to its __wrap_NAME.
 function(wrap test)
@@ -42,8 +44,6 @@ wrap(test_allocations lnx_arena_alloc lnx_arena_copy lnx_arena_format lnx_pages_
      lnx_pages_unmap lnx_descriptor_map lnx_descriptor_unmap)
 
 if(TARGET test_allocations)
-    include(CheckSymbolExists)
-    check_symbol_exists(__GLIBC__ stdlib.h has_glibc)
     if(has_glibc)
         target_sources(test_allocations PRIVATE shortage/shortage.c shortage/replaced_heap.c)
     else()

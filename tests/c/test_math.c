@@ -1,6 +1,6 @@
 /* The elementary functions and their vector kernels, against libm's long double.
  *
- * Only on Linux is that exact enough to judge by. Elsewhere, the digests at the end show that the
+ * Only glibc's is exact enough to judge by. Elsewhere, the digests at the end show that the
  * results are the same. */
 #include <float.h>
 #include <inttypes.h>

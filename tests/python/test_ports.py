@@ -13,7 +13,8 @@ import test_ort_library
 from helpers import PORT, PORTED_COMMAND, ROOT
 
 pytestmark = pytest.mark.skipif(not PORT, reason="`make test-ports` runs these")
-on_windows = pytest.mark.skipif(not Path(PORT or "", "lonnx.exe").exists(), reason="for Windows")
+IS_WINDOWS = Path(PORT or "", "lonnx.exe").exists()
+on_windows = pytest.mark.skipif(not IS_WINDOWS, reason="for Windows")
 
 DIGITS = ROOT / "examples" / "digits"
 NAME = "modèles 模型 🙂"  # No code page but UTF-8 has all of these.
@@ -93,6 +94,20 @@ def test_the_quantizer_reads_a_folder_and_writes_the_same_bytes(tmp_path, rng):
     assert (tmp_path / "a.onnx").read_bytes() == (tmp_path / "b.onnx").read_bytes()
 
 
+@pytest.mark.skipif(IS_WINDOWS, reason="for musl")
+def test_the_deepest_loops_fit_in_the_stack_of_a_thread_of_musl(tmp_path):
+    nodes = "y0 = CumSum(x0, axis)"
+    for n in range(30):
+        body = f"b (int64 i{n}, bool c{n}, float[2, 2] x{n}) => (bool c{n}, float[2, 2] y{n})"
+        nodes = f'y{n + 1} = Loop(trips, "", x{n + 1}) <body = {body} {{ {nodes} }}>'
+    ports = "(float[2, 2] x30, int64 trips) => (float[2, 2] y30) <int64 axis = {0}>"
+    onnx.save(helpers.parse(f"g {ports} {{ {nodes} }}"), tmp_path / "m.onnx")
+    np.save(tmp_path / "x.npy", X)
+    np.save(tmp_path / "trips.npy", np.int64(1))
+    command = f"{PORT}/lonnx", "run", "m.onnx", "x.npy", "trips.npy"
+    subprocess.run(["prlimit", f"--stack={128 << 10}", *command], cwd=tmp_path, env={}, check=True)
+
+
 @on_windows
 @pytest.mark.parametrize("location", [r"..\w.bin", r"a\..\..\w.bin", r"\w.bin", "C:w.bin"])
 def test_weights_outside_the_folder_are_refused(location, tmp_path):
@@ -106,7 +121,11 @@ def test_backslashes_and_patterns_are_understood(tmp_path):
     save_sum(tmp_path / NAME, "w.bin")
     X.tofile(tmp_path / NAME / "w.bin")
     drive = "Z:" + str(tmp_path).replace("/", "\\")  # Wine's name for the root.
-    ported("run", rf"{drive}\{NAME}\m.onnx", rf"{NAME}\*.npy", "-o", rf"{drive}\a\b", cwd=tmp_path)
+    has_ucrt = b"api-ms-win-crt" in Path(PORT, "lonnx.exe").read_bytes()
+    x = (
+        "x.npy" if has_ucrt else "*.npy"
+    )  # Wine's UCRT expands no patterns, though Microsoft's does.
+    ported("run", rf"{drive}\{NAME}\m.onnx", rf"{NAME}\{x}", "-o", rf"{drive}\a\b", cwd=tmp_path)
     assert np.array_equal(np.load(tmp_path / "a" / "b" / "output_0.npy"), 2 * X)
 
 
@@ -119,8 +138,9 @@ def test_a_plugin_is_loaded(tmp_path):
 
 @pytest.mark.parametrize("part", ["metadata", "opening", "values", "threads", "settings"])
 def test_the_stand_in_prints_the_same(part, tour_folder):
-    (program,) = Path(PORT, "tests", "ort").glob("ort_tour*")
-    library = next(Path(PORT, "onnxruntime").glob("*onnxruntime.[ds][lo]*"))
-    command = [*["wine"] * (program.suffix == ".exe"), program, library, part]
-    printed = test_ort_library.run(*command, cwd=tour_folder).stdout
+    if IS_WINDOWS:
+        command = "wine", f"{PORT}/tests/ort/ort_tour.exe", f"{PORT}/onnxruntime/onnxruntime.dll"
+    else:
+        command = f"{PORT}/tests/ort/ort_tour", f"{PORT}/onnxruntime/libonnxruntime.so"
+    printed = test_ort_library.run(*command, part, cwd=tour_folder).stdout
     assert printed == test_ort_library.tour(test_ort_library.OURS, part, tour_folder).stdout

@@ -1,7 +1,9 @@
 """The wheels that `make wheels` has put in dist, which then runs these."""
 
+import json
 import os
 import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -24,6 +26,17 @@ LOADERS = {
 
 def wheel(tag):
     return max((ROOT / "dist").glob(f"lonnx-*-cp311-abi3-{tag}.whl"), key=os.path.getmtime)
+
+
+@pytest.mark.parametrize("tag", LOADERS)
+def test_auditwheel_agrees_with_the_tag(tag):
+    """It names the oldest C library that would do, which may be older than the tag's."""
+    shown = subprocess.check_output(
+        [sys.executable, "-m", "auditwheel", "show", "--json", wheel(tag)]
+    )
+    family, major, minor, processor = tag.split("_", 3)
+    allowed = [f"{family}_{major}_{older}_{processor}" for older in range(int(minor) + 1)]
+    assert json.loads(shown)["overall_tag"] in allowed
 
 
 def test_a_wheel_is_installed_outside_the_checkout_and_runs_the_demo(tmp_path):

@@ -1,25 +1,38 @@
 #include "rules/standard/deferred_error.h"
 
+#include <stdlib.h>
+
 void lnx_begin_attempt(lnx_builder *b, lnx_attempt *attempt)
 {
-    attempt->error.message[0] = '\0';
-    attempt->outer = b->error;
-    if (b->status == LNX_OK)
-        b->error = &attempt->error;
+    *attempt = (lnx_attempt){.outer = b->error};
+    if (b->status != LNX_OK)
+        return;
+    attempt->error = calloc(1, sizeof *attempt->error);
+    if (attempt->error)
+        b->error = attempt->error;
+    else
+        lnx_reject(b, LNX_OUT_OF_MEMORY, "out of memory");
+}
+
+static lnx_value *pass_on_or_defer(lnx_builder *b, const lnx_error *error, bool may_defer)
+{
+    if (!error || !*error->message || b->status == LNX_OK)
+        return NULL;
+    if (b->error)
+        *b->error = *error;
+    if (b->status != LNX_INVALID_MODEL || b->is_malformed || !may_defer)
+        return NULL;
+    b->status = LNX_OK;
+    lnx_string message = {error->message, strlen(error->message)};
+    return lnx_constant(b, &(lnx_tensor){.dtype = LNX_STRING, .data = &message});
 }
 
 lnx_value *lnx_end_attempt(lnx_builder *b, const lnx_attempt *attempt, bool may_defer)
 {
     b->error = attempt->outer;
-    if (!*attempt->error.message || b->status == LNX_OK)
-        return NULL;
-    if (b->error)
-        *b->error = attempt->error;
-    if (b->status != LNX_INVALID_MODEL || b->is_malformed || !may_defer)
-        return NULL;
-    b->status = LNX_OK;
-    lnx_string message = {attempt->error.message, strlen(attempt->error.message)};
-    return lnx_constant(b, &(lnx_tensor){.dtype = LNX_STRING, .data = &message});
+    lnx_value *deferred = pass_on_or_defer(b, attempt->error, may_defer);
+    free(attempt->error);
+    return deferred;
 }
 
 lnx_graph *lnx_failing_region(lnx_builder *b, lnx_value *message, const lnx_value_type *inputs,

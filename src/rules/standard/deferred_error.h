@@ -6,7 +6,7 @@
 
 /* An attempt captures the builder's error while a region is built. */
 typedef struct lnx_attempt {
-    lnx_error error, *outer;
+    lnx_error *error, *outer; /* On the stack, nested regions' errors would fill a small one. */
 } lnx_attempt;
 
 void lnx_begin_attempt(lnx_builder *b, lnx_attempt *attempt);
