@@ -51,7 +51,7 @@ test-ports: python
 	$(QUICK) windows BEST_ISA=avx2 TARGETS='$(PRODUCTS) ort_tour test_files test_text test_threads'
 	$(call test_port,windows,test_(files|text|threads)$$)
 	$(QUICK) macos-aarch64 TARGETS='$(PRODUCTS)'
-	$(QUICK) macos-x86_64 BEST_ISA=portable TARGETS='$(PRODUCTS)'
+	$(QUICK) macos-x86_64 BEST_ISA=avx2 TARGETS='$(PRODUCTS)'
 
 # glibc 2.28 for both processors, and a Python whose headers do not depend on the system's.
 $(SYSROOTS):
