@@ -433,7 +433,7 @@ static void tour_swapping(void)
     OrtSession *session;
     OrtIoBinding *binding;
     float a[] = {1, 2}, b[] = {3, 4};
-    DO(CreateSession(env, "swap.onnx", options, &session));
+    DO(CreateSession(env, PATH("swap.onnx"), options, &session));
     DO(CreateIoBinding(session, &binding));
     DO(BindOutputToDevice(binding, "c", cpu));
     bind(binding, "a", "a2", rows(a, 1));
