@@ -13,7 +13,7 @@ static void test_search(void)
     char text[40], part[9];
     for (int trial = 0; trial < 100000; trial++) {
         const size_t size = (size_t)random_int(0, sizeof text);
-        const size_t length = (size_t)random_int(1, sizeof part);
+        const size_t length = 1 + (size_t)trial % sizeof part;
         for (size_t i = 0; i < length; i++)
             part[i] = (char)random_int('a', 'b' + trial % 2);
         for (size_t i = 0; i < size; i++)

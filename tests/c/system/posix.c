@@ -1,5 +1,6 @@
 #include <ftw.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "check.h"
 
