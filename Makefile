@@ -85,7 +85,7 @@ test-sanitized: asan $(SEEDS)
 	$(SANITIZED_PYTHON) -m pytest -q --capture=sys tests/python/test_onnx_suite.py
 	$(foreach name,$(FUZZERS),build-asan/tests/fuzz/$(name) -runs=0 -verbosity=0 -artifact_prefix=build-asan/ \
 		$(SEEDS)/$(name) $(wildcard tests/fuzz/findings/$(name)) &&) true
-	$(call build_sanitized,build-tsan,thread,,test_threads test_fork test_concurrent_runs)
+	$(call build_sanitized,build-tsan,thread,-DCMAKE_BUILD_TYPE=Quick,test_threads test_fork test_concurrent_runs)
 	TSAN_OPTIONS=die_after_fork=0 ctest --test-dir build-tsan --output-on-failure -R 'test_threads|test_fork|test_concurrent_runs'
 	build-tsan/tests/c/test_concurrent_runs $(SEEDS)/sample/*
 
