@@ -25,6 +25,8 @@ FUZZ_npy = 120
 FUZZ_pb = 180
 # The best instruction set that this CPU runs.
 NATIVE_ISA = $(shell build/lonnx bench examples/digits/digits_int8.onnx --json --seconds 0 | sed -n 's/.*"isa": *"\([^"]*\)".*/\1/p')
+# Each line of progress costs a process.
+SILENT = -DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF
 COMMA = ,
 export PYTHONPATH = $(CURDIR)/build/python
 export ORT_DISABLE_TELEMETRY = 1
@@ -66,7 +68,7 @@ $(SEEDS):
 
 # $(call build_sanitized,FOLDER,SANITIZERS,OPTIONS,TARGETS). Needs clang and its runtime libraries.
 define build_sanitized
-	cmake -S . -B $(1) -DCMAKE_C_COMPILER=clang -DLONNX_TESTS=ON -DLONNX_SANITIZE=$(2) -DLONNX_BEST_ISA=$(NATIVE_ISA) $(3) >/dev/null
+	cmake -S . -B $(1) -DCMAKE_C_COMPILER=clang -DLONNX_TESTS=ON -DLONNX_SANITIZE=$(2) -DLONNX_BEST_ISA=$(NATIVE_ISA) $(SILENT) $(3) >/dev/null
 	@cmake --build $(1) -j $(JOBS) --target $(4) -- --no-print-directory --quiet
 endef
 
@@ -150,7 +152,7 @@ test-makers: python $(MAKERS_VENV)/installed
 # out, since qemu-user aborts when a forked child starts a thread, test_allocations, which is
 # slow there, and test_stopping, whose huge mappings get it killed.
 test-arm: python
-	cmake -S . -B build-arm --toolchain tests/arm64.cmake -DLONNX_TESTS=ON >/dev/null
+	cmake -S . -B build-arm --toolchain tests/arm64.cmake -DLONNX_TESTS=ON $(SILENT) >/dev/null
 	@cmake --build build-arm -j $(JOBS) -- --no-print-directory
 	ctest --test-dir build-arm --output-on-failure -j $(JOBS) -R '$(ARM_TESTS)' -E 'test_fork|test_allocations|test_stopping'
 	LONNX_ARM_COMMAND=$(CURDIR)/tests/arm64-lonnx $(VENV_PYTHON) -m pytest -q tests/python/test_same_bytes.py

@@ -13,8 +13,7 @@ export WINEDLLOVERRIDES ?= mscoree,mshtml=
 
 # $(call cross_build,TOOLCHAIN,OPTIONS) builds TARGETS, or all, in a folder named for the target.
 define cross_build
-	cmake -S . -B build-$@ --toolchain cmake/toolchains/$(1).cmake --no-warn-unused-cli \
-		-DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF \
+	cmake -S . -B build-$@ --toolchain cmake/toolchains/$(1).cmake --no-warn-unused-cli $(SILENT) \
 		-DLONNX_TESTS=ON -DCMAKE_BUILD_TYPE=$(BUILD_TYPE) -DLONNX_BEST_ISA=$(BEST_ISA) $(2) >/dev/null
 	@cmake --build build-$@ -j $(JOBS) --target $(or $(TARGETS),all) -- --quiet
 endef
